@@ -1,0 +1,18 @@
+/* The work that the kernel leaves to us with a packet from the TUN device, or we leave to it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All zero for an ordinary, finished packet. */
+struct offload {
+    /* If not 0, this is a TCP super-packet, which stands for segments with this much payload. */
+    uint16_t segment_size;
+    /* The IP and TCP headers of a super-packet. Only toward the kernel: its own is unreliable. */
+    uint16_t header_size;
+    /* The checksum at `checksum_start + checksum_offset` covers only the pseudo-header so far, and
+     * lacks the bytes from `checksum_start` on. */
+    bool partial_checksum;
+    uint16_t checksum_start;
+    uint16_t checksum_offset;
+};

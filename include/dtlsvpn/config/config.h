@@ -1,0 +1,82 @@
+/* A server's folder or a client's profile, read and validated. Nothing changes it afterwards. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/time.h"
+#include "dtlsvpn/dtls/identity.h"
+
+#include <net/if.h>
+
+#define CONFIG_DEFAULT_DIRECTORY SYSCONFDIR "/dtlsvpn"
+#define CONFIG_DEFAULT_FILE      CONFIG_DEFAULT_DIRECTORY "/server.conf"
+
+enum { DEFAULT_PORT = 4433 };
+
+enum role { ROLE_SERVER, ROLE_CLIENT };
+
+enum config_cipher { CONFIG_CIPHER_AUTO, CONFIG_CIPHER_AES, CONFIG_CIPHER_CHACHA20 };
+
+struct prefix_list {
+    struct prefix *items;
+    size_t count;
+};
+
+/* Shell patterns for interface names. */
+struct pattern_list {
+    char **items;
+    size_t count;
+};
+
+struct config_endpoint {
+    char host[HOST_NAME_LENGTH_MAX + 1]; /* a name, or an address without brackets */
+    uint16_t port;
+};
+
+/* One file in the server's `clients` folder. No two clients share a key or overlap in addresses. */
+struct config_client {
+    char name[PEER_NAME_MAX + 1];
+    struct pin pin;
+    struct prefix_list addresses; /* each with the length of its network */
+    struct prefix_list subnets;   /* behind the client */
+    struct prefix_list routes;    /* pushed to it beside the server's; ROUTES_MAX in all */
+};
+
+struct config {
+    enum role role;
+    struct identity identity;
+    struct config_endpoint endpoints[ENDPOINTS_MAX];
+    size_t endpoint_count;
+    char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */
+    enum config_cipher cipher;
+    usec_t keepalive;
+    usec_t peer_timeout; /* longer than `keepalive` */
+    bool tun_offload;
+    bool udp_gso;
+    bool udp_gro;
+
+    /* Server only */
+    uint16_t listen_port;
+    uint16_t mtu;
+    struct prefix_list addresses; /* its own, each with the length of its network */
+    struct prefix_list routes;    /* pushed to every client */
+    char *clients_directory;
+    struct config_client *clients; /* sorted by name */
+    size_t client_count;
+
+    /* Client only */
+    struct pin server_pin;
+    usec_t renew_keys;
+    struct pattern_list prefer;
+    struct pattern_list exclude;
+    struct pattern_list metered;
+    struct pattern_list unmetered;
+};
+
+/* Reads `path`, then each KEY=VALUE of `overrides`, then for a server its clients' files.
+ * A mistake gives "FILE:LINE: cause" and EXIT_USAGE. */
+MUST_CHECK struct config *config_load(const char *path, const char *const *overrides,
+                                      size_t override_count, struct error *error);
+
+/* Accepts NULL. */
+void config_free(struct config *config);

@@ -1,0 +1,44 @@
+/* Who an end is: a private key in a certificate, known to the other end by its pin. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+
+#include <openssl/types.h>
+
+/* The SHA-256 of a public key's DER SubjectPublicKeyInfo. */
+struct pin {
+    uint8_t bytes[32];
+};
+
+/* "sha256:" and 64 hexadecimal digits. */
+struct pin_text {
+    char text[72];
+};
+
+struct identity {
+    X509 *certificate;
+    EVP_PKEY *key;
+};
+
+MUST_CHECK bool pin_of_certificate(const X509 *certificate, struct pin *pin);
+/* Takes either case, with or without "sha256:" and colons between the bytes. */
+MUST_CHECK bool pin_parse(const char *text, struct pin *pin);
+struct pin_text pin_text(const struct pin *pin);
+bool pin_equal(const struct pin *a, const struct pin *b);
+
+/* A new P-256 key. Its certificate is self-signed, valid for all time and says nothing about its
+ * owner, because DTLS 1.2 sends it in clear. */
+MUST_CHECK bool identity_generate(struct identity *identity, struct error *error);
+
+/* Takes the first certificate and the first private key among PEM blocks; the two texts may be the
+ * same. Fails unless they belong together. */
+MUST_CHECK bool identity_from_pem(struct identity *identity, struct bytes certificate_pem,
+                                  struct bytes key_pem, struct error *error);
+
+/* The certificate and then the key as PEM text, for identity_free_pem(). NULL without memory. */
+char *identity_to_pem(const struct identity *identity);
+/* Wipes and frees. */
+void identity_free_pem(char *pem);
+
+/* Accepts a zeroed identity. */
+void identity_free(struct identity *identity);

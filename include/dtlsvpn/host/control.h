@@ -1,0 +1,28 @@
+/* The Unix socket between `dtlsvpn` and a daemon.
+ *
+ * The caller sends one word and a newline. The daemon answers with lines of JSON and closes:
+ * one object for `status`, one for each event until either side leaves for `events`, and for
+ * `reload` {"ok": true}. Any request may get {"error": "message"} instead. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+
+#include <sys/un.h>
+
+struct control_path {
+    char text[sizeof((struct sockaddr_un *)0)->sun_path];
+};
+
+/* A daemon's own path in RUNSTATEDIR/dtlsvpn, which is made if need be. It begins with the file's
+ * name, and differs for each file and each network namespace. */
+MUST_CHECK bool control_default_path(const char *config_file, struct control_path *path,
+                                     struct error *error);
+
+/* Listens, for the owner only, on a non-blocking socket. Takes over the path from a daemon that was
+ * killed, but not from one that runs, and never removes anything but a socket. */
+MUST_CHECK bool control_listen(const char *path, int *fd, struct error *error);
+
+/* Connects and sends `request`. With a NULL `path`, finds the one daemon that runs in this network
+ * namespace, or else on this host; if there are several, the error lists them. */
+MUST_CHECK bool control_request(const char *path, const char *request, int *fd,
+                                struct error *error);

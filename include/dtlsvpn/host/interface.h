@@ -1,0 +1,20 @@
+/* Gives the tunnel's interface its MTU, addresses and routes. They vanish with the device. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/error.h"
+
+struct interface_plan {
+    uint16_t mtu;
+    const struct prefix *addresses; /* each with the length of its network */
+    size_t address_count;
+    const struct prefix *routes;
+    size_t route_count;
+};
+
+/* Brings the interface up and makes it match `plan`, touching only what differs. The interface gets
+ * no link-local address, so an idle one sends nothing. A route that the host has already through
+ * another interface stays in force. What cannot be set (IPv6 on a host without it, say) is logged
+ * and left out; the call fails only if the interface is left with no address. */
+MUST_CHECK bool interface_configure(unsigned index, const struct interface_plan *plan,
+                                    struct error *error);

@@ -1,0 +1,47 @@
+/* UDP sockets that move batches. The privileged process opens them and hands them on. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+#include "dtlsvpn/base/outbox.h"
+
+/* Opens a server's socket on every local address of one IP version. Sets `*fd` to -1, and succeeds,
+ * if the host lacks that version altogether. */
+MUST_CHECK bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error);
+
+/* Opens a client's socket to `remote` through one interface, from a port that no other socket of
+ * that IP version has, and tells the address that the kernel chose. Sends nothing. */
+MUST_CHECK bool udp_connect(unsigned interface_index, const struct endpoint *remote, int *fd,
+                            struct endpoint *local, struct error *error);
+
+struct udp_socket {
+    int fd;
+    uint32_t id;           /* `socket` in its flows */
+    struct endpoint local; /* of a server's socket, only the version and the port */
+    bool connected;
+    bool gso; /* goes off, with one line in the log, if the device cannot do it */
+};
+
+/* Takes over a descriptor from udp_listen() or udp_connect(). Needs no privilege. Turns on the
+ * offloads that are wanted and that the kernel has. */
+void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro);
+
+/* Sends trains in order, a server's from each flow's local address. Never blocks. Returns the
+ * number of datagrams that could not be sent. */
+size_t udp_send(struct udp_socket *udp, const struct train *trains, size_t count);
+
+/* Memory for one batch of received trains. */
+struct udp_inbox;
+
+MUST_CHECK struct udp_inbox *udp_inbox_new(void);
+/* Accepts NULL. */
+void udp_inbox_free(struct udp_inbox *inbox);
+
+struct udp_batch {
+    const struct train *trains; /* valid until the inbox is used again */
+    size_t count;
+    bool more;    /* the batch was full, so more may be waiting */
+    bool refused; /* an ICMP message said that the remote port is closed */
+};
+
+/* Takes what is waiting, with one system call if nothing goes wrong. Never blocks. */
+struct udp_batch udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox);

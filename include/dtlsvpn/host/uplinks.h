@@ -1,0 +1,55 @@
+/* Which of the host's links lead to the server, and in which order to prefer them. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/error.h"
+#include "dtlsvpn/base/limits.h"
+
+#include <net/if.h>
+
+/* Shell patterns for interface names. */
+struct link_patterns {
+    char *const *items;
+    size_t count;
+};
+
+struct uplink_policy {
+    struct link_patterns prefer; /* these come first, in this order */
+    struct link_patterns exclude;
+    struct link_patterns metered;   /* beside mobile-broadband devices */
+    struct link_patterns unmetered; /* overrules both */
+    unsigned tunnel_index;          /* our own interface, which is never an uplink */
+};
+
+/* One link's way to one address of the server. */
+struct uplink {
+    char name[IFNAMSIZ];
+    unsigned index;
+    struct ip_address local;   /* the source address that the kernel would choose */
+    struct ip_address gateway; /* version 0 if there is none */
+    struct endpoint remote;
+    unsigned rank; /* from 0, the best; shared by all uplinks of one link, and by equal links */
+    uint16_t mtu;
+    bool carrier;
+    bool metered;
+};
+
+struct uplink_list {
+    struct uplink items[PATHS_MAX]; /* by rank, then in the order of the server's addresses */
+    size_t count;
+};
+
+/* Looks at the host's links, addresses and routes as they are now. */
+MUST_CHECK bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
+                             size_t remote_count, struct uplink_list *list, struct error *error);
+
+/* Tells when it is worth looking again. */
+struct uplink_monitor;
+
+MUST_CHECK struct uplink_monitor *uplink_monitor_new(struct error *error);
+/* Accepts NULL. */
+void uplink_monitor_free(struct uplink_monitor *monitor);
+/* Readable when a link, an address or a route has changed. */
+int uplink_monitor_fd(const struct uplink_monitor *monitor);
+/* Discards the announcements that are waiting. */
+void uplink_monitor_drain(struct uplink_monitor *monitor);

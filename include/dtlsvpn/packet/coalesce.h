@@ -1,0 +1,26 @@
+/* Merges consecutive TCP segments into super-packets for the TUN device, without copying them. */
+#pragma once
+
+#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/offload.h"
+
+#include <sys/uio.h>
+
+enum { COALESCE_PARTS_MAX = 64 };
+
+/* Takes one packet, given in `count` parts, of which the first holds all its headers. */
+typedef void packet_sink(void *context, const struct offload *offload, const struct iovec *parts,
+                         size_t count);
+
+struct coalescer;
+
+/* Without `merge`, each packet goes straight to the sink. */
+MUST_CHECK struct coalescer *coalescer_new(bool merge, packet_sink *sink, void *context);
+/* Accepts NULL. */
+void coalescer_free(struct coalescer *coalescer);
+
+/* `packet` has passed ip_read_ends(). It may be changed, and must stay until the next flush. The
+ * packets of one flow reach the sink in their order. */
+void coalescer_add(struct coalescer *coalescer, struct span packet);
+
+void coalescer_flush(struct coalescer *coalescer);

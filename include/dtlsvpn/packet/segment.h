@@ -1,0 +1,22 @@
+/* Turns what the TUN device gives into finished IP packets: cuts a TCP super-packet into its
+ * segments, and completes a partial checksum. Each is written once, to where it will be sealed. */
+#pragma once
+
+#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/offload.h"
+
+struct segmenter {
+    struct bytes packet;
+    struct offload offload;
+};
+
+/* `packet` has passed ip_read_ends() and outlives the segmenter. Fails if `offload` does not fit
+ * it. An ordinary packet is its own only segment. */
+MUST_CHECK bool segmenter_start(struct segmenter *segmenter, struct bytes packet,
+                                const struct offload *offload);
+
+/* The size of the next segment, or 0 after the last. */
+size_t segmenter_next_size(const struct segmenter *segmenter);
+
+/* Writes the next segment to `out`, which has room for it and any alignment. */
+void segmenter_write(struct segmenter *segmenter, uint8_t *out);

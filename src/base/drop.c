@@ -1,0 +1,24 @@
+/* The names of the drop counters. */
+#include "dtlsvpn/base/drop.h"
+
+const char *drop_name(enum drop reason)
+{
+    static const char *const names[DROP_REASON_COUNT] = {
+        [DROP_MALFORMED] = "malformed",
+        [DROP_UNKNOWN_CONNECTION] = "unknown_connection",
+        [DROP_UNAUTHENTICATED] = "unauthenticated",
+        [DROP_REPLAYED] = "replayed",
+        [DROP_UNEXPECTED] = "unexpected",
+        [DROP_HANDSHAKE_LIMIT] = "handshake_limit",
+        [DROP_BAD_MESSAGE] = "bad_message",
+        [DROP_BAD_PACKET] = "bad_packet",
+        [DROP_SPOOFED_SOURCE] = "spoofed_source",
+        [DROP_NO_ROUTE] = "no_route",
+        [DROP_NOT_CONNECTED] = "not_connected",
+        [DROP_UNVERIFIED_ADDRESS] = "unverified_address",
+        [DROP_TOO_BIG] = "too_big",
+        [DROP_SEND_FAILED] = "send_failed",
+        [DROP_TUN_FAILED] = "tun_failed",
+    };
+    return names[reason];
+}

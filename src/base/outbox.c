@@ -1,0 +1,42 @@
+/* Gathers outgoing datagrams into trains. */
+#include "dtlsvpn/base/outbox.h"
+
+uint8_t *outbox_reserve(struct outbox *outbox, size_t size)
+{
+    if (size > OUTBOX_SIZE - outbox->used || outbox->train_count == OUTBOX_TRAINS_MAX)
+        outbox_flush(outbox);
+    return outbox->memory + outbox->used;
+}
+
+static bool can_join(const struct train *train, const struct flow *flow, size_t size)
+{
+    size_t total = train->bytes.size + size;
+    return size <= train->datagram_size && total <= TRAIN_SIZE_MAX &&
+           total <= TRAIN_DATAGRAMS_MAX * train->datagram_size &&
+           train->bytes.size % train->datagram_size == 0 && flow_equal(&train->flow, flow);
+}
+
+void outbox_commit(struct outbox *outbox, const struct flow *flow, size_t size)
+{
+    size_t count = outbox->train_count;
+    if (count > 0 && can_join(&outbox->trains[count - 1], flow, size))
+        outbox->trains[count - 1].bytes.size += size;
+    else
+        outbox->trains[outbox->train_count++] =
+            (struct train){*flow, {outbox->memory + outbox->used, size}, size};
+    outbox->used += size;
+}
+
+void outbox_add(struct outbox *outbox, const struct flow *flow, struct bytes datagram)
+{
+    memcpy(outbox_reserve(outbox, datagram.size), datagram.data, datagram.size);
+    outbox_commit(outbox, flow, datagram.size);
+}
+
+void outbox_flush(struct outbox *outbox)
+{
+    if (outbox->train_count > 0)
+        outbox->sink(outbox->context, outbox->trains, outbox->train_count);
+    outbox->train_count = 0;
+    outbox->used = 0;
+}

@@ -1,0 +1,20 @@
+/* The main function of every Check program. */
+#include "suite.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int main(void)
+{
+    Suite *suite = suite_create(program_invocation_short_name);
+    TCase *tests = tcase_create("all");
+    tcase_set_timeout(tests, 300); /* only to end a hang: no test depends on speed */
+    add_tests(tests);
+    suite_add_tcase(suite, tests);
+
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
