@@ -6,7 +6,11 @@
 
 #include <sys/uio.h>
 
-enum { COALESCE_PARTS_MAX = 64 };
+enum {
+    COALESCE_PARTS_MAX = 64,
+    COALESCE_SIZE_MAX = 65535, /* of a merged packet, with its headers */
+    COALESCE_FLOWS_MAX = 8,    /* that can be interleaved and still merge */
+};
 
 /* Takes one packet, given in `count` parts, of which the first holds all its headers. */
 typedef void packet_sink(void *context, const struct offload *offload, const struct iovec *parts,

@@ -8,6 +8,12 @@
 struct segmenter {
     struct bytes packet;
     struct offload offload;
+    size_t position; /* of the first byte that has not been written */
+    /* Only for a super-packet: */
+    size_t tcp_start;
+    size_t header_size;
+    size_t count;               /* of segments written */
+    uint32_t pseudo_header_sum; /* without the length */
 };
 
 /* `packet` has passed ip_read_ends() and outlives the segmenter. Fails if `offload` does not fit

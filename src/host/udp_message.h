@@ -1,0 +1,18 @@
+/* What sending and receiving share: the memory that one `struct msghdr` points to. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdalign.h>
+#include <sys/socket.h>
+
+/* On a connected socket, an ICMP error about an earlier datagram fails the next call, whatever it
+ * is, and that clears it. So a failure counts only when it repeats. */
+enum { UDP_ATTEMPTS_MAX = 3 };
+
+struct udp_envelope {
+    struct sockaddr_storage remote;
+    struct iovec data;
+    /* The local address, and the size of a train's datagrams. */
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo)) +
+                                         CMSG_SPACE(sizeof(int))];
+};

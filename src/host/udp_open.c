@@ -1,0 +1,114 @@
+/* Opens UDP sockets, and sets whatever needs privilege or must precede the first datagram. */
+#include "dtlsvpn/host/udp.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/udp.h>
+#include <unistd.h>
+
+/* Some milliseconds at full speed: what arrives while the process is not scheduled. */
+enum { SOCKET_BUFFER_SIZE = 4 << 20 };
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+/* Without privilege the kernel grants as much as net.core.rmem_max and wmem_max allow. */
+static void enlarge_buffer(int fd, int forced_option, int option)
+{
+    if (!set_option(fd, SOL_SOCKET, forced_option, SOCKET_BUFFER_SIZE))
+        set_option(fd, SOL_SOCKET, option, SOCKET_BUFFER_SIZE);
+}
+
+/* Returns -1, and leaves errno as it is. */
+static int abandon(int fd)
+{
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static bool ask_for_local_address(int fd, uint16_t version)
+{
+    return version == 6 ? set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1)
+                        : set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+}
+
+/* A socket on every address of one version. Returns -1 and sets errno on failure. */
+static int open_bound(uint16_t version, uint16_t port, bool server)
+{
+    struct endpoint any = {.ip.version = version, .port = port};
+    int fd = socket(ip_family(&any.ip), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    enlarge_buffer(fd, SO_RCVBUFFORCE, SO_RCVBUF);
+    enlarge_buffer(fd, SO_SNDBUFFORCE, SO_SNDBUF);
+
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(&any, &address);
+    if ((version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+        (server && !ask_for_local_address(fd, version)) ||
+        bind(fd, (struct sockaddr *)&address, size) < 0)
+        return abandon(fd);
+    return fd;
+}
+
+static struct endpoint local_endpoint(int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    getsockname(fd, (struct sockaddr *)&address, &size);
+    return endpoint_from_sockaddr((struct sockaddr *)&address);
+}
+
+bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
+{
+    *fd = open_bound(version, port, true);
+    if (*fd >= 0 || errno == EAFNOSUPPORT)
+        return true;
+    if (errno == EADDRINUSE)
+        return fail(error,
+                    "UDP port %u is in use; stop the program that has it "
+                    "(`ss -ulpn sport = :%u` names it), or listen on another port",
+                    port, port);
+    if (errno == EACCES)
+        return fail(error,
+                    "UDP port %u is privileged; run as root or with CAP_NET_BIND_SERVICE, "
+                    "or listen on a port above 1023",
+                    port);
+    return fail(error, "cannot listen on UDP port %u over IPv%u: %m", port, version);
+}
+
+bool udp_connect(unsigned interface_index, const struct endpoint *remote, int *fd,
+                 struct endpoint *local, struct error *error)
+{
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(remote, &address);
+
+    /* The port first: sockets that are already tied to different interfaces may share one. */
+    *fd = open_bound(remote->ip.version, 0, false);
+    if (*fd >= 0 && (!set_option(*fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)interface_index) ||
+                     connect(*fd, (struct sockaddr *)&address, size) < 0))
+        *fd = abandon(*fd);
+    if (*fd < 0)
+        return fail(error, "cannot open a socket to %s: %m", endpoint_text(remote).text);
+    *local = local_endpoint(*fd);
+    return true;
+}
+
+void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro)
+{
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    *udp = (struct udp_socket){
+        .fd = fd,
+        .id = id,
+        .local = local_endpoint(fd),
+        .connected = getpeername(fd, (struct sockaddr *)&peer, &size) == 0,
+        /* A kernel without the option would ignore it in a send, and make one giant datagram. */
+        .gso = gso && set_option(fd, SOL_UDP, UDP_SEGMENT, 0),
+    };
+    set_option(fd, SOL_UDP, UDP_GRO, gro);
+}

@@ -1,0 +1,100 @@
+/* Receives trains with recvmmsg and UDP_GRO. */
+#include "dtlsvpn/host/udp.h"
+
+#include "udp_message.h"
+
+#include <errno.h>
+#include <netinet/udp.h>
+#include <stdlib.h>
+
+enum {
+    SLOT_COUNT = 16,
+    /* Any datagram or train, and a cache line more so that the slots begin in different sets. */
+    SLOT_SIZE = 64 * 1024 + 64,
+};
+
+struct udp_inbox {
+    struct mmsghdr messages[SLOT_COUNT];
+    struct udp_envelope envelopes[SLOT_COUNT];
+    struct train trains[SLOT_COUNT];
+    uint8_t memory[SLOT_COUNT][SLOT_SIZE]; /* only the pages that datagrams reach are resident */
+};
+
+/* The kernel overwrites the lengths in each message that it fills. */
+static void prepare_slot(struct udp_inbox *inbox, size_t slot)
+{
+    struct udp_envelope *envelope = &inbox->envelopes[slot];
+    envelope->data = (struct iovec){inbox->memory[slot], SLOT_SIZE};
+    inbox->messages[slot].msg_hdr = (struct msghdr){
+        .msg_name = &envelope->remote,
+        .msg_namelen = sizeof envelope->remote,
+        .msg_iov = &envelope->data,
+        .msg_iovlen = 1,
+        .msg_control = envelope->control,
+        .msg_controllen = sizeof envelope->control,
+    };
+}
+
+struct udp_inbox *udp_inbox_new(void)
+{
+    struct udp_inbox *inbox = malloc(sizeof *inbox);
+    for (size_t slot = 0; inbox && slot < SLOT_COUNT; slot++)
+        prepare_slot(inbox, slot);
+    return inbox;
+}
+
+void udp_inbox_free(struct udp_inbox *inbox)
+{
+    free(inbox);
+}
+
+static void read_control(const struct cmsghdr *control, struct train *train)
+{
+    const uint8_t *data = CMSG_DATA(control);
+    uint8_t *local = train->flow.local.ip.bytes;
+    if (control->cmsg_level == SOL_UDP && control->cmsg_type == UDP_GRO) {
+        int size;
+        memcpy(&size, data, sizeof size);
+        if (size > 0)
+            train->datagram_size = (size_t)size;
+    } else if (control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_PKTINFO) {
+        memcpy(local, data + offsetof(struct in_pktinfo, ipi_spec_dst), sizeof(struct in_addr));
+    } else if (control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_PKTINFO) {
+        memcpy(local, data + offsetof(struct in6_pktinfo, ipi6_addr), sizeof(struct in6_addr));
+    }
+}
+
+static struct train read_train(const struct udp_socket *udp, struct mmsghdr *received)
+{
+    struct msghdr *message = &received->msg_hdr;
+    struct train train = {
+        .flow = {udp->local, endpoint_from_sockaddr(message->msg_name), .socket = udp->id},
+        .bytes = {message->msg_iov->iov_base, received->msg_len},
+        .datagram_size = received->msg_len,
+    };
+    if (train.flow.remote.ip.version == 6)
+        train.flow.scope = ((const struct sockaddr_in6 *)message->msg_name)->sin6_scope_id;
+    for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
+         control = CMSG_NXTHDR(message, control))
+        read_control(control, &train);
+    return train;
+}
+
+struct udp_batch udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox)
+{
+    struct udp_batch batch = {.trains = inbox->trains};
+    for (int attempt = 0; attempt < UDP_ATTEMPTS_MAX; attempt++) {
+        int count = recvmmsg(udp->fd, inbox->messages, SLOT_COUNT, MSG_DONTWAIT, NULL);
+        if (count >= 0 || errno == EAGAIN) {
+            batch.count = (size_t)MAX(count, 0);
+            break;
+        }
+        batch.refused |= errno == ECONNREFUSED;
+    }
+    for (size_t slot = 0; slot < batch.count; slot++) {
+        inbox->trains[slot] = read_train(udp, &inbox->messages[slot]);
+        prepare_slot(inbox, slot);
+    }
+    batch.more = batch.count == SLOT_COUNT;
+    return batch;
+}

@@ -1,0 +1,137 @@
+/* Sends trains with sendmmsg and UDP_SEGMENT, or datagram by datagram where that fails. */
+#include "dtlsvpn/host/udp.h"
+
+#include "dtlsvpn/base/log.h"
+#include "udp_message.h"
+
+#include <errno.h>
+#include <netinet/udp.h>
+
+enum { MESSAGES_MAX = 64 };
+
+static void add_control(struct msghdr *message, int level, int type, const void *data, size_t size)
+{
+    struct cmsghdr *control = (void *)((char *)message->msg_control + message->msg_controllen);
+    memset(control, 0, CMSG_SPACE(size));
+    control->cmsg_len = CMSG_LEN(size);
+    control->cmsg_level = level;
+    control->cmsg_type = type;
+    memcpy(CMSG_DATA(control), data, size);
+    message->msg_controllen += CMSG_SPACE(size);
+}
+
+static void add_addresses(struct msghdr *message, struct sockaddr_storage *remote,
+                          const struct flow *flow)
+{
+    message->msg_name = remote;
+    message->msg_namelen = endpoint_to_sockaddr(&flow->remote, remote);
+    if (flow->remote.ip.version == 6) {
+        struct in6_pktinfo source = {.ipi6_ifindex = flow->scope};
+        memcpy(&source.ipi6_addr, flow->local.ip.bytes, sizeof source.ipi6_addr);
+        add_control(message, IPPROTO_IPV6, IPV6_PKTINFO, &source, sizeof source);
+    } else {
+        struct in_pktinfo source = {0};
+        memcpy(&source.ipi_spec_dst, flow->local.ip.bytes, sizeof source.ipi_spec_dst);
+        add_control(message, IPPROTO_IP, IP_PKTINFO, &source, sizeof source);
+    }
+}
+
+static bool has_several(const struct train *train)
+{
+    return train->bytes.size > train->datagram_size;
+}
+
+static struct msghdr make_message(const struct udp_socket *udp, const struct train *train,
+                                  struct udp_envelope *envelope)
+{
+    envelope->data = (struct iovec){train->bytes.data, train->bytes.size};
+    struct msghdr message = {
+        .msg_iov = &envelope->data,
+        .msg_iovlen = 1,
+        .msg_control = envelope->control,
+    };
+    if (!udp->connected)
+        add_addresses(&message, &envelope->remote, &train->flow);
+    if (has_several(train)) {
+        uint16_t size = (uint16_t)train->datagram_size;
+        add_control(&message, SOL_UDP, UDP_SEGMENT, &size, sizeof size);
+    }
+    return message;
+}
+
+/* Returns how many trains, from the first on, have left. If none has, errno says why. */
+static size_t send_leading(const struct udp_socket *udp, const struct train *trains, size_t count)
+{
+    struct udp_envelope envelopes[MESSAGES_MAX];
+    struct mmsghdr messages[MESSAGES_MAX];
+    count = MIN(count, MESSAGES_MAX);
+    for (size_t i = 0; i < count; i++)
+        messages[i] = (struct mmsghdr){.msg_hdr = make_message(udp, &trains[i], &envelopes[i])};
+
+    for (int attempt = 0; attempt < UDP_ATTEMPTS_MAX; attempt++) {
+        int sent = sendmmsg(udp->fd, messages, (unsigned)count, MSG_DONTWAIT);
+        if (sent > 0)
+            return (size_t)sent;
+        if (!udp->connected || errno == EAGAIN)
+            break;
+    }
+    return 0;
+}
+
+/* Sends trains of one datagram each. Like the functions below, returns the number lost. */
+static size_t send_datagrams(const struct udp_socket *udp, const struct train *singles,
+                             size_t count)
+{
+    size_t lost = 0;
+    for (size_t done = 0; done < count;) {
+        size_t sent = send_leading(udp, singles + done, count - done);
+        lost += sent == 0;
+        done += MAX(sent, 1);
+    }
+    return lost;
+}
+
+static size_t send_singly(const struct udp_socket *udp, const struct train *trains, size_t count)
+{
+    struct train singles[MESSAGES_MAX];
+    size_t waiting = 0;
+    size_t lost = 0;
+    for (const struct train *train = trains; train < trains + count; train++) {
+        for (size_t i = 0; i < train_length(train); i++) {
+            struct span datagram = train_datagram(train, i);
+            singles[waiting++] = (struct train){train->flow, datagram, datagram.size};
+            if (waiting == MESSAGES_MAX) {
+                lost += send_datagrams(udp, singles, waiting);
+                waiting = 0;
+            }
+        }
+    }
+    return lost + send_datagrams(udp, singles, waiting);
+}
+
+/* EIO means that the device cannot offload. EMSGSIZE and EINVAL can mean datagrams over the MTU,
+ * which the kernel fragments only when they come alone, and say nothing about the next train. */
+static size_t rescue_train(struct udp_socket *udp, const struct train *train, int cause)
+{
+    if (!has_several(train) || (cause != EIO && cause != EMSGSIZE && cause != EINVAL))
+        return train_length(train);
+    if (cause == EIO) {
+        udp->gso = false;
+        log_line("the link to %s cannot offload UDP segmentation; going on without it",
+                 endpoint_text(&train->flow.remote).text);
+    }
+    return send_singly(udp, train, 1);
+}
+
+size_t udp_send(struct udp_socket *udp, const struct train *trains, size_t count)
+{
+    size_t lost = 0;
+    size_t done = 0;
+    while (done < count && udp->gso) {
+        size_t sent = send_leading(udp, trains + done, count - done);
+        if (sent == 0)
+            lost += rescue_train(udp, &trains[done], errno);
+        done += MAX(sent, 1);
+    }
+    return lost + send_singly(udp, trains + done, count - done);
+}

@@ -1,0 +1,244 @@
+/* Does in software what a network card's receive offload does. Segments merge only if cutting the
+ * result up gives the same segments again, so a host that forwards them changes nothing. */
+#include "dtlsvpn/packet/coalesce.h"
+
+#include "dtlsvpn/packet/checksum.h"
+#include "dtlsvpn/packet/ip.h"
+#include "layout.h"
+
+#include <stdlib.h>
+
+/* A TCP packet that is whole, and has neither IP options nor extension headers. */
+struct segment {
+    struct span packet;
+    size_t tcp_start;
+    size_t header_size;
+};
+
+/* Consecutive segments of one flow. All but the last have as much payload as the first. */
+struct run {
+    size_t count; /* 0 if the slot is free */
+    size_t size;  /* of the merged packet */
+    struct segment first;
+    struct iovec parts[COALESCE_PARTS_MAX]; /* the first packet, then the payloads of the others */
+};
+
+struct coalescer {
+    bool merge;
+    packet_sink *sink;
+    void *context;
+    size_t next_evicted;
+    struct run runs[COALESCE_FLOWS_MAX];
+};
+
+struct coalescer *coalescer_new(bool merge, packet_sink *sink, void *context)
+{
+    struct coalescer *coalescer = malloc(sizeof *coalescer);
+    if (coalescer)
+        *coalescer = (struct coalescer){.merge = merge, .sink = sink, .context = context};
+    return coalescer;
+}
+
+void coalescer_free(struct coalescer *coalescer)
+{
+    free(coalescer);
+}
+
+static uint8_t *tcp_header(const struct segment *segment)
+{
+    return segment->packet.data + segment->tcp_start;
+}
+
+static size_t payload_size(const struct segment *segment)
+{
+    return segment->packet.size - segment->header_size;
+}
+
+static bool read_segment(struct span packet, struct segment *segment)
+{
+    const uint8_t *ip = packet.data;
+    size_t tcp_start = ip_header_size(ip);
+    if (ip_protocol(ip) != IPPROTO_TCP)
+        return false;
+    if (is_ipv4(ip) &&
+        (tcp_start != IPV4_HEADER_MIN || (load_u16(ip + IPV4_FRAGMENT_AT) & ~IPV4_DONT_FRAGMENT)))
+        return false;
+    *segment =
+        (struct segment){packet, tcp_start, tcp_payload_start(span_bytes(packet), tcp_start)};
+    return segment->header_size != 0;
+}
+
+/* Whether a packet that read_segment() refused could still belong to a flow that is being held. */
+static bool may_hide_tcp(const uint8_t *ip)
+{
+    uint8_t protocol = ip_protocol(ip);
+    if (is_ipv4(ip))
+        return protocol == IPPROTO_TCP;
+    return protocol != IPPROTO_UDP && protocol != IPPROTO_ICMPV6;
+}
+
+static bool is_plain_data(const struct segment *segment)
+{
+    uint8_t flags = tcp_header(segment)[TCP_FLAGS_AT];
+    return payload_size(segment) > 0 && (flags & ~(TCP_PSH | TCP_ECE)) == TCP_ACK;
+}
+
+static bool is_pushed(const struct segment *segment)
+{
+    return tcp_header(segment)[TCP_FLAGS_AT] & TCP_PSH;
+}
+
+/* The kernel checks nothing in a merged packet, so damage must not get into one. */
+static bool is_intact(const struct segment *segment)
+{
+    const uint8_t *ip = segment->packet.data;
+    struct bytes tcp = {tcp_header(segment), segment->packet.size - segment->tcp_start};
+    if (is_ipv4(ip) && checksum_finish(checksum_sum((struct bytes){ip, IPV4_HEADER_MIN})) != 0)
+        return false;
+    return checksum_finish(ip_pseudo_header_sum(ip, tcp.size) + checksum_sum(tcp)) == 0;
+}
+
+static bool same_between(const uint8_t *a, const uint8_t *b, size_t from, size_t to)
+{
+    return memcmp(a + from, b + from, to - from) == 0;
+}
+
+static bool same_flow(const struct segment *a, const struct segment *b)
+{
+    struct bytes addresses = ip_addresses(a->packet.data);
+    return a->tcp_start == b->tcp_start &&
+           same_between(tcp_header(a), tcp_header(b), 0, TCP_PORTS_SIZE) &&
+           memcmp(addresses.data, ip_addresses(b->packet.data).data, addresses.size) == 0;
+}
+
+/* Equal traffic class, flow label, hop limit and DF. Where DF is clear the IDs matter, and must be
+ * those that segmenting would give (RFC 6864). */
+static bool ip_continues(const struct run *run, const uint8_t *next)
+{
+    const uint8_t *first = run->first.packet.data;
+    if (!is_ipv4(first))
+        return same_between(first, next, 0, IPV6_LENGTH_AT) &&
+               same_between(first, next, IPV6_PROTOCOL_AT, IPV6_ADDRESSES_AT);
+    return same_between(first, next, 0, IPV4_LENGTH_AT) &&
+           same_between(first, next, IPV4_FRAGMENT_AT, IPV4_CHECKSUM_AT) &&
+           ((load_u16(first + IPV4_FRAGMENT_AT) & IPV4_DONT_FRAGMENT) ||
+            load_u16(next + IPV4_ID_AT) == (uint16_t)(load_u16(first + IPV4_ID_AT) + run->count));
+}
+
+/* The next sequence number, and all else equal but PSH and the checksum. */
+static bool tcp_continues(const struct run *run, const uint8_t *next)
+{
+    const uint8_t *first = tcp_header(&run->first);
+    uint32_t held = (uint32_t)(run->size - run->first.header_size);
+    return load_u32(next + TCP_SEQUENCE_AT) == load_u32(first + TCP_SEQUENCE_AT) + held &&
+           same_between(first, next, TCP_ACKNOWLEDGEMENT_AT, TCP_FLAGS_AT) &&
+           (next[TCP_FLAGS_AT] & ~TCP_PSH) == first[TCP_FLAGS_AT] &&
+           same_between(first, next, TCP_WINDOW_AT, TCP_CHECKSUM_AT) &&
+           same_between(first, next, TCP_URGENT_AT, run->first.header_size - run->first.tcp_start);
+}
+
+/* Checksums come last: a segment that stays alone is left for the kernel to check. */
+static bool can_join(const struct run *run, const struct segment *next)
+{
+    return is_plain_data(next) && payload_size(next) <= payload_size(&run->first) &&
+           run->size + payload_size(next) <= COALESCE_SIZE_MAX &&
+           ip_continues(run, next->packet.data) && tcp_continues(run, tcp_header(next)) &&
+           (run->count > 1 || is_intact(&run->first)) && is_intact(next);
+}
+
+/* Makes the first segment's headers speak for the whole run. */
+static struct offload make_super_packet(const struct run *run)
+{
+    const struct segment *first = &run->first;
+    ip_set_size(first->packet.data, run->size);
+    uint32_t sum = ip_pseudo_header_sum(first->packet.data, run->size - first->tcp_start);
+    store_u16(tcp_header(first) + TCP_CHECKSUM_AT, checksum_fold(sum));
+    return (struct offload){
+        .segment_size = (uint16_t)payload_size(first),
+        .header_size = (uint16_t)first->header_size,
+        .partial_checksum = true,
+        .checksum_start = (uint16_t)first->tcp_start,
+        .checksum_offset = TCP_CHECKSUM_AT,
+    };
+}
+
+static void finish_run(const struct coalescer *coalescer, struct run *run)
+{
+    if (run->count == 0)
+        return;
+    struct offload offload = run->count > 1 ? make_super_packet(run) : (struct offload){0};
+    coalescer->sink(coalescer->context, &offload, run->parts, run->count);
+    run->count = 0;
+}
+
+static void extend_run(const struct coalescer *coalescer, struct run *run,
+                       const struct segment *next)
+{
+    size_t size = payload_size(next);
+    run->parts[run->count++] = (struct iovec){next->packet.data + next->header_size, size};
+    run->size += size;
+    if (is_pushed(next))
+        tcp_header(&run->first)[TCP_FLAGS_AT] |= TCP_PSH;
+    if (is_pushed(next) || size < payload_size(&run->first) || run->count == COALESCE_PARTS_MAX)
+        finish_run(coalescer, run);
+}
+
+static struct run *find_run(struct coalescer *coalescer, const struct segment *segment)
+{
+    for (struct run *run = coalescer->runs; run < coalescer->runs + COALESCE_FLOWS_MAX; run++) {
+        if (run->count > 0 && same_flow(&run->first, segment))
+            return run;
+    }
+    return NULL;
+}
+
+static struct run *vacate_run(struct coalescer *coalescer)
+{
+    for (struct run *run = coalescer->runs; run < coalescer->runs + COALESCE_FLOWS_MAX; run++) {
+        if (run->count == 0)
+            return run;
+    }
+    struct run *run = &coalescer->runs[coalescer->next_evicted++ % COALESCE_FLOWS_MAX];
+    finish_run(coalescer, run);
+    return run;
+}
+
+/* Returns whether the segment was kept. If not, nothing of its flow is held any more. */
+static bool hold_segment(struct coalescer *coalescer, const struct segment *segment)
+{
+    struct run *run = find_run(coalescer, segment);
+    if (run && can_join(run, segment)) {
+        extend_run(coalescer, run, segment);
+        return true;
+    }
+    if (run)
+        finish_run(coalescer, run);
+    if (!is_plain_data(segment) || is_pushed(segment))
+        return false;
+
+    run = vacate_run(coalescer);
+    run->first = *segment;
+    run->parts[0] = (struct iovec){segment->packet.data, segment->packet.size};
+    run->size = segment->packet.size;
+    run->count = 1;
+    return true;
+}
+
+void coalescer_add(struct coalescer *coalescer, struct span packet)
+{
+    struct segment segment;
+    if (coalescer->merge && read_segment(packet, &segment)) {
+        if (hold_segment(coalescer, &segment))
+            return;
+    } else if (may_hide_tcp(packet.data)) {
+        coalescer_flush(coalescer);
+    }
+    struct iovec whole = {packet.data, packet.size};
+    coalescer->sink(coalescer->context, &(struct offload){0}, &whole, 1);
+}
+
+void coalescer_flush(struct coalescer *coalescer)
+{
+    for (size_t i = 0; i < COALESCE_FLOWS_MAX; i++)
+        finish_run(coalescer, &coalescer->runs[i]);
+}

@@ -1,0 +1,45 @@
+/* Reads and mends the IP header of an inner packet. */
+#include "dtlsvpn/packet/ip.h"
+
+#include "dtlsvpn/packet/checksum.h"
+#include "layout.h"
+
+bool ip_read_ends(struct bytes packet, struct ip_ends *ends)
+{
+    const uint8_t *header = packet.data;
+    if (packet.size < IPV4_HEADER_MIN)
+        return false;
+
+    if (is_ipv4(header)) {
+        *ends = (struct ip_ends){.source.version = 4, .destination.version = 4};
+        memcpy(ends->source.bytes, header + IPV4_ADDRESSES_AT, 4);
+        memcpy(ends->destination.bytes, header + IPV4_ADDRESSES_AT + 4, 4);
+        return load_u16(header + IPV4_LENGTH_AT) == packet.size &&
+               ip_header_size(header) >= IPV4_HEADER_MIN && ip_header_size(header) <= packet.size;
+    }
+
+    if (header[0] >> 4 != 6 ||
+        (size_t)IPV6_HEADER_SIZE + load_u16(header + IPV6_LENGTH_AT) != packet.size)
+        return false;
+    ends->source.version = ends->destination.version = 6;
+    memcpy(ends->source.bytes, header + IPV6_ADDRESSES_AT, 16);
+    memcpy(ends->destination.bytes, header + IPV6_ADDRESSES_AT + 16, 16);
+    return true;
+}
+
+void ip_set_size(uint8_t *header, size_t packet_size)
+{
+    if (!is_ipv4(header)) {
+        store_u16(header + IPV6_LENGTH_AT, (uint16_t)(packet_size - IPV6_HEADER_SIZE));
+        return;
+    }
+    store_u16(header + IPV4_LENGTH_AT, (uint16_t)packet_size);
+    store_u16(header + IPV4_CHECKSUM_AT, 0);
+    uint32_t sum = checksum_sum((struct bytes){header, ip_header_size(header)});
+    store_u16(header + IPV4_CHECKSUM_AT, checksum_finish(sum));
+}
+
+uint32_t ip_pseudo_header_sum(const uint8_t *header, size_t transport_size)
+{
+    return checksum_sum(ip_addresses(header)) + ip_protocol(header) + (uint32_t)transport_size;
+}

@@ -1,0 +1,96 @@
+/* One hash table of networks, probed once for each prefix length in use, the longest first. A
+ * client's own address, the common case, takes one probe however many clients there are. */
+#include "dtlsvpn/packet/prefix_table.h"
+
+#include <stdlib.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+enum { PREFIX_LENGTH_MAX = 128 };
+
+struct entry {
+    struct prefix network;
+    void *owner;
+    UT_hash_handle hh;
+};
+
+struct lengths {
+    uint8_t items[PREFIX_LENGTH_MAX + 1]; /* descending */
+    size_t count;
+};
+
+struct prefix_table {
+    struct entry *entries;
+    struct lengths lengths[2]; /* of IPv4 and of IPv6 */
+};
+
+struct prefix_table *prefix_table_new(void)
+{
+    return calloc(1, sizeof(struct prefix_table));
+}
+
+void prefix_table_free(struct prefix_table *table)
+{
+    if (!table)
+        return;
+    struct entry *entry = table->entries;
+    HASH_CLEAR(hh, table->entries);
+    while (entry) {
+        struct entry *next = entry->hh.next;
+        free(entry);
+        entry = next;
+    }
+    free(table);
+}
+
+static struct entry *find_entry(const struct prefix_table *table, const struct prefix *prefix)
+{
+    struct prefix network = prefix_network(prefix);
+    struct entry *entry;
+    HASH_FIND(hh, table->entries, &network, sizeof network, entry);
+    return entry;
+}
+
+static void note_length(struct lengths *lengths, uint8_t length)
+{
+    size_t at = 0;
+    while (at < lengths->count && lengths->items[at] > length)
+        at++;
+    if (at < lengths->count && lengths->items[at] == length)
+        return;
+    memmove(lengths->items + at + 1, lengths->items + at, lengths->count++ - at);
+    lengths->items[at] = length;
+}
+
+bool prefix_table_add(struct prefix_table *table, const struct prefix *prefix, void *owner)
+{
+    struct entry *entry = find_entry(table, prefix);
+    if (entry) {
+        entry->owner = owner;
+        return true;
+    }
+
+    entry = malloc(sizeof *entry);
+    if (!entry)
+        return false;
+    *entry = (struct entry){.network = prefix_network(prefix), .owner = owner};
+    HASH_ADD(hh, table->entries, network, sizeof entry->network, entry);
+    if (!entry->hh.tbl) { /* how uthash says that memory ran out */
+        free(entry);
+        return false;
+    }
+    note_length(&table->lengths[prefix->ip.version == 6], (uint8_t)prefix->length);
+    return true;
+}
+
+void *prefix_table_find(const struct prefix_table *table, const struct ip_address *ip)
+{
+    const struct lengths *lengths = &table->lengths[ip->version == 6];
+    for (size_t i = 0; i < lengths->count; i++) {
+        const struct entry *entry = find_entry(table, &(struct prefix){*ip, lengths->items[i]});
+        if (entry)
+            return entry->owner;
+    }
+    return NULL;
+}
