@@ -1,0 +1,145 @@
+/* Keeps one rule and one table for each socket:
+ *
+ *     from all iif lo ipproto udp sport PORT lookup TABLE
+ *     SERVER via GATEWAY dev UPLINK table TABLE
+ *
+ * The table leads to the server alone, so one that a killed daemon has left misroutes nothing else
+ * when the port goes to another program. */
+#include "dtlsvpn/host/return_route.h"
+
+#include "netlink.h"
+
+#include <netinet/in.h>
+#include <unistd.h>
+
+enum {
+    TABLE_BASE = 1443300000, /* plus the port, which so can be read from the number */
+    RULE_PRIORITY = 4433,    /* before the rules of other VPNs, which catch everything */
+};
+
+static uint32_t table_of(uint16_t port)
+{
+    return (uint32_t)TABLE_BASE + port;
+}
+
+static struct rtnl_rule *new_rule(uint16_t port)
+{
+    struct rtnl_rule *rule = rtnl_rule_alloc();
+    if (!rule)
+        return NULL;
+    rtnl_rule_set_family(rule, AF_INET);
+    rtnl_rule_set_prio(rule, RULE_PRIORITY);
+    rtnl_rule_set_protocol(rule, NETLINK_OUR_PROTOCOL);
+    rtnl_rule_set_iif(rule, "lo"); /* not for packets that the host forwards */
+    rtnl_rule_set_ipproto(rule, IPPROTO_UDP);
+    rtnl_rule_set_sport(rule, port);
+    rtnl_rule_set_action(rule, FR_ACT_TO_TBL);
+    rtnl_rule_set_table(rule, table_of(port));
+    return rule;
+}
+
+static struct rtnl_route *new_route(const struct uplink *uplink, uint16_t port)
+{
+    struct prefix server = prefix_of_host(&uplink->remote.ip);
+    struct rtnl_route *route = netlink_new_route(&server, uplink->index, &uplink->gateway);
+    if (route)
+        rtnl_route_set_table(route, table_of(port));
+    return route;
+}
+
+bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *error)
+{
+    if (uplink->remote.ip.version != 4)
+        return true;
+    SCOPED(nl_sock) netlink = netlink_open(error);
+    if (!netlink)
+        return false;
+    SCOPED(rtnl_route) route = new_route(uplink, port);
+    SCOPED(rtnl_rule) rule = new_rule(port);
+
+    /* The kernel announces neither a route replaced by its equal nor a rule that it refuses. */
+    int result = route && rule ? rtnl_route_add(netlink, route, NLM_F_REPLACE) : -NLE_NOMEM;
+    if (result >= 0)
+        result = netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
+    if (result < 0)
+        return fail(error,
+                    "cannot add a route and a rule for answers through %s: %s; with strict "
+                    "rp_filter that link works only while it is the default one",
+                    uplink->name, nl_geterror(result));
+    return true;
+}
+
+void return_route_remove(const struct uplink *uplink, uint16_t port)
+{
+    if (uplink->remote.ip.version != 4)
+        return;
+    /* Naming no next hop deletes the route whichever it has by now. */
+    struct uplink any_hop = {.remote = uplink->remote};
+    struct error ignored;
+    SCOPED(nl_sock) netlink = netlink_open(&ignored);
+    SCOPED(rtnl_route) route = new_route(&any_hop, port);
+    SCOPED(rtnl_rule) rule = new_rule(port);
+    if (!netlink || !route || !rule)
+        return;
+    rtnl_route_set_scope(route, RT_SCOPE_NOWHERE);
+    rtnl_rule_delete(netlink, rule, 0);
+    rtnl_route_delete(netlink, route, 0);
+}
+
+/* Binds the port that a table stands for, so that no daemon takes it while the table is removed.
+ * Returns -1 if the table is not one of these, or its port is in use. */
+static int claim_port(uint32_t table)
+{
+    if (table <= table_of(0) || table > table_of(UINT16_MAX))
+        return -1;
+    struct endpoint any = {.ip.version = 4, .port = (uint16_t)(table - TABLE_BASE)};
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(&any, &address);
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, size) < 0) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static void sweep_rules(struct nl_sock *netlink)
+{
+    SCOPED(nl_cache) rules = NULL;
+    if (rtnl_rule_alloc_cache(netlink, AF_INET, &rules) < 0)
+        return;
+    for (struct rtnl_rule *rule = netlink_first(rules); rule; rule = netlink_next(rule)) {
+        uint8_t protocol;
+        if (rtnl_rule_get_protocol(rule, &protocol) < 0 || protocol != NETLINK_OUR_PROTOCOL)
+            continue;
+        int claim = claim_port(rtnl_rule_get_table(rule));
+        if (claim >= 0) {
+            rtnl_rule_delete(netlink, rule, 0);
+            close(claim);
+        }
+    }
+}
+
+static void sweep_routes(struct nl_sock *netlink)
+{
+    SCOPED(nl_cache) routes = NULL;
+    if (netlink_our_routes(netlink, 0, &routes) < 0)
+        return;
+    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route)) {
+        int claim = claim_port(rtnl_route_get_table(route));
+        if (claim >= 0) {
+            rtnl_route_delete(netlink, route, 0);
+            close(claim);
+        }
+    }
+}
+
+void return_route_sweep(void)
+{
+    struct error ignored;
+    SCOPED(nl_sock) netlink = netlink_open(&ignored);
+    if (!netlink)
+        return;
+    sweep_rules(netlink);
+    sweep_routes(netlink);
+}

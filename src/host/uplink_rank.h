@@ -1,0 +1,33 @@
+/* Orders the ways to the server. Looks at nothing but what it is given. */
+#pragma once
+
+#include "dtlsvpn/host/uplinks.h"
+
+/* Where a route comes from, the most authoritative first. */
+enum route_origin {
+    ORIGIN_RULE, /* the kernel's own choice, which a rule has taken from another table */
+    ORIGIN_MAIN_TABLE,
+    ORIGIN_OTHER_TABLE, /* one that only sockets bound to this link get */
+};
+
+/* How good a way to the server is, the weightiest field first. */
+struct merit {
+    size_t preference;
+    bool outdone; /* another link has a better route to the same address; set by uplinks_rank() */
+    enum route_origin origin;
+    uint16_t prefix_length;
+    uint32_t metric;
+    bool metered;
+};
+
+struct candidate {
+    struct uplink uplink; /* all but the rank */
+    size_t remote_index;
+    struct merit merit;
+    /* For uplinks_rank(): */
+    struct merit link_merit;
+    size_t turn; /* how many of the server's earlier addresses the same link reaches */
+};
+
+/* Ranks the candidates, which it reorders, and lists the best. */
+void uplinks_rank(struct candidate *candidates, size_t count, struct uplink_list *list);
