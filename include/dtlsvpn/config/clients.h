@@ -1,0 +1,25 @@
+/* A server's clients folder, which holds NAME.conf for each client. */
+#pragma once
+
+#include "dtlsvpn/config/sheet.h"
+
+/* config_load() up to the clients, for work that a mistake in their files must not hinder. */
+MUST_CHECK struct config *config_load_alone(const char *path, const char *const *overrides,
+                                            size_t override_count, struct error *error);
+
+/* Reads the folder into the config's clients. */
+MUST_CHECK bool clients_load(struct config *config, struct error *error);
+
+/* Whether a client may be called `name`. Such a name is safe in a path, a log and a shell. */
+MUST_CHECK bool clients_check_name(const char *name, struct error *error);
+
+/* The path of a client's file, to be freed. NULL without memory. */
+char *clients_path(const struct config *config, const char *name);
+
+/* Gives a new client's sheet the next free address of each network in which it has none, and checks
+ * it against the server and every other client. */
+MUST_CHECK bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
+                              struct error *error);
+
+/* Frees what a client holds, but not the struct. */
+void clients_release(struct config_client *client);

@@ -1,0 +1,73 @@
+/* A sheet of settings as text: read from a file or gathered from options, then applied to a struct
+ * or written out. Each entry remembers where it came from, so that an error can say so. */
+#pragma once
+
+#include "dtlsvpn/config/config.h"
+
+#include <stdio.h>
+
+/* The newest `format` that this version reads, and the one that it writes. */
+#define SHEET_FORMAT "1"
+
+enum sheet_kind {
+    SHEET_SERVER = 1,  /* server.conf */
+    SHEET_PROFILE = 2, /* what a client runs on */
+    SHEET_CLIENT = 4,  /* what the server knows of one client */
+    SHEET_ANY = SHEET_SERVER | SHEET_PROFILE | SHEET_CLIENT,
+};
+
+enum entry_origin { ENTRY_OPTION, ENTRY_OVERRIDE, ENTRY_FILE };
+
+/* A setting, or one item of a list. */
+struct entry {
+    char *key; /* in lower case */
+    char *value;
+    enum entry_origin origin;
+    unsigned line;
+};
+
+/* Starts zeroed. */
+struct sheet {
+    const char *path; /* NULL unless read from a file */
+    struct entry *entries;
+    size_t count;
+    size_t capacity;
+};
+
+struct pem_file;
+
+/* Reads the settings of a file in a known format, and its PEM blocks into `pem`. Keeps `path`.
+ * Free both after a failure too. */
+MUST_CHECK bool sheet_read(struct sheet *sheet, const char *path, struct pem_file *pem,
+                           struct error *error);
+
+/* Adds a copy of `entry`, or for a list, an entry for each of its items. */
+MUST_CHECK bool sheet_append(struct sheet *sheet, const struct entry *entry, struct error *error);
+
+/* Adds what the option `--KEY VALUE` says. */
+MUST_CHECK bool sheet_add(struct sheet *sheet, const char *key, const char *value,
+                          struct error *error);
+
+/* Adds KEY=VALUE in place of all that the file says about KEY. */
+MUST_CHECK bool sheet_override(struct sheet *sheet, const char *assignment, struct error *error);
+
+/* The next entry for `key` after `previous`, or with NULL the first. NULL if there is none. */
+const struct entry *sheet_find(const struct sheet *sheet, const char *key,
+                               const struct entry *previous);
+
+/* Puts the entry and its place in front of the error's message. Returns false. */
+bool sheet_blame(const struct sheet *sheet, const struct entry *entry, struct error *error);
+
+/* Fills a zeroed config with the sheet's settings and the defaults: all but the identity and the
+ * clients. After a failure it may be part filled. */
+MUST_CHECK bool sheet_apply(const struct sheet *sheet, struct config *config, struct error *error);
+
+/* The same for one client of `server`, all but its name. */
+MUST_CHECK bool sheet_apply_client(const struct sheet *sheet, struct config *server,
+                                   struct config_client *client, struct error *error);
+
+/* Writes every setting of `kind` under its comment; those that the sheet lacks are commented out.
+ * Apply the sheet first: that is what keeps a value from being anything but a value. */
+void sheet_write(const struct sheet *sheet, enum sheet_kind kind, FILE *out);
+
+void sheet_free(struct sheet *sheet);

@@ -1,0 +1,27 @@
+/* What clients call their own, gathered to find any two that collide. */
+#pragma once
+
+#include "dtlsvpn/config/sheet.h"
+
+struct claim {
+    const struct config_client *client;
+    bool is_key;          /* its key, or else: */
+    struct prefix prefix; /* an address or a subnet */
+    unsigned line;        /* in its file; 0 if it has none */
+};
+
+/* Starts zeroed; free `items`. */
+struct claims {
+    struct claim *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Keeps `client`. The sheet that it was made from gives the lines; an empty one gives none. */
+MUST_CHECK bool claims_add(struct claims *claims, const struct config_client *client,
+                           const struct sheet *sheet, struct error *error);
+
+/* In n log n time. On a collision, describes it and returns the claim of whichever client is at
+ * fault: `newcomer`, if that is one of the two. Else returns NULL. */
+const struct claim *claims_collision(struct claims *claims, const struct config_client *newcomer,
+                                     struct error *error);

@@ -1,0 +1,193 @@
+/* Reads the clients folder, and finds room in it for one more. */
+#include "dtlsvpn/config/clients.h"
+
+#include "claims.h"
+#include "pem.h"
+#include "pool.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define SUFFIX ".conf"
+
+bool clients_check_name(const char *name, struct error *error)
+{
+    bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= PEER_NAME_MAX;
+    for (const char *at = name; valid && *at != '\0'; at++)
+        valid = isalnum((unsigned char)*at) || strchr("._-@", *at);
+    return valid || fail_usage(error,
+                               "'%.100s' cannot be a client's name: use at most %d letters, digits "
+                               "and . _ - @, beginning with a letter or a digit",
+                               name, PEER_NAME_MAX);
+}
+
+char *clients_path(const struct config *config, const char *name)
+{
+    char *path;
+    return asprintf(&path, "%s/%s" SUFFIX, config->clients_directory, name) < 0 ? NULL : path;
+}
+
+/* Leaves out dot files, and the backups and temporary files of editors and package managers. */
+static int is_client_file(const struct dirent *file)
+{
+    return fnmatch("[!.#~]*" SUFFIX, file->d_name, 0) == 0;
+}
+
+static int compare_names(const struct dirent **a, const struct dirent **b)
+{
+    size_t a_size = strlen((*a)->d_name) - strlen(SUFFIX);
+    size_t b_size = strlen((*b)->d_name) - strlen(SUFFIX);
+    int order = memcmp((*a)->d_name, (*b)->d_name, MIN(a_size, b_size));
+    return order != 0 ? order : (int)a_size - (int)b_size;
+}
+
+/* Whether there is no file to read at `path`, as when its client was revoked a moment ago. */
+static bool is_absent(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) < 0 ? errno == ENOENT : !S_ISREG(status.st_mode);
+}
+
+static bool read_client(struct config *config, const char *name, const char *path,
+                        struct claims *claims, struct error *error)
+{
+    struct sheet sheet;
+    struct pem_file pem;
+    bool done;
+    if (sheet_read(&sheet, path, &pem, error)) {
+        struct config_client *client = &config->clients[config->client_count++];
+        snprintf(client->name, sizeof client->name, "%.*s", PEER_NAME_MAX, name);
+        done = sheet_apply_client(&sheet, config, client, error) &&
+               claims_add(claims, client, &sheet, error);
+    } else {
+        done = is_absent(path);
+    }
+    pem_free(&pem);
+    sheet_free(&sheet);
+    return done;
+}
+
+static bool load_file(struct config *config, char *name, struct claims *claims, struct error *error)
+{
+    name[strlen(name) - strlen(SUFFIX)] = '\0';
+    char *path = clients_path(config, name);
+    if (!path)
+        return fail(error, "out of memory");
+    bool done = true;
+    if (!clients_check_name(name, error))
+        log_line("warning: ignoring %s: %s", path, error->message);
+    else if (!is_absent(path))
+        done = read_client(config, name, path, claims, error);
+    free(path);
+    return done;
+}
+
+static bool load_files(struct config *config, struct dirent **files, size_t count,
+                       struct error *error)
+{
+    if (count > CLIENTS_MAX)
+        return fail_usage(error, "%s: too many clients: the limit is %d", config->clients_directory,
+                          CLIENTS_MAX);
+    config->clients = calloc(count + 1, sizeof *config->clients);
+    if (!config->clients)
+        return fail(error, "out of memory");
+
+    struct claims claims = {0};
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++)
+        done = load_file(config, files[i]->d_name, &claims, error);
+    const struct claim *collision = done ? claims_collision(&claims, NULL, error) : NULL;
+    if (collision) {
+        error_prefix(error, "%s/%s" SUFFIX ":%u", config->clients_directory,
+                     collision->client->name, collision->line);
+        done = false;
+    }
+    free(claims.items);
+    return done;
+}
+
+bool clients_load(struct config *config, struct error *error)
+{
+    struct dirent **files;
+    int count = scandir(config->clients_directory, &files, is_client_file, compare_names);
+    if (count < 0)
+        return fail_usage(error, "%s: cannot read the clients folder: %m%s",
+                          config->clients_directory,
+                          errno == ENOENT ? "; make it, or correct the setting 'clients'" : "");
+    bool done = load_files(config, files, (size_t)count, error);
+    for (int i = 0; i < count; i++)
+        free(files[i]);
+    free(files);
+    return done;
+}
+
+static bool has_address_in(const struct sheet *sheet, const struct prefix *network)
+{
+    for (const struct entry *entry = NULL; (entry = sheet_find(sheet, "address", entry));) {
+        struct prefix address;
+        if (prefix_parse(entry->value, &address) && prefix_contains(network, &address.ip))
+            return true;
+    }
+    return false;
+}
+
+static bool assign_addresses(const struct config *config, struct sheet *sheet, struct error *error)
+{
+    for (size_t i = 0; i < config->addresses.count; i++) {
+        const struct prefix *server = &config->addresses.items[i];
+        struct ip_address ip;
+        if (has_address_in(sheet, server))
+            continue;
+        if (!pool_find_free(config, server, &ip, error) ||
+            !sheet_add(sheet, "address", ip_text(&ip).text, error))
+            return false;
+    }
+    return true;
+}
+
+static bool check_newcomer(const struct config *config, const struct config_client *newcomer,
+                           struct error *error)
+{
+    const struct sheet no_lines = {0};
+    struct claims claims = {0};
+    bool done = claims_add(&claims, newcomer, &no_lines, error);
+    for (size_t i = 0; done && i < config->client_count; i++)
+        done = claims_add(&claims, &config->clients[i], &no_lines, error);
+    done = done && !claims_collision(&claims, newcomer, error);
+    free(claims.items);
+    return done;
+}
+
+bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
+                   struct error *error)
+{
+    if (!clients_check_name(name, error))
+        return false;
+    for (size_t i = 0; i < config->client_count; i++) {
+        if (strcmp(config->clients[i].name, name) == 0)
+            return fail(error, "the client %s exists; choose another name, or revoke it first",
+                        name);
+    }
+    if (config->client_count >= CLIENTS_MAX)
+        return fail(error, "the server has %d clients, which is the limit", CLIENTS_MAX);
+
+    struct config_client newcomer = {0};
+    bool done = assign_addresses(config, sheet, error) &&
+                sheet_apply_client(sheet, config, &newcomer, error) &&
+                check_newcomer(config, &newcomer, error);
+    clients_release(&newcomer);
+    return done;
+}
+
+void clients_release(struct config_client *client)
+{
+    free(client->addresses.items);
+    free(client->subnets.items);
+    free(client->routes.items);
+}

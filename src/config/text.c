@@ -1,0 +1,176 @@
+/* Reads a file, decodes it and cuts it into lines, leaving no copy of it behind. */
+#include "text.h"
+
+#include "dtlsvpn/base/limits.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BYTE_ORDER_MARK = 0xfeff, UTF8_SIZE_MAX = 4 };
+
+static const char utf8_byte_order_mark[] = "\xef\xbb\xbf";
+static const char utf8_no_break_space[] = "\xc2\xa0";
+
+static void wipe(struct span span)
+{
+    if (span.data)
+        explicit_bzero(span.data, span.size);
+    free(span.data);
+}
+
+/* The buffer never grows, since realloc() would leave copies. It ends in a spare zero byte. */
+static bool read_all(struct text *text, int fd, struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return fail(error, "%s: %m", text->path);
+    bool regular = S_ISREG(status.st_mode);
+    text->exposed = regular && (status.st_mode & (S_IRGRP | S_IROTH));
+
+    size_t most = regular ? (size_t)MIN(status.st_size, CONFIG_FILE_MAX) : CONFIG_FILE_MAX;
+    struct span *content = &text->storage;
+    content->data = calloc(most + 2, 1);
+    if (!content->data)
+        return fail(error, "out of memory");
+    while (content->size <= most) {
+        ssize_t size = read(fd, content->data + content->size, most + 1 - content->size);
+        if (size == 0)
+            return true;
+        if (size < 0 && errno != EINTR)
+            return fail_usage(error, "%s: %m", text->path);
+        content->size += (size_t)MAX(size, 0);
+    }
+    if (most < CONFIG_FILE_MAX)
+        return fail(error, "%s: the file grew while it was read; try again", text->path);
+    return fail_usage(error, "%s: too large: the limit is %d bytes", text->path, CONFIG_FILE_MAX);
+}
+
+static uint32_t utf16_unit(const uint8_t *at, bool big_endian)
+{
+    return big_endian ? (uint32_t)at[0] << 8 | at[1] : (uint32_t)at[1] << 8 | at[0];
+}
+
+/* Both a byte order mark and a first character in ASCII give the byte order away. */
+static bool is_utf16(struct span content, bool big_endian)
+{
+    if (content.size < 2)
+        return false;
+    uint32_t first = utf16_unit(content.data, big_endian);
+    return first == BYTE_ORDER_MARK || (first > 0 && first < 0x80);
+}
+
+static size_t utf8_encode(uint32_t code, uint8_t *out)
+{
+    static const uint8_t lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    for (size_t i = size - 1; i > 0; i--, code >>= 6)
+        out[i] = 0x80 | (code & 0x3f);
+    out[0] = (uint8_t)(lead[size] | code);
+    return size;
+}
+
+/* Not iconv(), whose own buffers cannot be wiped. */
+static bool decode_utf16(struct text *text, bool big_endian, struct error *error)
+{
+    struct span in = text->storage;
+    struct span out = {calloc(in.size / 2 + 1, UTF8_SIZE_MAX), 0};
+    if (!out.data)
+        return fail(error, "out of memory");
+    for (size_t at = 0; at < in.size; at += 2) {
+        uint32_t code = utf16_unit(in.data + at, big_endian);
+        uint32_t next = at + 2 < in.size ? utf16_unit(in.data + at + 2, big_endian) : 0;
+        if ((code & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
+            code = 0x10000 + ((code & 0x3ff) << 10 | (next & 0x3ff));
+            at += 2;
+        }
+        out.size += utf8_encode(code, out.data + out.size);
+    }
+    wipe(in);
+    text->storage = out;
+    return true;
+}
+
+/* LF, CR, CRLF, or the CRCRLF of a file that was converted twice. */
+static size_t line_ending_size(const char *at)
+{
+    if (strncmp(at, "\r\r\n", 3) == 0)
+        return 3;
+    return strncmp(at, "\r\n", 2) == 0 ? 2 : 1;
+}
+
+/* Mail programs indent with no-break spaces, and joined files have a mark in the middle. */
+static void blank_out(char *line, const char *invisible)
+{
+    for (char *at = line; (at = strstr(at, invisible));)
+        memset(at, ' ', strlen(invisible));
+}
+
+static bool split_lines(struct text *text, struct error *error)
+{
+    char *at = (char *)text->storage.data;
+    const char *end = at + text->storage.size;
+    size_t most = 1;
+    for (const char *c = at; c < end; c++)
+        most += *c == '\n' || *c == '\r';
+    text->lines = calloc(most, sizeof *text->lines);
+    if (!text->lines)
+        return fail(error, "out of memory");
+
+    while (at < end) {
+        char *line = at;
+        char *ending = line + strcspn(line, "\r\n");
+        if (*ending == '\0' && ending < end)
+            return fail_usage(error, "%s:%u: not text: it holds a zero byte", text->path,
+                              text->line_count + 1);
+        at = ending + line_ending_size(ending);
+        *ending = '\0';
+        blank_out(line, utf8_byte_order_mark);
+        blank_out(line, utf8_no_break_space);
+        text->lines[text->line_count++] = text_trim(line);
+    }
+    return true;
+}
+
+bool text_read(struct text *text, const char *path, struct error *error)
+{
+    *text = (struct text){.path = path};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return fail_usage(error, "%s: %m%s", path, errno == EACCES ? "; try with sudo" : "");
+    bool done = read_all(text, fd, error);
+    close(fd);
+
+    bool big_endian = is_utf16(text->storage, true);
+    if (done && (big_endian || is_utf16(text->storage, false)))
+        done = decode_utf16(text, big_endian, error);
+    return done && split_lines(text, error);
+}
+
+void text_free(struct text *text)
+{
+    wipe(text->storage);
+    free(text->lines);
+    *text = (struct text){0};
+}
+
+char *text_trim(char *string)
+{
+    size_t size = strlen(string);
+    while (size > 0 && isspace((unsigned char)string[size - 1]))
+        string[--size] = '\0';
+    while (isspace((unsigned char)*string))
+        string++;
+    return string;
+}
+
+char *text_lower(char *string)
+{
+    for (char *at = string; *at != '\0'; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return string;
+}

@@ -1,0 +1,25 @@
+/* A text file as lines, whichever way an editor or a mail program saved it. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+
+struct text {
+    const char *path;
+    char **lines; /* UTF-8, without blanks at either end; line N is lines[N - 1] */
+    unsigned line_count;
+    bool exposed; /* users other than its owner can read the file */
+    struct span storage;
+};
+
+/* Takes UTF-8 or UTF-16, with or without a byte order mark, and any line ending. Keeps `path`.
+ * Call text_free() after a failure too. */
+MUST_CHECK bool text_read(struct text *text, const char *path, struct error *error);
+
+/* Wipes the content, which may hold a private key. Accepts a zeroed text. */
+void text_free(struct text *text);
+
+/* Cuts blanks off the end of `string`, and returns its first character that is not one. */
+char *text_trim(char *string);
+
+/* Puts `string` in lower case, and returns it. */
+char *text_lower(char *string);

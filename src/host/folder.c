@@ -1,0 +1,26 @@
+/* Makes a folder and those above it. */
+#include "dtlsvpn/host/folder.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { PARENT_MODE = 0755 };
+
+bool folder_make(const char *path, mode_t mode, struct error *error)
+{
+    char part[PATH_MAX];
+    if (strlen(path) >= sizeof part)
+        return fail_usage(error, "%.100s...: the path is too long", path);
+    for (size_t end = strspn(path, "/"); path[end] != '\0';) {
+        end += strcspn(path + end, "/");
+        snprintf(part, sizeof part, "%.*s", (int)end, path);
+        end += strspn(path + end, "/");
+        if (mkdir(part, path[end] == '\0' ? mode : PARENT_MODE) < 0 && errno != EEXIST)
+            return fail(error, "cannot make the folder %s: %m%s", part,
+                        errno == EACCES ? "; try with sudo" : "");
+    }
+    return true;
+}
