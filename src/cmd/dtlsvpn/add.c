@@ -1,0 +1,145 @@
+/* `dtlsvpn add`: registers a client with the server, and writes its profile. */
+#include "command.h"
+#include "files.h"
+#include "output.h"
+
+#include "dtlsvpn/config/clients.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char record_heading[] = "# A client of this dtlsvpn server; see dtlsvpn.conf(5).\n";
+static const char profile_heading[] =
+    "# A dtlsvpn profile; see dtlsvpn.conf(5). This file holds a private key.\n"
+    "# To connect: sudo dtlsvpnd FILE\n";
+
+struct newcomer {
+    const char *name;
+    const char *output; /* NULL for standard output */
+    struct identity identity;
+    struct sheet *record; /* what the server keeps */
+    struct sheet profile; /* what the client gets */
+};
+
+static bool add_pin(struct sheet *sheet, const char *key, const struct identity *identity,
+                    struct error *error)
+{
+    struct pin pin;
+    if (!pin_of_certificate(identity->certificate, &pin))
+        return fail(error, "OpenSSL cannot compute a key's fingerprint");
+    return sheet_add(sheet, key, pin_text(&pin).text, error);
+}
+
+static bool compose_profile(struct sheet *profile, const struct config *server, struct error *error)
+{
+    if (server->endpoint_count == 0)
+        return fail_usage(error, "server.conf has no endpoint to put in the profile; add the line "
+                                 "'endpoint = HOST'");
+    for (size_t i = 0; i < server->endpoint_count; i++) {
+        const struct config_endpoint *endpoint = &server->endpoints[i];
+        char text[sizeof endpoint->host + sizeof "[]:65535"];
+        snprintf(text, sizeof text, strchr(endpoint->host, ':') ? "[%s]:%u" : "%s:%u",
+                 endpoint->host, endpoint->port);
+        if (!sheet_add(profile, "endpoint", text, error))
+            return false;
+    }
+    return sheet_add(profile, "format", SHEET_FORMAT, error) &&
+           sheet_add(profile, "role", "client", error) &&
+           add_pin(profile, "server-key", &server->identity, error);
+}
+
+static bool compose_record(struct newcomer *newcomer, struct config *server, struct error *error)
+{
+    return sheet_add(newcomer->record, "format", SHEET_FORMAT, error) &&
+           add_pin(newcomer->record, "public-key", &newcomer->identity, error) &&
+           clients_admit(server, newcomer->name, newcomer->record, error);
+}
+
+/* The server would take a profile there for a client's record, and refuse it. */
+static bool check_output(const char *output, const struct config *server, struct error *error)
+{
+    struct stat ours, clients;
+    if (output && stat(files_folder_of(output).text, &ours) == 0 &&
+        stat(server->clients_directory, &clients) == 0 && ours.st_dev == clients.st_dev &&
+        ours.st_ino == clients.st_ino)
+        return fail_usage(
+            error, "%s would be in the server's clients folder; give another --output", output);
+    return true;
+}
+
+/* Both files or neither. No signal may come between them, not even that of a closed pipe. */
+static bool write_files(const struct newcomer *newcomer, const struct config *server,
+                        struct error *error)
+{
+    struct content record = {record_heading, SHEET_CLIENT, newcomer->record, NULL};
+    struct content profile = {profile_heading, SHEET_PROFILE, &newcomer->profile,
+                              &newcomer->identity};
+    char *record_path = clients_path(server, newcomer->name);
+    if (!record_path)
+        return fail(error, "out of memory");
+
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    bool registered = files_create(record_path, &record, error);
+    bool done = registered && (newcomer->output ? files_create(newcomer->output, &profile, error)
+                                                : files_print(&profile, error));
+    if (registered && !done)
+        unlink(record_path);
+    signal(SIGPIPE, SIG_IGN); /* the error says it better */
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    free(record_path);
+    return done;
+}
+
+static void print_next_steps(const struct newcomer *newcomer)
+{
+    fprintf(stderr, "Added %s. Its tunnel addresses:", newcomer->name);
+    for (const struct entry *entry = NULL;
+         (entry = sheet_find(newcomer->record, "address", entry));)
+        fprintf(stderr, " %s", entry->value);
+    fputs("\nNext:\n  1. Move ", stderr);
+    output_text(newcomer->output ? newcomer->output : "the profile", stderr);
+    fputs(" to the client, by a safe way: it holds the private key.\n"
+          "  2. Connect from there:  sudo dtlsvpnd ",
+          stderr);
+    output_shell_word(newcomer->output ? basename(newcomer->output) : "FILE", stderr);
+    fputc('\n', stderr);
+}
+
+static bool enrol(struct newcomer *newcomer, const char *directory, struct error *error)
+{
+    int lock;
+    if (!files_lock(directory, &lock, error))
+        return false;
+    struct config *server = files_load_server(directory, error);
+    bool done = server && clients_load(server, error) &&
+                check_output(newcomer->output, server, error) &&
+                compose_profile(&newcomer->profile, server, error) &&
+                compose_record(newcomer, server, error) && write_files(newcomer, server, error);
+    config_free(server);
+    close(lock);
+    return done;
+}
+
+bool command_add(struct arguments *arguments, struct error *error)
+{
+    if (!clients_check_name(arguments->name, error))
+        return false;
+    char default_output[PEER_NAME_MAX + sizeof ".conf"];
+    snprintf(default_output, sizeof default_output, "%s.conf", arguments->name);
+    const char *output = arguments->output ? arguments->output : default_output;
+
+    struct newcomer newcomer = {.name = arguments->name,
+                                .output = strcmp(output, "-") == 0 ? NULL : output,
+                                .record = &arguments->settings};
+    bool done = identity_generate(&newcomer.identity, error) &&
+                enrol(&newcomer, arguments->directory, error);
+    if (done)
+        print_next_steps(&newcomer);
+    sheet_free(&newcomer.profile);
+    identity_free(&newcomer.identity);
+    return done;
+}

@@ -1,0 +1,27 @@
+/* The commands, and what the command line gives them. */
+#pragma once
+
+#include "dtlsvpn/config/sheet.h"
+
+struct arguments {
+    const char *name;      /* of a client */
+    const char *directory; /* the server's folder */
+    const char *output;    /* NULL for the default */
+    const char *control;   /* NULL to find the daemon */
+    bool json;
+    bool watch;
+    struct sheet settings; /* the options that become lines of a file */
+};
+
+typedef bool command_function(struct arguments *arguments, struct error *error);
+
+/* These work on the server's folder. */
+command_function command_init;
+command_function command_add;
+command_function command_revoke;
+command_function command_list;
+
+/* These talk to a daemon. */
+command_function command_status;
+command_function command_events;
+command_function command_reload;

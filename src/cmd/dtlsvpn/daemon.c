@@ -1,0 +1,101 @@
+/* Reads a daemon's answers; `dtlsvpn events` and `dtlsvpn reload`, which do little else. */
+#include "daemon.h"
+
+#include "command.h"
+#include "output.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+enum { WAIT_FOR_EVER = 0, RELOAD_PATIENCE_SECONDS = 60 };
+
+static FILE *open_request(const char *control, const char *request, unsigned patience_seconds,
+                          struct error *error)
+{
+    int fd;
+    if (!control_request(control, request, &fd, error))
+        return NULL;
+    struct timeval patience = {.tv_sec = patience_seconds};
+    bool set = setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0;
+    FILE *in = set ? fdopen(fd, "r") : NULL;
+    if (!in) {
+        error_set(error, EXIT_FAILURE, "cannot read from the daemon: %m");
+        close(fd);
+    }
+    return in;
+}
+
+/* When the daemon has closed, succeeds without an object. */
+static bool read_answer(FILE *in, struct answer *answer, struct error *error)
+{
+    json_decref(answer->object);
+    answer->object = NULL;
+    ssize_t size = getline(&answer->line, &answer->capacity, in);
+    if (ferror(in) && errno == EAGAIN)
+        return fail(error, "the daemon does not answer; see its log");
+    if (size < 0)
+        return feof(in) || errno == ECONNRESET || fail(error, "cannot read from the daemon: %m");
+    if (answer->line[size - 1] != '\n')
+        return fail(error, "the daemon's answer was cut short; see its log");
+
+    answer->object = json_loadb(answer->line, (size_t)size, 0, NULL);
+    if (!json_is_object(answer->object))
+        return fail(error, "the answer is not a JSON object; is that a socket of dtlsvpnd?");
+    const char *refusal = json_string_value(json_object_get(answer->object, "error"));
+    return !refusal || fail(error, "%s", refusal);
+}
+
+bool daemon_ask(const char *control, const char *request, unsigned patience_seconds,
+                struct answer *answer, struct error *error)
+{
+    *answer = (struct answer){0};
+    FILE *in = open_request(control, request, patience_seconds, error);
+    if (!in)
+        return false;
+    bool done = read_answer(in, answer, error);
+    fclose(in);
+    return done &&
+           (answer->object || fail(error, "the daemon left without an answer; see its log"));
+}
+
+void answer_free(struct answer *answer)
+{
+    json_decref(answer->object);
+    free(answer->line);
+    *answer = (struct answer){0};
+}
+
+bool command_events(struct arguments *arguments, struct error *error)
+{
+    FILE *in = open_request(arguments->control, "events", WAIT_FOR_EVER, error);
+    if (!in)
+        return false;
+    struct answer answer = {0};
+    bool done = read_answer(in, &answer, error);
+    while (done && answer.object) {
+        fputs(answer.line, stdout);
+        done = output_flush(error) && read_answer(in, &answer, error);
+    }
+    if (done)
+        log_line("the daemon has closed the connection");
+    answer_free(&answer);
+    fclose(in);
+    return done;
+}
+
+bool command_reload(struct arguments *arguments, struct error *error)
+{
+    struct answer answer;
+    bool done = daemon_ask(arguments->control, "reload", RELOAD_PATIENCE_SECONDS, &answer, error) &&
+                (json_is_true(json_object_get(answer.object, "ok")) ||
+                 fail(error, "the daemon did not confirm the reload; see its log"));
+    answer_free(&answer);
+    if (done)
+        fputs("Reloaded.\n", stderr);
+    return done;
+}

@@ -1,0 +1,142 @@
+/* Finds and locks the server's files, and writes new ones atomically. */
+#include "files.h"
+
+#include "dtlsvpn/config/clients.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+bool files_path(struct path *path, const char *directory, const char *name, struct error *error)
+{
+    size_t size = strlen(directory);
+    const char *slash = size > 0 && directory[size - 1] == '/' ? "" : "/";
+    return snprintf(path->text, sizeof path->text, "%s%s%s", directory, slash, name) < PATH_MAX ||
+           fail_usage(error, "%.100s...: the path is too long", directory);
+}
+
+static bool cannot_open(const char *path, struct error *error)
+{
+    const char *remedy = errno == ENOENT   ? "; run 'dtlsvpn init' first, or give --dir"
+                         : errno == EACCES ? "; try with sudo"
+                                           : "";
+    return fail_usage(error, "%s: %m%s", path, remedy);
+}
+
+struct config *files_load_server(const char *directory, struct error *error)
+{
+    struct path path;
+    if (!files_path(&path, directory, "server.conf", error) ||
+        (access(path.text, F_OK) < 0 && !cannot_open(path.text, error)))
+        return NULL;
+    struct config *config = config_load_alone(path.text, NULL, 0, error);
+    if (!config || config->role == ROLE_SERVER)
+        return config;
+    error_set(error, EXIT_USAGE, "%s is a client's profile, not a server's file", path.text);
+    config_free(config);
+    return NULL;
+}
+
+bool files_lock(const char *directory, int *fd, struct error *error)
+{
+    *fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd < 0)
+        return cannot_open(directory, error);
+    if (flock(*fd, LOCK_EX) == 0)
+        return true;
+    error_set(error, EXIT_FAILURE, "cannot lock %s: %m", directory);
+    close(*fd);
+    return false;
+}
+
+struct path files_folder_of(const char *path)
+{
+    struct path folder = {"."};
+    const char *slash = strrchr(path, '/');
+    if (slash)
+        snprintf(folder.text, sizeof folder.text, "%.*s", (int)(slash - path) + 1, path);
+    return folder;
+}
+
+/* Sets errno on failure. The key goes past stdio, whose buffer is never wiped. */
+static bool write_content(FILE *out, const struct content *content)
+{
+    fputs(content->heading, out);
+    sheet_write(content->sheet, content->kind, out);
+    if (content->identity)
+        fputc('\n', out);
+    if (fflush(out) != 0 || ferror(out))
+        return false;
+    if (!content->identity)
+        return true;
+
+    char *pem = identity_to_pem(content->identity);
+    const char *rest = pem;
+    for (ssize_t size; rest && *rest != '\0'; rest += size) {
+        size = write(fileno(out), rest, strlen(rest));
+        if (size < 0)
+            break;
+    }
+    bool done = rest && *rest == '\0';
+    identity_free_pem(pem);
+    return done;
+}
+
+/* Closes `fd`. Sets errno on failure. */
+static bool write_durably(int fd, const struct content *content)
+{
+    FILE *out = fdopen(fd, "w");
+    if (!out) {
+        close(fd);
+        return false;
+    }
+    bool written = write_content(out, content) && fsync(fd) == 0;
+    return fclose(out) == 0 && written;
+}
+
+/* FAT has no links, and NFS no such rename. */
+static bool rename_if_free(const char *from, const char *to)
+{
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return true;
+    if ((errno != EINVAL && errno != ENOSYS) || link(from, to) < 0)
+        return false;
+    unlink(from);
+    return true;
+}
+
+bool files_create(const char *path, const struct content *content, struct error *error)
+{
+    struct path folder = files_folder_of(path), temporary;
+    if (!files_path(&temporary, folder.text, ".dtlsvpn-XXXXXX", error))
+        return false;
+    int fd = mkostemp(temporary.text, O_CLOEXEC);
+    if (fd >= 0 && write_durably(fd, content) && rename_if_free(temporary.text, path)) {
+        files_sync_folder(folder.text);
+        return true;
+    }
+    if (errno == EEXIST)
+        error_set(error, EXIT_FAILURE, "%s exists, and is never overwritten; move it away first",
+                  path);
+    else
+        error_set(error, EXIT_FAILURE, "cannot write %s: %m", path);
+    if (fd >= 0)
+        unlink(temporary.text);
+    return false;
+}
+
+bool files_print(const struct content *content, struct error *error)
+{
+    return write_content(stdout, content) || fail(error, "cannot write to standard output: %m");
+}
+
+void files_sync_folder(const char *folder)
+{
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}

@@ -1,0 +1,39 @@
+/* The server's folder, and writing the files that `init` and `add` make. */
+#pragma once
+
+#include "dtlsvpn/config/sheet.h"
+
+#include <limits.h>
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* DIRECTORY/NAME. */
+MUST_CHECK bool files_path(struct path *path, const char *directory, const char *name,
+                           struct error *error);
+
+/* Reads a folder's server.conf, but not its clients. */
+MUST_CHECK struct config *files_load_server(const char *directory, struct error *error);
+
+/* Waits until no other command is changing the folder. Closing `fd` lets the next one in. */
+MUST_CHECK bool files_lock(const char *directory, int *fd, struct error *error);
+
+/* The folder that holds `path`. */
+struct path files_folder_of(const char *path);
+
+struct content {
+    const char *heading; /* comment lines */
+    enum sheet_kind kind;
+    const struct sheet *sheet;
+    const struct identity *identity; /* NULL for none */
+};
+
+/* Makes a file for its owner only. It appears whole or not at all, and never replaces another. */
+MUST_CHECK bool files_create(const char *path, const struct content *content, struct error *error);
+
+/* Writes the same text to standard output. */
+MUST_CHECK bool files_print(const struct content *content, struct error *error);
+
+/* Makes a change to the folder's names outlast a power cut, where the file system can. */
+void files_sync_folder(const char *folder);

@@ -1,0 +1,89 @@
+/* What --help says, for the program and for each command. */
+#include "help.h"
+
+#include "dtlsvpn/config/config.h"
+
+#define DIR_OPTION                                                                                 \
+    "  --dir DIR               the server's folder (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+#define CONTROL_OPTION                                                                             \
+    "  --control PATH          the daemon's socket, if several run or it was given one\n"
+
+const char help_program[] =
+    "Usage: dtlsvpn COMMAND [OPTION]...\n"
+    "Sets up and watches a VPN over DTLS. The tunnel itself is run by dtlsvpnd.\n\n"
+    "On a server's folder:\n"
+    "  init         make the server's key and settings\n"
+    "  add NAME     register a client and write its profile\n"
+    "  revoke NAME  remove a client\n"
+    "  list         show the registered clients\n\n"
+    "On a running daemon, at either end:\n"
+    "  status       show peers, layers and paths\n"
+    "  events       print what happens, as lines of JSON\n"
+    "  reload       read the files again\n\n"
+    "  -h, --help     this text; after a command, that command's options\n"
+    "  -V, --version  the version\n\n"
+    "Example, from nothing to a tunnel:\n"
+    "  server$ sudo dtlsvpn init --endpoint vpn.example.org\n"
+    "  server$ sudo dtlsvpn add laptop --output laptop.conf\n"
+    "  server$ sudo dtlsvpnd\n"
+    "  laptop$ sudo dtlsvpnd laptop.conf\n\n"
+    "See dtlsvpn(8) and dtlsvpn.conf(5).\n";
+
+const char help_init[] =
+    "Usage: dtlsvpn init --endpoint HOST[:PORT] [OPTION]...\n"
+    "Makes DIR/server.conf, with a new key. Never overwrites.\n\n"
+    "  --endpoint HOST[:PORT]  where clients reach this server (default port: 4433);\n"
+    "                          IPv6 is written [2001:db8::1]\n"
+    "  --listen PORT           the UDP port to listen on (default: the first endpoint's)\n"
+    "  --network CIDR          a network for the tunnel's addresses\n"
+    "                          (default: 10.77.0.0/16 and a random IPv6 /64)\n"
+    "  --route CIDR            a network behind the server, for all clients\n" DIR_OPTION
+    "--endpoint, --network and --route may be repeated.\n\n"
+    "Examples:\n"
+    "  sudo dtlsvpn init --endpoint vpn.example.org\n"
+    "  sudo dtlsvpn init --endpoint 203.0.113.1:443 --route 192.168.1.0/24\n";
+
+const char help_add[] =
+    "Usage: dtlsvpn add NAME [OPTION]...\n"
+    "Registers a client and writes its profile, the one file that it needs.\n\n"
+    "  --address IP            its tunnel address (default: the next free in each network)\n"
+    "  --subnet CIDR           a network behind the client\n"
+    "  --route CIDR            a network that it reaches through the tunnel\n"
+    "  --output FILE           the profile, never overwritten; - for standard output\n"
+    "                          (default: NAME.conf)\n" DIR_OPTION
+    "--address, --subnet and --route may be repeated.\n\n"
+    "Examples:\n"
+    "  sudo dtlsvpn add laptop\n"
+    "  sudo dtlsvpn add branch --address 10.77.1.1 --subnet 192.168.2.0/24\n";
+
+const char help_revoke[] =
+    "Usage: dtlsvpn revoke NAME [--dir DIR]\n"
+    "Removes a client. A running server disconnects it by itself.\n\n" DIR_OPTION "\nExample:\n"
+    "  sudo dtlsvpn revoke laptop\n";
+
+const char help_list[] =
+    "Usage: dtlsvpn list [--json] [--dir DIR]\n"
+    "Shows the registered clients, connected or not.\n\n"
+    "  --json                  print an array of objects\n" DIR_OPTION "\nExample:\n"
+    "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
+
+const char help_status[] =
+    "Usage: dtlsvpn status [--json] [--watch] [--control PATH]\n"
+    "Shows a running daemon's peers, their layers and paths, and what it has dropped.\n\n"
+    "  --json                  print one object on one line\n"
+    "  --watch                 show it afresh twice a second, until Ctrl-C\n" CONTROL_OPTION
+    "\nExamples:\n"
+    "  sudo dtlsvpn status --watch\n"
+    "  sudo dtlsvpn status --json | jq -r '.peers[].state'\n";
+
+const char help_events[] =
+    "Usage: dtlsvpn events [--control PATH]\n"
+    "Prints a line of JSON for each event, until the daemon stops.\n\n" CONTROL_OPTION
+    "\nExample:\n"
+    "  sudo dtlsvpn events | jq 'select(.event == \"handover\")'\n";
+
+const char help_reload[] =
+    "Usage: dtlsvpn reload [--control PATH]\n"
+    "Has the daemon read its files again. Endpoints, keys, interface, listen, cipher,\n"
+    "timers and offloads change only with a restart.\n\n" CONTROL_OPTION "\nExample:\n"
+    "  sudo dtlsvpn reload\n";

@@ -1,0 +1,11 @@
+/* The texts of --help. */
+#pragma once
+
+extern const char help_program[];
+extern const char help_init[];
+extern const char help_add[];
+extern const char help_revoke[];
+extern const char help_list[];
+extern const char help_status[];
+extern const char help_events[];
+extern const char help_reload[];

@@ -1,0 +1,94 @@
+/* `dtlsvpn init`: makes a server's folder, key and settings. */
+#include "command.h"
+#include "files.h"
+#include "output.h"
+
+#include "dtlsvpn/host/folder.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define DEFAULT_IPV4_NETWORK "10.77.0.0/16"
+
+enum { FOLDER_MODE = 0700, ULA_GLOBAL_ID_SIZE = 5 };
+
+static const char heading[] =
+    "# A dtlsvpn server; see dtlsvpn.conf(5). This file holds its private key.\n";
+
+static bool add_default_networks(struct sheet *sheet, struct error *error)
+{
+    /* RFC 4193, 3.2 */
+    struct prefix ula = {{.bytes = {0xfd}, .version = 6}, 64};
+    if (getentropy(ula.ip.bytes + 1, ULA_GLOBAL_ID_SIZE) < 0)
+        return fail(error, "cannot get random bytes: %m");
+    return sheet_add(sheet, "network", DEFAULT_IPV4_NETWORK, error) &&
+           sheet_add(sheet, "network", prefix_text(&ula).text, error);
+}
+
+static bool complete_sheet(struct sheet *sheet, struct error *error)
+{
+    if (!sheet_find(sheet, "endpoint", NULL))
+        return fail_usage(error, "init needs --endpoint HOST[:PORT], the name or address at which "
+                                 "clients reach this server");
+    return (sheet_find(sheet, "network", NULL) || add_default_networks(sheet, error)) &&
+           sheet_add(sheet, "format", SHEET_FORMAT, error) &&
+           sheet_add(sheet, "role", "server", error);
+}
+
+static void print_next_steps(const char *directory, const char *file, const struct config *config)
+{
+    bool usual = strcmp(directory, CONFIG_DEFAULT_DIRECTORY) == 0;
+    fputs("Wrote ", stderr);
+    output_text(file, stderr);
+    fputs(". The server's tunnel addresses:", stderr);
+    for (size_t i = 0; i < config->addresses.count; i++)
+        fprintf(stderr, " %s", prefix_text(&config->addresses.items[i]).text);
+    fprintf(stderr,
+            "\nNext:\n"
+            "  1. Let UDP port %u in through the firewall.\n"
+            "  2. Make a profile for each client:  dtlsvpn add NAME",
+            config->listen_port);
+    if (!usual) {
+        fputs(" --dir ", stderr);
+        output_shell_word(directory, stderr);
+    }
+    fputs("\n  3. Start the server:                sudo dtlsvpnd", stderr);
+    if (!usual) {
+        fputc(' ', stderr);
+        output_shell_word(file, stderr);
+    }
+    fputc('\n', stderr);
+}
+
+static bool create_server(const char *directory, const struct sheet *sheet, struct config *config,
+                          struct error *error)
+{
+    struct path file, clients;
+    if (!files_path(&file, directory, "server.conf", error) ||
+        !files_path(&clients, directory, config->clients_directory, error))
+        return false;
+    if (access(file.text, F_OK) == 0)
+        return fail(error, "%s exists, and is never overwritten; edit it, or give another --dir",
+                    file.text);
+
+    struct content content = {heading, SHEET_SERVER, sheet, &config->identity};
+    if (!identity_generate(&config->identity, error) ||
+        !folder_make(directory, FOLDER_MODE, error) ||
+        !folder_make(clients.text, FOLDER_MODE, error) || !files_create(file.text, &content, error))
+        return false;
+    print_next_steps(directory, file.text, config);
+    return true;
+}
+
+bool command_init(struct arguments *arguments, struct error *error)
+{
+    struct sheet *sheet = &arguments->settings;
+    struct config *config = calloc(1, sizeof *config);
+    if (!config)
+        return fail(error, "out of memory");
+    bool done = complete_sheet(sheet, error) && sheet_apply(sheet, config, error) &&
+                create_server(arguments->directory, sheet, config, error);
+    config_free(config);
+    return done;
+}

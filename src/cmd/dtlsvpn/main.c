@@ -1,0 +1,194 @@
+/* Reads the command line of `dtlsvpn`, and runs the command that it names. */
+#include "command.h"
+#include "help.h"
+#include "output.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+
+/* What getopt_long() returns. */
+enum option_code {
+    OPTION_OPERAND = 1,
+    OPTION_NO_VALUE = ':',
+    OPTION_HELP = 'h',
+    OPTION_VERSION = 'V',
+    OPTION_DIR = 256,
+    OPTION_OUTPUT,
+    OPTION_CONTROL,
+    OPTION_JSON,
+    OPTION_WATCH,
+    OPTION_SETTING, /* becomes the setting of the same name */
+};
+
+static const struct option all_options[] = {
+    {"help", no_argument, NULL, OPTION_HELP},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {"dir", required_argument, NULL, OPTION_DIR},
+    {"output", required_argument, NULL, OPTION_OUTPUT},
+    {"control", required_argument, NULL, OPTION_CONTROL},
+    {"json", no_argument, NULL, OPTION_JSON},
+    {"watch", no_argument, NULL, OPTION_WATCH},
+    {"endpoint", required_argument, NULL, OPTION_SETTING},
+    {"listen", required_argument, NULL, OPTION_SETTING},
+    {"network", required_argument, NULL, OPTION_SETTING},
+    {"route", required_argument, NULL, OPTION_SETTING},
+    {"address", required_argument, NULL, OPTION_SETTING},
+    {"subnet", required_argument, NULL, OPTION_SETTING},
+    {0},
+};
+
+struct command {
+    const char *name;
+    command_function *run;
+    const char *help;
+    bool takes_name;
+    const char *options[COUNT_OF(all_options)]; /* beside --help and --version */
+};
+
+static const struct command commands[] = {
+    {"init", command_init, help_init, false, {"dir", "endpoint", "listen", "network", "route"}},
+    {"add", command_add, help_add, true, {"dir", "address", "subnet", "route", "output"}},
+    {"revoke", command_revoke, help_revoke, true, {"dir"}},
+    {"list", command_list, help_list, false, {"dir", "json"}},
+    {"status", command_status, help_status, false, {"control", "json", "watch"}},
+    {"events", command_events, help_events, false, {"control"}},
+    {"reload", command_reload, help_reload, false, {"control"}},
+};
+
+struct invocation {
+    const struct command *command;
+    struct arguments arguments;
+    bool given[COUNT_OF(all_options)];
+    bool help;
+    bool version;
+};
+
+static bool take_operand(struct invocation *invocation, const char *word, struct error *error)
+{
+    const struct command *command = invocation->command;
+    if (command && command->takes_name && !invocation->arguments.name) {
+        invocation->arguments.name = word;
+        return true;
+    }
+    if (command)
+        return fail_usage(error, "unexpected argument '%s'", word);
+    if (strcmp(word, "help") == 0) {
+        invocation->help = true;
+        return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0)
+            invocation->command = &commands[i];
+    }
+    return invocation->command || fail_usage(error, "unknown command '%s'", word);
+}
+
+static bool take_option(struct invocation *invocation, int index, const char *value,
+                        struct error *error)
+{
+    const struct option *option = &all_options[index];
+    struct arguments *arguments = &invocation->arguments;
+    if (option->has_arg && value[0] == '\0')
+        return fail_usage(error, "--%s needs a value", option->name);
+    if (option->has_arg && option->val != OPTION_SETTING && invocation->given[index])
+        return fail_usage(error, "--%s is given twice", option->name);
+    invocation->given[index] = true;
+
+    switch (option->val) {
+    case OPTION_DIR:
+        arguments->directory = value;
+        return true;
+    case OPTION_OUTPUT:
+        arguments->output = value;
+        return true;
+    case OPTION_CONTROL:
+        arguments->control = value;
+        return true;
+    case OPTION_JSON:
+        arguments->json = true;
+        return true;
+    case OPTION_WATCH:
+        arguments->watch = true;
+        return true;
+    default:
+        return sheet_add(&arguments->settings, option->name, value, error);
+    }
+}
+
+static bool parse(struct invocation *invocation, int argc, char **argv, struct error *error)
+{
+    bool done = true;
+    while (done) {
+        const char *word = argv[MIN(optind, argc)];
+        int index = 0;
+        int code = getopt_long(argc, argv, "-:hV", all_options, &index);
+        if (code < 0)
+            break;
+        if (code == OPTION_HELP)
+            invocation->help = true;
+        else if (code == OPTION_VERSION)
+            invocation->version = true;
+        else if (code == OPTION_OPERAND)
+            done = take_operand(invocation, optarg, error);
+        else if (code == OPTION_NO_VALUE)
+            done = fail_usage(error, "%s needs a value", word);
+        else if (code >= OPTION_DIR)
+            done = take_option(invocation, index, optarg, error);
+        else
+            done = fail_usage(error, "unknown option '%s'", word);
+    }
+    for (int i = optind; done && i < argc; i++)
+        done = take_operand(invocation, argv[i], error);
+    return done;
+}
+
+static bool takes_option(const struct command *command, const char *name)
+{
+    for (const char *const *option = command->options; *option; option++) {
+        if (strcmp(*option, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool check(const struct invocation *invocation, struct error *error)
+{
+    const struct command *command = invocation->command;
+    if (invocation->help || invocation->version)
+        return true;
+    if (!command)
+        return fail_usage(error, "a command is missing");
+    for (size_t i = 0; all_options[i].name; i++) {
+        if (invocation->given[i] && !takes_option(command, all_options[i].name))
+            return fail_usage(error, "%s takes no --%s", command->name, all_options[i].name);
+    }
+    return !command->takes_name || invocation->arguments.name ||
+           fail_usage(error, "%s needs a client's NAME", command->name);
+}
+
+static bool run(struct invocation *invocation, int argc, char **argv, struct error *error)
+{
+    bool understood = parse(invocation, argc, argv, error) && check(invocation, error);
+    const struct command *command = invocation->command;
+    if (!understood) {
+        struct error cause = *error;
+        return fail_usage(error, "%s; see 'dtlsvpn %s%s--help'", cause.message,
+                          command ? command->name : "", command ? " " : "");
+    }
+    if (invocation->version)
+        puts("dtlsvpn " PACKAGE_VERSION);
+    else if (invocation->help || !command)
+        fputs(command ? command->help : help_program, stdout);
+    else if (!command->run(&invocation->arguments, error))
+        return false;
+    return output_flush(error);
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {.arguments.directory = CONFIG_DEFAULT_DIRECTORY};
+    struct error error;
+    bool done = run(&invocation, argc, argv, &error);
+    sheet_free(&invocation.arguments.settings);
+    return done ? EXIT_SUCCESS : error_report(&error);
+}

@@ -1,0 +1,157 @@
+/* Lays out peers, layers, paths and drops. */
+#include "report.h"
+
+#include "output.h"
+
+#include <string.h>
+
+enum { KIBI = 1024, PERCENT = 100 };
+
+/* Returned by value, to stand in a list of cells. */
+struct figure {
+    char text[48];
+};
+
+static const char *text_of(const json_t *object, const char *field)
+{
+    const char *text = json_string_value(json_object_get(object, field));
+    return text ? text : "-";
+}
+
+static struct figure figure_of(const json_t *object, const char *field, double scale, int decimals,
+                               const char *unit)
+{
+    struct figure figure = {"-"};
+    const json_t *number = json_object_get(object, field);
+    if (json_is_number(number))
+        snprintf(figure.text, sizeof figure.text, "%.*f%s", decimals,
+                 json_number_value(number) * scale, unit);
+    return figure;
+}
+
+static struct figure count_of(const json_t *object, const char *field)
+{
+    return figure_of(object, field, 1, 0, "");
+}
+
+static struct figure size_of(const json_t *object, const char *field)
+{
+    static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB"};
+    double size = json_number_value(json_object_get(object, field));
+    double scale = 1;
+    size_t unit = 0;
+    for (; size * scale >= KIBI && unit + 1 < COUNT_OF(units); unit++)
+        scale /= KIBI;
+    return figure_of(object, field, scale, unit > 0, units[unit]);
+}
+
+static void print_field(const char *before, const json_t *object, const char *field, FILE *out)
+{
+    fputs(before, out);
+    output_text(text_of(object, field), out);
+}
+
+static void path_rows(struct table *table, const void *paths)
+{
+    /* A server does not know its clients' links. */
+    size_t first = json_is_string(json_object_get(json_array_get(paths, 0), "interface")) ? 0 : 1;
+    const char *heading[] = {"LINK", "STATE", "RTT", "LOSS", "MTU", "LOCAL", "REMOTE", NULL};
+    table_row(table, heading + first);
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+        struct figure link;
+        snprintf(link.text, sizeof link.text, "%.32s%s", text_of(path, "interface"),
+                 json_is_true(json_object_get(path, "metered")) ? " (metered)" : "");
+        struct figure rtt = figure_of(path, "rtt_ms", 1, 1, " ms");
+        struct figure loss = figure_of(path, "loss", PERCENT, 1, "%");
+        struct figure mtu = count_of(path, "mtu");
+        const char *cells[] = {link.text,
+                               text_of(path, "state"),
+                               rtt.text,
+                               loss.text,
+                               mtu.text,
+                               text_of(path, "local"),
+                               text_of(path, "remote"),
+                               NULL};
+        table_row(table, cells + first);
+    }
+}
+
+static void print_peer(const json_t *peer, FILE *out)
+{
+    const json_t *addresses = json_object_get(peer, "addresses");
+    const json_t *layers = json_object_get(peer, "layers");
+    const json_t *paths = json_object_get(peer, "paths");
+
+    print_field("", peer, "name", out);
+    print_field(": ", peer, "state", out);
+    for (size_t i = 0; i < json_array_size(addresses); i++) {
+        const char *address = json_string_value(json_array_get(addresses, i));
+        fputs(i == 0 ? ", at " : " ", out);
+        output_text(address ? address : "-", out);
+    }
+    if (json_is_string(json_object_get(peer, "problem")))
+        print_field("\n  problem  ", peer, "problem", out);
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        fprintf(out, "\n  layer %zu", i + 1);
+        print_field("  ", json_array_get(layers, i), "suite", out);
+        print_field(", ", json_array_get(layers, i), "group", out);
+    }
+    if (json_number_value(json_object_get(peer, "handshakes")) > 0)
+        fprintf(out, "\n  traffic  %s received, %s sent\n  so far   handshakes %s, handovers %s",
+                size_of(peer, "rx_bytes").text, size_of(peer, "tx_bytes").text,
+                count_of(peer, "handshakes").text, count_of(peer, "handovers").text);
+    fputc('\n', out);
+    if (json_array_size(paths) > 0)
+        table_print(out, "  ", path_rows, paths);
+}
+
+static void print_drops(json_t *drops, FILE *out)
+{
+    size_t shown = 0;
+    const char *name;
+    json_t *count;
+    json_object_foreach (drops, name, count) {
+        if (json_number_value(count) <= 0)
+            continue;
+        fputs(shown++ == 0 ? "dropped: " : ", ", out);
+        output_text(name, out);
+        fprintf(out, " %s", count_of(drops, name).text);
+    }
+    if (shown > 0)
+        fputc('\n', out);
+}
+
+static bool is_down(const json_t *peer)
+{
+    return strcmp(text_of(peer, "state"), "down") == 0;
+}
+
+/* What matters most comes first, since a live view ends at the bottom of the screen. */
+void report_status(const json_t *status, FILE *out)
+{
+    const json_t *peers = json_object_get(status, "peers");
+    size_t count = json_array_size(peers), up = 0;
+    for (size_t i = 0; i < count; i++)
+        up += strcmp(text_of(json_array_get(peers, i), "state"), "up") == 0;
+
+    print_field("", status, "interface", out);
+    print_field(": ", status, "role", out);
+    if (strcmp(text_of(status, "role"), "server") == 0)
+        fprintf(out, ", %zu of %zu clients up", up, count);
+    fputc('\n', out);
+    print_drops(json_object_get(status, "drops"), out);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!is_down(json_array_get(peers, i))) {
+            fputc('\n', out);
+            print_peer(json_array_get(peers, i), out);
+        }
+    }
+    for (size_t i = 0, shown = 0; i < count; i++) {
+        if (is_down(json_array_get(peers, i))) {
+            fputs(shown++ == 0 ? "\n" : "", out);
+            print_peer(json_array_get(peers, i), out);
+        }
+    }
+}

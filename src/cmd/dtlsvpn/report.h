@@ -1,0 +1,8 @@
+/* A daemon's status, laid out for people. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* Shows `-` for a field that is null, missing or of another type. */
+void report_status(const json_t *status, FILE *out);

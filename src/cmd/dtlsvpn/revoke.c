@@ -1,0 +1,49 @@
+/* `dtlsvpn revoke`: removes a client's file, whatever state it or the others are in. */
+#include "command.h"
+#include "files.h"
+
+#include "dtlsvpn/config/clients.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool remove_client(const struct config *server, const char *name, struct error *error)
+{
+    char *path = clients_path(server, name);
+    if (!path)
+        return fail(error, "out of memory");
+    bool done = unlink(path) == 0;
+    if (done)
+        files_sync_folder(server->clients_directory);
+    else if (errno == ENOENT)
+        error_set(error, EXIT_FAILURE, "there is no client %s; 'dtlsvpn list' shows them", name);
+    else
+        error_set(error, EXIT_FAILURE, "cannot remove %s: %m", path);
+    free(path);
+    return done;
+}
+
+/* A running server keeps what it has while its folder holds a mistake. */
+static bool check_remaining(struct config *server, const char *name, struct error *error)
+{
+    if (clients_load(server, error))
+        return true;
+    error_prefix(error, "%s is removed, but a running server may not follow until this is mended",
+                 name);
+    return false;
+}
+
+bool command_revoke(struct arguments *arguments, struct error *error)
+{
+    const char *name = arguments->name;
+    if (!clients_check_name(name, error))
+        return false;
+    struct config *server = files_load_server(arguments->directory, error);
+    bool done =
+        server && remove_client(server, name, error) && check_remaining(server, name, error);
+    config_free(server);
+    if (done)
+        fprintf(stderr, "Revoked %s. A running server disconnects it by itself.\n", name);
+    return done;
+}

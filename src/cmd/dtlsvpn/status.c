@@ -1,0 +1,111 @@
+/* `dtlsvpn status`: once, as a series of snapshots, or as a live view. */
+#include "command.h"
+#include "daemon.h"
+#include "output.h"
+#include "report.h"
+#include "screen.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* A live view looks at signals only between answers, so it waits less for one. */
+enum { PATIENCE_SECONDS = 10, LIVE_PATIENCE_SECONDS = 2 };
+
+static const struct timespec redraw_period = {.tv_nsec = 500L * 1000 * 1000};
+
+static bool print_status(const struct arguments *arguments, unsigned patience_seconds, FILE *out,
+                         struct error *error)
+{
+    struct answer answer;
+    bool done = daemon_ask(arguments->control, "status", patience_seconds, &answer, error);
+    if (done && arguments->json)
+        fputs(answer.line, out);
+    else if (done)
+        report_status(answer.object, out);
+    answer_free(&answer);
+    return done;
+}
+
+/* Until a signal ends the program or the output is lost. Each new problem is logged once. */
+static bool print_snapshots(const struct arguments *arguments, struct error *error)
+{
+    struct error last = {0};
+    for (;; nanosleep(&redraw_period, NULL)) {
+        struct error problem = {0};
+        bool printed = print_status(arguments, PATIENCE_SECONDS, stdout, &problem);
+        if (printed && !arguments->json)
+            putchar('\n');
+        if (!printed && strcmp(problem.message, last.message) != 0)
+            log_line("%s", problem.message);
+        last = printed ? (struct error){0} : problem;
+        if (!output_flush(error))
+            return false;
+    }
+}
+
+static bool draw_status(const struct arguments *arguments, struct error *error)
+{
+    char *frame = NULL;
+    size_t size;
+    FILE *out = open_memstream(&frame, &size);
+    if (!out)
+        return fail(error, "out of memory");
+    struct error problem;
+    if (!print_status(arguments, LIVE_PATIENCE_SECONDS, out, &problem)) {
+        output_text(problem.message, out);
+        fputs("\nStill trying. Ctrl-C leaves.\n", out);
+    }
+    bool done = fclose(out) == 0 || fail(error, "out of memory");
+    if (done)
+        screen_draw(frame);
+    free(frame);
+    return done && output_flush(error);
+}
+
+/* Ctrl-Z: the shell gets its terminal back until we go on. */
+static void suspend(struct screen *screen)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    screen_leave(screen);
+    raise(SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    screen_enter(screen);
+}
+
+static bool show_live(const struct arguments *arguments, struct error *error)
+{
+    static const int handled[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(handled); i++)
+        sigaddset(&signals, handled[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    struct screen screen;
+    screen_enter(&screen);
+    bool done;
+    while ((done = draw_status(arguments, error))) {
+        int received = sigtimedwait(&signals, NULL, &redraw_period);
+        if (received == SIGTSTP)
+            suspend(&screen);
+        else if (received > 0 && received != SIGWINCH)
+            break;
+    }
+    screen_leave(&screen);
+    return done;
+}
+
+bool command_status(struct arguments *arguments, struct error *error)
+{
+    if (!arguments->watch)
+        return print_status(arguments, PATIENCE_SECONDS, stdout, error);
+    if (arguments->json || !screen_available())
+        return print_snapshots(arguments, error);
+    return show_live(arguments, error);
+}
