@@ -214,7 +214,8 @@ bool value_pattern(const struct value *value, struct error *error)
     struct pattern_list *list = value->field;
     if (list->count == LINK_PATTERNS_MAX)
         return fail_usage(error, "too many: the limit is %d", LINK_PATTERNS_MAX);
-    if (strpbrk(value->text, "#;=/"))
+    /* Typographic quotes or a stray comment would make a pattern that silently matches nothing. */
+    if (!made_of(value->text, LETTERS DIGITS "-_.+@:*?[]!^\\"))
         return fail_usage(error, "must be an interface's name or a pattern, as in wlan*");
     if (!list->items)
         list->items = calloc(LINK_PATTERNS_MAX, sizeof *list->items);

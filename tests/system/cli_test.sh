@@ -1,0 +1,393 @@
+#!/usr/bin/env bash
+# The dtlsvpn command as a user meets it. It needs no privilege and no test hosts: each test has a
+# folder of its own, and socat on a Unix socket stands in for the daemon.
+set -uo pipefail
+
+SOURCE=$(realpath "$(dirname "$0")/../..")
+PATH=$(realpath "${BUILD_DIR:-.}"):$PATH
+export LC_ALL=C ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
+readonly SOURCE EXIT_SKIP=77 PATIENCE=60
+
+fail() {
+    echo "failed: $*" >&2
+    exit 1
+}
+
+needs() {
+    command -v "$1" >/dev/null || {
+        echo "$1 is missing: run tools/deps"
+        exit "$EXIT_SKIP"
+    }
+}
+
+# same ACTUAL EXPECTED
+same() {
+    [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
+}
+
+# has FILE TEXT
+has() {
+    grep -qF -- "$2" "$1" || fail "'$2' is not in: $(<"$1")"
+}
+
+# refused STATUS TEXT ARGUMENT...: dtlsvpn ends with that status and message, and no result.
+refused() {
+    local status=0
+    dtlsvpn "${@:3}" >out 2>err || status=$?
+    has err "$2"
+    same "$status $(<out)" "$1 "
+}
+
+eventually() {
+    local deadline=$((SECONDS + PATIENCE))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "waited in vain for: $*"
+        sleep 0.05
+    done
+}
+
+init() {
+    dtlsvpn init --dir etc --endpoint vpn.example.org "$@"
+}
+
+add() {
+    dtlsvpn add --dir etc "$@"
+}
+
+# listed FILTER
+listed() {
+    dtlsvpn list --dir etc --json | jq -r "$1" | xargs
+}
+
+every_file() {
+    find . -type f ! -name out ! -name err -exec cksum {} + | sort
+}
+
+# Answers the request WORD with the file WORD.answer, which may be a pipe.
+start_daemon() {
+    needs socat
+    # shellcheck disable=SC2016 # for the shell that socat starts
+    echo 'read -r request && exec cat "$request.answer"' >daemon.sh
+    socat -d -d UNIX-LISTEN:socket,fork EXEC:'sh daemon.sh' 2>daemon.log &
+    daemon=$!
+    eventually grep -qs 'listening on' daemon.log
+}
+
+stop_daemon() {
+    kill "$daemon"
+    wait "$daemon" || true
+    rm daemon.log
+}
+
+# client_status [FILTER]
+client_status() {
+    jq -c "${1:-.}" >status.new <<'END'
+{"role": "client", "interface": "dtlsvpn0", "drops": {"replayed": 3, "malformed": 0},
+ "peers": [{"name": "server", "state": "up", "addresses": ["10.77.0.1"],
+  "handshakes": 1, "handovers": 2, "rx_bytes": 1572864, "tx_bytes": 12,
+  "layers": [{"suite": "ECDHE-ECDSA-AES128-GCM-SHA256", "group": "X25519"}],
+  "paths": [{"interface": "wlan0", "local": "192.168.2.12:40112", "remote": "203.0.113.1:4433",
+             "state": "active", "rtt_ms": 20.4, "loss": 0.025, "mtu": 1500, "metered": false},
+            {"interface": "wwan0", "local": "100.64.0.2:40113", "remote": "203.0.113.1:4433",
+             "state": "probing", "rtt_ms": null, "loss": 0, "mtu": null, "metered": true}]}]}
+END
+    mv status.new status.answer
+}
+
+test_every_command_has_help_with_an_example() {
+    local command
+    for command in "" init add revoke list status events reload; do
+        dtlsvpn ${command:+"$command"} --help >out
+        has out "Usage: dtlsvpn $command"
+        has out Example
+    done
+    [[ $(dtlsvpn --version) == "dtlsvpn "[0-9]* ]]
+}
+
+test_wrong_usage_is_named() {
+    refused 2 "a command is missing"
+    refused 2 "unknown command 'stats'" stats
+    refused 2 "unknown option '--colour'; see 'dtlsvpn list --help'" list --colour
+    refused 2 "list takes no --watch" list --watch
+    refused 2 "--dir needs a value" list --dir
+    refused 2 "--dir is given twice" list --dir a --dir b
+    refused 2 "needs a client's NAME" add --dir etc
+    refused 2 "unexpected argument 'b'" add --dir etc a b
+    refused 2 "run 'dtlsvpn init' first" add --dir etc a
+}
+
+test_init_and_add_write_private_files_and_say_what_comes_next() {
+    umask 0
+    dtlsvpn init --dir "my site/etc" --endpoint '[2001:db8::1]:443' --endpoint b.example 2>err
+    has err "UDP port 443"
+    has err "dtlsvpnd 'my site/etc/server.conf'"
+    dtlsvpn add laptop --dir "my site/etc" 2>err
+    has err "dtlsvpnd laptop.conf"
+    same "$(stat -c %a "my site/etc/server.conf" laptop.conf | xargs)" "600 600"
+    same "$(sed -n 's/^endpoint = //p' laptop.conf | xargs)" "[2001:db8::1]:443 b.example:4433"
+    same "$(grep -rl 'PRIVATE KEY' "my site")" "my site/etc/server.conf"
+}
+
+test_each_server_gets_its_own_ipv6_network() {
+    init
+    dtlsvpn init --dir other --endpoint a
+    same "$(grep -h '^network = fd.*/64$' etc/server.conf other/server.conf | sort -u | wc -l)" 2
+}
+
+test_bad_init_makes_nothing() {
+    refused 2 "needs --endpoint" init --dir etc
+    refused 2 "[2001:db8::1]" init --dir etc --endpoint 2001:db8::1
+    refused 2 'a\x0alisten=1' init --dir etc --endpoint $'a\nlisten=1'
+    refused 2 "the network is 10.1.0.0/24" init --dir etc --endpoint a --network 10.1.0.1/24
+    refused 2 "default route" init --dir etc --endpoint a --route 0.0.0.0/0
+    refused 2 "set twice" init --dir etc --endpoint a --listen 1 --listen 2
+    [[ ! -e etc ]]
+}
+
+pin_of() {
+    openssl x509 -in "$1" -noout -pubkey | openssl pkey -pubin -outform der | sha256sum | cut -c-64
+}
+
+test_openssl_reads_the_files_and_agrees_on_the_pins() {
+    needs openssl
+    init
+    add laptop --output - >profile
+    has profile "server-key = sha256:$(pin_of etc/server.conf)"
+    same "$(listed '.[].public_key')" "sha256:$(pin_of profile)"
+    same "$(openssl pkey -in profile -pubout)" "$(openssl x509 -in profile -noout -pubkey)"
+}
+
+test_every_commented_setting_is_valid_and_in_the_manual() {
+    init
+    add laptop
+    local key
+    sed -sn 's/^#\?\([a-z-]*\) = .*/\1/p' etc/server.conf etc/clients/* laptop.conf >keys
+    has keys renew-keys
+    while read -r key; do
+        has "$SOURCE/doc/dtlsvpn.conf.5" ".It Ic $key "
+    done <keys
+
+    cp etc/server.conf etc/certificate.pem
+    cp etc/server.conf etc/key.pem
+    sed -i 's/^#\([a-z]\)/\1/' etc/server.conf etc/clients/laptop.conf laptop.conf
+    same "$(listed '.[].subnets[]')" 192.168.2.0/24
+    cp laptop.conf etc/server.conf
+    refused 2 "is a client's profile" list --dir etc
+}
+
+test_addresses_are_kept_for_good_and_freed_by_revoke() {
+    init --network 10.1.0.0/29 --network fd00::/64
+    add a
+    add b --address 10.1.0.5 --subnet 192.168.2.0/24,192.168.3.0/24 --route 172.16.0.0/12
+    add c
+    dtlsvpn revoke a --dir etc
+    dtlsvpn list --dir etc >out
+    diff - out <<'END'
+NAME  ADDRESSES  SUBNETS         ROUTES
+b     10.1.0.5   192.168.2.0/24  172.16.0.0/12
+      fd00::3    192.168.3.0/24
+c     10.1.0.3   -               -
+      fd00::4
+END
+    add d
+    same "$(listed '.[2].addresses[]')" "10.1.0.2 fd00::2"
+    refused 1 "there is no client a" revoke a --dir etc
+}
+
+test_adds_at_once_never_share_an_address() {
+    init --network 10.1.0.0/24
+    local i adds=()
+    for i in {1..12}; do
+        add "c$i" &
+        adds+=($!)
+    done
+    for i in "${adds[@]}"; do
+        wait "$i"
+    done
+    same "$(listed '[.[].addresses[]] | unique | length')" 12
+}
+
+test_failed_command_changes_nothing() {
+    init --network 10.1.0.0/29
+    add a --subnet 192.168.2.0/24
+    echo precious >taken.conf
+    local before
+    before=$(every_file)
+
+    refused 1 "never overwritten" init --dir etc --endpoint b
+    refused 1 "the client a exists" add a --dir etc --output again.conf
+    refused 1 "taken.conf exists" add taken --dir etc
+    refused 1 "cannot write no/b.conf" add b --dir etc --output no/b.conf
+    refused 2 "clients folder" add b --dir etc --output etc/clients/c.conf
+    refused 2 "cannot be a client's name" add ../b --dir etc
+    refused 2 "cannot be a client's name" revoke ../server --dir etc
+    refused 2 "belongs to the client a" add b --dir etc --address 10.1.0.2
+    refused 2 "192.168.0.0/16 overlaps 192.168.2.0/24 of the client a" \
+        add b --dir etc --subnet 192.168.0.0/16
+    refused 2 "host bits" add b --dir etc --subnet 192.168.3.1/24
+    add b --output - >/dev/full && fail "the profile was lost, and add succeeded"
+    same "$(every_file)" "$before"
+}
+
+test_full_network_is_named() {
+    init --network 10.1.0.0/30
+    add a
+    refused 1 "no address is free in 10.1.0.0/30" add b --dir etc
+}
+
+test_revoke_works_among_broken_files() {
+    init
+    add a
+    add b
+    sed -i '1i adress = 1' etc/clients/*.conf
+    refused 2 "etc/clients/a.conf:1: adress = 1: unknown key" list --dir etc
+    refused 2 "a is removed, but" revoke a --dir etc
+    dtlsvpn revoke b --dir etc
+    same "$(listed length)" 0
+}
+
+test_key_that_others_can_read_gets_a_warning() {
+    init
+    same "$(listed length 2>&1)" 0
+    chmod o+r etc/server.conf
+    listed length 2>err
+    has err "other users can read the private key in etc/server.conf"
+}
+
+test_status_shows_a_client_to_people_and_to_scripts() {
+    client_status
+    start_daemon
+    dtlsvpn status --control socket --json | cmp - status.answer
+    dtlsvpn status --control socket >out
+    diff - out <<'END'
+dtlsvpn0: client
+dropped: replayed 3
+
+server: up, at 10.77.0.1
+  layer 1  ECDHE-ECDSA-AES128-GCM-SHA256, X25519
+  traffic  1.5 MiB received, 12 B sent
+  so far   handshakes 1, handovers 2
+  LINK             STATE    RTT      LOSS  MTU   LOCAL               REMOTE
+  wlan0            active   20.4 ms  2.5%  1500  192.168.2.12:40112  203.0.113.1:4433
+  wwan0 (metered)  probing  -        0.0%  -     100.64.0.2:40113    203.0.113.1:4433
+END
+}
+
+test_status_shows_a_servers_connected_clients_first() {
+    client_status '.role = "server" | .drops = {} | .peers[0].name = "phone" |
+        .peers[0].paths |= [.[0] | .interface = null] |
+        .peers = [{name: "laptop", state: "down", addresses: [], layers: [], paths: []}] + .peers'
+    start_daemon
+    dtlsvpn status --control socket >out
+    same "$(sed -n '1p; 3p; $p' out)" \
+        $'dtlsvpn0: server, 1 of 2 clients up\nphone: up, at 10.77.0.1\nlaptop: down'
+    has out "  STATE   RTT "
+}
+
+test_status_shows_a_problem_as_plain_text() {
+    client_status '.peers[0].problem = "no answer\u001b[2J\n\u009b"'
+    start_daemon
+    dtlsvpn status --control socket >out
+    has out "  problem  no answer?[2J??"
+}
+
+test_missing_or_broken_daemon_is_named() {
+    refused 1 "no daemon is running at socket" status --control socket
+    start_daemon
+    : >status.answer
+    refused 1 "without an answer" status --control socket
+    printf '{"role": ' >status.answer
+    refused 1 "cut short" status --control socket --json
+    echo hello >status.answer
+    refused 1 "not a JSON object" status --control socket
+}
+
+test_reload_reports_the_daemons_verdict() {
+    start_daemon
+    echo '{"ok": true}' >reload.answer
+    dtlsvpn reload --control socket
+    echo '{"error": "server.conf:3: unknown key"}' >reload.answer
+    refused 1 "server.conf:3: unknown key" reload --control socket
+}
+
+test_events_appear_as_they_happen() {
+    mkfifo events.answer
+    start_daemon
+    dtlsvpn events --control socket >out &
+    local reader=$! event='{"time": 1700000000.25, "event": "connected", "peer": "server"}'
+    {
+        echo "$event"
+        eventually grep -q connected out
+    } >events.answer
+    wait "$reader"
+    same "$(<out)" "$event"
+}
+
+test_watch_prints_snapshots_and_outlives_the_daemon() {
+    client_status
+    start_daemon
+    dtlsvpn status --control socket --watch --json >out 2>err &
+    eventually grep -qs '"up"' out
+    stop_daemon
+    eventually grep -q "no daemon is running" err
+    client_status '.peers[0].state = "stalled"'
+    start_daemon
+    eventually grep -q '"stalled"' out
+}
+
+test_watch_redraws_a_terminal_and_gives_it_back() {
+    needs script
+    client_status
+    start_daemon
+    cat >session.sh <<'END'
+stty -g >before
+sh -c 'echo $$ >viewer; exec dtlsvpn status --control socket --watch'
+echo $? >result
+stty -g >after
+END
+    mkfifo keyboard
+    TERM=xterm script -qfc 'sh session.sh' /dev/null <>keyboard >screen &
+    local session=$!
+    eventually grep -qs 'server: up' screen
+    stop_daemon
+    eventually grep -q 'no daemon is running' screen
+    client_status '.peers[0].state = "stalled"'
+    start_daemon
+    eventually grep -q 'server: stalled' screen
+    kill -INT "$(<viewer)"
+    wait "$session"
+    same "$(<result) $(<after)" "0 $(<before)"
+    [[ $(<screen) == $'\e[?1049h'*$'\e[?25h\e[?1049l' ]]
+}
+
+# In a subshell, so that the first command to fail ends the test and its background programs.
+run_test() (
+    set -eE
+    needs jq
+    folder=$(mktemp -d)
+    trap 'jobs -pr | xargs -r kill || true; rm -rf "$folder"' EXIT
+    trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR
+    cd "$folder"
+    "$1"
+)
+
+main() {
+    local name output status behaviour verdict=$EXIT_SKIP
+    for name in $(compgen -A function test_); do
+        output=$(run_test "$name" 2>&1)
+        status=$? behaviour=$(tr _ ' ' <<<"${name#test_}")
+        if ((status == EXIT_SKIP)); then
+            echo "ok - $behaviour # SKIP ${output##*$'\n'}"
+        elif ((status == 0)); then
+            echo "ok - $behaviour"
+            verdict=$((verdict == 1))
+        else
+            echo "not ok - $behaviour"
+            echo "# ${output//$'\n'/$'\n'# }"
+            verdict=1
+        fi
+    done
+    return "$verdict"
+}
+
+main
