@@ -1,6 +1,6 @@
 /* Keeps one rule and one table for each socket:
  *
- *     from all iif lo ipproto udp sport PORT lookup TABLE
+ *     from all ipproto udp sport PORT lookup TABLE
  *     SERVER via GATEWAY dev UPLINK table TABLE
  *
  * The table leads to the server alone, so one that a killed daemon has left misroutes nothing else
@@ -30,7 +30,7 @@ static struct rtnl_rule *new_rule(uint16_t port)
     rtnl_rule_set_family(rule, AF_INET);
     rtnl_rule_set_prio(rule, RULE_PRIORITY);
     rtnl_rule_set_protocol(rule, NETLINK_OUR_PROTOCOL);
-    rtnl_rule_set_iif(rule, "lo"); /* not for packets that the host forwards */
+    /* No `iif lo`, tempting as it is: with it the kernel reads no ports for rp_filter. */
     rtnl_rule_set_ipproto(rule, IPPROTO_UDP);
     rtnl_rule_set_sport(rule, port);
     rtnl_rule_set_action(rule, FR_ACT_TO_TBL);
