@@ -40,7 +40,7 @@ struct udp_batch {
     const struct train *trains; /* valid until the inbox is used again */
     size_t count;
     bool more;    /* the batch was full, so more may be waiting */
-    bool refused; /* an ICMP message said that the remote port is closed */
+    bool refused; /* an ICMP "port unreachable" has come since the last send */
 };
 
 /* Takes what is waiting, with one system call if nothing goes wrong. Never blocks. */

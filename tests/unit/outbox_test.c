@@ -1,0 +1,99 @@
+/* How datagrams are gathered into trains. */
+#include "sample_packets.h"
+#include "suite.h"
+
+#include "dtlsvpn/base/outbox.h"
+
+enum { DATAGRAMS_MAX = 5000 };
+
+/* Each datagram is filled with the low byte of its number. */
+static struct {
+    size_t size;
+    uint32_t socket;
+} queued[DATAGRAMS_MAX];
+static size_t queued_count;
+static size_t sent_count;
+static size_t train_lengths[DATAGRAMS_MAX];
+static size_t train_count;
+static struct outbox outbox;
+
+static void check_trains(void *context, const struct train *trains, size_t count)
+{
+    (void)context;
+    ck_assert(count > 0 && count <= OUTBOX_TRAINS_MAX);
+    for (const struct train *train = trains; train < trains + count; train++) {
+        ck_assert(train->bytes.size <= TRAIN_SIZE_MAX &&
+                  train_length(train) <= TRAIN_DATAGRAMS_MAX);
+        train_lengths[train_count++] = train_length(train);
+        for (size_t i = 0; i < train_length(train); i++, sent_count++) {
+            struct span datagram = train_datagram(train, i);
+            ck_assert_uint_eq(datagram.size, queued[sent_count].size);
+            ck_assert_uint_eq(train->flow.socket, queued[sent_count].socket);
+            ck_assert_uint_eq(datagram.data[0], sent_count % 256);
+            ck_assert_uint_eq(datagram.data[datagram.size - 1], sent_count % 256);
+        }
+    }
+}
+
+static void set_up(void)
+{
+    outbox = (struct outbox){.sink = check_trains};
+    queued_count = sent_count = train_count = 0;
+}
+
+static void queue(uint32_t socket, size_t size)
+{
+    static uint8_t datagram[TRAIN_SIZE_MAX];
+    memset(datagram, (uint8_t)queued_count, size);
+    queued[queued_count].size = size;
+    queued[queued_count++].socket = socket;
+    outbox_add(&outbox, &(struct flow){.socket = socket}, (struct bytes){datagram, size});
+}
+
+START_TEST(a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow)
+{
+    const size_t sizes[] = {100, 100, 60, 60, 60, 100};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        queue(1, sizes[i]);
+    queue(2, 100);
+    ck_assert_uint_eq(sent_count, 0);
+    outbox_flush(&outbox);
+    const size_t expected[] = {3, 2, 1, 1};
+    ck_assert_uint_eq(train_count, COUNT_OF(expected));
+    ck_assert_mem_eq(train_lengths, expected, sizeof expected);
+}
+END_TEST
+
+START_TEST(a_train_is_as_long_as_the_kernel_allows)
+{
+    size_t size = _i == 0 ? 100 : 1400;
+    for (size_t i = 0; i < 70; i++)
+        queue(1, size);
+    outbox_flush(&outbox);
+    ck_assert_uint_eq(train_lengths[0], _i == 0 ? TRAIN_DATAGRAMS_MAX : TRAIN_SIZE_MAX / size);
+}
+END_TEST
+
+START_TEST(any_sequence_leaves_once_and_in_order)
+{
+    uint64_t seed = 1;
+    while (queued_count < DATAGRAMS_MAX - 100) {
+        const size_t limits[] = {10, 1500, TRAIN_SIZE_MAX};
+        size_t size = 1 + sample_draw(&seed, limits[sample_draw(&seed, COUNT_OF(limits))]);
+        for (uint32_t repeats = sample_draw(&seed, 100); repeats > 0; repeats--)
+            queue(_i == 0 ? 0 : sample_draw(&seed, 2), size);
+    }
+    outbox_flush(&outbox);
+    outbox_flush(&outbox);
+    ck_assert_uint_eq(sent_count, queued_count);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, NULL);
+    tcase_add_test(tests,
+                   a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow);
+    tcase_add_loop_test(tests, a_train_is_as_long_as_the_kernel_allows, 0, 2);
+    tcase_add_loop_test(tests, any_sequence_leaves_once_and_in_order, 0, 2);
+}

@@ -1,0 +1,307 @@
+/* Finding and ranking uplinks. Link N has 10.0.N.2/24 and 2001:db8:N::2/64, its router the 1. */
+#include "namespace.h"
+#include "suite.h"
+
+#include "dtlsvpn/host/uplinks.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define SERVER4 "203.0.113.1"
+#define SERVER6 "2001:db8:ff::1"
+
+static struct uplink_policy policy;
+static struct uplink_list list;
+static struct error error;
+
+static void add_link(const char *name, int number)
+{
+    namespace_link(name);
+    ip("address add 10.0.%d.2/24 dev %s", number, name);
+    ip("address add 2001:db8:%d::2/64 dev %s nodad", number, name);
+}
+
+static void set_up(void)
+{
+    add_link("eth0", 1);
+    add_link("wlan0", 2);
+    await_address("2001:db8:2::2");
+}
+
+static void add_default_routes(int cable_metric, int wifi_metric)
+{
+    ip("route append default via 10.0.1.1 metric %d", cable_metric);
+    ip("route append default via 10.0.2.1 metric %d", wifi_metric);
+}
+
+/* One pattern. Lasts until the end of the block. */
+#define PATTERN(text) ((struct link_patterns){(char *[]){(char[]){text}}, 1})
+
+/* Describes the uplinks to one or two addresses as `RANK:NAME/VERSION`, with `$` if metered. */
+static const char *find(const char *first, const char *second)
+{
+    static char text[512];
+    struct endpoint remotes[] = {endpoint_from(first, 4433), endpoint_from(second ?: first, 4433)};
+    ck_assert_msg(uplinks_find(&policy, remotes, second ? 2 : 1, &list, &error), "%s",
+                  error.message);
+    size_t size = 0;
+    text[0] = '\0';
+    for (const struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++)
+        size += (size_t)snprintf(text + size, sizeof text - size, "%s%u:%s/%u%s",
+                                 size > 0 ? " " : "", uplink->rank, uplink->name,
+                                 uplink->remote.ip.version, uplink->metered ? "$" : "");
+    return text;
+}
+
+static void expect_hop(size_t position, const char *local, const char *gateway)
+{
+    expect_text(ip_text(&list.items[position].local), local);
+    expect_text(ip_text(&list.items[position].gateway), gateway);
+}
+
+START_TEST(links_rank_by_specificity_and_then_by_metric)
+{
+    ck_assert_str_eq(find(SERVER4, SERVER6), "");
+    ip("link set wlan0 mtu 1400");
+    add_default_routes(600, 100);
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4 1:eth0/4");
+    expect_hop(0, "10.0.2.2", "10.0.2.1");
+    expect_hop(1, "10.0.1.2", "10.0.1.1");
+    ck_assert(list.items[0].index == if_nametoindex("wlan0") && list.items[0].remote.port == 4433);
+    ck_assert(list.items[0].mtu == 1400 && list.items[1].mtu == 1500 && list.items[0].carrier);
+
+    ip("route add 203.0.113.0/24 dev eth0 metric 900 mtu 1300");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wlan0/4");
+    ck_assert(list.items[0].gateway.version == 0 && list.items[0].mtu == 1300);
+}
+END_TEST
+
+START_TEST(a_links_ipv4_metric_speaks_for_its_ipv6_route_too)
+{
+    add_default_routes(100, 600);
+    ip("route add default via fe80::1 dev eth0 metric 1024");
+    ip("route add default via fe80::1 dev wlan0 metric 50");
+    ck_assert_str_eq(find(SERVER6, SERVER4), "0:eth0/6 0:eth0/4 1:wlan0/6 1:wlan0/4");
+    expect_hop(0, "2001:db8:1::2", "fe80::1");
+    ck_assert_str_eq(find(SERVER6, NULL), "0:wlan0/6 1:eth0/6");
+}
+END_TEST
+
+START_TEST(the_only_link_with_ipv6_comes_before_a_second_choice_for_ipv4)
+{
+    add_link("usb0", 3);
+    ip("route add default via 10.0.1.1 metric 100");
+    ip("route add default via 10.0.3.1 metric 700");
+    ip("route add default via fe80::1 dev wlan0 metric 1024");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:eth0/4 1:wlan0/6 2:usb0/4");
+}
+END_TEST
+
+START_TEST(equal_links_share_a_rank_unless_one_is_metered)
+{
+    add_default_routes(100, 100);
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 0:wlan0/4");
+    policy.metered = PATTERN("eth*");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4 1:eth0/4$");
+}
+END_TEST
+
+START_TEST(settings_prefer_and_exclude_links_and_the_tunnel_never_counts)
+{
+    add_link("vpn", 3);
+    add_default_routes(100, 600);
+    ip("route add 128.0.0.0/1 dev vpn");
+    policy.tunnel_index = if_nametoindex("vpn");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wlan0/4");
+    policy.prefer = PATTERN("wl*");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4 1:eth0/4");
+    policy.exclude = PATTERN("wlan[0-9]");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4");
+}
+END_TEST
+
+static void pretend_modem(const char *name, unsigned index)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/sys/class/net/%s", name);
+    ck_assert(mkdir(text, 0755) == 0 && chdir(text) == 0);
+    snprintf(text, sizeof text, "DEVTYPE=wwan\nINTERFACE=%s\nIFINDEX=%u\n", name, index);
+    write_text("uevent", text);
+}
+
+START_TEST(mobile_broadband_is_metered_by_name_or_by_type_unless_overruled)
+{
+    add_link("wwan0", 3);
+    add_default_routes(100, 600);
+    ip("route add default via 10.0.3.1 metric 700");
+    mount_empty("/sys/class/net");
+    pretend_modem("eth0", if_nametoindex("eth0"));
+    pretend_modem("wlan0", 999); /* another namespace's */
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4$ 1:wlan0/4 2:wwan0/4$");
+    policy.unmetered = PATTERN("*");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wlan0/4 2:wwan0/4");
+}
+END_TEST
+
+START_TEST(a_link_without_carrier_keeps_its_rank_and_one_that_is_down_goes)
+{
+    add_default_routes(100, 600);
+    ip("route add default via fe80::1 dev eth0");
+    namespace_enter(THERE);
+    ip("link set eth0 down");
+    namespace_enter(HERE);
+    for (int tries = 0; !strstr(ip("route"), "linkdown");)
+        be_patient(&tries);
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:eth0/4 0:eth0/6 1:wlan0/4");
+    ck_assert(!list.items[0].carrier && list.items[2].carrier);
+    ip("link set eth0 down");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:wlan0/4");
+}
+END_TEST
+
+START_TEST(each_next_hop_of_a_multipath_route_counts)
+{
+    ip("route add default nexthop via 10.0.1.1 nexthop via 10.0.2.1");
+    ip("-6 route add default nexthop via 2001:db8:1::1 nexthop via 2001:db8:2::1");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:eth0/4 0:wlan0/4 0:eth0/6 0:wlan0/6");
+    expect_hop(1, "10.0.2.2", "10.0.2.1");
+    expect_hop(3, "2001:db8:2::2", "2001:db8:2::1");
+}
+END_TEST
+
+START_TEST(routes_through_nexthop_objects_count)
+{
+    write_text("/proc/sys/net/ipv4/nexthop_compat_mode", _i == 0 ? "0" : "1");
+    ip("nexthop add id 1 via 10.0.1.1 dev eth0");
+    ip("nexthop add id 2 via fe80::1 dev wlan0");
+    ip("nexthop add id 3 group 1/2");
+    ip("route add default nhid 3");
+    ip("-6 route add default nhid 2");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:eth0/4 0:wlan0/4 0:wlan0/6");
+    expect_hop(0, "10.0.1.2", "10.0.1.1");
+    expect_hop(1, "10.0.2.2", "fe80::1");
+}
+END_TEST
+
+START_TEST(a_link_that_a_rule_chooses_comes_first_and_one_that_it_only_serves_last)
+{
+    ip("route add default via 10.0.1.1 metric 100");
+    ip("route add default via 10.0.2.1 table 1000 metric %d", _i == 0 ? 900 : 0);
+    ip("rule add %s lookup 1000", _i == 0 ? "to " SERVER4 : "oif wlan0");
+    ck_assert_str_eq(find(SERVER4, NULL), _i == 0 ? "0:wlan0/4 1:eth0/4" : "0:eth0/4 1:wlan0/4");
+}
+END_TEST
+
+START_TEST(a_forbidding_route_hides_the_default_ones)
+{
+    add_default_routes(100, 600);
+    ip("route add %s " SERVER4, _i == 0 ? "unreachable" : "blackhole");
+    ck_assert_str_eq(find(SERVER4, NULL), "");
+}
+END_TEST
+
+START_TEST(a_server_on_this_host_has_one_uplink_which_works)
+{
+    const char *cases[][2] = {{"127.0.0.1", "0:lo/4"},
+                              {"127.0.0.9", "0:lo/4"},
+                              {"::1", "0:lo/6"},
+                              {"10.0.2.2", "0:wlan0/4"},
+                              {"2001:db8:2::2", "0:wlan0/6"}};
+    add_default_routes(100, 600);
+    ip("route add default via fe80::1 dev eth0");
+    ck_assert_str_eq(find(cases[_i][0], NULL), cases[_i][1]);
+
+    struct udp_socket server = open_server(list.items[0].remote.ip.version, 4433);
+    struct udp_socket client = open_client(list.items[0].name, cases[_i][0], 4433);
+    ck_assert(ip_equal(&client.local.ip, &list.items[0].local));
+    ck_assert(send(client.fd, "?", 1, 0) == 1);
+    echo_once(&server);
+    await_readable(client.fd);
+}
+END_TEST
+
+START_TEST(a_link_needs_a_source_address_of_its_own_that_reaches_the_server)
+{
+    namespace_link("usb0");
+    ip("route add default dev usb0");
+    ip("route add default via fe80::1 dev usb0");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "");
+
+    write_text("/proc/sys/net/ipv6/conf/usb0/accept_dad", "1");
+    write_text("/proc/sys/net/ipv6/conf/usb0/dad_transmits", "1000");
+    ip("address add 2001:db8:3::2/64 dev usb0");
+    ip("address add 169.254.7.2/16 dev usb0 scope link");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "");
+    ck_assert_str_eq(find("169.254.7.1", NULL), "0:usb0/4");
+
+    ip("address add 2001:db8:3::3/64 dev usb0 nodad");
+    ip("route replace default dev usb0 src 10.0.1.2");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:usb0/4 0:usb0/6");
+}
+END_TEST
+
+START_TEST(when_there_are_too_many_each_link_keeps_its_first_addresses)
+{
+    add_default_routes(100, 600);
+    struct endpoint remotes[SERVER_ADDRESSES_MAX];
+    for (size_t i = 0; i < COUNT_OF(remotes); i++)
+        remotes[i] = endpoint_from(SERVER4, (uint16_t)i);
+    ck_assert(uplinks_find(&policy, remotes, COUNT_OF(remotes), &list, &error));
+    ck_assert_uint_eq(list.count, PATHS_MAX);
+    for (size_t i = 0; i < PATHS_MAX; i++) {
+        ck_assert_uint_eq(list.items[i].rank, i / (PATHS_MAX / 2));
+        ck_assert_uint_eq(list.items[i].remote.port, i % (PATHS_MAX / 2));
+    }
+}
+END_TEST
+
+static void expect_announcement(struct uplink_monitor *monitor, const char *command)
+{
+    for (int tries = 0; is_readable(uplink_monitor_fd(monitor)); be_patient(&tries))
+        uplink_monitor_drain(monitor);
+    ip("%s", command);
+    await_readable(uplink_monitor_fd(monitor));
+}
+
+START_TEST(the_monitor_wakes_for_each_kind_of_change_even_after_an_overflow)
+{
+    struct uplink_monitor *monitor = uplink_monitor_new(&error);
+    int tiny = 1;
+    ck_assert(setsockopt(uplink_monitor_fd(monitor), SOL_SOCKET, SO_RCVBUF, &tiny, sizeof tiny) ==
+              0);
+    for (int i = 0; i < 20; i++)
+        ip("route add 198.51.100.%d dev eth0", i);
+    ck_assert(has_pending_error(uplink_monitor_fd(monitor)));
+    uplink_monitor_drain(monitor);
+    ck_assert(!has_pending_error(uplink_monitor_fd(monitor)));
+
+    expect_announcement(monitor, "route add default via 10.0.1.1");
+    expect_announcement(monitor, "route add default via fe80::1 dev eth0");
+    expect_announcement(monitor, "rule add lookup 7");
+    expect_announcement(monitor, "address add 10.0.1.3/24 dev eth0");
+    expect_announcement(monitor, "link set eth0 mtu 1400");
+    uplink_monitor_free(monitor);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    namespace_isolate(tests);
+    tcase_add_checked_fixture(tests, set_up, NULL);
+    tcase_add_test(tests, links_rank_by_specificity_and_then_by_metric);
+    tcase_add_test(tests, a_links_ipv4_metric_speaks_for_its_ipv6_route_too);
+    tcase_add_test(tests, the_only_link_with_ipv6_comes_before_a_second_choice_for_ipv4);
+    tcase_add_test(tests, equal_links_share_a_rank_unless_one_is_metered);
+    tcase_add_test(tests, settings_prefer_and_exclude_links_and_the_tunnel_never_counts);
+    tcase_add_test(tests, mobile_broadband_is_metered_by_name_or_by_type_unless_overruled);
+    tcase_add_test(tests, a_link_without_carrier_keeps_its_rank_and_one_that_is_down_goes);
+    tcase_add_test(tests, each_next_hop_of_a_multipath_route_counts);
+    tcase_add_loop_test(tests, routes_through_nexthop_objects_count, 0, 2);
+    tcase_add_loop_test(
+        tests, a_link_that_a_rule_chooses_comes_first_and_one_that_it_only_serves_last, 0, 2);
+    tcase_add_loop_test(tests, a_forbidding_route_hides_the_default_ones, 0, 2);
+    tcase_add_loop_test(tests, a_server_on_this_host_has_one_uplink_which_works, 0, 5);
+    tcase_add_test(tests, a_link_needs_a_source_address_of_its_own_that_reaches_the_server);
+    tcase_add_test(tests, when_there_are_too_many_each_link_keeps_its_first_addresses);
+    tcase_add_test(tests, the_monitor_wakes_for_each_kind_of_change_even_after_an_overflow);
+}
