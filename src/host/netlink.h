@@ -66,6 +66,6 @@ struct rtnl_route *netlink_new_route(const struct prefix *destination, unsigned 
                                      const struct ip_address *gateway);
 
 /* Our routes in all tables, through one interface or with index 0 through any. The kernel does the
- * filtering, so the host's other routes cost next to nothing. */
+ * filtering, so the host's other routes are never copied. */
 MUST_CHECK int netlink_our_routes(struct nl_sock *netlink, unsigned interface_index,
                                   struct nl_cache **routes);

@@ -39,7 +39,9 @@ struct uplink_list {
     size_t count;
 };
 
-/* Looks at the host's links, addresses and routes as they are now. */
+/* Looks at the host's links, addresses and routes as they are now, at a cost that does not grow
+ * with the routing table. A link without carrier is listed, unless the host is set to ignore its
+ * routes (ignore_routes_with_linkdown). */
 MUST_CHECK bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
                              size_t remote_count, struct uplink_list *list, struct error *error);
 
