@@ -1,0 +1,211 @@
+/* lab-stream: numbered datagrams between two test hosts, and what became of them.
+ *
+ * One process holds both ends, so it knows exactly what was sent, and when. */
+#include "support.h"
+
+#include "dtlsvpn/base/cursor.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char usage[] =
+    "Usage: lab-stream HOST ADDRESS HOST ADDRESS [SETTING...]\n"
+    "Sends numbered UDP datagrams, and says \"flowing\" once they arrive. At SIGTERM it goes on\n"
+    "until a newer one has arrived each way, waits for stragglers, and prints JSON:\n"
+    "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered}}\n"
+    "\n"
+    "  size=BYTES     of payload (160)\n"
+    "  up=N, down=N   datagrams a second from the first host, and to it (200)\n"
+    "  seconds=S      ends by itself after this long (120)\n"
+    "  patience=S     how long to wait for that newer one (20)\n";
+
+enum {
+    NUMBER_SIZE = 4,
+    PAYLOAD_MAX = 65507,
+    DATAGRAMS_MAX = 1 << 26,
+    SENDS_PER_TURN = 32,
+    RECEIVE_BUFFER = 4 << 20,
+};
+
+#define STRAGGLER_WAIT (2 * SECOND)
+
+enum { UP, DOWN, DIRECTIONS };
+
+struct direction {
+    int from, to;
+    struct endpoint destination;
+    double rate;
+    uint32_t sent, received, duplicated;
+    uint32_t reached; /* one more than the highest number that arrived */
+    uint32_t awaited; /* `reached` must pass this to prove that the way is open */
+    uint8_t *seen;    /* a bit for each number */
+    struct gap gap;
+};
+
+struct stream {
+    struct direction directions[DIRECTIONS];
+    double size, seconds, patience;
+    int signals;
+    usec_t start;
+    bool sending, stopped;
+};
+
+/* Sends what is due, and returns when more will be. A refused datagram counts as lost. */
+static usec_t direction_send(struct direction *direction, const struct stream *stream)
+{
+    if (!stream->sending || direction->rate == 0)
+        return NEVER;
+    uint8_t data[PAYLOAD_MAX];
+    memset(data, 0, (size_t)stream->size);
+    struct sockaddr_storage name;
+    socklen_t name_size = endpoint_to_sockaddr(&direction->destination, &name);
+    for (int i = 0; direction->sent < DATAGRAMS_MAX; i++) {
+        usec_t due = stream->start + from_seconds(direction->sent / direction->rate);
+        if (due > clock_now() || i == SENDS_PER_TURN)
+            return due;
+        struct writer writer = writer_of(data, NUMBER_SIZE);
+        write_number(&writer, direction->sent++, NUMBER_SIZE);
+        sendto(direction->from, data, (size_t)stream->size, MSG_DONTWAIT, (struct sockaddr *)&name,
+               name_size);
+    }
+    return NEVER;
+}
+
+static void direction_receive(struct direction *direction, size_t size)
+{
+    uint8_t data[NUMBER_SIZE];
+    ssize_t got;
+    while ((got = recv(direction->to, data, sizeof data, MSG_DONTWAIT | MSG_TRUNC)) >= 0) {
+        struct reader reader = reader_of((struct bytes){data, MIN((size_t)got, sizeof data)});
+        uint32_t number = read_u32(&reader);
+        if ((size_t)got != size || number >= direction->sent)
+            continue;
+        uint8_t bit = (uint8_t)(1 << number % 8);
+        if (direction->seen[number / 8] & bit) {
+            direction->duplicated++;
+            continue;
+        }
+        direction->seen[number / 8] |= bit;
+        direction->received++;
+        direction->reached = MAX(direction->reached, number + 1);
+        gap_note(&direction->gap, clock_now());
+    }
+}
+
+static bool is_open(const struct direction *direction)
+{
+    return direction->rate == 0 || direction->reached > direction->awaited;
+}
+
+static bool both_open(const struct stream *stream)
+{
+    return is_open(&stream->directions[UP]) && is_open(&stream->directions[DOWN]);
+}
+
+static bool is_stopped(const struct stream *stream)
+{
+    return stream->stopped;
+}
+
+static bool open_or_stopped(const struct stream *stream)
+{
+    return both_open(stream) || is_stopped(stream);
+}
+
+static bool all_arrived(const struct stream *stream)
+{
+    const struct direction *up = &stream->directions[UP], *down = &stream->directions[DOWN];
+    return up->received == up->sent && down->received == down->sent;
+}
+
+static void stream_run(struct stream *stream, bool (*done)(const struct stream *), usec_t deadline)
+{
+    while (!done(stream) && clock_now() < deadline) {
+        struct pollfd fds[DIRECTIONS + 1] = {
+            [DIRECTIONS] = {.fd = stream->stopped ? -1 : stream->signals, .events = POLLIN}};
+        usec_t next = deadline;
+        for (int i = 0; i < DIRECTIONS; i++) {
+            fds[i] = (struct pollfd){.fd = stream->directions[i].to, .events = POLLIN};
+            next = earlier(next, direction_send(&stream->directions[i], stream));
+        }
+        poll_until(fds, COUNT_OF(fds), next);
+        for (int i = 0; i < DIRECTIONS; i++)
+            direction_receive(&stream->directions[i], (size_t)stream->size);
+        stream->stopped |= fds[DIRECTIONS].revents != 0;
+    }
+}
+
+static void stream_measure(struct stream *stream)
+{
+    stream->start = clock_now();
+    stream->sending = true;
+    usec_t end = stream->start + from_seconds(stream->seconds);
+    stream_run(stream, open_or_stopped, end);
+    if (both_open(stream))
+        fputs("flowing\n", stderr);
+    stream_run(stream, is_stopped, end);
+
+    for (int i = 0; i < DIRECTIONS; i++)
+        stream->directions[i].awaited = stream->directions[i].sent;
+    stream_run(stream, both_open, clock_now() + from_seconds(stream->patience));
+    for (int i = 0; i < DIRECTIONS; i++) {
+        if (!is_open(&stream->directions[i]))
+            gap_note(&stream->directions[i].gap, clock_now()); /* it has lasted at least so long */
+    }
+    stream->sending = false;
+    stream_run(stream, all_arrived, clock_now() + STRAGGLER_WAIT);
+}
+
+static void direction_print(const char *before, const struct direction *direction)
+{
+    printf("%s{\"sent\":%u,\"lost\":%u,\"duplicated\":%u,\"gap_ms\":%.1f,\"gap_end\":%.6f,"
+           "\"recovered\":%s}",
+           before, direction->sent, direction->sent - direction->received, direction->duplicated,
+           milliseconds(direction->gap.longest), clock_unix(direction->gap.ended),
+           is_open(direction) ? "true" : "false");
+}
+
+static bool stream_open(struct stream *stream, char *const *argv, struct error *error)
+{
+    struct direction *up = &stream->directions[UP], *down = &stream->directions[DOWN];
+    const struct setting table[] = {
+        {"size", &stream->size, NUMBER_SIZE, PAYLOAD_MAX},
+        {"up", &up->rate, 0, 1e6},
+        {"down", &down->rate, 0, 1e6},
+        {"seconds", &stream->seconds, 0, 86400},
+        {"patience", &stream->patience, 0, 86400},
+        {0},
+    };
+    if (!settings_parse(table, argv + 5, error) || !stop_signals_open(&stream->signals, error) ||
+        !host_bind(argv[1], argv[2], SOCK_DGRAM, &down->to, &down->destination, error) ||
+        !host_bind(argv[3], argv[4], SOCK_DGRAM, &up->to, &up->destination, error))
+        return false;
+    up->from = down->to;
+    down->from = up->to;
+    for (int i = 0; i < DIRECTIONS; i++) {
+        /* Room for the burst after an outage. Only root may pass the system's limit. */
+        int fd = stream->directions[i].to, size = RECEIVE_BUFFER;
+        if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof size) < 0)
+            setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+        stream->directions[i].seen = calloc(DATAGRAMS_MAX / 8, 1);
+    }
+    return (up->seen && down->seen) || fail(error, "out of memory");
+}
+
+int main(int argc, char **argv)
+{
+    usage_check(argc, argv, 4, usage);
+    struct stream stream = {
+        .directions = {{.rate = 200}, {.rate = 200}}, .size = 160, .seconds = 120, .patience = 20};
+    struct error error;
+    bool opened = stream_open(&stream, argv, &error);
+    if (opened) {
+        stream_measure(&stream);
+        direction_print("{\"up\":", &stream.directions[UP]);
+        direction_print(",\"down\":", &stream.directions[DOWN]);
+        puts("}");
+    }
+    for (int i = 0; i < DIRECTIONS; i++)
+        free(stream.directions[i].seen);
+    return opened ? EXIT_SUCCESS : error_report(&error);
+}

@@ -1,0 +1,152 @@
+/* lab-transfer: one TCP connection between two test hosts, with every byte checked. */
+#include "support.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char usage[] =
+    "Usage: lab-transfer SENDER RECEIVER RECEIVER'S-ADDRESS [--log FILE] [SETTING...]\n"
+    "Sends over TCP, says \"flowing\" once bytes arrive, and checks each of them. At the end, or\n"
+    "at SIGTERM, prints JSON: {bytes, mbit_s, gap_ms}\n"
+    "\n"
+    "  --log FILE    lines of \"UNIX-TIME BYTES-SO-FAR\", for lab-stats and lab-plot\n"
+    "  bytes=N       ends when so many have arrived, and fails if they do not\n"
+    "  seconds=S     ends after this long (120)\n";
+
+enum { CHUNK_WORDS = 8192, WORD = sizeof(uint64_t), CHUNK = CHUNK_WORDS * WORD };
+
+#define LOG_INTERVAL (10 * MILLISECOND)
+
+struct transfer {
+    double bytes, seconds;
+    FILE *log;
+    int signals, listener, sender, receiver;
+    uint64_t goal, sent, received;
+    usec_t start, logged;
+    struct gap gap;
+};
+
+/* Fills `words` and returns the `size` bytes that belong at `offset`. No two words are alike. */
+static const uint8_t *content(uint64_t words[CHUNK_WORDS + 1], uint64_t offset, size_t size)
+{
+    for (size_t i = 0; i <= (offset % WORD + size - 1) / WORD; i++)
+        words[i] = (offset / WORD + i + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    return (const uint8_t *)words + offset % WORD;
+}
+
+static bool transfer_send(struct transfer *transfer, struct error *error)
+{
+    uint64_t words[CHUNK_WORDS + 1];
+    size_t size = MIN(CHUNK, transfer->goal - transfer->sent);
+    ssize_t sent = send(transfer->sender, content(words, transfer->sent, size), size, MSG_NOSIGNAL);
+    if (sent < 0)
+        return errno == EAGAIN || fail(error, "cannot send: %m");
+    transfer->sent += (size_t)sent;
+    return true;
+}
+
+static bool transfer_receive(struct transfer *transfer, struct error *error)
+{
+    if (transfer->receiver < 0) {
+        transfer->receiver = accept(transfer->listener, NULL, NULL);
+        return transfer->receiver >= 0 || fail(error, "cannot accept: %m");
+    }
+    uint8_t data[CHUNK];
+    uint64_t words[CHUNK_WORDS + 1];
+    ssize_t size = recv(transfer->receiver, data, sizeof data, 0);
+    if (size <= 0)
+        return fail(error, "the connection broke after %" PRIu64 " bytes", transfer->received);
+    if (memcmp(data, content(words, transfer->received, (size_t)size), (size_t)size) != 0)
+        return fail(error, "wrong content after %" PRIu64 " bytes", transfer->received);
+    if (transfer->received == 0)
+        fputs("flowing\n", stderr);
+    transfer->received += (size_t)size;
+
+    usec_t now = clock_now();
+    gap_note(&transfer->gap, now);
+    if (transfer->log && now - transfer->logged >= LOG_INTERVAL) {
+        fprintf(transfer->log, "%.6f %" PRIu64 "\n", clock_unix(now), transfer->received);
+        fflush(transfer->log);
+        transfer->logged = now;
+    }
+    return true;
+}
+
+static bool transfer_run(struct transfer *transfer, struct error *error)
+{
+    transfer->goal = transfer->bytes > 0 ? (uint64_t)transfer->bytes : UINT64_MAX;
+    transfer->start = clock_now();
+    usec_t end = transfer->start + from_seconds(transfer->seconds);
+    while (transfer->received < transfer->goal && clock_now() < end) {
+        struct pollfd fds[] = {
+            {transfer->signals, POLLIN, 0},
+            {transfer->sent < transfer->goal ? transfer->sender : -1, POLLOUT, 0},
+            {transfer->receiver >= 0 ? transfer->receiver : transfer->listener, POLLIN, 0},
+        };
+        poll_until(fds, COUNT_OF(fds), end);
+        if (fds[0].revents)
+            break;
+        if ((fds[1].revents && !transfer_send(transfer, error)) ||
+            (fds[2].revents && !transfer_receive(transfer, error)))
+            return false;
+    }
+    if (transfer->received < MAX((uint64_t)transfer->bytes, 1))
+        return fail(error, "only %" PRIu64 " bytes arrived", transfer->received);
+
+    usec_t now = clock_now();
+    gap_note(&transfer->gap, now);
+    printf("{\"bytes\":%" PRIu64 ",\"mbit_s\":%.3f,\"gap_ms\":%.1f}\n", transfer->received,
+           8 * (double)transfer->received / (double)(now - transfer->start),
+           milliseconds(transfer->gap.longest));
+    return true;
+}
+
+static bool transfer_connect(struct transfer *transfer, char *const *argv, struct error *error)
+{
+    struct endpoint remote;
+    if (!host_bind(argv[2], argv[3], SOCK_STREAM, &transfer->listener, &remote, error) ||
+        !host_enter(argv[1], error))
+        return false;
+    struct sockaddr_storage name;
+    socklen_t size = endpoint_to_sockaddr(&remote, &name);
+    transfer->sender = socket(ip_family(&remote.ip), SOCK_STREAM | SOCK_NONBLOCK, 0);
+    /* Linux's usual choice, so that figures do not depend on this machine's. Best effort. */
+    setsockopt(transfer->sender, IPPROTO_TCP, TCP_CONGESTION, "cubic", sizeof "cubic");
+    if (listen(transfer->listener, 1) < 0 ||
+        (connect(transfer->sender, (struct sockaddr *)&name, size) < 0 && errno != EINPROGRESS))
+        return fail(error, "cannot connect from %s to %s: %m", argv[1], argv[3]);
+    return true;
+}
+
+static bool transfer_parse(struct transfer *transfer, char *const *words, struct error *error)
+{
+    if (words[0] && words[1] && strcmp(words[0], "--log") == 0) {
+        transfer->log = fopen(words[1], "w");
+        if (!transfer->log)
+            return fail(error, "cannot write %s: %m", words[1]);
+        words += 2;
+    }
+    const struct setting table[] = {
+        {"bytes", &transfer->bytes, 1, 1e15},
+        {"seconds", &transfer->seconds, 0, 86400},
+        {0},
+    };
+    return settings_parse(table, words, error);
+}
+
+int main(int argc, char **argv)
+{
+    usage_check(argc, argv, 3, usage);
+    struct transfer transfer = {.seconds = 120, .receiver = -1};
+    struct error error;
+    bool done = transfer_parse(&transfer, argv + 4, &error) &&
+                stop_signals_open(&transfer.signals, &error) &&
+                transfer_connect(&transfer, argv, &error) && transfer_run(&transfer, &error);
+    if (transfer.log)
+        fclose(transfer.log);
+    return done ? EXIT_SUCCESS : error_report(&error);
+}
