@@ -121,15 +121,16 @@ serve_lan() {
     add_address "$3" lan "192.168.$n.1/24" "fd00:$n::1/64"
 }
 
-# lease ROUTER [4|6|46] [LAST]: gives its client addresses that end in LAST (2), of those IP
-# versions (4), and default routes. An earlier router has the better metric.
+# lease ROUTER [4|6|46] [LAST] [METRIC]: gives its client addresses of those IP versions (4) that
+# end in LAST (2), and default routes. The Nth router's metric is N00.
 lease() {
     local n=${ROUTER_NUMBER[$1]} link=${ROUTER_LINK[$1]} versions=${2:-4} last=${3:-2}
+    local metric=${4:-${n}00}
     {
         [[ $versions != *4* ]] || printf '%s\n' "address add 192.168.$n.$last/24 dev $link" \
-            "route replace default via 192.168.$n.1 dev $link metric ${n}00"
+            "route replace default via 192.168.$n.1 dev $link metric $metric"
         [[ $versions != *6* ]] || printf '%s\n' "address add fd00:$n::$last/64 dev $link nodad" \
-            "route replace default via fd00:$n::1 dev $link metric ${n}00"
+            "route replace default via fd00:$n::1 dev $link metric $metric"
     } | ip -n "${ROUTER_CLIENT[$1]}" -batch -
 }
 

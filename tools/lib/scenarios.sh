@@ -1,0 +1,275 @@
+# shellcheck shell=bash
+# The scenarios of tools/handover. Each runs on new hosts, and records figures with their targets.
+
+SCENARIOS=()
+declare -A DESCRIPTIONS=()
+
+# scenario NAME DESCRIPTION: announces the function that follows.
+scenario() {
+    SCENARIOS+=("$1")
+    # shellcheck disable=SC2034 # for tools/handover
+    DESCRIPTIONS[$1]=$2
+}
+
+# A link that the host knows to be gone: no carrier, no address, no route.
+leave() {
+    unplug "$1"
+    unlease "$1"
+}
+
+# fail_over GAP-AT-MOST EVENT...
+fail_over() {
+    stream_start
+    "${@:2}"
+    stream_figures "$1"
+}
+
+## A link fails under a stream of datagrams
+
+scenario cable-unplugged "the cable loses carrier and its route stays; Wi-Fi is ready"
+scenario_cable_unplugged() {
+    three_link_network
+    connect eth0 wlan0
+    fail_over 150 unplug cable
+}
+
+scenario cable-silent "the cable silently drops everything; Wi-Fi is ready"
+scenario_cable_silent() {
+    three_link_network
+    connect eth0 wlan0
+    fail_over 200 black_hole cable
+}
+
+scenario wifi-silent "Wi-Fi silently drops everything; 3G is ready"
+scenario_wifi_silent() {
+    three_link_network - 4 4
+    unmetered
+    connect wlan0 wwan0
+    fail_over 400 black_hole wifi
+}
+
+scenario cold-3g "Wi-Fi silently drops everything; 3G is metered, and its NAT has forgotten us"
+scenario_cold_3g() {
+    three_link_network - 4 4
+    nat_timeout cell 2
+    connect wlan0 wwan0
+    wait_for nat_is_empty cell
+    fail_over 600 black_hole wifi
+}
+
+scenario ipv6-wifi "the cable loses carrier; Wi-Fi has IPv6 only"
+scenario_ipv6_wifi() {
+    three_link_network 4 6 4
+    connect eth0 wlan0
+    fail_over 150 unplug cable
+}
+
+scenario nat-rebinds "the cable's NAT rebinds while only the server is sending"
+scenario_nat_rebinds() {
+    three_link_network
+    connect eth0 wlan0
+    stream_start up=0
+    rebind cable
+    stream_figures 200
+}
+
+# Datagrams are 5 ms apart, and the machine adds some jitter: up to 25 ms counts as no gap.
+scenario better-link "the cable returns while Wi-Fi works"
+scenario_better_link() {
+    three_link_network - 4 4
+    unplug cable
+    connect wlan0
+    stream_start
+    plug cable
+    lease cable
+    move_figure "moved after" eth0 10000
+    stream_figures 25
+}
+
+## Outages
+
+scenario outage "no link at all for 8 s under a TCP transfer, then a new address"
+scenario_outage() {
+    three_link_network - 4 -
+    connect wlan0
+    transfer_start client server "$TUNNEL_SERVER"
+    band Wi-Fi
+    sleep 1.5
+    band "no link"
+    leave wifi
+    sleep 8
+    plug wifi
+    local back=$EPOCHREALTIME
+    lease wifi 4 3
+    await_transfer "$back"
+    band Wi-Fi "$back"
+    figure "TCP resumes after the address" ms "$(stretch "$back" "$EPOCHREALTIME" first_ms)" 300
+    ((RUN > 1)) || sleep 2 # for the plot
+    plot "a TCP transfer across 8 s with no link"
+}
+
+scenario server-restart "the server is killed and started again under a busy client"
+scenario_server_restart() {
+    three_link_network
+    connect eth0 wlan0
+    stream_start
+    crash server
+    wait_for not ip -n server route get "$TUNNEL_CLIENT" from "$TUNNEL_SERVER"
+    local restarted=$EPOCHREALTIME
+    "${VPN//-/_}_serve"
+    stream_stop
+    resume_figure "back after the restart" "$restarted" 3000
+}
+
+## A poor link that still works
+
+carried() {
+    link_counts "$1" '.up.bytes + .down.bytes'
+}
+
+# The rate of the 1250-byte packets that fill the Wi-Fi link from outside the tunnel: all that the
+# tunnel's stream leaves of 12 Mbit/s.
+readonly CROSS_PACKET=1250 CROSS_RATE=1160
+
+# cross_traffic NAME PACKETS-A-SECOND SECONDS
+cross_traffic() {
+    spawn "$1" - lab-stream wifi "$(public_address wifi)" server "$SERVER" down=0 patience=0 \
+        "size=$((CROSS_PACKET - 28))" "up=$2" "seconds=$3"
+}
+
+# share_on_3g COMMAND...: while it runs. It adds to CROSS_BYTES what was not the tunnel's.
+share_on_3g() {
+    local wifi cell
+    three_link_network - 4 4
+    unmetered
+    connect wlan0 wwan0
+    stream_start
+    wifi=$(carried wifi) cell=$(carried cell) CROSS_BYTES=0
+    "$@"
+    wifi=$(($(carried wifi) - wifi - CROSS_BYTES)) cell=$(($(carried cell) - cell))
+    stop stream
+    figure "bytes over 3G" % "$(jq -n "100 * $cell / ($wifi + $cell)")" 1
+}
+
+lose_packets() {
+    set_link wifi loss=3 "seed=$RUN"
+    sleep 10
+}
+
+fill_queue() {
+    local name
+    set_link wifi queue=500
+    cross_traffic steady "$CROSS_RATE" 7
+    cross_traffic excess 180 2 # 360 packets of 0.83 ms each
+    for name in excess steady; do
+        finish "$name"
+        CROSS_BYTES=$((CROSS_BYTES + CROSS_PACKET * $(log_json "$name" last.up.sent)))
+    done
+}
+
+scenario lossy-wifi "Wi-Fi loses 3% each way for 10 s; 3G is ready"
+scenario_lossy_wifi() {
+    share_on_3g lose_packets
+}
+
+scenario bloated-wifi "other traffic fills Wi-Fi's queue to 300 ms in 2 s and holds it 5 s"
+scenario_bloated_wifi() {
+    share_on_3g fill_queue
+    figure "queue reached" ms "$(link_counts wifi .up.queue_peak_ms)"
+}
+
+# Keys are renewed hourly and a metered standby is probed twice an hour. A shorter window sees
+# only the keep-alives, so it is not held against the targets.
+scenario idle "no traffic on Wi-Fi, with 3G as a metered standby; IP bytes, both ways"
+scenario_idle() {
+    local wifi cell seen="from $IDLE_SECONDS s" targets=(1000 100)
+    ((IDLE_SECONDS >= 3600)) || seen="no hourly costs in $IDLE_SECONDS s" targets=('' '')
+    three_link_network - 4 4
+    connect wlan0 wwan0
+    sleep 10
+    wifi=$(carried wifi) cell=$(carried cell)
+    sleep "$IDLE_SECONDS"
+    wifi=$(($(carried wifi) - wifi)) cell=$(($(carried cell) - cell))
+    figure "Wi-Fi; $seen" KB/day "$(jq -n "$wifi * 86.4 / $IDLE_SECONDS")" "${targets[0]}"
+    figure "3G; $seen" KB/day "$(jq -n "$cell * 86.4 / $IDLE_SECONDS")" "${targets[1]}"
+}
+
+## The four of the DTLS Mobility prototype. Where its radios took seconds, a link here takes one.
+
+# ready_again COMMAND...: the stream's figures, when that command ends a second with no link.
+ready_again() {
+    sleep 1
+    local ready=$EPOCHREALTIME
+    "$@"
+    stream_figures
+    resume_figure "resumes after the link" "$ready"
+}
+
+scenario dsl-reconnect "the only router is down for 1 s, and returns with another public address"
+scenario_dsl_reconnect() {
+    three_link_network - 4 -
+    connect wlan0
+    stream_start
+    black_hole wifi
+    change_public_address wifi
+    ready_again mend wifi
+}
+
+scenario wifi-to-wifi "the only link leaves one Wi-Fi, and joins another 1 s later"
+scenario_wifi_to_wifi() {
+    three_link_network - 4 -
+    add_router wifi2 "${WIFI_LINK[@]}"
+    connect wlan0
+    stream_start
+    leave wifi
+    replug wifi wifi2
+    ready_again lease wifi2
+}
+
+scenario wifi-3g-wifi "from Wi-Fi to metered 3G, then to another Wi-Fi"
+scenario_wifi_3g_wifi() {
+    three_link_network - 4 4
+    add_router wifi2 "${WIFI_LINK[@]}"
+    connect wlan0 wwan0
+    stream_start
+    leave wifi
+    stream_figures '' "to 3G: "
+
+    $RECOVERED || return 0
+    replug wifi wifi2
+    stream_start
+    lease wifi2 4 2 200 # preferred to 3G, as the first Wi-Fi was
+    move_figure "to Wi-Fi: moved after" wlan0 ''
+    stream_figures '' "to Wi-Fi: "
+}
+
+# ride_on INTERFACE SINCE SECONDS: the transfer's figures on the link that it moves to.
+ride_on() {
+    local label=${LINK_LABELS[$1]} settled
+    sleep 1
+    await_transfer "$EPOCHREALTIME"
+    settled=$EPOCHREALTIME
+    sleep "$3"
+    link_band "$1" "$2"
+    if [[ $1 != eth0 ]]; then
+        figure "to $label: longest TCP stall" ms "$(stretch "$2" "$EPOCHREALTIME" gap_ms)"
+        handover_figures "$2" "to $label: "
+    fi
+    figure "on $label" Mbit/s "$(stretch "$settled" "$EPOCHREALTIME" mbit_s)"
+}
+
+scenario site-to-site "cable to Wi-Fi to 3G under a TCP transfer between hosts behind the two ends"
+scenario_site_to_site() {
+    three_link_network
+    add_sites
+    connect eth0 wlan0 wwan0
+    transfer_start client-site server-site "${SERVER_SITE%.*}.2"
+    ride_on eth0 "$EPOCHREALTIME" 2
+    EVENT=$EPOCHREALTIME
+    leave cable
+    ride_on wlan0 "$EVENT" 3
+    EVENT=$EPOCHREALTIME
+    leave wifi
+    ride_on wwan0 "$EVENT" 5
+    plot "one TCP transfer from cable to Wi-Fi to 3G"
+}
