@@ -11,6 +11,7 @@ const char *drop_name(enum drop reason)
         [DROP_UNEXPECTED] = "unexpected",
         [DROP_HANDSHAKE_LIMIT] = "handshake_limit",
         [DROP_BAD_MESSAGE] = "bad_message",
+        [DROP_INCOMPLETE] = "incomplete",
         [DROP_BAD_PACKET] = "bad_packet",
         [DROP_SPOOFED_SOURCE] = "spoofed_source",
         [DROP_NO_ROUTE] = "no_route",

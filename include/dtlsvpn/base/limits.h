@@ -21,8 +21,26 @@ enum {
     OUTBOX_SIZE = 128 * 1024,
     OUTBOX_TRAINS_MAX = 64,
 
+    /* Handshakes */
+    HANDSHAKE_CERTIFICATES_MAX = 16 * 1024,
+    HANDSHAKE_INPUT_MAX = 64 * 1024, /* all that one handshake takes in, repeats included */
+    OPENINGS_MAX = 512,              /* half-open handshakes on a server */
+    OPENINGS_PER_NETWORK_MAX = 32,   /* of those, from one IPv4 /24 or IPv6 /48 */
+    PROBES_PER_PEER_MAX = 8,         /* a client's connections that carry no packets */
+
     /* Connections */
     LAYERS_MAX = 4,
+    KEY_GENERATIONS_MAX = 4,
+    REPLAY_WINDOW_SIZE = 8192,
+    REPLAY_LIST_SIZE = 64,
+    RESEND_BYTES_MAX = 128 * 1024,
+    RESEND_RECORDS_MAX = 1024,
+    REASSEMBLIES_MAX = 8,
+    SETTINGS_SIZE_MAX = 32 * 1024,
+
+    /* Paths. An MTU is the size of the outer IP packet. */
     SERVER_ADDRESSES_MAX = 16, /* of all endpoints together, once looked up */
     PATHS_MAX = 16,            /* of one client */
+    BINDINGS_MAX = 24,         /* addresses that a server remembers for one client */
+    PATH_MTU_MAX = 16384,
 };

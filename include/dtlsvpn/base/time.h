@@ -24,6 +24,12 @@ static inline usec_t later(usec_t a, usec_t b)
     return a > b ? a : b;
 }
 
+/* If the bounds cross, the lower one counts. */
+static inline usec_t between(usec_t least, usec_t duration, usec_t most)
+{
+    return later(least, earlier(duration, most));
+}
+
 /* `first`, doubled `count` times, but no more than `most`. */
 static inline usec_t backoff(usec_t first, unsigned count, usec_t most)
 {

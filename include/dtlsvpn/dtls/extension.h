@@ -1,0 +1,38 @@
+/* What the hello extensions that libssl lacks have settled. */
+#pragma once
+
+#include "dtlsvpn/dtls/record.h"
+
+enum extension_type {
+    EXTENSION_HEARTBEAT = 15,   /* RFC 6520 */
+    EXTENSION_CID = 54,         /* RFC 9146 */
+    EXTENSION_ROUTABILITY = 61, /* RFC 9853 */
+    EXTENSION_TUNNEL = 0xff64,  /* private use: doc/protocol.md */
+};
+
+enum { TUNNEL_VERSION = 1 };
+
+struct features {
+    bool heartbeat;    /* the peer knows heartbeats, and may send requests */
+    bool peer_answers; /* and we may send it requests */
+    bool cid;
+    bool routability;
+    uint8_t tunnel_version; /* 0 if the peer knows none of the tunnel's own messages */
+    uint64_t instance;      /* tells one run of a client from the next */
+};
+
+/* One end's side of the exchange. */
+struct extensions {
+    bool outermost; /* inner layers use only the tunnel's extension */
+    struct cid own_cid;
+    struct cid peer_cid;
+    struct features features; /* a client sets `instance` beforehand */
+};
+
+/* The body that this end sends for `type`. False if it sends none. */
+MUST_CHECK bool extension_write(const struct extensions *extensions, enum extension_type type,
+                                bool server, struct writer *body);
+
+/* Takes in the peer's body for `type`. False if it is invalid. */
+MUST_CHECK bool extension_read(struct extensions *extensions, enum extension_type type, bool server,
+                               struct bytes body);

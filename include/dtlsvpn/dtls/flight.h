@@ -1,0 +1,31 @@
+/* The handshake records that an end has sent last, kept so that it can send them again. */
+#pragma once
+
+#include "dtlsvpn/dtls/record.h"
+
+struct session;
+
+/* Starts zeroed. */
+struct flight {
+    struct span records; /* each a header and its content in clear */
+    uint64_t next_clear_sequence;
+    unsigned sends;
+};
+
+typedef void datagram_sink(void *context, struct bytes datagram);
+
+enum {
+    /* Each record fits the narrowest path. They share larger datagrams until those seem lost. */
+    FLIGHT_DATAGRAM_NARROW = 512,
+    FLIGHT_DATAGRAM_WIDE = 1152,
+};
+
+/* Empties the flight for the next one, whose sequence numbers go on from this one's. */
+void flight_clear(struct flight *flight);
+
+MUST_CHECK bool flight_add(struct flight *flight, const struct record_header *header,
+                           struct bytes content);
+
+/* Sends every record under a new sequence number; those of epoch 1 are sealed by `session`. */
+void flight_send(struct flight *flight, struct session *session, datagram_sink *sink,
+                 void *context);

@@ -1,0 +1,69 @@
+/* One DTLS handshake, from the first hello to a session.
+ *
+ * The costly steps are a job. The owner feeds in records and, once there is work, lends the
+ * handshake out; any thread may then call handshake_work(), after which the owner collects it.
+ * While it is out, the owner may only feed it. The owner also keeps the time: it sends the flight
+ * again when no answer comes. */
+#pragma once
+
+#include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/dtls/context.h"
+#include "dtlsvpn/dtls/session.h"
+
+struct handshake_setup {
+    const struct dtls_context *context;
+    /* Only the outermost layer has CIDs, heartbeats and a cookie, which a server's caller checks.
+     */
+    bool outermost;
+    struct cid cid;    /* the one that this end wants to receive */
+    uint64_t instance; /* a client's */
+    /* The peer's key. If NULL, any key will do, and the owner judges it in the finished session. */
+    const struct pin *expected;
+};
+
+enum handshake_state {
+    HANDSHAKE_WAITING,
+    HANDSHAKE_ADVANCED, /* there is a new flight to send */
+    HANDSHAKE_DONE,
+    HANDSHAKE_FAILED, /* the flight may hold an alert, to send once */
+};
+
+enum handshake_fault {
+    FAULT_OTHER,
+    FAULT_KEY_REFUSED, /* the peer will not have our key */
+    FAULT_WRONG_KEY,   /* the peer's key is not the expected one */
+};
+
+struct handshake_failure {
+    enum handshake_fault fault;
+    char reason[160];
+};
+
+struct handshake;
+
+MUST_CHECK struct handshake *handshake_new(const struct handshake_setup *setup);
+/* Not while it is out. Accepts NULL. */
+void handshake_free(struct handshake *handshake);
+
+/* Keeps a copy of the record for the next job. False if too much is waiting already. */
+MUST_CHECK bool handshake_feed(struct handshake *handshake, const struct record *record);
+
+bool handshake_is_out(const struct handshake *handshake);
+
+/* If it is not out and has work, marks it as out and returns true. */
+MUST_CHECK bool handshake_lend(struct handshake *handshake);
+void handshake_work(struct handshake *handshake);
+MUST_CHECK enum handshake_state handshake_collect(struct handshake *handshake);
+
+void handshake_send_flight(struct handshake *handshake, datagram_sink *sink, void *context);
+
+/* After HANDSHAKE_DONE. The peer has proved that it holds this key. */
+const struct pin *handshake_peer(const struct handshake *handshake);
+
+/* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the
+ * session, or gives way to the alert. */
+MUST_CHECK struct session *handshake_accept(struct handshake *handshake);
+void handshake_refuse(struct handshake *handshake, enum alert alert);
+
+/* After HANDSHAKE_FAILED. */
+const struct handshake_failure *handshake_failure(const struct handshake *handshake);

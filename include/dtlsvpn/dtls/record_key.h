@@ -1,0 +1,54 @@
+/* Protects the records of one direction, in place, with or without a Connection ID. */
+#pragma once
+
+#include "dtlsvpn/dtls/aead.h"
+#include "dtlsvpn/dtls/record.h"
+
+/* What both ends take from a handshake to derive their keys. */
+struct key_source {
+    const struct suite *suite;
+    uint8_t master_secret[48];
+    uint8_t client_random[32];
+    uint8_t server_random[32];
+};
+
+enum sender { SENT_BY_CLIENT, SENT_BY_SERVER };
+
+struct record_key {
+    const struct suite *suite;
+    struct aead *aead;
+    uint8_t nonce[SUITE_NONCE_SIZE]; /* the derived part */
+    uint64_t blocks;                 /* protected so far */
+    struct cid cid;
+};
+
+struct plaintext {
+    uint8_t type;
+    struct span content;
+};
+
+MUST_CHECK bool record_key_init(struct record_key *key, const struct key_source *source,
+                                enum sender sender, const struct cid *cid);
+/* Accepts a zeroed key. */
+void record_key_wipe(struct record_key *key);
+
+/* How far into a record its content begins. */
+static inline size_t record_key_headroom(const struct record_key *key)
+{
+    return RECORD_HEADER_SIZE + key->cid.size + key->suite->explicit_nonce_size;
+}
+
+/* How much larger a record is than its content. */
+static inline size_t record_key_overhead(const struct record_key *key)
+{
+    return record_key_headroom(key) + (key->cid.size > 0 ? 1 : 0) + key->suite->tag_size;
+}
+
+/* Makes a record around the content that lies at `record + headroom`. The caller never uses a
+ * `sequence` twice. Returns the record's size, or 0 if the cipher fails. */
+MUST_CHECK size_t record_key_seal(struct record_key *key, uint8_t type, uint64_t sequence,
+                                  uint8_t *record, size_t content_size);
+
+/* Fails unless the record is authentic and in this key's format. Destroys its body either way. */
+MUST_CHECK bool record_key_open(struct record_key *key, const struct record *record,
+                                struct plaintext *plaintext);

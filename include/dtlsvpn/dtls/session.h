@@ -1,0 +1,45 @@
+/* What one handshake leaves behind: keys for both directions, and the state that goes with them. */
+#pragma once
+
+#include "dtlsvpn/base/drop.h"
+#include "dtlsvpn/dtls/extension.h"
+#include "dtlsvpn/dtls/flight.h"
+#include "dtlsvpn/dtls/identity.h"
+#include "dtlsvpn/dtls/record_key.h"
+#include "dtlsvpn/dtls/replay.h"
+
+struct session {
+    struct record_key sending;
+    struct record_key receiving;
+    uint64_t next_sequence;
+    uint64_t received_end; /* one past the highest record of any type */
+    uint64_t forgeries;
+    struct replay_window data;
+    struct replay_list control;
+    struct features features;
+    struct pin peer;
+    const char *group;
+    struct flight last_flight; /* a server's, until the client shows that it has arrived */
+};
+
+enum wear {
+    WEAR_FRESH,
+    WEAR_HALF,  /* time to renew */
+    WEAR_SPENT, /* seals and opens nothing more */
+};
+
+/* NULL without memory. */
+MUST_CHECK struct session *session_new(const struct key_source *source, enum sender self,
+                                       const struct extensions *extensions);
+/* Accepts NULL. */
+void session_free(struct session *session);
+
+/* As record_key_seal(), under the next sequence number. */
+MUST_CHECK size_t session_seal(struct session *session, uint8_t type, uint8_t *record,
+                               size_t content_size);
+
+/* Accepts each authentic record of an agreed type once. Otherwise says why not. */
+MUST_CHECK bool session_open(struct session *session, const struct record *record,
+                             struct plaintext *plaintext, enum drop *reason);
+
+enum wear session_wear(const struct session *session);

@@ -1,0 +1,122 @@
+/* Calls a cipher through its provider's dispatch table, as provider-cipher(7) describes.
+ *
+ * EVP makes the very same calls, but in OpenSSL 3.0 it looks up the key and nonce lengths by name
+ * for every record, which costs nearly as much as AES-GCM on a full packet. */
+#include "dtlsvpn/dtls/aead.h"
+
+#include <openssl/core_dispatch.h>
+#include <openssl/core_names.h>
+#include <openssl/evp.h>
+#include <openssl/provider.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+struct aead {
+    void *state;
+    size_t tag_size;
+    EVP_CIPHER *cipher; /* keeps the provider loaded */
+    OSSL_FUNC_cipher_newctx_fn *new_state;
+    OSSL_FUNC_cipher_freectx_fn *free_state;
+    OSSL_FUNC_cipher_encrypt_init_fn *start_sealing;
+    OSSL_FUNC_cipher_decrypt_init_fn *start_opening;
+    OSSL_FUNC_cipher_update_fn *update;
+    OSSL_FUNC_cipher_final_fn *finish;
+    OSSL_FUNC_cipher_get_ctx_params_fn *get_parameters;
+};
+
+/* An algorithm's names are separated by colons, and the table's suites use the first. */
+static bool is_named(const OSSL_ALGORITHM *algorithm, const char *name)
+{
+    size_t size = strcspn(algorithm->algorithm_names, ":");
+    return size == strlen(name) && strncasecmp(algorithm->algorithm_names, name, size) == 0;
+}
+
+static void take_functions(struct aead *aead, const OSSL_DISPATCH *entry)
+{
+    for (; entry->function_id != 0; entry++) {
+        if (entry->function_id == OSSL_FUNC_CIPHER_NEWCTX)
+            aead->new_state = OSSL_FUNC_cipher_newctx(entry);
+        else if (entry->function_id == OSSL_FUNC_CIPHER_FREECTX)
+            aead->free_state = OSSL_FUNC_cipher_freectx(entry);
+        else if (entry->function_id == OSSL_FUNC_CIPHER_ENCRYPT_INIT)
+            aead->start_sealing = OSSL_FUNC_cipher_encrypt_init(entry);
+        else if (entry->function_id == OSSL_FUNC_CIPHER_DECRYPT_INIT)
+            aead->start_opening = OSSL_FUNC_cipher_decrypt_init(entry);
+        else if (entry->function_id == OSSL_FUNC_CIPHER_UPDATE)
+            aead->update = OSSL_FUNC_cipher_update(entry);
+        else if (entry->function_id == OSSL_FUNC_CIPHER_FINAL)
+            aead->finish = OSSL_FUNC_cipher_final(entry);
+        else if (entry->function_id == OSSL_FUNC_CIPHER_GET_CTX_PARAMS)
+            aead->get_parameters = OSSL_FUNC_cipher_get_ctx_params(entry);
+    }
+}
+
+static bool find_functions(struct aead *aead, const OSSL_PROVIDER *provider, const char *name)
+{
+    int no_cache;
+    const OSSL_ALGORITHM *all = OSSL_PROVIDER_query_operation(provider, OSSL_OP_CIPHER, &no_cache);
+    const OSSL_ALGORITHM *algorithm = all;
+    while (algorithm && algorithm->algorithm_names && !is_named(algorithm, name))
+        algorithm++;
+    if (algorithm && algorithm->algorithm_names)
+        take_functions(aead, algorithm->implementation);
+    OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_CIPHER, all);
+    return aead->new_state && aead->free_state && aead->start_sealing && aead->start_opening &&
+           aead->update && aead->finish && aead->get_parameters;
+}
+
+struct aead *aead_new(const struct suite *suite, const uint8_t *key)
+{
+    struct aead *aead = calloc(1, sizeof *aead);
+    if (!aead)
+        return NULL;
+    aead->tag_size = suite->tag_size;
+    aead->cipher = EVP_CIPHER_fetch(NULL, suite->cipher, NULL);
+    const OSSL_PROVIDER *provider = aead->cipher ? EVP_CIPHER_get0_provider(aead->cipher) : NULL;
+    if (provider && find_functions(aead, provider, suite->cipher))
+        aead->state = aead->new_state(OSSL_PROVIDER_get0_provider_ctx(provider));
+    if (aead->state && aead->start_sealing(aead->state, key, suite->key_size, NULL, 0, NULL))
+        return aead;
+    aead_free(aead);
+    return NULL;
+}
+
+void aead_free(struct aead *aead)
+{
+    if (!aead)
+        return;
+    if (aead->state)
+        aead->free_state(aead->state);
+    EVP_CIPHER_free(aead->cipher);
+    free(aead);
+}
+
+static bool run(struct aead *aead, struct bytes additional, struct span text)
+{
+    size_t written;
+    return aead->update(aead->state, NULL, &written, additional.size, additional.data,
+                        additional.size) &&
+           aead->update(aead->state, text.data, &written, text.size, text.data, text.size) &&
+           aead->finish(aead->state, text.data + text.size, &written, 0);
+}
+
+bool aead_seal(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
+               struct span text)
+{
+    OSSL_PARAM tag[] = {
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size, aead->tag_size),
+        OSSL_PARAM_END};
+    return aead->start_sealing(aead->state, NULL, 0, nonce, SUITE_NONCE_SIZE, NULL) &&
+           run(aead, additional, text) && aead->get_parameters(aead->state, tag);
+}
+
+bool aead_open(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
+               struct span text)
+{
+    OSSL_PARAM tag[] = {
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size, aead->tag_size),
+        OSSL_PARAM_END};
+    return aead->start_opening(aead->state, NULL, 0, nonce, SUITE_NONCE_SIZE, tag) &&
+           run(aead, additional, text);
+}

@@ -1,0 +1,170 @@
+/* The callbacks and the memory transport that tie libssl to an engine. */
+#include "engine.h"
+
+#include "dtlsvpn/dtls/flight.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* libssl overshoots its MTU a little, and knows nothing of the CID or of outer layers. */
+enum { LIBSSL_MTU = FLIGHT_DATAGRAM_NARROW - 64 };
+
+static int transport_read(BIO *bio, char *out, int capacity)
+{
+    struct engine *engine = BIO_get_data(bio);
+    size_t size = MIN(engine->input.size, (size_t)capacity);
+    BIO_clear_retry_flags(bio);
+    if (size == 0) {
+        BIO_set_retry_read(bio);
+        return -1;
+    }
+    memcpy(out, engine->input.data, size);
+    engine->input.size = 0;
+    return (int)size;
+}
+
+static int transport_write(BIO *bio, const char *data, int size)
+{
+    struct span *output = &((struct engine *)BIO_get_data(bio))->output;
+    uint8_t *grown = realloc(output->data, output->size + (size_t)size);
+    if (!grown)
+        return -1;
+    memcpy(grown + output->size, data, (size_t)size);
+    *output = (struct span){grown, output->size + (size_t)size};
+    return size;
+}
+
+static long transport_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libssl fixes the signature */
+static int add_extension(SSL *ssl, unsigned type, unsigned message, const uint8_t **body,
+                         size_t *size, X509 *certificate, size_t chain_index, int *alert,
+                         void *unused)
+{
+    (void)message, (void)certificate, (void)chain_index, (void)alert, (void)unused;
+    struct engine *engine = SSL_get_app_data(ssl);
+    struct writer writer = writer_of(engine->extension_body, sizeof engine->extension_body);
+    bool wanted = extension_write(&engine->extensions, type, SSL_is_server(ssl), &writer);
+    *body = writer.start;
+    *size = writer.size;
+    return wanted;
+}
+
+static int parse_extension(SSL *ssl, unsigned type, unsigned message, const uint8_t *body,
+                           size_t size, X509 *certificate, size_t chain_index, int *alert,
+                           void *unused)
+{
+    (void)message, (void)certificate, (void)chain_index, (void)unused;
+    struct engine *engine = SSL_get_app_data(ssl);
+    if (extension_read(&engine->extensions, type, SSL_is_server(ssl), (struct bytes){body, size}))
+        return 1;
+    *alert = SSL_AD_ILLEGAL_PARAMETER;
+    return 0;
+}
+
+/* Stands in for chain building: only the key counts. libssl still checks that the peer holds it. */
+static int check_certificate(X509_STORE_CTX *store, void *unused)
+{
+    (void)unused;
+    SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
+    struct engine *engine = SSL_get_app_data(ssl);
+    if (pin_of_certificate(X509_STORE_CTX_get0_cert(store), &engine->peer) &&
+        (!engine->pinned || pin_equal(&engine->peer, &engine->expected)))
+        return 1;
+    X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
+    return 0;
+}
+
+static int cookie_was_checked(SSL *ssl, const uint8_t *cookie, unsigned size)
+{
+    (void)ssl, (void)cookie, (void)size;
+    return 1;
+}
+
+/* libssl's timer reads the real clock, and its repeats would reuse our nonces. Flights are sent
+ * again by their owner instead, and every handshake ends long before this runs out. */
+static unsigned never_retransmit(SSL *ssl, unsigned previous_us)
+{
+    (void)ssl, (void)previous_us;
+    return UINT_MAX;
+}
+
+bool engine_prepare_context(struct dtls_context *context)
+{
+    static const enum extension_type types[] = {EXTENSION_HEARTBEAT, EXTENSION_CID,
+                                                EXTENSION_ROUTABILITY, EXTENSION_TUNNEL};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (!SSL_CTX_add_custom_ext(context->ssl, types[i],
+                                    SSL_EXT_CLIENT_HELLO | SSL_EXT_TLS1_2_SERVER_HELLO,
+                                    add_extension, NULL, NULL, parse_extension, NULL))
+            return false;
+    SSL_CTX_set_cert_verify_callback(context->ssl, check_certificate, NULL);
+    SSL_CTX_set_cookie_verify_cb(context->ssl, cookie_was_checked);
+
+    context->transport = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "dtlsvpn");
+    return context->transport && BIO_meth_set_read(context->transport, transport_read) &&
+           BIO_meth_set_write(context->transport, transport_write) &&
+           BIO_meth_set_ctrl(context->transport, transport_control);
+}
+
+bool engine_start(struct engine *engine, const struct dtls_context *context)
+{
+    engine->ssl = SSL_new(context->ssl);
+    BIO *bio = engine->ssl ? BIO_new(context->transport) : NULL;
+    if (!bio)
+        return false;
+    BIO_set_data(bio, engine);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(engine->ssl, bio, bio);
+    DTLS_set_timer_cb(engine->ssl, never_retransmit);
+    if (context->options.server)
+        SSL_set_accept_state(engine->ssl);
+    else
+        SSL_set_connect_state(engine->ssl);
+    return SSL_set_app_data(engine->ssl, engine) && SSL_set_mtu(engine->ssl, LIBSSL_MTU);
+}
+
+void engine_stop(struct engine *engine)
+{
+    SSL_free(engine->ssl);
+    free(engine->output.data);
+    engine->ssl = NULL;
+    engine->output = (struct span){0};
+}
+
+bool engine_skip_cookie(struct engine *engine, struct bytes record)
+{
+    engine->input = record;
+    BIO_ADDR *unused = BIO_ADDR_new();
+    bool done = unused && DTLSv1_listen(engine->ssl, unused) > 0;
+    BIO_ADDR_free(unused);
+    return done;
+}
+
+enum engine_result engine_step(struct engine *engine, struct bytes record)
+{
+    engine->input = record;
+    int result = SSL_do_handshake(engine->ssl);
+    if (result == 1)
+        return ENGINE_DONE;
+    return SSL_get_error(engine->ssl, result) == SSL_ERROR_WANT_READ ? ENGINE_WAITING
+                                                                     : ENGINE_FAILED;
+}
+
+bool engine_key_source(const struct engine *engine, struct key_source *source)
+{
+    const SSL_SESSION *session = SSL_get_session(engine->ssl);
+    const SSL_CIPHER *cipher = SSL_get_pending_cipher(engine->ssl);
+    if (!session || !cipher ||
+        SSL_SESSION_get_master_key(session, source->master_secret, sizeof source->master_secret) !=
+            sizeof source->master_secret)
+        return false;
+    SSL_get_client_random(engine->ssl, source->client_random, sizeof source->client_random);
+    SSL_get_server_random(engine->ssl, source->server_random, sizeof source->server_random);
+    source->suite = suite_find(SSL_CIPHER_get_protocol_id(cipher));
+    return source->suite != NULL;
+}

@@ -1,0 +1,43 @@
+/* libssl's side of one handshake: it is fed single records, and what it writes is collected. */
+#pragma once
+
+#include "dtlsvpn/dtls/context.h"
+#include "dtlsvpn/dtls/extension.h"
+#include "dtlsvpn/dtls/record_key.h"
+
+#include <openssl/ssl.h>
+
+struct dtls_context {
+    SSL_CTX *ssl;
+    BIO_METHOD *transport;
+    struct dtls_options options;
+};
+
+struct engine {
+    SSL *ssl;
+    struct extensions extensions;
+    bool pinned; /* whether the peer must be `expected` */
+    struct pin expected;
+    struct pin peer; /* zero until its certificate has come */
+    struct bytes input;
+    struct span output; /* records in libssl's format; the caller empties it */
+    uint8_t extension_body[1 + CID_MAX];
+};
+
+enum engine_result { ENGINE_WAITING, ENGINE_DONE, ENGINE_FAILED };
+
+/* Installs the callbacks through which libssl reaches an engine. */
+MUST_CHECK bool engine_prepare_context(struct dtls_context *context);
+
+/* The caller has set `extensions`, `pinned` and `expected`, and zeroed the rest. */
+MUST_CHECK bool engine_start(struct engine *engine, const struct dtls_context *context);
+void engine_stop(struct engine *engine);
+
+/* Takes a server past the cookie exchange, given a ClientHello whose cookie has been checked. */
+MUST_CHECK bool engine_skip_cookie(struct engine *engine, struct bytes record);
+
+/* Runs libssl on one record, or on none. */
+MUST_CHECK enum engine_result engine_step(struct engine *engine, struct bytes record);
+
+/* False until the key exchange has got that far. */
+MUST_CHECK bool engine_key_source(const struct engine *engine, struct key_source *source);

@@ -1,0 +1,63 @@
+/* The bodies of our hello extensions. libssl has a server answer only those that were offered. */
+#include "dtlsvpn/dtls/extension.h"
+
+enum { PEER_MAY_SEND = 1, PEER_MAY_NOT_SEND = 2 };
+
+bool extension_write(const struct extensions *extensions, enum extension_type type, bool server,
+                     struct writer *body)
+{
+    const struct features *features = &extensions->features;
+    switch (type) {
+    case EXTENSION_HEARTBEAT:
+        write_number(body, PEER_MAY_SEND, 1);
+        return extensions->outermost;
+    case EXTENSION_CID:
+        write_vector(body, cid_bytes(&extensions->own_cid), 1);
+        return extensions->outermost;
+    case EXTENSION_ROUTABILITY:
+        return extensions->outermost && (!server || features->cid);
+    case EXTENSION_TUNNEL:
+        write_number(body, server ? features->tunnel_version : TUNNEL_VERSION, 1);
+        if (!server)
+            write_number(body, features->instance, 8);
+        return true;
+    }
+    return false;
+}
+
+/* A client names the highest version that it knows, and the server the one to use. Later versions
+ * may add fields at the end. */
+static bool read_tunnel(struct features *features, bool server, struct reader *body)
+{
+    uint8_t version = read_u8(body);
+    if (server)
+        features->instance = read_number(body, 8);
+    features->tunnel_version = MIN(version, (uint8_t)TUNNEL_VERSION);
+    return !body->failed && version > 0 && (server || version <= TUNNEL_VERSION);
+}
+
+bool extension_read(struct extensions *extensions, enum extension_type type, bool server,
+                    struct bytes body)
+{
+    struct features *features = &extensions->features;
+    struct reader reader = reader_of(body);
+    if (type == EXTENSION_TUNNEL)
+        return read_tunnel(features, server, &reader);
+    if (!extensions->outermost)
+        return true;
+
+    if (type == EXTENSION_HEARTBEAT) {
+        uint8_t mode = read_u8(&reader);
+        if (mode != PEER_MAY_SEND && mode != PEER_MAY_NOT_SEND)
+            return false;
+        features->heartbeat = true;
+        features->peer_answers = mode == PEER_MAY_SEND;
+    } else if (type == EXTENSION_CID) {
+        features->cid = true;
+        extensions->peer_cid.size = read_u8(&reader);
+        read_copy(&reader, extensions->peer_cid.bytes, extensions->peer_cid.size);
+    } else {
+        features->routability = true;
+    }
+    return reader_done(&reader);
+}

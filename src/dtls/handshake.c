@@ -1,0 +1,306 @@
+/* Carries records between the wire and libssl.
+ *
+ * libssl knows no CIDs, and would number its protected records without regard to ours. So each
+ * protected record is opened on one side and sealed again for the other. */
+#include "dtlsvpn/dtls/handshake.h"
+
+#include "engine.h"
+
+#include <openssl/err.h>
+#include <stdlib.h>
+
+struct handshake {
+    /* The owner's at all times */
+    struct span inbox;
+    size_t fed_size;
+    size_t cid_size;
+    bool out;
+
+    /* The job's while it is out */
+    const struct dtls_context *context;
+    struct span work;
+    struct span early; /* protected records that came before their keys */
+    struct engine engine;
+    enum handshake_state state;
+    struct handshake_failure failure;
+    struct flight flight;
+    struct session *session;
+    struct record_key from_libssl;
+    struct record_key to_libssl;
+};
+
+struct handshake *handshake_new(const struct handshake_setup *setup)
+{
+    struct handshake *handshake = calloc(1, sizeof *handshake);
+    if (!handshake)
+        return NULL;
+    handshake->context = setup->context;
+    handshake->cid_size = setup->cid.size;
+    handshake->engine.extensions = (struct extensions){
+        .outermost = setup->outermost, .own_cid = setup->cid, .features.instance = setup->instance};
+    handshake->engine.pinned = setup->expected != NULL;
+    if (setup->expected)
+        handshake->engine.expected = *setup->expected;
+    return handshake;
+}
+
+void handshake_free(struct handshake *handshake)
+{
+    if (!handshake)
+        return;
+    engine_stop(&handshake->engine);
+    flight_clear(&handshake->flight);
+    session_free(handshake->session);
+    record_key_wipe(&handshake->from_libssl);
+    record_key_wipe(&handshake->to_libssl);
+    free(handshake->inbox.data);
+    free(handshake->work.data);
+    free(handshake->early.data);
+    free(handshake);
+}
+
+static bool is_server(const struct handshake *handshake)
+{
+    return handshake->context->options.server;
+}
+
+static bool is_over(const struct handshake *handshake)
+{
+    return handshake->state == HANDSHAKE_DONE || handshake->state == HANDSHAKE_FAILED;
+}
+
+static void give_up(struct handshake *handshake, enum handshake_fault fault, const char *reason)
+{
+    handshake->state = HANDSHAKE_FAILED;
+    handshake->failure.fault = fault;
+    snprintf(handshake->failure.reason, sizeof handshake->failure.reason, "%s", reason);
+}
+
+static void explain_failure(struct handshake *handshake)
+{
+    const struct engine *engine = &handshake->engine;
+    unsigned long code = ERR_peek_error();
+    int alert = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET : -1;
+    const char *reason = ERR_reason_error_string(code);
+    if (engine->pinned && SSL_get_verify_result(engine->ssl) == X509_V_ERR_CERT_REJECTED)
+        give_up(handshake, FAULT_WRONG_KEY, pin_text(&engine->peer).text);
+    else if (alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
+             (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN))
+        give_up(handshake, FAULT_KEY_REFUSED, SSL_alert_desc_string_long(alert));
+    else
+        give_up(handshake, FAULT_OTHER, reason ? reason : "the peer closed it");
+}
+
+/* Whether the keys exist, after deriving them if libssl has got far enough. */
+static bool have_keys(struct handshake *handshake)
+{
+    struct key_source source;
+    if (!handshake->session && engine_key_source(&handshake->engine, &source)) {
+        const struct cid none = {0};
+        enum sender self = is_server(handshake) ? SENT_BY_SERVER : SENT_BY_CLIENT;
+        enum sender peer = is_server(handshake) ? SENT_BY_CLIENT : SENT_BY_SERVER;
+        if (record_key_init(&handshake->from_libssl, &source, self, &none) &&
+            record_key_init(&handshake->to_libssl, &source, peer, &none))
+            handshake->session = session_new(&source, self, &handshake->engine.extensions);
+        if (!handshake->session)
+            give_up(handshake, FAULT_OTHER, "out of memory");
+    }
+    OPENSSL_cleanse(&source, sizeof source);
+    return handshake->session != NULL;
+}
+
+/* Makes what libssl has written the new flight. */
+static bool collect_output(struct handshake *handshake)
+{
+    struct span rest = handshake->engine.output;
+    handshake->engine.output.size = 0;
+    flight_clear(&handshake->flight);
+    for (struct record record; rest.size > 0;) {
+        if (!record_read(&rest, 0, &record))
+            return false;
+        struct plaintext plaintext = {record.header.type, record.body};
+        if (record.header.epoch == 1 &&
+            !(have_keys(handshake) &&
+              record_key_open(&handshake->from_libssl, &record, &plaintext)))
+            return false;
+        if (!flight_add(&handshake->flight, &record.header, span_bytes(plaintext.content)))
+            return false;
+    }
+    return true;
+}
+
+static void finish(struct handshake *handshake)
+{
+    SSL *ssl = handshake->engine.ssl;
+    if (!handshake->session || SSL_get_extms_support(ssl) != 1) {
+        give_up(handshake, FAULT_OTHER, "the peer lacks the extended master secret (RFC 7627)");
+        handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
+        return;
+    }
+    handshake->state = HANDSHAKE_DONE;
+    handshake->session->peer = handshake->engine.peer;
+    handshake->session->group = OBJ_nid2sn((int)SSL_get_negotiated_group(ssl));
+}
+
+static void step(struct handshake *handshake, struct bytes record)
+{
+    enum engine_result result = engine_step(&handshake->engine, record);
+    if (result == ENGINE_FAILED)
+        explain_failure(handshake);
+    if (result != ENGINE_WAITING || handshake->engine.output.size > 0) {
+        if (!collect_output(handshake)) {
+            flight_clear(&handshake->flight);
+            give_up(handshake, FAULT_OTHER, "out of memory");
+        } else if (result == ENGINE_DONE) {
+            finish(handshake);
+        } else if (result == ENGINE_WAITING) {
+            handshake->state = HANDSHAKE_ADVANCED;
+        }
+    }
+}
+
+/* Only Finished and alerts go to libssl: data before the handshake's end is dropped. */
+static void step_protected(struct handshake *handshake, const struct record *record)
+{
+    struct record_key *key = &handshake->to_libssl;
+    struct plaintext plaintext;
+    uint8_t sealed[FLIGHT_DATAGRAM_NARROW];
+    if (!record_key_open(&handshake->session->receiving, record, &plaintext) ||
+        (plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
+        plaintext.content.size + record_key_overhead(key) > sizeof sealed)
+        return;
+    memcpy(sealed + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
+    size_t size = record_key_seal(key, plaintext.type, record->header.sequence, sealed,
+                                  plaintext.content.size);
+    step(handshake, (struct bytes){sealed, size});
+}
+
+static bool append(struct span *queue, const struct record *record)
+{
+    uint8_t *grown = realloc(queue->data, queue->size + record->whole.size);
+    if (!grown)
+        return false;
+    memcpy(grown + queue->size, record->whole.data, record->whole.size);
+    *queue = (struct span){grown, queue->size + record->whole.size};
+    return true;
+}
+
+static struct span take(struct span *queue)
+{
+    struct span taken = *queue;
+    *queue = (struct span){0};
+    return taken;
+}
+
+/* Runs through a queue of records, and frees it. */
+static void step_all(struct handshake *handshake, struct span queue)
+{
+    struct span rest = queue;
+    struct record record;
+    while (!is_over(handshake) && record_read(&rest, handshake->cid_size, &record)) {
+        if (record.header.epoch == 0)
+            step(handshake, span_bytes(record.whole));
+        else if (have_keys(handshake))
+            step_protected(handshake, &record);
+        else if (!append(&handshake->early, &record))
+            give_up(handshake, FAULT_OTHER, "out of memory");
+    }
+    free(queue.data);
+}
+
+static void start(struct handshake *handshake)
+{
+    struct span rest = handshake->work;
+    struct record hello;
+    if (!engine_start(&handshake->engine, handshake->context))
+        give_up(handshake, FAULT_OTHER, "out of memory");
+    else if (is_server(handshake) && handshake->engine.extensions.outermost &&
+             !(record_read(&rest, handshake->cid_size, &hello) &&
+               engine_skip_cookie(&handshake->engine, span_bytes(hello.whole))))
+        give_up(handshake, FAULT_OTHER, "its ClientHello is malformed");
+    else
+        step(handshake, (struct bytes){0}); /* libssl takes the hello's second copy as a repeat */
+}
+
+void handshake_work(struct handshake *handshake)
+{
+    ERR_clear_error();
+    if (!handshake->engine.ssl)
+        start(handshake);
+    step_all(handshake, take(&handshake->work));
+    if (handshake->early.size > 0 && !is_over(handshake) && have_keys(handshake))
+        step_all(handshake, take(&handshake->early));
+    if (is_over(handshake))
+        engine_stop(&handshake->engine);
+    ERR_clear_error();
+}
+
+bool handshake_feed(struct handshake *handshake, const struct record *record)
+{
+    /* The total is capped, because libssl too keeps what comes out of order. */
+    if (record->whole.size > HANDSHAKE_INPUT_MAX - handshake->fed_size ||
+        !append(&handshake->inbox, record))
+        return false;
+    handshake->fed_size += record->whole.size;
+    return true;
+}
+
+bool handshake_is_out(const struct handshake *handshake)
+{
+    return handshake->out;
+}
+
+bool handshake_lend(struct handshake *handshake)
+{
+    if (handshake->out || is_over(handshake))
+        return false;
+    bool speaks_first = !is_server(handshake) && !handshake->engine.ssl;
+    if (!speaks_first && handshake->inbox.size == 0)
+        return false;
+    handshake->work = take(&handshake->inbox);
+    handshake->state = HANDSHAKE_WAITING;
+    handshake->out = true;
+    return true;
+}
+
+enum handshake_state handshake_collect(struct handshake *handshake)
+{
+    handshake->out = false;
+    return handshake->state;
+}
+
+void handshake_send_flight(struct handshake *handshake, datagram_sink *sink, void *context)
+{
+    flight_send(&handshake->flight, handshake->session, sink, context);
+}
+
+const struct pin *handshake_peer(const struct handshake *handshake)
+{
+    return &handshake->session->peer;
+}
+
+struct session *handshake_accept(struct handshake *handshake)
+{
+    struct session *session = handshake->session;
+    session->last_flight = handshake->flight;
+    handshake->flight = (struct flight){0};
+    handshake->session = NULL;
+    return session;
+}
+
+void handshake_refuse(struct handshake *handshake, enum alert alert)
+{
+    /* The client has changed its cipher spec by now, but the server's change is still unsent. */
+    const uint8_t content[ALERT_SIZE] = {ALERT_FATAL, (uint8_t)alert};
+    struct record_header header = {.type = CONTENT_ALERT,
+                                   .version = RECORD_VERSION,
+                                   .epoch = !is_server(handshake) && handshake->session};
+    flight_clear(&handshake->flight);
+    if (!flight_add(&handshake->flight, &header, (struct bytes){content, sizeof content}))
+        give_up(handshake, FAULT_OTHER, "out of memory");
+}
+
+const struct handshake_failure *handshake_failure(const struct handshake *handshake)
+{
+    return &handshake->failure;
+}

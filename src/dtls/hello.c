@@ -1,0 +1,49 @@
+/* RFC 6347, 4.2.1 and 4.2.2. */
+#include "dtlsvpn/dtls/hello.h"
+
+enum { HANDSHAKE_HEADER_SIZE = 12, SESSION_ID_MAX = 32 };
+
+/* The start of a message of `type`, if the record begins with one; else a failed reader. */
+static struct reader first_fragment(const struct record *record, enum handshake_type type)
+{
+    struct reader reader = reader_of(span_bytes(record->body));
+    uint8_t found = read_u8(&reader);
+    uint64_t message_size = read_number(&reader, 3);
+    read_u16(&reader); /* message_seq */
+    uint64_t offset = read_number(&reader, 3);
+    struct reader fragment = reader_of(read_vector(&reader, 3));
+    fragment.failed = reader.failed || record->header.epoch != 0 ||
+                      record->header.type != CONTENT_HANDSHAKE || found != type || offset != 0 ||
+                      fragment.left > message_size;
+    return fragment;
+}
+
+bool client_hello_read(const struct record *record, struct client_hello *hello)
+{
+    struct reader reader = first_fragment(record, HANDSHAKE_CLIENT_HELLO);
+    const uint8_t *start = reader.next;
+    uint16_t version = read_u16(&reader);
+    hello->random = read_bytes(&reader, HELLO_RANDOM_SIZE);
+    size_t session_id_size = read_vector(&reader, 1).size;
+    hello->before_cookie = (struct bytes){start, (size_t)(reader.next - start)};
+    hello->cookie = read_vector(&reader, 1);
+    return !reader.failed && version >> 8 == RECORD_VERSION >> 8 &&
+           session_id_size <= SESSION_ID_MAX;
+}
+
+void hello_write_verify_request(struct writer *writer, const struct record *request,
+                                struct bytes cookie)
+{
+    size_t size = 2 + 1 + cookie.size;
+    struct record_header header = {.type = CONTENT_HANDSHAKE,
+                                   .version = RECORD_VERSION_1_0,
+                                   .sequence = request->header.sequence};
+    record_write_header(writer, &header, HANDSHAKE_HEADER_SIZE + size);
+    write_number(writer, HANDSHAKE_VERIFY_REQUEST, 1);
+    write_number(writer, size, 3);
+    write_number(writer, 0, 2); /* message_seq */
+    write_number(writer, 0, 3); /* fragment_offset */
+    write_number(writer, size, 3);
+    write_number(writer, RECORD_VERSION_1_0, 2);
+    write_vector(writer, cookie, 1);
+}

@@ -1,0 +1,160 @@
+/* Key expansion, nonces and additional data for AEAD records. */
+#include "dtlsvpn/dtls/record_key.h"
+
+#include <openssl/core_names.h>
+#include <openssl/crypto.h>
+#include <openssl/kdf.h>
+#include <openssl/params.h>
+
+enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, CIPHER_BLOCK_SIZE = 16, RECORD_NUMBER_SIZE = 8 };
+
+/* RFC 5246, 6.3. */
+static bool expand(const struct key_source *source, uint8_t *block, size_t size)
+{
+    static const char label[] = "key expansion";
+    uint8_t seed[sizeof label + sizeof source->server_random + sizeof source->client_random];
+    struct writer writer = writer_of(seed, sizeof seed);
+    write_bytes(&writer, label, strlen(label));
+    write_bytes(&writer, source->server_random, sizeof source->server_random);
+    write_bytes(&writer, source->client_random, sizeof source->client_random);
+
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, (char *)source->suite->digest, 0),
+        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SECRET, (void *)source->master_secret,
+                                          sizeof source->master_secret),
+        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SEED, seed, writer.size), OSSL_PARAM_END};
+    EVP_KDF *kdf = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_PRF, NULL);
+    EVP_KDF_CTX *context = EVP_KDF_CTX_new(kdf);
+    bool done = context && EVP_KDF_derive(context, block, size, parameters) > 0;
+    EVP_KDF_CTX_free(context);
+    EVP_KDF_free(kdf);
+    return done;
+}
+
+bool record_key_init(struct record_key *key, const struct key_source *source, enum sender sender,
+                     const struct cid *cid)
+{
+    const struct suite *suite = source->suite;
+    *key = (struct record_key){.suite = suite, .cid = *cid};
+
+    /* The client's key, the server's key, the client's nonce, the server's nonce. */
+    uint8_t block[2 * (SUITE_KEY_MAX + SUITE_NONCE_SIZE)];
+    size_t nonce_size = SUITE_NONCE_SIZE - suite->explicit_nonce_size;
+    size_t side = sender == SENT_BY_SERVER ? 1 : 0;
+    if (expand(source, block, 2 * (suite->key_size + nonce_size))) {
+        key->aead = aead_new(suite, block + side * suite->key_size);
+        memcpy(key->nonce, block + 2 * suite->key_size + side * nonce_size, nonce_size);
+    }
+    OPENSSL_cleanse(block, sizeof block);
+    return key->aead != NULL;
+}
+
+void record_key_wipe(struct record_key *key)
+{
+    aead_free(key->aead);
+    OPENSSL_cleanse(key, sizeof *key);
+}
+
+static void write_record_number(struct writer *writer, const struct record_header *header)
+{
+    write_number(writer, (uint64_t)header->epoch << 48 | header->sequence, RECORD_NUMBER_SIZE);
+}
+
+/* RFC 9146, 5.3 with a CID, and RFC 5246, 6.2.3.3 without. */
+static struct bytes additional_data(uint8_t memory[ADDITIONAL_DATA_MAX],
+                                    const struct record_header *header, size_t text_size)
+{
+    struct writer writer = writer_of(memory, ADDITIONAL_DATA_MAX);
+    if (header->type == CONTENT_CID) {
+        write_number(&writer, UINT64_MAX, RECORD_NUMBER_SIZE);
+        write_number(&writer, CONTENT_CID, 1);
+        write_number(&writer, header->cid.size, 1);
+        record_write_header(&writer, header, text_size);
+    } else {
+        write_record_number(&writer, header);
+        write_number(&writer, header->type, 1);
+        write_number(&writer, header->version, 2);
+        write_number(&writer, text_size, 2);
+    }
+    return writer_bytes(&writer);
+}
+
+/* RFC 7905 XORs the record's number into the end of the nonce. RFC 5288 appends the record's
+ * explicit nonce to a shorter one, which is the same operation, as the end is then zero. */
+static void make_nonce(const struct record_key *key, const uint8_t *varying,
+                       uint8_t nonce[SUITE_NONCE_SIZE])
+{
+    memcpy(nonce, key->nonce, SUITE_NONCE_SIZE);
+    for (size_t i = 0; i < RECORD_NUMBER_SIZE; i++)
+        nonce[SUITE_NONCE_SIZE - RECORD_NUMBER_SIZE + i] ^= varying[i];
+}
+
+static void count_blocks(struct record_key *key, struct span text)
+{
+    key->blocks += howmany(text.size, CIPHER_BLOCK_SIZE) + 1;
+}
+
+/* Where the epoch and the sequence number lie in a header. */
+enum { RECORD_NUMBER_OFFSET = 3 };
+
+size_t record_key_seal(struct record_key *key, uint8_t type, uint64_t sequence, uint8_t *record,
+                       size_t content_size)
+{
+    const struct suite *suite = key->suite;
+    struct record_header header = {type, RECORD_VERSION, 1, sequence, cid_bytes(&key->cid)};
+    size_t headroom = record_key_headroom(key);
+    struct span text = {record + headroom, content_size};
+    if (header.cid.size > 0) {
+        text.data[text.size++] = type;
+        header.type = CONTENT_CID;
+    }
+
+    struct writer writer = writer_of(record, headroom);
+    record_write_header(&writer, &header, suite->explicit_nonce_size + text.size + suite->tag_size);
+    if (suite->explicit_nonce_size > 0)
+        write_record_number(&writer, &header);
+
+    uint8_t nonce[SUITE_NONCE_SIZE];
+    uint8_t additional[ADDITIONAL_DATA_MAX];
+    make_nonce(key, record + RECORD_NUMBER_OFFSET, nonce);
+    count_blocks(key, text);
+    if (!aead_seal(key->aead, nonce, additional_data(additional, &header, text.size), text))
+        return 0;
+    return headroom + text.size + suite->tag_size;
+}
+
+/* RFC 9146, 4: the content, its real type, and any number of zeros. */
+static bool unwrap(struct span text, struct plaintext *plaintext)
+{
+    while (text.size > 0 && text.data[text.size - 1] == 0)
+        text.size--;
+    if (text.size == 0)
+        return false;
+    *plaintext = (struct plaintext){text.data[text.size - 1], {text.data, text.size - 1}};
+    return true;
+}
+
+bool record_key_open(struct record_key *key, const struct record *record,
+                     struct plaintext *plaintext)
+{
+    const struct record_header *header = &record->header;
+    size_t explicit_size = key->suite->explicit_nonce_size;
+    size_t expansion = explicit_size + key->suite->tag_size;
+    if (header->epoch != 1 || !cid_is(&key->cid, header->cid) || record->body.size < expansion ||
+        record->body.size - expansion > RECORD_CONTENT_MAX)
+        return false;
+
+    struct span text = {record->body.data + explicit_size, record->body.size - expansion};
+    uint8_t nonce[SUITE_NONCE_SIZE];
+    uint8_t additional[ADDITIONAL_DATA_MAX];
+    make_nonce(key,
+               explicit_size > 0 ? record->body.data : record->whole.data + RECORD_NUMBER_OFFSET,
+               nonce);
+    if (!aead_open(key->aead, nonce, additional_data(additional, header, text.size), text))
+        return false;
+    count_blocks(key, text);
+    if (header->type == CONTENT_CID)
+        return unwrap(text, plaintext);
+    *plaintext = (struct plaintext){header->type, text};
+    return true;
+}

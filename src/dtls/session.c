@@ -1,0 +1,82 @@
+/* Numbers, seals and opens the records of an established session. */
+#include "dtlsvpn/dtls/session.h"
+
+#include <stdlib.h>
+
+struct session *session_new(const struct key_source *source, enum sender self,
+                            const struct extensions *extensions)
+{
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return NULL;
+    session->features = extensions->features;
+    session->features.routability &= session->features.cid;
+
+    const struct cid none = {0};
+    enum sender peer = self == SENT_BY_CLIENT ? SENT_BY_SERVER : SENT_BY_CLIENT;
+    if (record_key_init(&session->sending, source, self, &extensions->peer_cid) &&
+        record_key_init(&session->receiving, source, peer,
+                        session->features.cid ? &extensions->own_cid : &none))
+        return session;
+    session_free(session);
+    return NULL;
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    record_key_wipe(&session->sending);
+    record_key_wipe(&session->receiving);
+    flight_clear(&session->last_flight);
+    free(session);
+}
+
+enum wear session_wear(const struct session *session)
+{
+    const struct suite *suite = session->sending.suite;
+    uint64_t blocks = MAX(session->sending.blocks, session->receiving.blocks);
+    if (blocks >= suite->block_limit || session->forgeries >= suite->failure_limit)
+        return WEAR_SPENT;
+    if (blocks >= suite->block_limit / 2 || session->forgeries >= suite->failure_limit / 2)
+        return WEAR_HALF;
+    return WEAR_FRESH;
+}
+
+size_t session_seal(struct session *session, uint8_t type, uint8_t *record, size_t content_size)
+{
+    if (session_wear(session) == WEAR_SPENT)
+        return 0;
+    return record_key_seal(&session->sending, type, session->next_sequence++, record, content_size);
+}
+
+static bool is_agreed(const struct features *features, uint8_t type)
+{
+    return type == CONTENT_DATA || type == CONTENT_ALERT || type == CONTENT_HANDSHAKE ||
+           (type == CONTENT_HEARTBEAT && features->heartbeat) ||
+           (type == CONTENT_ROUTABILITY && features->routability);
+}
+
+bool session_open(struct session *session, const struct record *record, struct plaintext *plaintext,
+                  enum drop *reason)
+{
+    *reason = DROP_UNAUTHENTICATED;
+    if (session_wear(session) == WEAR_SPENT ||
+        !record_key_open(&session->receiving, record, plaintext)) {
+        session->forgeries++;
+        return false;
+    }
+
+    /* The type is encrypted, so only now is it known which check applies. */
+    *reason = DROP_REPLAYED;
+    uint64_t sequence = record->header.sequence;
+    if (plaintext->type == CONTENT_DATA ? !replay_window_accept(&session->data, sequence)
+                                        : !replay_list_accept(&session->control, sequence))
+        return false;
+    session->received_end = MAX(session->received_end, sequence + 1);
+
+    if (session->last_flight.records.size > 0 && plaintext->type != CONTENT_HANDSHAKE)
+        flight_clear(&session->last_flight);
+    *reason = DROP_UNEXPECTED;
+    return is_agreed(&session->features, plaintext->type);
+}
