@@ -36,6 +36,7 @@ enum {
     TCP_CHECKSUM_AT = 16,
     TCP_URGENT_AT = 18,
     TCP_HEADER_MIN = 20,
+    TCP_SIGNATURE_MIN = 16, /* the smallest TCP-AO or MD5 option in use */
 };
 
 enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_ECE = 0x40, TCP_CWR = 0x80 };

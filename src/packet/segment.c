@@ -54,6 +54,35 @@ bool segmenter_start(struct segmenter *segmenter, struct bytes packet,
     return offload->segment_size == 0 || start_super_packet(segmenter);
 }
 
+/* Fresh checksums would hide damage, and the segments of a signed packet would not be signed. */
+static bool may_be_cut(const struct segmenter *segmenter)
+{
+    struct bytes packet = segmenter->packet;
+    size_t tcp_start = ip_header_size(packet.data);
+    size_t header_size = tcp_payload_start(packet, tcp_start);
+    if (ip_protocol(packet.data) != IPPROTO_TCP || header_size == 0 ||
+        (is_ipv4(packet.data) && load_u16(packet.data + IPV4_FRAGMENT_AT) & ~IPV4_DONT_FRAGMENT))
+        return false;
+    struct bytes tcp = {packet.data + tcp_start, packet.size - tcp_start};
+    return (tcp.data[TCP_FLAGS_AT] & ~(TCP_FIN | TCP_PSH | TCP_ECE | TCP_CWR)) == TCP_ACK &&
+           header_size - tcp_start < TCP_HEADER_MIN + TCP_SIGNATURE_MIN &&
+           (segmenter->offload.partial_checksum ||
+            checksum_finish(ip_pseudo_header_sum(packet.data, tcp.size) + checksum_sum(tcp)) == 0);
+}
+
+void segmenter_limit(struct segmenter *segmenter, size_t size)
+{
+    if (segmenter_next_size(segmenter) <= size)
+        return;
+    struct segmenter cutter = *segmenter;
+    if (cutter.offload.segment_size == 0 && !(may_be_cut(&cutter) && start_super_packet(&cutter)))
+        return;
+    if (size <= cutter.header_size)
+        return;
+    cutter.offload.segment_size = (uint16_t)(size - cutter.header_size);
+    *segmenter = cutter;
+}
+
 size_t segmenter_next_size(const struct segmenter *segmenter)
 {
     size_t left = segmenter->packet.size - segmenter->position;

@@ -21,6 +21,10 @@ struct segmenter {
 MUST_CHECK bool segmenter_start(struct segmenter *segmenter, struct bytes packet,
                                 const struct offload *offload);
 
+/* Before the first segment: cuts TCP into packets of at most `size` bytes, if it can. That holds
+ * for an ordinary packet of plain data too. Anything else stays as it is. */
+void segmenter_limit(struct segmenter *segmenter, size_t size);
+
 /* The size of the next segment, or 0 after the last. */
 size_t segmenter_next_size(const struct segmenter *segmenter);
 

@@ -1,0 +1,38 @@
+/* Puts together what was too big for the path and came in pieces. Bounded in memory and time. */
+#pragma once
+
+#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/time.h"
+
+#define REASSEMBLY_TIME (2 * SECOND)
+
+struct piece {
+    uint32_t id; /* of the whole */
+    uint16_t total;
+    uint16_t offset;
+    struct bytes data;
+};
+
+/* Starts zeroed. */
+struct reassembly {
+    struct whole {
+        struct span memory;
+        uint32_t id;
+        uint16_t total;
+        uint16_t missing; /* 0 for a free place */
+        usec_t started_at;
+    } wholes[REASSEMBLIES_MAX];
+    usec_t used_at;     /* 0 while it holds no memory */
+    uint64_t abandoned; /* wholes that lacked a piece for too long; the caller may reset it */
+};
+
+/* Fails for a piece that cannot be right, and without memory. Otherwise `complete` is empty, or the
+ * whole, which is valid until the next call. The caller has already weeded out repeats. */
+MUST_CHECK bool reassembly_add(struct reassembly *reassembly, const struct piece *piece,
+                               struct span *complete, usec_t now);
+
+/* Gives back the memory once it is idle. Returns when to call again. */
+usec_t reassembly_advance(struct reassembly *reassembly, usec_t now);
+
+void reassembly_clear(struct reassembly *reassembly);

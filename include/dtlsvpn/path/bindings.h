@@ -1,0 +1,71 @@
+/* The server's view of a client's paths: which address belongs to which, and which gets the data.
+ *
+ * The client chooses the path, and the server binds each path to one verified address. A record
+ * from any other address is only a claim. The claimant and the bound address are then challenged at
+ * once (RFC 9853). The claimant is bound as soon as it answers, but an answer from the old address
+ * takes the path back, so racing copies of real records gains an attacker nothing. */
+#pragma once
+
+#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/path/path.h"
+#include "dtlsvpn/path/routability.h"
+
+enum { CHALLENGES_MAX = 7 };
+
+struct check {
+    bool running;
+    bool defending; /* the address was bound when the check began */
+    unsigned sent;
+    usec_t started_at;
+    usec_t next_at;
+    usec_t spacing;
+    struct {
+        uint64_t cookie;
+        usec_t sent_at;
+    } challenges[CHALLENGES_MAX];
+};
+
+struct binding {
+    struct path path; /* its id is 0 until the client has named it */
+    bool bound;
+    uint64_t claim; /* orders the claims */
+    struct check check;
+    unsigned refusals;
+    usec_t refused_until;
+    struct binding *next;
+};
+
+struct bindings {
+    struct binding *list;
+    struct binding *active; /* never NULL, always verified */
+    uint16_t wanted;        /* the path that the client has chosen */
+    uint16_t switches;
+    usec_t switched_at;
+    bool forced;     /* set by a switch away from a failed path; the caller clears it */
+    bool can_verify; /* the client speaks RFC 9853 */
+    uint64_t claims;
+};
+
+/* `flow` is the one that the handshake has verified. Fails without memory. */
+MUST_CHECK bool bindings_init(struct bindings *bindings, const struct flow *flow, bool can_verify);
+void bindings_free(struct bindings *bindings);
+
+/* NULL for an unknown address. */
+struct binding *bindings_find(const struct bindings *bindings, const struct flow *flow);
+/* The address that a path is bound to, or NULL. */
+struct binding *bindings_bound(const struct bindings *bindings, uint16_t path);
+
+/* The newest record so far, or a heartbeat with a `note`, came from `flow`. Without a note it is
+ * taken for the chosen path's. Returns NULL without memory. May change `active`. */
+struct binding *bindings_claim(struct bindings *bindings, const struct flow *flow,
+                               const struct note *note, usec_t now);
+
+/* False if the answer matches no open challenge. May change `active`. */
+MUST_CHECK bool bindings_answer(struct bindings *bindings, const struct routability *answer,
+                                usec_t now);
+
+/* An address to challenge now, with the cookie to send, or NULL. Call it until it gives NULL. */
+struct binding *bindings_next_challenge(struct bindings *bindings,
+                                        const struct random_source *random, uint64_t *cookie,
+                                        usec_t now);
+usec_t bindings_deadline(const struct bindings *bindings);

@@ -1,0 +1,105 @@
+/* The client's paths, and its choice among them.
+ *
+ * The host offers paths and ranks them, but only what a path delivers counts as evidence. The
+ * chooser says when to move, and the caller does it. */
+#pragma once
+
+#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/path/delivery.h"
+#include "dtlsvpn/path/path.h"
+
+enum {
+    LINK_NAME_SIZE = 16,
+    STEADY_STREAK = 10, /* answers in a row, before a path is taken without need */
+};
+
+/* One socket, from one link to one of the server's addresses. */
+struct offer {
+    char link[LINK_NAME_SIZE];
+    struct flow flow; /* `socket`, from 1 to 65535, is the path's id: new for each new socket */
+    unsigned rank;    /* lower is better */
+    uint16_t link_mtu;
+    bool carrier;
+    bool metered;
+};
+
+/* A link and a server address. It outlives the sockets and local addresses that serve it. */
+struct candidate {
+    bool present;
+    size_t order; /* in the host's list, which breaks ties */
+    struct offer offer;
+    struct path path;
+    usec_t up_since;    /* NEVER while it is not known to work */
+    usec_t returned_at; /* when it was last taken for being better; 0 if never */
+    unsigned flaps;     /* times that it failed soon after that */
+};
+
+enum cause {
+    CAUSE_NONE, /* no handover: the same path again */
+    CAUSE_NO_ANSWER,
+    CAUSE_NO_CARRIER,
+    CAUSE_LINK_GONE,
+    CAUSE_NEW_ADDRESS,
+    CAUSE_LOSS,
+    CAUSE_BETTER_PATH,
+    CAUSE_CLIENT_CHOICE, /* as a server sees any of the above */
+};
+
+struct move {
+    enum cause cause;
+    bool forced;    /* what was sent lately may be lost */
+    bool confirmed; /* by the server */
+    struct offer from;
+    usec_t at;
+    usec_t detection; /* from the last sign of life, or the first of loss */
+};
+
+/* What the server is able to do. */
+enum peer_kind {
+    PEER_MUTE,     /* answers no heartbeats */
+    PEER_STANDARD, /* answers them, one at a time, and would follow one to another path */
+    PEER_OURS,
+};
+
+/* Starts zeroed. */
+struct chooser {
+    enum peer_kind peer;
+    struct candidate candidates[PATHS_MAX];
+    struct candidate *active; /* NULL when its link is gone */
+    struct offer in_use;      /* the active path's, as the server was told */
+    uint16_t switches;
+    struct move move;     /* the latest */
+    usec_t trouble_since; /* 0 while the active path works */
+    usec_t last_sign;     /* of life on the active path, before the trouble */
+    bool failed;          /* the trouble was long enough to lose data */
+};
+
+/* Replaces the set of paths, best first. A pointer to a candidate stays valid, but it may no longer
+ * be present. */
+void chooser_offer(struct chooser *chooser, const struct offer *offers, size_t count);
+
+/* NULL if no path has this id. */
+struct candidate *chooser_find(struct chooser *chooser, uint32_t id);
+
+/* A handshake has just succeeded on `candidate`, without a connection that worked. Moves there and
+ * forgets what is known of the others, since the server may have forgotten them too. */
+void chooser_start(struct chooser *chooser, struct candidate *candidate, enum peer_kind peer,
+                   usec_t now);
+
+/* Weighs the evidence. Returns true after a move, which `active` and `move` describe. */
+MUST_CHECK bool chooser_decide(struct chooser *chooser, const struct delivery *delivery,
+                               usec_t now);
+
+/* Whether the server has yet to confirm the latest move. */
+bool chooser_is_announcing(const struct chooser *chooser);
+/* Takes in an answered note. Returns true if it is the first to confirm the latest move. */
+MUST_CHECK bool chooser_confirm(struct chooser *chooser, const struct note *echo);
+
+/* Whether the chooser would move to `candidate` once it has proved steady. */
+bool chooser_is_courting(const struct chooser *chooser, const struct candidate *candidate,
+                         const struct delivery *delivery);
+
+enum path_state chooser_state(const struct chooser *chooser, const struct candidate *candidate);
+
+/* As it stands in events. Scripts depend on these. */
+const char *cause_name(enum cause cause);

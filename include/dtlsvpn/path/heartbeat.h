@@ -1,0 +1,39 @@
+/* Heartbeat messages (RFC 6520, 4), and what our own requests say in their payload. */
+#pragma once
+
+#include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/base/random.h"
+
+enum heartbeat_type { HEARTBEAT_REQUEST = 1, HEARTBEAT_RESPONSE = 2 };
+
+enum {
+    HEARTBEAT_OVERHEAD = 1 + 2 + 16, /* the type, the length and the least padding */
+    NOTE_SIZE = 13,
+};
+
+struct heartbeat {
+    uint8_t type;
+    struct bytes payload;
+};
+
+/* Fails for an unknown type, and for a payload that leaves no room for the padding. */
+MUST_CHECK bool heartbeat_read(struct bytes content, struct heartbeat *heartbeat);
+
+/* Fills all of `content`, which has room for the payload and the overhead, by padding it. */
+void heartbeat_write(struct span content, const struct heartbeat *heartbeat,
+                     const struct random_source *random);
+
+/* Any peer echoes a note, which tells its sender what was answered. Ours also reads it. */
+struct note {
+    uint16_t path;
+    uint32_t stamp;      /* the sender's time, in microseconds */
+    uint16_t probe_size; /* of an MTU probe, else 0 */
+    /* From a client only */
+    bool active;       /* it sends its data on this path */
+    bool forced;       /* its last switch was from a path that had failed */
+    uint16_t switches; /* orders its choices */
+    uint16_t link_mtu;
+};
+
+MUST_CHECK bool note_read(struct bytes payload, struct note *note);
+void note_write(struct writer *writer, const struct note *note);

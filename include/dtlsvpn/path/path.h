@@ -1,0 +1,81 @@
+/* What one end knows about one way to its peer, from the heartbeats that it sends there. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/path/heartbeat.h"
+#include "dtlsvpn/path/mtu_search.h"
+#include "dtlsvpn/path/rtt.h"
+
+/* After so many unanswered heartbeats in a row, a path is down. */
+enum { PATH_MISSES_MAX = 3 };
+
+enum path_state { PATH_ACTIVE, PATH_STANDBY, PATH_PROBING, PATH_DOWN };
+
+/* The requests of one purpose. Instants are 0 until there has been one. */
+struct inquiry {
+    usec_t asked_at;
+    usec_t answered_up_to; /* only an answer to a later request counts */
+};
+
+struct path {
+    struct flow flow;
+    uint16_t id;     /* the client's name for it */
+    bool verified;   /* the peer is known to receive there */
+    uint64_t credit; /* until then, the bytes that may still be sent */
+    struct rtt rtt;
+
+    struct inquiry liveness;
+    usec_t answer_due;    /* NEVER with no request in flight */
+    usec_t missing_since; /* when the first of `misses` was sent */
+    unsigned misses;
+    unsigned streak;  /* answers since the last miss */
+    double loss;      /* of heartbeats, there and back */
+    usec_t proved_at; /* when it last worked in both directions; 0 if never */
+    usec_t heard_at;  /* when a record last came from it */
+
+    struct inquiry sizing;
+    struct mtu_search mtu;
+};
+
+void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu);
+
+/* The size of the IP and UDP headers. */
+static inline size_t path_header_size(const struct path *path)
+{
+    return path->flow.remote.ip.version == 6 ? 48 : 28;
+}
+
+/* An authentic record of `size` bytes came from the path. */
+static inline void path_heard(struct path *path, size_t size, usec_t now)
+{
+    path->heard_at = now;
+    path->credit += 3 * size; /* RFC 9853, 2: the anti-amplification limit */
+}
+
+/* Whether `size` bytes may be sent; if so, they are charged. */
+MUST_CHECK static inline bool path_spend(struct path *path, size_t size)
+{
+    if (path->verified)
+        return true;
+    if (size > path->credit)
+        return false;
+    path->credit -= size;
+    return true;
+}
+
+/* Fills in the path's part of the note for a request that leaves now: an MTU probe, or with a
+ * `probe_size` of 0, a heartbeat that is missing after `timeout`. */
+void path_ask(struct path *path, struct note *note, uint16_t probe_size, usec_t timeout,
+              usec_t now);
+
+/* Takes in an echoed note. False if it answers no open request. */
+MUST_CHECK bool path_answered(struct path *path, const struct note *note, usec_t now);
+
+/* Other evidence than a heartbeat shows that the path works in both directions. */
+void path_proved(struct path *path, usec_t now);
+
+/* Counts a miss if the answer is overdue. */
+void path_expire(struct path *path, usec_t now);
+
+/* The state of a path that is not the active one. */
+enum path_state path_standby_state(const struct path *path);

@@ -1,0 +1,22 @@
+/* A path's round-trip time, smoothed as in RFC 6298. */
+#pragma once
+
+#include "dtlsvpn/base/time.h"
+
+#include <stdbool.h>
+
+/* Starts zeroed, which means unknown. */
+struct rtt {
+    usec_t smoothed;
+    usec_t variation;
+    usec_t latest;
+    usec_t least;
+};
+
+void rtt_add_sample(struct rtt *rtt, usec_t sample);
+
+/* How long an answer may take before it counts as missing. */
+usec_t rtt_timeout(const struct rtt *rtt);
+
+/* Whether the latest sample has waited in a queue. */
+bool rtt_shows_queue(const struct rtt *rtt);

@@ -1,0 +1,43 @@
+/* The client's end of a tunnel. It connects, and reconnects, for ever. See host.h for how to run
+ * it. */
+#pragma once
+
+#include "dtlsvpn/base/offload.h"
+#include "dtlsvpn/tunnel/settings.h"
+#include "dtlsvpn/tunnel/stack.h"
+
+struct client_options {
+    struct layers layers;
+    struct credentials server;
+    usec_t keepalive;
+    usec_t peer_timeout;
+    usec_t renew_keys;
+    /* These get the host's context. `configure` is called when the settings first come and whenever
+     * they change. `refresh` asks for new sockets and a new look-up, because nothing works. */
+    void (*configure)(void *context, const struct settings *settings);
+    void (*refresh)(void *context);
+};
+
+struct client;
+
+/* `host` and the layers' contexts outlive it. It has no paths yet. NULL without memory. */
+MUST_CHECK struct client *client_new(const struct tunnel_host *host,
+                                     const struct client_options *options);
+/* Tells the server. Accepts NULL. */
+void client_free(struct client *client);
+
+/* Replaces the set of paths, best first. */
+void client_set_paths(struct client *client, const struct offer *offers, size_t count, usec_t now);
+
+void client_receive(struct client *client, uint32_t socket, struct span datagram, usec_t now);
+/* A packet from the TUN device. */
+void client_send(struct client *client, struct bytes packet, const struct offload *offload,
+                 usec_t now);
+void client_finish_job(struct job *job, usec_t now);
+usec_t client_advance(struct client *client, usec_t now);
+
+/* What ICMP says. Anyone can forge it, so it only words a message or starts a check. */
+void client_hint_refused(struct client *client, uint32_t socket);
+void client_hint_mtu(struct client *client, uint32_t socket, uint16_t mtu, usec_t now);
+
+void client_describe(const struct client *client, struct peer_view *view);

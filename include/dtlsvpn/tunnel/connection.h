@@ -1,0 +1,120 @@
+/* What the two ends have in common: keys, and the flow of packets over whichever path is theirs.
+ *
+ * The owner, a client or a server's guest, holds the paths and says which one to use. */
+#pragma once
+
+#include "dtlsvpn/base/offload.h"
+#include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/path/routability.h"
+#include "dtlsvpn/tunnel/keyring.h"
+#include "dtlsvpn/tunnel/message.h"
+#include "dtlsvpn/tunnel/resend.h"
+
+struct connection {
+    const struct tunnel_host *host;
+    struct features features;
+    struct keyring keys;
+    struct path *path;   /* NULL while there is none: the newest records are held */
+    struct path *mirror; /* an address that cannot be verified; it gets copies within its credit */
+    usec_t heard_at;
+    uint64_t rx_bytes;
+    uint64_t tx_bytes;
+
+    struct delivery delivery;
+    struct resend_log log;
+    usec_t burst_at; /* resending is paced in bursts that double */
+    size_t burst_size;
+    struct reassembly reassembly;
+    uint32_t next_piece_id;
+    struct {
+        uint64_t mark;
+        size_t size;
+        bool overtaken;
+    } large; /* the record whose arrival confirms the path's MTU */
+};
+
+/* Takes over the stack. */
+void connection_init(struct connection *connection, const struct tunnel_host *host,
+                     struct stack *stack, usec_t now);
+void connection_clear(struct connection *connection);
+
+/* Whether the peer knows the tunnel's own messages and notes. */
+static inline bool connection_is_ours(const struct connection *connection)
+{
+    return connection->features.tunnel_version > 0;
+}
+
+/* Sends on `path` from now on. After a `forced` move, first sends again what may have been lost. */
+void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now);
+
+/* Reports, resends, and lets go of what has expired. Returns when to call again. */
+usec_t connection_advance(struct connection *connection, usec_t now);
+
+/* Adds the layers and the byte counts. */
+void connection_describe(const struct connection *connection, struct peer_view *view);
+
+/* Sending: transmit.c */
+
+/* `packet` has passed ip_read_ends(). */
+void connection_send_packet(struct connection *connection, struct bytes packet,
+                            const struct offload *offload, usec_t now);
+void connection_send_settings(struct connection *connection, enum message_type type,
+                              const struct chunk *chunk, usec_t now);
+void connection_send_report(struct connection *connection);
+/* Sends waiting records until `budget` bytes are used up. */
+void connection_send_waiting(struct connection *connection, size_t budget, usec_t now);
+
+/* Control records, on any path: control.c */
+
+/* Sends a heartbeat. `note` holds the client's part, or is zero. */
+void connection_ask(struct connection *connection, struct path *path, struct note note, usec_t now);
+/* Sends a heartbeat that is padded to make an outer packet of `size` bytes. */
+void connection_probe(struct connection *connection, struct path *path, struct note note,
+                      uint16_t size, usec_t now);
+/* Sends the MTU search's next probe if one is due. Returns when to call again. */
+usec_t connection_search_mtu(struct connection *connection, struct path *path, struct note note,
+                             usec_t now);
+void connection_answer(struct connection *connection, struct path *path, struct bytes payload);
+/* Takes in a heartbeat response for `path`. Counts a drop if it answers nothing. */
+bool connection_take_answer(struct connection *connection, struct path *path,
+                            const struct note *echo, usec_t now);
+void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
+                                 uint64_t cookie);
+/* Tells the peer that the connection ends. */
+void connection_send_alert(struct connection *connection, enum alert alert);
+
+/* Receiving: receive.c */
+
+enum arrival_kind {
+    ARRIVAL_HANDLED, /* nothing is left for the owner to do */
+    ARRIVAL_PACKET,
+    ARRIVAL_SETTINGS,
+    ARRIVAL_REQUEST, /* a heartbeat's */
+    ARRIVAL_ANSWER,
+    ARRIVAL_ROUTABILITY,
+    ARRIVAL_CLOSE,
+};
+
+struct arrival {
+    enum arrival_kind kind;
+    bool newest;   /* no record so far was sent after it */
+    bool new_keys; /* it has made its keys the ones to send with */
+    bool fleeting; /* the packet lies in a reassembly buffer */
+    union {
+        struct span packet; /* not yet checked */
+        struct message message;
+        struct bytes payload;
+        struct note echo;
+        struct routability routability;
+        uint8_t alert;
+    };
+};
+
+/* Opens a record under one of the connection's stacks. `from` is the path that it came by, if that
+ * is known. Returns false, and counts a drop, unless the record is authentic and new. */
+MUST_CHECK bool connection_receive(struct connection *connection, struct stack *stack,
+                                   const struct record *record, struct path *from,
+                                   struct arrival *arrival, usec_t now);
+
+/* Hands over a packet that the owner has checked. */
+void connection_deliver(struct connection *connection, const struct arrival *arrival);

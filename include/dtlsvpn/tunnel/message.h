@@ -1,0 +1,49 @@
+/* The tunnel's own messages, which travel as application data: doc/protocol.md. */
+#pragma once
+
+#include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/packet/reassembly.h"
+#include "dtlsvpn/path/delivery.h"
+
+/* The high four bits of application data's first byte. */
+enum data_kind { DATA_MESSAGE = 0, DATA_INNER_LAYER = 1, DATA_IPV4 = 4, DATA_IPV6 = 6 };
+
+enum message_type {
+    MESSAGE_SETTINGS_WANTED = 1,
+    MESSAGE_SETTINGS = 2,
+    MESSAGE_REPORT = 3,
+    MESSAGE_PIECE = 4,
+};
+
+enum {
+    FIELD_OVERHEAD = 3,
+    MESSAGE_OVERHEAD_MAX = 32, /* of any message, beside the data that it carries */
+    PIECE_OVERHEAD = 1 + 2 * FIELD_OVERHEAD + 8,
+    SETTINGS_CHUNK_MAX = 1000,
+};
+
+/* A stretch of one generation of settings. In a request, `offset` is how much the client has. */
+struct chunk {
+    uint32_t generation;
+    uint16_t offset;
+    uint16_t total;
+    struct bytes data;
+};
+
+struct message {
+    uint8_t type;
+    union {
+        struct chunk chunk;
+        struct report report;
+        struct piece piece;
+    };
+};
+
+/* Fails for an unknown type too. */
+MUST_CHECK bool message_read(struct bytes content, struct message *message);
+void message_write(struct writer *writer, const struct message *message);
+
+/* A field is a tag, a length and a value. A reader skips tags that it does not know, and the end of
+ * a value that is longer than it expects. */
+MUST_CHECK bool field_read(struct reader *reader, uint8_t *tag, struct reader *value);
+void field_write(struct writer *writer, uint8_t tag, struct bytes value);

@@ -1,0 +1,61 @@
+/* The server's end of all its tunnels. See host.h for how to run it. */
+#pragma once
+
+#include "dtlsvpn/base/offload.h"
+#include "dtlsvpn/tunnel/stack.h"
+
+struct server_options {
+    struct layers layers;
+    usec_t keepalive;
+    usec_t peer_timeout;
+};
+
+struct prefixes {
+    const struct prefix *items;
+    size_t count;
+};
+
+struct enrolment {
+    const char *name;
+    struct credentials credentials;
+    struct prefixes addresses; /* each with the length of its network */
+    struct prefixes subnets;
+    struct prefixes routes;
+};
+
+/* Who may connect, and what they are told. Lists are within the limits, and no two clients share a
+ * key or an address. */
+struct enrolments {
+    uint16_t mtu;
+    struct prefixes addresses; /* the server's */
+    struct prefixes routes;    /* for every client */
+    const struct enrolment *clients;
+    size_t client_count;
+};
+
+struct server;
+
+/* `host` and the layers' contexts outlive it. It knows no clients yet. NULL without memory. */
+MUST_CHECK struct server *server_new(const struct tunnel_host *host,
+                                     const struct server_options *options);
+/* Tells every client. Accepts NULL. */
+void server_free(struct server *server);
+
+/* Ends the connections of clients that are gone, pushes settings that have changed, and disturbs
+ * nobody else. Without memory it fails and changes nothing. */
+MUST_CHECK bool server_enrol(struct server *server, const struct enrolments *clients);
+
+void server_receive(struct server *server, const struct flow *flow, struct span datagram,
+                    usec_t now);
+/* A packet from the TUN device. */
+void server_send(struct server *server, struct bytes packet, const struct offload *offload,
+                 usec_t now);
+void server_finish_job(struct server *server, struct job *job, usec_t now);
+/* The host has heard that a datagram was too big on its way to `remote`; `mtu` may be 0. */
+void server_hint_mtu(struct server *server, const struct endpoint *remote, uint16_t mtu,
+                     usec_t now);
+usec_t server_advance(struct server *server, usec_t now);
+
+typedef void peer_visitor(void *context, const struct peer_view *view);
+/* Visits every registered client, in the order given. */
+void server_describe(const struct server *server, peer_visitor *visit, void *context, usec_t now);

@@ -1,0 +1,20 @@
+/* What a server pushes to a client. */
+#pragma once
+
+#include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/base/limits.h"
+
+struct settings {
+    uint16_t mtu;
+    struct prefix addresses[NETWORKS_MAX]; /* the client's, each with the length of its network */
+    size_t address_count;
+    struct prefix server_addresses[NETWORKS_MAX];
+    size_t server_address_count;
+    struct prefix routes[ROUTES_MAX];
+    size_t route_count;
+};
+
+/* Fails unless they are complete and within the limits. */
+MUST_CHECK bool settings_read(struct bytes encoded, struct settings *settings);
+/* They take SETTINGS_SIZE_MAX at most. */
+void settings_write(struct writer *writer, const struct settings *settings);

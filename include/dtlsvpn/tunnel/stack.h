@@ -1,0 +1,81 @@
+/* One generation of a connection's keys: a session for each layer, the outermost first.
+ *
+ * A `depth` says how many layers wrap something: 1 for what belongs to the outermost, and the
+ * stack's own depth for packets. */
+#pragma once
+
+#include "dtlsvpn/base/table.h"
+#include "dtlsvpn/dtls/context.h"
+#include "dtlsvpn/dtls/session.h"
+#include "dtlsvpn/tunnel/host.h"
+
+enum { SERVER_CID_SIZE = 8, CLIENT_CID_SIZE = 4 };
+
+/* How an end makes its stacks. */
+struct layers {
+    size_t count;
+    const struct dtls_context *contexts[LAYERS_MAX];
+};
+
+/* Who a peer is, at each layer. */
+struct credentials {
+    struct pin pins[LAYERS_MAX];
+};
+
+struct stack {
+    struct session *sessions[LAYERS_MAX];
+    size_t depth;
+    uint64_t first_mark; /* the mark of sequence number 0 */
+    usec_t expires_at;
+    struct flow flow; /* of its handshake */
+
+    /* A server finds it by its CID, or by its flow if it has none. */
+    struct stack **index;
+    UT_hash_handle hh;
+    void *owner;
+};
+
+/* What was found in a record, and under how many layers. */
+struct opened {
+    size_t depth;
+    struct plaintext plaintext;
+};
+
+/* NULL without memory. It has no layers yet. */
+MUST_CHECK struct stack *stack_new(void);
+/* Also takes it out of its index. Accepts NULL. */
+void stack_free(struct stack *stack);
+
+/* Those of the outermost layer, with the innermost's word on the tunnel's own messages. */
+struct features stack_features(const struct stack *stack);
+enum wear stack_wear(const struct stack *stack);
+
+size_t stack_headroom(const struct stack *stack, size_t depth);
+size_t stack_overhead(const struct stack *stack, size_t depth);
+
+/* Wraps the content at `record + headroom` in place. Returns the record's size, or 0. */
+MUST_CHECK size_t stack_seal(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
+                             size_t content_size);
+
+/* Seals a copy of `content` into the outbox; at depth 0, only copies it. */
+void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
+                const struct tunnel_host *host, const struct flow *flow);
+
+/* Peels as many layers as there are around the content. */
+MUST_CHECK bool stack_open(struct stack *stack, const struct record *record, struct opened *opened,
+                           enum drop *reason);
+
+/* Carries the datagrams of a layer's handshake, wrapped in the `depth` layers around that one. */
+struct courier {
+    struct stack *stack;
+    size_t depth;
+    const struct tunnel_host *host;
+    const struct flow *flow;
+};
+
+/* A datagram_sink whose context is a courier. */
+void courier_send(void *courier, struct bytes datagram);
+
+/* Sends the last flight of the layer at `depth`, if it is still kept. */
+void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_host *host,
+                            const struct flow *flow);

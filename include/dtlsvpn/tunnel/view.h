@@ -1,0 +1,78 @@
+/* What a tunnel tells about itself: snapshots for status, and events. */
+#pragma once
+
+#include "dtlsvpn/path/chooser.h"
+
+struct path_view {
+    char link[LINK_NAME_SIZE]; /* empty on a server */
+    struct flow flow;
+    enum path_state state;
+    usec_t rtt;   /* 0 if unknown */
+    uint16_t mtu; /* likewise */
+    double loss;
+    bool metered;
+};
+
+/* What a client calls its only peer. */
+#define SERVER_PEER_NAME "server"
+
+enum peer_state { PEER_CONNECTING, PEER_UP, PEER_STALLED, PEER_DOWN };
+
+struct peer_counts {
+    uint64_t handshakes;
+    uint64_t handovers;
+    uint64_t rx_bytes; /* of inner packets */
+    uint64_t tx_bytes;
+};
+
+/* Valid until the tunnel is called again. */
+struct peer_view {
+    const char *name;
+    enum peer_state state;
+    const char *problem; /* why it is not up, or NULL */
+    struct peer_counts counts;
+    struct ip_address addresses[NETWORKS_MAX];
+    size_t address_count;
+    struct {
+        const char *suite;
+        const char *group;
+    } layers[LAYERS_MAX];
+    size_t layer_count;
+    struct path_view paths[BINDINGS_MAX];
+    size_t path_count;
+};
+
+enum event_kind {
+    EVENT_CONNECTED,
+    EVENT_DISCONNECTED,
+    EVENT_STALLED,
+    EVENT_RESUMED,
+    EVENT_HANDOVER,
+    EVENT_KEYS_RENEWED,
+    EVENT_HANDSHAKE_FAILED,
+    EVENT_PATH_UP,
+    EVENT_PATH_DOWN,
+    EVENT_PATH_MTU,
+};
+
+/* Valid during the call that reports it. */
+struct event {
+    enum event_kind kind;
+    const char *peer;             /* NULL for a stranger */
+    const char *reason;           /* or NULL */
+    const struct path_view *path; /* or NULL; of a handover, the new one */
+    /* Of a handover */
+    const struct path_view *from;
+    enum cause cause;
+    usec_t detection;
+    usec_t verification;
+};
+
+/* `offer` is NULL on a server. */
+struct path_view path_view_of(const struct path *path, const struct offer *offer,
+                              enum path_state state);
+
+/* As they stand in JSON. Scripts depend on these. */
+const char *path_state_name(enum path_state state);
+const char *peer_state_name(enum peer_state state);
+const char *event_name(enum event_kind kind);

@@ -1,0 +1,155 @@
+/* The state machine of the MTU search. */
+#include "dtlsvpn/path/mtu_search.h"
+
+#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/limits.h"
+
+enum {
+    BASE_IPV4 = 576,
+    BASE_IPV6 = 1280,
+    STRIKES_TO_SETTLE = 7, /* with 10% loss each way, wrong once in 100,000 times */
+    DOUBTS_TO_FALL = 4,
+};
+
+#define RAISE_FIRST (30 * SECOND)
+#define RAISE_MOST  (10 * MINUTE)
+#define HINT_DELAY  (50 * MILLISECOND) /* bounds what a stream of forged hints can cause */
+
+static void start_from_base(struct mtu_search *search)
+{
+    *search = (struct mtu_search){.base = search->base,
+                                  .ceiling = search->ceiling,
+                                  .guess = search->guess,
+                                  .mtu = search->base,
+                                  .too_big = (uint16_t)(search->ceiling + 1),
+                                  .confirm_by = NEVER};
+}
+
+void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ceiling)
+{
+    uint16_t base = ip_version == 6 ? BASE_IPV6 : BASE_IPV4;
+    *search = (struct mtu_search){.base = base,
+                                  .ceiling = MAX(base, MIN(ceiling, (uint16_t)PATH_MTU_MAX))};
+    start_from_base(search);
+}
+
+static bool is_complete(const struct mtu_search *search)
+{
+    return !search->checking &&
+           (search->mtu == search->ceiling || search->strikes >= STRIKES_TO_SETTLE);
+}
+
+static uint16_t next_size(const struct mtu_search *search)
+{
+    if (search->checking)
+        return search->mtu;
+    if (search->guess > search->mtu && search->guess < search->too_big)
+        return search->guess;
+    if (search->guess == search->mtu || search->too_big == search->mtu + 1)
+        return (uint16_t)(search->mtu + 1);
+    if (search->too_big > search->ceiling)
+        return search->ceiling;
+    return (uint16_t)((search->mtu + search->too_big) / 2);
+}
+
+/* Plans the next step: at once while searching, and upward again much later. */
+static void go_on(struct mtu_search *search, usec_t now)
+{
+    search->in_flight = 0;
+    search->due = now;
+    if (!is_complete(search))
+        return;
+    if (!search->settled) {
+        search->settled = true;
+        search->used = false;
+    }
+    search->due = search->mtu == search->ceiling
+                      ? NEVER
+                      : now + backoff(RAISE_FIRST, search->raises, RAISE_MOST);
+}
+
+static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
+{
+    uint16_t size = search->in_flight;
+    search->just_lost = size == search->mtu + 1;
+    if (size > search->mtu) {
+        search->too_big = MIN(search->too_big, size);
+        search->checking |= search->just_lost;
+    } else if (++search->doubts >= DOUBTS_TO_FALL && search->mtu > search->base) {
+        start_from_base(search);
+    }
+    go_on(search, now);
+    if (search->doubts >= DOUBTS_TO_FALL) /* even the base size is lost: an outage */
+        search->due = now + backoff(timeout, search->doubts - DOUBTS_TO_FALL, MINUTE);
+}
+
+usec_t mtu_search_deadline(const struct mtu_search *search)
+{
+    if (search->in_flight != 0)
+        return search->due;
+    /* An idle path is not searched again. */
+    return earlier(search->settled && !search->used && !search->checking ? NEVER : search->due,
+                   search->confirm_by);
+}
+
+uint16_t mtu_search_advance(struct mtu_search *search, usec_t timeout, usec_t now)
+{
+    if (search->in_flight != 0 && now >= search->due)
+        probe_lost(search, timeout, now);
+    if (now < mtu_search_deadline(search))
+        return 0;
+
+    if (now >= search->confirm_by) {
+        search->checking = true;
+        search->confirm_by = NEVER;
+    } else if (search->mtu == search->ceiling && !search->checking) {
+        go_on(search, now);
+        return 0;
+    } else if (is_complete(search)) {
+        search->settled = false;
+        search->strikes--;
+        search->raises++;
+    }
+    search->in_flight = next_size(search);
+    search->due = now + timeout;
+    return search->in_flight;
+}
+
+void mtu_search_answered(struct mtu_search *search, uint16_t size, usec_t now)
+{
+    if (size < search->mtu || size > search->ceiling)
+        return;
+    if (size > search->mtu) {
+        if (size >= search->too_big)
+            search->too_big = (uint16_t)(search->ceiling + 1);
+        search->mtu = size;
+        search->strikes = search->raises = 0;
+        search->settled = false;
+    } else if (search->just_lost) {
+        search->strikes++;
+    }
+    search->checking = search->just_lost = false;
+    search->doubts = 0;
+    search->confirm_by = NEVER;
+    if (search->in_flight <= size)
+        go_on(search, now);
+}
+
+void mtu_search_used(struct mtu_search *search, usec_t confirm_by)
+{
+    search->used = true;
+    search->confirm_by = earlier(search->confirm_by, confirm_by);
+}
+
+void mtu_search_confirmed(struct mtu_search *search)
+{
+    search->confirm_by = NEVER;
+}
+
+void mtu_search_hint(struct mtu_search *search, uint16_t size, usec_t now)
+{
+    if (size >= search->base && size <= search->ceiling)
+        search->guess = size;
+    if (size < search->mtu)
+        search->confirm_by = earlier(search->confirm_by, now + HINT_DELAY);
+}

@@ -1,0 +1,72 @@
+/* Matches answers to requests, and keeps a path's score. */
+#include "dtlsvpn/path/path.h"
+
+#define LOSS_WEIGHT (1.0 / 16)
+
+void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu)
+{
+    *path = (struct path){.flow = *flow, .id = id, .answer_due = NEVER};
+    mtu_search_init(&path->mtu, flow->remote.ip.version, link_mtu);
+}
+
+void path_ask(struct path *path, struct note *note, uint16_t probe_size, usec_t timeout, usec_t now)
+{
+    struct inquiry *inquiry = probe_size > 0 ? &path->sizing : &path->liveness;
+    if (inquiry->asked_at == 0)
+        inquiry->answered_up_to = now - 1;
+    inquiry->asked_at = now;
+    if (probe_size == 0)
+        path->answer_due = now + timeout;
+    note->path = path->id;
+    note->stamp = (uint32_t)now;
+    note->probe_size = probe_size;
+}
+
+bool path_answered(struct path *path, const struct note *note, usec_t now)
+{
+    /* The note says when it left, so an answer is understood however late it is. */
+    struct inquiry *inquiry = note->probe_size > 0 ? &path->sizing : &path->liveness;
+    usec_t age = (uint32_t)((uint32_t)now - note->stamp);
+    usec_t sent_at = now - age;
+    if (note->path != path->id || sent_at > inquiry->asked_at || sent_at <= inquiry->answered_up_to)
+        return false;
+    inquiry->answered_up_to = sent_at;
+    if (note->probe_size > 0) {
+        mtu_search_answered(&path->mtu, note->probe_size, now);
+        return true;
+    }
+
+    rtt_add_sample(&path->rtt, age);
+    path->loss -= LOSS_WEIGHT * path->loss;
+    path->streak++;
+    path->answer_due = NEVER;
+    path_proved(path, now);
+    return true;
+}
+
+void path_proved(struct path *path, usec_t now)
+{
+    path->proved_at = now;
+    path->misses = 0;
+}
+
+void path_expire(struct path *path, usec_t now)
+{
+    if (now < path->answer_due)
+        return;
+    path->answer_due = NEVER;
+    path->streak = 0;
+    if (path->proved_at > path->liveness.asked_at)
+        return;
+    if (path->misses++ == 0)
+        path->missing_since = path->liveness.asked_at;
+    if (path->misses <= PATH_MISSES_MAX) /* beyond that it is an outage, not loss */
+        path->loss += LOSS_WEIGHT * (1 - path->loss);
+}
+
+enum path_state path_standby_state(const struct path *path)
+{
+    if (path->misses >= PATH_MISSES_MAX)
+        return PATH_DOWN;
+    return path->proved_at > 0 ? PATH_STANDBY : PATH_PROBING;
+}

@@ -1,0 +1,105 @@
+/* The spacing of heartbeats. A path that stays silent is asked after a fraction of its silence, so
+ * the delay in noticing its return is small beside the outage itself. */
+#include "dtlsvpn/path/probe_plan.h"
+
+#define BUSY_TIME       (5 * SECOND) /* after the last packet, someone is still waiting */
+#define SAMPLE_INTERVAL SECOND
+#define COLD_INTERVAL   (30 * MINUTE)
+#define TRIAL_SPACING   (200 * MILLISECOND)
+#define TRIAL_TIME      (30 * SECOND) /* a path that is not steady by then is tried more slowly */
+
+/* Left alone as far as possible: a metered link, or a second way over a link that has one. */
+static bool is_cold(const struct chooser *chooser, const struct candidate *candidate)
+{
+    for (size_t i = 0; i < PATHS_MAX; i++) {
+        const struct candidate *other = &chooser->candidates[i];
+        if (other != candidate && other->present &&
+            strcmp(other->offer.link, candidate->offer.link) == 0 &&
+            (other == chooser->active ||
+             (other->order < candidate->order && chooser_state(chooser, other) == PATH_STANDBY)))
+            return true;
+    }
+    return candidate->offer.metered;
+}
+
+static bool is_busy(const struct probe_plan *plan, usec_t now)
+{
+    return later(plan->delivery->sent_at, plan->delivery->arrived_at) + BUSY_TIME > now;
+}
+
+static usec_t resting_interval(const struct probe_plan *plan, const struct candidate *candidate)
+{
+    return is_cold(plan->chooser, candidate) ? later(COLD_INTERVAL, plan->keepalive)
+                                             : plan->keepalive;
+}
+
+static usec_t spacing_while_down(const struct probe_plan *plan, const struct candidate *candidate,
+                                 usec_t now)
+{
+    const struct chooser *chooser = plan->chooser;
+    const struct path *path = &candidate->path;
+    usec_t silence = path->liveness.asked_at - path->missing_since;
+    if (chooser->peer != PEER_OURS) /* RFC 6520, 3: the timer doubles */
+        return between(SECOND, silence, MINUTE);
+
+    if (chooser->trouble_since > 0 && path->liveness.asked_at >= chooser->trouble_since) {
+        silence = path->liveness.asked_at - chooser->trouble_since;
+        return is_busy(plan, now) ? earlier(silence / 32, SECOND)
+                                  : earlier(silence / 4, plan->keepalive);
+    }
+    if (!chooser_is_courting(chooser, candidate, plan->delivery))
+        return between(SECOND, silence / 4, resting_interval(plan, candidate));
+    bool eager = is_busy(plan, now) && !candidate->offer.metered;
+    return between(SECOND, silence / 32, eager ? 3 * SECOND : resting_interval(plan, candidate));
+}
+
+static usec_t next_while_active(const struct probe_plan *plan, const struct path *path)
+{
+    usec_t timeout = rtt_timeout(&path->rtt);
+    usec_t at =
+        earlier(path->proved_at + plan->keepalive, delivery_suspect_at(plan->delivery, timeout));
+    if (delivery_wants_sample(plan->delivery))
+        at = earlier(at, path->liveness.asked_at + SAMPLE_INTERVAL);
+    if (chooser_is_announcing(plan->chooser))
+        at = earlier(at, path->liveness.asked_at + timeout);
+    return at;
+}
+
+static usec_t spacing_while_standby(const struct probe_plan *plan,
+                                    const struct candidate *candidate, usec_t now)
+{
+    if (!chooser_is_courting(plan->chooser, candidate, plan->delivery))
+        return resting_interval(plan, candidate);
+    bool fresh = candidate->up_since == NEVER || now - candidate->up_since < TRIAL_TIME;
+    return fresh || candidate->path.loss < 0.1 ? TRIAL_SPACING : SECOND;
+}
+
+usec_t probe_plan_next(const struct probe_plan *plan, const struct candidate *candidate, usec_t now)
+{
+    const struct chooser *chooser = plan->chooser;
+    const struct path *path = &candidate->path;
+    bool active = candidate == chooser->active;
+    if (!candidate->offer.carrier || chooser->peer == PEER_MUTE ||
+        (chooser->peer == PEER_STANDARD && !active))
+        return NEVER;
+
+    usec_t asked_at = path->liveness.asked_at;
+    usec_t news_at = active ? chooser->move.at : chooser->trouble_since;
+    if (asked_at == 0 || (asked_at < news_at && chooser->peer == PEER_OURS))
+        return now;
+    if (path->answer_due != NEVER)
+        return path->answer_due;
+    if (path->misses >= PATH_MISSES_MAX)
+        return asked_at + spacing_while_down(plan, candidate, now);
+    if (path->misses > 0)
+        return now;
+    return active ? next_while_active(plan, path)
+                  : asked_at + spacing_while_standby(plan, candidate, now);
+}
+
+bool probe_plan_wants_mtu(const struct probe_plan *plan, const struct candidate *candidate)
+{
+    const struct path *path = &candidate->path;
+    return plan->chooser->peer == PEER_OURS && candidate->offer.carrier && path->misses == 0 &&
+           path->proved_at > 0;
+}

@@ -1,0 +1,33 @@
+/* The round-trip estimator. */
+#include "dtlsvpn/path/rtt.h"
+
+/* A guess that is too short costs one more small request: late answers still count. */
+#define TIMEOUT_UNKNOWN (300 * MILLISECOND)
+/* What a busy host may add to a path that is otherwise perfectly steady. */
+#define MARGIN_MIN (15 * MILLISECOND)
+
+void rtt_add_sample(struct rtt *rtt, usec_t sample)
+{
+    sample = later(sample, 1);
+    if (rtt->smoothed == 0) {
+        *rtt = (struct rtt){sample, sample / 4, sample, sample};
+        return;
+    }
+    usec_t deviation = later(sample, rtt->smoothed) - earlier(sample, rtt->smoothed);
+    rtt->variation = (3 * rtt->variation + deviation) / 4;
+    rtt->smoothed = (7 * rtt->smoothed + sample) / 8;
+    rtt->latest = sample;
+    rtt->least = earlier(rtt->least, sample);
+}
+
+usec_t rtt_timeout(const struct rtt *rtt)
+{
+    if (rtt->smoothed == 0)
+        return TIMEOUT_UNKNOWN;
+    return rtt->smoothed + later(4 * rtt->variation, MARGIN_MIN);
+}
+
+bool rtt_shows_queue(const struct rtt *rtt)
+{
+    return rtt->latest > 2 * rtt->least + 2 * MARGIN_MIN;
+}

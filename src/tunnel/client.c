@@ -1,0 +1,240 @@
+/* The client's life: connecting, renewing keys, stalling, and starting over. */
+#include "client_state.h"
+
+#include "dtlsvpn/packet/ip.h"
+
+#include <stdlib.h>
+
+/* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
+#define STALL_TIME    SECOND
+#define BUSY_TIME     (10 * SECOND)
+#define REFRESH_FIRST (3 * SECOND)
+#define REFRESH_MOST  (30 * SECOND)
+
+struct client *client_new(const struct tunnel_host *host, const struct client_options *options)
+{
+    struct client *client = calloc(1, sizeof *client);
+    if (!client)
+        return NULL;
+    client->host = host;
+    client->options = *options;
+    client->state = PEER_CONNECTING;
+    struct opening_plan *plan = &client->dialer.plan;
+    *plan =
+        (struct opening_plan){.host = host, .layers = options->layers, .server = options->server};
+    random_fill(&host->random, &plan->instance, sizeof plan->instance);
+    return client;
+}
+
+void client_free(struct client *client)
+{
+    if (!client)
+        return;
+    if (client->connected)
+        connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
+    client_disconnect(client, "the client is stopping");
+    dialer_reset(&client->dialer);
+    prefix_table_free(client->remote_networks);
+    free(client);
+}
+
+void client_notify(const struct client *client, struct event event)
+{
+    struct path_view active;
+    if (!event.path && client->connected && client->chooser.active) {
+        active = client_view_path(client, client->chooser.active);
+        event.path = &active;
+    }
+    event.peer = SERVER_PEER_NAME;
+    client->host->notify(client->host->context, &event);
+}
+
+void client_come_up(struct client *client)
+{
+    if (client->state != PEER_CONNECTING)
+        return;
+    client->state = PEER_UP;
+    client_notify(client, (struct event){.kind = EVENT_CONNECTED});
+}
+
+void client_disconnect(struct client *client, const char *reason)
+{
+    if (!client->connected)
+        return;
+    client_notify(client, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
+    client->counts.rx_bytes += client->connection.rx_bytes;
+    client->counts.tx_bytes += client->connection.tx_bytes;
+    connection_clear(&client->connection);
+    client->connected = false;
+    client->state = PEER_CONNECTING;
+    /* A server that closes every connection at once must not cause a storm of handshakes. */
+    client->dialer.started_at = client->keyed_at;
+}
+
+void client_send(struct client *client, struct bytes packet, const struct offload *offload,
+                 usec_t now)
+{
+    struct ip_ends ends;
+    if (!ip_read_ends(packet, &ends)) {
+        host_drop(client->host, DROP_BAD_PACKET);
+    } else if (!client_reaches(client, &ends.destination)) {
+        host_drop(client->host, DROP_NO_ROUTE);
+    } else {
+        client->wanted_at = now;
+        if (client->connected)
+            connection_send_packet(&client->connection, packet, offload, now);
+        else
+            host_drop(client->host, DROP_NOT_CONNECTED);
+    }
+}
+
+void client_finish_job(struct job *job, usec_t now)
+{
+    opening_finish_job(job, now); /* client_advance() sees what has come of it */
+}
+
+static enum peer_kind kind_of(const struct features *features)
+{
+    if (features->tunnel_version > 0)
+        return PEER_OURS;
+    return features->peer_answers ? PEER_STANDARD : PEER_MUTE;
+}
+
+static void take_keys(struct client *client, const struct dial_result *result, bool renewal,
+                      usec_t now)
+{
+    struct connection *connection = &client->connection;
+    struct features features = stack_features(result->stack);
+    bool continues =
+        client->connected && connection_is_ours(connection) && features.tunnel_version > 0;
+    if (continues) {
+        keyring_add(&connection->keys, result->stack, now);
+        keyring_send_with(&connection->keys, result->stack);
+        connection->heard_at = now;
+    } else {
+        client_disconnect(client, "new keys take the place of the old");
+        connection_init(connection, client->host, result->stack, now);
+        client->connected = true;
+    }
+    client->keyed_at = now;
+    client->counts.handshakes++;
+
+    if (continues && renewal) {
+        client_notify(client, (struct event){.kind = EVENT_KEYS_RENEWED});
+    } else {
+        client->state = PEER_CONNECTING;
+        chooser_start(&client->chooser, result->candidate, kind_of(&features), now);
+        client_follow_move(client, now);
+    }
+    if (features.tunnel_version > 0)
+        fetch_start(&client->fetch);
+    else
+        client_come_up(client);
+}
+
+static usec_t watch_for_death(struct client *client, usec_t now)
+{
+    const struct connection *connection = &client->connection;
+    usec_t dead_at = connection->features.peer_answers
+                         ? connection->heard_at + client->options.peer_timeout
+                         : NEVER;
+    if (now >= dead_at)
+        client_disconnect(client, "the server no longer answers");
+    else if (stack_wear(connection->keys.sending) == WEAR_SPENT)
+        client_disconnect(client, "the keys are used up, and could not be renewed");
+    return client->connected ? dead_at : NEVER;
+}
+
+static usec_t stall_at(const struct client *client)
+{
+    usec_t since = client->chooser.trouble_since;
+    return since > 0 ? since + STALL_TIME : NEVER;
+}
+
+static void watch_for_stall(struct client *client, usec_t now)
+{
+    bool stalled = now >= stall_at(client);
+    if (client->state == (stalled ? PEER_UP : PEER_STALLED)) {
+        client->state = stalled ? PEER_STALLED : PEER_UP;
+        client_notify(client, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
+    }
+}
+
+static usec_t tend_connection(struct client *client, usec_t now)
+{
+    usec_t deadline = client->connected ? watch_for_death(client, now) : NEVER;
+    if (client->connected)
+        deadline = earlier(deadline, client_steer(client, now));
+    if (!client->connected)
+        return NEVER;
+    watch_for_stall(client, now);
+    deadline = earlier(deadline, fetch_advance(&client->fetch, &client->connection, now));
+    deadline = earlier(deadline, connection_advance(&client->connection, now));
+    usec_t renew_at = client->keyed_at + client->options.renew_keys;
+    deadline = earlier(deadline, now < renew_at ? renew_at : NEVER);
+    return earlier(deadline, now < stall_at(client) ? stall_at(client) : NEVER);
+}
+
+static enum dial_mode dial_mode(const struct client *client, usec_t now)
+{
+    if (!client->connected)
+        return DIAL_CONNECT;
+    if (now >= stall_at(client))
+        return DIAL_RECOVER;
+    if (now >= client->keyed_at + client->options.renew_keys ||
+        stack_wear(client->connection.keys.sending) != WEAR_FRESH)
+        return DIAL_RENEW;
+    return DIAL_NONE;
+}
+
+/* A NAT or a firewall may have turned against our port, or the server may have moved. */
+static usec_t refresh_if_stuck(struct client *client, enum dial_mode mode, usec_t now)
+{
+    if (mode != DIAL_CONNECT && mode != DIAL_RECOVER) {
+        client->refresh_at = 0;
+        client->refreshes = 0;
+        return NEVER;
+    }
+    if (client->refresh_at == 0 ||
+        (now >= client->refresh_at && dialer_has_hope(&client->dialer))) {
+        client->refresh_at = now + REFRESH_FIRST;
+    } else if (now >= client->refresh_at) {
+        client->options.refresh(client->host->context);
+        client->refresh_at = now + backoff(REFRESH_FIRST, ++client->refreshes, REFRESH_MOST);
+    }
+    return client->refresh_at;
+}
+
+usec_t client_advance(struct client *client, usec_t now)
+{
+    usec_t deadline = tend_connection(client, now);
+    enum dial_mode mode = dial_mode(client, now);
+    bool busy = client->wanted_at > 0 && now - client->wanted_at < BUSY_TIME;
+    struct dial_result result = dialer_advance(&client->dialer, &client->chooser, mode, busy, now);
+    if (result.stack) {
+        take_keys(client, &result, mode == DIAL_RENEW, now);
+        deadline = tend_connection(client, now);
+        mode = dial_mode(client, now);
+    }
+    return earlier(earlier(deadline, result.deadline), refresh_if_stuck(client, mode, now));
+}
+
+void client_describe(const struct client *client, struct peer_view *view)
+{
+    *view = (struct peer_view){.name = SERVER_PEER_NAME,
+                               .state = client->state,
+                               .counts = client->counts,
+                               .address_count = client->server_address_count};
+    if (client->state != PEER_UP && client->dialer.problem[0] != '\0')
+        view->problem = client->dialer.problem;
+    memcpy(view->addresses, client->server_addresses, sizeof view->addresses);
+    if (client->connected)
+        connection_describe(&client->connection, view);
+    for (size_t i = 0; i < PATHS_MAX; i++) {
+        const struct candidate *each = &client->chooser.candidates[i];
+        if (each->present) {
+            view->paths[each->order] = client_view_path(client, each);
+            view->path_count++;
+        }
+    }
+}

@@ -1,0 +1,122 @@
+/* What the client does with each record. */
+#include "client_state.h"
+
+#include "dtlsvpn/packet/ip.h"
+
+static void take_packet(struct client *client, const struct arrival *arrival)
+{
+    struct ip_ends ends;
+    if (!ip_read_ends(span_bytes(arrival->packet), &ends))
+        host_drop(client->host, DROP_BAD_PACKET);
+    else if (!client_reaches(client, &ends.source))
+        host_drop(client->host, DROP_SPOOFED_SOURCE);
+    else
+        connection_deliver(&client->connection, arrival);
+}
+
+static bool apply_settings(struct client *client)
+{
+    struct settings settings;
+    if (!settings_read((struct bytes){client->fetch.encoded, client->fetch.size}, &settings))
+        return false;
+    struct prefix_table *networks = prefix_table_new();
+    bool done = networks != NULL;
+    for (size_t i = 0; done && i < settings.address_count; i++)
+        done = prefix_table_add(networks, &settings.addresses[i], client);
+    for (size_t i = 0; done && i < settings.route_count; i++)
+        done = prefix_table_add(networks, &settings.routes[i], client);
+    prefix_table_free(done ? client->remote_networks : networks);
+    if (!done)
+        return false;
+
+    client->remote_networks = networks;
+    client->server_address_count = settings.server_address_count;
+    for (size_t i = 0; i < settings.server_address_count; i++)
+        client->server_addresses[i] = settings.server_addresses[i].ip;
+    client->options.configure(client->host->context, &settings);
+    return true;
+}
+
+static void take_settings(struct client *client, const struct message *message)
+{
+    enum fetch_result result = message->type == MESSAGE_SETTINGS
+                                   ? fetch_receive(&client->fetch, &message->chunk)
+                                   : FETCH_INVALID;
+    if (result == FETCH_NEW && !apply_settings(client)) {
+        client->fetch.size = client->fetch.total = 0;
+        host_drop(client->host, DROP_BAD_MESSAGE);
+        client_disconnect(client, "the server's settings cannot be used");
+    } else if (result == FETCH_INVALID) {
+        host_drop(client->host, DROP_BAD_MESSAGE);
+    } else if (result != FETCH_GOING_ON) {
+        client_come_up(client);
+    }
+}
+
+static void take_routability(struct client *client, struct candidate *from,
+                             const struct routability *message)
+{
+    if (message->type == PATH_CHALLENGE)
+        connection_send_routability(&client->connection, &from->path,
+                                    from == client->chooser.active ? PATH_RESPONSE : PATH_DROP,
+                                    message->cookie);
+    else
+        host_drop(client->host, DROP_UNEXPECTED);
+}
+
+static void take_record(struct client *client, struct stack *stack, struct candidate *from,
+                        const struct record *record, usec_t now)
+{
+    struct arrival arrival;
+    if (!connection_receive(&client->connection, stack, record, &from->path, &arrival, now))
+        return;
+    path_heard(&from->path, record->whole.size, now);
+    switch (arrival.kind) {
+    case ARRIVAL_HANDLED:
+        break;
+    case ARRIVAL_PACKET:
+        take_packet(client, &arrival);
+        break;
+    case ARRIVAL_SETTINGS:
+        take_settings(client, &arrival.message);
+        break;
+    case ARRIVAL_REQUEST:
+        connection_answer(&client->connection, &from->path, arrival.payload);
+        break;
+    case ARRIVAL_ANSWER:
+        client_take_answer(client, &arrival.echo, now);
+        break;
+    case ARRIVAL_ROUTABILITY:
+        take_routability(client, from, &arrival.routability);
+        break;
+    case ARRIVAL_CLOSE:
+        client_disconnect(client, arrival.alert == ALERT_ACCESS_DENIED
+                                      ? "the server has revoked this client's key"
+                                      : "the server has closed the connection");
+        break;
+    }
+}
+
+void client_receive(struct client *client, uint32_t socket, struct span datagram, usec_t now)
+{
+    struct candidate *from = chooser_find(&client->chooser, socket);
+    do {
+        struct record record;
+        if (!record_read(&datagram, CLIENT_CID_SIZE, &record)) {
+            host_drop(client->host, DROP_MALFORMED);
+            return;
+        }
+        struct opening *opening =
+            from ? client->dialer.attempts[from - client->chooser.candidates].opening : NULL;
+        bool for_opening =
+            record.header.epoch == 0 || (opening && record.header.type == CONTENT_HANDSHAKE);
+        struct stack *stack =
+            for_opening ? NULL : keyring_find(&client->connection.keys, record.header.cid);
+        if (stack && from)
+            take_record(client, stack, from, &record, now);
+        else if (opening)
+            opening_receive(opening, &record);
+        else
+            host_drop(client->host, DROP_UNKNOWN_CONNECTION);
+    } while (datagram.size > 0);
+}

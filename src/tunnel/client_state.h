@@ -1,0 +1,59 @@
+/* What the client's files share. */
+#pragma once
+
+#include "dialer.h"
+#include "fetch.h"
+
+#include "dtlsvpn/packet/prefix_table.h"
+#include "dtlsvpn/tunnel/client.h"
+
+/* What has been said about a path in events. */
+struct told {
+    enum path_state state;
+    uint16_t mtu;
+};
+
+struct client {
+    const struct tunnel_host *host;
+    struct client_options options;
+    struct chooser chooser;
+    struct told told[PATHS_MAX];
+    struct dialer dialer;
+    usec_t refresh_at; /* 0 while a path works */
+    unsigned refreshes;
+    usec_t wanted_at; /* when the TUN device last had a packet for the server */
+
+    bool connected; /* there are keys */
+    enum peer_state state;
+    struct connection connection;
+    usec_t keyed_at;
+    struct peer_counts counts; /* the bytes of ended connections only */
+
+    struct fetch fetch;
+    struct prefix_table *remote_networks; /* NULL until there are settings */
+    struct ip_address server_addresses[NETWORKS_MAX];
+    size_t server_address_count;
+};
+
+/* Whether an inner address lies beyond the server. */
+static inline bool client_reaches(const struct client *client, const struct ip_address *ip)
+{
+    return client->remote_networks && prefix_table_find(client->remote_networks, ip);
+}
+
+/* client.c */
+
+/* Completes the event with the peer and, unless it has one, the active path, and reports it. */
+void client_notify(const struct client *client, struct event event);
+void client_come_up(struct client *client);
+void client_disconnect(struct client *client, const char *reason);
+
+/* client_paths.c */
+
+/* Points the connection at the chooser's latest move. */
+void client_follow_move(struct client *client, usec_t now);
+/* Moves if the evidence says so, and sends the heartbeats that are due. Returns the next deadline.
+ */
+usec_t client_steer(struct client *client, usec_t now);
+void client_take_answer(struct client *client, const struct note *echo, usec_t now);
+struct path_view client_view_path(const struct client *client, const struct candidate *candidate);

@@ -1,0 +1,74 @@
+/* A connection's life and its timers. */
+#include "dtlsvpn/tunnel/connection.h"
+
+/* The new path's rate is unknown, so the bursts grow as TCP's do, but eight times a round trip. */
+enum { FIRST_BURST_SIZE = 4096, BURSTS_PER_RTT = 8 };
+
+void connection_init(struct connection *connection, const struct tunnel_host *host,
+                     struct stack *stack, usec_t now)
+{
+    *connection =
+        (struct connection){.host = host, .features = stack_features(stack), .heard_at = now};
+    keyring_add(&connection->keys, stack, now);
+    keyring_send_with(&connection->keys, stack);
+    delivery_init(&connection->delivery);
+}
+
+void connection_clear(struct connection *connection)
+{
+    keyring_clear(&connection->keys);
+    resend_log_clear(&connection->log);
+    reassembly_clear(&connection->reassembly);
+    *connection = (struct connection){0};
+}
+
+void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now)
+{
+    connection->path = path;
+    connection->large.size = 0;
+    delivery_restart(&connection->delivery, now);
+    if (!forced)
+        return;
+    resend_log_rewind(&connection->log);
+    connection->burst_at = now;
+    connection->burst_size = FIRST_BURST_SIZE;
+    if (connection_is_ours(connection))
+        connection->delivery.report_due = now; /* spares the peer from resending what has arrived */
+}
+
+static usec_t pace(struct connection *connection, usec_t now)
+{
+    if (!connection->path || !resend_log_has_waiting(&connection->log))
+        return NEVER;
+    if (now >= connection->burst_at) {
+        connection_send_waiting(connection, connection->burst_size, now);
+        connection->burst_size = MIN(2 * connection->burst_size, (size_t)RESEND_BYTES_MAX);
+        connection->burst_at =
+            now + later(connection->path->rtt.smoothed / BURSTS_PER_RTT, MILLISECOND);
+    }
+    return resend_log_has_waiting(&connection->log) ? connection->burst_at : NEVER;
+}
+
+usec_t connection_advance(struct connection *connection, usec_t now)
+{
+    if (now >= connection->delivery.report_due)
+        connection_send_report(connection);
+    usec_t deadline = earlier(connection->delivery.report_due, pace(connection, now));
+    deadline = earlier(deadline, resend_log_advance(&connection->log, now));
+    deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
+    connection->host->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
+    connection->reassembly.abandoned = 0;
+    return earlier(deadline, keyring_advance(&connection->keys, now));
+}
+
+void connection_describe(const struct connection *connection, struct peer_view *view)
+{
+    const struct stack *stack = connection->keys.sending;
+    view->counts.rx_bytes += connection->rx_bytes;
+    view->counts.tx_bytes += connection->tx_bytes;
+    view->layer_count = stack->depth;
+    for (size_t i = 0; i < stack->depth; i++) {
+        view->layers[i].suite = stack->sessions[i]->sending.suite->name;
+        view->layers[i].group = stack->sessions[i]->group;
+    }
+}

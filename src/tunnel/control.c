@@ -1,0 +1,119 @@
+/* Heartbeats, address checks and alerts. They belong to the outermost layer, go to any path, and
+ * are never kept. */
+#include "dtlsvpn/tunnel/connection.h"
+
+/* RFC 8899 waits a second at least. Between our own ends the timer follows the round trip. */
+#define PROBE_TIMEOUT_MIN    (50 * MILLISECOND)
+#define STANDARD_TIMEOUT_MIN SECOND
+
+/* Room for the content of a control record, or NULL if the path's credit does not cover it. */
+static uint8_t *begin_control(struct connection *connection, struct path *path, size_t content_size)
+{
+    const struct stack *stack = connection->keys.sending;
+    size_t size = content_size + stack_overhead(stack, 1);
+    if (path_spend(path, size))
+        return outbox_reserve(connection->host->outbox, size) + stack_headroom(stack, 1);
+    host_drop(connection->host, DROP_UNVERIFIED_ADDRESS);
+    return NULL;
+}
+
+static void finish_control(struct connection *connection, const struct path *path, uint8_t type,
+                           struct span content)
+{
+    struct stack *stack = connection->keys.sending;
+    size_t size = stack_seal(stack, 1, type, content.data - stack_headroom(stack, 1), content.size);
+    if (size > 0)
+        outbox_commit(connection->host->outbox, &path->flow, size);
+}
+
+static void send_heartbeat(struct connection *connection, struct path *path,
+                           const struct heartbeat *heartbeat, size_t least_size)
+{
+    size_t size = MAX(heartbeat->payload.size + HEARTBEAT_OVERHEAD, least_size);
+    struct span content = {begin_control(connection, path, size), size};
+    if (!content.data)
+        return;
+    heartbeat_write(content, heartbeat, &connection->host->random);
+    finish_control(connection, path, CONTENT_HEARTBEAT, content);
+}
+
+static void send_request(struct connection *connection, struct path *path, const struct note *note,
+                         size_t least_size)
+{
+    uint8_t memory[NOTE_SIZE];
+    struct writer payload = writer_of(memory, sizeof memory);
+    note_write(&payload, note);
+    send_heartbeat(connection, path, &(struct heartbeat){HEARTBEAT_REQUEST, writer_bytes(&payload)},
+                   least_size);
+}
+
+void connection_ask(struct connection *connection, struct path *path, struct note note, usec_t now)
+{
+    usec_t timeout = rtt_timeout(&path->rtt);
+    if (!connection_is_ours(connection))
+        timeout = backoff(later(timeout, STANDARD_TIMEOUT_MIN), path->misses, MINUTE);
+    path_ask(path, &note, 0, timeout, now);
+    send_request(connection, path, &note, 0);
+    if (path == connection->path)
+        delivery_asked(&connection->delivery);
+}
+
+void connection_probe(struct connection *connection, struct path *path, struct note note,
+                      uint16_t size, usec_t now)
+{
+    path_ask(path, &note, size, 0, now);
+    send_request(connection, path, &note,
+                 size - path_header_size(path) - stack_overhead(connection->keys.sending, 1));
+}
+
+usec_t connection_search_mtu(struct connection *connection, struct path *path, struct note note,
+                             usec_t now)
+{
+    usec_t least = connection_is_ours(connection) ? PROBE_TIMEOUT_MIN : STANDARD_TIMEOUT_MIN;
+    usec_t timeout = later(rtt_timeout(&path->rtt) * 3 / 2, least);
+    uint16_t before = path->mtu.mtu;
+    uint16_t size = mtu_search_advance(&path->mtu, timeout, now);
+    if (size > 0)
+        connection_probe(connection, path, note, size, now);
+    if (path->mtu.mtu < before && path == connection->path)
+        connection_move(connection, path, true, now); /* what the black hole took now fits */
+    return mtu_search_deadline(&path->mtu);
+}
+
+void connection_answer(struct connection *connection, struct path *path, struct bytes payload)
+{
+    send_heartbeat(connection, path, &(struct heartbeat){HEARTBEAT_RESPONSE, payload}, 0);
+}
+
+bool connection_take_answer(struct connection *connection, struct path *path,
+                            const struct note *echo, usec_t now)
+{
+    if (!path || !path_answered(path, echo, now)) {
+        host_drop(connection->host, DROP_UNEXPECTED);
+        return false;
+    }
+    if (path == connection->path && echo->probe_size == 0)
+        delivery_explained(&connection->delivery, path->liveness.answered_up_to, now);
+    return true;
+}
+
+void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
+                                 uint64_t cookie)
+{
+    struct span content = {begin_control(connection, path, ROUTABILITY_SIZE), ROUTABILITY_SIZE};
+    if (!content.data)
+        return;
+    struct writer writer = writer_of(content.data, content.size);
+    routability_write(&writer, &(struct routability){type, cookie});
+    finish_control(connection, path, CONTENT_ROUTABILITY, content);
+}
+
+void connection_send_alert(struct connection *connection, enum alert alert)
+{
+    const uint8_t content[ALERT_SIZE] = {alert == ALERT_CLOSE_NOTIFY ? ALERT_WARNING : ALERT_FATAL,
+                                         (uint8_t)alert};
+    if (connection->path)
+        stack_send(connection->keys.sending, 1, CONTENT_ALERT,
+                   (struct bytes){content, sizeof content}, connection->host,
+                   &connection->path->flow);
+}

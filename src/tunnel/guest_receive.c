@@ -1,0 +1,156 @@
+/* What a guest does with each record, and with the address that it came from. */
+#include "guest.h"
+
+#include "dtlsvpn/packet/ip.h"
+
+/* A later handshake replaces an earlier one, never the reverse. */
+static bool adopt(struct guest *guest)
+{
+    struct standing *standing = &guest->member->standing;
+    if (standing->tunnel == guest)
+        return true;
+    if (guest->serial < standing->newest_adopted) {
+        host_drop(guest->house->host, DROP_UNEXPECTED);
+        return false;
+    }
+    if (standing->tunnel)
+        guest_end(standing->tunnel, "a newer connection with the same key takes its place");
+    standing->tunnel = guest;
+    standing->newest_adopted = guest->serial;
+    standing->counts.handshakes++;
+    guest_notify(guest, (struct event){.kind = EVENT_CONNECTED});
+    return true;
+}
+
+static void take_packet(struct guest *guest, const struct arrival *arrival)
+{
+    struct ip_ends ends;
+    if (!ip_read_ends(span_bytes(arrival->packet), &ends))
+        host_drop(guest->house->host, DROP_BAD_PACKET);
+    else if (roster_owner(&guest->house->roster, &ends.source) != guest->member)
+        host_drop(guest->house->host, DROP_SPOOFED_SOURCE);
+    else if (adopt(guest))
+        connection_deliver(&guest->connection, arrival);
+}
+
+static void take_settings_request(struct guest *guest, const struct message *message, usec_t now)
+{
+    if (message->type != MESSAGE_SETTINGS_WANTED) {
+        host_drop(guest->house->host, DROP_UNEXPECTED);
+        return;
+    }
+    if (!adopt(guest))
+        return;
+    const struct member *member = guest->member;
+    const struct chunk *had = &message->chunk;
+    bool current =
+        had->generation == member->standing.generation && had->offset <= member->settings.size;
+    guest->has_settings = true;
+    guest->generation = current && had->offset == member->settings.size
+                            ? had->generation
+                            : member->standing.generation - 1;
+    guest->pushes = 0;
+    guest_send_settings(guest, current ? had->offset : 0, now);
+    if (guest->generation == member->standing.generation)
+        guest->push_at = 0;
+}
+
+/* If this was a raced copy, the real request has been dropped as a replay. So the path's own
+ * address gets the answer too. */
+static void answer_request(struct guest *guest, struct binding *from, struct bytes payload)
+{
+    connection_answer(&guest->connection, &from->path, payload);
+    struct binding *bound = from->bound ? NULL : bindings_bound(&guest->bindings, from->path.id);
+    if (bound && connection_is_ours(&guest->connection))
+        connection_answer(&guest->connection, &bound->path, payload);
+}
+
+static void take_routability(struct guest *guest, struct binding *from,
+                             const struct routability *message, usec_t now)
+{
+    if (message->type == PATH_CHALLENGE && from)
+        connection_send_routability(&guest->connection, &from->path, PATH_RESPONSE,
+                                    message->cookie);
+    else if (message->type == PATH_CHALLENGE || !bindings_answer(&guest->bindings, message, now))
+        host_drop(guest->house->host, DROP_UNEXPECTED);
+}
+
+/* Finds or makes the binding for the record's address, if the record may speak for one. */
+static struct binding *locate(struct guest *guest, struct binding *known, const struct flow *flow,
+                              const struct arrival *arrival, usec_t now)
+{
+    struct note note;
+    bool named = arrival->kind == ARRIVAL_REQUEST && connection_is_ours(&guest->connection) &&
+                 note_read(arrival->payload, &note) && note.path != 0;
+    bool answers =
+        arrival->kind == ARRIVAL_ROUTABILITY && arrival->routability.type != PATH_CHALLENGE;
+    if (!named && (!arrival->newest || answers))
+        return known;
+
+    struct binding *binding = known;
+    if (named || known != guest->bindings.active)
+        binding = bindings_claim(&guest->bindings, flow, named ? &note : NULL, now);
+    if (!guest->bindings.can_verify)
+        guest->connection.mirror =
+            binding && binding != guest->bindings.active ? &binding->path : NULL;
+    return binding;
+}
+
+/* Sends the data where the bindings now say. */
+static void follow(struct guest *guest, usec_t now)
+{
+    struct bindings *bindings = &guest->bindings;
+    struct path *from = guest->connection.path;
+    struct path *to = &bindings->active->path;
+    bool forced = bindings->forced && to->id == bindings->wanted;
+    if (from == to && !forced)
+        return;
+    bool rebound = from->id == to->id || from->id == 0;
+    bindings->forced &= !forced;
+    guest_move(guest, forced || rebound, now);
+    if (from == to || !guest_is_tunnel(guest))
+        return;
+
+    struct path_view left = path_view_of(from, NULL, PATH_STANDBY);
+    usec_t since = rebound ? bindings->active->check.started_at : bindings->switched_at;
+    guest->member->standing.counts.handovers++;
+    guest_notify(guest, (struct event){.kind = EVENT_HANDOVER,
+                                       .from = &left,
+                                       .cause = rebound ? CAUSE_NEW_ADDRESS : CAUSE_CLIENT_CHOICE,
+                                       .verification = now - since});
+}
+
+void guest_receive(struct guest *guest, struct stack *stack, const struct flow *flow,
+                   const struct record *record, usec_t now)
+{
+    struct connection *connection = &guest->connection;
+    struct binding *from = bindings_find(&guest->bindings, flow);
+    struct arrival arrival;
+    if (!connection_receive(connection, stack, record, from ? &from->path : NULL, &arrival, now))
+        return;
+    if (arrival.kind == ARRIVAL_CLOSE) {
+        guest_end(guest, "the client has closed the connection");
+        return;
+    }
+    if (arrival.new_keys) {
+        guest->member->standing.newest_adopted = guest->serial;
+        guest->member->standing.counts.handshakes++;
+        guest_notify(guest, (struct event){.kind = EVENT_KEYS_RENEWED});
+    }
+    from = locate(guest, from, flow, &arrival, now);
+    if (from)
+        path_heard(&from->path, record->whole.size, now);
+
+    if (arrival.kind == ARRIVAL_PACKET)
+        take_packet(guest, &arrival);
+    else if (arrival.kind == ARRIVAL_SETTINGS)
+        take_settings_request(guest, &arrival.message, now);
+    else if (arrival.kind == ARRIVAL_REQUEST && from)
+        answer_request(guest, from, arrival.payload);
+    else if (arrival.kind == ARRIVAL_ANSWER)
+        connection_take_answer(connection, connection->path, &arrival.echo, now);
+    else if (arrival.kind == ARRIVAL_ROUTABILITY)
+        take_routability(guest, from, &arrival.routability, now);
+    follow(guest, now);
+    guest_wake(guest);
+}

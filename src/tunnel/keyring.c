@@ -1,0 +1,69 @@
+/* Orders, promotes and retires stacks. */
+#include "dtlsvpn/tunnel/keyring.h"
+
+#define UNUSED_LIFETIME  (30 * SECOND)
+#define RETIRED_LIFETIME (15 * SECOND)
+
+static void discard(struct keyring *keyring, size_t place)
+{
+    stack_free(keyring->stacks[place]);
+    for (keyring->count--; place < keyring->count; place++)
+        keyring->stacks[place] = keyring->stacks[place + 1];
+}
+
+void keyring_add(struct keyring *keyring, struct stack *stack, usec_t now)
+{
+    if (keyring->count == KEY_GENERATIONS_MAX)
+        discard(keyring, keyring->stacks[0] == keyring->sending ? 1 : 0);
+    stack->expires_at = now + UNUSED_LIFETIME;
+    keyring->stacks[keyring->count++] = stack;
+}
+
+void keyring_send_with(struct keyring *keyring, struct stack *stack)
+{
+    const struct stack *old = keyring->sending;
+    if (old)
+        stack->first_mark = old->first_mark + old->sessions[0]->next_sequence;
+    stack->expires_at = NEVER;
+    keyring->sending = stack;
+}
+
+bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now)
+{
+    bool newer = false;
+    for (size_t i = 0; keyring->stacks[i] != stack; i++) {
+        struct stack *older = keyring->stacks[i];
+        newer |= older == keyring->sending;
+        older->expires_at = earlier(older->expires_at, now + RETIRED_LIFETIME);
+    }
+    if (newer)
+        keyring_send_with(keyring, stack);
+    return newer;
+}
+
+struct stack *keyring_find(const struct keyring *keyring, struct bytes cid)
+{
+    for (size_t i = keyring->count; i-- > 0;)
+        if (cid_is(&keyring->stacks[i]->sessions[0]->receiving.cid, cid))
+            return keyring->stacks[i];
+    return NULL;
+}
+
+usec_t keyring_advance(struct keyring *keyring, usec_t now)
+{
+    usec_t deadline = NEVER;
+    for (size_t i = keyring->count; i-- > 0;) {
+        if (now >= keyring->stacks[i]->expires_at)
+            discard(keyring, i);
+        else
+            deadline = earlier(deadline, keyring->stacks[i]->expires_at);
+    }
+    return deadline;
+}
+
+void keyring_clear(struct keyring *keyring)
+{
+    while (keyring->count > 0)
+        discard(keyring, keyring->count - 1);
+    keyring->sending = NULL;
+}

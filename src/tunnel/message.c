@@ -1,0 +1,88 @@
+/* Each message is a type, a field of fixed numbers and, for two of them, a field of data. */
+#include "dtlsvpn/tunnel/message.h"
+
+enum { TAG_NUMBERS = 1, TAG_DATA = 2 };
+
+bool field_read(struct reader *reader, uint8_t *tag, struct reader *value)
+{
+    if (reader->left == 0)
+        return false;
+    *tag = read_u8(reader);
+    *value = reader_of(read_vector(reader, 2));
+    return !reader->failed;
+}
+
+void field_write(struct writer *writer, uint8_t tag, struct bytes value)
+{
+    write_number(writer, tag, 1);
+    write_vector(writer, value, 2);
+}
+
+bool message_read(struct bytes content, struct message *message)
+{
+    struct reader reader = reader_of(content);
+    struct reader numbers = {.failed = true};
+    struct bytes data = {content.data, 0};
+    message->type = read_u8(&reader);
+    uint8_t tag;
+    for (struct reader value; field_read(&reader, &tag, &value);) {
+        if (tag == TAG_NUMBERS)
+            numbers = value;
+        else if (tag == TAG_DATA)
+            data = read_bytes(&value, value.left);
+    }
+
+    switch (message->type) {
+    case MESSAGE_SETTINGS_WANTED:
+    case MESSAGE_SETTINGS:
+        message->chunk.generation = read_u32(&numbers);
+        message->chunk.total = read_u16(&numbers);
+        message->chunk.offset = read_u16(&numbers);
+        message->chunk.data = data;
+        break;
+    case MESSAGE_REPORT:
+        message->report.end = read_number(&numbers, 6);
+        message->report.latest = read_number(&numbers, 8);
+        message->report.sent = read_u32(&numbers);
+        message->report.echo_sent = read_u32(&numbers);
+        message->report.echo_arrived = read_u32(&numbers);
+        break;
+    case MESSAGE_PIECE:
+        message->piece.id = read_u32(&numbers);
+        message->piece.total = read_u16(&numbers);
+        message->piece.offset = read_u16(&numbers);
+        message->piece.data = data;
+        break;
+    default:
+        return false;
+    }
+    return !reader.failed && !numbers.failed;
+}
+
+void message_write(struct writer *writer, const struct message *message)
+{
+    uint8_t memory[MESSAGE_OVERHEAD_MAX];
+    struct writer numbers = writer_of(memory, sizeof memory);
+    struct bytes data = {0};
+    if (message->type == MESSAGE_REPORT) {
+        write_number(&numbers, message->report.end, 6);
+        write_number(&numbers, message->report.latest, 8);
+        write_number(&numbers, message->report.sent, 4);
+        write_number(&numbers, message->report.echo_sent, 4);
+        write_number(&numbers, message->report.echo_arrived, 4);
+    } else if (message->type == MESSAGE_PIECE) {
+        write_number(&numbers, message->piece.id, 4);
+        write_number(&numbers, message->piece.total, 2);
+        write_number(&numbers, message->piece.offset, 2);
+        data = message->piece.data;
+    } else {
+        write_number(&numbers, message->chunk.generation, 4);
+        write_number(&numbers, message->chunk.total, 2);
+        write_number(&numbers, message->chunk.offset, 2);
+        data = message->chunk.data;
+    }
+    write_number(writer, message->type, 1);
+    field_write(writer, TAG_NUMBERS, writer_bytes(&numbers));
+    if (data.size > 0)
+        field_write(writer, TAG_DATA, data);
+}

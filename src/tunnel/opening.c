@@ -1,0 +1,222 @@
+/* Runs the handshakes of one stack, and keeps their time. */
+#include "dtlsvpn/tunnel/opening.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* RFC 6347 starts at a second. Flights are small, and a roaming client cannot wait that long. */
+#define CLIENT_RESEND_FIRST (250 * MILLISECOND)
+#define SERVER_RESEND_FIRST SECOND
+#define RESEND_MOST         (2 * SECOND)
+
+void job_run(struct job *job)
+{
+    handshake_work(job->handshake);
+}
+
+void job_discard(struct job *job)
+{
+    handshake_free(job->handshake);
+    free(job);
+}
+
+static bool is_server(const struct opening *opening)
+{
+    return opening->plan->identify != NULL;
+}
+
+static void submit_if_ready(struct opening *opening)
+{
+    const struct tunnel_host *host = opening->plan->host;
+    if (handshake_lend(opening->job->handshake))
+        host->submit(host->context, opening->job);
+}
+
+static void give_up(struct opening *opening, enum handshake_fault fault, const char *reason)
+{
+    opening->state = OPENING_FAILED;
+    opening->failure.fault = fault;
+    snprintf(opening->failure.reason, sizeof opening->failure.reason, "%s", reason);
+}
+
+static bool start_layer(struct opening *opening)
+{
+    const struct opening_plan *plan = opening->plan;
+    size_t layer = opening->stack->depth;
+    struct handshake_setup setup = {
+        .context = plan->layers.contexts[layer],
+        .outermost = layer == 0,
+        .instance = plan->instance,
+        .expected = layer == 0 && is_server(opening) ? NULL : &opening->peer.pins[layer]};
+    if (setup.outermost) {
+        setup.cid.size = is_server(opening) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
+        random_fill(&plan->host->random, setup.cid.bytes, setup.cid.size);
+    }
+    handshake_free(opening->job->handshake);
+    opening->job->handshake = handshake_new(&setup);
+    opening->resend_at = NEVER;
+    if (!opening->job->handshake)
+        return false;
+    submit_if_ready(opening);
+    return true;
+}
+
+struct opening *opening_new(const struct opening_plan *plan, const struct flow *flow,
+                            usec_t patience, usec_t now)
+{
+    struct opening *opening = malloc(sizeof *opening);
+    if (!opening)
+        return NULL;
+    *opening = (struct opening){.plan = plan,
+                                .flow = *flow,
+                                .stack = stack_new(),
+                                .peer = plan->server,
+                                .job = calloc(1, sizeof(struct job)),
+                                .patience = patience,
+                                .flight_at = now};
+    if (opening->job)
+        opening->job->opening = opening;
+    if (opening->stack && opening->job && start_layer(opening))
+        return opening;
+    opening_free(opening);
+    return NULL;
+}
+
+bool opening_is_working(const struct opening *opening)
+{
+    return opening->job && opening->job->handshake && handshake_is_out(opening->job->handshake);
+}
+
+void opening_free(struct opening *opening)
+{
+    if (!opening)
+        return;
+    if (opening_is_working(opening))
+        opening->job->opening = NULL;
+    else if (opening->job)
+        job_discard(opening->job);
+    stack_free(opening->stack);
+    free(opening);
+}
+
+static void feed(struct opening *opening, const struct record *record)
+{
+    if (!handshake_feed(opening->job->handshake, record))
+        host_drop(opening->plan->host, DROP_HANDSHAKE_LIMIT);
+}
+
+static void receive_wrapped(struct opening *opening, const struct record *record)
+{
+    const struct tunnel_host *host = opening->plan->host;
+    struct opened opened;
+    enum drop reason = DROP_UNEXPECTED;
+    if (record->header.epoch == 0 || !stack_open(opening->stack, record, &opened, &reason)) {
+        host_drop(host, reason);
+    } else if (opened.plaintext.type == CONTENT_HANDSHAKE) {
+        stack_send_last_flight(opening->stack, opened.depth, host, &opening->flow);
+    } else if (opened.plaintext.type == CONTENT_DATA && opened.depth == opening->stack->depth) {
+        for (struct record inner; record_read(&opened.plaintext.content, 0, &inner);)
+            feed(opening, &inner);
+    } else {
+        host_drop(host, DROP_UNEXPECTED);
+    }
+}
+
+void opening_receive(struct opening *opening, const struct record *record)
+{
+    if (opening->state != OPENING_UNDER_WAY)
+        return;
+    if (opening->stack->depth == 0)
+        feed(opening, record);
+    else
+        receive_wrapped(opening, record);
+    submit_if_ready(opening);
+}
+
+static void send_flight(struct opening *opening, usec_t now)
+{
+    struct courier courier = {opening->stack, opening->stack->depth, opening->plan->host,
+                              &opening->flow};
+    handshake_send_flight(opening->job->handshake, courier_send, &courier);
+    usec_t first = is_server(opening) ? SERVER_RESEND_FIRST : CLIENT_RESEND_FIRST;
+    opening->resend_at = now + backoff(first, opening->resends++, RESEND_MOST);
+}
+
+/* A server looks the key up only now that the client has proved to hold it, so a stranger cannot
+ * learn which keys are registered. */
+static bool recognise(struct opening *opening, usec_t now)
+{
+    struct handshake *handshake = opening->job->handshake;
+    const struct pin *pin = handshake_peer(handshake);
+    const struct credentials *known = opening->plan->identify(opening->plan->context, pin);
+    if (known) {
+        opening->peer = *known;
+        return true;
+    }
+    give_up(opening, FAULT_WRONG_KEY, pin_text(pin).text);
+    handshake_refuse(handshake, ALERT_ACCESS_DENIED);
+    send_flight(opening, now);
+    return false;
+}
+
+static void finish_layer(struct opening *opening, usec_t now)
+{
+    struct stack *stack = opening->stack;
+    if (is_server(opening) && stack->depth == 0 && !recognise(opening, now))
+        return;
+    stack->sessions[stack->depth++] = handshake_accept(opening->job->handshake);
+    stack_send_last_flight(stack, stack->depth, opening->plan->host, &opening->flow);
+    if (stack->depth == opening->plan->layers.count)
+        opening->state = OPENING_DONE;
+    else if (!start_layer(opening))
+        give_up(opening, FAULT_OTHER, "out of memory");
+}
+
+struct opening *opening_finish_job(struct job *job, usec_t now)
+{
+    struct opening *opening = job->opening;
+    if (!opening) {
+        job_discard(job);
+        return NULL;
+    }
+    enum handshake_state state = handshake_collect(job->handshake);
+    if (state != HANDSHAKE_WAITING) {
+        if (opening->resends > 0)
+            opening->answered_at = now;
+        opening->flight_at = now;
+        opening->resends = 0;
+    }
+    if (state == HANDSHAKE_ADVANCED || state == HANDSHAKE_FAILED)
+        send_flight(opening, now);
+    if (state == HANDSHAKE_FAILED) {
+        opening->state = OPENING_FAILED;
+        opening->failure = *handshake_failure(job->handshake);
+    } else if (state == HANDSHAKE_DONE) {
+        finish_layer(opening, now);
+    } else {
+        submit_if_ready(opening);
+    }
+    return opening;
+}
+
+usec_t opening_advance(struct opening *opening, usec_t now)
+{
+    if (opening->state != OPENING_UNDER_WAY || opening_is_working(opening))
+        return NEVER;
+    usec_t give_up_at = opening->flight_at + opening->patience;
+    if (now >= give_up_at) {
+        opening->state = OPENING_TIMED_OUT;
+        return NEVER;
+    }
+    if (now >= opening->resend_at)
+        send_flight(opening, now);
+    return earlier(opening->resend_at, give_up_at);
+}
+
+struct stack *opening_take_stack(struct opening *opening)
+{
+    struct stack *stack = opening->stack;
+    stack->flow = opening->flow;
+    opening->stack = NULL;
+    return stack;
+}

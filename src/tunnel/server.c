@@ -1,0 +1,216 @@
+/* Finds whom each datagram and each packet is for. */
+#include "dtlsvpn/tunnel/server.h"
+
+#include "gate.h"
+#include "guest.h"
+
+#include "dtlsvpn/packet/ip.h"
+
+#include <stdlib.h>
+
+struct server {
+    struct house house;
+    struct gate gate;
+    struct stack *by_cid;
+    struct stack *by_flow; /* for clients without CIDs */
+    uint32_t generation;   /* random at first, so that a restart never repeats one */
+};
+
+static const struct credentials *identify(void *context, const struct pin *pin)
+{
+    const struct server *server = context;
+    const struct member *member = roster_find(&server->house.roster, pin);
+    return member ? &member->credentials : NULL;
+}
+
+struct server *server_new(const struct tunnel_host *host, const struct server_options *options)
+{
+    struct server *server = calloc(1, sizeof *server);
+    if (!server)
+        return NULL;
+    server->house = (struct house){
+        .host = host, .keepalive = options->keepalive, .peer_timeout = options->peer_timeout};
+    server->gate.plan = (struct opening_plan){
+        .host = host, .layers = options->layers, .identify = identify, .context = server};
+    random_fill(&host->random, &server->generation, sizeof server->generation);
+    if (gate_init(&server->gate))
+        return server;
+    server_free(server);
+    return NULL;
+}
+
+static void show_out(struct member *member, enum alert alert, const char *reason)
+{
+    for (struct guest *guest = member->standing.guests, *next; guest; guest = next) {
+        next = guest->next;
+        connection_send_alert(&guest->connection, alert);
+        guest_end(guest, reason);
+    }
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    for (struct member *each = server->house.roster.members; each; each = each->hh.next)
+        show_out(each, ALERT_CLOSE_NOTIFY, "the server is stopping");
+    roster_clear(&server->house.roster);
+    schedule_free(&server->house.schedule);
+    gate_clear(&server->gate);
+    free(server);
+}
+
+static void carry_over(struct member *from, struct member *to)
+{
+    uint32_t fresh_generation = to->standing.generation;
+    to->standing = from->standing;
+    bool changed = from->settings.size != to->settings.size ||
+                   memcmp(from->settings.data, to->settings.data, to->settings.size) != 0;
+    if (changed)
+        to->standing.generation = fresh_generation;
+    for (struct guest *guest = to->standing.guests; guest; guest = guest->next) {
+        guest->member = to;
+        if (changed)
+            guest_wake(guest);
+    }
+}
+
+bool server_enrol(struct server *server, const struct enrolments *clients)
+{
+    struct roster fresh = {0};
+    if (!roster_build(&fresh, clients))
+        return false;
+    server->generation++;
+    for (struct member *each = fresh.members; each; each = each->hh.next)
+        each->standing.generation = server->generation;
+    for (struct member *old = server->house.roster.members; old; old = old->hh.next) {
+        struct member *same = roster_find(&fresh, &old->credentials.pins[0]);
+        if (same && memcmp(&same->credentials, &old->credentials, sizeof old->credentials) == 0)
+            carry_over(old, same);
+        else
+            show_out(old, ALERT_ACCESS_DENIED, "its key has been revoked");
+    }
+    roster_clear(&server->house.roster);
+    server->house.roster = fresh;
+    return true;
+}
+
+static struct stack *find_stack(const struct server *server, struct bytes cid,
+                                const struct flow *flow)
+{
+    struct stack *stack;
+    if (cid.size > 0)
+        HASH_FIND(hh, server->by_cid, cid.data, SERVER_CID_SIZE, stack);
+    else
+        HASH_FIND(hh, server->by_flow, flow, sizeof *flow, stack);
+    return stack;
+}
+
+void server_receive(struct server *server, const struct flow *flow, struct span datagram,
+                    usec_t now)
+{
+    do {
+        struct record record;
+        if (!record_read(&datagram, SERVER_CID_SIZE, &record)) {
+            host_drop(server->house.host, DROP_MALFORMED);
+            return;
+        }
+        /* Without a CID, a Finished could belong to a connection or to its successor. */
+        bool for_gate = record.header.epoch == 0 || (record.header.type == CONTENT_HANDSHAKE &&
+                                                     gate_knows(&server->gate, flow));
+        struct stack *stack = for_gate ? NULL : find_stack(server, record.header.cid, flow);
+        if (stack)
+            guest_receive(stack->owner, stack, flow, &record, now);
+        else if (!gate_receive(&server->gate, flow, &record, now))
+            return;
+    } while (datagram.size > 0);
+}
+
+void server_send(struct server *server, struct bytes packet, const struct offload *offload,
+                 usec_t now)
+{
+    struct ip_ends ends;
+    if (!ip_read_ends(packet, &ends)) {
+        host_drop(server->house.host, DROP_BAD_PACKET);
+        return;
+    }
+    const struct member *member = roster_owner(&server->house.roster, &ends.destination);
+    struct guest *guest = member ? member->standing.tunnel : NULL;
+    if (!guest) {
+        host_drop(server->house.host, member ? DROP_NOT_CONNECTED : DROP_NO_ROUTE);
+        return;
+    }
+    connection_send_packet(&guest->connection, packet, offload, now);
+    guest_wake(guest);
+}
+
+static bool index_stack(struct server *server, struct stack *stack)
+{
+    const struct cid *cid = &stack->sessions[0]->receiving.cid;
+    const struct stack *taken = find_stack(server, cid_bytes(cid), &stack->flow);
+    if (cid->size > 0) {
+        if (taken)
+            return false;
+        HASH_ADD_KEYPTR(hh, server->by_cid, cid->bytes, cid->size, stack);
+    } else {
+        if (taken)
+            guest_end(taken->owner, "a newer connection comes from the same address");
+        HASH_ADD(hh, server->by_flow, flow, sizeof stack->flow, stack);
+    }
+    if (stack->hh.tbl)
+        stack->index = cid->size > 0 ? &server->by_cid : &server->by_flow;
+    return stack->index != NULL;
+}
+
+static bool renews(const struct stack *stack, const struct guest *tunnel)
+{
+    struct features features = stack_features(stack);
+    return tunnel && connection_is_ours(&tunnel->connection) && features.tunnel_version > 0 &&
+           features.instance == tunnel->connection.features.instance;
+}
+
+void server_finish_job(struct server *server, struct job *job, usec_t now)
+{
+    struct stack *stack = gate_finish_job(&server->gate, job, now);
+    if (!stack)
+        return;
+    /* The client may have been revoked during the handshakes of the inner layers. */
+    struct member *member = roster_find(&server->house.roster, &stack->sessions[0]->peer);
+    if (!member || !index_stack(server, stack))
+        stack_free(stack);
+    else if (renews(stack, member->standing.tunnel))
+        guest_add_keys(member->standing.tunnel, stack, now);
+    else
+        guest_new(&server->house, member, stack, now);
+}
+
+void server_hint_mtu(struct server *server, const struct endpoint *remote, uint16_t mtu, usec_t now)
+{
+    struct guest *guest;
+    HASH_FIND(hh, server->house.by_address, remote, sizeof *remote, guest);
+    if (!guest)
+        return;
+    mtu_search_hint(&guest->connection.path->mtu, mtu, now);
+    guest_wake(guest);
+}
+
+usec_t server_advance(struct server *server, usec_t now)
+{
+    for (struct guest *guest; (guest = schedule_due(&server->house.schedule, now)) != NULL;)
+        guest_advance(guest, now);
+    return earlier(schedule_deadline(&server->house.schedule), gate_advance(&server->gate, now));
+}
+
+void server_describe(const struct server *server, peer_visitor *visit, void *context, usec_t now)
+{
+    for (const struct member *each = server->house.roster.members; each; each = each->hh.next) {
+        struct peer_view view = {.name = each->name,
+                                 .state = PEER_DOWN,
+                                 .counts = each->standing.counts,
+                                 .address_count = each->address_count};
+        memcpy(view.addresses, each->addresses, sizeof view.addresses);
+        if (each->standing.tunnel)
+            guest_describe(each->standing.tunnel, &view, now);
+        visit(context, &view);
+    }
+}

@@ -1,0 +1,65 @@
+/* Settings as a list of fields. */
+#include "dtlsvpn/tunnel/settings.h"
+
+#include "dtlsvpn/tunnel/message.h"
+
+enum { TAG_MTU = 1, TAG_ADDRESS = 2, TAG_SERVER_ADDRESS = 3, TAG_ROUTE = 4 };
+
+enum { PREFIX_SIZE_MAX = 18 };
+
+_Static_assert((1 + 2 * NETWORKS_MAX + ROUTES_MAX) * (FIELD_OVERHEAD + PREFIX_SIZE_MAX) <=
+                   SETTINGS_SIZE_MAX,
+               "the largest settings fit");
+
+static void read_into(struct reader *value, struct prefix *list, size_t *count, size_t most)
+{
+    if (*count < most)
+        list[(*count)++] = read_prefix(value);
+    else
+        value->failed = true;
+}
+
+bool settings_read(struct bytes encoded, struct settings *settings)
+{
+    settings->mtu = 0;
+    settings->address_count = settings->server_address_count = settings->route_count = 0;
+    struct reader reader = reader_of(encoded);
+    uint8_t tag;
+    for (struct reader value; field_read(&reader, &tag, &value);) {
+        if (tag == TAG_MTU)
+            settings->mtu = read_u16(&value);
+        else if (tag == TAG_ADDRESS)
+            read_into(&value, settings->addresses, &settings->address_count, NETWORKS_MAX);
+        else if (tag == TAG_SERVER_ADDRESS)
+            read_into(&value, settings->server_addresses, &settings->server_address_count,
+                      NETWORKS_MAX);
+        else if (tag == TAG_ROUTE)
+            read_into(&value, settings->routes, &settings->route_count, ROUTES_MAX);
+        if (value.failed)
+            return false;
+    }
+    return !reader.failed && settings->address_count > 0 && settings->mtu >= TUNNEL_MTU_MIN &&
+           settings->mtu <= TUNNEL_MTU_MAX;
+}
+
+static void write_list(struct writer *writer, uint8_t tag, const struct prefix *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint8_t memory[PREFIX_SIZE_MAX];
+        struct writer value = writer_of(memory, sizeof memory);
+        write_prefix(&value, &list[i]);
+        field_write(writer, tag, writer_bytes(&value));
+    }
+}
+
+void settings_write(struct writer *writer, const struct settings *settings)
+{
+    uint8_t memory[2];
+    struct writer mtu = writer_of(memory, sizeof memory);
+    write_number(&mtu, settings->mtu, sizeof memory);
+    field_write(writer, TAG_MTU, writer_bytes(&mtu));
+    write_list(writer, TAG_ADDRESS, settings->addresses, settings->address_count);
+    write_list(writer, TAG_SERVER_ADDRESS, settings->server_addresses,
+               settings->server_address_count);
+    write_list(writer, TAG_ROUTE, settings->routes, settings->route_count);
+}

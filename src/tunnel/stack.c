@@ -1,0 +1,118 @@
+/* Wraps and peels the layers. */
+#include "dtlsvpn/tunnel/stack.h"
+
+#include "dtlsvpn/tunnel/message.h"
+
+#include <stdlib.h>
+
+struct stack *stack_new(void)
+{
+    struct stack *stack = calloc(1, sizeof *stack);
+    if (stack)
+        stack->expires_at = NEVER;
+    return stack;
+}
+
+void stack_free(struct stack *stack)
+{
+    if (!stack)
+        return;
+    if (stack->index)
+        HASH_DEL(*stack->index, stack);
+    for (size_t i = 0; i < stack->depth; i++)
+        session_free(stack->sessions[i]);
+    free(stack);
+}
+
+struct features stack_features(const struct stack *stack)
+{
+    struct features features = stack->sessions[0]->features;
+    const struct features *innermost = &stack->sessions[stack->depth - 1]->features;
+    /* The tunnel's own messages and notes presuppose all three standard extensions. */
+    features.tunnel_version =
+        features.peer_answers && features.routability ? innermost->tunnel_version : 0;
+    features.instance = innermost->instance;
+    return features;
+}
+
+enum wear stack_wear(const struct stack *stack)
+{
+    enum wear worst = WEAR_FRESH;
+    for (size_t i = 0; i < stack->depth; i++)
+        worst = MAX(worst, session_wear(stack->sessions[i]));
+    return worst;
+}
+
+size_t stack_headroom(const struct stack *stack, size_t depth)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < depth; i++)
+        size += record_key_headroom(&stack->sessions[i]->sending);
+    return size;
+}
+
+size_t stack_overhead(const struct stack *stack, size_t depth)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < depth; i++)
+        size += record_key_overhead(&stack->sessions[i]->sending);
+    return size;
+}
+
+size_t stack_seal(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
+                  size_t content_size)
+{
+    size_t size = content_size;
+    for (size_t i = depth; i-- > 0 && size > 0; type = CONTENT_DATA)
+        size = session_seal(stack->sessions[i], type, record + stack_headroom(stack, i), size);
+    return size;
+}
+
+void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
+                const struct tunnel_host *host, const struct flow *flow)
+{
+    uint8_t *record = outbox_reserve(host->outbox, content.size + stack_overhead(stack, depth));
+    memcpy(record + stack_headroom(stack, depth), content.data, content.size);
+    size_t size = stack_seal(stack, depth, type, record, content.size);
+    if (size > 0)
+        outbox_commit(host->outbox, flow, size);
+}
+
+static bool holds_inner_layer(const struct plaintext *plaintext)
+{
+    return plaintext->type == CONTENT_DATA && plaintext->content.size > 0 &&
+           plaintext->content.data[0] >> 4 == DATA_INNER_LAYER;
+}
+
+bool stack_open(struct stack *stack, const struct record *record, struct opened *opened,
+                enum drop *reason)
+{
+    struct record inner;
+    for (opened->depth = 1;; opened->depth++, record = &inner) {
+        if (!session_open(stack->sessions[opened->depth - 1], record, &opened->plaintext, reason))
+            return false;
+        if (opened->depth == stack->depth || !holds_inner_layer(&opened->plaintext))
+            return true;
+
+        /* A repeated flight has records in clear before its Finished. */
+        *reason = DROP_UNEXPECTED;
+        do {
+            if (!record_read(&opened->plaintext.content, 0, &inner))
+                return false;
+        } while (inner.header.epoch == 0);
+    }
+}
+
+void courier_send(void *courier, struct bytes datagram)
+{
+    const struct courier *via = courier;
+    stack_send(via->stack, via->depth, CONTENT_DATA, datagram, via->host, via->flow);
+}
+
+void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_host *host,
+                            const struct flow *flow)
+{
+    struct session *session = stack->sessions[depth - 1];
+    struct courier courier = {stack, depth - 1, host, flow};
+    flight_send(&session->last_flight, session, courier_send, &courier);
+}

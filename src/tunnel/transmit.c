@@ -1,0 +1,180 @@
+/* The way out: each packet is cut straight into the outbox, and sealed there. */
+#include "dtlsvpn/tunnel/connection.h"
+
+#include "dtlsvpn/packet/segment.h"
+
+/* Reports, even late ones, confirm a large record well within this beyond the path's timeouts. */
+#define CONFIRM_TIME (250 * MILLISECOND)
+
+/* The largest datagram that the path carries. Other implementations cannot take pieces, so theirs
+ * are sent whatever their size. */
+static size_t room_on_path(const struct connection *connection)
+{
+    const struct path *path = connection->path;
+    if (!path || !connection_is_ours(connection))
+        return PATH_MTU_MAX;
+    return path->mtu.mtu - path_header_size(path);
+}
+
+/* A message of the outermost layer, which is neither kept nor reported. */
+static void send_outer_message(struct connection *connection, const struct message *message,
+                               size_t most)
+{
+    struct stack *stack = connection->keys.sending;
+    uint8_t *record = outbox_reserve(connection->host->outbox, most + stack_overhead(stack, 1));
+    struct writer writer = writer_of(record + stack_headroom(stack, 1), most);
+    message_write(&writer, message);
+    size_t size = stack_seal(stack, 1, CONTENT_DATA, record, writer.size);
+    if (size > 0)
+        outbox_commit(connection->host->outbox, &connection->path->flow, size);
+}
+
+void connection_send_report(struct connection *connection)
+{
+    const struct replay_window *window = &connection->keys.sending->sessions[0]->data;
+    struct message message = {
+        .type = MESSAGE_REPORT,
+        .report = {.end = window->end, .latest = replay_window_latest(window)}};
+    delivery_write_report(&connection->delivery, &message.report);
+    if (connection->path)
+        send_outer_message(connection, &message, MESSAGE_OVERHEAD_MAX);
+}
+
+/* Pieces of equal size make one train. */
+static void send_in_pieces(struct connection *connection, struct bytes record)
+{
+    size_t most =
+        room_on_path(connection) - stack_overhead(connection->keys.sending, 1) - PIECE_OVERHEAD;
+    size_t each = howmany(record.size, howmany(record.size, most));
+    struct message message = {
+        .type = MESSAGE_PIECE,
+        .piece = {.id = connection->next_piece_id++, .total = (uint16_t)record.size}};
+    for (size_t offset = 0; offset < record.size; offset += each) {
+        message.piece.offset = (uint16_t)offset;
+        message.piece.data = (struct bytes){record.data + offset, MIN(each, record.size - offset)};
+        send_outer_message(connection, &message, PIECE_OVERHEAD + each);
+    }
+}
+
+/* `record` lies outside the outbox. */
+static void send_copy(struct connection *connection, struct bytes record)
+{
+    if (record.size > room_on_path(connection))
+        send_in_pieces(connection, record);
+    else
+        outbox_add(connection->host->outbox, &connection->path->flow, record);
+}
+
+void connection_send_waiting(struct connection *connection, size_t budget, usec_t now)
+{
+    for (size_t sent = 0; sent < budget;) {
+        struct bytes record = resend_log_next(&connection->log, now);
+        if (record.size == 0)
+            return;
+        send_copy(connection, record);
+        sent += record.size;
+    }
+}
+
+/* Watches the largest record since the last that was confirmed, in case the path has shrunk. */
+static void watch_if_large(struct connection *connection, uint64_t mark, size_t size, usec_t now)
+{
+    struct path *path = connection->path;
+    size_t outer_size = MIN(size + path_header_size(path), (size_t)path->mtu.mtu);
+    if (outer_size <= path->mtu.base)
+        return;
+    if (path->mtu.confirm_by == NEVER || outer_size > connection->large.size ||
+        (outer_size == connection->large.size && connection->large.overtaken)) {
+        connection->large.mark = mark;
+        connection->large.size = outer_size;
+        connection->large.overtaken = false;
+        mtu_search_used(&path->mtu, now + CONFIRM_TIME + 2 * rtt_timeout(&path->rtt));
+    }
+}
+
+/* Room for the content of a record of all layers. */
+static uint8_t *begin_record(struct connection *connection, size_t content_size, usec_t now)
+{
+    const struct stack *stack = connection->keys.sending;
+    size_t size = content_size + stack_overhead(stack, stack->depth);
+    /* Pacing gives way before anything is lost. */
+    while (connection->path && resend_log_is_blocked(&connection->log, size))
+        connection_send_waiting(connection, 1, now);
+    return outbox_reserve(connection->host->outbox, size) + stack_headroom(stack, stack->depth);
+}
+
+/* The exceptions to sending a record from where it lies. */
+static void send_with_care(struct connection *connection, struct bytes record)
+{
+    uint8_t copy[PATH_MTU_MAX];
+    memcpy(copy, record.data, record.size);
+    record.data = copy;
+    send_copy(connection, record);
+    if (connection->mirror && path_spend(connection->mirror, record.size))
+        outbox_add(connection->host->outbox, &connection->mirror->flow, record);
+    else if (connection->mirror)
+        host_drop(connection->host, DROP_UNVERIFIED_ADDRESS);
+}
+
+static void finish_record(struct connection *connection, uint8_t *content, size_t content_size,
+                          usec_t now)
+{
+    struct stack *stack = connection->keys.sending;
+    uint64_t mark = stack->first_mark + stack->sessions[0]->next_sequence;
+    uint8_t *start = content - stack_headroom(stack, stack->depth);
+    struct bytes record = {start,
+                           stack_seal(stack, stack->depth, CONTENT_DATA, start, content_size)};
+    if (record.size == 0) {
+        host_drop(connection->host, DROP_NOT_CONNECTED);
+        return;
+    }
+
+    bool kept =
+        connection->features.routability && resend_log_add(&connection->log, mark, record, now);
+    if (connection_is_ours(connection)) {
+        delivery_sent(&connection->delivery, mark, now);
+        if (connection->path)
+            watch_if_large(connection, mark, record.size, now);
+    }
+    if (!connection->path && !kept)
+        host_drop(connection->host, DROP_NOT_CONNECTED);
+    if (!connection->path || resend_log_has_waiting(&connection->log))
+        return;
+    if (record.size > room_on_path(connection) || connection->mirror)
+        send_with_care(connection, record);
+    else
+        outbox_commit(connection->host->outbox, &connection->path->flow, record.size);
+}
+
+void connection_send_packet(struct connection *connection, struct bytes packet,
+                            const struct offload *offload, usec_t now)
+{
+    const struct stack *stack = connection->keys.sending;
+    size_t overhead = stack_overhead(stack, stack->depth);
+    struct segmenter segmenter;
+    if (!segmenter_start(&segmenter, packet, offload)) {
+        host_drop(connection->host, DROP_BAD_PACKET);
+        return;
+    }
+    /* TCP can be cut anywhere, so it never needs pieces. */
+    segmenter_limit(&segmenter, room_on_path(connection) - overhead);
+    for (size_t size; (size = segmenter_next_size(&segmenter)) > 0;) {
+        if (size + overhead > PATH_MTU_MAX) {
+            host_drop(connection->host, DROP_TOO_BIG);
+            return;
+        }
+        uint8_t *content = begin_record(connection, size, now);
+        segmenter_write(&segmenter, content);
+        finish_record(connection, content, size, now);
+        connection->tx_bytes += size;
+    }
+}
+
+void connection_send_settings(struct connection *connection, enum message_type type,
+                              const struct chunk *chunk, usec_t now)
+{
+    size_t most = MESSAGE_OVERHEAD_MAX + chunk->data.size;
+    struct writer writer = writer_of(begin_record(connection, most, now), most);
+    message_write(&writer, &(struct message){.type = (uint8_t)type, .chunk = *chunk});
+    finish_record(connection, writer.start, writer.size, now);
+}

@@ -1,0 +1,55 @@
+/* Snapshots of paths, and the names of states and events. */
+#include "dtlsvpn/tunnel/view.h"
+
+struct path_view path_view_of(const struct path *path, const struct offer *offer,
+                              enum path_state state)
+{
+    struct path_view view = {.state = state};
+    if (path) {
+        view.flow = path->flow;
+        view.rtt = path->rtt.smoothed;
+        view.loss = path->loss;
+        view.mtu = path->mtu.settled || path->mtu.mtu > path->mtu.base ? path->mtu.mtu : 0;
+    }
+    if (offer) {
+        memcpy(view.link, offer->link, sizeof view.link);
+        view.flow = offer->flow;
+        view.metered = offer->metered;
+    }
+    return view;
+}
+
+const char *path_state_name(enum path_state state)
+{
+    static const char *const names[] = {[PATH_ACTIVE] = "active",
+                                        [PATH_STANDBY] = "standby",
+                                        [PATH_PROBING] = "probing",
+                                        [PATH_DOWN] = "down"};
+    return names[state];
+}
+
+const char *peer_state_name(enum peer_state state)
+{
+    static const char *const names[] = {[PEER_CONNECTING] = "connecting",
+                                        [PEER_UP] = "up",
+                                        [PEER_STALLED] = "stalled",
+                                        [PEER_DOWN] = "down"};
+    return names[state];
+}
+
+const char *event_name(enum event_kind kind)
+{
+    static const char *const names[] = {
+        [EVENT_CONNECTED] = "connected",
+        [EVENT_DISCONNECTED] = "disconnected",
+        [EVENT_STALLED] = "stalled",
+        [EVENT_RESUMED] = "resumed",
+        [EVENT_HANDOVER] = "handover",
+        [EVENT_KEYS_RENEWED] = "keys_renewed",
+        [EVENT_HANDSHAKE_FAILED] = "handshake_failed",
+        [EVENT_PATH_UP] = "path_up",
+        [EVENT_PATH_DOWN] = "path_down",
+        [EVENT_PATH_MTU] = "path_mtu",
+    };
+    return names[kind];
+}
