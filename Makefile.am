@@ -15,7 +15,7 @@ dist_man_MANS =
 TESTS =
 EXTRA_DIST = README.md .clang-format .clang-tidy
 
-include src/core.am
 include src/config.am
 include src/host.am
+include src/core.am
 include tests/lab.am

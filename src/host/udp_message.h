@@ -5,7 +5,7 @@
 #include <stdalign.h>
 #include <sys/socket.h>
 
-/* On a connected socket, an ICMP error about an earlier datagram fails the next call, whatever it
+/* An ICMP error about an earlier datagram fails the next call, whatever it
  * is, and that clears it. So a failure counts only when it repeats. */
 enum { UDP_ATTEMPTS_MAX = 3 };
 

@@ -36,6 +36,18 @@ static bool ask_for_local_address(int fd, uint16_t version)
                         : set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
 }
 
+/* Always sets don't-fragment, and leaves the path's MTU to our own search: the kernel's would
+ * believe any ICMP message. Those go to the error queue instead, as hints. */
+static bool take_over_mtu(int fd, uint16_t version)
+{
+    if (version == 6)
+        return set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
+               set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1) &&
+               set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
+    return set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE) &&
+           set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
+}
+
 /* A socket on every address of one version. Returns -1 and sets errno on failure. */
 static int open_bound(uint16_t version, uint16_t port, bool server)
 {
@@ -49,7 +61,7 @@ static int open_bound(uint16_t version, uint16_t port, bool server)
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(&any, &address);
     if ((version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
-        (server && !ask_for_local_address(fd, version)) ||
+        (server && !ask_for_local_address(fd, version)) || !take_over_mtu(fd, version) ||
         bind(fd, (struct sockaddr *)&address, size) < 0)
         return abandon(fd);
     return fd;

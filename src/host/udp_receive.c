@@ -4,11 +4,13 @@
 #include "udp_message.h"
 
 #include <errno.h>
+#include <linux/errqueue.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 
 enum {
     SLOT_COUNT = 16,
+    ERRORS_PER_BATCH = 64,
     /* Any datagram or train, and a cache line more so that the slots begin in different sets. */
     SLOT_SIZE = 64 * 1024 + 64,
 };
@@ -17,6 +19,7 @@ struct udp_inbox {
     struct mmsghdr messages[SLOT_COUNT];
     struct udp_envelope envelopes[SLOT_COUNT];
     struct train trains[SLOT_COUNT];
+    struct udp_too_big too_big[ERRORS_PER_BATCH];
     uint8_t memory[SLOT_COUNT][SLOT_SIZE]; /* only the pages that datagrams reach are resident */
 };
 
@@ -80,17 +83,51 @@ static struct train read_train(const struct udp_socket *udp, struct mmsghdr *rec
     return train;
 }
 
+/* Takes one message off the error queue. False if that is empty. */
+static bool read_error(const struct udp_socket *udp, struct udp_inbox *inbox,
+                       struct udp_batch *batch)
+{
+    struct sockaddr_storage remote = {0};
+    alignas(struct cmsghdr) char controls[256];
+    struct msghdr message = {.msg_name = &remote,
+                             .msg_namelen = sizeof remote,
+                             .msg_control = controls,
+                             .msg_controllen = sizeof controls};
+    if (recvmsg(udp->fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
+        return false;
+    for (struct cmsghdr *control = CMSG_FIRSTHDR(&message); control;
+         control = CMSG_NXTHDR(&message, control)) {
+        if (!(control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_RECVERR) &&
+            !(control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_RECVERR))
+            continue;
+        struct sock_extended_err error;
+        memcpy(&error, CMSG_DATA(control), sizeof error);
+        batch->refused |= error.ee_errno == ECONNREFUSED;
+        if (error.ee_errno == EMSGSIZE)
+            inbox->too_big[batch->too_big_count++] =
+                (struct udp_too_big){endpoint_from_sockaddr((struct sockaddr *)&remote),
+                                     (uint16_t)MIN(error.ee_info, UINT16_MAX)};
+        break;
+    }
+    return true;
+}
+
 struct udp_batch udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox)
 {
-    struct udp_batch batch = {.trains = inbox->trains};
+    struct udp_batch batch = {.trains = inbox->trains, .too_big = inbox->too_big};
+    bool failed = false;
     for (int attempt = 0; attempt < UDP_ATTEMPTS_MAX; attempt++) {
         int count = recvmmsg(udp->fd, inbox->messages, SLOT_COUNT, MSG_DONTWAIT, NULL);
         if (count >= 0 || errno == EAGAIN) {
             batch.count = (size_t)MAX(count, 0);
             break;
         }
-        batch.refused |= errno == ECONNREFUSED;
+        failed = true;
     }
+    /* Queued errors keep the socket readable, so a call that finds nothing else will follow. */
+    for (size_t i = 0; (failed || batch.count == 0) && i < ERRORS_PER_BATCH; i++)
+        if (!read_error(udp, inbox, &batch))
+            break;
     for (size_t slot = 0; slot < batch.count; slot++) {
         inbox->trains[slot] = read_train(udp, &inbox->messages[slot]);
         prepare_slot(inbox, slot);

@@ -72,7 +72,7 @@ static size_t send_leading(const struct udp_socket *udp, const struct train *tra
         int sent = sendmmsg(udp->fd, messages, (unsigned)count, MSG_DONTWAIT);
         if (sent > 0)
             return (size_t)sent;
-        if (!udp->connected || errno == EAGAIN)
+        if (errno == EAGAIN || errno == ENOBUFS)
             break;
     }
     return 0;
@@ -110,7 +110,7 @@ static size_t send_singly(const struct udp_socket *udp, const struct train *trai
 }
 
 /* EIO means that the device cannot offload. EMSGSIZE and EINVAL can mean datagrams over the MTU,
- * which the kernel fragments only when they come alone, and say nothing about the next train. */
+ * of which the last may still fit, and say nothing about the next train. */
 static size_t rescue_train(struct udp_socket *udp, const struct train *train, int cause)
 {
     if (!has_several(train) || (cause != EIO && cause != EMSGSIZE && cause != EINVAL))

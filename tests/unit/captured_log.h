@@ -1,12 +1,11 @@
 /* Catches what a test logs. */
 #pragma once
 
-#include <check.h>
+#include "suite.h"
+
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#undef fail /* Check's deprecated macro, to make way for that of base/error.h */
 
 struct captured_log {
     int saved_stderr;

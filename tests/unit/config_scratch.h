@@ -11,9 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Check has a deprecated macro of the same name as ours. */
-#undef fail
-
 static inline void scratch_enter(void)
 {
     char folder[] = P_tmpdir "/dtlsvpn-test-XXXXXX";

@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/address.h"
 
-#include <check.h>
+#include "suite.h"
 
 static inline struct prefix prefix_from(const char *text)
 {

@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/cursor.h"
 
-#include <check.h>
+#include "suite.h"
 #include <netinet/in.h>
 #include <sys/mman.h>
 

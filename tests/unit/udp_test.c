@@ -155,12 +155,16 @@ START_TEST(an_empty_datagram_is_a_train_of_one)
 }
 END_TEST
 
-START_TEST(datagrams_over_the_mtu_go_singly_and_offloading_stays_on)
+START_TEST(datagrams_over_the_mtu_become_a_hint_and_offloading_stays_on)
 {
     struct udp_socket client = open_client("eth0", _i == 0 ? "192.0.2.2" : "2001:db8::2", PORT);
     struct udp_socket server = open_server_there(client.local.ip.version);
     const struct train trains[] = {train_of(200, 100), train_of(6000, 2000), train_of(300, 100)};
-    ck_assert_uint_eq(pass(&client, &server, trains, 3).trains, 1 + 3 + 1);
+    ck_assert_uint_eq(udp_send(&client, trains, 3), 3);
+    ck_assert_uint_eq(expect_trains(&server, (struct train[]){trains[0], trains[2]}, 2).trains, 2);
+    struct udp_batch batch = udp_receive(&client, inbox);
+    ck_assert_uint_gt(batch.too_big_count, 0);
+    ck_assert_uint_eq(batch.too_big[0].mtu, 1500);
     ck_assert(client.gso);
 }
 END_TEST
@@ -268,7 +272,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_largest_train_stays_whole_only_with_both_offloads, 0, 8);
     tcase_add_loop_test(tests, more_trains_than_one_call_takes_keep_their_order, 0, 2);
     tcase_add_test(tests, an_empty_datagram_is_a_train_of_one);
-    tcase_add_loop_test(tests, datagrams_over_the_mtu_go_singly_and_offloading_stays_on, 0, 2);
+    tcase_add_loop_test(tests, datagrams_over_the_mtu_become_a_hint_and_offloading_stays_on, 0, 2);
     tcase_add_test(tests, eio_turns_offloading_off_with_one_line_and_no_loss);
     tcase_add_loop_test(tests, a_train_that_cannot_be_sent_is_counted_and_takes_no_other_along, 0,
                         2);

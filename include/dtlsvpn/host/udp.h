@@ -36,11 +36,19 @@ MUST_CHECK struct udp_inbox *udp_inbox_new(void);
 /* Accepts NULL. */
 void udp_inbox_free(struct udp_inbox *inbox);
 
+/* What an ICMP message, or the kernel itself, has said about a datagram that was too big. */
+struct udp_too_big {
+    struct endpoint remote;
+    uint16_t mtu;
+};
+
 struct udp_batch {
     const struct train *trains; /* valid until the inbox is used again */
     size_t count;
     bool more;    /* the batch was full, so more may be waiting */
-    bool refused; /* an ICMP "port unreachable" has come since the last send */
+    bool refused; /* an ICMP "port unreachable" has come */
+    const struct udp_too_big *too_big;
+    size_t too_big_count;
 };
 
 /* Takes what is waiting, with one system call if nothing goes wrong. Never blocks. */

@@ -1,0 +1,21 @@
+/* The time, and a timer for one deadline. Both count the time that the machine is suspended. */
+#pragma once
+
+#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/time.h"
+
+usec_t clock_now(void);
+
+/* Seconds since 1970, for people. Nothing is timed by it. */
+double clock_calendar(void);
+
+struct clock_timer {
+    int fd; /* readable once the deadline has come */
+    usec_t armed_for;
+};
+
+MUST_CHECK bool clock_timer_open(struct clock_timer *timer);
+/* Cheap when the deadline keeps moving a little later: the timer then fires early. */
+void clock_timer_set(struct clock_timer *timer, usec_t deadline);
+/* After it has fired. */
+void clock_timer_acknowledge(struct clock_timer *timer);

@@ -1,0 +1,98 @@
+/* Words each event for the log. */
+#include "carrier.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Anyone on the internet can fail a handshake, so those lines are rationed. */
+#define STRANGER_INTERVAL (5 * SECOND)
+enum { STRANGER_BURST = 10 };
+
+struct path_text {
+    char text[LINK_NAME_SIZE + 2 * sizeof(struct address_text) + 16];
+};
+
+static struct path_text path_text(const struct path_view *path)
+{
+    struct path_text out = {"no path"};
+    if (path && path->link[0])
+        snprintf(out.text, sizeof out.text, "%s (%s to %s)", path->link,
+                 endpoint_text(&path->flow.local).text, endpoint_text(&path->flow.remote).text);
+    else if (path)
+        snprintf(out.text, sizeof out.text, "%s", endpoint_text(&path->flow.remote).text);
+    return out;
+}
+
+static const char *cause_words(enum cause cause)
+{
+    static const char *const words[] = {
+        [CAUSE_NONE] = "",
+        [CAUSE_NO_ANSWER] = "no answer",
+        [CAUSE_NO_CARRIER] = "no carrier",
+        [CAUSE_LINK_GONE] = "link gone",
+        [CAUSE_NEW_ADDRESS] = "new address",
+        [CAUSE_LOSS] = "heavy loss",
+        [CAUSE_BETTER_PATH] = "better path",
+        [CAUSE_CLIENT_CHOICE] = "the client's choice",
+    };
+    return words[cause];
+}
+
+static bool write_stranger(struct journal *journal, const struct event *event, usec_t now)
+{
+    if (journal->strangers_until >= now + STRANGER_BURST * STRANGER_INTERVAL) {
+        journal->strangers_skipped++;
+        return false;
+    }
+    journal->strangers_until = later(journal->strangers_until, now) + STRANGER_INTERVAL;
+    if (journal->strangers_skipped > 0)
+        log_line("%" PRIu64 " more handshakes have failed", journal->strangers_skipped);
+    journal->strangers_skipped = 0;
+    log_line("handshake with %s failed: %s", path_text(event->path).text, event->reason);
+    return true;
+}
+
+bool journal_write(struct journal *journal, const struct event *event, usec_t now)
+{
+    const char *peer = event->peer;
+    if (!peer)
+        return write_stranger(journal, event, now);
+    struct path_text path = path_text(event->path);
+    switch (event->kind) {
+    case EVENT_CONNECTED:
+        log_line("%s: connected over %s", peer, path.text);
+        break;
+    case EVENT_DISCONNECTED:
+        log_line("%s: disconnected: %s", peer, event->reason);
+        break;
+    case EVENT_STALLED:
+        log_line("%s: stalled: no path answers", peer);
+        break;
+    case EVENT_RESUMED:
+        log_line("%s: resumed over %s", peer, path.text);
+        break;
+    case EVENT_HANDOVER:
+        log_line("%s: handover from %s to %s: %s; detected in %.1f ms, verified in %.1f ms", peer,
+                 path_text(event->from).text, path.text, cause_words(event->cause),
+                 milliseconds(event->detection), milliseconds(event->verification));
+        break;
+    case EVENT_KEYS_RENEWED:
+        log_line("%s: keys renewed", peer);
+        break;
+    case EVENT_HANDSHAKE_FAILED:
+        log_line("%s: handshake over %s failed: %s", peer, event->path->link, event->reason);
+        break;
+    case EVENT_PATH_UP:
+        log_line("%s: %s is ready", peer, path.text);
+        break;
+    case EVENT_PATH_DOWN:
+        log_line("%s: %s is down: %s", peer, path.text, event->reason);
+        break;
+    case EVENT_PATH_MTU:
+        log_line("%s: the MTU of %s is %u", peer, path.text, event->path->mtu);
+        break;
+    }
+    return true;
+}

@@ -1,0 +1,114 @@
+/* Status and events as JSON: doc/status.md. */
+#include "carrier.h"
+
+#include <jansson.h>
+
+static char *line_of(json_t *object)
+{
+    char *line = object ? json_dumps(object, JSON_REAL_PRECISION(13)) : NULL;
+    json_decref(object);
+    return line;
+}
+
+/* An interface's name is any bytes, and JSON takes only UTF-8. */
+static json_t *text_of(const char *text)
+{
+    json_t *string = json_string(text);
+    if (string)
+        return string;
+    char plain[512] = "";
+    for (size_t i = 0; text[i] != '\0' && i < sizeof plain - 1; i++)
+        plain[i] = (char)((uint8_t)text[i] < 0x80 ? text[i] : '?');
+    return json_string(plain);
+}
+
+static json_t *ends_of(const struct path_view *path)
+{
+    return json_pack("{so ss ss}", "interface", path->link[0] ? text_of(path->link) : json_null(),
+                     "local", endpoint_text(&path->flow.local).text, "remote",
+                     endpoint_text(&path->flow.remote).text);
+}
+
+static json_t *path_of(const struct path_view *path)
+{
+    json_t *object = ends_of(path);
+    json_object_set_new(object, "state", json_string(path_state_name(path->state)));
+    json_object_set_new(object, "rtt_ms",
+                        path->rtt > 0 ? json_real(milliseconds(path->rtt)) : json_null());
+    json_object_set_new(object, "loss", json_real((double)(int)(path->loss * 1e4 + 0.5) / 1e4));
+    json_object_set_new(object, "mtu", path->mtu > 0 ? json_integer(path->mtu) : json_null());
+    if (path->link[0])
+        json_object_set_new(object, "metered", json_boolean(path->metered));
+    return object;
+}
+
+static void add_peer(void *peers, const struct peer_view *view)
+{
+    json_t *addresses = json_array();
+    json_t *layers = json_array();
+    json_t *paths = json_array();
+    for (size_t i = 0; i < view->address_count; i++)
+        json_array_append_new(addresses, json_string(ip_text(&view->addresses[i]).text));
+    for (size_t i = 0; i < view->layer_count; i++)
+        json_array_append_new(layers, json_pack("{ss ss?}", "suite", view->layers[i].suite, "group",
+                                                view->layers[i].group));
+    for (size_t i = 0; i < view->path_count; i++)
+        json_array_append_new(paths, path_of(&view->paths[i]));
+    const struct peer_counts *counts = &view->counts;
+    json_array_append_new(
+        peers,
+        json_pack("{ss ss so* so sI sI sI sI so so}", "name", view->name, "state",
+                  peer_state_name(view->state), "problem",
+                  view->problem ? text_of(view->problem) : NULL, "addresses", addresses,
+                  "handshakes", (json_int_t)counts->handshakes, "handovers",
+                  (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes,
+                  "tx_bytes", (json_int_t)counts->tx_bytes, "layers", layers, "paths", paths));
+}
+
+/* The client knows nothing of look-ups and links, nor whether its addresses have been set. */
+static void add_server_of(const struct carrier *carrier, json_t *peers)
+{
+    struct peer_view view;
+    client_describe(carrier->client, &view);
+    if (finder_problem(carrier->finder))
+        view.problem = finder_problem(carrier->finder);
+    else if (carrier->offered && view.path_count == 0)
+        view.problem = NO_LINK_PROBLEM;
+    if (view.state == PEER_UP && carrier->configurations > 0 && !carrier->configured)
+        view.state = PEER_CONNECTING;
+    add_peer(peers, &view);
+}
+
+char *json_status_line(const struct carrier *carrier, usec_t now)
+{
+    json_t *drops = json_object();
+    for (enum drop reason = 0; reason < DROP_REASON_COUNT; reason++)
+        json_object_set_new(drops, drop_name(reason),
+                            json_integer((json_int_t)carrier->drops.count[reason]));
+    json_t *peers = json_array();
+    if (carrier->server)
+        server_describe(carrier->server, add_peer, peers, now);
+    else
+        add_server_of(carrier, peers);
+    return line_of(json_pack("{ss so so so}", "role", carrier->server ? "server" : "client",
+                             "interface", text_of(carrier->tun.name), "drops", drops, "peers",
+                             peers));
+}
+
+char *json_event_line(const struct event *event)
+{
+    json_t *object =
+        json_pack("{sf ss ss? so*}", "time", clock_calendar(), "event", event_name(event->kind),
+                  "peer", event->peer, "reason", event->reason ? text_of(event->reason) : NULL);
+    if (event->kind == EVENT_HANDOVER) {
+        json_object_set_new(object, "cause", json_string(cause_name(event->cause)));
+        json_object_set_new(object, "from", ends_of(event->from));
+        json_object_set_new(object, "to", ends_of(event->path));
+        json_object_set_new(object, "detection_ms", json_real(milliseconds(event->detection)));
+        json_object_set_new(object, "verification_ms",
+                            json_real(milliseconds(event->verification)));
+    } else if (event->path) {
+        json_object_set_new(object, "path", path_of(event->path));
+    }
+    return line_of(object);
+}

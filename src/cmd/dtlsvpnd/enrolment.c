@@ -1,0 +1,107 @@
+/* The file is a header, an entry for each client, and then all their prefixes in that order. */
+#include "enrolment.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct header {
+    uint16_t mtu;
+    size_t address_count;
+    size_t route_count;
+    size_t client_count;
+};
+
+struct entry {
+    char name[PEER_NAME_MAX + 1];
+    struct pin pin;
+    size_t address_count;
+    size_t subnet_count;
+    size_t route_count;
+};
+
+static void pack_list(FILE *file, const struct prefix_list *list)
+{
+    if (list->count > 0)
+        fwrite(list->items, sizeof *list->items, list->count, file);
+}
+
+static void pack(FILE *file, const struct config *config)
+{
+    struct header header = {config->mtu, config->addresses.count, config->routes.count,
+                            config->client_count};
+    fwrite(&header, sizeof header, 1, file);
+    const struct config_client *end = config->clients + config->client_count;
+    for (const struct config_client *client = config->clients; client < end; client++) {
+        struct entry entry = {"", client->pin, client->addresses.count, client->subnets.count,
+                              client->routes.count};
+        memcpy(entry.name, client->name, sizeof entry.name);
+        fwrite(&entry, sizeof entry, 1, file);
+    }
+    pack_list(file, &config->addresses);
+    pack_list(file, &config->routes);
+    for (const struct config_client *client = config->clients; client < end; client++) {
+        pack_list(file, &client->addresses);
+        pack_list(file, &client->subnets);
+        pack_list(file, &client->routes);
+    }
+}
+
+int enrolment_pack(const struct config *config)
+{
+    int fd = memfd_create("clients", MFD_CLOEXEC);
+    FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
+    if (!file) {
+        if (fd >= 0)
+            close(fd);
+        return -1;
+    }
+    pack(file, config);
+    int kept = fflush(file) == 0 && !ferror(file) ? dup(fd) : -1;
+    fclose(file);
+    return kept;
+}
+
+static struct prefixes next_list(const struct prefix **next, size_t count)
+{
+    *next += count;
+    return (struct prefixes){*next - count, count};
+}
+
+static bool unpack(const struct header *header, struct server *server)
+{
+    const struct entry *entries = (const struct entry *)(header + 1);
+    const struct prefix *next = (const struct prefix *)(entries + header->client_count);
+    struct enrolment *clients = calloc(header->client_count + 1, sizeof *clients);
+    if (!clients)
+        return false;
+    struct enrolments all = {
+        .mtu = header->mtu, .clients = clients, .client_count = header->client_count};
+    all.addresses = next_list(&next, header->address_count);
+    all.routes = next_list(&next, header->route_count);
+    for (size_t i = 0; i < header->client_count; i++) {
+        clients[i].name = entries[i].name;
+        clients[i].credentials.pins[0] = entries[i].pin;
+        clients[i].addresses = next_list(&next, entries[i].address_count);
+        clients[i].subnets = next_list(&next, entries[i].subnet_count);
+        clients[i].routes = next_list(&next, entries[i].route_count);
+    }
+    bool done = server_enrol(server, &all);
+    free(clients);
+    return done;
+}
+
+bool enrolment_apply(int fd, struct server *server)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return false;
+    void *memory = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    bool done = unpack(memory, server);
+    munmap(memory, (size_t)status.st_size);
+    return done;
+}

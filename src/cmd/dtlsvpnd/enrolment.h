@@ -1,0 +1,12 @@
+/* Carries a server's list of clients from the supervisor to the carrier. It is too large for one
+ * message, so it goes in a file in memory. */
+#pragma once
+
+#include "dtlsvpn/config/config.h"
+#include "dtlsvpn/tunnel/server.h"
+
+/* Returns the file, or -1 and sets errno. */
+MUST_CHECK int enrolment_pack(const struct config *config);
+
+/* Enrols the clients in the file. */
+MUST_CHECK bool enrolment_apply(int fd, struct server *server);

@@ -1,0 +1,122 @@
+/* dtlsvpnd's command line. */
+#include "carrier/carrier.h"
+#include "supervisor/supervisor.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/dtls/context.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: dtlsvpnd [OPTION]... [CONF]\n"
+    "Runs one end of a tunnel, in the foreground. CONF is a client's profile or a server's file;\n"
+    "the default is " CONFIG_DEFAULT_FILE ".\n"
+    "\n"
+    "  --check          validate CONF and exit\n"
+    "  --set KEY=VALUE  override a setting of CONF; may be repeated\n"
+    "  --control PATH   the socket for `dtlsvpn status`\n"
+    "  --keylog FILE    append each handshake's secret to FILE, for Wireshark\n"
+    "  -v, --verbose    also log look-ups and sockets\n"
+    "  -h, --help       show this help\n"
+    "  --version        show the version\n"
+    "\n"
+    "Examples:\n"
+    "  sudo dtlsvpnd                     on the server, after `dtlsvpn init` and `dtlsvpn add`\n"
+    "  sudo dtlsvpnd laptop.conf         on the client, with the profile from `dtlsvpn add`\n"
+    "  sudo dtlsvpnd --set keepalive=10s --set 'metered=usb*' laptop.conf\n"
+    "\n"
+    "SIGTERM and SIGINT stop it, SIGHUP reloads. See dtlsvpnd(8) and dtlsvpn.conf(5).\n";
+
+enum action { ACTION_RUN, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
+
+static bool parse(int argc, char **argv, struct invocation *invocation, enum action *action,
+                  struct error *error)
+{
+    static const struct option options[] = {
+        {"check", no_argument, NULL, 'k'},         {"set", required_argument, NULL, 's'},
+        {"control", required_argument, NULL, 'c'}, {"keylog", required_argument, NULL, 'l'},
+        {"verbose", no_argument, NULL, 'v'},       {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},       {0}};
+    for (int option; (option = getopt_long(argc, argv, ":vh", options, NULL)) != -1;) {
+        if (option == 's')
+            invocation->overrides[invocation->override_count++] = optarg;
+        else if (option == 'c')
+            invocation->control = optarg;
+        else if (option == 'l')
+            invocation->keylog = optarg;
+        else if (option == 'v')
+            invocation->verbose = true;
+        else if (option == 'k' || option == 'h' || option == 'V')
+            *action = option == 'k' ? ACTION_CHECK : option == 'h' ? ACTION_HELP : ACTION_VERSION;
+        else
+            return fail_usage(error, "%s %s; see `dtlsvpnd --help`",
+                              option == ':' ? "a value is missing after" : "unknown option",
+                              argv[optind - 1]);
+    }
+    if (argc - optind > 1)
+        return fail_usage(error,
+                          "one daemon runs one file, so %s is one too many; see `dtlsvpnd --help`",
+                          argv[optind + 1]);
+    invocation->file = optind < argc ? argv[optind] : CONFIG_DEFAULT_FILE;
+    if (optind == argc && *action <= ACTION_CHECK && access(CONFIG_DEFAULT_FILE, F_OK) < 0)
+        return fail_usage(error,
+                          "%s: %m; on a server run `dtlsvpn init` first, and on a client name the "
+                          "profile; both need root",
+                          CONFIG_DEFAULT_FILE);
+    return true;
+}
+
+/* A key can be well-formed and still be of no use for DTLS. */
+static bool check_key(const struct config *config, const char *file, struct error *error)
+{
+    struct dtls_options options = dtls_default_options(&config->identity, false, false);
+    struct dtls_context *context = dtls_context_new(&options, error);
+    if (!context)
+        error_prefix(error, "%s", file);
+    dtls_context_free(context);
+    return context != NULL;
+}
+
+static int run(const struct invocation *invocation, enum action action)
+{
+    struct error error;
+    struct config *config =
+        config_load(invocation->file, invocation->overrides, invocation->override_count, &error);
+    if (!config || !check_key(config, invocation->file, &error)) {
+        config_free(config);
+        return error_report(&error);
+    }
+    if (action == ACTION_RUN)
+        return supervisor_run(invocation, config);
+    if (config->role == ROLE_SERVER)
+        printf("A valid server file, with %zu client%s.\n", config->client_count,
+               config->client_count == 1 ? "" : "s");
+    else
+        printf("A valid client profile.\n");
+    config_free(config);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], CARRIER_ARGUMENT) == 0)
+        return carrier_run();
+
+    struct invocation invocation = {.overrides = calloc((size_t)argc + 1, sizeof(char *))};
+    enum action action = ACTION_RUN;
+    struct error error = {EXIT_FAILURE, "out of memory"};
+    int status = EXIT_SUCCESS;
+    if (!invocation.overrides || !parse(argc, argv, &invocation, &action, &error))
+        status = error_report(&error);
+    else if (action == ACTION_HELP)
+        fputs(help, stdout);
+    else if (action == ACTION_VERSION)
+        puts("dtlsvpnd " PACKAGE_VERSION);
+    else
+        status = run(&invocation, action);
+    free(invocation.overrides);
+    return status;
+}

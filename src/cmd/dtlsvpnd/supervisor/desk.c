@@ -1,0 +1,149 @@
+/* Takes calls on the control socket. Those that ask about the tunnel are passed to the carrier. */
+#include "supervisor.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <utlist.h>
+
+enum { CALLS_MAX = 32, REQUEST_MAX = 32 };
+
+struct call {
+    ev_io watcher;
+    struct desk *desk;
+    char request[REQUEST_MAX];
+    size_t size;
+    struct call *next;
+    struct call *prev;
+};
+
+struct desk {
+    struct supervisor *supervisor;
+    const char *path;
+    struct control_path default_path;
+    ev_io listener;
+    struct call *calls; /* oldest first */
+    size_t call_count;
+};
+
+static void hang_up(struct desk *desk, struct call *call)
+{
+    ev_io_stop(desk->supervisor->loop, &call->watcher);
+    close(call->watcher.fd);
+    DL_DELETE(desk->calls, call);
+    desk->call_count--;
+    free(call);
+}
+
+/* An answer is far smaller than a socket's buffer. */
+static void answer(const struct call *call, const char *problem)
+{
+    json_t *object = problem ? json_pack("{ss}", "error", problem) : json_pack("{sb}", "ok", true);
+    if (!object) /* the text is not UTF-8 */
+        object = json_pack("{ss}", "error", "it failed; the daemon's log says why");
+    char *text = json_dumps(object, 0);
+    if (text)
+        dprintf(call->watcher.fd, "%s\n", text);
+    free(text);
+    json_decref(object);
+}
+
+static void serve(const struct call *call)
+{
+    struct supervisor *supervisor = call->desk->supervisor;
+    struct error error;
+    if (strcmp(call->request, "status") == 0) {
+        supervisor_order(supervisor, ORDER_STATUS, NULL, 0, call->watcher.fd);
+    } else if (strcmp(call->request, "events") == 0) {
+        supervisor_order(supervisor, ORDER_EVENTS, NULL, 0, call->watcher.fd);
+    } else if (strcmp(call->request, "reload") != 0) {
+        answer(call, "this daemon does not know that request; it may be older than `dtlsvpn`");
+    } else if (supervisor_reload(supervisor, &error)) {
+        answer(call, NULL);
+    } else {
+        error_report(&error);
+        answer(call, error.message);
+    }
+}
+
+static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    struct call *call = watcher->data;
+    ssize_t size =
+        read(watcher->fd, call->request + call->size, sizeof call->request - 1 - call->size);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (size > 0) {
+        call->size += (size_t)size;
+        if (!strchr(call->request, '\n') && call->size < sizeof call->request - 1)
+            return;
+        call->request[strcspn(call->request, "\r\n")] = '\0';
+        serve(call);
+    }
+    hang_up(call->desk, call);
+}
+
+static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)events;
+    struct desk *desk = watcher->data;
+    int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (desk->call_count == CALLS_MAX) /* callers that say nothing must not block the others */
+        hang_up(desk, desk->calls);
+    struct call *call = calloc(1, sizeof *call);
+    if (!call) {
+        close(fd);
+        return;
+    }
+    call->desk = desk;
+    ev_io_init(&call->watcher, on_request, fd, EV_READ);
+    call->watcher.data = call;
+    ev_io_start(loop, &call->watcher);
+    DL_APPEND(desk->calls, call);
+    desk->call_count++;
+}
+
+struct desk *desk_open(struct supervisor *supervisor, struct error *error)
+{
+    const struct invocation *invocation = supervisor->invocation;
+    struct desk *desk = calloc(1, sizeof *desk);
+    if (!desk) {
+        error_set(error, EXIT_FAILURE, "out of memory");
+        return NULL;
+    }
+    desk->supervisor = supervisor;
+    desk->path = invocation->control ? invocation->control : desk->default_path.text;
+    int fd;
+    if ((!invocation->control &&
+         !control_default_path(invocation->file, &desk->default_path, error)) ||
+        !control_listen(desk->path, &fd, error)) {
+        free(desk);
+        return NULL;
+    }
+    ev_io_init(&desk->listener, on_call, fd, EV_READ);
+    desk->listener.data = desk;
+    ev_io_start(supervisor->loop, &desk->listener);
+    if (invocation->verbose)
+        log_line("the control socket is %s", desk->path);
+    return desk;
+}
+
+void desk_close(struct desk *desk)
+{
+    if (!desk)
+        return;
+    for (struct call *call = desk->calls, *next; call; call = next) {
+        next = call->next;
+        hang_up(desk, call);
+    }
+    unlink(desk->path);
+    ev_io_stop(desk->supervisor->loop, &desk->listener);
+    close(desk->listener.fd);
+    free(desk);
+}

@@ -1,0 +1,297 @@
+/* Starts the carrier, serves its requests, and stops with it. */
+#include "supervisor.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/dtls/suite.h"
+#include "dtlsvpn/host/interface.h"
+#include "dtlsvpn/tunnel/settings.h"
+
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const ev_tstamp stop_patience_seconds = 10;
+
+static void give_up(struct supervisor *supervisor)
+{
+    supervisor->exit_status = EXIT_FAILURE;
+    supervisor->stopping = true;
+    if (supervisor->carrier > 0)
+        kill(supervisor->carrier, SIGKILL);
+}
+
+void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
+                      size_t size, int fd)
+{
+    /* A carrier that has ended will be reported when its end of the channel is seen closed. */
+    if (channel_send(supervisor->channel.fd, order, body, size, fd) || errno == EPIPE ||
+        errno == ECONNRESET)
+        return;
+    log_line("the network process does not respond: %m");
+    give_up(supervisor);
+}
+
+void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
+{
+    supervisor_order(supervisor, order, &id, sizeof id, fd);
+    close(fd);
+}
+
+static bool spawn_carrier(struct supervisor *supervisor, struct error *error)
+{
+    int ends[2];
+    if (!channel_open(ends))
+        return fail(error, "cannot make a socket pair: %m");
+    char name[] = "dtlsvpnd";
+    char argument[] = CARRIER_ARGUMENT;
+    char *arguments[] = {name, argument, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    errno = posix_spawn_file_actions_adddup2(&actions, ends[1], CARRIER_CHANNEL_FD);
+    if (errno == 0)
+        errno =
+            posix_spawn(&supervisor->carrier, "/proc/self/exe", &actions, NULL, arguments, environ);
+    bool done =
+        errno == 0 || fail(error, "cannot start the network process: %m; is /proc mounted?");
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    ev_io_set(&supervisor->channel, ends[0], EV_READ);
+    return done;
+}
+
+static bool send_keylog(struct supervisor *supervisor, struct error *error)
+{
+    const char *path = supervisor->invocation->keylog;
+    if (!path)
+        return true;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return fail(error, "cannot open the key log %s: %m", path);
+    log_line("warning: whoever can read %s can decrypt this tunnel", path);
+    supervisor_hand_over(supervisor, ORDER_KEYLOG, 0, fd);
+    return true;
+}
+
+static bool send_start(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->config;
+    struct start_order order = {
+        .role = config->role,
+        .verbose = supervisor->invocation->verbose,
+        .tun = supervisor->tun,
+        .udp_gso = config->udp_gso,
+        .udp_gro = config->udp_gro,
+        .prefer_chacha20 = config->cipher == CONFIG_CIPHER_CHACHA20 ||
+                           (config->cipher == CONFIG_CIPHER_AUTO && !suite_cpu_has_aes()),
+        .keepalive = config->keepalive,
+        .peer_timeout = config->peer_timeout,
+        .renew_keys = config->renew_keys,
+        .server_pin = config->server_pin,
+        .endpoint_count = config->endpoint_count,
+    };
+    memcpy(order.endpoints, config->endpoints, sizeof order.endpoints);
+    char *pem = identity_to_pem(&config->identity);
+    bool fits = pem && strlen(pem) < sizeof order.identity_pem;
+    if (fits) {
+        memcpy(order.identity_pem, pem, strlen(pem));
+        supervisor_order(supervisor, ORDER_START, &order, sizeof order, supervisor->tun.fd);
+    }
+    identity_free_pem(pem);
+    OPENSSL_cleanse(&order, sizeof order);
+    close(supervisor->tun.fd);
+    supervisor->tun.fd = -1;
+    return fits ||
+           fail_usage(error, "%s: the certificate is too large", supervisor->invocation->file);
+}
+
+static bool configure(struct supervisor *supervisor, struct bytes request)
+{
+    struct settings settings;
+    if (!settings_read(request, &settings))
+        return false;
+    struct interface_plan plan = {settings.mtu, settings.addresses, settings.address_count,
+                                  settings.routes, settings.route_count};
+    struct error error;
+    if (!interface_configure(supervisor->tun.index, &plan, &error)) {
+        error_report(&error);
+        give_up(supervisor);
+        return true;
+    }
+    for (size_t i = 0; i < settings.address_count; i++)
+        log_line("%s has the address %s", supervisor->tun.name,
+                 prefix_text(&settings.addresses[i]).text);
+    supervisor_order(supervisor, ORDER_CONFIGURED, NULL, 0, -1);
+    return true;
+}
+
+/* Only a client's carrier has anything to ask. */
+static bool grant(struct supervisor *supervisor, const struct channel_message *request)
+{
+    struct bytes body = {request->body, request->size};
+    if (!supervisor->links || request->fd >= 0)
+        return false;
+    if (request->type == REQUEST_CONFIGURE)
+        return configure(supervisor, body);
+    if (request->type == REQUEST_SERVERS)
+        return links_set_servers(supervisor->links, body);
+    if (request->type == REQUEST_FRESH_SOCKETS)
+        links_review(supervisor->links, true);
+    return request->type == REQUEST_FRESH_SOCKETS;
+}
+
+static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)events;
+    struct supervisor *supervisor = watcher->data;
+    struct channel_message request;
+    enum channel_result result = channel_receive(watcher->fd, &request, false);
+    if (result == CHANNEL_CLOSED) {
+        ev_break(loop, EVBREAK_ALL);
+    } else if (result == CHANNEL_MESSAGE && !supervisor->stopping && !grant(supervisor, &request)) {
+        log_line("the network process has made a request that it has no right to make");
+        give_up(supervisor);
+    }
+}
+
+static void note_what_waits(const struct config *old, const struct config *fresh)
+{
+    struct pin old_key = {0};
+    struct pin fresh_key = {0};
+    bool same_key = pin_of_certificate(old->identity.certificate, &old_key) &&
+                    pin_of_certificate(fresh->identity.certificate, &fresh_key) &&
+                    pin_equal(&old_key, &fresh_key);
+    bool same_endpoints = old->endpoint_count == fresh->endpoint_count;
+    for (size_t i = 0; same_endpoints && i < old->endpoint_count; i++)
+        same_endpoints = strcmp(old->endpoints[i].host, fresh->endpoints[i].host) == 0 &&
+                         old->endpoints[i].port == fresh->endpoints[i].port;
+    if (!same_key || !pin_equal(&old->server_pin, &fresh->server_pin) ||
+        (old->role == ROLE_CLIENT && !same_endpoints) || old->listen_port != fresh->listen_port ||
+        strcmp(old->interface, fresh->interface) != 0 || old->cipher != fresh->cipher ||
+        old->keepalive != fresh->keepalive || old->peer_timeout != fresh->peer_timeout ||
+        old->renew_keys != fresh->renew_keys || old->tun_offload != fresh->tun_offload ||
+        old->udp_gso != fresh->udp_gso || old->udp_gro != fresh->udp_gro)
+        log_line("changes to keys, endpoints, the port, the interface, the cipher, timers and "
+                 "offloads take effect at the next start");
+}
+
+bool supervisor_reload(struct supervisor *supervisor, struct error *error)
+{
+    const struct invocation *invocation = supervisor->invocation;
+    struct config *fresh =
+        config_load(invocation->file, invocation->overrides, invocation->override_count, error);
+    if (!fresh || (fresh->role != supervisor->config->role &&
+                   !fail_usage(error, "%s: the role cannot change", invocation->file))) {
+        config_free(fresh);
+        error_prefix(error, "keeping the old settings");
+        if (supervisor->serving)
+            serving_drop_revoked(supervisor->serving);
+        return false;
+    }
+    note_what_waits(supervisor->config, fresh);
+    config_free(supervisor->config);
+    supervisor->config = fresh;
+    if (supervisor->links)
+        links_review(supervisor->links, false);
+    if (supervisor->serving && !serving_apply(supervisor->serving, error))
+        return false;
+    log_line("reloaded %s", invocation->file);
+    return true;
+}
+
+static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    log_line("the network process does not stop; killing it");
+    give_up(timer->data);
+}
+
+static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
+{
+    (void)events;
+    struct supervisor *supervisor = watcher->data;
+    struct error error;
+    if (supervisor->stopping)
+        return;
+    if (watcher->signum != SIGHUP) {
+        supervisor->stopping = true;
+        supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
+        ev_timer_start(loop, &supervisor->stop_timer);
+    } else if (!supervisor_reload(supervisor, &error)) {
+        error_report(&error);
+    }
+}
+
+static bool start(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->config;
+    if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
+        return false;
+    supervisor->desk = desk_open(supervisor, error);
+    if (!supervisor->desk || !spawn_carrier(supervisor, error) || !send_keylog(supervisor, error) ||
+        !send_start(supervisor, error))
+        return false;
+    ev_io_start(supervisor->loop, &supervisor->channel);
+    if (config->role == ROLE_SERVER)
+        supervisor->serving = serving_start(supervisor, error);
+    else
+        supervisor->links = links_start(supervisor, error);
+    return supervisor->serving || supervisor->links;
+}
+
+static void reap_carrier(struct supervisor *supervisor)
+{
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(supervisor->carrier, &status, 0)) < 0 ||
+        supervisor->exit_status != EXIT_SUCCESS)
+        return;
+    if (WIFSIGNALED(status))
+        log_line("the network process was ended by signal %d", WTERMSIG(status));
+    if (status != 0 || !supervisor->stopping)
+        supervisor->exit_status = EXIT_FAILURE;
+}
+
+int supervisor_run(const struct invocation *invocation, struct config *config)
+{
+    struct supervisor supervisor = {.invocation = invocation,
+                                    .config = config,
+                                    .loop = ev_loop_new(EVFLAG_NOENV),
+                                    .tun.fd = -1};
+    ev_io_init(&supervisor.channel, on_channel, -1, EV_READ);
+    ev_timer_init(&supervisor.stop_timer, on_stop_overdue, stop_patience_seconds, 0);
+    supervisor.channel.data = supervisor.stop_timer.data = &supervisor;
+    signal(SIGPIPE, SIG_IGN);
+    static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
+    ev_signal signals[COUNT_OF(handled)];
+    for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
+        ev_signal_init(&signals[i], on_signal, handled[i]);
+        signals[i].data = &supervisor;
+        ev_signal_start(supervisor.loop, &signals[i]);
+    }
+
+    struct error error = {EXIT_FAILURE, "cannot make an event loop"};
+    if (supervisor.loop && start(&supervisor, &error)) {
+        ev_run(supervisor.loop, 0);
+    } else {
+        give_up(&supervisor);
+        supervisor.exit_status = error_report(&error);
+    }
+
+    links_stop(supervisor.links);
+    serving_stop(supervisor.serving);
+    if (supervisor.carrier > 0)
+        reap_carrier(&supervisor);
+    desk_close(supervisor.desk);
+    config_free(supervisor.config);
+    for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
+        ev_signal_stop(supervisor.loop, &signals[i]);
+        signal(handled[i], SIG_IGN);
+    }
+    if (supervisor.loop)
+        ev_loop_destroy(supervisor.loop);
+    return supervisor.exit_status;
+}

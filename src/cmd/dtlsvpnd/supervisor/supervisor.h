@@ -1,0 +1,69 @@
+/* The privileged process. It owns the files, netlink and the control socket, and opens what the
+ * carrier needs. */
+#pragma once
+
+#include "../orders.h"
+
+#include "dtlsvpn/host/control.h"
+
+#include <errno.h>
+#include <ev.h>
+#include <sys/types.h>
+
+struct invocation {
+    const char *file;
+    const char **overrides;
+    size_t override_count;
+    const char *control; /* NULL for the default */
+    const char *keylog;
+    bool verbose;
+};
+
+/* Takes over `config`. Returns the exit status. */
+int supervisor_run(const struct invocation *invocation, struct config *config);
+
+/* The rest is for the supervisor's own files. */
+
+struct supervisor {
+    const struct invocation *invocation;
+    struct config *config;
+    struct ev_loop *loop;
+    struct tun tun; /* its descriptor is the carrier's alone */
+    pid_t carrier;
+    ev_io channel;
+    bool stopping;
+    ev_timer stop_timer;
+    int exit_status;
+    struct desk *desk;
+    struct links *links;     /* a client's */
+    struct serving *serving; /* a server's */
+};
+
+/* Failure stops the daemon. */
+void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
+                      size_t size, int fd);
+/* Hands over a descriptor, and closes it here. */
+void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd);
+
+/* On failure the old settings stay in force. */
+MUST_CHECK bool supervisor_reload(struct supervisor *supervisor, struct error *error);
+
+/* desk.c: the control socket */
+MUST_CHECK struct desk *desk_open(struct supervisor *supervisor, struct error *error);
+void desk_close(struct desk *desk);
+
+/* serving.c: a server's sockets, interface and clients */
+MUST_CHECK struct serving *serving_start(struct supervisor *supervisor, struct error *error);
+/* Puts the supervisor's config into force. */
+MUST_CHECK bool serving_apply(struct serving *serving, struct error *error);
+/* After a failed reload: lets go of the clients whose files are gone all the same. */
+void serving_drop_revoked(struct serving *serving);
+void serving_stop(struct serving *serving);
+
+/* links.c: a client's sockets, one for each way to the server */
+MUST_CHECK struct links *links_start(struct supervisor *supervisor, struct error *error);
+/* Takes a REQUEST_SERVERS. False if it is not one that the profile allows. */
+MUST_CHECK bool links_set_servers(struct links *links, struct bytes request);
+/* Looks at the host again soon; with `fresh`, replaces every socket. */
+void links_review(struct links *links, bool fresh);
+void links_stop(struct links *links);
