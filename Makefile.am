@@ -2,7 +2,7 @@
 
 AM_CPPFLAGS = -I$(srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) \
-	$(CAPNG_CFLAGS) $(CHECK_CFLAGS)
+	$(CAPNG_CFLAGS) $(PCAP_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
@@ -19,3 +19,7 @@ include src/config.am
 include src/host.am
 include src/core.am
 include tests/lab.am
+include src/ping.am
+include src/trace.am
+include tests/system.am
+include tests/interop.am

@@ -22,6 +22,7 @@ NEED_MODULE([CARES], [libcares >= 1.16], [libc-ares-dev])
 NEED_MODULE([INIH], [inih], [libinih-dev])
 NEED_MODULE([JANSSON], [jansson >= 2.11], [libjansson-dev])
 NEED_MODULE([CAPNG], [libcap-ng], [libcap-ng-dev])
+NEED_MODULE([PCAP], [libpcap], [libpcap-dev])
 AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])],
     [AC_MSG_ERROR([libev is missing: install libev-dev, or run tools/deps])])
 AC_CHECK_HEADER([uthash.h], [],
