@@ -243,13 +243,15 @@ scenario_wifi_3g_wifi() {
     stream_figures '' "to Wi-Fi: "
 }
 
-# ride_on INTERFACE SINCE SECONDS: the transfer's figures on the link that it moves to.
+# ride_on INTERFACE SINCE SECONDS: the transfer's figures on the link that it moves to. Throughput
+# is taken after those seconds, since TCP delivers in bursts while it repairs its losses.
 ride_on() {
     local label=${LINK_LABELS[$1]} settled
     sleep 1
     await_transfer "$EPOCHREALTIME"
-    settled=$EPOCHREALTIME
     sleep "$3"
+    settled=$EPOCHREALTIME
+    sleep 2
     link_band "$1" "$2"
     if [[ $1 != eth0 ]]; then
         figure "to $label: longest TCP stall" ms "$(stretch "$2" "$EPOCHREALTIME" gap_ms)"
@@ -264,12 +266,12 @@ scenario_site_to_site() {
     add_sites
     connect eth0 wlan0 wwan0
     transfer_start client-site server-site "${SERVER_SITE%.*}.2"
-    ride_on eth0 "$EPOCHREALTIME" 2
+    ride_on eth0 "$EPOCHREALTIME" 0
     EVENT=$EPOCHREALTIME
     leave cable
-    ride_on wlan0 "$EVENT" 3
+    ride_on wlan0 "$EVENT" 1
     EVENT=$EPOCHREALTIME
     leave wifi
-    ride_on wwan0 "$EVENT" 5
+    ride_on wwan0 "$EVENT" 3
     plot "one TCP transfer from cable to Wi-Fi to 3G"
 }
