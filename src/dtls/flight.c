@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { WIDE_SENDS = 2 };
-
 void flight_clear(struct flight *flight)
 {
     free(flight->records.data);
@@ -57,7 +55,7 @@ static void write_record(struct flight *flight, struct session *session, struct 
 
 void flight_send(struct flight *flight, struct session *session, datagram_sink *sink, void *context)
 {
-    size_t limit = flight->sends++ < WIDE_SENDS ? FLIGHT_DATAGRAM_WIDE : FLIGHT_DATAGRAM_NARROW;
+    size_t limit = flight->sends++ == 0 ? FLIGHT_DATAGRAM_WIDE : FLIGHT_DATAGRAM_NARROW;
     uint8_t memory[FLIGHT_DATAGRAM_WIDE];
     struct writer datagram = writer_of(memory, sizeof memory);
     struct span rest = flight->records;

@@ -1,7 +1,8 @@
 /* Matches answers to requests, and keeps a path's score. */
 #include "dtlsvpn/path/path.h"
 
-#define LOSS_WEIGHT (1.0 / 16)
+#define LOSS_WEIGHT  (1.0 / 16)
+#define RTT_LIFETIME (2 * SECOND)
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu)
 {
@@ -36,8 +37,14 @@ bool path_answered(struct path *path, const struct note *note, usec_t now)
         return true;
     }
 
-    rtt_add_sample(&path->rtt, age);
+    /* Neither an answer that is merely late nor an outage is loss. */
+    bool lost_before = sent_at == inquiry->asked_at && path->misses < PATH_MISSES_MAX;
+    for (unsigned i = 0; lost_before && i < path->misses; i++)
+        path->loss += LOSS_WEIGHT * (1 - path->loss);
     path->loss -= LOSS_WEIGHT * path->loss;
+    if (now - path->proved_at > RTT_LIFETIME && age < path->rtt.smoothed / 2)
+        path->rtt = (struct rtt){0}; /* it dates from a queue that has long drained */
+    rtt_add_sample(&path->rtt, age);
     path->streak++;
     path->answer_due = NEVER;
     path_proved(path, now);
@@ -60,8 +67,6 @@ void path_expire(struct path *path, usec_t now)
         return;
     if (path->misses++ == 0)
         path->missing_since = path->liveness.asked_at;
-    if (path->misses <= PATH_MISSES_MAX) /* beyond that it is an outage, not loss */
-        path->loss += LOSS_WEIGHT * (1 - path->loss);
 }
 
 enum path_state path_standby_state(const struct path *path)

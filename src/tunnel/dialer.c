@@ -91,6 +91,7 @@ static void record_failure(struct dialer *dialer, struct attempt *attempt, usec_
     /* What a server has said tells more than another path's silence. */
     bool outranked = false;
     attempt->rejected = rejected;
+    attempt->answered = attempt->opening->answered_at > 0;
     for (size_t i = 0; i < PATHS_MAX; i++)
         outranked |= !rejected && dialer->attempts[i].rejected;
     if (!outranked)
@@ -107,7 +108,8 @@ static usec_t retry_at(const struct dialer *dialer, const struct attempt *attemp
     if (attempt->failures == 0 || (attempt->failures == 1 && !attempt->rejected))
         return 0;
     usec_t most = PAUSE_MOST;
-    if (busy && !attempt->rejected)
+    /* Late answers to one attempt spoil the next, so only silence is met with haste. */
+    if (busy && !attempt->answered)
         most = between(PAUSE_FIRST, (attempt->failed_at - dialer->needed_since) / 128, PAUSE_MOST);
     usec_t pause = backoff(PAUSE_FIRST, attempt->failures, most);
     /* The jitter keeps a server's clients from returning in step. */
@@ -138,6 +140,7 @@ static usec_t start_next(struct dialer *dialer, const struct chooser *chooser, e
     usec_t deadline = NEVER;
     struct attempt *next = NULL;
     size_t next_place = SIZE_MAX;
+    usec_t round_trip = 0;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct attempt *each = &dialer->attempts[i];
         if (each->opening || !may_dial(chooser, &chooser->candidates[i], mode))
@@ -148,11 +151,12 @@ static usec_t start_next(struct dialer *dialer, const struct chooser *chooser, e
         if (at <= now && place < next_place) {
             next = each;
             next_place = place;
+            round_trip = chooser->candidates[i].path.rtt.smoothed;
         }
     }
     if (!next)
         return deadline;
-    usec_t patience = backoff(PATIENCE_FIRST, next->failures, PATIENCE_MOST);
+    usec_t patience = later(backoff(PATIENCE_FIRST, next->failures, PATIENCE_MOST), 3 * round_trip);
     next->opening = opening_new(&dialer->plan, &next->offer.flow, patience, now);
     next->port_closed = false;
     dialer->started_at = now;

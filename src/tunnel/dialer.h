@@ -17,6 +17,7 @@ struct attempt {
     unsigned failures;
     usec_t failed_at;
     uint8_t jitter;
+    bool answered;    /* in the last attempt */
     bool rejected;    /* the server answered, but the handshake failed */
     bool port_closed; /* says ICMP */
 };

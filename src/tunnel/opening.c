@@ -5,9 +5,8 @@
 #include <stdlib.h>
 
 /* RFC 6347 starts at a second. Flights are small, and a roaming client cannot wait that long. */
-#define CLIENT_RESEND_FIRST (250 * MILLISECOND)
-#define SERVER_RESEND_FIRST SECOND
-#define RESEND_MOST         (2 * SECOND)
+#define RESEND_FIRST (250 * MILLISECOND)
+#define RESEND_MOST  (2 * SECOND)
 
 void job_run(struct job *job)
 {
@@ -138,8 +137,7 @@ static void send_flight(struct opening *opening, usec_t now)
     struct courier courier = {opening->stack, opening->stack->depth, opening->plan->host,
                               &opening->flow};
     handshake_send_flight(opening->job->handshake, courier_send, &courier);
-    usec_t first = is_server(opening) ? SERVER_RESEND_FIRST : CLIENT_RESEND_FIRST;
-    opening->resend_at = now + backoff(first, opening->resends++, RESEND_MOST);
+    opening->resend_at = now + backoff(RESEND_FIRST, opening->resends++, RESEND_MOST);
 }
 
 /* A server looks the key up only now that the client has proved to hold it, so a stranger cannot

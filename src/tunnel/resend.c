@@ -60,7 +60,7 @@ bool resend_log_is_blocked(const struct resend_log *log, size_t size)
 bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, usec_t now)
 {
     if (!log->store)
-        log->store = malloc(sizeof *log->store);
+        log->store = calloc(1, sizeof *log->store);
     if (!log->store)
         return false;
     bool waits = resend_log_has_waiting(log);

@@ -180,8 +180,45 @@ START_TEST(mangled_input_stays_within_its_bounds)
 }
 END_TEST
 
+/* A super-packet, a packet with a partial checksum, and a finished one, in both IP versions. */
+START_TEST(tcp_is_cut_smaller_to_fit_a_limit)
+{
+    struct shape whole = {
+        .version = _i % 2 ? 6 : 4, .tcp_options = 12, .payload = 1300, .flags = PSH};
+    sample_build(&sample, &whole);
+    struct offload offload =
+        _i < 4 ? sample_offload(&sample, _i < 2 ? 1000 : 0) : (struct offload){0};
+    struct segmenter segmenter;
+    ck_assert(segmenter_start(&segmenter, sample_bytes(), &offload));
+    segmenter_limit(&segmenter, sample.size - whole.payload + 500);
+    for (size_t i = 0; i < 3; i++) {
+        struct shape shape = shape_of_segment(&whole, 500, i);
+        expect_next(&segmenter, fence_new(), &shape);
+    }
+    ck_assert_uint_eq(segmenter_next_size(&segmenter), 0);
+}
+END_TEST
+
+START_TEST(what_cutting_would_change_is_left_whole)
+{
+    const struct shape shapes[] = {{.flags = SYN}, {.flags = URG}, {.tcp_options = 20}, {0}};
+    struct shape shape = shapes[_i];
+    shape.version = 4;
+    shape.payload = 1300;
+    sample_build(&sample, &shape);
+    if (_i == 3) /* damage that fresh checksums would hide */
+        sample.data[sample.size - 1] ^= 1;
+    struct segmenter segmenter;
+    ck_assert(segmenter_start(&segmenter, sample_bytes(), &(struct offload){0}));
+    segmenter_limit(&segmenter, 600);
+    ck_assert_uint_eq(segmenter_next_size(&segmenter), sample.size);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, tcp_is_cut_smaller_to_fit_a_limit, 0, 6);
+    tcase_add_loop_test(tests, what_cutting_would_change_is_left_whole, 0, 4);
     tcase_add_test(tests, sums_agree_with_the_naive_one_at_every_size_and_alignment);
     tcase_add_test(tests, the_largest_sum_loses_no_carry);
     tcase_add_loop_test(tests, ends_are_read_only_when_the_length_field_is_the_size, 0, 2);

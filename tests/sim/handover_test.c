@@ -1,0 +1,384 @@
+/* Links that die, return, degrade and change. */
+#include "world.h"
+
+static struct world *streaming_world(struct world_options options)
+{
+    struct world *world = world_with_three_links(options);
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, SECOND + world_random(world, SECOND));
+    return world;
+}
+
+static void expect_seamless(struct world *world, size_t link, enum cause cause)
+{
+    world_run(world, 2 * SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_eq(world_active_link(world), link);
+    ck_assert_str_eq(cause_name(world->client_end.last_cause), cause_name(cause));
+    ck_assert_uint_eq(world_client_view(world).counts.handshakes, 1);
+    ck_assert_uint_eq(active_path(world_server_view(world)).flow.remote.port,
+                      world->links[link].mapping);
+    world_free(world);
+}
+
+START_TEST(a_link_that_silently_dies_is_left_with_nothing_lost)
+{
+    struct world *world = streaming_world((struct world_options){.layers = (size_t)_i});
+    world_cut(world, CABLE, true);
+    expect_seamless(world, WIFI, CAUSE_NO_ANSWER);
+}
+END_TEST
+
+START_TEST(a_link_that_dies_in_one_direction_is_left_with_nothing_lost)
+{
+    /* With data in both directions, or in only one of them. */
+    struct world *world = streaming_world((struct world_options){0});
+    if (_i / 2 < 2)
+        world->streams[_i / 2].interval = 0;
+    world_run(world, SECOND);
+    world->links[CABLE].lanes[_i % 2].dead = true;
+    world_run(world, SECOND);
+    expect_seamless(world, WIFI, CAUSE_NO_ANSWER);
+}
+END_TEST
+
+START_TEST(losing_the_carrier_or_the_link_moves_at_once)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    *(_i == 0 ? &world->links[CABLE].carrier : &world->links[CABLE].present) = false;
+    world_offer(world);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    expect_seamless(world, WIFI, _i == 0 ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE);
+}
+END_TEST
+
+START_TEST(a_metered_standby_that_its_nat_has_forgotten_takes_over)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    uint64_t before = world->links[CELL].lanes[UP].bytes;
+    world_run(world, 40 * SECOND);
+    ck_assert_uint_eq(world->links[CELL].lanes[UP].bytes, before);
+    world_cut(world, CABLE, true);
+    world_cut(world, WIFI, true);
+    expect_seamless(world, CELL, CAUSE_NO_ANSWER);
+}
+END_TEST
+
+START_TEST(a_new_address_keeps_the_link)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    world_readdress(world, CABLE);
+    expect_seamless(world, CABLE, CAUSE_NEW_ADDRESS);
+}
+END_TEST
+
+START_TEST(a_nat_that_rebinds_loses_nothing)
+{
+    struct world *world = streaming_world((struct world_options){.seed = (uint64_t)_i});
+    if (_i % 3 < 2)
+        world->streams[_i % 3].interval = 0;
+    world_run(world, SECOND);
+    world_rebind(world, CABLE);
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world->server_end.events[EVENT_HANDOVER], 1);
+    expect_seamless(world, CABLE, CAUSE_NONE);
+}
+END_TEST
+
+START_TEST(an_address_that_changes_around_the_handshake_still_connects)
+{
+    struct world *world = world_new((struct world_options){0});
+    world_run(world, (usec_t)(_i / 2) * MILLISECOND + 500);
+    (_i % 2 ? world_rebind : world_readdress)(world, CABLE);
+    ck_assert(world_await_up(world, 3 * SECOND));
+    world_run(world, 100 * MILLISECOND);
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_move_at_any_moment_of_a_key_renewal_loses_nothing)
+{
+    struct world *world = world_with_three_links((struct world_options){.renew_keys = 3 * SECOND});
+    world_stream(world, MILLISECOND, 188);
+    world_run(world, HOUR + 3 * SECOND + (usec_t)_i * MILLISECOND - world->now);
+    world_cut(world, CABLE, true);
+    world_run(world, 10 * SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_ge(world->server_end.events[EVENT_KEYS_RENEWED], 3);
+    ck_assert_uint_eq(world->server_end.events[EVENT_CONNECTED], 1);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_better_link_that_returns_is_taken_again)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    world_cut(world, CABLE, true);
+    world_run(world, (usec_t[]){SECOND, MINUTE, 10 * MINUTE}[_i]);
+    world_cut(world, CABLE, false);
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    world_run(world, 7 * SECOND);
+    expect_seamless(world, CABLE, CAUSE_BETTER_PATH);
+}
+END_TEST
+
+START_TEST(links_that_swap_ranks_are_followed)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    world->links[CABLE].rank = WIFI;
+    world->links[WIFI].rank = CABLE;
+    world_offer(world);
+    world_run(world, SECOND);
+    expect_seamless(world, WIFI, CAUSE_BETTER_PATH);
+}
+END_TEST
+
+START_TEST(a_flapping_link_is_soon_left_alone)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    for (int i = 0; i < 60; i++) {
+        world_cut(world, CABLE, i % 2 == 0);
+        world_run(world, 5 * SECOND);
+    }
+    ck_assert_uint_le(world_client_view(world).counts.handovers, 5);
+    world_run(world, MINUTE);
+    expect_seamless(world, CABLE, CAUSE_BETTER_PATH);
+}
+END_TEST
+
+START_TEST(a_badly_lossy_link_is_left_until_it_mends)
+{
+    struct world *world = streaming_world((struct world_options){.seed = (uint64_t)_i});
+    world->links[CABLE].lanes[_i % 2].loss = 0.3;
+    world_run(world, 10 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    uint64_t before = world->links[WIFI].lanes[UP].bytes;
+    world_run(world, 5 * MINUTE);
+    ck_assert_uint_gt(world->links[WIFI].lanes[UP].bytes - before, 300 * 200 * 262 * 9 / 10);
+    world_set_loss(world, CABLE, 0);
+    world_run(world, 3 * MINUTE);
+    ck_assert_uint_eq(world_active_link(world), CABLE);
+    world_free(world);
+}
+END_TEST
+
+static void expect_little_on_cell(struct world *world)
+{
+    const struct lane *wifi = world->links[WIFI].lanes;
+    const struct lane *cell = world->links[CELL].lanes;
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    ck_assert_uint_lt(100 * (cell[UP].bytes + cell[DOWN].bytes), wifi[UP].bytes + wifi[DOWN].bytes);
+    world_free(world);
+}
+
+static struct world *world_on_wifi(uint64_t seed)
+{
+    struct world *world = streaming_world((struct world_options){.seed = seed});
+    world->links[CABLE].present = false;
+    world_offer(world);
+    world_run(world, SECOND);
+    return world;
+}
+
+START_TEST(slight_loss_causes_no_move_and_is_measured)
+{
+    struct world *world = world_on_wifi((uint64_t)_i);
+    world_set_loss(world, WIFI, 0.03);
+    double sum = 0;
+    for (int i = 0; i < 200; i++) {
+        world_run(world, SECOND);
+        sum += active_path(world_client_view(world)).loss;
+    }
+    ck_assert_double_eq_tol(sum / 200, 0.035, 0.01); /* the worse of two directions */
+    expect_little_on_cell(world);
+}
+END_TEST
+
+START_TEST(a_queue_that_fills_causes_no_move)
+{
+    struct world *world = world_on_wifi(0);
+    for (int round = 0; round < 20; round++) {
+        for (usec_t backlog = 0; backlog <= 300 * MILLISECOND; backlog += MILLISECOND) {
+            world->links[WIFI].lanes[_i].backlog = backlog;
+            world_run(world, MILLISECOND);
+        }
+        world_run(world, 3 * SECOND);
+    }
+    expect_little_on_cell(world);
+}
+END_TEST
+
+START_TEST(with_no_link_the_newest_packets_are_held_for_the_next)
+{
+    struct world *world = world_new((struct world_options){0});
+    ck_assert(world_await_up(world, SECOND));
+    world_stream(world, 50 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    world->links[CABLE].present = false;
+    world_offer(world);
+    world_run(world, 8 * SECOND);
+    world->links[_i].present = true;
+    world_readdress(world, (size_t)_i);
+    expect_seamless(world, (size_t)_i, CAUSE_LINK_GONE);
+}
+END_TEST
+
+START_TEST(an_outage_of_the_only_link_ends_without_a_handshake)
+{
+    struct world *world = world_new((struct world_options){0});
+    ck_assert(world_await_up(world, SECOND));
+    world_stream(world, 50 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    world_cut(world, CABLE, true);
+    world_run(world, (usec_t)_i * 730 * MILLISECOND);
+    world_cut(world, CABLE, false);
+    world_run(world, 2 * SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_eq(world_client_view(world).counts.handshakes, 1);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_preferred_link_that_passes_nothing_from_the_start_is_passed_over)
+{
+    struct world *world = world_new((struct world_options){0});
+    world->links[WIFI].present = world->links[CELL].present = true;
+    world_cut(world, CABLE, true);
+    ck_assert(world_await_up(world, 500 * MILLISECOND));
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_path_of_several_seconds_round_trip_works)
+{
+    struct world *world = streaming_world((struct world_options){.renew_keys = 20 * SECOND});
+    world_stream(world, 100 * MILLISECOND, 188);
+    world->links[CELL].delay = 1200 * MILLISECOND;
+    world_cut(world, CABLE, true);
+    world_cut(world, WIFI, true);
+    world_run(world, MINUTE);
+    world_restart_count(world);
+    world_run(world, 2 * MINUTE);
+    ck_assert_uint_le(world_drain(world), 2 * 3); /* those still under way */
+    ck_assert_uint_ge(world->server_end.events[EVENT_KEYS_RENEWED], 2);
+    world_free(world);
+}
+END_TEST
+
+static void cause_random_event(struct world *world)
+{
+    size_t index = world_random(world, LINK_COUNT);
+    struct link *link = &world->links[index];
+    bool good = world_random(world, 2);
+    switch (world_random(world, 12)) {
+    case 0:
+    case 1:
+        world_cut(world, index, !good);
+        break;
+    case 2:
+        link->lanes[world_random(world, 2)].dead = !good;
+        break;
+    case 3:
+        link->carrier = good;
+        break;
+    case 4:
+        link->present = good;
+        link->version = world_random(world, 2) ? 4 : 6;
+        world_readdress(world, index);
+        break;
+    case 5:
+        world_rebind(world, index);
+        break;
+    case 6:
+        world_readdress(world, index);
+        break;
+    case 7:
+        world_set_loss(world, index, good ? 0 : 0.4);
+        break;
+    case 8:
+        link->jitter = good ? 0 : 40 * MILLISECOND;
+        link->duplication = good ? 0 : 0.2;
+        break;
+    case 9:
+        link->rank = (unsigned)world_random(world, LINK_COUNT);
+        break;
+    case 10:
+        world_set_mtu(world, index, 1280 + world_random(world, 221));
+        break;
+    default:
+        if (world_random(world, 4) == 0) {
+            world_kill_server(world);
+            world_start_server(world);
+        }
+    }
+    world_offer(world);
+}
+
+/* Leaves the others as the events have left them, but for loss, which would blur the outcome. */
+static void mend_one_link(struct world *world)
+{
+    for (size_t i = 0; i < LINK_COUNT; i++)
+        if (world->links[i].lanes[UP].loss > 0)
+            world_cut(world, i, true);
+    size_t index = world_random(world, LINK_COUNT);
+    world->links[index].present = world->links[index].carrier = true;
+    world_cut(world, index, false);
+    world_set_loss(world, index, 0);
+    world_offer(world);
+}
+
+START_TEST(after_any_events_the_tunnel_recovers_if_any_path_works)
+{
+    for (uint64_t seed = (uint64_t)_i * 500; seed < (uint64_t)(_i + 1) * 500; seed++) {
+        uint64_t only = getenv("SIM_SEED") ? strtoull(getenv("SIM_SEED"), NULL, 10) : seed;
+        if (seed != only)
+            continue;
+        struct world *world = world_new(
+            (struct world_options){.seed = seed, .renew_keys = seed % 8 == 0 ? 4 * SECOND : HOUR});
+        world->links[WIFI].present = world->links[CELL].present = true;
+        world_stream(world, 100 * MILLISECOND, seed % 4 == 0 ? 1400 : 100);
+        for (int i = 0; i < 16; i++) {
+            world_run(world, world_random(world, world_random(world, 2) ? 2 * SECOND : 150000));
+            cause_random_event(world);
+        }
+        mend_one_link(world);
+        world_run(world, 6 * SECOND);
+        world_restart_count(world);
+        world_run(world, 2 * SECOND);
+        world_stream(world, 0, 0);
+        world_run(world, 2 * SECOND);
+        ck_assert_msg(world_drain(world) == 0 && world_client_view(world).state == PEER_UP,
+                      "no recovery; see why with SIM_TRACE=1 SIM_SEED=%ju", (uintmax_t)seed);
+        world_free(world);
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_link_that_silently_dies_is_left_with_nothing_lost, 1, 3);
+    tcase_add_loop_test(tests, a_link_that_dies_in_one_direction_is_left_with_nothing_lost, 0, 6);
+    tcase_add_loop_test(tests, losing_the_carrier_or_the_link_moves_at_once, 0, 2);
+    tcase_add_test(tests, a_metered_standby_that_its_nat_has_forgotten_takes_over);
+    tcase_add_test(tests, a_new_address_keeps_the_link);
+    tcase_add_loop_test(tests, a_nat_that_rebinds_loses_nothing, 0, 6);
+    tcase_add_loop_test(tests, an_address_that_changes_around_the_handshake_still_connects, 0, 20);
+    tcase_add_loop_test(tests, a_move_at_any_moment_of_a_key_renewal_loses_nothing, 4, 16);
+    tcase_add_loop_test(tests, a_better_link_that_returns_is_taken_again, 0, 3);
+    tcase_add_test(tests, links_that_swap_ranks_are_followed);
+    tcase_add_test(tests, a_flapping_link_is_soon_left_alone);
+    tcase_add_loop_test(tests, a_badly_lossy_link_is_left_until_it_mends, 0, 2);
+    tcase_add_loop_test(tests, slight_loss_causes_no_move_and_is_measured, 0, 2);
+    tcase_add_loop_test(tests, a_queue_that_fills_causes_no_move, UP, DOWN + 1);
+    tcase_add_loop_test(tests, with_no_link_the_newest_packets_are_held_for_the_next, 0,
+                        LINK_COUNT);
+    tcase_add_loop_test(tests, an_outage_of_the_only_link_ends_without_a_handshake, 1, 16);
+    tcase_add_test(tests, a_preferred_link_that_passes_nothing_from_the_start_is_passed_over);
+    tcase_add_test(tests, a_path_of_several_seconds_round_trip_works);
+    tcase_add_loop_test(tests, after_any_events_the_tunnel_recovers_if_any_path_works, 0, 4);
+}

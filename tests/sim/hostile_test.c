@@ -1,0 +1,433 @@
+/* Strangers, copied records, and a registered client that misbehaves. */
+#include "world.h"
+
+#include "dtlsvpn/dtls/cookie.h"
+#include "dtlsvpn/tunnel/connection.h"
+#include "dtlsvpn/tunnel/opening.h"
+
+#include <utlist.h>
+
+static const struct endpoint elsewhere = {{{192, 0, 2, 66}, 4}, 666};
+
+struct capture {
+    size_t size;
+    uint8_t bytes[2048];
+};
+
+struct recording {
+    struct capture datagrams[256];
+    size_t count;
+};
+
+static void keep(struct recording *recording, struct bytes datagram)
+{
+    if (recording->count == COUNT_OF(recording->datagrams))
+        return;
+    struct capture *capture = &recording->datagrams[recording->count++];
+    capture->size = MIN(datagram.size, sizeof capture->bytes);
+    memcpy(capture->bytes, datagram.data, capture->size);
+}
+
+static struct bytes bytes_of(const struct capture *capture)
+{
+    return (struct bytes){capture->bytes, capture->size};
+}
+
+static bool record_upward(struct world *world, size_t link, enum direction direction,
+                          struct bytes datagram)
+{
+    (void)link;
+    if (direction == UP)
+        keep(world->test_data, datagram);
+    return true;
+}
+
+static struct world *recorded_world(struct recording *recording)
+{
+    struct world *world = world_new((struct world_options){0});
+    world->tap = record_upward;
+    world->test_data = recording;
+    ck_assert(world_await_up(world, SECOND));
+    world_stream(world, 10 * MILLISECOND, 100);
+    world_run(world, 200 * MILLISECOND);
+    world->tap = NULL;
+    world_run(world, 2 * MILLISECOND); /* until all of it has arrived */
+    return world;
+}
+
+static uint64_t all_drops(const struct drops *drops)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < DROP_REASON_COUNT; i++)
+        sum += drops->count[i];
+    return sum;
+}
+
+static void expect_undisturbed(struct world *world)
+{
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    struct peer_view view = world_server_view(world);
+    ck_assert_uint_eq(view.counts.handshakes, 1);
+    ck_assert_uint_eq(view.counts.handovers, 0);
+    world_free(world);
+}
+
+START_TEST(a_record_with_any_bit_flipped_or_cut_short_is_counted_and_not_answered)
+{
+    static struct recording recording;
+    struct world *world = recorded_world(&recording);
+    const struct capture *last = &recording.datagrams[recording.count - 1];
+    uint64_t before = all_drops(&world->server_end.drops);
+    for (size_t bit = 0; bit < 8 * last->size; bit++) {
+        struct capture changed = *last;
+        changed.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        world_inject(world, &elsewhere, bytes_of(&changed));
+        world_inject(world, &elsewhere, (struct bytes){last->bytes, bit / 8});
+    }
+    ck_assert_uint_ge(all_drops(&world->server_end.drops) - before, 16 * last->size);
+    ck_assert_uint_eq(world->server_end.drops.count[DROP_REPLAYED], 0);
+    ck_assert_uint_eq(world_account(world, &elsewhere)->to, 0);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(a_replay_of_everything_from_another_address_earns_only_cookies)
+{
+    static struct recording recording;
+    struct world *world = recorded_world(&recording);
+    for (size_t i = 0; i < recording.count; i++)
+        world_inject(world, &elsewhere, bytes_of(&recording.datagrams[i]));
+    ck_assert_uint_eq(world_account(world, &elsewhere)->to, 2 * (uint64_t)VERIFY_REQUEST_SIZE);
+    ck_assert_uint_gt(world->server_end.drops.count[DROP_REPLAYED], 20);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(a_replay_or_a_forged_alert_from_the_clients_own_address_disturbs_nothing)
+{
+    static struct recording recording;
+    struct world *world = recorded_world(&recording);
+    struct endpoint own = active_path(world_server_view(world)).flow.remote;
+    const uint8_t alert[] = {21, 0xfe, 0xfd, 0, 0, 0, 0, 0, 0, 0, 9, 0, 2, 2, 40};
+    world_inject(world, &own, (struct bytes){alert, sizeof alert});
+    world_inject_down(world, CABLE, (struct bytes){alert, sizeof alert});
+    for (size_t i = 0; i < recording.count; i++) {
+        world_inject(world, &own, bytes_of(&recording.datagrams[i]));
+        world_inject_down(world, CABLE, bytes_of(&recording.datagrams[i])); /* reflected */
+    }
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(a_cookie_goes_stale)
+{
+    static struct recording recording;
+    struct world *world = recorded_world(&recording);
+    struct endpoint own = active_path(world_server_view(world)).flow.remote;
+    world_stream(world, 0, 0);
+    world_run(world, 2 * COOKIE_PERIOD);
+    uint64_t before = world_account(world, &own)->to;
+    world_inject(world, &own, bytes_of(&recording.datagrams[1]));
+    ck_assert_uint_eq(world_account(world, &own)->to - before, VERIFY_REQUEST_SIZE);
+    world_free(world);
+}
+END_TEST
+
+/* Gets a copy of each datagram on some links to the server first. */
+struct racer {
+    unsigned links; /* a bit for each */
+    bool relays;    /* passes what the server sends it on to the client */
+    struct endpoint address;
+    struct recording answers;
+};
+
+static bool race(struct world *world, size_t link, enum direction direction, struct bytes datagram)
+{
+    struct racer *racer = world->test_data;
+    if (direction == UP && racer->links & 1U << link)
+        world_inject(world, &racer->address, datagram);
+    return true;
+}
+
+static void take_stray(struct world *world, const struct endpoint *to, struct bytes datagram)
+{
+    (void)to;
+    keep(&((struct racer *)world->test_data)->answers, datagram);
+}
+
+static void run_race(struct world *world, struct racer *racer, usec_t duration)
+{
+    world->test_data = racer;
+    world->tap = race;
+    world->stray = racer->relays ? take_stray : NULL;
+    for (usec_t end = world->now + duration; world->now < end; racer->answers.count = 0) {
+        world_run(world, 100);
+        for (size_t i = 0; i < racer->answers.count; i++)
+            world_inject_down(world, CABLE, bytes_of(&racer->answers.datagrams[i]));
+    }
+}
+
+START_TEST(raced_copies_on_the_active_path_or_a_standby_move_nothing)
+{
+    static struct racer racer;
+    racer = (struct racer){.links = (unsigned)_i, .address = elsewhere};
+    struct world *world = world_with_three_links((struct world_options){.keepalive = SECOND});
+    world_stream(world, 5 * MILLISECOND, 188);
+    run_race(world, &racer, 5 * SECOND);
+    ck_assert_uint_gt(world_account(world, &elsewhere)->to, 0); /* it was challenged */
+    ck_assert_uint_eq(world_active_link(world), CABLE);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(raced_copies_with_a_standbys_address_do_not_move_the_data_there)
+{
+    static struct racer racer;
+    struct world *world = world_with_three_links((struct world_options){0});
+    racer = (struct racer){.links = 1 << CABLE,
+                           .address = {{{198, 18, WIFI, 2}, 4}, world->links[WIFI].mapping}};
+    world_stream(world, 5 * MILLISECOND, 188);
+    run_race(world, &racer, 5 * SECOND);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_packet)
+{
+    static struct racer racer;
+    racer = (struct racer){.links = 1 << CABLE, .relays = true, .address = elsewhere};
+    struct world *world = world_with_three_links((struct world_options){0});
+    world_stream(world, 5 * MILLISECOND, 188);
+    run_race(world, &racer, 20 * SECOND);
+    ck_assert_uint_eq(active_path(world_server_view(world)).flow.remote.port,
+                      world->links[CABLE].mapping);
+    uint64_t moves = world_server_view(world).counts.handovers;
+    ck_assert(moves >= 2 && moves <= 10);
+    ck_assert_uint_lt(50 * world_account(world, &elsewhere)->to,
+                      world->links[CABLE].lanes[DOWN].bytes);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
+}
+END_TEST
+
+/* A second client with the registered key, whose records the test writes. */
+struct rogue {
+    struct world *world;
+    struct tunnel_host host;
+    struct opening_plan plan;
+    struct outbox outbox;
+    struct drops drops;
+    struct job *jobs;
+    struct flow flow;
+    struct stack *stack;
+    struct recording inbox;
+};
+
+static void rogue_sink(void *context, const struct train *trains, size_t count)
+{
+    struct rogue *rogue = context;
+    for (const struct train *train = trains; train < trains + count; train++)
+        for (size_t i = 0; i < train_length(train); i++)
+            world_inject(rogue->world, &train->flow.local, span_bytes(train_datagram(train, i)));
+}
+
+static void rogue_submit(void *context, struct job *job)
+{
+    DL_APPEND(((struct rogue *)context)->jobs, job);
+}
+
+static void rogue_take(struct world *world, const struct endpoint *to, struct bytes datagram)
+{
+    struct rogue *rogue = world->test_data;
+    if (endpoint_equal(to, &rogue->flow.local))
+        keep(&rogue->inbox, datagram);
+}
+
+/* Takes a handshake from `address` through at most `flights` of the client's flights. */
+static void rogue_dial(struct rogue *rogue, struct world *world, struct endpoint address,
+                       int flights)
+{
+    *rogue = (struct rogue){.world = world, .flow.local = address};
+    rogue->outbox.sink = rogue_sink;
+    rogue->outbox.context = rogue;
+    rogue->host = (struct tunnel_host){rogue, &rogue->outbox, &rogue->drops,
+                                       world->client_end.host.random, .submit = rogue_submit};
+    rogue->plan = (struct opening_plan){.host = &rogue->host,
+                                        .layers = world_client_layers(world),
+                                        .server = world_server_pins(),
+                                        .instance = world_random(world, UINT64_MAX)};
+    world->test_data = rogue;
+    world->stray = rogue_take;
+    struct opening *opening = opening_new(&rogue->plan, &rogue->flow, SECOND, world->now);
+    while (rogue->jobs) {
+        struct job *job = rogue->jobs;
+        DL_DELETE(rogue->jobs, job);
+        job_run(job);
+        opening_finish_job(job, world->now);
+        if (rogue->outbox.train_count > 0 && flights-- > 0)
+            outbox_flush(&rogue->outbox);
+        for (size_t i = 0; i < rogue->inbox.count; i++) {
+            struct span rest = {rogue->inbox.datagrams[i].bytes, rogue->inbox.datagrams[i].size};
+            for (struct record record; record_read(&rest, CLIENT_CID_SIZE, &record);)
+                opening_receive(opening, &record);
+        }
+        rogue->inbox.count = 0;
+    }
+    rogue->stack = opening->state == OPENING_DONE ? opening_take_stack(opening) : NULL;
+    opening_free(opening);
+}
+
+static void rogue_connect(struct rogue *rogue, struct world *world, uint16_t port)
+{
+    rogue_dial(rogue, world, (struct endpoint){elsewhere.ip, port}, 100);
+    ck_assert_ptr_nonnull(rogue->stack);
+}
+
+/* Returns how many datagrams came back. */
+static size_t rogue_send(struct rogue *rogue, size_t depth, uint8_t type, struct bytes content)
+{
+    rogue->world->test_data = rogue;
+    rogue->inbox.count = 0;
+    stack_send(rogue->stack, depth, type, content, &rogue->host, &rogue->flow);
+    outbox_flush(&rogue->outbox);
+    return rogue->inbox.count;
+}
+
+static size_t rogue_ping(struct rogue *rogue, size_t claimed_size, size_t real_size)
+{
+    uint8_t request[64] = {HEARTBEAT_REQUEST, (uint8_t)(claimed_size >> 8), (uint8_t)claimed_size};
+    return rogue_send(rogue, 1, CONTENT_HEARTBEAT, (struct bytes){request, real_size});
+}
+
+START_TEST(a_heartbeat_that_claims_more_than_it_holds_gets_no_answer)
+{
+    static struct rogue rogue;
+    struct world *world = world_new((struct world_options){0});
+    rogue_connect(&rogue, world, 1);
+    ck_assert_uint_eq(rogue_ping(&rogue, 4, 4 + HEARTBEAT_OVERHEAD), 1);
+    ck_assert_uint_eq(rogue_ping(&rogue, 5, 4 + HEARTBEAT_OVERHEAD), 0); /* too little padding */
+    ck_assert_uint_eq(rogue_ping(&rogue, 0x3fff, 4 + HEARTBEAT_OVERHEAD), 0);
+    ck_assert_uint_eq(rogue_ping(&rogue, 0xffff, 3), 0);
+    ck_assert_uint_eq(rogue_ping(&rogue, 0, 1), 0);
+    ck_assert_uint_eq(world->server_end.drops.count[DROP_BAD_MESSAGE], 4);
+    stack_free(rogue.stack);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(probes_never_evict_the_tunnel_and_are_capped)
+{
+    static struct rogue probes[PROBES_PER_PEER_MAX + 1];
+    struct world *world = world_with_three_links((struct world_options){0});
+    world_stream(world, 5 * MILLISECOND, 188);
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        rogue_connect(&probes[i], world, (uint16_t)(1 + i));
+        world_run(world, MILLISECOND);
+    }
+    for (size_t i = 0; i < COUNT_OF(probes); i++)
+        ck_assert_uint_eq(rogue_ping(&probes[i], 0, HEARTBEAT_OVERHEAD), i == 0 ? 0 : 1);
+    world_run(world, 3 * MINUTE);
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        ck_assert_uint_eq(rogue_ping(&probes[i], 0, HEARTBEAT_OVERHEAD), 0);
+        stack_free(probes[i].stack);
+    }
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(an_earlier_handshake_never_replaces_a_later_one)
+{
+    static struct rogue rogue;
+    struct world *world = world_new((struct world_options){0});
+    rogue_connect(&rogue, world, 1);
+    ck_assert(world_await_up(world, SECOND));
+    uint8_t memory[100];
+    rogue_send(&rogue, 1, CONTENT_DATA, stream_packet(memory, UP, 999999, sizeof memory));
+    ck_assert_uint_eq(world->streams[UP].delivered, 0);
+    stack_free(rogue.stack);
+    world_stream(world, 5 * MILLISECOND, 188);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(a_packet_needs_the_clients_own_source_and_every_layer)
+{
+    static struct rogue rogue;
+    struct world *world = world_new((struct world_options){.layers = 2});
+    const uint64_t *drops = world->server_end.drops.count;
+    uint8_t memory[100];
+    rogue_connect(&rogue, world, 1);
+    rogue_send(&rogue, 2, CONTENT_DATA, stream_packet(memory, DOWN, 0, sizeof memory));
+    ck_assert_uint_eq(drops[DROP_SPOOFED_SOURCE], 1);
+    struct bytes packet = stream_packet(memory, UP, 0, sizeof memory);
+    rogue_send(&rogue, 2, CONTENT_DATA, (struct bytes){memory, sizeof memory - 1});
+    ck_assert_uint_eq(drops[DROP_BAD_PACKET], 1);
+    rogue_send(&rogue, 1, CONTENT_DATA, packet);
+    ck_assert_uint_eq(drops[DROP_UNEXPECTED], 1);
+    ck_assert_uint_eq(world->streams[UP].delivered, 0);
+    rogue_send(&rogue, 2, CONTENT_DATA, packet);
+    ck_assert_uint_eq(world->streams[UP].delivered, 1);
+    stack_free(rogue.stack);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
+{
+    static struct rogue rogue;
+    static const uint8_t types[] = {CONTENT_DATA,        CONTENT_DATA,      CONTENT_HEARTBEAT,
+                                    CONTENT_ROUTABILITY, CONTENT_HANDSHAKE, 99};
+    struct world *world = world_new((struct world_options){0});
+    rogue_connect(&rogue, world, 1);
+    ck_assert(world_await_up(world, SECOND));
+    world_stream(world, 5 * MILLISECOND, 188);
+    for (int i = 0; i < 50000; i++) {
+        /* Mostly small numbers, which get past the types, tags and lengths. */
+        uint8_t content[48] = {(uint8_t)world_random(world, 5), 1, 0,
+                               (uint8_t)world_random(world, 30)};
+        for (size_t j = 1 + 3 * world_random(world, 2); j < sizeof content; j++)
+            content[j] =
+                (uint8_t)world_random(world, (uint64_t[]){1, 4, 256}[world_random(world, 3)]);
+        rogue_send(&rogue, 1, types[world_random(world, COUNT_OF(types))],
+                   (struct bytes){content, 1 + world_random(world, sizeof content)});
+        world_run(world, 100);
+    }
+    ck_assert_uint_gt(world->server_end.drops.count[DROP_BAD_MESSAGE], 10000);
+    stack_free(rogue.stack);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(one_network_cannot_take_all_handshakes)
+{
+    static struct rogue rogue;
+    struct world *world = world_new((struct world_options){0});
+    for (size_t i = 0; i < OPENINGS_PER_NETWORK_MAX + 5; i++)
+        rogue_dial(&rogue, world, (struct endpoint){{{192, 0, 2, (uint8_t)i}, 4}, 1}, 2);
+    ck_assert_uint_eq(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], 5);
+    ck_assert(world_await_up(world, 100 * MILLISECOND));
+    world_run(world, 10 * SECOND);
+    rogue_connect(&rogue, world, 1);
+    stack_free(rogue.stack);
+    world_free(world);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_record_with_any_bit_flipped_or_cut_short_is_counted_and_not_answered);
+    tcase_add_test(tests, a_replay_of_everything_from_another_address_earns_only_cookies);
+    tcase_add_test(tests, a_replay_or_a_forged_alert_from_the_clients_own_address_disturbs_nothing);
+    tcase_add_test(tests, a_cookie_goes_stale);
+    tcase_add_loop_test(tests, raced_copies_on_the_active_path_or_a_standby_move_nothing, 1, 4);
+    tcase_add_test(tests, raced_copies_with_a_standbys_address_do_not_move_the_data_there);
+    tcase_add_test(tests,
+                   a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_packet);
+    tcase_add_test(tests, a_heartbeat_that_claims_more_than_it_holds_gets_no_answer);
+    tcase_add_test(tests, probes_never_evict_the_tunnel_and_are_capped);
+    tcase_add_test(tests, an_earlier_handshake_never_replaces_a_later_one);
+    tcase_add_test(tests, a_packet_needs_the_clients_own_source_and_every_layer);
+    tcase_add_test(tests, random_plaintext_from_a_registered_client_harms_nothing);
+    tcase_add_test(tests, one_network_cannot_take_all_handshakes);
+}

@@ -1,0 +1,235 @@
+/* The links and their NATs. */
+#include "world.h"
+
+#include <stdlib.h>
+
+struct datagram {
+    struct alarm alarm;
+    size_t link;
+    enum direction direction;
+    uint16_t socket;
+    struct endpoint public;
+    size_t size;
+    uint8_t bytes[];
+};
+
+static bool happens(struct world *world, double chance)
+{
+    return chance > 0 && (double)world_random(world, 1000000) < chance * 1e6;
+}
+
+static struct endpoint public_address(const struct world *world, size_t index)
+{
+    const struct link *link = &world->links[index];
+    return (struct endpoint){{{198, 18, (uint8_t)index, 2}, link->version}, link->mapping};
+}
+
+struct flow network_server_flow(const struct endpoint *remote)
+{
+    return (struct flow){
+        {{{203, 0, 113, 1}, remote->ip.version}, 4433}, *remote, .socket = remote->ip.version};
+}
+
+static struct address_account *account_of(struct world *world, const struct endpoint *address)
+{
+    for (size_t i = world->account_count; i-- > 0;)
+        if (endpoint_equal(&world->accounts[i].address, address))
+            return &world->accounts[i];
+    if (world->account_count == ADDRESSES_MAX)
+        ck_abort_msg("too many addresses");
+    world->accounts[world->account_count] = (struct address_account){.address = *address};
+    return &world->accounts[world->account_count++];
+}
+
+const struct address_account *world_account(struct world *world, const struct endpoint *address)
+{
+    return account_of(world, address);
+}
+
+static void launch(struct world *world, struct datagram header, struct bytes bytes)
+{
+    struct link *link = &world->links[header.link];
+    struct lane *lane = &link->lanes[header.direction];
+    size_t size = bytes.size + (link->version == 6 ? 48 : 28);
+    lane->bytes += size;
+    if ((world->tap && !world->tap(world, header.link, header.direction, bytes)) || lane->dead ||
+        !link->carrier || size > MIN(lane->mtu, link->link_mtu) || happens(world, lane->loss))
+        return;
+    for (int copies = happens(world, link->duplication) ? 2 : 1; copies > 0; copies--) {
+        struct datagram *datagram = malloc(sizeof *datagram + bytes.size);
+        if (!datagram)
+            abort();
+        *datagram = header;
+        datagram->size = bytes.size;
+        memcpy(datagram->bytes, bytes.data, bytes.size);
+        lane->last_arrival =
+            later(lane->last_arrival + 1, world->now + link->delay + lane->backlog);
+        usec_t at = lane->last_arrival + world_random(world, link->jitter + 1);
+        if (!schedule_add(&world->in_flight, &datagram->alarm, datagram, at))
+            abort();
+    }
+}
+
+static void forget_idle_mapping(const struct world *world, struct link *link)
+{
+    if (world->now - link->mapping_used_at > link->nat_timeout)
+        link->mapping = 0;
+}
+
+static void send_up(struct world *world, const struct flow *flow, struct bytes bytes)
+{
+    for (size_t i = 0; i < LINK_COUNT; i++) {
+        struct link *link = &world->links[i];
+        if (!link->present || link->socket != flow->socket)
+            continue;
+        forget_idle_mapping(world, link);
+        if (link->mapping == 0)
+            link->mapping = ++world->last_number;
+        link->mapping_used_at = world->now;
+        launch(world, (struct datagram){.link = i, .public = public_address(world, i)}, bytes);
+    }
+}
+
+static void send_down(struct world *world, const struct flow *flow, struct bytes bytes)
+{
+    struct address_account *account = account_of(world, &flow->remote);
+    account->to += bytes.size;
+    if (!account->reached && account->to > 3 * account->from)
+        ck_abort_msg("seed %ju: %s got %ju bytes for its %ju", (uintmax_t)world->options.seed,
+                     endpoint_text(&flow->remote).text, (uintmax_t)account->to,
+                     (uintmax_t)account->from);
+    const uint8_t *ip = flow->remote.ip.bytes;
+    if (ip[0] == 198 && ip[2] < LINK_COUNT) {
+        launch(world, (struct datagram){.link = ip[2], .direction = DOWN, .public = flow->remote},
+               bytes);
+    } else if (world->stray) {
+        account->reached = true;
+        world->stray(world, &flow->remote, bytes);
+    }
+}
+
+static void send_trains(struct world *world, const struct train *trains, size_t count,
+                        void (*send_one)(struct world *, const struct flow *, struct bytes))
+{
+    for (const struct train *train = trains; train < trains + count; train++)
+        for (size_t i = 0; i < train_length(train); i++)
+            send_one(world, &train->flow, span_bytes(train_datagram(train, i)));
+}
+
+void network_send_up(void *end, const struct train *trains, size_t count)
+{
+    send_trains(((struct end *)end)->world, trains, count, send_up);
+}
+
+void network_send_down(void *end, const struct train *trains, size_t count)
+{
+    send_trains(((struct end *)end)->world, trains, count, send_down);
+}
+
+/* Of exactly its size, so that ASan sees a read past its end. */
+static struct span copy_of(struct bytes datagram)
+{
+    struct span copy = {malloc(MAX(datagram.size, (size_t)1)), datagram.size};
+    if (!copy.data)
+        abort();
+    memcpy(copy.data, datagram.data, datagram.size);
+    return copy;
+}
+
+void world_inject(struct world *world, const struct endpoint *from, struct bytes datagram)
+{
+    if (!world->server)
+        return;
+    struct flow flow = network_server_flow(from);
+    struct span copy = copy_of(datagram);
+    account_of(world, from)->from += datagram.size;
+    server_receive(world->server, &flow, copy, world->now);
+    free(copy.data);
+    world_settle(&world->server_end);
+}
+
+void world_inject_down(struct world *world, size_t link, struct bytes datagram)
+{
+    struct span copy = copy_of(datagram);
+    client_receive(world->client, world->links[link].socket, copy, world->now);
+    free(copy.data);
+    world_settle(&world->client_end);
+}
+
+bool network_deliver(struct world *world)
+{
+    struct datagram *datagram = schedule_due(&world->in_flight, world->now);
+    if (!datagram)
+        return false;
+    schedule_remove(&world->in_flight, &datagram->alarm);
+    struct bytes bytes = {datagram->bytes, datagram->size};
+    struct link *link = &world->links[datagram->link];
+    forget_idle_mapping(world, link);
+    struct endpoint mapped = public_address(world, datagram->link);
+    if (datagram->direction == UP) {
+        world_inject(world, &datagram->public, bytes);
+    } else if (link->present && link->carrier && endpoint_equal(&mapped, &datagram->public)) {
+        account_of(world, &mapped)->reached = true;
+        link->mapping_used_at = world->now;
+        world_inject_down(world, datagram->link, bytes);
+    }
+    free(datagram);
+    return true;
+}
+
+void network_clear(struct world *world)
+{
+    for (struct datagram *each; (each = schedule_due(&world->in_flight, NEVER)) != NULL; free(each))
+        schedule_remove(&world->in_flight, &each->alarm);
+    schedule_free(&world->in_flight);
+}
+
+void world_offer(struct world *world)
+{
+    struct offer offers[LINK_COUNT];
+    size_t count = 0;
+    for (unsigned rank = 0; rank < LINK_COUNT; rank++) {
+        for (size_t i = 0; i < LINK_COUNT; i++) {
+            const struct link *link = &world->links[i];
+            if (!link->present || link->rank != rank)
+                continue;
+            struct endpoint local = {{{192, 168, (uint8_t)i, 2}, link->version}, link->socket};
+            offers[count++] = (struct offer){
+                .link = {(char)('0' + i)},
+                .flow = {local, network_server_flow(&local).local, .socket = link->socket},
+                .rank = rank,
+                .link_mtu = link->link_mtu,
+                .carrier = link->carrier,
+                .metered = link->metered};
+        }
+    }
+    client_set_paths(world->client, offers, count, world->now);
+    world_settle(&world->client_end);
+}
+
+void world_rebind(struct world *world, size_t link)
+{
+    world->links[link].mapping = 0;
+}
+
+void world_readdress(struct world *world, size_t link)
+{
+    world->links[link].socket = ++world->last_number;
+    world_rebind(world, link);
+    world_offer(world);
+}
+
+void world_cut(struct world *world, size_t link, bool dead)
+{
+    world->links[link].lanes[UP].dead = world->links[link].lanes[DOWN].dead = dead;
+}
+
+void world_set_loss(struct world *world, size_t link, double loss)
+{
+    world->links[link].lanes[UP].loss = world->links[link].lanes[DOWN].loss = loss;
+}
+
+void world_set_mtu(struct world *world, size_t link, size_t mtu)
+{
+    world->links[link].lanes[UP].mtu = world->links[link].lanes[DOWN].mtu = mtu;
+}

@@ -1,0 +1,89 @@
+/* Numbered packets through the tunnel. */
+#include "world.h"
+
+enum { HEADER_SIZE = 20, EXPERIMENTAL_PROTOCOL = 253 };
+
+struct bytes stream_packet(uint8_t *memory, enum direction direction, uint32_t number, size_t size)
+{
+    struct writer writer = writer_of(memory, size);
+    write_number(&writer, 0x4500, 2);
+    write_number(&writer, size, 2);
+    write_number(&writer, 0, 4);
+    write_number(&writer, 64 << 8 | EXPERIMENTAL_PROTOCOL, 2);
+    write_number(&writer, 0, 2);
+    write_number(&writer, direction == UP ? 0x0a4d0002 : 0x0a4d0001, 4);
+    write_number(&writer, direction == UP ? 0x0a4d0001 : 0x0a4d0002, 4);
+    write_number(&writer, number, 4);
+    for (size_t i = writer.size; i < size; i++)
+        memory[i] = (uint8_t)(number + i);
+    return (struct bytes){memory, size};
+}
+
+void stream_send(struct world *world, enum direction direction)
+{
+    struct stream *stream = &world->streams[direction];
+    uint8_t memory[TUNNEL_MTU_MAX];
+    if (stream->sent == STREAM_PACKETS_MAX)
+        ck_abort_msg("the stream is too long");
+    struct bytes packet = stream_packet(memory, direction, stream->sent++, stream->size);
+    stream->next_at = world->now + stream->interval;
+    if (direction == UP)
+        client_send(world->client, packet, &(struct offload){0}, world->now);
+    else if (world->server)
+        server_send(world->server, packet, &(struct offload){0}, world->now);
+    world_settle(direction == UP ? &world->client_end : &world->server_end);
+}
+
+void stream_receive(struct world *world, enum direction direction, struct bytes packet)
+{
+    struct stream *stream = &world->streams[direction];
+    struct reader reader = reader_of(packet);
+    read_bytes(&reader, HEADER_SIZE);
+    uint32_t number = read_u32(&reader) % STREAM_PACKETS_MAX;
+    uint8_t expected[TUNNEL_MTU_MAX];
+    if (memcmp(stream_packet(expected, direction, number, packet.size).data, packet.data,
+               packet.size) != 0)
+        ck_abort_msg("seed %ju: packet %u was changed", (uintmax_t)world->options.seed, number);
+    if (stream->seen[number / 8] & 1 << number % 8)
+        ck_abort_msg("seed %ju: packet %u came twice", (uintmax_t)world->options.seed, number);
+    stream->seen[number / 8] |= (uint8_t)(1 << number % 8);
+    stream->delivered += number >= stream->counted_from;
+    if (stream->delivered_at > 0)
+        stream->longest_gap = later(stream->longest_gap, world->now - stream->delivered_at);
+    stream->delivered_at = world->now;
+}
+
+void world_stream(struct world *world, usec_t interval, size_t size)
+{
+    for (enum direction direction = UP; direction <= DOWN; direction++) {
+        world->streams[direction].interval = interval;
+        world->streams[direction].size = size;
+        world->streams[direction].next_at = world->now;
+    }
+}
+
+uint32_t world_drain(struct world *world)
+{
+    world_stream(world, 0, 0);
+    world_run(world, SECOND);
+    uint32_t missing = 0;
+    for (struct stream *stream = world->streams; stream <= &world->streams[DOWN]; stream++) {
+        missing += stream->sent - stream->counted_from - stream->delivered;
+        stream->delivered_at = 0;
+    }
+    return missing;
+}
+
+void world_restart_count(struct world *world)
+{
+    for (struct stream *stream = world->streams; stream <= &world->streams[DOWN]; stream++) {
+        stream->counted_from = stream->sent;
+        stream->delivered = 0;
+        stream->longest_gap = stream->delivered_at = 0;
+    }
+}
+
+usec_t world_longest_gap(const struct world *world)
+{
+    return later(world->streams[UP].longest_gap, world->streams[DOWN].longest_gap);
+}

@@ -1,0 +1,245 @@
+/* Connecting, keys, settings and keep-alives, between a real client and a real server. */
+#include "world.h"
+
+static struct world *connected_world(struct world_options options)
+{
+    struct world *world = world_new(options);
+    ck_assert(world_await_up(world, SECOND));
+    world_run(world, 100 * MILLISECOND);
+    return world;
+}
+
+START_TEST(packets_pass_both_ways_at_each_number_of_layers)
+{
+    struct world *world = connected_world((struct world_options){.layers = (size_t)_i});
+    world_stream(world, MILLISECOND, 1400);
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    struct peer_view view = world_server_view(world);
+    ck_assert_uint_eq(view.layer_count, (size_t)_i);
+    ck_assert_uint_eq(view.counts.handshakes, 1);
+    ck_assert_uint_eq(view.counts.rx_bytes, (uint64_t)world->streams[UP].sent * 1400);
+    ck_assert_str_eq(view.layers[0].suite, "ECDHE-ECDSA-AES128-GCM-SHA256");
+    ck_assert_str_eq(view.layers[0].group, "X25519");
+    ck_assert_str_eq(prefix_text(&world->settings.addresses[0]).text, "10.77.0.2/16");
+    world_free(world);
+}
+END_TEST
+
+START_TEST(chacha20_is_used_when_either_end_lacks_aes)
+{
+    struct world *world = connected_world((struct world_options){
+        .client_prefers_chacha20 = _i & 1, .server_prefers_chacha20 = _i & 2});
+    ck_assert_str_eq(world_client_view(world).layers[0].suite, "ECDHE-ECDSA-CHACHA20-POLY1305");
+    world_stream(world, MILLISECOND, 100);
+    world_run(world, 100 * MILLISECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(it_connects_and_renews_under_loss_reordering_and_duplication)
+{
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        struct world *world = world_new(
+            (struct world_options){.seed = seed, .layers = 1 + seed % 2, .renew_keys = 2 * SECOND});
+        world_set_loss(world, CABLE, 0.2);
+        world->links[CABLE].jitter = 30 * MILLISECOND;
+        world->links[CABLE].duplication = 0.2;
+        ck_assert_msg(world_await_up(world, 5 * MINUTE), "seed %ju", (uintmax_t)seed);
+        world_stream(world, 20 * MILLISECOND, 200);
+        for (int i = 0; i < 120 && world->client_end.events[EVENT_KEYS_RENEWED] < 2; i++)
+            world_run(world, SECOND);
+        ck_assert_uint_ge(world->client_end.events[EVENT_KEYS_RENEWED], 2);
+        ck_assert_uint_lt(world_drain(world), world->streams[UP].sent * 2 * 3 / 10);
+        ck_assert_uint_gt(world->server_end.drops.count[DROP_REPLAYED], 0);
+        world_free(world);
+    }
+}
+END_TEST
+
+START_TEST(renewing_keys_drops_no_packet)
+{
+    struct world *world =
+        world_new((struct world_options){.seed = 1, .layers = (size_t)_i, .renew_keys = SECOND});
+    world->links[CABLE].delay = 20 * MILLISECOND;
+    world->links[CABLE].jitter = 5 * MILLISECOND;
+    ck_assert(world_await_up(world, 5 * SECOND));
+    world_stream(world, MILLISECOND, 1000);
+    world_run(world, 10 * SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_ge(world->server_end.events[EVENT_KEYS_RENEWED], 4);
+    ck_assert_uint_eq(world->server_end.events[EVENT_CONNECTED], 1);
+    ck_assert_uint_eq(world->configurations, 1);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(an_unknown_key_is_refused_and_both_ends_say_so)
+{
+    struct world *world =
+        world_new((struct world_options){.layers = (size_t)_i, .client_is_stranger = true});
+    ck_assert(!world_await_up(world, 10 * SECOND));
+    ck_assert_ptr_nonnull(strstr(world_client_view(world).problem, "refuses this client's key"));
+    ck_assert_ptr_nonnull(strstr(world->server_end.last_reason, "is not registered"));
+    ck_assert_int_eq(world_server_view(world).state, PEER_DOWN);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_server_with_another_key_is_refused_and_both_ends_say_so)
+{
+    struct world *world =
+        world_new((struct world_options){.layers = (size_t)_i, .server_is_impostor = true});
+    ck_assert(!world_await_up(world, 10 * SECOND));
+    ck_assert_ptr_nonnull(strstr(world_client_view(world).problem, "not the profile's server-key"));
+    ck_assert_ptr_nonnull(strstr(world->server_end.last_reason, "refuses this server's key"));
+    world_free(world);
+}
+END_TEST
+
+START_TEST(revoking_a_client_ends_its_connection)
+{
+    struct world *world = connected_world((struct world_options){0});
+    world_enrol(world, false, (struct prefixes){0});
+    world_run(world, 2 * MILLISECOND);
+    ck_assert_ptr_nonnull(strstr(world->client_end.last_reason, "revoked"));
+    ck_assert(!world_await_up(world, MINUTE));
+    world_enrol(world, true, (struct prefixes){0});
+    ck_assert(world_await_up(world, MINUTE));
+    world_free(world);
+}
+END_TEST
+
+START_TEST(the_longest_settings_are_pushed_over_a_lossy_narrow_path)
+{
+    struct world *world = world_new((struct world_options){.seed = (uint64_t)_i});
+    world_set_mtu(world, CABLE, 576);
+    ck_assert(world_await_up(world, 10 * SECOND));
+    world_set_loss(world, CABLE, 0.1);
+    world->links[CABLE].jitter = 5 * MILLISECOND;
+    struct prefix routes[ROUTES_MAX];
+    for (size_t i = 0; i < ROUTES_MAX; i++)
+        routes[i] = (struct prefix){{{0xfd, 0, (uint8_t)(i >> 8), (uint8_t)i}, 6}, 48};
+    world_enrol(world, true, (struct prefixes){routes, ROUTES_MAX});
+    world_run(world, MINUTE);
+    ck_assert_uint_eq(world->settings.route_count, ROUTES_MAX);
+    ck_assert_mem_eq(world->settings.routes, routes, sizeof routes);
+
+    world_enrol(world, true, (struct prefixes){routes, ROUTES_MAX});
+    world_run(world, MINUTE);
+    ck_assert_uint_eq(world->configurations, 2);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(either_end_keeps_an_idle_tunnel_alive_and_measures_it)
+{
+    usec_t often = 10 * SECOND;
+    usec_t rarely = 50 * MINUTE;
+    struct world *world = connected_world((struct world_options){
+        .keepalive = _i == 0 ? often : rarely, .server_keepalive = _i == 0 ? rarely : often});
+    world->links[CABLE].delay = 5 * MILLISECOND;
+    world_run(world, 20 * MINUTE);
+    struct peer_view asker = _i == 0 ? world_client_view(world) : world_server_view(world);
+    ck_assert_double_eq_tol(milliseconds(active_path(asker).rtt), 10, 0.1);
+    world_stream(world, MILLISECOND, 100);
+    world_run(world, 10 * MILLISECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_eq(world_server_view(world).counts.handovers, 0); /* the NAT never forgot */
+    world_free(world);
+}
+END_TEST
+
+START_TEST(both_ends_notice_a_dead_peer_and_the_client_backs_off_for_ever)
+{
+    struct world *world = connected_world((struct world_options){0});
+    world_cut(world, CABLE, true);
+    world_run(world, MINUTE);
+    ck_assert_int_eq(world_client_view(world).state, PEER_STALLED);
+    ck_assert_int_eq(world_server_view(world).state, PEER_STALLED);
+    world_run(world, MINUTE + SECOND);
+    ck_assert_int_eq(world_client_view(world).state, PEER_CONNECTING);
+    ck_assert_int_eq(world_server_view(world).state, PEER_DOWN);
+
+    uint64_t before = world->links[CABLE].lanes[UP].bytes;
+    world_run(world, 10 * HOUR);
+    ck_assert_uint_lt(world->links[CABLE].lanes[UP].bytes - before, 10 * 3600 * 60);
+    world_cut(world, CABLE, false);
+    ck_assert(world_await_up(world, 35 * SECOND));
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_busy_client_is_soon_back_after_the_server_restarts)
+{
+    static const usec_t downtimes[] = {0, 700 * MILLISECOND, 5 * SECOND, 31 * SECOND, 3 * MINUTE};
+    struct world *world = world_with_three_links((struct world_options){.seed = (uint64_t)_i});
+    world_stream(world, 5 * MILLISECOND, 160);
+    world_run(world, SECOND);
+    world_kill_server(world);
+    world_run(world, downtimes[_i]);
+    world_start_server(world);
+    world_run(world, 3 * SECOND);
+    world_restart_count(world);
+    world_run(world, 10 * SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_eq(world_active_link(world), CABLE);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_client_that_starts_again_from_the_same_port_connects_at_once)
+{
+    /* It dies at each stage of its first handshake, and after it. */
+    struct world *world = world_new((struct world_options){0});
+    world_run(world, (usec_t)_i * MILLISECOND + 500);
+    world_kill_and_start_client(world);
+    ck_assert(world_await_up(world, 2 * SECOND));
+    world_stream(world, MILLISECOND, 100);
+    world_run(world, 100 * MILLISECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(an_idle_day_stays_within_its_budget)
+{
+    struct world *world = world_new((struct world_options){0});
+    for (size_t i = 0; i < LINK_COUNT; i++) {
+        world->links[i].present = true;
+        world->links[i].version = _i & 1 ? 6 : 4;
+        world_set_mtu(world, i, _i & 2 ? 1400 : 1500);
+    }
+    world_run(world, 24 * HOUR);
+    const struct lane *cable = world->links[CABLE].lanes;
+    const struct lane *cell = world->links[CELL].lanes;
+    printf("idle day, IPv%u, MTU %zu: %ju bytes on the active link, %ju on the metered standby\n",
+           world->links[CABLE].version, cable->mtu,
+           (uintmax_t)(cable[UP].bytes + cable[DOWN].bytes),
+           (uintmax_t)(cell[UP].bytes + cell[DOWN].bytes));
+    ck_assert_uint_le(cable[UP].bytes + cable[DOWN].bytes, 1000000);
+    ck_assert_uint_le(cell[UP].bytes + cell[DOWN].bytes, 100000);
+    ck_assert_uint_eq(world->client_end.events[EVENT_KEYS_RENEWED], 23);
+    ck_assert_uint_eq(world_client_view(world).counts.handovers, 0);
+    world_free(world);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, packets_pass_both_ways_at_each_number_of_layers, 1, LAYERS_MAX + 1);
+    tcase_add_loop_test(tests, chacha20_is_used_when_either_end_lacks_aes, 1, 4);
+    tcase_add_test(tests, it_connects_and_renews_under_loss_reordering_and_duplication);
+    tcase_add_loop_test(tests, renewing_keys_drops_no_packet, 1, 3);
+    tcase_add_loop_test(tests, an_unknown_key_is_refused_and_both_ends_say_so, 1, 3);
+    tcase_add_loop_test(tests, a_server_with_another_key_is_refused_and_both_ends_say_so, 1, 3);
+    tcase_add_test(tests, revoking_a_client_ends_its_connection);
+    tcase_add_loop_test(tests, the_longest_settings_are_pushed_over_a_lossy_narrow_path, 0, 4);
+    tcase_add_loop_test(tests, either_end_keeps_an_idle_tunnel_alive_and_measures_it, 0, 2);
+    tcase_add_test(tests, both_ends_notice_a_dead_peer_and_the_client_backs_off_for_ever);
+    tcase_add_loop_test(tests, a_busy_client_is_soon_back_after_the_server_restarts, 0, 5);
+    tcase_add_loop_test(tests, a_client_that_starts_again_from_the_same_port_connects_at_once, 0,
+                        10);
+    tcase_add_loop_test(tests, an_idle_day_stays_within_its_budget, 0, 4);
+}

@@ -1,0 +1,361 @@
+/* The two ends' hosts, and the clock. */
+#include "world.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+enum { CLIENT, SERVER, STRANGER, PARTY_COUNT };
+
+/* Made once: keys take longer than a whole run. */
+static struct identity identities[PARTY_COUNT][LAYERS_MAX];
+
+static const struct identity *identity_of(size_t party, size_t layer)
+{
+    struct error error;
+    if (!identities[party][layer].key && !identity_generate(&identities[party][layer], &error))
+        ck_abort_msg("%s", error.message);
+    return &identities[party][layer];
+}
+
+static struct credentials pins_of(size_t party)
+{
+    struct credentials credentials;
+    for (size_t i = 0; i < LAYERS_MAX; i++)
+        if (!pin_of_certificate(identity_of(party, i)->certificate, &credentials.pins[i]))
+            abort();
+    return credentials;
+}
+
+struct credentials world_server_pins(void)
+{
+    return pins_of(SERVER);
+}
+
+static struct layers layers_of(const struct world *world, size_t party)
+{
+    struct layers layers = {.count = world->options.layers};
+    for (size_t i = 0; i < layers.count; i++)
+        layers.contexts[i] = world->contexts[party][i];
+    return layers;
+}
+
+struct layers world_client_layers(const struct world *world)
+{
+    return layers_of(world, CLIENT);
+}
+
+/* SplitMix64 */
+uint64_t world_random(struct world *world, uint64_t bound)
+{
+    uint64_t z = world->random_state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return (z ^ z >> 31) % bound;
+}
+
+static void fill_random(void *world, void *out, size_t size)
+{
+    for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
+        uint64_t word = world_random(world, UINT64_MAX);
+        memcpy((uint8_t *)out + done, &word, MIN(sizeof word, size - done));
+    }
+}
+
+static void deliver(void *context, struct span packet, bool fleeting)
+{
+    (void)fleeting;
+    struct end *end = context;
+    stream_receive(end->world, end == &end->world->server_end ? UP : DOWN, span_bytes(packet));
+}
+
+static void notify(void *context, const struct event *event)
+{
+    struct end *end = context;
+    end->events[event->kind]++;
+    if (event->kind == EVENT_HANDOVER)
+        end->last_cause = event->cause;
+    if (event->reason)
+        snprintf(end->last_reason, sizeof end->last_reason, "%s", event->reason);
+    if (getenv("SIM_TRACE"))
+        printf("%10.3f %s %s %s %s %s\n", milliseconds(end->world->now - HOUR),
+               end == &end->world->server_end ? "server" : "client", event_name(event->kind),
+               event->path ? endpoint_text(event->path->link[0] ? &event->path->flow.local
+                                                                : &event->path->flow.remote)
+                                 .text
+                           : "",
+               event->kind == EVENT_HANDOVER ? cause_name(event->cause) : "",
+               event->reason ? event->reason : "");
+}
+
+static void submit(void *context, struct job *job)
+{
+    struct end *end = context;
+    DL_APPEND(end->jobs, job);
+}
+
+static void configure(void *context, const struct settings *settings)
+{
+    struct world *world = ((struct end *)context)->world;
+    world->settings = *settings;
+    world->configurations++;
+}
+
+static void refresh(void *context)
+{
+    struct world *world = ((struct end *)context)->world;
+    world->wants_fresh_sockets = true;
+    world->refreshes++;
+}
+
+static void init_end(struct world *world, struct end *end, outbox_sink *sink)
+{
+    end->world = world;
+    end->outbox.sink = sink;
+    end->outbox.context = end;
+    end->host = (struct tunnel_host){end,     &end->outbox, &end->drops, {fill_random, world},
+                                     deliver, notify,       submit};
+}
+
+void world_settle(struct end *end)
+{
+    struct world *world = end->world;
+    bool is_server = end == &world->server_end;
+    do {
+        for (struct job *job; (job = end->jobs) != NULL;) {
+            DL_DELETE(end->jobs, job);
+            job_run(job);
+            if (is_server)
+                server_finish_job(world->server, job, world->now);
+            else
+                client_finish_job(job, world->now);
+        }
+        if (is_server)
+            end->deadline = world->server ? server_advance(world->server, world->now) : NEVER;
+        else
+            end->deadline = client_advance(world->client, world->now);
+    } while (end->jobs);
+    if (end->deadline <= world->now)
+        ck_abort_msg("seed %ju: the %s would spin", (uintmax_t)world->options.seed,
+                     is_server ? "server" : "client");
+    outbox_flush(&end->outbox);
+}
+
+void world_enrol(struct world *world, bool client, struct prefixes routes)
+{
+    const struct prefix own = {{{10, 77, 0, 1}, 4}, 16};
+    const struct prefix address = {{{10, 77, 0, 2}, 4}, 16};
+    struct enrolment enrolment = {
+        .name = "client", .credentials = pins_of(CLIENT), .addresses = {&address, 1}};
+    struct enrolments all = {TUNNEL_MTU_MAX, {&own, 1}, routes, &enrolment, client ? 1 : 0};
+    if (!server_enrol(world->server, &all))
+        abort();
+    world_settle(&world->server_end);
+}
+
+void world_start_server(struct world *world)
+{
+    usec_t keepalive = world->options.server_keepalive;
+    struct server_options options = {layers_of(world, SERVER), keepalive,
+                                     later(2 * MINUTE, 4 * keepalive)};
+    world->server = server_new(&world->server_end.host, &options);
+    world_enrol(world, true, (struct prefixes){0});
+}
+
+static void silence(struct end *end)
+{
+    end->outbox.train_count = end->outbox.used = 0;
+    end->deadline = NEVER;
+}
+
+void world_kill_server(struct world *world)
+{
+    server_free(world->server);
+    world->server = NULL;
+    silence(&world->server_end);
+}
+
+void world_kill_and_start_client(struct world *world)
+{
+    client_free(world->client);
+    silence(&world->client_end);
+    struct client_options options = {.layers = layers_of(world, CLIENT),
+                                     .server = pins_of(SERVER),
+                                     .keepalive = world->options.keepalive,
+                                     .peer_timeout =
+                                         later(2 * MINUTE, 4 * world->options.keepalive),
+                                     .renew_keys = world->options.renew_keys,
+                                     .configure = configure,
+                                     .refresh = refresh};
+    world->client = client_new(&world->client_end.host, &options);
+    world->client_end.deadline = world->now;
+    world->wants_offer = true;
+}
+
+/* One layer has a choice of cipher. More have one each, in turn. */
+static struct dtls_context *make_context(const struct world_options *options, size_t party,
+                                         size_t layer)
+{
+    bool server = party == SERVER;
+    bool false_key = layer + 1 == options->layers &&
+                     (server ? options->server_is_impostor : options->client_is_stranger);
+    bool chacha20 = server ? options->server_prefers_chacha20 : options->client_prefers_chacha20;
+    struct dtls_options dtls = dtls_default_options(
+        identity_of(false_key ? STRANGER : party, layer), server, chacha20 || layer % 2 == 1);
+    if (options->layers > 1)
+        dtls.suite_count = 1;
+    struct error error;
+    struct dtls_context *context = dtls_context_new(&dtls, &error);
+    if (!context)
+        ck_abort_msg("%s", error.message);
+    return context;
+}
+
+struct world *world_new(struct world_options options)
+{
+    options.layers = MAX(options.layers, (size_t)1);
+    options.keepalive = options.keepalive ?: 25 * SECOND;
+    options.server_keepalive = options.server_keepalive ?: options.keepalive;
+    options.renew_keys = options.renew_keys ?: HOUR;
+    struct world *world = calloc(1, sizeof *world);
+    if (!world)
+        abort();
+    world->options = options;
+    world->now = HOUR;
+    world->random_state = options.seed;
+    static const usec_t delays[LINK_COUNT] = {MILLISECOND, 10 * MILLISECOND, 50 * MILLISECOND};
+    for (unsigned i = 0; i < LINK_COUNT; i++)
+        world->links[i] = (struct link){.present = i == CABLE,
+                                        .carrier = true,
+                                        .metered = i == CELL,
+                                        .rank = i,
+                                        .version = 4,
+                                        .link_mtu = 1500,
+                                        .delay = delays[i],
+                                        .lanes = {{.mtu = SIZE_MAX}, {.mtu = SIZE_MAX}},
+                                        .nat_timeout = 30 * SECOND,
+                                        .socket = ++world->last_number};
+    for (size_t i = 0; i < options.layers; i++) {
+        world->contexts[CLIENT][i] = make_context(&options, CLIENT, i);
+        world->contexts[SERVER][i] = make_context(&options, SERVER, i);
+    }
+    init_end(world, &world->client_end, network_send_up);
+    init_end(world, &world->server_end, network_send_down);
+    world_start_server(world);
+    world_kill_and_start_client(world);
+    return world;
+}
+
+struct world *world_with_three_links(struct world_options options)
+{
+    struct world *world = world_new(options);
+    world->links[WIFI].present = world->links[CELL].present = true;
+    ck_assert(world_await_up(world, SECOND));
+    world_run(world, SECOND);
+    return world;
+}
+
+void world_free(struct world *world)
+{
+    world_kill_server(world);
+    client_free(world->client);
+    network_clear(world);
+    for (size_t i = 0; i < LAYERS_MAX; i++) {
+        dtls_context_free(world->contexts[CLIENT][i]);
+        dtls_context_free(world->contexts[SERVER][i]);
+    }
+    free(world);
+}
+
+static usec_t stream_deadline(const struct stream *stream)
+{
+    return stream->interval > 0 ? stream->next_at : NEVER;
+}
+
+/* Does one thing that is due. False if there is none. */
+static bool step(struct world *world)
+{
+    if (world->wants_fresh_sockets || world->wants_offer) {
+        for (size_t i = 0; i < LINK_COUNT && world->wants_fresh_sockets; i++) {
+            world->links[i].socket = ++world->last_number;
+            world_rebind(world, i);
+        }
+        world->wants_fresh_sockets = world->wants_offer = false;
+        world_offer(world);
+    } else if (network_deliver(world)) {
+        return true;
+    } else if (world->client_end.deadline <= world->now) {
+        world_settle(&world->client_end);
+    } else if (world->server_end.deadline <= world->now) {
+        world_settle(&world->server_end);
+    } else if (stream_deadline(&world->streams[UP]) <= world->now) {
+        stream_send(world, UP);
+    } else if (stream_deadline(&world->streams[DOWN]) <= world->now) {
+        stream_send(world, DOWN);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void world_run(struct world *world, usec_t duration)
+{
+    for (usec_t end = world->now + duration;;) {
+        while (step(world))
+            continue;
+        if (world->now == end)
+            return;
+        usec_t next = earlier(world->client_end.deadline, world->server_end.deadline);
+        next = earlier(next, schedule_deadline(&world->in_flight));
+        next = earlier(next, stream_deadline(&world->streams[UP]));
+        world->now = earlier(earlier(next, stream_deadline(&world->streams[DOWN])), end);
+    }
+}
+
+bool world_await_up(struct world *world, usec_t most)
+{
+    const usec_t tick = 10 * MILLISECOND;
+    for (usec_t waited = 0; world_client_view(world).state != PEER_UP; waited += tick) {
+        if (waited >= most)
+            return false;
+        world_run(world, tick);
+    }
+    return true;
+}
+
+struct peer_view world_client_view(const struct world *world)
+{
+    struct peer_view view;
+    client_describe(world->client, &view);
+    return view;
+}
+
+static void keep_view(void *kept, const struct peer_view *view)
+{
+    *(struct peer_view *)kept = *view;
+}
+
+struct peer_view world_server_view(const struct world *world)
+{
+    struct peer_view view = {.state = PEER_DOWN};
+    server_describe(world->server, keep_view, &view, world->now);
+    return view;
+}
+
+size_t world_active_link(const struct world *world)
+{
+    struct peer_view view = world_client_view(world);
+    for (size_t i = 0; i < view.path_count; i++)
+        if (view.paths[i].state == PATH_ACTIVE)
+            return (size_t)(view.paths[i].link[0] - '0');
+    return LINK_COUNT;
+}
+
+struct path_view active_path(struct peer_view view)
+{
+    size_t i = 0;
+    while (i < view.path_count && view.paths[i].state != PATH_ACTIVE)
+        i++;
+    ck_assert_msg(i < view.path_count, "no path is active");
+    return view.paths[i];
+}

@@ -1,0 +1,202 @@
+/* A client and a server in one process, with a seeded network between them and time of its own.
+ *
+ *              +--- link 0 --- NAT ---+
+ *     client --+--- link 1 --- NAT ---+--- server
+ *              +--- link 2 --- NAT ---+
+ *
+ * Whatever a test does, the world fails it if a packet is delivered twice or changed, or if an
+ * address that has never received anything is sent more than three times what came from it. */
+#pragma once
+
+#include "../unit/suite.h"
+
+#include "dtlsvpn/base/schedule.h"
+#include "dtlsvpn/tunnel/client.h"
+#include "dtlsvpn/tunnel/server.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CABLE, WIFI, CELL, LINK_COUNT };
+enum direction { UP, DOWN }; /* UP is toward the server */
+
+enum { STREAM_PACKETS_MAX = 1 << 20, ADDRESSES_MAX = 4096 };
+
+struct lane {
+    bool dead;
+    double loss;
+    size_t mtu;     /* larger packets vanish */
+    usec_t backlog; /* added to the delay, as by a queue */
+    usec_t last_arrival;
+    uint64_t bytes; /* offered to it, with IP and UDP headers */
+};
+
+struct link {
+    /* The host's view; call world_offer() after a change. */
+    bool present;
+    bool carrier;
+    bool metered;
+    unsigned rank;
+    uint16_t version;
+    uint16_t link_mtu;
+
+    usec_t delay;  /* each way */
+    usec_t jitter; /* reorders */
+    double duplication;
+    struct lane lanes[2];
+    usec_t nat_timeout;
+
+    uint16_t socket;
+    uint16_t mapping; /* the public port; 0 for none */
+    usec_t mapping_used_at;
+};
+
+/* Numbered packets in one direction. */
+struct stream {
+    usec_t interval; /* 0 while it is off */
+    size_t size;
+    usec_t next_at;
+    uint32_t sent;
+    uint32_t counted_from;
+    uint32_t delivered; /* of those from `counted_from` on */
+    usec_t delivered_at;
+    usec_t longest_gap;
+    uint8_t seen[STREAM_PACKETS_MAX / 8];
+};
+
+struct world;
+
+/* One end's host. */
+struct end {
+    struct world *world;
+    struct tunnel_host host;
+    struct outbox outbox;
+    struct drops drops;
+    struct job *jobs;
+    usec_t deadline;
+    unsigned events[EVENT_PATH_MTU + 1];
+    enum cause last_cause;
+    char last_reason[512];
+};
+
+struct world_options {
+    uint64_t seed;
+    size_t layers;           /* 1 */
+    usec_t keepalive;        /* 25 s */
+    usec_t server_keepalive; /* the same */
+    usec_t renew_keys;       /* an hour */
+    bool client_prefers_chacha20;
+    bool server_prefers_chacha20;
+    bool client_is_stranger; /* its key is not registered */
+    bool server_is_impostor; /* its key is not the pinned one */
+};
+
+struct address_account {
+    struct endpoint address;
+    uint64_t from;
+    uint64_t to;
+    bool reached;
+};
+
+struct world {
+    struct world_options options;
+    usec_t now;
+    uint64_t random_state;
+    struct link links[LINK_COUNT];
+    struct stream streams[2];
+    struct end client_end;
+    struct end server_end;
+    struct client *client;
+    struct server *server;    /* NULL while it is not running */
+    struct settings settings; /* as the client has applied them */
+    unsigned configurations;
+    unsigned refreshes;
+
+    /* Sees each datagram as it enters a link, and may take it away by returning false. */
+    bool (*tap)(struct world *world, size_t link, enum direction direction, struct bytes datagram);
+    /* Gets what the server sends to an address that is no link's. */
+    void (*stray)(struct world *world, const struct endpoint *to, struct bytes datagram);
+    void *test_data;
+
+    struct schedule in_flight;
+    uint16_t last_number; /* of sockets and ports */
+    bool wants_offer;
+    bool wants_fresh_sockets;
+    struct dtls_context *contexts[2][LAYERS_MAX];
+    struct address_account accounts[ADDRESSES_MAX];
+    size_t account_count;
+};
+
+/* Only the cable is present, and nothing has happened yet. Fields left 0 take the values shown. */
+struct world *world_new(struct world_options options);
+void world_free(struct world *world);
+
+/* A world with all three links, in which the client is up and its standbys are verified. */
+struct world *world_with_three_links(struct world_options options);
+
+void world_run(struct world *world, usec_t duration);
+/* Runs until the client is up. False if that takes longer than `most`. */
+bool world_await_up(struct world *world, usec_t most);
+
+/* In [0, bound). */
+uint64_t world_random(struct world *world, uint64_t bound);
+
+void world_offer(struct world *world);
+/* The link's NAT forgets its mapping. */
+void world_rebind(struct world *world, size_t link);
+/* The client gets another address on the link, and so another socket. */
+void world_readdress(struct world *world, size_t link);
+void world_cut(struct world *world, size_t link, bool dead);
+void world_set_loss(struct world *world, size_t link, double loss);
+void world_set_mtu(struct world *world, size_t link, size_t mtu);
+
+/* Without a word to anyone. */
+void world_kill_server(struct world *world);
+void world_start_server(struct world *world);
+void world_kill_and_start_client(struct world *world);
+/* Registers the client with these routes, or nobody. */
+void world_enrol(struct world *world, bool client, struct prefixes routes);
+
+/* Hands a datagram to the server at once, as if from `from`. */
+void world_inject(struct world *world, const struct endpoint *from, struct bytes datagram);
+/* Hands one to the client, as if it had come by the link. */
+void world_inject_down(struct world *world, size_t link, struct bytes datagram);
+const struct address_account *world_account(struct world *world, const struct endpoint *address);
+
+/* The client's layers and the server's pins, for a test that plays a client itself. */
+struct layers world_client_layers(const struct world *world);
+struct credentials world_server_pins(void);
+
+/* streams.c */
+
+/* Packets of `size` bytes in both directions. */
+void world_stream(struct world *world, usec_t interval, size_t size);
+/* Stops sending, lets the rest arrive, and returns how many are missing. */
+uint32_t world_drain(struct world *world);
+/* Forgets gaps and losses so far. */
+void world_restart_count(struct world *world);
+usec_t world_longest_gap(const struct world *world);
+
+/* An IPv4 packet between the tunnel's two addresses. */
+struct bytes stream_packet(uint8_t *memory, enum direction direction, uint32_t number, size_t size);
+void stream_send(struct world *world, enum direction direction);
+void stream_receive(struct world *world, enum direction direction, struct bytes packet);
+
+/* Looking on */
+
+struct peer_view world_client_view(const struct world *world);
+struct peer_view world_server_view(const struct world *world);
+/* The link of the client's active path, or LINK_COUNT. */
+size_t world_active_link(const struct world *world);
+/* The active path in a view, which must have one. */
+struct path_view active_path(struct peer_view view);
+
+/* network.c */
+void network_send_up(void *end, const struct train *trains, size_t count);
+void network_send_down(void *end, const struct train *trains, size_t count);
+/* Delivers the next datagram that is due. False if there is none. */
+bool network_deliver(struct world *world);
+void network_clear(struct world *world);
+struct flow network_server_flow(const struct endpoint *remote);
+/* Runs an end's jobs and timers, and sends its outbox. */
+void world_settle(struct end *end);

@@ -1,0 +1,167 @@
+/* Records, keys and their limits. The interop tests show that others read them as we do. */
+#include "suite.h"
+
+#include "dtlsvpn/dtls/session.h"
+
+#include <openssl/evp.h>
+
+static struct session *client;
+static struct session *server;
+static uint8_t memory[1024];
+
+/* Bit 0 of `variant` picks the suite, and bit 1 turns CIDs on. */
+static void connect_sessions(int variant)
+{
+    struct key_source source = {suite_get((enum suite_id)(variant & 1)), {1}, {2}, {3}};
+    struct cid long_cid = {.size = variant & 2 ? CID_MAX : 0, .bytes = {7}};
+    struct cid short_cid = {.size = variant & 2 ? 1 : 0, .bytes = {9}};
+    struct features features = {.cid = variant & 2, .heartbeat = true};
+    client = session_new(&source, SENT_BY_CLIENT,
+                         &(struct extensions){true, short_cid, long_cid, features});
+    server = session_new(&source, SENT_BY_SERVER,
+                         &(struct extensions){true, long_cid, short_cid, features});
+}
+
+static void tear_down(void)
+{
+    session_free(client);
+    session_free(server);
+}
+
+static struct span seal(uint8_t type, const char *text, size_t size)
+{
+    memcpy(memory + record_key_headroom(&client->sending), text, size);
+    return (struct span){memory, session_seal(client, type, memory, size)};
+}
+
+/* Opens a copy. DROP_REASON_COUNT stands for success. */
+static enum drop open_at(struct session *session, struct span sealed, struct plaintext *plaintext)
+{
+    static uint8_t copy[sizeof memory];
+    struct span rest = {memcpy(copy, sealed.data, sealed.size), sealed.size};
+    struct record record;
+    enum drop reason = DROP_MALFORMED;
+    if (record_read(&rest, server->receiving.cid.size, &record) &&
+        session_open(session, &record, plaintext, &reason))
+        return DROP_REASON_COUNT;
+    return reason;
+}
+
+START_TEST(a_record_opens_once_and_only_at_the_other_end)
+{
+    connect_sessions(_i);
+    struct span sealed = seal(CONTENT_DATA, "text\0\0", 6);
+    struct plaintext plaintext;
+    ck_assert_uint_eq(sealed.size, 6 + record_key_overhead(&client->sending));
+    ck_assert_ptr_null(memmem(sealed.data, sealed.size, "text", 4));
+    ck_assert_int_eq(open_at(client, sealed, &plaintext), DROP_UNAUTHENTICATED);
+    ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+    ck_assert(plaintext.type == CONTENT_DATA && plaintext.content.size == 6);
+    ck_assert_mem_eq(plaintext.content.data, "text\0\0", 6);
+    ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REPLAYED);
+}
+END_TEST
+
+START_TEST(no_bit_of_a_record_can_be_changed)
+{
+    connect_sessions(_i);
+    struct span sealed = seal(CONTENT_DATA, "text", 4);
+    struct plaintext plaintext;
+    for (size_t bit = 0; bit < 8 * sealed.size; bit++) {
+        sealed.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        ck_assert_int_ne(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+        sealed.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
+    }
+    ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+}
+END_TEST
+
+START_TEST(padding_behind_the_real_type_is_removed)
+{
+    connect_sessions(2);
+    struct plaintext plaintext;
+    ck_assert_int_eq(open_at(server, seal(0, "hi\x17\0\0", 5), &plaintext), DROP_REASON_COUNT);
+    ck_assert(plaintext.type == CONTENT_DATA && plaintext.content.size == 2);
+    ck_assert_int_eq(open_at(server, seal(0, "\0\0", 2), &plaintext), DROP_UNAUTHENTICATED);
+}
+END_TEST
+
+START_TEST(a_type_that_was_not_agreed_is_refused)
+{
+    connect_sessions(_i);
+    struct plaintext plaintext;
+    ck_assert_int_eq(open_at(server, seal(CONTENT_ROUTABILITY, "x", 1), &plaintext),
+                     DROP_UNEXPECTED);
+}
+END_TEST
+
+START_TEST(a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable)
+{
+    connect_sessions(2);
+    struct plaintext plaintext;
+    client->next_sequence = 500000;
+    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
+    client->next_sequence = 7;
+    ck_assert_int_eq(open_at(server, seal(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+                     DROP_REASON_COUNT);
+    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REPLAYED);
+    client->next_sequence = 900000;
+    ck_assert_int_eq(open_at(server, seal(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+                     DROP_REASON_COUNT);
+    client->next_sequence = 499999;
+    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
+}
+END_TEST
+
+START_TEST(keys_ask_for_renewal_at_half_their_limit_and_stop_at_the_limit)
+{
+    connect_sessions(_i);
+    uint64_t limit = client->sending.suite->block_limit;
+    struct plaintext plaintext;
+    server->receiving.blocks = limit / 2 - 1;
+    ck_assert_int_eq(session_wear(server), WEAR_FRESH);
+    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
+    ck_assert_int_eq(session_wear(server), WEAR_HALF);
+
+    server->forgeries = server->sending.suite->failure_limit;
+    client->sending.blocks = limit - 1;
+    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_UNAUTHENTICATED);
+    ck_assert_uint_eq(seal(CONTENT_DATA, "x", 1).size, 0);
+}
+END_TEST
+
+START_TEST(the_providers_functions_give_the_same_bytes_as_evp)
+{
+    const struct suite *suite = suite_get((enum suite_id)_i);
+    const uint8_t key[SUITE_KEY_MAX] = {1, 2, 3};
+    const uint8_t nonce[SUITE_NONCE_SIZE] = {4, 5};
+    uint8_t ours[100 + 16] = {6};
+    uint8_t theirs[sizeof ours] = {6};
+    struct aead *aead = aead_new(suite, key);
+    ck_assert(aead_seal(aead, nonce, (struct bytes){key, 5}, (struct span){ours, 100}));
+    aead_free(aead);
+
+    int size;
+    EVP_CIPHER_CTX *evp = EVP_CIPHER_CTX_new();
+    ck_assert(EVP_EncryptInit(evp, EVP_get_cipherbyname(suite->cipher), key, nonce) &&
+              EVP_EncryptUpdate(evp, NULL, &size, key, 5) &&
+              EVP_EncryptUpdate(evp, theirs, &size, theirs, 100) &&
+              EVP_EncryptFinal(evp, theirs + 100, &size) &&
+              EVP_CIPHER_CTX_ctrl(evp, EVP_CTRL_AEAD_GET_TAG, 16, theirs + 100));
+    EVP_CIPHER_CTX_free(evp);
+    ck_assert_mem_eq(ours, theirs, sizeof ours);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, NULL, tear_down);
+    tcase_add_loop_test(tests, a_record_opens_once_and_only_at_the_other_end, 0, 4);
+    tcase_add_loop_test(tests, no_bit_of_a_record_can_be_changed, 0, 4);
+    tcase_add_test(tests, padding_behind_the_real_type_is_removed);
+    tcase_add_loop_test(tests, a_type_that_was_not_agreed_is_refused, 0, 4);
+    tcase_add_test(tests, a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable);
+    tcase_add_loop_test(tests, keys_ask_for_renewal_at_half_their_limit_and_stop_at_the_limit, 0,
+                        2);
+    tcase_add_loop_test(tests, the_providers_functions_give_the_same_bytes_as_evp, 0, SUITE_COUNT);
+}

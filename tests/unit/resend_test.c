@@ -1,0 +1,93 @@
+/* The log of records to send again. Each record is filled with the low byte of its mark. */
+#include "sample_packets.h"
+#include "suite.h"
+
+#include "dtlsvpn/tunnel/resend.h"
+
+#include <string.h>
+
+static struct resend_log records;
+
+static void tear_down(void)
+{
+    resend_log_clear(&records);
+}
+
+static void add(uint64_t mark, size_t size, usec_t now)
+{
+    static uint8_t record[PATH_MTU_MAX];
+    memset(record, (uint8_t)mark, size);
+    ck_assert(resend_log_add(&records, mark, (struct bytes){record, size}, now));
+}
+
+/* The marks of everything that a rewind sends, as digits. */
+static void expect_resent(const char *expected, usec_t now)
+{
+    char marks[16] = "";
+    resend_log_rewind(&records);
+    for (struct bytes record; (record = resend_log_next(&records, now)).size > 0;)
+        marks[strlen(marks)] = (char)('0' + record.data[0]);
+    ck_assert_str_eq(marks, expected);
+}
+
+START_TEST(what_a_report_lacks_is_sent_again_unless_it_was_lost_long_ago)
+{
+    for (uint64_t mark = 0; mark < 6; mark++)
+        add(mark, 10, SECOND);
+    resend_log_confirm(&records, 4, 0xb, SECOND); /* 3, 2 and 0 */
+    expect_resent("145", 2 * SECOND);
+    expect_resent("45", 10 * SECOND);
+    resend_log_confirm(&records, 6, 0x3, 10 * SECOND);
+    expect_resent("", 10 * SECOND);
+    ck_assert_uint_eq(resend_log_advance(&records, 10 * SECOND), NEVER);
+    ck_assert_ptr_null(records.store);
+}
+END_TEST
+
+START_TEST(the_newest_records_stay_whole_as_the_ring_turns)
+{
+    uint64_t seed = (uint64_t)_i;
+    size_t most = (size_t[]){50, 1500, PATH_MTU_MAX}[_i];
+    size_t sizes[3000];
+    for (size_t mark = 0; mark < COUNT_OF(sizes); mark++) {
+        sizes[mark] = 1 + sample_draw(&seed, most);
+        add(mark, sizes[mark], SECOND);
+        if (mark % 37 != 0 || mark < RESEND_RECORDS_MAX)
+            continue;
+        resend_log_rewind(&records);
+        size_t total = 0;
+        size_t first = records.first;
+        for (size_t i = first; i <= mark; i++) {
+            struct bytes record = resend_log_next(&records, SECOND);
+            if (record.size != sizes[i] || record.data[0] != (uint8_t)i ||
+                memcmp(record.data, record.data + 1, record.size - 1) != 0)
+                ck_abort_msg("record %zu is damaged", i);
+            total += record.size;
+        }
+        ck_assert(mark + 1 - first == RESEND_RECORDS_MAX || total > RESEND_BYTES_MAX - 2 * most);
+    }
+}
+END_TEST
+
+START_TEST(new_records_wait_behind_old_ones_until_the_log_is_full)
+{
+    add(0, 1000, SECOND);
+    ck_assert(!resend_log_has_waiting(&records));
+    resend_log_rewind(&records);
+    uint64_t mark = 1;
+    while (!resend_log_is_blocked(&records, 1000))
+        add(mark++, 1000, SECOND);
+    ck_assert_uint_eq(mark, RESEND_BYTES_MAX / 1000);
+    for (uint64_t i = 0; i < mark; i++)
+        ck_assert_uint_eq(resend_log_next(&records, SECOND).data[0], i);
+    ck_assert(!resend_log_has_waiting(&records));
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, NULL, tear_down);
+    tcase_add_test(tests, what_a_report_lacks_is_sent_again_unless_it_was_lost_long_ago);
+    tcase_add_loop_test(tests, the_newest_records_stay_whole_as_the_ring_turns, 0, 3);
+    tcase_add_test(tests, new_records_wait_behind_old_ones_until_the_log_is_full);
+}
