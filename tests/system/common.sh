@@ -1,0 +1,175 @@
+# shellcheck shell=bash
+# What the system tests share, on top of the lab.
+. "$(dirname "${BASH_SOURCE[0]}")/../lab/lab.sh"
+
+## Networks
+
+# With equal delays, a hiccup of this machine holds up both links alike and is seldom taken for the
+# failure of one.
+readonly EVEN_LINK=(delay=10)
+
+#     client eth0  ------ cable ~~+ internet ---- eth0 server
+#            wlan0 ------ wifi  ~~+
+#
+# two_link_network [CABLE WIFI]: like three_link_network.
+two_link_network() {
+    add_internet
+    add_host client
+    set_sysctl client net.ipv4.conf.all.rp_filter=1
+    add_uplink eth0 "${1:-4}" cable "${EVEN_LINK[@]}"
+    add_uplink wlan0 "${2:-4}" wifi "${EVEN_LINK[@]}"
+}
+
+# Gives the client another IPv4 address in place of its first, on nat_network.
+renumber_client() {
+    unlease router
+    lease router 4 3
+}
+
+# name_server ADDRESS...: from now on $SERVER_NAME has these addresses, at a DNS server on the host
+# `internet`.
+readonly SERVER_NAME=vpn.test
+name_server() {
+    printf "%s $SERVER_NAME\n" "$@" >zone
+    if running dns; then
+        signal dns HUP
+    else
+        start dns internet dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts \
+            --local=/test/ --addn-hosts="$LAB_DIR/zone"
+    fi
+    wait_for logged dns "read $LAB_DIR/zone"
+}
+
+# Makes that the name server of every host, in the lab's own mount namespace.
+use_lab_dns() {
+    needs dnsmasq
+    local file
+    file=$(realpath -m /etc/resolv.conf)
+    [[ $file != /run/* ]] || install -D -m 644 /dev/null "$file"
+    echo "nameserver 203.0.113.254" >resolv.conf
+    mount --bind resolv.conf "$file"
+}
+
+## The tunnel
+
+# tunnel_files [OPTION OF INIT...]
+tunnel_files() {
+    tunnel_init "$@"
+    tunnel_add client
+}
+
+# peer_is HOST FILTER: whether a jq condition holds for its first peer.
+peer_is() {
+    status_is "$1" ".peers[0] | $2"
+}
+
+# active_path_is HOST FILTER
+active_path_is() {
+    peer_is "$1" "any(.paths[]; .state == \"active\" and ($2))"
+}
+
+# active_path HOST FIELD
+active_path() {
+    status "$1" ".peers[0].paths[] | select(.state == \"active\").$2"
+}
+
+# await_tunnel [HOST]: until that client is up and a ping passes.
+await_tunnel() {
+    wait_for peer_is "${1:-client}" '.state == "up"'
+    wait_for reaches "${1:-client}" "$TUNNEL_SERVER"
+}
+
+# start_both [OPTION...]: the server and then the client, each with these options.
+start_both() {
+    tunnel_start server "$@"
+    tunnel_start client "$@"
+    await_tunnel
+}
+
+stop_both() {
+    stop client
+    stop server
+}
+
+# await_links ACTIVE [STANDBY...]: until the client's interfaces are in these states.
+await_links() {
+    local standby
+    for standby in "${@:2}"; do
+        wait_for path_is "$standby" standby
+    done
+    wait_for path_is "$1" active
+}
+
+expect_one_handshake() {
+    expect peer_is client '.handshakes == 1'
+    expect peer_is server '.handshakes == 1'
+}
+
+# carrier_of NAME: the process ID of that daemon's unprivileged half.
+carrier_of() {
+    pgrep --parent "${PID[$1]}"
+}
+
+# has_ended PID
+has_ended() {
+    [[ ! -e /proc/$1 ]]
+}
+
+# crash_daemon NAME: kills it outright, and waits until both its processes are gone.
+crash_daemon() {
+    local carrier
+    carrier=$(carrier_of "$1")
+    crash "$1"
+    wait_for has_ended "$carrier"
+}
+
+## Traffic
+
+# stream_start [SETTING...]: numbered datagrams through the tunnel, both ways.
+stream_start() {
+    start stream - lab-stream client "$TUNNEL_CLIENT" server "$TUNNEL_SERVER" up=100 down=100 "$@"
+    wait_for logged stream flowing
+}
+
+# Ends the stream, which must be flowing and have delivered each datagram exactly once.
+expect_whole_stream() {
+    stop stream
+    expect result_is stream 'all(.up, .down; .recovered and .lost == 0 and .duplicated == 0)'
+}
+
+# transfers SENDER RECEIVER ADDRESS [BYTES]: whether so much TCP arrives intact.
+transfers() {
+    lab-transfer "$1" "$2" "$3" "bytes=${4:-2000000}" "seconds=$PATIENCE" >>transfers.log 2>&1
+}
+
+# count NAME HOST HOOK NFT-MATCH...: counts such packets, before any reassembly.
+count() {
+    on "$2" nft "add table inet $1; add counter inet $1 seen;" \
+        "add chain inet $1 watch { type filter hook $3 priority -450; };" \
+        "add rule inet $1 watch ${*:4} counter name seen"
+}
+
+# has_counted NAME HOST [PACKETS]: whether it has seen at least so many, by default one.
+has_counted() {
+    local packets
+    packets=$(on "$2" nft --json list counter inet "$1" seen | jq '.nftables[1].counter.packets') ||
+        fail "$2 has no counter $1"
+    ((packets >= ${3:-1}))
+}
+
+## Commands
+
+# prints REGEX COMMAND...: whether the command succeeds, and a line of its output matches.
+prints() {
+    local output
+    output=$("${@:2}") || return
+    grep -Eq -- "$1" <<<"$output" || { echo "$output" >&2 && return 1; }
+}
+
+# refuses STATUS REGEX COMMAND...: whether it exits with that status and such a message, and prints
+# no result.
+refuses() {
+    local status=0
+    timeout "$PATIENCE" "${@:3}" >refusal.out 2>refusal.log || status=$?
+    ((status == $1)) && logged refusal "$2" && [[ ! -s refusal.out ]]
+}

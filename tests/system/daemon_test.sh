@@ -1,0 +1,160 @@
+#!/usr/bin/env bash
+# The daemon's life: its two processes, keep-alives, dead peers, and what it leaves behind.
+. "$(dirname "$0")/common.sh"
+
+# process_has PID REGEX: whether a line of its status in /proc matches, in each of its threads.
+process_has() {
+    local thread
+    for thread in "/proc/$1/task/"*; do
+        grep -Eq "$2" "$thread/status" || return
+    done
+    [[ -v thread ]]
+}
+
+test_only_an_unprivileged_process_reads_the_network() {
+    local host carrier
+    nat_network
+    tunnel_up
+    for host in client server; do
+        carrier=$(carrier_of "$host")
+        expect process_has "$carrier" '^CapPrm:\s0+$'
+        expect process_has "$carrier" '^CapEff:\s0+$'
+        expect process_has "$carrier" '^NoNewPrivs:\s1$'
+        # A user namespace may have no other user to change to.
+        if setpriv --reuid nobody --clear-groups true; then
+            expect process_has "$carrier" '^Uid:(\s[1-9][0-9]*){4}$'
+        fi
+        expect prints "pid=$carrier," on "$host" ss -uanp
+        expect not prints "pid=${PID[$host]}," on "$host" ss -uanp
+    done
+}
+
+test_neither_process_outlives_the_other() {
+    nat_network
+    tunnel_up
+    kill -KILL "$(carrier_of client)"
+    finish client 1
+    expect logged client 'the network process was ended by signal 9'
+    expect not ip -n client link show dtlsvpn0
+    expect test ! -e client.sock
+
+    crash_daemon server
+    wait_for not ip -n server link show dtlsvpn0
+}
+
+# host_state HOST: all of its network that a daemon might change.
+host_state() {
+    local version
+    ip -n "$1" -brief address
+    for version in -4 -6; do
+        ip -n "$1" "$version" rule
+        ip -n "$1" "$version" route show table all
+    done | grep -v -e fe80 -e ff00 # these come by themselves, in their own time
+    on "$1" nft list ruleset
+}
+
+routed_tunnel() {
+    two_link_network
+    tunnel_init --route "$SERVER_SITE"
+    tunnel_add client --subnet "$CLIENT_SITE"
+    host_state client >client.before
+    host_state server >server.before
+    start_both
+    await_links eth0 wlan0
+    expect not is_restored client
+}
+
+is_restored() {
+    host_state "$1" | diff "$1.before" - && [[ ! -e $1.sock ]]
+}
+
+test_signals_tell_the_peer_and_restore_the_host() {
+    routed_tunnel
+    stop client
+    expect is_restored client
+    wait_for peer_is server '.state == "down"'
+
+    tunnel_start client
+    await_tunnel
+    signal server INT
+    finish server
+    expect is_restored server
+    wait_for logged client 'server: disconnected'
+}
+
+test_next_start_cleans_up_after_a_kill() {
+    routed_tunnel
+    crash_daemon client
+    crash_daemon server
+    expect not is_restored client
+    start_both
+    stop_both
+    expect is_restored client
+    expect is_restored server
+}
+
+# keepalives_from HOST: that end alone has a short period, and its heartbeats measure a new delay.
+keepalives_from() {
+    local host period
+    nat_network delay=5
+    tunnel_files
+    for host in server client; do
+        [[ $host == "$1" ]] && period=100ms || period=1h
+        tunnel_start "$host" --set "keepalive=$period"
+    done
+    for host in server client; do
+        wait_for logged "$host" 'the MTU of'
+    done
+    wait_for active_path_is "$1" '.rtt_ms >= 10 and .rtt_ms < 40'
+    set_link router delay=25
+    wait_for active_path_is "$1" '.rtt_ms >= 45'
+    expect peer_is "$1" '.tx_bytes == 0 and .rx_bytes == 0'
+}
+
+test_client_sends_keepalives_and_measures_the_round_trip() {
+    keepalives_from client
+}
+
+test_server_sends_keepalives_and_measures_the_round_trip() {
+    keepalives_from server
+}
+
+test_dead_peer_is_noticed_and_the_client_returns_on_the_same_device() {
+    local device
+    nat_network
+    tunnel_files
+    start_both --set keepalive=200ms --set peer-timeout=3s
+    device=$(ip -n client -oneline address show dtlsvpn0 scope global)
+    black_hole router
+    wait_for peer_is server '.state == "down"'
+    wait_for peer_is client '.state == "connecting"'
+    expect logged client 'server: stalled'
+    expect logged client 'disconnected: the server no longer answers'
+    expect logged server 'disconnected: it no longer answers'
+    expect test "$(ip -n client -oneline address show dtlsvpn0 scope global)" = "$device"
+
+    mend router
+    await_tunnel
+    expect peer_is client '.handshakes >= 2'
+    expect test "$(ip -n client -oneline address show dtlsvpn0 scope global)" = "$device"
+}
+
+test_busy_client_returns_to_a_server_that_was_killed() {
+    nat_network
+    tunnel_up
+    stream_start
+    crash_daemon server
+    tunnel_start server
+    await_tunnel # long before the 120 s after which the old connection would count as dead
+    stop stream
+    expect result_is stream 'all(.up, .down; .recovered and .duplicated == 0)'
+}
+
+test_timers_run_on_the_clock_that_counts_suspended_time() {
+    local boottime=7
+    direct_network
+    tunnel_up
+    expect grep -rqx "clockid: $boottime" "/proc/$(carrier_of client)/fdinfo"
+}
+
+run_tests "$@"
