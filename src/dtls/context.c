@@ -1,6 +1,7 @@
 /* Sets everything that a handshake depends on, so that the host's openssl.cnf has no say in it. */
 #include "engine.h"
 
+#include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/limits.h"
 
 #include <openssl/err.h>
@@ -9,6 +10,11 @@
 /* P-256 is the keys' curve, which must be listed. */
 static const char groups[] = "X25519:P-256";
 static const char signatures[] = "ECDSA+SHA256";
+
+static const char common_groups[] = "X25519:P-256:P-384:P-521:X448";
+static const char common_signatures[] = "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512:"
+                                        "RSA-PSS+SHA256:RSA-PSS+SHA384:RSA-PSS+SHA512:"
+                                        "RSA+SHA256:RSA+SHA384:RSA+SHA512";
 
 static void log_keys(const SSL *ssl, const char *line)
 {
@@ -43,6 +49,36 @@ static bool set_policy(SSL_CTX *ssl)
            SSL_CTX_set1_client_sigalgs_list(ssl, signatures);
 }
 
+/* A probe carries no secrets and never renegotiates, so a server may lack RFC 5746. */
+static bool widen_policy(SSL_CTX *ssl)
+{
+    SSL_CTX_set_options(ssl, SSL_OP_LEGACY_SERVER_CONNECT);
+    return SSL_CTX_set1_groups_list(ssl, common_groups) &&
+           SSL_CTX_set1_sigalgs_list(ssl, common_signatures) &&
+           SSL_CTX_set1_client_sigalgs_list(ssl, common_signatures);
+}
+
+static bool set_host(struct dtls_context *context)
+{
+    const char *host = context->options.host;
+    X509_VERIFY_PARAM *check = SSL_CTX_get0_param(context->ssl);
+    struct ip_address ip;
+    if (ip_parse(host, &ip)) /* RFC 6066, 3: an address is never sent as a name */
+        return X509_VERIFY_PARAM_set1_ip(check, ip.bytes, ip_size(&ip));
+    context->server_name = host;
+    return X509_VERIFY_PARAM_set1_host(check, host, 0);
+}
+
+static bool load_authorities(SSL_CTX *ssl, const char *file, struct error *error)
+{
+    if (file ? SSL_CTX_load_verify_file(ssl, file) : SSL_CTX_set_default_verify_paths(ssl))
+        return true;
+    unsigned long code = ERR_peek_error();
+    return fail_usage(error, "%s: %s", file ? file : "the system's authorities",
+                      ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code))
+                                             : "no PEM certificate can be read from it");
+}
+
 static bool is_p256(const EVP_PKEY *key)
 {
     char curve[32];
@@ -58,9 +94,11 @@ static bool set_up(struct dtls_context *context, const struct identity *identity
     if (context->options.keylog)
         SSL_CTX_set_keylog_callback(context->ssl, log_keys);
     return SSL_CTX_set_app_data(context->ssl, context) && set_policy(context->ssl) &&
+           (context->options.trust == TRUST_PIN ||
+            (widen_policy(context->ssl) && set_host(context))) &&
            set_suites(context->ssl, &context->options) && engine_prepare_context(context) &&
-           SSL_CTX_use_certificate(context->ssl, identity->certificate) &&
-           SSL_CTX_use_PrivateKey(context->ssl, identity->key);
+           (!identity || (SSL_CTX_use_certificate(context->ssl, identity->certificate) &&
+                          SSL_CTX_use_PrivateKey(context->ssl, identity->key)));
 }
 
 struct dtls_options dtls_default_options(const struct identity *identity, bool server,
@@ -72,9 +110,17 @@ struct dtls_options dtls_default_options(const struct identity *identity, bool s
     return options;
 }
 
+struct dtls_options dtls_probing_options(enum trust trust, const char *host)
+{
+    struct dtls_options options = {.trust = trust, .host = host, .suite_count = SUITE_COUNT};
+    for (enum suite_id id = 0; id < SUITE_COUNT; id++)
+        options.suites[id] = id;
+    return options;
+}
+
 struct dtls_context *dtls_context_new(const struct dtls_options *options, struct error *error)
 {
-    if (!is_p256(options->identity->key)) {
+    if (options->identity && !is_p256(options->identity->key)) {
         error_set(error, EXIT_USAGE,
                   "the private key is of a kind that the suites cannot use: "
                   "it must be an ECDSA key on P-256");
@@ -85,12 +131,14 @@ struct dtls_context *dtls_context_new(const struct dtls_options *options, struct
         context->options = *options;
         context->options.identity = NULL;
     }
-    if (context && set_up(context, options->identity))
+    if (!context || !set_up(context, options->identity)) {
+        const char *reason = ERR_reason_error_string(ERR_peek_error());
+        error_set(error, EXIT_FAILURE, "OpenSSL cannot set up DTLS: %s",
+                  reason ? reason : "out of memory");
+    } else if (options->trust != TRUST_AUTHORITY ||
+               load_authorities(context->ssl, options->authorities, error)) {
         return context;
-
-    const char *reason = ERR_reason_error_string(ERR_peek_error());
-    error_set(error, EXIT_FAILURE, "OpenSSL cannot set up DTLS: %s",
-              reason ? reason : "out of memory");
+    }
     ERR_clear_error();
     dtls_context_free(context);
     return NULL;

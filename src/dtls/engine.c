@@ -40,7 +40,7 @@ static long transport_control(BIO *bio, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): libssl fixes the signature */
+/* NOLINTBEGIN(readability-non-const-parameter): libssl fixes the signature */
 static int add_extension(SSL *ssl, unsigned type, unsigned message, const uint8_t **body,
                          size_t *size, X509 *certificate, size_t chain_index, int *alert,
                          void *unused)
@@ -53,6 +53,7 @@ static int add_extension(SSL *ssl, unsigned type, unsigned message, const uint8_
     *size = writer.size;
     return wanted;
 }
+/* NOLINTEND(readability-non-const-parameter) */
 
 static int parse_extension(SSL *ssl, unsigned type, unsigned message, const uint8_t *body,
                            size_t size, X509 *certificate, size_t chain_index, int *alert,
@@ -66,15 +67,28 @@ static int parse_extension(SSL *ssl, unsigned type, unsigned message, const uint
     return 0;
 }
 
-/* Stands in for chain building: only the key counts. libssl still checks that the peer holds it. */
-static int check_certificate(X509_STORE_CTX *store, void *unused)
+static bool has_fingerprint(const X509 *certificate, const struct pin *expected)
 {
-    (void)unused;
+    struct pin digest;
+    return X509_digest(certificate, EVP_sha256(), digest.bytes, NULL) &&
+           pin_equal(&digest, expected);
+}
+
+/* Stands in for chain building where only the key counts. libssl checks that the peer holds it. */
+static int check_certificate(X509_STORE_CTX *store, void *context)
+{
+    enum trust trust = ((const struct dtls_context *)context)->options.trust;
+    const X509 *certificate = X509_STORE_CTX_get0_cert(store);
     SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
     struct engine *engine = SSL_get_app_data(ssl);
-    if (pin_of_certificate(X509_STORE_CTX_get0_cert(store), &engine->peer) &&
-        (!engine->pinned || pin_equal(&engine->peer, &engine->expected)))
-        return 1;
+    if (pin_of_certificate(certificate, &engine->peer)) {
+        if (trust == TRUST_AUTHORITY)
+            return X509_verify_cert(store) > 0;
+        if (trust == TRUST_ANYONE || !engine->pinned ||
+            pin_equal(&engine->peer, &engine->expected) ||
+            (trust == TRUST_FINGERPRINT && has_fingerprint(certificate, &engine->expected)))
+            return 1;
+    }
     X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
     return 0;
 }
@@ -102,7 +116,7 @@ bool engine_prepare_context(struct dtls_context *context)
                                     SSL_EXT_CLIENT_HELLO | SSL_EXT_TLS1_2_SERVER_HELLO,
                                     add_extension, NULL, NULL, parse_extension, NULL))
             return false;
-    SSL_CTX_set_cert_verify_callback(context->ssl, check_certificate, NULL);
+    SSL_CTX_set_cert_verify_callback(context->ssl, check_certificate, context);
     SSL_CTX_set_cookie_verify_cb(context->ssl, cookie_was_checked);
 
     context->transport = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "dtlsvpn");
@@ -125,7 +139,8 @@ bool engine_start(struct engine *engine, const struct dtls_context *context)
         SSL_set_accept_state(engine->ssl);
     else
         SSL_set_connect_state(engine->ssl);
-    return SSL_set_app_data(engine->ssl, engine) && SSL_set_mtu(engine->ssl, LIBSSL_MTU);
+    return SSL_set_app_data(engine->ssl, engine) && SSL_set_mtu(engine->ssl, LIBSSL_MTU) &&
+           (!context->server_name || SSL_set_tlsext_host_name(engine->ssl, context->server_name));
 }
 
 void engine_stop(struct engine *engine)

@@ -11,6 +11,7 @@ struct dtls_context {
     SSL_CTX *ssl;
     BIO_METHOD *transport;
     struct dtls_options options;
+    const char *server_name; /* to send, or NULL */
 };
 
 struct engine {

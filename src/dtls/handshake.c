@@ -76,16 +76,26 @@ static void give_up(struct handshake *handshake, enum handshake_fault fault, con
     snprintf(handshake->failure.reason, sizeof handshake->failure.reason, "%s", reason);
 }
 
+/* RFC 5246, 7.4.6 has no alert of its own for a certificate that is missing. */
+static bool lacks_wanted_certificate(SSL *ssl)
+{
+    return !SSL_get_certificate(ssl) && SSL_get0_certificate_types(ssl, NULL) > 0;
+}
+
 static void explain_failure(struct handshake *handshake)
 {
     const struct engine *engine = &handshake->engine;
     unsigned long code = ERR_peek_error();
     int alert = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET : -1;
     const char *reason = ERR_reason_error_string(code);
-    if (engine->pinned && SSL_get_verify_result(engine->ssl) == X509_V_ERR_CERT_REJECTED)
+    long verdict = SSL_get_verify_result(engine->ssl);
+    if (handshake->context->options.trust == TRUST_AUTHORITY && verdict != X509_V_OK)
+        give_up(handshake, FAULT_UNTRUSTED, X509_verify_cert_error_string(verdict));
+    else if (engine->pinned && verdict == X509_V_ERR_CERT_REJECTED)
         give_up(handshake, FAULT_WRONG_KEY, pin_text(&engine->peer).text);
     else if (alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
-             (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN))
+             (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
+             (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl)))
         give_up(handshake, FAULT_KEY_REFUSED, SSL_alert_desc_string_long(alert));
     else
         give_up(handshake, FAULT_OTHER, reason ? reason : "the peer closed it");
@@ -132,7 +142,8 @@ static bool collect_output(struct handshake *handshake)
 static void finish(struct handshake *handshake)
 {
     SSL *ssl = handshake->engine.ssl;
-    if (!handshake->session || SSL_get_extms_support(ssl) != 1) {
+    bool strict = handshake->context->options.trust == TRUST_PIN;
+    if (!handshake->session || (strict && SSL_get_extms_support(ssl) != 1)) {
         give_up(handshake, FAULT_OTHER, "the peer lacks the extended master secret (RFC 7627)");
         handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
         return;

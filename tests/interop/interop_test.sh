@@ -138,4 +138,12 @@ test_a_client_without_a_certificate_is_refused() {
     wait_for logged server 'did not return a certificate'
 }
 
+test_the_suites_that_only_the_probe_knows_are_refused() {
+    needs gnutls-cli
+    serve
+    expect not gnutls_connects --x509certfile client.conf --x509keyfile client.conf \
+        --priority NORMAL:-CIPHER-ALL:+AES-256-GCM
+    wait_for logged server 'no shared cipher'
+}
+
 run_tests "$@"

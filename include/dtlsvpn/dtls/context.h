@@ -4,9 +4,22 @@
 #include "dtlsvpn/dtls/identity.h"
 #include "dtlsvpn/dtls/suite.h"
 
+/* How the peer is judged. A tunnel knows only the first way. The others are for probing servers
+ * that need not be ours: they also allow the common groups and signatures, and no extended master
+ * secret. */
+enum trust {
+    TRUST_PIN,
+    TRUST_FINGERPRINT, /* the expected value is the pin, or the SHA-256 of the certificate */
+    TRUST_AUTHORITY,   /* a chain from one of `authorities` to a certificate for `host` */
+    TRUST_ANYONE,
+};
+
 struct dtls_options {
     bool server;
-    const struct identity *identity; /* need not outlive the context */
+    const struct identity *identity; /* need not outlive the context; a client may have none */
+    enum trust trust;
+    const char *authorities; /* a PEM file, or NULL for the system's */
+    const char *host; /* the server's address, or its name, which is sent; outlives the context */
     /* Best first. A server's order counts, unless the client puts ChaCha20 first. */
     enum suite_id suites[SUITE_COUNT];
     size_t suite_count;
@@ -18,6 +31,9 @@ struct dtls_options {
 /* Both suites of a single layer. If either end prefers ChaCha20, it is the one. */
 struct dtls_options dtls_default_options(const struct identity *identity, bool server,
                                          bool prefer_chacha20);
+
+/* A client without a certificate, which offers every suite. */
+struct dtls_options dtls_probing_options(enum trust trust, const char *host);
 
 struct dtls_context;
 

@@ -32,6 +32,7 @@ enum handshake_fault {
     FAULT_OTHER,
     FAULT_KEY_REFUSED, /* the peer will not have our key */
     FAULT_WRONG_KEY,   /* the peer's key is not the expected one */
+    FAULT_UNTRUSTED,   /* no authority vouches for the peer under that name */
 };
 
 struct handshake_failure {

@@ -3,7 +3,16 @@
 
 #include "dtlsvpn/base/bytes.h"
 
-enum suite_id { SUITE_ECDSA_AES128_GCM, SUITE_ECDSA_CHACHA20, SUITE_COUNT };
+enum suite_id {
+    SUITE_ECDSA_AES128_GCM,
+    SUITE_ECDSA_CHACHA20,
+    /* Only for probing other servers */
+    SUITE_ECDSA_AES256_GCM,
+    SUITE_RSA_AES128_GCM,
+    SUITE_RSA_CHACHA20,
+    SUITE_RSA_AES256_GCM,
+    SUITE_COUNT
+};
 
 enum { SUITE_KEY_MAX = 32, SUITE_NONCE_SIZE = 12 };
 
