@@ -1,0 +1,108 @@
+/* Tells the failures apart: for each, a name for scripts and a message with the remedy. */
+#include "tally.h"
+
+#include <stdlib.h>
+
+#define VERDICT(name, ...) (error_set(error, EXIT_FAILURE, __VA_ARGS__), name)
+
+static const char *diagnose_handshake(const struct tally *tally, const char *server,
+                                      struct error *error)
+{
+    const struct handshake_failure *failure = &tally->outcome.failure;
+    bool has_profile = tally->options->profile != NULL;
+    switch (failure->fault) {
+    case FAULT_KEY_REFUSED:
+        if (!has_profile)
+            return VERDICT("key_refused",
+                           "%s refuses a client without a key; give one with --profile", server);
+        return VERDICT("key_refused",
+                       "%s refuses this profile's key, which is unknown or revoked there; "
+                       "get a new profile from `dtlsvpn add` on the server",
+                       server);
+    case FAULT_WRONG_KEY:
+        return VERDICT("wrong_key",
+                       "the key of %s is %s, not the pinned one; this is another server, or it was "
+                       "set up anew and you need its new %s",
+                       server, failure->reason, has_profile ? "profile" : "fingerprint");
+    case FAULT_UNTRUSTED:
+        return VERDICT("untrusted",
+                       "the certificate of %s is not trusted for %s: %s; say whom to trust with "
+                       "--profile, --ca or --fingerprint, or use --insecure",
+                       server, tally->target->host, failure->reason);
+    default:
+        return VERDICT("handshake_failed", "the handshake with %s failed: %s", server,
+                       failure->reason);
+    }
+}
+
+static const char *diagnose_silence(const struct tally *tally, const char *server,
+                                    struct error *error)
+{
+    const struct target *target = tally->target;
+    bool filtered = target->detour && target->uplink.remote.ip.version == 4;
+    return VERDICT(
+        "no_answer",
+        "no answer from %s through %s; check the address, that the server runs, and "
+        "that firewalls pass its UDP port%s",
+        server, target->uplink.name,
+        filtered ? "; with rp_filter=1, this host drops answers on any link but the preferred one"
+                 : "");
+}
+
+/* No failure has ended it, but it may still have found nothing. */
+static const char *diagnose_end(const struct tally *tally, const char *server, struct error *error)
+{
+    bool interrupted = tally->outcome.state == PROBE_UNDER_WAY;
+    if (interrupted && (tally->sent == 0 || tally->options->pmtu))
+        return VERDICT("interrupted", "stopped before the %s was done",
+                       tally->suite ? "search" : "handshake");
+    if (tally->received == 0)
+        return VERDICT("no_reply", "%s completed the handshake, but answered no heartbeat%s",
+                       server,
+                       tally->options->size > 0 ? " of that size; --pmtu finds the largest" : "");
+    return NULL;
+}
+
+const char *diagnose(const struct tally *tally, struct error *error)
+{
+    struct address_text text = endpoint_text(&tally->target->uplink.remote);
+    const char *server = text.text;
+    switch (tally->outcome.state) {
+    case PROBE_UNDER_WAY:
+    case PROBE_FINISHED:
+        break;
+    case PROBE_NO_ANSWER:
+        return diagnose_silence(tally, server, error);
+    case PROBE_PORT_CLOSED:
+        return VERDICT("port_closed",
+                       "the port is closed at %s; check its number, and that the server runs",
+                       server);
+    case PROBE_NOT_DTLS:
+        return VERDICT("not_dtls", "%s answers, but not with DTLS; another service has that port",
+                       server);
+    case PROBE_HANDSHAKE_STALLED:
+        return VERDICT("handshake_stalled",
+                       "%s began the handshake and then fell silent; the path may lose large "
+                       "packets, or need a longer -W",
+                       server);
+    case PROBE_HANDSHAKE_FAILED:
+        return diagnose_handshake(tally, server, error);
+    case PROBE_NO_HEARTBEAT:
+        return VERDICT("no_heartbeat",
+                       "%s speaks DTLS, but does not offer heartbeats (RFC 6520); they must be "
+                       "turned on there",
+                       server);
+    case PROBE_SIZE_TOO_SMALL:
+        error_set(error, EXIT_USAGE, "-s %u: a heartbeat to %s takes at least %u bytes",
+                  tally->options->size, server, tally->outcome.least_size);
+        return "size_too_small";
+    case PROBE_CLOSED:
+        return VERDICT("closed", "%s has closed the connection", server);
+    case PROBE_SEARCH_FAILED:
+        return VERDICT("search_failed",
+                       "%s no longer answers, or the path carries less than IP requires; try "
+                       "single sizes with -s",
+                       server);
+    }
+    return diagnose_end(tally, server, error);
+}

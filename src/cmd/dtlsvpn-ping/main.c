@@ -1,0 +1,140 @@
+/* dtlsvpn-ping: tries a server's addresses in turn, and probes the first that answers. */
+#include "run.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/clock.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+
+struct ping {
+    struct options options;
+    struct config *profile; /* or NULL */
+    struct dtls_context *context;
+    char certified_name[HOST_NAME_LENGTH_MAX + 1];
+    struct pin server;
+    struct targets targets;
+    int stop_fd;
+};
+
+/* With a profile, the handshake is the one that the daemon would make. */
+static bool use_profile(struct ping *ping, struct error *error)
+{
+    const char *file = ping->options.profile;
+    const struct config *profile = ping->profile = config_load(file, NULL, 0, error);
+    if (!profile)
+        return false;
+    if (profile->role != ROLE_CLIENT)
+        return fail_usage(error, "%s is a server's file; --profile takes what `dtlsvpn add` writes",
+                          file);
+    bool prefer_chacha20 = profile->cipher == CONFIG_CIPHER_AUTO
+                               ? !suite_cpu_has_aes()
+                               : profile->cipher == CONFIG_CIPHER_CHACHA20;
+    struct dtls_options options = dtls_default_options(&profile->identity, false, prefer_chacha20);
+    ping->server = profile->server_pin;
+    ping->context = dtls_context_new(&options, error);
+    if (!ping->context)
+        error_prefix(error, "%s", file);
+    return ping->context != NULL;
+}
+
+static bool use_no_profile(struct ping *ping, struct error *error)
+{
+    /* A name's final dot is for the resolver alone. */
+    char *last = stpcpy(ping->certified_name, ping->options.server.host) - 1;
+    if (*last == '.')
+        *last = '\0';
+    struct dtls_options options = dtls_probing_options(ping->options.trust, ping->certified_name);
+    options.authorities = ping->options.authorities;
+    ping->server = ping->options.fingerprint;
+    ping->context = dtls_context_new(&options, error);
+    return ping->context != NULL;
+}
+
+/* One endpoint of a profile is enough. */
+static bool find_targets(struct ping *ping, struct error *error)
+{
+    const struct options *options = &ping->options;
+    if (options->server.host[0] != '\0')
+        return targets_add(&ping->targets, &options->server, options, error);
+    bool found = false;
+    for (size_t i = 0; i < ping->profile->endpoint_count; i++)
+        found |= targets_add(&ping->targets, &ping->profile->endpoints[i], options, error);
+    return found;
+}
+
+static bool catch_signals(struct ping *ping, struct error *error)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGINT);
+    sigaddset(&stop, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    signal(SIGPIPE, SIG_IGN); /* so that the server is told, even in `dtlsvpn-ping | head` */
+    ping->stop_fd = signalfd(-1, &stop, SFD_CLOEXEC);
+    return ping->stop_fd >= 0 || fail(error, "cannot catch signals: %m");
+}
+
+static bool found_no_server(const struct tally *tally)
+{
+    enum probe_state state = tally->outcome.state;
+    return state == PROBE_NO_ANSWER || state == PROBE_PORT_CLOSED || state == PROBE_NOT_DTLS;
+}
+
+/* As with ping, one answer makes a success, whatever came after it. */
+static int conclude(const struct tally *tally)
+{
+    struct error error;
+    const char *failure = diagnose(tally, &error);
+    tally_summary(tally, failure, clock_now());
+    int status = failure ? error_report(&error) : EXIT_SUCCESS;
+    return tally->received > 0 && !tally->options->pmtu ? EXIT_SUCCESS : status;
+}
+
+/* ping's status for all that fails on this host. */
+static int give_up(struct error *error)
+{
+    error->exit_status = EXIT_USAGE;
+    return error_report(error);
+}
+
+static int run(struct ping *ping)
+{
+    struct error error;
+    if (!(ping->options.profile ? use_profile(ping, &error) : use_no_profile(ping, &error)) ||
+        !find_targets(ping, &error) || !catch_signals(ping, &error))
+        return give_up(&error);
+    for (size_t i = 0;; i++) {
+        struct tally tally = {.options = &ping->options, .target = &ping->targets.items[i]};
+        if (!run_probe(&tally, ping->context, &ping->server, ping->stop_fd, &error))
+            return give_up(&error);
+        if (i + 1 == ping->targets.count || !found_no_server(&tally))
+            return conclude(&tally);
+        diagnose(&tally, &error);
+        log_line("%s", error.message);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct ping ping = {0};
+    struct error error;
+    int status = EXIT_SUCCESS;
+    setlinebuf(stdout);
+    if (!options_parse(argc, argv, &ping.options, &error))
+        status = error_report(&error);
+    else if (ping.options.action == ACTION_HELP)
+        fputs(options_help, stdout);
+    else if (ping.options.action == ACTION_VERSION)
+        puts("dtlsvpn-ping " PACKAGE_VERSION);
+    else
+        status = run(&ping);
+    dtls_context_free(ping.context);
+    config_free(ping.profile);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    log_line("cannot write to standard output");
+    return EXIT_USAGE;
+}

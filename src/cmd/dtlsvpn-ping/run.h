@@ -1,0 +1,9 @@
+/* Runs one probe on a socket of its own. */
+#pragma once
+
+#include "tally.h"
+
+/* Probes the tally's target, and fills the tally in. It stops early once `stop_fd` is readable or
+ * standard output is gone. Fails only for a cause on this host. */
+MUST_CHECK bool run_probe(struct tally *tally, const struct dtls_context *context,
+                          const struct pin *server, int stop_fd, struct error *error);
