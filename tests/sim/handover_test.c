@@ -264,7 +264,7 @@ START_TEST(a_path_of_several_seconds_round_trip_works)
     world_run(world, MINUTE);
     world_restart_count(world);
     world_run(world, 2 * MINUTE);
-    ck_assert_uint_le(world_drain(world), 2 * 3); /* those still under way */
+    ck_assert_uint_le(world_drain(world), 6); /* those still under way */
     ck_assert_uint_ge(world->server_end.events[EVENT_KEYS_RENEWED], 2);
     world_free(world);
 }
@@ -335,8 +335,8 @@ static void mend_one_link(struct world *world)
 START_TEST(after_any_events_the_tunnel_recovers_if_any_path_works)
 {
     for (uint64_t seed = (uint64_t)_i * 500; seed < (uint64_t)(_i + 1) * 500; seed++) {
-        uint64_t only = getenv("SIM_SEED") ? strtoull(getenv("SIM_SEED"), NULL, 10) : seed;
-        if (seed != only)
+        const char *only = getenv("SIM_SEED");
+        if (only && seed != strtoull(only, NULL, 10))
             continue;
         struct world *world = world_new(
             (struct world_options){.seed = seed, .renew_keys = seed % 8 == 0 ? 4 * SECOND : HOUR});

@@ -164,7 +164,7 @@ START_TEST(both_ends_notice_a_dead_peer_and_the_client_backs_off_for_ever)
 
     uint64_t before = world->links[CABLE].lanes[UP].bytes;
     world_run(world, 10 * HOUR);
-    ck_assert_uint_lt(world->links[CABLE].lanes[UP].bytes - before, 10 * 3600 * 60);
+    ck_assert_uint_lt(world->links[CABLE].lanes[UP].bytes - before, 60 * (10 * HOUR / SECOND));
     world_cut(world, CABLE, false);
     ck_assert(world_await_up(world, 35 * SECOND));
     world_free(world);

@@ -86,6 +86,45 @@ scenario_better_link() {
     stream_figures 25
 }
 
+## Narrow paths, which drop what is too big and send no ICMP
+
+scenario narrow-wifi "the cable silently drops everything, under full-size packets; Wi-Fi's MTU is 1300"
+scenario_narrow_wifi() {
+    three_link_network
+    set_link wifi mtu=1300
+    connect eth0 wlan0
+    stream_start size=1372
+    black_hole cable
+    stream_figures 200
+}
+
+# shrink_under_transfer SENDER RECEIVER ADDRESS
+shrink_under_transfer() {
+    three_link_network 4 - -
+    connect eth0
+    transfer_start "$@"
+    sleep 1
+    local shrunk=$EPOCHREALTIME settled
+    set_link cable mtu=1300
+    sleep 1
+    await_transfer "$EPOCHREALTIME"
+    sleep 2
+    settled=$EPOCHREALTIME
+    sleep 3
+    figure "longest TCP stall" ms "$(stretch "$shrunk" "$EPOCHREALTIME" gap_ms)" 2000
+    figure "goodput afterwards" Mbit/s "$(stretch "$settled" "$EPOCHREALTIME" mbit_s)"
+}
+
+scenario shrinks-up "the cable's MTU falls to 1300 under a TCP upload"
+scenario_shrinks_up() {
+    shrink_under_transfer client server "$TUNNEL_SERVER"
+}
+
+scenario shrinks-down "the cable's MTU falls to 1300 under a TCP download"
+scenario_shrinks_down() {
+    shrink_under_transfer server client "$TUNNEL_CLIENT"
+}
+
 ## Outages
 
 scenario outage "no link at all for 8 s under a TCP transfer, then a new address"

@@ -54,6 +54,18 @@ static bool write_stranger(struct journal *journal, const struct event *event, u
     return true;
 }
 
+/* Only a client can know how long a failure took to notice. */
+static void write_handover(const struct event *event)
+{
+    char detection[48] = "";
+    if (event->path->link[0])
+        snprintf(detection, sizeof detection, "detected in %.1f ms, ",
+                 milliseconds(event->detection));
+    log_line("%s: handover from %s to %s: %s; %sverified in %.1f ms", event->peer,
+             path_text(event->from).text, path_text(event->path).text, cause_words(event->cause),
+             detection, milliseconds(event->verification));
+}
+
 bool journal_write(struct journal *journal, const struct event *event, usec_t now)
 {
     const char *peer = event->peer;
@@ -74,9 +86,7 @@ bool journal_write(struct journal *journal, const struct event *event, usec_t no
         log_line("%s: resumed over %s", peer, path.text);
         break;
     case EVENT_HANDOVER:
-        log_line("%s: handover from %s to %s: %s; detected in %.1f ms, verified in %.1f ms", peer,
-                 path_text(event->from).text, path.text, cause_words(event->cause),
-                 milliseconds(event->detection), milliseconds(event->verification));
+        write_handover(event);
         break;
     case EVENT_KEYS_RENEWED:
         log_line("%s: keys renewed", peer);
