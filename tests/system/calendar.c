@@ -2,7 +2,7 @@
  *
  * $CALENDAR_SHIFT names a symbolic link whose text is the shift in seconds. A link can be replaced
  * at once while the program runs, and read without allocating. A time namespace cannot shift this
- * clock, and libfaketime also shifts the deadlines of timers on other clocks. */
+ * clock. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -16,7 +16,7 @@ static time_t shift(void)
 {
     const char *link = getenv("CALENDAR_SHIFT");
     char text[SHIFT_TEXT_SIZE] = "";
-    /* Not readlink(): a sanitizer asks for the time before it is ready to watch that. */
+    /* Not readlink(): a sanitizer wraps that, and may ask for the time while it starts. */
     if (!link || syscall(SYS_readlinkat, AT_FDCWD, link, text, sizeof text - 1) < 0)
         return 0;
     return strtol(text, NULL, DECIMAL);
