@@ -1,6 +1,8 @@
 /* RFC 6347, 4.2.1 and 4.2.2. */
 #include "dtlsvpn/dtls/hello.h"
 
+#include "dtlsvpn/dtls/extension.h"
+
 enum { HANDSHAKE_HEADER_SIZE = 12, SESSION_ID_MAX = 32 };
 
 /* The start of a message of `type`, if the record begins with one; else a failed reader. */
@@ -46,4 +48,42 @@ void hello_write_verify_request(struct writer *writer, const struct record *requ
     write_number(writer, size, 3);
     write_number(writer, RECORD_VERSION_1_0, 2);
     write_vector(writer, cookie, 1);
+}
+
+bool hello_read(const struct record *record, enum handshake_type type, struct hello *hello)
+{
+    struct reader reader = first_fragment(record, type);
+    uint16_t version = read_u16(&reader);
+    *hello = (struct hello){.random = read_bytes(&reader, HELLO_RANDOM_SIZE)};
+    if (reader.failed || version >> 8 != RECORD_VERSION >> 8)
+        return false;
+
+    read_vector(&reader, 1); /* the session ID */
+    if (type == HANDSHAKE_CLIENT_HELLO) {
+        read_vector(&reader, 1); /* the cookie */
+        read_vector(&reader, 2); /* the suites */
+        read_vector(&reader, 1); /* the compression methods */
+    } else {
+        hello->suite = read_u16(&reader);
+        read_u8(&reader); /* the compression method */
+    }
+    if (reader.left > 0)
+        hello->extensions = read_vector(&reader, 2);
+    hello->complete = reader_done(&reader);
+    return true;
+}
+
+bool hello_read_extensions(const struct hello *hello, enum handshake_type type,
+                           struct extensions *extensions)
+{
+    struct reader reader = reader_of(hello->extensions);
+    while (reader.left > 0) {
+        uint16_t code = read_u16(&reader);
+        struct bytes body = read_vector(&reader, 2);
+        bool ours = code == EXTENSION_HEARTBEAT || code == EXTENSION_CID ||
+                    code == EXTENSION_ROUTABILITY || code == EXTENSION_TUNNEL;
+        if (ours && !extension_read(extensions, code, type == HANDSHAKE_CLIENT_HELLO, body))
+            return false;
+    }
+    return !reader.failed;
 }

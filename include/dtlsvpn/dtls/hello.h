@@ -23,3 +23,22 @@ MUST_CHECK bool client_hello_read(const struct record *record, struct client_hel
 /* A whole record with a HelloVerifyRequest that answers the ClientHello in `request`. */
 void hello_write_verify_request(struct writer *writer, const struct record *request,
                                 struct bytes cookie);
+
+/* What an onlooker can learn from either hello. */
+struct hello {
+    struct bytes random;
+    uint16_t suite; /* the server's choice */
+    bool complete;  /* false if the extensions go on in another fragment */
+    struct bytes extensions;
+};
+
+/* Whether a record begins with a ClientHello or a ServerHello, as `type` says. */
+MUST_CHECK bool hello_read(const struct record *record, enum handshake_type type,
+                           struct hello *hello);
+
+struct extensions;
+
+/* Takes in those of a complete hello's extensions that are ours, as the hello's receiver would.
+ * False if one is invalid. */
+MUST_CHECK bool hello_read_extensions(const struct hello *hello, enum handshake_type type,
+                                      struct extensions *extensions);

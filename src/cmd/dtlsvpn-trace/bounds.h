@@ -1,0 +1,12 @@
+/* The sizes of the tracer's tables and queues. */
+#pragma once
+
+enum {
+    STORIES_MEMORY_MAX = 128 << 20, /* beyond it the least recently heard connection ends */
+    STORY_GENERATIONS_MAX = 8,
+    STORY_TRAILS_MAX = 32,
+    QUESTIONS_MAX = 8192, /* requests that wait for their answers */
+    LINES_HELD_MAX = 8192,
+    SECRETS_MAX = 1 << 18,
+    DATAGRAM_MAX = 65535,
+};

@@ -1,0 +1,79 @@
+/* One handshake as an onlooker sees it, and the records under its keys.
+ *
+ * It knows nothing of addresses, so it serves for a layer at any depth. */
+#pragma once
+
+#include "index.h"
+#include "keylog.h"
+
+#include "dtlsvpn/base/time.h"
+#include "dtlsvpn/dtls/extension.h"
+#include "dtlsvpn/dtls/replay.h"
+
+enum { SENDERS = 2 };
+
+static inline enum sender sender_opposite(enum sender sender)
+{
+    return sender == SENT_BY_CLIENT ? SENT_BY_SERVER : SENT_BY_CLIENT;
+}
+
+static inline const char *sender_name(enum sender sender)
+{
+    return sender == SENT_BY_CLIENT ? "client" : "server";
+}
+
+/* The records that one end sends. */
+struct strand {
+    bool cid_known;
+    struct cid cid; /* that they bear; their receiver chose it */
+    struct entry by_cid;
+    struct record_key key;
+    struct replay_window recent;
+    struct replay_list late;
+};
+
+struct generation {
+    struct story *story;
+    uint64_t serial; /* from 1; 0 if the capture lacks the handshake */
+    usec_t began_at;
+    usec_t heard_at;
+    bool renewal;  /* earlier keys had carried data when it began */
+    bool answered; /* by a ServerHello */
+    bool over;     /* the handshake has ended, one way or the other */
+    bool opened;   /* a record has proved the key log's secret right */
+    uint16_t suite_code;
+    struct features features;
+    struct key_source source;
+    struct entry by_random;
+    struct strand strands[SENDERS];
+    struct generation *prev, *next;
+};
+
+/* A record of which the capture may hold only the start. The rest then reads as zeros. */
+struct glimpse {
+    struct record record;
+    size_t body_captured;
+};
+
+static inline bool glimpse_is_whole(const struct glimpse *glimpse)
+{
+    return glimpse->body_captured == glimpse->record.body.size;
+}
+
+enum opening_result {
+    RECORD_OPENED,
+    RECORD_CLOSED,    /* there is no key, or the record is cut */
+    RECORD_WRONG_KEY, /* the secret has opened nothing so far */
+    RECORD_FORGED,
+};
+
+/* Destroys the record's body but for its explicit nonce. `keylog` may be NULL. */
+enum opening_result generation_open(struct generation *generation, enum sender sender,
+                                    struct keylog *keylog, const struct glimpse *glimpse,
+                                    struct plaintext *plaintext);
+
+/* The size of a closed record's content, if its sender does not pad. */
+size_t generation_content_size(const struct generation *generation, const struct glimpse *glimpse);
+
+/* False for a sequence number that was seen before. */
+bool strand_accept(struct strand *strand, uint64_t sequence);

@@ -1,0 +1,206 @@
+/* Tells how connections begin, renew their keys, and end. */
+#include "tracer_state.h"
+
+#include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/dtls/hello.h"
+
+#include <openssl/ssl.h>
+
+/* With less of its random in the capture, one hello cannot be told from another. */
+enum { RANDOM_SEEN_MIN = 12 };
+
+struct cid_text {
+    char text[2 * CID_MAX + 1];
+};
+
+/* Marks as incomplete a hello whose extensions are cut off or invalid. */
+static bool read_hello(const struct glimpse *glimpse, enum handshake_type type, struct hello *hello,
+                       struct extensions *extensions)
+{
+    *extensions = (struct extensions){.outermost = true};
+    if (!hello_read(&glimpse->record, type, hello) ||
+        hello->random.data + RANDOM_SEEN_MIN > glimpse->record.body.data + glimpse->body_captured)
+        return false;
+    hello->complete = hello->complete && glimpse_is_whole(glimpse) &&
+                      hello_read_extensions(hello, type, extensions);
+    return true;
+}
+
+/* The instance ties a client's handshakes together. Where the capture has missed it, this time or
+ * before, the path does. */
+static struct story *story_for_hello(struct tracer *tracer, const struct ends *ends,
+                                     const struct hello *hello, uint64_t instance)
+{
+    struct stories *stories = &tracer->stories;
+    struct story *story = index_get(stories->by_instance, &instance, sizeof instance);
+    if (story)
+        return story;
+
+    const struct trail *trail = index_get(stories->by_ends, ends, sizeof *ends);
+    bool continues = trail && !trail->story->closed &&
+                     (!hello->complete || (instance != 0 && !trail->story->introduced));
+    story = continues ? trail->story : story_add(stories, tracer->now);
+    if (!story || !hello->complete)
+        return story;
+    story->introduced = true;
+    story->instance = instance;
+    if (instance != 0)
+        index_put(&stories->by_instance, &story->by_instance, story, &story->instance,
+                  sizeof instance);
+    return story;
+}
+
+static struct generation *begin(struct tracer *tracer, const struct ends *ends,
+                                const struct hello *hello, const struct extensions *offer)
+{
+    struct stories *stories = &tracer->stories;
+    struct story *story = story_for_hello(tracer, ends, hello, offer->features.instance);
+    struct generation *generation =
+        story ? story_add_generation(stories, story, ++story->hellos, tracer->now) : NULL;
+    if (!generation)
+        return NULL;
+    generation->renewal =
+        story->courses[SENT_BY_CLIENT].trail || story->courses[SENT_BY_SERVER].trail;
+    memcpy(generation->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
+    index_put(&stories->by_random, &generation->by_random, generation,
+              generation->source.client_random, HELLO_RANDOM_SIZE);
+    if (hello->complete)
+        stories_set_cid(stories, generation, SENT_BY_SERVER, cid_bytes(&offer->peer_cid));
+    return generation;
+}
+
+/* A hello comes again with the cookie, and after a loss: its random stays the same. */
+static void take_client_hello(struct tracer *tracer, struct sighting *sighting,
+                              const struct hello *hello, const struct extensions *offer)
+{
+    struct generation *known =
+        index_get(tracer->stories.by_random, hello->random.data, HELLO_RANDOM_SIZE);
+    sighting->generation = known ? known : begin(tracer, &sighting->ends, hello, offer);
+    if (!sighting->generation || !moves_locate(tracer, sighting))
+        return;
+    struct trail *trail = sighting->trail;
+    trail->generation = sighting->generation->serial;
+    if (!known)
+        timeline_tell(
+            &tracer->timeline, heading_now(tracer, trail->story, "hello"),
+            moves_path_fields(trail->number, &trail->ends), "client begins %s on path %" PRIu64,
+            sighting->generation->renewal ? "another handshake" : "a handshake", trail->number);
+}
+
+static void take_server_hello(struct tracer *tracer, struct generation *generation,
+                              const struct hello *hello, const struct extensions *answer)
+{
+    if (generation->answered)
+        return;
+    generation->answered = true;
+    generation->suite_code = hello->suite;
+    generation->source.suite = suite_find(hello->suite);
+    memcpy(generation->source.server_random, hello->random.data, HELLO_RANDOM_SIZE);
+    if (!hello->complete)
+        return;
+    generation->features = answer->features;
+    stories_set_cid(&tracer->stories, generation, SENT_BY_CLIENT, cid_bytes(&answer->peer_cid));
+    if (!answer->features.cid)
+        stories_set_cid(&tracer->stories, generation, SENT_BY_SERVER, (struct bytes){0});
+}
+
+/* But for the ClientHello, records in clear are told apart by address. */
+void handshakes_take(struct tracer *tracer, struct sighting *sighting)
+{
+    const struct glimpse *glimpse = &sighting->glimpse;
+    bool from_client = sighting->sender == SENT_BY_CLIENT;
+    struct hello hello;
+    struct extensions extensions;
+    bool is_hello =
+        read_hello(glimpse, from_client ? HANDSHAKE_CLIENT_HELLO : HANDSHAKE_SERVER_HELLO, &hello,
+                   &extensions);
+    if (is_hello && from_client) {
+        take_client_hello(tracer, sighting, &hello, &extensions);
+        return;
+    }
+
+    const struct trail *trail =
+        index_get(tracer->stories.by_ends, &sighting->ends, sizeof sighting->ends);
+    sighting->generation = trail ? story_generation(trail->story, trail->generation) : NULL;
+    if (!sighting->generation || !moves_locate(tracer, sighting) || sighting->generation->over)
+        return;
+    if (is_hello)
+        take_server_hello(tracer, sighting->generation, &hello, &extensions);
+    else if (glimpse->record.header.type == CONTENT_ALERT && glimpse_is_whole(glimpse))
+        handshakes_alert(tracer, sighting, span_bytes(glimpse->record.body));
+}
+
+static struct cid_text cid_text(const struct strand *strand)
+{
+    struct cid_text out = {"none"};
+    for (size_t i = 0; i < strand->cid.size; i++)
+        snprintf(out.text + 2 * i, 3, "%02x", strand->cid.bytes[i]);
+    return strand->cid_known ? out : (struct cid_text){"unknown"};
+}
+
+static json_t *cid_json(const struct strand *strand)
+{
+    if (!strand->cid_known)
+        return json_null();
+    return json_string(strand->cid.size > 0 ? cid_text(strand).text : "");
+}
+
+void handshakes_complete(struct tracer *tracer, const struct sighting *sighting)
+{
+    struct generation *generation = sighting->generation;
+    struct story *story = generation->story;
+    generation->over = sighting->trail->handshake = true;
+    story->handshakes++;
+    story->renewals += generation->renewal;
+
+    char code[sizeof "0x0000"];
+    snprintf(code, sizeof code, "0x%04x", generation->suite_code);
+    const char *suite = generation->suite_code != 0 ? code : NULL;
+    if (generation->source.suite)
+        suite = generation->source.suite->name;
+    const struct strand *up = &generation->strands[SENT_BY_CLIENT];
+    const struct strand *down = &generation->strands[SENT_BY_SERVER];
+    const struct features *features = &generation->features;
+    double duration = milliseconds(tracer->now - generation->began_at);
+
+    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    json_object_update_new(
+        fields, json_pack("{sf ss? so so sb sb si sb}", "duration_ms", duration, "suite", suite,
+                          "server_cid", cid_json(up), "client_cid", cid_json(down), "heartbeat",
+                          features->heartbeat, "routability", features->routability,
+                          "tunnel_version", features->tunnel_version, "keys", generation->opened));
+    timeline_tell(&tracer->timeline,
+                  heading_now(tracer, story, generation->renewal ? "renewal" : "handshake"), fields,
+                  "%s in %.1f ms: %s", generation->renewal ? "keys renewed" : "handshake done",
+                  duration, suite ? suite : "suite unknown");
+    timeline_add(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
+                 cid_text(up).text, cid_text(down).text,
+                 tracer->options.keylog && !generation->opened ? "; no keys for it" : "");
+}
+
+void handshakes_alert(struct tracer *tracer, const struct sighting *sighting, struct bytes content)
+{
+    if (content.size != ALERT_SIZE)
+        return;
+    uint8_t code = content.data[1];
+    if (content.data[0] == ALERT_WARNING && code != ALERT_CLOSE_NOTIFY)
+        return;
+
+    struct generation *generation = sighting->generation;
+    struct story *story = generation->story;
+    bool established = generation->over;
+    generation->over = true;
+    if (established && generation->serial >= story->courses[sighting->sender].serial) {
+        story->closed = true; /* the client's next handshake begins another story */
+        index_remove(&tracer->stories.by_instance, &story->by_instance);
+    }
+
+    const char *sender = sender_name(sighting->sender);
+    const char *name = SSL_alert_desc_string_long(code);
+    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    json_object_update_new(fields,
+                           json_pack("{ss si ss}", "sender", sender, "code", code, "alert", name));
+    timeline_tell(&tracer->timeline, heading_now(tracer, story, established ? "close" : "alert"),
+                  fields, "%s %s: %s (alert %u)", sender,
+                  established ? "closes the connection" : "ends the handshake", name, code);
+}

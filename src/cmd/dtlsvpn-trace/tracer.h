@@ -1,0 +1,28 @@
+/* Turns captured frames into the story of each connection. It reads no clock and no socket. */
+#pragma once
+
+#include "keylog.h"
+
+#include "dtlsvpn/base/time.h"
+
+#include <stdio.h>
+
+struct tracer_options {
+    uint16_t port;         /* the server's */
+    struct keylog *keylog; /* may be NULL */
+    size_t memory_max;     /* for all connections together */
+    FILE *output;
+    bool json;
+};
+
+/* NULL without memory. */
+MUST_CHECK struct tracer *tracer_new(const struct tracer_options *options);
+
+/* `link_type` is one that frame.h knows, and `at` counts from 1970. */
+void tracer_take(struct tracer *tracer, int link_type, struct bytes frame, usec_t at);
+
+/* No frame before `now` is still to come. Writes out what that settles. */
+void tracer_advance(struct tracer *tracer, usec_t now);
+
+/* Writes the rest and the summaries, and frees the tracer. */
+void tracer_finish(struct tracer *tracer);

@@ -1,0 +1,105 @@
+/* The tracer's insides, shared by the files that each tell one side of a story. */
+#pragma once
+
+#include "bounds.h"
+#include "story.h"
+#include "timeline.h"
+#include "tracer.h"
+
+#include <inttypes.h>
+
+/* Of the whole capture. */
+struct totals {
+    uint64_t frames;
+    uint64_t datagrams;  /* to or from the server's port, as are the next four */
+    uint64_t unreadable; /* not DTLS 1.2 from some point on */
+    uint64_t cut;        /* by the snap length */
+    uint64_t fragmented;
+    uint64_t may_fragment;
+    uint64_t later_fragments; /* of any UDP datagram */
+    uint64_t forgotten;       /* connections that were ended to make room */
+};
+
+struct tracer {
+    struct tracer_options options;
+    usec_t now;
+    struct timeline timeline;
+    struct stories stories;
+    struct question *questions; /* oldest first */
+    size_t question_count;
+    struct entry *by_question;
+    struct totals totals;
+    bool warned_of_key;
+    uint8_t datagram[DATAGRAM_MAX]; /* a copy, since records are opened in place */
+};
+
+/* One record, and where it belongs as far as that is known yet. */
+struct sighting {
+    struct ends ends;
+    enum sender sender;
+    size_t header_size; /* of IP and UDP */
+    struct glimpse glimpse;
+    struct generation *generation;
+    struct trail *trail;
+    bool fresh; /* not a repeat */
+};
+
+/* The size of the IP packet that the record makes alone, whatever train it was captured in. */
+static inline size_t sighting_size(const struct sighting *sighting)
+{
+    return sighting->header_size + sighting->glimpse.record.whole.size;
+}
+
+static inline struct heading heading_now(const struct tracer *tracer, const struct story *story,
+                                         const char *event)
+{
+    return (struct heading){tracer->now, story ? story->number : 0, event};
+}
+
+/* handshakes.c */
+
+/* Takes a record of epoch 0. */
+void handshakes_take(struct tracer *tracer, struct sighting *sighting);
+/* The server has sent its first protected record. */
+void handshakes_complete(struct tracer *tracer, const struct sighting *sighting);
+/* Tells of an alert, from a record in clear or an opened one. */
+void handshakes_alert(struct tracer *tracer, const struct sighting *sighting, struct bytes content);
+
+/* records.c */
+
+/* Takes a record of epoch 1. Its generation is set if its CID is a known one. */
+void records_take(struct tracer *tracer, struct sighting *sighting);
+
+/* moves.c */
+
+/* What a record says about the path on which its sender sends its data. */
+enum evidence {
+    EVIDENCE_NONE,   /* it may travel on any path */
+    EVIDENCE_WEAK,   /* data, or an MTU probe */
+    EVIDENCE_STRONG, /* it travels on that path alone */
+};
+
+/* Sets the sighting's trail, given its generation, and tells of a new one. Fails without memory. */
+MUST_CHECK bool moves_locate(struct tracer *tracer, struct sighting *sighting);
+/* What a record that cannot be opened probably is. */
+enum evidence moves_guess(const struct sighting *sighting, usec_t now);
+void moves_weigh(struct tracer *tracer, const struct sighting *sighting, enum evidence evidence);
+/* {path, client, server} */
+json_t *moves_path_fields(uint64_t number, const struct ends *ends);
+
+/* questions.c */
+
+/* Each takes an opened record's content. */
+enum evidence questions_take_heartbeat(struct tracer *tracer, const struct sighting *sighting,
+                                       struct bytes content);
+void questions_take_routability(struct tracer *tracer, const struct sighting *sighting,
+                                struct bytes content);
+/* Gives up on those that are too old. Returns when the oldest of the rest was asked, or NEVER. */
+usec_t questions_advance(struct tracer *tracer, usec_t now);
+/* Tells of those that the capture leaves open. */
+void questions_finish(struct tracer *tracer);
+
+/* summary.c */
+
+void summary_of_story(struct tracer *tracer, const struct story *story);
+void summary_of_capture(struct tracer *tracer);

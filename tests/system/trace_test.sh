@@ -1,0 +1,179 @@
+#!/usr/bin/env bash
+# dtlsvpn-trace as its users run it, on the real daemons' traffic.
+. "$(dirname "$0")/capture.sh"
+
+readonly ONE_MOVE_EACH='count("summary") == 1 and
+    ([the("move") | [.sender, .from.path, .to.path]] == [["client", 1, 2], ["server", 1, 2]])'
+readonly WHOLE_STORY="$ONE_MOVE_EACH"' and (the("handshake").suite | startswith("ECDHE-ECDSA-"))'
+
+# Traffic from two ports, one after the other.
+rebind_once() {
+    wait_for reaches client "$TUNNEL_SERVER"
+    rebind router
+    wait_for reaches client "$TUNNEL_SERVER"
+    wait_for reaches client "$TUNNEL_SERVER" # the first reply may share a train with the challenge
+}
+
+# record_story [TCPDUMP OPTION...]: into story.pcap, with its secrets in `keys`.
+record_story() {
+    nat_network
+    capture story server eth0 "$@"
+    tunnel_up --keylog keys
+    rebind_once
+    end_captures story
+}
+
+# exits_with STATUS REGEX COMMAND...: with such a message. Its output is in `output`.
+exits_with() {
+    local status=0
+    "${@:3}" >output 2>message.log || status=$?
+    ((status == $1)) && grep -Eq -- "$2" message.log
+}
+
+read_every_link_type() {
+    needs editcap
+    nat_network delay=1
+    capture ethernet server eth0
+    capture cooked server any -y LINUX_SLL
+    capture cooked2 server any -y LINUX_SLL2
+    capture raw internet to-router
+    expect logged raw-capture 'link-type RAW'
+    tunnel_init --endpoint "$1"
+    tunnel_add client
+    tunnel_start server
+    tunnel_start client
+    rebind_once
+    end_captures ethernet cooked cooked2 raw
+
+    local name
+    for name in ethernet cooked cooked2 raw; do
+        editcap -F pcapng "$name.pcap" "$name.pcapng"
+        expect shows "$name.pcap" "$WHOLE_STORY and the(\"hello\").server == \"$1:4433\""
+        expect cmp timeline.log <(dtlsvpn-trace -r "$name.pcapng")
+        expect cmp timeline.log <(dtlsvpn-trace -r - < <(cat "$name.pcapng"))
+    done
+}
+
+test_every_link_type_and_format_gives_the_story_over_ipv4() {
+    read_every_link_type "$SERVER"
+}
+
+test_every_link_type_and_format_gives_the_story_over_ipv6() {
+    read_every_link_type "[$SERVER6]"
+}
+
+test_an_imperfect_capture_gives_what_it_holds() {
+    needs editcap mergecap
+    record_story
+
+    editcap -s 96 story.pcap short.pcap
+    expect shows short.pcap "$ONE_MOVE_EACH"' and count("handshake") == 1 and the("capture").cut > 0'
+
+    tcpdump -Z root -r story.pcap -w late.pcap 'udp[8] = 25' # only records with a CID
+    expect shows late.pcap "$ONE_MOVE_EACH"' and count("under-way") == 1'
+
+    mergecap -F pcap -w twice.pcap story.pcap story.pcap
+    local events='map(.event)'
+    expect test "$(told twice.pcap "$events" --keylog keys)" = \
+        "$(told story.pcap "$events" --keylog keys)"
+
+    local format
+    for format in pcap pcapng; do
+        editcap -F "$format" story.pcap - | head -c -7 >cut-off
+        expect exits_with 0 'warning: cut-off is cut off' dtlsvpn-trace -r cut-off
+        expect shows cut-off "$WHOLE_STORY"
+    done
+
+    { cat story.pcap && printf 'x%.0s' {1..100}; } >damaged
+    expect exits_with 2 'damaged cannot be read to its end' dtlsvpn-trace -r damaged
+    expect grep -q 'server follows from path 1 to path 2' output
+
+    local seed
+    for seed in {1..10}; do
+        editcap -E 0.02 --seed "$seed" story.pcap noisy.pcap
+        expect shows noisy.pcap 'count("capture") == 1' --keylog keys
+        expect not grep -q '[^[:print:]]' timeline.log
+    done
+
+    expect exits_with 0 'nothing went to or from UDP port 443;' dtlsvpn-trace -r story.pcap --port 443
+    expect exits_with 1 'cannot write' sh -c 'dtlsvpn-trace -r story.pcap >/dev/full'
+}
+
+test_a_live_capture_follows_a_growing_key_log_and_ends_at_ctrl_c() {
+    direct_network
+    tunnel_init --endpoint "$SERVER:5000"
+    tunnel_add client
+    tunnel_start server
+    touch keys
+    spawn live server dtlsvpn-trace -i any --port 5000 --keylog keys
+    wait_for logged live 'listening on any'
+    expect grep -Eq '^CapEff:\s0+$' "/proc/${PID[live]}/status"
+
+    tunnel_start client --keylog keys --set renew-keys=1s
+    wait_for logged live "#1 .* client's heartbeat: answered in [0-9.]+ ms"
+    wait_for logged live "#1 .* server's MTU probe of 1500 bytes: answered"
+    wait_for logged live '#1 +keys renewed'
+    stop client
+    signal live INT
+    finish live
+    expect logged live '#1 +client closes the connection: close notify'
+    expect logged live '#1 +summary: .*, 1 path, closed'
+    expect logged live 'on UDP port 5000, 1 connection$'
+}
+
+test_a_pipe_that_stays_open_is_told_as_it_comes_and_ends_at_ctrl_c() {
+    record_story
+    mkfifo pipe
+    exec 3<>pipe
+    spawn reader - sh -c 'exec dtlsvpn-trace -r - <pipe'
+    cat story.pcap >&3
+    wait_for logged reader 'server follows'
+    signal reader INT
+    finish reader
+    expect logged reader '#1 +summary'
+}
+
+test_a_refused_key_shows_as_the_alert_that_ends_the_handshake() {
+    direct_network
+    capture refusal server eth0
+    tunnel_init
+    tunnel_add client
+    dtlsvpn revoke client --dir server
+    tunnel_start server
+    tunnel_start client
+    wait_for logged server 'not registered'
+    end_captures refusal
+    expect shows refusal.pcap 'count("handshake") == 0 and any(the("alert"); .sender == "server")'
+    expect grep -Eq 'server ends the handshake: [a-zA-Z ]+ \(alert [0-9]+\)' timeline.log
+}
+
+test_capturing_without_the_privilege_says_which_is_missing() {
+    expect exits_with 1 'needs the capability CAP_NET_RAW' \
+        setpriv --bounding-set -net_raw --inh-caps -net_raw dtlsvpn-trace -i lo
+}
+
+test_wrong_usage_and_bad_files_get_a_clear_error() {
+    expect exits_with 2 'name a file with -r' dtlsvpn-trace
+    expect exits_with 2 'one -r or one -i' dtlsvpn-trace -r file -i lo
+    expect exits_with 2 'unknown option --colour' dtlsvpn-trace --colour
+    expect exits_with 2 'a value is missing after -r' dtlsvpn-trace -r
+    expect exits_with 2 'from 1 to 65535' dtlsvpn-trace -i lo --port 65536
+    expect exits_with 2 'there is no interface eth9' dtlsvpn-trace -i eth9
+    expect exits_with 2 'cannot read the key log absent' dtlsvpn-trace -i lo --keylog absent
+    expect exits_with 2 'the key log /dev/zero is not a file' dtlsvpn-trace -i lo --keylog /dev/zero
+    expect exits_with 2 'cannot read a\\x1b\[2Jb: No such file' dtlsvpn-trace -r $'a\e[2Jb'
+
+    seq 1000 >garbage
+    touch empty
+    expect exits_with 2 'garbage is not a pcap or pcapng capture' dtlsvpn-trace -r garbage
+    expect exits_with 2 'empty is not a pcap or pcapng capture' dtlsvpn-trace -r empty
+    printf '\xd4\xc3\xb2\xa1\2\0\4\0\0\0\0\0\0\0\0\0\0\0\4\0\x69\0\0\0' >radio
+    expect exits_with 2 'radio has the link type 802.11' dtlsvpn-trace -r radio
+}
+
+test_help_has_examples_and_version_has_a_number() {
+    expect grep -q '^Examples:' <(dtlsvpn-trace --help)
+    expect grep -Eq '^dtlsvpn-trace [0-9]' <(dtlsvpn-trace --version)
+}
+
+run_tests "$@"

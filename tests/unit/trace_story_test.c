@@ -1,0 +1,388 @@
+/* What the tracer makes of traffic whose every record and instant the test chooses. */
+#include "suite.h"
+#include "trace_scene.h"
+
+#include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/path/routability.h"
+
+enum { SMALL = 100, LARGE = 1400, ROOM = 1 << 20 };
+
+/* Loop tests run with each suite, without keys and with them. */
+enum { VARIANTS = 2 * SUITE_COUNT };
+
+static struct scene scene;
+static struct actor actor;
+
+static void log_keys(struct actor *whose)
+{
+    fprintf(scene.keylog, "%s\n", actor_key_line(whose));
+}
+
+static void prepare(int variant)
+{
+    scene_begin(&scene, ROOM);
+    actor = (struct actor){.seed = 1, .instance = 7, .suite = (enum suite_id)(variant / 2)};
+    actor_init(&actor);
+    if (variant % 2)
+        log_keys(&actor);
+}
+
+/* A connection whose data flows on path 1. */
+static void connect_as(int variant)
+{
+    prepare(variant);
+    scene_handshake(&scene, &actor, 1);
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    scene_data(&scene, &actor, DOWN, 1, SMALL);
+}
+
+static void connect_with_keys(void)
+{
+    connect_as(1);
+}
+
+static void clean_up(void)
+{
+    actor_free(&actor);
+    scene_free(&scene);
+}
+
+static void pass_ms(unsigned count)
+{
+    scene.now += count * MILLISECOND;
+}
+
+static const char *text_of(const char *event, size_t which, const char *field)
+{
+    return json_string_value(json_object_get(scene_event(&scene, event, which), field)) ?: "(none)";
+}
+
+static void expect_number(const char *event, size_t which, const char *field, double expected)
+{
+    ck_assert_double_eq_tol(scene_number(&scene, event, which, field), expected, 1e-6);
+}
+
+static void expect_one_move(double gap_ms)
+{
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "summary"), 1);
+    ck_assert_uint_eq(scene_count(&scene, "move"), 1);
+    expect_number("move", 0, "from.path", 1);
+    expect_number("move", 0, "to.path", 2);
+    expect_number("move", 0, "gap_ms", gap_ms);
+}
+
+static void exchange(unsigned path, struct note note, unsigned rtt_ms)
+{
+    note.stamp = (uint32_t)scene.now;
+    scene_heartbeat(&scene, &actor, UP, path, HEARTBEAT_REQUEST, &note);
+    pass_ms(rtt_ms);
+    scene_heartbeat(&scene, &actor, DOWN, path, HEARTBEAT_RESPONSE, &note);
+}
+
+static void send_routability(enum sender sender, unsigned path, uint8_t type, uint64_t cookie)
+{
+    uint8_t memory[ROUTABILITY_SIZE];
+    struct writer writer = writer_of(memory, sizeof memory);
+    routability_write(&writer, &(struct routability){type, cookie});
+    scene_show(&scene, sender, path,
+               actor_seal(&actor, sender, CONTENT_ROUTABILITY, writer_bytes(&writer)));
+}
+
+static void tend_standby(unsigned path)
+{
+    exchange(path, (struct note){.path = 2}, 1);
+    send_routability(DOWN, path, PATH_CHALLENGE, scene.now);
+    send_routability(UP, path, PATH_DROP, scene.now);
+    for (uint16_t size = 576; size < 1500; size += 100)
+        exchange(path, (struct note){.path = 2, .probe_size = size}, 1);
+    for (int i = 0; i < 4; i++, pass_ms(50))
+        scene_heartbeat(&scene, &actor, UP, path, HEARTBEAT_REQUEST,
+                        &(struct note){.stamp = (uint32_t)scene.now, .probe_size = 1500});
+}
+
+START_TEST(a_handshake_tells_its_suite_and_cids_of_any_size)
+{
+    scene_begin(&scene, ROOM);
+    actor = (struct actor){.seed = 0x0101, .suite = SUITE_ECDSA_CHACHA20, .cid_sizes = {3, 11}};
+    actor_init(&actor);
+    scene_handshake(&scene, &actor, 1);
+    scene_data(&scene, &actor, DOWN, 1, SMALL);
+    pass_ms(5);
+    scene_data(&scene, &actor, DOWN, 2, SMALL);
+    expect_one_move(5);
+    ck_assert_str_eq(text_of("handshake", 0, "suite"), "ECDHE-ECDSA-CHACHA20-POLY1305");
+    ck_assert_str_eq(text_of("handshake", 0, "server_cid"), "0101a0");
+    ck_assert_str_eq(text_of("handshake", 0, "client_cid"), "0101a1a1a1a1a1a1a1a1a1");
+}
+END_TEST
+
+START_TEST(tending_a_standby_is_no_move)
+{
+    connect_as(_i);
+    tend_standby(2);
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "path"), 2);
+    ck_assert_uint_eq(scene_count(&scene, "move"), 0);
+}
+END_TEST
+
+START_TEST(large_packets_alone_make_a_move_dated_by_the_first)
+{
+    connect_as(_i);
+    pass_ms(10);
+    exchange(2, (struct note){.probe_size = 1500}, 20);
+    pass_ms(40);
+    for (int i = 0; i < 3; i++, pass_ms(2))
+        scene_data(&scene, &actor, UP, 2, LARGE);
+    expect_one_move(70);
+}
+END_TEST
+
+START_TEST(a_straggler_on_the_old_path_is_no_move_back)
+{
+    connect_as(_i);
+    actor.sequences[UP] = 20000;
+    pass_ms(3);
+    scene_data(&scene, &actor, UP, 2, SMALL);
+    actor.sequences[UP] = 19999;
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    actor.sequences[UP] = 10; /* further behind than a replay window reaches */
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    expect_one_move(3);
+    expect_number("summary", 0, "repeats", 0);
+}
+END_TEST
+
+START_TEST(a_record_seen_twice_counts_once_even_past_a_nat)
+{
+    connect_as(_i);
+    for (int i = 0; i < 5; i++, pass_ms(1)) {
+        struct bytes record = actor_data(&actor, UP, SMALL);
+        scene_show(&scene, UP, 1, record);
+        scene_show(&scene, UP, 1, record);
+        scene_show(&scene, UP, 2, record);
+    }
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "move"), 0);
+    expect_number("summary", 0, "up.records", 2 + 5);
+    expect_number("summary", 0, "repeats", 10);
+}
+END_TEST
+
+START_TEST(a_record_sent_again_on_the_new_path_ends_the_gap)
+{
+    connect_as(_i);
+    struct bytes record = actor_data(&actor, UP, SMALL);
+    scene_show(&scene, UP, 1, record);
+    pass_ms(60);
+    scene_show(&scene, UP, 2, record);
+    pass_ms(30);
+    scene_data(&scene, &actor, UP, 2, SMALL);
+    expect_one_move(60);
+}
+END_TEST
+
+START_TEST(a_train_is_its_records_and_no_mtu)
+{
+    connect_as(_i);
+    uint8_t memory[SCENE_DATAGRAM_MAX];
+    struct writer train = writer_of(memory, sizeof memory);
+    for (int i = 0; i < 10; i++) {
+        struct bytes record = actor_data(&actor, UP, LARGE);
+        write_bytes(&train, record.data, record.size);
+    }
+    scene_show(&scene, UP, 1, writer_bytes(&train));
+    scene_end(&scene);
+    expect_number("summary", 0, "up.records", 2 + 10);
+    expect_number("summary", 0, "up.largest", 28 + (double)train.size / 10);
+}
+END_TEST
+
+START_TEST(a_late_start_and_a_short_snap_length_still_show_the_move)
+{
+    prepare(_i);
+    scene.snap_length = 54;
+    actor.sequences[UP] = actor.sequences[DOWN] = 5000;
+    scene_data(&scene, &actor, DOWN, 1, SMALL);
+    tend_standby(1);
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    exchange(2, (struct note){0}, 20);
+    scene_data(&scene, &actor, UP, 2, SMALL);
+    expect_one_move(20);
+    ck_assert_uint_eq(scene_count(&scene, "under-way"), 1);
+}
+END_TEST
+
+START_TEST(fragments_are_all_counted_and_told_once_a_path)
+{
+    connect_as(0);
+    scene.fragments = true;
+    scene_data(&scene, &actor, UP, 1, LARGE);
+    scene_data(&scene, &actor, DOWN, 1, LARGE);
+    scene_data(&scene, &actor, UP, 2, LARGE);
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "fragment"), 2);
+    expect_number("fragment", 0, "connection", 1);
+    expect_number("summary", 0, "fragmented", 3);
+    expect_number("summary", 0, "may_fragment", 3);
+}
+END_TEST
+
+START_TEST(the_instance_tells_a_renewal_from_another_client)
+{
+    connect_as(0);
+    static struct actor next;
+    next = (struct actor){.seed = 2, .instance = actor.instance + (uint64_t)_i};
+    actor_init(&next);
+    scene_handshake(&scene, &next, 2);
+    actor_free(&next);
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "renewal"), _i ? 0 : 1);
+    ck_assert_uint_eq(scene_count(&scene, "summary"), _i ? 2 : 1);
+}
+END_TEST
+
+START_TEST(keys_add_heartbeats_probes_verifications_and_the_close)
+{
+    connect_with_keys();
+    exchange(1, (struct note){.active = true}, 21);
+    exchange(1, (struct note){.active = true, .probe_size = 1300}, 22);
+    scene_heartbeat(&scene, &actor, UP, 1, HEARTBEAT_REQUEST,
+                    &(struct note){.active = true, .probe_size = 1301});
+    send_routability(DOWN, 2, PATH_CHALLENGE, 1);
+    pass_ms(1);
+    send_routability(DOWN, 3, PATH_CHALLENGE, 2);
+    pass_ms(23);
+    send_routability(UP, 3, PATH_RESPONSE, 2);
+    pass_ms(10000);
+    static const uint8_t alert[] = {ALERT_FATAL, ALERT_ACCESS_DENIED};
+    scene_show(&scene, DOWN, 1,
+               actor_seal(&actor, DOWN, CONTENT_ALERT, (struct bytes){alert, sizeof alert}));
+    scene_end(&scene);
+
+    expect_number("heartbeat", 0, "rtt_ms", 21);
+    expect_number("mtu-probe", 0, "size", 1300);
+    ck_assert_str_eq(text_of("mtu-probe", 0, "outcome"), "answered");
+    expect_number("mtu-probe", 1, "size", 1301);
+    ck_assert_str_eq(text_of("mtu-probe", 1, "outcome"), "unanswered");
+    ck_assert_str_eq(text_of("verification", 0, "outcome"), "unanswered");
+    expect_number("verification", 1, "rtt_ms", 23);
+    expect_number("close", 0, "code", ALERT_ACCESS_DENIED);
+}
+END_TEST
+
+START_TEST(with_keys_an_idle_client_moves_by_saying_so)
+{
+    connect_with_keys();
+    pass_ms(500);
+    exchange(2, (struct note){.active = true, .switches = 1}, 20);
+    expect_one_move(500);
+}
+END_TEST
+
+START_TEST(with_keys_a_forged_record_moves_nothing)
+{
+    connect_with_keys();
+    struct bytes record = actor_data(&actor, UP, SMALL);
+    actor.memory[record.size - 1] ^= 1;
+    scene_show(&scene, UP, 2, record);
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "path"), 1);
+    expect_number("summary", 0, "forged", 1);
+}
+END_TEST
+
+START_TEST(a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line)
+{
+    connect_as(0);
+    fprintf(scene.keylog, "# a comment\nCLIENT_RANDOM 12 zz\n%09999d\n%.100s", 0,
+            actor_key_line(&actor));
+    exchange(1, (struct note){.active = true}, 5);
+    fprintf(scene.keylog, "%s\r\n", actor_key_line(&actor) + 100);
+    exchange(1, (struct note){.active = true}, 6);
+    scene_end(&scene);
+    ck_assert_uint_eq(scene_count(&scene, "heartbeat"), 1);
+    expect_number("heartbeat", 0, "rtt_ms", 6);
+}
+END_TEST
+
+START_TEST(a_wrong_secret_is_as_good_as_none)
+{
+    prepare(0);
+    actor.source.master_secret[47] ^= 1;
+    log_keys(&actor);
+    scene_handshake(&scene, &actor, 1);
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    pass_ms(4);
+    scene_data(&scene, &actor, UP, 2, SMALL);
+    expect_one_move(4);
+    expect_number("summary", 0, "opened", 0);
+}
+END_TEST
+
+START_TEST(a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone)
+{
+    connect_as(0);
+    static struct actor stranger;
+    for (uint16_t i = 2; i < 1000; i++, pass_ms(1)) {
+        stranger = (struct actor){.seed = i, .instance = 100U + i};
+        actor_init(&stranger);
+        scene_hello(&scene, &stranger, UP, 1000U + i);
+        actor_free(&stranger);
+        exchange(i, (struct note){0}, 0);
+        scene_data(&scene, &actor, UP, 1, SMALL);
+    }
+    scene_end(&scene);
+    size_t forgotten = (size_t)scene_number(&scene, "capture", 0, "forgotten");
+    ck_assert_uint_gt(forgotten, 500);
+    expect_number("summary", forgotten, "connection", 1);
+    expect_number("summary", forgotten, "up.moves", 0);
+    ck_assert_uint_le(
+        json_array_size(json_object_get(scene_event(&scene, "summary", forgotten), "paths")), 32);
+}
+END_TEST
+
+/* scene_end() checks that each line is JSON, in the order of time. */
+START_TEST(damaged_packets_give_well_formed_output)
+{
+    prepare(_i);
+    scene.noise = 1 + (uint64_t)_i;
+    for (uint16_t i = 0; i < 300; i++) {
+        actor_free(&actor);
+        actor = (struct actor){.seed = i, .instance = i % 5, .suite = (enum suite_id)(_i / 2)};
+        actor_init(&actor);
+        if (_i % 2)
+            log_keys(&actor);
+        scene_handshake(&scene, &actor, i % 50);
+        scene_data(&scene, &actor, DOWN, i % 47, SMALL);
+        tend_standby(i % 43);
+    }
+    scene_end(&scene);
+    ck_assert_double_gt(scene_number(&scene, "capture", 0, "unreadable"), 0);
+    ck_assert_uint_gt(scene_count(&scene, "renewal"), 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, NULL, clean_up);
+    tcase_add_test(tests, a_handshake_tells_its_suite_and_cids_of_any_size);
+    tcase_add_loop_test(tests, tending_a_standby_is_no_move, 0, VARIANTS);
+    tcase_add_loop_test(tests, large_packets_alone_make_a_move_dated_by_the_first, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_straggler_on_the_old_path_is_no_move_back, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_record_seen_twice_counts_once_even_past_a_nat, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_record_sent_again_on_the_new_path_ends_the_gap, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_train_is_its_records_and_no_mtu, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_late_start_and_a_short_snap_length_still_show_the_move, 0,
+                        VARIANTS);
+    tcase_add_test(tests, fragments_are_all_counted_and_told_once_a_path);
+    tcase_add_loop_test(tests, the_instance_tells_a_renewal_from_another_client, 0, 2);
+    tcase_add_test(tests, keys_add_heartbeats_probes_verifications_and_the_close);
+    tcase_add_test(tests, with_keys_an_idle_client_moves_by_saying_so);
+    tcase_add_test(tests, with_keys_a_forged_record_moves_nothing);
+    tcase_add_test(tests, a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line);
+    tcase_add_test(tests, a_wrong_secret_is_as_good_as_none);
+    tcase_add_test(tests, a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone);
+    tcase_add_loop_test(tests, damaged_packets_give_well_formed_output, 0, VARIANTS);
+}
