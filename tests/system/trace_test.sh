@@ -147,6 +147,20 @@ test_a_refused_key_shows_as_the_alert_that_ends_the_handshake() {
     expect grep -Eq 'server ends the handshake: [a-zA-Z ]+ \(alert [0-9]+\)' timeline.log
 }
 
+test_a_plain_dtls_client_without_cids_is_followed_by_its_address() {
+    needs openssl
+    direct_network
+    capture plain server eth0
+    tunnel_init
+    tunnel_add client
+    tunnel_start server
+    on client timeout "$PATIENCE" openssl s_client -dtls1_2 -connect "$SERVER:4433" \
+        -cert client.conf -keylogfile keys </dev/null >openssl.log 2>&1
+    end_captures plain
+    expect shows plain.pcap 'count("summary") == 1 and the("close").sender == "client" and
+        (the("handshake") | .keys and .server_cid == "" and .client_cid == "")' --keylog keys
+}
+
 test_capturing_without_the_privilege_says_which_is_missing() {
     expect exits_with 1 'needs the capability CAP_NET_RAW' \
         setpriv --bounding-set -net_raw --inh-caps -net_raw dtlsvpn-trace -i lo

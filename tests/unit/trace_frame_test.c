@@ -50,7 +50,7 @@ static struct bytes frame_of(uint8_t memory[FRAME_MAX], const struct link *link,
     struct endpoint client = client_of(version);
     struct endpoint server = server_of(version);
     write_udp_packet(&writer, &client, &server, payload);
-    return writer_bytes(&writer);
+    return (struct bytes){memory, writer.size};
 }
 
 START_TEST(every_link_type_gives_the_datagram_without_its_padding)
@@ -82,7 +82,7 @@ START_TEST(a_frame_cut_anywhere_gives_what_it_holds)
     size_t headers = frame.size - payload.size;
     for (size_t size = 1; size < frame.size; size++) {
         uint8_t *copy = malloc(size); /* so that a sanitizer sees a read beyond it */
-        memcpy(copy, frame.data, size);
+        memcpy(copy, memory, size);
         struct datagram datagram;
         enum frame_kind kind = frame_read(link->type, (struct bytes){copy, size}, &datagram);
         free(copy);

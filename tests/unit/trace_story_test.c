@@ -1,4 +1,6 @@
 /* What the tracer makes of traffic whose every record and instant the test chooses. */
+#include "../../src/cmd/dtlsvpn-trace/bounds.h"
+
 #include "suite.h"
 #include "trace_scene.h"
 
@@ -339,7 +341,8 @@ START_TEST(a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone)
     expect_number("summary", forgotten, "connection", 1);
     expect_number("summary", forgotten, "up.moves", 0);
     ck_assert_uint_le(
-        json_array_size(json_object_get(scene_event(&scene, "summary", forgotten), "paths")), 32);
+        json_array_size(json_object_get(scene_event(&scene, "summary", forgotten), "paths")),
+        STORY_TRAILS_MAX);
 }
 END_TEST
 
