@@ -41,7 +41,8 @@ static int compare_claims(const void *left, const void *right)
     const struct claim *a = left, *b = right;
     int order = a->is_key - b->is_key;
     if (order == 0 && a->is_key)
-        order = memcmp(a->client->pin.bytes, b->client->pin.bytes, sizeof a->client->pin.bytes);
+        order = memcmp(a->client->credentials.pins[0].bytes, b->client->credentials.pins[0].bytes,
+                       sizeof a->client->credentials.pins[0].bytes);
     if (order == 0)
         order = a->prefix.ip.version - b->prefix.ip.version;
     if (order == 0)
@@ -53,7 +54,7 @@ static bool collide(const struct claim *a, const struct claim *b)
 {
     if (a->is_key != b->is_key)
         return false;
-    return a->is_key ? pin_equal(&a->client->pin, &b->client->pin)
+    return a->is_key ? pin_equal(&a->client->credentials.pins[0], &b->client->credentials.pins[0])
                      : prefix_overlaps(&a->prefix, &b->prefix);
 }
 

@@ -38,10 +38,11 @@ static bool load_identity(struct config *config, const struct sheet *sheet,
                           const struct pem_file *inside, struct error *error)
 {
     struct named_pem certificate = {0}, key = {0};
+    config->layer_count = 1;
     bool done = read_named_pem(&certificate, sheet, "certificate", error) &&
                 read_named_pem(&key, sheet, "key", error) &&
                 pem_identity(certificate.path ? &certificate.file : inside,
-                             key.path ? &key.file : inside, &config->identity, error);
+                             key.path ? &key.file : inside, &config->layers[0].identity, error);
     pem_free(&certificate.file);
     pem_free(&key.file);
     free(certificate.path);
@@ -103,7 +104,8 @@ void config_free(struct config *config)
 {
     if (!config)
         return;
-    identity_free(&config->identity);
+    for (size_t i = 0; i < LAYERS_MAX; i++)
+        layer_free(&config->layers[i]);
     free(config->addresses.items);
     free(config->routes.items);
     free(config->clients_directory);

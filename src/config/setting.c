@@ -36,7 +36,7 @@ const struct setting settings[] = {
     {"endpoint", SHEET_PROFILE, .list = true, .required = true, .parse = value_endpoint,
      CONFIG(endpoints),
      .help = "HOST[:PORT] of the server. With several, the client uses whichever answers."},
-    {"server-key", SHEET_PROFILE, .required = true, .parse = value_pin, CONFIG(server_pin),
+    {"server-key", SHEET_PROFILE, .required = true, .parse = value_pin, CONFIG(server.pins[0]),
      .help = "The fingerprint of the server's public key. No other server is accepted."},
     {"prefer", SHEET_PROFILE, .list = true, .parse = value_pattern, CONFIG(prefer),
      .example = "eth* wlan*",
@@ -74,7 +74,7 @@ const struct setting settings[] = {
     {"key", BOTH_ENDS, .example = "key.pem",
      .help = "A PEM file to use instead of the private key below."},
 
-    {"public-key", SHEET_CLIENT, .required = true, .parse = value_pin, CLIENT(pin),
+    {"public-key", SHEET_CLIENT, .required = true, .parse = value_pin, CLIENT(credentials.pins[0]),
      .help = "The fingerprint of the client's public key."},
     {"address", SHEET_CLIENT, .list = true, .required = true, .parse = value_address,
      CLIENT(addresses),

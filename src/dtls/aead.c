@@ -14,7 +14,10 @@
 
 struct aead {
     void *state;
-    size_t tag_size;
+    const struct suite *suite;
+    /* CCM sets its key up for one direction, which is known only at the first record. */
+    enum { UNKEYED, SEALING, OPENING } direction;
+    uint8_t key[SUITE_KEY_MAX];
     EVP_CIPHER *cipher; /* keeps the provider loaded */
     OSSL_FUNC_cipher_newctx_fn *new_state;
     OSSL_FUNC_cipher_freectx_fn *free_state;
@@ -66,17 +69,28 @@ static bool find_functions(struct aead *aead, const OSSL_PROVIDER *provider, con
            aead->update && aead->finish && aead->get_parameters;
 }
 
+static bool set_ccm_sizes(struct aead *aead)
+{
+    size_t nonce_size = SUITE_NONCE_SIZE;
+    OSSL_PARAM sizes[] = {
+        OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, &nonce_size),
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, NULL, aead->suite->tag_size),
+        OSSL_PARAM_END};
+    return aead->start_sealing(aead->state, NULL, 0, NULL, 0, sizes);
+}
+
 struct aead *aead_new(const struct suite *suite, const uint8_t *key)
 {
     struct aead *aead = calloc(1, sizeof *aead);
     if (!aead)
         return NULL;
-    aead->tag_size = suite->tag_size;
+    aead->suite = suite;
+    memcpy(aead->key, key, suite->key_size);
     aead->cipher = EVP_CIPHER_fetch(NULL, suite->cipher, NULL);
     const OSSL_PROVIDER *provider = aead->cipher ? EVP_CIPHER_get0_provider(aead->cipher) : NULL;
     if (provider && find_functions(aead, provider, suite->cipher))
         aead->state = aead->new_state(OSSL_PROVIDER_get0_provider_ctx(provider));
-    if (aead->state && aead->start_sealing(aead->state, key, suite->key_size, NULL, 0, NULL))
+    if (aead->state && (suite->mode != MODE_CCM || set_ccm_sizes(aead)))
         return aead;
     aead_free(aead);
     return NULL;
@@ -89,12 +103,16 @@ void aead_free(struct aead *aead)
     if (aead->state)
         aead->free_state(aead->state);
     EVP_CIPHER_free(aead->cipher);
+    OPENSSL_cleanse(aead->key, sizeof aead->key);
     free(aead);
 }
 
 static bool run(struct aead *aead, struct bytes additional, struct span text)
 {
     size_t written;
+    if (aead->suite->mode == MODE_CCM && /* it must know the length first */
+        !aead->update(aead->state, NULL, &written, text.size, NULL, text.size))
+        return false;
     return aead->update(aead->state, NULL, &written, additional.size, additional.data,
                         additional.size) &&
            aead->update(aead->state, text.data, &written, text.size, text.data, text.size) &&
@@ -104,19 +122,25 @@ static bool run(struct aead *aead, struct bytes additional, struct span text)
 bool aead_seal(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
                struct span text)
 {
-    OSSL_PARAM tag[] = {
-        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size, aead->tag_size),
-        OSSL_PARAM_END};
-    return aead->start_sealing(aead->state, NULL, 0, nonce, SUITE_NONCE_SIZE, NULL) &&
+    OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
+                                                aead->suite->tag_size),
+                        OSSL_PARAM_END};
+    const uint8_t *key = aead->direction == SEALING ? NULL : aead->key;
+    aead->direction = SEALING;
+    return aead->start_sealing(aead->state, key, key ? aead->suite->key_size : 0, nonce,
+                               SUITE_NONCE_SIZE, NULL) &&
            run(aead, additional, text) && aead->get_parameters(aead->state, tag);
 }
 
 bool aead_open(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
                struct span text)
 {
-    OSSL_PARAM tag[] = {
-        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size, aead->tag_size),
-        OSSL_PARAM_END};
-    return aead->start_opening(aead->state, NULL, 0, nonce, SUITE_NONCE_SIZE, tag) &&
+    OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
+                                                aead->suite->tag_size),
+                        OSSL_PARAM_END};
+    const uint8_t *key = aead->direction == OPENING ? NULL : aead->key;
+    aead->direction = OPENING;
+    return aead->start_opening(aead->state, key, key ? aead->suite->key_size : 0, nonce,
+                               SUITE_NONCE_SIZE, tag) &&
            run(aead, additional, text);
 }

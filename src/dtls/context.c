@@ -1,20 +1,19 @@
 /* Sets everything that a handshake depends on, so that the host's openssl.cnf has no say in it. */
 #include "engine.h"
+#include "trust.h"
 
-#include "dtlsvpn/base/address.h"
-#include "dtlsvpn/base/limits.h"
-
+#include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <stdlib.h>
 
-/* P-256 is the keys' curve, which must be listed. */
-static const char groups[] = "X25519:P-256";
-static const char signatures[] = "ECDSA+SHA256";
+#define ECDSA_SIGNATURES "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512"
+#define RSA_SIGNATURES                                                                             \
+    "RSA-PSS+SHA256:RSA-PSS+SHA384:RSA-PSS+SHA512:RSA+SHA256:RSA+SHA384:RSA+SHA512"
 
+static const char common_suites[] = SUITE_DEFAULT
+    ":" SUITE_WITHOUT_AES ":ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES128-GCM-SHA256:"
+    "ECDHE-RSA-CHACHA20-POLY1305:ECDHE-RSA-AES256-GCM-SHA384";
 static const char common_groups[] = "X25519:P-256:P-384:P-521:X448";
-static const char common_signatures[] = "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512:"
-                                        "RSA-PSS+SHA256:RSA-PSS+SHA384:RSA-PSS+SHA512:"
-                                        "RSA+SHA256:RSA+SHA384:RSA+SHA512";
 
 static void log_keys(const SSL *ssl, const char *line)
 {
@@ -22,124 +21,122 @@ static void log_keys(const SSL *ssl, const char *line)
     context->options.keylog(context->options.keylog_context, line);
 }
 
-static bool set_suites(SSL_CTX *ssl, const struct dtls_options *options)
-{
-    char list[SUITE_COUNT * 48] = "";
-    for (size_t i = 0, used = 0; i < options->suite_count && used < sizeof list; i++)
-        used += (size_t)snprintf(list + used, sizeof list - used,
-                                 "%s:", suite_get(options->suites[i])->name);
-    return SSL_CTX_set_cipher_list(ssl, list);
-}
-
 static bool set_policy(SSL_CTX *ssl)
 {
     /* A ticket, a cached session or a renegotiation would each skip the check of the peer's key. */
-    SSL_CTX_clear_options(ssl, SSL_OP_NO_EXTENDED_MASTER_SECRET | SSL_OP_NO_DTLSv1_2);
+    SSL_CTX_clear_options(ssl, SSL_OP_NO_EXTENDED_MASTER_SECRET | SSL_OP_NO_ENCRYPT_THEN_MAC |
+                                   SSL_OP_NO_DTLSv1_2);
     SSL_CTX_set_options(ssl, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
                                  SSL_OP_NO_QUERY_MTU | SSL_OP_CIPHER_SERVER_PREFERENCE |
                                  SSL_OP_PRIORITIZE_CHACHA);
     SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_mode(ssl, SSL_MODE_NO_AUTO_CHAIN);
-    SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_CTX_set_max_cert_list(ssl, HANDSHAKE_CERTIFICATES_MAX);
-    SSL_CTX_set_security_level(ssl, 2);
+    SSL_CTX_set_security_level(ssl, SECURITY_LEVEL);
     return SSL_CTX_set_min_proto_version(ssl, DTLS1_2_VERSION) &&
-           SSL_CTX_set_max_proto_version(ssl, DTLS1_2_VERSION) &&
-           SSL_CTX_set1_groups_list(ssl, groups) && SSL_CTX_set1_sigalgs_list(ssl, signatures) &&
-           SSL_CTX_set1_client_sigalgs_list(ssl, signatures);
+           SSL_CTX_set_max_proto_version(ssl, DTLS1_2_VERSION);
+}
+
+static bool set_signatures(SSL_CTX *ssl, const char *list)
+{
+    return SSL_CTX_set1_sigalgs_list(ssl, list) && SSL_CTX_set1_client_sigalgs_list(ssl, list);
 }
 
 /* A probe carries no secrets and never renegotiates, so a server may lack RFC 5746. */
-static bool widen_policy(SSL_CTX *ssl)
+static bool offer_what_is_common(SSL_CTX *ssl)
 {
     SSL_CTX_set_options(ssl, SSL_OP_LEGACY_SERVER_CONNECT);
-    return SSL_CTX_set1_groups_list(ssl, common_groups) &&
-           SSL_CTX_set1_sigalgs_list(ssl, common_signatures) &&
-           SSL_CTX_set1_client_sigalgs_list(ssl, common_signatures);
+    return SSL_CTX_set_cipher_list(ssl, common_suites) &&
+           SSL_CTX_set1_groups_list(ssl, common_groups) &&
+           set_signatures(ssl, ECDSA_SIGNATURES ":" RSA_SIGNATURES);
 }
 
-static bool set_host(struct dtls_context *context)
+static bool set_finite_field(SSL_CTX *ssl, const struct group *group)
 {
-    const char *host = context->options.host;
-    X509_VERIFY_PARAM *check = SSL_CTX_get0_param(context->ssl);
-    struct ip_address ip;
-    if (ip_parse(host, &ip)) /* RFC 6066, 3: an address is never sent as a name */
-        return X509_VERIFY_PARAM_set1_ip(check, ip.bytes, ip_size(&ip));
-    context->server_name = host;
-    return X509_VERIFY_PARAM_set1_host(check, host, 0);
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)group->name, 0),
+        OSSL_PARAM_END};
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "DH", NULL);
+    bool done = maker && EVP_PKEY_fromdata_init(maker) > 0 &&
+                EVP_PKEY_fromdata(maker, &key, EVP_PKEY_KEY_PARAMETERS, parameters) > 0 &&
+                SSL_CTX_set0_tmp_dh_pkey(ssl, key);
+    if (!done)
+        EVP_PKEY_free(key);
+    EVP_PKEY_CTX_free(maker);
+    return done;
 }
 
-static bool load_authorities(SSL_CTX *ssl, const char *file, struct error *error)
+/* The list of curves also says which the peer's ECDSA key may be on, so the others follow. */
+static bool set_groups(SSL_CTX *ssl, const struct suite *suite, const struct group *group)
 {
-    if (file ? SSL_CTX_load_verify_file(ssl, file) : SSL_CTX_set_default_verify_paths(ssl))
-        return true;
-    unsigned long code = ERR_peek_error();
-    return fail_usage(error, "%s: %s", file ? file : "the system's authorities",
-                      ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code))
-                                             : "no PEM certificate can be read from it");
+    if (group && group->exchange == EXCHANGE_DHE)
+        return set_finite_field(ssl, group);
+    int curves[16] = {group ? group->nid : NID_X25519};
+    size_t count = 1;
+    const struct group *each;
+    for (size_t i = 0; suite->authentication == AUTHENTICATION_ECDSA && (each = group_at(i)); i++)
+        if (each->exchange == EXCHANGE_ECDHE && each->nid != curves[0])
+            curves[count++] = each->nid;
+    return SSL_CTX_set1_groups(ssl, curves, (long)count);
 }
 
-static bool is_p256(const EVP_PKEY *key)
+static bool offer_layer(SSL_CTX *ssl, const struct layer *layer, const struct suite *suite,
+                        bool prefer_chacha20)
 {
-    char curve[32];
-    return EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL) &&
-           strcmp(curve, SN_X9_62_prime256v1) == 0;
+    static const char *const signatures[] = {[AUTHENTICATION_ECDSA] = ECDSA_SIGNATURES,
+                                             [AUTHENTICATION_RSA] = RSA_SIGNATURES,
+                                             [AUTHENTICATION_DSA] = "DSA+SHA256",
+                                             [AUTHENTICATION_PSK] = ECDSA_SIGNATURES};
+    const char *choice =
+        prefer_chacha20 ? SUITE_WITHOUT_AES ":" SUITE_DEFAULT : SUITE_DEFAULT ":" SUITE_WITHOUT_AES;
+    /* From OpenSSL 3.2 on, a short tag counts as no security. Key sizes are checked without it. */
+    if (suite->tag_size < SUITE_BLOCK_SIZE)
+        SSL_CTX_set_security_level(ssl, 0);
+    return SSL_CTX_set_cipher_list(ssl, layer->suite ? suite->name : choice) &&
+           set_groups(ssl, suite, layer->group) &&
+           set_signatures(ssl, signatures[suite->authentication]) &&
+           (suite->authentication == AUTHENTICATION_PSK ||
+            (SSL_CTX_use_certificate(ssl, layer->identity.certificate) &&
+             SSL_CTX_use_PrivateKey(ssl, layer->identity.key)));
 }
 
-static bool set_up(struct dtls_context *context, const struct identity *identity)
+static bool set_up(struct dtls_context *context, struct error *error)
 {
-    context->ssl = SSL_CTX_new(DTLS_method());
-    if (!context->ssl)
+    const struct dtls_options *options = &context->options;
+    const struct layer *layer = options->layer;
+    const struct suite *suite = layer && layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
+    if (layer && !layer_check_key(suite, layer->identity.key, error))
         return false;
-    if (context->options.keylog)
-        SSL_CTX_set_keylog_callback(context->ssl, log_keys);
-    return SSL_CTX_set_app_data(context->ssl, context) && set_policy(context->ssl) &&
-           (context->options.trust == TRUST_PIN ||
-            (widen_policy(context->ssl) && set_host(context))) &&
-           set_suites(context->ssl, &context->options) && engine_prepare_context(context) &&
-           (!identity || (SSL_CTX_use_certificate(context->ssl, identity->certificate) &&
-                          SSL_CTX_use_PrivateKey(context->ssl, identity->key)));
-}
+    context->suite = layer ? layer->suite : NULL;
+    context->group = layer ? layer->group : NULL;
 
-struct dtls_options dtls_default_options(const struct identity *identity, bool server,
-                                         bool prefer_chacha20)
-{
-    struct dtls_options options = {.server = server, .identity = identity, .suite_count = 2};
-    options.suites[prefer_chacha20 ? 1 : 0] = SUITE_ECDSA_AES128_GCM;
-    options.suites[prefer_chacha20 ? 0 : 1] = SUITE_ECDSA_CHACHA20;
-    return options;
-}
-
-struct dtls_options dtls_probing_options(enum trust trust, const char *host)
-{
-    struct dtls_options options = {.trust = trust, .host = host, .suite_count = SUITE_COUNT};
-    for (enum suite_id id = 0; id < SUITE_COUNT; id++)
-        options.suites[id] = id;
-    return options;
+    SSL_CTX *ssl = context->ssl = SSL_CTX_new(DTLS_method());
+    if (ssl && options->keylog)
+        SSL_CTX_set_keylog_callback(ssl, log_keys);
+    if (ssl && SSL_CTX_set_app_data(ssl, context) && set_policy(ssl) &&
+        engine_prepare_context(context) &&
+        (layer ? offer_layer(ssl, layer, suite, options->prefer_chacha20)
+               : offer_what_is_common(ssl)))
+        return trust_prepare_context(context, error);
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    return fail(error, "OpenSSL cannot set up %s: %s", suite->name,
+                reason ? reason : "out of memory");
 }
 
 struct dtls_context *dtls_context_new(const struct dtls_options *options, struct error *error)
 {
-    if (options->identity && !is_p256(options->identity->key)) {
-        error_set(error, EXIT_USAGE,
-                  "the private key is of a kind that the suites cannot use: "
-                  "it must be an ECDSA key on P-256");
+    struct dtls_context *context = calloc(1, sizeof *context);
+    if (!context) {
+        error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    struct dtls_context *context = calloc(1, sizeof *context);
-    if (context) {
-        context->options = *options;
-        context->options.identity = NULL;
-    }
-    if (!context || !set_up(context, options->identity)) {
-        const char *reason = ERR_reason_error_string(ERR_peek_error());
-        error_set(error, EXIT_FAILURE, "OpenSSL cannot set up DTLS: %s",
-                  reason ? reason : "out of memory");
-    } else if (options->trust != TRUST_AUTHORITY ||
-               load_authorities(context->ssl, options->authorities, error)) {
-        return context;
-    }
+    context->options = *options;
+    bool done = set_up(context, error);
+    context->options.layer = NULL;
     ERR_clear_error();
+    if (done)
+        return context;
     dtls_context_free(context);
     return NULL;
 }

@@ -1,23 +1,18 @@
 /* A cookie is HMAC-SHA256 over the period's number, the addresses and the start of the hello. */
 #include "dtlsvpn/dtls/cookie.h"
 
-#include <openssl/core_names.h>
+#include "hmac.h"
+
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
+#include <openssl/sha.h>
 
 bool cookie_secret_init(struct cookie_secret *secret, const struct random_source *random)
 {
-    char digest[] = "SHA256";
-    OSSL_PARAM parameters[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest, 0),
-                               OSSL_PARAM_END};
-    uint8_t key[32];
+    uint8_t key[SHA256_DIGEST_LENGTH];
     random_fill(random, key, sizeof key);
-    EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
-    secret->mac = hmac ? EVP_MAC_CTX_new(hmac) : NULL;
-    bool done = secret->mac && EVP_MAC_init(secret->mac, key, sizeof key, parameters);
-    EVP_MAC_free(hmac);
+    secret->mac = hmac_new("SHA256", (struct bytes){key, sizeof key});
     OPENSSL_cleanse(key, sizeof key);
-    return done;
+    return secret->mac != NULL;
 }
 
 void cookie_secret_wipe(struct cookie_secret *secret)
@@ -29,13 +24,11 @@ void cookie_secret_wipe(struct cookie_secret *secret)
 static bool compute(struct cookie_secret *secret, const struct client_hello *hello,
                     const struct flow *flow, uint64_t period, uint8_t cookie[COOKIE_SIZE])
 {
-    uint8_t mac[EVP_MAX_MD_SIZE];
-    size_t size;
-    if (!EVP_MAC_init(secret->mac, NULL, 0, NULL) ||
-        !EVP_MAC_update(secret->mac, (const uint8_t *)&period, sizeof period) ||
-        !EVP_MAC_update(secret->mac, (const uint8_t *)flow, sizeof *flow) ||
-        !EVP_MAC_update(secret->mac, hello->before_cookie.data, hello->before_cookie.size) ||
-        !EVP_MAC_final(secret->mac, mac, &size, sizeof mac))
+    uint8_t mac[SHA256_DIGEST_LENGTH];
+    const struct bytes parts[] = {{(const uint8_t *)&period, sizeof period},
+                                  {(const uint8_t *)flow, sizeof *flow},
+                                  hello->before_cookie};
+    if (!hmac_of(secret->mac, parts, COUNT_OF(parts), (struct span){mac, sizeof mac}))
         return false;
     memcpy(cookie, mac, COOKIE_SIZE);
     return true;

@@ -6,8 +6,12 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* libssl overshoots its MTU a little, and knows nothing of the CID or of outer layers. */
-enum { LIBSSL_MTU = FLIGHT_DATAGRAM_NARROW - 64 };
+enum {
+    /* libssl overshoots its MTU a little, and knows nothing of the CID. */
+    OUTERMOST_MTU = FLIGHT_DATAGRAM_NARROW - 64,
+    /* Leaves room for three layers around it, of the costliest suites. */
+    INNER_MTU = 256,
+};
 
 static int transport_read(BIO *bio, char *out, int capacity)
 {
@@ -67,30 +71,12 @@ static int parse_extension(SSL *ssl, unsigned type, unsigned message, const uint
     return 0;
 }
 
-static bool has_fingerprint(const X509 *certificate, const struct pin *expected)
+/* libssl has no other way to tell whether this was agreed. A server agrees whenever it is asked. */
+static void note_extension(SSL *ssl, int client, int type, const uint8_t *body, int size,
+                           void *engine)
 {
-    struct pin digest;
-    return X509_digest(certificate, EVP_sha256(), digest.bytes, NULL) &&
-           pin_equal(&digest, expected);
-}
-
-/* Stands in for chain building where only the key counts. libssl checks that the peer holds it. */
-static int check_certificate(X509_STORE_CTX *store, void *context)
-{
-    enum trust trust = ((const struct dtls_context *)context)->options.trust;
-    const X509 *certificate = X509_STORE_CTX_get0_cert(store);
-    SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
-    struct engine *engine = SSL_get_app_data(ssl);
-    if (pin_of_certificate(certificate, &engine->peer)) {
-        if (trust == TRUST_AUTHORITY)
-            return X509_verify_cert(store) > 0;
-        if (trust == TRUST_ANYONE || !engine->pinned ||
-            pin_equal(&engine->peer, &engine->expected) ||
-            (trust == TRUST_FINGERPRINT && has_fingerprint(certificate, &engine->expected)))
-            return 1;
-    }
-    X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
-    return 0;
+    (void)ssl, (void)client, (void)body, (void)size;
+    ((struct engine *)engine)->encrypt_then_mac |= type == TLSEXT_TYPE_encrypt_then_mac;
 }
 
 static int cookie_was_checked(SSL *ssl, const uint8_t *cookie, unsigned size)
@@ -116,7 +102,6 @@ bool engine_prepare_context(struct dtls_context *context)
                                     SSL_EXT_CLIENT_HELLO | SSL_EXT_TLS1_2_SERVER_HELLO,
                                     add_extension, NULL, NULL, parse_extension, NULL))
             return false;
-    SSL_CTX_set_cert_verify_callback(context->ssl, check_certificate, context);
     SSL_CTX_set_cookie_verify_cb(context->ssl, cookie_was_checked);
 
     context->transport = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "dtlsvpn");
@@ -135,11 +120,14 @@ bool engine_start(struct engine *engine, const struct dtls_context *context)
     BIO_set_init(bio, 1);
     SSL_set_bio(engine->ssl, bio, bio);
     DTLS_set_timer_cb(engine->ssl, never_retransmit);
+    SSL_set_tlsext_debug_callback(engine->ssl, note_extension);
+    SSL_set_tlsext_debug_arg(engine->ssl, engine);
     if (context->options.server)
         SSL_set_accept_state(engine->ssl);
     else
         SSL_set_connect_state(engine->ssl);
-    return SSL_set_app_data(engine->ssl, engine) && SSL_set_mtu(engine->ssl, LIBSSL_MTU) &&
+    return SSL_set_app_data(engine->ssl, engine) &&
+           SSL_set_mtu(engine->ssl, engine->extensions.outermost ? OUTERMOST_MTU : INNER_MTU) &&
            (!context->server_name || SSL_set_tlsext_host_name(engine->ssl, context->server_name));
 }
 
@@ -147,6 +135,7 @@ void engine_stop(struct engine *engine)
 {
     SSL_free(engine->ssl);
     free(engine->output.data);
+    OPENSSL_cleanse(&engine->expected, sizeof engine->expected);
     engine->ssl = NULL;
     engine->output = (struct span){0};
 }
@@ -182,4 +171,19 @@ bool engine_key_source(const struct engine *engine, struct key_source *source)
     SSL_get_server_random(engine->ssl, source->server_random, sizeof source->server_random);
     source->suite = suite_find(SSL_CIPHER_get_protocol_id(cipher));
     return source->suite != NULL;
+}
+
+const struct group *engine_group(const struct engine *engine, const struct suite *suite)
+{
+    if (suite->exchange == EXCHANGE_ECDHE)
+        return group_of_nid((int)SSL_get_negotiated_group(engine->ssl));
+    if (SSL_is_server(engine->ssl)) /* it dictates a finite field */
+        return ((const struct dtls_context *)SSL_CTX_get_app_data(SSL_get_SSL_CTX(engine->ssl)))
+            ->group;
+    EVP_PKEY *key = NULL;
+    char name[32] = "";
+    if (suite->exchange == EXCHANGE_DHE && SSL_get_peer_tmp_key(engine->ssl, &key))
+        EVP_PKEY_get_group_name(key, name, sizeof name, NULL);
+    EVP_PKEY_free(key);
+    return group_named(name);
 }

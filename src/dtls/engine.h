@@ -1,9 +1,7 @@
 /* libssl's side of one handshake: it is fed single records, and what it writes is collected. */
 #pragma once
 
-#include "dtlsvpn/dtls/context.h"
-#include "dtlsvpn/dtls/extension.h"
-#include "dtlsvpn/dtls/record_key.h"
+#include "dtlsvpn/dtls/handshake.h"
 
 #include <openssl/ssl.h>
 
@@ -11,6 +9,9 @@ struct dtls_context {
     SSL_CTX *ssl;
     BIO_METHOD *transport;
     struct dtls_options options;
+    const struct suite *suite; /* the layer's, or NULL where there is a choice */
+    const struct group *group;
+    bool has_authorities;
     const char *server_name; /* to send, or NULL */
 };
 
@@ -20,6 +21,8 @@ struct engine {
     bool pinned; /* whether the peer must be `expected` */
     struct pin expected;
     struct pin peer; /* zero until its certificate has come */
+    char peer_label[PEER_LABEL_SIZE];
+    bool encrypt_then_mac;
     struct bytes input;
     struct span output; /* records in libssl's format; the caller empties it */
     uint8_t extension_body[1 + CID_MAX];
@@ -42,3 +45,6 @@ MUST_CHECK enum engine_result engine_step(struct engine *engine, struct bytes re
 
 /* False until the key exchange has got that far. */
 MUST_CHECK bool engine_key_source(const struct engine *engine, struct key_source *source);
+
+/* The group of a finished handshake, or NULL if it had none that we know. */
+const struct group *engine_group(const struct engine *engine, const struct suite *suite);

@@ -18,6 +18,7 @@ bool extension_write(const struct extensions *extensions, enum extension_type ty
         return extensions->outermost && (!server || features->cid);
     case EXTENSION_TUNNEL:
         write_number(body, server ? features->tunnel_version : TUNNEL_VERSION, 1);
+        write_number(body, extensions->layer_count, 1);
         if (!server)
             write_number(body, features->instance, 8);
         return true;
@@ -30,6 +31,7 @@ bool extension_write(const struct extensions *extensions, enum extension_type ty
 static bool read_tunnel(struct features *features, bool server, struct reader *body)
 {
     uint8_t version = read_u8(body);
+    features->layer_count = read_u8(body);
     if (server)
         features->instance = read_number(body, 8);
     features->tunnel_version = MIN(version, (uint8_t)TUNNEL_VERSION);

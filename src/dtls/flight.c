@@ -46,27 +46,31 @@ static void write_record(struct flight *flight, struct session *session, struct 
         write_bytes(datagram, record->body.data, record->body.size);
         return;
     }
+    size_t start = datagram->size;
     uint8_t *room = write_room(datagram, size_on_wire(record, session));
-    if (room)
-        memcpy(room + record_key_headroom(&session->sending), record->body.data, record->body.size);
-    if (!room || session_seal(session, record->header.type, room, record->body.size) == 0)
-        datagram->failed = true;
+    if (!room)
+        return;
+    memcpy(room + record_key_headroom(&session->sending), record->body.data, record->body.size);
+    size_t size = session_seal(session, record->header.type, room, record->body.size);
+    datagram->size = start + size;
+    datagram->failed = size == 0;
 }
 
-void flight_send(struct flight *flight, struct session *session, datagram_sink *sink, void *context)
+void flight_send(struct flight *flight, struct session *session, const struct flight_sink *sink)
 {
     size_t limit = flight->sends++ == 0 ? FLIGHT_DATAGRAM_WIDE : FLIGHT_DATAGRAM_NARROW;
+    limit -= MIN(limit, sink->overhead);
     uint8_t memory[FLIGHT_DATAGRAM_WIDE];
     struct writer datagram = writer_of(memory, sizeof memory);
     struct span rest = flight->records;
     struct record record;
     while (!datagram.failed && record_read(&rest, 0, &record)) {
         if (datagram.size > 0 && datagram.size + size_on_wire(&record, session) > limit) {
-            sink(context, writer_bytes(&datagram));
+            sink->send(sink->context, writer_bytes(&datagram));
             datagram.size = 0;
         }
         write_record(flight, session, &record, &datagram);
     }
     if (!datagram.failed && datagram.size > 0)
-        sink(context, writer_bytes(&datagram));
+        sink->send(sink->context, writer_bytes(&datagram));
 }

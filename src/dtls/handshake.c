@@ -36,8 +36,10 @@ struct handshake *handshake_new(const struct handshake_setup *setup)
         return NULL;
     handshake->context = setup->context;
     handshake->cid_size = setup->cid.size;
-    handshake->engine.extensions = (struct extensions){
-        .outermost = setup->outermost, .own_cid = setup->cid, .features.instance = setup->instance};
+    handshake->engine.extensions = (struct extensions){.outermost = setup->outermost,
+                                                       .own_cid = setup->cid,
+                                                       .layer_count = setup->layer_count,
+                                                       .features.instance = setup->instance};
     handshake->engine.pinned = setup->expected != NULL;
     if (setup->expected)
         handshake->engine.expected = *setup->expected;
@@ -76,6 +78,15 @@ static void give_up(struct handshake *handshake, enum handshake_fault fault, con
     snprintf(handshake->failure.reason, sizeof handshake->failure.reason, "%s", reason);
 }
 
+static void give_up_on_suite(struct handshake *handshake, const char *what)
+{
+    const struct suite *suite = handshake->context->suite;
+    char reason[sizeof handshake->failure.reason];
+    snprintf(reason, sizeof reason, "%s %s; both ends need the same suite and group", what,
+             suite ? suite->name : "any of the default suites");
+    give_up(handshake, FAULT_OTHER, reason);
+}
+
 /* RFC 5246, 7.4.6 has no alert of its own for a certificate that is missing. */
 static bool lacks_wanted_certificate(SSL *ssl)
 {
@@ -89,14 +100,20 @@ static void explain_failure(struct handshake *handshake)
     int alert = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET : -1;
     const char *reason = ERR_reason_error_string(code);
     long verdict = SSL_get_verify_result(engine->ssl);
-    if (handshake->context->options.trust == TRUST_AUTHORITY && verdict != X509_V_OK)
+    if (verdict == X509_V_ERR_CERT_REJECTED)
+        give_up(handshake, FAULT_WRONG_KEY, engine->peer_label);
+    else if (verdict != X509_V_OK)
         give_up(handshake, FAULT_UNTRUSTED, X509_verify_cert_error_string(verdict));
-    else if (engine->pinned && verdict == X509_V_ERR_CERT_REJECTED)
-        give_up(handshake, FAULT_WRONG_KEY, pin_text(&engine->peer).text);
     else if (alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
              (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
              (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl)))
         give_up(handshake, FAULT_KEY_REFUSED, SSL_alert_desc_string_long(alert));
+    else if (alert == SSL_AD_HANDSHAKE_FAILURE && !SSL_get_pending_cipher(engine->ssl))
+        give_up_on_suite(handshake, "the server refuses");
+    else if (ERR_GET_LIB(code) == ERR_LIB_SSL &&
+             (ERR_GET_REASON(code) == SSL_R_NO_SHARED_CIPHER ||
+              ERR_GET_REASON(code) == SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS))
+        give_up_on_suite(handshake, "the client does not offer");
     else
         give_up(handshake, FAULT_OTHER, reason ? reason : "the peer closed it");
 }
@@ -139,23 +156,48 @@ static bool collect_output(struct handshake *handshake)
     return true;
 }
 
+/* What libssl would let pass, or NULL. */
+static const char *objection(const struct handshake *handshake, const struct group *group)
+{
+    const struct dtls_context *context = handshake->context;
+    if (context->options.trust == TRUST_LAYER && SSL_get_extms_support(handshake->engine.ssl) != 1)
+        return "the peer lacks the extended master secret (RFC 7627)";
+    if (context->group && group != context->group)
+        return "the peer has another group for the key exchange; both ends need the same";
+    return NULL;
+}
+
 static void finish(struct handshake *handshake)
 {
-    SSL *ssl = handshake->engine.ssl;
-    bool strict = handshake->context->options.trust == TRUST_PIN;
-    if (!handshake->session || (strict && SSL_get_extms_support(ssl) != 1)) {
-        give_up(handshake, FAULT_OTHER, "the peer lacks the extended master secret (RFC 7627)");
+    struct session *session = handshake->session;
+    const struct group *group =
+        session ? engine_group(&handshake->engine, session->sending.suite) : NULL;
+    const char *problem = session ? objection(handshake, group) : "no keys were agreed";
+    if (!session || problem) {
+        give_up(handshake, FAULT_OTHER, problem);
         handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
         return;
     }
     handshake->state = HANDSHAKE_DONE;
-    handshake->session->peer = handshake->engine.peer;
-    handshake->session->group = OBJ_nid2sn((int)SSL_get_negotiated_group(ssl));
+    session->peer = handshake->engine.peer;
+    session->group = group ? group->name : NULL;
+}
+
+static bool lacks_encrypt_then_mac(const struct handshake *handshake)
+{
+    const struct suite *suite = handshake->context->suite;
+    return suite && suite->mode == MODE_CBC && !handshake->engine.encrypt_then_mac &&
+           SSL_get_pending_cipher(handshake->engine.ssl);
 }
 
 static void step(struct handshake *handshake, struct bytes record)
 {
     enum engine_result result = engine_step(&handshake->engine, record);
+    if (result != ENGINE_FAILED && lacks_encrypt_then_mac(handshake)) {
+        give_up(handshake, FAULT_OTHER, "the peer lacks encrypt-then-MAC (RFC 7366)");
+        handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
+        return;
+    }
     if (result == ENGINE_FAILED)
         explain_failure(handshake);
     if (result != ENGINE_WAITING || handshake->engine.output.size > 0) {
@@ -176,8 +218,15 @@ static void step_protected(struct handshake *handshake, const struct record *rec
     struct record_key *key = &handshake->to_libssl;
     struct plaintext plaintext;
     uint8_t sealed[FLIGHT_DATAGRAM_NARROW];
-    if (!record_key_open(&handshake->session->receiving, record, &plaintext) ||
-        (plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
+    if (!record_key_open(&handshake->session->receiving, record, &plaintext)) {
+        /* Inside another layer this is no stranger's forgery, so the two ends' keys differ. */
+        if (!handshake->engine.extensions.outermost) {
+            give_up(handshake, FAULT_WRONG_KEY, "secret");
+            handshake_refuse(handshake, ALERT_ACCESS_DENIED);
+        }
+        return;
+    }
+    if ((plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
         plaintext.content.size + record_key_overhead(key) > sizeof sealed)
         return;
     memcpy(sealed + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
@@ -280,14 +329,19 @@ enum handshake_state handshake_collect(struct handshake *handshake)
     return handshake->state;
 }
 
-void handshake_send_flight(struct handshake *handshake, datagram_sink *sink, void *context)
+void handshake_send_flight(struct handshake *handshake, const struct flight_sink *sink)
 {
-    flight_send(&handshake->flight, handshake->session, sink, context);
+    flight_send(&handshake->flight, handshake->session, sink);
 }
 
 const struct pin *handshake_peer(const struct handshake *handshake)
 {
     return &handshake->session->peer;
+}
+
+const char *handshake_peer_label(const struct handshake *handshake)
+{
+    return handshake->engine.peer_label;
 }
 
 struct session *handshake_accept(struct handshake *handshake)

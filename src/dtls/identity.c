@@ -1,12 +1,18 @@
 /* Makes, reads and writes keys, certificates and pins. */
 #include "dtlsvpn/dtls/identity.h"
 
+#include "dtlsvpn/base/limits.h"
+
 #include <limits.h>
+#include <openssl/dsa.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/rsa.h>
 #include <openssl/x509.h>
 #include <string.h>
 #include <strings.h>
+
+enum { MODULUS_BITS = 3072, SUBGROUP_BITS = 256 };
 
 static const char pin_label[] = "sha256:";
 
@@ -17,6 +23,14 @@ bool pin_of_certificate(const X509 *certificate, struct pin *pin)
     bool done = size > 0 && EVP_Digest(der, (size_t)size, pin->bytes, NULL, EVP_sha256(), NULL);
     OPENSSL_free(der);
     return done;
+}
+
+bool pin_of_name(const char *name, struct pin *pin)
+{
+    char text[sizeof "name:" + PEER_NAME_MAX]; /* DER never begins like this */
+    int size = snprintf(text, sizeof text, "name:%s", name);
+    return size > 0 && (size_t)size < sizeof text &&
+           EVP_Digest(text, (size_t)size, pin->bytes, NULL, EVP_sha256(), NULL);
 }
 
 bool pin_parse(const char *text, struct pin *pin)
@@ -56,15 +70,68 @@ static bool self_sign(X509 *certificate, EVP_PKEY *key)
            X509_sign(certificate, key, EVP_sha256()) > 0;
 }
 
-bool identity_generate(struct identity *identity, struct error *error)
+/* Takes over `key`, which is NULL if making it has failed. */
+static bool wrap_key(struct identity *identity, EVP_PKEY *key, struct error *error)
 {
-    identity->key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
-    identity->certificate = X509_new();
-    if (identity->key && identity->certificate && self_sign(identity->certificate, identity->key))
+    *identity = (struct identity){X509_new(), key};
+    if (key && identity->certificate && self_sign(identity->certificate, key))
         return true;
     identity_free(identity);
     const char *reason = ERR_reason_error_string(ERR_get_error());
-    return fail(error, "OpenSSL cannot make a P-256 key: %s", reason ? reason : "out of memory");
+    return fail(error, "OpenSSL cannot make a key: %s", reason ? reason : "out of memory");
+}
+
+bool identity_generate(struct identity *identity, struct error *error)
+{
+    return identity_generate_for(identity, AUTHENTICATION_ECDSA, group_named("P-256"), error);
+}
+
+static EVP_PKEY *key_like(EVP_PKEY *model)
+{
+    if (EVP_PKEY_is_a(model, "RSA"))
+        return EVP_RSA_gen(EVP_PKEY_get_bits(model));
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_pkey(NULL, model, NULL);
+    if (maker && EVP_PKEY_keygen_init(maker) > 0)
+        EVP_PKEY_generate(maker, &key);
+    EVP_PKEY_CTX_free(maker);
+    return key;
+}
+
+static EVP_PKEY *new_dsa_key(void)
+{
+    EVP_PKEY *parameters = NULL;
+    EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "DSA", NULL);
+    if (maker && EVP_PKEY_paramgen_init(maker) > 0 &&
+        EVP_PKEY_CTX_set_dsa_paramgen_bits(maker, MODULUS_BITS) > 0 &&
+        EVP_PKEY_CTX_set_dsa_paramgen_q_bits(maker, SUBGROUP_BITS) > 0)
+        EVP_PKEY_generate(maker, &parameters);
+    EVP_PKEY *key = parameters ? key_like(parameters) : NULL;
+    EVP_PKEY_free(parameters);
+    EVP_PKEY_CTX_free(maker);
+    return key;
+}
+
+bool identity_generate_for(struct identity *identity, enum authentication authentication,
+                           const struct group *curve, struct error *error)
+{
+    if (authentication == AUTHENTICATION_ECDSA)
+        return wrap_key(identity, EVP_PKEY_Q_keygen(NULL, NULL, "EC", curve->name), error);
+    return wrap_key(
+        identity, authentication == AUTHENTICATION_RSA ? EVP_RSA_gen(MODULUS_BITS) : new_dsa_key(),
+        error);
+}
+
+bool identity_generate_like(struct identity *identity, EVP_PKEY *model, struct error *error)
+{
+    return wrap_key(identity, key_like(model), error);
+}
+
+const struct group *identity_curve(const EVP_PKEY *key)
+{
+    char name[32];
+    return EVP_PKEY_get_group_name(key, name, sizeof name, NULL) ? group_of_nid(OBJ_sn2nid(name))
+                                                                 : NULL;
 }
 
 static BIO *text_bio(struct bytes text)

@@ -1,4 +1,4 @@
-/* Key expansion, nonces and additional data for AEAD records. */
+/* Key expansion, nonces and additional data for protected records. */
 #include "dtlsvpn/dtls/record_key.h"
 
 #include <openssl/core_names.h>
@@ -6,7 +6,7 @@
 #include <openssl/kdf.h>
 #include <openssl/params.h>
 
-enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, CIPHER_BLOCK_SIZE = 16, RECORD_NUMBER_SIZE = 8 };
+enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, RECORD_NUMBER_SIZE = 8 };
 
 /* RFC 5246, 6.3. */
 static bool expand(const struct key_source *source, uint8_t *block, size_t size)
@@ -37,21 +37,28 @@ bool record_key_init(struct record_key *key, const struct key_source *source, en
     const struct suite *suite = source->suite;
     *key = (struct record_key){.suite = suite, .cid = *cid};
 
-    /* The client's key, the server's key, the client's nonce, the server's nonce. */
-    uint8_t block[2 * (SUITE_KEY_MAX + SUITE_NONCE_SIZE)];
-    size_t nonce_size = SUITE_NONCE_SIZE - suite->explicit_nonce_size;
+    /* Two MAC keys, two cipher keys and two nonces, each time the client's first. */
+    uint8_t block[2 * (SUITE_MAC_MAX + SUITE_KEY_MAX + SUITE_NONCE_SIZE)];
+    bool cbc = suite->mode == MODE_CBC;
+    size_t mac_size = cbc ? suite->tag_size : 0;
+    size_t nonce_size = cbc ? 0 : SUITE_NONCE_SIZE - suite->explicit_nonce_size;
     size_t side = sender == SENT_BY_SERVER ? 1 : 0;
-    if (expand(source, block, 2 * (suite->key_size + nonce_size))) {
-        key->aead = aead_new(suite, block + side * suite->key_size);
-        memcpy(key->nonce, block + 2 * suite->key_size + side * nonce_size, nonce_size);
+    const uint8_t *keys = block + 2 * mac_size;
+    if (expand(source, block, 2 * (mac_size + suite->key_size + nonce_size))) {
+        if (cbc)
+            key->cbc = cbc_new(suite, keys + side * suite->key_size, block + side * mac_size);
+        else
+            key->aead = aead_new(suite, keys + side * suite->key_size);
+        memcpy(key->nonce, keys + 2 * suite->key_size + side * nonce_size, nonce_size);
     }
     OPENSSL_cleanse(block, sizeof block);
-    return key->aead != NULL;
+    return key->aead || key->cbc;
 }
 
 void record_key_wipe(struct record_key *key)
 {
     aead_free(key->aead);
+    cbc_free(key->cbc);
     OPENSSL_cleanse(key, sizeof *key);
 }
 
@@ -60,7 +67,8 @@ static void write_record_number(struct writer *writer, const struct record_heade
     write_number(writer, (uint64_t)header->epoch << 48 | header->sequence, RECORD_NUMBER_SIZE);
 }
 
-/* RFC 9146, 5.3 with a CID, and RFC 5246, 6.2.3.3 without. */
+/* RFC 9146, 5.2 and 5.3 with a CID; RFC 5246, 6.2.3.3 and RFC 7366 without. The size is that of the
+ * plaintext, but for CBC that of the IV and the ciphertext. */
 static struct bytes additional_data(uint8_t memory[ADDITIONAL_DATA_MAX],
                                     const struct record_header *header, size_t text_size)
 {
@@ -91,7 +99,7 @@ static void make_nonce(const struct record_key *key, const uint8_t *varying,
 
 static void count_blocks(struct record_key *key, struct span text)
 {
-    key->blocks += howmany(text.size, CIPHER_BLOCK_SIZE) + 1;
+    key->blocks += howmany(text.size, SUITE_BLOCK_SIZE) + 1;
 }
 
 /* Where the epoch and the sequence number lie in a header. */
@@ -109,18 +117,23 @@ size_t record_key_seal(struct record_key *key, uint8_t type, uint64_t sequence, 
         header.type = CONTENT_CID;
     }
 
+    size_t sealed_size =
+        key->cbc ? cbc_sealed_size(text.size) : suite->explicit_nonce_size + text.size;
     struct writer writer = writer_of(record, headroom);
-    record_write_header(&writer, &header, suite->explicit_nonce_size + text.size + suite->tag_size);
+    record_write_header(&writer, &header, sealed_size + suite->tag_size);
+    size_t size = writer.size + sealed_size + suite->tag_size;
+    uint8_t additional[ADDITIONAL_DATA_MAX];
+    count_blocks(key, text);
+    if (key->cbc)
+        return cbc_seal(key->cbc, additional_data(additional, &header, sealed_size), text) ? size
+                                                                                           : 0;
+
     if (suite->explicit_nonce_size > 0)
         write_record_number(&writer, &header);
-
     uint8_t nonce[SUITE_NONCE_SIZE];
-    uint8_t additional[ADDITIONAL_DATA_MAX];
     make_nonce(key, record + RECORD_NUMBER_OFFSET, nonce);
-    count_blocks(key, text);
-    if (!aead_seal(key->aead, nonce, additional_data(additional, &header, text.size), text))
-        return 0;
-    return headroom + text.size + suite->tag_size;
+    return aead_seal(key->aead, nonce, additional_data(additional, &header, text.size), text) ? size
+                                                                                              : 0;
 }
 
 /* RFC 9146, 4: the content, its real type, and any number of zeros. */
@@ -134,23 +147,31 @@ static bool unwrap(struct span text, struct plaintext *plaintext)
     return true;
 }
 
+static bool open_body(struct record_key *key, const struct record *record, struct span *text)
+{
+    size_t explicit_size = key->suite->explicit_nonce_size;
+    struct span sealed = {record->body.data, record->body.size - key->suite->tag_size};
+    uint8_t additional[ADDITIONAL_DATA_MAX];
+    if (key->cbc)
+        return cbc_open(key->cbc, additional_data(additional, &record->header, sealed.size), sealed,
+                        text);
+
+    *text = (struct span){sealed.data + explicit_size, sealed.size - explicit_size};
+    uint8_t nonce[SUITE_NONCE_SIZE];
+    make_nonce(key, explicit_size > 0 ? sealed.data : record->whole.data + RECORD_NUMBER_OFFSET,
+               nonce);
+    return aead_open(key->aead, nonce, additional_data(additional, &record->header, text->size),
+                     *text);
+}
+
 bool record_key_open(struct record_key *key, const struct record *record,
                      struct plaintext *plaintext)
 {
     const struct record_header *header = &record->header;
-    size_t explicit_size = key->suite->explicit_nonce_size;
-    size_t expansion = explicit_size + key->suite->tag_size;
-    if (header->epoch != 1 || !cid_is(&key->cid, header->cid) || record->body.size < expansion ||
-        record->body.size - expansion > RECORD_CONTENT_MAX)
-        return false;
-
-    struct span text = {record->body.data + explicit_size, record->body.size - expansion};
-    uint8_t nonce[SUITE_NONCE_SIZE];
-    uint8_t additional[ADDITIONAL_DATA_MAX];
-    make_nonce(key,
-               explicit_size > 0 ? record->body.data : record->whole.data + RECORD_NUMBER_OFFSET,
-               nonce);
-    if (!aead_open(key->aead, nonce, additional_data(additional, header, text.size), text))
+    struct span text;
+    if (header->epoch != 1 || !cid_is(&key->cid, header->cid) ||
+        record->body.size < key->suite->explicit_nonce_size + key->suite->tag_size ||
+        !open_body(key, record, &text) || text.size > RECORD_CONTENT_MAX)
         return false;
     count_blocks(key, text);
     if (header->type == CONTENT_CID)

@@ -99,19 +99,53 @@ static void contest(struct bindings *bindings, struct binding *claimant, usec_t 
         return;
     struct binding *defender = bindings_bound(bindings, claimant->path.id);
     usec_t spacing = rtt_timeout(defender ? &defender->path.rtt : &claimant->path.rtt);
+    if (now - claimant->refused_until > REFUSAL_MOST)
+        claimant->refusals = 0;
     claimant->claim = ++bindings->claims;
     start_check(claimant, spacing, now);
     if (defender)
         start_check(defender, spacing, now);
 }
 
-static void apply_note(struct bindings *bindings, struct binding *binding, const struct note *note,
+static bool is_new_choice(const struct bindings *bindings, const struct note *note)
+{
+    return note->active &&
+           (bindings->wanted == 0 || (int16_t)(note->switches - bindings->switches) > 0);
+}
+
+/* A NAT can give one path the address that another had. But a raced copy with a forged source looks
+ * the same, and must not take a bound address away from its path, which would then have no
+ * defender. So the named path's own address is asked first, and loses its place if it stays silent.
+ */
+static bool may_rename(struct bindings *bindings, const struct binding *binding,
+                       const struct note *note, usec_t now)
+{
+    struct binding *holder = bindings_bound(bindings, note->path);
+    if (!binding->bound || binding->path.id == 0)
+        return true;
+    if (holder)
+        start_check(holder, rtt_timeout(&holder->path.rtt), now);
+    return !holder && (binding != bindings->active || note->active);
+}
+
+static void apply_choice(struct bindings *bindings, const struct note *note, usec_t now)
+{
+    if (!is_new_choice(bindings, note))
+        return;
+    bindings->wanted = note->path;
+    bindings->switches = note->switches;
+    bindings->switched_at = now;
+    bindings->forced |= note->forced;
+}
+
+static void apply_name(struct bindings *bindings, struct binding *binding, const struct note *note,
                        usec_t now)
 {
     struct path *path = &binding->path;
     if (path->id != note->path) {
-        /* The handshake's address only lacked a name. Any other must earn its new one, or a raced
-         * copy with a standby's source address would move the data there. */
+        if (!may_rename(bindings, binding, note, now))
+            return;
+        /* The handshake's address only lacked a name. Any other must earn its new one. */
         binding->bound &= path->id == 0 && !bindings_bound(bindings, note->path);
         binding->check.running = false;
         binding->refused_until = 0;
@@ -121,14 +155,6 @@ static void apply_note(struct bindings *bindings, struct binding *binding, const
     mtu_search_init(&fresh, path->flow.remote.ip.version, note->link_mtu);
     if (fresh.ceiling != path->mtu.ceiling)
         path->mtu = fresh;
-
-    if (note->active &&
-        (bindings->wanted == 0 || (int16_t)(note->switches - bindings->switches) > 0)) {
-        bindings->wanted = note->path;
-        bindings->switches = note->switches;
-        bindings->switched_at = now;
-        bindings->forced |= note->forced;
-    }
 }
 
 struct binding *bindings_claim(struct bindings *bindings, const struct flow *flow,
@@ -145,12 +171,26 @@ struct binding *bindings_claim(struct bindings *bindings, const struct flow *flo
         if (old && old->path.mtu.settled)
             binding->path.mtu.guess = old->path.mtu.mtu;
     }
-    if (note)
-        apply_note(bindings, binding, note, now);
+    if (note) {
+        apply_name(bindings, binding, note, now);
+        apply_choice(bindings, note, now);
+    }
     if (!binding->bound)
         contest(bindings, binding, now);
     follow_choice(bindings);
     return binding;
+}
+
+void bindings_doubt(struct bindings *bindings, usec_t now)
+{
+    if (now - bindings->doubted_at < CHECK_TIME_MIN)
+        return;
+    for (struct binding *each = bindings->list; each; each = each->next) {
+        if (each->path.id == bindings->wanted && now < each->refused_until) {
+            bindings->doubted_at = each->refused_until = now;
+            contest(bindings, each, now);
+        }
+    }
 }
 
 static void bind_path(struct bindings *bindings, struct binding *winner, usec_t now)
@@ -207,7 +247,7 @@ struct binding *bindings_next_challenge(struct bindings *bindings,
         if (!check->running || now < check->next_at)
             continue;
         if (check->sent == most) {
-            check->running = false;
+            check->running = each->bound = false;
             continue;
         }
         random_fill(random, cookie, sizeof *cookie);

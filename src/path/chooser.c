@@ -3,6 +3,8 @@
 
 /* While records still come in, missing answers may only be stuck in a queue behind them. */
 #define ONE_WAY_PATIENCE (750 * MILLISECOND)
+/* Three timeouts of a bloated path would be longer than anyone waits. */
+#define SILENCE_MOST (3 * SECOND)
 /* How long a better path must work before it is taken. Each flap doubles it. */
 #define HOLD_FIRST (2 * SECOND)
 #define HOLD_MOST  (2 * MINUTE)
@@ -215,6 +217,8 @@ static void note_trouble(struct chooser *chooser, usec_t since)
 
 static bool has_failed(const struct path *path, usec_t now)
 {
+    if (path->misses > 0 && now - later(path->missing_since, path->heard_at) >= SILENCE_MOST)
+        return true;
     bool still_hears = path->heard_at + 2 * rtt_timeout(&path->rtt) > now;
     return path->misses >= PATH_MISSES_MAX &&
            (!still_hears || now - path->missing_since >= ONE_WAY_PATIENCE);

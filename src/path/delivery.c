@@ -15,6 +15,7 @@ enum {
 #define SENDER_REPORT_DELAY (250 * MILLISECOND)
 #define STEADY_GAP_MAX      (2 * SECOND)
 #define SPAN_MIN            SECOND
+#define LOSS_LIFETIME       (10 * SECOND) /* of a measurement, once no more data flows */
 #define BAD_LOSS            0.15
 
 void delivery_init(struct delivery *delivery)
@@ -96,6 +97,8 @@ void delivery_asked(struct delivery *delivery)
 void delivery_explained(struct delivery *delivery, usec_t asked_at, usec_t now)
 {
     delivery->explained_up_to = asked_at;
+    if (now - later(delivery->sent_at, delivery->arrived_at) > LOSS_LIFETIME)
+        delivery_restart(delivery, now);
     if (delivery->unconfirmed_since <= asked_at)
         delivery->unconfirmed_since = delivery->sent_at > asked_at ? now : NEVER;
 }

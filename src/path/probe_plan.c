@@ -74,6 +74,16 @@ static usec_t spacing_while_standby(const struct probe_plan *plan,
     return fresh || candidate->path.loss < 0.1 ? TRIAL_SPACING : SECOND;
 }
 
+/* When the active path's trouble began, if a standby is to be asked about it; else 0. On an idle
+ * tunnel nobody is waiting, so a lost keep-alive does not wake a metered link. */
+static usec_t alarmed_at(const struct probe_plan *plan, const struct candidate *standby, usec_t now)
+{
+    const struct candidate *active = plan->chooser->active;
+    bool can_wait = standby->offer.metered && !is_busy(plan, now) && active &&
+                    active->path.misses > 0 && active->path.misses < PATH_MISSES_MAX;
+    return can_wait ? 0 : plan->chooser->trouble_since;
+}
+
 usec_t probe_plan_next(const struct probe_plan *plan, const struct candidate *candidate, usec_t now)
 {
     const struct chooser *chooser = plan->chooser;
@@ -84,7 +94,7 @@ usec_t probe_plan_next(const struct probe_plan *plan, const struct candidate *ca
         return NEVER;
 
     usec_t asked_at = path->liveness.asked_at;
-    usec_t news_at = active ? chooser->move.at : chooser->trouble_since;
+    usec_t news_at = active ? chooser->move.at : alarmed_at(plan, candidate, now);
     if (asked_at == 0 || (asked_at < news_at && chooser->peer == PEER_OURS))
         return now;
     if (path->answer_due != NEVER)

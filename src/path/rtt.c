@@ -6,6 +6,8 @@
 /* What a busy host may add to a path that is otherwise perfectly steady. */
 #define MARGIN_MIN (15 * MILLISECOND)
 
+#define TIMEOUT_MOST (3 * SECOND)
+
 void rtt_add_sample(struct rtt *rtt, usec_t sample)
 {
     sample = later(sample, 1);
@@ -13,6 +15,8 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
         *rtt = (struct rtt){sample, sample / 4, sample, sample};
         return;
     }
+    /* An answer that has waited out a suspend or a stall must not blunt the timers for long. */
+    sample = earlier(sample, 4 * rtt_timeout(rtt));
     usec_t deviation = later(sample, rtt->smoothed) - earlier(sample, rtt->smoothed);
     rtt->variation = (3 * rtt->variation + deviation) / 4;
     rtt->smoothed = (7 * rtt->smoothed + sample) / 8;
@@ -24,7 +28,7 @@ usec_t rtt_timeout(const struct rtt *rtt)
 {
     if (rtt->smoothed == 0)
         return TIMEOUT_UNKNOWN;
-    return rtt->smoothed + later(4 * rtt->variation, MARGIN_MIN);
+    return earlier(rtt->smoothed + later(4 * rtt->variation, MARGIN_MIN), TIMEOUT_MOST);
 }
 
 bool rtt_shows_queue(const struct rtt *rtt)

@@ -18,6 +18,7 @@ struct client *client_new(const struct tunnel_host *host, const struct client_op
         return NULL;
     client->host = host;
     client->options = *options;
+    client->options.keepalive = earlier(options->keepalive, options->peer_timeout / 2);
     client->state = PEER_CONNECTING;
     struct opening_plan *plan = &client->dialer.plan;
     *plan =
@@ -65,10 +66,12 @@ void client_disconnect(struct client *client, const char *reason)
     client->counts.rx_bytes += client->connection.rx_bytes;
     client->counts.tx_bytes += client->connection.tx_bytes;
     connection_clear(&client->connection);
+    bool came_up = client->state != PEER_CONNECTING;
     client->connected = false;
     client->state = PEER_CONNECTING;
-    /* A server that closes every connection at once must not cause a storm of handshakes. */
-    client->dialer.started_at = client->keyed_at;
+    /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
+    client->false_starts = came_up ? 0 : client->false_starts + 1;
+    dialer_hold(&client->dialer, client->keyed_at, client->false_starts, reason);
 }
 
 void client_send(struct client *client, struct bytes packet, const struct offload *offload,
@@ -105,8 +108,8 @@ static void take_keys(struct client *client, const struct dial_result *result, b
 {
     struct connection *connection = &client->connection;
     struct features features = stack_features(result->stack);
-    bool continues =
-        client->connected && connection_is_ours(connection) && features.tunnel_version > 0;
+    bool continues = client->connected && connection_is_ours(connection) &&
+                     features.tunnel_version == connection->features.tunnel_version;
     if (continues) {
         keyring_add(&connection->keys, result->stack, now);
         keyring_send_with(&connection->keys, result->stack);

@@ -27,6 +27,7 @@ struct client {
     enum peer_state state;
     struct connection connection;
     usec_t keyed_at;
+    unsigned false_starts;
     struct peer_counts counts; /* the bytes of ended connections only */
 
     struct fetch fetch;

@@ -30,6 +30,13 @@ void dialer_reset(struct dialer *dialer)
     dialer->problem[0] = '\0';
 }
 
+void dialer_hold(struct dialer *dialer, usec_t keyed_at, unsigned false_starts, const char *reason)
+{
+    dialer->started_at =
+        keyed_at + (false_starts > 1 ? backoff(PAUSE_FIRST, false_starts, PAUSE_MOST) : 0);
+    snprintf(dialer->problem, sizeof dialer->problem, "%s", reason);
+}
+
 bool dialer_has_hope(const struct dialer *dialer)
 {
     for (size_t i = 0; i < PATHS_MAX; i++)
@@ -68,9 +75,12 @@ static void word_failure(const struct attempt *attempt, char *text, size_t size)
                  "get a new profile from `dtlsvpn add` on the server");
     else if (opening->failure.fault == FAULT_WRONG_KEY)
         snprintf(text, size,
-                 "the key of %s is %.71s, not the profile's server-key; "
+                 "%s has the %.80s, not the profile's server-key; "
                  "if the server was set up anew, get a new profile from `dtlsvpn add` there",
                  server.text, opening->failure.reason);
+    else if (opening->failure.fault == FAULT_UNTRUSTED)
+        snprintf(text, size, "the CA does not vouch for %s: %s", server.text,
+                 opening->failure.reason);
     else
         snprintf(text, size, "%s: %s", server.text, opening->failure.reason);
 }
@@ -80,7 +90,9 @@ static void record_failure(struct dialer *dialer, struct attempt *attempt, usec_
     const struct tunnel_host *host = dialer->plan.host;
     bool rejected = attempt->opening->state == OPENING_FAILED;
     char problem[sizeof dialer->problem];
-    word_failure(attempt, problem, sizeof problem);
+    size_t used =
+        (size_t)snprintf(problem, sizeof problem, "%s", opening_layer_text(attempt->opening).text);
+    word_failure(attempt, problem + used, sizeof problem - used);
     if (attempt->failures == 0 || rejected != attempt->rejected) {
         struct path_view path = path_view_of(NULL, &attempt->offer, PATH_DOWN);
         host->notify(host->context, &(struct event){.kind = EVENT_HANDSHAKE_FAILED,
@@ -91,7 +103,10 @@ static void record_failure(struct dialer *dialer, struct attempt *attempt, usec_
     /* What a server has said tells more than another path's silence. */
     bool outranked = false;
     attempt->rejected = rejected;
-    attempt->answered = attempt->opening->answered_at > 0;
+    bool answered = attempt->opening->answered_at > 0;
+    if (answered && !attempt->answered) /* the server is back, so the long silence is history */
+        attempt->failures = MIN(attempt->failures, 1U);
+    attempt->answered = answered;
     for (size_t i = 0; i < PATHS_MAX; i++)
         outranked |= !rejected && dialer->attempts[i].rejected;
     if (!outranked)

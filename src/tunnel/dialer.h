@@ -46,3 +46,6 @@ bool dialer_has_hope(const struct dialer *dialer);
 
 /* Ends all attempts and forgets their failures. */
 void dialer_reset(struct dialer *dialer);
+
+/* A connection from `keyed_at` has ended, after so many in a row that never came up. */
+void dialer_hold(struct dialer *dialer, usec_t keyed_at, unsigned false_starts, const char *reason);

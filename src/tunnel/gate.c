@@ -125,20 +125,26 @@ bool gate_receive(struct gate *gate, const struct flow *flow, const struct recor
     return true;
 }
 
-static void report_failure(const struct gate *gate, const struct opening *opening)
+static void word_failure(const struct handshake_failure *failure, char *text, size_t size)
 {
-    const struct handshake_failure *failure = &opening->failure;
-    char reason[sizeof failure->reason + 128];
     if (failure->fault == FAULT_WRONG_KEY)
-        snprintf(reason, sizeof reason,
-                 "its key %s is not registered; `dtlsvpn add` makes a profile that is",
+        snprintf(text, size, "its %s is not registered; `dtlsvpn add` makes a profile that is",
                  failure->reason);
     else if (failure->fault == FAULT_KEY_REFUSED)
         snprintf(
-            reason, sizeof reason,
+            text, size,
             "it refuses this server's key; give it a profile from this server's `dtlsvpn add`");
+    else if (failure->fault == FAULT_UNTRUSTED)
+        snprintf(text, size, "the CA does not vouch for its certificate: %s", failure->reason);
     else
-        snprintf(reason, sizeof reason, "%s", failure->reason);
+        snprintf(text, size, "%s", failure->reason);
+}
+
+static void report_failure(const struct gate *gate, const struct opening *opening)
+{
+    char reason[sizeof opening->failure.reason + 128];
+    size_t used = (size_t)snprintf(reason, sizeof reason, "%s", opening_layer_text(opening).text);
+    word_failure(&opening->failure, reason + used, sizeof reason - used);
 
     const struct tunnel_host *host = gate->plan.host;
     struct path_view path = {.flow = opening->flow, .state = PATH_DOWN};

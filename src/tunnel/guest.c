@@ -133,7 +133,8 @@ static usec_t next_heartbeat(const struct guest *guest, const struct path *path,
     usec_t asked_at = path->liveness.asked_at;
     if (path->answer_due != NEVER)
         return path->answer_due;
-    usec_t at = connection->heard_at + keepalive + keepalive / 4;
+    usec_t at =
+        connection->heard_at + earlier(keepalive + keepalive / 4, guest->house->peer_timeout / 2);
     if (path->misses > 0)
         return later(connection->heard_at > asked_at ? at : 0,
                      asked_at + backoff(RETRY_FIRST, path->misses - 1, keepalive));
@@ -176,9 +177,26 @@ static usec_t watch_path(struct guest *guest, usec_t now)
     return deadline;
 }
 
+static usec_t watch_delivery(struct guest *guest, usec_t now)
+{
+    const struct connection *connection = &guest->connection;
+    usec_t since = connection->delivery.unconfirmed_since;
+    usec_t doubt_at =
+        since == NEVER ? NEVER : since + REPORT_DELAY + 2 * rtt_timeout(&connection->path->rtt);
+    if (now < doubt_at && connection->path->misses == 0)
+        return doubt_at;
+    bindings_doubt(&guest->bindings, now);
+    return NEVER;
+}
+
 void guest_advance(struct guest *guest, usec_t now)
 {
     struct connection *connection = &guest->connection;
+    if (guest->outdated) { /* or it would wait for ever, with its heartbeats answered */
+        connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
+        guest_end(guest, NULL);
+        return;
+    }
     /* A tunnel that cannot be asked may be silent for good reason. There is only one a client. */
     bool mortal = connection->features.peer_answers || !guest_is_tunnel(guest);
     usec_t deadline = mortal ? connection->heard_at + guest->house->peer_timeout : NEVER;
@@ -187,6 +205,7 @@ void guest_advance(struct guest *guest, usec_t now)
         return;
     }
 
+    deadline = earlier(deadline, watch_delivery(guest, now));
     uint64_t cookie;
     for (struct binding *binding; (binding = bindings_next_challenge(
                                        &guest->bindings, &connection->host->random, &cookie, now));)

@@ -30,6 +30,7 @@ struct guest {
     struct alarm alarm;
     struct endpoint address;
     UT_hash_handle hh;
+    bool outdated; /* it wanted to be the tunnel, but a later handshake has been */
     bool stalled;
     uint16_t told_mtu;
     bool has_settings;

@@ -11,6 +11,7 @@ static bool adopt(struct guest *guest)
         return true;
     if (guest->serial < standing->newest_adopted) {
         host_drop(guest->house->host, DROP_UNEXPECTED);
+        guest->outdated = true;
         return false;
     }
     if (standing->tunnel)

@@ -41,11 +41,12 @@ static void give_up(struct opening *opening, enum handshake_fault fault, const c
 static bool start_layer(struct opening *opening)
 {
     const struct opening_plan *plan = opening->plan;
-    size_t layer = opening->stack->depth;
+    size_t layer = opening->layer = opening->stack->depth;
     struct handshake_setup setup = {
         .context = plan->layers.contexts[layer],
         .outermost = layer == 0,
         .instance = plan->instance,
+        .layer_count = (uint8_t)plan->layers.count,
         .expected = layer == 0 && is_server(opening) ? NULL : &opening->peer.pins[layer]};
     if (setup.outermost) {
         setup.cid.size = is_server(opening) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
@@ -95,6 +96,7 @@ void opening_free(struct opening *opening)
     else if (opening->job)
         job_discard(opening->job);
     stack_free(opening->stack);
+    explicit_bzero(&opening->peer, sizeof opening->peer);
     free(opening);
 }
 
@@ -136,7 +138,8 @@ static void send_flight(struct opening *opening, usec_t now)
 {
     struct courier courier = {opening->stack, opening->stack->depth, opening->plan->host,
                               &opening->flow};
-    handshake_send_flight(opening->job->handshake, courier_send, &courier);
+    struct flight_sink sink = courier_sink(&courier);
+    handshake_send_flight(opening->job->handshake, &sink);
     opening->resend_at = now + backoff(RESEND_FIRST, opening->resends++, RESEND_MOST);
 }
 
@@ -151,10 +154,33 @@ static bool recognise(struct opening *opening, usec_t now)
         opening->peer = *known;
         return true;
     }
-    give_up(opening, FAULT_WRONG_KEY, pin_text(pin).text);
+    give_up(opening, FAULT_WRONG_KEY, handshake_peer_label(handshake));
     handshake_refuse(handshake, ALERT_ACCESS_DENIED);
     send_flight(opening, now);
     return false;
+}
+
+/* Only now is the peer's word authentic. There is never a fall-back to fewer layers. */
+static bool agrees_on_layers(struct opening *opening)
+{
+    const struct session *session = opening->stack->sessions[opening->stack->depth - 1];
+    size_t ours = opening->plan->layers.count;
+    size_t theirs = MAX(session->features.layer_count, (size_t)1);
+    if (theirs == ours)
+        return true;
+    char reason[sizeof opening->failure.reason];
+    snprintf(reason, sizeof reason, "the %s has %zu layer%s and this end %zu; both need the same",
+             is_server(opening) ? "client" : "server", theirs, theirs == 1 ? "" : "s", ours);
+    give_up(opening, FAULT_OTHER, reason);
+    opening->layer = MIN(theirs, ours);
+    return false;
+}
+
+static bool is_still_registered(const struct opening *opening)
+{
+    const struct credentials *known =
+        opening->plan->identify(opening->plan->context, &opening->peer.pins[0]);
+    return known && memcmp(known, &opening->peer, sizeof *known) == 0;
 }
 
 static void finish_layer(struct opening *opening, usec_t now)
@@ -164,7 +190,11 @@ static void finish_layer(struct opening *opening, usec_t now)
         return;
     stack->sessions[stack->depth++] = handshake_accept(opening->job->handshake);
     stack_send_last_flight(stack, stack->depth, opening->plan->host, &opening->flow);
-    if (stack->depth == opening->plan->layers.count)
+    if (!agrees_on_layers(opening))
+        return;
+    if (is_server(opening) && !is_still_registered(opening))
+        give_up(opening, FAULT_OTHER, "the client's keys were changed or revoked meanwhile");
+    else if (stack->depth == opening->plan->layers.count)
         opening->state = OPENING_DONE;
     else if (!start_layer(opening))
         give_up(opening, FAULT_OTHER, "out of memory");
@@ -217,4 +247,14 @@ struct stack *opening_take_stack(struct opening *opening)
     stack->flow = opening->flow;
     opening->stack = NULL;
     return stack;
+}
+
+struct layer_text opening_layer_text(const struct opening *opening)
+{
+    struct layer_text out = {""};
+    if (opening->layer > 0 ||
+        (opening->state == OPENING_FAILED &&
+         (opening->plan->layers.count > 1 || opening->failure.fault == FAULT_OTHER)))
+        snprintf(out.text, sizeof out.text, "layer %zu: ", opening->layer + 1);
+    return out;
 }

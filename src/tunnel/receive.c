@@ -40,8 +40,8 @@ static void take_report(const struct intake *intake, struct report *report)
     report->end += intake->stack->first_mark;
     resend_log_confirm(&connection->log, report->end, report->latest, intake->now);
     check_large_record(connection, report);
-    if (intake->from && intake->from == connection->path &&
-        delivery_read_report(&connection->delivery, report, intake->now))
+    if (delivery_read_report(&connection->delivery, report, intake->now) && intake->from &&
+        intake->from == connection->path)
         path_proved(intake->from, intake->now);
 }
 

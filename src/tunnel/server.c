@@ -165,7 +165,8 @@ static bool index_stack(struct server *server, struct stack *stack)
 static bool renews(const struct stack *stack, const struct guest *tunnel)
 {
     struct features features = stack_features(stack);
-    return tunnel && connection_is_ours(&tunnel->connection) && features.tunnel_version > 0 &&
+    return tunnel && connection_is_ours(&tunnel->connection) &&
+           features.tunnel_version == tunnel->connection.features.tunnel_version &&
            features.instance == tunnel->connection.features.instance;
 }
 
@@ -174,7 +175,6 @@ void server_finish_job(struct server *server, struct job *job, usec_t now)
     struct stack *stack = gate_finish_job(&server->gate, job, now);
     if (!stack)
         return;
-    /* The client may have been revoked during the handshakes of the inner layers. */
     struct member *member = roster_find(&server->house.roster, &stack->sessions[0]->peer);
     if (!member || !index_stack(server, stack))
         stack_free(stack);

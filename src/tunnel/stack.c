@@ -103,10 +103,16 @@ bool stack_open(struct stack *stack, const struct record *record, struct opened 
     }
 }
 
-void courier_send(void *courier, struct bytes datagram)
+static void courier_send(void *courier, struct bytes datagram)
 {
     const struct courier *via = courier;
     stack_send(via->stack, via->depth, CONTENT_DATA, datagram, via->host, via->flow);
+}
+
+struct flight_sink courier_sink(struct courier *courier)
+{
+    return (struct flight_sink){courier_send, courier,
+                                stack_overhead(courier->stack, courier->depth)};
 }
 
 void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_host *host,
@@ -114,5 +120,6 @@ void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunn
 {
     struct session *session = stack->sessions[depth - 1];
     struct courier courier = {stack, depth - 1, host, flow};
-    flight_send(&session->last_flight, session, courier_send, &courier);
+    struct flight_sink sink = courier_sink(&courier);
+    flight_send(&session->last_flight, session, &sink);
 }

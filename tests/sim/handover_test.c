@@ -270,6 +270,76 @@ START_TEST(a_path_of_several_seconds_round_trip_works)
 }
 END_TEST
 
+/* Ends itself at the client's next heartbeat, which it knows by its size. */
+static bool note_heartbeat(struct world *world, size_t link, enum direction direction,
+                           struct bytes datagram)
+{
+    if (link == CABLE && direction == UP && datagram.size == 46 + HEARTBEAT_OVERHEAD + NOTE_SIZE)
+        world->tap = NULL;
+    return true;
+}
+
+START_TEST(a_suspend_does_not_blunt_the_next_handover)
+{
+    struct world *world = world_with_three_links((struct world_options){0});
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    world->tap = note_heartbeat;
+    while (world->tap)
+        world_run(world, 100);
+    world_run(world, 1500); /* the answer is under way */
+    world->now += (usec_t)_i * 20 * SECOND;
+    world_run(world, 500 * MILLISECOND);
+    world_cut(world, CABLE, true);
+    expect_seamless(world, WIFI, CAUSE_NO_ANSWER);
+}
+END_TEST
+
+START_TEST(a_bloated_link_that_dies_is_left_before_its_socket_is_renewed)
+{
+    struct world *world = world_with_three_links((struct world_options){0});
+    world_stream(world, 20 * MILLISECOND, 188);
+    for (usec_t backlog = 0; backlog < 2500 * MILLISECOND; backlog += MILLISECOND) {
+        world->links[CABLE].lanes[UP].backlog = backlog;
+        world_run(world, 40 * MILLISECOND);
+    }
+    ck_assert_uint_eq(world_active_link(world), CABLE);
+    world_cut(world, CABLE, true);
+    world_run(world, 5 * SECOND);
+    ck_assert_uint_eq(world->refreshes, 0);
+    expect_seamless(world, WIFI, CAUSE_NO_ANSWER);
+}
+END_TEST
+
+START_TEST(a_mapping_that_lingers_after_a_rebinding_is_left_once_it_closes)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    world->links[CABLE].lingering = world->links[CABLE].mapping;
+    world_rebind(world, CABLE);
+    world_run(world, 33 * SECOND);
+    world->links[CABLE].lingering = 0;
+    expect_seamless(world, CABLE, CAUSE_NONE);
+}
+END_TEST
+
+START_TEST(loss_of_hours_ago_causes_no_move)
+{
+    struct world *world = world_new((struct world_options){0});
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    world->links[CABLE].lanes[UP].loss = 0.22;
+    world_run(world, 4 * SECOND);
+    world_stream(world, 0, 0);
+    world_set_loss(world, CABLE, 0);
+    world_run(world, 20 * MINUTE);
+    world->links[CELL].present = true;
+    world_offer(world);
+    world_run(world, 5 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), CABLE);
+    world_free(world);
+}
+END_TEST
+
 static void cause_random_event(struct world *world)
 {
     size_t index = world_random(world, LINK_COUNT);
@@ -380,5 +450,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, an_outage_of_the_only_link_ends_without_a_handshake, 1, 16);
     tcase_add_test(tests, a_preferred_link_that_passes_nothing_from_the_start_is_passed_over);
     tcase_add_test(tests, a_path_of_several_seconds_round_trip_works);
+    tcase_add_loop_test(tests, a_suspend_does_not_blunt_the_next_handover, 0, 3);
+    tcase_add_test(tests, a_bloated_link_that_dies_is_left_before_its_socket_is_renewed);
+    tcase_add_test(tests, a_mapping_that_lingers_after_a_rebinding_is_left_once_it_closes);
+    tcase_add_test(tests, loss_of_hours_ago_causes_no_move);
     tcase_add_loop_test(tests, after_any_events_the_tunnel_recovers_if_any_path_works, 0, 4);
 }

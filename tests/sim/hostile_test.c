@@ -197,7 +197,13 @@ START_TEST(a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_pa
 {
     static struct racer racer;
     racer = (struct racer){.links = 1 << CABLE, .relays = true, .address = elsewhere};
-    struct world *world = world_with_three_links((struct world_options){0});
+    struct world *world = world_with_three_links((struct world_options){.keepalive = SECOND});
+    if (_i == 1) { /* first, a standby's heartbeats in the name of the active path's address */
+        static struct racer renamer;
+        renamer = (struct racer){.links = 1 << WIFI,
+                                 .address = active_path(world_server_view(world)).flow.remote};
+        run_race(world, &renamer, 2 * SECOND);
+    }
     world_stream(world, 5 * MILLISECOND, 188);
     run_race(world, &racer, 20 * SECOND);
     ck_assert_uint_eq(active_path(world_server_view(world)).flow.remote.port,
@@ -255,7 +261,7 @@ static void rogue_dial(struct rogue *rogue, struct world *world, struct endpoint
                                        world->client_end.host.random, .submit = rogue_submit};
     rogue->plan = (struct opening_plan){.host = &rogue->host,
                                         .layers = world_client_layers(world),
-                                        .server = world_server_pins(),
+                                        .server = world_server_pins(world),
                                         .instance = world_random(world, UINT64_MAX)};
     world->test_data = rogue;
     world->stray = rogue_take;
@@ -343,7 +349,9 @@ START_TEST(an_earlier_handshake_never_replaces_a_later_one)
     rogue_connect(&rogue, world, 1);
     ck_assert(world_await_up(world, SECOND));
     uint8_t memory[100];
-    rogue_send(&rogue, 1, CONTENT_DATA, stream_packet(memory, UP, 999999, sizeof memory));
+    struct bytes packet = stream_packet(memory, UP, 999999, sizeof memory);
+    ck_assert_uint_eq(rogue_send(&rogue, 1, CONTENT_DATA, packet), 1); /* it is told to go */
+    ck_assert_uint_eq(rogue_ping(&rogue, 0, HEARTBEAT_OVERHEAD), 0);
     ck_assert_uint_eq(world->streams[UP].delivered, 0);
     stack_free(rogue.stack);
     world_stream(world, 5 * MILLISECOND, 188);
@@ -379,9 +387,8 @@ START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
     static const uint8_t types[] = {CONTENT_DATA,        CONTENT_DATA,      CONTENT_HEARTBEAT,
                                     CONTENT_ROUTABILITY, CONTENT_HANDSHAKE, 99};
     struct world *world = world_new((struct world_options){0});
+    world->links[CABLE].present = false;
     rogue_connect(&rogue, world, 1);
-    ck_assert(world_await_up(world, SECOND));
-    world_stream(world, 5 * MILLISECOND, 188);
     for (int i = 0; i < 50000; i++) {
         /* Mostly small numbers, which get past the types, tags and lengths. */
         uint8_t content[48] = {(uint8_t)world_random(world, 5), 1, 0,
@@ -395,7 +402,13 @@ START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
     }
     ck_assert_uint_gt(world->server_end.drops.count[DROP_BAD_MESSAGE], 10000);
     stack_free(rogue.stack);
-    expect_undisturbed(world);
+    world->links[CABLE].present = true;
+    world_offer(world);
+    ck_assert(world_await_up(world, SECOND));
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
 }
 END_TEST
 
@@ -422,8 +435,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_cookie_goes_stale);
     tcase_add_loop_test(tests, raced_copies_on_the_active_path_or_a_standby_move_nothing, 1, 4);
     tcase_add_test(tests, raced_copies_with_a_standbys_address_do_not_move_the_data_there);
-    tcase_add_test(tests,
-                   a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_packet);
+    tcase_add_loop_test(
+        tests, a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_packet, 0, 2);
     tcase_add_test(tests, a_heartbeat_that_claims_more_than_it_holds_gets_no_answer);
     tcase_add_test(tests, probes_never_evict_the_tunnel_and_are_capped);
     tcase_add_test(tests, an_earlier_handshake_never_replaces_a_later_one);

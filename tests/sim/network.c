@@ -166,6 +166,8 @@ bool network_deliver(struct world *world)
     struct link *link = &world->links[datagram->link];
     forget_idle_mapping(world, link);
     struct endpoint mapped = public_address(world, datagram->link);
+    if (datagram->public.port == link->lingering)
+        mapped.port = link->lingering;
     if (datagram->direction == UP) {
         world_inject(world, &datagram->public, bytes);
     } else if (link->present && link->carrier && endpoint_equal(&mapped, &datagram->public)) {

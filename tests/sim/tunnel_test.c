@@ -226,8 +226,65 @@ START_TEST(an_idle_day_stays_within_its_budget)
 }
 END_TEST
 
+START_TEST(lost_keep_alives_do_not_wake_a_metered_standby)
+{
+    struct world *world = world_with_three_links((struct world_options){0});
+    world->links[WIFI].present = false;
+    world_offer(world);
+    world_set_loss(world, CABLE, 0.03);
+    world_run(world, 24 * HOUR);
+    const struct lane *cell = world->links[CELL].lanes;
+    ck_assert_uint_le(cell[UP].bytes + cell[DOWN].bytes, 100000);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(settings_that_cannot_be_used_cause_no_storm_of_handshakes)
+{
+    struct world *world = world_new((struct world_options){0});
+    world_enrol(world, true, (struct prefixes){&(struct prefix){{{10, 1}, 4}, 40}, 1});
+    world_run(world, MINUTE);
+    ck_assert_uint_le(world_client_view(world).counts.handshakes, 10);
+    ck_assert_ptr_nonnull(strstr(world_client_view(world).problem, "settings cannot be used"));
+    world_free(world);
+}
+END_TEST
+
+START_TEST(one_refusal_after_a_long_outage_costs_only_a_short_pause)
+{
+    struct world *world = connected_world((struct world_options){0});
+    world_stream(world, 50 * MILLISECOND, 160);
+    world_kill_server(world);
+    world_run(world, MINUTE);
+    world_start_server(world);
+    world_enrol(world, false, (struct prefixes){0});
+    while (world->server_end.events[EVENT_HANDSHAKE_FAILED] == 0)
+        world_run(world, 10 * MILLISECOND);
+    world_enrol(world, true, (struct prefixes){0});
+    ck_assert(world_await_up(world, 3 * SECOND));
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_timeout_just_above_the_keep_alive_drops_no_healthy_peer)
+{
+    struct world *world = connected_world((struct world_options){
+        .keepalive = 20 * SECOND, .server_keepalive = 20 * SECOND, .peer_timeout = 21 * SECOND});
+    world_set_loss(world, CABLE, 0.05);
+    world_run(world, HOUR);
+    ck_assert_uint_eq(world->server_end.events[EVENT_DISCONNECTED] +
+                          world->client_end.events[EVENT_DISCONNECTED],
+                      0);
+    world_free(world);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, lost_keep_alives_do_not_wake_a_metered_standby);
+    tcase_add_test(tests, settings_that_cannot_be_used_cause_no_storm_of_handshakes);
+    tcase_add_test(tests, one_refusal_after_a_long_outage_costs_only_a_short_pause);
+    tcase_add_test(tests, a_timeout_just_above_the_keep_alive_drops_no_healthy_peer);
     tcase_add_loop_test(tests, packets_pass_both_ways_at_each_number_of_layers, 1, LAYERS_MAX + 1);
     tcase_add_loop_test(tests, chacha20_is_used_when_either_end_lacks_aes, 1, 4);
     tcase_add_test(tests, it_connects_and_renews_under_loss_reordering_and_duplication);

@@ -1,48 +1,80 @@
 /* The two ends' hosts, and the clock. */
 #include "world.h"
 
+#include <openssl/evp.h>
+#include <openssl/rsa.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <utlist.h>
 
 enum { CLIENT, SERVER, STRANGER, PARTY_COUNT };
 
-/* Made once: keys take longer than a whole run. */
-static struct identity identities[PARTY_COUNT][LAYERS_MAX];
+static const char *const modern[LAYERS_MAX][2] = {
+    {SUITE_DEFAULT, "X25519"},
+    {"DHE-RSA-CHACHA20-POLY1305", "ffdhe3072"},
+    {"ECDHE-PSK-CAMELLIA256-SHA384", "X448"},
+    {"ECDHE-ECDSA-ARIA256-GCM-SHA384", "brainpoolP384r1"}};
 
-static const struct identity *identity_of(size_t party, size_t layer)
+/* RSA and DSA keys are as small as is allowed, to be made quickly. */
+static bool make_identity(struct identity *identity, enum authentication authentication,
+                          struct error *error)
 {
-    struct error error;
-    if (!identities[party][layer].key && !identity_generate(&identities[party][layer], &error))
-        ck_abort_msg("%s", error.message);
-    return &identities[party][layer];
+    if (authentication == AUTHENTICATION_ECDSA)
+        return identity_generate(identity, error);
+    static EVP_PKEY *models[AUTHENTICATION_PSK];
+    EVP_PKEY **model = &models[authentication];
+    if (!*model && authentication == AUTHENTICATION_RSA)
+        *model = EVP_RSA_gen(2048);
+    if (!*model) {
+        EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "DSA", NULL);
+        ck_assert(EVP_PKEY_paramgen_init(maker) > 0 && EVP_PKEY_generate(maker, model) > 0);
+        EVP_PKEY_CTX_free(maker);
+    }
+    return identity_generate_like(identity, *model, error);
 }
 
-static struct credentials pins_of(size_t party)
+/* Made once: keys take longer than a whole run. */
+static const struct identity *identity_of(size_t party, size_t layer, const struct suite *suite)
 {
-    struct credentials credentials;
-    for (size_t i = 0; i < LAYERS_MAX; i++)
-        if (!pin_of_certificate(identity_of(party, i)->certificate, &credentials.pins[i]))
+    static struct identity identities[PARTY_COUNT][LAYERS_MAX][AUTHENTICATION_PSK + 1];
+    struct identity *identity = &identities[party][layer][suite->authentication];
+    struct error error;
+    if (!identity->key && suite->authentication != AUTHENTICATION_PSK &&
+        !make_identity(identity, suite->authentication, &error))
+        ck_abort_msg("%s", error.message);
+    return identity;
+}
+
+static const struct suite *suite_of(const struct world_options *options, size_t party, size_t layer)
+{
+    const char *name = party == CLIENT ? options->client_suites[layer] : NULL;
+    return suite_named(name ?: options->suites[layer] ?: modern[layer][0]);
+}
+
+/* Who `party` is to the other end. A stranger has another secret. */
+static struct credentials pins_of(const struct world *world, size_t party)
+{
+    const struct world_options *options = &world->options;
+    struct credentials credentials = {0};
+    for (size_t i = 0; i < options->layers; i++) {
+        const X509 *certificate = identity_of(party, i, suite_of(options, party, i))->certificate;
+        if (certificate && !pin_of_certificate(certificate, &credentials.pins[i]))
             abort();
+        if (!certificate)
+            credentials.pins[i].bytes[0] =
+                party == SERVER && options->client_is_stranger && i + 1 == options->layers;
+    }
     return credentials;
 }
 
-struct credentials world_server_pins(void)
+struct credentials world_server_pins(const struct world *world)
 {
-    return pins_of(SERVER);
-}
-
-static struct layers layers_of(const struct world *world, size_t party)
-{
-    struct layers layers = {.count = world->options.layers};
-    for (size_t i = 0; i < layers.count; i++)
-        layers.contexts[i] = world->contexts[party][i];
-    return layers;
+    return pins_of(world, SERVER);
 }
 
 struct layers world_client_layers(const struct world *world)
 {
-    return layers_of(world, CLIENT);
+    return layers_of(world->contexts[CLIENT]);
 }
 
 /* SplitMix64 */
@@ -146,7 +178,7 @@ void world_enrol(struct world *world, bool client, struct prefixes routes)
     const struct prefix own = {{{10, 77, 0, 1}, 4}, 16};
     const struct prefix address = {{{10, 77, 0, 2}, 4}, 16};
     struct enrolment enrolment = {
-        .name = "client", .credentials = pins_of(CLIENT), .addresses = {&address, 1}};
+        .name = "client", .credentials = pins_of(world, CLIENT), .addresses = {&address, 1}};
     struct enrolments all = {TUNNEL_MTU_MAX, {&own, 1}, routes, &enrolment, client ? 1 : 0};
     if (!server_enrol(world->server, &all))
         abort();
@@ -156,8 +188,9 @@ void world_enrol(struct world *world, bool client, struct prefixes routes)
 void world_start_server(struct world *world)
 {
     usec_t keepalive = world->options.server_keepalive;
-    struct server_options options = {layers_of(world, SERVER), keepalive,
-                                     later(2 * MINUTE, 4 * keepalive)};
+    struct server_options options = {layers_of(world->contexts[SERVER]), keepalive,
+                                     world->options.peer_timeout
+                                         ?: later(2 * MINUTE, 4 * keepalive)};
     world->server = server_new(&world->server_end.host, &options);
     world_enrol(world, true, (struct prefixes){0});
 }
@@ -179,11 +212,12 @@ void world_kill_and_start_client(struct world *world)
 {
     client_free(world->client);
     silence(&world->client_end);
-    struct client_options options = {.layers = layers_of(world, CLIENT),
-                                     .server = pins_of(SERVER),
+    struct client_options options = {.layers = layers_of(world->contexts[CLIENT]),
+                                     .server = pins_of(world, SERVER),
                                      .keepalive = world->options.keepalive,
                                      .peer_timeout =
-                                         later(2 * MINUTE, 4 * world->options.keepalive),
+                                         world->options.peer_timeout
+                                             ?: later(2 * MINUTE, 4 * world->options.keepalive),
                                      .renew_keys = world->options.renew_keys,
                                      .configure = configure,
                                      .refresh = refresh};
@@ -192,18 +226,23 @@ void world_kill_and_start_client(struct world *world)
     world->wants_offer = true;
 }
 
-/* One layer has a choice of cipher. More have one each, in turn. */
 static struct dtls_context *make_context(const struct world_options *options, size_t party,
-                                         size_t layer)
+                                         size_t index)
 {
     bool server = party == SERVER;
-    bool false_key = layer + 1 == options->layers &&
+    bool false_key = index + 1 == (server ? options->layers : options->client_layers) &&
                      (server ? options->server_is_impostor : options->client_is_stranger);
-    bool chacha20 = server ? options->server_prefers_chacha20 : options->client_prefers_chacha20;
-    struct dtls_options dtls = dtls_default_options(
-        identity_of(false_key ? STRANGER : party, layer), server, chacha20 || layer % 2 == 1);
-    if (options->layers > 1)
-        dtls.suite_count = 1;
+    const struct suite *suite = suite_of(options, party, index);
+    struct layer layer = {.identity = *identity_of(false_key ? STRANGER : party, index, suite)};
+    if (options->layers > 1 || index > 0 || options->suites[0] || options->client_suites[0]) {
+        layer.suite = suite;
+        layer.group = suite == suite_named(modern[index][0]) ? group_named(modern[index][1])
+                                                             : group_default(suite->exchange);
+    }
+    struct dtls_options dtls = {.server = server,
+                                .layer = &layer,
+                                .prefer_chacha20 = server ? options->server_prefers_chacha20
+                                                          : options->client_prefers_chacha20};
     struct error error;
     struct dtls_context *context = dtls_context_new(&dtls, &error);
     if (!context)
@@ -214,6 +253,7 @@ static struct dtls_context *make_context(const struct world_options *options, si
 struct world *world_new(struct world_options options)
 {
     options.layers = MAX(options.layers, (size_t)1);
+    options.client_layers = options.client_layers ?: options.layers;
     options.keepalive = options.keepalive ?: 25 * SECOND;
     options.server_keepalive = options.server_keepalive ?: options.keepalive;
     options.renew_keys = options.renew_keys ?: HOUR;
@@ -235,10 +275,10 @@ struct world *world_new(struct world_options options)
                                         .lanes = {{.mtu = SIZE_MAX}, {.mtu = SIZE_MAX}},
                                         .nat_timeout = 30 * SECOND,
                                         .socket = ++world->last_number};
-    for (size_t i = 0; i < options.layers; i++) {
+    for (size_t i = 0; i < options.client_layers; i++)
         world->contexts[CLIENT][i] = make_context(&options, CLIENT, i);
+    for (size_t i = 0; i < options.layers; i++)
         world->contexts[SERVER][i] = make_context(&options, SERVER, i);
-    }
     init_end(world, &world->client_end, network_send_up);
     init_end(world, &world->server_end, network_send_down);
     world_start_server(world);

@@ -47,7 +47,8 @@ struct link {
     usec_t nat_timeout;
 
     uint16_t socket;
-    uint16_t mapping; /* the public port; 0 for none */
+    uint16_t mapping;   /* the public port; 0 for none */
+    uint16_t lingering; /* an earlier one that still lets datagrams in */
     usec_t mapping_used_at;
 };
 
@@ -81,14 +82,18 @@ struct end {
 
 struct world_options {
     uint64_t seed;
-    size_t layers;           /* 1 */
-    usec_t keepalive;        /* 25 s */
-    usec_t server_keepalive; /* the same */
-    usec_t renew_keys;       /* an hour */
+    size_t layers;                         /* 1 */
+    size_t client_layers;                  /* the same */
+    const char *suites[LAYERS_MAX];        /* those of `modern` */
+    const char *client_suites[LAYERS_MAX]; /* the same */
+    usec_t keepalive;                      /* 25 s */
+    usec_t server_keepalive;               /* the same */
+    usec_t peer_timeout;                   /* 2 minutes, or four keepalives if that is more */
+    usec_t renew_keys;                     /* an hour */
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
-    bool client_is_stranger; /* its key is not registered */
-    bool server_is_impostor; /* its key is not the pinned one */
+    bool client_is_stranger; /* its innermost key is not registered */
+    bool server_is_impostor; /* its innermost key is not the pinned one */
 };
 
 struct address_account {
@@ -165,7 +170,7 @@ const struct address_account *world_account(struct world *world, const struct en
 
 /* The client's layers and the server's pins, for a test that plays a client itself. */
 struct layers world_client_layers(const struct world *world);
-struct credentials world_server_pins(void);
+struct credentials world_server_pins(const struct world *world);
 
 /* streams.c */
 

@@ -282,10 +282,10 @@ START_TEST(profile_reads_the_same_however_it_was_saved)
 
     struct config *config = load_with("a.conf", NULL, 0);
     ck_assert_str_eq(config->endpoints[0].host, "vpn.example.org");
-    ck_assert_mem_eq(pin_text(&config->server_pin).text, PIN, sizeof PIN);
+    ck_assert_mem_eq(pin_text(&config->server.pins[0]).text, PIN, sizeof PIN);
     ck_assert_uint_eq(config->keepalive, 7 * SECOND);
     ck_assert_uint_eq(config->prefer.count, 1);
-    char *read_back = identity_to_pem(&config->identity);
+    char *read_back = identity_to_pem(&config->layers[0].identity);
     ck_assert_str_eq(read_back, pem.text);
     identity_free_pem(read_back);
     config_free(config);
@@ -411,7 +411,7 @@ START_TEST(clients_are_sorted_and_stray_files_ignored)
     struct config *config = load_with("a.conf", NULL, 0);
     ck_assert_uint_eq(config->client_count, 2);
     ck_assert_str_eq(config->clients[0].name, "a");
-    ck_assert_uint_eq(config->clients[0].pin.bytes[31], 2);
+    ck_assert_uint_eq(config->clients[0].credentials.pins[0].bytes[31], 2);
     assert_prefixes(&config->clients[0].addresses, "10.77.0.2/16 fd00:77::2/64");
     assert_prefixes(&config->clients[0].subnets, "192.168.2.0/24");
     assert_prefixes(&config->clients[0].routes, "192.168.3.0/24");

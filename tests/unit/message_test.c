@@ -67,8 +67,10 @@ START_TEST(what_a_later_version_adds_is_skipped)
     ck_assert_uint_eq(settings.mtu, 1400);
 
     struct extensions extensions = {0};
-    ck_assert(extension_read(&extensions, EXTENSION_TUNNEL, true, hex("09 0000000000000005 ffff")));
+    ck_assert(
+        extension_read(&extensions, EXTENSION_TUNNEL, true, hex("09 02 0000000000000005 ffff")));
     ck_assert(extensions.features.tunnel_version == 1 && extensions.features.instance == 5);
+    ck_assert_uint_eq(extensions.features.layer_count, 2);
 }
 END_TEST
 

@@ -3,23 +3,27 @@
 
 #include "dtlsvpn/dtls/session.h"
 
-#include <openssl/evp.h>
+#include <openssl/ssl.h>
 
 static struct session *client;
 static struct session *server;
 static uint8_t memory[1024];
 
-/* Bit 0 of `variant` picks the suite, and bit 1 turns CIDs on. */
+static const char *const suites[] = {
+    SUITE_DEFAULT, SUITE_WITHOUT_AES,    "ARIA256-GCM-SHA384",     "AES128-CCM",
+    "AES128-CCM8", "CAMELLIA256-SHA256", "ECDHE-RSA-AES256-SHA384"};
+enum { WITH_CIDS = 1, VARIANTS = 2 * COUNT_OF(suites) };
+
 static void connect_sessions(int variant)
 {
-    struct key_source source = {suite_get((enum suite_id)(variant & 1)), {1}, {2}, {3}};
-    struct cid long_cid = {.size = variant & 2 ? CID_MAX : 0, .bytes = {7}};
-    struct cid short_cid = {.size = variant & 2 ? 1 : 0, .bytes = {9}};
-    struct features features = {.cid = variant & 2, .heartbeat = true};
+    struct key_source source = {suite_named(suites[variant / 2]), {1}, {2}, {3}};
+    struct cid long_cid = {.size = variant & WITH_CIDS ? CID_MAX : 0, .bytes = {7}};
+    struct cid short_cid = {.size = variant & WITH_CIDS ? 1 : 0, .bytes = {9}};
+    struct features features = {.cid = variant & WITH_CIDS, .heartbeat = true};
     client = session_new(&source, SENT_BY_CLIENT,
-                         &(struct extensions){true, short_cid, long_cid, features});
+                         &(struct extensions){true, short_cid, long_cid, 1, features});
     server = session_new(&source, SENT_BY_SERVER,
-                         &(struct extensions){true, long_cid, short_cid, features});
+                         &(struct extensions){true, long_cid, short_cid, 1, features});
 }
 
 static void tear_down(void)
@@ -52,7 +56,9 @@ START_TEST(a_record_opens_once_and_only_at_the_other_end)
     connect_sessions(_i);
     struct span sealed = seal(CONTENT_DATA, "text\0\0", 6);
     struct plaintext plaintext;
-    ck_assert_uint_eq(sealed.size, 6 + record_key_overhead(&client->sending));
+    size_t most = 6 + record_key_overhead(&client->sending);
+    ck_assert(sealed.size == most ||
+              (client->sending.cbc && most - sealed.size < SUITE_BLOCK_SIZE));
     ck_assert_ptr_null(memmem(sealed.data, sealed.size, "text", 4));
     ck_assert_int_eq(open_at(client, sealed, &plaintext), DROP_UNAUTHENTICATED);
     ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
@@ -70,6 +76,7 @@ START_TEST(no_bit_of_a_record_can_be_changed)
     for (size_t bit = 0; bit < 8 * sealed.size; bit++) {
         sealed.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
         ck_assert_int_ne(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+        server->forgeries = 0; /* or CCM_8 would give up */
         sealed.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
     }
     ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
@@ -78,7 +85,7 @@ END_TEST
 
 START_TEST(padding_behind_the_real_type_is_removed)
 {
-    connect_sessions(2);
+    connect_sessions(WITH_CIDS);
     struct plaintext plaintext;
     ck_assert_int_eq(open_at(server, seal(0, "hi\x17\0\0", 5), &plaintext), DROP_REASON_COUNT);
     ck_assert(plaintext.type == CONTENT_DATA && plaintext.content.size == 2);
@@ -97,7 +104,7 @@ END_TEST
 
 START_TEST(a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable)
 {
-    connect_sessions(2);
+    connect_sessions(WITH_CIDS);
     struct plaintext plaintext;
     client->next_sequence = 500000;
     ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
@@ -132,7 +139,7 @@ END_TEST
 
 START_TEST(the_providers_functions_give_the_same_bytes_as_evp)
 {
-    const struct suite *suite = suite_get((enum suite_id)_i);
+    const struct suite *suite = suite_named(suites[_i]);
     const uint8_t key[SUITE_KEY_MAX] = {1, 2, 3};
     const uint8_t nonce[SUITE_NONCE_SIZE] = {4, 5};
     uint8_t ours[100 + 16] = {6};
@@ -153,15 +160,40 @@ START_TEST(the_providers_functions_give_the_same_bytes_as_evp)
 }
 END_TEST
 
+START_TEST(the_table_of_suites_agrees_with_libssl)
+{
+    static const int authentications[] = {NID_auth_ecdsa, NID_auth_rsa, NID_auth_dss, NID_auth_psk};
+    SSL_CTX *context = SSL_CTX_new(DTLS_method());
+    SSL *ssl = SSL_new(context);
+    size_t count = 0;
+    for (const struct suite *suite; (suite = suite_at(count)) != NULL; count++) {
+        const uint8_t code[] = {(uint8_t)(suite->code >> 8), (uint8_t)suite->code};
+        const SSL_CIPHER *theirs = SSL_CIPHER_find(ssl, code);
+        ck_assert_str_eq(SSL_CIPHER_get_name(theirs), suite->name);
+        ck_assert(
+            EVP_CIPHER_is_a(EVP_get_cipherbynid(SSL_CIPHER_get_cipher_nid(theirs)), suite->cipher));
+        ck_assert_int_eq(SSL_CIPHER_get_auth_nid(theirs), authentications[suite->authentication]);
+        const EVP_MD *digest = SSL_CIPHER_get_handshake_digest(theirs);
+        /* The older suites name the digest of older versions. */
+        ck_assert(
+            EVP_MD_is_a(EVP_MD_is_a(digest, "MD5-SHA1") ? EVP_sha256() : digest, suite->digest));
+    }
+    ck_assert_uint_gt(count, 50);
+    SSL_free(ssl);
+    SSL_CTX_free(context);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, the_table_of_suites_agrees_with_libssl);
     tcase_add_checked_fixture(tests, NULL, tear_down);
-    tcase_add_loop_test(tests, a_record_opens_once_and_only_at_the_other_end, 0, 4);
-    tcase_add_loop_test(tests, no_bit_of_a_record_can_be_changed, 0, 4);
+    tcase_add_loop_test(tests, a_record_opens_once_and_only_at_the_other_end, 0, VARIANTS);
+    tcase_add_loop_test(tests, no_bit_of_a_record_can_be_changed, 0, VARIANTS);
     tcase_add_test(tests, padding_behind_the_real_type_is_removed);
-    tcase_add_loop_test(tests, a_type_that_was_not_agreed_is_refused, 0, 4);
+    tcase_add_loop_test(tests, a_type_that_was_not_agreed_is_refused, 0, VARIANTS);
     tcase_add_test(tests, a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable);
     tcase_add_loop_test(tests, keys_ask_for_renewal_at_half_their_limit_and_stop_at_the_limit, 0,
-                        2);
-    tcase_add_loop_test(tests, the_providers_functions_give_the_same_bytes_as_evp, 0, SUITE_COUNT);
+                        VARIANTS);
+    tcase_add_loop_test(tests, the_providers_functions_give_the_same_bytes_as_evp, 0, 3);
 }

@@ -201,7 +201,7 @@ void actor_init(struct actor *actor)
 {
     static const uint8_t usual_sizes[] = {SERVER_CID_SIZE, CLIENT_CID_SIZE};
     struct key_source *source = &actor->source;
-    source->suite = suite_get(actor->suite);
+    source->suite = suite_named(actor->suite ?: SUITE_DEFAULT);
     fill_from_seed(source->client_random, sizeof source->client_random, actor->seed, 0xc1);
     fill_from_seed(source->server_random, sizeof source->server_random, actor->seed, 0x5e);
     fill_from_seed(source->master_secret, sizeof source->master_secret, actor->seed, 0x3a);

@@ -29,7 +29,7 @@ struct scene {
 struct actor {
     uint16_t seed; /* of its randoms, secret and CIDs */
     uint64_t instance;
-    enum suite_id suite;
+    const char *suite;    /* NULL for the default */
     uint8_t cid_sizes[2]; /* by sender; 0 for dtlsvpnd's */
     struct key_source source;
     struct record_key keys[2];

@@ -9,8 +9,10 @@
 
 enum { SMALL = 100, LARGE = 1400, ROOM = 1 << 20 };
 
-/* Loop tests run with each suite, without keys and with them. */
-enum { VARIANTS = 2 * SUITE_COUNT };
+/* Loop tests run with each of these, without keys and with them. */
+static const char *const suites[] = {SUITE_DEFAULT, SUITE_WITHOUT_AES,
+                                     "ECDHE-RSA-AES256-GCM-SHA384"};
+enum { VARIANTS = 2 * COUNT_OF(suites) };
 
 static struct scene scene;
 static struct actor actor;
@@ -23,7 +25,7 @@ static void log_keys(struct actor *whose)
 static void prepare(int variant)
 {
     scene_begin(&scene, ROOM);
-    actor = (struct actor){.seed = 1, .instance = 7, .suite = (enum suite_id)(variant / 2)};
+    actor = (struct actor){.seed = 1, .instance = 7, .suite = suites[variant / 2]};
     actor_init(&actor);
     if (variant % 2)
         log_keys(&actor);
@@ -106,7 +108,7 @@ static void tend_standby(unsigned path)
 START_TEST(a_handshake_tells_its_suite_and_cids_of_any_size)
 {
     scene_begin(&scene, ROOM);
-    actor = (struct actor){.seed = 0x0101, .suite = SUITE_ECDSA_CHACHA20, .cid_sizes = {3, 11}};
+    actor = (struct actor){.seed = 0x0101, .suite = SUITE_WITHOUT_AES, .cid_sizes = {3, 11}};
     actor_init(&actor);
     scene_handshake(&scene, &actor, 1);
     scene_data(&scene, &actor, DOWN, 1, SMALL);
@@ -353,7 +355,7 @@ START_TEST(damaged_packets_give_well_formed_output)
     scene.noise = 1 + (uint64_t)_i;
     for (uint16_t i = 0; i < 300; i++) {
         actor_free(&actor);
-        actor = (struct actor){.seed = i, .instance = i % 5, .suite = (enum suite_id)(_i / 2)};
+        actor = (struct actor){.seed = i, .instance = i % 5, .suite = suites[_i / 2]};
         actor_init(&actor);
         if (_i % 2)
             log_keys(&actor);

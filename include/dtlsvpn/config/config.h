@@ -4,7 +4,7 @@
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
-#include "dtlsvpn/dtls/identity.h"
+#include "dtlsvpn/dtls/layer.h"
 
 #include <net/if.h>
 
@@ -36,7 +36,7 @@ struct config_endpoint {
 /* One file in the server's `clients` folder. No two clients share a key or overlap in addresses. */
 struct config_client {
     char name[PEER_NAME_MAX + 1];
-    struct pin pin;
+    struct credentials credentials;
     struct prefix_list addresses; /* each with the length of its network */
     struct prefix_list subnets;   /* behind the client */
     struct prefix_list routes;    /* pushed to it beside the server's; ROUTES_MAX in all */
@@ -44,7 +44,8 @@ struct config_client {
 
 struct config {
     enum role role;
-    struct identity identity;
+    struct layer layers[LAYERS_MAX]; /* outermost first */
+    size_t layer_count;
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
     char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */
@@ -65,7 +66,7 @@ struct config {
     size_t client_count;
 
     /* Client only */
-    struct pin server_pin;
+    struct credentials server;
     usec_t renew_keys;
     struct pattern_list prefer;
     struct pattern_list exclude;

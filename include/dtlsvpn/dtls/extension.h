@@ -18,6 +18,7 @@ struct features {
     bool cid;
     bool routability;
     uint8_t tunnel_version; /* 0 if the peer knows none of the tunnel's own messages */
+    uint8_t layer_count;    /* that the peer expects; 0 if it does not say */
     uint64_t instance;      /* tells one run of a client from the next */
 };
 
@@ -26,6 +27,7 @@ struct extensions {
     bool outermost; /* inner layers use only the tunnel's extension */
     struct cid own_cid;
     struct cid peer_cid;
+    uint8_t layer_count;
     struct features features; /* a client sets `instance` beforehand */
 };
 

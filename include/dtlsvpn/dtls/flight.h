@@ -12,7 +12,11 @@ struct flight {
     unsigned sends;
 };
 
-typedef void datagram_sink(void *context, struct bytes datagram);
+struct flight_sink {
+    void (*send)(void *context, struct bytes datagram);
+    void *context;
+    size_t overhead; /* what outer layers will add to each datagram */
+};
 
 enum {
     /* Each record fits the narrowest path. They share larger datagrams until those seem lost. */
@@ -27,5 +31,4 @@ MUST_CHECK bool flight_add(struct flight *flight, const struct record_header *he
                            struct bytes content);
 
 /* Sends every record under a new sequence number; those of epoch 1 are sealed by `session`. */
-void flight_send(struct flight *flight, struct session *session, datagram_sink *sink,
-                 void *context);
+void flight_send(struct flight *flight, struct session *session, const struct flight_sink *sink);

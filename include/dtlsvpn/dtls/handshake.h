@@ -17,6 +17,7 @@ struct handshake_setup {
     bool outermost;
     struct cid cid;    /* the one that this end wants to receive */
     uint64_t instance; /* a client's */
+    uint8_t layer_count;
     /* The peer's key. If NULL, any key will do, and the owner judges it in the finished session. */
     const struct pin *expected;
 };
@@ -31,9 +32,11 @@ enum handshake_state {
 enum handshake_fault {
     FAULT_OTHER,
     FAULT_KEY_REFUSED, /* the peer will not have our key */
-    FAULT_WRONG_KEY,   /* the peer's key is not the expected one */
+    FAULT_WRONG_KEY,   /* the peer's key is not the expected one; the reason is its label */
     FAULT_UNTRUSTED,   /* no authority vouches for the peer under that name */
 };
+
+enum { PEER_LABEL_SIZE = 80 };
 
 struct handshake_failure {
     enum handshake_fault fault;
@@ -56,10 +59,13 @@ MUST_CHECK bool handshake_lend(struct handshake *handshake);
 void handshake_work(struct handshake *handshake);
 MUST_CHECK enum handshake_state handshake_collect(struct handshake *handshake);
 
-void handshake_send_flight(struct handshake *handshake, datagram_sink *sink, void *context);
+void handshake_send_flight(struct handshake *handshake, const struct flight_sink *sink);
 
 /* After HANDSHAKE_DONE. The peer has proved that it holds this key. */
 const struct pin *handshake_peer(const struct handshake *handshake);
+
+/* The same for people: `key sha256:...` or `name "..."`. */
+const char *handshake_peer_label(const struct handshake *handshake);
 
 /* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the
  * session, or gives way to the alert. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/error.h"
+#include "dtlsvpn/dtls/group.h"
 
 #include <openssl/types.h>
 
@@ -21,6 +22,8 @@ struct identity {
 };
 
 MUST_CHECK bool pin_of_certificate(const X509 *certificate, struct pin *pin);
+/* Stands for a certified name where a pin is expected. No key has this pin. */
+MUST_CHECK bool pin_of_name(const char *name, struct pin *pin);
 /* Takes either case, with or without "sha256:" and colons between the bytes. */
 MUST_CHECK bool pin_parse(const char *text, struct pin *pin);
 struct pin_text pin_text(const struct pin *pin);
@@ -29,6 +32,16 @@ bool pin_equal(const struct pin *a, const struct pin *b);
 /* A new P-256 key. Its certificate is self-signed, valid for all time and says nothing about its
  * owner, because DTLS 1.2 sends it in clear. */
 MUST_CHECK bool identity_generate(struct identity *identity, struct error *error);
+
+/* The same with a key for `authentication`: ECDSA on `curve`, or RSA or DSA of 3072 bits. */
+MUST_CHECK bool identity_generate_for(struct identity *identity, enum authentication authentication,
+                                      const struct group *curve, struct error *error);
+/* The same with a key of the kind, size and parameters of `model`. For DSA that is much quicker. */
+MUST_CHECK bool identity_generate_like(struct identity *identity, EVP_PKEY *model,
+                                       struct error *error);
+
+/* The curve of an ECDSA key, or NULL if it has none that we know. */
+const struct group *identity_curve(const EVP_PKEY *key);
 
 /* Takes the first certificate and the first private key among PEM blocks; the two texts may be the
  * same. Fails unless they belong together. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/dtls/aead.h"
+#include "dtlsvpn/dtls/cbc.h"
 #include "dtlsvpn/dtls/record.h"
 
 /* What both ends take from a handshake to derive their keys. */
@@ -16,7 +17,8 @@ enum sender { SENT_BY_CLIENT, SENT_BY_SERVER };
 
 struct record_key {
     const struct suite *suite;
-    struct aead *aead;
+    struct aead *aead; /* one of these two */
+    struct cbc *cbc;
     uint8_t nonce[SUITE_NONCE_SIZE]; /* the derived part */
     uint64_t blocks;                 /* protected so far */
     struct cid cid;
@@ -38,10 +40,11 @@ static inline size_t record_key_headroom(const struct record_key *key)
     return RECORD_HEADER_SIZE + key->cid.size + key->suite->explicit_nonce_size;
 }
 
-/* How much larger a record is than its content. */
+/* How much larger a record is than its content; with CBC, up to a block less. */
 static inline size_t record_key_overhead(const struct record_key *key)
 {
-    return record_key_headroom(key) + (key->cid.size > 0 ? 1 : 0) + key->suite->tag_size;
+    return (size_t)RECORD_HEADER_SIZE + key->cid.size + (key->cid.size > 0 ? 1U : 0U) +
+           suite_expansion(key->suite);
 }
 
 /* Makes a record around the content that lies at `record + headroom`. The caller never uses a

@@ -3,35 +3,56 @@
 
 #include "dtlsvpn/base/bytes.h"
 
-enum suite_id {
-    SUITE_ECDSA_AES128_GCM,
-    SUITE_ECDSA_CHACHA20,
-    /* Only for probing other servers */
-    SUITE_ECDSA_AES256_GCM,
-    SUITE_RSA_AES128_GCM,
-    SUITE_RSA_CHACHA20,
-    SUITE_RSA_AES256_GCM,
-    SUITE_COUNT
+/* A single layer uses one of these two, unless it is told otherwise. */
+#define SUITE_DEFAULT     "ECDHE-ECDSA-AES128-GCM-SHA256"
+#define SUITE_WITHOUT_AES "ECDHE-ECDSA-CHACHA20-POLY1305"
+
+enum { SUITE_KEY_MAX = 32, SUITE_MAC_MAX = 48, SUITE_NONCE_SIZE = 12, SUITE_BLOCK_SIZE = 16 };
+
+/* The last two have no forward secrecy. */
+enum exchange { EXCHANGE_ECDHE, EXCHANGE_DHE, EXCHANGE_RSA, EXCHANGE_PSK };
+
+enum authentication {
+    AUTHENTICATION_ECDSA,
+    AUTHENTICATION_RSA,
+    AUTHENTICATION_DSA,
+    AUTHENTICATION_PSK,
 };
 
-enum { SUITE_KEY_MAX = 32, SUITE_NONCE_SIZE = 12 };
+enum mode {
+    MODE_GCM,
+    MODE_POLY1305,
+    MODE_CCM,
+    MODE_CBC, /* then HMAC over the ciphertext, RFC 7366; never the other way round */
+};
 
 struct suite {
-    const char *name;   /* as libssl spells it */
-    uint16_t code;      /* on the wire */
-    const char *cipher; /* as libcrypto spells these */
-    const char *digest;
+    const char *name; /* as libssl spells it */
+    uint16_t code;    /* on the wire */
+    enum exchange exchange;
+    enum authentication authentication;
+    const char *digest; /* of the key derivation, and of CBC's HMAC */
+    const char *family; /* the cipher without its mode and size */
+    enum mode mode;
+    const char *cipher; /* as libcrypto spells it */
     size_t key_size;
-    size_t explicit_nonce_size; /* travels in each record; the rest of the nonce is derived */
+    size_t explicit_nonce_size; /* travels in each record; the rest of a nonce is derived */
     size_t tag_size;
     uint64_t block_limit;   /* 16-byte blocks that one key may protect */
     uint64_t failure_limit; /* forgeries that one key may reject */
 };
 
-const struct suite *suite_get(enum suite_id id);
-
-/* NULL for a suite that is not ours. */
+/* These give NULL for a suite that is not ours, and past the last. */
+const struct suite *suite_named(const char *name);
 const struct suite *suite_find(uint16_t code);
+const struct suite *suite_at(size_t index);
+
+/* The most by which a record's body is larger than its plaintext. */
+static inline size_t suite_expansion(const struct suite *suite)
+{
+    return suite->explicit_nonce_size + suite->tag_size +
+           (suite->mode == MODE_CBC ? SUITE_BLOCK_SIZE : 0);
+}
 
 /* Without AES instructions, ChaCha20 is both faster and free of cache-timing leaks. */
 bool suite_cpu_has_aes(void);

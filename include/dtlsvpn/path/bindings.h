@@ -44,6 +44,7 @@ struct bindings {
     bool forced;     /* set by a switch away from a failed path; the caller clears it */
     bool can_verify; /* the client speaks RFC 9853 */
     uint64_t claims;
+    usec_t doubted_at;
 };
 
 /* `flow` is the one that the handshake has verified. Fails without memory. */
@@ -59,6 +60,10 @@ struct binding *bindings_bound(const struct bindings *bindings, uint16_t path);
  * taken for the chosen path's. Returns NULL without memory. May change `active`. */
 struct binding *bindings_claim(struct bindings *bindings, const struct flow *flow,
                                const struct note *note, usec_t now);
+
+/* Data does not seem to arrive at the active address, so those that lost to it get another chance.
+ * A NAT may keep an old mapping open for a while after it has begun to use a new one. */
+void bindings_doubt(struct bindings *bindings, usec_t now);
 
 /* False if the answer matches no open challenge. May change `active`. */
 MUST_CHECK bool bindings_answer(struct bindings *bindings, const struct routability *answer,

@@ -27,9 +27,10 @@ struct opening {
     const struct opening_plan *plan;
     struct flow flow;
     enum opening_state state;
-    struct handshake_failure failure; /* FAULT_WRONG_KEY gives the peer's pin as the reason */
-    usec_t answered_at;               /* the peer's last step forward; 0 if none */
-    struct stack *stack;              /* the layers so far */
+    struct handshake_failure failure;
+    size_t layer;        /* under way, or at fault; from 0 */
+    usec_t answered_at;  /* the peer's last step forward; 0 if none */
+    struct stack *stack; /* the layers so far */
     struct credentials peer;
     struct job *job;
     usec_t patience;
@@ -58,3 +59,10 @@ usec_t opening_advance(struct opening *opening, usec_t now);
 
 /* After OPENING_DONE. */
 MUST_CHECK struct stack *opening_take_stack(struct opening *opening);
+
+struct layer_text {
+    char text[32];
+};
+
+/* "layer 2: " to put before a failure's message, or nothing where that would not help. */
+struct layer_text opening_layer_text(const struct opening *opening);

@@ -17,10 +17,14 @@ struct layers {
     const struct dtls_context *contexts[LAYERS_MAX];
 };
 
-/* Who a peer is, at each layer. */
-struct credentials {
-    struct pin pins[LAYERS_MAX];
-};
+/* The contexts up to the first NULL. */
+static inline struct layers layers_of(struct dtls_context *const contexts[LAYERS_MAX])
+{
+    struct layers layers = {0};
+    for (; layers.count < LAYERS_MAX && contexts[layers.count]; layers.count++)
+        layers.contexts[layers.count] = contexts[layers.count];
+    return layers;
+}
 
 struct stack {
     struct session *sessions[LAYERS_MAX];
@@ -73,8 +77,8 @@ struct courier {
     const struct flow *flow;
 };
 
-/* A datagram_sink whose context is a courier. */
-void courier_send(void *courier, struct bytes datagram);
+/* Valid as long as the courier. */
+struct flight_sink courier_sink(struct courier *courier);
 
 /* Sends the last flight of the layer at `depth`, if it is still kept. */
 void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_host *host,

@@ -21,7 +21,7 @@ static const char *diagnose_handshake(const struct tally *tally, const char *ser
                        server);
     case FAULT_WRONG_KEY:
         return VERDICT("wrong_key",
-                       "the key of %s is %s, not the pinned one; this is another server, or it was "
+                       "%s has the %s, not the pinned one; this is another server, or it was "
                        "set up anew and you need its new %s",
                        server, failure->reason, has_profile ? "profile" : "fingerprint");
     case FAULT_UNTRUSTED:

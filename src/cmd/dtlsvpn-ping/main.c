@@ -2,6 +2,7 @@
 #include "run.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/host/clock.h"
 
 #include <signal.h>
@@ -12,9 +13,9 @@
 struct ping {
     struct options options;
     struct config *profile; /* or NULL */
-    struct dtls_context *context;
+    struct dtls_context *contexts[LAYERS_MAX];
     char certified_name[HOST_NAME_LENGTH_MAX + 1];
-    struct pin server;
+    struct credentials server;
     struct targets targets;
     int stop_fd;
 };
@@ -29,15 +30,11 @@ static bool use_profile(struct ping *ping, struct error *error)
     if (profile->role != ROLE_CLIENT)
         return fail_usage(error, "%s is a server's file; --profile takes what `dtlsvpn add` writes",
                           file);
-    bool prefer_chacha20 = profile->cipher == CONFIG_CIPHER_AUTO
-                               ? !suite_cpu_has_aes()
-                               : profile->cipher == CONFIG_CIPHER_CHACHA20;
-    struct dtls_options options = dtls_default_options(&profile->identity, false, prefer_chacha20);
-    ping->server = profile->server_pin;
-    ping->context = dtls_context_new(&options, error);
-    if (!ping->context)
-        error_prefix(error, "%s", file);
-    return ping->context != NULL;
+    ping->server = profile->server;
+    if (config_make_contexts(profile, ping->contexts, error))
+        return true;
+    error_prefix(error, "%s", file);
+    return false;
 }
 
 static bool use_no_profile(struct ping *ping, struct error *error)
@@ -46,11 +43,12 @@ static bool use_no_profile(struct ping *ping, struct error *error)
     char *last = stpcpy(ping->certified_name, ping->options.server.host) - 1;
     if (*last == '.')
         *last = '\0';
-    struct dtls_options options = dtls_probing_options(ping->options.trust, ping->certified_name);
-    options.authorities = ping->options.authorities;
-    ping->server = ping->options.fingerprint;
-    ping->context = dtls_context_new(&options, error);
-    return ping->context != NULL;
+    struct dtls_options options = {.trust = ping->options.trust,
+                                   .authorities = ping->options.authorities,
+                                   .host = ping->certified_name};
+    ping->server.pins[0] = ping->options.fingerprint;
+    ping->contexts[0] = dtls_context_new(&options, error);
+    return ping->contexts[0] != NULL;
 }
 
 /* One endpoint of a profile is enough. */
@@ -108,7 +106,7 @@ static int run(struct ping *ping)
         return give_up(&error);
     for (size_t i = 0;; i++) {
         struct tally tally = {.options = &ping->options, .target = &ping->targets.items[i]};
-        if (!run_probe(&tally, ping->context, &ping->server, ping->stop_fd, &error))
+        if (!run_probe(&tally, layers_of(ping->contexts), &ping->server, ping->stop_fd, &error))
             return give_up(&error);
         if (i + 1 == ping->targets.count || !found_no_server(&tally))
             return conclude(&tally);
@@ -131,7 +129,7 @@ int main(int argc, char **argv)
         puts("dtlsvpn-ping " PACKAGE_VERSION);
     else
         status = run(&ping);
-    dtls_context_free(ping.context);
+    config_free_contexts(ping.contexts);
     config_free(ping.profile);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;

@@ -87,7 +87,7 @@ static bool set_trust(struct options *options, enum trust trust, struct error *e
 
 static bool take_trust(struct options *options, int option, const char *text, struct error *error)
 {
-    enum trust trust = option == OPTION_PROFILE       ? TRUST_PIN
+    enum trust trust = option == OPTION_PROFILE       ? TRUST_LAYER
                        : option == OPTION_CA          ? TRUST_AUTHORITY
                        : option == OPTION_FINGERPRINT ? TRUST_FINGERPRINT
                                                       : TRUST_ANYONE;

@@ -19,7 +19,7 @@ struct options {
     bool json;
 
     enum trust trust;
-    const char *profile;     /* with TRUST_PIN */
+    const char *profile;     /* with TRUST_LAYER */
     const char *authorities; /* with TRUST_AUTHORITY; NULL for the system's */
     struct pin fingerprint;
     struct config_endpoint server; /* with an empty host, the profile says */

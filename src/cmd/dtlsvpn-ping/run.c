@@ -89,7 +89,7 @@ static void loop(struct run *run, int stop_fd)
     run->tally->outcome = *outcome;
 }
 
-static bool start(struct run *run, const struct dtls_context *context, const struct pin *server)
+static bool start(struct run *run, struct layers layers, const struct credentials *server)
 {
     const struct options *options = run->tally->options;
     const struct uplink *uplink = &run->tally->target->uplink;
@@ -100,8 +100,8 @@ static bool start(struct run *run, const struct dtls_context *context, const str
                                      .drops = &run->drops,
                                      .random = entropy_source(),
                                      .submit = submit};
-    struct probe_options plan = {.layers = {1, {context}},
-                                 .server.pins = {*server},
+    struct probe_options plan = {.layers = layers,
+                                 .server = *server,
                                  .flow = {.local = run->udp.local, .remote = uplink->remote},
                                  .link_mtu = uplink->mtu,
                                  .count = options->count,
@@ -115,7 +115,7 @@ static bool start(struct run *run, const struct dtls_context *context, const str
     return run->probe != NULL;
 }
 
-bool run_probe(struct tally *tally, const struct dtls_context *context, const struct pin *server,
+bool run_probe(struct tally *tally, struct layers layers, const struct credentials *server,
                int stop_fd, struct error *error)
 {
     const struct uplink *uplink = &tally->target->uplink;
@@ -130,7 +130,7 @@ bool run_probe(struct tally *tally, const struct dtls_context *context, const st
     udp_adopt(&run.udp, fd, 0, false, false);
     tally_heading(tally);
 
-    bool started = start(&run, context, server);
+    bool started = start(&run, layers, server);
     if (started)
         loop(&run, stop_fd);
     probe_free(run.probe);

@@ -47,7 +47,7 @@ static bool compose_profile(struct sheet *profile, const struct config *server, 
     }
     return sheet_add(profile, "format", SHEET_FORMAT, error) &&
            sheet_add(profile, "role", "client", error) &&
-           add_pin(profile, "server-key", &server->identity, error);
+           add_pin(profile, "server-key", &server->layers[0].identity, error);
 }
 
 static bool compose_record(struct newcomer *newcomer, struct config *server, struct error *error)

@@ -72,8 +72,8 @@ static bool create_server(const char *directory, const struct sheet *sheet, stru
         return fail(error, "%s exists, and is never overwritten; edit it, or give another --dir",
                     file.text);
 
-    struct content content = {heading, SHEET_SERVER, sheet, &config->identity};
-    if (!identity_generate(&config->identity, error) ||
+    struct content content = {heading, SHEET_SERVER, sheet, &config->layers[0].identity};
+    if (!identity_generate(&config->layers[0].identity, error) ||
         !folder_make(directory, FOLDER_MODE, error) ||
         !folder_make(clients.text, FOLDER_MODE, error) || !files_create(file.text, &content, error))
         return false;

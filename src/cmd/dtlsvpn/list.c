@@ -27,10 +27,11 @@ static json_t *clients_json(const struct config *server)
     json_t *array = json_array();
     for (size_t i = 0; i < server->client_count; i++) {
         const struct config_client *client = &server->clients[i];
-        json_t *object = json_pack(
-            "{ss ss so so so}", "name", client->name, "public_key", pin_text(&client->pin).text,
-            "addresses", prefixes_json(&client->addresses, false), "subnets",
-            prefixes_json(&client->subnets, true), "routes", prefixes_json(&client->routes, true));
+        json_t *object = json_pack("{ss ss so so so}", "name", client->name, "public_key",
+                                   pin_text(&client->credentials.pins[0]).text, "addresses",
+                                   prefixes_json(&client->addresses, false), "subnets",
+                                   prefixes_json(&client->subnets, true), "routes",
+                                   prefixes_json(&client->routes, true));
         if (json_array_append_new(array, object) < 0) {
             json_decref(array);
             return NULL;

@@ -16,7 +16,7 @@ struct header {
 
 struct entry {
     char name[PEER_NAME_MAX + 1];
-    struct pin pin;
+    struct credentials credentials;
     size_t address_count;
     size_t subnet_count;
     size_t route_count;
@@ -35,8 +35,8 @@ static void pack(FILE *file, const struct config *config)
     fwrite(&header, sizeof header, 1, file);
     const struct config_client *end = config->clients + config->client_count;
     for (const struct config_client *client = config->clients; client < end; client++) {
-        struct entry entry = {"", client->pin, client->addresses.count, client->subnets.count,
-                              client->routes.count};
+        struct entry entry = {"", client->credentials, client->addresses.count,
+                              client->subnets.count, client->routes.count};
         memcpy(entry.name, client->name, sizeof entry.name);
         fwrite(&entry, sizeof entry, 1, file);
     }
@@ -83,7 +83,7 @@ static bool unpack(const struct header *header, struct server *server)
     all.routes = next_list(&next, header->route_count);
     for (size_t i = 0; i < header->client_count; i++) {
         clients[i].name = entries[i].name;
-        clients[i].credentials.pins[0] = entries[i].pin;
+        clients[i].credentials = entries[i].credentials;
         clients[i].addresses = next_list(&next, entries[i].address_count);
         clients[i].subnets = next_list(&next, entries[i].subnet_count);
         clients[i].routes = next_list(&next, entries[i].route_count);

@@ -3,7 +3,7 @@
 #include "supervisor/supervisor.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/dtls/context.h"
+#include "dtlsvpn/config/contexts.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -72,12 +72,12 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
 /* A key can be well-formed and still be of no use for DTLS. */
 static bool check_key(const struct config *config, const char *file, struct error *error)
 {
-    struct dtls_options options = dtls_default_options(&config->identity, false, false);
-    struct dtls_context *context = dtls_context_new(&options, error);
-    if (!context)
+    struct dtls_context *contexts[LAYERS_MAX];
+    bool usable = config_make_contexts(config, contexts, error);
+    if (!usable)
         error_prefix(error, "%s", file);
-    dtls_context_free(context);
-    return context != NULL;
+    config_free_contexts(contexts);
+    return usable;
 }
 
 static int run(const struct invocation *invocation, enum action action)

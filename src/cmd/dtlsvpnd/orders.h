@@ -7,6 +7,7 @@
 #pragma once
 
 #include "dtlsvpn/config/config.h"
+#include "dtlsvpn/dtls/context.h"
 #include "dtlsvpn/host/channel.h"
 #include "dtlsvpn/host/tun.h"
 #include "dtlsvpn/path/chooser.h"
@@ -16,7 +17,8 @@
 enum { CARRIER_CHANNEL_FD = 3 };
 
 enum order {
-    ORDER_KEYLOG,     /* an open file; only before ORDER_START */
+    ORDER_KEYLOG,     /* an open file; only at the very first */
+    ORDER_LAYER,      /* struct layer_order, for each layer; only before ORDER_START */
     ORDER_START,      /* struct start_order, and the TUN device */
     ORDER_SOCKET,     /* its id as a uint32_t, and a UDP socket */
     ORDER_ENROL,      /* a file from enrolment_pack() */
@@ -33,7 +35,22 @@ enum request {
     REQUEST_FRESH_SOCKETS, /* no body */
 };
 
-enum { IDENTITY_PEM_MAX = 16 * 1024 };
+struct layer_order {
+    bool server;
+    bool prefer_chacha20;
+    uint16_t suite; /* 0 for none, like the group */
+    int group;
+    char server_name[HOST_NAME_LENGTH_MAX + 1];
+    char identity[14 * 1024]; /* PEM text, like the next */
+    char authorities[32 * 1024];
+};
+
+/* Leaves `server` and `prefer_chacha20` to the caller. */
+MUST_CHECK bool layer_order_pack(struct layer_order *order, const struct layer *layer,
+                                 struct error *error);
+/* `options` need only say where keys are logged. */
+MUST_CHECK struct dtls_context *
+layer_order_unpack(struct layer_order *order, struct dtls_options options, struct error *error);
 
 struct start_order {
     enum role role;
@@ -41,16 +58,14 @@ struct start_order {
     struct tun tun;
     bool udp_gso;
     bool udp_gro;
-    bool prefer_chacha20;
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t renew_keys;
-    struct pin server_pin;
+    struct credentials server;
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
-    char identity_pem[IDENTITY_PEM_MAX];
 };
 
-_Static_assert(sizeof(struct start_order) <= CHANNEL_BODY_MAX &&
+_Static_assert(sizeof(struct layer_order) <= CHANNEL_BODY_MAX &&
                    (size_t)SETTINGS_SIZE_MAX <= CHANNEL_BODY_MAX,
                "each message fits the channel");

@@ -84,25 +84,19 @@ static void write_keylog(void *context, const char *line)
         log_line("cannot write to the key log: %m");
 }
 
-static bool make_context(struct carrier *carrier, const struct start_order *order,
-                         struct error *error)
+static bool add_layer(struct carrier *carrier, struct channel_message *message, struct error *error)
 {
-    struct bytes pem = {(const uint8_t *)order->identity_pem, strlen(order->identity_pem)};
-    struct identity identity;
-    if (!identity_from_pem(&identity, pem, pem, error))
-        return false;
-    struct dtls_options options =
-        dtls_default_options(&identity, order->role == ROLE_SERVER, order->prefer_chacha20);
-    options.keylog = carrier->keylog_fd >= 0 ? write_keylog : NULL;
-    options.keylog_context = carrier;
-    carrier->dtls = dtls_context_new(&options, error);
-    identity_free(&identity);
-    return carrier->dtls != NULL;
+    struct dtls_options options = {.keylog = carrier->keylog_fd >= 0 ? write_keylog : NULL,
+                                   .keylog_context = carrier};
+    struct dtls_context **context = &carrier->contexts[layers_of(carrier->contexts).count];
+    *context = layer_order_unpack((struct layer_order *)message->body, options, error);
+    OPENSSL_cleanse(message->body, message->size);
+    return *context != NULL;
 }
 
 static bool make_tunnel(struct carrier *carrier, const struct start_order *order)
 {
-    struct layers layers = {1, {carrier->dtls}};
+    struct layers layers = layers_of(carrier->contexts);
     carrier->host.context = carrier;
     carrier->host.random = entropy_source();
     carrier->host.notify = notify;
@@ -113,7 +107,7 @@ static bool make_tunnel(struct carrier *carrier, const struct start_order *order
         return carrier->server != NULL;
     }
     struct client_options options = {.layers = layers,
-                                     .server.pins = {order->server_pin},
+                                     .server = order->server,
                                      .keepalive = order->keepalive,
                                      .peer_timeout = order->peer_timeout,
                                      .renew_keys = order->renew_keys,
@@ -132,9 +126,7 @@ static bool start(struct carrier *carrier, struct channel_message *message, stru
     carrier->udp_gro = order->udp_gro;
     carrier->tun = order->tun;
     carrier->tun.fd = message->fd;
-    bool done = make_context(carrier, order, error) && privilege_drop(error);
-    OPENSSL_cleanse(order->identity_pem, sizeof order->identity_pem);
-    if (!done)
+    if (!privilege_drop(error))
         return false;
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* only now, because a change of user clears it */
 
@@ -200,7 +192,10 @@ static bool await_start(struct carrier *carrier, struct error *error)
     while (channel_receive(CARRIER_CHANNEL_FD, &order, true) == CHANNEL_MESSAGE) {
         if (order.type == ORDER_START)
             return start(carrier, &order, error);
-        carrier->keylog_fd = order.fd;
+        if (order.type == ORDER_KEYLOG)
+            carrier->keylog_fd = order.fd;
+        else if (!add_layer(carrier, &order, error))
+            return false;
     }
     return fail_usage(error, CARRIER_ARGUMENT " is only for the daemon's own use");
 }
@@ -216,7 +211,8 @@ static void stop(struct carrier *carrier)
     finder_stop(carrier->finder);
     pump_stop(carrier);
     audience_free(carrier->audience);
-    dtls_context_free(carrier->dtls);
+    for (size_t i = 0; i < LAYERS_MAX; i++)
+        dtls_context_free(carrier->contexts[i]);
     ev_loop_destroy(carrier->loop);
 }
 

@@ -39,7 +39,7 @@ struct carrier {
     bool udp_gso;
     bool udp_gro;
     int keylog_fd;
-    struct dtls_context *dtls;
+    struct dtls_context *contexts[LAYERS_MAX];
     struct worker *worker;
     struct audience *audience;
     struct journal journal;

@@ -2,12 +2,12 @@
 #include "supervisor.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/dtls/suite.h"
+#include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/host/interface.h"
 #include "dtlsvpn/tunnel/settings.h"
 
 #include <fcntl.h>
-#include <openssl/crypto.h>
+#include <openssl/x509.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -77,7 +77,23 @@ static bool send_keylog(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
-static bool send_start(struct supervisor *supervisor, struct error *error)
+static bool send_layers(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->config;
+    struct layer_order order;
+    bool done = true;
+    for (size_t i = 0; done && i < config->layer_count; i++) {
+        done = layer_order_pack(&order, &config->layers[i], error);
+        order.server = config->role == ROLE_SERVER;
+        order.prefer_chacha20 = config_prefers_chacha20(config);
+        if (done)
+            supervisor_order(supervisor, ORDER_LAYER, &order, sizeof order, -1);
+    }
+    OPENSSL_cleanse(&order, sizeof order);
+    return done;
+}
+
+static void send_start(struct supervisor *supervisor)
 {
     const struct config *config = supervisor->config;
     struct start_order order = {
@@ -86,27 +102,17 @@ static bool send_start(struct supervisor *supervisor, struct error *error)
         .tun = supervisor->tun,
         .udp_gso = config->udp_gso,
         .udp_gro = config->udp_gro,
-        .prefer_chacha20 = config->cipher == CONFIG_CIPHER_CHACHA20 ||
-                           (config->cipher == CONFIG_CIPHER_AUTO && !suite_cpu_has_aes()),
         .keepalive = config->keepalive,
         .peer_timeout = config->peer_timeout,
         .renew_keys = config->renew_keys,
-        .server_pin = config->server_pin,
+        .server = config->server,
         .endpoint_count = config->endpoint_count,
     };
     memcpy(order.endpoints, config->endpoints, sizeof order.endpoints);
-    char *pem = identity_to_pem(&config->identity);
-    bool fits = pem && strlen(pem) < sizeof order.identity_pem;
-    if (fits) {
-        memcpy(order.identity_pem, pem, strlen(pem));
-        supervisor_order(supervisor, ORDER_START, &order, sizeof order, supervisor->tun.fd);
-    }
-    identity_free_pem(pem);
+    supervisor_order(supervisor, ORDER_START, &order, sizeof order, supervisor->tun.fd);
     OPENSSL_cleanse(&order, sizeof order);
     close(supervisor->tun.fd);
     supervisor->tun.fd = -1;
-    return fits ||
-           fail_usage(error, "%s: the certificate is too large", supervisor->invocation->file);
 }
 
 static bool configure(struct supervisor *supervisor, struct bytes request)
@@ -158,23 +164,39 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     }
 }
 
+static bool is_same_layer(const struct layer *a, const struct layer *b)
+{
+    return a->suite == b->suite && a->group == b->group &&
+           (!a->identity.key || X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
+           strcmp(a->authorities ?: "", b->authorities ?: "") == 0 &&
+           strcmp(a->server_name, b->server_name) == 0;
+}
+
+/* The clients' files are read for the layers that the new file names. */
+static bool can_follow(const struct config *old, const struct config *fresh)
+{
+    bool same = old->role == fresh->role && old->layer_count == fresh->layer_count;
+    for (size_t i = 0; same && i < old->layer_count; i++)
+        same = old->layers[i].suite == fresh->layers[i].suite &&
+               !old->layers[i].authorities == !fresh->layers[i].authorities;
+    return same;
+}
+
 static void note_what_waits(const struct config *old, const struct config *fresh)
 {
-    struct pin old_key = {0};
-    struct pin fresh_key = {0};
-    bool same_key = pin_of_certificate(old->identity.certificate, &old_key) &&
-                    pin_of_certificate(fresh->identity.certificate, &fresh_key) &&
-                    pin_equal(&old_key, &fresh_key);
+    bool same_keys = memcmp(&old->server, &fresh->server, sizeof old->server) == 0;
+    for (size_t i = 0; i < old->layer_count; i++)
+        same_keys &= is_same_layer(&old->layers[i], &fresh->layers[i]);
     bool same_endpoints = old->endpoint_count == fresh->endpoint_count;
     for (size_t i = 0; same_endpoints && i < old->endpoint_count; i++)
         same_endpoints = strcmp(old->endpoints[i].host, fresh->endpoints[i].host) == 0 &&
                          old->endpoints[i].port == fresh->endpoints[i].port;
-    if (!same_key || !pin_equal(&old->server_pin, &fresh->server_pin) ||
-        (old->role == ROLE_CLIENT && !same_endpoints) || old->listen_port != fresh->listen_port ||
-        strcmp(old->interface, fresh->interface) != 0 || old->cipher != fresh->cipher ||
-        old->keepalive != fresh->keepalive || old->peer_timeout != fresh->peer_timeout ||
-        old->renew_keys != fresh->renew_keys || old->tun_offload != fresh->tun_offload ||
-        old->udp_gso != fresh->udp_gso || old->udp_gro != fresh->udp_gro)
+    if (!same_keys || (old->role == ROLE_CLIENT && !same_endpoints) ||
+        old->listen_port != fresh->listen_port || strcmp(old->interface, fresh->interface) != 0 ||
+        old->cipher != fresh->cipher || old->keepalive != fresh->keepalive ||
+        old->peer_timeout != fresh->peer_timeout || old->renew_keys != fresh->renew_keys ||
+        old->tun_offload != fresh->tun_offload || old->udp_gso != fresh->udp_gso ||
+        old->udp_gro != fresh->udp_gro)
         log_line("changes to keys, endpoints, the port, the interface, the cipher, timers and "
                  "offloads take effect at the next start");
 }
@@ -184,8 +206,9 @@ bool supervisor_reload(struct supervisor *supervisor, struct error *error)
     const struct invocation *invocation = supervisor->invocation;
     struct config *fresh =
         config_load(invocation->file, invocation->overrides, invocation->override_count, error);
-    if (!fresh || (fresh->role != supervisor->config->role &&
-                   !fail_usage(error, "%s: the role cannot change", invocation->file))) {
+    if (!fresh ||
+        (!can_follow(supervisor->config, fresh) &&
+         !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file))) {
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
         if (supervisor->serving)
@@ -233,8 +256,9 @@ static bool start(struct supervisor *supervisor, struct error *error)
         return false;
     supervisor->desk = desk_open(supervisor, error);
     if (!supervisor->desk || !spawn_carrier(supervisor, error) || !send_keylog(supervisor, error) ||
-        !send_start(supervisor, error))
+        !send_layers(supervisor, error))
         return false;
+    send_start(supervisor);
     ev_io_start(supervisor->loop, &supervisor->channel);
     if (config->role == ROLE_SERVER)
         supervisor->serving = serving_start(supervisor, error);

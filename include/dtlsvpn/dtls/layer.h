@@ -1,0 +1,30 @@
+/* What one end is told about one layer of its connections. */
+#pragma once
+
+#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/dtls/group.h"
+#include "dtlsvpn/dtls/identity.h"
+
+struct layer {
+    /* NULL only for a single layer: AES-GCM or ChaCha20 over X25519, as the two ends prefer. */
+    const struct suite *suite;
+    const struct group *group; /* NULL with that, and for an exchange that has none */
+    struct identity identity;  /* empty with a pre-shared key */
+    /* PEM text, or NULL. If set, the peer is known by a name that these vouch for, not by its key.
+     */
+    char *authorities;
+    char server_name[HOST_NAME_LENGTH_MAX + 1]; /* on a client with authorities */
+};
+
+/* Who a peer is at each layer: the pin of its key, pin_of_name() of a client's certified name, or
+ * the 32 bytes of a pre-shared key. A client that goes by authorities leaves that layer's zero. */
+struct credentials {
+    struct pin pins[LAYERS_MAX];
+};
+
+/* Whether `key` can authenticate in `suite`, and is strong enough. The error says what would be. */
+MUST_CHECK bool layer_check_key(const struct suite *suite, const EVP_PKEY *key,
+                                struct error *error);
+
+/* Accepts a zeroed layer. */
+void layer_free(struct layer *layer);

@@ -1,0 +1,9 @@
+/* Judges the peer during a handshake. */
+#pragma once
+
+#include "engine.h"
+
+enum { SECURITY_LEVEL = 2 }; /* 112 bits */
+
+/* Loads what the options say to trust, and installs the callbacks that use it. */
+MUST_CHECK bool trust_prepare_context(struct dtls_context *context, struct error *error);
