@@ -85,7 +85,7 @@ test_a_fingerprint_is_that_of_the_key_or_of_the_certificate() {
     expect logged ping "unchecked: sha256:$pin"
     answers --fingerprint "sha256:$pin" "$SERVER"
     answers --fingerprint "${certificate#*=}" "$SERVER"
-    fails_with wrong_key "is sha256:$pin, not the pinned" --fingerprint "${pin//?/0}" "$SERVER"
+    fails_with wrong_key "has the key sha256:$pin, not the pinned" --fingerprint "${pin//?/0}" "$SERVER"
 }
 
 test_gnutls_gets_one_heartbeat_at_a_time() {

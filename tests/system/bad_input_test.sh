@@ -101,7 +101,7 @@ test_both_ends_say_that_the_server_key_is_not_the_pinned_one() {
     tunnel_files
     tunnel_start server
     tunnel_start client --set "server-key=sha256:$(printf '%064d' 1)"
-    wait_for logged client "is $(grep -Eo 'sha256:[0-9a-f]{64}' client.conf), not .*dtlsvpn add"
+    wait_for logged client "has the key $(grep -Eo 'sha256:[0-9a-f]{64}' client.conf), not .*dtlsvpn add"
     wait_for logged server "refuses this server's key.*dtlsvpn add"
     expect peer_is client '.handshakes == 0 and (.problem | test("server-key"))'
     expect peer_is server '.state == "down"'

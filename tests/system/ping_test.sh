@@ -204,7 +204,7 @@ test_it_tells_that_the_servers_key_is_not_the_pinned_one() {
     rm -r server
     tunnel_init
     tunnel_start server
-    fails_with wrong_key 'is sha256:[0-9a-f]{64}, not the pinned one' "${PROFILE[@]}"
+    fails_with wrong_key 'has the key sha256:[0-9a-f]{64}, not the pinned one' "${PROFILE[@]}"
 }
 
 test_it_tells_a_handshake_that_stalls() {
