@@ -25,7 +25,7 @@
 #     hosts.sh      hosts, cables and NAT routers, and what can happen to them
 #     networks.sh   the ready networks, with drawings
 #     tunnel.sh     dtlsvpn on those networks
-#     lab-link, lab-stream, lab-transfer, lab-stats, lab-plot: see each one's --help
+#     lab-link, lab-stream, lab-transfer, lab-stats, lab-plot, lab-bars: see each one's --help
 
 set -Eeuo pipefail
 shopt -s inherit_errexit nullglob

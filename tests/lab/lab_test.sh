@@ -112,6 +112,16 @@ test_statistics_agree_with_the_t_table() {
         lab-stats <(printf '%s\n' '9 1e6' '11 1.5e6' '13 2e6') from=10 to=14
 }
 
+test_bars_are_to_scale_and_their_names_stay_text() {
+    printf '%s\n' '4 size|one|<a>' '1 size|two|<a>' | lab-bars title - >bars.svg
+    # After the legend's swatch come the bars, in the same colour.
+    sed -n "s/.* width='\([0-9.]*\)'.*#1d4ed8.*/\1/p" bars.svg >widths
+    expect jq -es 'length == 3 and .[1] == 4 * .[2]' widths
+    expect grep -F '>&#60;a&#62;<' bars.svg
+    expect not lab-bars title - <<<'1 size|one'
+    expect not lab-bars title - < <(printf '1 size|%s|kind\n' {1..5})
+}
+
 daemon_dies() {
     start daemon - true
     wait_for false

@@ -1,6 +1,7 @@
 /* lab-plot: a transfer's throughput over time as SVG, with the link in use shaded. */
 #include "series.h"
 #include "support.h"
+#include "svg.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -34,23 +35,11 @@ static double y_of(double mbit_s)
     return BOTTOM - (BOTTOM - TOP) * log(shown / MBIT_S_FLOOR) / log(MBIT_S_TOP / MBIT_S_FLOOR);
 }
 
-static void draw_text(double x, double y, const char *attributes, const char *text)
-{
-    printf("<text x='%.1f' y='%.1f' %s>", x, y, attributes);
-    for (; *text; text++) {
-        if (strchr("<>&", *text))
-            printf("&#%d;", *text);
-        else
-            putchar((unsigned char)*text < ' ' ? ' ' : *text);
-    }
-    puts("</text>");
-}
-
 static void draw_number(double x, double y, const char *attributes, double number)
 {
     char text[32];
     snprintf(text, sizeof text, "%g", number);
-    draw_text(x, y, attributes, text);
+    svg_text(x, y, attributes, text);
 }
 
 static void draw_bands(const struct plot *plot)
@@ -62,11 +51,10 @@ static void draw_bands(const struct plot *plot)
         while (strcmp(bands[first].rest, bands[i].rest) != 0)
             first++;
         double left = x_of(plot, bands[i].number), right = x_of(plot, bands[i + 1].number);
-        printf("<rect x='%.1f' y='%d' width='%.1f' height='%d' fill='%s'/>\n", left, TOP,
-               right - left, BOTTOM - TOP, colours[first % COUNT_OF(colours)]);
+        svg_box(left, TOP, right - left, BOTTOM - TOP, colours[first % COUNT_OF(colours)]);
         if (right - left >= LABEL_WIDTH_MIN)
-            draw_text((left + right) / 2, TOP + 20, "text-anchor='middle' font-weight='bold'",
-                      bands[i].rest);
+            svg_text((left + right) / 2, TOP + 20, "text-anchor='middle' font-weight='bold'",
+                     bands[i].rest);
     }
 }
 
@@ -84,9 +72,9 @@ static void draw_axes(const struct plot *plot)
         printf("<path d='M%.1f %dv5' stroke='#6b7280'/>\n", x, BOTTOM);
         draw_number(x, BOTTOM + 19, "text-anchor='middle'", second);
     }
-    draw_text((LEFT + RIGHT) / 2.0, HEIGHT - 10, "text-anchor='middle'", "seconds");
-    draw_text(-(TOP + BOTTOM) / 2.0, 20, "text-anchor='middle' transform='rotate(-90)'",
-              "Mbit/s (logarithmic)");
+    svg_text((LEFT + RIGHT) / 2.0, HEIGHT - 10, "text-anchor='middle'", "seconds");
+    svg_text(-(TOP + BOTTOM) / 2.0, 20, "text-anchor='middle' transform='rotate(-90)'",
+             "Mbit/s (logarithmic)");
 }
 
 static void draw_throughput(const struct plot *plot)
@@ -110,16 +98,11 @@ static bool plot_draw(struct plot *plot, const char *title, struct error *error)
     plot->seconds = plot->bands.rows[plot->bands.count - 1].number - plot->start;
     if (plot->seconds <= 0 || plot->seconds > 86400)
         return fail_usage(error, "the last band must come after the first, by a day at most");
-    printf("<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' width='%d' height='%d' "
-           "font-family='sans-serif' font-size='13' fill='#1f2937'>\n"
-           "<rect width='100%%' height='100%%' fill='white'/>\n",
-           WIDTH, HEIGHT, WIDTH, HEIGHT);
-    draw_text(LEFT, 30, "font-size='16' font-weight='bold'", title);
+    svg_begin(WIDTH, HEIGHT, LEFT, title);
     draw_bands(plot);
     draw_axes(plot);
     draw_throughput(plot);
-    puts("</svg>");
-    return fflush(stdout) == 0 || fail(error, "cannot write the plot: %m");
+    return svg_end(error);
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,163 @@
+# shellcheck shell=bash
+# The experiments of tools/bench on nested layers. See there for what an experiment consists of.
+
+readonly DEPTHS=(1 2 3 4)
+
+## One TCP stream through each stack
+
+layers_run() {
+    local k stacks=()
+    for k in "${DEPTHS[@]}"; do
+        stacks+=({modern,multitls,socat}-"$k")
+    done
+    take_turns layers_sample 3 "${stacks[@]}" "$BASELINE"
+
+    print_table upload "One TCP stream for $DURATION s, Gbit/s" "$BASELINE" \
+        "${DEPTHS[@]/#/modern-}" "${DEPTHS[@]/#/multitls-}" "${DEPTHS[@]/#/socat-}" "$BASELINE"
+    printf '\n%-38s %10s %22s\n' "Ratios of those medians" ratio "target, at least"
+    print_target modern-2 modern-1 0.45
+    print_target multitls-2 multitls-1 0.45
+    print_target modern-4 "$BASELINE" 0.4
+    for k in "${DEPTHS[@]}"; do
+        print_target "multitls-$k" "socat-$k" 5
+    done
+}
+
+layers_sample() {
+    direct_network
+    stack_up "$1"
+    iperf_gbit_s >>"$SAMPLES/$1.upload"
+}
+
+# print_target STACK OTHER-STACK LEAST-RATIO
+print_target() {
+    local ratio
+    ratio=$(median_ratio upload "$1" "$2")
+    printf '  %-36s %10.3f %22.2f %13s\n' "$1 / $2" "$ratio" "$3" \
+        "$(jq -rn "if $ratio >= $3 then \"met\" else \"MISSED\" end")"
+}
+
+## The paper's experiment: the time to move files of three sizes
+
+readonly MEGABYTES=(1 100 1000)
+declare -rA SIZE_LABELS=([1]="1 MB" [100]="100 MB" [1000]="1 GB")
+declare -rA STACK_LABELS=([multitls]=dtlsvpn [socat]="nested socat (MultiTLS)")
+
+transfers_run() {
+    local k size stacks=()
+    for k in "${DEPTHS[@]}"; do
+        stacks+=({multitls,socat}-"$k")
+    done
+    take_turns transfers_sample 3 "${stacks[@]}"
+
+    for size in "${MEGABYTES[@]}"; do
+        print_table "$size" "Time to move ${SIZE_LABELS[$size]}, ms" multitls-1 \
+            "${DEPTHS[@]/#/multitls-}" "${DEPTHS[@]/#/socat-}"
+    done
+    transfers_bars "${stacks[@]}" |
+        lab-bars "Time to move data through k layers of the MultiTLS suites (medians)" - \
+            >"$SAMPLES/transfers.svg"
+    printf '\nThe plot is %s\n' "$SAMPLES/transfers.svg"
+}
+
+transfers_sample() {
+    local size largest=$LARGEST_MB
+    [[ $1 != socat-* ]] || largest=$((LARGEST_MB < SOCAT_MB ? LARGEST_MB : SOCAT_MB))
+    direct_network
+    stack_up "$1"
+    for size in "${MEGABYTES[@]}"; do
+        ((size <= largest)) || break
+        lab-transfer client server "$TUNNEL_SERVER" "bytes=${size}e6" "seconds=$LAB_TIME_LIMIT" \
+            2>>transfer.log | jq '.bytes * 8 / .mbit_s / 1000' >>"$SAMPLES/$1.$size"
+    done
+}
+
+# transfers_bars STACK...: the input of lab-bars.
+transfers_bars() {
+    local size stack
+    for size in "${MEGABYTES[@]}"; do
+        for stack; do
+            [[ -e $SAMPLES/$stack.$size ]] || continue
+            echo "$(jq -n "$(median "$size" "$stack") / 1000")" \
+                "${SIZE_LABELS[$size]}|k = ${stack#*-}|${STACK_LABELS[${stack%-*}]}"
+        done
+    done
+}
+
+## A web page, which the client loads as a browser does: the HTML, then its images over HTTP/2
+
+readonly PAGE_OBJECTS=100 PAGE_OBJECT_BYTES=10000 PAGE_FETCHES=3
+readonly PAGE_DELAY_MS=15 PAGE_MBIT_S=50
+
+page_run() {
+    local stacks=(no-tunnel multitls-{1,2} socat-{1,2})
+    take_turns page_sample 3 "${stacks[@]}"
+    echo "$PAGE_OBJECTS images of $PAGE_OBJECT_BYTES bytes, $PAGE_FETCHES times a round," \
+        "over $PAGE_MBIT_S Mbit/s with a round trip of $((2 * PAGE_DELAY_MS)) ms"
+    print_table page "Time to fetch the page, ms" no-tunnel "${stacks[@]}"
+}
+
+page_sample() {
+    local fetch address=$SERVER
+    nat_network "delay=$PAGE_DELAY_MS" "rate=$PAGE_MBIT_S"
+    if [[ $1 != no-tunnel ]]; then
+        stack_up "$1"
+        address=$TUNNEL_SERVER
+    fi
+    page_write
+    spawn web server nghttpd --no-tls --htdocs site --address "$address" 80
+    wait_for on client nghttp --null-out --timeout 1 --stat "http://$address/1.png"
+    for ((fetch = 0; fetch < PAGE_FETCHES; fetch++)); do
+        page_fetch_ms "http://$address/index.html" >>"$SAMPLES/$1.page"
+    done
+}
+
+page_write() {
+    local object
+    mkdir site
+    for ((object = 1; object <= PAGE_OBJECTS; object++)); do
+        head -c "$PAGE_OBJECT_BYTES" /dev/urandom >"site/$object.png"
+        echo "<img src='$object.png'>"
+    done >site/index.html
+}
+
+# page_fetch_ms URL: on a new connection, with flow-control windows as large as a browser's.
+page_fetch_ms() {
+    local began=${EPOCHREALTIME/./} ended
+    on client nghttp --get-assets --window-bits 23 --connection-window-bits 24 "$1" >fetched
+    ended=${EPOCHREALTIME/./}
+    expect test "$(wc -c <fetched)" = "$(cat site/* | wc -c)"
+    jq -n "($ended - $began) / 1000"
+}
+
+## Where the two carriers spend their time
+
+profile_run() {
+    local why stacks=("${DEPTHS[@]/#/modern-}" "${DEPTHS[@]/#/multitls-}")
+    # Without the kernel's samples, libcrypto's share would come out far too large.
+    if ! why=$(in_new_namespaces perf stat --event cpu-clock:k true 2>&1); then
+        say "skipping the profile, which needs root and a perf that samples the kernel:" \
+            "$(head -n 2 <<<"$why" | paste -sd ' ')"
+        return
+    fi
+    take_turns profile_sample 1 "${stacks[@]}"
+    print_table libcrypto "Carriers' samples in libcrypto, %" - "${stacks[@]}"
+    print_table kernel "Carriers' samples in the kernel, %" - "${stacks[@]}"
+}
+
+profile_sample() {
+    local carriers part
+    direct_network
+    stack_up "$1"
+    carriers=$(pgrep --delimiter , --parent "${PID[client]},${PID[server]}")
+    start transfer - lab-transfer client server "$TUNNEL_SERVER" "seconds=$LAB_TIME_LIMIT"
+    wait_for logged transfer flowing
+    perf record --event cpu-clock --freq 999 --no-buildid --no-buildid-cache --pid "$carriers" \
+        -- sleep "$DURATION" >>perf.log 2>&1
+    stop transfer
+    perf report --stdio --quiet --sort dso >shares 2>>perf.log
+    for part in libcrypto kernel; do
+        awk -v part="$part" '$2 ~ part { print $1 + 0; found = 1; exit } END { exit !found }' \
+            shares >>"$SAMPLES/$1.$part"
+    done
+}
