@@ -143,7 +143,7 @@ test_the_suites_that_only_the_probe_knows_are_refused() {
     serve
     expect not gnutls_connects --x509certfile client.conf --x509keyfile client.conf \
         --priority NORMAL:-CIPHER-ALL:+AES-256-GCM
-    wait_for logged server 'no shared cipher'
+    wait_for logged server 'does not offer any of the default suites'
 }
 
 run_tests "$@"
