@@ -65,6 +65,8 @@ static bool read_client(struct config *config, const char *name, const char *pat
         snprintf(client->name, sizeof client->name, "%.*s", PEER_NAME_MAX, name);
         done = sheet_apply_client(&sheet, config, client, error) &&
                claims_add(claims, client, &sheet, error);
+        if (done)
+            pem_warn_if_exposed(&pem, sheet_secret(&sheet));
     } else {
         done = is_absent(path);
     }
@@ -178,6 +180,7 @@ bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
         return fail(error, "the server has %d clients, which is the limit", CLIENTS_MAX);
 
     struct config_client newcomer = {0};
+    snprintf(newcomer.name, sizeof newcomer.name, "%s", name);
     bool done = assign_addresses(config, sheet, error) &&
                 sheet_apply_client(sheet, config, &newcomer, error) &&
                 check_newcomer(config, &newcomer, error);
@@ -187,6 +190,7 @@ bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
 
 void clients_release(struct config_client *client)
 {
+    explicit_bzero(&client->credentials, sizeof client->credentials);
     free(client->addresses.items);
     free(client->subnets.items);
     free(client->routes.items);

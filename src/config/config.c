@@ -1,61 +1,18 @@
 /* Puts a configuration together from a file, its overrides and the files that it names. */
 #include "dtlsvpn/config/config.h"
 
-#include "pem.h"
+#include "identities.h"
 
 #include "dtlsvpn/config/clients.h"
 
 #include <stdlib.h>
-
-/* `name` as seen from the folder of `file`, to be freed. NULL without memory. */
-static char *path_beside(const char *file, const char *name)
-{
-    const char *slash = strrchr(file, '/');
-    int folder_size = slash && name[0] != '/' ? (int)(slash - file) + 1 : 0;
-    char *path;
-    return asprintf(&path, "%.*s%s", folder_size, file, name) < 0 ? NULL : path;
-}
-
-/* A PEM file that a setting names. */
-struct named_pem {
-    char *path; /* NULL if the setting is absent */
-    struct pem_file file;
-};
-
-static bool read_named_pem(struct named_pem *pem, const struct sheet *sheet, const char *key,
-                           struct error *error)
-{
-    const struct entry *entry = sheet_find(sheet, key, NULL);
-    if (!entry)
-        return true;
-    pem->path = path_beside(sheet->path, entry->value);
-    if (!pem->path)
-        return fail(error, "out of memory");
-    return pem_read(&pem->file, pem->path, error) || sheet_blame(sheet, entry, error);
-}
-
-static bool load_identity(struct config *config, const struct sheet *sheet,
-                          const struct pem_file *inside, struct error *error)
-{
-    struct named_pem certificate = {0}, key = {0};
-    config->layer_count = 1;
-    bool done = read_named_pem(&certificate, sheet, "certificate", error) &&
-                read_named_pem(&key, sheet, "key", error) &&
-                pem_identity(certificate.path ? &certificate.file : inside,
-                             key.path ? &key.file : inside, &config->layers[0].identity, error);
-    pem_free(&certificate.file);
-    pem_free(&key.file);
-    free(certificate.path);
-    free(key.path);
-    return done;
-}
 
 static bool locate_clients(struct config *config, const char *path, struct error *error)
 {
     char *name = config->clients_directory;
     if (!name)
         return true;
-    config->clients_directory = path_beside(path, name);
+    config->clients_directory = text_path_beside(path, name);
     free(name);
     return config->clients_directory || fail(error, "out of memory");
 }
@@ -74,7 +31,7 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
     for (size_t i = 0; done && i < override_count; i++)
         done = sheet_override(&sheet, overrides[i], error);
     done = done && sheet_apply(&sheet, config, error) && locate_clients(config, path, error) &&
-           load_identity(config, &sheet, &pem, error);
+           identities_load(config, &sheet, &pem, error);
     pem_free(&pem);
     sheet_free(&sheet);
     if (done)
@@ -116,5 +73,6 @@ void config_free(struct config *config)
     free_patterns(&config->exclude);
     free_patterns(&config->metered);
     free_patterns(&config->unmetered);
+    explicit_bzero(&config->server, sizeof config->server);
     free(config);
 }

@@ -2,10 +2,12 @@
 #include "pem.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/sheet.h"
 
 #include <fnmatch.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool matches(const char *pattern, const char *line)
@@ -13,13 +15,24 @@ static bool matches(const char *pattern, const char *line)
     return fnmatch(pattern, line, 0) == 0;
 }
 
-static bool copy_block(struct pem_block *block, const struct text *text, unsigned first,
-                       unsigned last, struct error *error)
+const char *pem_kind_name(enum pem_kind kind)
 {
+    return kind == PEM_KEY ? "PRIVATE KEY" : "CERTIFICATE";
+}
+
+static bool copy_block(struct pem_list *list, const struct text *text, unsigned first,
+                       unsigned last, unsigned layer, struct error *error)
+{
+    struct pem_block *items = reallocarray(list->items, list->count + 1, sizeof *items);
+    if (!items)
+        return fail(error, "out of memory");
+    list->items = items;
+
     size_t size = 1;
     for (unsigned i = first; i <= last; i++)
         size += strlen(text->lines[i]) + 1;
-    *block = (struct pem_block){OPENSSL_zalloc(size), first + 1};
+    struct pem_block *block = &items[list->count++];
+    *block = (struct pem_block){OPENSSL_zalloc(size), text->path, first + 1, layer};
     if (!block->pem)
         return fail(error, "out of memory");
     char *end = block->pem;
@@ -33,8 +46,11 @@ static bool copy_block(struct pem_block *block, const struct text *text, unsigne
 bool pem_take(struct pem_file *file, struct text *text, struct error *error)
 {
     *file = (struct pem_file){.path = text->path, .exposed = text->exposed};
+    unsigned layer = 0;
     for (unsigned first = 0; first < text->line_count; first++) {
         const char *begin = text->lines[first];
+        if (matches(SHEET_LAYER_MARK "[1-9]", begin))
+            layer = (unsigned)(begin[strlen(SHEET_LAYER_MARK)] - '0');
         if (!matches("-----BEGIN *", begin))
             continue;
         unsigned last = first + 1;
@@ -44,10 +60,10 @@ bool pem_take(struct pem_file *file, struct text *text, struct error *error)
             return fail_usage(error, "%s:%u: this PEM block has no END line; copy the file again",
                               text->path, first + 1);
 
-        struct pem_block *block = matches("* CERTIFICATE-*", begin)   ? &file->certificate
-                                  : matches("* PRIVATE KEY-*", begin) ? &file->key
-                                                                      : NULL;
-        if (block && !block->pem && !copy_block(block, text, first, last, error))
+        enum pem_kind kind = matches("* CERTIFICATE-*", begin)   ? PEM_CERTIFICATE
+                             : matches("* PRIVATE KEY-*", begin) ? PEM_KEY
+                                                                 : PEM_KINDS;
+        if (kind != PEM_KINDS && !copy_block(&file->blocks[kind], text, first, last, layer, error))
             return false;
         for (unsigned i = first; i <= last; i++)
             text->lines[i][0] = '\0';
@@ -92,32 +108,53 @@ static bool check_halves(EVP_PKEY *key, struct error *error)
     return !damaged || fail_usage(error, "the PRIVATE KEY block is damaged");
 }
 
-bool pem_identity(const struct pem_file *certificate, const struct pem_file *key,
+bool pem_refuse_absence(const char *path, enum pem_kind kind, struct error *error)
+{
+    return fail_usage(error, "%s:1: the file has no %s block", path, pem_kind_name(kind));
+}
+
+bool pem_identity(const struct pem_block *certificate, const struct pem_block *key,
                   struct identity *identity, struct error *error)
 {
-    if (!certificate->certificate.pem)
-        return fail_usage(error, "%s:1: the file has no CERTIFICATE block", certificate->path);
-    if (!key->key.pem)
-        return fail_usage(error, "%s:1: the file has no PRIVATE KEY block", key->path);
+    if (identity_from_pem(identity, block_bytes(certificate), block_bytes(key), error) &&
+        check_halves(identity->key, error))
+        return true;
+    const struct pem_block *culprit = is_certificate(certificate) ? key : certificate;
+    error_prefix(error, "%s:%u", culprit->path, culprit->line);
+    identity_free(identity);
+    return false;
+}
 
-    if (!identity_from_pem(identity, block_bytes(&certificate->certificate), block_bytes(&key->key),
-                           error) ||
-        !check_halves(identity->key, error)) {
-        if (is_certificate(&certificate->certificate))
-            error_prefix(error, "%s:%u", key->path, key->key.line);
-        else
-            error_prefix(error, "%s:%u", certificate->path, certificate->certificate.line);
-        identity_free(identity);
-        return false;
+bool pem_authorities(const struct pem_file *file, char **text, struct error *error)
+{
+    const struct pem_list *list = &file->blocks[PEM_CERTIFICATE];
+    if (list->count == 0)
+        return pem_refuse_absence(file->path, PEM_CERTIFICATE, error);
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++) {
+        if (!is_certificate(&list->items[i]))
+            return fail_usage(error, "%s:%u: the CERTIFICATE block is damaged", file->path,
+                              list->items[i].line);
+        size += strlen(list->items[i].pem);
     }
-    if (key->exposed)
-        log_line("warning: other users can read the private key in %s; chmod 600 it", key->path);
-    return true;
+    char *end = *text = malloc(size);
+    for (size_t i = 0; end && i < list->count; i++)
+        end = stpcpy(end, list->items[i].pem);
+    return end || fail(error, "out of memory");
+}
+
+void pem_warn_if_exposed(const struct pem_file *file, const char *secret)
+{
+    if (file->exposed && secret)
+        log_line("warning: other users can read %s in %s; chmod 600 it", secret, file->path);
 }
 
 void pem_free(struct pem_file *file)
 {
-    identity_free_pem(file->certificate.pem);
-    identity_free_pem(file->key.pem);
+    for (struct pem_list *list = file->blocks; list < file->blocks + PEM_KINDS; list++) {
+        for (size_t i = 0; i < list->count; i++)
+            identity_free_pem(list->items[i].pem);
+        free(list->items);
+    }
     *file = (struct pem_file){0};
 }

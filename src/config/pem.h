@@ -5,18 +5,29 @@
 
 #include "dtlsvpn/dtls/identity.h"
 
+enum pem_kind { PEM_CERTIFICATE, PEM_KEY, PEM_KINDS };
+
 struct pem_block {
-    char *pem;     /* NULL if the file has none */
-    unsigned line; /* of its BEGIN */
+    char *pem;
+    const char *path;
+    unsigned line;  /* of its BEGIN */
+    unsigned layer; /* from 1, as the last SHEET_LAYER_MARK above it says; 0 without one */
 };
 
-/* The first block of each kind that an identity needs. */
+struct pem_list {
+    struct pem_block *items;
+    size_t count;
+};
+
+/* The blocks of the kinds that an identity needs, in order. */
 struct pem_file {
     const char *path;
     bool exposed; /* users other than its owner can read the file */
-    struct pem_block certificate;
-    struct pem_block key;
+    struct pem_list blocks[PEM_KINDS];
 };
+
+/* As in its BEGIN line. */
+const char *pem_kind_name(enum pem_kind kind);
 
 /* Moves the blocks out of `text`, leaving empty lines. Call pem_free() after a failure too. */
 MUST_CHECK bool pem_take(struct pem_file *file, struct text *text, struct error *error);
@@ -24,10 +35,18 @@ MUST_CHECK bool pem_take(struct pem_file *file, struct text *text, struct error 
 /* The same for a file whose other lines are of no interest. Keeps `path`. */
 MUST_CHECK bool pem_read(struct pem_file *file, const char *path, struct error *error);
 
-/* Joins the certificate of one file and the key of another, or of the same. Logs a warning if
- * others can read the key. */
-MUST_CHECK bool pem_identity(const struct pem_file *certificate, const struct pem_file *key,
+/* Says that a file lacks a block. Returns false. */
+bool pem_refuse_absence(const char *path, enum pem_kind kind, struct error *error);
+
+/* Joins a certificate and its key. */
+MUST_CHECK bool pem_identity(const struct pem_block *certificate, const struct pem_block *key,
                              struct identity *identity, struct error *error);
+
+/* The file's certificates, and nothing else of it, as one text to be freed. */
+MUST_CHECK bool pem_authorities(const struct pem_file *file, char **text, struct error *error);
+
+/* Logs a warning if others can read `secret` in the file. Accepts NULL for none. */
+void pem_warn_if_exposed(const struct pem_file *file, const char *secret);
 
 /* Wipes the blocks. Accepts a zeroed file. */
 void pem_free(struct pem_file *file);

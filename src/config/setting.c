@@ -1,13 +1,45 @@
 /* Every setting: where it belongs, how it is read, its default and its comment. */
 #include "setting.h"
 
-#include <limits.h>
+#include "text.h"
+
+#include "dtlsvpn/config/layers.h"
+
+#include <fnmatch.h>
 
 #define BOTH_ENDS     (SHEET_SERVER | SHEET_PROFILE)
 #define CONFIG(field) offsetof(struct config, field)
 #define CLIENT(field) offsetof(struct config_client, field)
+#define LAYER(field)  CONFIG(layers[0].field), sizeof(struct layer)
+#define SERVER_PIN    CONFIG(server.pins[0]), sizeof(struct pin)
+#define CLIENT_PIN    CLIENT(credentials.pins[0]), sizeof(struct pin)
 
-enum { KEY_LENGTH_MAX = 32 };
+static const char *needs_group(const struct layer *layer)
+{
+    if (!layer->suite)
+        return "that takes the setting 'suites'";
+    return layer->group ? NULL : "its key exchange has no group";
+}
+
+static const char *needs_certificates(const struct layer *layer)
+{
+    return layer_has_psk(layer) ? "its suite uses a pre-shared key" : NULL;
+}
+
+static const char *needs_pins(const struct layer *layer)
+{
+    return layer->authorities ? "its 'ca' vouches for the peer instead" : needs_certificates(layer);
+}
+
+static const char *needs_authorities(const struct layer *layer)
+{
+    return layer->authorities ? NULL : "it has no 'ca'";
+}
+
+static const char *needs_psk(const struct layer *layer)
+{
+    return layer_has_psk(layer) ? NULL : "its suite uses no pre-shared key";
+}
 
 /* clang-format off */
 const struct setting settings[] = {
@@ -27,8 +59,9 @@ const struct setting settings[] = {
     {"route", SHEET_SERVER, .list = true, .parse = value_route, CONFIG(routes),
      .example = "192.168.1.0/24",
      .help = "Networks behind the server, which every client reaches through the tunnel."},
-    {"mtu", SHEET_SERVER, .parse = value_mtu, CONFIG(mtu), .fallback = "1400",
-     .help = "The largest packet inside the tunnel, on the server and on every client."},
+    {"mtu", SHEET_SERVER, .parse = value_mtu, CONFIG(mtu), .example = "1400",
+     .help = "The largest packet inside the tunnel, on the server and on every client.\n"
+             "By default 1400, or as much less as the layers need on a path of 1500."},
     {"clients", SHEET_SERVER, .parse = value_string, CONFIG(clients_directory),
      .fallback = "clients",
      .help = "The folder that holds a file for each client."},
@@ -36,8 +69,6 @@ const struct setting settings[] = {
     {"endpoint", SHEET_PROFILE, .list = true, .required = true, .parse = value_endpoint,
      CONFIG(endpoints),
      .help = "HOST[:PORT] of the server. With several, the client uses whichever answers."},
-    {"server-key", SHEET_PROFILE, .required = true, .parse = value_pin, CONFIG(server.pins[0]),
-     .help = "The fingerprint of the server's public key. No other server is accepted."},
     {"prefer", SHEET_PROFILE, .list = true, .parse = value_pattern, CONFIG(prefer),
      .example = "eth* wlan*",
      .help = "Links to use first, best first. The others follow in the routing table's order."},
@@ -55,6 +86,10 @@ const struct setting settings[] = {
 
     {"interface", BOTH_ENDS, .parse = value_interface, CONFIG(interface), .example = "dtlsvpn0",
      .help = "The name of the TUN device. By default the first free dtlsvpnN."},
+    {"suites", BOTH_ENDS, .list = true, .one_line = true, .parse = value_suite, CONFIG(layers),
+     .example = SUITE_DEFAULT,
+     .help = "The cipher suite of each layer, outermost first; the same at both ends.\n"
+             "Without it there is one layer, and 'cipher' chooses."},
     {"cipher", BOTH_ENDS, .parse = value_cipher, CONFIG(cipher), .fallback = "auto",
      .help = "auto, aes or chacha20. auto is AES-GCM on a processor with AES instructions."},
     {"keepalive", BOTH_ENDS, .parse = value_keepalive, CONFIG(keepalive), .fallback = "25s",
@@ -69,13 +104,36 @@ const struct setting settings[] = {
      .help = "Send many datagrams as one."},
     {"udp-gro", BOTH_ENDS, .parse = value_switch, CONFIG(udp_gro), .fallback = "on",
      .help = "Receive many datagrams as one."},
-    {"certificate", BOTH_ENDS, .example = "certificate.pem",
-     .help = "A PEM file to use instead of the certificate below."},
-    {"key", BOTH_ENDS, .example = "key.pem",
-     .help = "A PEM file to use instead of the private key below."},
 
-    {"public-key", SHEET_CLIENT, .required = true, .parse = value_pin, CLIENT(credentials.pins[0]),
+    {"group", BOTH_ENDS, .objection = needs_group, .parse = value_group, LAYER(group),
+     .example = "X25519",
+     .help = "The group of the key exchange; the same at both ends."},
+    {"certificate", BOTH_ENDS, .objection = needs_certificates, .example = "certificate.pem",
+     .help = "A PEM file to use instead of the certificate below."},
+    {"key", BOTH_ENDS, .objection = needs_certificates, .example = "key.pem",
+     .help = "A PEM file to use instead of the private key below."},
+    {"ca", SHEET_SERVER, .objection = needs_certificates, .parse = value_authorities,
+     LAYER(authorities), .example = "ca.pem",
+     .help = "A PEM file of authorities. Clients are then known by their certified names."},
+    {"ca", SHEET_PROFILE, .objection = needs_certificates, .parse = value_authorities,
+     LAYER(authorities), .example = "ca.pem",
+     .help = "A PEM file of authorities that vouch for the server, in place of its fingerprint."},
+    {"server-name", SHEET_PROFILE, .objection = needs_authorities, .parse = value_host,
+     LAYER(server_name), .example = "vpn.example.org",
+     .help = "The name in the server's certificate. By default the first endpoint's host."},
+    {"server-key", SHEET_PROFILE, .required = true, .objection = needs_pins, .parse = value_pin,
+     SERVER_PIN,
+     .help = "The fingerprint of the server's public key. No other server is accepted."},
+    {"psk", SHEET_PROFILE, .required = true, .secret = true, .objection = needs_psk,
+     .parse = value_psk, SERVER_PIN,
+     .help = "The secret key that this client shares with the server."},
+
+    {"public-key", SHEET_CLIENT, .required = true, .objection = needs_pins, .parse = value_pin,
+     CLIENT_PIN,
      .help = "The fingerprint of the client's public key."},
+    {"psk", SHEET_CLIENT, .required = true, .secret = true, .objection = needs_psk,
+     .parse = value_psk, CLIENT_PIN,
+     .help = "The secret key that the client shares with the server."},
     {"address", SHEET_CLIENT, .list = true, .required = true, .parse = value_address,
      CLIENT(addresses),
      .help = "Its addresses in the tunnel's networks."},
@@ -89,44 +147,42 @@ const struct setting settings[] = {
 };
 /* clang-format on */
 
+#define PREFIX_SIZE strlen("layer1-")
+
+struct sheet_key sheet_key(const char *key, size_t layer)
+{
+    struct sheet_key out;
+    if (layer == 0)
+        snprintf(out.text, sizeof out.text, "%s", key);
+    else
+        snprintf(out.text, sizeof out.text, "layer%zu-%s", layer + 1, key);
+    return out;
+}
+
+const char *setting_bare_key(const char *key)
+{
+    return fnmatch("layer[0-9]-*", key, 0) == 0 ? key + PREFIX_SIZE : key;
+}
+
 const struct setting *setting_find(const char *key, unsigned kinds)
 {
+    const char *bare = setting_bare_key(key);
     for (const struct setting *setting = settings; setting->key; setting++) {
-        if ((setting->kinds & kinds) && strcmp(setting->key, key) == 0)
+        if ((setting->kinds & kinds) && strcmp(setting->key, setting->objection ? bare : key) == 0)
             return setting;
     }
     return NULL;
 }
 
-/* Levenshtein's, one row of the matrix at a time. */
-static unsigned edit_distance(const char *typed, const char *key)
+struct sheet_key setting_nearest(const char *key, enum sheet_kind kind)
 {
-    size_t size = strnlen(key, KEY_LENGTH_MAX);
-    unsigned row[KEY_LENGTH_MAX + 1];
-    for (unsigned i = 0; i < COUNT_OF(row); i++)
-        row[i] = i;
-    for (; *typed != '\0'; typed++) {
-        unsigned diagonal = row[0]++;
-        for (size_t i = 1; i <= size; i++) {
-            unsigned replaced = diagonal + (*typed != key[i - 1]);
-            unsigned inserted = MIN(row[i], row[i - 1]) + 1;
-            diagonal = row[i];
-            row[i] = MIN(replaced, inserted);
-        }
-    }
-    return row[size];
-}
-
-const char *setting_nearest(const char *key, enum sheet_kind kind)
-{
-    const char *nearest = settings[0].key;
-    unsigned least = UINT_MAX;
+    struct nearest nearest = {.typed = setting_bare_key(key)};
     for (const struct setting *setting = settings; setting->key; setting++) {
-        unsigned distance = edit_distance(key, setting->key);
-        if ((setting->kinds & kind) && distance < least) {
-            nearest = setting->key;
-            least = distance;
-        }
+        if (setting->kinds & kind)
+            text_consider(&nearest, setting->key);
     }
-    return nearest;
+    int prefix_size = setting_find(nearest.word, kind)->objection ? (int)(nearest.typed - key) : 0;
+    struct sheet_key out;
+    snprintf(out.text, sizeof out.text, "%.*s%s", prefix_size, key, nearest.word);
+    return out;
 }

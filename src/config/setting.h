@@ -9,9 +9,14 @@ struct setting {
     const char *key;
     unsigned kinds; /* the sheet_kinds that it belongs in; a key has one row for each at most */
     bool list;      /* the same in all rows of a key */
-    bool required;
+    bool required;  /* of a layer's setting: in each layer that takes it */
+    bool one_line;  /* a list that is written on one line */
+    bool secret;    /* its value never appears in a message */
+    /* Set for what each layer has of its own. Says why `layer` does not take it, or gives NULL. */
+    const char *(*objection)(const struct layer *layer);
     value_parser *parse;  /* NULL for one that is looked up in the sheet instead */
     size_t offset;        /* in struct config_client for SHEET_CLIENT, else in struct config */
+    size_t stride;        /* from one layer's field to the next's */
     const char *fallback; /* the default, parsed like any value */
     const char *example;  /* what a written file shows if there is no default */
     const char *help;     /* the comment above it in a written file */
@@ -20,8 +25,11 @@ struct setting {
 /* In the order in which they are parsed and written, up to a row without a key. */
 extern const struct setting settings[];
 
-/* The row of `key` for any of `kinds`, or NULL. */
+/* The row of `key` for any of `kinds`, or NULL. A layer's setting may have a layer's prefix. */
 const struct setting *setting_find(const char *key, unsigned kinds);
 
-/* The key for `kind` that is spelled most like `key`. */
-const char *setting_nearest(const char *key, enum sheet_kind kind);
+/* `key` without the prefix of a layer, if it has one. */
+const char *setting_bare_key(const char *key);
+
+/* The key for `kind` that is spelled most like `key`, with the same prefix if it can have one. */
+struct sheet_key setting_nearest(const char *key, enum sheet_kind kind);

@@ -1,12 +1,27 @@
-/* Keeps a sheet's entries, and writes them out. */
+/* Keeps a sheet's entries. */
 #include "setting.h"
 #include "text.h"
 
 #include <stdlib.h>
 
-enum { ENTRIES_AT_FIRST = 8 };
+enum { ENTRIES_AT_FIRST = 8, SECRET_DIGITS_MIN = 32 };
 
 static const char list_separators[] = ", \t\"'";
+
+static void free_entry(struct entry *entry)
+{
+    if (entry->value)
+        explicit_bzero(entry->value, strlen(entry->value));
+    free(entry->key);
+    free(entry->value);
+}
+
+/* So that the outermost layer's settings have one spelling. */
+static const char *usual_key(const char *key)
+{
+    bool outermost = strstr(key, "layer1-") == key && setting_find(key, SHEET_ANY);
+    return outermost ? setting_bare_key(key) : key;
+}
 
 /* `entry` with `size` bytes at `value` for its value. */
 static bool push(struct sheet *sheet, struct entry entry, const char *value, size_t size,
@@ -20,11 +35,10 @@ static bool push(struct sheet *sheet, struct entry entry, const char *value, siz
         sheet->entries = entries;
         sheet->capacity = capacity;
     }
-    entry.key = strdup(entry.key);
+    entry.key = strdup(usual_key(entry.key));
     entry.value = strndup(value, size);
     if (!entry.key || !entry.value) {
-        free(entry.key);
-        free(entry.value);
+        free_entry(&entry);
         return fail(error, "out of memory");
     }
     sheet->entries[sheet->count++] = entry;
@@ -58,17 +72,15 @@ bool sheet_add(struct sheet *sheet, const char *key, const char *value, struct e
            (sheet->count > count || fail_usage(error, "--%s needs a value", key));
 }
 
-static void forget_file_entries(struct sheet *sheet, const char *key)
+static void forget(struct sheet *sheet, const char *key, enum entry_origin origin)
 {
     size_t kept = 0;
     for (size_t i = 0; i < sheet->count; i++) {
         struct entry entry = sheet->entries[i];
-        if (entry.origin == ENTRY_FILE && strcmp(entry.key, key) == 0) {
-            free(entry.key);
-            free(entry.value);
-        } else {
+        if (entry.origin == origin && strcmp(entry.key, key) == 0)
+            free_entry(&entry);
+        else
             sheet->entries[kept++] = entry;
-        }
     }
     sheet->count = kept;
 }
@@ -84,10 +96,11 @@ bool sheet_override(struct sheet *sheet, const char *assignment, struct error *e
     copy[key_size] = '\0';
     struct entry entry = {text_lower(text_trim(copy)), text_trim(copy + key_size + 1),
                           ENTRY_OVERRIDE, 0};
-    forget_file_entries(sheet, entry.key);
+    forget(sheet, usual_key(entry.key), ENTRY_FILE);
     bool done = strcmp(entry.key, "format") != 0
                     ? sheet_append(sheet, &entry, error)
                     : fail_usage(error, "--set %s: only the file can say its format", assignment);
+    explicit_bzero(copy, strlen(assignment));
     free(copy);
     return done;
 }
@@ -102,54 +115,58 @@ const struct entry *sheet_find(const struct sheet *sheet, const char *key,
     return NULL;
 }
 
+bool sheet_set_layers(struct sheet *sheet, const struct config *config, struct error *error)
+{
+    forget(sheet, "suites", ENTRY_OPTION);
+    for (size_t i = 0; i < config->layer_count; i++) {
+        const struct layer *layer = &config->layers[i];
+        struct sheet_key group = sheet_key("group", i);
+        forget(sheet, group.text, ENTRY_OPTION);
+        if ((layer->suite && !sheet_add(sheet, "suites", layer->suite->name, error)) ||
+            (layer->group && !sheet_add(sheet, group.text, layer->group->name, error)))
+            return false;
+    }
+    return true;
+}
+
+/* Under a mistyped key, a secret is known by its looks. */
+static bool is_secret(const struct entry *entry)
+{
+    const struct setting *setting = setting_find(entry->key, SHEET_ANY);
+    return setting ? setting->secret
+                   : strspn(entry->value, "0123456789abcdefABCDEF") >= SECRET_DIGITS_MIN;
+}
+
+const char *sheet_secret(const struct sheet *sheet)
+{
+    for (size_t i = 0; i < sheet->count; i++) {
+        if (sheet->entries[i].origin == ENTRY_FILE && is_secret(&sheet->entries[i]))
+            return "the pre-shared key";
+    }
+    return NULL;
+}
+
 bool sheet_blame(const struct sheet *sheet, const struct entry *entry, struct error *error)
 {
+    const char *value = is_secret(entry) ? "..." : entry->value;
     switch (entry->origin) {
     case ENTRY_FILE:
-        error_prefix(error, "%s:%u: %.40s = %.100s", sheet->path, entry->line, entry->key,
-                     entry->value);
+        error_prefix(error, "%s:%u: %.40s = %.100s", sheet->path, entry->line, entry->key, value);
         break;
     case ENTRY_OVERRIDE:
-        error_prefix(error, "--set %.40s=%.100s", entry->key, entry->value);
+        error_prefix(error, "--set %.40s=%.100s", entry->key, value);
         break;
     case ENTRY_OPTION:
-        error_prefix(error, "--%s %.100s", entry->key, entry->value);
+        error_prefix(error, "--%s %.100s", entry->key, value);
         break;
     }
     return false;
 }
 
-static void write_comment(const char *text, FILE *out)
-{
-    while (*text != '\0') {
-        size_t size = strcspn(text, "\n");
-        fprintf(out, "# %.*s\n", (int)size, text);
-        text += size + (text[size] == '\n');
-    }
-}
-
-void sheet_write(const struct sheet *sheet, enum sheet_kind kind, FILE *out)
-{
-    for (const struct setting *setting = settings; setting->key; setting++) {
-        if (!(setting->kinds & kind))
-            continue;
-        fputc('\n', out);
-        write_comment(setting->help, out);
-        const struct entry *entry = sheet_find(sheet, setting->key, NULL);
-        if (!entry)
-            fprintf(out, "#%s = %s\n", setting->key,
-                    setting->fallback ? setting->fallback : setting->example);
-        for (; entry; entry = sheet_find(sheet, setting->key, entry))
-            fprintf(out, "%s = %s\n", entry->key, entry->value);
-    }
-}
-
 void sheet_free(struct sheet *sheet)
 {
-    for (size_t i = 0; i < sheet->count; i++) {
-        free(sheet->entries[i].key);
-        free(sheet->entries[i].value);
-    }
+    for (size_t i = 0; i < sheet->count; i++)
+        free_entry(&sheet->entries[i]);
     free(sheet->entries);
     *sheet = (struct sheet){0};
 }

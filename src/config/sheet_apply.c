@@ -1,6 +1,8 @@
 /* Checks a sheet against the table of settings, and fills a struct from it. */
 #include "setting.h"
 
+#include "dtlsvpn/config/layers.h"
+
 #define PEER_TIMEOUT_DEFAULT (120 * SECOND)
 
 enum { PEER_TIMEOUT_KEEPALIVES = 4 };
@@ -19,10 +21,15 @@ static bool check_entry(const struct sheet *sheet, const struct entry *entry, en
     const struct setting *elsewhere = setting_find(entry->key, SHEET_ANY);
     if (!elsewhere)
         return fail_usage(error, "unknown key; the nearest is '%s'",
-                          setting_nearest(entry->key, kind));
+                          setting_nearest(entry->key, kind).text);
     if (!setting)
         return fail_usage(error, "belongs in %s, not in %s", kind_name(elsewhere->kinds),
                           kind_name(kind));
+    size_t layer = 0;
+    while (layer < LAYERS_MAX && strcmp(sheet_key(setting->key, layer).text, entry->key) != 0)
+        layer++;
+    if (layer == LAYERS_MAX)
+        return fail_usage(error, "layers are numbered from 1 to %d", LAYERS_MAX);
     if (entry->value[0] == '\0')
         return fail_usage(error, "needs a value");
 
@@ -34,25 +41,48 @@ static bool check_entry(const struct sheet *sheet, const struct entry *entry, en
     return fail_usage(error, "is set twice");
 }
 
-static bool apply_setting(const struct sheet *sheet, const struct setting *setting,
+static bool apply_setting(const struct sheet *sheet, const struct setting *setting, const char *key,
                           struct value value, struct error *error)
 {
-    const struct entry *entry = sheet_find(sheet, setting->key, NULL);
+    const struct entry *entry = sheet_find(sheet, key, NULL);
     if (!entry && setting->required)
-        return sheet->path ? fail_usage(error, "%s:1: '%s' is missing", sheet->path, setting->key)
-                           : fail_usage(error, "--%s is missing", setting->key);
+        return sheet->path ? fail_usage(error, "%s:1: '%s' is missing", sheet->path, key)
+                           : fail_usage(error, "--%s is missing", key);
     if (!setting->parse)
         return true;
     if (!entry && setting->fallback) {
         value.text = setting->fallback;
         return setting->parse(&value, error);
     }
-    for (; entry; entry = sheet_find(sheet, setting->key, entry)) {
+    for (; entry; entry = sheet_find(sheet, key, entry)) {
         value.text = entry->value;
         if (!setting->parse(&value, error))
             return sheet_blame(sheet, entry, error);
     }
     return true;
+}
+
+static bool apply_to_layer(const struct sheet *sheet, const struct setting *setting, size_t layer,
+                           struct value value, struct error *error)
+{
+    const struct config *config = value.config;
+    struct sheet_key key = sheet_key(setting->key, layer);
+    bool exists = layer < config->layer_count;
+    const char *objection = exists ? setting->objection(&config->layers[layer]) : NULL;
+    value.field = (char *)value.field + layer * setting->stride;
+    if (exists && !objection)
+        return apply_setting(sheet, setting, key.text, value, error);
+
+    const struct entry *entry = sheet_find(sheet, key.text, NULL);
+    if (!entry)
+        return true;
+    if (exists)
+        error_set(error, EXIT_USAGE, "layer %zu takes no '%s': %s", layer + 1, setting->key,
+                  objection);
+    else
+        error_set(error, EXIT_USAGE, "there is no layer %zu: %s 'suites' makes %zu", layer + 1,
+                  value.client ? "the server's" : "the setting", config->layer_count);
+    return sheet_blame(sheet, entry, error);
 }
 
 static bool apply(const struct sheet *sheet, enum sheet_kind kind, struct config *config,
@@ -66,9 +96,13 @@ static bool apply(const struct sheet *sheet, enum sheet_kind kind, struct config
     for (const struct setting *setting = settings; setting->key; setting++) {
         if (!(setting->kinds & kind))
             continue;
-        struct value value = {NULL, target + setting->offset, config, client};
-        if (!apply_setting(sheet, setting, value, error))
+        struct value value = {NULL, target + setting->offset, config, client, sheet->path};
+        if (!setting->objection && !apply_setting(sheet, setting, setting->key, value, error))
             return false;
+        for (size_t layer = 0; setting->objection && layer < LAYERS_MAX; layer++) {
+            if (!apply_to_layer(sheet, setting, layer, value, error))
+                return false;
+        }
     }
     return true;
 }
@@ -78,12 +112,23 @@ static bool apply_role(const struct sheet *sheet, struct config *config, struct 
 {
     if (!sheet_find(sheet, "role", NULL))
         return fail_usage(error, "%s:1: %s", sheet->path,
-                          sheet_find(sheet, "public-key", NULL)
+                          sheet_find(sheet, "public-key", NULL) ||
+                                  sheet_find(sheet, "address", NULL)
                               ? "this is the server's record of a client; the client needs the "
                                 "profile that 'dtlsvpn add' wrote"
                               : "'role = server' or 'role = client' is missing");
     struct value role = {.field = &config->role};
-    return apply_setting(sheet, setting_find("role", SHEET_ANY), role, error);
+    return apply_setting(sheet, setting_find("role", SHEET_ANY), "role", role, error);
+}
+
+/* A name's final dot is for the resolver alone. */
+static void complete_server_name(struct layer *layer, const struct config_endpoint *first)
+{
+    if (layer->server_name[0] == '\0')
+        memcpy(layer->server_name, first->host, sizeof layer->server_name);
+    char *last = strchr(layer->server_name, '\0') - 1;
+    if (*last == '.')
+        *last = '\0';
 }
 
 bool sheet_apply(const struct sheet *sheet, struct config *config, struct error *error)
@@ -91,6 +136,7 @@ bool sheet_apply(const struct sheet *sheet, struct config *config, struct error 
     if (!apply_role(sheet, config, error))
         return false;
     bool server = config->role == ROLE_SERVER;
+    config->layer_count = 1;
     if (!apply(sheet, server ? SHEET_SERVER : SHEET_PROFILE, config, NULL, error))
         return false;
 
@@ -100,11 +146,22 @@ bool sheet_apply(const struct sheet *sheet, struct config *config, struct error 
             later(PEER_TIMEOUT_DEFAULT, PEER_TIMEOUT_KEEPALIVES * config->keepalive);
     if (server && config->listen_port == 0)
         config->listen_port = config->endpoint_count > 0 ? config->endpoints[0].port : DEFAULT_PORT;
+    if (server && config->mtu == 0)
+        config->mtu = layers_default_mtu(config);
+    for (size_t i = 0; !server && i < config->layer_count; i++) {
+        if (config->layers[i].authorities)
+            complete_server_name(&config->layers[i], &config->endpoints[0]);
+    }
     return true;
 }
 
 bool sheet_apply_client(const struct sheet *sheet, struct config *server,
                         struct config_client *client, struct error *error)
 {
+    for (size_t i = 0; i < server->layer_count; i++) {
+        if (server->layers[i].authorities &&
+            !pin_of_name(client->name, &client->credentials.pins[i]))
+            return fail(error, "OpenSSL cannot compute a name's fingerprint");
+    }
     return apply(sheet, SHEET_CLIENT, server, client, error);
 }

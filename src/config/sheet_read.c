@@ -75,7 +75,7 @@ static bool check_format(const struct sheet *sheet, const struct entry *format, 
     unsigned long number;
     if (strcmp(format->value, SHEET_FORMAT) == 0)
         return true;
-    if (value_number(format->value, 2, ULONG_MAX, &number))
+    if (parse_number(format->value, 2, ULONG_MAX, &number))
         error_set(error, EXIT_USAGE, "this version reads format " SHEET_FORMAT "; upgrade dtlsvpn");
     else
         error_set(error, EXIT_USAGE, "must be " SHEET_FORMAT);

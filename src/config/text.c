@@ -6,12 +6,13 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BYTE_ORDER_MARK = 0xfeff, UTF8_SIZE_MAX = 4 };
+enum { BYTE_ORDER_MARK = 0xfeff, UTF8_SIZE_MAX = 4, WORD_LENGTH_MAX = 32 };
 
 static const char utf8_byte_order_mark[] = "\xef\xbb\xbf";
 static const char utf8_no_break_space[] = "\xc2\xa0";
@@ -173,4 +174,38 @@ char *text_lower(char *string)
     for (char *at = string; *at != '\0'; at++)
         *at = (char)tolower((unsigned char)*at);
     return string;
+}
+
+char *text_path_beside(const char *file, const char *name)
+{
+    const char *slash = strrchr(file, '/');
+    int folder_size = slash && name[0] != '/' ? (int)(slash - file) + 1 : 0;
+    char *path;
+    return asprintf(&path, "%.*s%s", folder_size, file, name) < 0 ? NULL : path;
+}
+
+/* Levenshtein's, one row of the matrix at a time. */
+static unsigned edit_distance(const char *typed, const char *word)
+{
+    size_t size = strnlen(word, WORD_LENGTH_MAX);
+    unsigned row[WORD_LENGTH_MAX + 1];
+    for (unsigned i = 0; i < COUNT_OF(row); i++)
+        row[i] = i;
+    for (; *typed != '\0'; typed++) {
+        unsigned diagonal = row[0]++;
+        for (size_t i = 1; i <= size; i++) {
+            unsigned replaced = diagonal + (strncasecmp(typed, &word[i - 1], 1) != 0);
+            unsigned inserted = MIN(row[i], row[i - 1]) + 1;
+            diagonal = row[i];
+            row[i] = MIN(replaced, inserted);
+        }
+    }
+    return row[size];
+}
+
+void text_consider(struct nearest *nearest, const char *word)
+{
+    unsigned distance = edit_distance(nearest->typed, word);
+    if (!nearest->word || distance < nearest->distance)
+        *nearest = (struct nearest){nearest->typed, word, distance};
 }

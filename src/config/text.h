@@ -23,3 +23,16 @@ char *text_trim(char *string);
 
 /* Puts `string` in lower case, and returns it. */
 char *text_lower(char *string);
+
+/* `name` as seen from the folder of `file`, to be freed. NULL without memory. */
+char *text_path_beside(const char *file, const char *name);
+
+/* A search for what a mistyped word was meant to be. Starts zeroed but for `typed`. */
+struct nearest {
+    const char *typed;
+    const char *word; /* the best so far */
+    unsigned distance;
+};
+
+/* Keeps `word` if it is spelled more like the typed one than any before it, whatever the case. */
+void text_consider(struct nearest *nearest, const char *word);

@@ -34,7 +34,7 @@ static bool made_of(const char *text, const char *characters)
     return text[0] != '\0' && text[strspn(text, characters)] == '\0';
 }
 
-bool value_number(const char *text, unsigned long least, unsigned long most, unsigned long *number)
+bool parse_number(const char *text, unsigned long least, unsigned long most, unsigned long *number)
 {
     *number = strtoul(text, NULL, 10);
     return made_of(text, DIGITS) && *number >= least && *number <= most;
@@ -59,6 +59,8 @@ bool value_cipher(const struct value *value, struct error *error)
     const struct word *word = word_find(words, value->text);
     if (!word)
         return fail_usage(error, "must be auto, aes or chacha20");
+    if (word->meaning != CONFIG_CIPHER_AUTO && value->config->layers[0].suite)
+        return fail_usage(error, "must be auto, since 'suites' says which ciphers to use");
     *(enum config_cipher *)value->field = (enum config_cipher)word->meaning;
     return true;
 }
@@ -126,7 +128,7 @@ bool value_renew_keys(const struct value *value, struct error *error)
 static bool parse_port(const char *text, uint16_t *port, struct error *error)
 {
     unsigned long number;
-    if (!value_number(text, 1, UINT16_MAX, &number))
+    if (!parse_number(text, 1, UINT16_MAX, &number))
         return fail_usage(error, "the port must be a number from 1 to %d", UINT16_MAX);
     *port = (uint16_t)number;
     return true;
@@ -140,7 +142,7 @@ bool value_port(const struct value *value, struct error *error)
 bool value_mtu(const struct value *value, struct error *error)
 {
     unsigned long number;
-    if (!value_number(value->text, TUNNEL_MTU_MIN, TUNNEL_MTU_MAX, &number))
+    if (!parse_number(value->text, TUNNEL_MTU_MIN, TUNNEL_MTU_MAX, &number))
         return fail_usage(error, "must be a number from %d to %d", TUNNEL_MTU_MIN, TUNNEL_MTU_MAX);
     *(uint16_t *)value->field = (uint16_t)number;
     return true;
@@ -159,14 +161,10 @@ static bool check_host(const char *host, bool bracketed, struct error *error)
     return true;
 }
 
-bool value_endpoint(const struct value *value, struct error *error)
+bool parse_endpoint(const char *text, struct config_endpoint *endpoint, struct error *error)
 {
-    struct config *config = value->config;
-    if (config->endpoint_count == ENDPOINTS_MAX)
-        return fail_usage(error, "too many: the limit is %d", ENDPOINTS_MAX);
-
-    bool bracketed = value->text[0] == '[';
-    const char *host = value->text + bracketed;
+    bool bracketed = text[0] == '[';
+    const char *host = text + bracketed;
     size_t host_size = strcspn(host, bracketed ? "]" : ":");
     const char *rest = host + host_size + (host[host_size] == ']');
     if ((bracketed && host[host_size] != ']') || (*rest != '\0' && strrchr(rest, ':') != rest))
@@ -174,12 +172,26 @@ bool value_endpoint(const struct value *value, struct error *error)
     if (host_size > HOST_NAME_LENGTH_MAX)
         return fail_usage(error, "a host name has at most %d characters", HOST_NAME_LENGTH_MAX);
 
-    struct config_endpoint endpoint = {.port = DEFAULT_PORT};
-    memcpy(endpoint.host, host, host_size);
-    if (!check_host(endpoint.host, bracketed, error) ||
-        (*rest != '\0' && !parse_port(rest + 1, &endpoint.port, error)))
-        return false;
-    config->endpoints[config->endpoint_count++] = endpoint;
+    *endpoint = (struct config_endpoint){.port = DEFAULT_PORT};
+    memcpy(endpoint->host, host, host_size);
+    return check_host(endpoint->host, bracketed, error) &&
+           (*rest == '\0' || parse_port(rest + 1, &endpoint->port, error));
+}
+
+bool value_endpoint(const struct value *value, struct error *error)
+{
+    struct config *config = value->config;
+    if (config->endpoint_count == ENDPOINTS_MAX)
+        return fail_usage(error, "too many: the limit is %d", ENDPOINTS_MAX);
+    return parse_endpoint(value->text, &config->endpoints[config->endpoint_count++], error);
+}
+
+bool value_host(const struct value *value, struct error *error)
+{
+    const char *host = value->text;
+    if (strlen(host) > HOST_NAME_LENGTH_MAX || !check_host(host, strchr(host, ':'), error))
+        return fail_usage(error, "must be a host name or an IP address, without a port");
+    memcpy(value->field, host, strlen(host) + 1);
     return true;
 }
 

@@ -1,7 +1,7 @@
 /* The parsers of settings' values. A message gives the cause alone; the caller adds the place. */
 #pragma once
 
-#include "dtlsvpn/config/config.h"
+#include "dtlsvpn/config/parse.h"
 
 /* One value, or one item of a list, on its way into a struct. */
 struct value {
@@ -10,6 +10,7 @@ struct value {
     /* With all the settings that stand earlier in the table. */
     struct config *config;
     const struct config_client *client; /* NULL except in a client's file */
+    const char *file;                   /* that the value is in */
 };
 
 typedef bool value_parser(const struct value *value, struct error *error);
@@ -32,7 +33,8 @@ value_parser value_network;      /* struct prefix_list, of the server's address 
 value_parser value_address;      /* struct prefix_list */
 value_parser value_subnet;       /* struct prefix_list */
 value_parser value_route;        /* struct prefix_list */
-
-/* Decimal digits and nothing else. */
-MUST_CHECK bool value_number(const char *text, unsigned long least, unsigned long most,
-                             unsigned long *number);
+value_parser value_suite;        /* the config's layers */
+value_parser value_group;        /* const struct group *, which holds the default */
+value_parser value_authorities;  /* char *, the certificates in the file that it names */
+value_parser value_host;         /* char[HOST_NAME_LENGTH_MAX + 1] */
+value_parser value_psk;          /* struct pin */

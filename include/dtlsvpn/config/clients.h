@@ -21,5 +21,5 @@ char *clients_path(const struct config *config, const char *name);
 MUST_CHECK bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
                               struct error *error);
 
-/* Frees what a client holds, but not the struct. */
+/* Wipes and frees what a client holds, but not the struct. */
 void clients_release(struct config_client *client);

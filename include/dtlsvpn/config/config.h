@@ -33,7 +33,8 @@ struct config_endpoint {
     uint16_t port;
 };
 
-/* One file in the server's `clients` folder. No two clients share a key or overlap in addresses. */
+/* One file in the server's `clients` folder. No two clients share the key of layer 1, or overlap in
+ * addresses. */
 struct config_client {
     char name[PEER_NAME_MAX + 1];
     struct credentials credentials;

@@ -9,6 +9,9 @@
 /* The newest `format` that this version reads, and the one that it writes. */
 #define SHEET_FORMAT "1"
 
+/* With a layer's number, the comment above its PEM blocks. Where there is one, it must be true. */
+#define SHEET_LAYER_MARK "# The keys of layer "
+
 enum sheet_kind {
     SHEET_SERVER = 1,  /* server.conf */
     SHEET_PROFILE = 2, /* what a client runs on */
@@ -20,7 +23,7 @@ enum entry_origin { ENTRY_OPTION, ENTRY_OVERRIDE, ENTRY_FILE };
 
 /* A setting, or one item of a list. */
 struct entry {
-    char *key; /* in lower case */
+    char *key; /* in lower case, as sheet_key() spells it */
     char *value;
     enum entry_origin origin;
     unsigned line;
@@ -33,6 +36,13 @@ struct sheet {
     size_t count;
     size_t capacity;
 };
+
+struct sheet_key {
+    char text[48];
+};
+
+/* `key` with the prefix of the layer at that index; the outermost has none. */
+struct sheet_key sheet_key(const char *key, size_t layer);
 
 struct pem_file;
 
@@ -55,19 +65,29 @@ MUST_CHECK bool sheet_override(struct sheet *sheet, const char *assignment, stru
 const struct entry *sheet_find(const struct sheet *sheet, const char *key,
                                const struct entry *previous);
 
+/* Puts the suites and groups of `config`, if it names any, in place of those in the sheet. */
+MUST_CHECK bool sheet_set_layers(struct sheet *sheet, const struct config *config,
+                                 struct error *error);
+
+/* What to call the secret among its values, or NULL if there is none. */
+const char *sheet_secret(const struct sheet *sheet);
+
 /* Puts the entry and its place in front of the error's message. Returns false. */
 bool sheet_blame(const struct sheet *sheet, const struct entry *entry, struct error *error);
 
-/* Fills a zeroed config with the sheet's settings and the defaults: all but the identity and the
+/* Fills a zeroed config with the sheet's settings and the defaults: all but the identities and the
  * clients. After a failure it may be part filled. */
 MUST_CHECK bool sheet_apply(const struct sheet *sheet, struct config *config, struct error *error);
 
-/* The same for one client of `server`, all but its name. */
+/* The same for one client of `server`, which has its name already. */
 MUST_CHECK bool sheet_apply_client(const struct sheet *sheet, struct config *server,
                                    struct config_client *client, struct error *error);
 
-/* Writes every setting of `kind` under its comment; those that the sheet lacks are commented out.
- * Apply the sheet first: that is what keeps a value from being anything but a value. */
-void sheet_write(const struct sheet *sheet, enum sheet_kind kind, FILE *out);
+/* Writes every setting of `kind` that the layers of `config` take, under its comment; those that
+ * the sheet lacks are commented out. Apply the sheet first: that is what keeps a value from being
+ * anything but a value. */
+void sheet_write(const struct sheet *sheet, enum sheet_kind kind, const struct config *config,
+                 FILE *out);
 
+/* Wipes the values. */
 void sheet_free(struct sheet *sheet);

@@ -1,7 +1,7 @@
 /* Reads and checks the command line. */
 #include "options.h"
 
-#include "../../config/value.h"
+#include "dtlsvpn/config/parse.h"
 
 #include <getopt.h>
 #include <limits.h>
@@ -69,10 +69,10 @@ static bool parse_duration(int option, const char *text, usec_t *duration, struc
     return true;
 }
 
-static bool parse_number(int option, const char *text, unsigned long most, unsigned long *number,
-                         struct error *error)
+static bool take_number(int option, const char *text, unsigned long most, unsigned long *number,
+                        struct error *error)
 {
-    return value_number(text, 1, most, number) ||
+    return parse_number(text, 1, most, number) ||
            fail_usage(error, "-%c %s: must be a number from 1 to %lu", option, text, most);
 }
 
@@ -107,11 +107,11 @@ static bool take_option(struct options *options, int option, const char *text, s
     bool valid = true;
     switch (option) {
     case 'c':
-        valid = parse_number(option, text, UINT32_MAX, &number, error);
+        valid = take_number(option, text, UINT32_MAX, &number, error);
         options->count = number;
         break;
     case 's':
-        valid = parse_number(option, text, PATH_MTU_MAX, &number, error);
+        valid = take_number(option, text, PATH_MTU_MAX, &number, error);
         options->size = (uint16_t)number;
         break;
     case 'i':
@@ -147,14 +147,13 @@ static bool take_option(struct options *options, int option, const char *text, s
 static bool parse_server(const char *text, struct config_endpoint *server, struct error *error)
 {
     struct ip_address ip;
-    struct config list = {.endpoints[0].port = DEFAULT_PORT};
     if (ip_parse(text, &ip)) {
-        snprintf(list.endpoints[0].host, sizeof list.endpoints[0].host, "%s", text);
-    } else if (!value_endpoint(&(struct value){.text = text, .config = &list}, error)) {
+        server->port = DEFAULT_PORT;
+        snprintf(server->host, sizeof server->host, "%s", text);
+    } else if (!parse_endpoint(text, server, error)) {
         error_prefix(error, "%s", text);
         return false;
     }
-    *server = list.endpoints[0];
     return true;
 }
 

@@ -1,10 +1,12 @@
 /* `dtlsvpn add`: registers a client with the server, and writes its profile. */
 #include "command.h"
 #include "files.h"
-#include "output.h"
 
+#include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/config/layers.h"
 
+#include <openssl/rand.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -17,10 +19,10 @@ static const char profile_heading[] =
 
 struct newcomer {
     const char *name;
-    const char *output; /* NULL for standard output */
-    struct identity identity;
-    struct sheet *record; /* what the server keeps */
-    struct sheet profile; /* what the client gets */
+    const char *output;    /* NULL for standard output */
+    struct sheet *record;  /* what the server keeps */
+    struct sheet profile;  /* what the client gets */
+    struct config *config; /* the profile, applied, with the client's keys */
 };
 
 static bool add_pin(struct sheet *sheet, const char *key, const struct identity *identity,
@@ -30,6 +32,47 @@ static bool add_pin(struct sheet *sheet, const char *key, const struct identity 
     if (!pin_of_certificate(identity->certificate, &pin))
         return fail(error, "OpenSSL cannot compute a key's fingerprint");
     return sheet_add(sheet, key, pin_text(&pin).text, error);
+}
+
+static bool add_psk(struct newcomer *newcomer, size_t layer, struct error *error)
+{
+    struct sheet_key key = sheet_key("psk", layer);
+    uint8_t secret[sizeof(struct pin)];
+    char text[2 * sizeof secret + 1];
+    bool done = (RAND_priv_bytes(secret, sizeof secret) == 1 &&
+                 OPENSSL_buf2hexstr_ex(text, sizeof text, NULL, secret, sizeof secret, '\0')) ||
+                fail(error, "OpenSSL cannot make a pre-shared key");
+    done = done && sheet_add(&newcomer->profile, key.text, text, error) &&
+           sheet_add(newcomer->record, key.text, text, error);
+    explicit_bzero(secret, sizeof secret);
+    explicit_bzero(text, sizeof text);
+    return done;
+}
+
+/* A file that the site's authority, not this command, provides. */
+static struct path supplied_file(const struct newcomer *newcomer, size_t layer, const char *suffix)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s-layer%zu.%s", newcomer->name, layer + 1, suffix);
+    return path;
+}
+
+/* Tells each end how to know the other in one layer. */
+static bool add_credentials(struct newcomer *newcomer, const struct layer *server, size_t layer,
+                            struct identity *identity, struct error *error)
+{
+    struct sheet *profile = &newcomer->profile;
+    if (layer_has_psk(server))
+        return add_psk(newcomer, layer, error);
+    if (!add_pin(profile, sheet_key("server-key", layer).text, &server->identity, error))
+        return false;
+    if (server->authorities)
+        return sheet_add(profile, sheet_key("certificate", layer).text,
+                         supplied_file(newcomer, layer, "crt").text, error) &&
+               sheet_add(profile, sheet_key("key", layer).text,
+                         supplied_file(newcomer, layer, "key").text, error);
+    return identity_generate_like(identity, server->identity.key, error) &&
+           add_pin(newcomer->record, sheet_key("public-key", layer).text, identity, error);
 }
 
 static bool compose_profile(struct sheet *profile, const struct config *server, struct error *error)
@@ -46,14 +89,20 @@ static bool compose_profile(struct sheet *profile, const struct config *server, 
             return false;
     }
     return sheet_add(profile, "format", SHEET_FORMAT, error) &&
-           sheet_add(profile, "role", "client", error) &&
-           add_pin(profile, "server-key", &server->layers[0].identity, error);
+           sheet_add(profile, "role", "client", error) && sheet_set_layers(profile, server, error);
 }
 
-static bool compose_record(struct newcomer *newcomer, struct config *server, struct error *error)
+static bool compose(struct newcomer *newcomer, struct config *server, struct error *error)
 {
-    return sheet_add(newcomer->record, "format", SHEET_FORMAT, error) &&
-           add_pin(newcomer->record, "public-key", &newcomer->identity, error) &&
+    if (!compose_profile(&newcomer->profile, server, error))
+        return false;
+    for (size_t i = 0; i < server->layer_count; i++) {
+        if (!add_credentials(newcomer, &server->layers[i], i, &newcomer->config->layers[i].identity,
+                             error))
+            return false;
+    }
+    return sheet_apply(&newcomer->profile, newcomer->config, error) &&
+           sheet_add(newcomer->record, "format", SHEET_FORMAT, error) &&
            clients_admit(server, newcomer->name, newcomer->record, error);
 }
 
@@ -73,9 +122,8 @@ static bool check_output(const char *output, const struct config *server, struct
 static bool write_files(const struct newcomer *newcomer, const struct config *server,
                         struct error *error)
 {
-    struct content record = {record_heading, SHEET_CLIENT, newcomer->record, NULL};
-    struct content profile = {profile_heading, SHEET_PROFILE, &newcomer->profile,
-                              &newcomer->identity};
+    struct content record = {record_heading, SHEET_CLIENT, newcomer->record, server};
+    struct content profile = {profile_heading, SHEET_PROFILE, &newcomer->profile, newcomer->config};
     char *record_path = clients_path(server, newcomer->name);
     if (!record_path)
         return fail(error, "out of memory");
@@ -109,6 +157,19 @@ static void print_next_steps(const struct newcomer *newcomer)
     fputc('\n', stderr);
 }
 
+static void print_files_to_supply(const struct newcomer *newcomer, const struct config *server)
+{
+    for (size_t i = 0; i < server->layer_count; i++) {
+        if (server->layers[i].authorities)
+            fprintf(stderr,
+                    "Layer %zu goes by a CA, so the profile needs two files beside it: a "
+                    "certificate from that CA\nwith the common name %s, as %s, and its key, as "
+                    "%s.\n",
+                    i + 1, newcomer->name, supplied_file(newcomer, i, "crt").text,
+                    supplied_file(newcomer, i, "key").text);
+    }
+}
+
 static bool enrol(struct newcomer *newcomer, const char *directory, struct error *error)
 {
     int lock;
@@ -116,9 +177,12 @@ static bool enrol(struct newcomer *newcomer, const char *directory, struct error
         return false;
     struct config *server = files_load_server(directory, error);
     bool done = server && clients_load(server, error) &&
-                check_output(newcomer->output, server, error) &&
-                compose_profile(&newcomer->profile, server, error) &&
-                compose_record(newcomer, server, error) && write_files(newcomer, server, error);
+                check_output(newcomer->output, server, error) && compose(newcomer, server, error) &&
+                write_files(newcomer, server, error);
+    if (done) {
+        print_next_steps(newcomer);
+        print_files_to_supply(newcomer, server);
+    }
     config_free(server);
     close(lock);
     return done;
@@ -134,12 +198,12 @@ bool command_add(struct arguments *arguments, struct error *error)
 
     struct newcomer newcomer = {.name = arguments->name,
                                 .output = strcmp(output, "-") == 0 ? NULL : output,
-                                .record = &arguments->settings};
-    bool done = identity_generate(&newcomer.identity, error) &&
-                enrol(&newcomer, arguments->directory, error);
-    if (done)
-        print_next_steps(&newcomer);
+                                .record = &arguments->settings,
+                                .config = calloc(1, sizeof *newcomer.config)};
+    if (!newcomer.config)
+        return fail(error, "out of memory");
+    bool done = enrol(&newcomer, arguments->directory, error);
     sheet_free(&newcomer.profile);
-    identity_free(&newcomer.identity);
+    config_free(newcomer.config);
     return done;
 }

@@ -8,6 +8,8 @@ struct arguments {
     const char *directory; /* the server's folder */
     const char *output;    /* NULL for the default */
     const char *control;   /* NULL to find the daemon */
+    const char *layers;    /* NULL for the default */
+    const char *suites;    /* NULL for the default */
     bool json;
     bool watch;
     struct sheet settings; /* the options that become lines of a file */

@@ -2,9 +2,9 @@
 #include "daemon.h"
 
 #include "command.h"
-#include "output.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/output.h"
 #include "dtlsvpn/host/control.h"
 
 #include <errno.h>

@@ -60,40 +60,50 @@ struct path files_folder_of(const char *path)
     return folder;
 }
 
-/* Sets errno on failure. The key goes past stdio, whose buffer is never wiped. */
-static bool write_content(FILE *out, const struct content *content)
+static bool write_identities(FILE *out, const struct config *config)
 {
-    fputs(content->heading, out);
-    sheet_write(content->sheet, content->kind, out);
-    if (content->identity)
+    for (size_t i = 0; i < config->layer_count; i++) {
+        const struct identity *identity = &config->layers[i].identity;
+        if (!identity->key)
+            continue;
+        char *pem = identity_to_pem(identity);
+        if (!pem)
+            return false;
         fputc('\n', out);
-    if (fflush(out) != 0 || ferror(out))
-        return false;
-    if (!content->identity)
-        return true;
-
-    char *pem = identity_to_pem(content->identity);
-    const char *rest = pem;
-    for (ssize_t size; rest && *rest != '\0'; rest += size) {
-        size = write(fileno(out), rest, strlen(rest));
-        if (size < 0)
-            break;
+        if (config->layer_count > 1)
+            fprintf(out, SHEET_LAYER_MARK "%zu\n", i + 1);
+        fputs(pem, out);
+        identity_free_pem(pem);
     }
-    bool done = rest && *rest == '\0';
-    identity_free_pem(pem);
+    return true;
+}
+
+/* Sets errno on failure. Keys pass through the stream's buffer, so it is one that can be wiped. */
+static bool write_content(int fd, const struct content *content)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    FILE *out = copy >= 0 ? fdopen(copy, "w") : NULL;
+    if (!out) {
+        if (copy >= 0)
+            close(copy);
+        return false;
+    }
+    char buffer[BUFSIZ];
+    setvbuf(out, buffer, _IOFBF, sizeof buffer);
+    fputs(content->heading, out);
+    sheet_write(content->sheet, content->kind, content->config, out);
+    bool done =
+        (content->kind == SHEET_CLIENT || write_identities(out, content->config)) && !ferror(out);
+    done = fclose(out) == 0 && done;
+    explicit_bzero(buffer, sizeof buffer);
     return done;
 }
 
 /* Closes `fd`. Sets errno on failure. */
 static bool write_durably(int fd, const struct content *content)
 {
-    FILE *out = fdopen(fd, "w");
-    if (!out) {
-        close(fd);
-        return false;
-    }
-    bool written = write_content(out, content) && fsync(fd) == 0;
-    return fclose(out) == 0 && written;
+    bool written = write_content(fd, content) && fsync(fd) == 0;
+    return close(fd) == 0 && written;
 }
 
 /* FAT has no links, and NFS no such rename. */
@@ -129,7 +139,8 @@ bool files_create(const char *path, const struct content *content, struct error 
 
 bool files_print(const struct content *content, struct error *error)
 {
-    return write_content(stdout, content) || fail(error, "cannot write to standard output: %m");
+    return write_content(STDOUT_FILENO, content) ||
+           fail(error, "cannot write to standard output: %m");
 }
 
 void files_sync_folder(const char *folder)

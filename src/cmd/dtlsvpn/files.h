@@ -26,7 +26,7 @@ struct content {
     const char *heading; /* comment lines */
     enum sheet_kind kind;
     const struct sheet *sheet;
-    const struct identity *identity; /* NULL for none */
+    const struct config *config; /* gives the layers and, but for SHEET_CLIENT, their keys */
 };
 
 /* Makes a file for its owner only. It appears whole or not at all, and never replaces another. */

@@ -12,7 +12,7 @@ const char help_program[] =
     "Usage: dtlsvpn COMMAND [OPTION]...\n"
     "Sets up and watches a VPN over DTLS. The tunnel itself is run by dtlsvpnd.\n\n"
     "On a server's folder:\n"
-    "  init         make the server's key and settings\n"
+    "  init         make the server's keys and settings\n"
     "  add NAME     register a client and write its profile\n"
     "  revoke NAME  remove a client\n"
     "  list         show the registered clients\n\n"
@@ -31,17 +31,22 @@ const char help_program[] =
 
 const char help_init[] =
     "Usage: dtlsvpn init --endpoint HOST[:PORT] [OPTION]...\n"
-    "Makes DIR/server.conf, with a new key. Never overwrites.\n\n"
+    "Makes DIR/server.conf, with new keys, and shows its layers. Never overwrites.\n\n"
     "  --endpoint HOST[:PORT]  where clients reach this server (default port: 4433);\n"
     "                          IPv6 is written [2001:db8::1]\n"
     "  --listen PORT           the UDP port to listen on (default: the first endpoint's)\n"
     "  --network CIDR          a network for the tunnel's addresses\n"
     "                          (default: 10.77.0.0/16 and a random IPv6 /64)\n"
-    "  --route CIDR            a network behind the server, for all clients\n" DIR_OPTION
+    "  --route CIDR            a network behind the server, for all clients\n"
+    "  --layers K              nest K layers of DTLS, from 1 to 4 (default: 1)\n"
+    "  --suites SUITES         their suites: the first K of modern (default) or of multitls,\n"
+    "                          or a list A,B,... of OpenSSL's names, outermost first\n" DIR_OPTION
     "--endpoint, --network and --route may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org\n"
-    "  sudo dtlsvpn init --endpoint 203.0.113.1:443 --route 192.168.1.0/24\n";
+    "  sudo dtlsvpn init --endpoint 203.0.113.1:443 --route 192.168.1.0/24\n"
+    "  sudo dtlsvpn init --endpoint vpn.example.org --layers 2\n"
+    "  sudo dtlsvpn init --endpoint vpn.example.org --layers 4 --suites multitls\n";
 
 const char help_add[] =
     "Usage: dtlsvpn add NAME [OPTION]...\n"
@@ -85,5 +90,5 @@ const char help_events[] =
 const char help_reload[] =
     "Usage: dtlsvpn reload [--control PATH]\n"
     "Has the daemon read its files again. Endpoints, keys, interface, listen, cipher,\n"
-    "timers and offloads change only with a restart.\n\n" CONTROL_OPTION "\nExample:\n"
+    "layers, timers and offloads change only with a restart.\n\n" CONTROL_OPTION "\nExample:\n"
     "  sudo dtlsvpn reload\n";

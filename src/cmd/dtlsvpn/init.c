@@ -1,10 +1,13 @@
-/* `dtlsvpn init`: makes a server's folder, key and settings. */
+/* `dtlsvpn init`: makes a server's folder, keys and settings. */
 #include "command.h"
 #include "files.h"
-#include "output.h"
+#include "preset.h"
 
+#include "dtlsvpn/base/output.h"
+#include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/host/folder.h"
 
+#include <openssl/obj_mac.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -34,6 +37,28 @@ static bool complete_sheet(struct sheet *sheet, struct error *error)
     return (sheet_find(sheet, "network", NULL) || add_default_networks(sheet, error)) &&
            sheet_add(sheet, "format", SHEET_FORMAT, error) &&
            sheet_add(sheet, "role", "server", error);
+}
+
+/* That of the layer's key exchange, if it can sign. */
+static const struct group *signing_curve(const struct layer *layer)
+{
+    const struct group *group = layer->group;
+    bool signs = group && group->nid != NID_X25519 && group->nid != NID_X448;
+    return signs ? group : group_named("P-256");
+}
+
+static bool make_keys(struct config *config, struct error *error)
+{
+    for (size_t i = 0; i < config->layer_count; i++) {
+        struct layer *layer = &config->layers[i];
+        enum authentication authentication = layer_suite(layer)->authentication;
+        if (authentication == AUTHENTICATION_DSA)
+            fprintf(stderr, "Making a DSA key for layer %zu, which can take a while.\n", i + 1);
+        if (!layer_has_psk(layer) &&
+            !identity_generate_for(&layer->identity, authentication, signing_curve(layer), error))
+            return false;
+    }
+    return true;
 }
 
 static void print_next_steps(const char *directory, const char *file, const struct config *config)
@@ -72,10 +97,11 @@ static bool create_server(const char *directory, const struct sheet *sheet, stru
         return fail(error, "%s exists, and is never overwritten; edit it, or give another --dir",
                     file.text);
 
-    struct content content = {heading, SHEET_SERVER, sheet, &config->layers[0].identity};
-    if (!identity_generate(&config->layers[0].identity, error) ||
-        !folder_make(directory, FOLDER_MODE, error) ||
+    struct content content = {heading, SHEET_SERVER, sheet, config};
+    if (!make_keys(config, error) || !folder_make(directory, FOLDER_MODE, error) ||
         !folder_make(clients.text, FOLDER_MODE, error) || !files_create(file.text, &content, error))
+        return false;
+    if (!layers_print(config, stderr, error))
         return false;
     print_next_steps(directory, file.text, config);
     return true;
@@ -87,7 +113,9 @@ bool command_init(struct arguments *arguments, struct error *error)
     struct config *config = calloc(1, sizeof *config);
     if (!config)
         return fail(error, "out of memory");
-    bool done = complete_sheet(sheet, error) && sheet_apply(sheet, config, error) &&
+    bool done = complete_sheet(sheet, error) &&
+                preset_expand(sheet, arguments->layers, arguments->suites, error) &&
+                sheet_apply(sheet, config, error) && sheet_set_layers(sheet, config, error) &&
                 create_server(arguments->directory, sheet, config, error);
     config_free(config);
     return done;

@@ -1,9 +1,10 @@
 /* `dtlsvpn list`: shows the clients in a server's folder. */
 #include "command.h"
 #include "files.h"
-#include "output.h"
 
+#include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/config/layers.h"
 
 #include <jansson.h>
 
@@ -22,16 +23,37 @@ static json_t *prefixes_json(const struct prefix_list *list, bool with_length)
     return array;
 }
 
+/* Null for a layer that goes by a certified name, and never a pre-shared key. */
+static json_t *key_json(const struct config *server, const struct config_client *client,
+                        size_t layer)
+{
+    if (server->layers[layer].authorities || layer_has_psk(&server->layers[layer]))
+        return json_null();
+    return json_string(pin_text(&client->credentials.pins[layer]).text);
+}
+
+static json_t *keys_json(const struct config *server, const struct config_client *client)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < server->layer_count; i++) {
+        if (json_array_append_new(array, key_json(server, client, i)) < 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
 static json_t *clients_json(const struct config *server)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < server->client_count; i++) {
         const struct config_client *client = &server->clients[i];
-        json_t *object = json_pack("{ss ss so so so}", "name", client->name, "public_key",
-                                   pin_text(&client->credentials.pins[0]).text, "addresses",
-                                   prefixes_json(&client->addresses, false), "subnets",
-                                   prefixes_json(&client->subnets, true), "routes",
-                                   prefixes_json(&client->routes, true));
+        json_t *object = json_pack(
+            "{ss so so so so so}", "name", client->name, "public_key", key_json(server, client, 0),
+            "public_keys", keys_json(server, client), "addresses",
+            prefixes_json(&client->addresses, false), "subnets",
+            prefixes_json(&client->subnets, true), "routes", prefixes_json(&client->routes, true));
         if (json_array_append_new(array, object) < 0) {
             json_decref(array);
             return NULL;

@@ -1,7 +1,8 @@
 /* Reads the command line of `dtlsvpn`, and runs the command that it names. */
 #include "command.h"
 #include "help.h"
-#include "output.h"
+
+#include "dtlsvpn/base/output.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -15,6 +16,8 @@ enum option_code {
     OPTION_DIR = 256,
     OPTION_OUTPUT,
     OPTION_CONTROL,
+    OPTION_LAYERS,
+    OPTION_SUITES,
     OPTION_JSON,
     OPTION_WATCH,
     OPTION_SETTING, /* becomes the setting of the same name */
@@ -26,6 +29,8 @@ static const struct option all_options[] = {
     {"dir", required_argument, NULL, OPTION_DIR},
     {"output", required_argument, NULL, OPTION_OUTPUT},
     {"control", required_argument, NULL, OPTION_CONTROL},
+    {"layers", required_argument, NULL, OPTION_LAYERS},
+    {"suites", required_argument, NULL, OPTION_SUITES},
     {"json", no_argument, NULL, OPTION_JSON},
     {"watch", no_argument, NULL, OPTION_WATCH},
     {"endpoint", required_argument, NULL, OPTION_SETTING},
@@ -46,7 +51,11 @@ struct command {
 };
 
 static const struct command commands[] = {
-    {"init", command_init, help_init, false, {"dir", "endpoint", "listen", "network", "route"}},
+    {"init",
+     command_init,
+     help_init,
+     false,
+     {"dir", "endpoint", "listen", "network", "route", "layers", "suites"}},
     {"add", command_add, help_add, true, {"dir", "address", "subnet", "route", "output"}},
     {"revoke", command_revoke, help_revoke, true, {"dir"}},
     {"list", command_list, help_list, false, {"dir", "json"}},
@@ -103,6 +112,12 @@ static bool take_option(struct invocation *invocation, int index, const char *va
         return true;
     case OPTION_CONTROL:
         arguments->control = value;
+        return true;
+    case OPTION_LAYERS:
+        arguments->layers = value;
+        return true;
+    case OPTION_SUITES:
+        arguments->suites = value;
         return true;
     case OPTION_JSON:
         arguments->json = true;

@@ -1,7 +1,7 @@
 /* Lays out peers, layers, paths and drops. */
 #include "report.h"
 
-#include "output.h"
+#include "dtlsvpn/base/output.h"
 
 #include <string.h>
 

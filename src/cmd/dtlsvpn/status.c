@@ -1,11 +1,11 @@
 /* `dtlsvpn status`: once, as a series of snapshots, or as a live view. */
 #include "command.h"
 #include "daemon.h"
-#include "output.h"
 #include "report.h"
 #include "screen.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/output.h"
 
 #include <signal.h>
 #include <stdlib.h>

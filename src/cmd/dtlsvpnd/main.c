@@ -3,7 +3,9 @@
 #include "supervisor/supervisor.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/contexts.h"
+#include "dtlsvpn/config/layers.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -15,7 +17,7 @@ static const char help[] =
     "Runs one end of a tunnel, in the foreground. CONF is a client's profile or a server's file;\n"
     "the default is " CONFIG_DEFAULT_FILE ".\n"
     "\n"
-    "  --check          validate CONF and exit\n"
+    "  --check          validate CONF, show its layers and exit\n"
     "  --set KEY=VALUE  override a setting of CONF; may be repeated\n"
     "  --control PATH   the socket for `dtlsvpn status`\n"
     "  --keylog FILE    append each handshake's secret to FILE, for Wireshark\n"
@@ -80,6 +82,16 @@ static bool check_key(const struct config *config, const char *file, struct erro
     return usable;
 }
 
+static bool describe(const struct config *config, struct error *error)
+{
+    if (config->role == ROLE_SERVER)
+        printf("A valid server file, with %zu client%s.\n", config->client_count,
+               config->client_count == 1 ? "" : "s");
+    else
+        printf("A valid client profile.\n");
+    return layers_print(config, stdout, error) && output_flush(error);
+}
+
 static int run(const struct invocation *invocation, enum action action)
 {
     struct error error;
@@ -91,13 +103,9 @@ static int run(const struct invocation *invocation, enum action action)
     }
     if (action == ACTION_RUN)
         return supervisor_run(invocation, config);
-    if (config->role == ROLE_SERVER)
-        printf("A valid server file, with %zu client%s.\n", config->client_count,
-               config->client_count == 1 ? "" : "s");
-    else
-        printf("A valid client profile.\n");
+    bool done = describe(config, &error);
     config_free(config);
-    return EXIT_SUCCESS;
+    return done ? EXIT_SUCCESS : error_report(&error);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,5 @@
 /* Escapes, quotes and aligns text. */
-#include "output.h"
+#include "dtlsvpn/base/output.h"
 
 #include <ctype.h>
 #include <string.h>

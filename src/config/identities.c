@@ -1,0 +1,123 @@
+/* Deals a file's PEM blocks out to the layers, in order, and refuses to guess. */
+#include "identities.h"
+
+#include "dtlsvpn/config/layers.h"
+
+#include <stdlib.h>
+
+static const char *const settings_by_kind[PEM_KINDS] = {"certificate", "key"};
+
+/* Where a layer's certificate or key comes from. */
+struct source {
+    const struct pem_block *block;
+    char *path; /* NULL unless a setting names a file */
+    struct pem_file file;
+};
+
+static bool takes_block(const struct config *config, const struct sheet *sheet, size_t layer,
+                        enum pem_kind kind)
+{
+    return !layer_has_psk(&config->layers[layer]) &&
+           !sheet_find(sheet, sheet_key(settings_by_kind[kind], layer).text, NULL);
+}
+
+static bool refuse_spare(const struct pem_block *block, enum pem_kind kind, struct error *error)
+{
+    return fail_usage(error,
+                      "%s:%u: no layer takes this %s block: they go in the order of the layers, "
+                      "and a layer with a pre-shared key or a '%s' setting takes none",
+                      block->path, block->line, pem_kind_name(kind), settings_by_kind[kind]);
+}
+
+static bool deal_blocks(const struct config *config, const struct sheet *sheet,
+                        const struct pem_list *list, enum pem_kind kind,
+                        struct source sources[LAYERS_MAX][PEM_KINDS], struct error *error)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < config->layer_count; i++) {
+        if (!takes_block(config, sheet, i, kind))
+            continue;
+        if (next == list->count && config->layer_count == 1)
+            return pem_refuse_absence(sheet->path, kind, error);
+        if (next == list->count)
+            return fail_usage(error, "%s:1: the file has no %s block for layer %zu", sheet->path,
+                              pem_kind_name(kind), i + 1);
+        const struct pem_block *block = sources[i][kind].block = &list->items[next++];
+        if (block->layer != 0 && block->layer != i + 1)
+            return fail_usage(error,
+                              "%s:%u: this %s block is marked for layer %u, but stands in the "
+                              "place of layer %zu's; keep one for each layer that takes one, in "
+                              "order",
+                              block->path, block->line, pem_kind_name(kind), block->layer, i + 1);
+    }
+    /* A single layer cannot mistake its blocks, so others may follow, or be overridden. */
+    for (; next < list->count; next++) {
+        if (config->layer_count > 1 || list->items[next].layer > 1)
+            return refuse_spare(&list->items[next], kind, error);
+    }
+    return true;
+}
+
+static bool read_named_file(struct source *source, const struct sheet *sheet, size_t layer,
+                            enum pem_kind kind, struct error *error)
+{
+    const struct entry *entry =
+        sheet_find(sheet, sheet_key(settings_by_kind[kind], layer).text, NULL);
+    if (!entry)
+        return true;
+    source->path = text_path_beside(sheet->path, entry->value);
+    if (!source->path)
+        return fail(error, "out of memory");
+    if (!pem_read(&source->file, source->path, error))
+        return sheet_blame(sheet, entry, error);
+    if (source->file.blocks[kind].count == 0)
+        return pem_refuse_absence(source->path, kind, error);
+    source->block = &source->file.blocks[kind].items[0];
+    pem_warn_if_exposed(&source->file, kind == PEM_KEY ? "the private key" : NULL);
+    return true;
+}
+
+static bool load_layer(struct layer *layer, size_t index, const struct sheet *sheet,
+                       struct source sources[PEM_KINDS], struct error *error)
+{
+    if (!read_named_file(&sources[PEM_CERTIFICATE], sheet, index, PEM_CERTIFICATE, error) ||
+        !read_named_file(&sources[PEM_KEY], sheet, index, PEM_KEY, error))
+        return false;
+    const struct pem_block *key = sources[PEM_KEY].block;
+    if (!pem_identity(sources[PEM_CERTIFICATE].block, key, &layer->identity, error))
+        return false;
+    if (layer_check_key(layer_suite(layer), layer->identity.key, error))
+        return true;
+    error_prefix(error, "%s:%u: layer %zu", key->path, key->line, index + 1);
+    return false;
+}
+
+/* NULL if the file itself holds none that is in use. */
+static const char *secret_inside(const struct config *config, const struct sheet *sheet)
+{
+    for (size_t i = 0; i < config->layer_count; i++) {
+        if (takes_block(config, sheet, i, PEM_KEY))
+            return "the private key";
+    }
+    return sheet_secret(sheet);
+}
+
+bool identities_load(struct config *config, const struct sheet *sheet,
+                     const struct pem_file *inside, struct error *error)
+{
+    struct source sources[LAYERS_MAX][PEM_KINDS] = {0};
+    bool done = true;
+    for (enum pem_kind kind = 0; done && kind < PEM_KINDS; kind++)
+        done = deal_blocks(config, sheet, &inside->blocks[kind], kind, sources, error);
+    for (size_t i = 0; done && i < config->layer_count; i++) {
+        done = layer_has_psk(&config->layers[i]) ||
+               load_layer(&config->layers[i], i, sheet, sources[i], error);
+        for (enum pem_kind kind = 0; kind < PEM_KINDS; kind++) {
+            pem_free(&sources[i][kind].file);
+            free(sources[i][kind].path);
+        }
+    }
+    if (done)
+        pem_warn_if_exposed(inside, secret_inside(config, sheet));
+    return done;
+}

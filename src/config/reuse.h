@@ -1,0 +1,9 @@
+/* Finds keys that serve in two places, where one theft would open both. */
+#pragma once
+
+#include "dtlsvpn/config/config.h"
+
+#include <stdio.h>
+
+/* Prints a note on each, up to a limit, among this end's keys and those of its peers. */
+MUST_CHECK bool reuse_print(const struct config *config, FILE *out, struct error *error);

@@ -1,0 +1,49 @@
+/* Writes a sheet out as a file that explains itself. */
+#include "setting.h"
+
+static void write_comment(const char *text, FILE *out)
+{
+    while (*text != '\0') {
+        size_t size = strcspn(text, "\n");
+        fprintf(out, "# %.*s\n", (int)size, text);
+        text += size + (text[size] == '\n');
+    }
+}
+
+static void write_setting(const struct sheet *sheet, const struct setting *setting, const char *key,
+                          FILE *out)
+{
+    fputc('\n', out);
+    write_comment(setting->help, out);
+    const struct entry *entry = sheet_find(sheet, key, NULL);
+    if (entry)
+        fprintf(out, "%s = %s", key, entry->value);
+    else
+        fprintf(out, "#%s = %s", key, setting->fallback ? setting->fallback : setting->example);
+    while (entry && (entry = sheet_find(sheet, key, entry))) {
+        if (setting->one_line)
+            fprintf(out, ", %s", entry->value);
+        else
+            fprintf(out, "\n%s = %s", key, entry->value);
+    }
+    fputc('\n', out);
+}
+
+/* What belongs to no layer is written with the outermost. */
+static bool belongs(const struct setting *setting, const struct config *config, size_t layer)
+{
+    return setting->objection ? !setting->objection(&config->layers[layer]) : layer == 0;
+}
+
+void sheet_write(const struct sheet *sheet, enum sheet_kind kind, const struct config *config,
+                 FILE *out)
+{
+    for (size_t i = 0; i < config->layer_count; i++) {
+        if (i > 0)
+            fprintf(out, "\n# Layer %zu: %s\n", i + 1, config->layers[i].suite->name);
+        for (const struct setting *setting = settings; setting->key; setting++) {
+            if ((setting->kinds & kind) && belongs(setting, config, i))
+                write_setting(sheet, setting, sheet_key(setting->key, i).text, out);
+        }
+    }
+}
