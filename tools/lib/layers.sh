@@ -55,7 +55,7 @@ transfers_run() {
             "${DEPTHS[@]/#/multitls-}" "${DEPTHS[@]/#/socat-}"
     done
     transfers_bars "${stacks[@]}" |
-        lab-bars "Time to move data through k layers of the MultiTLS suites (medians)" - \
+        lab-bars "Median time through k layers of the MultiTLS suites; each size to its own scale" - \
             >"$SAMPLES/transfers.svg"
     printf '\nThe plot is %s\n' "$SAMPLES/transfers.svg"
 }
@@ -91,7 +91,7 @@ readonly PAGE_DELAY_MS=15 PAGE_MBIT_S=50
 
 page_run() {
     local stacks=(no-tunnel multitls-{1,2} socat-{1,2})
-    take_turns page_sample 3 "${stacks[@]}"
+    take_turns page_sample 2 "${stacks[@]}"
     echo "$PAGE_OBJECTS images of $PAGE_OBJECT_BYTES bytes, $PAGE_FETCHES times a round," \
         "over $PAGE_MBIT_S Mbit/s with a round trip of $((2 * PAGE_DELAY_MS)) ms"
     print_table page "Time to fetch the page, ms" no-tunnel "${stacks[@]}"
