@@ -205,7 +205,8 @@ static unsigned edit_distance(const char *typed, const char *word)
 
 void text_consider(struct nearest *nearest, const char *word)
 {
-    unsigned distance = edit_distance(nearest->typed, word);
+    bool cut_short = strncasecmp(nearest->typed, word, strlen(nearest->typed)) == 0;
+    unsigned distance = cut_short ? 0 : edit_distance(nearest->typed, word);
     if (!nearest->word || distance < nearest->distance)
         *nearest = (struct nearest){nearest->typed, word, distance};
 }

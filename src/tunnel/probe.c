@@ -2,7 +2,6 @@
 #include "dtlsvpn/tunnel/probe.h"
 
 #include "dtlsvpn/tunnel/connection.h"
-#include "dtlsvpn/tunnel/opening.h"
 
 #include <openssl/ssl3.h>
 #include <stdlib.h>
@@ -68,6 +67,7 @@ void probe_free(struct probe *probe)
         connection_clear(&probe->connection);
     }
     opening_free(probe->opening);
+    explicit_bzero(probe, sizeof *probe); /* a pre-shared key */
     free(probe);
 }
 
@@ -220,9 +220,8 @@ static void take_keys(struct probe *probe, usec_t now)
     probe->outcome.least_size =
         (uint16_t)(path_header_size(&probe->path) + stack_overhead(stack, 1) + HEARTBEAT_OVERHEAD +
                    NOTE_SIZE);
-    tell(probe, (struct probe_event){.kind = PROBE_CONNECTED,
-                                     .time = now - probe->started_at,
-                                     .session = stack->sessions[0]});
+    tell(probe, (struct probe_event){
+                    .kind = PROBE_CONNECTED, .time = now - probe->started_at, .stack = stack});
     if (!probe->connection.features.peer_answers)
         end(probe, PROBE_NO_HEARTBEAT);
     else if (probe->options.size > 0 && probe->options.size < probe->outcome.least_size)
@@ -240,10 +239,12 @@ static usec_t shake_hands(struct probe *probe, usec_t now)
         take_keys(probe, now);
         break;
     case OPENING_FAILED:
+        probe->outcome.layer = opening_layer_text(opening);
         probe->outcome.failure = opening->failure;
         end(probe, PROBE_HANDSHAKE_FAILED);
         break;
     case OPENING_TIMED_OUT:
+        probe->outcome.layer = opening_layer_text(opening);
         end(probe, opening->answered_at > 0 ? PROBE_HANDSHAKE_STALLED : PROBE_NO_ANSWER);
         break;
     }

@@ -169,10 +169,112 @@ test_every_commented_setting_is_valid_and_in_the_manual() {
 
     cp etc/server.conf etc/certificate.pem
     cp etc/server.conf etc/key.pem
-    sed -i 's/^#\([a-z]\)/\1/' etc/server.conf etc/clients/laptop.conf laptop.conf
+    sed -i '/^#ca /!s/^#\([a-z]\)/\1/' etc/server.conf etc/clients/laptop.conf laptop.conf
     same "$(listed '.[].subnets[]')" 192.168.2.0/24
     cp laptop.conf etc/server.conf
     refused 2 "is a client's profile" list --dir etc
+}
+
+readonly AES=ECDHE-ECDSA-AES128-GCM-SHA256 CHACHA=ECDHE-ECDSA-CHACHA20-POLY1305
+
+# setting FILE KEY
+setting() {
+    sed -n "s/^$2 = //p" "$1"
+}
+
+# has_row FILE CELLS: a table's row, whatever its spacing.
+has_row() {
+    tr -s ' ' <"$1" | grep -qxF -- "$2" || fail "no row '$2' in: $(<"$1")"
+}
+
+test_one_modern_layer_names_no_suite() {
+    init --layers 1 --suites modern >out
+    add laptop
+    has out "ECDHE X25519"
+    same "$(grep -cE '^(suites|group|#?layer)' etc/server.conf laptop.conf | xargs)" \
+        "etc/server.conf:0 laptop.conf:0"
+    dtlsvpnd --check --set cipher=chacha20 laptop.conf >out
+    has_row out "1 $CHACHA ECDHE X25519 ECDSA P-256 ChaCha20-Poly1305 Poly1305 38 bytes"
+}
+
+test_modern_layers_are_written_out_and_shown() {
+    needs openssl
+    init --layers 4 >table
+    has_row table "1 $AES ECDHE X25519 ECDSA P-256 AES-128-GCM GMAC 46 bytes"
+    has_row table "2 DHE-RSA-CHACHA20-POLY1305 DHE ffdhe3072 RSA 3072 ChaCha20-Poly1305 Poly1305 29 bytes"
+    has_row table "3 ECDHE-PSK-CAMELLIA256-SHA384 ECDHE X448 PSK 256 Camellia-256-CBC HMAC-SHA384 93 bytes"
+    has_row table "4 ECDHE-ECDSA-ARIA256-GCM-SHA384 ECDHE brainpoolP384r1 ECDSA brainpoolP384r1 ARIA-256-GCM GMAC 37 bytes"
+    has_row table "total 205 bytes"
+    same "$(grep -c Note table) $(grep -c modern etc/server.conf)" "0 0"
+
+    add laptop
+    same "$(dtlsvpnd --check laptop.conf | tail -n +2)" "$(<table)"
+    same "$(grep -c 'BEGIN PRIVATE KEY' laptop.conf)" 3
+    same "sha256:$(openssl x509 -in laptop.conf -noout -pubkey |
+        openssl pkey -pubin -outform der | sha256sum | cut -c-64)" "$(listed '.[].public_keys[0]')"
+}
+
+test_multitls_says_that_dsa_is_slow_and_notes_its_static_rsa() {
+    init --layers 3 --suites MultiTLS >out 2>err
+    has err "Making a DSA key for layer 3"
+    same "$(setting etc/server.conf suites)" "$CHACHA, AES128-CCM8, DHE-DSS-CAMELLIA256-SHA256"
+    has out "DSA 3072"
+    has out "layer 2 has no forward secrecy"
+    same "$(grep -c layer4 etc/server.conf)" 0
+}
+
+test_list_of_suites_gives_the_layers_and_shared_mechanisms_are_noted() {
+    init --suites "${AES,,},$CHACHA" >out
+    same "$(setting etc/server.conf suites) $(setting etc/server.conf layer2-group)" "$AES, $CHACHA X25519"
+    same "$(sed -n 's/^Note: all layers use \([^,]*\),.*/\1;/p' out | xargs)" \
+        "ECDHE for key exchange; ECDSA for authentication; SHA256 for key derivation;"
+}
+
+test_init_refuses_a_bad_stack_and_makes_nothing() {
+    local init=(init --dir etc --endpoint a.example)
+    refused 2 "--layers 0: must be a number from 1 to 4" "${init[@]}" --layers 0
+    refused 2 "--layers 5: must be a number from 1 to 4" "${init[@]}" --layers 5
+    refused 2 "must be modern, multitls or a list" "${init[@]}" --suites modren
+    refused 2 "--layers 3, but --suites lists 2" "${init[@]}" --layers 3 --suites "$AES,$CHACHA"
+    refused 2 "--suites needs a value" "${init[@]}" --suites ,
+    refused 2 "does not encrypt" "${init[@]}" --suites "$AES,NULL-SHA256"
+    refused 2 "anonymous" "${init[@]}" --suites "$AES,ADH-AES128-GCM-SHA256"
+    refused 2 "layer 2 repeats the suite of layer 1" "${init[@]}" --suites "$AES,$AES"
+    refused 2 "CCM_8 suite cannot be outermost" "${init[@]}" --suites AES128-CCM8
+    refused 2 "pre-shared key cannot be outermost" "${init[@]}" --suites PSK-AES128-CCM
+    refused 2 "the nearest is $AES" "${init[@]}" --suites ECDHE-ECDSA-AES128-GCM
+    [[ ! -e etc ]]
+}
+
+test_each_client_has_its_own_psk_which_is_never_shown() {
+    init --suites "$AES,PSK-AES128-CCM"
+    add a
+    add b
+    local psk
+    psk=$(setting a.conf layer2-psk)
+    [[ $psk =~ ^[[:xdigit:]]{64}$ && $psk != "$(setting b.conf layer2-psk)" ]]
+    same "$(setting etc/clients/a.conf layer2-psk)" "$psk"
+    same "$(listed '.[].public_keys[1]')" "null null"
+
+    sed -i "s/^layer2-psk = .*/layer2-psk = $psk/" etc/clients/b.conf
+    chmod 644 etc/clients/a.conf
+    { dtlsvpn list --dir etc && dtlsvpn list --dir etc --json && dtlsvpnd --check etc/server.conf; } >out 2>&1
+    has out "other users can read the pre-shared key in etc/clients/a.conf"
+    has out "a pre-shared key is used twice: for a in layer 2, and for b in layer 2"
+    same "$(grep -ci "$psk" out) $(grep -c 'read .*b\.conf' out)" "0 0"
+}
+
+test_add_leaves_the_key_of_a_ca_layer_to_be_supplied() {
+    init --suites "$AES,$CHACHA"
+    echo "layer2-ca = server.conf" >>etc/server.conf
+    add laptop 2>err
+    has err "common name laptop, as laptop-layer2.crt, and its key, as laptop-layer2.key"
+    same "$(setting laptop.conf layer2-certificate)" laptop-layer2.crt
+    same "$(grep -c 'BEGIN PRIVATE KEY' laptop.conf) $(listed '.[].public_keys[1]')" "1 null"
+    dtlsvpnd --check etc/server.conf >out
+    has out "ECDSA P-256, CA"
+    if dtlsvpnd --check laptop.conf 2>err; then fail "valid without its certificate"; fi
+    has err "laptop-layer2.crt: No such file"
 }
 
 test_addresses_are_kept_for_good_and_freed_by_revoke() {

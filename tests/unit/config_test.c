@@ -1,49 +1,17 @@
 /* Reading profiles and servers' folders, right and wrong. */
-#include "config_scratch.h"
+#include "config_files.h"
 
 #include "dtlsvpn/config/clients.h"
 
-#include <stdarg.h>
-
-#define HEX_60  "0123456789abcdef0123456789abcdef0123456789abcdef0123456789ab"
-#define PIN     "sha256:" HEX_60 "cdef"
 #define PROFILE "format = 1\nrole = client\nendpoint = vpn.example.org\nserver-key = " PIN "\n"
 #define SERVER  "format = 1\nrole = server\nnetwork = 10.77.0.0/16 fd00:77::/64\n"
 #define RECORD  "format = 1\npublic-key = " PIN "\n"
 
 enum { TEXT_MAX = 32768 };
 
-struct pem {
-    char text[1024];
-};
-
-static struct pem new_pem(void)
-{
-    struct identity identity;
-    struct error error;
-    ck_assert(identity_generate(&identity, &error));
-    char *text = identity_to_pem(&identity);
-    struct pem pem;
-    snprintf(pem.text, sizeof pem.text, "%s", text);
-    identity_free_pem(text);
-    identity_free(&identity);
-    return pem;
-}
-
 static char *key_block(struct pem *pem)
 {
     return strstr(pem->text, "-----BEGIN PRIVATE KEY");
-}
-
-PRINTF_LIKE(2) static void write_file(const char *path, const char *format, ...)
-{
-    FILE *file = fopen(path, "w");
-    ck_assert_ptr_nonnull(file);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(file, format, arguments);
-    va_end(arguments);
-    ck_assert_int_eq(fclose(file), 0);
 }
 
 /* Writes a.conf with a new key, beside a clients folder. */
@@ -60,37 +28,10 @@ static void write_client(const char *name, unsigned key, const char *lines)
     write_file(path, "format = 1\npublic-key = " HEX_60 "%04x\n%s\n", key, lines);
 }
 
-static struct config *load_with(const char *path, const char *const *overrides, size_t count)
-{
-    struct error error;
-    struct config *config = config_load(path, overrides, count, &error);
-    if (!config) {
-        ck_abort_msg("%s", error.message);
-        abort();
-    }
-    return config;
-}
-
 static struct config *load(const char *lines)
 {
     write_config(lines);
     return load_with("a.conf", NULL, 0);
-}
-
-static void assert_refused_with(const char *const *overrides, size_t count, const char *place,
-                                const char *cause)
-{
-    struct error error;
-    ck_assert_ptr_null(config_load("a.conf", overrides, count, &error));
-    ck_assert_int_eq(error.exit_status, EXIT_USAGE);
-    ck_assert_msg(strncmp(error.message, place, strlen(place)) == 0, "not at %s: %s", place,
-                  error.message);
-    assert_mentions(error.message, cause);
-}
-
-static void assert_refused(const char *place, const char *cause)
-{
-    assert_refused_with(NULL, 0, place, cause);
 }
 
 static void assert_prefixes(const struct prefix_list *list, const char *expected)

@@ -4,8 +4,7 @@
  * alone. See host.h for how to run it; of the host's callbacks it uses only `submit`. */
 #pragma once
 
-#include "dtlsvpn/dtls/handshake.h"
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/opening.h"
 
 enum probe_event_kind {
     PROBE_CONNECTED,
@@ -18,7 +17,7 @@ struct probe_event {
     enum probe_event_kind kind;
     usec_t time; /* that the handshake took, or the round trip */
     /* Of PROBE_CONNECTED */
-    const struct session *session; /* the outermost; valid during the call */
+    const struct stack *stack; /* valid during the call */
     /* Of the others */
     uint64_t sequence; /* from 1 */
     uint16_t size;     /* of the request's IP packet */
@@ -57,6 +56,7 @@ enum probe_state {
 struct probe_outcome {
     enum probe_state state;
     struct handshake_failure failure; /* of PROBE_HANDSHAKE_FAILED */
+    struct layer_text layer;          /* of that, and of PROBE_HANDSHAKE_STALLED */
     uint16_t least_size;              /* of a request's IP packet, once connected */
     uint16_t mtu;                     /* 0 unless the search has finished */
 };

@@ -25,6 +25,11 @@ static const char *diagnose_handshake(const struct tally *tally, const char *ser
                        "set up anew and you need its new %s",
                        server, failure->reason, has_profile ? "profile" : "fingerprint");
     case FAULT_UNTRUSTED:
+        if (has_profile)
+            return VERDICT("untrusted",
+                           "the certificate of %s is not trusted: %s; check the profile's ca and "
+                           "server-name, and that the certificate is for servers",
+                           server, failure->reason);
         return VERDICT("untrusted",
                        "the certificate of %s is not trusted for %s: %s; say whom to trust with "
                        "--profile, --ca or --fingerprint, or use --insecure",
@@ -55,7 +60,7 @@ static const char *diagnose_end(const struct tally *tally, const char *server, s
     bool interrupted = tally->outcome.state == PROBE_UNDER_WAY;
     if (interrupted && (tally->sent == 0 || tally->options->pmtu))
         return VERDICT("interrupted", "stopped before the %s was done",
-                       tally->suite ? "search" : "handshake");
+                       tally->layer_count > 0 ? "search" : "handshake");
     if (tally->received == 0)
         return VERDICT("no_reply", "%s completed the handshake, but answered no heartbeat%s",
                        server,
@@ -63,7 +68,7 @@ static const char *diagnose_end(const struct tally *tally, const char *server, s
     return NULL;
 }
 
-const char *diagnose(const struct tally *tally, struct error *error)
+static const char *diagnose_state(const struct tally *tally, struct error *error)
 {
     struct address_text text = endpoint_text(&tally->target->uplink.remote);
     const char *server = text.text;
@@ -105,4 +110,14 @@ const char *diagnose(const struct tally *tally, struct error *error)
                        server);
     }
     return diagnose_end(tally, server, error);
+}
+
+const char *diagnose(const struct tally *tally, struct error *error)
+{
+    const char *failure = diagnose_state(tally, error);
+    if (failure && tally->options->profile) { /* other servers have no layers to tell apart */
+        struct error cause = *error;
+        error_set(error, cause.exit_status, "%s%s", tally->outcome.layer.text, cause.message);
+    }
+    return failure;
 }

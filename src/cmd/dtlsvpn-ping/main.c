@@ -131,6 +131,7 @@ int main(int argc, char **argv)
         status = run(&ping);
     config_free_contexts(ping.contexts);
     config_free(ping.profile);
+    explicit_bzero(&ping.server, sizeof ping.server);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     log_line("cannot write to standard output");

@@ -22,8 +22,15 @@ void tally_heading(const struct tally *tally)
 
 static void print_handshake(const struct tally *tally, const struct session *session)
 {
-    printf("handshake in %.3f ms: %s, %s\n", milliseconds(tally->handshake), tally->suite,
-           session->group ? session->group : "unknown group");
+    printf("handshake in %.3f ms:", milliseconds(tally->handshake));
+    if (tally->layer_count > 1)
+        printf(" %zu layers\n", tally->layer_count);
+    for (size_t i = 0; i < tally->layer_count; i++) {
+        const char *group = tally->layers[i].group;
+        if (tally->layer_count > 1)
+            printf("  layer %zu:", i + 1);
+        printf(" %s%s%s\n", tally->layers[i].suite, group ? ", " : "", group ? group : "");
+    }
     if (tally->options->trust == TRUST_ANYONE)
         printf("the server's key, unchecked: %s\n", pin_text(&session->peer).text);
 }
@@ -49,15 +56,24 @@ static void add_sample(struct tally *tally, usec_t rtt)
     tally->sum_of_squares += milliseconds(rtt) * milliseconds(rtt);
 }
 
+static void note_layers(struct tally *tally, const struct stack *stack)
+{
+    tally->layer_count = stack->depth;
+    for (size_t i = 0; i < stack->depth; i++) {
+        tally->layers[i].suite = stack->sessions[i]->sending.suite->name;
+        tally->layers[i].group = stack->sessions[i]->group;
+    }
+}
+
 void tally_event(struct tally *tally, const struct probe_event *event, usec_t now)
 {
     const struct options *options = tally->options;
     if (event->kind == PROBE_CONNECTED) {
         tally->handshake = event->time;
-        tally->suite = event->session->sending.suite->name;
+        note_layers(tally, event->stack);
         tally->connected_at = now;
         if (!options->json)
-            print_handshake(tally, event->session);
+            print_handshake(tally, event->stack->sessions[0]);
     } else if (event->kind == PROBE_SENT) {
         tally->sent += !event->searching;
     } else {
@@ -70,7 +86,7 @@ void tally_event(struct tally *tally, const struct probe_event *event, usec_t no
 
 void tally_port_closed(struct tally *tally)
 {
-    if (tally->suite && !tally->port_closed && !tally->options->quiet)
+    if (tally->layer_count > 0 && !tally->port_closed && !tally->options->quiet)
         log_line("ICMP says that the port is now closed at %s", server_text(tally).text);
     tally->port_closed = true;
 }
@@ -124,14 +140,25 @@ static json_t *rtt_of(const struct tally *tally)
                      "max", milliseconds(tally->most), "mdev", deviation_ms(tally));
 }
 
+static json_t *layers_json(const struct tally *tally)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < tally->layer_count; i++)
+        json_array_append_new(array, json_pack("{ss ss?}", "suite", tally->layers[i].suite, "group",
+                                               tally->layers[i].group));
+    return array;
+}
+
 static void print_json(const struct tally *tally, const char *failure)
 {
     uint16_t mtu = tally->outcome.mtu;
-    json_t *object = json_pack(
-        "{ss sI sI sf so ss? so ss*}", "server", server_text(tally).text, "sent",
-        (json_int_t)tally->sent, "received", (json_int_t)tally->received, "loss", loss(tally),
-        "handshake_ms", tally->suite ? json_real(milliseconds(tally->handshake)) : json_null(),
-        "suite", tally->suite, "rtt_ms", rtt_of(tally), "error", failure);
+    json_t *object =
+        json_pack("{ss sI sI sf so ss? so so ss*}", "server", server_text(tally).text, "sent",
+                  (json_int_t)tally->sent, "received", (json_int_t)tally->received, "loss",
+                  loss(tally), "handshake_ms",
+                  tally->layer_count > 0 ? json_real(milliseconds(tally->handshake)) : json_null(),
+                  "suite", tally->layers[0].suite, "layers", layers_json(tally), "rtt_ms",
+                  rtt_of(tally), "error", failure);
     if (tally->options->pmtu)
         json_object_set_new(object, "pmtu", mtu > 0 ? json_integer(mtu) : json_null());
     json_dumpf(object, stdout, JSON_REAL_PRECISION(9));

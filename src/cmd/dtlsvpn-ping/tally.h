@@ -12,7 +12,11 @@ struct tally {
     struct probe_outcome outcome; /* still under way if a signal has ended it */
 
     usec_t handshake;
-    const char *suite; /* NULL until connected */
+    struct {
+        const char *suite;
+        const char *group; /* NULL if it has none, or one that we do not know */
+    } layers[LAYERS_MAX];
+    size_t layer_count; /* 0 until connected */
     usec_t connected_at;
     uint64_t sent; /* these leave out the MTU search */
     uint64_t received;

@@ -101,7 +101,7 @@ static bool create_server(const char *directory, const struct sheet *sheet, stru
     if (!make_keys(config, error) || !folder_make(directory, FOLDER_MODE, error) ||
         !folder_make(clients.text, FOLDER_MODE, error) || !files_create(file.text, &content, error))
         return false;
-    if (!layers_print(config, stderr, error))
+    if (!layers_print(config, stdout, error) || !output_flush(error))
         return false;
     print_next_steps(directory, file.text, config);
     return true;

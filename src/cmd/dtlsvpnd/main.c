@@ -1,5 +1,6 @@
 /* dtlsvpnd's command line. */
 #include "carrier/carrier.h"
+#include "orders.h"
 #include "supervisor/supervisor.h"
 
 #include "dtlsvpn/base/log.h"
@@ -71,11 +72,18 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
     return true;
 }
 
-/* A key can be well-formed and still be of no use for DTLS. */
-static bool check_key(const struct config *config, const char *file, struct error *error)
+/* Files can be well-formed and still be too large for the carrier, or of no use for DTLS. */
+static bool check_layers(const struct config *config, const char *file, struct error *error)
 {
     struct dtls_context *contexts[LAYERS_MAX];
     bool usable = config_make_contexts(config, contexts, error);
+    for (size_t i = 0; usable && i < config->layer_count; i++) {
+        struct layer_order order;
+        usable = layer_order_pack(&order, &config->layers[i], error);
+        explicit_bzero(&order, sizeof order);
+        if (!usable)
+            error_prefix(error, "layer %zu", i + 1);
+    }
     if (!usable)
         error_prefix(error, "%s", file);
     config_free_contexts(contexts);
@@ -97,7 +105,7 @@ static int run(const struct invocation *invocation, enum action action)
     struct error error;
     struct config *config =
         config_load(invocation->file, invocation->overrides, invocation->override_count, &error);
-    if (!config || !check_key(config, invocation->file, &error)) {
+    if (!config || !check_layers(config, invocation->file, &error)) {
         config_free(config);
         return error_report(&error);
     }
