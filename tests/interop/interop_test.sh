@@ -14,6 +14,14 @@ serve() {
     tunnel_start server "$@"
 }
 
+# serve_suite SUITE: the same with that suite alone.
+serve_suite() {
+    direct_network
+    tunnel_init --suites "$1"
+    tunnel_add client
+    tunnel_start server
+}
+
 # steps_are FILTER: whether a jq condition holds for the array of the peer's lines.
 steps_are() {
     [[ $(log_json peer "$1") == true ]]
@@ -68,6 +76,14 @@ test_mbedtls_changes_its_port_within_one_connection_under_aes() {
 test_mbedtls_changes_its_port_within_one_connection_under_chacha20() {
     change_port_with_mbedtls TLS-ECDHE-ECDSA-WITH-CHACHA20-POLY1305-SHA256 \
         ECDHE-ECDSA-CHACHA20-POLY1305
+}
+
+# Our server's side of CBC with CIDs. Mbed TLS pads such records.
+test_mbedtls_pings_through_the_tunnel_under_cbc() {
+    command -v mbedtls-peer >/dev/null || skip "no Mbed TLS 3.6: configure --with-mbedtls=PREFIX"
+    serve_suite ECDHE-ECDSA-CAMELLIA256-SHA384
+    start peer client mbedtls-peer "${PEER[@]}" TLS-ECDHE-ECDSA-WITH-CAMELLIA-256-CBC-SHA384
+    wait_for result_is peer '.echoes == 6 and .cid_records >= 6'
 }
 
 test_socat_pings_through_the_tunnel_with_a_profile_as_its_pem_file() {
@@ -128,6 +144,16 @@ test_a_client_without_the_extended_master_secret_is_refused() {
     expect not gnutls_connects "${identity[@]}" --priority 'NORMAL:%NO_SESSION_HASH'
     expect logged peer 'Received alert \[40\]'
     wait_for logged server 'extended master secret'
+}
+
+test_a_client_that_offers_cbc_without_encrypt_then_mac_is_refused() {
+    local options=(--x509certfile client.conf --x509keyfile client.conf --priority)
+    needs gnutls-cli
+    serve_suite ECDHE-ECDSA-AES128-SHA256
+    expect gnutls_connects "${options[@]}" NORMAL:+SHA256
+    expect not gnutls_connects "${options[@]}" NORMAL:+SHA256:%NO_ETM
+    expect logged peer 'Received alert \[40\]'
+    wait_for logged server 'lacks encrypt-then-MAC'
 }
 
 test_a_client_without_a_certificate_is_refused() {

@@ -8,6 +8,7 @@
 #define PEER_OPERANDS "PROFILE SERVER PORT INNER-SOURCE INNER-DESTINATION"
 
 enum { PEER_OPERAND_COUNT = 5, PEER_PATIENCE_MS = 20000, ECHO_SIZE = 84, DATAGRAM_MAX = 2048 };
+enum { ECHO_PORT = 4433 }; /* of the echo servers, on loopback */
 
 struct peer {
     const char *profile; /* serves as a PEM file */
