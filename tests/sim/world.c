@@ -226,9 +226,16 @@ void world_kill_and_start_client(struct world *world)
     world->wants_offer = true;
 }
 
-static struct dtls_context *make_context(const struct world_options *options, size_t party,
-                                         size_t index)
+static void log_key(void *context, const char *line)
 {
+    const struct world *world = context;
+    if (world->keylog)
+        fprintf(world->keylog, "%s\n", line);
+}
+
+static struct dtls_context *make_context(struct world *world, size_t party, size_t index)
+{
+    const struct world_options *options = &world->options;
     bool server = party == SERVER;
     bool false_key = index + 1 == (server ? options->layers : options->client_layers) &&
                      (server ? options->server_is_impostor : options->client_is_stranger);
@@ -242,7 +249,9 @@ static struct dtls_context *make_context(const struct world_options *options, si
     struct dtls_options dtls = {.server = server,
                                 .layer = &layer,
                                 .prefer_chacha20 = server ? options->server_prefers_chacha20
-                                                          : options->client_prefers_chacha20};
+                                                          : options->client_prefers_chacha20,
+                                .keylog = server ? NULL : log_key,
+                                .keylog_context = world};
     struct error error;
     struct dtls_context *context = dtls_context_new(&dtls, &error);
     if (!context)
@@ -276,9 +285,9 @@ struct world *world_new(struct world_options options)
                                         .nat_timeout = 30 * SECOND,
                                         .socket = ++world->last_number};
     for (size_t i = 0; i < options.client_layers; i++)
-        world->contexts[CLIENT][i] = make_context(&options, CLIENT, i);
+        world->contexts[CLIENT][i] = make_context(world, CLIENT, i);
     for (size_t i = 0; i < options.layers; i++)
-        world->contexts[SERVER][i] = make_context(&options, SERVER, i);
+        world->contexts[SERVER][i] = make_context(world, SERVER, i);
     init_end(world, &world->client_end, network_send_up);
     init_end(world, &world->server_end, network_send_down);
     world_start_server(world);

@@ -122,6 +122,7 @@ struct world {
     /* Gets what the server sends to an address that is no link's. */
     void (*stray)(struct world *world, const struct endpoint *to, struct bytes datagram);
     void *test_data;
+    FILE *keylog; /* if set, gets the secret of each of the client's handshakes */
 
     struct schedule in_flight;
     uint16_t last_number; /* of sockets and ports */

@@ -147,6 +147,79 @@ test_a_refused_key_shows_as_the_alert_that_ends_the_handshake() {
     expect grep -Eq 'server ends the handshake: [a-zA-Z ]+ \(alert [0-9]+\)' timeline.log
 }
 
+# layered_tunnel INIT-OPTION...: captured into layers.pcap, with the client's secrets in `keys`.
+layered_tunnel() {
+    capture layers server eth0
+    tunnel_init "$@"
+    tunnel_add client
+    tunnel_start server
+    tunnel_start client --keylog keys
+    wait_for status_is client '.peers[0].state == "up"'
+}
+
+# peel_all_and_all_but_each LAYERS [INIT-OPTION...]
+peel_all_and_all_but_each() {
+    local layers=$1 missing suites
+    nat_network
+    layered_tunnel --layers "$@"
+    rebind_once
+    suites=$(status client '.peers[0].layers | map(.suite)')
+    end_captures layers
+    expect test "$(wc -l <keys)" = "$layers"
+
+    local seen='[the("handshake"), the("layer")]' story="$ONE_MOVE_EACH"' and count("renewal") == 0'
+    expect shows layers.pcap "$story and ($seen | map(.suite) == $suites and all(.keys)) and
+        (the(\"summary\") | .layers == $layers and .layers_opened == $layers and .forged == 0 and
+            all(.up, .down; .packets >= 2 and .settings >= 2 and .sealed == 0))" --keylog keys
+    expect grep -q "layers: $layers, of which the keys open $layers" timeline.log
+
+    for ((missing = 1; missing <= layers; missing++)); do
+        sed "${missing}d" keys >fewer
+        expect shows layers.pcap "$story and ($seen | map(.suite) == ${suites}[:$missing] and
+                (map(.keys) | index(false)) == $missing - 1) and
+            (the(\"summary\") | .layers == $layers and .layers_opened == $missing - 1 and
+                all(.up, .down; .packets + .settings == 0 and (.sealed > 0) == ($missing > 1)))" \
+            --keylog fewer
+        expect grep -q 'no keys for it' timeline.log
+    done
+}
+
+test_two_layers_with_cbc_outermost_are_peeled_as_far_as_the_keys_reach() {
+    peel_all_and_all_but_each 2 --suites ECDHE-ECDSA-AES256-SHA384,ECDHE-ECDSA-AES128-CCM8
+}
+
+test_four_layers_are_peeled_as_far_as_the_keys_reach() {
+    peel_all_and_all_but_each 4
+}
+
+test_packets_in_pieces_are_put_together_and_peeled() {
+    nat_network delay=1 mtu=1000
+    layered_tunnel --layers 2 --suites ECDHE-ECDSA-AES128-CCM,ECDHE-PSK-CAMELLIA128-SHA256
+    local i
+    for ((i = 0; i < 20; i++)); do
+        wait_for reaches client "$TUNNEL_SERVER" -s 1200
+    done
+    end_captures layers
+    expect shows layers.pcap 'the("summary") | .forged == 0 and
+        all(.up, .down; .pieces >= 40 and .packets >= 20)' --keylog keys
+}
+
+test_an_inner_layers_alert_shows_once_the_layer_around_it_is_open() {
+    direct_network
+    capture refusal server eth0
+    tunnel_init --layers 2 --suites ECDHE-ECDSA-AES128-GCM-SHA256,ECDHE-ECDSA-AES128-CCM
+    tunnel_add client
+    sed -i 's/AES128-CCM/AES256-CCM/' client.conf
+    tunnel_start server
+    tunnel_start client --keylog keys
+    wait_for logged client 'layer 2: '
+    end_captures refusal
+    expect shows refusal.pcap 'count("alert") == 0'
+    expect shows refusal.pcap 'count("layer") + count("renewal") + count("move") == 0 and
+        ([the("alert") | [.sender, .layer, .code]] | unique == [["server", 2, 40]])' --keylog keys
+    expect grep -q 'server ends the handshake at layer 2: handshake failure' timeline.log
+}
+
 test_a_plain_dtls_client_without_cids_is_followed_by_its_address() {
     needs openssl
     direct_network

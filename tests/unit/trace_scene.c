@@ -84,6 +84,7 @@ static void write_extension(struct writer *list, const struct actor *actor, enum
     struct extensions extensions = {
         .outermost = true,
         .own_cid = actor->keys[1 - sender].cid,
+        .layer_count = actor->layer_count,
         .features = {.cid = true, .tunnel_version = TUNNEL_VERSION, .instance = actor->instance}};
     uint8_t memory[HELLO_MAX];
     struct writer body = writer_of(memory, sizeof memory);

@@ -31,6 +31,7 @@ struct actor {
     uint64_t instance;
     const char *suite;    /* NULL for the default */
     uint8_t cid_sizes[2]; /* by sender; 0 for dtlsvpnd's */
+    uint8_t layer_count;  /* that its hellos announce */
     struct key_source source;
     struct record_key keys[2];
     uint64_t sequences[2];

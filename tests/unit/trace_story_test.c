@@ -10,8 +10,8 @@
 enum { SMALL = 100, LARGE = 1400, ROOM = 1 << 20 };
 
 /* Loop tests run with each of these, without keys and with them. */
-static const char *const suites[] = {SUITE_DEFAULT, SUITE_WITHOUT_AES,
-                                     "ECDHE-RSA-AES256-GCM-SHA384"};
+static const char *const suites[] = {SUITE_DEFAULT, SUITE_WITHOUT_AES, "ECDHE-ARIA256-GCM-SHA384",
+                                     "AES128-CCM8", "ECDHE-ECDSA-CAMELLIA256-SHA384"};
 enum { VARIANTS = 2 * COUNT_OF(suites) };
 
 static struct scene scene;
@@ -128,6 +128,31 @@ START_TEST(tending_a_standby_is_no_move)
     scene_end(&scene);
     ck_assert_uint_eq(scene_count(&scene, "path"), 2);
     ck_assert_uint_eq(scene_count(&scene, "move"), 0);
+}
+END_TEST
+
+START_TEST(inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_renewal)
+{
+    enum { LAYERS = 3, INNER_FLIGHTS = 4 * (LAYERS - 1) };
+    static struct actor rival;
+    prepare(_i);
+    rival = (struct actor){.seed = 2, .instance = actor.instance, .layer_count = LAYERS};
+    actor.layer_count = LAYERS;
+    actor_init(&rival);
+    scene_handshake(&scene, &actor, 1);
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    scene_handshake(&scene, &rival, 2);
+    for (unsigned flight = 0; flight < 2 * INNER_FLIGHTS; flight++) {
+        scene_data(&scene, &rival, flight / 2 % 2 ? DOWN : UP, 2, SMALL);
+        scene_data(&scene, &actor, flight / 2 % 2 ? DOWN : UP, 1, SMALL);
+    }
+    scene_data(&scene, &actor, UP, 1, SMALL);
+    pass_ms(40);
+    scene_data(&scene, &actor, UP, 2, SMALL);
+    expect_one_move(40);
+    expect_number("summary", 0, "renewals", 0);
+    expect_number("summary", 0, "layers", LAYERS);
+    actor_free(&rival);
 }
 END_TEST
 
@@ -374,6 +399,8 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, NULL, clean_up);
     tcase_add_test(tests, a_handshake_tells_its_suite_and_cids_of_any_size);
     tcase_add_loop_test(tests, tending_a_standby_is_no_move, 0, VARIANTS);
+    tcase_add_loop_test(
+        tests, inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_renewal, 0, VARIANTS);
     tcase_add_loop_test(tests, large_packets_alone_make_a_move_dated_by_the_first, 0, VARIANTS);
     tcase_add_loop_test(tests, a_straggler_on_the_old_path_is_no_move_back, 0, VARIANTS);
     tcase_add_loop_test(tests, a_record_seen_twice_counts_once_even_past_a_nat, 0, VARIANTS);

@@ -1,12 +1,17 @@
 /* Opens records with the daemon's record layer, or measures those that stay closed. */
 #include "generation.h"
 
+#include <openssl/sha.h>
+
 enum { USUAL_TAG_SIZE = 16, RECORD_NUMBER_OFFSET = 3, RECORD_NUMBER_SIZE = 8 };
+
+/* The outermost handshake protects a Finished each way. An inner one is four flights. */
+enum { OUTERMOST_TURNS = 2, INNER_TURNS = 4 };
 
 static bool has_key(struct generation *generation, enum sender sender, struct keylog *keylog)
 {
     struct strand *strand = &generation->strands[sender];
-    return strand->key.aead ||
+    return strand->key.aead || strand->key.cbc ||
            (keylog && generation->source.suite && keylog_find(keylog, &generation->source) &&
             record_key_init(&strand->key, &generation->source, sender, &strand->cid));
 }
@@ -24,25 +29,46 @@ enum opening_result generation_open(struct generation *generation, enum sender s
     return generation->opened ? RECORD_FORGED : RECORD_WRONG_KEY;
 }
 
-/* Our AES-GCM records give themselves away: their explicit nonce repeats the record's number. */
-static size_t guess_nonce_size(const struct glimpse *glimpse)
+/* Our GCM and CCM records give themselves away: their explicit nonce repeats the record's number.
+ */
+static bool shows_its_number(const struct glimpse *glimpse)
 {
     const struct record *record = &glimpse->record;
     size_t shown = MIN(glimpse->body_captured, (size_t)RECORD_NUMBER_SIZE);
-    return memcmp(record->body.data, record->whole.data + RECORD_NUMBER_OFFSET, shown) == 0
-               ? RECORD_NUMBER_SIZE
-               : 0;
+    return memcmp(record->body.data, record->whole.data + RECORD_NUMBER_OFFSET, shown) == 0;
 }
 
-size_t generation_content_size(const struct generation *generation, const struct glimpse *glimpse)
+static size_t body_size_under(const struct suite *suite, size_t text_size)
 {
-    const struct suite *suite = generation->source.suite;
-    const struct record *record = &glimpse->record;
-    size_t overhead = suite ? suite->explicit_nonce_size + suite->tag_size
-                            : guess_nonce_size(glimpse) + USUAL_TAG_SIZE;
-    if (record->header.type == CONTENT_CID)
-        overhead++; /* the real type */
-    return record->body.size - MIN(overhead, record->body.size);
+    return suite->mode == MODE_CBC ? cbc_sealed_size(text_size) + suite->tag_size
+                                   : text_size + suite_expansion(suite);
+}
+
+bool generation_may_hold(const struct generation *generation, const struct glimpse *glimpse,
+                         size_t content_size)
+{
+    size_t size = glimpse->record.body.size;
+    size_t text_size = content_size + (glimpse->record.header.type == CONTENT_CID); /* its type */
+    if (generation->source.suite)
+        return size == body_size_under(generation->source.suite, text_size);
+    if (shows_its_number(glimpse))
+        return size == RECORD_NUMBER_SIZE + text_size + USUAL_TAG_SIZE;
+    return size == text_size + USUAL_TAG_SIZE ||
+           size == cbc_sealed_size(text_size) + SHA256_DIGEST_LENGTH ||
+           size == cbc_sealed_size(text_size) + SHA384_DIGEST_LENGTH;
+}
+
+/* A flight that is repeated makes for more turns, and so ends this early. */
+bool generation_is_nesting(const struct generation *generation)
+{
+    unsigned layers = generation->features.layer_count;
+    return layers > 1 && generation->turns <= OUTERMOST_TURNS + INNER_TURNS * (layers - 1);
+}
+
+void generation_count_turn(struct generation *generation, enum sender sender)
+{
+    enum sender next = generation->turns % 2 == 0 ? SENT_BY_CLIENT : SENT_BY_SERVER;
+    generation->turns += generation_is_nesting(generation) && sender == next;
 }
 
 /* A record on a slow standby may be further behind than the window reaches. */

@@ -34,7 +34,9 @@ struct strand {
 
 struct generation {
     struct story *story;
-    uint64_t serial; /* from 1; 0 if the capture lacks the handshake */
+    size_t layer;             /* from 0, the outermost */
+    struct generation *inner; /* the next layer, once its ClientHello has been seen */
+    uint64_t serial;          /* from 1; 0 if the capture lacks the handshake */
     usec_t began_at;
     usec_t heard_at;
     bool renewal;  /* earlier keys had carried data when it began */
@@ -42,6 +44,8 @@ struct generation {
     bool over;     /* the handshake has ended, one way or the other */
     bool opened;   /* a record has proved the key log's secret right */
     uint16_t suite_code;
+    uint8_t client_layers; /* that the client expects; the server's word is in `features` */
+    unsigned turns;        /* runs of protected records from one end, while they matter */
     struct features features;
     struct key_source source;
     struct entry by_random;
@@ -72,8 +76,15 @@ enum opening_result generation_open(struct generation *generation, enum sender s
                                     struct keylog *keylog, const struct glimpse *glimpse,
                                     struct plaintext *plaintext);
 
-/* The size of a closed record's content, if its sender does not pad. */
-size_t generation_content_size(const struct generation *generation, const struct glimpse *glimpse);
+/* Whether a closed record is as large as one with that much content, if its sender does not pad
+ * more than it must. An unknown suite may be any that the record could be of. */
+bool generation_may_hold(const struct generation *generation, const struct glimpse *glimpse,
+                         size_t content_size);
+
+/* Takes note of a new protected record of the outermost layer. */
+void generation_count_turn(struct generation *generation, enum sender sender);
+/* Whether the inner layers' handshakes must still be under way. That is known without any key. */
+bool generation_is_nesting(const struct generation *generation);
 
 /* False for a sequence number that was seen before. */
 bool strand_accept(struct strand *strand, uint64_t sequence);

@@ -9,6 +9,10 @@
 /* With less of its random in the capture, one hello cannot be told from another. */
 enum { RANDOM_SEEN_MIN = 12 };
 
+struct suite_text {
+    char text[48];
+};
+
 struct cid_text {
     char text[2 * CID_MAX + 1];
 };
@@ -61,6 +65,7 @@ static struct generation *begin(struct tracer *tracer, const struct ends *ends,
         return NULL;
     generation->renewal =
         story->courses[SENT_BY_CLIENT].trail || story->courses[SENT_BY_SERVER].trail;
+    generation->client_layers = offer->features.layer_count;
     memcpy(generation->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
     index_put(&stories->by_random, &generation->by_random, generation,
               generation->source.client_random, HELLO_RANDOM_SIZE);
@@ -87,21 +92,59 @@ static void take_client_hello(struct tracer *tracer, struct sighting *sighting,
             sighting->generation->renewal ? "another handshake" : "a handshake", trail->number);
 }
 
-static void take_server_hello(struct tracer *tracer, struct generation *generation,
-                              const struct hello *hello, const struct extensions *answer)
+/* Only the first ServerHello counts. */
+static bool take_suite(struct generation *generation, const struct hello *hello)
 {
     if (generation->answered)
-        return;
+        return false;
     generation->answered = true;
     generation->suite_code = hello->suite;
     generation->source.suite = suite_find(hello->suite);
     memcpy(generation->source.server_random, hello->random.data, HELLO_RANDOM_SIZE);
-    if (!hello->complete)
+    return true;
+}
+
+static void take_server_hello(struct tracer *tracer, struct generation *generation,
+                              const struct hello *hello, const struct extensions *answer)
+{
+    if (!take_suite(generation, hello) || !hello->complete)
         return;
     generation->features = answer->features;
+    generation->story->layers = MAX(answer->features.layer_count, (size_t)1);
     stories_set_cid(&tracer->stories, generation, SENT_BY_CLIENT, cid_bytes(&answer->peer_cid));
     if (!answer->features.cid)
         stories_set_cid(&tracer->stories, generation, SENT_BY_SERVER, (struct bytes){0});
+}
+
+static void take_alert(struct tracer *tracer, const struct sighting *sighting,
+                       struct generation *generation, struct bytes content)
+{
+    if (content.size != ALERT_SIZE)
+        return;
+    uint8_t code = content.data[1];
+    if (content.data[0] == ALERT_WARNING && code != ALERT_CLOSE_NOTIFY)
+        return;
+
+    struct story *story = generation->story;
+    bool established = generation->over;
+    generation->over = true;
+    if (established && generation->serial >= story->courses[sighting->sender].serial) {
+        story->closed = true; /* the client's next handshake begins another story */
+        index_remove(&tracer->stories.by_instance, &story->by_instance);
+    }
+
+    const char *sender = sender_name(sighting->sender);
+    const char *name = SSL_alert_desc_string_long(code);
+    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    size_t layer = generation->layer + 1;
+    json_object_update_new(fields, json_pack("{ss si ss si}", "sender", sender, "code", code,
+                                             "alert", name, "layer", (int)layer));
+    char where[32] = "";
+    if (layer > 1)
+        snprintf(where, sizeof where, " at layer %zu", layer);
+    timeline_tell(&tracer->timeline, heading_now(tracer, story, established ? "close" : "alert"),
+                  fields, "%s %s%s: %s (alert %u)", sender,
+                  established ? "closes the connection" : "ends the handshake", where, name, code);
 }
 
 /* But for the ClientHello, records in clear are told apart by address. */
@@ -127,7 +170,25 @@ void handshakes_take(struct tracer *tracer, struct sighting *sighting)
     if (is_hello)
         take_server_hello(tracer, sighting->generation, &hello, &extensions);
     else if (glimpse->record.header.type == CONTENT_ALERT && glimpse_is_whole(glimpse))
-        handshakes_alert(tracer, sighting, span_bytes(glimpse->record.body));
+        take_alert(tracer, sighting, sighting->generation, span_bytes(glimpse->record.body));
+}
+
+/* A layer has one handshake inside it, so nothing need be looked up. */
+void handshakes_take_inner(struct tracer *tracer, const struct sighting *sighting,
+                           struct generation *outer, const struct glimpse *glimpse)
+{
+    const struct record *record = &glimpse->record;
+    struct generation *inner = outer->inner;
+    struct hello hello;
+    if (!inner) {
+        if (outer->layer + 1 < LAYERS_MAX && hello_read(record, HANDSHAKE_CLIENT_HELLO, &hello) &&
+            story_add_layer(&tracer->stories, outer, tracer->now))
+            memcpy(outer->inner->source.client_random, hello.random.data, HELLO_RANDOM_SIZE);
+    } else if (hello_read(record, HANDSHAKE_SERVER_HELLO, &hello)) {
+        take_suite(inner, &hello);
+    } else if (record->header.type == CONTENT_ALERT && !inner->over) {
+        take_alert(tracer, sighting, inner, span_bytes(record->body));
+    }
 }
 
 static struct cid_text cid_text(const struct strand *strand)
@@ -145,7 +206,46 @@ static json_t *cid_json(const struct strand *strand)
     return json_string(strand->cid.size > 0 ? cid_text(strand).text : "");
 }
 
-void handshakes_complete(struct tracer *tracer, const struct sighting *sighting)
+static struct suite_text suite_text(const struct generation *generation)
+{
+    struct suite_text out = {"suite unknown"};
+    if (generation->source.suite)
+        snprintf(out.text, sizeof out.text, "%s", generation->source.suite->name);
+    else if (generation->suite_code != 0)
+        snprintf(out.text, sizeof out.text, "0x%04x", generation->suite_code);
+    return out;
+}
+
+/* What a finished handshake of any layer tells: PATH, duration_ms, suite and keys. */
+static json_t *finish_fields(const struct sighting *sighting, const struct generation *generation,
+                             double duration)
+{
+    struct suite_text suite = suite_text(generation);
+    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    json_object_update_new(fields, json_pack("{sf ss? sb}", "duration_ms", duration, "suite",
+                                             generation->suite_code != 0 ? suite.text : NULL,
+                                             "keys", generation->opened));
+    return fields;
+}
+
+static const char *remark_on_keys(const struct tracer *tracer, const struct generation *generation)
+{
+    return tracer->options.keylog && !generation->opened ? "; no keys for it" : "";
+}
+
+static void describe_layers(struct tracer *tracer, const struct generation *generation)
+{
+    unsigned server = generation->features.layer_count;
+    unsigned client = generation->client_layers;
+    if (server > 0 && client > 0 && server != client)
+        timeline_add(&tracer->timeline, tracer->now, "  the server has %u layer%s, the client %u",
+                     server, plural(server), client);
+    else if (server > 1)
+        timeline_add(&tracer->timeline, tracer->now, "  this is the outermost of %u layers",
+                     server);
+}
+
+static void complete_outermost(struct tracer *tracer, const struct sighting *sighting)
 {
     struct generation *generation = sighting->generation;
     struct story *story = generation->story;
@@ -153,54 +253,47 @@ void handshakes_complete(struct tracer *tracer, const struct sighting *sighting)
     story->handshakes++;
     story->renewals += generation->renewal;
 
-    char code[sizeof "0x0000"];
-    snprintf(code, sizeof code, "0x%04x", generation->suite_code);
-    const char *suite = generation->suite_code != 0 ? code : NULL;
-    if (generation->source.suite)
-        suite = generation->source.suite->name;
     const struct strand *up = &generation->strands[SENT_BY_CLIENT];
     const struct strand *down = &generation->strands[SENT_BY_SERVER];
     const struct features *features = &generation->features;
     double duration = milliseconds(tracer->now - generation->began_at);
 
-    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    json_t *fields = finish_fields(sighting, generation, duration);
     json_object_update_new(
-        fields, json_pack("{sf ss? so so sb sb si sb}", "duration_ms", duration, "suite", suite,
-                          "server_cid", cid_json(up), "client_cid", cid_json(down), "heartbeat",
-                          features->heartbeat, "routability", features->routability,
-                          "tunnel_version", features->tunnel_version, "keys", generation->opened));
+        fields, json_pack("{so so sb sb si si si}", "server_cid", cid_json(up), "client_cid",
+                          cid_json(down), "heartbeat", features->heartbeat, "routability",
+                          features->routability, "tunnel_version", features->tunnel_version,
+                          "server_layers", features->layer_count, "client_layers",
+                          generation->client_layers));
     timeline_tell(&tracer->timeline,
                   heading_now(tracer, story, generation->renewal ? "renewal" : "handshake"), fields,
                   "%s in %.1f ms: %s", generation->renewal ? "keys renewed" : "handshake done",
-                  duration, suite ? suite : "suite unknown");
+                  duration, suite_text(generation).text);
     timeline_add(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
-                 cid_text(up).text, cid_text(down).text,
-                 tracer->options.keylog && !generation->opened ? "; no keys for it" : "");
+                 cid_text(up).text, cid_text(down).text, remark_on_keys(tracer, generation));
+    describe_layers(tracer, generation);
 }
 
-void handshakes_alert(struct tracer *tracer, const struct sighting *sighting, struct bytes content)
+static void complete_inner(struct tracer *tracer, const struct sighting *sighting,
+                           struct generation *inner)
 {
-    if (content.size != ALERT_SIZE)
-        return;
-    uint8_t code = content.data[1];
-    if (content.data[0] == ALERT_WARNING && code != ALERT_CLOSE_NOTIFY)
-        return;
+    inner->over = true;
+    double duration = milliseconds(tracer->now - inner->began_at);
+    json_t *fields = finish_fields(sighting, inner, duration);
+    json_object_set_new(fields, "layer", json_integer((json_int_t)inner->layer + 1));
+    timeline_tell(&tracer->timeline, heading_now(tracer, inner->story, "layer"), fields,
+                  "layer %zu done in %.1f ms: %s%s", inner->layer + 1, duration,
+                  suite_text(inner).text, remark_on_keys(tracer, inner));
+}
 
-    struct generation *generation = sighting->generation;
-    struct story *story = generation->story;
-    bool established = generation->over;
-    generation->over = true;
-    if (established && generation->serial >= story->courses[sighting->sender].serial) {
-        story->closed = true; /* the client's next handshake begins another story */
-        index_remove(&tracer->stories.by_instance, &story->by_instance);
-    }
-
-    const char *sender = sender_name(sighting->sender);
-    const char *name = SSL_alert_desc_string_long(code);
-    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
-    json_object_update_new(fields,
-                           json_pack("{ss si ss}", "sender", sender, "code", code, "alert", name));
-    timeline_tell(&tracer->timeline, heading_now(tracer, story, established ? "close" : "alert"),
-                  fields, "%s %s: %s (alert %u)", sender,
-                  established ? "closes the connection" : "ends the handshake", name, code);
+void handshakes_take_protected(struct tracer *tracer, const struct sighting *sighting,
+                               struct generation *layer, const struct plaintext *plaintext)
+{
+    bool completes = !layer->over && sighting->sender == SENT_BY_SERVER;
+    if (plaintext && plaintext->type == CONTENT_ALERT)
+        take_alert(tracer, sighting, layer, span_bytes(plaintext->content));
+    else if (completes && layer->layer == 0)
+        complete_outermost(tracer, sighting);
+    else if (completes)
+        complete_inner(tracer, sighting, layer);
 }

@@ -7,9 +7,9 @@
 
 enum {
     HEARTBEAT_SIZE = HEARTBEAT_OVERHEAD + NOTE_SIZE,
-    FINISHED_SIZE = 12 + 12, /* the handshake header and the verify data */
-    PROBE_PACKET_MIN = 576,
-    BURST_RECORDS = 3, /* a queue may well bunch two probes */
+    FINISHED_SIZE = 12 + 12,                   /* the handshake header and the verify data */
+    PROBE_PACKET_MIN = 576 - SUITE_BLOCK_SIZE, /* CBC rounds a probe down */
+    BURST_RECORDS = 3,                         /* a queue may well bunch two probes */
 };
 
 /* An MTU search repeats a size only after a timeout, which is longer than this. */
@@ -56,18 +56,23 @@ static enum evidence guess_large(const struct sighting *sighting, usec_t now)
     return lane->burst >= BURST_RECORDS ? EVIDENCE_STRONG : EVIDENCE_WEAK;
 }
 
+static bool may_hold(const struct sighting *sighting, size_t content_size)
+{
+    return generation_may_hold(sighting->generation, &sighting->glimpse, content_size);
+}
+
 enum evidence moves_guess(const struct sighting *sighting, usec_t now)
 {
     const struct record_header *header = &sighting->glimpse.record.header;
     if (header->type != CONTENT_CID)
         return header->type == CONTENT_DATA ? EVIDENCE_STRONG : EVIDENCE_NONE;
 
-    size_t size = generation_content_size(sighting->generation, &sighting->glimpse);
+    bool heartbeat = may_hold(sighting, HEARTBEAT_SIZE);
     struct lane *opposite = &sighting->trail->lanes[sender_opposite(sighting->sender)];
-    if (size == HEARTBEAT_SIZE && opposite->run_since == opposite->large_at)
+    if (heartbeat && opposite->run_since == opposite->large_at)
         opposite->run_since = 0; /* one large record and an answer: that was a probe */
-    if (header->sequence == 0 || size == FINISHED_SIZE || size == HEARTBEAT_SIZE ||
-        size == ROUTABILITY_SIZE || size == ALERT_SIZE)
+    if (header->sequence == 0 || heartbeat || may_hold(sighting, FINISHED_SIZE) ||
+        may_hold(sighting, ROUTABILITY_SIZE) || may_hold(sighting, ALERT_SIZE))
         return EVIDENCE_NONE;
     return sighting_size(sighting) < PROBE_PACKET_MIN ? EVIDENCE_STRONG
                                                       : guess_large(sighting, now);

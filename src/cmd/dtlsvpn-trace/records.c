@@ -1,9 +1,6 @@
 /* Finds the connection of each protected record, opens it if it can, and sorts its content. */
 #include "tracer_state.h"
 
-#include "dtlsvpn/base/log.h"
-#include "dtlsvpn/tunnel/message.h"
-
 static struct story *join(struct tracer *tracer)
 {
     struct story *story = story_add(&tracer->stories, tracer->now);
@@ -39,37 +36,29 @@ static struct generation *place_by_path(struct tracer *tracer, const struct sigh
     return generation;
 }
 
-/* Content of the kind DATA_INNER_LAYER holds the next layer's records, and counts as a packet. */
-static void count_data(struct course *course, struct bytes content)
+/* Inner handshakes are data too. But a client may run them on several paths, and has not moved. */
+static enum evidence take_data(struct tracer *tracer, const struct sighting *sighting,
+                               struct span content)
 {
-    struct message message;
-    if (content.size > 0 && content.data[0] >> 4 != DATA_MESSAGE)
-        course->packets++;
-    else if (message_read(content, &message) && message.type == MESSAGE_PIECE)
-        course->pieces++;
+    if ((sighting->fresh && !layers_take_data(tracer, sighting, content)) ||
+        generation_is_nesting(sighting->generation))
+        return EVIDENCE_NONE;
+    struct lane *lane = &sighting->trail->lanes[sighting->sender];
+    if (lane->first_data_at == 0)
+        lane->first_data_at = tracer->now;
+    return EVIDENCE_STRONG;
 }
 
-static enum evidence take_content(struct tracer *tracer, const struct sighting *sighting,
+static enum evidence take_control(struct tracer *tracer, const struct sighting *sighting,
                                   const struct plaintext *plaintext)
 {
-    struct story *story = sighting->generation->story;
     struct bytes content = span_bytes(plaintext->content);
-    if (plaintext->type == CONTENT_DATA) {
-        struct lane *lane = &sighting->trail->lanes[sighting->sender];
-        if (lane->first_data_at == 0)
-            lane->first_data_at = tracer->now;
-        if (sighting->fresh)
-            count_data(&story->courses[sighting->sender], content);
-        return EVIDENCE_STRONG;
-    }
     if (!sighting->fresh)
         return EVIDENCE_NONE;
     if (plaintext->type == CONTENT_HEARTBEAT)
         return questions_take_heartbeat(tracer, sighting, content);
     if (plaintext->type == CONTENT_ROUTABILITY)
         questions_take_routability(tracer, sighting, content);
-    else if (plaintext->type == CONTENT_ALERT)
-        handshakes_alert(tracer, sighting, content);
     return EVIDENCE_NONE;
 }
 
@@ -97,14 +86,8 @@ void records_take(struct tracer *tracer, struct sighting *sighting)
         return;
 
     struct plaintext plaintext;
-    enum opening_result result = generation_open(
-        generation, sighting->sender, tracer->options.keylog, &sighting->glimpse, &plaintext);
-    if (result == RECORD_WRONG_KEY && !tracer->warned_of_key)
-        log_line("warning: the key log's secret for connection #%" PRIu64
-                 " does not open its records; is it this capture's?",
-                 generation->story->number);
-    tracer->warned_of_key |= result == RECORD_WRONG_KEY;
-    generation->story->forged += result == RECORD_FORGED;
+    enum opening_result result =
+        layers_open(tracer, generation, sighting->sender, &sighting->glimpse, &plaintext);
     if (result == RECORD_FORGED || !moves_locate(tracer, sighting))
         return;
 
@@ -112,10 +95,15 @@ void records_take(struct tracer *tracer, struct sighting *sighting)
     sighting->fresh = strand_accept(&generation->strands[sighting->sender],
                                     sighting->glimpse.record.header.sequence);
     count_record(sighting, opened);
-    bool refusal = opened && plaintext.type == CONTENT_ALERT;
-    if (!generation->over && sighting->sender == SENT_BY_SERVER && !refusal)
-        handshakes_complete(tracer, sighting);
-    moves_weigh(tracer, sighting,
-                opened ? take_content(tracer, sighting, &plaintext)
-                       : moves_guess(sighting, tracer->now));
+    if (sighting->fresh) {
+        generation_count_turn(generation, sighting->sender);
+        handshakes_take_protected(tracer, sighting, generation, opened ? &plaintext : NULL);
+    }
+
+    if (opened && plaintext.type == CONTENT_DATA)
+        moves_weigh(tracer, sighting, take_data(tracer, sighting, plaintext.content));
+    else if (opened)
+        moves_weigh(tracer, sighting, take_control(tracer, sighting, &plaintext));
+    else if (!generation_is_nesting(generation))
+        moves_weigh(tracer, sighting, moves_guess(sighting, tracer->now));
 }

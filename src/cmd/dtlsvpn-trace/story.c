@@ -31,11 +31,14 @@ static void clear_strand(struct stories *stories, struct generation *generation,
 static void remove_generation(struct stories *stories, struct story *story,
                               struct generation *generation)
 {
-    clear_strand(stories, generation, SENT_BY_CLIENT);
-    clear_strand(stories, generation, SENT_BY_SERVER);
     index_remove(&stories->by_random, &generation->by_random);
     DL_DELETE(story->generations, generation);
-    return_memory(stories, generation, sizeof *generation);
+    for (struct generation *inner; generation; generation = inner) {
+        inner = generation->inner;
+        clear_strand(stories, generation, SENT_BY_CLIENT);
+        clear_strand(stories, generation, SENT_BY_SERVER);
+        return_memory(stories, generation, sizeof *generation);
+    }
 }
 
 static void remove_trail(struct stories *stories, struct story *story, struct trail *trail)
@@ -86,6 +89,18 @@ struct generation *story_add_generation(struct stories *stories, struct story *s
     return generation;
 }
 
+struct generation *story_add_layer(struct stories *stories, struct generation *outer, usec_t now)
+{
+    struct generation *inner = outer->inner = take_memory(stories, sizeof *inner);
+    if (!inner)
+        return NULL;
+    inner->story = outer->story;
+    inner->layer = outer->layer + 1;
+    inner->serial = outer->serial;
+    inner->began_at = now;
+    return inner;
+}
+
 static void limit_trails(struct stories *stories, struct story *story)
 {
     size_t count = 0;
@@ -115,8 +130,30 @@ struct trail *story_add_trail(struct stories *stories, struct story *story, cons
     return trail;
 }
 
+static size_t memory_of_pieces(const struct course *course)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < REASSEMBLIES_MAX; i++)
+        size += course->reassembly.wholes[i].memory.size;
+    return size;
+}
+
+struct span story_add_piece(struct stories *stories, struct course *course,
+                            const struct piece *piece, usec_t now)
+{
+    struct span whole;
+    stories->memory -= memory_of_pieces(course);
+    bool fits = reassembly_add(&course->reassembly, piece, &whole, now);
+    stories->memory += memory_of_pieces(course);
+    return fits ? whole : (struct span){0};
+}
+
 void story_remove(struct stories *stories, struct story *story)
 {
+    for (struct course *course = story->courses; course < story->courses + SENDERS; course++) {
+        stories->memory -= memory_of_pieces(course);
+        reassembly_clear(&course->reassembly);
+    }
     while (story->generations)
         remove_generation(stories, story, story->generations);
     while (story->trails)

@@ -3,6 +3,8 @@
 
 #include "generation.h"
 
+#include "dtlsvpn/packet/reassembly.h"
+
 /* The addresses of a path. No padding: it is a key. */
 struct ends {
     struct endpoint client;
@@ -47,7 +49,10 @@ struct course {
     uint64_t records;
     uint64_t bytes;
     uint64_t packets;
+    uint64_t settings; /* messages that ask for them or carry them */
+    uint64_t sealed;   /* data records of an inner layer that stays closed */
     uint64_t pieces;
+    struct reassembly reassembly;
     size_t largest; /* as an IP packet of its own */
 };
 
@@ -66,6 +71,8 @@ struct story {
     uint64_t hellos;
     uint64_t handshakes;
     uint64_t renewals;
+    size_t layers;        /* as the server last said; 0 if unknown */
+    size_t layers_opened; /* under any of its keys */
     uint64_t opened;
     uint64_t repeats;
     uint64_t forged;
@@ -90,9 +97,15 @@ struct stories {
 struct story *story_add(struct stories *stories, usec_t now);
 struct generation *story_add_generation(struct stories *stories, struct story *story,
                                         uint64_t serial, usec_t now);
+/* Makes `outer->inner`. */
+struct generation *story_add_layer(struct stories *stories, struct generation *outer, usec_t now);
 struct trail *story_add_trail(struct stories *stories, struct story *story,
                               const struct ends *ends);
 void story_remove(struct stories *stories, struct story *story);
+
+/* The record that this piece completes, valid until the next call; or an empty span. */
+struct span story_add_piece(struct stories *stories, struct course *course,
+                            const struct piece *piece, usec_t now);
 
 void story_heard(struct stories *stories, struct story *story, usec_t now);
 void stories_sort_by_number(struct stories *stories);

@@ -33,24 +33,26 @@ static json_t *trails_json(const struct story *story)
 
 static json_t *course_json(const struct course *course)
 {
-    return json_pack("{so so so so so so sf}", "records", count_json(course->records), "bytes",
-                     count_json(course->bytes), "largest", count_json(course->largest), "packets",
-                     count_json(course->packets), "pieces", count_json(course->pieces), "moves",
-                     count_json(course->moves), "longest_gap_ms",
-                     milliseconds(course->longest_gap));
+    return json_pack("{so so so so so so so so sf}", "records", count_json(course->records),
+                     "bytes", count_json(course->bytes), "largest", count_json(course->largest),
+                     "packets", count_json(course->packets), "settings",
+                     count_json(course->settings), "sealed", count_json(course->sealed), "pieces",
+                     count_json(course->pieces), "moves", count_json(course->moves),
+                     "longest_gap_ms", milliseconds(course->longest_gap));
 }
 
 static json_t *story_json(const struct story *story)
 {
-    return json_pack("{so so so so so sb so so so so so so so so}", "first",
-                     timeline_instant(story->began_at), "last", timeline_instant(story->heard_at),
-                     "hellos", count_json(story->hellos), "handshakes",
-                     count_json(story->handshakes), "renewals", count_json(story->renewals),
-                     "closed", story->closed, "opened", count_json(story->opened), "repeats",
-                     count_json(story->repeats), "forged", count_json(story->forged), "fragmented",
-                     count_json(story->fragmented), "may_fragment", count_json(story->may_fragment),
-                     "up", course_json(&story->courses[SENT_BY_CLIENT]), "down",
-                     course_json(&story->courses[SENT_BY_SERVER]), "paths", trails_json(story));
+    return json_pack(
+        "{so so so so so sb so so so so so so so so so so}", "first",
+        timeline_instant(story->began_at), "last", timeline_instant(story->heard_at), "hellos",
+        count_json(story->hellos), "handshakes", count_json(story->handshakes), "renewals",
+        count_json(story->renewals), "closed", story->closed, "layers", count_json(story->layers),
+        "layers_opened", count_json(story->layers_opened), "opened", count_json(story->opened),
+        "repeats", count_json(story->repeats), "forged", count_json(story->forged), "fragmented",
+        count_json(story->fragmented), "may_fragment", count_json(story->may_fragment), "up",
+        course_json(&story->courses[SENT_BY_CLIENT]), "down",
+        course_json(&story->courses[SENT_BY_SERVER]), "paths", trails_json(story));
 }
 
 static void describe_course(struct tracer *tracer, const struct story *story, enum sender sender)
@@ -65,6 +67,11 @@ static void describe_course(struct tracer *tracer, const struct story *story, en
                      "  %s: %" PRIu64 " record%s, %" PRIu64 " bytes, largest packet %zu; %s",
                      sender_name(sender), course->records, plural(course->records), course->bytes,
                      course->largest, moves);
+    if (course->packets + course->settings > 0)
+        timeline_add(&tracer->timeline, tracer->now,
+                     "    inside: %" PRIu64 " packet%s, %" PRIu64 " settings message%s",
+                     course->packets, plural(course->packets), course->settings,
+                     plural(course->settings));
 }
 
 static void describe_trail(struct tracer *tracer, const struct trail *trail)
@@ -98,6 +105,9 @@ void summary_of_story(struct tracer *tracer, const struct story *story)
                   (double)(story->heard_at - story->began_at) / (double)SECOND, story->handshakes,
                   plural(story->handshakes), story->trail_count, plural(story->trail_count),
                   story->closed ? ", closed" : "");
+    if (story->layers > 1)
+        timeline_add(&tracer->timeline, tracer->now, "  layers: %zu, of which the keys open %zu",
+                     story->layers, story->layers_opened);
     describe_course(tracer, story, SENT_BY_CLIENT);
     describe_course(tracer, story, SENT_BY_SERVER);
     for (const struct trail *trail = story->trails; trail; trail = trail->next)
@@ -106,6 +116,8 @@ void summary_of_story(struct tracer *tracer, const struct story *story)
     mention(tracer, "handshakes not completed", story->hellos - story->handshakes);
     mention(tracer, "pieces of records too big for their path",
             story->courses[SENT_BY_CLIENT].pieces + story->courses[SENT_BY_SERVER].pieces);
+    mention(tracer, "records of an inner layer that stays closed",
+            story->courses[SENT_BY_CLIENT].sealed + story->courses[SENT_BY_SERVER].sealed);
     mention(tracer, "records seen again", story->repeats);
     mention(tracer, "records forged or damaged", story->forged);
     mention(tracer, "datagrams in IP fragments", story->fragmented);

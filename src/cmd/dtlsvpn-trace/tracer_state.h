@@ -60,10 +60,22 @@ static inline struct heading heading_now(const struct tracer *tracer, const stru
 
 /* Takes a record of epoch 0. */
 void handshakes_take(struct tracer *tracer, struct sighting *sighting);
-/* The server has sent its first protected record. */
-void handshakes_complete(struct tracer *tracer, const struct sighting *sighting);
-/* Tells of an alert, from a record in clear or an opened one. */
-void handshakes_alert(struct tracer *tracer, const struct sighting *sighting, struct bytes content);
+/* Takes a record of epoch 0 that was found inside the layer `outer`. */
+void handshakes_take_inner(struct tracer *tracer, const struct sighting *sighting,
+                           struct generation *outer, const struct glimpse *glimpse);
+/* Takes a protected record of that layer, with NULL for `plaintext` if it stays closed. The
+ * server's first ends the handshake. */
+void handshakes_take_protected(struct tracer *tracer, const struct sighting *sighting,
+                               struct generation *layer, const struct plaintext *plaintext);
+
+/* layers.c */
+
+/* Opens a record of any layer, and reports a wrong secret or counts a forgery. */
+enum opening_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
+                                const struct glimpse *glimpse, struct plaintext *plaintext);
+/* Takes the application data of a new record, and peels it as far as the keys reach. False if it
+ * turns out to be an inner layer's handshake or alert. */
+bool layers_take_data(struct tracer *tracer, const struct sighting *sighting, struct span content);
 
 /* records.c */
 

@@ -1,0 +1,214 @@
+/* The search makes no use of how the layers ought to be nested. */
+#include "spy.h"
+
+#include "../../src/cmd/dtlsvpn-trace/keylog.h"
+
+#include "dtlsvpn/dtls/hello.h"
+#include "dtlsvpn/tunnel/message.h"
+
+enum { FINDS_MAX = 64, ADDRESSES_OFFSET = 12, ADDRESSES_SIZE = 8, PAYLOAD_STRETCH = 12 };
+
+const struct prefix spy_route = {{{0x20, 0x01, 0x0d, 0xb8, 's', 'e', 'c', 'r', 'e', 't'}, 6}, 80};
+
+/* The search of one datagram. Each find is searched in its turn. */
+struct search {
+    struct spy *spy;
+    unsigned held;
+    enum direction direction;
+    struct reassembly reassemblies[2];
+    struct find {
+        struct span bytes;
+        size_t depth;
+    } finds[FINDS_MAX];
+    size_t find_count;
+    struct loot loot;
+};
+
+static struct span duplicate(struct bytes bytes)
+{
+    struct span copy = {malloc(bytes.size + 1), bytes.size};
+    if (!copy.data)
+        abort();
+    memcpy(copy.data, bytes.data, bytes.size);
+    return copy;
+}
+
+static bool tap(struct world *world, size_t link, enum direction direction, struct bytes datagram)
+{
+    (void)link;
+    struct spy *spy = world->test_data;
+    ck_assert_uint_lt(spy->count, SPY_DATAGRAMS_MAX);
+    spy->recording[spy->count++] = (struct tapped){direction, duplicate(datagram)};
+    return !spy->intercepts;
+}
+
+struct spy *spy_new(struct world *world)
+{
+    struct spy *spy = calloc(1, sizeof *spy);
+    world->keylog = tmpfile();
+    if (!spy || !world->keylog)
+        abort();
+    setlinebuf(world->keylog);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(world->keylog));
+    struct error error;
+    spy->keylog = keylog_open(path, &error);
+    ck_assert_msg(spy->keylog, "%s", error.message);
+    spy->world = world;
+    world->tap = tap;
+    world->test_data = spy;
+    return spy;
+}
+
+void spy_free(struct spy *spy)
+{
+    FILE *keylog = spy->world->keylog;
+    world_free(spy->world);
+    fclose(keylog);
+    keylog_close(spy->keylog);
+    for (size_t i = 0; i < spy->count; i++)
+        free(spy->recording[i].datagram.data);
+    for (size_t i = 0; i < spy->secret_count; i++) {
+        record_key_wipe(&spy->secrets[i].keys[UP]);
+        record_key_wipe(&spy->secrets[i].keys[DOWN]);
+    }
+    free(spy);
+}
+
+struct secret *spy_secret(struct spy *spy, size_t layer)
+{
+    for (size_t i = spy->secret_count; i-- > 0;)
+        if (spy->secrets[i].layer == layer)
+            return &spy->secrets[i];
+    abort();
+}
+
+static struct cid cid_wanted(const struct hello *hello, enum handshake_type type, size_t layer)
+{
+    struct extensions extensions = {.outermost = layer == 0};
+    ck_assert(hello->complete && hello_read_extensions(hello, type, &extensions));
+    return extensions.peer_cid;
+}
+
+static void learn_client_hello(struct spy *spy, const struct hello *hello, size_t layer)
+{
+    for (size_t i = 0; i < spy->secret_count; i++)
+        if (memcmp(spy->secrets[i].source.client_random, hello->random.data, HELLO_RANDOM_SIZE) ==
+            0)
+            return;
+    ck_assert_uint_lt(spy->secret_count, SPY_HANDSHAKES_MAX);
+    struct secret *secret = &spy->secrets[spy->secret_count++];
+    secret->layer = layer;
+    secret->cids[DOWN] = cid_wanted(hello, HANDSHAKE_CLIENT_HELLO, layer);
+    memcpy(secret->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
+}
+
+/* The world's client has one handshake under way at a time, if its first link works. */
+static void learn_server_hello(struct spy *spy, const struct hello *hello, size_t layer)
+{
+    struct secret *secret = spy_secret(spy, layer);
+    if (secret->source.suite)
+        return;
+    secret->source.suite = suite_find(hello->suite);
+    secret->cids[UP] = cid_wanted(hello, HANDSHAKE_SERVER_HELLO, layer);
+    memcpy(secret->source.server_random, hello->random.data, HELLO_RANDOM_SIZE);
+    ck_assert(keylog_find(spy->keylog, &secret->source));
+    for (enum direction each = UP; each <= DOWN; each++)
+        ck_assert(record_key_init(&secret->keys[each], &secret->source, sender_of(each),
+                                  &secret->cids[each]));
+}
+
+static void add_find(struct search *search, struct bytes bytes, size_t depth)
+{
+    if (search->find_count == FINDS_MAX)
+        abort();
+    search->finds[search->find_count++] = (struct find){duplicate(bytes), depth};
+}
+
+static void try_key(struct search *search, struct secret *secret, struct record_key *key,
+                    const struct record *found)
+{
+    struct span copy = duplicate(span_bytes(found->whole));
+    struct span rest = copy;
+    struct record record;
+    struct plaintext plaintext;
+    if (record_read(&rest, found->header.cid.size, &record) &&
+        record_key_open(key, &record, &plaintext)) {
+        search->loot.opened[secret->layer]++;
+        add_find(search, span_bytes(plaintext.content), secret->layer + 1);
+    }
+    free(copy.data);
+}
+
+static void try_record(struct search *search, const struct record *record, size_t depth)
+{
+    struct spy *spy = search->spy;
+    struct hello hello;
+    if (hello_read(record, HANDSHAKE_CLIENT_HELLO, &hello))
+        learn_client_hello(spy, &hello, depth);
+    else if (hello_read(record, HANDSHAKE_SERVER_HELLO, &hello))
+        learn_server_hello(spy, &hello, depth);
+    for (struct secret *each = spy->secrets; each < spy->secrets + spy->secret_count; each++) {
+        if (each->source.suite && search->held & 1U << each->layer) {
+            try_key(search, each, &each->keys[UP], record);
+            try_key(search, each, &each->keys[DOWN], record);
+        }
+    }
+}
+
+static bool contains(struct span bytes, const uint8_t *wanted, size_t size)
+{
+    return memmem(bytes.data, bytes.size, wanted, size) != NULL;
+}
+
+/* A stream's payload counts upward. */
+static bool contains_payload(struct span bytes)
+{
+    size_t run = 1;
+    for (size_t i = 1; i < bytes.size && run < PAYLOAD_STRETCH; i++)
+        run = bytes.data[i] == (uint8_t)(bytes.data[i - 1] + 1) ? run + 1 : 1;
+    return run == PAYLOAD_STRETCH;
+}
+
+static void examine(struct search *search, struct find find)
+{
+    enum direction direction = search->direction;
+    struct loot *loot = &search->loot;
+    uint8_t packet[32];
+    stream_packet(packet, direction, 0, sizeof packet);
+    loot->headers[direction] += contains(find.bytes, packet + ADDRESSES_OFFSET, ADDRESSES_SIZE);
+    loot->payloads[direction] += contains_payload(find.bytes);
+    loot->routes[direction] += contains(find.bytes, spy_route.ip.bytes, spy_route.length / 8);
+
+    struct message message;
+    struct span whole;
+    if (message_read(span_bytes(find.bytes), &message) && message.type == MESSAGE_PIECE &&
+        reassembly_add(&search->reassemblies[direction], &message.piece, &whole, SECOND) &&
+        whole.size > 0) {
+        loot->wholes[direction]++;
+        add_find(search, span_bytes(whole), 0);
+    }
+    for (size_t offset = 0; offset < find.bytes.size; offset++) {
+        struct span rest = {find.bytes.data + offset, find.bytes.size - offset};
+        struct record record;
+        if (record_read(&rest, direction == UP ? SERVER_CID_SIZE : CLIENT_CID_SIZE, &record))
+            try_record(search, &record, find.depth);
+    }
+}
+
+struct loot spy_search(struct spy *spy, unsigned held, size_t first)
+{
+    struct search search = {.spy = spy, .held = held};
+    for (size_t i = first; i < spy->count; i++) {
+        search.direction = spy->recording[i].direction;
+        search.find_count = 0;
+        add_find(&search, span_bytes(spy->recording[i].datagram), 0);
+        for (size_t next = 0; next < search.find_count; next++) {
+            examine(&search, search.finds[next]);
+            free(search.finds[next].bytes.data);
+        }
+    }
+    reassembly_clear(&search.reassemblies[UP]);
+    reassembly_clear(&search.reassemblies[DOWN]);
+    return search.loot;
+}

@@ -1,0 +1,63 @@
+/* Records all of a world's traffic, and searches it with the keys of some layers. */
+#pragma once
+
+#include "world.h"
+
+#include "dtlsvpn/dtls/record_key.h"
+
+enum { SPY_HANDSHAKES_MAX = 32, SPY_DATAGRAMS_MAX = 4096 };
+
+/* All that there is to know of one handshake. */
+struct secret {
+    size_t layer;
+    struct key_source source;
+    struct cid cids[2];        /* by direction */
+    struct record_key keys[2]; /* the same; zeroed until the secret is in the key log */
+};
+
+struct tapped {
+    enum direction direction;
+    struct span datagram;
+};
+
+struct spy {
+    struct world *world;
+    bool intercepts; /* what it records does not arrive */
+    struct tapped recording[SPY_DATAGRAMS_MAX];
+    size_t count;
+    struct keylog *keylog;
+    struct secret secrets[SPY_HANDSHAKES_MAX];
+    size_t secret_count;
+};
+
+/* What a search has found, by direction. */
+struct loot {
+    unsigned headers[2];  /* of the streams' packets */
+    unsigned payloads[2]; /* places with a stretch of one */
+    unsigned routes[2];   /* spy_route, as in the settings */
+    unsigned wholes[2];   /* records put together from pieces */
+    unsigned opened[LAYERS_MAX];
+};
+
+/* For the server to push. Ciphertext does not hold these bytes by chance. */
+extern const struct prefix spy_route;
+
+/* Taps a world in which nothing has happened yet. The spy frees it. */
+struct spy *spy_new(struct world *world);
+void spy_free(struct spy *spy);
+
+/* Searches the recording, from the datagram `first` on, with the layers that have a bit in `held`.
+ *
+ * It tries each of their keys on whatever looks like a record, at any offset of anything that it
+ * has reached, and puts pieces together. A key needs its handshake's randoms, which the layers
+ * around it hide. So search with all layers first: later searches keep what that one has learned.
+ */
+struct loot spy_search(struct spy *spy, unsigned held, size_t first);
+
+/* The latest of a layer's handshakes that a search has found. */
+struct secret *spy_secret(struct spy *spy, size_t layer);
+
+static inline enum sender sender_of(enum direction direction)
+{
+    return direction == UP ? SENT_BY_CLIENT : SENT_BY_SERVER;
+}
