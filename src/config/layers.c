@@ -124,10 +124,10 @@ static void layer_rows(struct table *table, const void *context)
 static void note_shared_mechanisms(const struct config *config, FILE *out)
 {
     for (enum mechanism each = 0; config->layer_count > 1 && each < MECHANISMS; each++) {
-        const char *name = mechanism_name(config->layers[0].suite, each);
+        const char *name = mechanism_name(layer_suite(&config->layers[0]), each);
         bool shared = true;
         for (size_t i = 1; i < config->layer_count; i++)
-            shared &= strcmp(name, mechanism_name(config->layers[i].suite, each)) == 0;
+            shared &= strcmp(name, mechanism_name(layer_suite(&config->layers[i]), each)) == 0;
         if (shared)
             fprintf(out, "Note: all layers use %s for %s, so a flaw in it would touch them all.\n",
                     name, purposes[each]);

@@ -17,7 +17,7 @@
 static const char *needs_group(const struct layer *layer)
 {
     if (!layer->suite)
-        return "that takes the setting 'suites'";
+        return "the setting 'suites' is missing or empty";
     return layer->group ? NULL : "its key exchange has no group";
 }
 

@@ -121,9 +121,9 @@ bool sheet_set_layers(struct sheet *sheet, const struct config *config, struct e
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
         struct sheet_key group = sheet_key("group", i);
-        forget(sheet, group.text, ENTRY_OPTION);
+        bool lacks_group = layer->group && !sheet_find(sheet, group.text, NULL);
         if ((layer->suite && !sheet_add(sheet, "suites", layer->suite->name, error)) ||
-            (layer->group && !sheet_add(sheet, group.text, layer->group->name, error)))
+            (lacks_group && !sheet_add(sheet, group.text, layer->group->name, error)))
             return false;
     }
     return true;

@@ -92,7 +92,7 @@ static const struct {
     {SERVER "suites = dhe-rsa-aes128-sha25", "a.conf:4:", "nearest is DHE-RSA-AES128-SHA256"},
     {SERVER THREE "suites = AES128-CCM AES256-CCM", "a.conf:5:", "the limit is 4 layers"},
     {SERVER THREE "cipher = aes", "a.conf:5:", "must be auto"},
-    {SERVER "group = X448", "a.conf:4:", "takes the setting 'suites'"},
+    {SERVER "group = X448", "a.conf:4:", "'suites' is missing"},
     {SERVER THREE "layer2-group = ffdhe3072", "a.conf:5:", "one of: X25519 X448"},
     {SERVER "suites = AES128-CCM\ngroup = X448", "a.conf:5:", "has no group"},
     {SERVER THREE "group = X448\nlayer1-group = X448", "a.conf:6:", "set twice"},

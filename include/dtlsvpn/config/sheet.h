@@ -65,7 +65,7 @@ MUST_CHECK bool sheet_override(struct sheet *sheet, const char *assignment, stru
 const struct entry *sheet_find(const struct sheet *sheet, const char *key,
                                const struct entry *previous);
 
-/* Puts the suites and groups of `config`, if it names any, in place of those in the sheet. */
+/* Has the sheet name every suite and group that `config` does, in OpenSSL's spelling. */
 MUST_CHECK bool sheet_set_layers(struct sheet *sheet, const struct config *config,
                                  struct error *error);
 
