@@ -26,7 +26,7 @@ bool flight_add(struct flight *flight, const struct record_header *header, struc
 
     /* A server's numbers begin at the ClientHello's, which libssl has seen to. */
     if (header->epoch == 0)
-        flight->next_clear_sequence = MAX(flight->next_clear_sequence, header->sequence);
+        flight_skip_to(flight, header->sequence);
     return true;
 }
 

@@ -93,6 +93,13 @@ static bool lacks_wanted_certificate(SSL *ssl)
     return !SSL_get_certificate(ssl) && SSL_get0_certificate_types(ssl, NULL) > 0;
 }
 
+static bool has_nothing_in_common(unsigned long code)
+{
+    int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
+    return reason == SSL_R_NO_SHARED_CIPHER || reason == SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS ||
+           reason == SSL_R_UNSUPPORTED_ELLIPTIC_CURVE;
+}
+
 static void explain_failure(struct handshake *handshake)
 {
     const struct engine *engine = &handshake->engine;
@@ -108,11 +115,10 @@ static void explain_failure(struct handshake *handshake)
              (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
              (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl)))
         give_up(handshake, FAULT_KEY_REFUSED, SSL_alert_desc_string_long(alert));
-    else if (alert == SSL_AD_HANDSHAKE_FAILURE && !SSL_get_pending_cipher(engine->ssl))
-        give_up_on_suite(handshake, "the server refuses");
-    else if (ERR_GET_LIB(code) == ERR_LIB_SSL &&
-             (ERR_GET_REASON(code) == SSL_R_NO_SHARED_CIPHER ||
-              ERR_GET_REASON(code) == SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS))
+    else if (alert == SSL_AD_HANDSHAKE_FAILURE && !handshake->session)
+        give_up_on_suite(handshake,
+                         is_server(handshake) ? "the client refuses" : "the server refuses");
+    else if (has_nothing_in_common(code))
         give_up_on_suite(handshake, "the client does not offer");
     else
         give_up(handshake, FAULT_OTHER, reason ? reason : "the peer closed it");
@@ -156,45 +162,45 @@ static bool collect_output(struct handshake *handshake)
     return true;
 }
 
-/* What libssl would let pass, or NULL. */
-static const char *objection(const struct handshake *handshake, const struct group *group)
-{
-    const struct dtls_context *context = handshake->context;
-    if (context->options.trust == TRUST_LAYER && SSL_get_extms_support(handshake->engine.ssl) != 1)
-        return "the peer lacks the extended master secret (RFC 7627)";
-    if (context->group && group != context->group)
-        return "the peer has another group for the key exchange; both ends need the same";
-    return NULL;
-}
-
 static void finish(struct handshake *handshake)
 {
     struct session *session = handshake->session;
-    const struct group *group =
-        session ? engine_group(&handshake->engine, session->sending.suite) : NULL;
-    const char *problem = session ? objection(handshake, group) : "no keys were agreed";
-    if (!session || problem) {
-        give_up(handshake, FAULT_OTHER, problem);
+    bool strict = handshake->context->options.trust == TRUST_LAYER;
+    if (!session || (strict && SSL_get_extms_support(handshake->engine.ssl) != 1)) {
+        give_up(handshake, FAULT_OTHER, "the peer lacks the extended master secret (RFC 7627)");
         handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
         return;
     }
+    const struct group *group = engine_group(&handshake->engine, session->sending.suite);
     handshake->state = HANDSHAKE_DONE;
     session->peer = handshake->engine.peer;
     session->group = group ? group->name : NULL;
 }
 
-static bool lacks_encrypt_then_mac(const struct handshake *handshake)
+/* What libssl would let pass in the flight that it has just answered, or NULL. */
+static const char *objection(const struct handshake *handshake)
 {
-    const struct suite *suite = handshake->context->suite;
-    return suite && suite->mode == MODE_CBC && !handshake->engine.encrypt_then_mac &&
-           SSL_get_pending_cipher(handshake->engine.ssl);
+    const struct dtls_context *context = handshake->context;
+    const struct engine *engine = &handshake->engine;
+    if (!context->suite || engine->output.size == 0 || !SSL_get_pending_cipher(engine->ssl))
+        return NULL;
+    if (context->suite->mode == MODE_CBC && !engine->encrypt_then_mac)
+        return "the peer lacks encrypt-then-MAC (RFC 7366)";
+    if (context->group && engine_group(engine, context->suite) != context->group)
+        return "the peer has another group for the key exchange; both ends need the same";
+    return NULL;
 }
 
 static void step(struct handshake *handshake, struct bytes record)
 {
     enum engine_result result = engine_step(&handshake->engine, record);
-    if (result != ENGINE_FAILED && lacks_encrypt_then_mac(handshake)) {
-        give_up(handshake, FAULT_OTHER, "the peer lacks encrypt-then-MAC (RFC 7366)");
+    const char *problem = result == ENGINE_WAITING ? objection(handshake) : NULL;
+    struct span unsent = handshake->engine.output;
+    struct record first;
+    if (problem && record_read(&unsent, 0, &first)) {
+        /* The alert takes the flight's place, and a number that the cookie has not had. */
+        flight_skip_to(&handshake->flight, first.header.sequence);
+        give_up(handshake, FAULT_OTHER, problem);
         handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
         return;
     }

@@ -61,6 +61,7 @@ bool session_open(struct session *session, const struct record *record, struct p
                   enum drop *reason)
 {
     *reason = DROP_UNAUTHENTICATED;
+    uint64_t blocks = session->receiving.blocks;
     if (session_wear(session) == WEAR_SPENT ||
         !record_key_open(&session->receiving, record, plaintext)) {
         session->forgeries++;
@@ -71,8 +72,10 @@ bool session_open(struct session *session, const struct record *record, struct p
     *reason = DROP_REPLAYED;
     uint64_t sequence = record->header.sequence;
     if (plaintext->type == CONTENT_DATA ? !replay_window_accept(&session->data, sequence)
-                                        : !replay_list_accept(&session->control, sequence))
+                                        : !replay_list_accept(&session->control, sequence)) {
+        session->receiving.blocks = blocks; /* or anyone could wear the key out */
         return false;
+    }
     session->received_end = MAX(session->received_end, sequence + 1);
 
     if (session->last_flight.records.size > 0 && plaintext->type != CONTENT_HANDSHAKE)

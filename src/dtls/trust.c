@@ -52,10 +52,10 @@ static bool take_name(struct engine *engine, const X509 *certificate)
 }
 
 /* Without this, a certificate that names no purpose would serve a client and a server alike. */
-static bool is_for_servers(X509 *certificate)
+static bool names_purpose(X509 *certificate, uint32_t purpose)
 {
     return X509_get_extension_flags(certificate) & EXFLAG_XKUSAGE &&
-           X509_get_extended_key_usage(certificate) & XKU_SSL_SERVER;
+           X509_get_extended_key_usage(certificate) & purpose;
 }
 
 static int reject(X509_STORE_CTX *store, int reason)
@@ -78,9 +78,12 @@ static int check_certificate(X509_STORE_CTX *store, void *argument)
     if (context->has_authorities) {
         if (X509_verify_cert(store) <= 0)
             return 0;
-        if (!context->options.server)
-            return trust != TRUST_LAYER || is_for_servers(certificate) ||
-                   reject(store, X509_V_ERR_INVALID_PURPOSE);
+        bool server = context->options.server;
+        if (trust == TRUST_LAYER &&
+            !names_purpose(certificate, server ? XKU_SSL_CLIENT : XKU_SSL_SERVER))
+            return reject(store, X509_V_ERR_INVALID_PURPOSE);
+        if (!server)
+            return 1;
         if (!take_name(engine, certificate))
             return reject(store, X509_V_ERR_UNSUPPORTED_NAME_SYNTAX);
     }
@@ -111,7 +114,13 @@ static bool trust_layer(struct dtls_context *context, struct error *error)
         return true;
 
     context->has_authorities = true;
-    X509_VERIFY_PARAM_set_auth_level(SSL_CTX_get0_param(ssl), SECURITY_LEVEL);
+    X509_VERIFY_PARAM *check = SSL_CTX_get0_param(ssl);
+    X509_VERIFY_PARAM_set_auth_level(check, SECURITY_LEVEL);
+    /* The issuing CA is enough, without the root above it. And a site's wildcard certificate for
+     * the web must not pass for its VPN server's. */
+    X509_VERIFY_PARAM_set_flags(check, X509_V_FLAG_PARTIAL_CHAIN);
+    X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NO_WILDCARDS |
+                                               X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     size_t count = 0;
     BIO *text = BIO_new_mem_buf(layer->authorities, -1);
     for (X509 *each; text && (each = PEM_read_bio_X509(text, NULL, NULL, NULL)); X509_free(each))

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 
 /* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
-#define STALL_TIME    SECOND
+#define STALL_TIME SECOND
+/* Or whoever can drop handshakes could keep old keys in use for ever. */
+#define RENEWAL_GRACE (2 * HOUR)
 #define BUSY_TIME     (10 * SECOND)
 #define REFRESH_FIRST (3 * SECOND)
 #define REFRESH_MOST  (30 * SECOND)
@@ -141,11 +143,12 @@ static usec_t watch_for_death(struct client *client, usec_t now)
     usec_t dead_at = connection->features.peer_answers
                          ? connection->heard_at + client->options.peer_timeout
                          : NEVER;
+    usec_t stale_at = client->keyed_at + client->options.renew_keys + RENEWAL_GRACE;
     if (now >= dead_at)
         client_disconnect(client, "the server no longer answers");
-    else if (stack_wear(connection->keys.sending) == WEAR_SPENT)
+    else if (now >= stale_at || stack_wear(connection->keys.sending) == WEAR_SPENT)
         client_disconnect(client, "the keys are used up, and could not be renewed");
-    return client->connected ? dead_at : NEVER;
+    return client->connected ? earlier(dead_at, stale_at) : NEVER;
 }
 
 static usec_t stall_at(const struct client *client)

@@ -51,6 +51,7 @@ static bool start_layer(struct opening *opening)
     if (setup.outermost) {
         setup.cid.size = is_server(opening) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
         random_fill(&plan->host->random, setup.cid.bytes, setup.cid.size);
+        opening->cid = setup.cid;
     }
     handshake_free(opening->job->handshake);
     opening->job->handshake = handshake_new(&setup);
@@ -123,11 +124,22 @@ static void receive_wrapped(struct opening *opening, const struct record *record
     }
 }
 
+/* After a restart, a busy peer's old connection goes on sending over the same addresses, and would
+ * soon use up all that a handshake may take in. */
+static bool is_meant_for(const struct opening *opening, const struct record_header *header)
+{
+    if (header->type == CONTENT_CID)
+        return cid_is(&opening->cid, header->cid);
+    return header->type <= CONTENT_HANDSHAKE || opening->stack->depth > 0;
+}
+
 void opening_receive(struct opening *opening, const struct record *record)
 {
     if (opening->state != OPENING_UNDER_WAY)
         return;
-    if (opening->stack->depth == 0)
+    if (!is_meant_for(opening, &record->header))
+        host_drop(opening->plan->host, DROP_UNKNOWN_CONNECTION);
+    else if (opening->stack->depth == 0)
         feed(opening, record);
     else
         receive_wrapped(opening, record);

@@ -99,8 +99,20 @@ START_TEST(a_registered_outer_key_with_another_inner_one_is_refused)
 }
 END_TEST
 
+START_TEST(ends_that_disagree_on_a_group_both_name_the_layer)
+{
+    const char *others[] = {"P-256", "ffdhe4096", "X25519", "P-384"};
+    for (size_t layer = 0; layer < LAYERS_MAX; layer++) {
+        struct world_options options = {.layers = LAYERS_MAX};
+        options.client_groups[layer] = others[layer];
+        expect_refusal(options, layer + 1, "group");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, ends_that_disagree_on_a_group_both_name_the_layer);
     tcase_add_loop_test(tests, each_suite_carries_packets_as_an_outer_or_an_inner_layer, 0, 2);
     tcase_add_test(tests, each_layer_has_its_own_group);
     tcase_add_test(tests, the_costliest_stack_works_on_the_narrowest_paths);

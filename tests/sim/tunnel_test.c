@@ -279,8 +279,50 @@ START_TEST(a_timeout_just_above_the_keep_alive_drops_no_healthy_peer)
 }
 END_TEST
 
+START_TEST(a_flood_under_the_old_keys_does_not_spoil_the_handshake_after_a_restart)
+{
+    struct world *world = world_new((struct world_options){.layers = 1 + (size_t)_i / 2});
+    world->links[CABLE].delay = 50 * MILLISECOND;
+    ck_assert(world_await_up(world, 3 * SECOND));
+    world_stream(world, MILLISECOND, 1400);
+    world_run(world, SECOND);
+    if (_i % 2 == 0) {
+        world_kill_server(world);
+        world_start_server(world);
+    } else {
+        world_kill_and_start_client(world);
+    }
+    world_run(world, 3 * SECOND);
+    ck_assert_int_eq(world_client_view(world).state, PEER_UP);
+    ck_assert_uint_eq(world->client_end.events[EVENT_CONNECTED], 2);
+    world_free(world);
+}
+END_TEST
+
+static bool drop_handshakes(struct world *world, size_t link, enum direction direction,
+                            struct bytes datagram)
+{
+    (void)world, (void)link, (void)direction;
+    return datagram.data[0] != CONTENT_HANDSHAKE;
+}
+
+START_TEST(keys_that_cannot_be_renewed_are_not_used_for_ever)
+{
+    struct world *world = connected_world((struct world_options){0});
+    world->tap = drop_handshakes;
+    world_run(world, 2 * HOUR);
+    ck_assert_int_eq(world_client_view(world).state, PEER_UP);
+    world_run(world, HOUR + MINUTE);
+    ck_assert_int_eq(world_client_view(world).state, PEER_CONNECTING);
+    world_free(world);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(
+        tests, a_flood_under_the_old_keys_does_not_spoil_the_handshake_after_a_restart, 0, 4);
+    tcase_add_test(tests, keys_that_cannot_be_renewed_are_not_used_for_ever);
     tcase_add_test(tests, lost_keep_alives_do_not_wake_a_metered_standby);
     tcase_add_test(tests, settings_that_cannot_be_used_cause_no_storm_of_handshakes);
     tcase_add_test(tests, one_refusal_after_a_long_outage_costs_only_a_short_pause);

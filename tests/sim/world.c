@@ -246,6 +246,8 @@ static struct dtls_context *make_context(struct world *world, size_t party, size
         layer.group = suite == suite_named(modern[index][0]) ? group_named(modern[index][1])
                                                              : group_default(suite->exchange);
     }
+    if (!server && options->client_groups[index])
+        layer.group = group_named(options->client_groups[index]);
     struct dtls_options dtls = {.server = server,
                                 .layer = &layer,
                                 .prefer_chacha20 = server ? options->server_prefers_chacha20

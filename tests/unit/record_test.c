@@ -65,6 +65,7 @@ START_TEST(a_record_opens_once_and_only_at_the_other_end)
     ck_assert(plaintext.type == CONTENT_DATA && plaintext.content.size == 6);
     ck_assert_mem_eq(plaintext.content.data, "text\0\0", 6);
     ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REPLAYED);
+    ck_assert_uint_eq(server->receiving.blocks, client->sending.blocks);
 }
 END_TEST
 

@@ -27,6 +27,12 @@ enum {
 /* Empties the flight for the next one, whose sequence numbers go on from this one's. */
 void flight_clear(struct flight *flight);
 
+/* Numbers the records in clear from `sequence` on, unless they are past it. */
+static inline void flight_skip_to(struct flight *flight, uint64_t sequence)
+{
+    flight->next_clear_sequence = MAX(flight->next_clear_sequence, sequence);
+}
+
 MUST_CHECK bool flight_add(struct flight *flight, const struct record_header *header,
                            struct bytes content);
 

@@ -31,6 +31,7 @@ struct opening {
     size_t layer;        /* under way, or at fault; from 0 */
     usec_t answered_at;  /* the peer's last step forward; 0 if none */
     struct stack *stack; /* the layers so far */
+    struct cid cid;
     struct credentials peer;
     struct job *job;
     usec_t patience;
