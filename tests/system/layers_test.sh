@@ -193,6 +193,11 @@ issue() {
     certify "$2" "$3" -CA "$1.crt" -CAkey "$1.key" -addext basicConstraints=CA:FALSE "${@:4}"
 }
 
+# issue_to_client CA FILE NAME [OPTION OF openssl req...]
+issue_to_client() {
+    issue "$@" -addext extendedKeyUsage=clientAuth
+}
+
 # issue_to_server CA NAME
 issue_to_server() {
     issue "$1" server/own "$2" -addext "subjectAltName=DNS:$2" -addext extendedKeyUsage=serverAuth
@@ -211,7 +216,7 @@ use_ca() {
         >>server/server.conf
 
     tunnel_add client
-    issue site "client-layer$1" client
+    issue_to_client site "client-layer$1" client
     sed -i -e 's/^server-key/layer1-&/' -e "/^layer$1-server-key/d" client.conf
     printf "layer$1-%s\n" 'ca = site.crt' "server-name = $SERVER_NAME" >>client.conf
 }
@@ -231,15 +236,21 @@ test_ca_vouches_for_both_ends_of_an_inner_layer() {
 test_client_with_a_wrong_name_or_a_foreign_ca_is_refused() {
     use_ca 2
     tunnel_add other
-    issue site client-layer2 other
+    issue_to_client site client-layer2 other
     expect_refusal 2 refuses 'name "other"'
-    issue foreign client-layer2 client
+    issue_to_client foreign client-layer2 client
     expect_refusal 2 refuses certificate
+    issue site client-layer2 client
+    expect_refusal 2 refuses purpose
 }
 
 test_server_with_a_wrong_name_or_a_foreign_ca_is_refused() {
     use_ca 2
     issue_to_server site other.test
+    expect_refusal 2 'hostname mismatch' ''
+    issue_to_server site "*.${SERVER_NAME#*.}"
+    expect_refusal 2 'hostname mismatch' ''
+    issue site server/own "$SERVER_NAME" -addext extendedKeyUsage=serverAuth
     expect_refusal 2 'hostname mismatch' ''
     issue_to_server foreign "$SERVER_NAME"
     expect_refusal 2 certificate ''
@@ -247,7 +258,9 @@ test_server_with_a_wrong_name_or_a_foreign_ca_is_refused() {
 
 test_clients_certificate_cannot_pose_as_the_servers() {
     use_ca 2
-    issue site server/own "$SERVER_NAME" # as a client of that name would get it
+    issue site server/own "$SERVER_NAME" -addext "subjectAltName=DNS:$SERVER_NAME"
+    expect_refusal 2 purpose ''
+    issue_to_client site server/own "$SERVER_NAME" -addext "subjectAltName=DNS:$SERVER_NAME"
     expect_refusal 2 purpose ''
 }
 

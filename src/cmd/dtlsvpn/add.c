@@ -163,7 +163,8 @@ static void print_files_to_supply(const struct newcomer *newcomer, const struct 
         if (server->layers[i].authorities)
             fprintf(stderr,
                     "Layer %zu goes by a CA, so the profile needs two files beside it: a "
-                    "certificate from that CA\nwith the common name %s, as %s, and its key, as "
+                    "certificate from that CA\nfor clientAuth, with the common name %s, as %s, and "
+                    "its key, as "
                     "%s.\n",
                     i + 1, newcomer->name, supplied_file(newcomer, i, "crt").text,
                     supplied_file(newcomer, i, "key").text);
