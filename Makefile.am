@@ -1,4 +1,4 @@
-# One non-recursive build. Each part of src/ is a convenience library.
+# One non-recursive build. Each part of src/ is a convenience library: doc/architecture.md.
 
 AM_CPPFLAGS = -I$(srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) \
@@ -6,20 +6,223 @@ AM_CPPFLAGS = -I$(srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
-bin_PROGRAMS =
-sbin_PROGRAMS =
-noinst_LIBRARIES =
-check_PROGRAMS =
-check_LIBRARIES =
-dist_man_MANS =
-TESTS =
-EXTRA_DIST = README.md .clang-format .clang-tidy
+bin_PROGRAMS = dtlsvpn dtlsvpn-ping dtlsvpn-trace
+sbin_PROGRAMS = dtlsvpnd
+noinst_LIBRARIES = libbase.a libdtls.a libpath.a libpacket.a libtunnel.a libconfig.a libhost.a \
+	libtrace.a
 
-include src/config.am
-include src/host.am
-include src/core.am
-include tests/lab.am
-include src/ping.am
-include src/trace.am
-include tests/system.am
-include tests/interop.am
+CORE_LIBS = libtunnel.a libpath.a libpacket.a libdtls.a libbase.a
+
+dist_man_MANS = \
+	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
+
+EXTRA_DIST = \
+	README.md .ci/run .clang-format .clang-tidy .shellcheckrc doc/architecture.md \
+	doc/handover.md doc/handover.svg doc/layers.md doc/mtu.md doc/performance.md doc/protocol.md \
+	doc/status.md doc/testing.md tools/bench tools/check tools/demo tools/deps tools/handover \
+	tools/lib/figures.sh tools/lib/layers.sh tools/lib/scenarios.sh tools/lib/stacks.sh \
+	tools/lib/tool.sh tools/lib/vpns.sh
+
+include tests/tests.am
+
+## Parts
+
+libbase_a_SOURCES = \
+	include/dtlsvpn/base/address.h src/base/address.c \
+	include/dtlsvpn/base/bytes.h \
+	include/dtlsvpn/base/cursor.h src/base/cursor.c \
+	include/dtlsvpn/base/drop.h src/base/drop.c \
+	include/dtlsvpn/base/error.h src/base/error.c \
+	include/dtlsvpn/base/limits.h \
+	include/dtlsvpn/base/log.h src/base/log.c \
+	include/dtlsvpn/base/offload.h \
+	include/dtlsvpn/base/outbox.h src/base/outbox.c \
+	include/dtlsvpn/base/output.h src/base/output.c \
+	include/dtlsvpn/base/random.h \
+	include/dtlsvpn/base/schedule.h src/base/schedule.c \
+	include/dtlsvpn/base/table.h \
+	include/dtlsvpn/base/time.h
+
+libdtls_a_SOURCES = \
+	include/dtlsvpn/dtls/aead.h src/dtls/aead.c \
+	include/dtlsvpn/dtls/alert.h \
+	include/dtlsvpn/dtls/cbc.h src/dtls/cbc.c \
+	include/dtlsvpn/dtls/context.h src/dtls/context.c \
+	include/dtlsvpn/dtls/cookie.h src/dtls/cookie.c \
+	src/dtls/engine.h src/dtls/engine.c \
+	include/dtlsvpn/dtls/entropy.h src/dtls/entropy.c \
+	include/dtlsvpn/dtls/extension.h src/dtls/extension.c \
+	include/dtlsvpn/dtls/flight.h src/dtls/flight.c \
+	include/dtlsvpn/dtls/group.h src/dtls/group.c \
+	include/dtlsvpn/dtls/handshake.h src/dtls/handshake.c \
+	include/dtlsvpn/dtls/hello.h src/dtls/hello.c \
+	src/dtls/hmac.h src/dtls/hmac.c \
+	include/dtlsvpn/dtls/identity.h src/dtls/identity.c \
+	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
+	include/dtlsvpn/dtls/record.h src/dtls/record.c \
+	include/dtlsvpn/dtls/record_key.h src/dtls/record_key.c \
+	include/dtlsvpn/dtls/replay.h src/dtls/replay.c \
+	include/dtlsvpn/dtls/session.h src/dtls/session.c \
+	include/dtlsvpn/dtls/suite.h src/dtls/suite.c \
+	src/dtls/trust.h src/dtls/trust.c
+
+libpath_a_SOURCES = \
+	include/dtlsvpn/path/bindings.h src/path/bindings.c \
+	include/dtlsvpn/path/chooser.h src/path/chooser.c \
+	include/dtlsvpn/path/delivery.h src/path/delivery.c \
+	include/dtlsvpn/path/heartbeat.h src/path/heartbeat.c \
+	include/dtlsvpn/path/mtu_search.h src/path/mtu_search.c \
+	include/dtlsvpn/path/path.h src/path/path.c \
+	include/dtlsvpn/path/probe_plan.h src/path/probe_plan.c \
+	include/dtlsvpn/path/routability.h \
+	include/dtlsvpn/path/rtt.h src/path/rtt.c
+
+libpacket_a_SOURCES = \
+	include/dtlsvpn/packet/checksum.h src/packet/checksum.c \
+	include/dtlsvpn/packet/coalesce.h src/packet/coalesce.c \
+	include/dtlsvpn/packet/ip.h src/packet/ip.c \
+	src/packet/layout.h \
+	include/dtlsvpn/packet/prefix_table.h src/packet/prefix_table.c \
+	include/dtlsvpn/packet/reassembly.h src/packet/reassembly.c \
+	include/dtlsvpn/packet/segment.h src/packet/segment.c
+
+libtunnel_a_SOURCES = \
+	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
+	src/tunnel/client_paths.c \
+	src/tunnel/client_receive.c \
+	src/tunnel/client_state.h \
+	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
+	src/tunnel/control.c \
+	src/tunnel/dialer.h src/tunnel/dialer.c \
+	src/tunnel/fetch.h src/tunnel/fetch.c \
+	src/tunnel/gate.h src/tunnel/gate.c \
+	src/tunnel/guest.h src/tunnel/guest.c \
+	src/tunnel/guest_receive.c \
+	include/dtlsvpn/tunnel/host.h \
+	include/dtlsvpn/tunnel/keyring.h src/tunnel/keyring.c \
+	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
+	include/dtlsvpn/tunnel/opening.h src/tunnel/opening.c \
+	include/dtlsvpn/tunnel/probe.h src/tunnel/probe.c \
+	src/tunnel/receive.c \
+	include/dtlsvpn/tunnel/resend.h src/tunnel/resend.c \
+	src/tunnel/roster.h src/tunnel/roster.c \
+	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
+	include/dtlsvpn/tunnel/settings.h src/tunnel/settings.c \
+	include/dtlsvpn/tunnel/stack.h src/tunnel/stack.c \
+	src/tunnel/transmit.c \
+	include/dtlsvpn/tunnel/view.h src/tunnel/view.c
+
+libconfig_a_SOURCES = \
+	src/config/claims.h src/config/claims.c \
+	include/dtlsvpn/config/clients.h src/config/clients.c \
+	include/dtlsvpn/config/config.h src/config/config.c \
+	include/dtlsvpn/config/contexts.h src/config/contexts.c \
+	src/config/identities.h src/config/identities.c \
+	include/dtlsvpn/config/layers.h src/config/layers.c \
+	include/dtlsvpn/config/parse.h \
+	src/config/pem.h src/config/pem.c \
+	src/config/pool.h src/config/pool.c \
+	src/config/reuse.h src/config/reuse.c \
+	src/config/setting.h src/config/setting.c \
+	include/dtlsvpn/config/sheet.h src/config/sheet.c \
+	src/config/sheet_apply.c \
+	src/config/sheet_read.c \
+	src/config/sheet_write.c \
+	src/config/text.h src/config/text.c \
+	src/config/value.h src/config/value.c \
+	src/config/value_layer.c \
+	src/config/value_prefix.c
+
+libhost_a_SOURCES = \
+	include/dtlsvpn/host/channel.h src/host/channel.c \
+	include/dtlsvpn/host/clock.h src/host/clock.c \
+	include/dtlsvpn/host/control.h src/host/control.c \
+	include/dtlsvpn/host/folder.h src/host/folder.c \
+	include/dtlsvpn/host/interface.h src/host/interface.c \
+	src/host/link_policy.h src/host/link_policy.c \
+	src/host/netlink.h src/host/netlink.c \
+	include/dtlsvpn/host/privilege.h src/host/privilege.c \
+	include/dtlsvpn/host/resolver.h src/host/resolver.c \
+	include/dtlsvpn/host/return_route.h src/host/return_route.c \
+	src/host/route_lookup.h src/host/route_lookup.c \
+	include/dtlsvpn/host/tun.h src/host/tun.c \
+	include/dtlsvpn/host/udp.h \
+	src/host/udp_message.h \
+	src/host/udp_open.c \
+	src/host/udp_receive.c \
+	src/host/udp_send.c \
+	src/host/uplink_monitor.c \
+	src/host/uplink_rank.h src/host/uplink_rank.c \
+	include/dtlsvpn/host/uplinks.h src/host/uplinks.c
+
+## Programs
+
+dtlsvpnd_SOURCES = \
+	src/cmd/dtlsvpnd/enrolment.h src/cmd/dtlsvpnd/enrolment.c \
+	src/cmd/dtlsvpnd/layer_order.c \
+	src/cmd/dtlsvpnd/main.c \
+	src/cmd/dtlsvpnd/orders.h \
+	src/cmd/dtlsvpnd/carrier/audience.c \
+	src/cmd/dtlsvpnd/carrier/carrier.h src/cmd/dtlsvpnd/carrier/carrier.c \
+	src/cmd/dtlsvpnd/carrier/finder.c \
+	src/cmd/dtlsvpnd/carrier/journal.c \
+	src/cmd/dtlsvpnd/carrier/json.c \
+	src/cmd/dtlsvpnd/carrier/pump.c \
+	src/cmd/dtlsvpnd/carrier/worker.c \
+	src/cmd/dtlsvpnd/supervisor/desk.c \
+	src/cmd/dtlsvpnd/supervisor/links.c \
+	src/cmd/dtlsvpnd/supervisor/serving.c \
+	src/cmd/dtlsvpnd/supervisor/supervisor.h src/cmd/dtlsvpnd/supervisor/supervisor.c
+dtlsvpnd_LDADD = libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS)
+
+dtlsvpn_SOURCES = \
+	src/cmd/dtlsvpn/add.c \
+	src/cmd/dtlsvpn/command.h \
+	src/cmd/dtlsvpn/daemon.h src/cmd/dtlsvpn/daemon.c \
+	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
+	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
+	src/cmd/dtlsvpn/init.c \
+	src/cmd/dtlsvpn/list.c \
+	src/cmd/dtlsvpn/main.c \
+	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
+	src/cmd/dtlsvpn/report.h src/cmd/dtlsvpn/report.c \
+	src/cmd/dtlsvpn/revoke.c \
+	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
+	src/cmd/dtlsvpn/status.c
+dtlsvpn_LDADD = libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
+	$(OPENSSL_LIBS)
+
+dtlsvpn_ping_SOURCES = \
+	src/cmd/dtlsvpn-ping/diagnose.c \
+	src/cmd/dtlsvpn-ping/main.c \
+	src/cmd/dtlsvpn-ping/options.h src/cmd/dtlsvpn-ping/options.c \
+	src/cmd/dtlsvpn-ping/run.h src/cmd/dtlsvpn-ping/run.c \
+	src/cmd/dtlsvpn-ping/tally.h src/cmd/dtlsvpn-ping/tally.c \
+	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
+dtlsvpn_ping_LDADD = libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) \
+	$(OPENSSL_LIBS) $(LIBNL_LIBS) -lm
+
+dtlsvpn_trace_SOURCES = \
+	src/cmd/dtlsvpn-trace/capture.h src/cmd/dtlsvpn-trace/capture.c \
+	src/cmd/dtlsvpn-trace/main.c
+dtlsvpn_trace_LDADD = libtrace.a $(CORE_LIBS) $(PCAP_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	$(CAPNG_LIBS)
+
+# The rest of dtlsvpn-trace is a library, for the tests.
+libtrace_a_SOURCES = \
+	src/cmd/dtlsvpn-trace/bounds.h \
+	src/cmd/dtlsvpn-trace/frame.h src/cmd/dtlsvpn-trace/frame.c \
+	src/cmd/dtlsvpn-trace/generation.h src/cmd/dtlsvpn-trace/generation.c \
+	src/cmd/dtlsvpn-trace/handshakes.c \
+	src/cmd/dtlsvpn-trace/index.h src/cmd/dtlsvpn-trace/index.c \
+	src/cmd/dtlsvpn-trace/keylog.h src/cmd/dtlsvpn-trace/keylog.c \
+	src/cmd/dtlsvpn-trace/layers.c \
+	src/cmd/dtlsvpn-trace/moves.c \
+	src/cmd/dtlsvpn-trace/questions.c \
+	src/cmd/dtlsvpn-trace/records.c \
+	src/cmd/dtlsvpn-trace/story.h src/cmd/dtlsvpn-trace/story.c \
+	src/cmd/dtlsvpn-trace/summary.c \
+	src/cmd/dtlsvpn-trace/timeline.h src/cmd/dtlsvpn-trace/timeline.c \
+	src/cmd/dtlsvpn-trace/tracer.h src/cmd/dtlsvpn-trace/tracer.c \
+	src/cmd/dtlsvpn-trace/tracer_state.h

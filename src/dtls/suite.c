@@ -29,7 +29,8 @@
     .block_limit = BLOCKS_FOR_128_BITS, .failure_limit = POWER_OF_2(36)
 
 #define SUITE(name, code, exchange, authentication, hash, ...) \
-    {name, code, EXCHANGE_##exchange, AUTHENTICATION_##authentication, "SHA" #hash, __VA_ARGS__}
+    {name, code, EXCHANGE_##exchange, AUTHENTICATION_##authentication, .digest = "SHA" #hash, \
+     __VA_ARGS__}
 
 static const struct suite suites[] = {
     SUITE("ECDHE-ECDSA-AES128-CCM", 0xc0ac, ECDHE, ECDSA, 256, CCM(128)),

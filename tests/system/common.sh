@@ -28,7 +28,7 @@ renumber_client() {
 
 # name_server ADDRESS...: from now on $SERVER_NAME has these addresses, at a DNS server on the host
 # `internet`.
-readonly SERVER_NAME=vpn.test
+readonly SERVER_NAME=vpn.site.test
 name_server() {
     printf "%s $SERVER_NAME\n" "$@" >zone
     if running dns; then

@@ -31,9 +31,9 @@ struct suite {
     uint16_t code;    /* on the wire */
     enum exchange exchange;
     enum authentication authentication;
+    enum mode mode;
     const char *digest; /* of the key derivation, and of CBC's HMAC */
     const char *family; /* the cipher without its mode and size */
-    enum mode mode;
     const char *cipher; /* as libcrypto spells it */
     size_t key_size;
     size_t explicit_nonce_size; /* travels in each record; the rest of a nonce is derived */
