@@ -2,7 +2,8 @@
 
 AM_CPPFLAGS = -I$(srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) \
-	$(CAPNG_CFLAGS) $(PCAP_CFLAGS) $(CHECK_CFLAGS)
+	$(CAPNG_CFLAGS) $(NFTABLES_CFLAGS) $(SECCOMP_CFLAGS) $(TSS_CFLAGS) $(PCAP_CFLAGS) \
+	$(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
@@ -141,6 +142,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/interface.h src/host/interface.c \
 	src/host/link_policy.h src/host/link_policy.c \
 	src/host/netlink.h src/host/netlink.c \
+	include/dtlsvpn/host/nftables.h src/host/nftables.c \
 	include/dtlsvpn/host/privilege.h src/host/privilege.c \
 	include/dtlsvpn/host/resolver.h src/host/resolver.c \
 	include/dtlsvpn/host/return_route.h src/host/return_route.c \
@@ -159,7 +161,7 @@ libhost_a_SOURCES = \
 
 dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/enrolment.h src/cmd/dtlsvpnd/enrolment.c \
-	src/cmd/dtlsvpnd/layer_order.c \
+	src/cmd/dtlsvpnd/layer_order.h src/cmd/dtlsvpnd/layer_order.c \
 	src/cmd/dtlsvpnd/main.c \
 	src/cmd/dtlsvpnd/orders.h \
 	src/cmd/dtlsvpnd/carrier/audience.c \
@@ -167,19 +169,23 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/carrier/finder.c \
 	src/cmd/dtlsvpnd/carrier/journal.c \
 	src/cmd/dtlsvpnd/carrier/json.c \
+	src/cmd/dtlsvpnd/carrier/keys.c \
 	src/cmd/dtlsvpnd/carrier/pump.c \
 	src/cmd/dtlsvpnd/carrier/worker.c \
 	src/cmd/dtlsvpnd/supervisor/desk.c \
-	src/cmd/dtlsvpnd/supervisor/links.c \
+	src/cmd/dtlsvpnd/supervisor/keys.h src/cmd/dtlsvpnd/supervisor/keys.c \
+	src/cmd/dtlsvpnd/supervisor/links.h src/cmd/dtlsvpnd/supervisor/links.c \
+	src/cmd/dtlsvpnd/supervisor/roaming.h src/cmd/dtlsvpnd/supervisor/roaming.c \
 	src/cmd/dtlsvpnd/supervisor/serving.c \
 	src/cmd/dtlsvpnd/supervisor/supervisor.h src/cmd/dtlsvpnd/supervisor/supervisor.c
-dtlsvpnd_LDADD = libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
-	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS)
+dtlsvpnd_LDADD = $(SEAL_LIBS) libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(NFTABLES_LIBS) $(SECCOMP_LIBS)
 
 dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/daemon.h src/cmd/dtlsvpn/daemon.c \
+	src/cmd/dtlsvpn/down.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
 	src/cmd/dtlsvpn/init.c \
@@ -189,9 +195,10 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/report.h src/cmd/dtlsvpn/report.c \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
+	src/cmd/dtlsvpn/seal.c \
 	src/cmd/dtlsvpn/status.c
-dtlsvpn_LDADD = libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS)
+dtlsvpn_LDADD = $(SEAL_LIBS) libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
+	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(NFTABLES_LIBS)
 
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \
@@ -200,7 +207,7 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/run.h src/cmd/dtlsvpn-ping/run.c \
 	src/cmd/dtlsvpn-ping/tally.h src/cmd/dtlsvpn-ping/tally.c \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
-dtlsvpn_ping_LDADD = libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) \
+dtlsvpn_ping_LDADD = $(SEAL_LIBS) libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) -lm
 
 dtlsvpn_trace_SOURCES = \
@@ -226,3 +233,8 @@ libtrace_a_SOURCES = \
 	src/cmd/dtlsvpn-trace/timeline.h src/cmd/dtlsvpn-trace/timeline.c \
 	src/cmd/dtlsvpn-trace/tracer.h src/cmd/dtlsvpn-trace/tracer.c \
 	src/cmd/dtlsvpn-trace/tracer_state.h
+
+include src/client.am
+include src/service.am
+include src/admin.am
+include src/seal.am

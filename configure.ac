@@ -22,17 +22,30 @@ NEED_MODULE([CARES], [libcares >= 1.16], [libc-ares-dev])
 NEED_MODULE([INIH], [inih], [libinih-dev])
 NEED_MODULE([JANSSON], [jansson >= 2.11], [libjansson-dev])
 NEED_MODULE([CAPNG], [libcap-ng], [libcap-ng-dev])
+NEED_MODULE([NFTABLES], [libnftables >= 0.9.4], [libnftables-dev])
+NEED_MODULE([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev])
 NEED_MODULE([PCAP], [libpcap], [libpcap-dev])
 AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])],
     [AC_MSG_ERROR([libev is missing: install libev-dev, or run tools/deps])])
 AC_CHECK_HEADER([uthash.h], [],
     [AC_MSG_ERROR([uthash is missing: install uthash-dev, or run tools/deps])])
 
+AC_ARG_WITH([tpm], [AS_HELP_STRING([--without-tpm], [seal by passphrase only, without tpm2-tss])],
+    [], [with_tpm=check])
+AS_IF([test "$with_tpm" != no],
+    [PKG_CHECK_MODULES([TSS], [tss2-esys tss2-mu tss2-rc tss2-tctildr],
+        [with_tpm=yes; AC_DEFINE([HAVE_TPM], [1])],
+        [AS_IF([test "$with_tpm" = yes],
+            [AC_MSG_ERROR([tpm2-tss is missing: install libtss2-dev, or run tools/deps])])])])
+AM_CONDITIONAL([HAVE_TPM], [test "$with_tpm" = yes])
+
 dnl Only the tests need these. A test whose library is missing reports itself skipped.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 PKG_CHECK_MODULES([GNUTLS], [gnutls], [have_gnutls=yes], [have_gnutls=no])
 AM_CONDITIONAL([HAVE_GNUTLS], [test "$have_gnutls" = yes])
+PKG_CHECK_MODULES([USRSCTP], [usrsctp], [have_usrsctp=yes], [have_usrsctp=no])
+AM_CONDITIONAL([HAVE_USRSCTP], [test "$have_usrsctp" = yes])
 AC_ARG_WITH([mbedtls],
     [AS_HELP_STRING([--with-mbedtls=PREFIX], [test against the Mbed TLS 3.6 under PREFIX])],
     [], [with_mbedtls=no])

@@ -7,16 +7,6 @@
 
 #include <stdlib.h>
 
-static bool locate_clients(struct config *config, const char *path, struct error *error)
-{
-    char *name = config->clients_directory;
-    if (!name)
-        return true;
-    config->clients_directory = text_path_beside(path, name);
-    free(name);
-    return config->clients_directory || fail(error, "out of memory");
-}
-
 struct config *config_load_alone(const char *path, const char *const *overrides,
                                  size_t override_count, struct error *error)
 {
@@ -30,8 +20,8 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
     bool done = sheet_read(&sheet, path, &pem, error);
     for (size_t i = 0; done && i < override_count; i++)
         done = sheet_override(&sheet, overrides[i], error);
-    done = done && sheet_apply(&sheet, config, error) && locate_clients(config, path, error) &&
-           identities_load(config, &sheet, &pem, error);
+    done =
+        done && sheet_apply(&sheet, config, error) && identities_load(config, &sheet, &pem, error);
     pem_free(&pem);
     sheet_free(&sheet);
     if (done)
@@ -65,6 +55,9 @@ void config_free(struct config *config)
         layer_free(&config->layers[i]);
     free(config->addresses.items);
     free(config->routes.items);
+    for (size_t i = 0; i < HOOK_COUNT; i++)
+        free(config->hooks[i]);
+    free(config->control_group);
     free(config->clients_directory);
     for (size_t i = 0; i < config->client_count; i++)
         clients_release(&config->clients[i]);

@@ -146,6 +146,8 @@ bool sheet_apply(const struct sheet *sheet, struct config *config, struct error 
             later(PEER_TIMEOUT_DEFAULT, PEER_TIMEOUT_KEEPALIVES * config->keepalive);
     if (server && config->listen_port == 0)
         config->listen_port = config->endpoint_count > 0 ? config->endpoints[0].port : DEFAULT_PORT;
+    if (!server && !sheet_find(sheet, "accept", NULL))
+        config->accepted = ACCEPT_ROUTES | ACCEPT_DNS;
     if (server && config->mtu == 0)
         config->mtu = layers_default_mtu(config);
     for (size_t i = 0; !server && i < config->layer_count; i++) {

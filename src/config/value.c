@@ -1,6 +1,8 @@
 /* Parses words, numbers, durations, names and endpoints. */
 #include "value.h"
 
+#include "text.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -213,6 +215,36 @@ bool value_string(const struct value *value, struct error *error)
     char **string = value->field;
     *string = strdup(value->text);
     return *string || fail(error, "out of memory");
+}
+
+bool value_path(const struct value *value, struct error *error)
+{
+    char **path = value->field;
+    *path = value->file ? text_path_beside(value->file, value->text) : strdup(value->text);
+    return *path || fail(error, "out of memory");
+}
+
+bool value_dns(const struct value *value, struct error *error)
+{
+    struct config *config = value->config;
+    if (config->dns_count == DNS_SERVERS_MAX)
+        return fail_usage(error, "too many: the limit is %d", DNS_SERVERS_MAX);
+    return ip_parse(value->text, &config->dns[config->dns_count++]) ||
+           fail_usage(error, "must be an IP address");
+}
+
+bool value_accept(const struct value *value, struct error *error)
+{
+    static const struct word words[] = {{"routes", ACCEPT_ROUTES},
+                                        {"dns", ACCEPT_DNS},
+                                        {"subnets", ACCEPT_SUBNETS},
+                                        {"none", 0},
+                                        {0}};
+    const struct word *word = word_find(words, value->text);
+    if (!word)
+        return fail_usage(error, "must be routes, dns, subnets or none");
+    *(unsigned *)value->field |= (unsigned)word->meaning;
+    return true;
 }
 
 bool value_pin(const struct value *value, struct error *error)

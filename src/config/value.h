@@ -27,6 +27,9 @@ value_parser value_switch;       /* bool */
 value_parser value_port;         /* uint16_t */
 value_parser value_mtu;          /* uint16_t */
 value_parser value_string;       /* char * */
+value_parser value_path;         /* char *, as seen from the working directory */
+value_parser value_dns;          /* the config's name servers */
+value_parser value_accept;       /* unsigned */
 value_parser value_pin;          /* struct pin */
 value_parser value_pattern;      /* struct pattern_list */
 value_parser value_network;      /* struct prefix_list, of the server's address in each */

@@ -24,8 +24,8 @@ static bool parse_network(const char *text, struct prefix *prefix, struct error 
     if (!prefix_parse(text, prefix))
         return fail_usage(error, "must be a network, as in 192.168.1.0/24 or fd00:1::/64");
     if (prefix->length == 0)
-        return fail_usage(error, "a default route (/0) cannot go through the tunnel in this "
-                                 "version; list the networks that should");
+        return fail_usage(error, "a default route (/0) is no network; to send everything through "
+                                 "the tunnel, give the client --full-tunnel");
     struct prefix network = prefix_network(prefix);
     return prefix_equal(prefix, &network) ||
            fail_usage(error, "has host bits set; the network is %s", prefix_text(&network).text);

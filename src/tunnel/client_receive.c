@@ -14,26 +14,47 @@ static void take_packet(struct client *client, const struct arrival *arrival)
         connection_deliver(&client->connection, arrival);
 }
 
+static bool add_networks(struct prefix_table *table, const struct prefix *list, size_t count,
+                         void *owner)
+{
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++)
+        done = prefix_table_add(table, &list[i], owner);
+    return done;
+}
+
+/* The client's own subnets are holes in what lies beyond the server. */
+static struct prefix_table *map_networks(struct client *client, const struct settings *settings)
+{
+    static const struct prefix everything[] = {{.ip.version = 4}, {.ip.version = 6}};
+    struct prefix_table *table = prefix_table_new();
+    if (table &&
+        (!client->options.full_tunnel ||
+         add_networks(table, everything, COUNT_OF(everything), client)) &&
+        add_networks(table, settings->routes, settings->route_count, client) &&
+        add_networks(table, settings->dns, settings->dns_count, client) &&
+        add_networks(table, settings->subnets, settings->subnet_count, NULL) &&
+        add_networks(table, settings->addresses, settings->address_count, client))
+        return table;
+    prefix_table_free(table);
+    return NULL;
+}
+
 static bool apply_settings(struct client *client)
 {
     struct settings settings;
     if (!settings_read((struct bytes){client->fetch.encoded, client->fetch.size}, &settings))
         return false;
-    struct prefix_table *networks = prefix_table_new();
-    bool done = networks != NULL;
-    for (size_t i = 0; done && i < settings.address_count; i++)
-        done = prefix_table_add(networks, &settings.addresses[i], client);
-    for (size_t i = 0; done && i < settings.route_count; i++)
-        done = prefix_table_add(networks, &settings.routes[i], client);
-    prefix_table_free(done ? client->remote_networks : networks);
-    if (!done)
+    client->options.configure(client->host->context, &settings);
+    struct prefix_table *networks = map_networks(client, &settings);
+    if (!networks)
         return false;
 
+    prefix_table_free(client->remote_networks);
     client->remote_networks = networks;
     client->server_address_count = settings.server_address_count;
     for (size_t i = 0; i < settings.server_address_count; i++)
         client->server_addresses[i] = settings.server_addresses[i].ip;
-    client->options.configure(client->host->context, &settings);
     return true;
 }
 

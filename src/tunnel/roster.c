@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static size_t copy_list(struct prefix *out, struct prefixes list)
+static size_t copy_list(struct prefix *out, struct prefixes list, size_t most)
 {
-    size_t count = MIN(list.count, (size_t)NETWORKS_MAX);
+    size_t count = MIN(list.count, most);
     for (size_t i = 0; i < count; i++)
         out[i] = list.items[i];
     return count;
@@ -32,8 +32,11 @@ static struct span encode_settings(const struct enrolments *all, const struct en
 {
     struct settings settings;
     settings.mtu = all->mtu;
-    settings.address_count = copy_list(settings.addresses, client->addresses);
-    settings.server_address_count = copy_list(settings.server_addresses, all->addresses);
+    settings.address_count = copy_list(settings.addresses, client->addresses, NETWORKS_MAX);
+    settings.server_address_count =
+        copy_list(settings.server_addresses, all->addresses, NETWORKS_MAX);
+    settings.subnet_count = copy_list(settings.subnets, client->subnets, ROUTES_MAX);
+    settings.dns_count = copy_list(settings.dns, all->dns, DNS_SERVERS_MAX);
     settings.route_count = 0;
     add_routes(&settings, all->routes, client->subnets);
     add_routes(&settings, client->routes, client->subnets);
@@ -75,6 +78,7 @@ static bool enrol(struct roster *roster, const struct enrolments *all,
 
 bool roster_build(struct roster *roster, const struct enrolments *clients)
 {
+    roster->client_to_client = clients->client_to_client;
     roster->owners = prefix_table_new();
     bool done = roster->owners != NULL;
     for (size_t i = 0; done && i < clients->client_count; i++)

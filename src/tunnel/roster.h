@@ -26,6 +26,7 @@ struct member {
 struct roster {
     struct member *members; /* a hash table, in the order of enrolment */
     struct prefix_table *owners;
+    bool client_to_client;
 };
 
 /* Fills an empty roster; without memory it fails and leaves it empty. */

@@ -95,6 +95,29 @@ bool server_enrol(struct server *server, const struct enrolments *clients)
     return true;
 }
 
+static const char *objection(const struct keyring *keys, session_judge *judge, void *context)
+{
+    const struct stack *newest = keys->stacks[keys->count - 1];
+    const char *reason = NULL;
+    for (size_t layer = 0; !reason && layer < newest->depth; layer++)
+        reason = judge(context, layer, newest->sessions[layer]);
+    return reason;
+}
+
+void server_expel(struct server *server, session_judge *judge, void *context)
+{
+    for (struct member *each = server->house.roster.members; each; each = each->hh.next) {
+        for (struct guest *guest = each->standing.guests, *next; guest; guest = next) {
+            next = guest->next;
+            const char *reason = objection(&guest->connection.keys, judge, context);
+            if (!reason)
+                continue;
+            connection_send_alert(&guest->connection, ALERT_ACCESS_DENIED);
+            guest_end(guest, reason);
+        }
+    }
+}
+
 static struct stack *find_stack(const struct server *server, struct bytes cid,
                                 const struct flow *flow)
 {

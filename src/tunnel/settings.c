@@ -3,11 +3,19 @@
 
 #include "dtlsvpn/tunnel/message.h"
 
-enum { TAG_MTU = 1, TAG_ADDRESS = 2, TAG_SERVER_ADDRESS = 3, TAG_ROUTE = 4 };
+enum {
+    TAG_MTU = 1,
+    TAG_ADDRESS = 2,
+    TAG_SERVER_ADDRESS = 3,
+    TAG_ROUTE = 4,
+    TAG_SUBNET = 5,
+    TAG_DNS = 6
+};
 
 enum { PREFIX_SIZE_MAX = 18 };
 
-_Static_assert((1 + 2 * NETWORKS_MAX + ROUTES_MAX) * (FIELD_OVERHEAD + PREFIX_SIZE_MAX) <=
+_Static_assert((1 + 2 * NETWORKS_MAX + 2 * ROUTES_MAX + DNS_SERVERS_MAX) *
+                       (FIELD_OVERHEAD + PREFIX_SIZE_MAX) <=
                    SETTINGS_SIZE_MAX,
                "the largest settings fit");
 
@@ -23,6 +31,7 @@ bool settings_read(struct bytes encoded, struct settings *settings)
 {
     settings->mtu = 0;
     settings->address_count = settings->server_address_count = settings->route_count = 0;
+    settings->subnet_count = settings->dns_count = 0;
     struct reader reader = reader_of(encoded);
     uint8_t tag;
     for (struct reader value; field_read(&reader, &tag, &value);) {
@@ -35,6 +44,10 @@ bool settings_read(struct bytes encoded, struct settings *settings)
                       NETWORKS_MAX);
         else if (tag == TAG_ROUTE)
             read_into(&value, settings->routes, &settings->route_count, ROUTES_MAX);
+        else if (tag == TAG_SUBNET)
+            read_into(&value, settings->subnets, &settings->subnet_count, ROUTES_MAX);
+        else if (tag == TAG_DNS)
+            read_into(&value, settings->dns, &settings->dns_count, DNS_SERVERS_MAX);
         if (value.failed)
             return false;
     }
@@ -62,4 +75,6 @@ void settings_write(struct writer *writer, const struct settings *settings)
     write_list(writer, TAG_SERVER_ADDRESS, settings->server_addresses,
                settings->server_address_count);
     write_list(writer, TAG_ROUTE, settings->routes, settings->route_count);
+    write_list(writer, TAG_SUBNET, settings->subnets, settings->subnet_count);
+    write_list(writer, TAG_DNS, settings->dns, settings->dns_count);
 }

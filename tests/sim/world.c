@@ -126,7 +126,7 @@ static void submit(void *context, struct job *job)
     DL_APPEND(end->jobs, job);
 }
 
-static void configure(void *context, const struct settings *settings)
+static void configure(void *context, struct settings *settings)
 {
     struct world *world = ((struct end *)context)->world;
     world->settings = *settings;
@@ -179,7 +179,11 @@ void world_enrol(struct world *world, bool client, struct prefixes routes)
     const struct prefix address = {{{10, 77, 0, 2}, 4}, 16};
     struct enrolment enrolment = {
         .name = "client", .credentials = pins_of(world, CLIENT), .addresses = {&address, 1}};
-    struct enrolments all = {TUNNEL_MTU_MAX, {&own, 1}, routes, &enrolment, client ? 1 : 0};
+    struct enrolments all = {.mtu = TUNNEL_MTU_MAX,
+                             .addresses = {&own, 1},
+                             .routes = routes,
+                             .clients = &enrolment,
+                             .client_count = client ? 1 : 0};
     if (!server_enrol(world->server, &all))
         abort();
     world_settle(&world->server_end);

@@ -10,6 +10,7 @@ enum {
     NETWORKS_MAX = 8,       /* and so the tunnel addresses of one end */
     ROUTES_MAX = 1024,      /* pushed to one client, and subnets behind one */
     LINK_PATTERNS_MAX = 16, /* in each of prefer, exclude, metered and unmetered */
+    DNS_SERVERS_MAX = 8,
     CLIENTS_MAX = 65534,
 
     /* Packets */
@@ -36,7 +37,7 @@ enum {
     RESEND_BYTES_MAX = 128 * 1024,
     RESEND_RECORDS_MAX = 1024,
     REASSEMBLIES_MAX = 8,
-    SETTINGS_SIZE_MAX = 32 * 1024,
+    SETTINGS_SIZE_MAX = 44 * 1024,
 
     /* Paths. An MTU is the size of the outer IP packet. */
     SERVER_ADDRESSES_MAX = 16, /* of all endpoints together, once looked up */

@@ -17,6 +17,12 @@ enum role { ROLE_SERVER, ROLE_CLIENT };
 
 enum config_cipher { CONFIG_CIPHER_AUTO, CONFIG_CIPHER_AES, CONFIG_CIPHER_CHACHA20 };
 
+/* The kinds of pushed setting that a profile can refuse, as bits. Addresses and the MTU it cannot.
+ */
+enum { ACCEPT_ROUTES = 1, ACCEPT_DNS = 2, ACCEPT_SUBNETS = 4 };
+
+enum hook { HOOK_UP, HOOK_DOWN, HOOK_HANDOVER, HOOK_COUNT };
+
 struct prefix_list {
     struct prefix *items;
     size_t count;
@@ -56,12 +62,18 @@ struct config {
     bool tun_offload;
     bool udp_gso;
     bool udp_gro;
+    char *hooks[HOOK_COUNT]; /* the paths of programs, or NULL */
+    char *control_group;     /* NULL for the daemon's own user alone */
 
     /* Server only */
     uint16_t listen_port;
     uint16_t mtu;
-    struct prefix_list addresses; /* its own, each with the length of its network */
-    struct prefix_list routes;    /* pushed to every client */
+    struct prefix_list addresses;           /* its own, each with the length of its network */
+    struct prefix_list routes;              /* pushed to every client */
+    struct ip_address dns[DNS_SERVERS_MAX]; /* likewise */
+    size_t dns_count;
+    bool nat;
+    bool client_to_client;
     char *clients_directory;
     struct config_client *clients; /* sorted by name */
     size_t client_count;
@@ -69,6 +81,10 @@ struct config {
     /* Client only */
     struct credentials server;
     usec_t renew_keys;
+    bool full_tunnel;
+    bool local_lan;
+    bool kill_switch;
+    unsigned accepted; /* ACCEPT_ bits */
     struct pattern_list prefer;
     struct pattern_list exclude;
     struct pattern_list metered;

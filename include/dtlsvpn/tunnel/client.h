@@ -12,9 +12,11 @@ struct client_options {
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t renew_keys;
+    bool full_tunnel; /* any inner address may lie beyond the server */
     /* These get the host's context. `configure` is called when the settings first come and whenever
-     * they change. `refresh` asks for new sockets and a new look-up, because nothing works. */
-    void (*configure)(void *context, const struct settings *settings);
+     * they change, and may strike out what it refuses. `refresh` asks for new sockets and a new
+     * look-up, because nothing works. */
+    void (*configure)(void *context, struct settings *settings);
     void (*refresh)(void *context);
 };
 

@@ -29,6 +29,8 @@ struct enrolments {
     uint16_t mtu;
     struct prefixes addresses; /* the server's */
     struct prefixes routes;    /* for every client */
+    struct prefixes dns;       /* likewise */
+    bool client_to_client;
     const struct enrolment *clients;
     size_t client_count;
 };
@@ -44,6 +46,11 @@ void server_free(struct server *server);
 /* Ends the connections of clients that are gone, pushes settings that have changed, and disturbs
  * nobody else. Without memory it fails and changes nothing. */
 MUST_CHECK bool server_enrol(struct server *server, const struct enrolments *clients);
+
+/* Says why the peer of one layer's session may no longer stay, or gives NULL. */
+typedef const char *session_judge(void *context, size_t layer, const struct session *session);
+/* Ends each connection that has a session to which `judge` objects. */
+void server_expel(struct server *server, session_judge *judge, void *context);
 
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
                     usec_t now);

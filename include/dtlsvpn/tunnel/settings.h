@@ -12,6 +12,10 @@ struct settings {
     size_t server_address_count;
     struct prefix routes[ROUTES_MAX];
     size_t route_count;
+    struct prefix subnets[ROUTES_MAX]; /* behind the client */
+    size_t subnet_count;
+    struct prefix dns[DNS_SERVERS_MAX]; /* each of full length */
+    size_t dns_count;
 };
 
 /* Fails unless they are complete and within the limits. */

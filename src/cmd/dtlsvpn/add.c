@@ -19,7 +19,8 @@ static const char profile_heading[] =
 
 struct newcomer {
     const char *name;
-    const char *output;    /* NULL for standard output */
+    const char *output; /* NULL for standard output */
+    bool full_tunnel;
     struct sheet *record;  /* what the server keeps */
     struct sheet profile;  /* what the client gets */
     struct config *config; /* the profile, applied, with the client's keys */
@@ -94,7 +95,10 @@ static bool compose_profile(struct sheet *profile, const struct config *server, 
 
 static bool compose(struct newcomer *newcomer, struct config *server, struct error *error)
 {
-    if (!compose_profile(&newcomer->profile, server, error))
+    if (!compose_profile(&newcomer->profile, server, error) ||
+        (newcomer->full_tunnel && !sheet_add(&newcomer->profile, "full-tunnel", "on", error)) ||
+        (sheet_find(newcomer->record, "subnet", NULL) &&
+         !sheet_add(&newcomer->profile, "accept", "routes, dns, subnets", error)))
         return false;
     for (size_t i = 0; i < server->layer_count; i++) {
         if (!add_credentials(newcomer, &server->layers[i], i, &newcomer->config->layers[i].identity,
@@ -191,14 +195,15 @@ static bool enrol(struct newcomer *newcomer, const char *directory, struct error
 
 bool command_add(struct arguments *arguments, struct error *error)
 {
-    if (!clients_check_name(arguments->name, error))
+    if (!clients_check_name(arguments->operand, error))
         return false;
     char default_output[PEER_NAME_MAX + sizeof ".conf"];
-    snprintf(default_output, sizeof default_output, "%s.conf", arguments->name);
+    snprintf(default_output, sizeof default_output, "%s.conf", arguments->operand);
     const char *output = arguments->output ? arguments->output : default_output;
 
-    struct newcomer newcomer = {.name = arguments->name,
+    struct newcomer newcomer = {.name = arguments->operand,
                                 .output = strcmp(output, "-") == 0 ? NULL : output,
+                                .full_tunnel = arguments->full_tunnel,
                                 .record = &arguments->settings,
                                 .config = calloc(1, sizeof *newcomer.config)};
     if (!newcomer.config)

@@ -4,12 +4,19 @@
 #include "dtlsvpn/config/sheet.h"
 
 struct arguments {
-    const char *name;      /* of a client */
+    const char *operand;   /* a client's name, or a file */
     const char *directory; /* the server's folder */
     const char *output;    /* NULL for the default */
     const char *control;   /* NULL to find the daemon */
     const char *layers;    /* NULL for the default */
     const char *suites;    /* NULL for the default */
+    const char *tcti;
+    const char *pcrs;
+    const char *passphrase_file;
+    bool tpm;
+    bool passphrase;
+    bool recovery;
+    bool full_tunnel;
     bool json;
     bool watch;
     struct sheet settings; /* the options that become lines of a file */
@@ -27,3 +34,8 @@ command_function command_list;
 command_function command_status;
 command_function command_events;
 command_function command_reload;
+command_function command_down;
+
+/* These work on any file. */
+command_function command_seal;
+command_function command_unseal;

@@ -9,3 +9,6 @@ extern const char help_list[];
 extern const char help_status[];
 extern const char help_events[];
 extern const char help_reload[];
+extern const char help_down[];
+extern const char help_seal[];
+extern const char help_unseal[];

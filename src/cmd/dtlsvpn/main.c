@@ -7,36 +7,41 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-/* What getopt_long() returns. */
+/* What getopt_long() returns. From OPTION_FIELD on, it holds an offset in struct arguments. */
 enum option_code {
     OPTION_OPERAND = 1,
     OPTION_NO_VALUE = ':',
     OPTION_HELP = 'h',
     OPTION_VERSION = 'V',
-    OPTION_DIR = 256,
-    OPTION_OUTPUT,
-    OPTION_CONTROL,
-    OPTION_LAYERS,
-    OPTION_SUITES,
-    OPTION_JSON,
-    OPTION_WATCH,
-    OPTION_SETTING, /* becomes the setting of the same name */
+    OPTION_SETTING = 256, /* becomes the setting of the same name; without a value, "on" */
+    OPTION_FIELD,         /* a string, or without a value a bool */
 };
+
+#define FIELD(name) (OPTION_FIELD + (int)offsetof(struct arguments, name))
 
 static const struct option all_options[] = {
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
-    {"dir", required_argument, NULL, OPTION_DIR},
-    {"output", required_argument, NULL, OPTION_OUTPUT},
-    {"control", required_argument, NULL, OPTION_CONTROL},
-    {"layers", required_argument, NULL, OPTION_LAYERS},
-    {"suites", required_argument, NULL, OPTION_SUITES},
-    {"json", no_argument, NULL, OPTION_JSON},
-    {"watch", no_argument, NULL, OPTION_WATCH},
+    {"dir", required_argument, NULL, FIELD(directory)},
+    {"output", required_argument, NULL, FIELD(output)},
+    {"control", required_argument, NULL, FIELD(control)},
+    {"layers", required_argument, NULL, FIELD(layers)},
+    {"suites", required_argument, NULL, FIELD(suites)},
+    {"json", no_argument, NULL, FIELD(json)},
+    {"watch", no_argument, NULL, FIELD(watch)},
+    {"full-tunnel", no_argument, NULL, FIELD(full_tunnel)},
+    {"tpm", no_argument, NULL, FIELD(tpm)},
+    {"tcti", required_argument, NULL, FIELD(tcti)},
+    {"pcrs", required_argument, NULL, FIELD(pcrs)},
+    {"passphrase", no_argument, NULL, FIELD(passphrase)},
+    {"passphrase-file", required_argument, NULL, FIELD(passphrase_file)},
+    {"recovery", no_argument, NULL, FIELD(recovery)},
     {"endpoint", required_argument, NULL, OPTION_SETTING},
     {"listen", required_argument, NULL, OPTION_SETTING},
     {"network", required_argument, NULL, OPTION_SETTING},
     {"route", required_argument, NULL, OPTION_SETTING},
+    {"dns", required_argument, NULL, OPTION_SETTING},
+    {"nat", no_argument, NULL, OPTION_SETTING},
     {"address", required_argument, NULL, OPTION_SETTING},
     {"subnet", required_argument, NULL, OPTION_SETTING},
     {0},
@@ -46,23 +51,28 @@ struct command {
     const char *name;
     command_function *run;
     const char *help;
-    bool takes_name;
+    const char *operand;                        /* what it needs one of, or NULL */
     const char *options[COUNT_OF(all_options)]; /* beside --help and --version */
 };
 
+/* clang-format off */
 static const struct command commands[] = {
-    {"init",
-     command_init,
-     help_init,
-     false,
-     {"dir", "endpoint", "listen", "network", "route", "layers", "suites"}},
-    {"add", command_add, help_add, true, {"dir", "address", "subnet", "route", "output"}},
-    {"revoke", command_revoke, help_revoke, true, {"dir"}},
-    {"list", command_list, help_list, false, {"dir", "json"}},
-    {"status", command_status, help_status, false, {"control", "json", "watch"}},
-    {"events", command_events, help_events, false, {"control"}},
-    {"reload", command_reload, help_reload, false, {"control"}},
+    {"init", command_init, help_init, NULL,
+     {"dir", "endpoint", "listen", "network", "route", "dns", "nat", "layers", "suites"}},
+    {"add", command_add, help_add, "a client's NAME",
+     {"dir", "address", "subnet", "route", "full-tunnel", "output"}},
+    {"revoke", command_revoke, help_revoke, "a client's NAME", {"dir"}},
+    {"list", command_list, help_list, NULL, {"dir", "json"}},
+    {"status", command_status, help_status, NULL, {"control", "json", "watch"}},
+    {"events", command_events, help_events, NULL, {"control"}},
+    {"reload", command_reload, help_reload, NULL, {"control"}},
+    {"down", command_down, help_down, NULL, {"control"}},
+    {"seal", command_seal, help_seal, "a FILE",
+     {"tpm", "tcti", "pcrs", "passphrase", "passphrase-file", "recovery", "output"}},
+    {"unseal", command_unseal, help_unseal, "a FILE",
+     {"tpm", "tcti", "passphrase-file", "recovery", "output"}},
 };
+/* clang-format on */
 
 struct invocation {
     const struct command *command;
@@ -75,8 +85,8 @@ struct invocation {
 static bool take_operand(struct invocation *invocation, const char *word, struct error *error)
 {
     const struct command *command = invocation->command;
-    if (command && command->takes_name && !invocation->arguments.name) {
-        invocation->arguments.name = word;
+    if (command && command->operand && !invocation->arguments.operand) {
+        invocation->arguments.operand = word;
         return true;
     }
     if (command)
@@ -103,31 +113,14 @@ static bool take_option(struct invocation *invocation, int index, const char *va
         return fail_usage(error, "--%s is given twice", option->name);
     invocation->given[index] = true;
 
-    switch (option->val) {
-    case OPTION_DIR:
-        arguments->directory = value;
-        return true;
-    case OPTION_OUTPUT:
-        arguments->output = value;
-        return true;
-    case OPTION_CONTROL:
-        arguments->control = value;
-        return true;
-    case OPTION_LAYERS:
-        arguments->layers = value;
-        return true;
-    case OPTION_SUITES:
-        arguments->suites = value;
-        return true;
-    case OPTION_JSON:
-        arguments->json = true;
-        return true;
-    case OPTION_WATCH:
-        arguments->watch = true;
-        return true;
-    default:
-        return sheet_add(&arguments->settings, option->name, value, error);
-    }
+    if (option->val == OPTION_SETTING)
+        return sheet_add(&arguments->settings, option->name, option->has_arg ? value : "on", error);
+    void *field = (char *)arguments + (option->val - OPTION_FIELD);
+    if (option->has_arg)
+        *(const char **)field = value;
+    else
+        *(bool *)field = true;
+    return true;
 }
 
 static bool parse(struct invocation *invocation, int argc, char **argv, struct error *error)
@@ -147,7 +140,7 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
             done = take_operand(invocation, optarg, error);
         else if (code == OPTION_NO_VALUE)
             done = fail_usage(error, "%s needs a value", word);
-        else if (code >= OPTION_DIR)
+        else if (code >= OPTION_SETTING)
             done = take_option(invocation, index, optarg, error);
         else
             done = fail_usage(error, "unknown option '%s'", word);
@@ -177,8 +170,8 @@ static bool check(const struct invocation *invocation, struct error *error)
         if (invocation->given[i] && !takes_option(command, all_options[i].name))
             return fail_usage(error, "%s takes no --%s", command->name, all_options[i].name);
     }
-    return !command->takes_name || invocation->arguments.name ||
-           fail_usage(error, "%s needs a client's NAME", command->name);
+    return !command->operand || invocation->arguments.operand ||
+           fail_usage(error, "%s needs %s", command->name, command->operand);
 }
 
 static bool run(struct invocation *invocation, int argc, char **argv, struct error *error)

@@ -36,7 +36,7 @@ static bool check_remaining(struct config *server, const char *name, struct erro
 
 bool command_revoke(struct arguments *arguments, struct error *error)
 {
-    const char *name = arguments->name;
+    const char *name = arguments->operand;
     if (!clients_check_name(name, error))
         return false;
     struct config *server = files_load_server(arguments->directory, error);

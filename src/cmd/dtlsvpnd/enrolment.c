@@ -12,6 +12,9 @@ struct header {
     size_t address_count;
     size_t route_count;
     size_t client_count;
+    bool client_to_client;
+    struct prefix dns[DNS_SERVERS_MAX];
+    size_t dns_count;
 };
 
 struct entry {
@@ -30,8 +33,11 @@ static void pack_list(FILE *file, const struct prefix_list *list)
 
 static void pack(FILE *file, const struct config *config)
 {
-    struct header header = {config->mtu, config->addresses.count, config->routes.count,
-                            config->client_count};
+    struct header header = {
+        config->mtu,          config->addresses.count,  config->routes.count,
+        config->client_count, config->client_to_client, .dns_count = config->dns_count};
+    for (size_t i = 0; i < config->dns_count; i++)
+        header.dns[i] = prefix_of_host(&config->dns[i]);
     fwrite(&header, sizeof header, 1, file);
     const struct config_client *end = config->clients + config->client_count;
     for (const struct config_client *client = config->clients; client < end; client++) {
@@ -77,8 +83,11 @@ static bool unpack(const struct header *header, struct server *server)
     struct enrolment *clients = calloc(header->client_count + 1, sizeof *clients);
     if (!clients)
         return false;
-    struct enrolments all = {
-        .mtu = header->mtu, .clients = clients, .client_count = header->client_count};
+    struct enrolments all = {.mtu = header->mtu,
+                             .dns = {header->dns, header->dns_count},
+                             .client_to_client = header->client_to_client,
+                             .clients = clients,
+                             .client_count = header->client_count};
     all.addresses = next_list(&next, header->address_count);
     all.routes = next_list(&next, header->route_count);
     for (size_t i = 0; i < header->client_count; i++) {

@@ -1,7 +1,8 @@
-/* Carries one layer from the supervisor to the carrier. */
-#include "orders.h"
+/* A layer travels as its numbers and its PEM text. */
+#include "layer_order.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static bool copy_text(char *out, size_t capacity, const char *text)
 {

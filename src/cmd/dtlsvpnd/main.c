@@ -1,6 +1,6 @@
 /* dtlsvpnd's command line. */
 #include "carrier/carrier.h"
-#include "orders.h"
+#include "layer_order.h"
 #include "supervisor/supervisor.h"
 
 #include "dtlsvpn/base/log.h"

@@ -7,10 +7,10 @@
 #pragma once
 
 #include "dtlsvpn/config/config.h"
-#include "dtlsvpn/dtls/context.h"
 #include "dtlsvpn/host/channel.h"
 #include "dtlsvpn/host/tun.h"
 #include "dtlsvpn/path/chooser.h"
+#include "dtlsvpn/tunnel/settings.h"
 
 /* The only argument of a carrier, and where it finds its end of the channel. */
 #define CARRIER_ARGUMENT "--carrier"
@@ -24,6 +24,8 @@ enum order {
     ORDER_ENROL,      /* a file from enrolment_pack() */
     ORDER_PATHS,      /* an array of struct offer; sockets that it does not name are closed */
     ORDER_CONFIGURED, /* answers REQUEST_CONFIGURE */
+    ORDER_LOOKUP,     /* answers REQUEST_LOOKUP */
+    ORDER_KEYS,       /* news about whom to trust */
     ORDER_STATUS,     /* a caller's connection to the control socket */
     ORDER_EVENTS,     /* likewise */
     ORDER_STOP,
@@ -33,24 +35,8 @@ enum request {
     REQUEST_CONFIGURE,     /* encoded settings */
     REQUEST_SERVERS,       /* for each address: its endpoint's index as a byte, then write_ip() */
     REQUEST_FRESH_SOCKETS, /* no body */
+    REQUEST_LOOKUP,        /* the means to look an endpoint up */
 };
-
-struct layer_order {
-    bool server;
-    bool prefer_chacha20;
-    uint16_t suite; /* 0 for none, like the group */
-    int group;
-    char server_name[HOST_NAME_LENGTH_MAX + 1];
-    char identity[14 * 1024]; /* PEM text, like the next */
-    char authorities[32 * 1024];
-};
-
-/* Leaves `server` and `prefer_chacha20` to the caller. */
-MUST_CHECK bool layer_order_pack(struct layer_order *order, const struct layer *layer,
-                                 struct error *error);
-/* `options` need only say where keys are logged. */
-MUST_CHECK struct dtls_context *
-layer_order_unpack(struct layer_order *order, struct dtls_options options, struct error *error);
 
 struct start_order {
     enum role role;
@@ -61,11 +47,22 @@ struct start_order {
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t renew_keys;
+    bool full_tunnel;
+    unsigned accepted;
     struct credentials server;
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
 };
 
-_Static_assert(sizeof(struct layer_order) <= CHANNEL_BODY_MAX &&
-                   (size_t)SETTINGS_SIZE_MAX <= CHANNEL_BODY_MAX,
-               "each message fits the channel");
+_Static_assert((size_t)SETTINGS_SIZE_MAX <= CHANNEL_BODY_MAX, "settings fit the channel");
+
+/* Leaves only the kinds that the profile's ACCEPT_ bits allow. Each process does it for itself. */
+static inline void settings_strike_out(struct settings *settings, unsigned accepted)
+{
+    if (!(accepted & ACCEPT_ROUTES))
+        settings->route_count = 0;
+    if (!(accepted & ACCEPT_DNS))
+        settings->dns_count = 0;
+    if (!(accepted & ACCEPT_SUBNETS))
+        settings->subnet_count = 0;
+}

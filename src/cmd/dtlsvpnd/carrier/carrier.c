@@ -7,7 +7,6 @@
 #include "dtlsvpn/dtls/entropy.h"
 #include "dtlsvpn/host/privilege.h"
 
-#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,7 +58,7 @@ static void finish_job(void *context, struct job *job)
     pump_settle(carrier, now);
 }
 
-static void configure(void *context, const struct settings *settings)
+static void configure(void *context, struct settings *settings)
 {
     struct carrier *carrier = context;
     uint8_t memory[SETTINGS_SIZE_MAX];
@@ -67,6 +66,7 @@ static void configure(void *context, const struct settings *settings)
     settings_write(&writer, settings);
     carrier->configurations++;
     carrier_request(carrier, REQUEST_CONFIGURE, writer_bytes(&writer));
+    settings_strike_out(settings, carrier->accepted);
 }
 
 static void refresh(void *context)
@@ -74,24 +74,6 @@ static void refresh(void *context)
     struct carrier *carrier = context;
     carrier_request(carrier, REQUEST_FRESH_SOCKETS, (struct bytes){0});
     finder_refresh(carrier->finder);
-}
-
-/* On the worker's thread, so a slow disk never holds up the data. */
-static void write_keylog(void *context, const char *line)
-{
-    const struct carrier *carrier = context;
-    if (dprintf(carrier->keylog_fd, "%s\n", line) < 0)
-        log_line("cannot write to the key log: %m");
-}
-
-static bool add_layer(struct carrier *carrier, struct channel_message *message, struct error *error)
-{
-    struct dtls_options options = {.keylog = carrier->keylog_fd >= 0 ? write_keylog : NULL,
-                                   .keylog_context = carrier};
-    struct dtls_context **context = &carrier->contexts[layers_of(carrier->contexts).count];
-    *context = layer_order_unpack((struct layer_order *)message->body, options, error);
-    OPENSSL_cleanse(message->body, message->size);
-    return *context != NULL;
 }
 
 static bool make_tunnel(struct carrier *carrier, const struct start_order *order)
@@ -111,6 +93,7 @@ static bool make_tunnel(struct carrier *carrier, const struct start_order *order
                                      .keepalive = order->keepalive,
                                      .peer_timeout = order->peer_timeout,
                                      .renew_keys = order->renew_keys,
+                                     .full_tunnel = order->full_tunnel,
                                      .configure = configure,
                                      .refresh = refresh};
     carrier->client = client_new(&carrier->host, &options);
@@ -122,6 +105,7 @@ static bool start(struct carrier *carrier, struct channel_message *message, stru
 {
     struct start_order *order = (struct start_order *)message->body;
     carrier->verbose = order->verbose;
+    carrier->accepted = order->accepted;
     carrier->udp_gso = order->udp_gso;
     carrier->udp_gro = order->udp_gro;
     carrier->tun = order->tun;
@@ -159,6 +143,10 @@ static void obey(struct carrier *carrier, const struct channel_message *order, u
                   now);
     } else if (order->type == ORDER_CONFIGURED) {
         carrier->configured |= --carrier->configurations == 0;
+    } else if (order->type == ORDER_LOOKUP) {
+        finder_obey(carrier->finder, order);
+    } else if (order->type == ORDER_KEYS) {
+        keys_obey(carrier, order, now);
     } else if (order->type == ORDER_STATUS) {
         char *line = json_status_line(carrier, now);
         audience_answer(carrier->audience, order->fd,
@@ -194,7 +182,7 @@ static bool await_start(struct carrier *carrier, struct error *error)
             return start(carrier, &order, error);
         if (order.type == ORDER_KEYLOG)
             carrier->keylog_fd = order.fd;
-        else if (!add_layer(carrier, &order, error))
+        else if (!keys_add_layer(carrier, &order, error))
             return false;
     }
     return fail_usage(error, CARRIER_ARGUMENT " is only for the daemon's own use");

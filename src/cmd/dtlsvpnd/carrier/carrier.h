@@ -48,6 +48,7 @@ struct carrier {
     struct server *server; /* one of these two */
     struct client *client;
     struct finder *finder;   /* a client's */
+    unsigned accepted;       /* the profile's ACCEPT_ bits */
     bool offered;            /* the supervisor has looked for paths */
     unsigned configurations; /* that the supervisor has yet to carry out */
     bool configured;
@@ -68,6 +69,11 @@ struct carrier {
 void carrier_fail(struct carrier *carrier, const char *reason);
 void carrier_request(struct carrier *carrier, enum request request, struct bytes body);
 
+/* keys.c: the layers' contexts */
+MUST_CHECK bool keys_add_layer(struct carrier *carrier, struct channel_message *message,
+                               struct error *error);
+void keys_obey(struct carrier *carrier, const struct channel_message *order, usec_t now);
+
 /* pump.c: moves batches between the devices and the tunnel */
 MUST_CHECK bool pump_start(struct carrier *carrier);
 void pump_stop(struct carrier *carrier);
@@ -86,6 +92,7 @@ void worker_stop(struct worker *worker);
 
 /* finder.c: a client's look-ups of its server */
 MUST_CHECK struct finder *finder_start(struct carrier *carrier, const struct start_order *order);
+void finder_obey(struct finder *finder, const struct channel_message *order);
 void finder_refresh(struct finder *finder);
 /* Why no address is known, or NULL. */
 const char *finder_problem(const struct finder *finder);

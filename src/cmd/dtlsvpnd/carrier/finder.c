@@ -108,6 +108,11 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
     look_up(timer->data);
 }
 
+void finder_obey(struct finder *finder, const struct channel_message *order)
+{
+    (void)finder, (void)order; /* SCAFFOLD */
+}
+
 void finder_refresh(struct finder *finder)
 {
     for (size_t i = 0; i < finder->count; i++)

@@ -1,5 +1,5 @@
 /* Keeps one socket open for each uplink and server address, and offers them to the carrier. */
-#include "supervisor.h"
+#include "links.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/return_route.h"

@@ -1,13 +1,12 @@
 /* Starts the carrier, serves its requests, and stops with it. */
 #include "supervisor.h"
 
-#include "dtlsvpn/base/log.h"
-#include "dtlsvpn/config/contexts.h"
-#include "dtlsvpn/host/interface.h"
-#include "dtlsvpn/tunnel/settings.h"
+#include "keys.h"
+#include "roaming.h"
 
-#include <fcntl.h>
-#include <openssl/x509.h>
+#include "dtlsvpn/base/log.h"
+
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -17,7 +16,7 @@
 
 static const ev_tstamp stop_patience_seconds = 10;
 
-static void give_up(struct supervisor *supervisor)
+void supervisor_give_up(struct supervisor *supervisor)
 {
     supervisor->exit_status = EXIT_FAILURE;
     supervisor->stopping = true;
@@ -33,7 +32,7 @@ void supervisor_order(struct supervisor *supervisor, enum order order, const voi
         errno == ECONNRESET)
         return;
     log_line("the network process does not respond: %m");
-    give_up(supervisor);
+    supervisor_give_up(supervisor);
 }
 
 void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
@@ -64,35 +63,6 @@ static bool spawn_carrier(struct supervisor *supervisor, struct error *error)
     return done;
 }
 
-static bool send_keylog(struct supervisor *supervisor, struct error *error)
-{
-    const char *path = supervisor->invocation->keylog;
-    if (!path)
-        return true;
-    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return fail(error, "cannot open the key log %s: %m", path);
-    log_line("warning: whoever can read %s can decrypt this tunnel", path);
-    supervisor_hand_over(supervisor, ORDER_KEYLOG, 0, fd);
-    return true;
-}
-
-static bool send_layers(struct supervisor *supervisor, struct error *error)
-{
-    const struct config *config = supervisor->config;
-    struct layer_order order;
-    bool done = true;
-    for (size_t i = 0; done && i < config->layer_count; i++) {
-        done = layer_order_pack(&order, &config->layers[i], error);
-        order.server = config->role == ROLE_SERVER;
-        order.prefer_chacha20 = config_prefers_chacha20(config);
-        if (done)
-            supervisor_order(supervisor, ORDER_LAYER, &order, sizeof order, -1);
-    }
-    OPENSSL_cleanse(&order, sizeof order);
-    return done;
-}
-
 static void send_start(struct supervisor *supervisor)
 {
     const struct config *config = supervisor->config;
@@ -105,6 +75,8 @@ static void send_start(struct supervisor *supervisor)
         .keepalive = config->keepalive,
         .peer_timeout = config->peer_timeout,
         .renew_keys = config->renew_keys,
+        .full_tunnel = config->full_tunnel,
+        .accepted = config->accepted,
         .server = config->server,
         .endpoint_count = config->endpoint_count,
     };
@@ -115,39 +87,12 @@ static void send_start(struct supervisor *supervisor)
     supervisor->tun.fd = -1;
 }
 
-static bool configure(struct supervisor *supervisor, struct bytes request)
-{
-    struct settings settings;
-    if (!settings_read(request, &settings))
-        return false;
-    struct interface_plan plan = {settings.mtu, settings.addresses, settings.address_count,
-                                  settings.routes, settings.route_count};
-    struct error error;
-    if (!interface_configure(supervisor->tun.index, &plan, &error)) {
-        error_report(&error);
-        give_up(supervisor);
-        return true;
-    }
-    for (size_t i = 0; i < settings.address_count; i++)
-        log_line("%s has the address %s", supervisor->tun.name,
-                 prefix_text(&settings.addresses[i]).text);
-    supervisor_order(supervisor, ORDER_CONFIGURED, NULL, 0, -1);
-    return true;
-}
-
 /* Only a client's carrier has anything to ask. */
 static bool grant(struct supervisor *supervisor, const struct channel_message *request)
 {
-    struct bytes body = {request->body, request->size};
-    if (!supervisor->links || request->fd >= 0)
-        return false;
-    if (request->type == REQUEST_CONFIGURE)
-        return configure(supervisor, body);
-    if (request->type == REQUEST_SERVERS)
-        return links_set_servers(supervisor->links, body);
-    if (request->type == REQUEST_FRESH_SOCKETS)
-        links_review(supervisor->links, true);
-    return request->type == REQUEST_FRESH_SOCKETS;
+    return supervisor->roaming && request->fd < 0 &&
+           roaming_grant(supervisor->roaming, request->type,
+                         (struct bytes){request->body, request->size});
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
@@ -160,38 +105,17 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
         ev_break(loop, EVBREAK_ALL);
     } else if (result == CHANNEL_MESSAGE && !supervisor->stopping && !grant(supervisor, &request)) {
         log_line("the network process has made a request that it has no right to make");
-        give_up(supervisor);
+        supervisor_give_up(supervisor);
     }
-}
-
-static bool is_same_layer(const struct layer *a, const struct layer *b)
-{
-    return a->suite == b->suite && a->group == b->group &&
-           (!a->identity.key || X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
-           strcmp(a->authorities ?: "", b->authorities ?: "") == 0 &&
-           strcmp(a->server_name, b->server_name) == 0;
-}
-
-/* The clients' files are read for the layers that the new file names. */
-static bool can_follow(const struct config *old, const struct config *fresh)
-{
-    bool same = old->role == fresh->role && old->layer_count == fresh->layer_count;
-    for (size_t i = 0; same && i < old->layer_count; i++)
-        same = old->layers[i].suite == fresh->layers[i].suite &&
-               !old->layers[i].authorities == !fresh->layers[i].authorities;
-    return same;
 }
 
 static void note_what_waits(const struct config *old, const struct config *fresh)
 {
-    bool same_keys = memcmp(&old->server, &fresh->server, sizeof old->server) == 0;
-    for (size_t i = 0; i < old->layer_count; i++)
-        same_keys &= is_same_layer(&old->layers[i], &fresh->layers[i]);
     bool same_endpoints = old->endpoint_count == fresh->endpoint_count;
     for (size_t i = 0; same_endpoints && i < old->endpoint_count; i++)
         same_endpoints = strcmp(old->endpoints[i].host, fresh->endpoints[i].host) == 0 &&
                          old->endpoints[i].port == fresh->endpoints[i].port;
-    if (!same_keys || (old->role == ROLE_CLIENT && !same_endpoints) ||
+    if (!keys_are_same(old, fresh) || (old->role == ROLE_CLIENT && !same_endpoints) ||
         old->listen_port != fresh->listen_port || strcmp(old->interface, fresh->interface) != 0 ||
         old->cipher != fresh->cipher || old->keepalive != fresh->keepalive ||
         old->peer_timeout != fresh->peer_timeout || old->renew_keys != fresh->renew_keys ||
@@ -207,7 +131,7 @@ bool supervisor_reload(struct supervisor *supervisor, struct error *error)
     struct config *fresh =
         config_load(invocation->file, invocation->overrides, invocation->override_count, error);
     if (!fresh ||
-        (!can_follow(supervisor->config, fresh) &&
+        (!keys_can_follow(supervisor->config, fresh) &&
          !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file))) {
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
@@ -218,8 +142,9 @@ bool supervisor_reload(struct supervisor *supervisor, struct error *error)
     note_what_waits(supervisor->config, fresh);
     config_free(supervisor->config);
     supervisor->config = fresh;
-    if (supervisor->links)
-        links_review(supervisor->links, false);
+    keys_reload(supervisor->keys);
+    if (supervisor->roaming)
+        roaming_reload(supervisor->roaming);
     if (supervisor->serving && !serving_apply(supervisor->serving, error))
         return false;
     log_line("reloaded %s", invocation->file);
@@ -230,7 +155,7 @@ static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     log_line("the network process does not stop; killing it");
-    give_up(timer->data);
+    supervisor_give_up(timer->data);
 }
 
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
@@ -255,16 +180,18 @@ static bool start(struct supervisor *supervisor, struct error *error)
     if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
         return false;
     supervisor->desk = desk_open(supervisor, error);
-    if (!supervisor->desk || !spawn_carrier(supervisor, error) || !send_keylog(supervisor, error) ||
-        !send_layers(supervisor, error))
+    if (!supervisor->desk || !spawn_carrier(supervisor, error))
+        return false;
+    supervisor->keys = keys_start(supervisor, error);
+    if (!supervisor->keys)
         return false;
     send_start(supervisor);
     ev_io_start(supervisor->loop, &supervisor->channel);
     if (config->role == ROLE_SERVER)
         supervisor->serving = serving_start(supervisor, error);
     else
-        supervisor->links = links_start(supervisor, error);
-    return supervisor->serving || supervisor->links;
+        supervisor->roaming = roaming_start(supervisor, error);
+    return supervisor->serving || supervisor->roaming;
 }
 
 static void reap_carrier(struct supervisor *supervisor)
@@ -301,11 +228,12 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     if (supervisor.loop && start(&supervisor, &error)) {
         ev_run(supervisor.loop, 0);
     } else {
-        give_up(&supervisor);
+        supervisor_give_up(&supervisor);
         supervisor.exit_status = error_report(&error);
     }
 
-    links_stop(supervisor.links);
+    roaming_stop(supervisor.roaming, supervisor.taken_down);
+    keys_stop(supervisor.keys);
     serving_stop(supervisor.serving);
     if (supervisor.carrier > 0)
         reap_carrier(&supervisor);

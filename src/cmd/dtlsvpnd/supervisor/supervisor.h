@@ -32,12 +32,17 @@ struct supervisor {
     pid_t carrier;
     ev_io channel;
     bool stopping;
+    bool taken_down; /* by `dtlsvpn down`, which lifts a kill switch too */
     ev_timer stop_timer;
     int exit_status;
     struct desk *desk;
-    struct links *links;     /* a client's */
+    struct keys *keys;
+    struct roaming *roaming; /* a client's */
     struct serving *serving; /* a server's */
 };
+
+/* Stops the daemon with a failure. The caller has said why. */
+void supervisor_give_up(struct supervisor *supervisor);
 
 /* Failure stops the daemon. */
 void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
@@ -59,11 +64,3 @@ MUST_CHECK bool serving_apply(struct serving *serving, struct error *error);
 /* After a failed reload: lets go of the clients whose files are gone all the same. */
 void serving_drop_revoked(struct serving *serving);
 void serving_stop(struct serving *serving);
-
-/* links.c: a client's sockets, one for each way to the server */
-MUST_CHECK struct links *links_start(struct supervisor *supervisor, struct error *error);
-/* Takes a REQUEST_SERVERS. False if it is not one that the profile allows. */
-MUST_CHECK bool links_set_servers(struct links *links, struct bytes request);
-/* Looks at the host again soon; with `fresh`, replaces every socket. */
-void links_review(struct links *links, bool fresh);
-void links_stop(struct links *links);

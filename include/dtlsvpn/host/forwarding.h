@@ -1,0 +1,14 @@
+/* Has the host forward packets for as long as a daemon needs it to. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+
+struct forwarding;
+
+/* Turns forwarding on for the IP versions that are wanted and lack it. A link that takes its route
+ * from router advertisements keeps doing so. What it changes is noted in the run-state directory,
+ * so that after a crash, or with several daemons, the last to stop still puts it back. */
+MUST_CHECK struct forwarding *forwarding_start(bool ipv4, bool ipv6, struct error *error);
+
+/* Accepts NULL. */
+void forwarding_stop(struct forwarding *forwarding);

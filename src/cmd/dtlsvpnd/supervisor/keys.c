@@ -1,0 +1,92 @@
+/* Hands the layers to the carrier, and compares them after a reload. */
+#include "keys.h"
+
+#include "../layer_order.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/contexts.h"
+
+#include <fcntl.h>
+#include <openssl/x509.h>
+#include <stdlib.h>
+
+struct keys {
+    struct supervisor *supervisor;
+};
+
+static bool send_keylog(struct supervisor *supervisor, struct error *error)
+{
+    const char *path = supervisor->invocation->keylog;
+    if (!path)
+        return true;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return fail(error, "cannot open the key log %s: %m", path);
+    log_line("warning: whoever can read %s can decrypt this tunnel", path);
+    supervisor_hand_over(supervisor, ORDER_KEYLOG, 0, fd);
+    return true;
+}
+
+static bool send_layers(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->config;
+    struct layer_order order;
+    bool done = true;
+    for (size_t i = 0; done && i < config->layer_count; i++) {
+        done = layer_order_pack(&order, &config->layers[i], error);
+        order.server = config->role == ROLE_SERVER;
+        order.prefer_chacha20 = config_prefers_chacha20(config);
+        if (done)
+            supervisor_order(supervisor, ORDER_LAYER, &order, sizeof order, -1);
+    }
+    OPENSSL_cleanse(&order, sizeof order);
+    return done;
+}
+
+struct keys *keys_start(struct supervisor *supervisor, struct error *error)
+{
+    if (!send_keylog(supervisor, error) || !send_layers(supervisor, error))
+        return NULL;
+    struct keys *keys = calloc(1, sizeof *keys);
+    if (keys)
+        keys->supervisor = supervisor;
+    else
+        error_set(error, EXIT_FAILURE, "out of memory");
+    return keys;
+}
+
+void keys_reload(struct keys *keys)
+{
+    (void)keys; /* SCAFFOLD */
+}
+
+void keys_stop(struct keys *keys)
+{
+    free(keys);
+}
+
+static bool is_same_layer(const struct layer *a, const struct layer *b)
+{
+    return a->suite == b->suite && a->group == b->group &&
+           (!a->identity.key || X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
+           strcmp(a->authorities ?: "", b->authorities ?: "") == 0 &&
+           strcmp(a->server_name, b->server_name) == 0;
+}
+
+/* The clients' files are read for the layers that the new file names. */
+bool keys_can_follow(const struct config *old, const struct config *fresh)
+{
+    bool same = old->role == fresh->role && old->layer_count == fresh->layer_count;
+    for (size_t i = 0; same && i < old->layer_count; i++)
+        same = old->layers[i].suite == fresh->layers[i].suite &&
+               !old->layers[i].authorities == !fresh->layers[i].authorities;
+    return same;
+}
+
+bool keys_are_same(const struct config *old, const struct config *fresh)
+{
+    bool same = memcmp(&old->server, &fresh->server, sizeof old->server) == 0;
+    for (size_t i = 0; i < old->layer_count; i++)
+        same &= is_same_layer(&old->layers[i], &fresh->layers[i]);
+    return same;
+}
