@@ -16,17 +16,10 @@
 #include <unistd.h>
 
 /* A default path is FOLDER/NAME-HASH-NAMESPACE.sock. */
-#define FOLDER           RUNSTATEDIR "/dtlsvpn"
+#define FOLDER           FOLDER_RUN_STATE
 #define NAMESPACE_SUFFIX "-%llu.sock"
 
 enum { NAME_LENGTH_MAX = 24, BACKLOG = 16, REQUEST_MAX = 64 };
-
-/* 0 without /proc. */
-static unsigned long long network_namespace(void)
-{
-    struct stat status;
-    return stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
-}
 
 /* FNV-1a. It only tells apart files of the same name. */
 static uint32_t hash_text(const char *text)
@@ -49,7 +42,7 @@ bool control_default_path(const char *config_file, struct control_path *path, st
     char absolute[PATH_MAX];
     uint32_t hash = hash_text(realpath(config_file, absolute) ? absolute : config_file);
     int length = snprintf(path->text, sizeof path->text, "%s/%s-%08x" NAMESPACE_SUFFIX, FOLDER,
-                          name, hash, network_namespace());
+                          name, hash, folder_network_namespace());
     if (length < 0 || (size_t)length >= sizeof path->text)
         return fail(error, "%s is too long a path for a socket; use --control PATH", FOLDER);
     return folder_make(FOLDER, 0755, error);
@@ -151,7 +144,7 @@ static size_t count_daemons(const char *pattern, struct sockaddr_un *address, st
 static bool find_daemon(struct sockaddr_un *address, struct error *error)
 {
     char ours[PATH_MAX];
-    snprintf(ours, sizeof ours, "%s/*" NAMESPACE_SUFFIX, FOLDER, network_namespace());
+    snprintf(ours, sizeof ours, "%s/*" NAMESPACE_SUFFIX, FOLDER, folder_network_namespace());
     size_t count = count_daemons(ours, address, error);
     if (count == 0)
         count = count_daemons(FOLDER "/*.sock", address, error);

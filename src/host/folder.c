@@ -9,6 +9,12 @@
 
 enum { PARENT_MODE = 0755 };
 
+unsigned long long folder_network_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
 bool folder_make(const char *path, mode_t mode, struct error *error)
 {
     char part[PATH_MAX];

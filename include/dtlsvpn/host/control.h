@@ -2,7 +2,8 @@
  *
  * The caller sends one word and a newline. The daemon answers with lines of JSON and closes:
  * one object for `status`, one for each event until either side leaves for `events`, and for
- * `reload` {"ok": true}. Any request may get {"error": "message"} instead. */
+ * `reload` {"ok": true}. `down` stops the daemon, and gets {"ok": true} as its last act, when the
+ * host is restored and the socket gone. Any request may get {"error": "message"} instead. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"

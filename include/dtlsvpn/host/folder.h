@@ -1,9 +1,14 @@
-/* Making folders. */
+/* Making folders, and the one where running daemons keep their state. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
 
 #include <sys/types.h>
+
+#define FOLDER_RUN_STATE RUNSTATEDIR "/dtlsvpn"
+
+/* For the names of files there: network namespaces may share the folder. 0 without /proc. */
+unsigned long long folder_network_namespace(void);
 
 /* Like `mkdir -p -m MODE`: a folder that exists is left as it is. */
 MUST_CHECK bool folder_make(const char *path, mode_t mode, struct error *error);

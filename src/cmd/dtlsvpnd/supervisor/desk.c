@@ -16,6 +16,7 @@ struct call {
     struct desk *desk;
     char request[REQUEST_MAX];
     size_t size;
+    bool awaits_end; /* it has asked for `down` */
     struct call *next;
     struct call *prev;
 };
@@ -51,7 +52,7 @@ static void answer(const struct call *call, const char *problem)
     json_decref(object);
 }
 
-static void serve(const struct call *call)
+static void serve(struct call *call)
 {
     struct supervisor *supervisor = call->desk->supervisor;
     struct error error;
@@ -59,6 +60,9 @@ static void serve(const struct call *call)
         supervisor_order(supervisor, ORDER_STATUS, NULL, 0, call->watcher.fd);
     } else if (strcmp(call->request, "events") == 0) {
         supervisor_order(supervisor, ORDER_EVENTS, NULL, 0, call->watcher.fd);
+    } else if (strcmp(call->request, "down") == 0) {
+        call->awaits_end = supervisor->taken_down = true;
+        supervisor_stop(supervisor);
     } else if (strcmp(call->request, "reload") != 0) {
         answer(call, "this daemon does not know that request; it may be older than `dtlsvpn`");
     } else if (supervisor_reload(supervisor, &error)) {
@@ -71,7 +75,7 @@ static void serve(const struct call *call)
 
 static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)loop, (void)events;
+    (void)events;
     struct call *call = watcher->data;
     ssize_t size =
         read(watcher->fd, call->request + call->size, sizeof call->request - 1 - call->size);
@@ -84,7 +88,10 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
         call->request[strcspn(call->request, "\r\n")] = '\0';
         serve(call);
     }
-    hang_up(call->desk, call);
+    if (call->awaits_end)
+        ev_io_stop(loop, watcher);
+    else
+        hang_up(call->desk, call);
 }
 
 static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
@@ -138,11 +145,13 @@ void desk_close(struct desk *desk)
 {
     if (!desk)
         return;
+    unlink(desk->path);
     for (struct call *call = desk->calls, *next; call; call = next) {
         next = call->next;
+        if (call->awaits_end)
+            answer(call, NULL);
         hang_up(desk, call);
     }
-    unlink(desk->path);
     ev_io_stop(desk->supervisor->loop, &desk->listener);
     close(desk->listener.fd);
     free(desk);

@@ -35,6 +35,15 @@ void supervisor_order(struct supervisor *supervisor, enum order order, const voi
     supervisor_give_up(supervisor);
 }
 
+void supervisor_stop(struct supervisor *supervisor)
+{
+    if (supervisor->stopping)
+        return;
+    supervisor->stopping = true;
+    supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
+    ev_timer_start(supervisor->loop, &supervisor->stop_timer);
+}
+
 void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
 {
     supervisor_order(supervisor, order, &id, sizeof id, fd);
@@ -160,18 +169,13 @@ static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
 
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
-    (void)events;
+    (void)loop, (void)events;
     struct supervisor *supervisor = watcher->data;
     struct error error;
-    if (supervisor->stopping)
-        return;
-    if (watcher->signum != SIGHUP) {
-        supervisor->stopping = true;
-        supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
-        ev_timer_start(loop, &supervisor->stop_timer);
-    } else if (!supervisor_reload(supervisor, &error)) {
+    if (watcher->signum != SIGHUP)
+        supervisor_stop(supervisor);
+    else if (!supervisor->stopping && !supervisor_reload(supervisor, &error))
         error_report(&error);
-    }
 }
 
 static bool start(struct supervisor *supervisor, struct error *error)

@@ -41,6 +41,8 @@ struct supervisor {
     struct serving *serving; /* a server's */
 };
 
+/* Tells the peers, and stops the daemon once the carrier has. */
+void supervisor_stop(struct supervisor *supervisor);
 /* Stops the daemon with a failure. The caller has said why. */
 void supervisor_give_up(struct supervisor *supervisor);
 
