@@ -128,6 +128,21 @@ test_init_and_add_write_private_files_and_say_what_comes_next() {
     same "$(grep -rl 'PRIVATE KEY' "my site")" "my site/etc/server.conf"
 }
 
+test_options_for_a_full_tunnel_become_settings() {
+    init --nat --dns 192.0.2.53 --dns 2001:db8::53 2>err
+    has err "dtlsvpn add NAME --full-tunnel"
+    same "$(setting etc/server.conf nat) $(setting etc/server.conf dns | xargs)" \
+        "on 192.0.2.53 2001:db8::53"
+    add laptop --full-tunnel 2>err
+    same "$(setting laptop.conf full-tunnel) $(grep -c Note err)" "on 0"
+
+    sed -Ei '/^(nat|dns) /d' etc/server.conf
+    add phone --full-tunnel 2>err
+    has err "lacks 'nat = on'"
+    has err "has no 'dns'"
+    refused 2 "--dns ns.example: must be an IP address" init --dir b --endpoint a --dns ns.example
+}
+
 test_each_server_gets_its_own_ipv6_network() {
     init
     dtlsvpn init --dir other --endpoint a

@@ -161,6 +161,18 @@ static void print_next_steps(const struct newcomer *newcomer)
     fputc('\n', stderr);
 }
 
+static void note_what_the_server_lacks(const struct config *server)
+{
+    if (!server->nat)
+        fputs("Note: server.conf lacks 'nat = on', so this client reaches the internet only if you "
+              "route\nthe tunnel's networks yourself.\n",
+              stderr);
+    if (server->dns_count == 0)
+        fputs("Note: server.conf has no 'dns', so this client keeps its own name servers, which "
+              "it may\nnot reach through the tunnel.\n",
+              stderr);
+}
+
 static void print_files_to_supply(const struct newcomer *newcomer, const struct config *server)
 {
     for (size_t i = 0; i < server->layer_count; i++) {
@@ -187,6 +199,8 @@ static bool enrol(struct newcomer *newcomer, const char *directory, struct error
     if (done) {
         print_next_steps(newcomer);
         print_files_to_supply(newcomer, server);
+        if (newcomer->full_tunnel)
+            note_what_the_server_lacks(server);
     }
     config_free(server);
     close(lock);

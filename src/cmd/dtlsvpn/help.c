@@ -19,7 +19,11 @@ const char help_program[] =
     "On a running daemon, at either end:\n"
     "  status       show peers, layers and paths\n"
     "  events       print what happens, as lines of JSON\n"
-    "  reload       read the files again\n\n"
+    "  reload       read the files again\n"
+    "  down         stop it, and lift its kill switch\n\n"
+    "On any file:\n"
+    "  seal FILE    encrypt it under a passphrase or this machine's TPM\n"
+    "  unseal FILE  decrypt it again\n\n"
     "  -h, --help     this text; after a command, that command's options\n"
     "  -V, --version  the version\n\n"
     "Example, from nothing to a tunnel:\n"
@@ -38,12 +42,15 @@ const char help_init[] =
     "  --network CIDR          a network for the tunnel's addresses\n"
     "                          (default: 10.77.0.0/16 and a random IPv6 /64)\n"
     "  --route CIDR            a network behind the server, for all clients\n"
+    "  --nat                   forward the clients' packets, under this host's address\n"
+    "  --dns IP                a name server for the clients to use\n"
     "  --layers K              nest K layers of DTLS, from 1 to 4 (default: 1)\n"
     "  --suites SUITES         their suites: the first K of modern (default) or of multitls,\n"
     "                          or a list A,B,... of OpenSSL's names, outermost first\n" DIR_OPTION
-    "--endpoint, --network and --route may be repeated.\n\n"
+    "--endpoint, --network, --route and --dns may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org\n"
+    "  sudo dtlsvpn init --endpoint vpn.example.org --nat --dns 192.0.2.53\n"
     "  sudo dtlsvpn init --endpoint 203.0.113.1:443 --route 192.168.1.0/24\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org --layers 2\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org --layers 4 --suites multitls\n";
@@ -54,11 +61,13 @@ const char help_add[] =
     "  --address IP            its tunnel address (default: the next free in each network)\n"
     "  --subnet CIDR           a network behind the client\n"
     "  --route CIDR            a network that it reaches through the tunnel\n"
+    "  --full-tunnel           send all its IPv4 and IPv6 through the tunnel\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
     "                          (default: NAME.conf)\n" DIR_OPTION
     "--address, --subnet and --route may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn add laptop\n"
+    "  sudo dtlsvpn add laptop --full-tunnel\n"
     "  sudo dtlsvpn add branch --address 10.77.1.1 --subnet 192.168.2.0/24\n";
 
 const char help_revoke[] =

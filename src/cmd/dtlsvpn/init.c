@@ -72,8 +72,8 @@ static void print_next_steps(const char *directory, const char *file, const stru
     fprintf(stderr,
             "\nNext:\n"
             "  1. Let UDP port %u in through the firewall.\n"
-            "  2. Make a profile for each client:  dtlsvpn add NAME",
-            config->listen_port);
+            "  2. Make a profile for each client:  dtlsvpn add NAME%s",
+            config->listen_port, config->nat ? " --full-tunnel" : "");
     if (!usual) {
         fputs(" --dir ", stderr);
         output_shell_word(directory, stderr);
