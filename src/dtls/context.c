@@ -119,9 +119,9 @@ static bool set_up(struct dtls_context *context, struct error *error)
         (layer ? offer_layer(ssl, layer, suite, options->prefer_chacha20)
                : offer_what_is_common(ssl)))
         return trust_prepare_context(context, error);
-    const char *reason = ERR_reason_error_string(ERR_peek_error());
-    return fail(error, "OpenSSL cannot set up %s: %s", suite->name,
-                reason ? reason : "out of memory");
+    const char *reason = ERR_reason_error_string(ERR_peek_error()) ?: "out of memory";
+    return suite_check_host(suite, error) &&
+           fail(error, "OpenSSL cannot set up %s: %s", suite->name, reason);
 }
 
 struct dtls_context *dtls_context_new(const struct dtls_options *options, struct error *error)

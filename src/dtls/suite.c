@@ -4,6 +4,8 @@
  * 128-bit block ciphers get AES-GCM's. ChaCha20's is only so that sequence numbers never wrap. */
 #include "dtlsvpn/dtls/suite.h"
 
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <strings.h>
 #include <sys/auxv.h>
 
@@ -141,6 +143,17 @@ const struct suite *suite_named(const char *name)
         if (strcasecmp(suites[i].name, name) == 0)
             return &suites[i];
     return NULL;
+}
+
+bool suite_check_host(const struct suite *suite, struct error *error)
+{
+    SSL_CTX *trial = SSL_CTX_new(DTLS_method());
+    bool lacking = trial && !SSL_CTX_set_cipher_list(trial, suite->name);
+    SSL_CTX_free(trial);
+    ERR_clear_error();
+    return !lacking ||
+           fail_usage(error, "this host's OpenSSL lacks %s; choose a suite that both ends have",
+                      suite->name);
 }
 
 bool suite_cpu_has_aes(void)

@@ -1,10 +1,15 @@
 #!/usr/bin/env bash
 # Our suites exchange application data with GnuTLS and Mbed TLS, on the lab's loopback.
 . "$(dirname "$0")/../lab/lab.sh"
+. "$(dirname "$0")/../lab/suites.sh"
 
 PATH=$BUILD_DIR/tests/interop:$PATH
 readonly SECRET=thirty-two-characters-of-secret.
-readonly ALL_BUT_DSA='^(ECDHE|DHE-RSA|DHE-PSK|PSK|AES|ARIA|CAMELLIA)'
+if host_has_dhe; then
+    readonly ALL_BUT_DSA='^(ECDHE|DHE-RSA|DHE-PSK|PSK|AES|ARIA|CAMELLIA)' THEIR_NUMBER=78
+else
+    readonly ALL_BUT_DSA='^(ECDHE|PSK|AES|ARIA|CAMELLIA)' THEIR_NUMBER=52
+fi
 readonly GNUTLS_ALL=NORMAL:+RSA:+ECDHE-PSK:+PSK:+SHA256:+SHA384:+AES-128-CCM-8:+AES-256-CCM-8:\
 +CAMELLIA-128-CBC:+CAMELLIA-256-CBC
 
@@ -57,13 +62,13 @@ covered() {
 test_mbedtls_echoes_under_every_suite_but_those_with_dsa() {
     serve_mbedtls cid=0
     exchange 0 "$ALL_BUT_DSA"
-    expect covered 78 15 0
+    expect covered "$THEIR_NUMBER" 15 0
 }
 
 test_mbedtls_echoes_cid_records_under_every_suite_but_those_with_dsa() {
     serve_mbedtls
     exchange 0 "$ALL_BUT_DSA"
-    expect covered 78 15 49
+    expect covered "$THEIR_NUMBER" 15 49
 }
 
 # GnuTLS has no ARIA, a system's policy may deny it DHE, and its server echoes only short records.

@@ -19,6 +19,9 @@ START_TEST(each_suite_carries_packets_as_an_outer_or_an_inner_layer)
     for (size_t i = 0; (suite = suite_at(i)) != NULL; i++) {
         if (_i == 0 && suite->authentication == AUTHENTICATION_PSK)
             continue;
+        struct error lack;
+        if (suite->exchange == EXCHANGE_DHE && !suite_check_host(suite, &lack))
+            continue;
         struct world_options options = {.layers = (size_t)_i + 1};
         options.suites[_i] = suite->name;
         struct world *world = world_new(options);
@@ -33,7 +36,7 @@ START_TEST(each_layer_has_its_own_group)
 {
     struct world *world = world_new((struct world_options){.layers = LAYERS_MAX});
     expect_traffic(world, 100);
-    const char *groups[] = {"X25519", "ffdhe3072", "X448", "brainpoolP384r1"};
+    const char *groups[] = {"X25519", world_modern_layer(1).group, "X448", "brainpoolP384r1"};
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         ck_assert_str_eq(world_client_view(world).layers[i].group, groups[i]);
         ck_assert_str_eq(world_server_view(world).layers[i].group, groups[i]);
@@ -101,7 +104,8 @@ END_TEST
 
 START_TEST(ends_that_disagree_on_a_group_both_name_the_layer)
 {
-    const char *others[] = {"P-256", "ffdhe4096", "X25519", "P-384"};
+    bool has_dhe = group_named(world_modern_layer(1).group)->exchange == EXCHANGE_DHE;
+    const char *others[] = {"P-256", has_dhe ? "ffdhe4096" : "P-521", "X25519", "P-384"};
     for (size_t layer = 0; layer < LAYERS_MAX; layer++) {
         struct world_options options = {.layers = LAYERS_MAX};
         options.client_groups[layer] = others[layer];

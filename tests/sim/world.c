@@ -9,11 +9,18 @@
 
 enum { CLIENT, SERVER, STRANGER, PARTY_COUNT };
 
-static const char *const modern[LAYERS_MAX][2] = {
-    {SUITE_DEFAULT, "X25519"},
-    {"DHE-RSA-CHACHA20-POLY1305", "ffdhe3072"},
-    {"ECDHE-PSK-CAMELLIA256-SHA384", "X448"},
-    {"ECDHE-ECDSA-ARIA256-GCM-SHA384", "brainpoolP384r1"}};
+struct world_layer world_modern_layer(size_t layer)
+{
+    static const struct world_layer modern[LAYERS_MAX] = {
+        {SUITE_DEFAULT, "X25519"},
+        {"DHE-RSA-CHACHA20-POLY1305", "ffdhe3072"},
+        {"ECDHE-PSK-CAMELLIA256-SHA384", "X448"},
+        {"ECDHE-ECDSA-ARIA256-GCM-SHA384", "brainpoolP384r1"}};
+    struct error lack;
+    if (layer == 1 && !suite_check_host(suite_named(modern[layer].suite), &lack))
+        return (struct world_layer){"ECDHE-RSA-CHACHA20-POLY1305", "P-384"};
+    return modern[layer];
+}
 
 /* RSA and DSA keys are as small as is allowed, to be made quickly. */
 static bool make_identity(struct identity *identity, enum authentication authentication,
@@ -48,7 +55,7 @@ static const struct identity *identity_of(size_t party, size_t layer, const stru
 static const struct suite *suite_of(const struct world_options *options, size_t party, size_t layer)
 {
     const char *name = party == CLIENT ? options->client_suites[layer] : NULL;
-    return suite_named(name ?: options->suites[layer] ?: modern[layer][0]);
+    return suite_named(name ?: options->suites[layer] ?: world_modern_layer(layer).suite);
 }
 
 /* Who `party` is to the other end. A stranger has another secret. */
@@ -242,9 +249,10 @@ static struct dtls_context *make_context(struct world *world, size_t party, size
     const struct suite *suite = suite_of(options, party, index);
     struct layer layer = {.identity = *identity_of(false_key ? STRANGER : party, index, suite)};
     if (options->layers > 1 || index > 0 || options->suites[0] || options->client_suites[0]) {
+        struct world_layer modern = world_modern_layer(index);
         layer.suite = suite;
-        layer.group = suite == suite_named(modern[index][0]) ? group_named(modern[index][1])
-                                                             : group_default(suite->exchange);
+        layer.group = suite == suite_named(modern.suite) ? group_named(modern.group)
+                                                         : group_default(suite->exchange);
     }
     if (!server && options->client_groups[index])
         layer.group = group_named(options->client_groups[index]);

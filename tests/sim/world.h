@@ -80,6 +80,14 @@ struct end {
     char last_reason[512];
 };
 
+struct world_layer {
+    const char *suite;
+    const char *group;
+};
+
+/* What a layer uses by default: the same as after `dtlsvpn init` on this host. */
+struct world_layer world_modern_layer(size_t layer);
+
 struct world_options {
     uint64_t seed;
     size_t layers;                         /* 1 */

@@ -2,6 +2,7 @@
 # The dtlsvpn command as a user meets it. It needs no privilege and no test hosts: each test has a
 # folder of its own, and socat on a Unix socket stands in for the daemon.
 set -uo pipefail
+. "$(dirname "$0")/../lab/suites.sh"
 
 SOURCE=$(realpath "$(dirname "$0")/../..")
 PATH=$(realpath "${BUILD_DIR:-.}"):$PATH
@@ -201,11 +202,16 @@ test_modern_layers_are_written_out_and_shown() {
     needs openssl
     init --layers 4 >table
     has_row table "1 $AES ECDHE X25519 ECDSA P-256 AES-128-GCM GMAC 46 bytes"
-    has_row table "2 DHE-RSA-CHACHA20-POLY1305 DHE ffdhe3072 RSA 3072 ChaCha20-Poly1305 Poly1305 29 bytes"
+    has_row table "2 $MODERN_SUITE_2 ${MODERN_SUITE_2%%-*} $MODERN_GROUP_2 RSA 3072 ChaCha20-Poly1305 Poly1305 29 bytes"
     has_row table "3 ECDHE-PSK-CAMELLIA256-SHA384 ECDHE X448 PSK 256 Camellia-256-CBC HMAC-SHA384 93 bytes"
     has_row table "4 ECDHE-ECDSA-ARIA256-GCM-SHA384 ECDHE brainpoolP384r1 ECDSA brainpoolP384r1 ARIA-256-GCM GMAC 37 bytes"
     has_row table "total 205 bytes"
-    same "$(grep -c Note table) $(grep -c modern etc/server.conf)" "0 0"
+    local notes=0
+    if ! host_has_dhe; then
+        notes=1
+        has table "all layers use ECDHE"
+    fi
+    same "$(grep -c Note table) $(grep -c modern etc/server.conf)" "$notes 0"
 
     add laptop
     same "$(dtlsvpnd --check laptop.conf | tail -n +2)" "$(<table)"
@@ -214,13 +220,30 @@ test_modern_layers_are_written_out_and_shown() {
         openssl pkey -pubin -outform der | sha256sum | cut -c-64)" "$(listed '.[].public_keys[0]')"
 }
 
-test_multitls_says_that_dsa_is_slow_and_notes_its_static_rsa() {
+test_multitls_tells_of_its_third_layer_and_notes_its_static_rsa() {
+    needs openssl
     init --layers 3 --suites MultiTLS >out 2>err
-    has err "Making a DSA key for layer 3"
-    same "$(setting etc/server.conf suites)" "$CHACHA, AES128-CCM8, DHE-DSS-CAMELLIA256-SHA256"
-    has out "DSA 3072"
+    if host_has_dhe; then
+        has err "Making a DSA key for layer 3"
+        has out "DSA 3072"
+    else
+        has err "lacks DHE-DSS-CAMELLIA256-SHA256, so layer 3 gets $MULTITLS_SUITE_3"
+    fi
+    same "$(setting etc/server.conf suites)" "$CHACHA, AES128-CCM8, $MULTITLS_SUITE_3"
     has out "layer 2 has no forward secrecy"
     same "$(grep -c layer4 etc/server.conf)" 0
+}
+
+test_listed_suite_that_the_host_lacks_is_refused_not_replaced() {
+    local dhe=DHE-PSK-CHACHA20-POLY1305
+    needs openssl
+    if host_has_dhe; then
+        init --suites "$AES,$dhe"
+        same "$(setting etc/server.conf suites)" "$AES, $dhe"
+    else
+        refused 2 "this host's OpenSSL lacks $dhe" init --dir etc --endpoint a.example \
+            --suites "$AES,$dhe"
+    fi
 }
 
 test_list_of_suites_gives_the_layers_and_shared_mechanisms_are_noted() {

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Nested layers between the real daemons: what works through them, and whom they refuse.
 . "$(dirname "$0")/mtu.sh"
+. "$(dirname "$0")/../lab/suites.sh"
 
 readonly AES=ECDHE-ECDSA-AES128-GCM-SHA256 CHACHA=ECDHE-ECDSA-CHACHA20-POLY1305
-readonly MODERN="[\"$AES\", \"DHE-RSA-CHACHA20-POLY1305\", \"ECDHE-PSK-CAMELLIA256-SHA384\",
+readonly MODERN="[\"$AES\", \"$MODERN_SUITE_2\", \"ECDHE-PSK-CAMELLIA256-SHA384\",
     \"ECDHE-ECDSA-ARIA256-GCM-SHA384\"]"
 
 ## Files
@@ -90,7 +91,7 @@ test_four_multitls_layers_carry_a_transfer() {
     direct_network
     use_files multitls
     start_both
-    expect layers_are "[\"$CHACHA\", \"AES128-CCM8\", \"DHE-DSS-CAMELLIA256-SHA256\",
+    expect layers_are "[\"$CHACHA\", \"AES128-CCM8\", \"$MULTITLS_SUITE_3\",
         \"ECDHE-RSA-AES256-GCM-SHA384\"]"
     expect prints AES128-CCM8 control client status
     expect_transfers
@@ -141,7 +142,7 @@ test_ping_shows_four_layers() {
     expect prints 'layer 3: ECDHE-PSK-CAMELLIA256-SHA384, X448$' ping_profile
     ping_profile --json --pmtu >ping.log
     expect result_is ping "[.layers[].suite] == $MODERN and .received == 1 and .pmtu == 1500 and
-        [.layers[].group] == [\"X25519\", \"ffdhe3072\", \"X448\", \"brainpoolP384r1\"]"
+        [.layers[].group] == [\"X25519\", \"$MODERN_GROUP_2\", \"X448\", \"brainpoolP384r1\"]"
 }
 
 ## What is refused

@@ -7,7 +7,9 @@
 #
 # Some keys take seconds to make, so they stay in the folder $KEYS from one lab to the next.
 
-readonly PAPER_SUITES=(ECDHE-ECDSA-CHACHA20-POLY1305 AES128-CCM8 DHE-DSS-CAMELLIA256-SHA256
+. "$TOP/tests/lab/suites.sh"
+
+readonly PAPER_SUITES=(ECDHE-ECDSA-CHACHA20-POLY1305 AES128-CCM8 "$MULTITLS_SUITE_3"
     ECDHE-RSA-AES256-GCM-SHA384)
 
 # stack_up NAME: takes the names of `vpn_up` too.
@@ -55,22 +57,19 @@ layered_up() {
 
 ## MultiTLS: for each layer, a TUN device and a TLS connection through the layer before
 
-# Runs a command without the machine's settings, which may leave out DHE and DSS.
-readonly OWN_OPENSSL=(env OPENSSL_CONF=/dev/null)
-
 # socat_configure LAYER: a key and certificate for each end, of the kind that the suite needs.
 socat_configure() {
-    local end key=(rsa:3072) folder=$KEYS/socat-$1 openssl=("${OWN_OPENSSL[@]}" openssl)
+    local end key=(rsa:3072) folder=$KEYS/socat-$1
     case ${PAPER_SUITES[$1 - 1]} in
     *-ECDSA-*) key=(ec -pkeyopt ec_paramgen_curve:P-256) ;;
     *-DSS-*)
-        "${openssl[@]}" dsaparam -out dsa.pem 3072
+        openssl dsaparam -out dsa.pem 3072
         key=(dsa:dsa.pem)
         ;;
     esac
-    "${openssl[@]}" genpkey -genparam -algorithm DH -pkeyopt group:ffdhe3072 -out "$folder/dh.pem"
+    openssl genpkey -genparam -algorithm DH -pkeyopt group:ffdhe3072 -out "$folder/dh.pem"
     for end in client server; do
-        "${openssl[@]}" req -x509 -newkey "${key[@]}" -noenc -subj "/CN=$end" \
+        openssl req -x509 -newkey "${key[@]}" -noenc -subj "/CN=$end" \
             -keyout "$folder/$end.key" -out "$folder/$end.crt"
     done
 } 2>>setup.log
@@ -81,7 +80,7 @@ socat_start() {
     local tls=$5,nodelay,min-version=TLS1.2,max-version=TLS1.2
     tls+=,cipher=${PAPER_SUITES[$1 - 1]}@SECLEVEL=0,dhparam=dh.pem
     tls+=,cert=$2.crt,key=$2.key,cafile=$3.crt,commonname=$3
-    spawn "$2-$1" "$2" env -C "$KEYS/socat-$1" "${OWN_OPENSSL[@]}" socat -d -d "$tls" \
+    spawn "$2-$1" "$2" env -C "$KEYS/socat-$1" socat -d -d "$tls" \
         "TUN:$4/24,tun-name=layer$1,iff-no-pi,iff-up"
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/error.h"
 
 /* A single layer uses one of these two, unless it is told otherwise. */
 #define SUITE_DEFAULT     "ECDHE-ECDSA-AES128-GCM-SHA256"
@@ -53,6 +54,9 @@ static inline size_t suite_expansion(const struct suite *suite)
     return suite->explicit_nonce_size + suite->tag_size +
            (suite->mode == MODE_CBC ? SUITE_BLOCK_SIZE : 0);
 }
+
+/* Fails if this host's libssl lacks the suite, as some hardened ones lack DHE and DSS. */
+MUST_CHECK bool suite_check_host(const struct suite *suite, struct error *error);
 
 /* Without AES instructions, ChaCha20 is both faster and free of cache-timing leaks. */
 bool suite_cpu_has_aes(void);

@@ -1,31 +1,48 @@
 /* The named stacks of suites. */
 #include "preset.h"
 
+#include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/parse.h"
 
 #include <strings.h>
 
+struct choice {
+    const char *suite;
+    const char *group;             /* NULL for the suite's default */
+    const struct choice *stand_in; /* for a host that lacks the suite */
+};
+
 struct preset {
     const char *name;
-    struct {
-        const char *suite;
-        const char *group; /* NULL for the suite's default */
-    } layers[LAYERS_MAX];
+    struct choice layers[LAYERS_MAX];
 };
+
+static const struct choice chacha20_without_dhe = {"ECDHE-RSA-CHACHA20-POLY1305", "P-384", NULL};
+static const struct choice camellia_without_dhe = {"ECDHE-RSA-CAMELLIA256-SHA384", "P-384", NULL};
 
 /* The first is the default. The second is that of Moura et al., "MultiTLS", 2020. */
 static const struct preset presets[] = {
     {"modern",
-     {{SUITE_DEFAULT, "X25519"},
-      {"DHE-RSA-CHACHA20-POLY1305", "ffdhe3072"},
-      {"ECDHE-PSK-CAMELLIA256-SHA384", "X448"},
-      {"ECDHE-ECDSA-ARIA256-GCM-SHA384", "brainpoolP384r1"}}},
+     {{SUITE_DEFAULT, "X25519", NULL},
+      {"DHE-RSA-CHACHA20-POLY1305", "ffdhe3072", &chacha20_without_dhe},
+      {"ECDHE-PSK-CAMELLIA256-SHA384", "X448", NULL},
+      {"ECDHE-ECDSA-ARIA256-GCM-SHA384", "brainpoolP384r1", NULL}}},
     {"multitls",
-     {{"ECDHE-ECDSA-CHACHA20-POLY1305", NULL},
-      {"AES128-CCM8", NULL},
-      {"DHE-DSS-CAMELLIA256-SHA256", NULL},
-      {"ECDHE-RSA-AES256-GCM-SHA384", NULL}}},
+     {{"ECDHE-ECDSA-CHACHA20-POLY1305", NULL, NULL},
+      {"AES128-CCM8", NULL, NULL},
+      {"DHE-DSS-CAMELLIA256-SHA256", NULL, &camellia_without_dhe},
+      {"ECDHE-RSA-AES256-GCM-SHA384", NULL, NULL}}},
 };
+
+static const struct choice *fit_to_host(const struct choice *choice, size_t layer)
+{
+    struct error lack;
+    if (!choice->stand_in || suite_check_host(suite_named(choice->suite), &lack))
+        return choice;
+    log_line("warning: this host's OpenSSL lacks %s, so layer %zu gets %s", choice->suite,
+             layer + 1, choice->stand_in->suite);
+    return choice->stand_in;
+}
 
 static bool add_preset(struct sheet *sheet, const struct preset *preset, size_t count,
                        struct error *error)
@@ -33,9 +50,9 @@ static bool add_preset(struct sheet *sheet, const struct preset *preset, size_t 
     if (preset == presets && count == 1)
         return true; /* the setting `cipher` chooses */
     for (size_t i = 0; i < count; i++) {
-        const char *group = preset->layers[i].group;
-        if (!sheet_add(sheet, "suites", preset->layers[i].suite, error) ||
-            (group && !sheet_add(sheet, sheet_key("group", i).text, group, error)))
+        const struct choice *choice = fit_to_host(&preset->layers[i], i);
+        if (!sheet_add(sheet, "suites", choice->suite, error) ||
+            (choice->group && !sheet_add(sheet, sheet_key("group", i).text, choice->group, error)))
             return false;
     }
     return true;
@@ -51,6 +68,11 @@ static bool add_list(struct sheet *sheet, const char *suites, size_t count, stru
     if (listed == 1 && !strpbrk(suites, "-_"))
         return fail_usage(error, "--suites %.100s: must be modern, multitls or a list of suites",
                           suites);
+    for (size_t i = before; i < sheet->count; i++) {
+        const struct suite *suite = suite_named(sheet->entries[i].value);
+        if (suite && !suite_check_host(suite, error))
+            return false;
+    }
     return count == 0 || count == listed ||
            fail_usage(error, "--layers %zu, but --suites lists %zu; a list needs no --layers",
                       count, listed);
