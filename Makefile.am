@@ -18,8 +18,8 @@ dist_man_MANS = \
 
 EXTRA_DIST = \
 	README.md .ci/run .clang-format .clang-tidy .shellcheckrc doc/architecture.md \
-	doc/handover.md doc/handover.svg doc/layers.md doc/mtu.md doc/performance.md doc/protocol.md \
-	doc/status.md doc/testing.md tools/bench tools/check tools/demo tools/deps tools/handover \
+	doc/handover.md doc/handover.svg doc/layers.md doc/layers.svg doc/mtu.md doc/performance.md \
+	doc/protocol.md doc/status.md doc/testing.md tools/bench tools/check tools/demo tools/deps tools/handover \
 	tools/lib/figures.sh tools/lib/layers.sh tools/lib/scenarios.sh tools/lib/stacks.sh \
 	tools/lib/tool.sh tools/lib/vpns.sh
 
