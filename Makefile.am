@@ -238,3 +238,4 @@ include src/client.am
 include src/service.am
 include src/admin.am
 include src/seal.am
+include src/bench.am

@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/error.h"
 
-enum { ROW_TEXT_MAX = 64, SERIES_ROWS_MAX = 1 << 22 };
+enum { ROW_TEXT_MAX = 184, SERIES_ROWS_MAX = 1 << 22 };
 
 struct row {
     double number;

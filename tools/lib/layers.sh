@@ -10,31 +10,23 @@ layers_run() {
     for k in "${DEPTHS[@]}"; do
         stacks+=({modern,multitls,socat}-"$k")
     done
-    take_turns layers_sample 3 "${stacks[@]}" "$BASELINE"
+    take_turns 3 sample "${stacks[@]}" "$BASELINE"
 
     print_table upload "One TCP stream for $DURATION s, Gbit/s" "$BASELINE" \
         "${DEPTHS[@]/#/modern-}" "${DEPTHS[@]/#/multitls-}" "${DEPTHS[@]/#/socat-}" "$BASELINE"
-    printf '\n%-38s %10s %22s\n' "Ratios of those medians" ratio "target, at least"
-    print_target modern-2 modern-1 0.45
-    print_target multitls-2 multitls-1 0.45
-    print_target modern-4 "$BASELINE" 0.4
+    print_targets_heading
+    ratio_target upload modern-2 modern-1 '>=' 0.45
+    ratio_target upload multitls-2 multitls-1 '>=' 0.45
+    ratio_target upload modern-4 "$BASELINE" '>=' 0.4
     for k in "${DEPTHS[@]}"; do
-        print_target "multitls-$k" "socat-$k" 5
+        ratio_target upload "multitls-$k" "socat-$k" '>=' 5
     done
 }
 
 layers_sample() {
     direct_network
     stack_up "$1"
-    iperf_gbit_s >>"$SAMPLES/$1.upload"
-}
-
-# print_target STACK OTHER-STACK LEAST-RATIO
-print_target() {
-    local ratio
-    ratio=$(median_ratio upload "$1" "$2")
-    printf '  %-36s %10.3f %22.2f %13s\n' "$1 / $2" "$ratio" "$3" \
-        "$(jq -rn "if $ratio >= $3 then \"met\" else \"MISSED\" end")"
+    TUNNEL=$1 record upload iperf_gbit_s client "$TUNNEL_SERVER"
 }
 
 ## The paper's experiment: the time to move files of three sizes
@@ -48,7 +40,7 @@ transfers_run() {
     for k in "${DEPTHS[@]}"; do
         stacks+=({multitls,socat}-"$k")
     done
-    take_turns transfers_sample 3 "${stacks[@]}"
+    take_turns 3 sample "${stacks[@]}"
 
     for size in "${MEGABYTES[@]}"; do
         print_table "$size" "Time to move ${SIZE_LABELS[$size]}, ms" multitls-1 \
@@ -91,7 +83,7 @@ readonly PAGE_DELAY_MS=15 PAGE_MBIT_S=50
 
 page_run() {
     local stacks=(no-tunnel multitls-{1,2} socat-{1,2})
-    take_turns page_sample 2 "${stacks[@]}"
+    take_turns 2 sample "${stacks[@]}"
     echo "$PAGE_OBJECTS images of $PAGE_OBJECT_BYTES bytes, $PAGE_FETCHES times a round," \
         "over $PAGE_MBIT_S Mbit/s with a round trip of $((2 * PAGE_DELAY_MS)) ms"
     print_table page "Time to fetch the page, ms" no-tunnel "${stacks[@]}"
@@ -140,7 +132,7 @@ profile_run() {
             "$(head -n 2 <<<"$why" | paste -sd ' ')"
         return
     fi
-    take_turns profile_sample 1 "${stacks[@]}"
+    take_turns 1 sample "${stacks[@]}"
     print_table libcrypto "Carriers' samples in libcrypto, %" - "${stacks[@]}"
     print_table kernel "Carriers' samples in the kernel, %" - "${stacks[@]}"
 }

@@ -1,10 +1,54 @@
 # shellcheck shell=bash
 # Brings up dtlsvpn or another VPN between the lab's `client` and `server`, at $TUNNEL_CLIENT and
-# $TUNNEL_SERVER, with the sites of `add_sites` routed through it. Each VPN has three functions:
+# $TUNNEL_SERVER, with $TUNNEL_SERVER6 and the sites of `add_sites` routed through it. Each VPN has
+# three functions, which run in the lab (tests/lab/lab.sh). A hyphen in NAME is an underscore here.
 #
 #     NAME_configure    makes keys and files
-#     NAME_serve        starts the daemon `server`
+#     NAME_serve        starts the daemon `server`, at $SERVER
 #     NAME_connect      starts the daemon `client`
+#
+# For tools/bench it may have these too. Only the last runs in the lab.
+#
+#     NAME_fetch        gets its programs
+#     NAME_label        prints what to call it in tables
+#     NAME_lacks        prints the measures that it cannot do, on one line
+#     NAME_targets      prints more targets, such as: ratio_target upload dtlsvpn NAME '>=' 2
+#     NAME_check        fails if the measure just taken is not valid
+#
+# The file NAME.sh of `tools/bench --with` defines the same, and does nothing else.
+
+# vpn_has NAME FUNCTION
+vpn_has() {
+    declare -F "${1//-/_}_$2" >/dev/null
+}
+
+# vpn_optional NAME FUNCTION: calls it, if there is one.
+vpn_optional() {
+    ! vpn_has "$@" || "${1//-/_}_$2"
+}
+
+# tun_up HOST DEVICE: gives a bare device that host's addresses, and a route to the other's site.
+tun_up() {
+    local addresses=("$TUNNEL_CLIENT/16" "$TUNNEL_CLIENT6/64") site=$SERVER_SITE
+    [[ $1 != server ]] || addresses=("$TUNNEL_SERVER/16" "$TUNNEL_SERVER6/64") site=$CLIENT_SITE
+    wait_for ip -n "$1" link set "$2" up
+    add_address "$1" "$2" "${addresses[@]}"
+    ip -n "$1" route add "$site" dev "$2"
+}
+
+# A key and a self-signed certificate for each end.
+make_certificates() {
+    local end
+    for end in client server; do
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj "/CN=$end" \
+            -keyout "$end.key" -out "$end.crt" 2>>setup.log
+    done
+}
+
+# package_label NAME PACKAGE
+package_label() {
+    echo "$1 $(dpkg-query -Wf '${source:Upstream-Version}' "$2" 2>/dev/null | sed 's/+.*//')"
+}
 
 # vpn_up NAME [OPTION OF DTLSVPN'S CLIENT...]
 vpn_up() {
@@ -33,12 +77,12 @@ dtlsvpn_connect() {
 
 ## OpenVPN, tuned for speed. Only in its server mode does it follow a client that moves.
 
+openvpn_label() {
+    package_label OpenVPN openvpn
+}
+
 openvpn_configure() {
-    local end
-    for end in client server; do
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj "/CN=$end" \
-            -keyout "$end.key" -out "$end.crt" 2>>setup.log
-    done
+    make_certificates
     mkdir clients
     echo "iroute ${CLIENT_SITE%/*} 255.255.255.0" >clients/client
 }
@@ -55,6 +99,7 @@ openvpn_start() {
 
 openvpn_serve() {
     openvpn_start server client --server "${TUNNEL_SERVER%.*}.0" 255.255.255.0 --topology subnet \
+        --server-ipv6 "${TUNNEL_SERVER6%1}/64" \
         --dh none --proto udp6 --keepalive 10 60 --client-config-dir clients \
         --route "${CLIENT_SITE%/*}" 255.255.255.0 --push "route ${SERVER_SITE%/*} 255.255.255.0"
     wait_for logged server 'Initialization Sequence Completed'
@@ -66,25 +111,148 @@ openvpn_connect() {
 
 ## wireguard-go, with the keep-alive that it advises behind a NAT
 
+wireguard_go_version() {
+    "${WIREGUARD_GO:-wireguard-go}" --version | sed -n '1s/.* v//p'
+}
+
+# Its versions end in a date. Builds with offloads began under that of 23 February 2023.
+wireguard_go_is_old() {
+    [[ $(wireguard_go_version) =~ ^0\.0\.([0-9]{8}) ]] && ((BASH_REMATCH[1] < 20230223))
+}
+
+wireguard_go_label() {
+    if wireguard_go_is_old; then
+        echo "wireguard-go, predates offloads"
+    else
+        echo "wireguard-go $(wireguard_go_version)"
+    fi
+}
+
 wireguard_go_configure() {
     (umask 077 && wg genkey >client.key && wg genkey >server.key)
 }
 
-# wireguard_go_start HOST OTHER-HOST ADDRESS OTHER-SITE PEER'S-SETTING...
+# wireguard_go_start HOST OTHER-HOST PEER'S-SETTING...
 wireguard_go_start() {
     start "$1" "$1" "${WIREGUARD_GO:-wireguard-go}" --foreground "wg-$1"
     wait_for on "$1" wg set "wg-$1" listen-port 51820 private-key "$1.key" \
-        peer "$(wg pubkey <"$2.key")" allowed-ips 0.0.0.0/0 "${@:5}"
-    ip -n "$1" link set "wg-$1" up
-    add_address "$1" "wg-$1" "$3/16"
-    ip -n "$1" route add "$4" dev "wg-$1"
+        peer "$(wg pubkey <"$2.key")" allowed-ips 0.0.0.0/0,::/0 "${@:3}"
+    tun_up "$1" "wg-$1"
 }
 
 wireguard_go_serve() {
-    wireguard_go_start server client "$TUNNEL_SERVER" "$CLIENT_SITE"
+    wireguard_go_start server client
 }
 
 wireguard_go_connect() {
-    wireguard_go_start client server "$TUNNEL_CLIENT" "$SERVER_SITE" \
-        endpoint "$SERVER:51820" persistent-keepalive 25
+    wireguard_go_start client server endpoint "$SERVER:51820" persistent-keepalive 25
+}
+
+## OpenConnect and ocserv, over DTLS 1.2
+
+readonly OCSERV=$TOP/build/ocserv
+
+# Installing ocserv would add a user to this machine and start a server on it, so it is unpacked.
+openconnect_fetch() {
+    [[ ! -x $OCSERV/usr/sbin/ocserv ]] && ! command -v ocserv >/dev/null || return 0
+    say "unpacking Debian's ocserv in build/ocserv"
+    mkdir -p "$OCSERV"
+    quietly env -C "$OCSERV" apt-get download ocserv ||
+        fail "cannot download ocserv: run apt-get update, or put an ocserv on the PATH"
+    dpkg-deb --extract "$OCSERV"/ocserv_*.deb "$OCSERV"
+}
+
+openconnect_label() {
+    package_label OpenConnect openconnect
+}
+
+openconnect_configure() {
+    make_certificates
+    mkdir clients
+    printf '%s\n' "explicit-ipv4 = $TUNNEL_CLIENT" "iroute = $CLIENT_SITE" >clients/client
+    cat >ocserv.conf <<CONF
+auth = certificate
+ca-cert = $PWD/client.crt
+cert-user-oid = 2.5.4.3
+server-cert = $PWD/server.crt
+server-key = $PWD/server.key
+tcp-port = 443
+udp-port = 443
+socket-file = $PWD/ocserv.sock
+config-per-user = $PWD/clients
+device = tun
+ipv4-network = ${TUNNEL_SERVER%.*}.0/24
+ipv6-network = ${TUNNEL_SERVER6%1}/64
+tls-priorities = NORMAL:%SERVER_PRECEDENCE:-CIPHER-ALL:+AES-128-GCM
+keepalive = 32400
+dpd = 90
+CONF
+}
+
+openconnect_serve() {
+    start server server env "PATH=$PATH:$OCSERV/usr/sbin" ocserv --foreground --debug 1 \
+        --config "$PWD/ocserv.conf"
+    wait_for logged server 'sec-mod initialized'
+}
+
+# Its usual script would change this machine's DNS settings.
+openconnect_connect() {
+    start client client openconnect --non-inter --certificate client.crt --sslkey client.key \
+        --servercert "$(openssl x509 -in server.crt -noout -fingerprint | sed 's/.*=//; s/://g')" \
+        --interface tun0 --base-mtu 1500 --script \
+        "[ \$reason != connect ] || echo \$INTERNAL_IP6_ADDRESS >$PWD/address6" "$SERVER"
+    wait_for logged client 'Established DTLS connection.*DTLS1\.2.*AES-128-GCM'
+    wait_for test -s address6
+    wait_for ip -n client link set tun0 up
+    add_address client tun0 "$TUNNEL_CLIENT/16" "$(<address6)/64"
+    ip -n client route add "$SERVER_SITE" dev tun0
+    ip -n server route add "$CLIENT_SITE" dev tun0
+}
+
+# When DTLS fails it carries on over its TLS connection. That must have seen little but the login.
+openconnect_check() {
+    local bytes
+    bytes=$(on client ss --tcp --info dport 443 | grep -oP 'bytes_(sent|received):\K\d+' | jq -s add)
+    ((bytes > 0 && bytes < 10000)) || fail "OpenConnect moved $bytes bytes over TLS, not DTLS"
+}
+
+## Nebula, with the largest MTU that fits and with larger buffers
+
+nebula_label() {
+    package_label Nebula nebula
+}
+
+# Its certificates hold no IPv6 address before version 1.10.
+nebula_lacks() {
+    echo ipv6
+}
+
+nebula_configure() {
+    nebula-cert ca -name lab
+    nebula-cert sign -name server -ip "$TUNNEL_SERVER/16" -subnets "$SERVER_SITE"
+    nebula-cert sign -name client -ip "$TUNNEL_CLIENT/16" -subnets "$CLIENT_SITE"
+}
+
+# nebula_start HOST OTHER-ADDRESS OTHER-SITE
+nebula_start() {
+    cat >"$1.yml" <<CONF
+pki: {ca: ca.crt, cert: $1.crt, key: $1.key}
+static_host_map: {"$TUNNEL_SERVER": ["$SERVER:4242"]}
+listen: {host: 0.0.0.0, port: 4242, read_buffer: 4194304, write_buffer: 4194304}
+cipher: aes
+tun: {dev: tun0, mtu: 1440, unsafe_routes: [{route: $3, via: $2}]}
+firewall:
+  inbound: [{port: any, proto: any, host: any}]
+  outbound: [{port: any, proto: any, host: any}]
+CONF
+    start "$1" "$1" nebula -config "$1.yml"
+    wait_for logged "$1" 'Nebula interface is active'
+}
+
+nebula_serve() {
+    nebula_start server "$TUNNEL_CLIENT" "$CLIENT_SITE"
+}
+
+nebula_connect() {
+    nebula_start client "$TUNNEL_SERVER" "$SERVER_SITE"
 }

@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# Rounds, tables and targets, for the experiments of tools/bench.
+#
+# The file $SAMPLES/TUNNEL.FIGURE has one sample a line. In its place, TUNNEL.FIGURE.why says why
+# there is no figure.
+
+declare -A LABELS=() # for the tunnels whose name does not say enough
+
+# take_turns USUAL-ROUNDS FUNCTION TUNNEL...: calls FUNCTION TUNNEL for each, round after round.
+take_turns() {
+    local rounds=${ROUNDS:-$1} round tunnel
+    for ((round = 1; round <= rounds; round++)); do
+        for tunnel in "${@:3}"; do
+            progress "${SAMPLES##*/}, round $round of $rounds: $tunnel"
+            "$2" "$tunnel"
+        done
+    done
+    progress ""
+    echo "$rounds rounds, on $(nproc) cores of$(grep -m 1 '^model name' /proc/cpuinfo | cut -d : -f 2)"
+}
+
+# sample TUNNEL [ARGUMENT...]: runs the experiment's NAME_sample in a new lab.
+sample() {
+    LAB_TIME_LIMIT=$((600 + 30 * DURATION)) isolated "${SAMPLES##*/}_sample" "$@"
+}
+
+# measured FIGURE TUNNEL
+measured() {
+    [[ -s $SAMPLES/$2.$1 && ! -e $SAMPLES/$2.$1.why ]]
+}
+
+# median FIGURE TUNNEL
+median() {
+    summarise median <"$SAMPLES/$2.$1"
+}
+
+# digits NUMBER: with three digits that count, or more.
+digits() {
+    awk -v n="$1" 'BEGIN { printf "%." (n >= 100 ? 0 : n >= 10 ? 1 : n >= 1 ? 2 : 3) "f", n }'
+}
+
+# median_ratio FIGURE TUNNEL OTHER-FIGURE OTHER-TUNNEL: prints nothing if there is none.
+median_ratio() {
+    measured "$1" "$2" && measured "$3" "$4" || return 0
+    jq -n "$(median "$1" "$2") / ($(median "$3" "$4") | select(. > 0))"
+}
+
+# print_table FIGURE TITLE REFERENCES TUNNEL...: of those that were tried. Each is compared with
+# those of the references, a list of words, that have samples.
+print_table() {
+    local tunnel tunnels=() references=()
+    for tunnel in "${@:4}"; do
+        [[ ! -s $SAMPLES/$tunnel.$1 && ! -e $SAMPLES/$tunnel.$1.why ]] || tunnels+=("$tunnel")
+    done
+    ((${#tunnels[@]} > 0)) || return 0
+
+    printf '\n%s\n%38s %10s %22s' "$2" "" median "least to most"
+    for tunnel in $3; do
+        measured "$1" "$tunnel" || continue
+        references+=("$tunnel")
+        printf ' %13s' "/ $tunnel"
+    done
+    echo
+    for tunnel in "${tunnels[@]}"; do
+        print_row "$1" "$tunnel" "${references[@]}"
+    done
+}
+
+# print_row FIGURE TUNNEL REFERENCE...
+print_row() {
+    local median min max reference ratio
+    printf '  %-36s' "${LABELS[$2]:-$2}"
+    if ! measured "$1" "$2"; then
+        printf ' %10s\n' "$(<"$SAMPLES/$2.$1.why")"
+        return
+    fi
+    read -r median min max < <(summarise median min max <"$SAMPLES/$2.$1")
+    printf ' %10s %22s' "$(digits "$median")" "$(digits "$min") to $(digits "$max")"
+    for reference in "${@:3}"; do
+        ratio=$(median_ratio "$1" "$2" "$1" "$reference")
+        printf ' %13s' "${ratio:+$(digits "$ratio")}"
+    done
+    echo
+}
+
+print_targets_heading() {
+    printf '\n%-60s %10s %10s\n' "Targets, by the medians" result target
+}
+
+# print_target WHAT VALUE COMPARISON LIMIT: by <, <=, >= or >. An empty value prints nothing.
+print_target() {
+    [[ -n $2 ]] || return 0
+    printf '  %-58s %10s %10s  %s\n' "$1" "$(digits "$2")" "$3 $4" \
+        "$(jq -rn "if $2 $3 $4 then \"met\" else \"MISSED\" end")"
+}
+
+# ratio_target FIGURE TUNNEL OTHER-TUNNEL COMPARISON LIMIT
+ratio_target() {
+    print_target "$1: $2 / $3" "$(median_ratio "$1" "$2" "$1" "$3")" "$4" "$5"
+}
