@@ -82,6 +82,22 @@ test_transfer_fails_when_bytes_are_missing() {
     expect not lab-transfer a b 192.0.2.2 bytes=500000 seconds=0.5
 }
 
+test_flood_counts_only_what_arrives() {
+    linked_pair rate=8 queue=20
+    wait_for holds '.mbit_s < 8.5 and .reads == .received' \
+        lab-flood a b 192.0.2.2 size=1000 warm-up=0 seconds=0.5
+    set_link wire rate=0 up-loss=50
+    wait_for holds '.lost > 0' lab-flood a b 192.0.2.2 warm-up=0 seconds=0.5
+    set_link wire up-loss=100
+    expect not lab-flood a b 192.0.2.2 warm-up=0 seconds=0.1
+}
+
+test_flood_with_offload_moves_whole_bursts() {
+    direct_network
+    wait_for holds '.received == 32 * .reads' \
+        lab-flood client server "$SERVER" offload=1 warm-up=0 seconds=0.5
+}
+
 test_stream_counts_what_was_lost_and_duplicated() {
     linked_pair down-loss=20
     on a nft 'add table ip t; add chain ip t c { type filter hook output priority 0; };
@@ -120,6 +136,17 @@ test_bars_are_to_scale_and_their_names_stay_text() {
     expect grep -F '>&#60;a&#62;<' bars.svg
     expect not lab-bars title - <<<'1 size|one'
     expect not lab-bars title - < <(printf '1 size|%s|kind\n' {1..5})
+}
+
+test_panels_each_have_their_own_scale() {
+    printf '%s\n' '4 4 4|one|<a>|four' '0 0 0|one|b|none' '1 0 2|two|<a>|one' |
+        lab-panels title - >panels.svg
+    sed -n "s/.* width='\([0-9.]*\)'.*#3b82f6.*/\1/p" panels.svg >widths
+    expect jq -es 'length == 2 and .[0] == 2 * .[1]' widths
+    expect grep -F '>&#60;a&#62;<' panels.svg
+    expect grep -F '>none<' panels.svg
+    expect not lab-panels title - <<<'1 1 1|one|a'
+    expect not lab-panels title - <<<'3 1 2|one|a|three'
 }
 
 daemon_dies() {

@@ -13,8 +13,8 @@ static const char usage[] =
     "A line across its end spans LEAST to MOST, and TEXT follows. Lines in a row with one PANEL\n"
     "share a scale, from zero. Bars with the first line's NAME stand out.\n";
 
-enum { BARS_MAX = 1024, COLUMNS = 2, PANEL_WIDTH = 480, LEFT = 20, TOP = 70 };
-enum { NAME_WIDTH = 190, TEXT_WIDTH = 80, BAR_HEIGHT = 18, TITLE_HEIGHT = 10, PANEL_GAP = 30 };
+enum { BARS_MAX = 1024, COLUMNS = 2, PANEL_WIDTH = 500, LEFT = 20, TOP = 70 };
+enum { NAME_WIDTH = 210, TEXT_WIDTH = 80, BAR_HEIGHT = 18, TITLE_HEIGHT = 10, PANEL_GAP = 30 };
 
 struct bar {
     double value, least, most;

@@ -20,7 +20,7 @@ readonly STREAMS=8 SLOW_MBIT_S=20 SLOW_QUEUE_MS=500
 declare -rA TITLES=(
     [ping]="Idle round trip, ms"
     [upload]="One TCP stream to the server, Gbit/s"
-    [cpu]="Both daemons' CPU time for that stream, s/GB"
+    [cpu]="Both daemons' CPU time for an upload, s/GB"
     [download]="One TCP stream to the client, Gbit/s"
     [ipv6]="One TCP stream over inner IPv6, Gbit/s"
     [streams]="$STREAMS TCP streams, Gbit/s"
@@ -64,6 +64,7 @@ iperf() {
         --time "$DURATION" --json "${@:3}" >iperf.json
     jq 'if .error then error(.error) else empty end' iperf.json
     finish iperf
+    rm iperf.log
 }
 
 # iperf_gbit_s HOST SERVER'S-ADDRESS [OPTION...]: at the receiver.
@@ -136,7 +137,7 @@ measure_ping() {
     record ping ping_ms 101 0.01
 }
 
-# The pings begin once the upload has had time to fill the queue.
+# Cubic takes about 10 s to fill the queue, so a tunnel that lets it shows more in a longer run.
 measure_loaded_ping() {
     local from to
     tc -n client qdisc add dev eth0 root tbf rate "${SLOW_MBIT_S}mbit" burst 16kb \

@@ -16,7 +16,7 @@ add_outsider() {
     OUTSIDERS[$1]=$(realpath "$2")
 }
 
-# add_file FILE: prints nothing, and leaves the tunnel's name in $REPLY.
+# add_file FILE: leaves the tunnel's name in $REPLY.
 add_file() {
     local step
     [[ -f $1 && -r $1 ]] || bad_usage "--with takes a file, and cannot read '$1'"
@@ -69,14 +69,14 @@ no_figure() {
     done
 }
 
-# take_measures TUNNEL MEASURE...: those that it can do. After one that fails, the rest go on in a
-# new lab.
+# take_measures TUNNEL MEASURE...: those that it can do and has not failed at. After one
+# that fails, the rest go on in a new lab.
 take_measures() {
     local measure left=() done=$SAMPLES/$1.done count
     for measure in "${@:2}"; do
         if [[ " $(vpn_optional "$1" lacks) " == *" $measure "* ]]; then
             no_figure cannot "$1" "$measure"
-        elif [[ ! -e $SAMPLES/$1.$measure.why ]]; then
+        elif [[ ! -e $SAMPLES/$1.$(figures_of "$measure" | cut -d ' ' -f 1).why ]]; then
             left+=("$measure")
         fi
     done
@@ -110,6 +110,7 @@ idle_together() {
         take_measures "$tunnel" wake-ups &
         labs+=($!)
     done
+    trap 'kill "${labs[@]}"; exit 130' INT
     wait "${labs[@]}"
     progress ""
     echo "Wake-ups are counted once, for $(idle_seconds) s"
@@ -151,8 +152,8 @@ peers_targets() {
     limit_target loaded-goodput Mbit/s '>=' 17.5
     limit_target client-memory MiB '<=' 20
     # A heartbeat wakes the client once to send it and once for the answer.
-    print_target "wake-ups: dtlsvpn / its datagrams" \
-        "$(median_ratio wake-ups dtlsvpn idle-datagrams dtlsvpn)" '<=' 1
+    ! measured wake-ups dtlsvpn || print_target "wake-ups: dtlsvpn, less its datagrams" \
+        "$(jq -n "$(median wake-ups dtlsvpn) - $(median idle-datagrams dtlsvpn)")" '<=' 0
     for tunnel in "${VPNS[@]}"; do
         vpn_optional "$tunnel" targets
     done

@@ -34,9 +34,12 @@ median() {
     summarise median <"$SAMPLES/$2.$1"
 }
 
-# digits NUMBER: with three digits that count, or more.
+# digits NUMBER: rounded for a table.
 digits() {
-    awk -v n="$1" 'BEGIN { printf "%." (n >= 100 ? 0 : n >= 10 ? 1 : n >= 1 ? 2 : 3) "f", n }'
+    awk -v n="$1" 'BEGIN {
+        size = n < 0 ? -n : n
+        printf "%." (size == 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3) "f", n
+    }'
 }
 
 # median_ratio FIGURE TUNNEL OTHER-FIGURE OTHER-TUNNEL: prints nothing if there is none.

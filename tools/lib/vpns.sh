@@ -197,23 +197,30 @@ openconnect_serve() {
 
 # Its usual script would change this machine's DNS settings.
 openconnect_connect() {
+    local mtu address6
     start client client openconnect --non-inter --certificate client.crt --sslkey client.key \
         --servercert "$(openssl x509 -in server.crt -noout -fingerprint | sed 's/.*=//; s/://g')" \
         --interface tun0 --base-mtu 1500 --script \
-        "[ \$reason != connect ] || echo \$INTERNAL_IP6_ADDRESS >$PWD/address6" "$SERVER"
+        "[ \$reason != connect ] || echo \$INTERNAL_IP4_MTU \$INTERNAL_IP6_ADDRESS >$PWD/lease" \
+        "$SERVER"
     wait_for logged client 'Established DTLS connection.*DTLS1\.2.*AES-128-GCM'
-    wait_for test -s address6
-    wait_for ip -n client link set tun0 up
-    add_address client tun0 "$TUNNEL_CLIENT/16" "$(<address6)/64"
+    wait_for test -s lease
+    read -r mtu address6 <lease
+    wait_for ip -n client link set tun0 mtu "$mtu" up
+    add_address client tun0 "$TUNNEL_CLIENT/16" "$address6/64"
     ip -n client route add "$SERVER_SITE" dev tun0
     ip -n server route add "$CLIENT_SITE" dev tun0
 }
 
-# When DTLS fails it carries on over its TLS connection. That must have seen little but the login.
+# It carries on over its TLS connection when DTLS fails, and sends a few packets that way when the
+# link is full. Beyond the login, that may be a twentieth of the bytes since the last check.
 openconnect_check() {
-    local bytes
-    bytes=$(on client ss --tcp --info dport 443 | grep -oP 'bytes_(sent|received):\K\d+' | jq -s add)
-    ((bytes > 0 && bytes < 10000)) || fail "OpenConnect moved $bytes bytes over TLS, not DTLS"
+    local tls link
+    tls=$(on client ss --tcp --info dport 443 | grep -oP 'bytes_(sent|received):\K\d+' | jq -s add)
+    link=$(ip -n client -stats -json link show eth0 | jq '.[0].stats64 | .rx.bytes + .tx.bytes')
+    ((tls - ${CHECKED_TLS:-0} < 8000 + (link - ${CHECKED_LINK:-0}) / 20)) ||
+        fail "OpenConnect has moved $tls bytes over TLS, not DTLS"
+    CHECKED_TLS=$tls CHECKED_LINK=$link
 }
 
 ## Nebula, with the largest MTU that fits and with larger buffers

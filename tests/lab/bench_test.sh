@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# What tools/bench makes of its samples, and of a tunnel that fails. No figure here is a speed.
+. "$(dirname "$0")/lab.sh"
+. "$(dirname "$0")/../../tools/lib/tool.sh"
+. "$(dirname "$0")/../../tools/lib/vpns.sh"
+. "$(dirname "$0")/../../tools/lib/rounds.sh"
+. "$(dirname "$0")/../../tools/lib/measures.sh"
+. "$(dirname "$0")/../../tools/lib/peers.sh"
+
+readonly BASELINE=openvpn
+# Each lab hides /run, so the labs of a run reach its folder through this descriptor.
+export DURATION=1 SAMPLES=/dev/fd/9/peers
+
+begin_run() {
+    exec 9<.
+    mkdir peers
+}
+
+# samples TUNNEL FIGURE NUMBER...
+samples() {
+    LABELS["$1"]=$1
+    printf '%s\n' "${@:3}" >"$SAMPLES/$1.$2"
+}
+
+# reported REGEX: whether that is a line of the report, with single blanks.
+reported() {
+    tr -s ' ' <report | grep -Ex " $1"
+}
+
+test_report_holds_medians_against_the_targets() {
+    begin_run
+    VPNS=(dtlsvpn openvpn nebula) CHOSEN=(ping small)
+    samples dtlsvpn small 10 60 70
+    samples openvpn small 40 30 50
+    samples nebula small 80
+    samples dtlsvpn ping 0.2
+    samples openvpn ping 0.4
+    no_figure cannot nebula ping
+    peers_report >report
+    expect reported 'dtlsvpn 60.0 10.0 to 70.0 1.50 1.00'
+    expect reported 'small: dtlsvpn / openvpn 1.50 >= 1.3 met'
+    expect reported 'small: dtlsvpn / the best peer 0.750 > 1 MISSED'
+    expect reported 'ping: dtlsvpn / the best peer 0.500 <= 1 met'
+    expect reported 'nebula cannot'
+    expect not reported '(upload|udp):.*'
+    expect grep -F '>cannot<' peers/peers.svg
+}
+
+test_measures_go_on_after_one_that_fails() {
+    begin_run
+    cat >no-ping.sh <<'FILE'
+no_ping_configure() { dtlsvpn_configure; }
+no_ping_serve() { dtlsvpn_serve; }
+no_ping_connect() { dtlsvpn_connect; }
+no_ping_lacks() { echo ipv6; }
+no_ping_check() { [[ -e $SAMPLES/no-ping.udp ]]; }
+FILE
+    add_file no-ping.sh
+    OUTSIDERS["no-ping"]=/dev/fd/9/no-ping.sh
+    VPNS=(no-ping) CHOSEN=(ping ipv6 udp) ROUNDS=1
+    (peers_run >report) 2>run.log &
+    expect not wait $!
+    expect grep 'no-ping failed at ping$' run.log
+    expect reported 'no-ping FAILED'
+    expect reported 'no-ping cannot'
+    expect reported 'no-ping [0-9.]+ [0-9.]+ to [0-9.]+'
+}
+
+run_tests "$@"
