@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <grp.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -115,6 +116,17 @@ bool control_listen(const char *path, int *fd, struct error *error)
         close(*fd);
     *fd = -1;
     return false;
+}
+
+bool control_admit(const char *path, const char *group, struct error *error)
+{
+    const struct group *entry = group ? getgrnam(group) : NULL;
+    if (group && !entry)
+        return fail_usage(error, "control-group: there is no group '%s'; see addgroup(8)", group);
+    if ((entry && lchown(path, (uid_t)-1, entry->gr_gid) < 0) ||
+        fchmodat(AT_FDCWD, path, entry ? 0660 : 0600, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail(error, "control-group: cannot change who may use %s: %m", path);
+    return true;
 }
 
 /* Counts the daemons whose sockets match `pattern`. With one, gives its address; with more, an

@@ -24,7 +24,11 @@ bool folder_make(const char *path, mode_t mode, struct error *error)
         end += strcspn(path + end, "/");
         snprintf(part, sizeof part, "%.*s", (int)end, path);
         end += strspn(path + end, "/");
-        if (mkdir(part, path[end] == '\0' ? mode : PARENT_MODE) < 0 && errno != EEXIST)
+        bool last = path[end] == '\0';
+        bool made = mkdir(part, last ? mode : PARENT_MODE) == 0;
+        if (made && last)
+            chmod(part, mode); /* whatever the umask */
+        if (!made && errno != EEXIST)
             return fail(error, "cannot make the folder %s: %m%s", part,
                         errno == EACCES ? "; try with sudo" : "");
     }

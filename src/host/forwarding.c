@@ -233,6 +233,11 @@ struct forwarding *forwarding_start(bool ipv4, bool ipv6, struct error *error)
     return forwarding;
 }
 
+bool forwarding_is_on(uint16_t version)
+{
+    return !holds(versions[version == 6].master, "0");
+}
+
 void forwarding_stop(struct forwarding *forwarding)
 {
     for (size_t i = 0; forwarding && i < COUNT_OF(versions); i++)

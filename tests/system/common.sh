@@ -107,7 +107,7 @@ expect_one_handshake() {
 
 # carrier_of NAME: the process ID of that daemon's unprivileged half.
 carrier_of() {
-    pgrep --parent "${PID[$1]}"
+    pgrep --oldest --parent "${PID[$1]}"
 }
 
 # has_ended PID
@@ -121,6 +121,26 @@ crash_daemon() {
     carrier=$(carrier_of "$1")
     crash "$1"
     wait_for has_ended "$carrier"
+}
+
+## The host
+
+# host_state HOST: all of its network that a daemon might change.
+host_state() {
+    local version
+    ip -n "$1" -brief address
+    for version in -4 -6; do
+        ip -n "$1" "$version" rule
+        ip -n "$1" "$version" route show table all
+    done | grep -v -e fe80 -e ff00 | # these come by themselves, in their own time
+        sed 's/ expires [0-9]*sec//'
+    on "$1" nft list ruleset
+    on "$1" sysctl --all --pattern '^net\.ipv.\..*(forward|forwarding|accept_ra|accept_redirects)$'
+}
+
+# is_restored HOST: whether it is as `host_state HOST >HOST.before` found it.
+is_restored() {
+    host_state "$1" | diff "$1.before" - && [[ ! -e $1.sock ]]
 }
 
 ## Traffic

@@ -42,17 +42,6 @@ test_neither_process_outlives_the_other() {
     wait_for not ip -n server link show dtlsvpn0
 }
 
-# host_state HOST: all of its network that a daemon might change.
-host_state() {
-    local version
-    ip -n "$1" -brief address
-    for version in -4 -6; do
-        ip -n "$1" "$version" rule
-        ip -n "$1" "$version" route show table all
-    done | grep -v -e fe80 -e ff00 # these come by themselves, in their own time
-    on "$1" nft list ruleset
-}
-
 routed_tunnel() {
     two_link_network
     tunnel_init --route "$SERVER_SITE"
@@ -62,10 +51,6 @@ routed_tunnel() {
     start_both
     await_links eth0 wlan0
     expect not is_restored client
-}
-
-is_restored() {
-    host_state "$1" | diff "$1.before" - && [[ ! -e $1.sock ]]
 }
 
 test_signals_tell_the_peer_and_restore_the_host() {

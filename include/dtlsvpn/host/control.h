@@ -23,6 +23,9 @@ MUST_CHECK bool control_default_path(const char *config_file, struct control_pat
  * killed, but not from one that runs, and never removes anything but a socket. */
 MUST_CHECK bool control_listen(const char *path, int *fd, struct error *error);
 
+/* Opens the socket to a group's members as well, or with NULL to its owner alone again. */
+MUST_CHECK bool control_admit(const char *path, const char *group, struct error *error);
+
 /* Connects and sends `request`. With a NULL `path`, finds the one daemon that runs in this network
  * namespace, or else on this host; if there are several, the error lists them. */
 MUST_CHECK bool control_request(const char *path, const char *request, int *fd,

@@ -13,5 +13,8 @@ struct forwarding;
  * wanted without a gap, start the new before stopping the old. */
 MUST_CHECK struct forwarding *forwarding_start(bool ipv4, bool ipv6, struct error *error);
 
+/* For IP version 4 or 6, whoever has turned it on. */
+bool forwarding_is_on(uint16_t version);
+
 /* Accepts NULL. */
 void forwarding_stop(struct forwarding *forwarding);

@@ -28,6 +28,7 @@ enum order {
     ORDER_KEYS,       /* news about whom to trust */
     ORDER_STATUS,     /* a caller's connection to the control socket */
     ORDER_EVENTS,     /* likewise */
+    ORDER_ROLL_CALL,  /* to be answered by REQUEST_PRESENT */
     ORDER_STOP,
 };
 
@@ -36,6 +37,8 @@ enum request {
     REQUEST_SERVERS,       /* for each address: its endpoint's index as a byte, then write_ip() */
     REQUEST_FRESH_SOCKETS, /* no body */
     REQUEST_LOOKUP,        /* the means to look an endpoint up */
+    REQUEST_NOTICE,        /* from notice_write() */
+    REQUEST_PRESENT,       /* no body; all earlier orders have been carried out */
 };
 
 struct start_order {

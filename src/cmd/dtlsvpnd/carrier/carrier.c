@@ -30,6 +30,7 @@ void carrier_request(struct carrier *carrier, enum request request, struct bytes
 static void notify(void *context, const struct event *event)
 {
     struct carrier *carrier = context;
+    herald_announce(carrier, event);
     if (!journal_write(&carrier->journal, event, clock_now()) ||
         !audience_is_listening(carrier->audience))
         return;
@@ -154,6 +155,8 @@ static void obey(struct carrier *carrier, const struct channel_message *order, u
         free(line);
     } else if (order->type == ORDER_EVENTS) {
         audience_subscribe(carrier->audience, order->fd);
+    } else if (order->type == ORDER_ROLL_CALL) {
+        carrier_request(carrier, REQUEST_PRESENT, (struct bytes){0});
     } else {
         ev_break(carrier->loop, EVBREAK_ALL);
     }
@@ -190,6 +193,7 @@ static bool await_start(struct carrier *carrier, struct error *error)
 
 static void stop(struct carrier *carrier)
 {
+    herald_stop(carrier);
     /* The tunnel goes first and disowns its jobs, so those that come back are only freed. */
     server_free(carrier->server);
     client_free(carrier->client);
@@ -224,6 +228,7 @@ int carrier_run(void)
     carrier->keylog_fd = -1;
     ev_io_init(&carrier->channel, on_order, CARRIER_CHANNEL_FD, EV_READ);
     carrier->channel.data = carrier;
+    herald_start(carrier);
     if (await_start(carrier, &error)) {
         ev_io_start(carrier->loop, &carrier->channel);
         pump_settle(carrier, clock_now());

@@ -24,6 +24,14 @@ struct journal {
     uint64_t strangers_skipped;
 };
 
+struct herald {
+    ev_io room;
+    struct announcement *backlog; /* oldest first */
+    size_t count;
+    bool overrun;
+    bool ended;
+};
+
 struct port {
     struct udp_socket udp;
     ev_io watcher;
@@ -43,6 +51,7 @@ struct carrier {
     struct worker *worker;
     struct audience *audience;
     struct journal journal;
+    struct herald herald;
 
     struct tunnel_host host;
     struct server *server; /* one of these two */
@@ -106,6 +115,12 @@ void audience_subscribe(struct audience *audience, int fd);
 bool audience_is_listening(const struct audience *audience);
 void audience_publish(struct audience *audience, const char *line);
 void audience_free(struct audience *audience);
+
+/* herald.c: notices for the hooks */
+void herald_start(struct carrier *carrier);
+void herald_announce(struct carrier *carrier, const struct event *event);
+/* Ends the notices. The supervisor knows by itself that every peer goes down with the carrier. */
+void herald_stop(struct carrier *carrier);
 
 /* json.c: lines to free, or NULL without memory */
 char *json_status_line(const struct carrier *carrier, usec_t now);

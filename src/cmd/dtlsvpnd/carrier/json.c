@@ -5,7 +5,7 @@
 
 static char *line_of(json_t *object)
 {
-    char *line = object ? json_dumps(object, JSON_REAL_PRECISION(13)) : NULL;
+    char *line = object ? json_dumps(object, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13)) : NULL;
     json_decref(object);
     return line;
 }

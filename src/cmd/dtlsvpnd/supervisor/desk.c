@@ -25,6 +25,7 @@ struct desk {
     struct supervisor *supervisor;
     const char *path;
     struct control_path default_path;
+    bool shared; /* with a group */
     ev_io listener;
     struct call *calls; /* oldest first */
     size_t call_count;
@@ -45,7 +46,7 @@ static void answer(const struct call *call, const char *problem)
     json_t *object = problem ? json_pack("{ss}", "error", problem) : json_pack("{sb}", "ok", true);
     if (!object) /* the text is not UTF-8 */
         object = json_pack("{ss}", "error", "it failed; the daemon's log says why");
-    char *text = json_dumps(object, 0);
+    char *text = json_dumps(object, JSON_ENSURE_ASCII);
     if (text)
         dprintf(call->watcher.fd, "%s\n", text);
     free(text);
@@ -65,6 +66,8 @@ static void serve(struct call *call)
         supervisor_stop(supervisor);
     } else if (strcmp(call->request, "reload") != 0) {
         answer(call, "this daemon does not know that request; it may be older than `dtlsvpn`");
+    } else if (supervisor->stopping) {
+        answer(call, "the daemon is stopping");
     } else if (supervisor_reload(supervisor, &error)) {
         answer(call, NULL);
     } else {
@@ -114,6 +117,15 @@ static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
     ev_io_start(loop, &call->watcher);
     DL_APPEND(desk->calls, call);
     desk->call_count++;
+}
+
+bool desk_admit(struct desk *desk, const struct config *config, struct error *error)
+{
+    if ((desk->shared || config->control_group) &&
+        !control_admit(desk->path, config->control_group, error))
+        return false;
+    desk->shared = config->control_group != NULL;
+    return true;
 }
 
 struct desk *desk_open(struct supervisor *supervisor, struct error *error)

@@ -2,6 +2,7 @@
 #include "supervisor.h"
 
 #include "../enrolment.h"
+#include "gateway.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
@@ -20,6 +21,7 @@ enum { LISTEN_TRIES = 10, LISTEN_PAUSE_US = 30000 };
 
 struct serving {
     struct supervisor *supervisor;
+    struct gateway *gateway;
     ev_io folder;
     ev_timer settle;
 };
@@ -55,7 +57,7 @@ bool serving_apply(struct serving *serving, struct error *error)
     if (fd < 0)
         return fail(error, "cannot pass on the list of clients: %m");
     supervisor_hand_over(supervisor, ORDER_ENROL, 0, fd);
-    return configure_interface(supervisor, error);
+    return configure_interface(supervisor, error) && gateway_apply(serving->gateway, error);
 }
 
 /* A mistake in one file must not keep another client's key valid. */
@@ -83,7 +85,7 @@ static void on_settled(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     const struct serving *serving = timer->data;
     struct error error;
-    if (!supervisor_reload(serving->supervisor, &error))
+    if (!serving->supervisor->stopping && !supervisor_reload(serving->supervisor, &error))
         error_report(&error);
 }
 
@@ -126,7 +128,8 @@ struct serving *serving_start(struct supervisor *supervisor, struct error *error
     serving->folder.data = serving->settle.data = serving;
     if (serving->folder.fd >= 0)
         ev_io_start(supervisor->loop, &serving->folder);
-    if (!serving_apply(serving, error) || !listen_on(supervisor, 4, error) ||
+    serving->gateway = gateway_new(supervisor, error);
+    if (!serving->gateway || !serving_apply(serving, error) || !listen_on(supervisor, 4, error) ||
         !listen_on(supervisor, 6, error)) {
         serving_stop(serving);
         return NULL;
@@ -147,5 +150,6 @@ void serving_stop(struct serving *serving)
         ev_io_stop(serving->supervisor->loop, &serving->folder);
         close(serving->folder.fd);
     }
+    gateway_free(serving->gateway);
     free(serving);
 }

@@ -1,6 +1,7 @@
 /* Starts the carrier, serves its requests, and stops with it. */
 #include "supervisor.h"
 
+#include "hooks.h"
 #include "keys.h"
 #include "roaming.h"
 
@@ -40,6 +41,7 @@ void supervisor_stop(struct supervisor *supervisor)
     if (supervisor->stopping)
         return;
     supervisor->stopping = true;
+    manager_tell(&supervisor->manager, MANAGER_STOPPING);
     supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
     ev_timer_start(supervisor->loop, &supervisor->stop_timer);
 }
@@ -96,12 +98,43 @@ static void send_start(struct supervisor *supervisor)
     supervisor->tun.fd = -1;
 }
 
-/* Only a client's carrier has anything to ask. */
+/* The service manager hears from us only when the carrier has answered, so that its watchdog covers
+ * both processes. */
+static void on_roll_call(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    supervisor_order(timer->data, ORDER_ROLL_CALL, NULL, 0, -1);
+}
+
+static bool take_presence(struct supervisor *supervisor)
+{
+    if (ev_is_active(&supervisor->roll_call) ||
+        (supervisor->ready && supervisor->manager.watchdog == 0))
+        return false; /* nobody has asked */
+    manager_tell(&supervisor->manager, supervisor->ready ? MANAGER_ALIVE : MANAGER_READY);
+    supervisor->ready = true;
+    if (supervisor->manager.watchdog > 0) {
+        ev_timer_set(&supervisor->roll_call, (double)supervisor->manager.watchdog / SECOND / 3, 0);
+        ev_timer_start(supervisor->loop, &supervisor->roll_call);
+    }
+    return true;
+}
+
+/* Only a client's carrier can have the host changed. */
 static bool grant(struct supervisor *supervisor, const struct channel_message *request)
 {
-    return supervisor->roaming && request->fd < 0 &&
-           roaming_grant(supervisor->roaming, request->type,
-                         (struct bytes){request->body, request->size});
+    struct bytes body = {request->body, request->size};
+    if (request->fd >= 0)
+        return false;
+    if (request->type == REQUEST_PRESENT)
+        return take_presence(supervisor);
+    if (request->type == REQUEST_NOTICE)
+        return hooks_take_notice(supervisor->hooks, body);
+    if (!supervisor->roaming || !roaming_grant(supervisor->roaming, request->type, body))
+        return false;
+    if (request->type == REQUEST_CONFIGURE)
+        hooks_take_settings(supervisor->hooks, body);
+    return true;
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
@@ -134,14 +167,15 @@ static void note_what_waits(const struct config *old, const struct config *fresh
                  "offloads take effect at the next start");
 }
 
-bool supervisor_reload(struct supervisor *supervisor, struct error *error)
+static bool reload(struct supervisor *supervisor, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
     struct config *fresh =
         config_load(invocation->file, invocation->overrides, invocation->override_count, error);
     if (!fresh ||
         (!keys_can_follow(supervisor->config, fresh) &&
-         !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file))) {
+         !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file)) ||
+        !desk_admit(supervisor->desk, fresh, error)) {
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
         if (supervisor->serving)
@@ -158,6 +192,16 @@ bool supervisor_reload(struct supervisor *supervisor, struct error *error)
         return false;
     log_line("reloaded %s", invocation->file);
     return true;
+}
+
+bool supervisor_reload(struct supervisor *supervisor, struct error *error)
+{
+    if (supervisor->ready)
+        manager_tell(&supervisor->manager, MANAGER_RELOADING);
+    bool done = reload(supervisor, error);
+    if (supervisor->ready)
+        manager_tell(&supervisor->manager, MANAGER_READY);
+    return done;
 }
 
 static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
@@ -184,7 +228,10 @@ static bool start(struct supervisor *supervisor, struct error *error)
     if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
         return false;
     supervisor->desk = desk_open(supervisor, error);
-    if (!supervisor->desk || !spawn_carrier(supervisor, error))
+    if (!supervisor->desk || !desk_admit(supervisor->desk, config, error))
+        return false;
+    supervisor->hooks = hooks_start(supervisor, error);
+    if (!supervisor->hooks || !spawn_carrier(supervisor, error))
         return false;
     supervisor->keys = keys_start(supervisor, error);
     if (!supervisor->keys)
@@ -215,10 +262,12 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     struct supervisor supervisor = {.invocation = invocation,
                                     .config = config,
                                     .loop = ev_loop_new(EVFLAG_NOENV),
-                                    .tun.fd = -1};
+                                    .tun.fd = -1,
+                                    .manager = manager_find()};
     ev_io_init(&supervisor.channel, on_channel, -1, EV_READ);
     ev_timer_init(&supervisor.stop_timer, on_stop_overdue, stop_patience_seconds, 0);
-    supervisor.channel.data = supervisor.stop_timer.data = &supervisor;
+    ev_init(&supervisor.roll_call, on_roll_call);
+    supervisor.channel.data = supervisor.stop_timer.data = supervisor.roll_call.data = &supervisor;
     signal(SIGPIPE, SIG_IGN);
     static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
     ev_signal signals[COUNT_OF(handled)];
@@ -230,6 +279,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
 
     struct error error = {EXIT_FAILURE, "cannot make an event loop"};
     if (supervisor.loop && start(&supervisor, &error)) {
+        supervisor_order(&supervisor, ORDER_ROLL_CALL, NULL, 0, -1);
         ev_run(supervisor.loop, 0);
     } else {
         supervisor_give_up(&supervisor);
@@ -241,6 +291,8 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     serving_stop(supervisor.serving);
     if (supervisor.carrier > 0)
         reap_carrier(&supervisor);
+    hooks_stop(supervisor.hooks, supervisor.exit_status == EXIT_SUCCESS ? "the daemon is stopping"
+                                                                        : "the daemon has failed");
     desk_close(supervisor.desk);
     config_free(supervisor.config);
     for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {

@@ -5,6 +5,7 @@
 #include "../orders.h"
 
 #include "dtlsvpn/host/control.h"
+#include "dtlsvpn/host/manager.h"
 
 #include <errno.h>
 #include <ev.h>
@@ -35,7 +36,11 @@ struct supervisor {
     bool taken_down; /* by `dtlsvpn down`, which lifts a kill switch too */
     ev_timer stop_timer;
     int exit_status;
+    struct manager manager;
+    bool ready;
+    ev_timer roll_call;
     struct desk *desk;
+    struct hooks *hooks;
     struct keys *keys;
     struct roaming *roaming; /* a client's */
     struct serving *serving; /* a server's */
@@ -57,6 +62,8 @@ MUST_CHECK bool supervisor_reload(struct supervisor *supervisor, struct error *e
 
 /* desk.c: the control socket */
 MUST_CHECK struct desk *desk_open(struct supervisor *supervisor, struct error *error);
+/* Admits the `control-group` of `config`. */
+MUST_CHECK bool desk_admit(struct desk *desk, const struct config *config, struct error *error);
 void desk_close(struct desk *desk);
 
 /* serving.c: a server's sockets, interface and clients */

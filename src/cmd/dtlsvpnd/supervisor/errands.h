@@ -1,0 +1,21 @@
+/* Runs the operator's programs beside the event loop, bounded in number and in time. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+
+#include <ev.h>
+
+struct errands;
+
+MUST_CHECK struct errands *errands_new(struct ev_loop *loop);
+
+/* Whether so many wait that no more should be added. */
+bool errands_are_behind(const struct errands *errands);
+
+/* Copies its arguments. Errands with the same `owner` run one after another, in order. `variables`
+ * is the whole environment, each NAME=VALUE ending in a zero byte. Failures are logged. */
+void errands_add(struct errands *errands, const char *owner, const char *program,
+                 struct bytes variables);
+
+/* Waits for those that are left, for as long as one of them may take. Accepts NULL. */
+void errands_finish(struct errands *errands);

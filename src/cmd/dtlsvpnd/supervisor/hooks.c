@@ -1,0 +1,212 @@
+/* Keeps track of who is up, so that each `up` has one `down`, and words a hook's environment.
+ *
+ * Names and tunnel addresses come from what the supervisor has itself accepted, not from a notice.
+ */
+#include "hooks.h"
+
+#include "../notice.h"
+#include "errands.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Variables, each ending in a zero byte. */
+struct variables {
+    char *text;
+    size_t size;
+};
+
+struct visit {
+    char peer[PEER_NAME_MAX + 1];
+    struct notice_path path;
+    struct variables networks; /* a server's client may be revoked before it is down */
+    UT_hash_handle hh;
+};
+
+struct hooks {
+    struct supervisor *supervisor;
+    struct errands *errands;
+    struct visit *visits;
+    struct variables pushed; /* a client's */
+    bool behind;
+};
+
+static void put(FILE *out, const char *name, const char *value)
+{
+    fprintf(out, "DTLSVPN_%s=%s%c", name, value, '\0');
+}
+
+static void put_list(FILE *out, const char *name, const struct prefix *items, size_t count,
+                     bool with_lengths)
+{
+    fprintf(out, "DTLSVPN_%s=", name);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s%s", i > 0 ? " " : "",
+                (with_lengths ? prefix_text(&items[i]) : ip_text(&items[i].ip)).text);
+    fputc('\0', out);
+}
+
+static void put_path(FILE *out, const char *prefix, const struct notice_path *path)
+{
+    fprintf(out, "DTLSVPN_%sLINK=%s%c", prefix, path->link, '\0');
+    fprintf(out, "DTLSVPN_%sLOCAL=%s%c", prefix,
+            path->local.ip.version ? endpoint_text(&path->local).text : "", '\0');
+    fprintf(out, "DTLSVPN_%sREMOTE=%s%c", prefix,
+            path->remote.ip.version ? endpoint_text(&path->remote).text : "", '\0');
+}
+
+static void run(struct hooks *hooks, const struct visit *visit, const struct notice *notice)
+{
+    static const char *const names[] = {
+        [HOOK_UP] = "up", [HOOK_DOWN] = "down", [HOOK_HANDOVER] = "handover"};
+    const struct config *config = hooks->supervisor->config;
+    const char *program = config->hooks[notice->hook];
+    struct variables all = {0};
+    FILE *out = program ? open_memstream(&all.text, &all.size) : NULL;
+    if (!out)
+        return;
+    fprintf(out, "PATH=%s%c", getenv("PATH") ?: DEFAULT_PATH, '\0');
+    put(out, "EVENT", names[notice->hook]);
+    put(out, "ROLE", config->role == ROLE_SERVER ? "server" : "client");
+    put(out, "INTERFACE", hooks->supervisor->tun.name);
+    put(out, "PEER", visit->peer);
+    const struct variables *networks =
+        config->role == ROLE_SERVER ? &visit->networks : &hooks->pushed;
+    if (networks->text)
+        fwrite(networks->text, 1, networks->size, out);
+    put_path(out, "", &visit->path);
+    if (notice->hook == HOOK_DOWN)
+        put(out, "REASON", notice->reason);
+    if (notice->hook == HOOK_HANDOVER) {
+        put(out, "CAUSE", cause_name(notice->cause));
+        put_path(out, "OLD_", &notice->from);
+    }
+    if (fclose(out) == 0)
+        errands_add(hooks->errands, visit->peer, program,
+                    (struct bytes){(const uint8_t *)all.text, all.size});
+    free(all.text);
+}
+
+static int compare_name(const void *name, const void *client)
+{
+    return strcmp(name, ((const struct config_client *)client)->name);
+}
+
+/* NULL for a peer that the files do not know. It may have been revoked a moment ago. */
+static struct visit *begin_visit(struct hooks *hooks, const char *peer)
+{
+    const struct config *config = hooks->supervisor->config;
+    const struct config_client *client =
+        config->client_count == 0
+            ? NULL
+            : bsearch(peer, config->clients, config->client_count, sizeof *client, compare_name);
+    if (config->role == ROLE_SERVER ? !client : strcmp(peer, SERVER_PEER_NAME) != 0)
+        return NULL;
+    struct visit *visit = calloc(1, sizeof *visit);
+    if (!visit)
+        return NULL;
+    memcpy(visit->peer, peer, strlen(peer) + 1);
+    HASH_ADD_STR(hooks->visits, peer, visit);
+    if (!visit->hh.tbl) {
+        free(visit);
+        return NULL;
+    }
+    FILE *out = client ? open_memstream(&visit->networks.text, &visit->networks.size) : NULL;
+    if (out) {
+        put_list(out, "ADDRESSES", client->addresses.items, client->addresses.count, false);
+        put_list(out, "SUBNETS", client->subnets.items, client->subnets.count, true);
+        fclose(out);
+    }
+    return visit;
+}
+
+static void free_visit(struct visit *visit)
+{
+    free(visit->networks.text);
+    free(visit);
+}
+
+/* A `down` is never left out; there are no more of those than peers. */
+static bool has_room(struct hooks *hooks)
+{
+    bool behind = errands_are_behind(hooks->errands);
+    if (behind && !hooks->behind)
+        log_line("the hooks are too slow; leaving some out");
+    hooks->behind = behind;
+    return !behind;
+}
+
+bool hooks_take_notice(struct hooks *hooks, struct bytes request)
+{
+    struct notice notice;
+    if (!notice_read(request, &notice))
+        return false;
+    struct visit *visit;
+    HASH_FIND_STR(hooks->visits, notice.peer, visit);
+    if (notice.hook == HOOK_UP)
+        visit = !visit && has_room(hooks) ? begin_visit(hooks, notice.peer) : NULL;
+    if (!visit)
+        return true;
+    if (notice.path.remote.ip.version != 0)
+        visit->path = notice.path;
+    if (notice.hook != HOOK_HANDOVER || has_room(hooks))
+        run(hooks, visit, &notice);
+    if (notice.hook == HOOK_DOWN) {
+        HASH_DEL(hooks->visits, visit);
+        free_visit(visit);
+    }
+    return true;
+}
+
+void hooks_take_settings(struct hooks *hooks, struct bytes request)
+{
+    struct settings settings;
+    free(hooks->pushed.text);
+    hooks->pushed = (struct variables){0};
+    if (!settings_read(request, &settings))
+        return;
+    settings_strike_out(&settings, hooks->supervisor->config->accepted);
+    FILE *out = open_memstream(&hooks->pushed.text, &hooks->pushed.size);
+    if (!out)
+        return;
+    put_list(out, "ADDRESSES", settings.addresses, settings.address_count, false);
+    put_list(out, "SUBNETS", settings.subnets, settings.subnet_count, true);
+    put_list(out, "ROUTES", settings.routes, settings.route_count, true);
+    put_list(out, "DNS", settings.dns, settings.dns_count, false);
+    fclose(out);
+}
+
+struct hooks *hooks_start(struct supervisor *supervisor, struct error *error)
+{
+    struct hooks *hooks = calloc(1, sizeof *hooks);
+    if (hooks)
+        *hooks = (struct hooks){supervisor, .errands = errands_new(supervisor->loop)};
+    if (hooks && hooks->errands)
+        return hooks;
+    free(hooks);
+    error_set(error, EXIT_FAILURE, "out of memory");
+    return NULL;
+}
+
+void hooks_stop(struct hooks *hooks, const char *reason)
+{
+    if (!hooks)
+        return;
+    struct notice notice = {.hook = HOOK_DOWN};
+    snprintf(notice.reason, sizeof notice.reason, "%s", reason);
+    struct visit *visit = hooks->visits;
+    HASH_CLEAR(hh, hooks->visits);
+    for (struct visit *next; visit; visit = next) {
+        next = visit->hh.next;
+        run(hooks, visit, &notice);
+        free_visit(visit);
+    }
+    errands_finish(hooks->errands);
+    free(hooks->pushed.text);
+    free(hooks);
+}

@@ -1,0 +1,141 @@
+/* Reads the firewall in a child, since a ruleset can be of any size: the supervisor neither waits
+ * for it nor grows by it. The child's exit status is what it has found. */
+#include "survey.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/obstacle.h"
+#include "dtlsvpn/host/ruleset.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Shifted by one for IPv6. */
+enum { FOUND_PORT = 1, FOUND_FORWARD = 4, FOUND_ALL = 15, NO_RESULT = 16 };
+
+enum { CHILD_PIPE_FD = 3, REMEDY_MAX = 700 };
+
+struct inspection {
+    const json_t *ruleset;
+    unsigned known;
+    unsigned found;
+    char last_remedy[REMEDY_MAX]; /* one often serves both IP versions */
+};
+
+static void inspect(struct inspection *inspection, const struct traffic *traffic)
+{
+    bool arriving = traffic->passage == PASSAGE_ARRIVING;
+    unsigned bit = (arriving ? FOUND_PORT : FOUND_FORWARD) * (traffic->version == 6 ? 2U : 1U);
+    const json_t *chain = obstacle_find(inspection->ruleset, traffic);
+    bool is_news = chain && !((inspection->known | inspection->found) & bit);
+    inspection->found |= chain ? bit : 0;
+    char remedy[REMEDY_MAX] = "";
+    FILE *out = is_news ? fmemopen(remedy, sizeof remedy - 1, "w") : NULL;
+    if (!out)
+        return;
+    obstacle_write_remedy(inspection->ruleset, chain, traffic, out);
+    fclose(out);
+    if (strcmp(remedy, inspection->last_remedy) == 0)
+        return;
+    memcpy(inspection->last_remedy, remedy, sizeof remedy);
+    if (arriving)
+        log_line(
+            "warning: the firewall seems to drop UDP port %u, so no client can connect; run: %s",
+            traffic->port, remedy);
+    else
+        log_line(
+            "warning: the firewall seems to drop packets that are forwarded for clients; run: %s",
+            remedy);
+}
+
+static bool is_dialled_over(const struct config *config, uint16_t version)
+{
+    for (size_t i = 0; i < config->endpoint_count; i++) {
+        struct ip_address literal;
+        if (!ip_parse(config->endpoints[i].host, &literal) || literal.version == version)
+            return true;
+    }
+    return config->endpoint_count == 0;
+}
+
+static int inspect_all(const struct survey *survey, bool forwards_ipv4, bool forwards_ipv6)
+{
+    const struct config *config = survey->supervisor->config;
+    struct error error;
+    struct inspection inspection = {ruleset_list_filters(&error), survey->found, 0, ""};
+    if (!inspection.ruleset)
+        return NO_RESULT; /* then the kernel has no nftables */
+    struct traffic traffic = {PASSAGE_ARRIVING, .port = survey->port,
+                              .interface = survey->supervisor->tun.name};
+    for (traffic.version = 4; traffic.version <= 6; traffic.version += 2)
+        if (is_dialled_over(config, traffic.version))
+            inspect(&inspection, &traffic);
+    for (size_t i = 0; i < config->addresses.count; i++) {
+        traffic.network = config->addresses.items[i];
+        traffic.version = traffic.network.ip.version;
+        if (!(traffic.version == 4 ? forwards_ipv4 : forwards_ipv6))
+            continue;
+        for (traffic.passage = PASSAGE_LEAVING; traffic.passage <= PASSAGE_ANSWERED;
+             traffic.passage++)
+            inspect(&inspection, &traffic);
+    }
+    return (int)inspection.found;
+}
+
+static int reap(struct survey *survey)
+{
+    int status = 0;
+    ev_io_stop(survey->supervisor->loop, &survey->end);
+    close(survey->end.fd);
+    TEMP_FAILURE_RETRY(waitpid(survey->child, &status, 0));
+    survey->child = 0;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : NO_RESULT;
+}
+
+static void on_end(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    struct survey *survey = watcher->data;
+    int found = reap(survey);
+    if (found == 0 && survey->found != 0)
+        log_line("the firewall now lets the tunnel's packets pass");
+    if (found <= FOUND_ALL)
+        survey->found = (unsigned)found;
+}
+
+bool survey_begin(struct survey *survey, bool forwards_ipv4, bool forwards_ipv6)
+{
+    int ends[2];
+    if (survey->child > 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    survey->child = fork();
+    if (survey->child == 0) {
+        sigset_t all;
+        sigfillset(&all);
+        sigprocmask(SIG_SETMASK, &all, NULL); /* the handlers are the supervisor's */
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_NAME, "dtlsvpn-survey");
+        dup2(ends[1], CHILD_PIPE_FD);
+        closefrom(CHILD_PIPE_FD + 1);
+        _exit(inspect_all(survey, forwards_ipv4, forwards_ipv6));
+    }
+    close(ends[1]);
+    if (survey->child < 0) {
+        close(ends[0]);
+        return false;
+    }
+    ev_io_init(&survey->end, on_end, ends[0], EV_READ);
+    survey->end.data = survey;
+    ev_io_start(survey->supervisor->loop, &survey->end);
+    return true;
+}
+
+void survey_cancel(struct survey *survey)
+{
+    if (survey->child <= 0)
+        return;
+    kill(survey->child, SIGKILL);
+    reap(survey);
+}

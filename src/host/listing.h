@@ -1,0 +1,40 @@
+/* Reading a listing in the format of libnftables-json(5). */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* Empty unless it is a string. */
+static inline const char *listing_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static inline bool listing_says(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(listing_text(object, key), text) == 0;
+}
+
+/* The object at `index`, if it is of that kind and in the table of `chain`. Else NULL. */
+static inline const json_t *listing_beside(const json_t *ruleset, size_t index, const char *kind,
+                                           const json_t *chain)
+{
+    const json_t *object = json_object_get(json_array_get(ruleset, index), kind);
+    return object && listing_says(object, "family", listing_text(chain, "family")) &&
+                   listing_says(object, "table", listing_text(chain, "table"))
+               ? object
+               : NULL;
+}
+
+/* The chain or set of that name in the table of `chain`, or NULL. */
+static inline const json_t *listing_find(const json_t *ruleset, const char *kind, const char *name,
+                                         const json_t *chain)
+{
+    for (size_t i = 0; i < json_array_size(ruleset); i++) {
+        const json_t *object = listing_beside(ruleset, i, kind, chain);
+        if (listing_says(object, "name", name))
+            return object;
+    }
+    return NULL;
+}

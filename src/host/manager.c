@@ -1,0 +1,60 @@
+/* One datagram to $NOTIFY_SOCKET for each piece of news. */
+#include "dtlsvpn/host/manager.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SEND_PATIENCE_SECONDS = 5 };
+
+struct manager manager_find(void)
+{
+    struct manager manager = {.address.sun_family = AF_UNIX};
+    const char *path = getenv("NOTIFY_SOCKET") ?: "";
+    const char *watched = getenv("WATCHDOG_PID");
+    if ((path[0] == '/' || path[0] == '@') && strlen(path) < sizeof manager.address.sun_path) {
+        memcpy(manager.address.sun_path, path, strlen(path));
+        if (path[0] == '@') /* an abstract address */
+            manager.address.sun_path[0] = '\0';
+        manager.address_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
+        if (!watched || strtol(watched, NULL, 10) == getpid())
+            manager.watchdog = (usec_t)strtoull(getenv("WATCHDOG_USEC") ?: "", NULL, 10);
+    } else if (path[0] != '\0') {
+        log_line("NOTIFY_SOCKET is not the address of a Unix socket: %s", path);
+    }
+    unsetenv("NOTIFY_SOCKET");
+    unsetenv("WATCHDOG_PID");
+    unsetenv("WATCHDOG_USEC");
+    return manager;
+}
+
+void manager_tell(const struct manager *manager, enum manager_news news)
+{
+    static const char *const words[] = {[MANAGER_READY] = "READY=1",
+                                        [MANAGER_RELOADING] = "RELOADING=1",
+                                        [MANAGER_STOPPING] = "STOPPING=1",
+                                        [MANAGER_ALIVE] = "WATCHDOG=1"};
+    if (manager->address_size == 0)
+        return;
+    char message[64];
+    int size = snprintf(message, sizeof message, "%s\n", words[news]);
+    struct timespec now;
+    if (news == MANAGER_RELOADING && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
+        size +=
+            snprintf(message + size, sizeof message - (size_t)size, "MONOTONIC_USEC=%" PRIu64 "\n",
+                     (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
+
+    const struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
+        sendto(fd, message, (size_t)size, MSG_NOSIGNAL, (const struct sockaddr *)&manager->address,
+               manager->address_size) < 0)
+        log_line("cannot tell the service manager %s: %m", words[news]);
+    if (fd >= 0)
+        close(fd);
+}

@@ -1,0 +1,45 @@
+/* Words the one table. The interface's name is ours, and holds nothing that nft would interpret. */
+#include "dtlsvpn/host/masquerade.h"
+
+#include "dtlsvpn/host/nftables.h"
+
+#include <stdio.h>
+
+#define TABLE "inet dtlsvpn-nat-%1$s"
+
+enum { COMMANDS_MAX = 512 };
+
+bool masquerade_is_set(const char *interface)
+{
+    char command[COMMANDS_MAX];
+    struct error ignored;
+    snprintf(command, sizeof command, "list chain " TABLE " postrouting", interface);
+    return nftables_run(command, &ignored);
+}
+
+bool masquerade_set(const char *interface, struct error *error)
+{
+    char commands[COMMANDS_MAX];
+    snprintf(commands, sizeof commands,
+             "add table " TABLE "\n"
+             "delete table " TABLE "\n"
+             "table " TABLE " {\n"
+             "    chain postrouting {\n"
+             "        type nat hook postrouting priority srcnat\n"
+             "        iifname \"%1$s\" oifname != \"%1$s\" masquerade\n"
+             "    }\n"
+             "}\n",
+             interface);
+    if (nftables_run(commands, error))
+        return true;
+    error_prefix(error, "cannot set up NAT, which takes a kernel with nft_masq");
+    return false;
+}
+
+void masquerade_remove(const char *interface)
+{
+    char command[COMMANDS_MAX];
+    struct error ignored;
+    snprintf(command, sizeof command, "delete table " TABLE, interface);
+    (void)!nftables_run(command, &ignored);
+}

@@ -1,0 +1,75 @@
+/* Tells which tool made a chain, and words the command for it. */
+#include "dtlsvpn/host/obstacle.h"
+
+#include "listing.h"
+
+#include "dtlsvpn/base/output.h"
+
+static bool has_chain(const json_t *ruleset, const json_t *beside, const char *name)
+{
+    return listing_find(ruleset, "chain", name, beside) != NULL;
+}
+
+static void write_for_iptables(const char *chain, const struct traffic *traffic, FILE *out)
+{
+    const char *tool = traffic->version == 4 ? "iptables" : "ip6tables";
+    if (traffic->passage == PASSAGE_ARRIVING)
+        fprintf(out, "%s -I %s -p udp --dport %u -j ACCEPT", tool, chain, traffic->port);
+    else
+        fprintf(out,
+                "%1$s -I %2$s -i %3$s -j ACCEPT && "
+                "%1$s -I %2$s -o %3$s -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT",
+                tool, chain, traffic->interface);
+}
+
+static void write_nft_insert(const json_t *chain, FILE *out)
+{
+    static const char *const keys[] = {"family", "table", "name"};
+    fputs("nft insert rule", out);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        fputc(' ', out);
+        output_shell_word(listing_text(chain, keys[i]), out);
+    }
+}
+
+static void write_for_nft(const json_t *chain, const struct traffic *traffic, FILE *out)
+{
+    write_nft_insert(chain, out);
+    if (traffic->passage == PASSAGE_ARRIVING) {
+        fprintf(out, " udp dport %u accept", traffic->port);
+        return;
+    }
+    fprintf(out, " iifname '\"%s\"' accept && ", traffic->interface);
+    write_nft_insert(chain, out);
+    fprintf(out, " oifname '\"%s\"' ct state established,related accept", traffic->interface);
+}
+
+void obstacle_write_remedy(const json_t *ruleset, const json_t *chain,
+                           const struct traffic *traffic, FILE *out)
+{
+    bool arriving = traffic->passage == PASSAGE_ARRIVING;
+    const char *built_in = arriving ? "INPUT" : "FORWARD";
+    bool iptables = !listing_says(chain, "family", "inet") &&
+                    listing_says(chain, "table", "filter") && listing_says(chain, "name", built_in);
+    bool ufw = iptables && has_chain(ruleset, chain,
+                                     traffic->version == 4 ? "ufw-user-input" : "ufw6-user-input");
+    bool firewalld = listing_says(chain, "table", "firewalld");
+
+    if (ufw && arriving)
+        fprintf(out, "ufw allow %u/udp", traffic->port);
+    else if (ufw)
+        fprintf(out, "ufw route allow in on %s", traffic->interface);
+    else if (firewalld && arriving)
+        fprintf(out, "firewall-cmd --permanent --add-port=%u/udp", traffic->port);
+    else if (firewalld)
+        fprintf(out, "firewall-cmd --permanent --zone=trusted --add-interface=%s",
+                traffic->interface);
+    else if (iptables && !arriving && has_chain(ruleset, chain, "DOCKER-USER"))
+        write_for_iptables("DOCKER-USER", traffic, out);
+    else if (iptables)
+        write_for_iptables(built_in, traffic, out);
+    else
+        write_for_nft(chain, traffic, out);
+    if (firewalld)
+        fputs(" && firewall-cmd --reload", out);
+}

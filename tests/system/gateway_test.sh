@@ -1,0 +1,211 @@
+#!/usr/bin/env bash
+# A server's own host: forwarding, NAT and its firewall.
+. "$(dirname "$0")/common.sh"
+
+readonly BEYOND=10.2.0.2 BEYOND6=fd02::2
+
+#     client ---- eth0 server lan ---- beyond, which has no route to the tunnel
+#
+# gateway_network [OPTION OF INIT...]
+gateway_network() {
+    direct_network
+    add_host beyond
+    add_cable server lan beyond eth0
+    add_address server lan 10.2.0.1/24 fd02::1/64
+    add_address beyond eth0 "$BEYOND/24" "$BEYOND6/64"
+    tunnel_files --route 10.2.0.0/24 --route fd02::/64 "$@"
+}
+
+await_beyond() {
+    wait_for reaches client "$BEYOND"
+    wait_for reaches client "$BEYOND6"
+}
+
+# forwards HOST: in both IP versions.
+forwards() {
+    [[ $(on "$1" sysctl -n net.ipv4.ip_forward net.ipv6.conf.all.forwarding) == $'1\n1' ]]
+}
+
+# set_nat on|off
+set_nat() {
+    sed -i "/^nat *=/d; /^format/a nat = $1" server/server.conf
+    control server reload
+}
+
+test_nat_follows_the_file_and_leaves_the_host_as_it_was() {
+    gateway_network --nat
+    # The kernel resets these whenever forwarding is switched.
+    set_sysctl server net.ipv4.conf.all.accept_redirects=0 net.ipv{4,6}.conf.lo.forwarding=1
+    host_state server >server.before
+    start_both
+    await_beyond
+    expect transfers client beyond "$BEYOND" 200000
+    expect not logged server warning
+
+    set_nat off
+    expect not forwards server
+    expect not prints masquerade on server nft list ruleset
+    expect logged server 'does not forward packets.*nat = on'
+    set_nat on
+    await_beyond
+
+    on server nft flush ruleset
+    wait_for prints masquerade on server nft list ruleset
+    await_beyond
+    expect_one_handshake
+    stop server
+    expect is_restored server
+}
+
+test_next_start_undoes_the_nat_of_a_killed_server() {
+    local nat
+    gateway_network --nat
+    host_state server >server.before
+    for nat in on off; do
+        tunnel_start server
+        crash_daemon server
+        expect forwards server
+        tunnel_start server --set "nat=$nat"
+        [[ $nat == on ]] || expect not forwards server
+        stop server
+        expect is_restored server
+    done
+}
+
+test_forwarding_lasts_until_the_last_who_needs_it_stops() {
+    gateway_network --nat
+    dtlsvpn init --dir other --endpoint "$SERVER:4434" --network 10.78.0.0/16 --network fd78::/64 --nat
+    tunnel_start server
+    start other server dtlsvpnd --control other.sock other/server.conf
+    wait_for logged other listening
+    stop server
+    expect forwards server
+    stop other
+    expect not forwards server
+
+    forwarding server
+    tunnel_start server
+    stop server
+    expect forwards server
+}
+
+has_advertised_route() {
+    prints '^default via fe80:.* proto ra' ip -n server -6 route
+}
+
+test_route_from_router_advertisements_stays() {
+    needs dnsmasq
+    gateway_network --nat
+    ip -n server -6 route delete default
+    set_sysctl server net.ipv6.conf.eth0.accept_ra=1
+    wait_for prints 'scope link' ip -n client -6 address show eth0
+    local router=(router client dnsmasq --no-daemon --conf-file=/dev/null --port=0 --leasefile-ro
+        --enable-ra '--dhcp-range=2001:db8::,ra-only')
+    start "${router[@]}"
+    wait_for has_advertised_route
+    crash router
+
+    tunnel_start server
+    expect forwards server
+    expect has_advertised_route
+    # Later advertisements are heeded too, or else the route would expire.
+    ip -n server -6 route flush default
+    start "${router[@]}"
+    wait_for has_advertised_route
+    crash router
+    stop server
+    expect has_advertised_route
+    expect prints '^1$' on server sysctl -n net.ipv6.conf.eth0.accept_ra
+}
+
+# Runs the commands that the server's warnings give, as an operator would.
+follow_remedies() {
+    sed -n 's/.*the firewall seems to drop.*; run: //p' server.log | on server sh -e
+    wait_for logged server 'the firewall now lets'
+}
+
+test_remedies_for_an_nftables_firewall_work() {
+    gateway_network --nat
+    on server nft -f - <<'RULES'
+table inet filter {
+    chain input {
+        type filter hook input priority filter; policy drop
+        ct state vmap { established: accept, related: accept, invalid: drop }
+        iif lo accept
+        meta l4proto { icmp, icmpv6 } accept
+        tcp dport { 22, 4433 } accept
+    }
+    chain forward { type filter hook forward priority filter; policy drop; }
+}
+RULES
+    tunnel_start server
+    tunnel_start client
+    wait_for logged server 'drop UDP port 4433.*run: nft insert rule inet filter input udp dport 4433'
+    wait_for logged server 'forwarded for clients; run: nft insert rule inet filter forward'
+    expect peer_is client '.state == "connecting"'
+    follow_remedies
+    await_beyond
+    expect test "$(grep -c 'seems to drop' server.log)" = 2
+}
+
+test_docker_that_starts_later_is_noticed_and_its_remedy_works() {
+    needs iptables-nft
+    ln -s "$(command -v iptables-nft)" iptables
+    gateway_network --nat
+    start_both
+    await_beyond
+    on server iptables-nft-restore <<'RULES'
+*filter
+:FORWARD DROP
+:DOCKER -
+:DOCKER-USER -
+-A FORWARD -j DOCKER-USER
+-A FORWARD -o docker0 -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+-A FORWARD -o docker0 -j DOCKER
+-A FORWARD -i docker0 ! -o docker0 -j ACCEPT
+-A DOCKER-USER -j RETURN
+COMMIT
+RULES
+    wait_for logged server 'run: iptables -I DOCKER-USER -i dtlsvpn0 -j ACCEPT && '
+    expect not logged server 'UDP port 4433,'
+    expect not reaches client "$BEYOND" -W 0.2
+    PATH=$LAB_DIR:$PATH follow_remedies
+    await_beyond
+}
+
+test_ufw_is_told_in_its_own_words() {
+    needs iptables-nft
+    gateway_network --nat
+    on server iptables-nft-restore <<'RULES'
+*filter
+:INPUT DROP
+:FORWARD DROP
+:ufw-before-input -
+:ufw-not-local -
+:ufw-user-input -
+:ufw-user-forward -
+-A INPUT -j ufw-before-input
+-A FORWARD -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+-A FORWARD -j ufw-user-forward
+-A ufw-before-input -i lo -j ACCEPT
+-A ufw-before-input -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+-A ufw-before-input -m conntrack --ctstate INVALID -j DROP
+-A ufw-before-input -j ufw-not-local
+-A ufw-before-input -j ufw-user-input
+-A ufw-not-local -m addrtype --dst-type LOCAL -j RETURN
+-A ufw-not-local -j DROP
+-A ufw-user-input -p tcp --dport 22 -j ACCEPT
+COMMIT
+RULES
+    tunnel_start server
+    wait_for logged server 'run: ufw allow 4433/udp$'
+    wait_for logged server 'run: ufw route allow in on dtlsvpn0$'
+    # What those two commands do.
+    on server iptables-nft -A ufw-user-input -p udp --dport 4433 -j ACCEPT
+    on server iptables-nft -A ufw-user-forward -i dtlsvpn0 -j ACCEPT
+    wait_for logged server 'the firewall now lets'
+    tunnel_start client
+    await_beyond
+}
+
+run_tests "$@"
