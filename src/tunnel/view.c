@@ -49,6 +49,7 @@ const char *event_name(enum event_kind kind)
         [EVENT_HANDSHAKE_FAILED] = "handshake_failed",
         [EVENT_PATH_UP] = "path_up",
         [EVENT_PATH_DOWN] = "path_down",
+        [EVENT_OFFLOAD_OFF] = "offload_off",
         [EVENT_PATH_MTU] = "path_mtu",
     };
     return names[kind];

@@ -52,6 +52,7 @@ enum event_kind {
     EVENT_HANDSHAKE_FAILED,
     EVENT_PATH_UP,
     EVENT_PATH_DOWN,
+    EVENT_OFFLOAD_OFF,
     EVENT_PATH_MTU,
 };
 

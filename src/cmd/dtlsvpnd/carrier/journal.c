@@ -100,6 +100,10 @@ bool journal_write(struct journal *journal, const struct event *event, usec_t no
     case EVENT_PATH_DOWN:
         log_line("%s: %s is down: %s", peer, path.text, event->reason);
         break;
+    case EVENT_OFFLOAD_OFF:
+        log_line("%s: offloaded sends vanish on %s; going on without UDP segmentation there", peer,
+                 path.text);
+        break;
     case EVENT_PATH_MTU:
         log_line("%s: the MTU of %s is %u", peer, path.text, event->path->mtu);
         break;
