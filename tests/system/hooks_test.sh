@@ -9,7 +9,7 @@ script() {
 }
 
 # A hook with a name that a shell would trip over, which logs its environment as ROLE-hooks.
-readonly RECORDER='record; $(it)'
+readonly RECORDER="record; \$(it)"
 make_recorder() {
     touch {client,server}-hooks.log
     # shellcheck disable=SC2016
