@@ -3,6 +3,7 @@
 
 #include "identities.h"
 
+#include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 
 #include <stdlib.h>
@@ -20,8 +21,9 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
     bool done = sheet_read(&sheet, path, &pem, error);
     for (size_t i = 0; done && i < override_count; i++)
         done = sheet_override(&sheet, overrides[i], error);
-    done =
-        done && sheet_apply(&sheet, config, error) && identities_load(config, &sheet, &pem, error);
+    done = done && sheet_apply(&sheet, config, error) &&
+           authorities_take_inline(config, &sheet, &pem, error) &&
+           identities_load(config, &sheet, &pem, error);
     pem_free(&pem);
     sheet_free(&sheet);
     if (done)
@@ -30,11 +32,25 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
     return NULL;
 }
 
+bool config_complete(struct config *config, struct error *error)
+{
+    for (size_t i = 0; i < config->layer_count; i++) {
+        char *pem;
+        if (!config->crl_files[i])
+            continue;
+        if (!authorities_read(config, i, &pem, error))
+            return false;
+        free(config->layers[i].authorities);
+        config->layers[i].authorities = pem;
+    }
+    return config->role == ROLE_CLIENT || clients_load(config, error);
+}
+
 struct config *config_load(const char *path, const char *const *overrides, size_t override_count,
                            struct error *error)
 {
     struct config *config = config_load_alone(path, overrides, override_count, error);
-    if (!config || config->role == ROLE_CLIENT || clients_load(config, error))
+    if (!config || config_complete(config, error))
         return config;
     config_free(config);
     return NULL;
@@ -51,8 +67,11 @@ void config_free(struct config *config)
 {
     if (!config)
         return;
-    for (size_t i = 0; i < LAYERS_MAX; i++)
+    for (size_t i = 0; i < LAYERS_MAX; i++) {
         layer_free(&config->layers[i]);
+        free(config->ca_files[i]);
+        free(config->crl_files[i]);
+    }
     free(config->addresses.items);
     free(config->routes.items);
     for (size_t i = 0; i < HOOK_COUNT; i++)

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static const char *const settings_by_kind[PEM_KINDS] = {"certificate", "key"};
+static const char *const settings_by_kind[PEM_IDENTITY_KINDS] = {"certificate", "key"};
 
 /* Where a layer's certificate or key comes from. */
 struct source {
@@ -30,13 +30,19 @@ static bool refuse_spare(const struct pem_block *block, enum pem_kind kind, stru
 }
 
 static bool deal_blocks(const struct config *config, const struct sheet *sheet,
-                        const struct pem_list *list, enum pem_kind kind,
-                        struct source sources[LAYERS_MAX][PEM_KINDS], struct error *error)
+                        const struct pem_file *inside, enum pem_kind kind,
+                        struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS], struct error *error)
 {
+    const struct pem_list *list = &inside->blocks[kind];
     size_t next = 0;
     for (size_t i = 0; i < config->layer_count; i++) {
         if (!takes_block(config, sheet, i, kind))
             continue;
+        if (next == list->count && inside->blocks[PEM_REQUEST].count > 0)
+            return fail_usage(error,
+                              "%s:1: this is the answer to a request; 'dtlsvpn accept' "
+                              "makes a profile of it",
+                              sheet->path);
         if (next == list->count && config->layer_count == 1)
             return pem_refuse_absence(sheet->path, kind, error);
         if (next == list->count)
@@ -58,6 +64,28 @@ static bool deal_blocks(const struct config *config, const struct sheet *sheet,
     return true;
 }
 
+static bool take_first_block(struct source *source, enum pem_kind kind, struct error *error)
+{
+    if (source->file.blocks[kind].count == 0)
+        return pem_refuse_absence(source->file.path, kind, error);
+    source->block = &source->file.blocks[kind].items[0];
+    pem_warn_if_exposed(&source->file, kind == PEM_KEY ? "the private key" : NULL);
+    return true;
+}
+
+bool config_read_identity(struct identity *identity, const char *certificate_path,
+                          const char *key_path, struct error *error)
+{
+    struct source certificate = {0}, key = {0};
+    bool done = pem_read(&certificate.file, certificate_path, error) &&
+                take_first_block(&certificate, PEM_CERTIFICATE, error) &&
+                pem_read(&key.file, key_path, error) && take_first_block(&key, PEM_KEY, error) &&
+                pem_identity(certificate.block, key.block, identity, error);
+    pem_free(&certificate.file);
+    pem_free(&key.file);
+    return done;
+}
+
 static bool read_named_file(struct source *source, const struct sheet *sheet, size_t layer,
                             enum pem_kind kind, struct error *error)
 {
@@ -70,23 +98,21 @@ static bool read_named_file(struct source *source, const struct sheet *sheet, si
         return fail(error, "out of memory");
     if (!pem_read(&source->file, source->path, error))
         return sheet_blame(sheet, entry, error);
-    if (source->file.blocks[kind].count == 0)
-        return pem_refuse_absence(source->path, kind, error);
-    source->block = &source->file.blocks[kind].items[0];
-    pem_warn_if_exposed(&source->file, kind == PEM_KEY ? "the private key" : NULL);
-    return true;
+    return take_first_block(source, kind, error);
 }
 
-static bool load_layer(struct layer *layer, size_t index, const struct sheet *sheet,
-                       struct source sources[PEM_KINDS], struct error *error)
+static bool load_layer(struct config *config, size_t index, const struct sheet *sheet,
+                       struct source sources[PEM_IDENTITY_KINDS], struct error *error)
 {
+    struct layer *layer = &config->layers[index];
     if (!read_named_file(&sources[PEM_CERTIFICATE], sheet, index, PEM_CERTIFICATE, error) ||
         !read_named_file(&sources[PEM_KEY], sheet, index, PEM_KEY, error))
         return false;
     const struct pem_block *key = sources[PEM_KEY].block;
     if (!pem_identity(sources[PEM_CERTIFICATE].block, key, &layer->identity, error))
         return false;
-    if (layer_check_key(layer_suite(layer), layer->identity.key, error))
+    enum holder holder = config->role == ROLE_SERVER ? HOLDER_SERVER : HOLDER_CLIENT;
+    if (layer_check_key(layer, holder, layer->identity.key, error))
         return true;
     error_prefix(error, "%s:%u: layer %zu", key->path, key->line, index + 1);
     return false;
@@ -105,14 +131,13 @@ static const char *secret_inside(const struct config *config, const struct sheet
 bool identities_load(struct config *config, const struct sheet *sheet,
                      const struct pem_file *inside, struct error *error)
 {
-    struct source sources[LAYERS_MAX][PEM_KINDS] = {0};
+    struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS] = {0};
     bool done = true;
-    for (enum pem_kind kind = 0; done && kind < PEM_KINDS; kind++)
-        done = deal_blocks(config, sheet, &inside->blocks[kind], kind, sources, error);
+    for (enum pem_kind kind = 0; done && kind < PEM_IDENTITY_KINDS; kind++)
+        done = deal_blocks(config, sheet, inside, kind, sources, error);
     for (size_t i = 0; done && i < config->layer_count; i++) {
-        done = layer_has_psk(&config->layers[i]) ||
-               load_layer(&config->layers[i], i, sheet, sources[i], error);
-        for (enum pem_kind kind = 0; kind < PEM_KINDS; kind++) {
+        done = layer_has_psk(&config->layers[i]) || load_layer(config, i, sheet, sources[i], error);
+        for (enum pem_kind kind = 0; kind < PEM_IDENTITY_KINDS; kind++) {
             pem_free(&sources[i][kind].file);
             free(sources[i][kind].path);
         }

@@ -1,5 +1,5 @@
-/* Each layer's own certificate and key, from a file's PEM blocks or from the files that it names.
- */
+/* Each layer's own certificate, key and authorities, from a file's PEM blocks or from the files
+ * that it names. */
 #pragma once
 
 #include "pem.h"
@@ -9,3 +9,10 @@
 /* `sheet` has been applied to `config`, and `inside` holds the blocks of the same file. */
 MUST_CHECK bool identities_load(struct config *config, const struct sheet *sheet,
                                 const struct pem_file *inside, struct error *error);
+
+/* Likewise, for each layer whose `ca` is inline. */
+MUST_CHECK bool authorities_take_inline(struct config *config, const struct sheet *sheet,
+                                        const struct pem_file *inside, struct error *error);
+
+/* Puts the file's certificates, and nothing else of it, in a NULL `pem`. Free that in any case. */
+MUST_CHECK bool authorities_read_certificates(const char *path, char **pem, struct error *error);

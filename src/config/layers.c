@@ -5,6 +5,7 @@
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/contexts.h"
+#include "dtlsvpn/config/expiry.h"
 #include "dtlsvpn/tunnel/stack.h"
 
 #include <openssl/evp.h>
@@ -55,6 +56,15 @@ uint16_t layers_default_mtu(const struct config *config)
     return (uint16_t)MAX(MIN(room, USUAL_MTU), TUNNEL_MTU_MIN);
 }
 
+struct layers_option layers_option(const struct config *config)
+{
+    struct layers_option option = {""};
+    char *end = option.text;
+    for (size_t i = 0; i < config->layer_count && config->layers[i].suite; i++)
+        end = stpcpy(stpcpy(end, i == 0 ? " --suites " : ","), config->layers[i].suite->name);
+    return option;
+}
+
 struct cell {
     char text[CELL_SIZE];
 };
@@ -78,13 +88,14 @@ static struct cell exchange_cell(const struct layer *layer, const struct suite *
 
 static struct cell authentication_cell(const struct layer *layer, const struct suite *suite)
 {
-    const char *name = mechanism_name(suite, AUTHENTICATION);
     const char *vouched = layer->authorities ? ", CA" : "";
     const EVP_PKEY *key = layer->identity.key;
-    if (suite->authentication == AUTHENTICATION_ECDSA)
-        return cell("%s %s%s", name, identity_curve(key)->name, vouched);
-    int bits = key ? EVP_PKEY_get_bits(key) : 8 * (int)sizeof(struct pin);
-    return cell("%s %d%s", name, bits, vouched);
+    if (!key)
+        return cell("%s %zu", mechanism_name(suite, AUTHENTICATION), 8 * sizeof(struct pin));
+    if (EVP_PKEY_is_a(key, "EC"))
+        return cell("ECDSA %s%s", identity_curve(key)->name, vouched);
+    return cell("%s %d%s", EVP_PKEY_is_a(key, "RSA") ? "RSA" : "DSA", EVP_PKEY_get_bits(key),
+                vouched);
 }
 
 static struct cell integrity_cell(const struct suite *suite)
@@ -134,6 +145,16 @@ static void note_shared_mechanisms(const struct config *config, FILE *out)
     }
 }
 
+static void note_shared_authorities(const struct config *config, FILE *out)
+{
+    const char *first = config->layers[0].authorities;
+    bool shared = first && config->layer_count > 1;
+    for (size_t i = 1; shared && i < config->layer_count; i++)
+        shared = config->layers[i].authorities && strcmp(first, config->layers[i].authorities) == 0;
+    if (shared)
+        fputs("Note: all layers trust the same CA, so its key, if stolen, opens them all.\n", out);
+}
+
 static void note_lasting_secrets(const struct config *config, FILE *out)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
@@ -152,6 +173,10 @@ bool layers_print(const struct config *config, FILE *out, struct error *error)
     if (!config->layers[0].suite && !config_prefers_chacha20(config))
         fputs("The cipher is ChaCha20-Poly1305 instead if the other end prefers it.\n", out);
     note_shared_mechanisms(config, out);
+    note_shared_authorities(config, out);
     note_lasting_secrets(config, out);
+    for (size_t i = 0; i < config->layer_count; i++)
+        expiry_warn(i, config->layers[i].identity.certificate, config->layers[i].authorities,
+                    time(NULL));
     return reuse_print(config, out, error);
 }

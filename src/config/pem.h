@@ -5,7 +5,9 @@
 
 #include "dtlsvpn/dtls/identity.h"
 
-enum pem_kind { PEM_CERTIFICATE, PEM_KEY, PEM_KINDS };
+enum pem_kind { PEM_CERTIFICATE, PEM_KEY, PEM_AUTHORITY, PEM_CRL, PEM_REQUEST, PEM_KINDS };
+
+enum { PEM_IDENTITY_KINDS = PEM_KEY + 1 };
 
 struct pem_block {
     char *pem;
@@ -19,7 +21,7 @@ struct pem_list {
     size_t count;
 };
 
-/* The blocks of the kinds that an identity needs, in order. */
+/* The blocks of each kind, in order. */
 struct pem_file {
     const char *path;
     bool exposed; /* users other than its owner can read the file */
@@ -32,7 +34,8 @@ const char *pem_kind_name(enum pem_kind kind);
 /* Moves the blocks out of `text`, leaving empty lines. Call pem_free() after a failure too. */
 MUST_CHECK bool pem_take(struct pem_file *file, struct text *text, struct error *error);
 
-/* The same for a file whose other lines are of no interest. Keeps `path`. */
+/* The same for a file whose other lines are of no interest, or which is one certificate, CRL or
+ * request in DER. Keeps `path`. */
 MUST_CHECK bool pem_read(struct pem_file *file, const char *path, struct error *error);
 
 /* Says that a file lacks a block. Returns false. */
@@ -42,8 +45,11 @@ bool pem_refuse_absence(const char *path, enum pem_kind kind, struct error *erro
 MUST_CHECK bool pem_identity(const struct pem_block *certificate, const struct pem_block *key,
                              struct identity *identity, struct error *error);
 
-/* The file's certificates, and nothing else of it, as one text to be freed. */
-MUST_CHECK bool pem_authorities(const struct pem_file *file, char **text, struct error *error);
+/* To be freed. NULL if the block is damaged. */
+X509 *pem_certificate(const struct pem_block *block);
+
+/* Whether a block that holds a certificate or a CRL is whole. */
+MUST_CHECK bool pem_check(const struct pem_block *block, enum pem_kind kind, struct error *error);
 
 /* Logs a warning if others can read `secret` in the file. Accepts NULL for none. */
 void pem_warn_if_exposed(const struct pem_file *file, const char *secret);

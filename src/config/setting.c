@@ -143,7 +143,11 @@ const struct setting settings[] = {
      .help = "A PEM file of authorities. Clients are then known by their certified names."},
     {"ca", SHEET_PROFILE, .objection = needs_certificates, .parse = value_authorities,
      LAYER(authorities), .example = "ca.pem",
-     .help = "A PEM file of authorities that vouch for the server, in place of its fingerprint."},
+     .help = "A PEM file of authorities that vouch for the server, in place of its fingerprint;\n"
+             "or 'inline' for the trusted certificates below."},
+    {"crl", SHEET_SERVER, .objection = needs_authorities, .parse = value_path,
+     CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
+     .help = "A file of those authorities' revocation lists. A running server follows both files."},
     {"server-name", SHEET_PROFILE, .objection = needs_authorities, .parse = value_host,
      LAYER(server_name), .example = "vpn.example.org",
      .help = "The name in the server's certificate. By default the first endpoint's host."},

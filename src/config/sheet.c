@@ -85,6 +85,12 @@ static void forget(struct sheet *sheet, const char *key, enum entry_origin origi
     sheet->count = kept;
 }
 
+void sheet_remove(struct sheet *sheet, const char *key)
+{
+    for (enum entry_origin origin = ENTRY_OPTION; origin <= ENTRY_FILE; origin++)
+        forget(sheet, key, origin);
+}
+
 bool sheet_override(struct sheet *sheet, const char *assignment, struct error *error)
 {
     size_t key_size = strcspn(assignment, "=");
@@ -117,13 +123,13 @@ const struct entry *sheet_find(const struct sheet *sheet, const char *key,
 
 bool sheet_set_layers(struct sheet *sheet, const struct config *config, struct error *error)
 {
-    forget(sheet, "suites", ENTRY_OPTION);
+    sheet_remove(sheet, "suites");
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
         struct sheet_key group = sheet_key("group", i);
-        bool lacks_group = layer->group && !sheet_find(sheet, group.text, NULL);
+        sheet_remove(sheet, group.text);
         if ((layer->suite && !sheet_add(sheet, "suites", layer->suite->name, error)) ||
-            (lacks_group && !sheet_add(sheet, group.text, layer->group->name, error)))
+            (layer->group && !sheet_add(sheet, group.text, layer->group->name, error)))
             return false;
     }
     return true;

@@ -70,6 +70,7 @@ static bool apply_to_layer(const struct sheet *sheet, const struct setting *sett
     bool exists = layer < config->layer_count;
     const char *objection = exists ? setting->objection(&config->layers[layer]) : NULL;
     value.field = (char *)value.field + layer * setting->stride;
+    value.layer = layer;
     if (exists && !objection)
         return apply_setting(sheet, setting, key.text, value, error);
 
@@ -96,7 +97,7 @@ static bool apply(const struct sheet *sheet, enum sheet_kind kind, struct config
     for (const struct setting *setting = settings; setting->key; setting++) {
         if (!(setting->kinds & kind))
             continue;
-        struct value value = {NULL, target + setting->offset, config, client, sheet->path};
+        struct value value = {NULL, target + setting->offset, config, client, sheet->path, 0};
         if (!setting->objection && !apply_setting(sheet, setting, setting->key, value, error))
             return false;
         for (size_t layer = 0; setting->objection && layer < LAYERS_MAX; layer++) {
@@ -155,6 +156,17 @@ bool sheet_apply(const struct sheet *sheet, struct config *config, struct error 
             complete_server_name(&config->layers[i], &config->endpoints[0]);
     }
     return true;
+}
+
+bool sheet_apply_layers(const struct sheet *sheet, struct config *config, struct error *error)
+{
+    const struct setting *group = setting_find("group", SHEET_ANY);
+    struct value value = {.field = (char *)config + group->offset, .config = config};
+    config->layer_count = 1;
+    bool done = apply_setting(sheet, setting_find("suites", SHEET_ANY), "suites", value, error);
+    for (size_t layer = 0; done && layer < config->layer_count; layer++)
+        done = apply_to_layer(sheet, group, layer, value, error);
+    return done;
 }
 
 bool sheet_apply_client(const struct sheet *sheet, struct config *server,

@@ -16,8 +16,8 @@ static void write_setting(const struct sheet *sheet, const struct setting *setti
     fputc('\n', out);
     write_comment(setting->help, out);
     const struct entry *entry = sheet_find(sheet, key, NULL);
-    if (entry)
-        fprintf(out, "%s = %s", key, entry->value);
+    if (entry) /* a path can hold what would begin a comment */
+        fprintf(out, strpbrk(entry->value, "#; ") ? "%s = \"%s\"" : "%s = %s", key, entry->value);
     else
         fprintf(out, "#%s = %s", key, setting->fallback ? setting->fallback : setting->example);
     while (entry && (entry = sheet_find(sheet, key, entry))) {

@@ -137,7 +137,7 @@ static bool split_lines(struct text *text, struct error *error)
     return true;
 }
 
-bool text_read(struct text *text, const char *path, struct error *error)
+bool text_load(struct text *text, const char *path, struct error *error)
 {
     *text = (struct text){.path = path};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -145,11 +145,19 @@ bool text_read(struct text *text, const char *path, struct error *error)
         return fail_usage(error, "%s: %m%s", path, errno == EACCES ? "; try with sudo" : "");
     bool done = read_all(text, fd, error);
     close(fd);
+    return done;
+}
 
+bool text_decode(struct text *text, struct error *error)
+{
     bool big_endian = is_utf16(text->storage, true);
-    if (done && (big_endian || is_utf16(text->storage, false)))
-        done = decode_utf16(text, big_endian, error);
-    return done && split_lines(text, error);
+    bool utf16 = big_endian || is_utf16(text->storage, false);
+    return (!utf16 || decode_utf16(text, big_endian, error)) && split_lines(text, error);
+}
+
+bool text_read(struct text *text, const char *path, struct error *error)
+{
+    return text_load(text, path, error) && text_decode(text, error);
 }
 
 void text_free(struct text *text)
@@ -178,6 +186,8 @@ char *text_lower(char *string)
 
 char *text_path_beside(const char *file, const char *name)
 {
+    if (!file)
+        return strdup(name);
     const char *slash = strrchr(file, '/');
     int folder_size = slash && name[0] != '/' ? (int)(slash - file) + 1 : 0;
     char *path;

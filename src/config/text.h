@@ -15,6 +15,12 @@ struct text {
  * Call text_free() after a failure too. */
 MUST_CHECK bool text_read(struct text *text, const char *path, struct error *error);
 
+/* Its two halves: the file's bytes into `storage`, which ends in a spare zero, and those into
+ * lines.
+ */
+MUST_CHECK bool text_load(struct text *text, const char *path, struct error *error);
+MUST_CHECK bool text_decode(struct text *text, struct error *error);
+
 /* Wipes the content, which may hold a private key. Accepts a zeroed text. */
 void text_free(struct text *text);
 
@@ -24,7 +30,7 @@ char *text_trim(char *string);
 /* Puts `string` in lower case, and returns it. */
 char *text_lower(char *string);
 
-/* `name` as seen from the folder of `file`, to be freed. NULL without memory. */
+/* `name` as seen from the folder of `file`, which may be NULL; to be freed. NULL without memory. */
 char *text_path_beside(const char *file, const char *name);
 
 /* A search for what a mistyped word was meant to be. Starts zeroed but for `typed`. */

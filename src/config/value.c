@@ -220,7 +220,7 @@ bool value_string(const struct value *value, struct error *error)
 bool value_path(const struct value *value, struct error *error)
 {
     char **path = value->field;
-    *path = value->file ? text_path_beside(value->file, value->text) : strdup(value->text);
+    *path = text_path_beside(value->file, value->text);
     return *path || fail(error, "out of memory");
 }
 

@@ -11,6 +11,7 @@ struct value {
     struct config *config;
     const struct config_client *client; /* NULL except in a client's file */
     const char *file;                   /* that the value is in */
+    size_t layer;                       /* the index of the one that it is for */
 };
 
 typedef bool value_parser(const struct value *value, struct error *error);
@@ -38,6 +39,6 @@ value_parser value_subnet;       /* struct prefix_list */
 value_parser value_route;        /* struct prefix_list */
 value_parser value_suite;        /* the config's layers */
 value_parser value_group;        /* const struct group *, which holds the default */
-value_parser value_authorities;  /* char *, the certificates in the file that it names */
+value_parser value_authorities;  /* char *, the file's certificates; empty if they are inline */
 value_parser value_host;         /* char[HOST_NAME_LENGTH_MAX + 1] */
 value_parser value_psk;          /* struct pin */

@@ -1,7 +1,8 @@
 /* Parses what makes up a layer: its suite, its group and whom it trusts. */
-#include "pem.h"
+#include "identities.h"
 #include "value.h"
 
+#include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/layers.h"
 
 #include <stdlib.h>
@@ -78,14 +79,13 @@ bool value_group(const struct value *value, struct error *error)
 
 bool value_authorities(const struct value *value, struct error *error)
 {
-    char *path = text_path_beside(value->file, value->text);
-    if (!path)
-        return fail(error, "out of memory");
-    struct pem_file file;
-    bool done = pem_read(&file, path, error) && pem_authorities(&file, value->field, error);
-    pem_free(&file);
-    free(path);
-    return done;
+    char **pem = value->field, **path = &value->config->ca_files[value->layer];
+    if (strcasecmp(value->text, AUTHORITIES_INLINE) == 0) {
+        *pem = strdup("");
+        return *pem || fail(error, "out of memory");
+    }
+    *path = text_path_beside(value->file, value->text);
+    return *path ? authorities_read_certificates(*path, pem, error) : fail(error, "out of memory");
 }
 
 bool value_psk(const struct value *value, struct error *error)

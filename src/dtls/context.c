@@ -68,14 +68,17 @@ static bool set_finite_field(SSL_CTX *ssl, const struct group *group)
 }
 
 /* The list of curves also says which the peer's ECDSA key may be on, so the others follow. */
-static bool set_groups(SSL_CTX *ssl, const struct suite *suite, const struct group *group)
+static bool set_groups(SSL_CTX *ssl, const struct layer *layer, const struct suite *suite)
 {
-    if (group && group->exchange == EXCHANGE_DHE)
-        return set_finite_field(ssl, group);
-    int curves[16] = {group ? group->nid : NID_X25519};
+    const struct group *group = layer->group;
+    bool ecdsa = suite->authentication == AUTHENTICATION_ECDSA || layer->authorities;
+    bool finite = group && group->exchange == EXCHANGE_DHE;
+    if (finite && !set_finite_field(ssl, group))
+        return false;
+    int curves[16] = {group && !finite ? group->nid : NID_X25519};
     size_t count = 1;
     const struct group *each;
-    for (size_t i = 0; suite->authentication == AUTHENTICATION_ECDSA && (each = group_at(i)); i++)
+    for (size_t i = 0; ecdsa && (each = group_at(i)); i++)
         if (each->exchange == EXCHANGE_ECDHE && each->nid != curves[0])
             curves[count++] = each->nid;
     return SSL_CTX_set1_groups(ssl, curves, (long)count);
@@ -94,8 +97,10 @@ static bool offer_layer(SSL_CTX *ssl, const struct layer *layer, const struct su
     if (suite->tag_size < SUITE_BLOCK_SIZE)
         SSL_CTX_set_security_level(ssl, 0);
     return SSL_CTX_set_cipher_list(ssl, layer->suite ? suite->name : choice) &&
-           set_groups(ssl, suite, layer->group) &&
+           set_groups(ssl, layer, suite) &&
            set_signatures(ssl, signatures[suite->authentication]) &&
+           (!layer->authorities || suite->authentication == AUTHENTICATION_DSA ||
+            SSL_CTX_set1_client_sigalgs_list(ssl, ECDSA_SIGNATURES ":" RSA_SIGNATURES)) &&
            (suite->authentication == AUTHENTICATION_PSK ||
             (SSL_CTX_use_certificate(ssl, layer->identity.certificate) &&
              SSL_CTX_use_PrivateKey(ssl, layer->identity.key)));
@@ -106,7 +111,8 @@ static bool set_up(struct dtls_context *context, struct error *error)
     const struct dtls_options *options = &context->options;
     const struct layer *layer = options->layer;
     const struct suite *suite = layer && layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
-    if (layer && !layer_check_key(suite, layer->identity.key, error))
+    enum holder holder = options->server ? HOLDER_SERVER : HOLDER_CLIENT;
+    if (layer && !layer_check_key(layer, holder, layer->identity.key, error))
         return false;
     context->suite = layer ? layer->suite : NULL;
     context->group = layer ? layer->group : NULL;
@@ -147,5 +153,7 @@ void dtls_context_free(struct dtls_context *context)
         return;
     SSL_CTX_free(context->ssl);
     BIO_meth_free(context->transport);
+    authority_free(context->authority);
+    CRYPTO_THREAD_lock_free(context->authority_lock);
     free(context);
 }

@@ -135,6 +135,7 @@ void engine_stop(struct engine *engine)
 {
     SSL_free(engine->ssl);
     free(engine->output.data);
+    voucher_free(&engine->voucher);
     OPENSSL_cleanse(&engine->expected, sizeof engine->expected);
     engine->ssl = NULL;
     engine->output = (struct span){0};

@@ -11,8 +11,9 @@ struct dtls_context {
     struct dtls_options options;
     const struct suite *suite; /* the layer's, or NULL where there is a choice */
     const struct group *group;
-    bool has_authorities;
-    const char *server_name; /* to send, or NULL */
+    struct authority *authority;   /* the layer's, or NULL */
+    CRYPTO_RWLOCK *authority_lock; /* exists with it; held to replace it, and by jobs */
+    const char *server_name;       /* to send, or NULL */
 };
 
 struct engine {
@@ -22,6 +23,7 @@ struct engine {
     struct pin expected;
     struct pin peer; /* zero until its certificate has come */
     char peer_label[PEER_LABEL_SIZE];
+    struct voucher voucher;
     bool encrypt_then_mac;
     struct bytes input;
     struct span output; /* records in libssl's format; the caller empties it */

@@ -100,6 +100,42 @@ static bool has_nothing_in_common(unsigned long code)
            reason == SSL_R_UNSUPPORTED_ELLIPTIC_CURVE;
 }
 
+/* A server's administrator wants to know whom it concerns, though that is only the client's claim.
+ */
+static void give_up_on_verdict(struct handshake *handshake, long verdict)
+{
+    char reason[sizeof handshake->failure.reason];
+    snprintf(reason, sizeof reason, is_server(handshake) ? "%s (%s)" : "%s",
+             X509_verify_cert_error_string(verdict), handshake->engine.peer_label);
+    give_up(handshake, FAULT_UNTRUSTED, reason);
+}
+
+/* What an alert says about this end's certificate from a CA, or NULL. */
+static const char *certificate_complaint(const struct handshake *handshake, int alert)
+{
+    X509 *own = SSL_get_certificate(handshake->engine.ssl);
+    if (!own || X509_self_signed(own, false) == 1)
+        return NULL;
+    if (is_server(handshake))
+        return alert == SSL_AD_CERTIFICATE_EXPIRED
+                   ? "by its clock, this server's certificate or its CA has expired"
+                   : NULL;
+    if (alert == SSL_AD_CERTIFICATE_REVOKED)
+        return "the server refuses this client's certificate, which has been revoked; get a new "
+               "one from the CA";
+    if (alert == SSL_AD_UNKNOWN_CA)
+        return "the server refuses this client's certificate: it does not trust that CA, or has "
+               "no CRL from it";
+    if (alert != SSL_AD_CERTIFICATE_EXPIRED)
+        return NULL;
+    /* RFC 5246 has one alert for all that can expire. */
+    return X509_cmp_current_time(X509_get0_notAfter(own)) < 0
+               ? "the server refuses this client's certificate, which has expired; get a new one "
+                 "from the CA"
+               : "the server refuses clients because its CRL has expired, or its CA has; tell "
+                 "its administrator";
+}
+
 static void explain_failure(struct handshake *handshake)
 {
     const struct engine *engine = &handshake->engine;
@@ -107,10 +143,13 @@ static void explain_failure(struct handshake *handshake)
     int alert = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET : -1;
     const char *reason = ERR_reason_error_string(code);
     long verdict = SSL_get_verify_result(engine->ssl);
+    const char *complaint = certificate_complaint(handshake, alert);
     if (verdict == X509_V_ERR_CERT_REJECTED)
         give_up(handshake, FAULT_WRONG_KEY, engine->peer_label);
     else if (verdict != X509_V_OK)
-        give_up(handshake, FAULT_UNTRUSTED, X509_verify_cert_error_string(verdict));
+        give_up_on_verdict(handshake, verdict);
+    else if (complaint)
+        give_up(handshake, FAULT_CERTIFICATE_REFUSED, complaint);
     else if (alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
              (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
              (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl)))
@@ -174,6 +213,8 @@ static void finish(struct handshake *handshake)
     const struct group *group = engine_group(&handshake->engine, session->sending.suite);
     handshake->state = HANDSHAKE_DONE;
     session->peer = handshake->engine.peer;
+    session->voucher = handshake->engine.voucher;
+    handshake->engine.voucher = (struct voucher){0};
     session->group = group ? group->name : NULL;
 }
 

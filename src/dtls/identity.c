@@ -1,8 +1,6 @@
 /* Makes, reads and writes keys, certificates and pins. */
 #include "dtlsvpn/dtls/identity.h"
 
-#include "dtlsvpn/base/limits.h"
-
 #include <limits.h>
 #include <openssl/dsa.h>
 #include <openssl/err.h>
@@ -16,13 +14,18 @@ enum { MODULUS_BITS = 3072, SUBGROUP_BITS = 256 };
 
 static const char pin_label[] = "sha256:";
 
-bool pin_of_certificate(const X509 *certificate, struct pin *pin)
+bool pin_of_public_key(const X509_PUBKEY *key, struct pin *pin)
 {
     unsigned char *der = NULL;
-    int size = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(certificate), &der);
+    int size = i2d_X509_PUBKEY(key, &der);
     bool done = size > 0 && EVP_Digest(der, (size_t)size, pin->bytes, NULL, EVP_sha256(), NULL);
     OPENSSL_free(der);
     return done;
+}
+
+bool pin_of_certificate(const X509 *certificate, struct pin *pin)
+{
+    return pin_of_public_key(X509_get_X509_PUBKEY(certificate), pin);
 }
 
 bool pin_of_name(const char *name, struct pin *pin)
@@ -125,6 +128,21 @@ bool identity_generate_for(struct identity *identity, enum authentication authen
 bool identity_generate_like(struct identity *identity, EVP_PKEY *model, struct error *error)
 {
     return wrap_key(identity, key_like(model), error);
+}
+
+bool identity_common_name(const X509_NAME *subject, char name[PEER_NAME_MAX + 1])
+{
+    int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    if (index < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0)
+        return false;
+    uint8_t *text = NULL;
+    int size =
+        ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+    bool done = size > 0 && size <= PEER_NAME_MAX && strlen((char *)text) == (size_t)size;
+    if (done)
+        memcpy(name, text, (size_t)size + 1);
+    OPENSSL_free(text);
+    return done;
 }
 
 const struct group *identity_curve(const EVP_PKEY *key)

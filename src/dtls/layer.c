@@ -4,20 +4,36 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
+#define CURVES "P-256, P-384, P-521 or a brainpool curve"
+
 enum { BITS_MIN = 2048 };
 
-bool layer_check_key(const struct suite *suite, const EVP_PKEY *key, struct error *error)
+static bool is_fit(const EVP_PKEY *key, enum authentication authentication)
 {
+    if (!key)
+        return false;
+    if (authentication == AUTHENTICATION_ECDSA)
+        return EVP_PKEY_is_a(key, "EC") && identity_curve(key);
+    return EVP_PKEY_is_a(key, authentication == AUTHENTICATION_RSA ? "RSA" : "DSA") &&
+           EVP_PKEY_get_bits(key) >= BITS_MIN;
+}
+
+bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PKEY *key,
+                     struct error *error)
+{
+    const struct suite *suite = layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
+    bool either = holder == HOLDER_CLIENT && layer->authorities &&
+                  suite->authentication != AUTHENTICATION_DSA;
+    if (suite->authentication == AUTHENTICATION_PSK || is_fit(key, suite->authentication) ||
+        (either && (is_fit(key, AUTHENTICATION_ECDSA) || is_fit(key, AUTHENTICATION_RSA))))
+        return true;
+    if (either)
+        return fail_usage(
+            error, "needs an ECDSA key on " CURVES ", or one for RSA of %d bits or more", BITS_MIN);
     if (suite->authentication == AUTHENTICATION_ECDSA)
-        return (key && EVP_PKEY_is_a(key, "EC") && identity_curve(key)) ||
-               fail_usage(error,
-                          "%s needs an ECDSA key on P-256, P-384, P-521 or a brainpool curve",
-                          suite->name);
-    const char *type = suite->authentication == AUTHENTICATION_RSA ? "RSA" : "DSA";
-    return suite->authentication == AUTHENTICATION_PSK ||
-           (key && EVP_PKEY_is_a(key, type) && EVP_PKEY_get_bits(key) >= BITS_MIN) ||
-           fail_usage(error, "%s needs a key for %s of %d bits or more", suite->name, type,
-                      BITS_MIN);
+        return fail_usage(error, "%s needs an ECDSA key on " CURVES, suite->name);
+    return fail_usage(error, "%s needs a key for %s of %d bits or more", suite->name,
+                      suite->authentication == AUTHENTICATION_RSA ? "RSA" : "DSA", BITS_MIN);
 }
 
 void layer_free(struct layer *layer)

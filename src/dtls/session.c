@@ -29,6 +29,7 @@ void session_free(struct session *session)
     record_key_wipe(&session->sending);
     record_key_wipe(&session->receiving);
     flight_clear(&session->last_flight);
+    voucher_free(&session->voucher);
     free(session);
 }
 

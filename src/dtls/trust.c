@@ -4,7 +4,6 @@
 #include "dtlsvpn/base/address.h"
 
 #include <openssl/err.h>
-#include <openssl/x509v3.h>
 
 /* The layer around it has already said who the client is. */
 static const char psk_identity[] = "dtlsvpn";
@@ -36,26 +35,31 @@ static bool has_fingerprint(const X509 *certificate, const struct pin *expected)
 /* A client's name is its certificate's one common name. */
 static bool take_name(struct engine *engine, const X509 *certificate)
 {
-    const X509_NAME *subject = X509_get_subject_name(certificate);
-    int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
-    if (index < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0)
+    char name[PEER_NAME_MAX + 1];
+    if (!identity_common_name(X509_get_subject_name(certificate), name) ||
+        !pin_of_name(name, &engine->peer))
         return false;
-    uint8_t *name = NULL;
-    int size =
-        ASN1_STRING_to_UTF8(&name, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
-    bool done = size > 0 && size <= PEER_NAME_MAX && strlen((char *)name) == (size_t)size &&
-                pin_of_name((char *)name, &engine->peer);
-    if (done)
-        snprintf(engine->peer_label, sizeof engine->peer_label, "name \"%s\"", (char *)name);
-    OPENSSL_free(name);
-    return done;
+    snprintf(engine->peer_label, sizeof engine->peer_label, "name \"%s\"", name);
+    return true;
 }
 
-/* Without this, a certificate that names no purpose would serve a client and a server alike. */
-static bool names_purpose(X509 *certificate, uint32_t purpose)
+static bool is_vouched_for(const struct dtls_context *context, X509_STORE_CTX *store)
 {
-    return X509_get_extension_flags(certificate) & EXFLAG_XKUSAGE &&
-           X509_get_extended_key_usage(certificate) & purpose;
+    if (!CRYPTO_THREAD_read_lock(context->authority_lock))
+        return false;
+    bool vouched = authority_verify(context->authority, store,
+                                    context->options.server ? HOLDER_CLIENT : HOLDER_SERVER);
+    CRYPTO_THREAD_unlock(context->authority_lock);
+    return vouched;
+}
+
+static void keep_voucher(struct engine *engine, const X509_STORE_CTX *store)
+{
+    const STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(store);
+    engine->voucher =
+        (struct voucher){sk_X509_value(chain, 0), sk_X509_value(chain, sk_X509_num(chain) - 1)};
+    X509_up_ref(engine->voucher.certificate);
+    X509_up_ref(engine->voucher.issuer);
 }
 
 static int reject(X509_STORE_CTX *store, int reason)
@@ -75,17 +79,17 @@ static int check_certificate(X509_STORE_CTX *store, void *argument)
         return reject(store, X509_V_ERR_UNSPECIFIED);
     snprintf(engine->peer_label, sizeof engine->peer_label, "key %s", pin_text(&engine->peer).text);
 
-    if (context->has_authorities) {
-        if (X509_verify_cert(store) <= 0)
+    if (trust == TRUST_AUTHORITY)
+        return X509_verify_cert(store) > 0;
+    if (context->authority_lock && !context->options.server)
+        return is_vouched_for(context, store);
+    if (context->authority_lock) {
+        bool named = take_name(engine, certificate); /* first, so that a refusal can give it */
+        if (!is_vouched_for(context, store))
             return 0;
-        bool server = context->options.server;
-        if (trust == TRUST_LAYER &&
-            !names_purpose(certificate, server ? XKU_SSL_CLIENT : XKU_SSL_SERVER))
-            return reject(store, X509_V_ERR_INVALID_PURPOSE);
-        if (!server)
-            return 1;
-        if (!take_name(engine, certificate))
+        if (!named)
             return reject(store, X509_V_ERR_UNSUPPORTED_NAME_SYNTAX);
+        keep_voucher(engine, store);
     }
     return trust == TRUST_ANYONE || !engine->pinned ||
            pin_equal(&engine->peer, &engine->expected) ||
@@ -95,10 +99,30 @@ static int check_certificate(X509_STORE_CTX *store, void *argument)
 
 static bool require_name(SSL_CTX *ssl, const char *name)
 {
-    X509_VERIFY_PARAM *check = SSL_CTX_get0_param(ssl);
-    struct ip_address ip;
-    return ip_parse(name, &ip) ? X509_VERIFY_PARAM_set1_ip(check, ip.bytes, ip_size(&ip))
-                               : name[0] != '\0' && X509_VERIFY_PARAM_set1_host(check, name, 0);
+    return authority_require_name(SSL_CTX_get0_param(ssl), name);
+}
+
+bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
+                                  struct error *error)
+{
+    struct authority *fresh = authority_new(pem, error);
+    if (!fresh)
+        return false;
+    if (!CRYPTO_THREAD_write_lock(context->authority_lock)) {
+        authority_free(fresh);
+        return fail(error, "OpenSSL cannot take a lock");
+    }
+    authority_free(context->authority);
+    context->authority = fresh;
+    CRYPTO_THREAD_unlock(context->authority_lock);
+    return true;
+}
+
+const char *dtls_context_objection(const struct dtls_context *context,
+                                   const struct session *session)
+{
+    return session->voucher.certificate ? authority_objection(context->authority, &session->voucher)
+                                        : NULL;
 }
 
 static bool trust_layer(struct dtls_context *context, struct error *error)
@@ -113,21 +137,11 @@ static bool trust_layer(struct dtls_context *context, struct error *error)
     if (!layer->authorities)
         return true;
 
-    context->has_authorities = true;
-    X509_VERIFY_PARAM *check = SSL_CTX_get0_param(ssl);
-    X509_VERIFY_PARAM_set_auth_level(check, SECURITY_LEVEL);
-    /* The issuing CA is enough, without the root above it. And a site's wildcard certificate for
-     * the web must not pass for its VPN server's. */
-    X509_VERIFY_PARAM_set_flags(check, X509_V_FLAG_PARTIAL_CHAIN);
-    X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NO_WILDCARDS |
-                                               X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-    size_t count = 0;
-    BIO *text = BIO_new_mem_buf(layer->authorities, -1);
-    for (X509 *each; text && (each = PEM_read_bio_X509(text, NULL, NULL, NULL)); X509_free(each))
-        count += X509_STORE_add_cert(SSL_CTX_get_cert_store(ssl), each) > 0;
-    BIO_free(text);
-    if (count == 0)
-        return fail_usage(error, "no PEM certificate can be read from the CA file");
+    context->authority_lock = CRYPTO_THREAD_lock_new();
+    if (!context->authority_lock)
+        return fail(error, "out of memory");
+    if (!dtls_context_set_authorities(context, layer->authorities, error))
+        return false;
     return context->options.server || require_name(ssl, layer->server_name) ||
            fail_usage(error, "a CA file needs the server's name beside it");
 }
@@ -139,10 +153,10 @@ static bool trust_for_probing(struct dtls_context *context, struct error *error)
     struct ip_address ip;
     if (!ip_parse(options->host, &ip)) /* RFC 6066, 3: an address is never sent as a name */
         context->server_name = options->host;
-    context->has_authorities = options->trust == TRUST_AUTHORITY;
-    if (!context->has_authorities || (require_name(context->ssl, options->host) &&
-                                      (file ? SSL_CTX_load_verify_file(context->ssl, file)
-                                            : SSL_CTX_set_default_verify_paths(context->ssl))))
+    if (options->trust != TRUST_AUTHORITY ||
+        (require_name(context->ssl, options->host) &&
+         (file ? SSL_CTX_load_verify_file(context->ssl, file)
+               : SSL_CTX_set_default_verify_paths(context->ssl))))
         return true;
     unsigned long code = ERR_peek_error();
     return fail_usage(error, "%s: %s", file ? file : "the system's authorities",

@@ -3,9 +3,12 @@
 
 #include "dtlsvpn/config/sheet.h"
 
-/* config_load() up to the clients, for work that a mistake in their files must not hinder. */
+/* config_load() up to the CRLs and the clients, for work that a mistake there must not hinder. */
 MUST_CHECK struct config *config_load_alone(const char *path, const char *const *overrides,
                                             size_t override_count, struct error *error);
+
+/* The rest of config_load(). */
+MUST_CHECK bool config_complete(struct config *config, struct error *error);
 
 /* Reads the folder into the config's clients. */
 MUST_CHECK bool clients_load(struct config *config, struct error *error);

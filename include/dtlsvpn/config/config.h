@@ -53,6 +53,8 @@ struct config {
     enum role role;
     struct layer layers[LAYERS_MAX]; /* outermost first */
     size_t layer_count;
+    char *ca_files[LAYERS_MAX];  /* NULL unless the layer's authorities come from one */
+    char *crl_files[LAYERS_MAX]; /* NULL for none, and always on a client */
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
     char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */
@@ -91,10 +93,15 @@ struct config {
     struct pattern_list unmetered;
 };
 
-/* Reads `path`, then each KEY=VALUE of `overrides`, then for a server its clients' files.
+/* Reads `path`, then each KEY=VALUE of `overrides`, then for a server its CRLs and clients.
  * A mistake gives "FILE:LINE: cause" and EXIT_USAGE. */
 MUST_CHECK struct config *config_load(const char *path, const char *const *overrides,
                                       size_t override_count, struct error *error);
+
+/* Takes the first certificate of one PEM file and the first key of another, which may be the same.
+ */
+MUST_CHECK bool config_read_identity(struct identity *identity, const char *certificate_path,
+                                     const char *key_path, struct error *error);
 
 /* Accepts NULL. */
 void config_free(struct config *config);

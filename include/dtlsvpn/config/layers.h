@@ -23,5 +23,14 @@ size_t layers_overhead(const struct suite *suite, size_t index);
 /* The tunnel's MTU unless a setting gives it. */
 uint16_t layers_default_mtu(const struct config *config);
 
-/* Prints a table of the layers, and a note on each weakness. It prints no secret. */
+struct layers_option {
+    char text[256];
+};
+
+/* " --suites A,B" for a command that is to make keys for these layers, or empty if it needs none.
+ */
+struct layers_option layers_option(const struct config *config);
+
+/* Prints a table of the layers and a note on each weakness, and warns of what will expire. It
+ * prints no secret. */
 MUST_CHECK bool layers_print(const struct config *config, FILE *out, struct error *error);

@@ -61,6 +61,8 @@ MUST_CHECK bool sheet_add(struct sheet *sheet, const char *key, const char *valu
 /* Adds KEY=VALUE in place of all that the file says about KEY. */
 MUST_CHECK bool sheet_override(struct sheet *sheet, const char *assignment, struct error *error);
 
+void sheet_remove(struct sheet *sheet, const char *key);
+
 /* The next entry for `key` after `previous`, or with NULL the first. NULL if there is none. */
 const struct entry *sheet_find(const struct sheet *sheet, const char *key,
                                const struct entry *previous);
@@ -78,6 +80,10 @@ bool sheet_blame(const struct sheet *sheet, const struct entry *entry, struct er
 /* Fills a zeroed config with the sheet's settings and the defaults: all but the identities and the
  * clients. After a failure it may be part filled. */
 MUST_CHECK bool sheet_apply(const struct sheet *sheet, struct config *config, struct error *error);
+
+/* The same for the suites and groups alone. */
+MUST_CHECK bool sheet_apply_layers(const struct sheet *sheet, struct config *config,
+                                   struct error *error);
 
 /* The same for one client of `server`, which has its name already. */
 MUST_CHECK bool sheet_apply_client(const struct sheet *sheet, struct config *server,

@@ -29,8 +29,19 @@ struct dtls_options {
 };
 
 struct dtls_context;
+struct session;
 
 MUST_CHECK struct dtls_context *dtls_context_new(const struct dtls_options *options,
                                                  struct error *error);
 /* Only after its handshakes are gone. Accepts NULL. */
 void dtls_context_free(struct dtls_context *context);
+
+/* These two are for the thread that owns the handshakes, while others may be working on them. */
+
+/* Replaces the authorities and CRLs of a layer that has some. On failure the old ones stay. */
+MUST_CHECK bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
+                                             struct error *error);
+
+/* Why the client of a session from this context may no longer stay, or NULL. */
+const char *dtls_context_objection(const struct dtls_context *context,
+                                   const struct session *session);

@@ -31,9 +31,10 @@ enum handshake_state {
 
 enum handshake_fault {
     FAULT_OTHER,
-    FAULT_KEY_REFUSED, /* the peer will not have our key */
-    FAULT_WRONG_KEY,   /* the peer's key is not the expected one; the reason is its label */
-    FAULT_UNTRUSTED,   /* no authority vouches for the peer under that name */
+    FAULT_KEY_REFUSED,         /* the peer will not have our key */
+    FAULT_WRONG_KEY,           /* the peer's key is not the expected one; the reason is its label */
+    FAULT_UNTRUSTED,           /* no authority vouches for the peer under that name */
+    FAULT_CERTIFICATE_REFUSED, /* the peer has said why not ours; the reason is a sentence */
 };
 
 enum { PEER_LABEL_SIZE = 80 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/error.h"
+#include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/dtls/group.h"
 
 #include <openssl/types.h>
@@ -21,6 +22,10 @@ struct identity {
     EVP_PKEY *key;
 };
 
+/* Whose key or certificate it is. */
+enum holder { HOLDER_CLIENT, HOLDER_SERVER };
+
+MUST_CHECK bool pin_of_public_key(const X509_PUBKEY *key, struct pin *pin);
 MUST_CHECK bool pin_of_certificate(const X509 *certificate, struct pin *pin);
 /* Stands for a certified name where a pin is expected. No key has this pin. */
 MUST_CHECK bool pin_of_name(const char *name, struct pin *pin);
@@ -39,6 +44,9 @@ MUST_CHECK bool identity_generate_for(struct identity *identity, enum authentica
 /* The same with a key of the kind, size and parameters of `model`. For DSA that is much quicker. */
 MUST_CHECK bool identity_generate_like(struct identity *identity, EVP_PKEY *model,
                                        struct error *error);
+
+/* Fails unless `subject` has exactly one common name, of a length that a client's may have. */
+MUST_CHECK bool identity_common_name(const X509_NAME *subject, char name[PEER_NAME_MAX + 1]);
 
 /* The curve of an ECDSA key, or NULL if it has none that we know. */
 const struct group *identity_curve(const EVP_PKEY *key);

@@ -10,8 +10,8 @@ struct layer {
     const struct suite *suite;
     const struct group *group; /* NULL with that, and for an exchange that has none */
     struct identity identity;  /* empty with a pre-shared key */
-    /* PEM text, or NULL. If set, the peer is known by a name that these vouch for, not by its key.
-     */
+    /* PEM text of certificates and then any CRLs, or NULL. If set, the peer is known by a name that
+     * these vouch for, not by its key. */
     char *authorities;
     char server_name[HOST_NAME_LENGTH_MAX + 1]; /* on a client with authorities */
 };
@@ -22,8 +22,9 @@ struct credentials {
     struct pin pins[LAYERS_MAX];
 };
 
-/* Whether `key` can authenticate in `suite`, and is strong enough. The error says what would be. */
-MUST_CHECK bool layer_check_key(const struct suite *suite, const EVP_PKEY *key,
+/* Whether `key` can authenticate in the layer, and is strong enough. The error says what would be.
+ * A client's key goes with the suite, but a CA may have certified one for either RSA or ECDSA. */
+MUST_CHECK bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PKEY *key,
                                 struct error *error);
 
 /* Accepts a zeroed layer. */

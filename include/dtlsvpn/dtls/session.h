@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/drop.h"
+#include "dtlsvpn/dtls/authority.h"
 #include "dtlsvpn/dtls/extension.h"
 #include "dtlsvpn/dtls/flight.h"
 #include "dtlsvpn/dtls/identity.h"
@@ -18,6 +19,7 @@ struct session {
     struct replay_list control;
     struct features features;
     struct pin peer;
+    struct voucher voucher; /* on a server, where authorities vouch for the client */
     const char *group;
     struct flight last_flight; /* a server's, until the client shows that it has arrived */
 };

@@ -19,6 +19,8 @@ static const char *diagnose_handshake(const struct tally *tally, const char *ser
                        "%s refuses this profile's key, which is unknown or revoked there; "
                        "get a new profile from `dtlsvpn add` on the server",
                        server);
+    case FAULT_CERTIFICATE_REFUSED:
+        return VERDICT("key_refused", "%s: %s", server, failure->reason);
     case FAULT_WRONG_KEY:
         return VERDICT("wrong_key",
                        "%s has the %s, not the pinned one; this is another server, or it was "

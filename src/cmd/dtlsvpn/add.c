@@ -1,10 +1,12 @@
-/* `dtlsvpn add`: registers a client with the server, and writes its profile. */
+/* `dtlsvpn add`: registers a client with the server, and writes its profile or an answer. */
 #include "command.h"
 #include "files.h"
 
 #include "dtlsvpn/base/output.h"
+#include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/requests.h"
 
 #include <openssl/rand.h>
 #include <signal.h>
@@ -13,14 +15,15 @@
 #include <unistd.h>
 
 static const char record_heading[] = "# A client of this dtlsvpn server; see dtlsvpn.conf(5).\n";
-static const char profile_heading[] =
-    "# A dtlsvpn profile; see dtlsvpn.conf(5). This file holds a private key.\n"
-    "# To connect: sudo dtlsvpnd FILE\n";
+static const char answer_heading[] =
+    "# The answer to a device's request. On that device: sudo dtlsvpn accept FILE\n";
 
 struct newcomer {
     const char *name;
     const char *output; /* NULL for standard output */
     bool full_tunnel;
+    const char *request_file; /* NULL if the keys are made here */
+    struct requests requests;
     struct sheet *record;  /* what the server keeps */
     struct sheet profile;  /* what the client gets */
     struct config *config; /* the profile, applied, with the client's keys */
@@ -58,22 +61,64 @@ static struct path supplied_file(const struct newcomer *newcomer, size_t layer, 
     return path;
 }
 
-/* Tells each end how to know the other in one layer. */
-static bool add_credentials(struct newcomer *newcomer, const struct layer *server, size_t layer,
-                            struct identity *identity, struct error *error)
+/* By a name if the layer's CA vouches for the server too, else by its key. */
+static bool introduce_server(struct sheet *profile, const struct config *server, size_t layer,
+                             struct error *error)
 {
-    struct sheet *profile = &newcomer->profile;
-    if (layer_has_psk(server))
+    char name[HOST_NAME_LENGTH_MAX + 1];
+    if (server->layers[layer].authorities && authorities_name_server(server, layer, name, error))
+        return sheet_add(profile, sheet_key("ca", layer).text, AUTHORITIES_INLINE, error) &&
+               sheet_add(profile, sheet_key("server-name", layer).text, name, error);
+    return add_pin(profile, sheet_key("server-key", layer).text, &server->layers[layer].identity,
+                   error);
+}
+
+static bool expect_certificate(struct newcomer *newcomer, size_t layer, struct error *error)
+{
+    const char *asked = newcomer->requests.keys[layer].name;
+    if (newcomer->request_file && strcmp(asked, newcomer->name) != 0)
+        return fail_usage(error,
+                          "%s asks for the name '%s', and a certificate must say '%s'; add the "
+                          "client under that name, or have it run: dtlsvpn request %s",
+                          newcomer->request_file, asked, newcomer->name, newcomer->name);
+    return sheet_add(&newcomer->profile, sheet_key("certificate", layer).text,
+                     supplied_file(newcomer, layer, "crt").text, error) &&
+           (newcomer->request_file || sheet_add(&newcomer->profile, sheet_key("key", layer).text,
+                                                supplied_file(newcomer, layer, "key").text, error));
+}
+
+/* Tells each end how to know the other in one layer. */
+static bool add_credentials(struct newcomer *newcomer, const struct config *server, size_t layer,
+                            struct error *error)
+{
+    if (layer_has_psk(&server->layers[layer]))
         return add_psk(newcomer, layer, error);
-    if (!add_pin(profile, sheet_key("server-key", layer).text, &server->identity, error))
+    if (!introduce_server(&newcomer->profile, server, layer, error))
         return false;
-    if (server->authorities)
-        return sheet_add(profile, sheet_key("certificate", layer).text,
-                         supplied_file(newcomer, layer, "crt").text, error) &&
-               sheet_add(profile, sheet_key("key", layer).text,
-                         supplied_file(newcomer, layer, "key").text, error);
-    return identity_generate_like(identity, server->identity.key, error) &&
-           add_pin(newcomer->record, sheet_key("public-key", layer).text, identity, error);
+    if (server->layers[layer].authorities)
+        return expect_certificate(newcomer, layer, error);
+    struct sheet_key key = sheet_key("public-key", layer);
+    if (newcomer->request_file)
+        return sheet_add(newcomer->record, key.text,
+                         pin_text(&newcomer->requests.keys[layer].pin).text, error);
+    struct identity *identity = &newcomer->config->layers[layer].identity;
+    return identity_generate_like(identity, server->layers[layer].identity.key, error) &&
+           add_pin(newcomer->record, key.text, identity, error);
+}
+
+static bool copy_authorities(struct config *profile, const struct config *server,
+                             struct error *error)
+{
+    for (size_t i = 0; i < profile->layer_count; i++) {
+        char **pem = &profile->layers[i].authorities;
+        if (!*pem)
+            continue;
+        free(*pem);
+        *pem = strdup(server->layers[i].authorities);
+        if (!*pem)
+            return fail(error, "out of memory");
+    }
+    return true;
 }
 
 static bool compose_profile(struct sheet *profile, const struct config *server, struct error *error)
@@ -95,17 +140,19 @@ static bool compose_profile(struct sheet *profile, const struct config *server, 
 
 static bool compose(struct newcomer *newcomer, struct config *server, struct error *error)
 {
-    if (!compose_profile(&newcomer->profile, server, error) ||
+    if ((newcomer->request_file &&
+         !requests_read(&newcomer->requests, newcomer->request_file, server, error)) ||
+        !compose_profile(&newcomer->profile, server, error) ||
         (newcomer->full_tunnel && !sheet_add(&newcomer->profile, "full-tunnel", "on", error)) ||
         (sheet_find(newcomer->record, "subnet", NULL) &&
          !sheet_add(&newcomer->profile, "accept", "routes, dns, subnets", error)))
         return false;
     for (size_t i = 0; i < server->layer_count; i++) {
-        if (!add_credentials(newcomer, &server->layers[i], i, &newcomer->config->layers[i].identity,
-                             error))
+        if (!add_credentials(newcomer, server, i, error))
             return false;
     }
     return sheet_apply(&newcomer->profile, newcomer->config, error) &&
+           copy_authorities(newcomer->config, server, error) &&
            sheet_add(newcomer->record, "format", SHEET_FORMAT, error) &&
            clients_admit(server, newcomer->name, newcomer->record, error);
 }
@@ -126,8 +173,10 @@ static bool check_output(const char *output, const struct config *server, struct
 static bool write_files(const struct newcomer *newcomer, const struct config *server,
                         struct error *error)
 {
-    struct content record = {record_heading, SHEET_CLIENT, newcomer->record, server};
-    struct content profile = {profile_heading, SHEET_PROFILE, &newcomer->profile, newcomer->config};
+    struct content record = {record_heading, SHEET_CLIENT, newcomer->record, server, NULL};
+    struct content profile = {newcomer->request_file ? answer_heading : FILES_PROFILE_HEADING,
+                              SHEET_PROFILE, &newcomer->profile, newcomer->config,
+                              newcomer->requests.pem};
     char *record_path = clients_path(server, newcomer->name);
     if (!record_path)
         return fail(error, "out of memory");
@@ -146,18 +195,47 @@ static bool write_files(const struct newcomer *newcomer, const struct config *se
     return done;
 }
 
-static void print_next_steps(const struct newcomer *newcomer)
+static void print_steps_for_profile(const struct newcomer *newcomer, const struct config *server)
 {
-    fprintf(stderr, "Added %s. Its tunnel addresses:", newcomer->name);
-    for (const struct entry *entry = NULL;
-         (entry = sheet_find(newcomer->record, "address", entry));)
-        fprintf(stderr, " %s", entry->value);
-    fputs("\nNext:\n  1. Move ", stderr);
+    fputs("Next:\n  1. Move ", stderr);
     output_text(newcomer->output ? newcomer->output : "the profile", stderr);
-    fputs(" to the client, by a safe way: it holds the private key.\n"
+    fputs(" to the client, by a safe way: it opens the tunnel.\n"
           "  2. Connect from there:  sudo dtlsvpnd ",
           stderr);
     output_shell_word(newcomer->output ? basename(newcomer->output) : "FILE", stderr);
+    fputc('\n', stderr);
+    for (size_t i = 0; i < server->layer_count; i++) {
+        if (server->layers[i].authorities)
+            fprintf(stderr,
+                    "Layer %zu goes by a CA, so the profile needs two files beside it: a "
+                    "certificate from that CA\nfor clientAuth, with the common name %s, as %s, and "
+                    "its key, as %s.\n",
+                    i + 1, newcomer->name, supplied_file(newcomer, i, "crt").text,
+                    supplied_file(newcomer, i, "key").text);
+    }
+}
+
+static void print_steps_for_answer(const struct newcomer *newcomer, const struct config *server)
+{
+    size_t certificates = 0;
+    bool secret = false;
+    for (size_t i = 0; i < server->layer_count; i++) {
+        certificates += server->layers[i].authorities != NULL;
+        secret |= layer_has_psk(&server->layers[i]);
+    }
+    fprintf(stderr, "The request's fingerprint, which the device has shown too: %s\n",
+            pin_text(&newcomer->requests.keys[0].pin).text);
+    fputs("Next:\n  1. Send ", stderr);
+    output_text(newcomer->output ? newcomer->output : "the answer", stderr);
+    fputs(secret ? " to the device, by a safe way: it holds a layer's pre-shared key.\n"
+                 : " to the device. It holds no secret, but must arrive unchanged.\n",
+          stderr);
+    if (certificates > 0)
+        fputs("     Have the CA sign the request for clientAuth, and send that along.\n", stderr);
+    fputs("  2. There:  sudo dtlsvpn accept ", stderr);
+    output_shell_word(newcomer->output ? basename(newcomer->output) : "FILE", stderr);
+    for (size_t i = 0; i < certificates; i++)
+        fputs(" --cert CERTIFICATE", stderr);
     fputc('\n', stderr);
 }
 
@@ -173,18 +251,19 @@ static void note_what_the_server_lacks(const struct config *server)
               stderr);
 }
 
-static void print_files_to_supply(const struct newcomer *newcomer, const struct config *server)
+static void print_outcome(const struct newcomer *newcomer, const struct config *server)
 {
-    for (size_t i = 0; i < server->layer_count; i++) {
-        if (server->layers[i].authorities)
-            fprintf(stderr,
-                    "Layer %zu goes by a CA, so the profile needs two files beside it: a "
-                    "certificate from that CA\nfor clientAuth, with the common name %s, as %s, and "
-                    "its key, as "
-                    "%s.\n",
-                    i + 1, newcomer->name, supplied_file(newcomer, i, "crt").text,
-                    supplied_file(newcomer, i, "key").text);
-    }
+    fprintf(stderr, "Added %s. Its tunnel addresses:", newcomer->name);
+    for (const struct entry *entry = NULL;
+         (entry = sheet_find(newcomer->record, "address", entry));)
+        fprintf(stderr, " %s", entry->value);
+    fputc('\n', stderr);
+    if (newcomer->request_file)
+        print_steps_for_answer(newcomer, server);
+    else
+        print_steps_for_profile(newcomer, server);
+    if (newcomer->full_tunnel)
+        note_what_the_server_lacks(server);
 }
 
 static bool enrol(struct newcomer *newcomer, const char *directory, struct error *error)
@@ -196,12 +275,8 @@ static bool enrol(struct newcomer *newcomer, const char *directory, struct error
     bool done = server && clients_load(server, error) &&
                 check_output(newcomer->output, server, error) && compose(newcomer, server, error) &&
                 write_files(newcomer, server, error);
-    if (done) {
-        print_next_steps(newcomer);
-        print_files_to_supply(newcomer, server);
-        if (newcomer->full_tunnel)
-            note_what_the_server_lacks(server);
-    }
+    if (done)
+        print_outcome(newcomer, server);
     config_free(server);
     close(lock);
     return done;
@@ -211,19 +286,22 @@ bool command_add(struct arguments *arguments, struct error *error)
 {
     if (!clients_check_name(arguments->operand, error))
         return false;
-    char default_output[PEER_NAME_MAX + sizeof ".conf"];
-    snprintf(default_output, sizeof default_output, "%s.conf", arguments->operand);
+    char default_output[PEER_NAME_MAX + sizeof ".answer"];
+    snprintf(default_output, sizeof default_output, "%s.%s", arguments->operand,
+             arguments->request ? "answer" : "conf");
     const char *output = arguments->output ? arguments->output : default_output;
 
     struct newcomer newcomer = {.name = arguments->operand,
                                 .output = strcmp(output, "-") == 0 ? NULL : output,
                                 .full_tunnel = arguments->full_tunnel,
+                                .request_file = arguments->request,
                                 .record = &arguments->settings,
                                 .config = calloc(1, sizeof *newcomer.config)};
     if (!newcomer.config)
         return fail(error, "out of memory");
     bool done = enrol(&newcomer, arguments->directory, error);
     sheet_free(&newcomer.profile);
+    requests_free(&newcomer.requests);
     config_free(newcomer.config);
     return done;
 }

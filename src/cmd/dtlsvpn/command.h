@@ -10,6 +10,7 @@ struct arguments {
     const char *control;   /* NULL to find the daemon */
     const char *layers;    /* NULL for the default */
     const char *suites;    /* NULL for the default */
+    const char *request;   /* NULL to make the keys here */
     const char *tcti;
     const char *pcrs;
     const char *passphrase_file;
@@ -20,7 +21,12 @@ struct arguments {
     bool json;
     bool watch;
     struct sheet settings; /* the options that become lines of a file */
+    struct sheet files;    /* those that name a file for each layer */
 };
+
+/* The values of one option in `files`, in order. */
+MUST_CHECK bool arguments_list(const struct arguments *arguments, const char *option,
+                               const char *values[LAYERS_MAX], size_t *count, struct error *error);
 
 typedef bool command_function(struct arguments *arguments, struct error *error);
 
@@ -30,8 +36,13 @@ command_function command_add;
 command_function command_revoke;
 command_function command_list;
 
+/* These make a device's keys, and then its profile. */
+command_function command_request;
+command_function command_accept;
+
 /* These talk to a daemon. */
 command_function command_status;
+command_function command_metrics;
 command_function command_events;
 command_function command_reload;
 command_function command_down;

@@ -1,6 +1,8 @@
 /* Finds and locks the server's files, and writes new ones atomically. */
 #include "files.h"
 
+#include "dtlsvpn/base/output.h"
+#include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 
 #include <errno.h>
@@ -51,6 +53,14 @@ bool files_lock(const char *directory, int *fd, struct error *error)
     return false;
 }
 
+void files_print_dir_option(const char *directory)
+{
+    if (strcmp(directory, CONFIG_DEFAULT_DIRECTORY) == 0)
+        return;
+    fputs(" --dir ", stderr);
+    output_shell_word(directory, stderr);
+}
+
 struct path files_folder_of(const char *path)
 {
     struct path folder = {"."};
@@ -60,22 +70,38 @@ struct path files_folder_of(const char *path)
     return folder;
 }
 
-static bool write_identities(FILE *out, const struct config *config)
+static const char *value_of(const struct sheet *sheet, const char *key, size_t layer)
 {
-    for (size_t i = 0; i < config->layer_count; i++) {
-        const struct identity *identity = &config->layers[i].identity;
-        if (!identity->key)
-            continue;
-        char *pem = identity_to_pem(identity);
-        if (!pem)
-            return false;
-        fputc('\n', out);
-        if (config->layer_count > 1)
-            fprintf(out, SHEET_LAYER_MARK "%zu\n", i + 1);
-        fputs(pem, out);
-        identity_free_pem(pem);
-    }
-    return true;
+    const struct entry *entry = sheet ? sheet_find(sheet, sheet_key(key, layer).text, NULL) : NULL;
+    return entry ? entry->value : "";
+}
+
+static bool write_blocks_of(FILE *out, const struct content *content, size_t index)
+{
+    const struct layer *layer = &content->config->layers[index];
+    const char *request = content->requests ? content->requests[index] : NULL;
+    bool keys = layer->identity.key && value_of(content->sheet, "key", index)[0] == '\0';
+    bool authorities = strcmp(value_of(content->sheet, "ca", index), AUTHORITIES_INLINE) == 0;
+    if (!keys && !request && !authorities)
+        return true;
+    char *pem = keys ? identity_to_pem(&layer->identity) : NULL;
+    if (keys && !pem)
+        return false;
+    fputc('\n', out);
+    if (content->config->layer_count > 1)
+        fprintf(out, SHEET_LAYER_MARK "%zu\n", index + 1);
+    fputs(pem ? pem : "", out);
+    fputs(request ? request : "", out);
+    identity_free_pem(pem);
+    return !authorities || authorities_write_inline(layer->authorities, out);
+}
+
+static bool write_blocks(FILE *out, const struct content *content)
+{
+    bool done = true;
+    for (size_t i = 0; done && i < content->config->layer_count; i++)
+        done = write_blocks_of(out, content, i);
+    return done;
 }
 
 /* Sets errno on failure. Keys pass through the stream's buffer, so it is one that can be wiped. */
@@ -91,9 +117,9 @@ static bool write_content(int fd, const struct content *content)
     char buffer[BUFSIZ];
     setvbuf(out, buffer, _IOFBF, sizeof buffer);
     fputs(content->heading, out);
-    sheet_write(content->sheet, content->kind, content->config, out);
-    bool done =
-        (content->kind == SHEET_CLIENT || write_identities(out, content->config)) && !ferror(out);
+    if (content->sheet)
+        sheet_write(content->sheet, content->kind, content->config, out);
+    bool done = (content->kind == SHEET_CLIENT || write_blocks(out, content)) && !ferror(out);
     done = fclose(out) == 0 && done;
     explicit_bzero(buffer, sizeof buffer);
     return done;

@@ -1,9 +1,15 @@
-/* The server's folder, and writing the files that `init` and `add` make. */
+/* The server's folder, and writing the files that the commands make. */
 #pragma once
 
 #include "dtlsvpn/config/sheet.h"
 
 #include <limits.h>
+
+#define FILES_PROFILE_HEADING                                                                      \
+    "# A dtlsvpn profile; see dtlsvpn.conf(5). This file holds a private key.\n"                   \
+    "# To connect: sudo dtlsvpnd FILE\n"
+
+enum { FILES_FOLDER_MODE = 0700 };
 
 struct path {
     char text[PATH_MAX];
@@ -19,14 +25,18 @@ MUST_CHECK struct config *files_load_server(const char *directory, struct error 
 /* Waits until no other command is changing the folder. Closing `fd` lets the next one in. */
 MUST_CHECK bool files_lock(const char *directory, int *fd, struct error *error);
 
+/* Writes " --dir DIRECTORY" to standard error, unless that is the default. */
+void files_print_dir_option(const char *directory);
+
 /* The folder that holds `path`. */
 struct path files_folder_of(const char *path);
 
 struct content {
     const char *heading; /* comment lines */
     enum sheet_kind kind;
-    const struct sheet *sheet;
+    const struct sheet *sheet;   /* NULL for the keys alone */
     const struct config *config; /* gives the layers and, but for SHEET_CLIENT, their keys */
+    char *const *requests;       /* PEM text or NULL for each layer; or NULL */
 };
 
 /* Makes a file for its owner only. It appears whole or not at all, and never replaces another. */

@@ -16,8 +16,12 @@ const char help_program[] =
     "  add NAME     register a client and write its profile\n"
     "  revoke NAME  remove a client\n"
     "  list         show the registered clients\n\n"
+    "On a device whose keys are never to leave it:\n"
+    "  request      make the keys, and print a request for 'add --request' or a CA\n"
+    "  accept FILE  make the profile from the answer\n\n"
     "On a running daemon, at either end:\n"
     "  status       show peers, layers and paths\n"
+    "  metrics      print the same for Prometheus\n"
     "  events       print what happens, as lines of JSON\n"
     "  reload       read the files again\n"
     "  down         stop it, and lift its kill switch\n\n"
@@ -46,14 +50,21 @@ const char help_init[] =
     "  --dns IP                a name server for the clients to use\n"
     "  --layers K              nest K layers of DTLS, from 1 to 4 (default: 1)\n"
     "  --suites SUITES         their suites: the first K of modern (default) or of multitls,\n"
-    "                          or a list A,B,... of OpenSSL's names, outermost first\n" DIR_OPTION
-    "--endpoint, --network, --route and --dns may be repeated.\n\n"
+    "                          or a list A,B,... of OpenSSL's names, outermost first\n"
+    "  --ca FILE               know clients by the certificates of this CA, not by their keys\n"
+    "  --cert FILE             the server's certificate from that CA, RSA or ECDSA\n"
+    "  --key FILE              its private key\n"
+    "  --crl FILE              the CA's revocation list\n" DIR_OPTION
+    "--endpoint, --network, --route and --dns may be repeated, and the CA's options\n"
+    "for each further layer that goes by one.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org --nat --dns 192.0.2.53\n"
     "  sudo dtlsvpn init --endpoint 203.0.113.1:443 --route 192.168.1.0/24\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org --layers 2\n"
-    "  sudo dtlsvpn init --endpoint vpn.example.org --layers 4 --suites multitls\n";
+    "  sudo dtlsvpn init --endpoint vpn.example.org --layers 4 --suites multitls\n"
+    "  sudo dtlsvpn init --endpoint vpn.example.org --ca ca.crt --crl ca.crl \\\n"
+    "      --cert vpn.crt --key vpn.key\n";
 
 const char help_add[] =
     "Usage: dtlsvpn add NAME [OPTION]...\n"
@@ -62,12 +73,15 @@ const char help_add[] =
     "  --subnet CIDR           a network behind the client\n"
     "  --route CIDR            a network that it reaches through the tunnel\n"
     "  --full-tunnel           send all its IPv4 and IPv6 through the tunnel\n"
+    "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
+    "                          for 'dtlsvpn accept' instead of a profile\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
-    "                          (default: NAME.conf)\n" DIR_OPTION
+    "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION
     "--address, --subnet and --route may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn add laptop\n"
     "  sudo dtlsvpn add laptop --full-tunnel\n"
+    "  sudo dtlsvpn add phone --request phone.csr\n"
     "  sudo dtlsvpn add branch --address 10.77.1.1 --subnet 192.168.2.0/24\n";
 
 const char help_revoke[] =
@@ -81,6 +95,28 @@ const char help_list[] =
     "  --json                  print an array of objects\n" DIR_OPTION "\nExample:\n"
     "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
 
+#define DEVICE_DIR_OPTION                                                                          \
+    "  --dir DIR               where the keys wait (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+
+const char help_request[] =
+    "Usage: dtlsvpn request [NAME] [OPTION]...\n"
+    "Makes keys that stay on this device, and prints a PKCS#10 request for each.\n"
+    "NAME is the client's, by default the host's name.\n\n"
+    "  --layers K              as on the server\n"
+    "  --suites SUITES         as on the server\n" DEVICE_DIR_OPTION "\nExample:\n"
+    "  laptop$ sudo dtlsvpn request laptop >laptop.csr\n"
+    "  server$ sudo dtlsvpn add laptop --request laptop.csr\n"
+    "  laptop$ sudo dtlsvpn accept laptop.answer\n";
+
+const char help_accept[] =
+    "Usage: dtlsvpn accept FILE [OPTION]...\n"
+    "Makes a profile from the server's answer and the keys of 'dtlsvpn request'.\n\n"
+    "  --cert FILE             the certificate that a CA has issued; may be repeated\n"
+    "  --output FILE           the profile, never overwritten; - for standard output\n"
+    "                          (default: DIR/client.conf)\n" DEVICE_DIR_OPTION "\nExamples:\n"
+    "  sudo dtlsvpn accept laptop.answer\n"
+    "  sudo dtlsvpn accept laptop.answer --cert laptop.crt\n";
+
 const char help_status[] =
     "Usage: dtlsvpn status [--json] [--watch] [--control PATH]\n"
     "Shows a running daemon's peers, their layers and paths, and what it has dropped.\n\n"
@@ -89,6 +125,12 @@ const char help_status[] =
     "\nExamples:\n"
     "  sudo dtlsvpn status --watch\n"
     "  sudo dtlsvpn status --json | jq -r '.peers[].state'\n";
+
+const char help_metrics[] =
+    "Usage: dtlsvpn metrics [--control PATH]\n"
+    "Prints a running daemon's counters in Prometheus's text format.\n\n" CONTROL_OPTION
+    "\nExample:\n"
+    "  sudo dtlsvpn metrics | grep peer_up\n";
 
 const char help_events[] =
     "Usage: dtlsvpn events [--control PATH]\n"

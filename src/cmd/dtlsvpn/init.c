@@ -1,23 +1,22 @@
 /* `dtlsvpn init`: makes a server's folder, keys and settings. */
 #include "command.h"
 #include "files.h"
+#include "keys.h"
 #include "preset.h"
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/host/folder.h"
 
-#include <openssl/obj_mac.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #define DEFAULT_IPV4_NETWORK "10.77.0.0/16"
 
-enum { FOLDER_MODE = 0700, ULA_GLOBAL_ID_SIZE = 5 };
+enum { ULA_GLOBAL_ID_SIZE = 5 };
 
-static const char heading[] =
-    "# A dtlsvpn server; see dtlsvpn.conf(5). This file holds its private key.\n";
+static const char heading[] = "# A dtlsvpn server; see dtlsvpn.conf(5). Keep this file private.\n";
 
 static bool add_default_networks(struct sheet *sheet, struct error *error)
 {
@@ -39,23 +38,11 @@ static bool complete_sheet(struct sheet *sheet, struct error *error)
            sheet_add(sheet, "role", "server", error);
 }
 
-/* That of the layer's key exchange, if it can sign. */
-static const struct group *signing_curve(const struct layer *layer)
-{
-    const struct group *group = layer->group;
-    bool signs = group && group->nid != NID_X25519 && group->nid != NID_X448;
-    return signs ? group : group_named("P-256");
-}
-
 static bool make_keys(struct config *config, struct error *error)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
         struct layer *layer = &config->layers[i];
-        enum authentication authentication = layer_suite(layer)->authentication;
-        if (authentication == AUTHENTICATION_DSA)
-            fprintf(stderr, "Making a DSA key for layer %zu, which can take a while.\n", i + 1);
-        if (!layer_has_psk(layer) &&
-            !identity_generate_for(&layer->identity, authentication, signing_curve(layer), error))
+        if (!layer_has_psk(layer) && !layer->identity.key && !keys_make(layer, i, error))
             return false;
     }
     return true;
@@ -69,15 +56,20 @@ static void print_next_steps(const char *directory, const char *file, const stru
     fputs(". The server's tunnel addresses:", stderr);
     for (size_t i = 0; i < config->addresses.count; i++)
         fprintf(stderr, " %s", prefix_text(&config->addresses.items[i]).text);
+    bool certified = config->layers[0].authorities != NULL;
     fprintf(stderr,
             "\nNext:\n"
             "  1. Let UDP port %u in through the firewall.\n"
-            "  2. Make a profile for each client:  dtlsvpn add NAME%s",
-            config->listen_port, config->nat ? " --full-tunnel" : "");
-    if (!usual) {
-        fputs(" --dir ", stderr);
-        output_shell_word(directory, stderr);
-    }
+            "  2. %s  dtlsvpn add NAME%s%s",
+            config->listen_port,
+            certified ? "Register each client:          " : "Make a profile for each client:",
+            certified ? " --request FILE" : "", config->nat ? " --full-tunnel" : "");
+    files_print_dir_option(directory);
+    if (certified)
+        fprintf(stderr,
+                "\n     The CA signs the same FILE, which the device makes with:\n"
+                "                                      dtlsvpn request NAME%s",
+                layers_option(config).text);
     fputs("\n  3. Start the server:                sudo dtlsvpnd", stderr);
     if (!usual) {
         fputc(' ', stderr);
@@ -97,9 +89,10 @@ static bool create_server(const char *directory, const struct sheet *sheet, stru
         return fail(error, "%s exists, and is never overwritten; edit it, or give another --dir",
                     file.text);
 
-    struct content content = {heading, SHEET_SERVER, sheet, config};
-    if (!make_keys(config, error) || !folder_make(directory, FOLDER_MODE, error) ||
-        !folder_make(clients.text, FOLDER_MODE, error) || !files_create(file.text, &content, error))
+    struct content content = {heading, SHEET_SERVER, sheet, config, NULL};
+    if (!make_keys(config, error) || !folder_make(directory, FILES_FOLDER_MODE, error) ||
+        !folder_make(clients.text, FILES_FOLDER_MODE, error) ||
+        !files_create(file.text, &content, error))
         return false;
     if (!layers_print(config, stdout, error) || !output_flush(error))
         return false;
@@ -115,7 +108,9 @@ bool command_init(struct arguments *arguments, struct error *error)
         return fail(error, "out of memory");
     bool done = complete_sheet(sheet, error) &&
                 preset_expand(sheet, arguments->layers, arguments->suites, error) &&
-                sheet_apply(sheet, config, error) && sheet_set_layers(sheet, config, error) &&
+                sheet_apply(sheet, config, error) &&
+                keys_take_from_site(arguments, config, error) &&
+                sheet_set_layers(sheet, config, error) &&
                 create_server(arguments->directory, sheet, config, error);
     config_free(config);
     return done;

@@ -14,6 +14,7 @@ enum option_code {
     OPTION_HELP = 'h',
     OPTION_VERSION = 'V',
     OPTION_SETTING = 256, /* becomes the setting of the same name; without a value, "on" */
+    OPTION_FILE,          /* may be given once for each layer */
     OPTION_FIELD,         /* a string, or without a value a bool */
 };
 
@@ -27,6 +28,7 @@ static const struct option all_options[] = {
     {"control", required_argument, NULL, FIELD(control)},
     {"layers", required_argument, NULL, FIELD(layers)},
     {"suites", required_argument, NULL, FIELD(suites)},
+    {"request", required_argument, NULL, FIELD(request)},
     {"json", no_argument, NULL, FIELD(json)},
     {"watch", no_argument, NULL, FIELD(watch)},
     {"full-tunnel", no_argument, NULL, FIELD(full_tunnel)},
@@ -44,8 +46,15 @@ static const struct option all_options[] = {
     {"nat", no_argument, NULL, OPTION_SETTING},
     {"address", required_argument, NULL, OPTION_SETTING},
     {"subnet", required_argument, NULL, OPTION_SETTING},
+    {"ca", required_argument, NULL, OPTION_FILE},
+    {"crl", required_argument, NULL, OPTION_FILE},
+    {"cert", required_argument, NULL, OPTION_FILE},
+    {"key", required_argument, NULL, OPTION_FILE},
     {0},
 };
+
+/* In place of an operand's name. */
+static const char optional[] = "";
 
 struct command {
     const char *name;
@@ -58,12 +67,16 @@ struct command {
 /* clang-format off */
 static const struct command commands[] = {
     {"init", command_init, help_init, NULL,
-     {"dir", "endpoint", "listen", "network", "route", "dns", "nat", "layers", "suites"}},
+     {"dir", "endpoint", "listen", "network", "route", "dns", "nat", "layers", "suites", "ca",
+      "crl", "cert", "key"}},
     {"add", command_add, help_add, "a client's NAME",
-     {"dir", "address", "subnet", "route", "full-tunnel", "output"}},
+     {"dir", "address", "subnet", "route", "full-tunnel", "request", "output"}},
     {"revoke", command_revoke, help_revoke, "a client's NAME", {"dir"}},
     {"list", command_list, help_list, NULL, {"dir", "json"}},
+    {"request", command_request, help_request, optional, {"dir", "layers", "suites"}},
+    {"accept", command_accept, help_accept, "the answer's FILE", {"dir", "cert", "output"}},
     {"status", command_status, help_status, NULL, {"control", "json", "watch"}},
+    {"metrics", command_metrics, help_metrics, NULL, {"control"}},
     {"events", command_events, help_events, NULL, {"control"}},
     {"reload", command_reload, help_reload, NULL, {"control"}},
     {"down", command_down, help_down, NULL, {"control"}},
@@ -109,17 +122,31 @@ static bool take_option(struct invocation *invocation, int index, const char *va
     struct arguments *arguments = &invocation->arguments;
     if (option->has_arg && value[0] == '\0')
         return fail_usage(error, "--%s needs a value", option->name);
-    if (option->has_arg && option->val != OPTION_SETTING && invocation->given[index])
+    if (option->has_arg && option->val >= OPTION_FIELD && invocation->given[index])
         return fail_usage(error, "--%s is given twice", option->name);
     invocation->given[index] = true;
 
     if (option->val == OPTION_SETTING)
         return sheet_add(&arguments->settings, option->name, option->has_arg ? value : "on", error);
+    if (option->val == OPTION_FILE)
+        return sheet_add(&arguments->files, option->name, value, error);
     void *field = (char *)arguments + (option->val - OPTION_FIELD);
     if (option->has_arg)
         *(const char **)field = value;
     else
         *(bool *)field = true;
+    return true;
+}
+
+bool arguments_list(const struct arguments *arguments, const char *option,
+                    const char *values[LAYERS_MAX], size_t *count, struct error *error)
+{
+    *count = 0;
+    for (const struct entry *each = NULL; (each = sheet_find(&arguments->files, option, each));) {
+        if (*count == LAYERS_MAX)
+            return fail_usage(error, "--%s is given more than %d times", option, LAYERS_MAX);
+        values[(*count)++] = each->value;
+    }
     return true;
 }
 
@@ -170,7 +197,7 @@ static bool check(const struct invocation *invocation, struct error *error)
         if (invocation->given[i] && !takes_option(command, all_options[i].name))
             return fail_usage(error, "%s takes no --%s", command->name, all_options[i].name);
     }
-    return !command->operand || invocation->arguments.operand ||
+    return !command->operand || command->operand == optional || invocation->arguments.operand ||
            fail_usage(error, "%s needs %s", command->name, command->operand);
 }
 
@@ -198,5 +225,6 @@ int main(int argc, char **argv)
     struct error error;
     bool done = run(&invocation, argc, argv, &error);
     sheet_free(&invocation.arguments.settings);
+    sheet_free(&invocation.arguments.files);
     return done ? EXIT_SUCCESS : error_report(&error);
 }

@@ -27,11 +27,23 @@ static bool remove_client(const struct config *server, const char *name, struct 
 /* A running server keeps what it has while its folder holds a mistake. */
 static bool check_remaining(struct config *server, const char *name, struct error *error)
 {
-    if (clients_load(server, error))
+    if (config_complete(server, error))
         return true;
     error_prefix(error, "%s is removed, but a running server may not follow until this is mended",
                  name);
     return false;
+}
+
+static void print_outcome(const struct config *server, const char *name)
+{
+    fprintf(stderr, "Revoked %s. A running server disconnects it by itself.\n", name);
+    bool certified = false;
+    for (size_t i = 0; i < server->layer_count; i++)
+        certified |= server->layers[i].authorities != NULL;
+    if (certified)
+        fputs("Have the CA revoke its certificate too, or that counts again when the name is added "
+              "anew.\n",
+              stderr);
 }
 
 bool command_revoke(struct arguments *arguments, struct error *error)
@@ -42,8 +54,8 @@ bool command_revoke(struct arguments *arguments, struct error *error)
     struct config *server = files_load_server(arguments->directory, error);
     bool done =
         server && remove_client(server, name, error) && check_remaining(server, name, error);
-    config_free(server);
     if (done)
-        fprintf(stderr, "Revoked %s. A running server disconnects it by itself.\n", name);
+        print_outcome(server, name);
+    config_free(server);
     return done;
 }

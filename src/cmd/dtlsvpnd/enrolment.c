@@ -45,6 +45,7 @@ static void pack(FILE *file, const struct config *config)
                               client->subnets.count, client->routes.count};
         memcpy(entry.name, client->name, sizeof entry.name);
         fwrite(&entry, sizeof entry, 1, file);
+        explicit_bzero(&entry, sizeof entry);
     }
     pack_list(file, &config->addresses);
     pack_list(file, &config->routes);
@@ -64,9 +65,12 @@ int enrolment_pack(const struct config *config)
             close(fd);
         return -1;
     }
+    char buffer[BUFSIZ]; /* one that can be wiped of pre-shared keys */
+    setvbuf(file, buffer, _IOFBF, sizeof buffer);
     pack(file, config);
     int kept = fflush(file) == 0 && !ferror(file) ? dup(fd) : -1;
     fclose(file);
+    explicit_bzero(buffer, sizeof buffer);
     return kept;
 }
 
@@ -98,6 +102,7 @@ static bool unpack(const struct header *header, struct server *server)
         clients[i].routes = next_list(&next, entries[i].route_count);
     }
     bool done = server_enrol(server, &all);
+    explicit_bzero(clients, header->client_count * sizeof *clients);
     free(clients);
     return done;
 }

@@ -7,6 +7,7 @@
 
 #include <openssl/crypto.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 /* On the worker's thread, so a slow disk never holds up the data. */
 static void write_keylog(void *context, const char *line)
@@ -21,12 +22,42 @@ bool keys_add_layer(struct carrier *carrier, struct channel_message *message, st
     struct dtls_options options = {.keylog = carrier->keylog_fd >= 0 ? write_keylog : NULL,
                                    .keylog_context = carrier};
     struct dtls_context **context = &carrier->contexts[layers_of(carrier->contexts).count];
-    *context = layer_order_unpack((struct layer_order *)message->body, options, error);
+    struct layer_order *order = (struct layer_order *)message->body;
+    size_t size = order->authorities_size;
+    char *authorities = size > 0 ? layer_order_map_authorities(message->fd, size, error) : NULL;
+    if (size == 0 || authorities)
+        *context = layer_order_unpack(order, authorities, options, error);
+    if (authorities)
+        munmap(authorities, size);
     OPENSSL_cleanse(message->body, message->size);
     return *context != NULL;
 }
 
+static bool take_authorities(struct carrier *carrier, const struct channel_message *message,
+                             struct error *error)
+{
+    const struct trust_order *order = (const struct trust_order *)message->body;
+    char *pem = layer_order_map_authorities(message->fd, order->authorities_size, error);
+    if (!pem)
+        return false;
+    bool done = dtls_context_set_authorities(carrier->contexts[order->layer], pem, error);
+    munmap(pem, order->authorities_size);
+    return done;
+}
+
+static const char *judge(void *context, size_t layer, const struct session *session)
+{
+    const struct carrier *carrier = context;
+    return dtls_context_objection(carrier->contexts[layer], session);
+}
+
 void keys_obey(struct carrier *carrier, const struct channel_message *order, usec_t now)
 {
-    (void)carrier, (void)order, (void)now; /* SCAFFOLD */
+    (void)now;
+    struct error error;
+    /* To go on would be to trust whom the administrator has seen revoked. */
+    if (order->fd >= 0 && !take_authorities(carrier, order, &error))
+        carrier_fail(carrier, error.message);
+    else if (carrier->server)
+        server_expel(carrier->server, judge, carrier);
 }

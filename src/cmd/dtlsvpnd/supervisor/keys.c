@@ -1,6 +1,8 @@
 /* Hands the layers to the carrier, and compares them after a reload. */
 #include "keys.h"
 
+#include "trust.h"
+
 #include "../layer_order.h"
 
 #include "dtlsvpn/base/log.h"
@@ -9,9 +11,10 @@
 #include <fcntl.h>
 #include <openssl/x509.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct keys {
-    struct supervisor *supervisor;
+    struct trust_watch *trust;
 };
 
 static bool send_keylog(struct supervisor *supervisor, struct error *error)
@@ -27,41 +30,53 @@ static bool send_keylog(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
-static bool send_layers(struct supervisor *supervisor, struct error *error)
+static bool send_layer(struct supervisor *supervisor, const struct layer *layer,
+                       struct error *error)
 {
     const struct config *config = supervisor->config;
     struct layer_order order;
-    bool done = true;
-    for (size_t i = 0; done && i < config->layer_count; i++) {
-        done = layer_order_pack(&order, &config->layers[i], error);
-        order.server = config->role == ROLE_SERVER;
-        order.prefer_chacha20 = config_prefers_chacha20(config);
-        if (done)
-            supervisor_order(supervisor, ORDER_LAYER, &order, sizeof order, -1);
+    int fd = -1;
+    bool done = layer_order_pack(&order, layer, error);
+    if (done && layer->authorities) {
+        fd = layer_order_pack_authorities(layer->authorities, &order.authorities_size, error);
+        done = fd >= 0;
     }
+    order.server = config->role == ROLE_SERVER;
+    order.prefer_chacha20 = config_prefers_chacha20(config);
+    if (done)
+        supervisor_order(supervisor, ORDER_LAYER, &order, sizeof order, fd);
+    if (fd >= 0)
+        close(fd);
     OPENSSL_cleanse(&order, sizeof order);
     return done;
 }
 
 struct keys *keys_start(struct supervisor *supervisor, struct error *error)
 {
-    if (!send_keylog(supervisor, error) || !send_layers(supervisor, error))
+    bool sent = send_keylog(supervisor, error);
+    for (size_t i = 0; sent && i < supervisor->config->layer_count; i++)
+        sent = send_layer(supervisor, &supervisor->config->layers[i], error);
+    if (!sent)
         return NULL;
     struct keys *keys = calloc(1, sizeof *keys);
     if (keys)
-        keys->supervisor = supervisor;
-    else
-        error_set(error, EXIT_FAILURE, "out of memory");
-    return keys;
+        keys->trust = trust_watch_start(supervisor);
+    if (keys && keys->trust)
+        return keys;
+    free(keys);
+    error_set(error, EXIT_FAILURE, "out of memory");
+    return NULL;
 }
 
 void keys_reload(struct keys *keys)
 {
-    (void)keys; /* SCAFFOLD */
+    trust_watch_reload(keys->trust);
 }
 
 void keys_stop(struct keys *keys)
 {
+    if (keys)
+        trust_watch_stop(keys->trust);
     free(keys);
 }
 
@@ -69,7 +84,6 @@ static bool is_same_layer(const struct layer *a, const struct layer *b)
 {
     return a->suite == b->suite && a->group == b->group &&
            (!a->identity.key || X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
-           strcmp(a->authorities ?: "", b->authorities ?: "") == 0 &&
            strcmp(a->server_name, b->server_name) == 0;
 }
 

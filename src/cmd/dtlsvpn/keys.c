@@ -1,0 +1,139 @@
+/* Makes keys, or takes those that a site's CA has certified. */
+#include "keys.h"
+
+#include "files.h"
+
+#include "dtlsvpn/config/authorities.h"
+#include "dtlsvpn/config/layers.h"
+
+#include <ctype.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* That of the layer's key exchange, if it can sign. */
+static const struct group *signing_curve(const struct layer *layer)
+{
+    const struct group *group = layer->group;
+    bool signs = group && group->nid != NID_X25519 && group->nid != NID_X448;
+    return signs ? group : group_named("P-256");
+}
+
+bool keys_make(struct layer *layer, size_t index, struct error *error)
+{
+    enum authentication authentication = layer_suite(layer)->authentication;
+    if (authentication == AUTHENTICATION_DSA)
+        fprintf(stderr, "Making a DSA key for layer %zu, which can take a while.\n", index + 1);
+    return identity_generate_for(&layer->identity, authentication, signing_curve(layer), error);
+}
+
+enum site_file { SITE_CERTIFICATE, SITE_KEY, SITE_CA, SITE_CRL, SITE_FILES };
+
+static const struct {
+    const char *option, *setting;
+} site_files[SITE_FILES] = {{"cert", "certificate"}, {"key", "key"}, {"ca", "ca"}, {"crl", "crl"}};
+
+struct site {
+    const char *paths[SITE_FILES][LAYERS_MAX];
+    size_t counts[SITE_FILES];
+};
+
+static bool gather(struct site *site, const struct arguments *arguments, struct error *error)
+{
+    for (enum site_file file = 0; file < SITE_FILES; file++) {
+        if (!arguments_list(arguments, site_files[file].option, site->paths[file],
+                            &site->counts[file], error))
+            return false;
+    }
+    size_t count = site->counts[SITE_CERTIFICATE];
+    if (arguments->files.count > 0 &&
+        (count == 0 || site->counts[SITE_KEY] != count || site->counts[SITE_CA] == 0))
+        return fail_usage(error, "a site's CA needs --ca, and a --cert with its --key for each "
+                                 "layer that goes by it");
+    for (enum site_file file = SITE_CA; file < SITE_FILES; file++) {
+        if (site->counts[file] > 1 && site->counts[file] != count)
+            return fail_usage(error, "give one --%s for all layers, or one for each --cert",
+                              site_files[file].option);
+        for (size_t i = 1; site->counts[file] == 1 && i < count; i++)
+            site->paths[file][i] = site->paths[file][0];
+    }
+    return true;
+}
+
+/* The setting outlasts the working directory. Links stay links, since renewals often move them. */
+static bool add_path(struct sheet *sheet, enum site_file file, size_t layer, const char *name,
+                     struct error *error)
+{
+    struct path here = {"/"}, path;
+    if (name[0] != '/' && !getcwd(here.text, sizeof here.text))
+        return fail(error, "cannot find the working directory: %m");
+    if (!files_path(&path, here.text, name + (name[0] == '/'), error))
+        return false;
+    for (const char *at = path.text; *at != '\0'; at++) {
+        if (*at == '"' || iscntrl((unsigned char)*at))
+            return fail_usage(error,
+                              "--%s %s: a setting cannot hold a double quote or a control "
+                              "character; rename the file",
+                              site_files[file].option, path.text);
+    }
+    return sheet_add(sheet, sheet_key(site_files[file].setting, layer).text, path.text, error);
+}
+
+static void fit_suite_to_key(struct layer *layer)
+{
+    const struct suite *usual = layer_suite(layer), *each;
+    enum authentication wanted =
+        EVP_PKEY_is_a(layer->identity.key, "RSA") ? AUTHENTICATION_RSA : AUTHENTICATION_ECDSA;
+    for (size_t i = 0; usual->authentication != wanted && (each = suite_at(i)); i++) {
+        if (each->authentication != wanted || each->exchange != EXCHANGE_ECDHE ||
+            strcmp(each->cipher, usual->cipher) != 0)
+            continue;
+        layer->suite = each;
+        if (!layer->group || usual->exchange != EXCHANGE_ECDHE)
+            layer->group = group_default(EXCHANGE_ECDHE);
+    }
+}
+
+static bool take_layer(struct arguments *arguments, struct config *config, size_t index,
+                       const struct site *site, size_t place, struct error *error)
+{
+    const char *paths[SITE_FILES];
+    for (enum site_file file = 0; file < SITE_FILES; file++) {
+        paths[file] = site->paths[file][place];
+        if (paths[file] && !add_path(&arguments->settings, file, index, paths[file], error))
+            return false;
+    }
+    struct layer *layer = &config->layers[index];
+    config->ca_files[index] = strdup(paths[SITE_CA]);
+    config->crl_files[index] = paths[SITE_CRL] ? strdup(paths[SITE_CRL]) : NULL;
+    if (!config->ca_files[index] || (paths[SITE_CRL] && !config->crl_files[index]))
+        return fail(error, "out of memory");
+    if (!authorities_read(config, index, &layer->authorities, error) ||
+        !config_read_identity(&layer->identity, paths[SITE_CERTIFICATE], paths[SITE_KEY], error))
+        return false;
+
+    if (!arguments->suites)
+        fit_suite_to_key(layer);
+    char name[HOST_NAME_LENGTH_MAX + 1];
+    if (layer_check_key(layer, HOLDER_SERVER, layer->identity.key, error) &&
+        authorities_name_server(config, index, name, error))
+        return true;
+    error_prefix(error, "--cert %s", paths[SITE_CERTIFICATE]);
+    return false;
+}
+
+bool keys_take_from_site(struct arguments *arguments, struct config *config, struct error *error)
+{
+    struct site site = {0};
+    if (!gather(&site, arguments, error))
+        return false;
+    size_t count = site.counts[SITE_CERTIFICATE], place = 0;
+    for (size_t i = 0; i < config->layer_count && place < count; i++) {
+        if (!layer_has_psk(&config->layers[i]) &&
+            !take_layer(arguments, config, i, &site, place++, error))
+            return false;
+    }
+    return place == count ||
+           fail_usage(error, "%zu certificates are given, and the layers take %zu; see --layers",
+                      count, place);
+}

@@ -1,0 +1,168 @@
+/* `dtlsvpn request` and `dtlsvpn accept`: a device makes its own keys, and then its profile. */
+#include "command.h"
+#include "files.h"
+#include "keys.h"
+#include "preset.h"
+
+#include "dtlsvpn/base/output.h"
+#include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/requests.h"
+#include "dtlsvpn/host/folder.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PENDING_KEYS    "request.key"
+#define DEFAULT_PROFILE "client.conf"
+
+static const char keys_heading[] =
+    "# Private keys from 'dtlsvpn request', which wait here for 'dtlsvpn accept'.\n";
+
+static bool make_requests(struct config *config, const char *name, char *requests[LAYERS_MAX],
+                          struct error *error)
+{
+    for (size_t i = 0; i < config->layer_count; i++) {
+        if (layer_has_psk(&config->layers[i]))
+            continue;
+        if (!keys_make(&config->layers[i], i, error))
+            return false;
+        requests[i] = key_request_make(&config->layers[i].identity, name, error);
+        if (!requests[i])
+            return false;
+    }
+    return true;
+}
+
+static bool print_requests(const struct config *config, char *const requests[LAYERS_MAX],
+                           struct error *error)
+{
+    signal(SIGPIPE, SIG_IGN); /* so that the keys of a request that was lost are removed */
+    for (size_t i = 0; i < config->layer_count; i++) {
+        if (requests[i] && config->layer_count > 1)
+            printf(SHEET_LAYER_MARK "%zu\n", i + 1);
+        fputs(requests[i] ? requests[i] : "", stdout);
+    }
+    return output_flush(error);
+}
+
+static void print_steps_after_request(const char *directory, const char *keys, const char *name,
+                                      const struct config *config)
+{
+    struct pin pin;
+    fputs("Made this device's keys, which stay in ", stderr);
+    output_text(keys, stderr);
+    if (pin_of_certificate(config->layers[0].identity.certificate, &pin))
+        fprintf(stderr, ".\nThe request's fingerprint: %s", pin_text(&pin).text);
+    fprintf(stderr,
+            "\nNext:\n"
+            "  1. Send the request, which is no secret, to the server's administrator, for:\n"
+            "       dtlsvpn add %s --request FILE\n"
+            "  2. With the answer, here:  dtlsvpn accept FILE",
+            name);
+    files_print_dir_option(directory);
+    fputc('\n', stderr);
+}
+
+static bool request_keys(const char *directory, const char *name, struct config *config,
+                         struct error *error)
+{
+    struct path keys;
+    if (!files_path(&keys, directory, PENDING_KEYS, error))
+        return false;
+    if (access(keys.text, F_OK) == 0)
+        return fail(error,
+                    "the keys of an earlier request are in %s; accept its answer, or remove that "
+                    "file to start again",
+                    keys.text);
+
+    char *requests[LAYERS_MAX] = {0};
+    struct content content = {.heading = keys_heading, .config = config};
+    bool kept = folder_make(directory, FILES_FOLDER_MODE, error) &&
+                make_requests(config, name, requests, error) &&
+                files_create(keys.text, &content, error);
+    bool done = kept && print_requests(config, requests, error);
+    if (done)
+        print_steps_after_request(directory, keys.text, name, config);
+    else if (kept)
+        unlink(keys.text);
+    for (size_t i = 0; i < LAYERS_MAX; i++)
+        OPENSSL_free(requests[i]);
+    return done;
+}
+
+bool command_request(struct arguments *arguments, struct error *error)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    host[strcspn(host, ".")] = '\0';
+    const char *name = arguments->operand ? arguments->operand : host;
+
+    struct sheet *sheet = &arguments->settings;
+    struct config *config = calloc(1, sizeof *config);
+    if (!config)
+        return fail(error, "out of memory");
+    bool done = clients_check_name(name, error) &&
+                preset_expand(sheet, arguments->layers, arguments->suites, error) &&
+                sheet_apply_layers(sheet, config, error) &&
+                request_keys(arguments->directory, name, config, error);
+    config_free(config);
+    return done;
+}
+
+static bool find_files(struct answer_files *files, const struct arguments *arguments,
+                       struct error *error)
+{
+    if (access(files->keys, F_OK) < 0 && errno == ENOENT)
+        return fail_usage(error, "%s: %m; run 'dtlsvpn request' first, or give its --dir",
+                          files->keys);
+    size_t count;
+    return arguments_list(arguments, "cert", files->certificates, &count, error);
+}
+
+static void print_steps_after_accept(const char *profile)
+{
+    fputs("Wrote ", stderr);
+    output_text(profile, stderr);
+    fputs(", with this device's keys.\nTo connect:  sudo dtlsvpnd ", stderr);
+    output_shell_word(profile, stderr);
+    fputc('\n', stderr);
+}
+
+static bool write_profile(const char *path, const struct sheet *sheet, const struct config *config,
+                          struct error *error)
+{
+    struct content content = {
+        .heading = FILES_PROFILE_HEADING, .kind = SHEET_PROFILE, .sheet = sheet, .config = config};
+    if (strcmp(path, "-") == 0)
+        return files_print(&content, error);
+    if (!files_create(path, &content, error))
+        return false;
+    print_steps_after_accept(path);
+    return true;
+}
+
+bool command_accept(struct arguments *arguments, struct error *error)
+{
+    struct path keys, usual;
+    struct answer_files files = {.answer = arguments->operand, .keys = keys.text};
+    if (!files_path(&keys, arguments->directory, PENDING_KEYS, error) ||
+        !files_path(&usual, arguments->directory, DEFAULT_PROFILE, error) ||
+        !find_files(&files, arguments, error))
+        return false;
+
+    struct sheet sheet = {0};
+    struct config *config = calloc(1, sizeof *config);
+    if (!config)
+        return fail(error, "out of memory");
+    bool done =
+        requests_take_answer(&files, &sheet, config, error) &&
+        write_profile(arguments->output ? arguments->output : usual.text, &sheet, config, error) &&
+        (unlink(keys.text) == 0 || fail(error, "cannot remove %s: %m", keys.text));
+    sheet_free(&sheet);
+    config_free(config);
+    return done;
+}

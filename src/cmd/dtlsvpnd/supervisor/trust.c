@@ -1,0 +1,189 @@
+/* Looks at the CA and CRL files, and at the calendar.
+ *
+ * The files are read by themselves, so that a mistake in any other cannot keep a certificate valid.
+ * They are polled, since they are often links that lead elsewhere, or lie on a network share. */
+#include "trust.h"
+
+#include "../layer_order.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/authorities.h"
+#include "dtlsvpn/config/expiry.h"
+
+#include <openssl/x509.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const ev_tstamp poll_seconds = 0.5;
+
+enum { CALENDAR_SECONDS = 60 };
+
+/* What changes with a file's content. Zero if there is no such file. */
+struct stamp {
+    ino_t inode;
+    off_t size;
+    struct timespec changed;
+};
+
+struct watched_layer {
+    X509 *certificate; /* the one in use, which a reload does not replace; or NULL */
+    char *authorities; /* what the carrier has, or NULL */
+    struct stamp ca, crl;
+    bool unread; /* since they last changed */
+    time_t warn_at;
+};
+
+struct trust_watch {
+    struct supervisor *supervisor;
+    ev_timer timer;
+    struct watched_layer layers[LAYERS_MAX];
+    time_t judged_at;
+};
+
+static bool restamp(struct stamp *stamp, const char *path)
+{
+    struct stat status = {0};
+    if (path)
+        stat(path, &status);
+    bool changed = stamp->inode != status.st_ino || stamp->size != status.st_size ||
+                   stamp->changed.tv_sec != status.st_ctim.tv_sec ||
+                   stamp->changed.tv_nsec != status.st_ctim.tv_nsec;
+    *stamp = (struct stamp){status.st_ino, status.st_size, status.st_ctim};
+    return changed;
+}
+
+static bool put_in_force(struct trust_watch *watch, size_t index, const char *pem,
+                         struct error *error)
+{
+    struct watched_layer *layer = &watch->layers[index];
+    if (strcmp(pem, layer->authorities) == 0)
+        return true;
+    char *copy = strdup(pem);
+    if (!copy)
+        return fail(error, "out of memory");
+    struct trust_order order = {.layer = index};
+    int fd = layer_order_pack_authorities(pem, &order.authorities_size, error);
+    if (fd < 0) {
+        free(copy);
+        return false;
+    }
+    log_line("layer %zu: the CA or its CRL has changed", index + 1);
+    supervisor_order(watch->supervisor, ORDER_KEYS, &order, sizeof order, fd);
+    close(fd);
+    free(layer->authorities);
+    layer->authorities = copy;
+    layer->warn_at = 0;
+    return true;
+}
+
+static void report_failure(size_t index, struct error *error)
+{
+    error_prefix(error, "layer %zu: keeping the old CA and CRL", index + 1);
+    error_report(error);
+}
+
+/* Only once they have stood still from one look to the next: half a list could expel clients. */
+static void follow_files(struct trust_watch *watch, size_t index)
+{
+    const struct config *config = watch->supervisor->config;
+    struct watched_layer *layer = &watch->layers[index];
+    bool changing = restamp(&layer->ca, config->ca_files[index]);
+    changing |= restamp(&layer->crl, config->crl_files[index]);
+    bool due = layer->unread && !changing;
+    layer->unread = changing;
+    if (!due)
+        return;
+    char *pem;
+    struct error error;
+    if (!authorities_read(config, index, &pem, &error) || !put_in_force(watch, index, pem, &error))
+        report_failure(index, &error);
+    free(pem);
+}
+
+static bool serves_by_authorities(const struct config *config)
+{
+    bool any = false;
+    for (size_t i = 0; i < config->layer_count; i++)
+        any |= config->layers[i].authorities != NULL;
+    return any && config->role == ROLE_SERVER;
+}
+
+static void follow_calendar(struct trust_watch *watch)
+{
+    const struct config *config = watch->supervisor->config;
+    time_t now = time(NULL);
+    for (size_t i = 0; i < config->layer_count; i++) {
+        struct watched_layer *layer = &watch->layers[i];
+        if (now >= layer->warn_at || now < watch->judged_at) /* the clock can be set back */
+            layer->warn_at = expiry_warn(i, layer->certificate, layer->authorities, now);
+    }
+    if (now >= watch->judged_at && now < watch->judged_at + CALENDAR_SECONDS)
+        return;
+    /* A client that never renews its keys must not outstay its certificate. */
+    watch->judged_at = now;
+    if (serves_by_authorities(config))
+        supervisor_order(watch->supervisor, ORDER_KEYS, NULL, 0, -1);
+}
+
+static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct trust_watch *watch = timer->data;
+    const struct supervisor *supervisor = watch->supervisor;
+    if (supervisor->stopping)
+        return;
+    for (size_t i = 0; i < supervisor->config->layer_count; i++) {
+        if (watch->layers[i].authorities)
+            follow_files(watch, i);
+    }
+    follow_calendar(watch);
+}
+
+struct trust_watch *trust_watch_start(struct supervisor *supervisor)
+{
+    const struct config *config = supervisor->config;
+    struct trust_watch *watch = calloc(1, sizeof *watch);
+    if (!watch)
+        return NULL;
+    watch->supervisor = supervisor;
+    ev_timer_init(&watch->timer, on_timer, 0,
+                  serves_by_authorities(config) ? poll_seconds : CALENDAR_SECONDS);
+    watch->timer.data = watch;
+    for (size_t i = 0; i < config->layer_count; i++) {
+        const struct layer *layer = &config->layers[i];
+        if (layer->identity.certificate && X509_up_ref(layer->identity.certificate))
+            watch->layers[i].certificate = layer->identity.certificate;
+        watch->layers[i].authorities = layer->authorities ? strdup(layer->authorities) : NULL;
+        if (layer->authorities && !watch->layers[i].authorities) {
+            trust_watch_stop(watch);
+            return NULL;
+        }
+    }
+    ev_timer_start(supervisor->loop, &watch->timer);
+    return watch;
+}
+
+void trust_watch_reload(struct trust_watch *watch)
+{
+    const struct config *config = watch->supervisor->config;
+    struct error error;
+    for (size_t i = 0; i < config->layer_count; i++) {
+        const char *pem = config->layers[i].authorities;
+        if (pem && !put_in_force(watch, i, pem, &error))
+            report_failure(i, &error);
+    }
+    follow_calendar(watch);
+}
+
+void trust_watch_stop(struct trust_watch *watch)
+{
+    if (!watch)
+        return;
+    ev_timer_stop(watch->supervisor->loop, &watch->timer);
+    for (size_t i = 0; i < LAYERS_MAX; i++) {
+        X509_free(watch->layers[i].certificate);
+        free(watch->layers[i].authorities);
+    }
+    free(watch);
+}

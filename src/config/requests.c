@@ -1,0 +1,229 @@
+/* Deals requests, and the keys and certificates that go with them, out to the layers. */
+#include "dtlsvpn/config/requests.h"
+
+#include "identities.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/authorities.h"
+#include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/dtls/authority.h"
+
+#include <openssl/err.h>
+#include <stdlib.h>
+
+/* What would run with privilege on the device is not for a server to choose. */
+static const char *const local_settings[] = {"on-up", "on-down", "on-handover", "tcti"};
+
+static bool blame_block(const struct pem_block *block, struct error *error)
+{
+    error_prefix(error, "%s:%u", block->path, block->line);
+    return false;
+}
+
+/* Adds the remedy to the error. Returns false. */
+static bool ask_again(const struct config *config, struct error *error)
+{
+    struct error cause = *error;
+    return fail_usage(error, "%s; on the device, run: dtlsvpn request NAME%s", cause.message,
+                      layers_option(config).text);
+}
+
+static bool check_count(const struct pem_file *file, enum pem_kind kind,
+                        const struct config *config, struct error *error)
+{
+    size_t wanted = 0, count = file->blocks[kind].count;
+    for (size_t i = 0; i < config->layer_count; i++)
+        wanted += !layer_has_psk(&config->layers[i]);
+    if (count == wanted)
+        return true;
+    error_set(error, EXIT_USAGE, "%s:1: the file has %zu %s block%s, and the layers take %zu",
+              file->path, count, pem_kind_name(kind), count == 1 ? "" : "s", wanted);
+    return ask_again(config, error);
+}
+
+static bool check_key(const struct config *config, size_t layer, const struct pem_block *block,
+                      const EVP_PKEY *key, struct error *error)
+{
+    if (layer_check_key(&config->layers[layer], HOLDER_CLIENT, key, error))
+        return true;
+    error_prefix(error, "%s:%u: layer %zu", block->path, block->line, layer + 1);
+    return ask_again(config, error);
+}
+
+static bool deal_requests(struct requests *requests, const struct pem_file *file,
+                          const struct config *config, struct error *error)
+{
+    if (!check_count(file, PEM_REQUEST, config, error))
+        return false;
+    const struct pem_block *block = file->blocks[PEM_REQUEST].items;
+    for (size_t i = 0; i < config->layer_count; i++) {
+        if (layer_has_psk(&config->layers[i]))
+            continue;
+        if (!key_request_read(&requests->keys[i], block->pem, error))
+            return blame_block(block, error);
+        if (!check_key(config, i, block, requests->keys[i].key, error))
+            return false;
+        requests->pem[i] = strdup(block++->pem);
+        if (!requests->pem[i])
+            return fail(error, "out of memory");
+    }
+    return true;
+}
+
+bool requests_read(struct requests *requests, const char *path, const struct config *config,
+                   struct error *error)
+{
+    *requests = (struct requests){0};
+    struct pem_file file;
+    bool done = pem_read(&file, path, error) && deal_requests(requests, &file, config, error);
+    pem_free(&file);
+    return done;
+}
+
+void requests_free(struct requests *requests)
+{
+    for (size_t i = 0; i < LAYERS_MAX; i++) {
+        key_request_free(&requests->keys[i]);
+        free(requests->pem[i]);
+    }
+    *requests = (struct requests){0};
+}
+
+/* All that the device has to make a profile from. */
+struct makings {
+    struct pem_file answer;
+    struct pem_file keys;
+    struct pem_file certificates[LAYERS_MAX];
+    struct requests answered; /* zeroed if the request went to a CA alone */
+};
+
+static bool read_makings(struct makings *makings, const struct answer_files *files,
+                         const struct config *config, struct error *error)
+{
+    if (!pem_read(&makings->keys, files->keys, error) ||
+        !check_count(&makings->keys, PEM_KEY, config, error) ||
+        !check_count(&makings->keys, PEM_CERTIFICATE, config, error))
+        return false;
+    for (size_t i = 0; i < LAYERS_MAX && files->certificates[i]; i++) {
+        struct pem_file *file = &makings->certificates[i];
+        if (!pem_read(file, files->certificates[i], error))
+            return false;
+        if (file->blocks[PEM_CERTIFICATE].count == 0)
+            return pem_refuse_absence(file->path, PEM_CERTIFICATE, error);
+    }
+    return makings->answer.blocks[PEM_REQUEST].count == 0 ||
+           deal_requests(&makings->answered, &makings->answer, config, error);
+}
+
+/* Puts the file's certificate for the layer's key, if it has one, in place of the layer's own. */
+static const struct pem_block *take_certificate(struct layer *layer, const struct pem_file *file)
+{
+    for (size_t i = 0; i < file->blocks[PEM_CERTIFICATE].count; i++) {
+        const struct pem_block *block = &file->blocks[PEM_CERTIFICATE].items[i];
+        X509 *certificate = pem_certificate(block);
+        bool fits = certificate && X509_check_private_key(certificate, layer->identity.key);
+        ERR_clear_error();
+        X509_free(fits ? layer->identity.certificate : certificate);
+        if (fits) {
+            layer->identity.certificate = certificate;
+            return block;
+        }
+    }
+    return NULL;
+}
+
+static bool certify(struct layer *layer, size_t index, const struct makings *makings,
+                    struct error *error)
+{
+    const struct pem_block *block = take_certificate(layer, &makings->answer);
+    for (size_t i = 0; !block && i < LAYERS_MAX; i++)
+        block = take_certificate(layer, &makings->certificates[i]);
+    if (!block)
+        return fail_usage(error,
+                          "layer %zu goes by a CA, and no certificate is for its key; have the CA "
+                          "sign this device's request, and give the result with --cert",
+                          index + 1);
+    if (!layer->authorities)
+        return true;
+    struct authority *authority = authority_new(layer->authorities, error);
+    if (!authority)
+        return false;
+    const char *problem =
+        authority_try(authority, layer->identity.certificate, HOLDER_CLIENT, NULL);
+    authority_free(authority);
+    return !problem || fail_usage(error,
+                                  "%s:%u: the server would refuse this certificate: %s; it needs "
+                                  "the extended key usage clientAuth, from the server's CA",
+                                  block->path, block->line, problem);
+}
+
+static bool take_key(struct config *config, size_t index, size_t place,
+                     const struct makings *makings, bool certified, struct error *error)
+{
+    struct layer *layer = &config->layers[index];
+    const struct pem_block *key = &makings->keys.blocks[PEM_KEY].items[place];
+    const EVP_PKEY *answered = makings->answered.keys[index].key;
+    if (!pem_identity(&makings->keys.blocks[PEM_CERTIFICATE].items[place], key, &layer->identity,
+                      error) ||
+        !check_key(config, index, key, layer->identity.key, error))
+        return false;
+    if (answered ? EVP_PKEY_eq(answered, layer->identity.key) != 1 : !certified)
+        return fail_usage(error,
+                          "%s does not answer this device's request: the server has another key "
+                          "for layer %zu; have the request registered with 'dtlsvpn add --request'",
+                          makings->answer.path, index + 1);
+    return !certified || certify(layer, index, makings, error);
+}
+
+/* The profile will hold its keys and authorities itself. */
+static bool take_keys(struct config *config, struct sheet *sheet, const struct makings *makings,
+                      struct error *error)
+{
+    for (size_t i = 0, place = 0; i < config->layer_count; i++) {
+        const struct layer *layer = &config->layers[i];
+        if (layer_has_psk(layer))
+            continue;
+        struct sheet_key certificate = sheet_key("certificate", i), ca = sheet_key("ca", i);
+        bool certified = layer->authorities || sheet_find(sheet, certificate.text, NULL);
+        sheet_remove(sheet, certificate.text);
+        sheet_remove(sheet, sheet_key("key", i).text);
+        sheet_remove(sheet, ca.text);
+        if (!take_key(config, i, place++, makings, certified, error) ||
+            (layer->authorities && !sheet_add(sheet, ca.text, AUTHORITIES_INLINE, error)))
+            return false;
+    }
+    return true;
+}
+
+static void leave_out_local_settings(struct sheet *sheet)
+{
+    for (size_t i = 0; i < COUNT_OF(local_settings); i++) {
+        const struct entry *entry = sheet_find(sheet, local_settings[i], NULL);
+        if (entry)
+            log_line("warning: %s:%u: leaving out '%s'; add it to the profile if you want it",
+                     sheet->path, entry->line, entry->key);
+        sheet_remove(sheet, local_settings[i]);
+    }
+}
+
+bool requests_take_answer(const struct answer_files *files, struct sheet *sheet,
+                          struct config *config, struct error *error)
+{
+    struct makings makings = {0};
+    bool done = sheet_read(sheet, files->answer, &makings.answer, error) &&
+                sheet_apply(sheet, config, error) &&
+                (config->role == ROLE_CLIENT ||
+                 fail_usage(error, "%s is a server's file, not an answer from 'dtlsvpn add'",
+                            sheet->path)) &&
+                authorities_take_inline(config, sheet, &makings.answer, error) &&
+                read_makings(&makings, files, config, error) &&
+                take_keys(config, sheet, &makings, error);
+    if (done)
+        leave_out_local_settings(sheet);
+    pem_free(&makings.answer);
+    pem_free(&makings.keys);
+    for (size_t i = 0; i < LAYERS_MAX; i++)
+        pem_free(&makings.certificates[i]);
+    requests_free(&makings.answered);
+    return done;
+}

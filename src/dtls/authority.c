@@ -1,0 +1,183 @@
+/* Has OpenSSL check certificates against a site's authorities. */
+#include "dtlsvpn/dtls/authority.h"
+
+#include "trust.h"
+
+#include "dtlsvpn/base/address.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+
+static bool has_signed(const struct authority *authority, X509_CRL *crl)
+{
+    for (int i = 0; i < sk_X509_num(authority->certificates); i++) {
+        const X509 *each = sk_X509_value(authority->certificates, i);
+        if (X509_NAME_cmp(X509_get_subject_name(each), X509_CRL_get_issuer(crl)) == 0 &&
+            X509_CRL_verify(crl, X509_get0_pubkey(each)) > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool take_blocks(struct authority *authority, const STACK_OF(X509_INFO) * blocks)
+{
+    for (int i = 0; i < sk_X509_INFO_num(blocks); i++) {
+        X509 *certificate = sk_X509_INFO_value(blocks, i)->x509;
+        if (certificate &&
+            !X509_add_cert(authority->certificates, certificate, X509_ADD_FLAG_UP_REF))
+            return false;
+    }
+    for (int i = 0; i < sk_X509_INFO_num(blocks); i++) {
+        X509_CRL **crl = &sk_X509_INFO_value(blocks, i)->crl;
+        if (*crl && !has_signed(authority, *crl))
+            authority->foreign_crls++;
+        else if (*crl && !sk_X509_CRL_push(authority->crls, *crl))
+            return false;
+        else
+            *crl = NULL;
+    }
+    return true;
+}
+
+static bool fill(struct authority *authority, const char *pem, struct error *error)
+{
+    BIO *text = BIO_new_mem_buf(pem, -1);
+    STACK_OF(X509_INFO) *blocks = text ? PEM_X509_INFO_read_bio(text, NULL, NULL, NULL) : NULL;
+    BIO_free(text);
+    if (!blocks)
+        return fail_usage(error, "a PEM block is damaged");
+    *authority = (struct authority){sk_X509_new_null(), sk_X509_CRL_new_null(), 0};
+    bool taken = authority->certificates && authority->crls && take_blocks(authority, blocks);
+    sk_X509_INFO_pop_free(blocks, X509_INFO_free);
+    if (!taken)
+        return fail(error, "out of memory");
+    if (sk_X509_num(authority->certificates) == 0)
+        return fail_usage(error, "no PEM certificate can be read from the CA file");
+    return authority->foreign_crls == 0 || sk_X509_CRL_num(authority->crls) > 0 ||
+           fail_usage(error, "no authority in the CA file has signed this CRL");
+}
+
+struct authority *authority_new(const char *pem, struct error *error)
+{
+    struct authority *authority = calloc(1, sizeof *authority);
+    bool done = authority ? fill(authority, pem, error) : fail(error, "out of memory");
+    ERR_clear_error();
+    if (done)
+        return authority;
+    authority_free(authority);
+    return NULL;
+}
+
+void authority_free(struct authority *authority)
+{
+    if (!authority)
+        return;
+    sk_X509_pop_free(authority->certificates, X509_free);
+    sk_X509_CRL_pop_free(authority->crls, X509_CRL_free);
+    free(authority);
+}
+
+/* Or a CA whose clock is a minute ahead would shut everybody out with each new CRL. */
+static int forgive_early_crl(int passed, X509_STORE_CTX *check)
+{
+    if (passed || X509_STORE_CTX_get_error(check) != X509_V_ERR_CRL_NOT_YET_VALID)
+        return passed;
+    X509_STORE_CTX_set_error(check, X509_V_OK);
+    return 1;
+}
+
+/* Without this, a certificate that names no purpose would serve a client and a server alike. */
+static bool names_purpose(X509 *certificate, enum holder holder)
+{
+    return X509_get_extension_flags(certificate) & EXFLAG_XKUSAGE &&
+           X509_get_extended_key_usage(certificate) &
+               (holder == HOLDER_SERVER ? XKU_SSL_SERVER : XKU_SSL_CLIENT);
+}
+
+bool authority_verify(const struct authority *authority, X509_STORE_CTX *check, enum holder holder)
+{
+    X509_STORE_CTX_set0_trusted_stack(check, authority->certificates);
+    X509_STORE_CTX_set0_crls(check, authority->crls);
+    X509_STORE_CTX_set_verify_cb(check, forgive_early_crl);
+
+    X509_VERIFY_PARAM *parameters = X509_STORE_CTX_get0_param(check);
+    X509_VERIFY_PARAM_set_auth_level(parameters, SECURITY_LEVEL);
+    X509_VERIFY_PARAM_set_purpose(parameters, holder == HOLDER_SERVER ? X509_PURPOSE_SSL_SERVER
+                                                                      : X509_PURPOSE_SSL_CLIENT);
+    /* The issuing CA is enough, without the root above it. And a site's wildcard certificate for
+     * the web must not pass for its VPN server's. */
+    X509_VERIFY_PARAM_set_flags(parameters, X509_V_FLAG_PARTIAL_CHAIN);
+    X509_VERIFY_PARAM_set_hostflags(parameters, X509_CHECK_FLAG_NO_WILDCARDS |
+                                                    X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+    if (sk_X509_CRL_num(authority->crls) > 0)
+        X509_VERIFY_PARAM_set_flags(parameters, X509_V_FLAG_CRL_CHECK);
+
+    if (X509_verify_cert(check) <= 0)
+        return false;
+    if (names_purpose(X509_STORE_CTX_get0_cert(check), holder))
+        return true;
+    X509_STORE_CTX_set_error(check, X509_V_ERR_INVALID_PURPOSE);
+    return false;
+}
+
+bool authority_require_name(X509_VERIFY_PARAM *parameters, const char *name)
+{
+    struct ip_address ip;
+    return ip_parse(name, &ip)
+               ? X509_VERIFY_PARAM_set1_ip(parameters, ip.bytes, ip_size(&ip))
+               : name[0] != '\0' && X509_VERIFY_PARAM_set1_host(parameters, name, 0);
+}
+
+const char *authority_try(const struct authority *authority, X509 *certificate, enum holder holder,
+                          const char *name)
+{
+    const char *problem = "out of memory";
+    X509_STORE *empty = X509_STORE_new();
+    X509_STORE_CTX *check = X509_STORE_CTX_new();
+    if (empty && check && X509_STORE_CTX_init(check, empty, certificate, NULL) &&
+        (!name || authority_require_name(X509_STORE_CTX_get0_param(check), name))) {
+        X509_STORE_CTX_set_flags(check, X509_V_FLAG_NO_CHECK_TIME);
+        problem = authority_verify(authority, check, holder)
+                      ? NULL
+                      : X509_verify_cert_error_string(X509_STORE_CTX_get_error(check));
+    }
+    X509_STORE_CTX_free(check);
+    X509_STORE_free(empty);
+    ERR_clear_error();
+    return problem;
+}
+
+/* An authority whose certificate was renewed is still the same one. */
+static bool is_listed(const struct authority *authority, const X509 *issuer)
+{
+    for (int i = 0; i < sk_X509_num(authority->certificates); i++) {
+        const X509 *each = sk_X509_value(authority->certificates, i);
+        if (X509_subject_name_cmp(each, issuer) == 0 &&
+            ASN1_STRING_cmp(X509_get0_pubkey_bitstr(each), X509_get0_pubkey_bitstr(issuer)) == 0)
+            return true;
+    }
+    return false;
+}
+
+const char *authority_objection(const struct authority *authority, const struct voucher *voucher)
+{
+    if (!is_listed(authority, voucher->issuer))
+        return "its certificate's CA is no longer trusted";
+    for (int i = 0; i < sk_X509_CRL_num(authority->crls); i++) {
+        X509_CRL *crl = sk_X509_CRL_value(authority->crls, i);
+        if (X509_CRL_get0_by_cert(crl, NULL, voucher->certificate) == 1)
+            return "its certificate has been revoked";
+    }
+    return X509_cmp_current_time(X509_get0_notAfter(voucher->certificate)) < 0
+               ? "its certificate has expired"
+               : NULL;
+}
+
+void voucher_free(struct voucher *voucher)
+{
+    X509_free(voucher->certificate);
+    X509_free(voucher->issuer);
+    *voucher = (struct voucher){0};
+}
