@@ -3,6 +3,7 @@
 
 #include "identities.h"
 
+#include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/dtls/authority.h"
 
 #include <openssl/pem.h>

@@ -7,7 +7,8 @@
 
 enum pem_kind { PEM_CERTIFICATE, PEM_KEY, PEM_AUTHORITY, PEM_CRL, PEM_REQUEST, PEM_KINDS };
 
-enum { PEM_IDENTITY_KINDS = PEM_KEY + 1 };
+/* The first two make an identity. */
+#define PEM_IDENTITY_KINDS (PEM_KEY + 1)
 
 struct pem_block {
     char *pem;

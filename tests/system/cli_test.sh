@@ -97,7 +97,7 @@ END
 
 test_every_command_has_help_with_an_example() {
     local command
-    for command in "" init add revoke list status events reload; do
+    for command in "" init add revoke list request accept status metrics events reload; do
         dtlsvpn ${command:+"$command"} --help >out
         has out "Usage: dtlsvpn $command"
         has out Example
@@ -347,6 +347,35 @@ test_adds_at_once_never_share_an_address() {
     same "$(listed '[.[].addresses[]] | unique | length')" 12
 }
 
+test_of_two_adds_of_one_name_at_once_one_wins() {
+    init
+    local i
+    for i in 1 2 3 4; do
+        add twin --output "$i.conf" 2>>err &
+    done
+    wait
+    same "$(grep -c 'the client twin exists' err)" 3
+    same "$(listed '.[].public_key')" "sha256:$(pin_of ./[1-4].conf)"
+}
+
+test_file_that_cannot_be_written_whole_never_appears() {
+    init
+    local before
+    before=$(every_file)
+    # The client's record fits in 1 KiB, and its profile does not.
+    (trap '' XFSZ && ulimit -f 1 && refused 1 "cannot write a.conf" add a --dir etc)
+    same "$(every_file)" "$before"
+}
+
+test_name_that_is_not_plain_is_refused() {
+    init
+    local name
+    for name in '' . .. .a a/b 'a b' $'a\nb' 'a;b' 'a"' é "$(printf 'a%.0s' {1..64})"; do
+        refused 2 "cannot be a client's name: use at most 63 letters" add --dir etc -- "$name"
+    done
+    add Anna_B.2-x@example.org
+}
+
 test_failed_command_changes_nothing() {
     init --network 10.1.0.0/29
     add a --subnet 192.168.2.0/24
@@ -429,6 +458,39 @@ test_status_shows_a_problem_as_plain_text() {
     start_daemon
     dtlsvpn status --control socket >out
     has out "  problem  no answer?[2J??"
+}
+
+test_metrics_give_the_status_in_base_units() {
+    client_status '.peers[0].rx_bytes = 123456789012345 | .peers[0].paths += [.peers[0].paths[1]]'
+    start_daemon
+    dtlsvpn metrics --control socket >out
+    diff - <(grep -Ev '^#| 0$' out) <<'END'
+dtlsvpn_info{role="client",interface="dtlsvpn0"} 1
+dtlsvpn_drops_total{reason="replayed"} 3
+dtlsvpn_peers{state="up"} 1
+dtlsvpn_peer_up{peer="server"} 1
+dtlsvpn_peer_handshakes_total{peer="server"} 1
+dtlsvpn_peer_handovers_total{peer="server"} 2
+dtlsvpn_peer_receive_bytes_total{peer="server"} 123456789012345
+dtlsvpn_peer_transmit_bytes_total{peer="server"} 12
+dtlsvpn_peer_rtt_seconds{peer="server"} 0.0204
+dtlsvpn_peer_loss_ratio{peer="server"} 0.025
+dtlsvpn_peer_mtu_bytes{peer="server"} 1500
+dtlsvpn_link_paths{link="wlan0",state="active"} 1
+dtlsvpn_link_paths{link="wwan0",state="probing"} 2
+END
+    has out '# TYPE dtlsvpn_drops_total counter'
+    has out 'dtlsvpn_drops_total{reason="malformed"} 0'
+}
+
+test_metrics_keep_text_inside_its_label_and_leave_out_what_is_unknown() {
+    client_status '.role = "server" | .peers[0].name = "a\"} 1\nb\\\u001b" |
+        .peers += [{name: "idle", state: "down", handshakes: 0, paths: []}]'
+    start_daemon
+    dtlsvpn metrics --control socket >out
+    has out 'dtlsvpn_peer_up{peer="a\"} 1\nb\\?"} 1'
+    same "$(grep idle out)" \
+        $'dtlsvpn_peer_up{peer="idle"} 0\ndtlsvpn_peer_handshakes_total{peer="idle"} 0'
 }
 
 test_missing_or_broken_daemon_is_named() {

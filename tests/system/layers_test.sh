@@ -218,8 +218,6 @@ use_ca() {
 
     tunnel_add client
     issue_to_client site "client-layer$1" client
-    sed -i -e 's/^server-key/layer1-&/' -e "/^layer$1-server-key/d" client.conf
-    printf "layer$1-%s\n" 'ca = site.crt' "server-name = $SERVER_NAME" >>client.conf
 }
 
 test_ca_vouches_for_both_ends_of_the_outer_layer() {

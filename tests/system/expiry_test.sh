@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Certificates and CRLs that run out, under daemons whose calendar jumps ahead.
+. "$(dirname "$0")/authority.sh"
+
+# set_day DAYS: for the programs that `in_future` starts, it is that many days from now.
+set_day() {
+    ln -sfn $(($1 * DAY)) calendar.new
+    mv -T calendar.new calendar
+}
+
+in_future() {
+    LD_PRELOAD=$BUILD_DIR/tests/system/calendar.so CALENDAR_SHIFT=$LAB_DIR/calendar \
+        ASAN_OPTIONS=verify_asan_link_order=0:$ASAN_OPTIONS "$@"
+}
+
+# warnings_on DAY FILE: what is warned of then, on one line.
+warnings_on() {
+    set_day "$1"
+    in_future dtlsvpnd --check "$2" 2>&1 |
+        sed -En 's/.*warning: layer 1: (.*) on [0-9-]{10} [0-9:]{5} UTC; .*/\1;/p' | tr -d '\n'
+}
+
+test_warning_comes_in_the_last_quarter_of_a_life_and_at_most_90_days_ahead() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client
+    local crl='the CRL of /CN=site' own="this end's certificate /CN"
+    expect test "$(warnings_on 29 server/server.conf)" = ''
+    expect test "$(warnings_on 31 server/server.conf)" = "$crl expires;"
+    expect test "$(warnings_on 76 server/server.conf)" = "$own=$SERVER_NAME expires;$crl has expired;"
+    expect test "$(warnings_on 74 client.conf)" = ''
+    expect test "$(warnings_on 909 client.conf)" = "$own=client has expired;"
+    expect test "$(warnings_on 911 client.conf)" = "$own=client has expired;the CA /CN=site expires;"
+}
+
+warned_twice() {
+    (($(grep -c 'the CRL of /CN=site expires' server.log) == 2))
+}
+
+test_server_that_has_run_for_weeks_warns_daily_and_ends_an_expired_clients_connection() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client site -days 35
+    tunnel_start client
+    set_day 0
+    in_future tunnel_start server
+    await_tunnel
+    expect not logged server warning
+
+    set_day 31
+    wait_for logged server 'warning: layer 1: the CRL of /CN=site expires on '
+    set_day 33
+    wait_for warned_twice
+    expect server_sees client up
+    set_day 36
+    wait_for logged server 'client: disconnected: its certificate has expired'
+    wait_for logged server 'certificate has expired \(name "client"\)'
+}
+
+test_both_ends_say_that_the_crl_has_expired_until_there_is_a_new_one() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client
+    publish_crl site -crl_lastupdate 20200101000000Z -crl_nextupdate 20200201000000Z
+    tunnel_start server
+    tunnel_start client
+    wait_for logged server 'warning: .*the CRL of /CN=site has expired on 2020-02-01 00:00 UTC'
+    wait_for logged server 'handshake with .* failed: .*CRL has expired'
+    wait_for logged client 'its CRL has expired'
+
+    # From a CA whose clock is ahead.
+    publish_crl site -crl_lastupdate "$(date -ud '1 hour' +%Y%m%d%H%M%SZ)"
+    await_tunnel
+}
+
+test_client_is_told_of_its_own_expiry_and_renews_from_its_old_profile() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client site -startdate 20200101000000Z -enddate 20200201000000Z
+    tunnel_start server
+    tunnel_start client
+    wait_for logged client "warning: .*this end's certificate /CN=client has expired"
+    wait_for problem_is client 'certificate, which has expired'
+    stop client
+
+    mv client.conf client.answer
+    request client
+    sign site client client
+    accept client --cert client.crt
+    tunnel_start client
+    await_tunnel
+}
+
+run_tests "$@"
