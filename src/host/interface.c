@@ -191,3 +191,19 @@ bool interface_configure(unsigned index, const struct interface_plan *plan, stru
     log_failure(&interface, "remove old routes", remove_old_routes(&interface, plan));
     return true;
 }
+
+void interface_restore(unsigned index, const struct interface_plan *plan)
+{
+    struct error ignored;
+    SCOPED(nl_sock) netlink = netlink_open(&ignored);
+    SCOPED(rtnl_link) link = NULL;
+    if (!netlink || rtnl_link_get_kernel(netlink, (int)index, NULL, &link) < 0)
+        return;
+    const struct interface interface = {netlink, link, index, rtnl_link_get_name(link)};
+    if (bring_up(&interface) < 0)
+        return;
+    for (size_t i = 0; i < plan->address_count; i++)
+        add_address(&interface, &plan->addresses[i]);
+    for (size_t i = 0; i < plan->route_count; i++)
+        add_route(&interface, &plan->routes[i]);
+}

@@ -55,6 +55,12 @@ static inline int netlink_ensured(int result)
     return result == -NLE_EXIST ? 0 : result;
 }
 
+static inline bool netlink_is_our_rule(struct rtnl_rule *rule)
+{
+    uint8_t protocol;
+    return rtnl_rule_get_protocol(rule, &protocol) == 0 && protocol == NETLINK_OUR_PROTOCOL;
+}
+
 /* Returns NULL without memory. */
 struct nl_addr *netlink_from_prefix(const struct prefix *prefix);
 /* Gives version 0 for NULL and for what is no IP address. */

@@ -1,186 +1,248 @@
-/* Runs one c-ares channel for each look-up, with its sockets and timeouts on a libev loop. */
+/* Sends the queries and times them. c-ares only writes and parses the messages: its own channels
+ * read files and open sockets. */
 #include "dtlsvpn/host/resolver.h"
 
-#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/scope.h"
 
+#define CARES_NO_DEPRECATED
 #include <ares.h>
+#include <arpa/nameser.h>
+#include <errno.h>
 #include <ev.h>
+#include <netdb.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
-    FIRST_TIMEOUT_MS = 1000, /* for each name server; c-ares doubles it in each round */
-    ROUNDS = 2,
-    DEADLINE_SECONDS = 10, /* however many name servers and search domains there are */
-    SOCKETS_MAX = 16,
+    TICK_SECONDS = 1, /* after each, what is unanswered is asked again */
+    TICKS_MAX = 3,    /* for one name at one server */
+    EDNS_SIZE = 1232,
+};
+
+/* IPv6 comes first, as in RFC 8305. */
+enum version { VERSION_6, VERSION_4, VERSION_COUNT };
+
+struct question {
+    uint16_t id;
+    bool open;
+    bool large; /* asked with EDNS, since the plain answer was cut short */
+};
+
+/* The exchange with one name server. It is over when its watcher is stopped. */
+struct inquiry {
+    struct lookup *lookup;
+    ev_io watcher;
+    size_t name;
+    struct question questions[VERSION_COUNT];
+    unsigned ticks;
+    bool fruitful;
 };
 
 struct lookup {
     struct ev_loop *loop;
-    lookup_callback *done;
+    struct random_source random;
+    lookup_callback *tell;
     void *context;
-    ares_channel channel;
-    ev_io sockets[SOCKETS_MAX];
-    ev_timer retry;
-    ev_timer end; /* the deadline, brought forward to now when the outcome is known */
-    int status;
-    struct ip_address addresses[SERVER_ADDRESSES_MAX];
-    size_t count;
+    struct search_names names;
+    struct inquiry inquiries[NAME_SERVERS_MAX];
+    size_t inquiry_count;
+    ev_timer tick;
+    int status; /* of the failure that says most */
+    struct ip_address found[VERSION_COUNT][SERVER_ADDRESSES_MAX];
+    size_t found_count[VERSION_COUNT];
+    size_t told_count;
 };
 
-static void start_timer(struct ev_loop *loop, ev_timer *timer, double seconds)
+static void end_inquiry(struct inquiry *inquiry)
 {
-    ev_timer_stop(loop, timer);
-    ev_timer_set(timer, seconds, 0);
-    ev_timer_start(loop, timer);
+    if (!ev_is_active(&inquiry->watcher))
+        return;
+    ev_io_stop(inquiry->lookup->loop, &inquiry->watcher);
+    close(inquiry->watcher.fd);
 }
 
-/* A channel must not be destroyed from its own callback, so the end waits for the loop. */
-static void conclude(struct lookup *lookup, int status)
+/* A server's own word says more than another's silence. */
+static void give_up(struct inquiry *inquiry, int status)
 {
-    lookup->status = status;
-    start_timer(lookup->loop, &lookup->end, 0);
+    if (inquiry->lookup->status == ARES_SUCCESS)
+        inquiry->lookup->status = status;
+    end_inquiry(inquiry);
 }
 
-static void on_end(struct ev_loop *loop, ev_timer *timer, int events)
+static void send_question(struct inquiry *inquiry, enum version version)
+{
+    const struct question *question = &inquiry->questions[version];
+    if (!question->open || !ev_is_active(&inquiry->watcher))
+        return;
+    unsigned char *query;
+    int size;
+    int status = ares_create_query(inquiry->lookup->names.items[inquiry->name], ns_c_in,
+                                   version == VERSION_6 ? ns_t_aaaa : ns_t_a, question->id, true,
+                                   &query, &size, question->large ? EDNS_SIZE : 0);
+    if (status != ARES_SUCCESS) {
+        give_up(inquiry, status);
+        return;
+    }
+    if (send(inquiry->watcher.fd, query, (size_t)size, 0) < 0 && errno != EAGAIN)
+        give_up(inquiry, ARES_ECONNREFUSED);
+    ares_free_string(query);
+}
+
+static void send_questions(struct inquiry *inquiry)
+{
+    send_question(inquiry, VERSION_6);
+    send_question(inquiry, VERSION_4);
+}
+
+static void ask_for(struct inquiry *inquiry, size_t name)
+{
+    if (inquiry->fruitful || name == inquiry->lookup->names.count) {
+        end_inquiry(inquiry);
+        return;
+    }
+    inquiry->name = name;
+    inquiry->ticks = 0;
+    uint16_t id;
+    random_fill(&inquiry->lookup->random, &id, sizeof id);
+    inquiry->questions[VERSION_6] = (struct question){.id = id, .open = true};
+    inquiry->questions[VERSION_4] = (struct question){.id = (uint16_t)~id, .open = true};
+    send_questions(inquiry);
+}
+
+static int take_addresses(struct lookup *lookup, enum version version, struct bytes answer)
+{
+    struct hostent *host;
+    int status = version == VERSION_6
+                     ? ares_parse_aaaa_reply(answer.data, (int)answer.size, &host, NULL, NULL)
+                     : ares_parse_a_reply(answer.data, (int)answer.size, &host, NULL, NULL);
+    if (status != ARES_SUCCESS)
+        return status;
+    status = host->h_addr_list[0] ? ARES_SUCCESS : ARES_ENODATA;
+    for (char **address = host->h_addr_list; *address; address++) {
+        struct ip_address ip = {.version = version == VERSION_6 ? 6 : 4};
+        memcpy(ip.bytes, *address, ip_size(&ip));
+        ip_list_add(lookup->found[version], &lookup->found_count[version], SERVER_ADDRESSES_MAX,
+                    &ip);
+    }
+    ares_free_hostent(host);
+    return status;
+}
+
+static void take_answer(struct inquiry *inquiry, struct bytes answer)
+{
+    HEADER header;
+    if (answer.size < sizeof header)
+        return;
+    memcpy(&header, answer.data, sizeof header);
+    enum version version =
+        ntohs(header.id) == inquiry->questions[VERSION_6].id ? VERSION_6 : VERSION_4;
+    struct question *question = &inquiry->questions[version];
+    if (!header.qr || !question->open || ntohs(header.id) != question->id)
+        return;
+    if (header.tc && !question->large) {
+        question->large = true;
+        send_question(inquiry, version);
+        return;
+    }
+    question->open = false;
+    int status = header.rcode == ns_r_nxdomain  ? ARES_ENOTFOUND
+                 : header.rcode == ns_r_noerror ? take_addresses(inquiry->lookup, version, answer)
+                                                : ARES_ESERVFAIL;
+    if (status == ARES_SUCCESS)
+        inquiry->fruitful = true;
+    else
+        inquiry->lookup->status = status;
+    if (!inquiry->questions[VERSION_6].open && !inquiry->questions[VERSION_4].open)
+        ask_for(inquiry, inquiry->name + 1);
+}
+
+/* The versions take turns (RFC 8305, section 4), so that one that is broken can neither delay the
+ * other nor crowd it out. */
+static void list_addresses(const struct lookup *lookup, struct lookup_news *news)
+{
+    for (size_t i = 0; i < SERVER_ADDRESSES_MAX; i++)
+        for (size_t version = 0; version < VERSION_COUNT; version++)
+            if (i < lookup->found_count[version])
+                ip_list_add(news->addresses, &news->count, SERVER_ADDRESSES_MAX,
+                            &lookup->found[version][i]);
+}
+
+static bool is_over(const struct lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->inquiry_count; i++)
+        if (ev_is_active(&lookup->inquiries[i].watcher))
+            return false;
+    return true;
+}
+
+static void report(struct lookup *lookup)
+{
+    struct lookup_news news = {.last = is_over(lookup)};
+    list_addresses(lookup, &news);
+    if (news.count == lookup->told_count && !news.last)
+        return;
+    lookup->told_count = news.count;
+    if (news.count == 0)
+        news.problem = lookup->inquiry_count == 0 ? "no name server is within reach"
+                                                  : ares_strerror(lookup->status);
+    lookup_callback *tell = lookup->tell;
+    void *context = lookup->context;
+    if (news.last)
+        lookup_cancel(lookup);
+    tell(context, &news);
+}
+
+static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct lookup outcome = *(struct lookup *)timer->data;
-    lookup_cancel(timer->data);
-    int cause = outcome.status == ARES_SUCCESS ? ARES_ENODATA : outcome.status;
-    outcome.done(outcome.context, outcome.addresses, outcome.count,
-                 outcome.count > 0 ? NULL : ares_strerror(cause));
+    struct inquiry *inquiry = watcher->data;
+    uint8_t answer[EDNS_SIZE];
+    ssize_t size = recv(watcher->fd, answer, sizeof answer, 0);
+    if (size >= 0)
+        take_answer(inquiry, (struct bytes){answer, (size_t)size});
+    else if (errno != EAGAIN)
+        give_up(inquiry, ARES_ECONNREFUSED);
+    if (!ev_is_active(watcher))
+        report(inquiry->lookup);
 }
 
-static void schedule_retry(struct lookup *lookup)
-{
-    struct timeval wait;
-    if (ares_timeout(lookup->channel, NULL, &wait))
-        start_timer(lookup->loop, &lookup->retry, (double)wait.tv_sec + (double)wait.tv_usec / 1e6);
-}
-
-static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     struct lookup *lookup = timer->data;
-    ares_process_fd(lookup->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    schedule_retry(lookup);
-}
-
-static void on_socket_ready(struct ev_loop *loop, ev_io *watcher, int events)
-{
-    (void)loop;
-    struct lookup *lookup = watcher->data;
-    ares_process_fd(lookup->channel, events & EV_READ ? watcher->fd : ARES_SOCKET_BAD,
-                    events & EV_WRITE ? watcher->fd : ARES_SOCKET_BAD);
-    schedule_retry(lookup);
-}
-
-/* The watcher of `fd`, or else an idle one, or else NULL: that socket's query then times out. */
-static ev_io *find_watcher(struct lookup *lookup, int fd)
-{
-    ev_io *idle = NULL;
-    for (ev_io *watcher = lookup->sockets; watcher < lookup->sockets + SOCKETS_MAX; watcher++) {
-        if (!ev_is_active(watcher))
-            idle = watcher;
-        else if (watcher->fd == fd)
-            return watcher;
+    for (size_t i = 0; i < lookup->inquiry_count; i++) {
+        struct inquiry *inquiry = &lookup->inquiries[i];
+        if (++inquiry->ticks < TICKS_MAX)
+            send_questions(inquiry);
+        else if (ev_is_active(&inquiry->watcher))
+            give_up(inquiry, ARES_ETIMEOUT);
     }
-    return idle;
+    report(lookup);
 }
 
-static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
-{
-    struct lookup *lookup = context;
-    ev_io *watcher = find_watcher(lookup, fd);
-    if (!watcher)
-        return;
-    ev_io_stop(lookup->loop, watcher);
-    if (!readable && !writable)
-        return;
-    ev_io_init(watcher, on_socket_ready, fd, (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
-    watcher->data = lookup;
-    ev_io_start(lookup->loop, watcher);
-}
-
-static bool is_listed(const struct lookup *lookup, const struct ip_address *ip)
-{
-    for (size_t i = 0; i < lookup->count; i++) {
-        if (ip_equal(&lookup->addresses[i], ip))
-            return true;
-    }
-    return false;
-}
-
-/* Lists the first new address whose version is not `version`, if there is one and room for it. */
-static bool take_address(struct lookup *lookup, const struct ares_addrinfo *answer,
-                         uint16_t version)
-{
-    for (const struct ares_addrinfo_node *node = answer->nodes; node; node = node->ai_next) {
-        struct ip_address ip = endpoint_from_sockaddr(node->ai_addr).ip;
-        if (ip.version != version && !is_listed(lookup, &ip) &&
-            lookup->count < SERVER_ADDRESSES_MAX) {
-            lookup->addresses[lookup->count++] = ip;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* c-ares sorts as RFC 6724 says. The versions then take turns (RFC 8305, section 4), so that one
- * that is broken can neither delay the other nor crowd it out. */
-static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *answer)
-{
-    (void)timeouts;
-    struct lookup *lookup = context;
-    if (answer) {
-        uint16_t last = 0;
-        while (take_address(lookup, answer, last) || take_address(lookup, answer, 0))
-            last = lookup->addresses[lookup->count - 1].version;
-        ares_freeaddrinfo(answer);
-    }
-    conclude(lookup, status);
-}
-
-static void start_query(struct lookup *lookup, const char *host)
-{
-    struct ares_options options = {
-        .timeout = FIRST_TIMEOUT_MS,
-        .tries = ROUNDS,
-        .sock_state_cb = on_socket_state,
-        .sock_state_cb_data = lookup,
-    };
-    int status = ares_init_options(&lookup->channel, &options,
-                                   ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
-    if (status != ARES_SUCCESS) {
-        lookup->channel = NULL;
-        conclude(lookup, status);
-        return;
-    }
-    struct ares_addrinfo_hints hints = {.ai_family = AF_UNSPEC, .ai_socktype = SOCK_DGRAM};
-    ares_getaddrinfo(lookup->channel, host, NULL, &hints, on_answer, lookup);
-    schedule_retry(lookup);
-}
-
-struct lookup *lookup_start(struct ev_loop *loop, const char *host, lookup_callback *done,
-                            void *context)
+struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *names,
+                            const struct lookup_sockets *sockets, struct random_source random,
+                            lookup_callback *tell, void *context)
 {
     struct lookup *lookup = malloc(sizeof *lookup);
-    if (!lookup)
+    if (!lookup) {
+        for (size_t i = 0; i < sockets->count; i++)
+            close(sockets->items[i]);
         return NULL;
-    *lookup =
-        (struct lookup){.loop = loop, .done = done, .context = context, .status = ARES_ETIMEOUT};
-    ev_init(&lookup->retry, on_retry);
-    ev_init(&lookup->end, on_end);
-    lookup->retry.data = lookup->end.data = lookup;
-    ev_now_update(loop);
-    start_timer(loop, &lookup->end, DEADLINE_SECONDS);
-
-    if (ip_parse(host, &lookup->addresses[0])) {
-        lookup->count = 1;
-        conclude(lookup, ARES_SUCCESS);
-    } else {
-        start_query(lookup, host);
     }
+    *lookup = (struct lookup){loop, random, tell, context, *names, .inquiry_count = sockets->count};
+    for (size_t i = 0; i < sockets->count; i++) {
+        struct inquiry *inquiry = &lookup->inquiries[i];
+        inquiry->lookup = lookup;
+        ev_io_init(&inquiry->watcher, on_readable, sockets->items[i], EV_READ);
+        inquiry->watcher.data = inquiry;
+        ev_io_start(loop, &inquiry->watcher);
+        ask_for(inquiry, 0);
+    }
+    ev_now_update(loop);
+    ev_timer_init(&lookup->tick, on_tick, is_over(lookup) ? 0 : TICK_SECONDS, TICK_SECONDS);
+    lookup->tick.data = lookup;
+    ev_timer_start(loop, &lookup->tick);
     return lookup;
 }
 
@@ -188,11 +250,8 @@ void lookup_cancel(struct lookup *lookup)
 {
     if (!lookup)
         return;
-    /* This calls on_socket_state() for each socket and may call on_answer(), so timers stop last.
-     */
-    if (lookup->channel)
-        ares_destroy(lookup->channel);
-    ev_timer_stop(lookup->loop, &lookup->retry);
-    ev_timer_stop(lookup->loop, &lookup->end);
+    for (size_t i = 0; i < lookup->inquiry_count; i++)
+        end_inquiry(&lookup->inquiries[i]);
+    ev_timer_stop(lookup->loop, &lookup->tick);
     free(lookup);
 }

@@ -109,8 +109,7 @@ static void sweep_rules(struct nl_sock *netlink)
     if (rtnl_rule_alloc_cache(netlink, AF_INET, &rules) < 0)
         return;
     for (struct rtnl_rule *rule = netlink_first(rules); rule; rule = netlink_next(rule)) {
-        uint8_t protocol;
-        if (rtnl_rule_get_protocol(rule, &protocol) < 0 || protocol != NETLINK_OUR_PROTOCOL)
+        if (!netlink_is_our_rule(rule))
             continue;
         int claim = claim_port(rtnl_rule_get_table(rule));
         if (claim >= 0) {

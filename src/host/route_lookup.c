@@ -10,7 +10,7 @@ static int keep_route(struct nl_msg *message, void *route)
 
 /* Returns NULL if there is no route. */
 static struct rtnl_route *ask(struct nl_sock *netlink, const struct ip_address *destination,
-                              unsigned interface_index, unsigned flags)
+                              unsigned interface_index, uint32_t mark, unsigned flags)
 {
     struct rtmsg header = {
         .rtm_family = (uint8_t)ip_family(destination),
@@ -22,6 +22,7 @@ static struct rtnl_route *ask(struct nl_sock *netlink, const struct ip_address *
     if (!request || nlmsg_append(request, &header, sizeof header, NLMSG_ALIGNTO) < 0 ||
         nla_put(request, RTA_DST, (int)ip_size(destination), destination->bytes) < 0 ||
         (interface_index != 0 && nla_put_u32(request, RTA_OIF, interface_index) < 0) ||
+        (mark != 0 && nla_put_u32(request, RTA_MARK, mark) < 0) ||
         nl_send_auto(netlink, request) < 0)
         return NULL;
 
@@ -35,18 +36,18 @@ static struct rtnl_route *ask(struct nl_sock *netlink, const struct ip_address *
 }
 
 bool route_lookup(struct nl_sock *netlink, const struct ip_address *destination,
-                  unsigned interface_index, struct route_answer *answer)
+                  unsigned interface_index, uint32_t mark, struct route_answer *answer)
 {
     /* The table's entry comes first. Without one, IPv4 would take the destination to be on the
      * link that was named. */
-    SCOPED(rtnl_route) entry = ask(netlink, destination, interface_index, RTM_F_FIB_MATCH);
+    SCOPED(rtnl_route) entry = ask(netlink, destination, interface_index, mark, RTM_F_FIB_MATCH);
     if (!entry)
         return false;
     bool local = rtnl_route_get_type(entry) == RTN_LOCAL;
     if (!local && rtnl_route_get_type(entry) != RTN_UNICAST)
         return false;
 
-    SCOPED(rtnl_route) resolved = ask(netlink, destination, interface_index, 0);
+    SCOPED(rtnl_route) resolved = ask(netlink, destination, interface_index, mark, 0);
     struct rtnl_nexthop *hop = resolved ? rtnl_route_nexthop_n(local ? entry : resolved, 0) : NULL;
     if (!hop)
         return false;

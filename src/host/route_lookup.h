@@ -18,6 +18,7 @@ struct route_answer {
     uint16_t prefix_length;
 };
 
-/* The best route through one interface, or with index 0 through any. Fails if there is none. */
+/* The best route for a socket with `mark`, through one interface or with index 0 through any.
+ * Fails if there is none. */
 MUST_CHECK bool route_lookup(struct nl_sock *netlink, const struct ip_address *destination,
-                             unsigned interface_index, struct route_answer *answer);
+                             unsigned interface_index, uint32_t mark, struct route_answer *answer);

@@ -96,12 +96,19 @@ bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
 bool udp_connect(unsigned interface_index, const struct endpoint *remote, int *fd,
                  struct endpoint *local, struct error *error)
 {
+    return udp_connect_marked(interface_index, 0, remote, fd, local, error);
+}
+
+bool udp_connect_marked(unsigned interface_index, uint32_t mark, const struct endpoint *remote,
+                        int *fd, struct endpoint *local, struct error *error)
+{
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(remote, &address);
 
     /* The port first: sockets that are already tied to different interfaces may share one. */
     *fd = open_bound(remote->ip.version, 0, false);
     if (*fd >= 0 && (!set_option(*fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)interface_index) ||
+                     (mark != 0 && !set_option(*fd, SOL_SOCKET, SO_MARK, (int)mark)) ||
                      connect(*fd, (struct sockaddr *)&address, size) < 0))
         *fd = abandon(*fd);
     if (*fd < 0)
@@ -123,4 +130,9 @@ void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro)
         .gso = gso && set_option(fd, SOL_UDP, UDP_SEGMENT, 0),
     };
     set_option(fd, SOL_UDP, UDP_GRO, gro);
+    /* For the ECN field. */
+    if (udp->local.ip.version == 6)
+        set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+    else
+        set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
 }

@@ -1,6 +1,7 @@
 /* Finds the ways to the server: one route look-up for each link and each of its addresses. */
 #include "dtlsvpn/host/uplinks.h"
 
+#include "dtlsvpn/base/scope.h"
 #include "link_policy.h"
 #include "route_lookup.h"
 #include "uplink_rank.h"
@@ -20,13 +21,6 @@ struct survey {
     size_t count;
 };
 
-static bool is_link_local(const struct ip_address *ip)
-{
-    static const struct prefix ipv4 = {{{169, 254}, 4}, 16};
-    static const struct prefix ipv6 = {{{0xfe, 0x80}, 6}, 10};
-    return prefix_contains(&ipv4, ip) || prefix_contains(&ipv6, ip);
-}
-
 /* The kernel never picks a tentative address. But for a link that has no fit one yet, it falls back
  * on a link-local one or borrows another link's, and no answer would come back to either. */
 static bool has_usable_source(const struct survey *survey, const struct route_answer *route,
@@ -40,7 +34,8 @@ static bool has_usable_source(const struct survey *survey, const struct route_an
             continue;
         bool meant = owner == route->interface_index || route->names_source ||
                      (owner == LOOPBACK_INDEX && rtnl_addr_get_scope(address) < RT_SCOPE_LINK);
-        if (meant && (rtnl_addr_get_scope(address) != RT_SCOPE_LINK || is_link_local(remote)))
+        if (meant &&
+            (rtnl_addr_get_scope(address) != RT_SCOPE_LINK || ip_scope(remote) == SCOPE_LINK))
             return true;
     }
     return false;
@@ -87,14 +82,14 @@ static bool find_route(const struct survey *survey, struct rtnl_link *link,
         *route = *kernel_choice;
         return index == route->interface_index;
     }
-    return route_lookup(survey->netlink, remote, index, route) &&
+    return route_lookup(survey->netlink, remote, index, survey->policy->mark, route) &&
            has_usable_source(survey, route, remote);
 }
 
 static void survey_remote(struct survey *survey, const struct endpoint *remote, size_t remote_index)
 {
     struct route_answer kernel_choice;
-    if (!route_lookup(survey->netlink, &remote->ip, 0, &kernel_choice))
+    if (!route_lookup(survey->netlink, &remote->ip, 0, survey->policy->mark, &kernel_choice))
         kernel_choice = (struct route_answer){0};
 
     for (struct rtnl_link *link = netlink_first(survey->links); link; link = netlink_next(link)) {

@@ -18,3 +18,6 @@ struct interface_plan {
  * and left out; the call fails only if the interface is left with no address. */
 MUST_CHECK bool interface_configure(unsigned index, const struct interface_plan *plan,
                                     struct error *error);
+
+/* Puts back what somebody has deleted of a plan that is in force. Removes and logs nothing. */
+void interface_restore(unsigned index, const struct interface_plan *plan);

@@ -1,12 +1,38 @@
 /* The host's firewall, through libnftables. */
 #pragma once
 
+#include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/error.h"
 
 #include <jansson.h>
+#include <stdio.h>
 
 /* Runs commands in nft's language, as one transaction. The error holds nft's first line. */
 MUST_CHECK bool nftables_run(const char *commands, struct error *error);
 
 /* Runs a `list` command. Returns the array of libnftables-json(5), to be released, or NULL. */
 MUST_CHECK json_t *nftables_list(const char *command, struct error *error);
+
+/* A session owns the tables that it makes with `flags owner` (Linux 5.13). Nobody else can change
+ * or flush those, and the kernel removes them when the session or its process ends. Its socket is
+ * not close-on-exec. */
+struct nftables;
+
+MUST_CHECK struct nftables *nftables_open(struct error *error);
+/* Like nftables_run(). */
+MUST_CHECK bool nftables_do(struct nftables *session, const char *commands, struct error *error);
+/* The same with the commands that `write` prints. */
+MUST_CHECK bool nftables_compose(struct nftables *session,
+                                 void (*write)(FILE *out, const void *context), const void *context,
+                                 struct error *error);
+/* Accepts NULL. */
+void nftables_close(struct nftables *session);
+
+/* Prints the opening of an inet table that replaces any of its name. The caller closes the brace.
+ */
+void nftables_begin_table(FILE *out, const char *name, bool owned);
+/* Prints the part of a rule that matches packets to `network`. */
+void nftables_write_destination(FILE *out, const struct prefix *network);
+
+/* Returns a non-blocking socket that gets a datagram at each change to the firewall, or -1. */
+MUST_CHECK int nftables_watch(struct error *error);

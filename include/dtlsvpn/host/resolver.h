@@ -1,20 +1,37 @@
-/* Looks up a host's addresses without blocking, on a libev loop. */
+/* Asks name servers for a host's addresses without blocking, on a libev loop. It opens no file and
+ * no socket, so it runs in a sandbox. */
 #pragma once
 
-#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/random.h"
+#include "dtlsvpn/host/name_sources.h"
 
 struct ev_loop;
 struct lookup;
 
-/* Gives the addresses of both versions in the order to try them, or none and the reason. */
-typedef void lookup_callback(void *context, const struct ip_address *addresses, size_t count,
-                             const char *problem);
+/* Non-blocking UDP sockets, each connected to a name server. */
+struct lookup_sockets {
+    int items[NAME_SERVERS_MAX];
+    size_t count;
+};
 
-/* Reads the host's resolver settings afresh and caches nothing. `done` is called once, from the
- * loop and never from this call, within some seconds; after it the lookup is gone. Returns NULL
- * without memory. */
-MUST_CHECK struct lookup *lookup_start(struct ev_loop *loop, const char *host,
-                                       lookup_callback *done, void *context);
+struct lookup_news {
+    struct ip_address addresses[SERVER_ADDRESSES_MAX]; /* all so far, in the order to try them */
+    size_t count;
+    const char *problem; /* why there is none */
+    bool last;           /* the lookup is gone */
+};
 
-/* Ends a lookup whose callback has not been called; it never will be. Accepts NULL. */
+typedef void lookup_callback(void *context, const struct lookup_news *news);
+
+/* Asks all the servers at once and gathers their answers, so that a captive portal's lie on one
+ * link cannot hide the truth on another. Takes over the sockets, and caches nothing. `tell` is
+ * called from the loop and never from this call: as addresses come, and within some seconds for the
+ * last time. Returns NULL without memory. */
+MUST_CHECK struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *names,
+                                       const struct lookup_sockets *sockets,
+                                       struct random_source random, lookup_callback *tell,
+                                       void *context);
+
+/* Ends a lookup that has not given its last news; it gives no more. Not for use in the callback.
+ * Accepts NULL. */
 void lookup_cancel(struct lookup *lookup);

@@ -12,6 +12,10 @@ MUST_CHECK bool udp_listen(uint16_t version, uint16_t port, int *fd, struct erro
  * that IP version has, and tells the address that the kernel chose. Sends nothing. */
 MUST_CHECK bool udp_connect(unsigned interface_index, const struct endpoint *remote, int *fd,
                             struct endpoint *local, struct error *error);
+/* The same with a mark on its packets, which takes CAP_NET_ADMIN unless it is 0. */
+MUST_CHECK bool udp_connect_marked(unsigned interface_index, uint32_t mark,
+                                   const struct endpoint *remote, int *fd, struct endpoint *local,
+                                   struct error *error);
 
 struct udp_socket {
     int fd;

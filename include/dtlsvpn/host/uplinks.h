@@ -19,6 +19,7 @@ struct uplink_policy {
     struct link_patterns metered;   /* beside mobile-broadband devices */
     struct link_patterns unmetered; /* overrules both */
     unsigned tunnel_index;          /* our own interface, which is never an uplink */
+    uint32_t mark;                  /* that the sockets will have */
 };
 
 /* One link's way to one address of the server. */

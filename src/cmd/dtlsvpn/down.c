@@ -1,11 +1,68 @@
-/* SCAFFOLD */
+/* `dtlsvpn down`: stops a daemon, or clears up after one, and lifts the kill switch. */
 #include "command.h"
+#include "daemon.h"
 #include "help.h"
 
-const char help_down[] = "";
+#include "dtlsvpn/host/dns.h"
+#include "dtlsvpn/host/fence.h"
+#include "dtlsvpn/host/forwarding.h"
+#include "dtlsvpn/host/full_tunnel.h"
+#include "dtlsvpn/host/return_route.h"
+
+#include <unistd.h>
+
+enum { STOP_PATIENCE_SECONDS = 60 };
+
+const char help_down[] =
+    "Usage: dtlsvpn down [--control PATH]\n"
+    "Stops the daemon, waits until it has restored the host, and lifts the kill switch.\n"
+    "After a daemon that was stopped or killed, it lifts the kill switch and clears up.\n\n"
+    "  --control PATH          the daemon's socket, if several run or it was given one\n"
+    "\nExample:\n"
+    "  sudo dtlsvpn down\n";
+
+static bool stop_daemon(const char *control, struct error *error)
+{
+    struct answer answer;
+    bool done = daemon_ask(control, "down", STOP_PATIENCE_SECONDS, &answer, error) &&
+                (json_is_true(json_object_get(answer.object, "ok")) ||
+                 fail(error, "the daemon did not confirm that it has stopped; see its log"));
+    answer_free(&answer);
+    if (done)
+        fputs("The daemon has stopped.\n", stderr);
+    return done;
+}
+
+/* None of this touches what a running daemon holds. */
+static void clear_up(void)
+{
+    struct error ignored;
+    forwarding_stop(forwarding_start(false, false, &ignored));
+    dns_sweep();
+    return_route_sweep();
+    full_tunnel_remove();
+}
 
 bool command_down(struct arguments *arguments, struct error *error)
 {
-    (void)arguments;
-    return fail(error, "not built yet");
+    struct fence_state state;
+    struct error ignored;
+    bool known = fence_inspect(&state, &ignored);
+    if (known && !state.claimed)
+        clear_up();
+    if (state.claimed || !state.kill_switch) {
+        if (stop_daemon(arguments->control, error))
+            return true;
+        struct error cause = *error;
+        return !known && geteuid() != 0
+                   ? fail(error, "%s; only root can lift a kill switch that is left", cause.message)
+                   : false;
+    }
+    /* Its daemon is gone, so any that would be found now is not the one that was meant. */
+    if (arguments->control && !stop_daemon(arguments->control, &ignored))
+        fprintf(stderr, "No daemon was stopped: %s.\n", ignored.message);
+    if (!fence_lift_kill_switch(error))
+        return false;
+    fputs("The kill switch is lifted.\n", stderr);
+    return true;
 }

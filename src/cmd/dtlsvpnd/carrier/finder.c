@@ -2,6 +2,8 @@
  * keeps its last addresses while look-ups fail. */
 #include "carrier.h"
 
+#include "../lookup_order.h"
+
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/resolver.h"
 
@@ -16,6 +18,7 @@ struct name {
     struct finder *finder;
     const char *host;
     bool literal;
+    bool requested; /* and the supervisor has yet to answer */
     struct lookup *lookup;
     ev_timer retry;
     unsigned failures;
@@ -29,6 +32,7 @@ struct finder {
     struct name names[ENDPOINTS_MAX];
     size_t count;
     size_t address_count;
+    struct lookup_sockets sockets; /* for the look-up that is being handed over */
     char problem[HOST_NAME_LENGTH_MAX + 128];
 };
 
@@ -74,32 +78,36 @@ static void plan_retry(struct name *name, const char *problem)
     ev_timer_start(finder->carrier->loop, &name->retry);
 }
 
-static void on_addresses(void *context, const struct ip_address *addresses, size_t count,
-                         const char *problem)
+static void take_addresses(struct name *name, const struct ip_address *addresses, size_t count)
 {
-    struct name *name = context;
-    name->lookup = NULL;
-    if (count == 0) {
-        plan_retry(name, problem);
-        return;
-    }
     name->failures = 0;
-    name->count = MIN(count, (size_t)SERVER_ADDRESSES_MAX);
-    memcpy(name->addresses, addresses, name->count * sizeof *addresses);
-    for (size_t i = 0; name->finder->carrier->verbose && i < name->count; i++)
+    name->count = count;
+    memcpy(name->addresses, addresses, count * sizeof *addresses);
+    for (size_t i = 0; name->finder->carrier->verbose && i < count; i++)
         log_line("%s is at %s", name->host, ip_text(&addresses[i]).text);
     tell_supervisor(name->finder);
 }
 
+static void on_news(void *context, const struct lookup_news *news)
+{
+    struct name *name = context;
+    if (news->last)
+        name->lookup = NULL;
+    if (news->count == 0)
+        plan_retry(name, news->problem);
+    else
+        take_addresses(name, news->addresses, news->count);
+}
+
 static void look_up(struct name *name)
 {
-    struct ev_loop *loop = name->finder->carrier->loop;
-    if (name->literal || name->lookup)
+    struct finder *finder = name->finder;
+    if (name->literal || name->requested || name->lookup)
         return;
-    ev_timer_stop(loop, &name->retry);
-    name->lookup = lookup_start(loop, name->host, on_addresses, name);
-    if (!name->lookup)
-        plan_retry(name, "out of memory");
+    ev_timer_stop(finder->carrier->loop, &name->retry);
+    name->requested = true;
+    uint8_t index = (uint8_t)(name - finder->names);
+    carrier_request(finder->carrier, REQUEST_LOOKUP, (struct bytes){&index, sizeof index});
 }
 
 static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
@@ -110,7 +118,22 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
 
 void finder_obey(struct finder *finder, const struct channel_message *order)
 {
-    (void)finder, (void)order; /* SCAFFOLD */
+    if (order->fd >= 0) {
+        finder->sockets.items[finder->sockets.count++] = order->fd;
+        return;
+    }
+    const struct lookup_order *means = (const struct lookup_order *)order->body;
+    struct name *name = &finder->names[means->endpoint];
+    name->requested = false;
+    if (means->address_count > 0) {
+        take_addresses(name, means->addresses, means->address_count);
+        return;
+    }
+    name->lookup = lookup_start(finder->carrier->loop, &means->names, &finder->sockets,
+                                finder->carrier->host.random, on_news, name);
+    finder->sockets.count = 0;
+    if (!name->lookup)
+        plan_retry(name, "out of memory");
 }
 
 void finder_refresh(struct finder *finder)

@@ -25,6 +25,9 @@ struct link_list {
 
 struct links {
     struct supervisor *supervisor;
+    uint32_t mark;
+    void (*changed)(void *context);
+    void *context;
     struct uplink_monitor *monitor;
     ev_io announcements;
     ev_timer review;
@@ -43,6 +46,17 @@ struct links {
 static struct link_patterns patterns_of(const struct pattern_list *list)
 {
     return (struct link_patterns){list->items, list->count};
+}
+
+struct uplink_policy links_policy(const struct supervisor *supervisor, uint32_t mark)
+{
+    const struct config *config = supervisor->config;
+    return (struct uplink_policy){.prefer = patterns_of(&config->prefer),
+                                  .exclude = patterns_of(&config->exclude),
+                                  .metered = patterns_of(&config->metered),
+                                  .unmetered = patterns_of(&config->unmetered),
+                                  .tunnel_index = supervisor->tun.index,
+                                  .mark = mark};
 }
 
 static bool is_same_socket(const struct uplink *a, const struct uplink *b)
@@ -70,7 +84,7 @@ static bool keep_or_open(struct links *links, const struct uplink *uplink, struc
         }
     }
     int fd;
-    if (!udp_connect(uplink->index, &uplink->remote, &fd, &link->local, error))
+    if (!udp_connect_marked(uplink->index, links->mark, &uplink->remote, &fd, &link->local, error))
         return false;
     do
         links->last_id++;
@@ -118,10 +132,7 @@ static void replace_list(struct links *links, const struct link_list *fresh)
 /* Does what it can. Returns false if something failed. */
 static bool review(struct links *links, struct error *error)
 {
-    const struct config *config = links->supervisor->config;
-    struct uplink_policy policy = {patterns_of(&config->prefer), patterns_of(&config->exclude),
-                                   patterns_of(&config->metered), patterns_of(&config->unmetered),
-                                   links->supervisor->tun.index};
+    struct uplink_policy policy = links_policy(links->supervisor, links->mark);
     struct uplink_list found;
     if (!uplinks_find(&policy, links->servers, links->server_count, &found, error))
         return false;
@@ -173,6 +184,7 @@ static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
     (void)loop, (void)events;
     struct links *links = watcher->data;
     uplink_monitor_drain(links->monitor);
+    links->changed(links->context);
     links_review(links, false);
 }
 
@@ -201,7 +213,18 @@ bool links_set_servers(struct links *links, struct bytes request)
     return reader_done(&reader);
 }
 
-struct links *links_start(struct supervisor *supervisor, struct error *error)
+size_t links_list_vital(const struct links *links, struct ip_address list[LINKS_VITAL_MAX])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < links->server_count; i++)
+        list[count++] = links->servers[i].ip;
+    for (size_t i = 0; i < links->open.count; i++)
+        list[count++] = links->open.items[i].uplink.gateway;
+    return count;
+}
+
+struct links *links_start(struct supervisor *supervisor, uint32_t mark,
+                          void (*changed)(void *context), void *context, struct error *error)
 {
     struct links *links = calloc(1, sizeof *links);
     if (!links) {
@@ -214,6 +237,9 @@ struct links *links_start(struct supervisor *supervisor, struct error *error)
         return NULL;
     }
     links->supervisor = supervisor;
+    links->mark = mark;
+    links->changed = changed;
+    links->context = context;
     links->offered_count = SIZE_MAX;
     links->endpoint_count = supervisor->config->endpoint_count;
     memcpy(links->endpoints, supervisor->config->endpoints, sizeof links->endpoints);

@@ -1,53 +1,237 @@
-/* Sets a client up on its host, and serves its carrier's requests. */
+/* Sets a client up on its host, keeps it so, and serves its carrier's requests. */
 #include "roaming.h"
 
+#include "confinement.h"
 #include "links.h"
+#include "lookups.h"
+#include "vetting.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/host/address_guard.h"
+#include "dtlsvpn/host/dns.h"
+#include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/interface.h"
 
 #include <stdlib.h>
 
+/* After the links have been looked at, so that no handover waits for this. */
+static const ev_tstamp upkeep_seconds = 0.1;
+static const ev_tstamp retry_seconds = 1;
+
 struct roaming {
     struct supervisor *supervisor;
     struct links *links;
+    struct lookups *lookups;
+    struct confinement *confinement;
+    struct forwarding *forwarding;
+    struct address_guard guard;
+    struct dns dns;
+    bool dns_failed;
+    ev_timer upkeep;
+    unsigned upkeep_failures; /* in a row */
+
+    /* As the profile had them at the start. */
+    unsigned accepted;
+    bool full_tunnel;
+    bool kill_switch;
+
+    struct settings settings; /* in force; without an address before the first connection */
+    struct prefix routes[ROUTES_MAX + DNS_SERVERS_MAX];
+    struct interface_plan plan;
 };
 
-static bool configure(struct supervisor *supervisor, struct bytes request)
+static bool vet(const struct roaming *roaming, struct settings *settings, struct error *error)
+{
+    struct nearby_wishes wishes = {.tunnel_index = roaming->supervisor->tun.index,
+                                   .local_lan = !(roaming->accepted & ACCEPT_ROUTES)};
+    struct nearby lan;
+    if (!nearby_find(&wishes, &lan, error))
+        return false;
+    struct ip_address vital[LINKS_VITAL_MAX];
+    struct vetting vetting = {roaming->accepted, roaming->full_tunnel, vital,
+                              links_list_vital(roaming->links, vital), &lan};
+    settings_vet(settings, &vetting);
+    return settings->address_count > 0 ||
+           fail(error, "the server has given this client no address that it can use");
+}
+
+/* A name server is asked through the tunnel, unless it stands behind this client. */
+static void make_plan(struct roaming *roaming)
+{
+    const struct settings *settings = &roaming->settings;
+    size_t count = settings->route_count;
+    memcpy(roaming->routes, settings->routes, count * sizeof *roaming->routes);
+    for (size_t i = 0; i < settings->dns_count; i++)
+        if (!prefixes_cover(settings->addresses, settings->address_count, &settings->dns[i]) &&
+            !prefixes_cover(settings->subnets, settings->subnet_count, &settings->dns[i]))
+            roaming->routes[count++] = settings->dns[i];
+    roaming->plan = (struct interface_plan){settings->mtu, settings->addresses,
+                                            settings->address_count, roaming->routes, count};
+}
+
+static void set_forwarding(struct roaming *roaming)
+{
+    const struct settings *settings = &roaming->settings;
+    bool ipv4 = false;
+    bool ipv6 = false;
+    for (size_t i = 0; i < settings->subnet_count; i++) {
+        ipv4 |= settings->subnets[i].ip.version == 4;
+        ipv6 |= settings->subnets[i].ip.version == 6;
+    }
+    struct error error;
+    struct forwarding *fresh = forwarding_start(ipv4, ipv6, &error);
+    if (!fresh && (ipv4 || ipv6)) {
+        log_line("warning: the subnets behind this client are cut off: %s", error.message);
+        return;
+    }
+    forwarding_stop(roaming->forwarding);
+    roaming->forwarding = fresh;
+}
+
+static void set_dns(struct roaming *roaming)
+{
+    const struct supervisor *supervisor = roaming->supervisor;
+    const struct settings *settings = &roaming->settings;
+    struct error error;
+    roaming->dns_failed =
+        !dns_set(&roaming->dns, supervisor->tun.name, settings->dns, settings->dns_count, &error);
+    if (roaming->dns_failed && settings->dns_count == 0)
+        error_report(&error);
+    else if (roaming->dns_failed)
+        log_line("warning: cannot use the name server %s: %s", ip_text(&settings->dns[0].ip).text,
+                 error.message);
+    else if (settings->dns_count > 0)
+        log_line("names are looked up at %s", ip_text(&settings->dns[0].ip).text);
+    else if (confinement_is_in_force(roaming->confinement) && !supervisor->config->local_lan)
+        log_line(
+            "warning: the tunnel brings no name server, and those on the local network are out "
+            "of reach; set 'dns' on the server");
+}
+
+static bool lists_differ(const struct prefix *a, size_t a_count, const struct prefix *b,
+                         size_t b_count)
+{
+    return a_count != b_count || memcmp(a, b, a_count * sizeof *a) != 0;
+}
+
+static bool apply(struct roaming *roaming, const struct settings *fresh, struct error *error)
+{
+    const struct tun *tun = &roaming->supervisor->tun;
+    const struct settings *old = &roaming->settings;
+    bool new_addresses =
+        lists_differ(old->addresses, old->address_count, fresh->addresses, fresh->address_count);
+    bool new_dns = old->address_count == 0 || roaming->dns_failed ||
+                   lists_differ(old->dns, old->dns_count, fresh->dns, fresh->dns_count);
+    roaming->settings = *fresh;
+    make_plan(roaming);
+    if (new_addresses)
+        address_guard_set(&roaming->guard, tun->index, fresh->addresses, fresh->address_count);
+    if (!interface_configure(tun->index, &roaming->plan, error) ||
+        !confinement_update(roaming->confinement, fresh, error))
+        return false;
+    set_forwarding(roaming);
+    for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
+        log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
+    if (new_dns)
+        set_dns(roaming);
+    return true;
+}
+
+static bool configure(struct roaming *roaming, struct bytes request)
 {
     struct settings settings;
     if (!settings_read(request, &settings))
         return false;
-    settings_strike_out(&settings, supervisor->config->accepted);
-    struct interface_plan plan = {settings.mtu, settings.addresses, settings.address_count,
-                                  settings.routes, settings.route_count};
     struct error error;
-    if (!interface_configure(supervisor->tun.index, &plan, &error)) {
+    if (vet(roaming, &settings, &error) && apply(roaming, &settings, &error)) {
+        supervisor_order(roaming->supervisor, ORDER_CONFIGURED, NULL, 0, -1);
+    } else {
         error_report(&error);
-        supervisor_give_up(supervisor);
-        return true;
+        supervisor_give_up(roaming->supervisor);
     }
-    for (size_t i = 0; i < settings.address_count; i++)
-        log_line("%s has the address %s", supervisor->tun.name,
-                 prefix_text(&settings.addresses[i]).text);
-    supervisor_order(supervisor, ORDER_CONFIGURED, NULL, 0, -1);
     return true;
+}
+
+static bool look_up(struct roaming *roaming, struct bytes request)
+{
+    bool captured =
+        confinement_is_in_force(roaming->confinement) || roaming->settings.dns_count > 0;
+    return lookups_grant(roaming->lookups, request, captured ? &roaming->settings : NULL);
 }
 
 bool roaming_grant(struct roaming *roaming, uint8_t request, struct bytes body)
 {
     if (request == REQUEST_CONFIGURE)
-        return configure(roaming->supervisor, body);
+        return configure(roaming, body);
     if (request == REQUEST_SERVERS)
         return links_set_servers(roaming->links, body);
+    if (request == REQUEST_LOOKUP)
+        return look_up(roaming, body);
     if (request == REQUEST_FRESH_SOCKETS)
         links_review(roaming->links, true);
     return request == REQUEST_FRESH_SOCKETS;
 }
 
+static void plan_upkeep(struct roaming *roaming, ev_tstamp seconds)
+{
+    if (ev_is_active(&roaming->upkeep))
+        return;
+    ev_timer_set(&roaming->upkeep, seconds, 0);
+    ev_timer_start(roaming->supervisor->loop, &roaming->upkeep);
+}
+
+/* Follows the local networks, and puts back what a network manager has deleted. */
+static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct roaming *roaming = timer->data;
+    if (roaming->supervisor->stopping)
+        return;
+    if (roaming->settings.address_count > 0)
+        interface_restore(roaming->supervisor->tun.index, &roaming->plan);
+    struct error error;
+    if (confinement_update(roaming->confinement, &roaming->settings, &error)) {
+        roaming->upkeep_failures = 0;
+        return;
+    }
+    if (++roaming->upkeep_failures == 2) /* the first may be a link that changed under our hands */
+        error_report(&error);
+    plan_upkeep(roaming, retry_seconds);
+}
+
+static void on_host_changed(void *roaming)
+{
+    plan_upkeep(roaming, upkeep_seconds);
+}
+
 void roaming_reload(struct roaming *roaming)
 {
+    const struct config *config = roaming->supervisor->config;
+    if (config->accepted != roaming->accepted || config->full_tunnel != roaming->full_tunnel ||
+        config->kill_switch != roaming->kill_switch)
+        log_line("changes to full-tunnel, kill-switch and accept take effect at the next start");
     links_review(roaming->links, false);
+    plan_upkeep(roaming, 0);
+}
+
+static bool start(struct roaming *roaming, struct error *error)
+{
+    struct supervisor *supervisor = roaming->supervisor;
+    roaming->confinement = confinement_start(supervisor, error);
+    if (!roaming->confinement)
+        return false;
+    /* These two undo what a killed daemon has left. */
+    dns_sweep();
+    set_forwarding(roaming);
+
+    uint32_t mark = confinement_mark(roaming->confinement);
+    roaming->lookups = lookups_start(supervisor, mark);
+    if (!roaming->lookups)
+        return fail(error, "out of memory");
+    roaming->links = links_start(supervisor, mark, on_host_changed, roaming, error);
+    plan_upkeep(roaming, upkeep_seconds); /* for what changed before the links were watched */
+    return roaming->links != NULL;
 }
 
 struct roaming *roaming_start(struct supervisor *supervisor, struct error *error)
@@ -58,18 +242,27 @@ struct roaming *roaming_start(struct supervisor *supervisor, struct error *error
         return NULL;
     }
     roaming->supervisor = supervisor;
-    roaming->links = links_start(supervisor, error);
-    if (roaming->links)
+    roaming->accepted = supervisor->config->accepted;
+    roaming->full_tunnel = supervisor->config->full_tunnel;
+    roaming->kill_switch = supervisor->config->kill_switch;
+    ev_init(&roaming->upkeep, on_upkeep);
+    roaming->upkeep.data = roaming;
+    if (start(roaming, error))
         return roaming;
-    free(roaming);
+    roaming_stop(roaming, false);
     return NULL;
 }
 
 void roaming_stop(struct roaming *roaming, bool lift)
 {
-    (void)lift; /* SCAFFOLD */
     if (!roaming)
         return;
+    ev_timer_stop(roaming->supervisor->loop, &roaming->upkeep);
     links_stop(roaming->links);
+    lookups_stop(roaming->lookups);
+    forwarding_stop(roaming->forwarding);
+    dns_stop(&roaming->dns);
+    address_guard_clear(&roaming->guard);
+    confinement_stop(roaming->confinement, lift);
     free(roaming);
 }

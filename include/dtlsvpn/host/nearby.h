@@ -1,0 +1,36 @@
+/* What a client that keeps its traffic in the tunnel may still reach directly. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/error.h"
+
+/* Of each kind. Those beyond are treated like the rest of the world. */
+enum { NEARBY_MAX = 256 };
+
+struct nearby_wishes {
+    unsigned tunnel_index;
+    bool local_lan;
+    const struct prefix *subnets; /* behind the client */
+    size_t subnet_count;
+    const struct prefix *tunnel_networks; /* which no local network may take a part of */
+    size_t tunnel_network_count;
+};
+
+struct nearby_network {
+    struct prefix network;
+    unsigned index; /* of the interface that leads there */
+};
+
+/* Unused bytes are zero, so two compare as memory. */
+struct nearby {
+    struct nearby_network networks[NEARBY_MAX];
+    size_t network_count;
+    struct ip_address sources[NEARBY_MAX]; /* the host's IPv4 addresses, but for the subnets' */
+    size_t source_count;
+};
+
+/* Neither the local network nor the server is trusted to say what is near. So the local LAN is only
+ * the private networks that a link is on, and a subnet counts only as far as the main table leads
+ * to it without the help of a link that has a default route and a gateway. */
+MUST_CHECK bool nearby_find(const struct nearby_wishes *wishes, struct nearby *nearby,
+                            struct error *error);

@@ -1,0 +1,15 @@
+/* Gives a client's carrier the means to look up its server's name. */
+#pragma once
+
+#include "supervisor.h"
+
+struct lookups;
+
+/* Its sockets get `mark`, unless that is 0. Returns NULL without memory. */
+MUST_CHECK struct lookups *lookups_start(struct supervisor *supervisor, uint32_t mark);
+/* Takes a REQUEST_LOOKUP. With `in_force`, the settings of a tunnel that the host's own look-ups
+ * may depend on, it goes round them. False if the request is not one that the profile allows. */
+MUST_CHECK bool lookups_grant(struct lookups *lookups, struct bytes request,
+                              const struct settings *in_force);
+/* Accepts NULL. */
+void lookups_stop(struct lookups *lookups);
