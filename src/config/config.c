@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-struct config *config_load_alone(const char *path, const char *const *overrides,
-                                 size_t override_count, struct error *error)
+struct config *config_parse(const char *path, struct bytes content, const char *const *overrides,
+                            size_t override_count, struct error *error)
 {
     struct config *config = calloc(1, sizeof *config);
     if (!config) {
@@ -18,7 +18,7 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
     }
     struct sheet sheet;
     struct pem_file pem;
-    bool done = sheet_read(&sheet, path, &pem, error);
+    bool done = sheet_parse(&sheet, path, content, &pem, error);
     for (size_t i = 0; done && i < override_count; i++)
         done = sheet_override(&sheet, overrides[i], error);
     done = done && sheet_apply(&sheet, config, error) &&
@@ -30,6 +30,12 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
         return config;
     config_free(config);
     return NULL;
+}
+
+struct config *config_load_alone(const char *path, const char *const *overrides,
+                                 size_t override_count, struct error *error)
+{
+    return config_parse(path, (struct bytes){0}, overrides, override_count, error);
 }
 
 bool config_complete(struct config *config, struct error *error)
@@ -77,6 +83,7 @@ void config_free(struct config *config)
     for (size_t i = 0; i < HOOK_COUNT; i++)
         free(config->hooks[i]);
     free(config->control_group);
+    free(config->tcti);
     free(config->clients_directory);
     for (size_t i = 0; i < config->client_count; i++)
         clients_release(&config->clients[i]);

@@ -142,6 +142,11 @@ bool identities_load(struct config *config, const struct sheet *sheet,
             free(sources[i][kind].path);
         }
     }
+    for (size_t i = config->role == ROLE_CLIENT; done && i < config->layer_count; i++) {
+        done = !config->layers[i].identity.tpm_key ||
+               fail_usage(error, "%s: layer %zu: only a client's layer 1 can have its key in a TPM",
+                          sheet->path, i + 1);
+    }
     if (done)
         pem_warn_if_exposed(inside, secret_inside(config, sheet));
     return done;

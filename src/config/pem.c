@@ -208,7 +208,7 @@ bool pem_identity(const struct pem_block *certificate, const struct pem_block *k
                   struct identity *identity, struct error *error)
 {
     if (identity_from_pem(identity, block_bytes(certificate), block_bytes(key), error) &&
-        check_halves(identity->key, error))
+        (identity->tpm_key || check_halves(identity->key, error)))
         return true;
     struct error unused;
     const struct pem_block *culprit =

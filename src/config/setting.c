@@ -100,6 +100,8 @@ const struct setting settings[] = {
      .help = "Links that are not metered after all."},
     {"renew-keys", SHEET_PROFILE, .parse = value_renew_keys, CONFIG(renew_keys), .fallback = "1h",
      .help = "How often a fresh handshake replaces the traffic keys."},
+    {"tcti", SHEET_PROFILE, .parse = value_tcti, CONFIG(tcti), .example = "device:/dev/tpmrm0",
+     .help = "The TPM, for a key from 'dtlsvpn request --tpm'."},
 
     {"interface", BOTH_ENDS, .parse = value_interface, CONFIG(interface), .example = "dtlsvpn0",
      .help = "The name of the TUN device. By default the first free dtlsvpnN."},

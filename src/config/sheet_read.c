@@ -102,13 +102,20 @@ static bool parse(struct sheet *sheet, const struct text *text, struct error *er
                                 text->path);
 }
 
-bool sheet_read(struct sheet *sheet, const char *path, struct pem_file *pem, struct error *error)
+bool sheet_parse(struct sheet *sheet, const char *path, struct bytes content, struct pem_file *pem,
+                 struct error *error)
 {
     *sheet = (struct sheet){.path = path};
     *pem = (struct pem_file){0};
     struct text text;
     bool done =
-        text_read(&text, path, error) && pem_take(pem, &text, error) && parse(sheet, &text, error);
+        (content.data ? text_copy(&text, path, content, error) : text_read(&text, path, error)) &&
+        pem_take(pem, &text, error) && parse(sheet, &text, error);
     text_free(&text);
     return done;
+}
+
+bool sheet_read(struct sheet *sheet, const char *path, struct pem_file *pem, struct error *error)
+{
+    return sheet_parse(sheet, path, (struct bytes){0}, pem, error);
 }

@@ -160,6 +160,15 @@ bool text_read(struct text *text, const char *path, struct error *error)
     return text_load(text, path, error) && text_decode(text, error);
 }
 
+bool text_copy(struct text *text, const char *path, struct bytes content, struct error *error)
+{
+    *text = (struct text){.path = path, .storage = {calloc(content.size + 2, 1), content.size}};
+    if (!text->storage.data)
+        return fail(error, "out of memory");
+    memcpy(text->storage.data, content.data, content.size);
+    return text_decode(text, error);
+}
+
 void text_free(struct text *text)
 {
     wipe(text->storage);

@@ -21,6 +21,10 @@ MUST_CHECK bool text_read(struct text *text, const char *path, struct error *err
 MUST_CHECK bool text_load(struct text *text, const char *path, struct error *error);
 MUST_CHECK bool text_decode(struct text *text, struct error *error);
 
+/* text_read() with a copy of `content` for what the file holds. */
+MUST_CHECK bool text_copy(struct text *text, const char *path, struct bytes content,
+                          struct error *error);
+
 /* Wipes the content, which may hold a private key. Accepts a zeroed text. */
 void text_free(struct text *text);
 

@@ -217,6 +217,18 @@ bool value_string(const struct value *value, struct error *error)
     return *string || fail(error, "out of memory");
 }
 
+/* Other kinds would let a profile run a command or load a library. */
+bool value_tcti(const struct value *value, struct error *error)
+{
+    static const char *const kinds[] = {"device", "tabrmd", "swtpm", "mssim"};
+    size_t size = strcspn(value->text, ":");
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (size == strlen(kinds[i]) && strncmp(value->text, kinds[i], size) == 0)
+            return value_string(value, error);
+    }
+    return fail_usage(error, "must be device:PATH, or begin with tabrmd, swtpm or mssim");
+}
+
 bool value_path(const struct value *value, struct error *error)
 {
     char **path = value->field;

@@ -28,6 +28,7 @@ value_parser value_switch;       /* bool */
 value_parser value_port;         /* uint16_t */
 value_parser value_mtu;          /* uint16_t */
 value_parser value_string;       /* char * */
+value_parser value_tcti;         /* char * */
 value_parser value_path;         /* char *, as seen from the working directory */
 value_parser value_dns;          /* the config's name servers */
 value_parser value_accept;       /* unsigned */

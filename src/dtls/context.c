@@ -84,13 +84,21 @@ static bool set_groups(SSL_CTX *ssl, const struct layer *layer, const struct sui
     return SSL_CTX_set1_groups(ssl, curves, (long)count);
 }
 
-static bool offer_layer(SSL_CTX *ssl, const struct layer *layer, const struct suite *suite,
-                        bool prefer_chacha20)
+static bool set_identity(struct dtls_context *context, const struct identity *identity)
+{
+    EVP_PKEY *key = identity_signing_key(identity, &context->remote_key);
+    return key && SSL_CTX_use_certificate(context->ssl, identity->certificate) &&
+           SSL_CTX_use_PrivateKey(context->ssl, key);
+}
+
+static bool offer_layer(struct dtls_context *context, const struct layer *layer,
+                        const struct suite *suite, bool prefer_chacha20)
 {
     static const char *const signatures[] = {[AUTHENTICATION_ECDSA] = ECDSA_SIGNATURES,
                                              [AUTHENTICATION_RSA] = RSA_SIGNATURES,
                                              [AUTHENTICATION_DSA] = "DSA+SHA256",
                                              [AUTHENTICATION_PSK] = ECDSA_SIGNATURES};
+    SSL_CTX *ssl = context->ssl;
     const char *choice =
         prefer_chacha20 ? SUITE_WITHOUT_AES ":" SUITE_DEFAULT : SUITE_DEFAULT ":" SUITE_WITHOUT_AES;
     /* From OpenSSL 3.2 on, a short tag counts as no security. Key sizes are checked without it. */
@@ -101,9 +109,7 @@ static bool offer_layer(SSL_CTX *ssl, const struct layer *layer, const struct su
            set_signatures(ssl, signatures[suite->authentication]) &&
            (!layer->authorities || suite->authentication == AUTHENTICATION_DSA ||
             SSL_CTX_set1_client_sigalgs_list(ssl, ECDSA_SIGNATURES ":" RSA_SIGNATURES)) &&
-           (suite->authentication == AUTHENTICATION_PSK ||
-            (SSL_CTX_use_certificate(ssl, layer->identity.certificate) &&
-             SSL_CTX_use_PrivateKey(ssl, layer->identity.key)));
+           (suite->authentication == AUTHENTICATION_PSK || set_identity(context, &layer->identity));
 }
 
 static bool set_up(struct dtls_context *context, struct error *error)
@@ -122,7 +128,7 @@ static bool set_up(struct dtls_context *context, struct error *error)
         SSL_CTX_set_keylog_callback(ssl, log_keys);
     if (ssl && SSL_CTX_set_app_data(ssl, context) && set_policy(ssl) &&
         engine_prepare_context(context) &&
-        (layer ? offer_layer(ssl, layer, suite, options->prefer_chacha20)
+        (layer ? offer_layer(context, layer, suite, options->prefer_chacha20)
                : offer_what_is_common(ssl)))
         return trust_prepare_context(context, error);
     const char *reason = ERR_reason_error_string(ERR_peek_error()) ?: "out of memory";
@@ -152,6 +158,7 @@ void dtls_context_free(struct dtls_context *context)
     if (!context)
         return;
     SSL_CTX_free(context->ssl);
+    remote_key_close(&context->remote_key);
     BIO_meth_free(context->transport);
     authority_free(context->authority);
     CRYPTO_THREAD_lock_free(context->authority_lock);

@@ -8,6 +8,7 @@
 struct dtls_context {
     SSL_CTX *ssl;
     BIO_METHOD *transport;
+    struct remote_key remote_key; /* if the private key is in a TPM */
     struct dtls_options options;
     const struct suite *suite; /* the layer's, or NULL where there is a choice */
     const struct group *group;

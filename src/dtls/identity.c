@@ -1,6 +1,8 @@
 /* Makes, reads and writes keys, certificates and pins. */
 #include "dtlsvpn/dtls/identity.h"
 
+#include "dtlsvpn/dtls/tpm_key.h"
+
 #include <limits.h>
 #include <openssl/dsa.h>
 #include <openssl/err.h>
@@ -60,7 +62,14 @@ bool pin_equal(const struct pin *a, const struct pin *b)
     return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
-static bool self_sign(X509 *certificate, EVP_PKEY *key)
+EVP_PKEY *identity_signing_key(const struct identity *identity, struct remote_key *remote)
+{
+    if (!identity->signer.sign)
+        return identity->key;
+    return remote_key_open(remote, identity->key, identity->signer) ? remote->key : NULL;
+}
+
+static bool self_sign(X509 *certificate, EVP_PKEY *key, EVP_PKEY *signing_key)
 {
     X509_NAME *name = X509_get_subject_name(certificate);
     /* RFC 5280, 4.1.2.5: this notAfter means that there is none. */
@@ -70,18 +79,44 @@ static bool self_sign(X509 *certificate, EVP_PKEY *key)
            ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") &&
            X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const uint8_t *)"-", -1, -1, 0) &&
            X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key) &&
-           X509_sign(certificate, key, EVP_sha256()) > 0;
+           X509_sign(certificate, signing_key, EVP_sha256()) > 0;
 }
 
-/* Takes over `key`, which is NULL if making it has failed. */
-static bool wrap_key(struct identity *identity, EVP_PKEY *key, struct error *error)
+/* Its key is NULL if making that has failed. */
+static bool add_certificate(struct identity *identity, struct error *error)
 {
-    *identity = (struct identity){X509_new(), key};
-    if (key && identity->certificate && self_sign(identity->certificate, key))
+    struct remote_key remote = {0};
+    EVP_PKEY *signing_key = identity->key ? identity_signing_key(identity, &remote) : NULL;
+    identity->certificate = X509_new();
+    bool done = signing_key && identity->certificate &&
+                self_sign(identity->certificate, identity->key, signing_key);
+    remote_key_close(&remote);
+    if (done)
         return true;
     identity_free(identity);
     const char *reason = ERR_reason_error_string(ERR_get_error());
     return fail(error, "OpenSSL cannot make a key: %s", reason ? reason : "out of memory");
+}
+
+/* Takes over `key`. */
+static bool wrap_key(struct identity *identity, EVP_PKEY *key, struct error *error)
+{
+    *identity = (struct identity){.key = key};
+    return add_certificate(identity, error);
+}
+
+static void take_tpm_key(struct identity *identity, const struct tpm_object *key)
+{
+    identity->tpm_key = OPENSSL_memdup(key, sizeof *key);
+    identity->key = identity->tpm_key ? tpm_key_public(key) : NULL;
+}
+
+bool identity_around_tpm_key(struct identity *identity, const struct tpm_object *key,
+                             struct signer signer, struct error *error)
+{
+    *identity = (struct identity){.signer = signer};
+    take_tpm_key(identity, key);
+    return add_certificate(identity, error);
 }
 
 bool identity_generate(struct identity *identity, struct error *error)
@@ -162,11 +197,16 @@ bool identity_from_pem(struct identity *identity, struct bytes certificate_pem,
                        struct bytes key_pem, struct error *error)
 {
     char no_passphrase[] = ""; /* or OpenSSL would ask at the terminal */
+    *identity = (struct identity){0};
     BIO *bio = text_bio(certificate_pem);
     identity->certificate = bio ? PEM_read_bio_X509(bio, NULL, NULL, no_passphrase) : NULL;
     BIO_free(bio);
     bio = text_bio(key_pem);
-    identity->key = bio ? PEM_read_bio_PrivateKey(bio, NULL, NULL, no_passphrase) : NULL;
+    struct tpm_object tpm_key;
+    if (bio && tpm_key_read_pem(&tpm_key, bio))
+        take_tpm_key(identity, &tpm_key);
+    else if (bio && BIO_reset(bio) > 0)
+        identity->key = PEM_read_bio_PrivateKey(bio, NULL, NULL, no_passphrase);
     BIO_free(bio);
 
     const char *problem = NULL;
@@ -188,7 +228,9 @@ char *identity_to_pem(const struct identity *identity)
     char *pem = NULL;
     BIO *bio = BIO_new(BIO_s_secmem());
     if (bio && PEM_write_bio_X509(bio, identity->certificate) &&
-        PEM_write_bio_PrivateKey(bio, identity->key, NULL, NULL, 0, NULL, NULL)) {
+        (identity->tpm_key
+             ? tpm_key_write_pem(identity->tpm_key, bio)
+             : PEM_write_bio_PrivateKey(bio, identity->key, NULL, NULL, 0, NULL, NULL))) {
         char *text;
         long size = BIO_get_mem_data(bio, &text);
         pem = OPENSSL_strndup(text, (size_t)size);
@@ -207,5 +249,6 @@ void identity_free(struct identity *identity)
 {
     X509_free(identity->certificate);
     EVP_PKEY_free(identity->key);
+    OPENSSL_free(identity->tpm_key);
     *identity = (struct identity){0};
 }

@@ -7,7 +7,12 @@
 MUST_CHECK struct config *config_load_alone(const char *path, const char *const *overrides,
                                             size_t override_count, struct error *error);
 
-/* The rest of config_load(). */
+/* The same with `content` for what the file holds, which nobody else can read. */
+MUST_CHECK struct config *config_parse(const char *path, struct bytes content,
+                                       const char *const *overrides, size_t override_count,
+                                       struct error *error);
+
+/* The rest of config_load(), after either of those. */
 MUST_CHECK bool config_complete(struct config *config, struct error *error);
 
 /* Reads the folder into the config's clients. */

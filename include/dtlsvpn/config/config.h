@@ -83,6 +83,7 @@ struct config {
     /* Client only */
     struct credentials server;
     usec_t renew_keys;
+    char *tcti; /* the TPM that holds the key of layer 1; NULL for the default */
     bool full_tunnel;
     bool local_lan;
     bool kill_switch;

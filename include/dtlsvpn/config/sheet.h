@@ -51,6 +51,10 @@ struct pem_file;
 MUST_CHECK bool sheet_read(struct sheet *sheet, const char *path, struct pem_file *pem,
                            struct error *error);
 
+/* The same with `content`, unless that is NULL, for what the file holds. */
+MUST_CHECK bool sheet_parse(struct sheet *sheet, const char *path, struct bytes content,
+                            struct pem_file *pem, struct error *error);
+
 /* Adds a copy of `entry`, or for a list, an entry for each of its items. */
 MUST_CHECK bool sheet_append(struct sheet *sheet, const struct entry *entry, struct error *error);
 

@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/error.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/dtls/group.h"
+#include "dtlsvpn/dtls/remote_key.h"
 
 #include <openssl/types.h>
 
@@ -17,9 +18,15 @@ struct pin_text {
     char text[72];
 };
 
+struct tpm_object;
+
 struct identity {
     X509 *certificate;
     EVP_PKEY *key;
+    /* NULL unless a TPM has the private half. Then `key` is only the public half, and whoever wants
+     * to sign sets `signer`. */
+    struct tpm_object *tpm_key;
+    struct signer signer;
 };
 
 /* Whose key or certificate it is. */
@@ -44,6 +51,13 @@ MUST_CHECK bool identity_generate_for(struct identity *identity, enum authentica
 /* The same with a key of the kind, size and parameters of `model`. For DSA that is much quicker. */
 MUST_CHECK bool identity_generate_like(struct identity *identity, EVP_PKEY *model,
                                        struct error *error);
+
+/* The same around a key that a TPM has made, and that `signer` signs with. */
+MUST_CHECK bool identity_around_tpm_key(struct identity *identity, const struct tpm_object *key,
+                                        struct signer signer, struct error *error);
+
+/* What to sign with, or NULL on failure. Afterwards close `remote`, which starts zeroed. */
+EVP_PKEY *identity_signing_key(const struct identity *identity, struct remote_key *remote);
 
 /* Fails unless `subject` has exactly one common name, of a length that a client's may have. */
 MUST_CHECK bool identity_common_name(const X509_NAME *subject, char name[PEER_NAME_MAX + 1]);

@@ -4,6 +4,9 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/host/clock.h"
+#include "dtlsvpn/seal/sealed_config.h"
+#include "dtlsvpn/seal/secret.h"
+#include "dtlsvpn/seal/tpm.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +16,7 @@
 struct ping {
     struct options options;
     struct config *profile; /* or NULL */
+    struct tpm_signer tpm;
     struct dtls_context *contexts[LAYERS_MAX];
     char certified_name[HOST_NAME_LENGTH_MAX + 1];
     struct credentials server;
@@ -24,13 +28,21 @@ struct ping {
 static bool use_profile(struct ping *ping, struct error *error)
 {
     const char *file = ping->options.profile;
-    const struct config *profile = ping->profile = config_load(file, NULL, 0, error);
+    struct unlocker unlocker = {.passphrase_file = ping->options.passphrase_file,
+                                .tcti = ping->options.tcti};
+    secrets_guard();
+    struct config *profile = ping->profile = sealed_config_load(&unlocker, file, NULL, 0, error);
+    unlocker_wipe(&unlocker);
     if (!profile)
         return false;
     if (profile->role != ROLE_CLIENT)
         return fail_usage(error, "%s is a server's file; --profile takes what `dtlsvpn add` writes",
                           file);
     ping->server = profile->server;
+    struct identity *identity = &profile->layers[0].identity;
+    ping->tpm = (struct tpm_signer){ping->options.tcti ?: profile->tcti, identity->tpm_key};
+    if (identity->tpm_key)
+        identity->signer = tpm_signer(&ping->tpm);
     if (config_make_contexts(profile, ping->contexts, error))
         return true;
     error_prefix(error, "%s", file);

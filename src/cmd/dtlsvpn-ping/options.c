@@ -22,6 +22,8 @@ enum {
     OPTION_PMTU = UCHAR_MAX + 1,
     OPTION_JSON,
     OPTION_PROFILE,
+    OPTION_PASSPHRASE_FILE,
+    OPTION_TCTI,
     OPTION_CA,
     OPTION_FINGERPRINT,
     OPTION_INSECURE
@@ -49,6 +51,10 @@ const char options_help[] =
     "  --ca FILE             the authorities to trust, as PEM\n"
     "  --fingerprint SHA256  that of the server's public key or of its certificate\n"
     "  --insecure            accept any server\n"
+    "\n"
+    "For a profile that is sealed, or has its key in a TPM:\n"
+    "  --passphrase-file FILE  take the passphrase from FILE, not from the terminal\n"
+    "  --tcti TCTI             the TPM (default: $TPM2TOOLS_TCTI)\n"
     "\n"
     "Examples:\n"
     "  dtlsvpn-ping --profile laptop.conf                  does the server answer, and how fast?\n"
@@ -121,6 +127,12 @@ static bool take_option(struct options *options, int option, const char *text, s
     case 'I':
         options->interface = text;
         break;
+    case OPTION_PASSPHRASE_FILE:
+        options->passphrase_file = text;
+        break;
+    case OPTION_TCTI:
+        options->tcti = text;
+        break;
     case '4':
     case '6':
         valid = options->ip_version == 0 || fail_usage(error, "give only one of -4 and -6");
@@ -180,6 +192,8 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
         {"pmtu", no_argument, NULL, OPTION_PMTU},
         {"json", no_argument, NULL, OPTION_JSON},
         {"profile", required_argument, NULL, OPTION_PROFILE},
+        {"passphrase-file", required_argument, NULL, OPTION_PASSPHRASE_FILE},
+        {"tcti", required_argument, NULL, OPTION_TCTI},
         {"ca", required_argument, NULL, OPTION_CA},
         {"fingerprint", required_argument, NULL, OPTION_FINGERPRINT},
         {"insecure", no_argument, NULL, OPTION_INSECURE},
@@ -193,6 +207,8 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
         if (!take_option(options, option, optarg, error))
             return false;
     }
+    if (!options->profile && (options->passphrase_file || options->tcti))
+        return fail_usage(error, "--passphrase-file and --tcti need a --profile");
     if (options->pmtu && options->size > 0)
         return fail_usage(error, "--pmtu chooses the sizes itself, so leave out -s");
     if (options->pmtu && options->count == 0)

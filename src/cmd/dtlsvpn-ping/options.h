@@ -19,7 +19,9 @@ struct options {
     bool json;
 
     enum trust trust;
-    const char *profile;     /* with TRUST_LAYER */
+    const char *profile;         /* with TRUST_LAYER */
+    const char *passphrase_file; /* these two are for that profile */
+    const char *tcti;
     const char *authorities; /* with TRUST_AUTHORITY; NULL for the system's */
     struct pin fingerprint;
     struct config_endpoint server; /* with an empty host, the profile says */

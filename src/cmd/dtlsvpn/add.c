@@ -266,12 +266,12 @@ static void print_outcome(const struct newcomer *newcomer, const struct config *
         note_what_the_server_lacks(server);
 }
 
-static bool enrol(struct newcomer *newcomer, const char *directory, struct error *error)
+static bool enrol(struct newcomer *newcomer, const struct arguments *arguments, struct error *error)
 {
     int lock;
-    if (!files_lock(directory, &lock, error))
+    if (!files_lock(arguments->directory, &lock, error))
         return false;
-    struct config *server = files_load_server(directory, error);
+    struct config *server = files_load_server(arguments, error);
     bool done = server && clients_load(server, error) &&
                 check_output(newcomer->output, server, error) && compose(newcomer, server, error) &&
                 write_files(newcomer, server, error);
@@ -299,7 +299,7 @@ bool command_add(struct arguments *arguments, struct error *error)
                                 .config = calloc(1, sizeof *newcomer.config)};
     if (!newcomer.config)
         return fail(error, "out of memory");
-    bool done = enrol(&newcomer, arguments->directory, error);
+    bool done = enrol(&newcomer, arguments, error);
     sheet_free(&newcomer.profile);
     requests_free(&newcomer.requests);
     config_free(newcomer.config);

@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/seal/sealed_config.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,13 +28,16 @@ static bool cannot_open(const char *path, struct error *error)
     return fail_usage(error, "%s: %m%s", path, remedy);
 }
 
-struct config *files_load_server(const char *directory, struct error *error)
+struct config *files_load_server(const struct arguments *arguments, struct error *error)
 {
     struct path path;
-    if (!files_path(&path, directory, "server.conf", error) ||
+    if (!files_path(&path, arguments->directory, "server.conf", error) ||
         (access(path.text, F_OK) < 0 && !cannot_open(path.text, error)))
         return NULL;
-    struct config *config = config_load_alone(path.text, NULL, 0, error);
+    struct unlocker unlocker = {.passphrase_file = arguments->passphrase_file,
+                                .tcti = arguments->tcti};
+    struct config *config = sealed_config_load_alone(&unlocker, path.text, NULL, 0, error);
+    unlocker_wipe(&unlocker);
     if (!config || config->role == ROLE_SERVER)
         return config;
     error_set(error, EXIT_USAGE, "%s is a client's profile, not a server's file", path.text);

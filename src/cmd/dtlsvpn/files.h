@@ -1,7 +1,7 @@
 /* The server's folder, and writing the files that the commands make. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "command.h"
 
 #include <limits.h>
 
@@ -19,8 +19,8 @@ struct path {
 MUST_CHECK bool files_path(struct path *path, const char *directory, const char *name,
                            struct error *error);
 
-/* Reads a folder's server.conf, but not its clients. */
-MUST_CHECK struct config *files_load_server(const char *directory, struct error *error);
+/* Reads the folder's server.conf, sealed or not, but not its clients. */
+MUST_CHECK struct config *files_load_server(const struct arguments *arguments, struct error *error);
 
 /* Waits until no other command is changing the folder. Closing `fd` lets the next one in. */
 MUST_CHECK bool files_lock(const char *directory, int *fd, struct error *error);

@@ -5,6 +5,9 @@
 
 #define DIR_OPTION                                                                                 \
     "  --dir DIR               the server's folder (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+#define SEALED_OPTIONS                                                                             \
+    "  --passphrase-file FILE  the passphrase, if server.conf is sealed (default: ask)\n"          \
+    "  --tcti TCTI             the TPM, if it is sealed to one (default: $TPM2TOOLS_TCTI)\n"
 #define CONTROL_OPTION                                                                             \
     "  --control PATH          the daemon's socket, if several run or it was given one\n"
 
@@ -76,7 +79,7 @@ const char help_add[] =
     "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
     "                          for 'dtlsvpn accept' instead of a profile\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
-    "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION
+    "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION SEALED_OPTIONS
     "--address, --subnet and --route may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn add laptop\n"
@@ -86,13 +89,14 @@ const char help_add[] =
 
 const char help_revoke[] =
     "Usage: dtlsvpn revoke NAME [--dir DIR]\n"
-    "Removes a client. A running server disconnects it by itself.\n\n" DIR_OPTION "\nExample:\n"
+    "Removes a client. A running server disconnects it by itself.\n\n" DIR_OPTION SEALED_OPTIONS
+    "\nExample:\n"
     "  sudo dtlsvpn revoke laptop\n";
 
 const char help_list[] =
     "Usage: dtlsvpn list [--json] [--dir DIR]\n"
     "Shows the registered clients, connected or not.\n\n"
-    "  --json                  print an array of objects\n" DIR_OPTION "\nExample:\n"
+    "  --json                  print an array of objects\n" DIR_OPTION SEALED_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
 
 #define DEVICE_DIR_OPTION                                                                          \

@@ -107,7 +107,7 @@ static bool print_clients(const struct config *server, bool json, struct error *
 
 bool command_list(struct arguments *arguments, struct error *error)
 {
-    struct config *server = files_load_server(arguments->directory, error);
+    struct config *server = files_load_server(arguments, error);
     bool done =
         server && clients_load(server, error) && print_clients(server, arguments->json, error);
     config_free(server);

@@ -3,6 +3,7 @@
 #include "help.h"
 
 #include "dtlsvpn/base/output.h"
+#include "dtlsvpn/seal/secret.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -70,9 +71,10 @@ static const struct command commands[] = {
      {"dir", "endpoint", "listen", "network", "route", "dns", "nat", "layers", "suites", "ca",
       "crl", "cert", "key"}},
     {"add", command_add, help_add, "a client's NAME",
-     {"dir", "address", "subnet", "route", "full-tunnel", "request", "output"}},
-    {"revoke", command_revoke, help_revoke, "a client's NAME", {"dir"}},
-    {"list", command_list, help_list, NULL, {"dir", "json"}},
+     {"dir", "address", "subnet", "route", "full-tunnel", "request", "output", "passphrase-file",
+      "tcti"}},
+    {"revoke", command_revoke, help_revoke, "a client's NAME", {"dir", "passphrase-file", "tcti"}},
+    {"list", command_list, help_list, NULL, {"dir", "json", "passphrase-file", "tcti"}},
     {"request", command_request, help_request, optional, {"dir", "layers", "suites"}},
     {"accept", command_accept, help_accept, "the answer's FILE", {"dir", "cert", "output"}},
     {"status", command_status, help_status, NULL, {"control", "json", "watch"}},
@@ -223,6 +225,7 @@ int main(int argc, char **argv)
 {
     struct invocation invocation = {.arguments.directory = CONFIG_DEFAULT_DIRECTORY};
     struct error error;
+    secrets_guard();
     bool done = run(&invocation, argc, argv, &error);
     sheet_free(&invocation.arguments.settings);
     sheet_free(&invocation.arguments.files);

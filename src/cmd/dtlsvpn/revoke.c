@@ -51,7 +51,7 @@ bool command_revoke(struct arguments *arguments, struct error *error)
     const char *name = arguments->operand;
     if (!clients_check_name(name, error))
         return false;
-    struct config *server = files_load_server(arguments->directory, error);
+    struct config *server = files_load_server(arguments, error);
     bool done =
         server && remove_client(server, name, error) && check_remaining(server, name, error);
     if (done)

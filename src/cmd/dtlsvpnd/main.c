@@ -7,6 +7,7 @@
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/seal/secret.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -22,6 +23,9 @@ static const char help[] =
     "  --set KEY=VALUE  override a setting of CONF; may be repeated\n"
     "  --control PATH   the socket for `dtlsvpn status`\n"
     "  --keylog FILE    append each handshake's secret to FILE, for Wireshark\n"
+    "  --passphrase-file FILE\n"
+    "                   take the passphrase of a sealed CONF from FILE, not from the terminal\n"
+    "  --tcti TCTI      the TPM, for a sealed CONF or a key in it (default: $TPM2TOOLS_TCTI)\n"
     "  -v, --verbose    also log look-ups and sockets\n"
     "  -h, --help       show this help\n"
     "  --version        show the version\n"
@@ -38,11 +42,16 @@ enum action { ACTION_RUN, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
 static bool parse(int argc, char **argv, struct invocation *invocation, enum action *action,
                   struct error *error)
 {
-    static const struct option options[] = {
-        {"check", no_argument, NULL, 'k'},         {"set", required_argument, NULL, 's'},
-        {"control", required_argument, NULL, 'c'}, {"keylog", required_argument, NULL, 'l'},
-        {"verbose", no_argument, NULL, 'v'},       {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},       {0}};
+    static const struct option options[] = {{"check", no_argument, NULL, 'k'},
+                                            {"set", required_argument, NULL, 's'},
+                                            {"control", required_argument, NULL, 'c'},
+                                            {"keylog", required_argument, NULL, 'l'},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {"passphrase-file", required_argument, NULL, 'p'},
+                                            {"tcti", required_argument, NULL, 't'},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, ":vh", options, NULL)) != -1;) {
         if (option == 's')
             invocation->overrides[invocation->override_count++] = optarg;
@@ -50,6 +59,10 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
             invocation->control = optarg;
         else if (option == 'l')
             invocation->keylog = optarg;
+        else if (option == 'p')
+            invocation->unlocker->passphrase_file = optarg;
+        else if (option == 't')
+            invocation->unlocker->tcti = optarg;
         else if (option == 'v')
             invocation->verbose = true;
         else if (option == 'k' || option == 'h' || option == 'V')
@@ -104,11 +117,13 @@ static int run(const struct invocation *invocation, enum action action)
 {
     struct error error;
     struct config *config =
-        config_load(invocation->file, invocation->overrides, invocation->override_count, &error);
+        sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
+                           invocation->override_count, &error);
     if (!config || !check_layers(config, invocation->file, &error)) {
         config_free(config);
         return error_report(&error);
     }
+    invocation->unlocker->unattended = true;
     if (action == ACTION_RUN)
         return supervisor_run(invocation, config);
     bool done = describe(config, &error);
@@ -118,10 +133,13 @@ static int run(const struct invocation *invocation, enum action action)
 
 int main(int argc, char **argv)
 {
+    secrets_guard();
     if (argc == 2 && strcmp(argv[1], CARRIER_ARGUMENT) == 0)
         return carrier_run();
 
-    struct invocation invocation = {.overrides = calloc((size_t)argc + 1, sizeof(char *))};
+    struct unlocker unlocker = {0};
+    struct invocation invocation = {.unlocker = &unlocker,
+                                    .overrides = calloc((size_t)argc + 1, sizeof(char *))};
     enum action action = ACTION_RUN;
     struct error error = {EXIT_FAILURE, "out of memory"};
     int status = EXIT_SUCCESS;
@@ -134,5 +152,6 @@ int main(int argc, char **argv)
     else
         status = run(&invocation, action);
     free(invocation.overrides);
+    unlocker_wipe(&unlocker);
     return status;
 }

@@ -171,7 +171,8 @@ static bool reload(struct supervisor *supervisor, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
     struct config *fresh =
-        config_load(invocation->file, invocation->overrides, invocation->override_count, error);
+        sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
+                           invocation->override_count, error);
     if (!fresh ||
         (!keys_can_follow(supervisor->config, fresh) &&
          !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file)) ||

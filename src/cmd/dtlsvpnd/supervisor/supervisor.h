@@ -6,6 +6,7 @@
 
 #include "dtlsvpn/host/control.h"
 #include "dtlsvpn/host/manager.h"
+#include "dtlsvpn/seal/sealed_config.h"
 
 #include <errno.h>
 #include <ev.h>
@@ -17,6 +18,7 @@ struct invocation {
     size_t override_count;
     const char *control; /* NULL for the default */
     const char *keylog;
+    struct unlocker *unlocker; /* in case the file is sealed */
     bool verbose;
 };
 

@@ -1,0 +1,13 @@
+/* Profiles and servers' files that may be sealed. */
+#pragma once
+
+#include "dtlsvpn/config/config.h"
+#include "dtlsvpn/seal/seal.h"
+
+/* config_load() and config_load_alone(), which first open the file in memory if it is sealed. */
+MUST_CHECK struct config *sealed_config_load(struct unlocker *unlocker, const char *path,
+                                             const char *const *overrides, size_t override_count,
+                                             struct error *error);
+MUST_CHECK struct config *sealed_config_load_alone(struct unlocker *unlocker, const char *path,
+                                                   const char *const *overrides,
+                                                   size_t override_count, struct error *error);
