@@ -15,9 +15,7 @@ struct text {
  * Call text_free() after a failure too. */
 MUST_CHECK bool text_read(struct text *text, const char *path, struct error *error);
 
-/* Its two halves: the file's bytes into `storage`, which ends in a spare zero, and those into
- * lines.
- */
+/* Its two halves: the bytes into `storage`, with a spare zero after them; and those into lines. */
 MUST_CHECK bool text_load(struct text *text, const char *path, struct error *error);
 MUST_CHECK bool text_decode(struct text *text, struct error *error);
 

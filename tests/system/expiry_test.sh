@@ -2,6 +2,8 @@
 # Certificates and CRLs that run out, under daemons whose calendar jumps ahead.
 . "$(dirname "$0")/authority.sh"
 
+readonly LONG_AGO=(-crl_lastupdate 20200101000000Z -crl_nextupdate 20200201000000Z)
+
 # set_day DAYS: for the programs that `in_future` starts, it is that many days from now.
 set_day() {
     ln -sfn $(($1 * DAY)) calendar.new
@@ -64,7 +66,7 @@ test_both_ends_say_that_the_crl_has_expired_until_there_is_a_new_one() {
     new_ca site
     site_init
     enrol client
-    publish_crl site -crl_lastupdate 20200101000000Z -crl_nextupdate 20200201000000Z
+    publish_crl site "${LONG_AGO[@]}"
     tunnel_start server
     tunnel_start client
     wait_for logged server 'warning: .*the CRL of /CN=site has expired on 2020-02-01 00:00 UTC'
@@ -74,6 +76,20 @@ test_both_ends_say_that_the_crl_has_expired_until_there_is_a_new_one() {
     # From a CA whose clock is ahead.
     publish_crl site -crl_lastupdate "$(date -ud '1 hour' +%Y%m%d%H%M%SZ)"
     await_tunnel
+}
+
+test_crl_that_expires_ends_no_connection() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client
+    tunnel_start server
+    tunnel_start client --set renew-keys=1s
+    await_tunnel
+    publish_crl site "${LONG_AGO[@]}"
+    wait_for logged client 'its CRL has expired'
+    wait_for reaches client "$TUNNEL_SERVER"
+    expect not logged client disconnected
 }
 
 test_client_is_told_of_its_own_expiry_and_renews_from_its_old_profile() {

@@ -21,12 +21,12 @@ bool layer_order_pack(struct layer_order *order, const struct layer *layer, stru
                               sizeof order->identity / 1024);
 }
 
-struct dtls_context *layer_order_unpack(struct layer_order *order, char *authorities,
+struct dtls_context *layer_order_unpack(struct layer_order *order, const char *authorities,
                                         struct dtls_options options, struct error *error)
 {
     struct layer layer = {.suite = suite_find(order->suite),
                           .group = group_of_nid(order->group),
-                          .authorities = authorities};
+                          .authorities = (char *)authorities};
     memcpy(layer.server_name, order->server_name, sizeof layer.server_name);
     struct bytes pem = {(const uint8_t *)order->identity, strlen(order->identity)};
     if (pem.size > 0 && !identity_from_pem(&layer.identity, pem, pem, error))

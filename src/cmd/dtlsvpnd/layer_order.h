@@ -24,7 +24,7 @@ struct trust_order {
 MUST_CHECK bool layer_order_pack(struct layer_order *order, const struct layer *layer,
                                  struct error *error);
 /* `options` need only say where keys are logged. `authorities` is PEM text, or NULL. */
-MUST_CHECK struct dtls_context *layer_order_unpack(struct layer_order *order, char *authorities,
+MUST_CHECK struct dtls_context *layer_order_unpack(struct layer_order *order, const char *authorities,
                                                    struct dtls_options options,
                                                    struct error *error);
 
