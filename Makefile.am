@@ -20,7 +20,7 @@ dist_man_MANS = \
 EXTRA_DIST = \
 	README.md .ci/run .clang-format .clang-tidy .shellcheckrc doc/architecture.md \
 	doc/handover.md doc/handover.svg doc/layers.md doc/layers.svg doc/mtu.md doc/performance.md \
-	doc/protocol.md doc/status.md doc/testing.md tools/bench tools/check tools/demo tools/deps tools/handover \
+	doc/protocol.md doc/status.md doc/testing.md tools/bench tools/check tools/demo tools/deps tools/handover tools/scale \
 	tools/lib/figures.sh tools/lib/layers.sh tools/lib/scenarios.sh tools/lib/stacks.sh \
 	tools/lib/tool.sh tools/lib/vpns.sh
 
@@ -30,6 +30,7 @@ include tests/tests.am
 
 libbase_a_SOURCES = \
 	include/dtlsvpn/base/address.h src/base/address.c \
+	include/dtlsvpn/base/budget.h \
 	include/dtlsvpn/base/bytes.h \
 	include/dtlsvpn/base/cursor.h src/base/cursor.c \
 	include/dtlsvpn/base/drop.h src/base/drop.c \
@@ -76,11 +77,15 @@ libpath_a_SOURCES = \
 	include/dtlsvpn/path/path.h src/path/path.c \
 	include/dtlsvpn/path/probe_plan.h src/path/probe_plan.c \
 	include/dtlsvpn/path/routability.h \
-	include/dtlsvpn/path/rtt.h src/path/rtt.c
+	include/dtlsvpn/path/rtt.h src/path/rtt.c \
+	include/dtlsvpn/path/throttle.h src/path/throttle.c \
+	include/dtlsvpn/path/train_watch.h src/path/train_watch.c
 
 libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/checksum.h src/packet/checksum.c \
 	include/dtlsvpn/packet/coalesce.h src/packet/coalesce.c \
+	include/dtlsvpn/packet/ecn.h src/packet/ecn.c \
+	include/dtlsvpn/packet/fair_queue.h src/packet/fair_queue.c \
 	include/dtlsvpn/packet/ip.h src/packet/ip.c \
 	src/packet/layout.h \
 	include/dtlsvpn/packet/prefix_table.h src/packet/prefix_table.c \
@@ -91,6 +96,7 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
 	src/tunnel/client_paths.c \
 	src/tunnel/client_receive.c \
+	src/tunnel/client_send.c \
 	src/tunnel/client_state.h \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
 	src/tunnel/control.c \

@@ -20,6 +20,8 @@ const char *drop_name(enum drop reason)
         [DROP_TOO_BIG] = "too_big",
         [DROP_SEND_FAILED] = "send_failed",
         [DROP_TUN_FAILED] = "tun_failed",
+        [DROP_CONGESTION] = "congestion",
+        [DROP_CLIENT_TO_CLIENT] = "client_to_client",
     };
     return names[reason];
 }

@@ -16,21 +16,26 @@ static bool can_join(const struct train *train, const struct flow *flow, size_t 
            train->bytes.size % train->datagram_size == 0 && flow_equal(&train->flow, flow);
 }
 
-void outbox_commit(struct outbox *outbox, const struct flow *flow, size_t size)
+size_t outbox_commit(struct outbox *outbox, const struct flow *flow, size_t size,
+                     struct postage postage)
 {
-    size_t count = outbox->train_count;
-    if (count > 0 && can_join(&outbox->trains[count - 1], flow, size))
-        outbox->trains[count - 1].bytes.size += size;
-    else
-        outbox->trains[outbox->train_count++] =
-            (struct train){*flow, {outbox->memory + outbox->used, size}, size};
+    struct train *last = outbox->joinable ? &outbox->trains[outbox->train_count - 1] : NULL;
+    if (last && postage.by_train && last->ecn == postage.ecn && can_join(last, flow, size)) {
+        last->bytes.size += size;
+    } else {
+        last = &outbox->trains[outbox->train_count++];
+        *last = (struct train){*flow, {outbox->memory + outbox->used, size}, size, postage.ecn};
+    }
+    outbox->joinable = postage.by_train;
     outbox->used += size;
+    return last->bytes.size;
 }
 
-void outbox_add(struct outbox *outbox, const struct flow *flow, struct bytes datagram)
+void outbox_add(struct outbox *outbox, const struct flow *flow, struct bytes datagram,
+                struct postage postage)
 {
     memcpy(outbox_reserve(outbox, datagram.size), datagram.data, datagram.size);
-    outbox_commit(outbox, flow, datagram.size);
+    outbox_commit(outbox, flow, datagram.size, postage);
 }
 
 void outbox_flush(struct outbox *outbox)
@@ -38,5 +43,6 @@ void outbox_flush(struct outbox *outbox)
     if (outbox->train_count > 0)
         outbox->sink(outbox->context, outbox->trains, outbox->train_count);
     outbox->train_count = 0;
+    outbox->joinable = false;
     outbox->used = 0;
 }

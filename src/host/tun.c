@@ -14,6 +14,15 @@
 #define NAME_PATTERN   "dtlsvpn%d"
 #define NEED_PRIVILEGE "run as root (with sudo) or with CAP_NET_ADMIN"
 
+/* Since Linux 6.2, which the headers may predate. */
+#ifndef TUN_F_USO4
+#define TUN_F_USO4 0x20
+#define TUN_F_USO6 0x40
+#endif
+#ifndef VIRTIO_NET_HDR_GSO_UDP_L4
+#define VIRTIO_NET_HDR_GSO_UDP_L4 5
+#endif
+
 static bool explain_open(struct error *error)
 {
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
@@ -68,6 +77,8 @@ static bool open_device(struct tun *tun, const char *name, bool offloads, struct
         return false;
     }
     *tun = (struct tun){.fd = fd, .offloads = offloads, .index = index};
+    tun->udp_offloads =
+        offloads && ioctl(fd, TUNSETOFFLOAD, features | TUN_F_USO4 | TUN_F_USO6) == 0;
     memcpy(tun->name, request.ifr_name, sizeof tun->name);
     return true;
 }
@@ -92,7 +103,8 @@ static bool read_offload(const uint8_t *memory, struct offload *offload)
         offload->checksum_offset = header.csum_offset;
     }
     int kind = header.gso_type & ~VIRTIO_NET_HDR_GSO_ECN;
-    if (kind == VIRTIO_NET_HDR_GSO_TCPV4 || kind == VIRTIO_NET_HDR_GSO_TCPV6)
+    if (kind == VIRTIO_NET_HDR_GSO_TCPV4 || kind == VIRTIO_NET_HDR_GSO_TCPV6 ||
+        kind == VIRTIO_NET_HDR_GSO_UDP_L4)
         offload->segment_size = header.gso_size;
     return kind == VIRTIO_NET_HDR_GSO_NONE || offload->segment_size != 0;
 }
@@ -123,7 +135,9 @@ static struct virtio_net_hdr describe_offload(const struct offload *offload, con
         .csum_start = offload->checksum_start,
         .csum_offset = offload->checksum_offset,
     };
-    if (offload->segment_size != 0)
+    if (offload_is_merged_udp(offload))
+        header.gso_type = VIRTIO_NET_HDR_GSO_UDP_L4;
+    else if (offload->segment_size != 0)
         header.gso_type = packet[0] >> 4 == 4 ? VIRTIO_NET_HDR_GSO_TCPV4 : VIRTIO_NET_HDR_GSO_TCPV6;
     return header;
 }

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <linux/errqueue.h>
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 
@@ -64,6 +65,12 @@ static void read_control(const struct cmsghdr *control, struct train *train)
         memcpy(local, data + offsetof(struct in_pktinfo, ipi_spec_dst), sizeof(struct in_addr));
     } else if (control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_PKTINFO) {
         memcpy(local, data + offsetof(struct in6_pktinfo, ipi6_addr), sizeof(struct in6_addr));
+    } else if (control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_TOS) {
+        train->ecn = IPTOS_ECN(*data);
+    } else if (control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_TCLASS) {
+        int traffic_class;
+        memcpy(&traffic_class, data, sizeof traffic_class);
+        train->ecn = IPTOS_ECN(traffic_class);
     }
 }
 

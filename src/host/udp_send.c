@@ -5,7 +5,9 @@
 #include "udp_message.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/udp.h>
+#include <sys/ioctl.h>
 
 enum { MESSAGES_MAX = 64 };
 
@@ -56,6 +58,11 @@ static struct msghdr make_message(const struct udp_socket *udp, const struct tra
         uint16_t size = (uint16_t)train->datagram_size;
         add_control(&message, SOL_UDP, UDP_SEGMENT, &size, sizeof size);
     }
+    if (train->ecn != 0) {
+        bool ipv6 = udp->local.ip.version == 6;
+        add_control(&message, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_TCLASS : IP_TOS,
+                    &(int){train->ecn}, sizeof(int));
+    }
     return message;
 }
 
@@ -99,7 +106,7 @@ static size_t send_singly(const struct udp_socket *udp, const struct train *trai
     for (const struct train *train = trains; train < trains + count; train++) {
         for (size_t i = 0; i < train_length(train); i++) {
             struct span datagram = train_datagram(train, i);
-            singles[waiting++] = (struct train){train->flow, datagram, datagram.size};
+            singles[waiting++] = (struct train){train->flow, datagram, datagram.size, train->ecn};
             if (waiting == MESSAGES_MAX) {
                 lost += send_datagrams(udp, singles, waiting);
                 waiting = 0;
@@ -134,4 +141,10 @@ size_t udp_send(struct udp_socket *udp, const struct train *trains, size_t count
         done += MAX(sent, 1);
     }
     return lost + send_singly(udp, trains + done, count - done);
+}
+
+size_t udp_backlog(const struct udp_socket *udp)
+{
+    int size;
+    return ioctl(udp->fd, SIOCOUTQ, &size) == 0 ? (size_t)MAX(size, 0) : 0;
 }

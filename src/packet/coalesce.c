@@ -8,11 +8,12 @@
 
 #include <stdlib.h>
 
-/* A TCP packet that is whole, and has neither IP options nor extension headers. */
+/* A TCP or UDP packet that is whole, and has neither IP options nor extension headers. */
 struct segment {
     struct span packet;
-    size_t tcp_start;
+    size_t transport_start;
     size_t header_size;
+    bool udp;
 };
 
 /* Consecutive segments of one flow. All but the last have as much payload as the first. */
@@ -24,14 +25,14 @@ struct run {
 };
 
 struct coalescer {
-    bool merge;
+    enum merging merge;
     packet_sink *sink;
     void *context;
     size_t next_evicted;
     struct run runs[COALESCE_FLOWS_MAX];
 };
 
-struct coalescer *coalescer_new(bool merge, packet_sink *sink, void *context)
+struct coalescer *coalescer_new(enum merging merge, packet_sink *sink, void *context)
 {
     struct coalescer *coalescer = malloc(sizeof *coalescer);
     if (coalescer)
@@ -44,9 +45,14 @@ void coalescer_free(struct coalescer *coalescer)
     free(coalescer);
 }
 
-static uint8_t *tcp_header(const struct segment *segment)
+void coalescer_set_merging(struct coalescer *coalescer, enum merging merge)
 {
-    return segment->packet.data + segment->tcp_start;
+    coalescer->merge = merge;
+}
+
+static uint8_t *transport_header(const struct segment *segment)
+{
+    return segment->packet.data + segment->transport_start;
 }
 
 static size_t payload_size(const struct segment *segment)
@@ -54,48 +60,58 @@ static size_t payload_size(const struct segment *segment)
     return segment->packet.size - segment->header_size;
 }
 
+static bool is_merged(const struct coalescer *coalescer, uint8_t protocol)
+{
+    return (protocol == IPPROTO_TCP && coalescer->merge >= MERGE_TCP) ||
+           (protocol == IPPROTO_UDP && coalescer->merge == MERGE_TCP_AND_UDP);
+}
+
 static bool read_segment(struct span packet, struct segment *segment)
 {
     const uint8_t *ip = packet.data;
-    size_t tcp_start = ip_header_size(ip);
-    if (ip_protocol(ip) != IPPROTO_TCP)
+    size_t start = ip_header_size(ip);
+    bool udp = ip_protocol(ip) == IPPROTO_UDP;
+    if ((is_ipv4(ip) && start != IPV4_HEADER_MIN) || is_ipv4_fragment(ip))
         return false;
-    if (is_ipv4(ip) &&
-        (tcp_start != IPV4_HEADER_MIN || (load_u16(ip + IPV4_FRAGMENT_AT) & ~IPV4_DONT_FRAGMENT)))
-        return false;
-    *segment =
-        (struct segment){packet, tcp_start, tcp_payload_start(span_bytes(packet), tcp_start)};
-    return segment->header_size != 0;
+    size_t header_size = udp ? udp_payload_start(span_bytes(packet), start)
+                             : tcp_payload_start(span_bytes(packet), start);
+    *segment = (struct segment){packet, start, header_size, udp};
+    return header_size != 0;
 }
 
-/* Whether a packet that read_segment() refused could still belong to a flow that is being held. */
-static bool may_hide_tcp(const uint8_t *ip)
+/* Whether it has a protocol that is not merged, but could still belong to a flow that is held. */
+static bool may_hide_flow(const uint8_t *ip)
 {
     uint8_t protocol = ip_protocol(ip);
-    if (is_ipv4(ip))
-        return protocol == IPPROTO_TCP;
-    return protocol != IPPROTO_UDP && protocol != IPPROTO_ICMPV6;
+    return !is_ipv4(ip) && protocol != IPPROTO_UDP && protocol != IPPROTO_ICMPV6;
 }
 
+/* Cutting would give a datagram a checksum that it lacked, and count its padding as payload. */
 static bool is_plain_data(const struct segment *segment)
 {
-    uint8_t flags = tcp_header(segment)[TCP_FLAGS_AT];
-    return payload_size(segment) > 0 && (flags & ~(TCP_PSH | TCP_ECE)) == TCP_ACK;
+    const uint8_t *header = transport_header(segment);
+    if (payload_size(segment) == 0)
+        return false;
+    if (segment->udp)
+        return load_u16(header + UDP_CHECKSUM_AT) != 0 &&
+               load_u16(header + UDP_LENGTH_AT) == UDP_HEADER_SIZE + payload_size(segment);
+    return (header[TCP_FLAGS_AT] & ~(TCP_PSH | TCP_ECE)) == TCP_ACK;
 }
 
 static bool is_pushed(const struct segment *segment)
 {
-    return tcp_header(segment)[TCP_FLAGS_AT] & TCP_PSH;
+    return !segment->udp && transport_header(segment)[TCP_FLAGS_AT] & TCP_PSH;
 }
 
 /* The kernel checks nothing in a merged packet, so damage must not get into one. */
 static bool is_intact(const struct segment *segment)
 {
     const uint8_t *ip = segment->packet.data;
-    struct bytes tcp = {tcp_header(segment), segment->packet.size - segment->tcp_start};
+    struct bytes body = {transport_header(segment),
+                         segment->packet.size - segment->transport_start};
     if (is_ipv4(ip) && checksum_finish(checksum_sum((struct bytes){ip, IPV4_HEADER_MIN})) != 0)
         return false;
-    return checksum_finish(ip_pseudo_header_sum(ip, tcp.size) + checksum_sum(tcp)) == 0;
+    return checksum_finish(ip_pseudo_header_sum(ip, body.size) + checksum_sum(body)) == 0;
 }
 
 static bool same_between(const uint8_t *a, const uint8_t *b, size_t from, size_t to)
@@ -106,8 +122,8 @@ static bool same_between(const uint8_t *a, const uint8_t *b, size_t from, size_t
 static bool same_flow(const struct segment *a, const struct segment *b)
 {
     struct bytes addresses = ip_addresses(a->packet.data);
-    return a->tcp_start == b->tcp_start &&
-           same_between(tcp_header(a), tcp_header(b), 0, TCP_PORTS_SIZE) &&
+    return a->transport_start == b->transport_start && a->udp == b->udp &&
+           same_between(transport_header(a), transport_header(b), 0, PORTS_SIZE) &&
            memcmp(addresses.data, ip_addresses(b->packet.data).data, addresses.size) == 0;
 }
 
@@ -128,13 +144,14 @@ static bool ip_continues(const struct run *run, const uint8_t *next)
 /* The next sequence number, and all else equal but PSH and the checksum. */
 static bool tcp_continues(const struct run *run, const uint8_t *next)
 {
-    const uint8_t *first = tcp_header(&run->first);
+    const uint8_t *first = transport_header(&run->first);
     uint32_t held = (uint32_t)(run->size - run->first.header_size);
     return load_u32(next + TCP_SEQUENCE_AT) == load_u32(first + TCP_SEQUENCE_AT) + held &&
            same_between(first, next, TCP_ACKNOWLEDGEMENT_AT, TCP_FLAGS_AT) &&
            (next[TCP_FLAGS_AT] & ~TCP_PSH) == first[TCP_FLAGS_AT] &&
            same_between(first, next, TCP_WINDOW_AT, TCP_CHECKSUM_AT) &&
-           same_between(first, next, TCP_URGENT_AT, run->first.header_size - run->first.tcp_start);
+           same_between(first, next, TCP_URGENT_AT,
+                        run->first.header_size - run->first.transport_start);
 }
 
 /* Checksums come last: a segment that stays alone is left for the kernel to check. */
@@ -142,7 +159,8 @@ static bool can_join(const struct run *run, const struct segment *next)
 {
     return is_plain_data(next) && payload_size(next) <= payload_size(&run->first) &&
            run->size + payload_size(next) <= COALESCE_SIZE_MAX &&
-           ip_continues(run, next->packet.data) && tcp_continues(run, tcp_header(next)) &&
+           ip_continues(run, next->packet.data) &&
+           (next->udp || tcp_continues(run, transport_header(next))) &&
            (run->count > 1 || is_intact(&run->first)) && is_intact(next);
 }
 
@@ -151,14 +169,17 @@ static struct offload make_super_packet(const struct run *run)
 {
     const struct segment *first = &run->first;
     ip_set_size(first->packet.data, run->size);
-    uint32_t sum = ip_pseudo_header_sum(first->packet.data, run->size - first->tcp_start);
-    store_u16(tcp_header(first) + TCP_CHECKSUM_AT, checksum_fold(sum));
+    size_t transport_size = run->size - first->transport_start;
+    if (first->udp)
+        store_u16(transport_header(first) + UDP_LENGTH_AT, (uint16_t)transport_size);
+    uint32_t sum = ip_pseudo_header_sum(first->packet.data, transport_size);
+    store_u16(transport_header(first) + checksum_place(first->udp), checksum_fold(sum));
     return (struct offload){
         .segment_size = (uint16_t)payload_size(first),
         .header_size = (uint16_t)first->header_size,
         .partial_checksum = true,
-        .checksum_start = (uint16_t)first->tcp_start,
-        .checksum_offset = TCP_CHECKSUM_AT,
+        .checksum_start = (uint16_t)first->transport_start,
+        .checksum_offset = checksum_place(first->udp),
     };
 }
 
@@ -178,7 +199,7 @@ static void extend_run(const struct coalescer *coalescer, struct run *run,
     run->parts[run->count++] = (struct iovec){next->packet.data + next->header_size, size};
     run->size += size;
     if (is_pushed(next))
-        tcp_header(&run->first)[TCP_FLAGS_AT] |= TCP_PSH;
+        transport_header(&run->first)[TCP_FLAGS_AT] |= TCP_PSH;
     if (is_pushed(next) || size < payload_size(&run->first) || run->count == COALESCE_PARTS_MAX)
         finish_run(coalescer, run);
 }
@@ -227,10 +248,11 @@ static bool hold_segment(struct coalescer *coalescer, const struct segment *segm
 void coalescer_add(struct coalescer *coalescer, struct span packet)
 {
     struct segment segment;
-    if (coalescer->merge && read_segment(packet, &segment)) {
+    bool merged = is_merged(coalescer, ip_protocol(packet.data));
+    if (merged && read_segment(packet, &segment)) {
         if (hold_segment(coalescer, &segment))
             return;
-    } else if (may_hide_tcp(packet.data)) {
+    } else if (merged || may_hide_flow(packet.data)) {
         coalescer_flush(coalescer);
     }
     struct iovec whole = {packet.data, packet.size};

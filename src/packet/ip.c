@@ -1,6 +1,8 @@
 /* Reads and mends the IP header of an inner packet. */
 #include "dtlsvpn/packet/ip.h"
 
+#include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/base/table.h"
 #include "dtlsvpn/packet/checksum.h"
 #include "layout.h"
 
@@ -42,4 +44,22 @@ void ip_set_size(uint8_t *header, size_t packet_size)
 uint32_t ip_pseudo_header_sum(const uint8_t *header, size_t transport_size)
 {
     return checksum_sum(ip_addresses(header)) + ip_protocol(header) + (uint32_t)transport_size;
+}
+
+uint32_t ip_flow_hash(struct bytes packet, uint32_t secret)
+{
+    uint8_t key[sizeof secret + 2 * sizeof(struct in6_addr) + 1 + PORTS_SIZE];
+    struct writer writer = writer_of(key, sizeof key);
+    struct bytes addresses = ip_addresses(packet.data);
+    uint8_t protocol = ip_protocol(packet.data);
+    size_t ports_at = ip_header_size(packet.data);
+    write_number(&writer, secret, sizeof secret);
+    write_bytes(&writer, addresses.data, addresses.size);
+    write_number(&writer, protocol, 1);
+    if ((protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP) &&
+        !is_ipv4_fragment(packet.data) && ports_at + PORTS_SIZE <= packet.size)
+        write_bytes(&writer, packet.data + ports_at, PORTS_SIZE);
+    unsigned hash;
+    HASH_VALUE(key, writer.size, hash);
+    return hash;
 }

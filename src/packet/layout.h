@@ -1,7 +1,8 @@
-/* Where the fields of IP and TCP headers lie, and how to reach them at any alignment. */
+/* Where the fields of IP, TCP and UDP headers lie, and how to reach them at any alignment. */
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/offload.h"
 
 #include <netinet/in.h>
 
@@ -27,7 +28,6 @@ enum {
 
 /* RFC 9293, section 3.1 */
 enum {
-    TCP_PORTS_SIZE = 4,
     TCP_SEQUENCE_AT = 4,
     TCP_ACKNOWLEDGEMENT_AT = 8,
     TCP_OFFSET_AT = 12,
@@ -41,7 +41,11 @@ enum {
 
 enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_ECE = 0x40, TCP_CWR = 0x80 };
 
-enum { UDP_CHECKSUM_AT = 6 };
+/* RFC 768; offload.h has the checksum's place. */
+enum { UDP_LENGTH_AT = 4, UDP_HEADER_SIZE = 8 };
+
+/* TCP, UDP and SCTP all begin with them. */
+enum { PORTS_SIZE = 4 };
 
 static inline uint16_t load_u16(const uint8_t *at)
 {
@@ -82,6 +86,12 @@ static inline uint8_t ip_protocol(const uint8_t *packet)
     return packet[is_ipv4(packet) ? IPV4_PROTOCOL_AT : IPV6_PROTOCOL_AT];
 }
 
+/* IPv6's show as a protocol of their own. */
+static inline bool is_ipv4_fragment(const uint8_t *packet)
+{
+    return is_ipv4(packet) && (load_u16(packet + IPV4_FRAGMENT_AT) & ~IPV4_DONT_FRAGMENT);
+}
+
 /* The source address and the destination address, end to end. */
 static inline struct bytes ip_addresses(const uint8_t *packet)
 {
@@ -97,4 +107,15 @@ static inline size_t tcp_payload_start(struct bytes packet, size_t tcp_start)
         return 0;
     size_t size = (size_t)(packet.data[tcp_start + TCP_OFFSET_AT] >> 4) * 4;
     return size >= TCP_HEADER_MIN && tcp_start + size <= packet.size ? tcp_start + size : 0;
+}
+
+/* The same for UDP. */
+static inline size_t udp_payload_start(struct bytes packet, size_t udp_start)
+{
+    return udp_start + UDP_HEADER_SIZE <= packet.size ? udp_start + UDP_HEADER_SIZE : 0;
+}
+
+static inline uint16_t checksum_place(bool udp)
+{
+    return udp ? UDP_CHECKSUM_AT : TCP_CHECKSUM_AT;
 }

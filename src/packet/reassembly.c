@@ -1,7 +1,6 @@
 /* A few buffers, of which the oldest gives way. */
 #include "dtlsvpn/packet/reassembly.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static struct whole *find_or_start(struct reassembly *reassembly, const struct piece *piece,
@@ -17,10 +16,11 @@ static struct whole *find_or_start(struct reassembly *reassembly, const struct p
             place = each;
     }
     if (place->memory.size < piece->total) {
-        uint8_t *grown = calloc(1, piece->total);
+        uint8_t *grown = budget_take(reassembly->budget, piece->total);
         if (!grown)
             return NULL;
-        free(place->memory.data);
+        memset(grown, 0, piece->total);
+        budget_give_back(reassembly->budget, place->memory.data, place->memory.size);
         place->memory = (struct span){grown, piece->total};
     }
     reassembly->abandoned += place->missing > 0;
@@ -60,7 +60,8 @@ void reassembly_clear(struct reassembly *reassembly)
     uint64_t abandoned = reassembly->abandoned;
     for (size_t i = 0; i < REASSEMBLIES_MAX; i++) {
         abandoned += reassembly->wholes[i].missing > 0;
-        free(reassembly->wholes[i].memory.data);
+        struct span memory = reassembly->wholes[i].memory;
+        budget_give_back(reassembly->budget, memory.data, memory.size);
     }
-    *reassembly = (struct reassembly){.abandoned = abandoned};
+    *reassembly = (struct reassembly){.budget = reassembly->budget, .abandoned = abandoned};
 }

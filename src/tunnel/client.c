@@ -1,8 +1,6 @@
 /* The client's life: connecting, renewing keys, stalling, and starting over. */
 #include "client_state.h"
 
-#include "dtlsvpn/packet/ip.h"
-
 #include <stdlib.h>
 
 /* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
@@ -26,6 +24,7 @@ struct client *client_new(const struct tunnel_host *host, const struct client_op
     *plan =
         (struct opening_plan){.host = host, .layers = options->layers, .server = options->server};
     random_fill(&host->random, &plan->instance, sizeof plan->instance);
+    random_fill(&host->random, &client->flow_secret, sizeof client->flow_secret);
     return client;
 }
 
@@ -38,6 +37,7 @@ void client_free(struct client *client)
     client_disconnect(client, "the client is stopping");
     dialer_reset(&client->dialer);
     prefix_table_free(client->remote_networks);
+    fair_queue_free(client->queue);
     free(client);
 }
 
@@ -76,23 +76,6 @@ void client_disconnect(struct client *client, const char *reason)
     dialer_hold(&client->dialer, client->keyed_at, client->false_starts, reason);
 }
 
-void client_send(struct client *client, struct bytes packet, const struct offload *offload,
-                 usec_t now)
-{
-    struct ip_ends ends;
-    if (!ip_read_ends(packet, &ends)) {
-        host_drop(client->host, DROP_BAD_PACKET);
-    } else if (!client_reaches(client, &ends.destination)) {
-        host_drop(client->host, DROP_NO_ROUTE);
-    } else {
-        client->wanted_at = now;
-        if (client->connected)
-            connection_send_packet(&client->connection, packet, offload, now);
-        else
-            host_drop(client->host, DROP_NOT_CONNECTED);
-    }
-}
-
 void client_finish_job(struct job *job, usec_t now)
 {
     opening_finish_job(job, now); /* client_advance() sees what has come of it */
@@ -118,7 +101,7 @@ static void take_keys(struct client *client, const struct dial_result *result, b
         connection->heard_at = now;
     } else {
         client_disconnect(client, "new keys take the place of the old");
-        connection_init(connection, client->host, result->stack, now);
+        connection_init(connection, client->host, NULL, result->stack, now);
         client->connected = true;
     }
     client->keyed_at = now;
@@ -213,6 +196,7 @@ static usec_t refresh_if_stuck(struct client *client, enum dial_mode mode, usec_
 
 usec_t client_advance(struct client *client, usec_t now)
 {
+    usec_t send_at = client_send_waiting(client, now);
     usec_t deadline = tend_connection(client, now);
     enum dial_mode mode = dial_mode(client, now);
     bool busy = client->wanted_at > 0 && now - client->wanted_at < BUSY_TIME;
@@ -222,7 +206,8 @@ usec_t client_advance(struct client *client, usec_t now)
         deadline = tend_connection(client, now);
         mode = dial_mode(client, now);
     }
-    return earlier(earlier(deadline, result.deadline), refresh_if_stuck(client, mode, now));
+    deadline = earlier(deadline, earlier(send_at, result.deadline));
+    return earlier(deadline, refresh_if_stuck(client, mode, now));
 }
 
 void client_describe(const struct client *client, struct peer_view *view)

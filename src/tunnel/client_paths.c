@@ -116,6 +116,8 @@ usec_t client_steer(struct client *client, usec_t now)
         if (each->present) {
             deadline = earlier(deadline, probe(client, each, now));
             tell_changes(client, each);
+            if (path_has_news_of_trains(&each->path))
+                tell(client, each, EVENT_OFFLOAD_OFF, NULL);
         } else {
             client->told[i] = (struct told){0};
         }

@@ -3,15 +3,15 @@
 
 #include "dtlsvpn/packet/ip.h"
 
-static void take_packet(struct client *client, const struct arrival *arrival)
+static void take_packet(struct client *client, const struct arrival *arrival, uint8_t ecn)
 {
     struct ip_ends ends;
     if (!ip_read_ends(span_bytes(arrival->packet), &ends))
         host_drop(client->host, DROP_BAD_PACKET);
     else if (!client_reaches(client, &ends.source))
         host_drop(client->host, DROP_SPOOFED_SOURCE);
-    else
-        connection_deliver(&client->connection, arrival);
+    else if (connection_admit(&client->connection, arrival->packet, ecn))
+        client->host->deliver(client->host->context, arrival->packet, arrival->fleeting);
 }
 
 static bool add_networks(struct prefix_table *table, const struct prefix *list, size_t count,
@@ -52,6 +52,7 @@ static bool apply_settings(struct client *client)
 
     prefix_table_free(client->remote_networks);
     client->remote_networks = networks;
+    client->mtu = settings.mtu;
     client->server_address_count = settings.server_address_count;
     for (size_t i = 0; i < settings.server_address_count; i++)
         client->server_addresses[i] = settings.server_addresses[i].ip;
@@ -86,7 +87,7 @@ static void take_routability(struct client *client, struct candidate *from,
 }
 
 static void take_record(struct client *client, struct stack *stack, struct candidate *from,
-                        const struct record *record, usec_t now)
+                        const struct record *record, uint8_t ecn, usec_t now)
 {
     struct arrival arrival;
     if (!connection_receive(&client->connection, stack, record, &from->path, &arrival, now))
@@ -96,7 +97,7 @@ static void take_record(struct client *client, struct stack *stack, struct candi
     case ARRIVAL_HANDLED:
         break;
     case ARRIVAL_PACKET:
-        take_packet(client, &arrival);
+        take_packet(client, &arrival, ecn);
         break;
     case ARRIVAL_SETTINGS:
         take_settings(client, &arrival.message);
@@ -118,7 +119,8 @@ static void take_record(struct client *client, struct stack *stack, struct candi
     }
 }
 
-void client_receive(struct client *client, uint32_t socket, struct span datagram, usec_t now)
+void client_receive(struct client *client, uint32_t socket, struct span datagram, uint8_t ecn,
+                    usec_t now)
 {
     struct candidate *from = chooser_find(&client->chooser, socket);
     do {
@@ -134,7 +136,7 @@ void client_receive(struct client *client, uint32_t socket, struct span datagram
         struct stack *stack =
             for_opening ? NULL : keyring_find(&client->connection.keys, record.header.cid);
         if (stack && from)
-            take_record(client, stack, from, &record, now);
+            take_record(client, stack, from, &record, ecn, now);
         else if (opening)
             opening_receive(opening, &record);
         else

@@ -4,7 +4,9 @@
 #include "dialer.h"
 #include "fetch.h"
 
+#include "dtlsvpn/packet/fair_queue.h"
 #include "dtlsvpn/packet/prefix_table.h"
+#include "dtlsvpn/path/throttle.h"
 #include "dtlsvpn/tunnel/client.h"
 
 /* What has been said about a path in events. */
@@ -30,7 +32,14 @@ struct client {
     unsigned false_starts;
     struct peer_counts counts; /* the bytes of ended connections only */
 
+    struct throttle throttle;
+    uint32_t throttled_socket;
+    struct fair_queue *queue; /* NULL unless the link has pushed back lately */
+    usec_t queued_at;
+    uint32_t flow_secret;
+
     struct fetch fetch;
+    uint16_t mtu;
     struct prefix_table *remote_networks; /* NULL until there are settings */
     struct ip_address server_addresses[NETWORKS_MAX];
     size_t server_address_count;
@@ -48,6 +57,11 @@ static inline bool client_reaches(const struct client *client, const struct ip_a
 void client_notify(const struct client *client, struct event event);
 void client_come_up(struct client *client);
 void client_disconnect(struct client *client, const char *reason);
+
+/* client_send.c */
+
+/* Sends as much of the queue as the link takes. Returns when to call again. */
+usec_t client_send_waiting(struct client *client, usec_t now);
 
 /* client_paths.c */
 

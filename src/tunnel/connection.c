@@ -5,10 +5,13 @@
 enum { FIRST_BURST_SIZE = 4096, BURSTS_PER_RTT = 8 };
 
 void connection_init(struct connection *connection, const struct tunnel_host *host,
-                     struct stack *stack, usec_t now)
+                     struct budget *buffers, struct stack *stack, usec_t now)
 {
-    *connection =
-        (struct connection){.host = host, .features = stack_features(stack), .heard_at = now};
+    *connection = (struct connection){.host = host,
+                                      .features = stack_features(stack),
+                                      .heard_at = now,
+                                      .log.budget = buffers,
+                                      .reassembly.budget = buffers};
     keyring_add(&connection->keys, stack, now);
     keyring_send_with(&connection->keys, stack);
     delivery_init(&connection->delivery);
@@ -26,6 +29,7 @@ void connection_move(struct connection *connection, struct path *path, bool forc
 {
     connection->path = path;
     connection->large.size = 0;
+    memset(connection->train_watches, 0, sizeof connection->train_watches);
     delivery_restart(&connection->delivery, now);
     if (!forced)
         return;

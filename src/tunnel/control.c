@@ -23,7 +23,7 @@ static void finish_control(struct connection *connection, const struct path *pat
     struct stack *stack = connection->keys.sending;
     size_t size = stack_seal(stack, 1, type, content.data - stack_headroom(stack, 1), content.size);
     if (size > 0)
-        outbox_commit(connection->host->outbox, &path->flow, size);
+        outbox_commit(connection->host->outbox, &path->flow, size, (struct postage){0});
 }
 
 static void send_heartbeat(struct connection *connection, struct path *path,

@@ -95,7 +95,7 @@ static void send_cookie(struct gate *gate, const struct flow *flow, const struct
     struct writer writer =
         writer_of(outbox_reserve(outbox, VERIFY_REQUEST_SIZE), VERIFY_REQUEST_SIZE);
     hello_write_verify_request(&writer, record, (struct bytes){cookie, sizeof cookie});
-    outbox_commit(outbox, flow, writer.size);
+    outbox_commit(outbox, flow, writer.size, (struct postage){0});
 }
 
 bool gate_receive(struct gate *gate, const struct flow *flow, const struct record *record,

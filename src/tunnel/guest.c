@@ -72,7 +72,7 @@ struct guest *guest_new(struct house *house, struct member *member, struct stack
     guest->member = member;
     guest->serial = ++house->handshakes;
     stack->owner = guest;
-    connection_init(&guest->connection, house->host, stack, now);
+    connection_init(&guest->connection, house->host, &house->buffers, stack, now);
     guest_move(guest, false, now);
     DL_APPEND(member->standing.guests, guest);
     return guest;
@@ -101,6 +101,18 @@ void guest_end(struct guest *guest, const char *reason)
     connection_clear(&guest->connection);
     bindings_free(&guest->bindings);
     free(guest);
+}
+
+void house_send(const struct house *house, const struct member *to, struct bytes packet,
+                const struct offload *offload, usec_t now)
+{
+    struct guest *guest = to->standing.tunnel;
+    if (!guest) {
+        host_drop(house->host, DROP_NOT_CONNECTED);
+        return;
+    }
+    connection_send_packet(&guest->connection, packet, offload, now);
+    guest_wake(guest);
 }
 
 void guest_send_settings(struct guest *guest, size_t offset, usec_t now)
@@ -174,6 +186,8 @@ static usec_t watch_path(struct guest *guest, usec_t now)
         guest->told_mtu = path->mtu.mtu;
         guest_notify(guest, (struct event){.kind = EVENT_PATH_MTU});
     }
+    if (path_has_news_of_trains(path))
+        guest_notify(guest, (struct event){.kind = EVENT_OFFLOAD_OFF});
     return deadline;
 }
 

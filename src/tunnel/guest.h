@@ -17,6 +17,7 @@ struct house {
     usec_t peer_timeout;
     struct roster roster;
     struct schedule schedule;
+    struct budget buffers;
     struct guest *by_address; /* a hash table, to find whom an ICMP message is about */
     uint64_t handshakes;
 };
@@ -55,9 +56,13 @@ static inline void guest_wake(struct guest *guest)
     schedule_move(&guest->house->schedule, &guest->alarm, 0);
 }
 
+/* Sends a packet through a client's tunnel, or counts a drop if it has none. */
+void house_send(const struct house *house, const struct member *to, struct bytes packet,
+                const struct offload *offload, usec_t now);
+
 /* These two may end the guest. */
 void guest_receive(struct guest *guest, struct stack *stack, const struct flow *flow,
-                   const struct record *record, usec_t now);
+                   const struct record *record, uint8_t ecn, usec_t now);
 void guest_advance(struct guest *guest, usec_t now);
 
 void guest_describe(const struct guest *guest, struct peer_view *view, usec_t now);

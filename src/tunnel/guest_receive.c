@@ -23,15 +23,31 @@ static bool adopt(struct guest *guest)
     return true;
 }
 
-static void take_packet(struct guest *guest, const struct arrival *arrival)
+/* Between clients the server is a switch, so the setting holds whether or not its host forwards. */
+static void pass_on(const struct guest *guest, const struct arrival *arrival,
+                    const struct ip_address *destination, usec_t now)
+{
+    const struct house *house = guest->house;
+    const struct member *to = roster_owner(&house->roster, destination);
+    if (!to)
+        house->host->deliver(house->host->context, arrival->packet, arrival->fleeting);
+    else if (to == guest->member) /* it could go round for ever */
+        host_drop(house->host, DROP_NO_ROUTE);
+    else if (house->roster.client_to_client)
+        house_send(house, to, span_bytes(arrival->packet), &(struct offload){0}, now);
+    else
+        host_drop(house->host, DROP_CLIENT_TO_CLIENT);
+}
+
+static void take_packet(struct guest *guest, const struct arrival *arrival, uint8_t ecn, usec_t now)
 {
     struct ip_ends ends;
     if (!ip_read_ends(span_bytes(arrival->packet), &ends))
         host_drop(guest->house->host, DROP_BAD_PACKET);
     else if (roster_owner(&guest->house->roster, &ends.source) != guest->member)
         host_drop(guest->house->host, DROP_SPOOFED_SOURCE);
-    else if (adopt(guest))
-        connection_deliver(&guest->connection, arrival);
+    else if (adopt(guest) && connection_admit(&guest->connection, arrival->packet, ecn))
+        pass_on(guest, arrival, &ends.destination, now);
 }
 
 static void take_settings_request(struct guest *guest, const struct message *message, usec_t now)
@@ -122,7 +138,7 @@ static void follow(struct guest *guest, usec_t now)
 }
 
 void guest_receive(struct guest *guest, struct stack *stack, const struct flow *flow,
-                   const struct record *record, usec_t now)
+                   const struct record *record, uint8_t ecn, usec_t now)
 {
     struct connection *connection = &guest->connection;
     struct binding *from = bindings_find(&guest->bindings, flow);
@@ -143,7 +159,7 @@ void guest_receive(struct guest *guest, struct stack *stack, const struct flow *
         path_heard(&from->path, record->whole.size, now);
 
     if (arrival.kind == ARRIVAL_PACKET)
-        take_packet(guest, &arrival);
+        take_packet(guest, &arrival, ecn, now);
     else if (arrival.kind == ARRIVAL_SETTINGS)
         take_settings_request(guest, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_REQUEST && from)

@@ -215,7 +215,7 @@ static void take_keys(struct probe *probe, usec_t now)
     struct stack *stack = opening_take_stack(probe->opening);
     opening_free(probe->opening);
     probe->opening = NULL;
-    connection_init(&probe->connection, probe->plan.host, stack, now);
+    connection_init(&probe->connection, probe->plan.host, NULL, stack, now);
     connection_move(&probe->connection, &probe->path, false, now);
     probe->outcome.least_size =
         (uint16_t)(path_header_size(&probe->path) + stack_overhead(stack, 1) + HEARTBEAT_OVERHEAD +

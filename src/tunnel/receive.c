@@ -2,6 +2,8 @@
  * for the owner. Nothing here answers the peer, but for a repeat of the handshake's last flight. */
 #include "dtlsvpn/tunnel/connection.h"
 
+#include "dtlsvpn/packet/ecn.h"
+
 /* One record on its way through. */
 struct intake {
     struct connection *connection;
@@ -40,6 +42,8 @@ static void take_report(const struct intake *intake, struct report *report)
     report->end += intake->stack->first_mark;
     resend_log_confirm(&connection->log, report->end, report->latest, intake->now);
     check_large_record(connection, report);
+    for (size_t i = 0; i < COUNT_OF(connection->train_watches); i++)
+        train_watch_report(&connection->train_watches[i], report);
     if (delivery_read_report(&connection->delivery, report, intake->now) && intake->from &&
         intake->from == connection->path)
         path_proved(intake->from, intake->now);
@@ -174,8 +178,12 @@ bool connection_receive(struct connection *connection, struct stack *stack,
     return true;
 }
 
-void connection_deliver(struct connection *connection, const struct arrival *arrival)
+bool connection_admit(struct connection *connection, struct span packet, uint8_t ecn)
 {
-    connection->rx_bytes += arrival->packet.size;
-    connection->host->deliver(connection->host->context, arrival->packet, arrival->fleeting);
+    if (!ecn_carry_in(packet.data, ecn)) {
+        host_drop(connection->host, DROP_CONGESTION);
+        return false;
+    }
+    connection->rx_bytes += packet.size;
+    return true;
 }

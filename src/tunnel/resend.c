@@ -1,7 +1,6 @@
 /* A ring of records over a ring of bytes. */
 #include "dtlsvpn/tunnel/resend.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* TCP's longest timer. Until then, a held packet is the quickest way to wake it. */
@@ -17,14 +16,64 @@ struct entry {
     uint32_t size;
 };
 
+enum { BYTES_PER_ENTRY = RESEND_BYTES_MAX / RESEND_RECORDS_MAX, FIRST_CAPACITY = 2048 };
+
+/* The bytes follow the entries. */
 struct resend_store {
-    struct entry entries[RESEND_RECORDS_MAX];
-    uint8_t bytes[RESEND_BYTES_MAX];
+    uint32_t capacity; /* in bytes; a power of two */
+    struct entry entries[];
 };
+
+static uint32_t entry_count(uint32_t capacity)
+{
+    return capacity / BYTES_PER_ENTRY;
+}
+
+static size_t store_size(uint32_t capacity)
+{
+    return sizeof(struct resend_store) + entry_count(capacity) * sizeof(struct entry) + capacity;
+}
+
+static uint8_t *store_bytes(struct resend_store *store)
+{
+    return (uint8_t *)(store->entries + entry_count(store->capacity));
+}
+
+static struct entry *entry_in(struct resend_store *store, uint64_t number)
+{
+    return &store->entries[number & (entry_count(store->capacity) - 1)];
+}
 
 static struct entry *entry_at(const struct resend_log *log, uint64_t number)
 {
-    return &log->store->entries[number % RESEND_RECORDS_MAX];
+    return entry_in(log->store, number);
+}
+
+static void free_store(struct resend_log *log)
+{
+    if (log->store)
+        budget_give_back(log->budget, log->store, store_size(log->store->capacity));
+}
+
+static bool grow(struct resend_log *log)
+{
+    uint32_t capacity = log->store ? 2 * log->store->capacity : FIRST_CAPACITY;
+    struct resend_store *store =
+        capacity <= RESEND_BYTES_MAX ? budget_take(log->budget, store_size(capacity)) : NULL;
+    if (!store)
+        return false;
+    store->capacity = capacity;
+    uint32_t offset = 0;
+    for (uint64_t i = log->first; log->store && i < log->end; i++) {
+        struct entry entry = *entry_at(log, i);
+        memcpy(store_bytes(store) + offset, store_bytes(log->store) + entry.offset, entry.size);
+        entry.offset = offset;
+        *entry_in(store, i) = entry;
+        offset += entry.size;
+    }
+    free_store(log);
+    log->store = store;
+    return true;
 }
 
 /* Where a new record goes, and the first record that survives it. */
@@ -33,40 +82,51 @@ static uint32_t find_room(const struct resend_log *log, size_t size, uint64_t *s
     *survivor = log->first;
     if (log->first == log->end)
         return 0;
+    uint32_t capacity = log->store->capacity;
     const struct entry *last = entry_at(log, log->end - 1);
     uint32_t tail = last->offset + last->size;
-    uint32_t offset = tail + size > RESEND_BYTES_MAX ? 0 : tail;
+    uint32_t offset = tail + size > capacity ? 0 : tail;
 
     /* Everything from the tail to the end of the new record goes, around the ring if need be. */
-    size_t claimed = (offset == tail ? 0 : RESEND_BYTES_MAX - tail) + size;
-    if (log->end - log->first == RESEND_RECORDS_MAX)
+    size_t claimed = (offset == tail ? 0 : capacity - tail) + size;
+    if (log->end - log->first == entry_count(capacity))
         ++*survivor;
     while (*survivor < log->end &&
-           (entry_at(log, *survivor)->offset + RESEND_BYTES_MAX - tail) % RESEND_BYTES_MAX <
-               claimed)
+           ((entry_at(log, *survivor)->offset - tail) & (capacity - 1)) < claimed)
         ++*survivor;
     return offset;
 }
 
-bool resend_log_is_blocked(const struct resend_log *log, size_t size)
+/* The same, but it grows rather than push anything out. Fails if the record cannot fit at all. */
+static bool make_room(struct resend_log *log, size_t size, uint32_t *offset, uint64_t *survivor)
 {
+    while (!log->store || size > log->store->capacity)
+        if (!grow(log))
+            return false;
+    do
+        *offset = find_room(log, size, survivor);
+    while (*survivor > log->first && grow(log));
+    return true;
+}
+
+bool resend_log_is_blocked(struct resend_log *log, size_t size)
+{
+    uint32_t offset;
     uint64_t survivor;
-    if (!resend_log_has_waiting(log))
-        return false;
-    find_room(log, size, &survivor);
-    return survivor > log->waiting;
+    return resend_log_has_waiting(log) &&
+           (!make_room(log, size, &offset, &survivor) || survivor > log->waiting);
 }
 
 bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, usec_t now)
 {
-    if (!log->store)
-        log->store = calloc(1, sizeof *log->store);
-    if (!log->store)
-        return false;
-    bool waits = resend_log_has_waiting(log);
+    uint32_t offset;
     uint64_t survivor;
-    uint32_t offset = find_room(log, record.size, &survivor);
-    memcpy(log->store->bytes + offset, record.data, record.size);
+    if (!make_room(log, record.size, &offset, &survivor)) {
+        log->waiting = log->end;
+        return false;
+    }
+    bool waits = resend_log_has_waiting(log);
+    memcpy(store_bytes(log->store) + offset, record.data, record.size);
     *entry_at(log, log->end++) =
         (struct entry){mark, now + HOLD_TIME, offset, (uint32_t)record.size};
     log->first = survivor;
@@ -96,7 +156,7 @@ struct bytes resend_log_next(struct resend_log *log, usec_t now)
     while (resend_log_has_waiting(log)) {
         const struct entry *entry = entry_at(log, log->waiting++);
         if (entry->expires_at > now)
-            return (struct bytes){log->store->bytes + entry->offset, entry->size};
+            return (struct bytes){store_bytes(log->store) + entry->offset, entry->size};
     }
     return (struct bytes){0};
 }
@@ -116,6 +176,6 @@ usec_t resend_log_advance(struct resend_log *log, usec_t now)
 
 void resend_log_clear(struct resend_log *log)
 {
-    free(log->store);
-    *log = (struct resend_log){0};
+    free_store(log);
+    *log = (struct resend_log){.budget = log->budget};
 }

@@ -28,8 +28,10 @@ struct server *server_new(const struct tunnel_host *host, const struct server_op
     struct server *server = calloc(1, sizeof *server);
     if (!server)
         return NULL;
-    server->house = (struct house){
-        .host = host, .keepalive = options->keepalive, .peer_timeout = options->peer_timeout};
+    server->house = (struct house){.host = host,
+                                   .keepalive = options->keepalive,
+                                   .peer_timeout = options->peer_timeout,
+                                   .buffers = {SERVER_BUFFERS_SIZE}};
     server->gate.plan = (struct opening_plan){
         .host = host, .layers = options->layers, .identify = identify, .context = server};
     random_fill(&host->random, &server->generation, sizeof server->generation);
@@ -130,7 +132,7 @@ static struct stack *find_stack(const struct server *server, struct bytes cid,
 }
 
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
-                    usec_t now)
+                    uint8_t ecn, usec_t now)
 {
     do {
         struct record record;
@@ -143,7 +145,7 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
                                                      gate_knows(&server->gate, flow));
         struct stack *stack = for_gate ? NULL : find_stack(server, record.header.cid, flow);
         if (stack)
-            guest_receive(stack->owner, stack, flow, &record, now);
+            guest_receive(stack->owner, stack, flow, &record, ecn, now);
         else if (!gate_receive(&server->gate, flow, &record, now))
             return;
     } while (datagram.size > 0);
@@ -158,13 +160,10 @@ void server_send(struct server *server, struct bytes packet, const struct offloa
         return;
     }
     const struct member *member = roster_owner(&server->house.roster, &ends.destination);
-    struct guest *guest = member ? member->standing.tunnel : NULL;
-    if (!guest) {
-        host_drop(server->house.host, member ? DROP_NOT_CONNECTED : DROP_NO_ROUTE);
-        return;
-    }
-    connection_send_packet(&guest->connection, packet, offload, now);
-    guest_wake(guest);
+    if (member)
+        house_send(&server->house, member, packet, offload, now);
+    else
+        host_drop(server->house.host, DROP_NO_ROUTE);
 }
 
 static bool index_stack(struct server *server, struct stack *stack)

@@ -75,7 +75,7 @@ void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes co
     memcpy(record + stack_headroom(stack, depth), content.data, content.size);
     size_t size = stack_seal(stack, depth, type, record, content.size);
     if (size > 0)
-        outbox_commit(host->outbox, flow, size);
+        outbox_commit(host->outbox, flow, size, (struct postage){0});
 }
 
 static bool holds_inner_layer(const struct plaintext *plaintext)

@@ -1,6 +1,7 @@
 /* The way out: each packet is cut straight into the outbox, and sealed there. */
 #include "dtlsvpn/tunnel/connection.h"
 
+#include "dtlsvpn/packet/ecn.h"
 #include "dtlsvpn/packet/segment.h"
 
 /* Reports, even late ones, confirm a large record well within this beyond the path's timeouts. */
@@ -16,9 +17,21 @@ static size_t room_on_path(const struct connection *connection)
     return path->mtu.mtu - path_header_size(path);
 }
 
+size_t connection_room(const struct connection *connection)
+{
+    const struct stack *stack = connection->keys.sending;
+    return room_on_path(connection) - stack_overhead(stack, stack->depth);
+}
+
+/* Copies and pieces go without ECN, so that congestion drops them. */
+static struct postage postage_of_data(const struct connection *connection, uint8_t ecn)
+{
+    return (struct postage){connection->path->trains == TRAINS_PASS, ecn};
+}
+
 /* A message of the outermost layer, which is neither kept nor reported. */
 static void send_outer_message(struct connection *connection, const struct message *message,
-                               size_t most)
+                               size_t most, struct postage postage)
 {
     struct stack *stack = connection->keys.sending;
     uint8_t *record = outbox_reserve(connection->host->outbox, most + stack_overhead(stack, 1));
@@ -26,7 +39,7 @@ static void send_outer_message(struct connection *connection, const struct messa
     message_write(&writer, message);
     size_t size = stack_seal(stack, 1, CONTENT_DATA, record, writer.size);
     if (size > 0)
-        outbox_commit(connection->host->outbox, &connection->path->flow, size);
+        outbox_commit(connection->host->outbox, &connection->path->flow, size, postage);
 }
 
 void connection_send_report(struct connection *connection)
@@ -37,7 +50,7 @@ void connection_send_report(struct connection *connection)
         .report = {.end = window->end, .latest = replay_window_latest(window)}};
     delivery_write_report(&connection->delivery, &message.report);
     if (connection->path)
-        send_outer_message(connection, &message, MESSAGE_OVERHEAD_MAX);
+        send_outer_message(connection, &message, MESSAGE_OVERHEAD_MAX, (struct postage){0});
 }
 
 /* Pieces of equal size make one train. */
@@ -52,7 +65,8 @@ static void send_in_pieces(struct connection *connection, struct bytes record)
     for (size_t offset = 0; offset < record.size; offset += each) {
         message.piece.offset = (uint16_t)offset;
         message.piece.data = (struct bytes){record.data + offset, MIN(each, record.size - offset)};
-        send_outer_message(connection, &message, PIECE_OVERHEAD + each);
+        send_outer_message(connection, &message, PIECE_OVERHEAD + each,
+                           postage_of_data(connection, ECN_NOT_ECT));
     }
 }
 
@@ -62,7 +76,8 @@ static void send_copy(struct connection *connection, struct bytes record)
     if (record.size > room_on_path(connection))
         send_in_pieces(connection, record);
     else
-        outbox_add(connection->host->outbox, &connection->path->flow, record);
+        outbox_add(connection->host->outbox, &connection->path->flow, record,
+                   postage_of_data(connection, ECN_NOT_ECT));
 }
 
 void connection_send_waiting(struct connection *connection, size_t budget, usec_t now)
@@ -111,13 +126,27 @@ static void send_with_care(struct connection *connection, struct bytes record)
     record.data = copy;
     send_copy(connection, record);
     if (connection->mirror && path_spend(connection->mirror, record.size))
-        outbox_add(connection->host->outbox, &connection->mirror->flow, record);
+        outbox_add(connection->host->outbox, &connection->mirror->flow, record,
+                   (struct postage){0});
     else if (connection->mirror)
         host_drop(connection->host, DROP_UNVERIFIED_ADDRESS);
 }
 
-static void finish_record(struct connection *connection, uint8_t *content, size_t content_size,
+static void send_in_place(struct connection *connection, uint64_t mark, size_t size, uint8_t ecn,
                           usec_t now)
+{
+    struct path *path = connection->path;
+    size_t train_size = outbox_commit(connection->host->outbox, &path->flow, size,
+                                      postage_of_data(connection, ecn));
+    if (train_size == size || !connection_is_ours(connection))
+        return;
+    struct train_watch *watch = &connection->train_watches[train_size > room_on_path(connection)];
+    if (train_watch_sent(watch, mark, path, &connection->delivery, now))
+        path->trains = TRAINS_VANISH;
+}
+
+static void finish_record(struct connection *connection, uint8_t *content, size_t content_size,
+                          uint8_t ecn, usec_t now)
 {
     struct stack *stack = connection->keys.sending;
     uint64_t mark = stack->first_mark + stack->sessions[0]->next_sequence;
@@ -143,7 +172,7 @@ static void finish_record(struct connection *connection, uint8_t *content, size_
     if (record.size > room_on_path(connection) || connection->mirror)
         send_with_care(connection, record);
     else
-        outbox_commit(connection->host->outbox, &connection->path->flow, record.size);
+        send_in_place(connection, mark, record.size, ecn, now);
 }
 
 void connection_send_packet(struct connection *connection, struct bytes packet,
@@ -157,7 +186,9 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
         return;
     }
     /* TCP can be cut anywhere, so it never needs pieces. */
-    segmenter_limit(&segmenter, room_on_path(connection) - overhead);
+    segmenter_limit(&segmenter, connection_room(connection));
+    /* Other implementations would lose a mark of congestion (RFC 6040, 4.3). */
+    uint8_t ecn = connection_is_ours(connection) ? ecn_of(packet.data) : ECN_NOT_ECT;
     for (size_t size; (size = segmenter_next_size(&segmenter)) > 0;) {
         if (size + overhead > PATH_MTU_MAX) {
             host_drop(connection->host, DROP_TOO_BIG);
@@ -165,7 +196,7 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
         }
         uint8_t *content = begin_record(connection, size, now);
         segmenter_write(&segmenter, content);
-        finish_record(connection, content, size, now);
+        finish_record(connection, content, size, ecn, now);
         connection->tx_bytes += size;
     }
 }
@@ -176,5 +207,5 @@ void connection_send_settings(struct connection *connection, enum message_type t
     size_t most = MESSAGE_OVERHEAD_MAX + chunk->data.size;
     struct writer writer = writer_of(begin_record(connection, most, now), most);
     message_write(&writer, &(struct message){.type = (uint8_t)type, .chunk = *chunk});
-    finish_record(connection, writer.start, writer.size, now);
+    finish_record(connection, writer.start, writer.size, ECN_NOT_ECT, now);
 }

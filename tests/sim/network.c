@@ -52,8 +52,12 @@ static void launch(struct world *world, struct datagram header, struct bytes byt
     struct lane *lane = &link->lanes[header.direction];
     size_t size = bytes.size + (link->version == 6 ? 48 : 28);
     lane->bytes += size;
+    lane->busy_until = later(lane->busy_until, world->now);
+    if (lane->bytes_per_second > 0)
+        lane->busy_until += size * SECOND / lane->bytes_per_second;
     if ((world->tap && !world->tap(world, header.link, header.direction, bytes)) || lane->dead ||
-        !link->carrier || size > MIN(lane->mtu, link->link_mtu) || happens(world, lane->loss))
+        !link->carrier || size > MIN(lane->mtu, link->link_mtu) || happens(world, lane->loss) ||
+        (world->sending_train && lane->loses_trains))
         return;
     for (int copies = happens(world, link->duplication) ? 2 : 1; copies > 0; copies--) {
         struct datagram *datagram = malloc(sizeof *datagram + bytes.size);
@@ -63,7 +67,7 @@ static void launch(struct world *world, struct datagram header, struct bytes byt
         datagram->size = bytes.size;
         memcpy(datagram->bytes, bytes.data, bytes.size);
         lane->last_arrival =
-            later(lane->last_arrival + 1, world->now + link->delay + lane->backlog);
+            later(lane->last_arrival + 1, lane->busy_until + link->delay + lane->backlog);
         usec_t at = lane->last_arrival + world_random(world, link->jitter + 1);
         if (!schedule_add(&world->in_flight, &datagram->alarm, datagram, at))
             abort();
@@ -111,9 +115,22 @@ static void send_down(struct world *world, const struct flow *flow, struct bytes
 static void send_trains(struct world *world, const struct train *trains, size_t count,
                         void (*send_one)(struct world *, const struct flow *, struct bytes))
 {
-    for (const struct train *train = trains; train < trains + count; train++)
+    for (const struct train *train = trains; train < trains + count; train++) {
+        world->sending_train = train_length(train) > 1;
         for (size_t i = 0; i < train_length(train); i++)
             send_one(world, &train->flow, span_bytes(train_datagram(train, i)));
+    }
+}
+
+size_t network_backlog(void *end, uint32_t socket)
+{
+    const struct world *world = ((struct end *)end)->world;
+    for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++) {
+        const struct lane *lane = &link->lanes[UP];
+        if (link->socket == socket && lane->busy_until > world->now)
+            return (lane->busy_until - world->now) * lane->bytes_per_second / SECOND;
+    }
+    return 0;
 }
 
 void network_send_up(void *end, const struct train *trains, size_t count)
@@ -143,7 +160,7 @@ void world_inject(struct world *world, const struct endpoint *from, struct bytes
     struct flow flow = network_server_flow(from);
     struct span copy = copy_of(datagram);
     account_of(world, from)->from += datagram.size;
-    server_receive(world->server, &flow, copy, world->now);
+    server_receive(world->server, &flow, copy, 0, world->now);
     free(copy.data);
     world_settle(&world->server_end);
 }
@@ -151,7 +168,7 @@ void world_inject(struct world *world, const struct endpoint *from, struct bytes
 void world_inject_down(struct world *world, size_t link, struct bytes datagram)
 {
     struct span copy = copy_of(datagram);
-    client_receive(world->client, world->links[link].socket, copy, world->now);
+    client_receive(world->client, world->links[link].socket, copy, 0, world->now);
     free(copy.data);
     world_settle(&world->client_end);
 }

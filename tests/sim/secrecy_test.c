@@ -245,7 +245,7 @@ static struct forgery intercept(struct spy *spy, enum direction direction, size_
     size_t index = spy->count;
     spy->intercepts = true;
     spy->world->streams[direction].size = SMALL_PACKET;
-    stream_send(spy->world, direction);
+    stream_send(spy->world, direction, 1);
     ck_assert_uint_gt(spy->count, index);
 
     struct span rest = spy->recording[index].datagram;

@@ -19,18 +19,20 @@ struct bytes stream_packet(uint8_t *memory, enum direction direction, uint32_t n
     return (struct bytes){memory, size};
 }
 
-void stream_send(struct world *world, enum direction direction)
+void stream_send(struct world *world, enum direction direction, size_t count)
 {
     struct stream *stream = &world->streams[direction];
     uint8_t memory[TUNNEL_MTU_MAX];
-    if (stream->sent == STREAM_PACKETS_MAX)
+    if (stream->sent + count > STREAM_PACKETS_MAX)
         ck_abort_msg("the stream is too long");
-    struct bytes packet = stream_packet(memory, direction, stream->sent++, stream->size);
     stream->next_at = world->now + stream->interval;
-    if (direction == UP)
-        client_send(world->client, packet, &(struct offload){0}, world->now);
-    else if (world->server)
-        server_send(world->server, packet, &(struct offload){0}, world->now);
+    for (size_t i = 0; i < count; i++) {
+        struct bytes packet = stream_packet(memory, direction, stream->sent++, stream->size);
+        if (direction == UP)
+            client_send(world->client, packet, &(struct offload){0}, world->now);
+        else if (world->server)
+            server_send(world->server, packet, &(struct offload){0}, world->now);
+    }
     world_settle(direction == UP ? &world->client_end : &world->server_end);
 }
 

@@ -153,7 +153,7 @@ static void init_end(struct world *world, struct end *end, outbox_sink *sink)
     end->outbox.sink = sink;
     end->outbox.context = end;
     end->host = (struct tunnel_host){end,     &end->outbox, &end->drops, {fill_random, world},
-                                     deliver, notify,       submit};
+                                     deliver, notify,       submit,      network_backlog};
 }
 
 void world_settle(struct end *end)
@@ -209,6 +209,7 @@ void world_start_server(struct world *world)
 static void silence(struct end *end)
 {
     end->outbox.train_count = end->outbox.used = 0;
+    end->outbox.joinable = false;
     end->deadline = NEVER;
 }
 
@@ -352,9 +353,9 @@ static bool step(struct world *world)
     } else if (world->server_end.deadline <= world->now) {
         world_settle(&world->server_end);
     } else if (stream_deadline(&world->streams[UP]) <= world->now) {
-        stream_send(world, UP);
+        stream_send(world, UP, 1);
     } else if (stream_deadline(&world->streams[DOWN]) <= world->now) {
-        stream_send(world, DOWN);
+        stream_send(world, DOWN, 1);
     } else {
         return false;
     }

@@ -28,6 +28,9 @@ struct lane {
     size_t mtu;     /* larger packets vanish */
     usec_t backlog; /* added to the delay, as by a queue */
     usec_t last_arrival;
+    bool loses_trains;
+    uint64_t bytes_per_second; /* if not 0, the sender's own host holds what exceeds it */
+    usec_t busy_until;
     uint64_t bytes; /* offered to it, with IP and UDP headers */
 };
 
@@ -134,6 +137,7 @@ struct world {
     FILE *keylog; /* if set, gets the secret of each of the client's handshakes */
 
     struct schedule in_flight;
+    bool sending_train;
     uint16_t last_number; /* of sockets and ports */
     bool wants_offer;
     bool wants_fresh_sockets;
@@ -194,7 +198,8 @@ usec_t world_longest_gap(const struct world *world);
 
 /* An IPv4 packet between the tunnel's two addresses. */
 struct bytes stream_packet(uint8_t *memory, enum direction direction, uint32_t number, size_t size);
-void stream_send(struct world *world, enum direction direction);
+/* So many at once. */
+void stream_send(struct world *world, enum direction direction, size_t count);
 void stream_receive(struct world *world, enum direction direction, struct bytes packet);
 
 /* Looking on */
@@ -209,6 +214,7 @@ struct path_view active_path(struct peer_view view);
 /* network.c */
 void network_send_up(void *end, const struct train *trains, size_t count);
 void network_send_down(void *end, const struct train *trains, size_t count);
+size_t network_backlog(void *end, uint32_t socket);
 /* Delivers the next datagram that is due. False if there is none. */
 bool network_deliver(struct world *world);
 void network_clear(struct world *world);

@@ -45,7 +45,7 @@ static void forget(void)
 static void set_up(void)
 {
     forget();
-    coalescer = coalescer_new(true, record, NULL);
+    coalescer = coalescer_new(MERGE_TCP_AND_UDP, record, NULL);
 }
 
 static void tear_down(void)
@@ -232,17 +232,50 @@ START_TEST(interleaved_flows_merge_each_by_itself_around_other_protocols)
         for (size_t flow = 0; flow < COALESCE_FLOWS_MAX; flow++)
             add_next(&(struct shape){
                 .version = 4, .payload = 9, .sequence = 9 * round, .port = (uint16_t)flow});
-        sample.data[9] = IPPROTO_UDP;
+        sample.data[9] = IPPROTO_SCTP;
         add_sample();
     }
     expect_parts("11133333333");
 }
 END_TEST
 
+enum flaw { SOUND, NO_CHECKSUM, DAMAGED, PADDED, OTHER_PORT, FLAW_COUNT };
+
+/* Makes a datagram of the sample: its TCP header from the ninth byte on becomes payload. */
+static void add_datagram(enum flaw flaw)
+{
+    sample_build(&sample, &(struct shape){.version = 6, .payload = 80, .port = flaw == OTHER_PORT});
+    uint8_t *udp = sample.data + sample.tcp_start;
+    const uint8_t size = 100;
+    sample.data[6] = IPPROTO_UDP;
+    memcpy(udp + 4, (uint8_t[]){0, flaw == PADDED ? size - 2 : size, 0, 0}, 4);
+    uint16_t sum =
+        (uint16_t)~naive_sum(naive_sum(IPPROTO_UDP + size, sample.data + 8, 32), udp, size);
+    /* Without a checksum, the sum is made right in what was the urgent pointer. */
+    memcpy(udp + (flaw == NO_CHECKSUM ? 18 : 6), (uint8_t[]){(uint8_t)(sum >> 8), (uint8_t)sum}, 2);
+    udp[size - 1] ^= flaw == DAMAGED;
+    add_sample();
+}
+
+START_TEST(datagrams_merge_only_if_cutting_would_give_them_back)
+{
+    for (size_t i = 0; i < 5; i++)
+        add_datagram(i == 2 ? (enum flaw)_i : SOUND);
+    expect_parts(_i == SOUND ? "5" : _i == OTHER_PORT ? "41" : "212");
+    ck_assert(offload_is_merged_udp(&deliveries[0].offload));
+
+    forget();
+    coalescer_set_merging(coalescer, MERGE_TCP);
+    add_datagram(SOUND);
+    add_datagram(SOUND);
+    expect_parts("11");
+}
+END_TEST
+
 START_TEST(without_merging_each_packet_goes_straight_through)
 {
     coalescer_free(coalescer);
-    coalescer = coalescer_new(false, record, NULL);
+    coalescer = coalescer_new(MERGE_NOTHING, record, NULL);
     struct shape shape = {.version = 4, .payload = 100};
     add_next(&shape);
     add_next(&shape);
@@ -341,6 +374,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_short_segment_ends_a_run_and_a_longer_one_starts_a_new_one);
     tcase_add_loop_test(tests, a_run_keeps_within_the_limits_of_one_write, 0, 2);
     tcase_add_test(tests, interleaved_flows_merge_each_by_itself_around_other_protocols);
+    tcase_add_loop_test(tests, datagrams_merge_only_if_cutting_would_give_them_back, 0, FLAW_COUNT);
     tcase_add_test(tests, without_merging_each_packet_goes_straight_through);
     tcase_add_loop_test(tests, any_mix_of_flows_comes_out_unchanged_and_each_in_its_order, 1,
                         FLOWS_MAX + 1);

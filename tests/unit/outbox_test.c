@@ -16,6 +16,7 @@ static size_t sent_count;
 static size_t train_lengths[DATAGRAMS_MAX];
 static size_t train_count;
 static struct outbox outbox;
+static struct postage postage;
 
 static void check_trains(void *context, const struct train *trains, size_t count)
 {
@@ -39,6 +40,7 @@ static void set_up(void)
 {
     outbox = (struct outbox){.sink = check_trains};
     queued_count = sent_count = train_count = 0;
+    postage = (struct postage){.by_train = true};
 }
 
 static void queue(uint32_t socket, size_t size)
@@ -47,7 +49,7 @@ static void queue(uint32_t socket, size_t size)
     memset(datagram, (uint8_t)queued_count, size);
     queued[queued_count].size = size;
     queued[queued_count++].socket = socket;
-    outbox_add(&outbox, &(struct flow){.socket = socket}, (struct bytes){datagram, size});
+    outbox_add(&outbox, &(struct flow){.socket = socket}, (struct bytes){datagram, size}, postage);
 }
 
 START_TEST(a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow)
@@ -59,6 +61,22 @@ START_TEST(a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_anot
     ck_assert_uint_eq(sent_count, 0);
     outbox_flush(&outbox);
     const size_t expected[] = {3, 2, 1, 1};
+    ck_assert_uint_eq(train_count, COUNT_OF(expected));
+    ck_assert_mem_eq(train_lengths, expected, sizeof expected);
+}
+END_TEST
+
+START_TEST(a_train_has_one_ecn_field_and_no_control_record)
+{
+    const struct postage postages[] = {{true, 0},  {true, 0},  {true, 2}, {true, 2},
+                                       {false, 2}, {false, 2}, {true, 2}};
+    for (size_t i = 0; i < COUNT_OF(postages); i++) {
+        postage = postages[i];
+        queue(1, 100);
+    }
+    ck_assert_uint_eq(outbox.trains[1].ecn, 2);
+    outbox_flush(&outbox);
+    const size_t expected[] = {2, 2, 1, 1, 1};
     ck_assert_uint_eq(train_count, COUNT_OF(expected));
     ck_assert_mem_eq(train_lengths, expected, sizeof expected);
 }
@@ -94,6 +112,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, NULL);
     tcase_add_test(tests,
                    a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow);
+    tcase_add_test(tests, a_train_has_one_ecn_field_and_no_control_record);
     tcase_add_loop_test(tests, a_train_is_as_long_as_the_kernel_allows, 0, 2);
     tcase_add_loop_test(tests, any_sequence_leaves_once_and_in_order, 0, 2);
 }

@@ -52,9 +52,21 @@ START_TEST(the_oldest_gives_way_and_the_rest_expire)
 }
 END_TEST
 
+START_TEST(its_memory_comes_from_the_budget_and_goes_back)
+{
+    struct budget budget = {12};
+    reassembly.budget = &budget;
+    ck_assert(add(1, 9, 0, 1, SECOND) && !add(2, 4, 0, 1, SECOND) && add(3, 3, 0, 1, SECOND));
+    reassembly_clear(&reassembly);
+    ck_assert_uint_eq(budget.left, 12);
+    reassembly.budget = NULL;
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
+    tcase_add_test(tests, its_memory_comes_from_the_budget_and_goes_back);
     tcase_add_test(tests, interleaved_pieces_make_their_wholes);
     tcase_add_test(tests, pieces_that_cannot_be_right_are_refused);
     tcase_add_test(tests, the_oldest_gives_way_and_the_rest_expire);

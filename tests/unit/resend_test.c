@@ -84,9 +84,34 @@ START_TEST(new_records_wait_behind_old_ones_until_the_log_is_full)
 }
 END_TEST
 
+START_TEST(logs_grow_with_their_data_and_share_one_budget)
+{
+    enum { TOTAL = 64 * 1024 };
+    struct budget budget = {TOTAL};
+    records.budget = &budget;
+    add(0, 100, SECOND);
+    ck_assert_uint_gt(budget.left, TOTAL - 4096);
+    for (uint64_t mark = 1; mark < 200; mark++)
+        add(mark, 1000, SECOND);
+    resend_log_rewind(&records);
+    for (uint64_t mark = 200 - 32; mark < 200; mark++)
+        ck_assert_uint_eq(resend_log_next(&records, SECOND).data[0], mark);
+
+    struct resend_log other = {.budget = &budget};
+    static const uint8_t large[PATH_MTU_MAX];
+    ck_assert(!resend_log_add(&other, 0, (struct bytes){large, sizeof large}, SECOND));
+    resend_log_clear(&records);
+    ck_assert(resend_log_add(&other, 0, (struct bytes){large, sizeof large}, SECOND));
+    resend_log_clear(&other);
+    ck_assert_uint_eq(budget.left, TOTAL);
+    records.budget = NULL;
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
+    tcase_add_test(tests, logs_grow_with_their_data_and_share_one_budget);
     tcase_add_test(tests, what_a_report_lacks_is_sent_again_unless_it_was_lost_long_ago);
     tcase_add_loop_test(tests, the_newest_records_stay_whole_as_the_ring_turns, 0, 3);
     tcase_add_test(tests, new_records_wait_behind_old_ones_until_the_log_is_full);

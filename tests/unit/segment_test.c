@@ -150,7 +150,7 @@ START_TEST(an_offload_that_does_not_fit_its_packet_is_refused)
     sample_build(&sample, &(struct shape){.version = 4, .payload = 100});
     for (size_t i = 0; i < COUNT_OF(misfits); i++)
         ck_assert(!segmenter_start(&segmenter, sample_bytes(), &misfits[i]));
-    sample.data[9] = IPPROTO_UDP;
+    sample.data[9] = IPPROTO_SCTP;
     ck_assert(!segmenter_start(&segmenter, sample_bytes(), &(struct offload){.segment_size = 10}));
 }
 END_TEST

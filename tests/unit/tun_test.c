@@ -9,6 +9,7 @@
 #include "dtlsvpn/packet/segment.h"
 
 #include <errno.h>
+#include <netinet/udp.h>
 
 static uint8_t buffer[TUN_BUFFER_SIZE];
 static size_t super_packets_read;
@@ -90,7 +91,10 @@ static void write_to_tun(void *tun, const struct offload *offload, const struct 
 static void relay(const struct tun *from, struct tun *to)
 {
     static uint8_t segments[2 * TUN_BUFFER_SIZE];
-    struct coalescer *coalescer = coalescer_new(to->offloads, write_to_tun, to);
+    struct coalescer *coalescer = coalescer_new(to->udp_offloads ? MERGE_TCP_AND_UDP
+                                                : to->offloads   ? MERGE_TCP
+                                                                 : MERGE_NOTHING,
+                                                write_to_tun, to);
     struct bytes packet;
     struct offload offload;
     while (tun_read(from, buffer, &packet, &offload) == TUN_PACKET) {
@@ -108,27 +112,27 @@ static void relay(const struct tun *from, struct tun *to)
     coalescer_free(coalescer);
 }
 
-/* Connects a TCP socket on each side to the other's port at once, which needs no listener. */
-static int open_stream(const char *local, const char *remote)
+/* Connects a socket on each side to the other's port at once. Even TCP then needs no listener. */
+static int open_socket(int type, const char *local, const char *remote)
 {
     struct endpoint ends[] = {endpoint_from(local, 5001), endpoint_from(remote, 5001)};
     struct sockaddr_storage address;
-    int fd = socket(ip_family(&ends[0].ip), SOCK_STREAM | SOCK_NONBLOCK, 0);
+    int fd = socket(ip_family(&ends[0].ip), type | SOCK_NONBLOCK, 0);
     socklen_t size = endpoint_to_sockaddr(&ends[0], &address);
     ck_assert(bind(fd, (struct sockaddr *)&address, size) == 0);
     endpoint_to_sockaddr(&ends[1], &address);
-    ck_assert(connect(fd, (struct sockaddr *)&address, size) < 0 && errno == EINPROGRESS);
+    ck_assert(connect(fd, (struct sockaddr *)&address, size) == 0 || errno == EINPROGRESS);
     return fd;
 }
 
 static struct tun make_end(enum side side, bool offloads, const char *local, const char *remote,
-                           int *stream)
+                           int type, int *fd)
 {
     namespace_enter(side);
     struct tun tun = make_tun("", offloads, local);
     ip("route add %s dev %s", remote, tun.name);
     await_address(local);
-    *stream = open_stream(local, remote);
+    *fd = open_socket(type, local, remote);
     return tun;
 }
 
@@ -144,8 +148,8 @@ START_TEST(a_tcp_stream_crosses_with_and_without_offloads_on_either_side)
     const char *second = _i & 1 ? "2001:db8::2" : "192.0.2.2";
     int sender;
     int receiver;
-    struct tun here = make_end(HERE, _i & 2, first, second, &sender);
-    struct tun there = make_end(THERE, _i & 4, second, first, &receiver);
+    struct tun here = make_end(HERE, _i & 2, first, second, SOCK_STREAM, &sender);
+    struct tun there = make_end(THERE, _i & 4, second, first, SOCK_STREAM, &receiver);
 
     size_t sent_size = 0;
     size_t received_size = 0;
@@ -160,6 +164,36 @@ START_TEST(a_tcp_stream_crosses_with_and_without_offloads_on_either_side)
     ck_assert(memcmp(sent, received, sizeof sent) == 0);
     ck_assert((super_packets_read > 0) == here.offloads);
     ck_assert((super_packets_written > 0) == (here.offloads && there.offloads));
+}
+END_TEST
+
+START_TEST(udp_datagrams_keep_their_bounds_with_and_without_offloads_on_either_side)
+{
+    enum { EACH = 1201 };
+    static uint8_t sent[20 * EACH + 77];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < sizeof sent; i++)
+        sent[i] = (uint8_t)sample_draw(&seed, 256);
+    const char *first = _i & 1 ? "2001:db8::1" : "192.0.2.1";
+    const char *second = _i & 1 ? "2001:db8::2" : "192.0.2.2";
+    int sender;
+    int receiver;
+    struct tun here = make_end(HERE, _i & 2, first, second, SOCK_DGRAM, &sender);
+    struct tun there = make_end(THERE, _i & 4, second, first, SOCK_DGRAM, &receiver);
+
+    ck_assert(setsockopt(sender, SOL_UDP, UDP_SEGMENT, &(int){EACH}, sizeof(int)) == 0);
+    ck_assert_int_eq(send(sender, sent, sizeof sent, 0), sizeof sent);
+    int tries = 0;
+    for (size_t offset = 0; offset < sizeof sent; offset += EACH) {
+        uint8_t datagram[2 * EACH];
+        ssize_t size;
+        for (; (size = recv(receiver, datagram, sizeof datagram, 0)) < 0; be_patient(&tries))
+            relay(&here, &there);
+        ck_assert_uint_eq((size_t)size, MIN(sizeof sent - offset, (size_t)EACH));
+        ck_assert(memcmp(datagram, sent + offset, (size_t)size) == 0);
+    }
+    ck_assert((super_packets_read > 0) == here.udp_offloads);
+    ck_assert((super_packets_written > 0) == (here.udp_offloads && there.udp_offloads));
 }
 END_TEST
 
@@ -188,7 +222,7 @@ START_TEST(the_kernel_cuts_the_largest_merged_packet_into_the_same_segments)
     struct tun in = make_tun("in", true, _i == 0 ? "192.0.2.1/24" : "2001:db8:1::1/64");
     struct tun out = make_tun("out", false, _i == 0 ? "198.51.100.1/24" : "2001:db8:2::1/64");
 
-    struct coalescer *coalescer = coalescer_new(true, write_to_tun, &in);
+    struct coalescer *coalescer = coalescer_new(MERGE_TCP_AND_UDP, write_to_tun, &in);
     for (size_t i = 0; i < COUNT_OF(segments); i++) {
         struct shape shape = shape_of_segment(&whole, segment_size, i);
         sample_build(&segments[i], &shape);
@@ -212,6 +246,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_missing_driver_names_its_remedy);
     tcase_add_test(tests, a_deleted_device_is_told_from_an_empty_one);
     tcase_add_loop_test(tests, a_tcp_stream_crosses_with_and_without_offloads_on_either_side, 0, 8);
+    tcase_add_loop_test(
+        tests, udp_datagrams_keep_their_bounds_with_and_without_offloads_on_either_side, 0, 8);
     tcase_add_loop_test(tests, the_kernel_cuts_the_largest_merged_packet_into_the_same_segments, 0,
                         2);
 }

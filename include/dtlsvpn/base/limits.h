@@ -21,6 +21,8 @@ enum {
     TRAIN_SIZE_MAX = 65507 - 20,
     OUTBOX_SIZE = 128 * 1024,
     OUTBOX_TRAINS_MAX = 64,
+    QUEUE_PACKETS_MAX = 768, /* that wait for a client's link; 1 MiB at the default MTU */
+    QUEUE_FLOWS_MAX = 256,
 
     /* Handshakes */
     HANDSHAKE_CERTIFICATES_MAX = 16 * 1024,
@@ -37,6 +39,7 @@ enum {
     RESEND_BYTES_MAX = 128 * 1024,
     RESEND_RECORDS_MAX = 1024,
     REASSEMBLIES_MAX = 8,
+    SERVER_BUFFERS_SIZE = 64 << 20, /* for the resending and reassembly of all its clients */
     SETTINGS_SIZE_MAX = 44 * 1024,
 
     /* Paths. An MTU is the size of the outer IP packet. */

@@ -6,9 +6,11 @@
 
 /* All zero for an ordinary, finished packet. */
 struct offload {
-    /* If not 0, this is a TCP super-packet, which stands for segments with this much payload. */
+    /* If not 0, this is a super-packet, for TCP segments or UDP datagrams with this much payload.
+     */
     uint16_t segment_size;
-    /* The IP and TCP headers of a super-packet. Only toward the kernel: its own is unreliable. */
+    /* The IP and transport headers of a super-packet. Only toward the kernel: its own is
+     * unreliable. */
     uint16_t header_size;
     /* The checksum at `checksum_start + checksum_offset` covers only the pseudo-header so far, and
      * lacks the bytes from `checksum_start` on. */
@@ -16,3 +18,11 @@ struct offload {
     uint16_t checksum_start;
     uint16_t checksum_offset;
 };
+
+enum { UDP_CHECKSUM_AT = 6 };
+
+/* Toward the kernel, where a super-packet always has a partial checksum. */
+static inline bool offload_is_merged_udp(const struct offload *offload)
+{
+    return offload->segment_size != 0 && offload->checksum_offset == UDP_CHECKSUM_AT;
+}

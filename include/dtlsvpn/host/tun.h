@@ -9,8 +9,9 @@
 
 /* The device lives until the last copy of `fd` is closed. */
 struct tun {
-    int fd;        /* non-blocking, close-on-exec */
-    bool offloads; /* whether super-packets pass, in both directions */
+    int fd;            /* non-blocking, close-on-exec */
+    bool offloads;     /* whether super-packets pass, in both directions */
+    bool udp_offloads; /* those of UDP too, and not only of TCP */
     unsigned index;
     char name[IFNAMSIZ];
 };

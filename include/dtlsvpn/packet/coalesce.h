@@ -1,4 +1,5 @@
-/* Merges consecutive TCP segments into super-packets for the TUN device, without copying them. */
+/* Merges consecutive TCP segments, or UDP datagrams, into super-packets for the TUN device, without
+ * copying them. */
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
@@ -18,10 +19,15 @@ typedef void packet_sink(void *context, const struct offload *offload, const str
 
 struct coalescer;
 
-/* Without `merge`, each packet goes straight to the sink. */
-MUST_CHECK struct coalescer *coalescer_new(bool merge, packet_sink *sink, void *context);
+enum merging { MERGE_NOTHING, MERGE_TCP, MERGE_TCP_AND_UDP };
+
+/* What is not merged goes straight to the sink. */
+MUST_CHECK struct coalescer *coalescer_new(enum merging merge, packet_sink *sink, void *context);
 /* Accepts NULL. */
 void coalescer_free(struct coalescer *coalescer);
+
+/* From the next packet on. The sink may call it. */
+void coalescer_set_merging(struct coalescer *coalescer, enum merging merge);
 
 /* `packet` has passed ip_read_ends(). It may be changed, and must stay until the next flush. The
  * packets of one flow reach the sink in their order. */

@@ -16,3 +16,6 @@ void ip_set_size(uint8_t *header, size_t packet_size);
 
 /* The sum (see checksum.h) of the pseudo-header for the protocol that follows `header` directly. */
 uint32_t ip_pseudo_header_sum(const uint8_t *header, size_t transport_size);
+
+/* The same for all packets of one flow: its addresses, its protocol, and its ports if they show. */
+uint32_t ip_flow_hash(struct bytes packet, uint32_t secret);

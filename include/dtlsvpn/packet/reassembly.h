@@ -1,7 +1,7 @@
 /* Puts together what was too big for the path and came in pieces. Bounded in memory and time. */
 #pragma once
 
-#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/budget.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 
@@ -14,8 +14,9 @@ struct piece {
     struct bytes data;
 };
 
-/* Starts zeroed. */
+/* Starts zeroed, but for the budget. */
 struct reassembly {
+    struct budget *budget;
     struct whole {
         struct span memory;
         uint32_t id;

@@ -1,4 +1,4 @@
-/* Turns what the TUN device gives into finished IP packets: cuts a TCP super-packet into its
+/* Turns what the TUN device gives into finished IP packets: cuts a super-packet into its
  * segments, and completes a partial checksum. Each is written once, to where it will be sealed. */
 #pragma once
 
@@ -10,7 +10,8 @@ struct segmenter {
     struct offload offload;
     size_t position; /* of the first byte that has not been written */
     /* Only for a super-packet: */
-    size_t tcp_start;
+    bool udp;
+    size_t transport_start;
     size_t header_size;
     size_t count;               /* of segments written */
     uint32_t pseudo_header_sum; /* without the length */

@@ -35,6 +35,7 @@ struct path {
 
     struct inquiry sizing;
     struct mtu_search mtu;
+    enum { TRAINS_PASS, TRAINS_VANISH, TRAINS_VANISH_AS_TOLD } trains;
 };
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu);
@@ -60,6 +61,15 @@ MUST_CHECK static inline bool path_spend(struct path *path, size_t size)
     if (size > path->credit)
         return false;
     path->credit -= size;
+    return true;
+}
+
+/* True once, after trains have been found to vanish. */
+static inline bool path_has_news_of_trains(struct path *path)
+{
+    if (path->trains != TRAINS_VANISH)
+        return false;
+    path->trains = TRAINS_VANISH_AS_TOLD;
     return true;
 }
 

@@ -31,7 +31,9 @@ void client_free(struct client *client);
 /* Replaces the set of paths, best first. */
 void client_set_paths(struct client *client, const struct offer *offers, size_t count, usec_t now);
 
-void client_receive(struct client *client, uint32_t socket, struct span datagram, usec_t now);
+/* `ecn` is the field in the datagram's IP header. */
+void client_receive(struct client *client, uint32_t socket, struct span datagram, uint8_t ecn,
+                    usec_t now);
 /* A packet from the TUN device. */
 void client_send(struct client *client, struct bytes packet, const struct offload *offload,
                  usec_t now);

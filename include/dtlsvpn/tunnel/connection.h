@@ -6,6 +6,7 @@
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/dtls/alert.h"
 #include "dtlsvpn/path/routability.h"
+#include "dtlsvpn/path/train_watch.h"
 #include "dtlsvpn/tunnel/keyring.h"
 #include "dtlsvpn/tunnel/message.h"
 #include "dtlsvpn/tunnel/resend.h"
@@ -30,12 +31,13 @@ struct connection {
         uint64_t mark;
         size_t size;
         bool overtaken;
-    } large; /* the record whose arrival confirms the path's MTU */
+    } large;                             /* the record whose arrival confirms the path's MTU */
+    struct train_watch train_watches[2]; /* for those within the path's MTU, and beyond it */
 };
 
-/* Takes over the stack. */
+/* Takes over the stack. `buffers` is for resending and reassembly, and may be NULL. */
 void connection_init(struct connection *connection, const struct tunnel_host *host,
-                     struct stack *stack, usec_t now);
+                     struct budget *buffers, struct stack *stack, usec_t now);
 void connection_clear(struct connection *connection);
 
 /* Whether the peer knows the tunnel's own messages and notes. */
@@ -55,6 +57,8 @@ void connection_describe(const struct connection *connection, struct peer_view *
 
 /* Sending: transmit.c */
 
+/* The largest packet that needs no pieces. */
+size_t connection_room(const struct connection *connection);
 /* `packet` has passed ip_read_ends(). */
 void connection_send_packet(struct connection *connection, struct bytes packet,
                             const struct offload *offload, usec_t now);
@@ -116,5 +120,6 @@ MUST_CHECK bool connection_receive(struct connection *connection, struct stack *
                                    const struct record *record, struct path *from,
                                    struct arrival *arrival, usec_t now);
 
-/* Hands over a packet that the owner has checked. */
-void connection_deliver(struct connection *connection, const struct arrival *arrival);
+/* Takes in a packet that the owner has checked, with the ECN field of its datagram. Returns false,
+ * and counts a drop, if that ends its way. */
+MUST_CHECK bool connection_admit(struct connection *connection, struct span packet, uint8_t ecn);

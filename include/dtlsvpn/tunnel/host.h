@@ -33,6 +33,8 @@ struct tunnel_host {
     void (*deliver)(void *context, struct span packet, bool fleeting);
     void (*notify)(void *context, const struct event *event);
     void (*submit)(void *context, struct job *job);
+    /* A client's: the bytes that were sent on a socket and still wait for its link. */
+    size_t (*backlog)(void *context, uint32_t socket);
 };
 
 static inline void host_drop(const struct tunnel_host *host, enum drop reason)

@@ -3,12 +3,14 @@
  * They go out as they were, so the peer's replay window discards any that had arrived after all. */
 #pragma once
 
-#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/budget.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 
-/* Starts zeroed, and holds memory only while data flows. */
+/* Starts zeroed, but for the budget. It holds memory only while data flows, and grows with the data
+ * that is under way, as far as the budget allows. */
 struct resend_log {
+    struct budget *budget;
     struct resend_store *store;
     uint64_t first; /* records are counted as they are added */
     uint64_t end;
@@ -16,11 +18,11 @@ struct resend_log {
     usec_t used_at;
 };
 
-/* Whether adding a record would push out one that is waiting to be sent. */
-bool resend_log_is_blocked(const struct resend_log *log, size_t size);
+/* Whether adding a record would push out one that is waiting to be sent, even after growing. */
+bool resend_log_is_blocked(struct resend_log *log, size_t size);
 
 /* Pushes out the oldest records if need be. If any are waiting, this one waits behind them. Fails
- * without memory, and then none is waiting. */
+ * without memory for it, and then none is waiting. */
 bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, usec_t now);
 
 /* Takes in a report; see `struct report`. */

@@ -52,8 +52,9 @@ typedef const char *session_judge(void *context, size_t layer, const struct sess
 /* Ends each connection that has a session to which `judge` objects. */
 void server_expel(struct server *server, session_judge *judge, void *context);
 
+/* `ecn` is the field in the datagram's IP header. */
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
-                    usec_t now);
+                    uint8_t ecn, usec_t now);
 /* A packet from the TUN device. */
 void server_send(struct server *server, struct bytes packet, const struct offload *offload,
                  usec_t now);

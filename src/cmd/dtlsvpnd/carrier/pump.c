@@ -2,6 +2,8 @@
  * direction can starve the other, and ends by flushing what the batch has produced. */
 #include "carrier.h"
 
+#include "dtlsvpn/base/log.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -33,12 +35,31 @@ static void send_trains(void *context, const struct train *trains, size_t count)
     }
 }
 
+static size_t backlog(void *context, uint32_t socket)
+{
+    const struct port *port = find_port(context, socket);
+    return port ? udp_backlog(&port->udp) : 0;
+}
+
+static enum merging merging_for(const struct tun *tun)
+{
+    if (tun->udp_offloads)
+        return MERGE_TCP_AND_UDP;
+    return tun->offloads ? MERGE_TCP : MERGE_NOTHING;
+}
+
 static void write_to_tun(void *context, const struct offload *offload, const struct iovec *parts,
                          size_t count)
 {
     struct carrier *carrier = context;
-    if (!tun_write(&carrier->tun, offload, parts, count))
-        carrier->drops.count[DROP_TUN_FAILED] += count;
+    if (tun_write(&carrier->tun, offload, parts, count))
+        return;
+    carrier->drops.count[DROP_TUN_FAILED] += count;
+    if (errno == EINVAL && offload_is_merged_udp(offload) && carrier->tun.udp_offloads) {
+        carrier->tun.udp_offloads = false;
+        coalescer_set_merging(carrier->coalescer, merging_for(&carrier->tun));
+        log_line("this kernel refuses merged UDP datagrams; going on without them");
+    }
 }
 
 static void deliver(void *context, struct span packet, bool fleeting)
@@ -113,9 +134,11 @@ static void on_port(struct ev_loop *loop, ev_io *watcher, int events)
     for (const struct train *train = batch.trains; train < batch.trains + batch.count; train++) {
         for (size_t i = 0, length = train_length(train); i < length; i++) {
             if (carrier->server)
-                server_receive(carrier->server, &train->flow, train_datagram(train, i), now);
+                server_receive(carrier->server, &train->flow, train_datagram(train, i), train->ecn,
+                               now);
             else
-                client_receive(carrier->client, port->udp.id, train_datagram(train, i), now);
+                client_receive(carrier->client, port->udp.id, train_datagram(train, i), train->ecn,
+                               now);
         }
     }
     coalescer_flush(carrier->coalescer);
@@ -174,8 +197,9 @@ bool pump_start(struct carrier *carrier)
     carrier->host.outbox = &carrier->outbox;
     carrier->host.drops = &carrier->drops;
     carrier->host.deliver = deliver;
+    carrier->host.backlog = backlog;
     carrier->inbox = udp_inbox_new();
-    carrier->coalescer = coalescer_new(carrier->tun.offloads, write_to_tun, carrier);
+    carrier->coalescer = coalescer_new(merging_for(&carrier->tun), write_to_tun, carrier);
     if (!carrier->inbox || !carrier->coalescer || !clock_timer_open(&carrier->timer))
         return false;
     ev_io_init(&carrier->tun_watcher, on_tun, carrier->tun.fd, EV_READ);

@@ -1,0 +1,197 @@
+/* Deficit round robin over flows, each with its own CoDel (RFC 8289). */
+#include "dtlsvpn/packet/fair_queue.h"
+
+#include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/packet/ecn.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#define TARGET   (5 * MILLISECOND)
+#define INTERVAL (100 * MILLISECOND)
+
+struct slot {
+    struct slot *next;
+    usec_t added_at;
+    size_t size;
+    uint8_t packet[];
+};
+
+struct codel {
+    bool dropping;
+    unsigned count; /* of signals, which come closer together as it grows */
+    unsigned last_count;
+    usec_t late_from; /* when waits above the target begin to count; 0 while they are short */
+    usec_t signal_at;
+};
+
+struct lane {
+    struct slot *first;
+    struct slot *last;
+    size_t bytes;
+    ptrdiff_t deficit;
+    struct codel codel;
+    struct lane *next;
+    struct lane *prev; /* NULL while it is in neither list */
+};
+
+struct fair_queue {
+    size_t packet_size_max; /* and so the quantum */
+    uint64_t *dropped;
+    size_t count;
+    struct lane *new_lanes;
+    struct lane *old_lanes;
+    struct lane lanes[QUEUE_FLOWS_MAX];
+    struct slot *free_slots; /* are used again first, so a short queue touches few pages */
+    size_t slots_touched;
+    alignas(struct slot) uint8_t memory[];
+};
+
+static size_t slot_size(size_t packet_size_max)
+{
+    return roundup(sizeof(struct slot) + packet_size_max, alignof(struct slot));
+}
+
+struct fair_queue *fair_queue_new(size_t packet_size_max, uint64_t *dropped)
+{
+    struct fair_queue *queue =
+        malloc(sizeof *queue + QUEUE_PACKETS_MAX * slot_size(packet_size_max));
+    if (!queue)
+        return NULL;
+    *queue = (struct fair_queue){.packet_size_max = packet_size_max, .dropped = dropped};
+    return queue;
+}
+
+void fair_queue_free(struct fair_queue *queue)
+{
+    free(queue);
+}
+
+bool fair_queue_is_empty(const struct fair_queue *queue)
+{
+    return queue->count == 0;
+}
+
+/* The slot is free from now on, but keeps its packet until it is used again. */
+static struct slot *take_first(struct fair_queue *queue, struct lane *lane)
+{
+    struct slot *slot = lane->first;
+    lane->first = slot->next;
+    lane->bytes -= slot->size;
+    queue->count--;
+    LL_PREPEND(queue->free_slots, slot);
+    return slot;
+}
+
+/* Several at a time, or a flood would cost a search for each of its packets. */
+static void shorten_longest(struct fair_queue *queue)
+{
+    enum { DROPS_MAX = 16 };
+    struct lane *longest = queue->lanes;
+    for (struct lane *lane = queue->lanes; lane < queue->lanes + QUEUE_FLOWS_MAX; lane++)
+        longest = lane->bytes > longest->bytes ? lane : longest;
+    size_t half = longest->bytes / 2;
+    for (size_t i = 0; i < DROPS_MAX && longest->bytes > half; i++) {
+        take_first(queue, longest);
+        ++*queue->dropped;
+    }
+}
+
+static struct slot *claim_slot(struct fair_queue *queue)
+{
+    if (!queue->free_slots && queue->slots_touched < QUEUE_PACKETS_MAX)
+        return (void *)(queue->memory + queue->slots_touched++ * slot_size(queue->packet_size_max));
+    while (!queue->free_slots)
+        shorten_longest(queue);
+    struct slot *slot = queue->free_slots;
+    queue->free_slots = slot->next;
+    return slot;
+}
+
+uint8_t *fair_queue_add(struct fair_queue *queue, uint32_t hash, size_t size, usec_t now)
+{
+    if (size > queue->packet_size_max)
+        return NULL;
+    struct slot *slot = claim_slot(queue);
+    *slot = (struct slot){.added_at = now, .size = size};
+    struct lane *lane = &queue->lanes[hash % QUEUE_FLOWS_MAX];
+    *(lane->first ? &lane->last->next : &lane->first) = slot;
+    lane->last = slot;
+    lane->bytes += size;
+    queue->count++;
+    if (!lane->prev) {
+        lane->deficit = (ptrdiff_t)queue->packet_size_max;
+        DL_APPEND(queue->new_lanes, lane);
+    }
+    return slot->packet;
+}
+
+/* INTERVAL over the square root of `count`, by Heron's method. */
+static usec_t signal_spacing(unsigned count)
+{
+    usec_t square = INTERVAL * INTERVAL / count;
+    usec_t root = INTERVAL;
+    while (root * root > square)
+        root = (root + square / root) / 2;
+    return root;
+}
+
+/* Whether a packet that leaves now is to tell its sender of congestion. */
+static bool codel_signals(struct codel *codel, bool late, usec_t now)
+{
+    if (!late) {
+        codel->late_from = 0;
+        codel->dropping = false;
+        return false;
+    }
+    codel->late_from = codel->late_from ?: now + INTERVAL;
+    if (now < (codel->dropping ? codel->signal_at : codel->late_from))
+        return false;
+    if (codel->dropping) {
+        codel->count++;
+    } else { /* goes on at the rate that worked last time, if that was not long ago */
+        unsigned needed = codel->count - codel->last_count;
+        codel->count = needed > 1 && now < codel->signal_at + 16 * INTERVAL ? needed : 1;
+        codel->last_count = codel->count;
+        codel->signal_at = now;
+        codel->dropping = true;
+    }
+    codel->signal_at += signal_spacing(codel->count);
+    return true;
+}
+
+static struct slot *take_from(struct fair_queue *queue, struct lane *lane, usec_t now)
+{
+    while (lane->first) {
+        struct slot *slot = take_first(queue, lane);
+        /* On a very slow link even a single packet takes longer than the target. */
+        bool late = now - slot->added_at >= TARGET && lane->bytes > queue->packet_size_max;
+        if (!codel_signals(&lane->codel, late, now) || ecn_carry_in(slot->packet, ECN_CE))
+            return slot;
+        ++*queue->dropped;
+    }
+    return NULL;
+}
+
+struct bytes fair_queue_take(struct fair_queue *queue, usec_t now)
+{
+    while (queue->new_lanes || queue->old_lanes) {
+        struct lane **list = queue->new_lanes ? &queue->new_lanes : &queue->old_lanes;
+        struct lane *lane = *list;
+        struct slot *slot = lane->deficit > 0 ? take_from(queue, lane, now) : NULL;
+        if (slot) {
+            lane->deficit -= (ptrdiff_t)slot->size;
+            return (struct bytes){slot->packet, slot->size};
+        }
+        /* A new flow that has run dry goes round once more, or it could starve the old ones. */
+        bool stays = lane->deficit <= 0 || list == &queue->new_lanes;
+        if (lane->deficit <= 0)
+            lane->deficit += (ptrdiff_t)queue->packet_size_max;
+        DL_DELETE(*list, lane);
+        lane->prev = NULL;
+        if (stays)
+            DL_APPEND(queue->old_lanes, lane);
+    }
+    return (struct bytes){0};
+}

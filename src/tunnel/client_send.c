@@ -1,0 +1,98 @@
+/* The client's packets: straight to the connection while the link keeps up, and otherwise through a
+ * fair queue, before they are sealed. */
+#include "client_state.h"
+
+#include "dtlsvpn/packet/ip.h"
+#include "dtlsvpn/packet/segment.h"
+
+#define QUEUE_IDLE_TIME (5 * SECOND)
+
+/* Whether the link takes a super-packet of `size` bytes now, or with 1, any single packet. */
+static bool link_takes(struct client *client, size_t size, usec_t now)
+{
+    const struct path *path = client->connection.path;
+    struct throttle *throttle = &client->throttle;
+    if (!path)
+        return true; /* the connection holds the newest, or drops them */
+    if (client->throttled_socket != path->flow.socket) {
+        client->throttled_socket = path->flow.socket;
+        throttle_init(throttle);
+    }
+    if (throttle_room(throttle, now) < size) {
+        outbox_flush(client->host->outbox);
+        throttle_look(throttle, client->host->backlog(client->host->context, path->flow.socket),
+                      now);
+    }
+    return throttle_room(throttle, now) >= size;
+}
+
+static void send_now(struct client *client, struct bytes packet, const struct offload *offload,
+                     usec_t now)
+{
+    if (!client->connected) {
+        host_drop(client->host, DROP_NOT_CONNECTED);
+        return;
+    }
+    throttle_sent(&client->throttle, packet.size);
+    connection_send_packet(&client->connection, packet, offload, now);
+}
+
+/* False if the packet cannot wait: for lack of memory, or because it exceeds the tunnel's MTU. */
+static bool enqueue(struct client *client, struct bytes packet, const struct offload *offload,
+                    usec_t now)
+{
+    if (!client->queue)
+        client->queue = fair_queue_new(client->mtu, &client->host->drops->count[DROP_CONGESTION]);
+    struct segmenter segmenter;
+    if (!client->queue || !segmenter_start(&segmenter, packet, offload))
+        return false;
+    client->queued_at = now;
+    segmenter_limit(&segmenter, connection_room(&client->connection));
+    uint32_t hash = ip_flow_hash(packet, client->flow_secret);
+    for (size_t size; (size = segmenter_next_size(&segmenter)) > 0;) {
+        uint8_t *room = fair_queue_add(client->queue, hash, size, now);
+        if (!room)
+            return false; /* only at the first segment, since none is larger */
+        segmenter_write(&segmenter, room);
+    }
+    return true;
+}
+
+static bool has_waiting(const struct client *client)
+{
+    return client->queue && !fair_queue_is_empty(client->queue);
+}
+
+void client_send(struct client *client, struct bytes packet, const struct offload *offload,
+                 usec_t now)
+{
+    struct ip_ends ends;
+    if (!ip_read_ends(packet, &ends)) {
+        host_drop(client->host, DROP_BAD_PACKET);
+    } else if (!client_reaches(client, &ends.destination)) {
+        host_drop(client->host, DROP_NO_ROUTE);
+    } else {
+        client->wanted_at = now;
+        bool waits = client->connected &&
+                     (has_waiting(client) ||
+                      !link_takes(client, offload->segment_size > 0 ? packet.size : 1, now));
+        if (!waits || !enqueue(client, packet, offload, now))
+            send_now(client, packet, offload, now);
+    }
+}
+
+usec_t client_send_waiting(struct client *client, usec_t now)
+{
+    while (has_waiting(client)) {
+        if (!link_takes(client, 1, now))
+            return throttle_retry_at(&client->throttle);
+        struct bytes packet = fair_queue_take(client->queue, now);
+        if (packet.size > 0)
+            send_now(client, packet, &(struct offload){0}, now);
+    }
+    if (client->queue && now >= client->queued_at + QUEUE_IDLE_TIME) {
+        fair_queue_free(client->queue);
+        client->queue = NULL;
+    }
+    return client->queue ? client->queued_at + QUEUE_IDLE_TIME : NEVER;
+}
