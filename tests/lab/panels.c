@@ -47,8 +47,9 @@ static bool bar_parse(struct bar *bar, struct row *row, struct error *error)
     return true;
 }
 
-static bool chart_add(struct chart *chart, struct row *row, struct error *error)
+static bool chart_add(void *context, struct row *row, struct error *error)
 {
+    struct chart *chart = context;
     if (chart->bar_count == BARS_MAX)
         return fail_usage(error, "more than %d bars", BARS_MAX);
     struct bar *bar = &chart->bars[chart->bar_count];
@@ -104,13 +105,8 @@ int main(int argc, char **argv)
     struct series lines = {0};
     struct chart chart = {0};
     struct error error;
-    bool done = series_read(argv[2], &lines, &error);
-    for (size_t i = 0; done && i < lines.count; i++) {
-        done = chart_add(&chart, &lines.rows[i], &error);
-        if (!done)
-            error_prefix(&error, "%s:%zu", argv[2], i + 1);
-    }
-    done = done && chart_draw(&chart, argv[1], &error);
+    bool done = series_feed(argv[2], &lines, chart_add, &chart, &error) &&
+                chart_draw(&chart, argv[1], &error);
     free(lines.rows);
     return done ? EXIT_SUCCESS : error_report(&error);
 }

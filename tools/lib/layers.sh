@@ -141,7 +141,7 @@ profile_sample() {
     local carriers part
     direct_network
     stack_up "$1"
-    carriers=$(pgrep --delimiter , --parent "${PID[client]},${PID[server]}")
+    carriers=$(pgrep --delimiter , --parent "${PID[client]},${PID[server]}" --exact dtlsvpnd)
     start transfer - lab-transfer client server "$TUNNEL_SERVER" "seconds=$LAB_TIME_LIMIT"
     wait_for logged transfer flowing
     perf record --event cpu-clock --freq 999 --no-buildid --no-buildid-cache --pid "$carriers" \

@@ -157,30 +157,27 @@ measure_loaded_ping() {
 
 ## The daemons' processes
 
-# family PID: the /proc folders of that process and of all below it.
-family() {
+# family_files PID PATTERN: prints those files in /proc, of that process and of all below it. Some
+# may end meanwhile.
+family_files() {
     local child
-    echo "/proc/$1"
+    # shellcheck disable=SC2086 # a pattern
+    cat /dev/null "/proc/$1"/$2 2>/dev/null || true
     for child in $(pgrep --parent "$1" || true); do
-        family "$child"
+        family_files "$child" "$2"
     done
 }
 
-# proc_sum DAEMON FILES KEY: adds up the lines "KEY: NUMBER" in those files of all its processes.
+# proc_sum DAEMON PATTERN KEY: adds up the lines "KEY: NUMBER" in those files.
 proc_sum() {
-    local process
-    for process in $(family "${PID[$1]}"); do
-        # shellcheck disable=SC2086 # a pattern
-        cat "$process"/$2
-    done | awk -v key="$3:" '$1 == key { sum += $2; found = 1 } END { print sum; exit !found }'
+    family_files "${PID[$1]}" "$2" |
+        awk -v key="$3:" '$1 == key { sum += $2; found = 1 } END { print sum; exit !found }'
 }
 
-# Of both daemons, in user space and in the kernel.
+# Of both daemons, in user space and in the kernel, with that of children that have ended.
 cpu_seconds() {
-    local process
-    for process in $(family "${PID[client]}") $(family "${PID[server]}"); do
-        sed 's/.*) //' "$process/stat"
-    done | awk -v hz="$(getconf CLK_TCK)" '{ ticks += $12 + $13 } END { print ticks / hz }'
+    { family_files "${PID[client]}" stat && family_files "${PID[server]}" stat; } | sed 's/.*) //' |
+        awk -v hz="$(getconf CLK_TCK)" '{ ticks += $12 + $13 + $14 + $15 } END { print ticks / hz }'
 }
 
 # The peak is that of all loads so far. It counts a page once for each process that has it; the PSS
