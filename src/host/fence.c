@@ -2,6 +2,7 @@
 #include "dtlsvpn/host/fence.h"
 
 #include "dtlsvpn/host/nftables.h"
+#include "listing.h"
 
 #include <stdlib.h>
 
@@ -82,8 +83,10 @@ struct fence *fence_claim(struct error *error)
         return NULL;
     }
     fence->session = nftables_open(error);
-    if (fence->session &&
-        nftables_do(fence->session, "create table inet " FENCE " { flags owner; }", error))
+    if (fence->session && nftables_do(fence->session,
+                                      "create table inet " FENCE " { flags owner; }\n"
+                                      "add chain inet " FENCE " own",
+                                      error))
         return fence;
     fence_release(fence);
     struct fence_state state;
@@ -127,19 +130,20 @@ void fence_release(struct fence *fence)
     free(fence);
 }
 
+/* By their chains: libnftables 1.0.6 uses freed memory to list an owned table. */
 bool fence_inspect(struct fence_state *state, struct error *error)
 {
     *state = (struct fence_state){0};
-    json_t *tables = nftables_list("list tables inet", error);
-    if (!tables)
+    json_t *chains = nftables_list("list chains inet", error);
+    if (!chains)
         return false;
-    for (size_t i = 0; i < json_array_size(tables); i++) {
-        const json_t *table = json_object_get(json_array_get(tables, i), "table");
-        const char *name = json_string_value(json_object_get(table, "name")) ?: "";
+    for (size_t i = 0; i < json_array_size(chains); i++) {
+        const char *name =
+            listing_text(json_object_get(json_array_get(chains, i), "chain"), "table");
         state->claimed |= strcmp(name, FENCE) == 0;
         state->kill_switch |= strcmp(name, KILL_SWITCH) == 0;
     }
-    json_decref(tables);
+    json_decref(chains);
     return true;
 }
 

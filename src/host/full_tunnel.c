@@ -2,16 +2,16 @@
  *
  *     4434: fwmark 4433 goto 4439
  *     4435: ipproto udp sport 68 dport 67 goto 4439    IPv4 only
- *     4436: from ADDRESS goto 4439                     for each other IPv4 address of the host
+ *     4436: from ADDRESS goto 4439                     for each other address of the host
  *     4438: lookup TABLE
  *     4439: nop
  *
  *     default dev TUNNEL table TABLE
  *     throw NEARBY table TABLE
  *
- * Strict rp_filter asks the rules for the way back from each ARP request and each answer to a
- * marked socket, and asks without the mark: hence 4436. The fence stops whatever else takes that
- * way. */
+ * A strict reverse-path filter asks the rules for the way back from each ARP request and each
+ * answer to a marked socket, and asks without the mark: hence 4436. The fence stops whatever else
+ * takes that way. */
 #include "dtlsvpn/host/full_tunnel.h"
 
 #include "dtlsvpn/host/fence.h"
@@ -87,8 +87,9 @@ static int add_rules(struct nl_sock *netlink, int family, const struct nearby *n
         result = add_rule(netlink, family, PRIORITY_MARK, NULL);
     if (result >= 0 && family == AF_INET)
         result = add_rule(netlink, family, PRIORITY_DHCP, NULL);
-    for (size_t i = 0; result >= 0 && family == AF_INET && i < nearby->source_count; i++)
-        result = add_rule(netlink, family, PRIORITY_SOURCE, &nearby->sources[i]);
+    for (size_t i = 0; result >= 0 && i < nearby->source_count; i++)
+        if (ip_family(&nearby->sources[i]) == family)
+            result = add_rule(netlink, family, PRIORITY_SOURCE, &nearby->sources[i]);
     return result < 0 ? result : add_rule(netlink, family, PRIORITY_TABLE, NULL);
 }
 

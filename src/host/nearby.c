@@ -83,7 +83,8 @@ static int find_sources(struct nl_sock *netlink, const struct nearby_wishes *wis
     for (struct rtnl_addr *address = netlink_first(addresses); address;
          address = netlink_next(address)) {
         struct ip_address ip = netlink_to_prefix(rtnl_addr_get_local(address)).ip;
-        if (ip.version == 4 && ip_scope(&ip) != SCOPE_HOST && !is_in_subnet(wishes, &ip) &&
+        if (ip.version != 0 && ip_scope(&ip) != SCOPE_HOST &&
+            (ip.version == 4 || ip_scope(&ip) != SCOPE_LINK) && !is_in_subnet(wishes, &ip) &&
             rtnl_addr_get_ifindex(address) != (int)wishes->tunnel_index)
             ip_list_add(nearby->sources, &nearby->source_count, NEARBY_MAX, &ip);
     }

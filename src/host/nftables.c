@@ -1,7 +1,6 @@
 /* Runs libnftables with its output captured. */
 #include "dtlsvpn/host/nftables.h"
 
-#include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
 #include <nftables/libnftables.h>
 #include <stdlib.h>
@@ -11,20 +10,14 @@ struct nftables {
     struct nft_ctx *nft;
 };
 
-static int open_netlink(struct error *error)
-{
-    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_NETFILTER);
-    if (fd < 0)
-        error_set(error, EXIT_FAILURE, "nftables: this kernel lacks it: %m");
-    return fd;
-}
-
 struct nftables *nftables_open(struct error *error)
 {
     /* libnftables ends the process if it cannot have such a socket. */
-    int trial = open_netlink(error);
-    if (trial < 0)
+    int trial = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
+    if (trial < 0) {
+        error_set(error, EXIT_FAILURE, "nftables: this kernel lacks it: %m");
         return NULL;
+    }
     close(trial);
 
     struct nftables *session = malloc(sizeof *session);
@@ -105,16 +98,4 @@ void nftables_write_destination(FILE *out, const struct prefix *network)
 {
     fprintf(out, "%s daddr %s ", network->ip.version == 6 ? "ip6" : "ip",
             prefix_text(network).text);
-}
-
-int nftables_watch(struct error *error)
-{
-    struct sockaddr_nl address = {.nl_family = AF_NETLINK,
-                                  .nl_groups = 1U << (NFNLGRP_NFTABLES - 1)};
-    int fd = open_netlink(error);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) == 0)
-        return fd;
-    error_set(error, EXIT_FAILURE, "cannot watch the firewall: %m");
-    close(fd);
-    return -1;
 }

@@ -16,7 +16,7 @@ struct fence_plan {
 
 struct fence;
 
-/* Makes the daemon's table, as yet empty. Fails if another daemon has it. */
+/* Makes the daemon's table, as yet without rules. Fails if another daemon has it. */
 MUST_CHECK struct fence *fence_claim(struct error *error);
 /* Puts a plan into force, with no gap between it and the one before. */
 MUST_CHECK bool fence_set(struct fence *fence, const struct fence_plan *plan, struct error *error);

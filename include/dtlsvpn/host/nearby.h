@@ -25,7 +25,7 @@ struct nearby_network {
 struct nearby {
     struct nearby_network networks[NEARBY_MAX];
     size_t network_count;
-    struct ip_address sources[NEARBY_MAX]; /* the host's IPv4 addresses, but for the subnets' */
+    struct ip_address sources[NEARBY_MAX]; /* the host's other addresses, but for the subnets' */
     size_t source_count;
 };
 

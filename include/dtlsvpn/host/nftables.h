@@ -33,6 +33,3 @@ void nftables_close(struct nftables *session);
 void nftables_begin_table(FILE *out, const char *name, bool owned);
 /* Prints the part of a rule that matches packets to `network`. */
 void nftables_write_destination(FILE *out, const struct prefix *network);
-
-/* Returns a non-blocking socket that gets a datagram at each change to the firewall, or -1. */
-MUST_CHECK int nftables_watch(struct error *error);

@@ -5,12 +5,12 @@
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/fence.h"
 #include "dtlsvpn/host/full_tunnel.h"
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/ruleset.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-/* One change to the firewall is many datagrams. */
+/* A firewall that is being loaded changes many times. */
 static const ev_tstamp settle_seconds = 0.05;
 
 struct confinement {
@@ -106,8 +106,7 @@ static void on_firewall(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
     struct confinement *confinement = watcher->data;
-    recv(watcher->fd, NULL, 0, 0);
-    if (ev_is_active(&confinement->inspection))
+    if (!ruleset_has_changed(watcher->fd) || ev_is_active(&confinement->inspection))
         return;
     ev_timer_set(&confinement->inspection, settle_seconds, 0);
     ev_timer_start(loop, &confinement->inspection);
@@ -131,9 +130,9 @@ static bool claim(struct confinement *confinement, struct error *error)
         full_tunnel_remove();
     if (!confinement->kill_switch)
         return true;
-    ev_io_set(&confinement->firewall, nftables_watch(error), EV_READ);
+    ev_io_set(&confinement->firewall, ruleset_watch(), EV_READ);
     if (confinement->firewall.fd < 0)
-        return false;
+        return fail(error, "cannot watch the firewall for the kill switch: %m");
     ev_io_start(confinement->supervisor->loop, &confinement->firewall);
     return confinement_update(confinement, &(struct settings){0}, error);
 }

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# What the tests of a client's host share.
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+# A host that the client can reach both directly and through the server.
+readonly FAR=192.0.2.1 FAR6=2001:db8:ff::1
+# shellcheck disable=SC2034 # for the scripts that use this one
+readonly GATEWAY=192.168.1.1 GATEWAY6=fd00:1::1
+
+#     client eth0  ------ cable --+ internet ---- eth0 server
+#            wlan0 ------ wifi  --+ $FAR, $FAR6
+#
+# Both links have both IP versions, and the client has a strict reverse-path filter. The server
+# forwards, and the internet knows the way back.
+wide_network() {
+    add_internet
+    add_host client
+    set_sysctl client net.ipv4.conf.all.rp_filter=1
+    add_uplink eth0 46 cable
+    add_uplink wlan0 46 wifi
+    add_address internet lo "$FAR/32" "$FAR6/128"
+    forwarding server
+    printf 'route add %s\n' "10.0.0.0/8 via $SERVER" "fd77::/64 via $SERVER6" |
+        ip -n internet -batch -
+}
+
+# full_tunnel_up [CLIENT'S OPTION...]
+full_tunnel_up() {
+    tunnel_init
+    tunnel_add client --full-tunnel
+    tunnel_start server
+    tunnel_start client "$@"
+    await_tunnel
+}
+
+# From now on, both routers count what the client sends them beside the tunnel and link upkeep.
+watch_for_leaks() {
+    local router
+    for router in cable wifi; do
+        on "$router" nft -f - <<'RULES'
+table inet leaks {
+    counter seen {}
+    chain watch {
+        type filter hook prerouting priority -450
+        udp dport { 67, 4433 } accept
+        icmpv6 type 130-143 accept
+        iifname lan counter name seen
+    }
+}
+RULES
+    done
+}
+
+has_leaked() {
+    has_counted leaks cable || has_counted leaks wifi
+}
+
+# reaches_far [HOST]: in both IP versions.
+reaches_far() {
+    reaches "${1:-client}" "$FAR" && reaches "${1:-client}" "$FAR6"
+}
+
+# is_stopped HOST ADDRESS [PING OPTION...]: for what a firewall stops, which needs no long wait.
+is_stopped() {
+    not reaches "$@" -W 0.1 2>/dev/null
+}
+
+# Tries each way that a program has to choose its own link.
+try_to_leak() {
+    local way
+    for way in "$FAR -I eth0" "$FAR -I 192.168.1.2" "$FAR6 -I wlan0" "$FAR6 -I fd00:1::2" \
+        "$GATEWAY -I eth0" "$GATEWAY6 -I eth0" "ff02::1 -I eth0" "255.255.255.255 -b -I eth0"; do
+        # shellcheck disable=SC2086 # an address and options
+        expect is_stopped client $way
+    done
+}
+
+remember_client() {
+    host_state client >client.before
+}

@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# The kill switch, and `dtlsvpn down`.
+. "$(dirname "$0")/client_host.sh"
+
+# The client is also the router of a host behind it, which it lets use its uplinks.
+guarded_network() {
+    wide_network
+    add_site client "${CLIENT_SITE%.*}"
+    on client nft 'add table ip lan; add chain ip lan nat { type nat hook postrouting priority 100;' \
+        'iifname lan oifname { eth0, wlan0 } masquerade; }'
+    wait_for reaches client-site "$FAR"
+    tunnel_init
+    tunnel_add client --full-tunnel
+    remember_client
+}
+
+expect_cut_off() {
+    local address
+    for address in "$FAR" "$FAR6" "$SERVER" "$GATEWAY"; do
+        expect is_stopped client "$address"
+    done
+    expect is_stopped client-site "$FAR"
+    expect not has_leaked
+}
+
+expect_restored() {
+    expect is_restored client
+    wait_for reaches_far
+    wait_for reaches client-site "$FAR"
+}
+
+test_nothing_leaves_while_connecting_or_after_a_stop_until_down() {
+    guarded_network
+    tunnel_start client --set kill-switch=on
+    watch_for_leaks
+    expect_cut_off
+    try_to_leak
+    expect reaches client 127.0.0.1
+    tunnel_start server
+    await_tunnel
+    wait_for reaches_far
+
+    stop client
+    expect logged client 'kill switch stays in force'
+    expect_cut_off
+    # With no daemon of its own, it must not stop another that it finds.
+    start bystander server dtlsvpnd --set listen=4434 --set interface=other server/server.conf
+    wait_for logged bystander listening
+    on client dtlsvpn down 2>down.log
+    expect logged down 'kill switch is lifted'
+    stop bystander
+    expect_restored
+    expect refuses 1 'no daemon is running' ip netns exec client dtlsvpn down
+}
+
+test_nothing_leaves_after_a_crash_of_either_process_until_down() {
+    guarded_network
+    tunnel_start server
+    tunnel_start client --set kill-switch=on
+    await_tunnel
+    watch_for_leaks
+    kill -KILL "$(carrier_of client)"
+    finish client 1
+    expect_cut_off
+
+    # A start without the setting connects through it, and does not lift it.
+    tunnel_start client
+    expect logged client 'kill switch of an earlier run'
+    await_tunnel
+    wait_for reaches_far
+    crash_daemon client
+    expect_cut_off
+    control client down 2>down.log
+    rm client.sock
+    expect_restored
+}
+
+test_down_stops_the_daemon_and_lifts_the_kill_switch() {
+    guarded_network
+    tunnel_start server
+    tunnel_start client --set kill-switch=on
+    await_tunnel
+    # It cannot find a daemon at a socket of its own, and must not pull the switch from under it.
+    expect refuses 1 'no daemon is running' ip netns exec client dtlsvpn down
+    expect prints dtlsvpn-kill-switch on client nft list tables
+    release client
+    control client down 2>down.log
+    expect_restored
+    finish client
+}
+
+test_kill_switch_outlasts_a_firewall_reload() {
+    wide_network
+    full_tunnel_up --set kill-switch=on
+    watch_for_leaks
+    on client nft flush ruleset
+    try_to_leak
+    wait_for logged client 'kill switch was changed by another program'
+    crash_daemon client
+    expect is_stopped client "$FAR"
+    expect not has_leaked
+}
+
+test_without_a_full_tunnel_only_the_tunnel_and_the_allowed_lan_are_reached() {
+    wide_network
+    tunnel_up --set kill-switch=on --set local-lan=on
+    wait_for reaches client "$GATEWAY"
+    watch_for_leaks
+    expect is_stopped client "$FAR"
+    expect is_stopped client "$FAR6"
+    stop client
+    # A private address, but not the local network's.
+    expect is_stopped client "$TUNNEL_SERVER"
+    expect not has_leaked
+    expect reaches client "$GATEWAY"
+}
+
+run_tests "$@"
