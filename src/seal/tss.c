@@ -2,9 +2,9 @@
 #include "tss.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const TPMT_SYM_DEF session_cipher = {TPM2_ALG_AES, {.aes = 128}, {.aes = TPM2_ALG_CFB}};
@@ -44,14 +44,17 @@ static bool load(struct tss *tss)
     return loaded || fail(tss->error, "a TPM needs tpm2-tss; install its libraries: %s", dlerror());
 }
 
+/* tpm2-tss would write its commands into any file. */
 static bool connect_to(struct tss *tss, const char *tcti)
 {
-    if (tss->Tss2_TctiLdr_Initialize(tcti, &tss->tcti) == TSS2_RC_SUCCESS)
-        return tss_check(tss, tss->Esys_Initialize(&tss->esys, tss->tcti, NULL), "be used");
     static const char device[] = "device:";
-    if (strncmp(tcti, device, strlen(device)) == 0 &&
-        access(tcti + strlen(device), R_OK | W_OK) < 0 && errno == EACCES)
-        return fail(tss->error, "no permission to use the TPM at %s; try with sudo", tcti);
+    const char *path = strncmp(tcti, device, strlen(device)) == 0 ? tcti + strlen(device) : NULL;
+    struct stat status;
+    bool plausible = !path || (stat(path, &status) == 0 && S_ISCHR(status.st_mode));
+    if (plausible && tss->Tss2_TctiLdr_Initialize(tcti, &tss->tcti) == TSS2_RC_SUCCESS)
+        return tss_check(tss, tss->Esys_Initialize(&tss->esys, tss->tcti, NULL), "be used");
+    if (plausible && path && access(path, R_OK | W_OK) < 0)
+        return fail(tss->error, "cannot use the TPM at %s: %m; try with sudo", path);
     return fail(tss->error,
                 "there is no TPM at %s; turn it on in the firmware, or name it with --tcti or "
                 "TPM2TOOLS_TCTI",

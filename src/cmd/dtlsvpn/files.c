@@ -1,5 +1,7 @@
-/* Finds and locks the server's files, and writes new ones atomically. */
+/* Finds and locks the server's files, and writes the text of new ones. */
 #include "files.h"
+
+#include "store.h"
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
@@ -109,8 +111,9 @@ static bool write_blocks(FILE *out, const struct content *content)
 }
 
 /* Sets errno on failure. Keys pass through the stream's buffer, so it is one that can be wiped. */
-static bool write_content(int fd, const struct content *content)
+static bool write_content(int fd, const void *context)
 {
+    const struct content *content = context;
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     FILE *out = copy >= 0 ? fdopen(copy, "w") : NULL;
     if (!out) {
@@ -129,42 +132,9 @@ static bool write_content(int fd, const struct content *content)
     return done;
 }
 
-/* Closes `fd`. Sets errno on failure. */
-static bool write_durably(int fd, const struct content *content)
-{
-    bool written = write_content(fd, content) && fsync(fd) == 0;
-    return close(fd) == 0 && written;
-}
-
-/* FAT has no links, and NFS no such rename. */
-static bool rename_if_free(const char *from, const char *to)
-{
-    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
-        return true;
-    if ((errno != EINVAL && errno != ENOSYS) || link(from, to) < 0)
-        return false;
-    unlink(from);
-    return true;
-}
-
 bool files_create(const char *path, const struct content *content, struct error *error)
 {
-    struct path folder = files_folder_of(path), temporary;
-    if (!files_path(&temporary, folder.text, ".dtlsvpn-XXXXXX", error))
-        return false;
-    int fd = mkostemp(temporary.text, O_CLOEXEC);
-    if (fd >= 0 && write_durably(fd, content) && rename_if_free(temporary.text, path)) {
-        files_sync_folder(folder.text);
-        return true;
-    }
-    if (errno == EEXIST)
-        error_set(error, EXIT_FAILURE, "%s exists, and is never overwritten; move it away first",
-                  path);
-    else
-        error_set(error, EXIT_FAILURE, "cannot write %s: %m", path);
-    if (fd >= 0)
-        unlink(temporary.text);
-    return false;
+    return store_file(path, write_content, content, NULL, error);
 }
 
 bool files_print(const struct content *content, struct error *error)

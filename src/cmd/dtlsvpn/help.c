@@ -2,6 +2,7 @@
 #include "help.h"
 
 #include "dtlsvpn/config/config.h"
+#include "dtlsvpn/seal/tpm.h"
 
 #define DIR_OPTION                                                                                 \
     "  --dir DIR               the server's folder (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
@@ -106,6 +107,8 @@ const char help_request[] =
     "Usage: dtlsvpn request [NAME] [OPTION]...\n"
     "Makes keys that stay on this device, and prints a PKCS#10 request for each.\n"
     "NAME is the client's, by default the host's name.\n\n"
+    "  --tpm                   make layer 1's key inside this machine's TPM, to sign there\n"
+    "  --tcti TCTI             that TPM (default: $TPM2TOOLS_TCTI, or " TPM_DEFAULT_TCTI ")\n"
     "  --layers K              as on the server\n"
     "  --suites SUITES         as on the server\n" DEVICE_DIR_OPTION "\nExample:\n"
     "  laptop$ sudo dtlsvpn request laptop >laptop.csr\n"

@@ -27,6 +27,19 @@ bool keys_make(struct layer *layer, size_t index, struct error *error)
     return identity_generate_for(&layer->identity, authentication, signing_curve(layer), error);
 }
 
+bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error *error)
+{
+    if (layer_suite(layer)->authentication != AUTHENTICATION_ECDSA)
+        return fail_usage(error,
+                          "--tpm makes a P-256 key, which needs a suite with ECDSA in layer 1");
+    struct tpm_object key;
+    tpm->key = &key;
+    bool done = tpm_create_key(tpm->tcti, &key, error) &&
+                identity_around_tpm_key(&layer->identity, &key, tpm_signer(tpm), error);
+    tpm->key = layer->identity.tpm_key;
+    return done;
+}
+
 enum site_file { SITE_CERTIFICATE, SITE_KEY, SITE_CA, SITE_CRL, SITE_FILES };
 
 static const struct {

@@ -75,7 +75,7 @@ static const struct command commands[] = {
       "tcti"}},
     {"revoke", command_revoke, help_revoke, "a client's NAME", {"dir", "passphrase-file", "tcti"}},
     {"list", command_list, help_list, NULL, {"dir", "json", "passphrase-file", "tcti"}},
-    {"request", command_request, help_request, optional, {"dir", "layers", "suites"}},
+    {"request", command_request, help_request, optional, {"dir", "layers", "suites", "tpm", "tcti"}},
     {"accept", command_accept, help_accept, "the answer's FILE", {"dir", "cert", "output"}},
     {"status", command_status, help_status, NULL, {"control", "json", "watch"}},
     {"metrics", command_metrics, help_metrics, NULL, {"control"}},

@@ -28,7 +28,7 @@ static bool make_requests(struct config *config, const char *name, char *request
     for (size_t i = 0; i < config->layer_count; i++) {
         if (layer_has_psk(&config->layers[i]))
             continue;
-        if (!keys_make(&config->layers[i], i, error))
+        if (!config->layers[i].identity.key && !keys_make(&config->layers[i], i, error))
             return false;
         requests[i] = key_request_make(&config->layers[i].identity, name, error);
         if (!requests[i])
@@ -55,6 +55,8 @@ static void print_steps_after_request(const char *directory, const char *keys, c
     struct pin pin;
     fputs("Made this device's keys, which stay in ", stderr);
     output_text(keys, stderr);
+    if (config->layers[0].identity.tpm_key)
+        fputs(";\nonly this TPM can use that of layer 1", stderr);
     if (pin_of_certificate(config->layers[0].identity.certificate, &pin))
         fprintf(stderr, ".\nThe request's fingerprint: %s", pin_text(&pin).text);
     fprintf(stderr,
@@ -67,8 +69,8 @@ static void print_steps_after_request(const char *directory, const char *keys, c
     fputc('\n', stderr);
 }
 
-static bool request_keys(const char *directory, const char *name, struct config *config,
-                         struct error *error)
+static bool request_keys(const char *directory, const char *name, struct tpm_signer *tpm,
+                         struct config *config, struct error *error)
 {
     struct path keys;
     if (!files_path(&keys, directory, PENDING_KEYS, error))
@@ -81,7 +83,8 @@ static bool request_keys(const char *directory, const char *name, struct config 
 
     char *requests[LAYERS_MAX] = {0};
     struct content content = {.heading = keys_heading, .config = config};
-    bool kept = folder_make(directory, FILES_FOLDER_MODE, error) &&
+    bool kept = (!tpm || keys_make_in_tpm(&config->layers[0], tpm, error)) &&
+                folder_make(directory, FILES_FOLDER_MODE, error) &&
                 make_requests(config, name, requests, error) &&
                 files_create(keys.text, &content, error);
     bool done = kept && print_requests(config, requests, error);
@@ -100,15 +103,19 @@ bool command_request(struct arguments *arguments, struct error *error)
     gethostname(host, sizeof host - 1);
     host[strcspn(host, ".")] = '\0';
     const char *name = arguments->operand ? arguments->operand : host;
+    if (arguments->tcti && !arguments->tpm)
+        return fail_usage(error, "--tcti needs --tpm");
 
+    struct tpm_signer tpm = {.tcti = arguments->tcti};
     struct sheet *sheet = &arguments->settings;
     struct config *config = calloc(1, sizeof *config);
     if (!config)
         return fail(error, "out of memory");
-    bool done = clients_check_name(name, error) &&
-                preset_expand(sheet, arguments->layers, arguments->suites, error) &&
-                sheet_apply_layers(sheet, config, error) &&
-                request_keys(arguments->directory, name, config, error);
+    bool done =
+        clients_check_name(name, error) &&
+        preset_expand(sheet, arguments->layers, arguments->suites, error) &&
+        sheet_apply_layers(sheet, config, error) &&
+        request_keys(arguments->directory, name, arguments->tpm ? &tpm : NULL, config, error);
     config_free(config);
     return done;
 }

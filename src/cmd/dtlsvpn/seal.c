@@ -93,17 +93,17 @@ static bool is_unchanged(const struct source *source)
            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec;
 }
 
-static bool deliver(const struct source *source, const char *output, struct span result,
+static bool deliver(const struct source *source, const char *output, struct bytes result,
                     struct error *error)
 {
     if (is_standard_stream(output))
-        return store_write_all(STDOUT_FILENO, span_bytes(result)) ||
+        return store_write_bytes(STDOUT_FILENO, &result) ||
                fail(error, "cannot write to standard output: %m");
     if (output)
-        return store_file(output, span_bytes(result), NULL, error);
+        return store_file(output, store_write_bytes, &result, NULL, error);
     if (!is_unchanged(source))
         return fail(error, "%s has changed meanwhile, and is left alone; try again", source->name);
-    return store_file(source->replaced, span_bytes(result), &source->status, error);
+    return store_file(source->replaced, store_write_bytes, &result, &source->status, error);
 }
 
 static bool blame(const struct source *source, struct error *error)
@@ -156,7 +156,7 @@ static bool show_recovery_key(const struct recovery_text *recovery, const char *
           stderr);
     int fd = is_standard_stream(output) ? STDERR_FILENO : STDOUT_FILENO;
     struct bytes text = {(const uint8_t *)recovery->text, strlen(recovery->text)};
-    return (store_write_all(fd, text) && write(fd, "\n", 1) == 1) ||
+    return (store_write_bytes(fd, &text) && write(fd, "\n", 1) == 1) ||
            fail(error, "cannot print the recovery key, so nothing is sealed: %m");
 }
 
@@ -195,7 +195,7 @@ bool command_seal(struct arguments *arguments, struct error *error)
         (seal_content(&plan, source.name, span_bytes(source.content), &sealed, recovery, error) ||
          blame(&source, error)) &&
         (!recovery || show_recovery_key(recovery, arguments->output, error)) &&
-        deliver(&source, arguments->output, sealed, error);
+        deliver(&source, arguments->output, span_bytes(sealed), error);
     if (done)
         report_sealed(&source, arguments, &plan);
     explicit_bzero(&key, sizeof key);
@@ -216,7 +216,7 @@ bool command_unseal(struct arguments *arguments, struct error *error)
         read_source(&source, arguments, SEAL_CONTENT_MAX + SEAL_OVERHEAD_MAX, error) &&
         (unseal_content(&unlocker, source.name, span_bytes(source.content), &content, error) ||
          blame(&source, error)) &&
-        deliver(&source, arguments->output, content, error);
+        deliver(&source, arguments->output, span_bytes(content), error);
     if (done && source.replaced)
         log_line("%s is plain again", source.name);
     unlocker_wipe(&unlocker);

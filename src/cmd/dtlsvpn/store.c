@@ -16,10 +16,11 @@ struct draft {
     struct path name;
 };
 
-bool store_write_all(int fd, struct bytes content)
+bool store_write_bytes(int fd, const void *content)
 {
-    for (size_t done = 0; done < content.size;) {
-        ssize_t size = TEMP_FAILURE_RETRY(write(fd, content.data + done, content.size - done));
+    const struct bytes *bytes = content;
+    for (size_t done = 0; done < bytes->size;) {
+        ssize_t size = TEMP_FAILURE_RETRY(write(fd, bytes->data + done, bytes->size - done));
         if (size < 0)
             return false;
         done += (size_t)size;
@@ -69,19 +70,16 @@ static bool publish_over(struct draft *draft, const char *path)
     return !draft->named;
 }
 
-static bool store(struct draft *draft, const char *folder, const char *path, struct bytes content,
-                  const struct stat *replaced)
+static bool publish(struct draft *draft, const char *path, const struct stat *replaced)
 {
-    if (!open_draft(draft, folder) || !store_write_all(draft->fd, content))
-        return false;
     if (replaced) /* only root can, and need */
         (void)!fchown(draft->fd, replaced->st_uid, replaced->st_gid);
     return fsync(draft->fd) == 0 &&
            (replaced ? publish_over(draft, path) : publish_if_free(draft, path));
 }
 
-bool store_file(const char *path, struct bytes content, const struct stat *replaced,
-                struct error *error)
+bool store_file(const char *path, store_writer *writer, const void *content,
+                const struct stat *replaced, struct error *error)
 {
     struct path folder = files_folder_of(path);
     struct draft draft = {.fd = -1};
@@ -90,7 +88,8 @@ bool store_file(const char *path, struct bytes content, const struct stat *repla
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    bool done = store(&draft, folder.text, path, content, replaced);
+    bool done = open_draft(&draft, folder.text) && writer(draft.fd, content) &&
+                publish(&draft, path, replaced);
     if (!done && errno == EEXIST)
         error_set(error, EXIT_FAILURE, "%s exists, and is never overwritten; move it away first",
                   path);

@@ -5,10 +5,13 @@
 
 #include <sys/stat.h>
 
-/* Sets errno on failure. */
-MUST_CHECK bool store_write_all(int fd, struct bytes content);
+/* Writes the content, and sets errno on failure. */
+typedef bool store_writer(int fd, const void *content);
+
+/* For a struct bytes. */
+MUST_CHECK store_writer store_write_bytes;
 
 /* Makes a file for its owner only. With `replaced`, the status of the file now at `path`, it takes
  * that one's place and owner. Otherwise it never replaces one. */
-MUST_CHECK bool store_file(const char *path, struct bytes content, const struct stat *replaced,
-                           struct error *error);
+MUST_CHECK bool store_file(const char *path, store_writer *writer, const void *content,
+                           const struct stat *replaced, struct error *error);

@@ -22,7 +22,8 @@ bool layer_order_pack(struct layer_order *order, const struct layer *layer, stru
 }
 
 struct dtls_context *layer_order_unpack(struct layer_order *order, const char *authorities,
-                                        struct dtls_options options, struct error *error)
+                                        struct dtls_options options, struct signer signer,
+                                        struct error *error)
 {
     struct layer layer = {.suite = suite_find(order->suite),
                           .group = group_of_nid(order->group),
@@ -31,6 +32,8 @@ struct dtls_context *layer_order_unpack(struct layer_order *order, const char *a
     struct bytes pem = {(const uint8_t *)order->identity, strlen(order->identity)};
     if (pem.size > 0 && !identity_from_pem(&layer.identity, pem, pem, error))
         return NULL;
+    if (layer.identity.tpm_key)
+        layer.identity.signer = signer;
     options.layer = &layer;
     options.server = order->server;
     options.prefer_chacha20 = order->prefer_chacha20;

@@ -6,6 +6,7 @@
 
 struct layer_order {
     bool server;
+    bool sealed; /* the keys are from a sealed file, and must not reach the disk as swap */
     bool prefer_chacha20;
     uint16_t suite; /* 0 for none, like the group */
     int group;
@@ -23,10 +24,12 @@ struct trust_order {
 /* Leaves `server`, `prefer_chacha20` and the authorities to the caller. */
 MUST_CHECK bool layer_order_pack(struct layer_order *order, const struct layer *layer,
                                  struct error *error);
-/* `options` need only say where keys are logged. `authorities` is PEM text, or NULL. */
-MUST_CHECK struct dtls_context *layer_order_unpack(struct layer_order *order, const char *authorities,
+/* `options` need only say where keys are logged. `signer` is for a key that is in a TPM.
+ * `authorities` is PEM text, or NULL. */
+MUST_CHECK struct dtls_context *layer_order_unpack(struct layer_order *order,
+                                                   const char *authorities,
                                                    struct dtls_options options,
-                                                   struct error *error);
+                                                   struct signer signer, struct error *error);
 
 /* CRLs are too large for a message, so the text of a layer's authorities goes in a file in memory.
  * Returns that, or -1. */

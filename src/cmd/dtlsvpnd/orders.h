@@ -17,12 +17,13 @@
 enum { CARRIER_CHANNEL_FD = 3 };
 
 enum order {
-    ORDER_KEYLOG,     /* an open file; only at the very first */
-    ORDER_LAYER,      /* struct layer_order, for each layer; only before ORDER_START */
-    ORDER_START,      /* struct start_order, and the TUN device */
-    ORDER_SOCKET,     /* its id as a uint32_t, and a UDP socket */
-    ORDER_ENROL,      /* a file from enrolment_pack() */
-    ORDER_PATHS,      /* an array of struct offer; sockets that it does not name are closed */
+    ORDER_KEYLOG, /* an open file; only at the very first */
+    ORDER_SIGNER, /* likewise a channel, which answers each digest with a signature or nothing */
+    ORDER_LAYER,  /* struct layer_order, for each layer; only before ORDER_START */
+    ORDER_START,  /* struct start_order, and the TUN device */
+    ORDER_SOCKET, /* its id as a uint32_t, and a UDP socket */
+    ORDER_ENROL,  /* a file from enrolment_pack() */
+    ORDER_PATHS,  /* an array of struct offer; sockets that it does not name are closed */
     ORDER_CONFIGURED, /* answers REQUEST_CONFIGURE */
     ORDER_LOOKUP,     /* answers REQUEST_LOOKUP */
     ORDER_KEYS,       /* news about whom to trust */

@@ -185,6 +185,8 @@ static bool await_start(struct carrier *carrier, struct error *error)
             return start(carrier, &order, error);
         if (order.type == ORDER_KEYLOG)
             carrier->keylog_fd = order.fd;
+        else if (order.type == ORDER_SIGNER)
+            carrier->signer_fd = order.fd;
         else if (!keys_add_layer(carrier, &order, error))
             return false;
     }
@@ -225,7 +227,7 @@ int carrier_run(void)
         free(carrier);
         return error_report(&error);
     }
-    carrier->keylog_fd = -1;
+    carrier->keylog_fd = carrier->signer_fd = -1;
     ev_io_init(&carrier->channel, on_order, CARRIER_CHANNEL_FD, EV_READ);
     carrier->channel.data = carrier;
     herald_start(carrier);

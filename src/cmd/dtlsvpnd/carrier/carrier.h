@@ -47,6 +47,7 @@ struct carrier {
     bool udp_gso;
     bool udp_gro;
     int keylog_fd;
+    int signer_fd; /* if layer 1 has its key in a TPM */
     struct dtls_context *contexts[LAYERS_MAX];
     struct worker *worker;
     struct audience *audience;

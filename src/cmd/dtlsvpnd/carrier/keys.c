@@ -4,6 +4,7 @@
 #include "../layer_order.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/seal/secret.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
@@ -17,16 +18,33 @@ static void write_keylog(void *context, const char *line)
         log_line("cannot write to the key log: %m");
 }
 
+/* Likewise for a slow TPM. The supervisor answers in any case. */
+static bool ask_for_signature(void *context, const struct digest *digest,
+                              struct signature *signature)
+{
+    const struct carrier *carrier = context;
+    struct channel_message answer;
+    if (!channel_send(carrier->signer_fd, 0, digest, sizeof *digest, -1) ||
+        channel_receive(carrier->signer_fd, &answer, true) != CHANNEL_MESSAGE)
+        return false;
+    signature->size = MIN(answer.size, sizeof signature->bytes);
+    memcpy(signature->bytes, answer.body, signature->size);
+    return signature->size > 0;
+}
+
 bool keys_add_layer(struct carrier *carrier, struct channel_message *message, struct error *error)
 {
     struct dtls_options options = {.keylog = carrier->keylog_fd >= 0 ? write_keylog : NULL,
                                    .keylog_context = carrier};
     struct dtls_context **context = &carrier->contexts[layers_of(carrier->contexts).count];
     struct layer_order *order = (struct layer_order *)message->body;
+    if (order->sealed)
+        secrets_lock_in_memory();
+    struct signer signer = {ask_for_signature, carrier};
     size_t size = order->authorities_size;
     char *authorities = size > 0 ? layer_order_map_authorities(message->fd, size, error) : NULL;
     if (size == 0 || authorities)
-        *context = layer_order_unpack(order, authorities, options, error);
+        *context = layer_order_unpack(order, authorities, options, signer, error);
     if (authorities)
         munmap(authorities, size);
     OPENSSL_cleanse(message->body, message->size);

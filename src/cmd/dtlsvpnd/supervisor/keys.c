@@ -1,6 +1,7 @@
 /* Hands the layers to the carrier, and compares them after a reload. */
 #include "keys.h"
 
+#include "signing.h"
 #include "trust.h"
 
 #include "../layer_order.h"
@@ -15,6 +16,7 @@
 
 struct keys {
     struct trust_watch *trust;
+    struct signing *signing; /* NULL unless a key is in the TPM */
 };
 
 static bool send_keylog(struct supervisor *supervisor, struct error *error)
@@ -42,6 +44,7 @@ static bool send_layer(struct supervisor *supervisor, const struct layer *layer,
         done = fd >= 0;
     }
     order.server = config->role == ROLE_SERVER;
+    order.sealed = supervisor->invocation->unlocker->has_key;
     order.prefer_chacha20 = config_prefers_chacha20(config);
     if (done)
         supervisor_order(supervisor, ORDER_LAYER, &order, sizeof order, fd);
@@ -51,20 +54,28 @@ static bool send_layer(struct supervisor *supervisor, const struct layer *layer,
     return done;
 }
 
+static bool start(struct keys *keys, struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = supervisor->config;
+    bool done = send_keylog(supervisor, error);
+    if (done && config->layers[0].identity.tpm_key) {
+        keys->signing = signing_start(supervisor, error);
+        done = keys->signing != NULL;
+    }
+    for (size_t i = 0; done && i < config->layer_count; i++)
+        done = send_layer(supervisor, &config->layers[i], error);
+    if (!done)
+        return false;
+    keys->trust = trust_watch_start(supervisor);
+    return keys->trust || fail(error, "out of memory");
+}
+
 struct keys *keys_start(struct supervisor *supervisor, struct error *error)
 {
-    bool sent = send_keylog(supervisor, error);
-    for (size_t i = 0; sent && i < supervisor->config->layer_count; i++)
-        sent = send_layer(supervisor, &supervisor->config->layers[i], error);
-    if (!sent)
-        return NULL;
     struct keys *keys = calloc(1, sizeof *keys);
-    if (keys)
-        keys->trust = trust_watch_start(supervisor);
-    if (keys && keys->trust)
+    if (keys ? start(keys, supervisor, error) : fail(error, "out of memory"))
         return keys;
-    free(keys);
-    error_set(error, EXIT_FAILURE, "out of memory");
+    keys_stop(keys);
     return NULL;
 }
 
@@ -75,8 +86,11 @@ void keys_reload(struct keys *keys)
 
 void keys_stop(struct keys *keys)
 {
-    if (keys)
+    if (!keys)
+        return;
+    if (keys->trust)
         trust_watch_stop(keys->trust);
+    signing_stop(keys->signing);
     free(keys);
 }
 
