@@ -5,16 +5,6 @@
 readonly SAMPLE=$SAMPLES/passphrase.sealed
 readonly SAMPLE_RECOVERY_KEY=279f8-99ea8-615ec-c313f-d6a06-42a78-cd71b-29c7f
 
-# hex FILE OFFSET SIZE
-hex() {
-    od -An -v -tx1 -j "$2" -N "$3" "$1" | tr -d ' \n'
-}
-
-# derive OPTION... KDF: 32 bytes, in hexadecimal.
-derive() {
-    openssl kdf -keylen 32 "$@" | tr -d ':\n'
-}
-
 # poke FILE OFFSET BYTES
 poke() {
     printf %b "$3" | dd "of=$1" bs=1 "seek=$2" conv=notrunc status=none
@@ -62,7 +52,6 @@ test_the_sample_of_version_1_opens() {
     expect stays_shut 2 'a recovery key is 40 digits' file --recovery --passphrase-file right
 }
 
-# `openssl enc` has no GCM, but the same key stream is that of CTR from the counter 2.
 test_openssl_alone_can_follow_the_manual() {
     needs openssl
     make_files
@@ -70,22 +59,8 @@ test_openssl_alone_can_follow_the_manual() {
     expect test "$(hex file 0 22)" = 8964746c7376706e2d7365616c0d0a00010500000030
     expect test "$(hex file 147 32)" = "$(head -c 147 file | sha256sum | cut -c -64)"
     expect test "$(stat -c %s file)" = $((179 + 48 + 16))
-
-    local salt stretched way offset secret lock
-    salt=$(hex file 22 32)
-    stretched=$(derive -kdfopt "pass:$(<right)" -kdfopt "hexsalt:$salt" \
-        -kdfopt "n:$((1 << 0x$(hex file 54 1)))" -kdfopt "r:$((0x$(hex file 55 1)))" \
-        -kdfopt "p:$((0x$(hex file 56 1)))" SCRYPT)
-    while read -r way offset secret; do
-        lock=$(derive -kdfopt digest:SHA256 -kdfopt "hexkey:$secret" -kdfopt "hexsalt:$salt" \
-            -kdfopt "info:dtlsvpn seal 1 $way" HKDF)
-        dd if=file bs=1 "skip=$offset" count=40 status=none of=wrapped
-        openssl enc -d -id-aes256-wrap -K "$lock" -iv a6a6a6a6a6a6a6a6 -in wrapped -out key
-        dd if=file bs=1 skip=179 count=48 status=none |
-            openssl enc -d -aes-256-ctr -K "$(hex key 0 32)" -iv "$(printf %032d 2)" -out "$way"
-    done <<<"main 57 $stretched$(printf %064d 0)"$'\n'"recovery 97 $(tr -d - <recovery)"
-    expect cmp main original
-    expect cmp recovery original
+    expect opens_by_hand file 57 "$(derive file "$(stretch file right)$(printf %064d 0)" main)"
+    expect opens_by_hand file 97 "$(derive file "$(tr -d - <recovery)" recovery)"
 }
 
 test_a_damaged_file_is_refused_before_any_question() {

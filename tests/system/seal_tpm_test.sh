@@ -76,14 +76,43 @@ test_pcrs_bind_it_to_the_way_that_the_machine_booted() {
     expect tpm_is_empty
 }
 
-test_the_tpm_itself_enforces_the_pcrs() {
+test_tpm2_tools_can_follow_the_manual_and_no_secret_crosses_the_bus_in_clear() {
+    needs openssl
     make_files
-    boot router
-    dtlsvpn seal file --tpm --pcrs 7
-    dd if=file bs=1 skip=177 count=80 status=none of=public
-    tpm2_print --type TPM2B_PUBLIC public >public.log
-    expect logged public 'value: fixedtpm\|fixedparent\|noda$'
-    expect logged public 'authorization policy: [0-9a-f]{64}'
+    boot laptop
+    dtlsvpn seal file --tpm --pcrs 7 --passphrase-file right
+    expect opens file --passphrase-file right
+    grep -E '^( [0-9A-F]{2})+ *$' laptop/log | tr -d ' \n' >bus
+
+    local stretched auth public_size=$((2 + 0x$(hex file 177 2)))
+    stretched=$(stretch file right)
+    auth=$(derive file "$stretched" auth)
+    slice file 177 "$public_size" >public
+    slice file $((177 + public_size)) $((2 + 0x$(hex file $((177 + public_size)) 2))) >private
+    tpm2_createprimary -Q -G ecc256:null:aes128cfb -c parent \
+        -a 'fixedtpm|fixedparent|sensitivedataorigin|userwithauth|noda|restricted|decrypt'
+    tpm2_flushcontext --transient-object
+    tpm2_load -Q -C parent -u public -r private -c object
+    tpm2_flushcontext --transient-object
+    # Without the PCRs the TPM itself refuses.
+    expect not tpm2_unseal -c object -p "hex:$auth" -o secret
+    tpm2_flushcontext --transient-object
+    tpm2_startauthsession --policy-session -S session
+    tpm2_policypcr -Q -S session -l sha256:7
+    tpm2_policyauthvalue -Q -S session
+    tpm2_unseal -c object -p "session:session+hex:$auth" -o secret
+    expect opens_by_hand file 57 "$(derive file "$stretched$(hex secret 0 32)" main)"
+
+    expect grep -qi "$(hex public 2 32)" bus
+    expect not grep -qi -e "$auth" -e "$(hex secret 0 32)" bus
+}
+
+test_a_tpm_that_never_answers_is_given_up() {
+    make_files
+    boot laptop
+    signal laptop STOP
+    expect refuses 1 'the TPM has not answered within 15 s' dtlsvpn seal file --tpm
+    expect cmp file original
 }
 
 test_a_tpm_that_cannot_do_the_job_is_refused() {

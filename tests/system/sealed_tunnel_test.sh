@@ -61,7 +61,7 @@ test_the_daemon_asks_at_the_terminal_but_never_on_a_reload() {
     expect not control client reload 2>reload.log
     expect logged reload 'keeping the old settings: .*sealed anew.*restart'
     await_tunnel
-    kill "$(carrier_of client)"
+    printf '\003' >&8
     finish client
 }
 
@@ -104,7 +104,7 @@ test_reloads_with_a_stale_passphrase_cost_the_tpm_one_try() {
 }
 
 test_no_program_with_secrets_can_leave_a_core_dump() {
-    ((EUID == 0)) && setpriv --reuid nobody true 2>/dev/null || skip "there is only one user here"
+    setpriv --reuid nobody true 2>/dev/null || skip "there is only one user here"
     make_files
     cp "$SAMPLES/passphrase.sealed" file
     cp "$BUILD_DIR"/{dtlsvpn,dtlsvpnd,dtlsvpn-ping} .

@@ -57,7 +57,7 @@ test_a_tpm_that_hangs_holds_up_neither_traffic_nor_commands_nor_the_stop() {
     wait_for awaits_the_tpm
     expect transfers client server "$TUNNEL_SERVER" 200000
     control client reload
-    expect awaits_the_tpm
+    expect not logged client 'cannot sign'
     signal laptop CONT
     renews_again
     expect_whole_stream

@@ -21,7 +21,7 @@ struct trust_order {
     size_t authorities_size;
 };
 
-/* Leaves `server`, `prefer_chacha20` and the authorities to the caller. */
+/* Leaves `server`, `sealed`, `prefer_chacha20` and the authorities to the caller. */
 MUST_CHECK bool layer_order_pack(struct layer_order *order, const struct layer *layer,
                                  struct error *error);
 /* `options` need only say where keys are logged. `signer` is for a key that is in a TPM.
