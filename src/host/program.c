@@ -2,6 +2,7 @@
 #include "dtlsvpn/host/program.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
@@ -40,9 +41,8 @@ bool program_exists(const char *name)
     return find(name, path);
 }
 
-/* Returns an errno. The program gets a process group, and none of our descriptors or signal
- * settings. */
-static int spawn(const char *path, const char *const *arguments, int input, int output, pid_t *pid)
+int program_spawn(const char *path, char *const *arguments, char *const *environment, int input,
+                  int output, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -53,15 +53,17 @@ static int spawn(const char *path, const char *const *arguments, int input, int 
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigfillset(&signals);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETSIGMASK);
-    int result = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    int result = input >= 0 ? posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO)
+                            : posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
+                                                               O_RDONLY, 0);
     for (int fd = STDOUT_FILENO; result == 0 && fd <= STDERR_FILENO; fd++)
         result = posix_spawn_file_actions_adddup2(&actions, output, fd);
     if (result == 0)
         result = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     if (result == 0)
-        result = posix_spawn(pid, path, &actions, &attributes, (char *const *)arguments, environ);
+        result = posix_spawn(pid, path, &actions, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return result;
@@ -84,8 +86,10 @@ static bool run(const char *const *arguments, int input, int output, struct erro
 {
     const char *name = arguments[0];
     char path[PATH_MAX];
-    pid_t pid;
-    errno = find(name, path) ? spawn(path, arguments, input, output, &pid) : ENOENT;
+    pid_t pid = 0;
+    errno = find(name, path)
+                ? program_spawn(path, (char *const *)arguments, environ, input, output, &pid)
+                : ENOENT;
     if (errno != 0)
         return fail(error, "cannot run %s: %m", name);
     int status = -1;

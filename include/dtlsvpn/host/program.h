@@ -1,11 +1,18 @@
-/* Runs one of the host's programs, without a shell, and waits for it. */
+/* Runs the host's programs, without a shell. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
 
+#include <sys/types.h>
+
+/* Starts one in a session of its own, with default signals and no descriptors but `input`, or with
+ * -1 /dev/null, and `output` for both its output and its errors. Returns 0 or an errno. */
+MUST_CHECK int program_spawn(const char *path, char *const *arguments, char *const *environment,
+                             int input, int output, pid_t *pid);
+
 /* Whether PATH, or a system folder, has it. */
 bool program_exists(const char *name);
 
-/* `arguments` ends with NULL, and `input` is short. Fails, with the program's first line, unless it
- * exits with 0 within some seconds. */
+/* Finds one by its name and waits for it. `arguments` ends with NULL, and `input` is short. Fails,
+ * with the program's first line, unless it exits with 0 within some seconds. */
 MUST_CHECK bool program_run(const char *const *arguments, const char *input, struct error *error);
