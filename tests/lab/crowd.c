@@ -30,7 +30,7 @@ static const char usage[] =
     "  movers=N     how many get a new address (all)\n"
     "  seconds=S    ends by itself after this long (600)\n";
 
-enum { CROWD_MAX = 1 << 15, PORT = 4433, TURNS_PER_POLL = 64 };
+enum { CROWD_MAX = 1 << 15, PORT = 4433, SOCKET_BUFFER = 64 << 20 };
 
 #define TELL_INTERVAL (50 * MILLISECOND)
 
@@ -131,7 +131,7 @@ static void readdress(struct person *person)
     person->flow.socket++;
     struct offer offer = {.link = "crowd", .flow = person->flow, .link_mtu = 1500, .carrier = true};
     client_set_paths(person->client, &offer, 1, clock_now());
-    settle(person);
+    schedule_move(&person->crowd->schedule, &person->alarm, 0);
 }
 
 static bool write_client_file(const char *folder, size_t number, const struct identity *identity,
@@ -242,9 +242,9 @@ static void run(struct crowd *crowd, int signals)
             receive(crowd);
         if (fds[1].revents && !obey(crowd, signals))
             return;
-        struct person *due;
-        for (size_t i = 0;
-             i < TURNS_PER_POLL && (due = schedule_due(&crowd->schedule, clock_now())); i++)
+        /* Real clients have a processor each, so none times out while its answer lies unread. */
+        struct person *due = fds[0].revents ? NULL : schedule_due(&crowd->schedule, clock_now());
+        if (due)
             settle(due);
     }
 }
@@ -256,6 +256,7 @@ static bool gather(struct crowd *crowd, char *const *argv, struct error *error)
     if (!crowd->profile || !udp_listen(4, PORT, &fd, error))
         return false;
     udp_adopt(&crowd->udp, fd, 0, true, true);
+    setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){SOCKET_BUFFER}, sizeof(int));
     crowd->outbox.sink = send_trains;
     crowd->outbox.context = crowd;
     crowd->inbox = udp_inbox_new();
