@@ -19,7 +19,7 @@ private_etc() {
     echo "nameserver $GATEWAY" >etc/resolv.conf
     : >etc/hosts
     mount --bind etc /etc
-    for program in $(type -ap resolvconf); do
+    for program in $(type -ap resolvconf || true); do
         mount --bind /dev/null "$program"
     done
 }
