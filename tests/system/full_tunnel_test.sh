@@ -119,6 +119,9 @@ test_local_lan_is_a_setting_that_follows_a_reload_and_the_links() {
     wide_network
     full_tunnel_up
     expect is_stopped cable 192.168.1.2
+    # A network manager still finds its gateway on the link.
+    ip -n client route add 172.19.0.0/16 via "$GATEWAY"
+    expect prints 'dev eth0' ip -n client route show 172.19.0.0/16
     sed -i '/^local-lan/d; 1i local-lan = on' client.conf
     control client reload
     wait_for reaches client "$GATEWAY"
