@@ -63,10 +63,16 @@ static bool append_crls(const char *path, char **pem, struct error *error)
     return true;
 }
 
+static char *without_crls(const char *pem)
+{
+    const char *crls = strstr(pem, "-----BEGIN X509 CRL");
+    return strndup(pem, crls ? (size_t)(crls - pem) : strlen(pem));
+}
+
 bool authorities_read(const struct config *config, size_t layer, char **pem, struct error *error)
 {
     const char *ca_file = config->ca_files[layer], *crl_file = config->crl_files[layer];
-    *pem = ca_file ? NULL : strdup(config->layers[layer].authorities);
+    *pem = ca_file ? NULL : without_crls(config->layers[layer].authorities);
     if ((ca_file ? authorities_read_certificates(ca_file, pem, error)
                  : *pem || fail(error, "out of memory")) &&
         (!crl_file || append_crls(crl_file, pem, error)))

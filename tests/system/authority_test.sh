@@ -119,6 +119,22 @@ test_bad_crl_leaves_the_old_one_in_force() {
     wait_for status_is server '.peers == []'
 }
 
+test_new_crl_replaces_the_old_beside_an_inline_ca() {
+    direct_network
+    new_ca site
+    site_init
+    sed -i 's/^ca = .*/ca = inline/' server/server.conf
+    openssl x509 -in site.crt -trustout >>server/server.conf
+    enrol client
+    cp site.crl clean.crl
+    revoke_certificate site client
+    tunnel_start server
+    tunnel_start client
+    wait_for problem_is client revoked
+    cp clean.crl site.crl
+    await_tunnel
+}
+
 test_init_refuses_what_clients_would() {
     new_ca site
     new_ca other
