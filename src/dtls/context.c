@@ -75,6 +75,8 @@ static bool set_groups(SSL_CTX *ssl, const struct layer *layer, const struct sui
     bool finite = group && group->exchange == EXCHANGE_DHE;
     if (finite && !set_finite_field(ssl, group))
         return false;
+    if (finite && !ecdsa)
+        return true;
     int curves[16] = {group && !finite ? group->nid : NID_X25519};
     size_t count = 1;
     const struct group *each;
