@@ -115,4 +115,17 @@ test_without_a_full_tunnel_only_the_tunnel_and_the_allowed_lan_are_reached() {
     expect reaches client "$GATEWAY"
 }
 
+test_ping_takes_the_tunnel_unless_root_names_a_link() {
+    local ping=(dtlsvpn-ping -c 1 --profile client.conf)
+    wide_network
+    full_tunnel_up --set kill-switch=on
+    expect prints "from $TUNNEL_CLIENT" on client "${ping[@]}"
+    stop client
+    expect prints "from 192.168.1.2" on client "${ping[@]}" -I eth0
+    count probes cable prerouting udp dport 4433
+    expect not on client "${ping[@]}" -W 0.1
+    expect not on client setpriv --bounding-set -net_admin,-net_raw "${ping[@]}" -W 0.1 -I eth0
+    expect not has_counted probes cable
+}
+
 run_tests "$@"

@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/dtls/entropy.h"
 #include "dtlsvpn/host/clock.h"
+#include "dtlsvpn/host/fence.h"
 #include "dtlsvpn/host/udp.h"
 
 #include <poll.h>
@@ -125,7 +126,11 @@ bool run_probe(struct tally *tally, struct layers layers, const struct credentia
     struct run run = {.tally = tally};
     struct endpoint local;
     int fd;
-    if (!udp_connect(uplink->index, &uplink->remote, &fd, &local, error))
+    /* Whoever names a link and may set the mark gets past a full tunnel and a kill switch. */
+    bool direct =
+        tally->options->interface &&
+        udp_connect_marked(uplink->index, FENCE_MARK, &uplink->remote, &fd, &local, error);
+    if (!direct && !udp_connect(uplink->index, &uplink->remote, &fd, &local, error))
         return false;
     udp_adopt(&run.udp, fd, 0, false, false);
     tally_heading(tally);
