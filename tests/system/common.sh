@@ -143,6 +143,33 @@ is_restored() {
     host_state "$1" | diff "$1.before" - && [[ ! -e $1.sock ]]
 }
 
+# nearest_folder PATH: that folder, or the nearest above it that exists.
+nearest_folder() {
+    if [[ -d $1 ]]; then realpath "$1"; else nearest_folder "$(dirname "$1")"; fi
+}
+
+# is_private PATH: whether what is written there stays in the lab.
+is_private() {
+    [[ $(findmnt -no SOURCE --target "$(nearest_folder "$1")" | tail -n 1) == lab ]]
+}
+
+# overlay FOLDER: it keeps its files, but changes to them stay in the lab.
+overlay() {
+    local layer
+    layer=$(mktemp -d -p "$LAB_DIR")
+    mkdir "$layer"/{upper,work}
+    mount -t overlay -o "lowerdir=$1,upperdir=$layer/upper,workdir=$layer/work" lab "$1"
+}
+
+# make_private PATH: an empty folder, or room to make one, in the lab's own mount namespace.
+make_private() {
+    if [[ -d $1 ]]; then
+        mount -t tmpfs -o mode=755 lab "$1"
+    elif ! is_private "$1"; then
+        overlay "$(nearest_folder "$1")"
+    fi
+}
+
 ## Traffic
 
 # stream_start [SETTING...]: numbered datagrams through the tunnel, both ways.

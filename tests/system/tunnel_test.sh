@@ -2,28 +2,6 @@
 # From nothing to a tunnel: clients, addresses and routes, and changes while the daemons run.
 . "$(dirname "$0")/common.sh"
 
-# nearest_folder PATH: that folder, or the nearest above it that exists.
-nearest_folder() {
-    if [[ -d $1 ]]; then realpath "$1"; else nearest_folder "$(dirname "$1")"; fi
-}
-
-# is_private PATH: whether what is written there stays in the lab.
-is_private() {
-    [[ $(findmnt -no SOURCE --target "$(nearest_folder "$1")" | tail -n 1) == lab ]]
-}
-
-# make_private PATH: an empty folder, or room to make one, in the lab's own mount namespace.
-make_private() {
-    local above layer
-    if [[ -d $1 ]]; then
-        mount -t tmpfs -o mode=755 lab "$1"
-    elif ! is_private "$1"; then
-        above=$(nearest_folder "$1") layer=$(mktemp -d -p "$LAB_DIR")
-        mkdir "$layer"/{upper,work}
-        mount -t overlay -o "lowerdir=$above,upperdir=$layer/upper,workdir=$layer/work" lab "$above"
-    fi
-}
-
 # Keeps the default folders apart from this machine's own. That of the sockets is read from the
 # program's text, since asking it could reach a daemon of this machine.
 private_defaults() {
