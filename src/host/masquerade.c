@@ -7,7 +7,7 @@
 
 #define TABLE "inet dtlsvpn-nat-%1$s"
 
-enum { COMMANDS_MAX = 512 };
+enum { COMMANDS_MAX = 1024 };
 
 bool masquerade_is_set(const char *interface)
 {
@@ -17,19 +17,26 @@ bool masquerade_is_set(const char *interface)
     return nftables_run(command, &ignored);
 }
 
-bool masquerade_set(const char *interface, struct error *error)
+bool masquerade_set(const char *interface, bool one_way, struct error *error)
 {
     char commands[COMMANDS_MAX];
-    snprintf(commands, sizeof commands,
-             "add table " TABLE "\n"
-             "delete table " TABLE "\n"
-             "table " TABLE " {\n"
-             "    chain postrouting {\n"
-             "        type nat hook postrouting priority srcnat\n"
-             "        iifname \"%1$s\" oifname != \"%1$s\" masquerade\n"
-             "    }\n"
-             "}\n",
-             interface);
+    int size = snprintf(commands, sizeof commands,
+                        "add table " TABLE "\n"
+                        "delete table " TABLE "\n"
+                        "table " TABLE " { chain postrouting {\n"
+                        "    type nat hook postrouting priority srcnat\n"
+                        "    iifname \"%1$s\" oifname != \"%1$s\" masquerade\n"
+                        "}; }\n",
+                        interface);
+    if (one_way)
+        snprintf(commands + size, sizeof commands - (size_t)size,
+                 "table " TABLE " { chain forward {\n"
+                 "    type filter hook forward priority filter\n"
+                 "    ct state established,related accept\n"
+                 "    ct status dnat accept\n"
+                 "    oifname \"%1$s\" iifname != \"%1$s\" counter drop\n"
+                 "}; }\n",
+                 interface);
     if (nftables_run(commands, error))
         return true;
     error_prefix(error, "cannot set up NAT, which takes a kernel with nft_masq");

@@ -11,6 +11,11 @@ process_has() {
     [[ -v thread ]]
 }
 
+# filters_of PID: how many seccomp filters it has. A container's count too.
+filters_of() {
+    sed -n 's/^Seccomp_filters:\s//p' "/proc/$1/status"
+}
+
 test_only_an_unprivileged_process_reads_the_network() {
     local host carrier
     nat_network
@@ -19,14 +24,31 @@ test_only_an_unprivileged_process_reads_the_network() {
         carrier=$(carrier_of "$host")
         expect process_has "$carrier" '^CapPrm:\s0+$'
         expect process_has "$carrier" '^CapEff:\s0+$'
+        expect process_has "$carrier" '^CapBnd:\s0+$'
         expect process_has "$carrier" '^NoNewPrivs:\s1$'
+        expect process_has "$carrier" '^Seccomp:\s2$'
+        expect test "$(filters_of "$carrier")" -gt "$(filters_of "${PID[$host]}")"
         # A user namespace may have no other user to change to.
         if setpriv --reuid nobody --clear-groups true; then
             expect process_has "$carrier" '^Uid:(\s[1-9][0-9]*){4}$'
+            expect process_has "$carrier" '^Gid:(\s[1-9][0-9]*){4}$'
+            expect process_has "$carrier" '^Groups:\s*$'
+            # The files of a process that is not dumpable are root's.
+            expect test "$(stat -c %u "/proc/$carrier/mem")" = 0
         fi
         expect prints "pid=$carrier," on "$host" ss -uanp
         expect not prints "pid=${PID[$host]}," on "$host" ss -uanp
     done
+}
+
+test_carrier_stays_itself_where_no_other_user_is_mapped() {
+    unshare --map-root-user --net true || skip "cannot make a user namespace"
+    dtlsvpn init --dir server --endpoint 127.0.0.1
+    start server - unshare --map-root-user --net dtlsvpnd --control server.sock server/server.conf
+    wait_for dtlsvpn status --control server.sock
+    expect process_has "$(carrier_of server)" '^CapPrm:\s0+$'
+    expect process_has "$(carrier_of server)" '^Seccomp:\s2$'
+    expect not logged server 'stays root'
 }
 
 test_neither_process_outlives_the_other() {

@@ -6,13 +6,17 @@ readonly BEYOND=10.2.0.2 BEYOND6=fd02::2
 
 #     client ---- eth0 server lan ---- beyond, which has no route to the tunnel
 #
-# gateway_network [OPTION OF INIT...]
-gateway_network() {
+add_beyond() {
     direct_network
     add_host beyond
     add_cable server lan beyond eth0
     add_address server lan 10.2.0.1/24 fd02::1/64
     add_address beyond eth0 "$BEYOND/24" "$BEYOND6/64"
+}
+
+# gateway_network [OPTION OF INIT...]
+gateway_network() {
+    add_beyond
     tunnel_files --route 10.2.0.0/24 --route fd02::/64 "$@"
 }
 
@@ -87,6 +91,24 @@ test_forwarding_lasts_until_the_last_who_needs_it_stops() {
     tunnel_start server
     stop server
     expect forwards server
+}
+
+test_neighbours_reach_into_the_tunnel_only_if_clients_have_routes() {
+    add_beyond
+    add_gateway beyond 10.2.0.1 fd02::1
+    tunnel_init --nat
+    tunnel_add client --full-tunnel
+    start_both
+    await_beyond
+    local address inside=("$TUNNEL_SERVER" "$TUNNEL_SERVER6" "$TUNNEL_CLIENT" "$TUNNEL_CLIENT6")
+    for address in "${inside[@]}"; do
+        expect not reaches beyond "$address" -W 0.2
+    done
+    sed -i '/^format/a route = 10.2.0.0/24' server/server.conf
+    control server reload
+    for address in "${inside[@]}"; do
+        wait_for reaches beyond "$address"
+    done
 }
 
 has_advertised_route() {

@@ -61,8 +61,9 @@ test_each_up_has_its_down_however_the_daemon_ends() {
     make_recorder
     start_both "${HOOKS[@]}"
     wait_for hook_ran client up
-    stop client
+    control client down
     expect ups_and_downs_are client 'up down'
+    finish client
     wait_for ups_and_downs_are server 'up down'
 
     tunnel_start client

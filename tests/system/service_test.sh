@@ -84,4 +84,32 @@ test_control_socket_is_for_root_and_the_named_group() {
     expect not asks_as daemon
 }
 
+# certify FILE NAME [OPTION OF openssl req...]
+certify() {
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -utf8 -subj "/CN=$2" \
+        -out "$1.crt" -keyout "$1.key" "${@:3}" 2>>setup.log
+}
+
+test_name_in_a_strangers_certificate_stays_text() {
+    local name=$'a\ndtlsvpnd: forged\e[2J"}\xc2\x9b' issued=(-CA ca.crt -CAkey ca.key)
+    needs openssl
+    direct_network
+    certify ca ca
+    certify server server "${issued[@]}" -addext "subjectAltName=IP:$SERVER" -addext extendedKeyUsage=serverAuth
+    certify stranger "$name" "${issued[@]}" -addext extendedKeyUsage=clientAuth
+    tunnel_init --ca ca.crt --cert server.crt --key server.key
+    tunnel_start server
+    watch_events server
+    wait_for is_refused_and_reported
+    expect test "$(log_json server-events 'first.reason | split("\"")[1:3] | join("\"")')" = "$name"
+    expect grep -qF 'a\x0adtlsvpnd: forged\x1b[2J"}\xc2\x9b' server.log
+    expect not grep -q '[^[:print:]]' server.log server-events.log
+}
+
+is_refused_and_reported() {
+    on client timeout 5 openssl s_client -dtls1_2 -connect "$SERVER:4433" -cert stranger.crt \
+        -key stranger.key </dev/null || true
+    within 1 logged server-events handshake_failed
+}
+
 run_tests "$@"

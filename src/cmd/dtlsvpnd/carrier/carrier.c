@@ -6,6 +6,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/dtls/entropy.h"
 #include "dtlsvpn/host/privilege.h"
+#include "dtlsvpn/host/sandbox.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -117,9 +118,10 @@ static bool start(struct carrier *carrier, struct channel_message *message, stru
 
     carrier->audience = audience_new(carrier->loop);
     carrier->worker = worker_start(carrier->loop, finish_job, carrier);
-    return (carrier->audience && carrier->worker && pump_start(carrier) &&
-            make_tunnel(carrier, order)) ||
-           fail(error, "cannot start the tunnel: %m");
+    if (!carrier->audience || !carrier->worker || !pump_start(carrier) ||
+        !make_tunnel(carrier, order))
+        return fail(error, "cannot start the tunnel: %m");
+    return sandbox_enter(error);
 }
 
 static void set_paths(struct carrier *carrier, const struct offer *offers, size_t count, usec_t now)

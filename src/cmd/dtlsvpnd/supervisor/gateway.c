@@ -4,8 +4,10 @@
 #include "survey.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/address_guard.h"
 #include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/masquerade.h"
+#include "dtlsvpn/host/nftables.h"
 #include "dtlsvpn/host/ruleset.h"
 
 #include <stdlib.h>
@@ -18,6 +20,8 @@ struct gateway {
     struct supervisor *supervisor;
     struct forwarding *forwarding;
     bool masquerading;
+    bool one_way;
+    struct address_guard guard;
     bool warned_of_routes;
     struct survey survey;
     ev_io changes;
@@ -62,7 +66,7 @@ static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
     struct error error;
     if (gateway->masquerading && !masquerade_is_set(interface)) {
         log_line("someone has removed the NAT rule; putting it back");
-        if (!masquerade_set(interface, &error))
+        if (!masquerade_set(interface, gateway->one_way, &error))
             error_report(&error);
     }
     if (!survey_begin(&gateway->survey, config->nat || pushes_routes(config, 4),
@@ -95,8 +99,18 @@ bool gateway_apply(struct gateway *gateway, struct error *error)
 {
     const struct config *config = gateway->supervisor->config;
     const char *interface = gateway->supervisor->tun.name;
-    if (config->nat && !gateway->masquerading && !masquerade_set(interface, error))
+    /* Hosts behind the server reach the tunnel, and the server's address in it, by another link. */
+    bool one_way = !pushes_routes(config, 4) && !pushes_routes(config, 6);
+    if (config->nat && (!gateway->masquerading || one_way != gateway->one_way) &&
+        !masquerade_set(interface, one_way, error))
         return false;
+    gateway->one_way = one_way;
+    if (one_way)
+        address_guard_set(&gateway->guard, gateway->supervisor->tun.index, config->addresses.items,
+                          config->addresses.count);
+    else
+        address_guard_clear(&gateway->guard);
+
     struct forwarding *fresh =
         forwarding_start(masquerades(config, 4), masquerades(config, 6), error);
     bool had_nat = gateway->masquerading;
@@ -122,7 +136,7 @@ struct gateway *gateway_new(struct supervisor *supervisor, struct error *error)
     gateway->supervisor = supervisor;
     gateway->survey = (struct survey){supervisor, .port = supervisor->config->listen_port};
     masquerade_remove(supervisor->tun.name); /* that of a daemon that was killed */
-    ev_io_init(&gateway->changes, on_change, ruleset_watch(), EV_READ);
+    ev_io_init(&gateway->changes, on_change, nftables_watch(&(struct error){0}), EV_READ);
     ev_init(&gateway->review, on_review);
     gateway->changes.data = gateway->review.data = gateway;
     if (gateway->changes.fd >= 0)
@@ -140,6 +154,7 @@ void gateway_free(struct gateway *gateway)
         ev_io_stop(gateway->supervisor->loop, &gateway->changes);
         close(gateway->changes.fd);
     }
+    address_guard_clear(&gateway->guard);
     forwarding_stop(gateway->forwarding);
     if (gateway->masquerading)
         masquerade_remove(gateway->supervisor->tun.name);

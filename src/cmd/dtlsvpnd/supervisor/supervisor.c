@@ -253,7 +253,10 @@ static void reap_carrier(struct supervisor *supervisor)
         supervisor->exit_status != EXIT_SUCCESS)
         return;
     if (WIFSIGNALED(status))
-        log_line("the network process was ended by signal %d", WTERMSIG(status));
+        log_line("the network process was ended by signal %d%s", WTERMSIG(status),
+                 WTERMSIG(status) == SIGSYS
+                     ? ", for a forbidden system call; the kernel's log has its number"
+                     : "");
     if (status != 0 || !supervisor->stopping)
         supervisor->exit_status = EXIT_FAILURE;
 }

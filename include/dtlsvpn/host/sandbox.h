@@ -1,0 +1,9 @@
+/* Leaves a process the system calls that it takes to move packets between descriptors it has. */
+#pragma once
+
+#include "dtlsvpn/base/error.h"
+
+/* For good, and for every thread. From now on opening a file fails, and to make a socket, a process
+ * or executable memory, or to signal another process, is death by SIGSYS. On a kernel without
+ * seccomp it logs a warning instead. */
+MUST_CHECK bool sandbox_enter(struct error *error);
