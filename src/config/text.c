@@ -126,8 +126,9 @@ static bool split_lines(struct text *text, struct error *error)
         char *line = at;
         char *ending = line + strcspn(line, "\r\n");
         if (*ending == '\0' && ending < end)
-            return fail_usage(error, "%s:%u: not text: it holds a zero byte", text->path,
-                              text->line_count + 1);
+            return fail_usage(error,
+                              "%s:%u: not text: it holds a zero byte; if it is sealed, unseal it",
+                              text->path, text->line_count + 1);
         at = ending + line_ending_size(ending);
         *ending = '\0';
         blank_out(line, utf8_byte_order_mark);

@@ -203,9 +203,11 @@ bool identity_from_pem(struct identity *identity, struct bytes certificate_pem,
     BIO_free(bio);
     bio = text_bio(key_pem);
     struct tpm_object tpm_key;
-    if (bio && tpm_key_read_pem(&tpm_key, bio))
+    /* Its reader would leave an unwiped copy of any other key that it passed over. */
+    bool in_tpm = bio && memmem(key_pem.data, key_pem.size, TPM_KEY_LABEL, strlen(TPM_KEY_LABEL));
+    if (in_tpm && tpm_key_read_pem(&tpm_key, bio))
         take_tpm_key(identity, &tpm_key);
-    else if (bio && BIO_reset(bio) > 0)
+    else if (bio && !in_tpm)
         identity->key = PEM_read_bio_PrivateKey(bio, NULL, NULL, no_passphrase);
     BIO_free(bio);
 

@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -25,6 +26,7 @@ _Noreturn static void be_child(struct tpm_job *job, const char *tcti, int fd)
     signal(SIGALRM, SIG_DFL);
     alarm(PATIENCE_SECONDS);
     dup2(fd, ANSWER_FD);
+    fcntl(ANSWER_FD, F_SETFD, FD_CLOEXEC);
     closefrom(ANSWER_FD + 1);
 
     tcti = tcti ?: getenv("TPM2TOOLS_TCTI");

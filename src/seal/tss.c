@@ -103,7 +103,7 @@ bool tss_check(struct tss *tss, TSS2_RC code, const char *what)
     tss->code = numbered ? code & ~(TPM2_RC_N_MASK | TPM2_RC_P) : code;
     if (code == TPM2_RC_LOCKOUT)
         return fail(tss->error, "the TPM is locked out after too many wrong passphrases; leave the "
-                                "machine on, and try again in some hours");
+                                "machine on, and try again later");
     return code == TSS2_RC_SUCCESS ||
            fail(tss->error, "the TPM cannot %s: %s", what, tss->Tss2_RC_Decode(code));
 }

@@ -129,7 +129,7 @@ test_a_seal_that_cannot_finish_leaves_the_original() {
     expect cmp disk/file original
 
     cp original file
-    # The kernel ends it in the middle of its write.
+    # This ends it by a signal, with part of the result written.
     expect not prlimit --fsize=100000 dtlsvpn seal file --passphrase-file right
     expect cmp file original
     expect not dtlsvpn seal file --passphrase-file right --recovery >/dev/full
@@ -145,6 +145,15 @@ test_an_edit_while_the_passphrase_is_awaited_is_not_lost() {
     finish seal 1
     expect logged seal 'has changed meanwhile'
     expect cmp file original
+}
+
+test_a_build_without_tpm2_tss_seals_by_passphrase() {
+    make_files
+    local program=$BUILD_DIR/tests/system/dtlsvpn-without-tpm
+    expect refuses 2 'built without TPM support' "$program" seal file --tpm
+    expect refuses 2 'built without TPM support' "$program" unseal "$SAMPLES/tpm.sealed" --output -
+    "$program" seal file --passphrase-file right
+    expect opens file --passphrase-file right
 }
 
 test_wrong_usage_is_explained() {
