@@ -1,4 +1,4 @@
-/* Lists tables one by one, and reads the kernel's announcements of changes. */
+/* Lists tables one by one, and listens to the kernel's announcements of changes. */
 #include "dtlsvpn/host/ruleset.h"
 
 #include "listing.h"
@@ -11,6 +11,7 @@
 #include <linux/netlink.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
 
@@ -44,6 +45,17 @@ json_t *ruleset_list_filters(struct error *error)
     }
     json_decref(chains);
     return all;
+}
+
+int ruleset_watch(void)
+{
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_NETFILTER);
+    struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
+                                 .nl_groups = 1U << (NFNLGRP_NFTABLES - 1)};
+    if (fd < 0 || bind(fd, (struct sockaddr *)&groups, sizeof groups) == 0)
+        return fd;
+    close(fd);
+    return -1;
 }
 
 /* A blocklist's elements come and go all day. */

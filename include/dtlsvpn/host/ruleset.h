@@ -8,5 +8,7 @@
 /* Like nftables_list(), for the tables that filter arriving or forwarded packets, but for ours. */
 MUST_CHECK json_t *ruleset_list_filters(struct error *error);
 
-/* Reads what has come from nftables_watch(). False if no table, chain or rule has changed. */
+/* A non-blocking socket that is readable after a change to nftables, or -1. */
+MUST_CHECK int ruleset_watch(void);
+/* Reads what has come. False if no table, chain or rule has changed. */
 bool ruleset_has_changed(int watch);

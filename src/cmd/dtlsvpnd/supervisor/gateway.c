@@ -7,7 +7,6 @@
 #include "dtlsvpn/host/address_guard.h"
 #include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/masquerade.h"
-#include "dtlsvpn/host/nftables.h"
 #include "dtlsvpn/host/ruleset.h"
 
 #include <stdlib.h>
@@ -136,7 +135,7 @@ struct gateway *gateway_new(struct supervisor *supervisor, struct error *error)
     gateway->supervisor = supervisor;
     gateway->survey = (struct survey){supervisor, .port = supervisor->config->listen_port};
     masquerade_remove(supervisor->tun.name); /* that of a daemon that was killed */
-    ev_io_init(&gateway->changes, on_change, nftables_watch(&(struct error){0}), EV_READ);
+    ev_io_init(&gateway->changes, on_change, ruleset_watch(), EV_READ);
     ev_init(&gateway->review, on_review);
     gateway->changes.data = gateway->review.data = gateway;
     if (gateway->changes.fd >= 0)
