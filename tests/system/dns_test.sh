@@ -174,7 +174,7 @@ test_server_that_has_moved_is_found_though_dns_goes_through_the_dead_tunnel() {
     dns_network --endpoint "$SERVER_NAME"
     use_resolved
     on client resolvectl dns wlan0 203.0.113.254
-    connect --set kill-switch=on
+    connect --set kill-switch=on --set keepalive=200ms
     count stub client output ip daddr 127.0.0.53
 
     serve_names internet "$SERVER_NAME,203.0.113.2"

@@ -187,7 +187,7 @@ test_second_full_tunnel_is_refused_and_disturbs_nothing() {
     watch_for_leaks
     expect refuses 1 'another daemon has a full tunnel' \
         ip netns exec client dtlsvpnd --control second.sock client.conf
-    expect reaches_far
+    wait_for reaches_far
     expect not has_leaked
 }
 

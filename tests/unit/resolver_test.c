@@ -44,7 +44,7 @@ static void write_answer(struct writer *answer, struct reader *query)
     bool cut_short = behaviour.wants_edns && query->left == 0;
     unsigned records = exists && !cut_short ? behaviour.records : 0;
     write_number(answer, behaviour.wrong_id ? id ^ 1U : id, 2);
-    write_number(answer, 0x8180 | cut_short << 9 | (exists ? ns_r_noerror : ns_r_nxdomain), 2);
+    write_number(answer, (cut_short ? 0x8380U : 0x8180U) | (exists ? 0U : ns_r_nxdomain), 2);
     write_number(answer, 1, 2);
     write_number(answer, records, 2);
     write_number(answer, 0, 4);
