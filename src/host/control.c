@@ -153,12 +153,12 @@ static size_t count_daemons(const char *pattern, struct sockaddr_un *address, st
     return count;
 }
 
-static bool find_daemon(struct sockaddr_un *address, struct error *error)
+static bool find_daemon(bool anywhere, struct sockaddr_un *address, struct error *error)
 {
     char ours[PATH_MAX];
     snprintf(ours, sizeof ours, "%s/*" NAMESPACE_SUFFIX, FOLDER, folder_network_namespace());
     size_t count = count_daemons(ours, address, error);
-    if (count == 0)
+    if (count == 0 && anywhere)
         count = count_daemons(FOLDER "/*.sock", address, error);
     if (count == 0 && access(FOLDER, R_OK | X_OK) < 0 && errno == EACCES)
         return fail(error, "cannot look for a daemon in %s: %m; try with sudo", FOLDER);
@@ -171,7 +171,8 @@ static bool find_daemon(struct sockaddr_un *address, struct error *error)
 bool control_request(const char *path, const char *request, int *fd, struct error *error)
 {
     struct sockaddr_un address;
-    if (!(path ? socket_address(path, &address, error) : find_daemon(&address, error)))
+    bool anywhere = strcmp(request, "down") != 0;
+    if (!(path ? socket_address(path, &address, error) : find_daemon(anywhere, &address, error)))
         return false;
     *fd = dial(&address);
     if (*fd < 0 && means_no_daemon(errno))

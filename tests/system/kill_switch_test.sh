@@ -48,9 +48,9 @@ test_nothing_leaves_while_connecting_or_after_a_stop_until_down() {
     wait_for logged bystander listening
     on client dtlsvpn down 2>down.log
     expect logged down 'kill switch is lifted'
-    stop bystander
     expect_restored
     expect refuses 1 'no daemon is running' ip netns exec client dtlsvpn down
+    stop bystander
 }
 
 test_nothing_leaves_after_a_crash_of_either_process_until_down() {

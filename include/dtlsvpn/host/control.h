@@ -27,6 +27,7 @@ MUST_CHECK bool control_listen(const char *path, int *fd, struct error *error);
 MUST_CHECK bool control_admit(const char *path, const char *group, struct error *error);
 
 /* Connects and sends `request`. With a NULL `path`, finds the one daemon that runs in this network
- * namespace, or else on this host; if there are several, the error lists them. */
+ * namespace, or else, unless it is to be stopped, on this host; if there are several, the error
+ * lists them. */
 MUST_CHECK bool control_request(const char *path, const char *request, int *fd,
                                 struct error *error);

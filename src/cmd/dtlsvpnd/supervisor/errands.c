@@ -5,10 +5,9 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/clock.h"
+#include "dtlsvpn/host/program.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,33 +34,15 @@ struct errands {
     size_t waiting_count;
 };
 
-/* In a process group of its own, with nothing of ours but the log. Returns 0 or an errno. */
+/* Returns 0 or an errno. */
 static int spawn(struct errand *errand)
 {
     char *environment[VARIABLES_MAX + 1] = {NULL};
     char *next = errand->variables;
     for (size_t i = 0; i < VARIABLES_MAX && next < errand->program; next += strlen(next) + 1)
         environment[i++] = next;
-    sigset_t all;
-    sigset_t none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int cause = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0)
-                    ?: posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO)
-                    ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1)
-                    ?: posix_spawn(&errand->pid, errand->program, &actions, &attributes,
-                                   (char *[]){errand->program, NULL}, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return cause;
+    return program_spawn(errand->program, (char *[]){errand->program, NULL}, environment, -1,
+                         STDERR_FILENO, &errand->pid);
 }
 
 static bool begin(struct errand *errand, usec_t deadline)
