@@ -45,10 +45,11 @@ static const char allowed[] =
     "futex futex_time64 sched_yield rseq set_robust_list getpid gettid exit exit_group "
     /* abort() */
     "rt_sigaction rt_sigprocmask rt_sigreturn sigreturn "
-    "getrandom readlinkat";
+    "getrandom";
 
 /* Libraries try these on their own account, as malloc() does in /proc, and can do without. */
-static const char refused[] = "open openat access faccessat faccessat2 stat stat64 readlink";
+static const char refused[] =
+    "open openat access faccessat faccessat2 stat stat64 readlink readlinkat";
 
 #ifdef SANITIZED
 /* To find leaks and to name functions, a sanitizer traces the process and reads its files. */

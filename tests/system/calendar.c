@@ -1,10 +1,12 @@
 /* For LD_PRELOAD: shifts the calendar clock, and no other, as setting the date would.
  *
- * $CALENDAR_SHIFT names a symbolic link whose text is the shift in seconds. A link can be replaced
- * at once while the program runs, and read without allocating. A time namespace cannot shift this
- * clock. */
+ * $CALENDAR_SHIFT names a file whose text is the shift in seconds. It is mapped at the start, since
+ * a sandbox may forbid files later, so change it in place. A time namespace cannot shift this
+ * clock.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <time.h>
@@ -12,14 +14,20 @@
 
 enum { SHIFT_TEXT_SIZE = 32, DECIMAL = 10, NANOSECONDS_PER_MICROSECOND = 1000 };
 
+static const char *shift_text = "0";
+
+__attribute__((constructor)) static void map_shift(void)
+{
+    int fd = open(getenv("CALENDAR_SHIFT") ?: "", O_RDONLY | O_CLOEXEC);
+    shift_text = mmap(NULL, SHIFT_TEXT_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+    if (shift_text == MAP_FAILED)
+        abort();
+    close(fd);
+}
+
 static time_t shift(void)
 {
-    const char *link = getenv("CALENDAR_SHIFT");
-    char text[SHIFT_TEXT_SIZE] = "";
-    /* Not readlink(): a sanitizer wraps that, and may ask for the time while it starts. */
-    if (!link || syscall(SYS_readlinkat, AT_FDCWD, link, text, sizeof text - 1) < 0)
-        return 0;
-    return strtol(text, NULL, DECIMAL);
+    return strtol(shift_text, NULL, DECIMAL);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */

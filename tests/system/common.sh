@@ -170,6 +170,11 @@ make_private() {
     fi
 }
 
+# shift_calendar SECONDS: for the programs that preload calendar.so.
+shift_calendar() {
+    printf '%-20s' "$1" 1<>"$LAB_DIR/calendar"
+}
+
 ## Traffic
 
 # stream_start [SETTING...]: numbered datagrams through the tunnel, both ways.

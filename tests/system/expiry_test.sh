@@ -6,8 +6,7 @@ readonly LONG_AGO=(-crl_lastupdate 20200101000000Z -crl_nextupdate 2020020100000
 
 # set_day DAYS: for the programs that `in_future` starts, it is that many days from now.
 set_day() {
-    ln -sfn $(($1 * DAY)) calendar.new
-    mv -T calendar.new calendar
+    shift_calendar $(($1 * DAY))
 }
 
 in_future() {

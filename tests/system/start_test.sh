@@ -34,7 +34,7 @@ test_client_waits_for_a_link_and_dns_and_says_why() {
 
 # set_calendar UNIX-TIME: what the daemons that were started by with_calendar take the time to be.
 set_calendar() {
-    ln -sfn -- "$(($1 - EPOCHSECONDS))" calendar
+    shift_calendar $(($1 - EPOCHSECONDS))
 }
 
 # with_calendar HOST FILE [OPTION...]
