@@ -59,7 +59,8 @@ struct fair_queue *fair_queue_new(size_t packet_size_max, uint64_t *dropped)
         malloc(sizeof *queue + QUEUE_PACKETS_MAX * slot_size(packet_size_max));
     if (!queue)
         return NULL;
-    *queue = (struct fair_queue){.packet_size_max = packet_size_max, .dropped = dropped};
+    *queue = (struct fair_queue){.packet_size_max = packet_size_max};
+    queue->dropped = dropped;
     return queue;
 }
 

@@ -2,12 +2,11 @@
  * client's own address, the common case, takes one probe however many clients there are. */
 #include "dtlsvpn/packet/prefix_table.h"
 
+#include "dtlsvpn/base/table.h"
+
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
-enum { PREFIX_LENGTH_MAX = 128 };
+enum { PREFIX_LENGTH_MAX = 128, ANSWERS_KEPT = 64 };
 
 struct entry {
     struct prefix network;
@@ -23,6 +22,10 @@ struct lengths {
 struct prefix_table {
     struct entry *entries;
     struct lengths lengths[2]; /* of IPv4 and of IPv6 */
+    struct answer {
+        struct ip_address ip;
+        void *owner;
+    } answers[ANSWERS_KEPT]; /* to recent look-ups, since packets come in runs */
 };
 
 struct prefix_table *prefix_table_new(void)
@@ -65,6 +68,7 @@ static void note_length(struct lengths *lengths, uint8_t length)
 
 bool prefix_table_add(struct prefix_table *table, const struct prefix *prefix, void *owner)
 {
+    memset(table->answers, 0, sizeof table->answers);
     struct entry *entry = find_entry(table, prefix);
     if (entry) {
         entry->owner = owner;
@@ -84,7 +88,7 @@ bool prefix_table_add(struct prefix_table *table, const struct prefix *prefix, v
     return true;
 }
 
-void *prefix_table_find(const struct prefix_table *table, const struct ip_address *ip)
+static void *search(const struct prefix_table *table, const struct ip_address *ip)
 {
     const struct lengths *lengths = &table->lengths[ip->version == 6];
     for (size_t i = 0; i < lengths->count; i++) {
@@ -93,4 +97,13 @@ void *prefix_table_find(const struct prefix_table *table, const struct ip_addres
             return entry->owner;
     }
     return NULL;
+}
+
+void *prefix_table_find(struct prefix_table *table, const struct ip_address *ip)
+{
+    /* By the last byte, whichever version it is. */
+    struct answer *answer = &table->answers[(ip->bytes[3] ^ ip->bytes[15]) % ANSWERS_KEPT];
+    if (!ip_equal(&answer->ip, ip))
+        *answer = (struct answer){*ip, search(table, ip)};
+    return answer->owner;
 }

@@ -195,6 +195,16 @@ static bool is_still_registered(const struct opening *opening)
     return known && memcmp(known, &opening->peer, sizeof *known) == 0;
 }
 
+/* A CRL may have come since a layer's certificate was checked. */
+static const char *objection_to(const struct opening *opening)
+{
+    const struct stack *stack = opening->stack;
+    const char *reason = NULL;
+    for (size_t i = 0; !reason && i < stack->depth; i++)
+        reason = dtls_context_objection(opening->plan->layers.contexts[i], stack->sessions[i]);
+    return reason;
+}
+
 static void finish_layer(struct opening *opening, usec_t now)
 {
     struct stack *stack = opening->stack;
@@ -204,8 +214,11 @@ static void finish_layer(struct opening *opening, usec_t now)
     stack_send_last_flight(stack, stack->depth, opening->plan->host, &opening->flow);
     if (!agrees_on_layers(opening))
         return;
-    if (is_server(opening) && !is_still_registered(opening))
-        give_up(opening, FAULT_OTHER, "the client's keys were changed or revoked meanwhile");
+    const char *objection = is_server(opening) && !is_still_registered(opening)
+                                ? "the client's keys were changed or revoked meanwhile"
+                                : objection_to(opening);
+    if (objection)
+        give_up(opening, FAULT_OTHER, objection);
     else if (stack->depth == opening->plan->layers.count)
         opening->state = OPENING_DONE;
     else if (!start_layer(opening))

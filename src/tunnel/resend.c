@@ -63,6 +63,7 @@ static bool grow(struct resend_log *log)
     if (!store)
         return false;
     store->capacity = capacity;
+    memset(store->entries, 0, entry_count(capacity) * sizeof *store->entries);
     uint32_t offset = 0;
     for (uint64_t i = log->first; log->store && i < log->end; i++) {
         struct entry entry = *entry_at(log, i);

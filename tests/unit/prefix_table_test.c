@@ -83,8 +83,22 @@ START_TEST(a_large_table_agrees_with_a_linear_search)
 }
 END_TEST
 
+START_TEST(an_answer_is_not_kept_past_a_change_nor_given_for_another_address)
+{
+    struct prefix_table *fresh = prefix_table_new();
+    struct prefix host = {{{10, 0, 0, 1}, 4}, 32};
+    struct ip_address alike = {{10, 0, 1, 1}, 4};
+    ck_assert_ptr_null(prefix_table_find(fresh, &host.ip));
+    ck_assert(prefix_table_add(fresh, &host, &host));
+    ck_assert_ptr_eq(prefix_table_find(fresh, &host.ip), &host);
+    ck_assert_ptr_null(prefix_table_find(fresh, &alike));
+    prefix_table_free(fresh);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, an_answer_is_not_kept_past_a_change_nor_given_for_another_address);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, the_longest_prefix_wins);
     tcase_add_test(tests, the_same_network_changes_owner_whatever_its_host_bits);

@@ -7,6 +7,7 @@
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/bytes.h"
 
+#include <endian.h>
 #include <string.h>
 
 struct reader {
@@ -46,9 +47,10 @@ static inline uint64_t read_number(struct reader *reader, size_t width)
 {
     struct bytes bytes = read_bytes(reader, width);
     uint64_t value = 0;
-    for (size_t i = 0; i < bytes.size; i++)
-        value = value << 8 | bytes.data[i];
-    return value;
+    if (bytes.size == 0)
+        return 0;
+    memcpy(&value, bytes.data, width);
+    return be64toh(value) >> 8 * (sizeof value - width);
 }
 
 static inline uint8_t read_u8(struct reader *reader)
@@ -104,12 +106,14 @@ static inline void write_bytes(struct writer *writer, const void *data, size_t s
         memcpy(room, data, size);
 }
 
-/* The low `width` bytes of `value`. */
+/* The low `width` bytes of `value`, 8 at most. */
 static inline void write_number(struct writer *writer, uint64_t value, size_t width)
 {
     uint8_t *room = write_room(writer, width);
-    for (size_t i = 0; room && i < width; i++)
-        room[i] = (uint8_t)(value >> 8 * (width - 1 - i));
+    if (!room || width == 0)
+        return;
+    uint64_t leading = htobe64(value << 8 * (sizeof value - width));
+    memcpy(room, &leading, width);
 }
 
 /* The counterpart of read_vector(). Fails if the length does not fit in `width` bytes. */

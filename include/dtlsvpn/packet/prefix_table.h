@@ -14,4 +14,4 @@ MUST_CHECK bool prefix_table_add(struct prefix_table *table, const struct prefix
                                  void *owner);
 
 /* The owner of the longest prefix that holds `ip`, or NULL. */
-void *prefix_table_find(const struct prefix_table *table, const struct ip_address *ip);
+void *prefix_table_find(struct prefix_table *table, const struct ip_address *ip);

@@ -81,11 +81,8 @@ void pump_settle(struct carrier *carrier, usec_t now)
     clock_timer_set(&carrier->timer, deadline);
 }
 
-static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
+static void drain_tun(struct carrier *carrier, usec_t now)
 {
-    (void)loop, (void)events;
-    struct carrier *carrier = watcher->data;
-    usec_t now = clock_now();
     for (size_t count = 0, size = 0; count < TUN_PACKETS_PER_TURN && size < TUN_BYTES_PER_TURN;
          count++) {
         struct bytes packet;
@@ -107,6 +104,15 @@ static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
         if (carrier->outbox.used >= EAGER_FLUSH_SIZE)
             outbox_flush(&carrier->outbox);
     }
+    outbox_flush(&carrier->outbox);
+}
+
+static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    struct carrier *carrier = watcher->data;
+    usec_t now = clock_now();
+    drain_tun(carrier, now);
     pump_settle(carrier, now);
 }
 
@@ -143,6 +149,9 @@ static void on_port(struct ev_loop *loop, ev_io *watcher, int events)
     }
     coalescer_flush(carrier->coalescer);
     pass_on_hints(port, &batch, now);
+    /* The kernel answers a ping or acknowledges TCP within our write, so that need not wait. */
+    if (!batch.more)
+        drain_tun(carrier, now);
     pump_settle(carrier, now);
 }
 

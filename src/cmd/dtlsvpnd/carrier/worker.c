@@ -77,6 +77,8 @@ struct worker *worker_start(struct ev_loop *loop, job_callback *done, void *cont
         return NULL;
     }
     pthread_setname_np(worker->thread, "handshakes");
+    /* Waking it must not take the processor from the thread that moves the data. */
+    pthread_setschedparam(worker->thread, SCHED_BATCH, &(struct sched_param){0});
     ev_async_start(loop, &worker->wake_loop);
     return worker;
 }
