@@ -149,6 +149,7 @@ libhost_a_SOURCES = \
 	src/host/link_policy.h src/host/link_policy.c \
 	src/host/netlink.h src/host/netlink.c \
 	include/dtlsvpn/host/nftables.h src/host/nftables.c \
+	src/host/nftables_child.h src/host/nftables_child.c \
 	include/dtlsvpn/host/privilege.h src/host/privilege.c \
 	include/dtlsvpn/host/resolver.h src/host/resolver.c \
 	include/dtlsvpn/host/return_route.h src/host/return_route.c \
@@ -185,7 +186,7 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/serving.c \
 	src/cmd/dtlsvpnd/supervisor/supervisor.h src/cmd/dtlsvpnd/supervisor/supervisor.c
 dtlsvpnd_LDADD = $(SEAL_LIBS) libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
-	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(NFTABLES_LIBS) $(SECCOMP_LIBS)
+	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS)
 
 dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
@@ -204,7 +205,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/seal.c \
 	src/cmd/dtlsvpn/status.c
 dtlsvpn_LDADD = $(SEAL_LIBS) libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(NFTABLES_LIBS)
+	$(OPENSSL_LIBS) $(LIBNL_LIBS)
 
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \

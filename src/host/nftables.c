@@ -1,48 +1,46 @@
-/* Runs libnftables with its output captured. */
+/* Sessions with the firewall, and pieces of its language. */
 #include "dtlsvpn/host/nftables.h"
 
+#include "nftables_child.h"
+
 #include <linux/netlink.h>
-#include <nftables/libnftables.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 struct nftables {
-    struct nft_ctx *nft;
+    int netlink; /* to the kernel, this socket is the owner */
 };
 
 struct nftables *nftables_open(struct error *error)
 {
-    /* libnftables ends the process if it cannot have such a socket. */
-    int trial = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
-    if (trial < 0) {
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_NETFILTER);
+    if (fd < 0) {
         error_set(error, EXIT_FAILURE, "nftables: this kernel lacks it: %m");
         return NULL;
     }
-    close(trial);
-
     struct nftables *session = malloc(sizeof *session);
-    if (session)
-        session->nft = nft_ctx_new(NFT_CTX_DEFAULT);
-    if (session && session->nft && nft_ctx_buffer_output(session->nft) == 0 &&
-        nft_ctx_buffer_error(session->nft) == 0)
-        return session;
-    nftables_close(session);
-    error_set(error, EXIT_FAILURE, "out of memory");
-    return NULL;
+    if (session) {
+        session->netlink = fd;
+    } else {
+        close(fd);
+        error_set(error, EXIT_FAILURE, "out of memory");
+    }
+    return session;
 }
 
 void nftables_close(struct nftables *session)
 {
-    if (session && session->nft)
-        nft_ctx_free(session->nft);
+    if (session)
+        close(session->netlink);
     free(session);
 }
 
 bool nftables_do(struct nftables *session, const char *commands, struct error *error)
 {
-    bool done = nft_run_cmd_from_buffer(session->nft, commands) == 0;
-    const char *text = nft_ctx_get_error_buffer(session->nft); /* which also empties it */
-    return done || fail(error, "nftables: %.*s", (int)strcspn(text, "\n"), text);
+    char *output = nftables_in_child(session->netlink, commands, false, error);
+    bool done = output != NULL;
+    free(output);
+    return done;
 }
 
 bool nftables_compose(struct nftables *session, void (*write)(FILE *out, const void *context),
@@ -72,18 +70,16 @@ bool nftables_run(const char *commands, struct error *error)
 json_t *nftables_list(const char *command, struct error *error)
 {
     struct nftables *session = nftables_open(error);
-    if (!session)
-        return NULL;
-    nft_ctx_output_set_flags(session->nft, NFT_CTX_OUTPUT_JSON);
-    json_t *objects = NULL;
-    if (nftables_do(session, command, error)) {
-        json_t *document = json_loads(nft_ctx_get_output_buffer(session->nft), 0, NULL);
-        objects = json_incref(json_object_get(document, "nftables"));
-        json_decref(document);
-        if (!objects)
-            error_set(error, EXIT_FAILURE, "nftables: its listing is not JSON");
-    }
+    char *output = session ? nftables_in_child(session->netlink, command, true, error) : NULL;
     nftables_close(session);
+    if (!output)
+        return NULL;
+    json_t *document = json_loads(output, 0, NULL);
+    json_t *objects = json_incref(json_object_get(document, "nftables"));
+    json_decref(document);
+    free(output);
+    if (!objects)
+        error_set(error, EXIT_FAILURE, "nftables: its listing is not JSON");
     return objects;
 }
 

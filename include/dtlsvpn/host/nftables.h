@@ -1,4 +1,4 @@
-/* The host's firewall, through libnftables. */
+/* The host's firewall, through libnftables. Only for a process with one thread. */
 #pragma once
 
 #include "dtlsvpn/base/address.h"
@@ -14,8 +14,7 @@ MUST_CHECK bool nftables_run(const char *commands, struct error *error);
 MUST_CHECK json_t *nftables_list(const char *command, struct error *error);
 
 /* A session owns the tables that it makes with `flags owner` (Linux 5.13). Nobody else can change
- * or flush those, and the kernel removes them when the session or its process ends. Its socket is
- * not close-on-exec. */
+ * or flush those, and the kernel removes them when the session or its process ends. */
 struct nftables;
 
 MUST_CHECK struct nftables *nftables_open(struct error *error);
