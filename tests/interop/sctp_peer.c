@@ -31,7 +31,8 @@ static struct message message_of(uint32_t number)
     struct message message = {{.snd_sid = (uint16_t)(number % STREAMS),
                                .snd_flags = number % 3 == 0 ? SCTP_UNORDERED : 0,
                                .snd_ppid = htonl(0x1000000 + number)},
-                              .size = sizeof number + number * 397 % (MESSAGE_MAX - sizeof number)};
+                              .size = sizeof number +
+                                      (size_t)number * 397 % (MESSAGE_MAX - sizeof number)};
     for (size_t i = 0; i < message.size; i++)
         message.bytes[i] = (uint8_t)(number + i);
     memcpy(message.bytes, &number, sizeof number);
