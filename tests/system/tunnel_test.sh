@@ -52,6 +52,7 @@ test_one_server_carries_many_clients() {
     local n clients=(client{2..9})
     add_internet
     tunnel_init
+    sed -i '/^format/a client-to-client = on' server/server.conf
     for n in "${clients[@]}"; do
         add_client "$n" "$n-nat"
         tunnel_add "$n"
@@ -61,7 +62,6 @@ test_one_server_carries_many_clients() {
     done
     wait_for status_is server '[.peers[] | select(.state == "up")] | length == 8'
 
-    forwarding server
     for n in {2..9}; do
         await_tunnel "client$n"
         spawn "transfer$n" - lab-transfer server "client$n" "10.77.0.$n" bytes=1000000
