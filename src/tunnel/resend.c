@@ -18,6 +18,10 @@ struct entry {
 
 enum { BYTES_PER_ENTRY = RESEND_BYTES_MAX / RESEND_RECORDS_MAX, FIRST_CAPACITY = 2048 };
 
+/* A log grows only to this fraction of what its budget has left. So when many are busy the later
+ * ones are smaller, and reassembly, which cannot do without memory, still finds some. */
+enum { BUDGET_SHARES = 128 };
+
 /* The bytes follow the entries. */
 struct resend_store {
     uint32_t capacity; /* in bytes; a power of two */
@@ -55,11 +59,9 @@ static void free_store(struct resend_log *log)
         budget_give_back(log->budget, log->store, store_size(log->store->capacity));
 }
 
-static bool grow(struct resend_log *log)
+static bool resize(struct resend_log *log, uint32_t capacity)
 {
-    uint32_t capacity = log->store ? 2 * log->store->capacity : FIRST_CAPACITY;
-    struct resend_store *store =
-        capacity <= RESEND_BYTES_MAX ? budget_take(log->budget, store_size(capacity)) : NULL;
+    struct resend_store *store = budget_take(log->budget, store_size(capacity));
     if (!store)
         return false;
     store->capacity = capacity;
@@ -75,6 +77,27 @@ static bool grow(struct resend_log *log)
     free_store(log);
     log->store = store;
     return true;
+}
+
+static bool grow(struct resend_log *log)
+{
+    uint32_t capacity = log->store ? 2 * log->store->capacity : FIRST_CAPACITY;
+    return capacity <= RESEND_BYTES_MAX &&
+           (!log->budget || store_size(capacity) <= log->budget->left / BUDGET_SHARES) &&
+           resize(log, capacity);
+}
+
+/* Or one burst would cost its memory for as long as a trickle follows it. */
+static void shrink_to_fit(struct resend_log *log)
+{
+    size_t held = 0;
+    for (uint64_t i = log->first; i < log->end; i++)
+        held += entry_at(log, i)->size;
+    uint32_t capacity = FIRST_CAPACITY;
+    while (capacity < held || entry_count(capacity) < log->end - log->first)
+        capacity *= 2;
+    if (capacity < log->store->capacity)
+        resize(log, capacity);
 }
 
 /* Where a new record goes, and the first record that survives it. */
@@ -169,10 +192,15 @@ usec_t resend_log_advance(struct resend_log *log, usec_t now)
     usec_t useless_at = log->used_at + IDLE_TIME;
     if (log->first < log->end)
         useless_at = later(useless_at, entry_at(log, log->end - 1)->expires_at);
-    if (now < useless_at)
-        return useless_at;
-    resend_log_clear(log);
-    return NEVER;
+    if (now >= useless_at) {
+        resend_log_clear(log);
+        return NEVER;
+    }
+    if (now >= log->fitted_at + IDLE_TIME) {
+        shrink_to_fit(log);
+        log->fitted_at = now;
+    }
+    return useless_at;
 }
 
 void resend_log_clear(struct resend_log *log)

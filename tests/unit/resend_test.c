@@ -86,7 +86,7 @@ END_TEST
 
 START_TEST(logs_grow_with_their_data_and_share_one_budget)
 {
-    enum { TOTAL = 64 * 1024 };
+    enum { TOTAL = 8 << 20 };
     struct budget budget = {TOTAL};
     records.budget = &budget;
     add(0, 100, SECOND);
@@ -97,13 +97,54 @@ START_TEST(logs_grow_with_their_data_and_share_one_budget)
     for (uint64_t mark = 200 - 32; mark < 200; mark++)
         ck_assert_uint_eq(resend_log_next(&records, SECOND).data[0], mark);
 
-    struct resend_log other = {.budget = &budget};
-    static const uint8_t large[PATH_MTU_MAX];
-    ck_assert(!resend_log_add(&other, 0, (struct bytes){large, sizeof large}, SECOND));
     resend_log_clear(&records);
-    ck_assert(resend_log_add(&other, 0, (struct bytes){large, sizeof large}, SECOND));
-    resend_log_clear(&other);
     ck_assert_uint_eq(budget.left, TOTAL);
+
+    static const uint8_t large[PATH_MTU_MAX];
+    budget.left = sizeof large;
+    ck_assert(!resend_log_add(&records, 0, (struct bytes){large, sizeof large}, SECOND));
+    records.budget = NULL;
+}
+END_TEST
+
+START_TEST(a_thousand_busy_clients_each_get_a_log_and_leave_room_for_pieces)
+{
+    static struct resend_log logs[1000];
+    static const uint8_t record[1500];
+    struct budget budget = {SERVER_BUFFERS_SIZE};
+    size_t refused = 0;
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        logs[i].budget = &budget;
+        for (uint64_t mark = 0; mark < 100; mark++)
+            refused += !resend_log_add(&logs[i], mark, (struct bytes){record, 1500}, SECOND);
+    }
+    ck_assert_uint_eq(refused, 0);
+    ck_assert_uint_gt(budget.left, 200 * sizeof record);
+    for (size_t i = 0; i < COUNT_OF(logs); i++)
+        resend_log_clear(&logs[i]);
+}
+END_TEST
+
+START_TEST(a_trickle_does_not_keep_the_memory_of_a_burst)
+{
+    struct budget budget = {SERVER_BUFFERS_SIZE};
+    records.budget = &budget;
+    uint64_t mark = 0;
+    while (mark < 240)
+        add(mark++, 1000, SECOND);
+    ck_assert_uint_lt(budget.left, SERVER_BUFFERS_SIZE - RESEND_BYTES_MAX);
+    usec_t now = SECOND;
+    for (; mark < 260; now += SECOND) {
+        add(mark++, 100, now);
+        resend_log_confirm(&records, mark - 2, UINT64_MAX, now); /* two are always under way */
+        resend_log_advance(&records, now);
+        resend_log_rewind(&records);
+        for (struct bytes record; (record = resend_log_next(&records, now)).size > 0;)
+            ck_assert_uint_eq(record.data[record.size - 1], (uint8_t)(records.waiting - 1));
+    }
+    ck_assert_uint_gt(budget.left, SERVER_BUFFERS_SIZE - 4096);
+    expect_resent("23", now);
+    resend_log_clear(&records);
     records.budget = NULL;
 }
 END_TEST
@@ -112,6 +153,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_test(tests, logs_grow_with_their_data_and_share_one_budget);
+    tcase_add_test(tests, a_thousand_busy_clients_each_get_a_log_and_leave_room_for_pieces);
+    tcase_add_test(tests, a_trickle_does_not_keep_the_memory_of_a_burst);
     tcase_add_test(tests, what_a_report_lacks_is_sent_again_unless_it_was_lost_long_ago);
     tcase_add_loop_test(tests, the_newest_records_stay_whole_as_the_ring_turns, 0, 3);
     tcase_add_test(tests, new_records_wait_behind_old_ones_until_the_log_is_full);

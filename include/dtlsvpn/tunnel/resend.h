@@ -7,8 +7,8 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 
-/* Starts zeroed, but for the budget. It holds memory only while data flows, and grows with the data
- * that is under way, as far as the budget allows. */
+/* Starts zeroed, but for the budget. It holds memory only while data flows, and grows and shrinks
+ * with the data that is under way, as far as the budget allows. */
 struct resend_log {
     struct budget *budget;
     struct resend_store *store;
@@ -16,6 +16,7 @@ struct resend_log {
     uint64_t end;
     uint64_t waiting; /* the first that is due to be sent; `end` if none is */
     usec_t used_at;
+    usec_t fitted_at;
 };
 
 /* Whether adding a record would push out one that is waiting to be sent, even after growing. */
@@ -42,7 +43,7 @@ static inline bool resend_log_has_waiting(const struct resend_log *log)
 /* The next waiting record, valid until the log changes; empty if there is none. */
 struct bytes resend_log_next(struct resend_log *log, usec_t now);
 
-/* Gives back the memory once it is of no use. Returns when to call again. */
+/* Gives back the memory that is of no use. Returns when to call again. */
 usec_t resend_log_advance(struct resend_log *log, usec_t now);
 
 void resend_log_clear(struct resend_log *log);
