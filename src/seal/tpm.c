@@ -89,6 +89,22 @@ void tpm_cancel(struct tpm_call *call)
     reap(call);
 }
 
+static void warn_of_weaknesses(const struct tpm_job *job)
+{
+    for (unsigned pcr = 0; pcr < TPM_PCR_COUNT; pcr++) {
+        if (job->blank_pcrs >> pcr & 1)
+            log_line("warning: nothing is measured into PCR %u, so it says nothing about how this "
+                     "machine booted",
+                     pcr);
+    }
+    if (job->resettable)
+        log_line("warning: this TPM has no lockout password, so a thief can reset its count of "
+                 "wrong passphrases; set one with tpm2_changeauth -c lockout");
+    if (job->uncounted)
+        log_line("warning: this TPM does not count wrong passphrases; give it a recovery time with "
+                 "tpm2_dictionarylockout");
+}
+
 bool tpm_seal(const char *tcti, const struct seal_key *auth, uint32_t pcrs,
               const struct seal_key *secret, struct tpm_sealed *sealed, struct error *error)
 {
@@ -97,12 +113,8 @@ bool tpm_seal(const char *tcti, const struct seal_key *auth, uint32_t pcrs,
         job.auth = *auth;
     bool done = run(tcti, &job, error);
     *sealed = job.sealed;
-    for (unsigned pcr = 0; done && pcr < TPM_PCR_COUNT; pcr++) {
-        if (job.blank_pcrs >> pcr & 1)
-            log_line("warning: nothing is measured into PCR %u, so it says nothing about how this "
-                     "machine booted",
-                     pcr);
-    }
+    if (done)
+        warn_of_weaknesses(&job);
     explicit_bzero(&job, sizeof job);
     return done;
 }

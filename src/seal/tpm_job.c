@@ -96,6 +96,31 @@ static bool survey_pcrs(struct tss *tss, struct tpm_job *job)
     return true;
 }
 
+static bool read_property(struct tss *tss, TPM2_PT property, uint32_t *value)
+{
+    TPMS_CAPABILITY_DATA *answer;
+    TSS2_RC code = tss->Esys_GetCapability(tss->esys, NO_SESSION, TPM2_CAP_TPM_PROPERTIES, property,
+                                           1, NULL, &answer);
+    if (!tss_check(tss, code, "tell its settings"))
+        return false;
+    const TPML_TAGGED_TPM_PROPERTY *list = &answer->data.tpmProperties;
+    bool known = list->count > 0 && list->tpmProperty[0].property == property;
+    *value = known ? list->tpmProperty[0].value : 0;
+    return true;
+}
+
+/* A TPM comes with an empty lockout password, and Linux sets none. */
+static bool survey_lockout(struct tss *tss, struct tpm_job *job)
+{
+    uint32_t permanent, interval;
+    if (!read_property(tss, TPM2_PT_PERMANENT, &permanent) ||
+        !read_property(tss, TPM2_PT_LOCKOUT_INTERVAL, &interval))
+        return false;
+    job->resettable = !(permanent & TPMA_PERMANENT_LOCKOUTAUTHSET);
+    job->uncounted = interval == 0;
+    return true;
+}
+
 /* A session that has shown the PCRs as they are now, and will show the auth value if there is one.
  */
 static bool start_policy(struct tss *tss, const struct tpm_job *job)
@@ -162,6 +187,7 @@ static bool seal(struct tss *tss, struct tpm_job *job)
     set_auth(&sensitive.sensitive.userAuth, job);
     struct seal_key returned;
     bool done = name_parent(tss, &job->sealed.parent) &&
+                (!job->has_auth || survey_lockout(tss, job)) &&
                 (!job->sealed.pcrs || make_policy(tss, job, &template.publicArea.authPolicy)) &&
                 tss_start_session(tss, TPM2_SE_HMAC, TPMA_SESSION_DECRYPT) &&
                 create(tss, tss->session, &sensitive, &template, &job->sealed.object) &&

@@ -18,6 +18,8 @@ struct tpm_job {
     bool done;
     bool refused;        /* `auth` is wrong */
     uint32_t blank_pcrs; /* those that nothing has been measured into */
+    bool resettable;     /* anyone can set its count of wrong tries back */
+    bool uncounted;      /* it keeps no such count */
     struct error error;
 };
 

@@ -12,6 +12,7 @@
 /* clang-format off */
 #define TSS_FUNCTIONS(EACH) \
     EACH(Esys_Create) EACH(Esys_CreatePrimary) EACH(Esys_Finalize) EACH(Esys_FlushContext) \
+    EACH(Esys_GetCapability) \
     EACH(Esys_Initialize) EACH(Esys_Load) EACH(Esys_PCR_Read) EACH(Esys_PolicyAuthValue) \
     EACH(Esys_PolicyGetDigest) EACH(Esys_PolicyPCR) EACH(Esys_Sign) EACH(Esys_StartAuthSession) \
     EACH(Esys_TRSess_SetAttributes) EACH(Esys_TR_GetName) EACH(Esys_TR_SetAuth) EACH(Esys_Unseal) \

@@ -52,6 +52,26 @@ test_with_both_locks_each_is_needed_and_the_tpm_limits_guessing() {
     expect opens file --passphrase-file right
 }
 
+test_a_tpm_that_would_not_limit_guessing_is_warned_of() {
+    make_files
+    boot laptop
+    dtlsvpn seal original --tpm --output unattended 2>unattended.log
+    expect not logged unattended warning
+    dtlsvpn seal file --tpm --passphrase-file right 2>new.log
+    expect logged new 'no lockout password'
+    expect not logged new 'does not count'
+
+    printf secret | tpm2_changeauth -c lockout file:-
+    dtlsvpn seal original --tpm --passphrase-file right --output guarded 2>guarded.log
+    expect not logged guarded warning
+    expect opens file --passphrase-file right
+
+    tpm2_dictionarylockout --auth secret --setup-parameters --max-tries 2 --recovery-time 0 \
+        --lockout-recovery-time 1000
+    dtlsvpn seal original --tpm --passphrase-file right --output lax 2>lax.log
+    expect logged lax 'does not count wrong passphrases'
+}
+
 test_pcrs_bind_it_to_the_way_that_the_machine_booted() {
     make_files
     boot router
