@@ -125,7 +125,9 @@ test_a_seal_that_cannot_finish_leaves_the_original() {
     mkdir disk
     mount -t tmpfs -o size=1m disk disk
     head -c 700K /dev/urandom | tee original >disk/file
-    expect refuses 1 'No space left' dtlsvpn seal disk/file --passphrase-file right
+    expect not dtlsvpn seal disk/file --passphrase-file right --recovery >recovery 2>full.log
+    expect logged full 'No space left'
+    expect logged full 'throw that recovery key away'
     expect cmp disk/file original
 
     cp original file
@@ -163,8 +165,11 @@ test_wrong_usage_is_explained() {
     expect refuses 2 'the passphrase in empty is empty' dtlsvpn seal file --passphrase-file empty
     expect refuses 2 'passphrase file none: No such' dtlsvpn seal file --passphrase-file none
     expect refuses 2 '/dev/zero: too large' dtlsvpn seal file --passphrase-file /dev/zero
+    expect refuses 2 'its own passphrase file' dtlsvpn seal file --passphrase-file ./file
     expect refuses 2 'none: No such file' dtlsvpn seal none
     expect refuses 2 'no regular file.* give --output' dtlsvpn seal -
+    expect refuses 1 'standard input is empty' dtlsvpn seal - --output new <empty
+    expect test ! -e new
     expect refuses 1 'original exists' dtlsvpn seal file --output original
     expect refuses 2 '--pcrs needs --tpm' dtlsvpn seal file --pcrs 7
     local list

@@ -74,7 +74,8 @@ static bool read_source(struct source *source, const struct arguments *arguments
     bool done = secret_read(&source->content, fd, most, source->name, error);
     if (!piped)
         close(fd);
-    return done;
+    return done && (!piped || source->content.size > 0 ||
+                    fail(error, "standard input is empty; has the command that feeds it failed?"));
 }
 
 static void free_source(struct source *source)
@@ -147,6 +148,16 @@ static bool make_plan(struct seal_plan *plan, const struct arguments *arguments,
     return !arguments->pcrs || parse_pcrs(arguments->pcrs, &plan->pcrs, error);
 }
 
+/* A slip of the shell's completion, after which nothing could open the file. */
+static bool check_passphrase_file(const struct source *source, const char *path,
+                                  struct error *error)
+{
+    struct stat status;
+    return !path || stat(path, &status) < 0 || status.st_dev != source->status.st_dev ||
+           status.st_ino != source->status.st_ino ||
+           fail_usage(error, "%s cannot be its own passphrase file; name another", source->name);
+}
+
 /* Before the file is written, so that there is never one whose recovery key nobody got. */
 static bool show_recovery_key(const struct recovery_text *recovery, const char *output,
                               struct error *error)
@@ -187,17 +198,20 @@ bool command_seal(struct arguments *arguments, struct error *error)
     struct recovery_text key;
     struct recovery_text *recovery = arguments->recovery ? &key : NULL;
     secrets_lock_in_memory();
-    bool done =
+    bool ready =
         make_plan(&plan, arguments, error) &&
         read_source(&source, arguments, SEAL_CONTENT_MAX, error) &&
+        check_passphrase_file(&source, plan.passphrase_file, error) &&
         (!seal_recognise(span_bytes(source.content)) ||
          fail_usage(error, "%s is sealed already; unseal it first", source.name)) &&
         (seal_content(&plan, source.name, span_bytes(source.content), &sealed, recovery, error) ||
          blame(&source, error)) &&
-        (!recovery || show_recovery_key(recovery, arguments->output, error)) &&
-        deliver(&source, arguments->output, span_bytes(sealed), error);
+        (!recovery || show_recovery_key(recovery, arguments->output, error));
+    bool done = ready && deliver(&source, arguments->output, span_bytes(sealed), error);
     if (done)
         report_sealed(&source, arguments, &plan);
+    else if (ready && recovery)
+        log_line("nothing is sealed, so throw that recovery key away");
     explicit_bzero(&key, sizeof key);
     secret_free(&sealed);
     free_source(&source);
