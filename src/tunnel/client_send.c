@@ -37,14 +37,37 @@ static void send_now(struct client *client, struct bytes packet, const struct of
     connection_send_packet(&client->connection, packet, offload, now);
 }
 
+static bool has_waiting(const struct client *client)
+{
+    return client->queue && !fair_queue_is_empty(client->queue);
+}
+
+static void send_next(struct client *client, usec_t now)
+{
+    struct bytes packet = fair_queue_take(client->queue, now);
+    if (packet.size > 0)
+        send_now(client, packet, &(struct offload){0}, now);
+}
+
+/* A queue is made for one MTU, and larger packets would pass it by. */
+static bool provide_queue(struct client *client, usec_t now)
+{
+    if (client->queue && client->queue_mtu == client->mtu)
+        return true;
+    while (has_waiting(client))
+        send_next(client, now);
+    fair_queue_free(client->queue);
+    client->queue = fair_queue_new(client->mtu, &client->host->drops->count[DROP_CONGESTION]);
+    client->queue_mtu = client->mtu;
+    return client->queue != NULL;
+}
+
 /* False if the packet cannot wait: for lack of memory, or because it exceeds the tunnel's MTU. */
 static bool enqueue(struct client *client, struct bytes packet, const struct offload *offload,
                     usec_t now)
 {
-    if (!client->queue)
-        client->queue = fair_queue_new(client->mtu, &client->host->drops->count[DROP_CONGESTION]);
     struct segmenter segmenter;
-    if (!client->queue || !segmenter_start(&segmenter, packet, offload))
+    if (!provide_queue(client, now) || !segmenter_start(&segmenter, packet, offload))
         return false;
     client->queued_at = now;
     segmenter_limit(&segmenter, connection_room(&client->connection));
@@ -56,11 +79,6 @@ static bool enqueue(struct client *client, struct bytes packet, const struct off
         segmenter_write(&segmenter, room);
     }
     return true;
-}
-
-static bool has_waiting(const struct client *client)
-{
-    return client->queue && !fair_queue_is_empty(client->queue);
 }
 
 void client_send(struct client *client, struct bytes packet, const struct offload *offload,
@@ -86,9 +104,7 @@ usec_t client_send_waiting(struct client *client, usec_t now)
     while (has_waiting(client)) {
         if (!link_takes(client, 1, now))
             return throttle_retry_at(&client->throttle);
-        struct bytes packet = fair_queue_take(client->queue, now);
-        if (packet.size > 0)
-            send_now(client, packet, &(struct offload){0}, now);
+        send_next(client, now);
     }
     if (client->queue && now >= client->queued_at + QUEUE_IDLE_TIME) {
         fair_queue_free(client->queue);

@@ -35,6 +35,7 @@ struct client {
     struct throttle throttle;
     uint32_t throttled_socket;
     struct fair_queue *queue; /* NULL unless the link has pushed back lately */
+    uint16_t queue_mtu;
     usec_t queued_at;
     uint32_t flow_secret;
 

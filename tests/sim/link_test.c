@@ -55,6 +55,25 @@ START_TEST(a_burst_waits_its_turn_and_none_of_it_is_lost)
 }
 END_TEST
 
+START_TEST(the_queue_follows_a_change_of_the_tunnels_mtu)
+{
+    struct world *world = world_new((struct world_options){.mtu = 1280});
+    ck_assert(world_await_up(world, SECOND));
+    world->links[CABLE].lanes[UP].bytes_per_second = 2500000;
+    world->streams[UP].size = 1280;
+    stream_send(world, UP, 50);
+    world->options.mtu = 1400;
+    world_enrol(world, true, (struct prefixes){0});
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world->settings.mtu, 1400);
+    world->streams[UP].size = 1400;
+    stream_send(world, UP, 150);
+    ck_assert_uint_lt(network_backlog(&world->client_end, world->links[CABLE].socket), 100000);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
+}
+END_TEST
+
 START_TEST(what_waits_behind_a_stuck_link_leaves_by_the_next)
 {
     struct world *world = world_with_three_links((struct world_options){0});
@@ -119,6 +138,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_backlog_is_short_and_the_link_full_as_its_rate_changes);
     tcase_add_test(tests, a_burst_waits_its_turn_and_none_of_it_is_lost);
+    tcase_add_test(tests, the_queue_follows_a_change_of_the_tunnels_mtu);
     tcase_add_test(tests, what_waits_behind_a_stuck_link_leaves_by_the_next);
     tcase_add_loop_test(tests, an_end_whose_trains_vanish_gives_them_up_and_says_so_once, 0, 4);
     tcase_add_loop_test(tests, loss_an_outage_and_a_shrinking_mtu_are_not_taken_for_that, 0, 10);

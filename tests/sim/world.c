@@ -186,7 +186,7 @@ void world_enrol(struct world *world, bool client, struct prefixes routes)
     const struct prefix address = {{{10, 77, 0, 2}, 4}, 16};
     struct enrolment enrolment = {
         .name = "client", .credentials = pins_of(world, CLIENT), .addresses = {&address, 1}};
-    struct enrolments all = {.mtu = TUNNEL_MTU_MAX,
+    struct enrolments all = {.mtu = world->options.mtu ?: TUNNEL_MTU_MAX,
                              .addresses = {&own, 1},
                              .routes = routes,
                              .clients = &enrolment,

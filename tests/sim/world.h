@@ -102,6 +102,7 @@ struct world_options {
     usec_t server_keepalive;               /* the same */
     usec_t peer_timeout;                   /* 2 minutes, or four keepalives if that is more */
     usec_t renew_keys;                     /* an hour */
+    uint16_t mtu;                          /* the largest */
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
     bool client_is_stranger; /* its innermost key is not registered */
