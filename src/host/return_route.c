@@ -1,9 +1,14 @@
-/* Keeps one rule and one table for each socket:
+/* Keeps two rules and one table for each socket:
  *
  *     from all ipproto udp sport PORT lookup TABLE
+ *     from LOCAL to NEIGHBOUR lookup TABLE
  *     SERVER via GATEWAY dev UPLINK table TABLE
+ *     GATEWAY dev UPLINK table TABLE
  *
- * The table leads to the server alone, so one that a killed daemon has left misroutes nothing else
+ * The neighbour is the gateway, or a server on the link. The filter would drop its ARP requests
+ * once a pushed route or name server has drawn its address into the tunnel.
+ *
+ * The table leads to those two alone, so one that a killed daemon has left misroutes nothing else
  * when the port goes to another program. */
 #include "dtlsvpn/host/return_route.h"
 
@@ -16,6 +21,8 @@ enum {
     TABLE_BASE = 1443300000, /* plus the port, which so can be read from the number */
     RULE_PRIORITY = 4433,    /* before the rules of other VPNs, which catch everything */
 };
+
+static const struct ip_address no_gateway;
 
 static uint32_t table_of(uint16_t port)
 {
@@ -30,21 +37,58 @@ static struct rtnl_rule *new_rule(uint16_t port)
     rtnl_rule_set_family(rule, AF_INET);
     rtnl_rule_set_prio(rule, RULE_PRIORITY);
     rtnl_rule_set_protocol(rule, NETLINK_OUR_PROTOCOL);
-    /* No `iif lo`, tempting as it is: with it the kernel reads no ports for rp_filter. */
-    rtnl_rule_set_ipproto(rule, IPPROTO_UDP);
-    rtnl_rule_set_sport(rule, port);
     rtnl_rule_set_action(rule, FR_ACT_TO_TBL);
     rtnl_rule_set_table(rule, table_of(port));
     return rule;
 }
 
-static struct rtnl_route *new_route(const struct uplink *uplink, uint16_t port)
+static struct rtnl_route *new_route(const struct ip_address *host, unsigned index,
+                                    const struct ip_address *gateway, uint16_t port)
 {
-    struct prefix server = prefix_of_host(&uplink->remote.ip);
-    struct rtnl_route *route = netlink_new_route(&server, uplink->index, &uplink->gateway);
+    struct prefix destination = prefix_of_host(host);
+    struct rtnl_route *route = netlink_new_route(&destination, index, gateway);
     if (route)
         rtnl_route_set_table(route, table_of(port));
     return route;
+}
+
+/* The kernel announces neither a route replaced by its equal nor a rule that it refuses. */
+static int add_pair(struct nl_sock *netlink, struct rtnl_route *route, struct rtnl_rule *rule)
+{
+    int result = rtnl_route_add(netlink, route, NLM_F_REPLACE);
+    return result < 0 ? result : netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
+}
+
+static int admit_answers(struct nl_sock *netlink, const struct uplink *uplink, uint16_t port)
+{
+    const struct ip_address *server = &uplink->remote.ip;
+    const struct ip_address *via =
+        ip_equal(&uplink->gateway, server) ? &no_gateway : &uplink->gateway;
+    SCOPED(rtnl_route) route = new_route(server, uplink->index, via, port);
+    SCOPED(rtnl_rule) rule = new_rule(port);
+    if (!route || !rule)
+        return -NLE_NOMEM;
+    /* No `iif lo`, tempting as it is: with it the kernel reads no ports for rp_filter. */
+    rtnl_rule_set_ipproto(rule, IPPROTO_UDP);
+    rtnl_rule_set_sport(rule, port);
+    return add_pair(netlink, route, rule);
+}
+
+static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink, uint16_t port)
+{
+    if (uplink->gateway.version == 6) /* which needs no ARP */
+        return 0;
+    struct prefix local = prefix_of_host(&uplink->local);
+    struct prefix neighbour =
+        prefix_of_host(uplink->gateway.version == 4 ? &uplink->gateway : &uplink->remote.ip);
+    SCOPED(nl_addr) from = netlink_from_prefix(&local);
+    SCOPED(nl_addr) to = netlink_from_prefix(&neighbour);
+    SCOPED(rtnl_route) route = new_route(&neighbour.ip, uplink->index, &no_gateway, port);
+    SCOPED(rtnl_rule) rule = new_rule(port);
+    if (!from || !to || !route || !rule || rtnl_rule_set_src(rule, from) < 0 ||
+        rtnl_rule_set_dst(rule, to) < 0)
+        return -NLE_NOMEM;
+    return add_pair(netlink, route, rule);
 }
 
 bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *error)
@@ -54,13 +98,9 @@ bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
         return false;
-    SCOPED(rtnl_route) route = new_route(uplink, port);
-    SCOPED(rtnl_rule) rule = new_rule(port);
-
-    /* The kernel announces neither a route replaced by its equal nor a rule that it refuses. */
-    int result = route && rule ? rtnl_route_add(netlink, route, NLM_F_REPLACE) : -NLE_NOMEM;
+    int result = admit_answers(netlink, uplink, port);
     if (result >= 0)
-        result = netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
+        result = admit_neighbour(netlink, uplink, port);
     if (result < 0)
         return fail(error,
                     "cannot add a route and a rule for answers through %s: %s; with strict "
@@ -69,21 +109,28 @@ bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *
     return true;
 }
 
+static void empty_table(struct nl_sock *netlink, uint16_t port)
+{
+    SCOPED(nl_cache) routes = NULL;
+    if (netlink_our_routes(netlink, 0, &routes) < 0)
+        return;
+    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
+        if (rtnl_route_get_table(route) == table_of(port))
+            rtnl_route_delete(netlink, route, 0);
+}
+
 void return_route_remove(const struct uplink *uplink, uint16_t port)
 {
     if (uplink->remote.ip.version != 4)
         return;
-    /* Naming no next hop deletes the route whichever it has by now. */
-    struct uplink any_hop = {.remote = uplink->remote};
     struct error ignored;
     SCOPED(nl_sock) netlink = netlink_open(&ignored);
-    SCOPED(rtnl_route) route = new_route(&any_hop, port);
-    SCOPED(rtnl_rule) rule = new_rule(port);
-    if (!netlink || !route || !rule)
+    SCOPED(rtnl_rule) any_rule = new_rule(port);
+    if (!netlink || !any_rule)
         return;
-    rtnl_route_set_scope(route, RT_SCOPE_NOWHERE);
-    rtnl_rule_delete(netlink, rule, 0);
-    rtnl_route_delete(netlink, route, 0);
+    while (rtnl_rule_delete(netlink, any_rule, 0) >= 0)
+        continue;
+    empty_table(netlink, port);
 }
 
 /* Binds the port that a table stands for, so that no daemon takes it while the table is removed.

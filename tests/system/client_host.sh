@@ -24,6 +24,24 @@ wide_network() {
         ip -n internet -batch -
 }
 
+# So that no pushed name server reaches this machine's own resolver.
+private_etc() {
+    local entry program
+    mkdir etc
+    for entry in alternatives ld.so.cache protocols services ssl/openssl.cnf; do
+        [[ ! -e /etc/$entry ]] || (cd /etc && cp -R --parents "$entry" "$LAB_DIR/etc")
+    done
+    grep -E '^(root|nobody):' /etc/passwd >etc/passwd
+    grep -E '^(root|nogroup|nobody):' /etc/group >etc/group
+    echo 'hosts: files dns' >etc/nsswitch.conf
+    echo "nameserver $GATEWAY" >etc/resolv.conf
+    : >etc/hosts
+    mount --bind etc /etc
+    for program in $(type -ap resolvconf || true); do
+        mount --bind /dev/null "$program"
+    done
+}
+
 # full_tunnel_up [CLIENT'S OPTION...]
 full_tunnel_up() {
     tunnel_init

@@ -7,23 +7,6 @@
 readonly UNPACKED=${UNPACKED:-$LAB_SOURCE/../../build/unpacked}
 readonly NAME=who.site.test OUTSIDE=192.0.2.10 INSIDE=192.0.2.20
 
-private_etc() {
-    local entry program
-    mkdir etc
-    for entry in alternatives ld.so.cache protocols services ssl/openssl.cnf; do
-        [[ ! -e /etc/$entry ]] || (cd /etc && cp -R --parents "$entry" "$LAB_DIR/etc")
-    done
-    grep -E '^(root|nobody):' /etc/passwd >etc/passwd
-    grep -E '^(root|nogroup|nobody):' /etc/group >etc/group
-    echo 'hosts: files dns' >etc/nsswitch.conf
-    echo "nameserver $GATEWAY" >etc/resolv.conf
-    : >etc/hosts
-    mount --bind etc /etc
-    for program in $(type -ap resolvconf || true); do
-        mount --bind /dev/null "$program"
-    done
-}
-
 # serve_names HOST RECORD...: each RECORD is NAME,ADDRESS.
 serve_names() {
     local records=("${@:2}")

@@ -21,6 +21,11 @@ has_route() {
     prints "^$1 " ip -n client route show dev dtlsvpn0 2>/dev/null
 }
 
+router_finds_client() {
+    ip -n cable neighbour flush dev lan
+    reaches cable 192.168.1.2 -I "$GATEWAY"
+}
+
 test_client_forwards_for_its_subnet_and_reaches_it_under_a_full_tunnel() {
     site_network
     tunnel_init
@@ -130,6 +135,24 @@ test_packet_for_the_tunnels_address_on_another_link_is_dropped() {
     done
     wait_for has_counted arrived client
     expect not has_counted delivered client
+}
+
+test_link_survives_a_name_server_that_has_its_gateways_address() {
+    wide_network
+    private_etc
+    add_address cable lan 192.168.1.254/24
+    ip -n client route flush exact 0.0.0.0/0 dev eth0
+    ip -n client route add default via 192.168.1.254
+    remember_client
+    tunnel_files --dns "$GATEWAY"
+    start_both
+    ip -n client route replace default via "$GATEWAY" dev eth0
+    expect has_route "$GATEWAY"
+    # The router asks first, as it does when its entries have aged.
+    wait_for router_finds_client
+    ip -n client route replace default via 192.168.1.254
+    stop client
+    expect is_restored client
 }
 
 run_tests "$@"

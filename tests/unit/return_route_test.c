@@ -124,7 +124,7 @@ START_TEST(setting_it_again_follows_the_gateway_and_restores_what_was_deleted)
     set_route(client.local.port);
     ck_assert(gets_answer());
 
-    ip("rule delete protocol 211");
+    ip("rule flush protocol 211");
     ip("route flush table all proto 211");
     ck_assert(!gets_answer());
     set_route(client.local.port);
@@ -138,7 +138,7 @@ START_TEST(a_sweep_takes_only_what_is_ours_and_abandoned)
     ip("route add default dev eth0 table 1443300009");
     ip("route add 198.51.100.0/24 dev eth0 proto 211");
     set_route(7);
-    ip("rule delete protocol 211"); /* leaves a table without its rule */
+    ip("rule flush protocol 211"); /* leaves a table without its rule */
     set_route(8);
     set_route(client.local.port);
     return_route_sweep();

@@ -79,6 +79,8 @@ static bool keep_or_open(struct links *links, const struct uplink *uplink, struc
     for (size_t i = 0; i < links->open.count && !links->want_fresh; i++) {
         if (is_same_socket(&links->open.items[i].uplink, uplink)) {
             *link = links->open.items[i];
+            if (!ip_equal(&link->uplink.gateway, &uplink->gateway))
+                return_route_remove(&link->uplink, link->local.port);
             link->uplink = *uplink;
             return true;
         }
