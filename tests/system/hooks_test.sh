@@ -30,14 +30,14 @@ ups_and_downs_are() {
 
 test_hooks_are_told_the_facts_and_nothing_else() {
     two_link_network
-    tunnel_init --route "$SERVER_SITE"
+    tunnel_init --route "$SERVER_SITE" --route 127.1.0.0/16 # which the client refuses
     tunnel_add client --subnet "$CLIENT_SITE"
     make_recorder
     SECRET=1 start_both "${HOOKS[@]}"
     local both='.DTLSVPN_INTERFACE == "dtlsvpn0" and .DTLSVPN_ADDRESSES == "10.77.0.2 fd77::2" and
         .SECRET == null and (.fds | test("socket|anon_inode|forwarding") | not)'
     wait_for hook_ran client up "$both"' and .DTLSVPN_PEER == "server" and
-        .DTLSVPN_REMOTE == "203.0.113.1:4433" and (.DTLSVPN_ROUTES | test("10.2.0.0/24")) and
+        .DTLSVPN_REMOTE == "203.0.113.1:4433" and .DTLSVPN_ROUTES == "10.2.0.0/24" and
         (.links | test("dtlsvpn0.*10.77.0.2/16"))'
     wait_for hook_ran server up "$both"' and .DTLSVPN_PEER == "client" and
         .DTLSVPN_SUBNETS == "10.1.0.0/24" and .DTLSVPN_LOCAL == "203.0.113.1:4433"'

@@ -163,21 +163,17 @@ bool hooks_take_notice(struct hooks *hooks, struct bytes request)
     return true;
 }
 
-void hooks_take_settings(struct hooks *hooks, struct bytes request)
+void hooks_take_settings(struct hooks *hooks, const struct settings *settings)
 {
-    struct settings settings;
     free(hooks->pushed.text);
     hooks->pushed = (struct variables){0};
-    if (!settings_read(request, &settings))
-        return;
-    settings_strike_out(&settings, hooks->supervisor->config->accepted);
     FILE *out = open_memstream(&hooks->pushed.text, &hooks->pushed.size);
     if (!out)
         return;
-    put_list(out, "ADDRESSES", settings.addresses, settings.address_count, false);
-    put_list(out, "SUBNETS", settings.subnets, settings.subnet_count, true);
-    put_list(out, "ROUTES", settings.routes, settings.route_count, true);
-    put_list(out, "DNS", settings.dns, settings.dns_count, false);
+    put_list(out, "ADDRESSES", settings->addresses, settings->address_count, false);
+    put_list(out, "SUBNETS", settings->subnets, settings->subnet_count, true);
+    put_list(out, "ROUTES", settings->routes, settings->route_count, true);
+    put_list(out, "DNS", settings->dns, settings->dns_count, false);
     fclose(out);
 }
 

@@ -6,7 +6,7 @@
 MUST_CHECK struct hooks *hooks_start(struct supervisor *supervisor, struct error *error);
 /* Takes a REQUEST_NOTICE. False if it is malformed. */
 MUST_CHECK bool hooks_take_notice(struct hooks *hooks, struct bytes request);
-/* Takes a client's REQUEST_CONFIGURE, once it has been granted. */
-void hooks_take_settings(struct hooks *hooks, struct bytes request);
+/* Takes those that a client has put into force. */
+void hooks_take_settings(struct hooks *hooks, const struct settings *settings);
 /* Every peer that is still up goes down. Waits for the hooks. Accepts NULL. */
 void hooks_stop(struct hooks *hooks, const char *reason);

@@ -2,6 +2,7 @@
 #include "roaming.h"
 
 #include "confinement.h"
+#include "hooks.h"
 #include "links.h"
 #include "lookups.h"
 #include "vetting.h"
@@ -145,6 +146,7 @@ static bool configure(struct roaming *roaming, struct bytes request)
         return false;
     struct error error;
     if (vet(roaming, &settings, &error) && apply(roaming, &settings, &error)) {
+        hooks_take_settings(roaming->supervisor->hooks, &settings);
         supervisor_order(roaming->supervisor, ORDER_CONFIGURED, NULL, 0, -1);
     } else {
         error_report(&error);

@@ -130,11 +130,7 @@ static bool grant(struct supervisor *supervisor, const struct channel_message *r
         return take_presence(supervisor);
     if (request->type == REQUEST_NOTICE)
         return hooks_take_notice(supervisor->hooks, body);
-    if (!supervisor->roaming || !roaming_grant(supervisor->roaming, request->type, body))
-        return false;
-    if (request->type == REQUEST_CONFIGURE)
-        hooks_take_settings(supervisor->hooks, body);
-    return true;
+    return supervisor->roaming && roaming_grant(supervisor->roaming, request->type, body);
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
