@@ -195,3 +195,12 @@ void clients_release(struct config_client *client)
     free(client->subnets.items);
     free(client->routes.items);
 }
+
+void clients_free(struct config *config)
+{
+    for (size_t i = 0; i < config->client_count; i++)
+        clients_release(&config->clients[i]);
+    free(config->clients);
+    config->clients = NULL;
+    config->client_count = 0;
+}

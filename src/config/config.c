@@ -85,9 +85,7 @@ void config_free(struct config *config)
     free(config->control_group);
     free(config->tcti);
     free(config->clients_directory);
-    for (size_t i = 0; i < config->client_count; i++)
-        clients_release(&config->clients[i]);
-    free(config->clients);
+    clients_free(config);
     free_patterns(&config->prefer);
     free_patterns(&config->exclude);
     free_patterns(&config->metered);

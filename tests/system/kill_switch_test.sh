@@ -128,4 +128,18 @@ test_ping_takes_the_tunnel_unless_root_names_a_link() {
     expect not has_counted probes cable
 }
 
+test_reload_says_that_it_has_not_set_the_kill_switch() {
+    direct_network
+    tunnel_files
+    tunnel_start client
+    sed -i '1i kill-switch = on' client.conf
+    for _ in first again; do
+        control client reload 2>reload.log
+        expect logged reload 'warning: .* restart of the daemon: kill-switch$'
+    done
+    sed -i 1d client.conf
+    control client reload 2>reload.log
+    expect not logged reload warning
+}
+
 run_tests "$@"

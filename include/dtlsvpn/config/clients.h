@@ -31,3 +31,6 @@ MUST_CHECK bool clients_admit(struct config *config, const char *name, struct sh
 
 /* Wipes and frees what a client holds, but not the struct. */
 void clients_release(struct config_client *client);
+
+/* Leaves the config with no clients. */
+void clients_free(struct config *config);

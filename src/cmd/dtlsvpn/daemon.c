@@ -94,8 +94,11 @@ bool command_reload(struct arguments *arguments, struct error *error)
     bool done = daemon_ask(arguments->control, "reload", RELOAD_PATIENCE_SECONDS, &answer, error) &&
                 (json_is_true(json_object_get(answer.object, "ok")) ||
                  fail(error, "the daemon did not confirm the reload; see its log"));
-    answer_free(&answer);
+    const char *waiting = json_string_value(json_object_get(answer.object, "waiting"));
     if (done)
         fputs("Reloaded.\n", stderr);
+    if (done && waiting)
+        log_line("warning: these changes take a restart of the daemon: %s", waiting);
+    answer_free(&answer);
     return done;
 }

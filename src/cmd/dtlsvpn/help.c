@@ -148,5 +148,6 @@ const char help_events[] =
 const char help_reload[] =
     "Usage: dtlsvpn reload [--control PATH]\n"
     "Has the daemon read its files again. Endpoints, keys, interface, listen, cipher,\n"
-    "layers, timers and offloads change only with a restart.\n\n" CONTROL_OPTION "\nExample:\n"
+    "layers, timers, offloads, full-tunnel, kill-switch and accept take a "
+    "restart.\n\n" CONTROL_OPTION "\nExample:\n"
     "  sudo dtlsvpn reload\n";

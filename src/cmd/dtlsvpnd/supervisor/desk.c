@@ -1,6 +1,8 @@
 /* Takes calls on the control socket. Those that ask about the tunnel are passed to the carrier. */
 #include "supervisor.h"
 
+#include "waiting.h"
+
 #include "dtlsvpn/base/log.h"
 
 #include <jansson.h>
@@ -41,16 +43,29 @@ static void hang_up(struct desk *desk, struct call *call)
 }
 
 /* An answer is far smaller than a socket's buffer. */
-static void answer(const struct call *call, const char *problem)
+static void send_object(const struct call *call, json_t *object)
 {
-    json_t *object = problem ? json_pack("{ss}", "error", problem) : json_pack("{sb}", "ok", true);
-    if (!object) /* the text is not UTF-8 */
-        object = json_pack("{ss}", "error", "it failed; the daemon's log says why");
     char *text = json_dumps(object, JSON_ENSURE_ASCII);
     if (text)
         dprintf(call->watcher.fd, "%s\n", text);
     free(text);
     json_decref(object);
+}
+
+static void answer(const struct call *call, const char *problem)
+{
+    json_t *object = problem ? json_pack("{ss}", "error", problem) : json_pack("{sb}", "ok", true);
+    if (!object) /* the text is not UTF-8 */
+        object = json_pack("{ss}", "error", "it failed; the daemon's log says why");
+    send_object(call, object);
+}
+
+static void confirm_reload(const struct call *call)
+{
+    const struct supervisor *supervisor = call->desk->supervisor;
+    struct waiting waiting = waiting_list(supervisor->first_config, supervisor->config);
+    send_object(call, json_pack("{sbss*}", "ok", true, "waiting",
+                                waiting.text[0] != '\0' ? waiting.text : NULL));
 }
 
 static void serve(struct call *call)
@@ -69,7 +84,7 @@ static void serve(struct call *call)
     } else if (supervisor->stopping) {
         answer(call, "the daemon is stopping");
     } else if (supervisor_reload(supervisor, &error)) {
-        answer(call, NULL);
+        confirm_reload(call);
     } else {
         error_report(&error);
         answer(call, error.message);

@@ -32,11 +32,6 @@ struct roaming {
     ev_timer upkeep;
     unsigned upkeep_failures; /* in a row */
 
-    /* As the profile had them at the start. */
-    unsigned accepted;
-    bool full_tunnel;
-    bool kill_switch;
-
     struct settings settings; /* in force; without an address before the first connection */
     struct prefix routes[ROUTES_MAX + DNS_SERVERS_MAX];
     struct interface_plan plan;
@@ -44,13 +39,14 @@ struct roaming {
 
 static bool vet(const struct roaming *roaming, struct settings *settings, struct error *error)
 {
+    const struct config *profile = roaming->supervisor->first_config;
     struct nearby_wishes wishes = {.tunnel_index = roaming->supervisor->tun.index,
-                                   .local_lan = !(roaming->accepted & ACCEPT_ROUTES)};
+                                   .local_lan = !(profile->accepted & ACCEPT_ROUTES)};
     struct nearby lan;
     if (!nearby_find(&wishes, &lan, error))
         return false;
     struct ip_address vital[LINKS_VITAL_MAX];
-    struct vetting vetting = {roaming->accepted, roaming->full_tunnel, vital,
+    struct vetting vetting = {profile->accepted, profile->full_tunnel, vital,
                               links_list_vital(roaming->links, vital), &lan};
     settings_vet(settings, &vetting);
     return settings->address_count > 0 ||
@@ -209,10 +205,6 @@ static void on_host_changed(void *roaming)
 
 void roaming_reload(struct roaming *roaming)
 {
-    const struct config *config = roaming->supervisor->config;
-    if (config->accepted != roaming->accepted || config->full_tunnel != roaming->full_tunnel ||
-        config->kill_switch != roaming->kill_switch)
-        log_line("changes to full-tunnel, kill-switch and accept take effect at the next start");
     links_review(roaming->links, false);
     plan_upkeep(roaming, 0);
 }
@@ -244,9 +236,6 @@ struct roaming *roaming_start(struct supervisor *supervisor, struct error *error
         return NULL;
     }
     roaming->supervisor = supervisor;
-    roaming->accepted = supervisor->config->accepted;
-    roaming->full_tunnel = supervisor->config->full_tunnel;
-    roaming->kill_switch = supervisor->config->kill_switch;
     ev_init(&roaming->upkeep, on_upkeep);
     roaming->upkeep.data = roaming;
     if (start(roaming, error))

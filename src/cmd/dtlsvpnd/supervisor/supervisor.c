@@ -4,8 +4,10 @@
 #include "hooks.h"
 #include "keys.h"
 #include "roaming.h"
+#include "waiting.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/clients.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -147,20 +149,16 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     }
 }
 
-static void note_what_waits(const struct config *old, const struct config *fresh)
+static void put_in_force(struct supervisor *supervisor, struct config *fresh)
 {
-    bool same_endpoints = old->endpoint_count == fresh->endpoint_count;
-    for (size_t i = 0; same_endpoints && i < old->endpoint_count; i++)
-        same_endpoints = strcmp(old->endpoints[i].host, fresh->endpoints[i].host) == 0 &&
-                         old->endpoints[i].port == fresh->endpoints[i].port;
-    if (!keys_are_same(old, fresh) || (old->role == ROLE_CLIENT && !same_endpoints) ||
-        old->listen_port != fresh->listen_port || strcmp(old->interface, fresh->interface) != 0 ||
-        old->cipher != fresh->cipher || old->keepalive != fresh->keepalive ||
-        old->peer_timeout != fresh->peer_timeout || old->renew_keys != fresh->renew_keys ||
-        old->tun_offload != fresh->tun_offload || old->udp_gso != fresh->udp_gso ||
-        old->udp_gro != fresh->udp_gro)
-        log_line("changes to keys, endpoints, the port, the interface, the cipher, timers and "
-                 "offloads take effect at the next start");
+    if (supervisor->config == supervisor->first_config)
+        clients_free(supervisor->config);
+    else
+        config_free(supervisor->config);
+    supervisor->config = fresh;
+    struct waiting waiting = waiting_list(supervisor->first_config, fresh);
+    if (waiting.text[0] != '\0')
+        log_line("these changes take effect at the next start: %s", waiting.text);
 }
 
 static bool reload(struct supervisor *supervisor, struct error *error)
@@ -179,9 +177,7 @@ static bool reload(struct supervisor *supervisor, struct error *error)
             serving_drop_revoked(supervisor->serving);
         return false;
     }
-    note_what_waits(supervisor->config, fresh);
-    config_free(supervisor->config);
-    supervisor->config = fresh;
+    put_in_force(supervisor, fresh);
     keys_reload(supervisor->keys);
     if (supervisor->roaming)
         roaming_reload(supervisor->roaming);
@@ -261,6 +257,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
 {
     struct supervisor supervisor = {.invocation = invocation,
                                     .config = config,
+                                    .first_config = config,
                                     .loop = ev_loop_new(EVFLAG_NOENV),
                                     .tun.fd = -1,
                                     .manager = manager_find()};
@@ -294,7 +291,9 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     hooks_stop(supervisor.hooks, supervisor.exit_status == EXIT_SUCCESS ? "the daemon is stopping"
                                                                         : "the daemon has failed");
     desk_close(supervisor.desk);
-    config_free(supervisor.config);
+    if (supervisor.config != config)
+        config_free(supervisor.config);
+    config_free(config);
     for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
         ev_signal_stop(supervisor.loop, &signals[i]);
         signal(handled[i], SIG_IGN);

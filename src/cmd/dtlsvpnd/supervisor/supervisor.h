@@ -30,6 +30,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config);
 struct supervisor {
     const struct invocation *invocation;
     struct config *config;
+    const struct config *first_config; /* for the settings that no reload changes */
     struct ev_loop *loop;
     struct tun tun; /* its descriptor is the carrier's alone */
     pid_t carrier;
