@@ -114,8 +114,16 @@ static bool load_files(struct config *config, struct dirent **files, size_t coun
     return done;
 }
 
+struct timespec clients_last_change(const struct config *config)
+{
+    struct stat status = {0};
+    stat(config->clients_directory, &status);
+    return status.st_ctim;
+}
+
 bool clients_load(struct config *config, struct error *error)
 {
+    config->clients_changed = clients_last_change(config);
     struct dirent **files;
     int count = scandir(config->clients_directory, &files, is_client_file, compare_names);
     if (count < 0)

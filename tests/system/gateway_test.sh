@@ -230,4 +230,19 @@ RULES
     await_beyond
 }
 
+is_as_before() {
+    host_state "$1" | diff "$1.before" -
+}
+
+test_what_a_network_manager_deletes_is_put_back() {
+    direct_network
+    tunnel_init
+    tunnel_add client --subnet "$CLIENT_SITE"
+    tunnel_start server
+    host_state server >server.before
+    ip -n server address flush dev dtlsvpn0
+    ip -n server link set dtlsvpn0 down
+    wait_for is_as_before server
+}
+
 run_tests "$@"

@@ -197,4 +197,29 @@ test_sites_behind_both_ends_reach_each_other() {
     expect status_is server '.drops.spoofed_source == 0'
 }
 
+test_server_misses_no_revocation_while_it_starts_or_after_its_folder_is_replaced() {
+    local name
+    direct_network
+    tunnel_files
+    for name in a b c; do
+        tunnel_add "$name"
+    done
+    # It has read its files when it makes its socket, and then waits for the key log's reader.
+    mkfifo keys
+    start server server dtlsvpnd --control server.sock --keylog keys server/server.conf
+    wait_for test -S server.sock
+    dtlsvpn revoke a --dir server
+    exec 7<>keys
+    wait_for status_is server '[.peers[].name] | sort == ["b", "c", "client"]'
+
+    cp -R server/clients new
+    mv server/clients old
+    wait_for logged server 'cannot read the clients folder'
+    mv new server/clients
+    dtlsvpn revoke b --dir server
+    wait_for status_is server '[.peers[].name] | sort == ["c", "client"]'
+    dtlsvpn revoke c --dir server
+    wait_for status_is server '[.peers[].name] == ["client"]'
+}
+
 run_tests "$@"

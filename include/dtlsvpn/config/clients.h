@@ -18,6 +18,9 @@ MUST_CHECK bool config_complete(struct config *config, struct error *error);
 /* Reads the folder into the config's clients. */
 MUST_CHECK bool clients_load(struct config *config, struct error *error);
 
+/* When a file last came or went there. Zero if the folder is missing. */
+struct timespec clients_last_change(const struct config *config);
+
 /* Whether a client may be called `name`. Such a name is safe in a path, a log and a shell. */
 MUST_CHECK bool clients_check_name(const char *name, struct error *error);
 

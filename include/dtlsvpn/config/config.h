@@ -77,7 +77,8 @@ struct config {
     bool nat;
     bool client_to_client;
     char *clients_directory;
-    struct config_client *clients; /* sorted by name */
+    struct timespec clients_changed; /* as the folder had it before it was read */
+    struct config_client *clients;   /* sorted by name */
     size_t client_count;
 
     /* Client only */

@@ -1,32 +1,36 @@
-/* Sets a server up on its host, and follows its clients folder. */
+/* Sets a server up on its host, and keeps it so. */
 #include "supervisor.h"
 
 #include "../enrolment.h"
+#include "clients_watch.h"
 #include "gateway.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/host/interface.h"
 #include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/uplinks.h"
 
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/inotify.h>
 #include <unistd.h>
 
-/* Changes come in bursts: an editor's save, or a script that adds many clients. */
-static const ev_tstamp settle_seconds = 0.2;
+/* A busy host's links and routes change all the time. */
+static const ev_tstamp upkeep_seconds = 1;
 
 enum { LISTEN_TRIES = 10, LISTEN_PAUSE_US = 30000 };
 
 struct serving {
     struct supervisor *supervisor;
     struct gateway *gateway;
-    ev_io folder;
-    ev_timer settle;
+    struct clients_watch *watch;
+    struct uplink_monitor *monitor;
+    ev_io announcements;
+    ev_timer upkeep;
 };
 
-static bool configure_interface(const struct supervisor *supervisor, struct error *error)
+/* With `restore`, only puts back what is missing. */
+static bool configure_interface(const struct supervisor *supervisor, bool restore,
+                                struct error *error)
 {
     const struct config *config = supervisor->config;
     size_t count = 0;
@@ -40,7 +44,9 @@ static bool configure_interface(const struct supervisor *supervisor, struct erro
     for (size_t i = 0; i < config->client_count; i++)
         for (size_t j = 0; j < config->clients[i].subnets.count; j++)
             subnets[plan.route_count++] = config->clients[i].subnets.items[j];
-    bool done = interface_configure(supervisor->tun.index, &plan, error);
+    if (restore)
+        interface_restore(supervisor->tun.index, &plan);
+    bool done = restore || interface_configure(supervisor->tun.index, &plan, error);
     free(subnets);
     return done;
 }
@@ -48,16 +54,12 @@ static bool configure_interface(const struct supervisor *supervisor, struct erro
 bool serving_apply(struct serving *serving, struct error *error)
 {
     struct supervisor *supervisor = serving->supervisor;
-    const char *folder = supervisor->config->clients_directory;
-    if (inotify_add_watch(serving->folder.fd, folder,
-                          IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE) < 0)
-        log_line("cannot watch %s: %m; run `dtlsvpn reload` after each change there", folder);
-
+    clients_watch_follow(serving->watch);
     int fd = enrolment_pack(supervisor->config);
     if (fd < 0)
         return fail(error, "cannot pass on the list of clients: %m");
     supervisor_hand_over(supervisor, ORDER_ENROL, 0, fd);
-    return configure_interface(supervisor, error) && gateway_apply(serving->gateway, error);
+    return configure_interface(supervisor, false, error) && gateway_apply(serving->gateway, error);
 }
 
 /* A mistake in one file must not keep another client's key valid. */
@@ -80,24 +82,38 @@ void serving_drop_revoked(struct serving *serving)
         error_report(&error);
 }
 
-static void on_settled(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     const struct serving *serving = timer->data;
     struct error error;
-    if (!serving->supervisor->stopping && !supervisor_reload(serving->supervisor, &error))
+    if (!configure_interface(serving->supervisor, true, &error))
         error_report(&error);
 }
 
-static void on_folder(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
     struct serving *serving = watcher->data;
-    char ignored[16 * (sizeof(struct inotify_event) + NAME_MAX + 1)];
-    if (read(watcher->fd, ignored, sizeof ignored) <= 0 || ev_is_active(&serving->settle))
+    uplink_monitor_drain(serving->monitor);
+    if (ev_is_active(&serving->upkeep))
         return;
-    ev_timer_set(&serving->settle, settle_seconds, 0);
-    ev_timer_start(loop, &serving->settle);
+    ev_timer_set(&serving->upkeep, upkeep_seconds, 0);
+    ev_timer_start(loop, &serving->upkeep);
+}
+
+/* For a network manager that deletes what it has not made. */
+static bool begin_upkeep(struct serving *serving, struct error *error)
+{
+    serving->monitor = uplink_monitor_new(error);
+    if (!serving->monitor)
+        return false;
+    ev_io_init(&serving->announcements, on_announcement, uplink_monitor_fd(serving->monitor),
+               EV_READ);
+    ev_init(&serving->upkeep, on_upkeep);
+    serving->announcements.data = serving->upkeep.data = serving;
+    ev_io_start(serving->supervisor->loop, &serving->announcements);
+    return true;
 }
 
 /* A daemon that was killed a moment ago may still hold the port. */
@@ -123,14 +139,11 @@ struct serving *serving_start(struct supervisor *supervisor, struct error *error
         return NULL;
     }
     serving->supervisor = supervisor;
-    ev_io_init(&serving->folder, on_folder, inotify_init1(IN_NONBLOCK | IN_CLOEXEC), EV_READ);
-    ev_init(&serving->settle, on_settled);
-    serving->folder.data = serving->settle.data = serving;
-    if (serving->folder.fd >= 0)
-        ev_io_start(supervisor->loop, &serving->folder);
+    serving->watch = clients_watch_new(supervisor);
     serving->gateway = gateway_new(supervisor, error);
-    if (!serving->gateway || !serving_apply(serving, error) || !listen_on(supervisor, 4, error) ||
-        !listen_on(supervisor, 6, error)) {
+    if (!serving->gateway || (!serving->watch && !fail(error, "out of memory")) ||
+        !begin_upkeep(serving, error) || !serving_apply(serving, error) ||
+        !listen_on(supervisor, 4, error) || !listen_on(supervisor, 6, error)) {
         serving_stop(serving);
         return NULL;
     }
@@ -145,11 +158,12 @@ void serving_stop(struct serving *serving)
 {
     if (!serving)
         return;
-    ev_timer_stop(serving->supervisor->loop, &serving->settle);
-    if (serving->folder.fd >= 0) {
-        ev_io_stop(serving->supervisor->loop, &serving->folder);
-        close(serving->folder.fd);
+    if (serving->monitor) {
+        ev_timer_stop(serving->supervisor->loop, &serving->upkeep);
+        ev_io_stop(serving->supervisor->loop, &serving->announcements);
     }
+    uplink_monitor_free(serving->monitor);
+    clients_watch_free(serving->watch);
     gateway_free(serving->gateway);
     free(serving);
 }

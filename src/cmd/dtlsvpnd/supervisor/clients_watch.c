@@ -1,0 +1,120 @@
+/* Watches the folder, whichever has its name by now, and polls while it cannot. A change that is
+ * missed would keep a revoked key valid. */
+#include "clients_watch.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/clients.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+/* Changes come in bursts: an editor's save, or a script that adds many clients. */
+static const ev_tstamp settle_seconds = 0.2;
+static const ev_tstamp poll_seconds = 1;
+
+struct clients_watch {
+    struct supervisor *supervisor;
+    ev_io events;
+    int folder; /* inotify's number for it, or -1 */
+    struct timespec seen;
+    ev_timer settle;
+    ev_timer poll;
+};
+
+static void reload_soon(struct clients_watch *watch)
+{
+    if (ev_is_active(&watch->settle))
+        return;
+    ev_timer_set(&watch->settle, settle_seconds, 0);
+    ev_timer_start(watch->supervisor->loop, &watch->settle);
+}
+
+static void look(struct clients_watch *watch)
+{
+    const struct config *config = watch->supervisor->config;
+    int folder = inotify_add_watch(watch->events.fd, config->clients_directory,
+                                   IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_MOVE_SELF);
+    if (folder >= 0) {
+        ev_timer_stop(watch->supervisor->loop, &watch->poll);
+    } else if (!ev_is_active(&watch->poll)) {
+        if (errno != ENOENT)
+            log_line("cannot watch %s: %m; run `dtlsvpn reload` after editing a file there",
+                     config->clients_directory);
+        ev_timer_again(watch->supervisor->loop, &watch->poll);
+    }
+    if (watch->folder >= 0 && watch->folder != folder)
+        inotify_rm_watch(watch->events.fd, watch->folder);
+    watch->folder = folder;
+
+    struct timespec changed = clients_last_change(config);
+    if (changed.tv_sec != watch->seen.tv_sec || changed.tv_nsec != watch->seen.tv_nsec)
+        reload_soon(watch);
+}
+
+static void on_poll(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    look(timer->data);
+}
+
+static void on_settled(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct clients_watch *watch = timer->data;
+    if (watch->supervisor->stopping)
+        return;
+    struct timespec before = clients_last_change(watch->supervisor->config);
+    struct error error;
+    if (supervisor_reload(watch->supervisor, &error))
+        return;
+    error_report(&error);
+    ev_timer_stop(watch->supervisor->loop, &watch->settle);
+    watch->seen = before;
+    look(watch);
+}
+
+static void on_events(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    char ignored[16 * (sizeof(struct inotify_event) + NAME_MAX + 1)];
+    if (read(watcher->fd, ignored, sizeof ignored) > 0)
+        reload_soon(watcher->data);
+}
+
+struct clients_watch *clients_watch_new(struct supervisor *supervisor)
+{
+    struct clients_watch *watch = calloc(1, sizeof *watch);
+    if (!watch)
+        return NULL;
+    watch->supervisor = supervisor;
+    watch->folder = -1;
+    ev_io_init(&watch->events, on_events, inotify_init1(IN_NONBLOCK | IN_CLOEXEC), EV_READ);
+    ev_init(&watch->settle, on_settled);
+    ev_timer_init(&watch->poll, on_poll, 0, poll_seconds);
+    watch->events.data = watch->settle.data = watch->poll.data = watch;
+    if (watch->events.fd >= 0)
+        ev_io_start(supervisor->loop, &watch->events);
+    return watch;
+}
+
+void clients_watch_follow(struct clients_watch *watch)
+{
+    watch->seen = watch->supervisor->config->clients_changed;
+    look(watch);
+}
+
+void clients_watch_free(struct clients_watch *watch)
+{
+    if (!watch)
+        return;
+    struct ev_loop *loop = watch->supervisor->loop;
+    ev_timer_stop(loop, &watch->settle);
+    ev_timer_stop(loop, &watch->poll);
+    if (watch->events.fd >= 0) {
+        ev_io_stop(loop, &watch->events);
+        close(watch->events.fd);
+    }
+    free(watch);
+}
