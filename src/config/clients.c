@@ -6,6 +6,7 @@
 #include "pool.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/scope.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -194,6 +195,17 @@ bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
                 check_newcomer(config, &newcomer, error);
     clients_release(&newcomer);
     return done;
+}
+
+const struct config_client *clients_behind(const struct config *config,
+                                           const struct prefix *network)
+{
+    for (size_t i = 0; i < config->client_count; i++) {
+        const struct config_client *client = &config->clients[i];
+        if (prefixes_cover(client->subnets.items, client->subnets.count, network))
+            return client;
+    }
+    return NULL;
 }
 
 void clients_release(struct config_client *client)

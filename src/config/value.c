@@ -3,6 +3,8 @@
 
 #include "text.h"
 
+#include "dtlsvpn/base/scope.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -241,8 +243,12 @@ bool value_dns(const struct value *value, struct error *error)
     struct config *config = value->config;
     if (config->dns_count == DNS_SERVERS_MAX)
         return fail_usage(error, "too many: the limit is %d", DNS_SERVERS_MAX);
-    return ip_parse(value->text, &config->dns[config->dns_count++]) ||
-           fail_usage(error, "must be an IP address");
+    struct ip_address *ip = &config->dns[config->dns_count++];
+    if (!ip_parse(value->text, ip))
+        return fail_usage(error, "must be an IP address");
+    return (ip_scope(ip) != SCOPE_HOST && ip_scope(ip) != SCOPE_MULTICAST) ||
+           fail_usage(error, "no client could ask that address; for a name server on this host, "
+                             "give the server's address in the tunnel, such as 10.77.0.1");
 }
 
 bool value_accept(const struct value *value, struct error *error)

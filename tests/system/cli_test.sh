@@ -156,6 +156,7 @@ test_bad_init_makes_nothing() {
     refused 2 'a\x0alisten=1' init --dir etc --endpoint $'a\nlisten=1'
     refused 2 "the network is 10.1.0.0/24" init --dir etc --endpoint a --network 10.1.0.1/24
     refused 2 "default route" init --dir etc --endpoint a --route 0.0.0.0/0
+    refused 2 "no client could ask that address" init --dir etc --endpoint a --dns 127.0.0.53
     refused 2 "set twice" init --dir etc --endpoint a --listen 1 --listen 2
     [[ ! -e etc ]]
 }

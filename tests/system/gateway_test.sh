@@ -245,4 +245,39 @@ test_what_a_network_manager_deletes_is_put_back() {
     wait_for is_as_before server
 }
 
+test_route_to_another_clients_subnet_is_told_of_client_to_client() {
+    direct_network
+    tunnel_init --route 10.0.0.0/8
+    tunnel_add a --subnet 10.0.0.0/24
+    tunnel_add b
+    tunnel_start server
+    expect not logged setup client-to-client
+    expect not logged server client-to-client
+    tunnel_add c --route 10.0.0.0/25
+    expect logged setup "lacks 'client-to-client = on'"
+    wait_for logged server 'warning: 10.0.0.0/25 is behind the client a, .*client-to-client = on'
+    : >setup.log
+    tunnel_add d --subnet 10.0.1.0/24
+    expect logged setup "lacks 'client-to-client = on'"
+
+    stop server
+    : >setup.log
+    sed -i '1i client-to-client = on' server/server.conf
+    tunnel_add e --subnet 10.0.2.0/24
+    start open server dtlsvpnd --control open.sock server/server.conf
+    wait_for logged open listening
+    expect not logged setup client-to-client
+    expect not logged open client-to-client
+}
+
+test_name_server_beyond_a_server_that_does_not_forward_gets_a_warning() {
+    add_beyond
+    tunnel_init --dns "$TUNNEL_SERVER" --dns 10.2.0.1
+    tunnel_start server
+    expect not logged server warning
+    sed -i "1i dns = $BEYOND" server/server.conf
+    control server reload
+    expect logged server 'does not forward packets.*name server.*ip_forward=1$'
+}
+
 run_tests "$@"

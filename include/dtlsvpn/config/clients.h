@@ -32,6 +32,10 @@ char *clients_path(const struct config *config, const char *name);
 MUST_CHECK bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
                               struct error *error);
 
+/* The client in one of whose subnets all of `network` lies, or NULL. */
+const struct config_client *clients_behind(const struct config *config,
+                                           const struct prefix *network);
+
 /* Wipes and frees what a client holds, but not the struct. */
 void clients_release(struct config_client *client);
 

@@ -251,6 +251,20 @@ static void note_what_the_server_lacks(const struct config *server)
               stderr);
 }
 
+/* Whether it has a route to another client's subnet, or both have subnets. */
+static bool may_want_other_clients(const struct sheet *record, const struct config *server)
+{
+    for (const struct entry *entry = NULL; (entry = sheet_find(record, "route", entry));) {
+        struct prefix route;
+        if (prefix_parse(entry->value, &route) && clients_behind(server, &route))
+            return true;
+    }
+    bool other_subnets = false;
+    for (size_t i = 0; i < server->client_count; i++)
+        other_subnets |= server->clients[i].subnets.count > 0;
+    return other_subnets && sheet_find(record, "subnet", NULL);
+}
+
 static void print_outcome(const struct newcomer *newcomer, const struct config *server)
 {
     fprintf(stderr, "Added %s. Its tunnel addresses:", newcomer->name);
@@ -264,6 +278,10 @@ static void print_outcome(const struct newcomer *newcomer, const struct config *
         print_steps_for_profile(newcomer, server);
     if (newcomer->full_tunnel)
         note_what_the_server_lacks(server);
+    if (!server->client_to_client && may_want_other_clients(newcomer->record, server))
+        fputs("Note: server.conf lacks 'client-to-client = on', so this client cannot reach the "
+              "subnets\nof others. For that, each end also needs a 'route' to the other's.\n",
+              stderr);
 }
 
 static bool enrol(struct newcomer *newcomer, const struct arguments *arguments, struct error *error)

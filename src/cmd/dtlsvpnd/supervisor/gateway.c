@@ -1,12 +1,16 @@
 /* Keeps forwarding and NAT as the file says, and has the firewall surveyed after each change. */
 #include "gateway.h"
 
+#include "barred.h"
 #include "survey.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/host/address_guard.h"
 #include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/masquerade.h"
+#include "dtlsvpn/host/nearby.h"
 #include "dtlsvpn/host/ruleset.h"
 
 #include <stdlib.h>
@@ -22,6 +26,7 @@ struct gateway {
     bool one_way;
     struct address_guard guard;
     bool warned_of_routes;
+    bool warned_of_subnets;
     struct survey survey;
     ev_io changes;
     ev_timer review;
@@ -40,6 +45,30 @@ static bool pushes_routes(const struct config *config, uint16_t version)
     bool any = has_version(&config->routes, version);
     for (size_t i = 0; !any && i < config->client_count; i++)
         any = has_version(&config->clients[i].routes, version);
+    return any;
+}
+
+static bool is_beyond(const struct config *config, const struct nearby *own,
+                      const struct ip_address *ip)
+{
+    for (size_t i = 0; i < own->source_count; i++)
+        if (ip_equal(&own->sources[i], ip))
+            return false;
+    struct prefix host = prefix_of_host(ip);
+    return !prefixes_contain(config->addresses.items, config->addresses.count, ip) &&
+           !clients_behind(config, &host);
+}
+
+/* Whether the clients are sent to a network or a name server that this host must forward to. */
+static bool leads_beyond(const struct config *config, uint16_t version)
+{
+    bool any = pushes_routes(config, version);
+    struct nearby own;
+    struct error ignored;
+    if (any || config->dns_count == 0 || !nearby_find(&(struct nearby_wishes){0}, &own, &ignored))
+        return any;
+    for (size_t i = 0; i < config->dns_count; i++)
+        any |= config->dns[i].version == version && is_beyond(config, &own, &config->dns[i]);
     return any;
 }
 
@@ -68,8 +97,8 @@ static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
         if (!masquerade_set(interface, gateway->one_way, &error))
             error_report(&error);
     }
-    if (!survey_begin(&gateway->survey, config->nat || pushes_routes(config, 4),
-                      config->nat || pushes_routes(config, 6)))
+    if (!survey_begin(&gateway->survey, config->nat || leads_beyond(config, 4),
+                      config->nat || leads_beyond(config, 6)))
         review_soon(gateway);
 }
 
@@ -83,14 +112,25 @@ static void on_change(struct ev_loop *loop, ev_io *watcher, int events)
 static void warn_of_routes(struct gateway *gateway)
 {
     const struct config *config = gateway->supervisor->config;
-    bool ipv4 = pushes_routes(config, 4) && !forwarding_is_on(4);
-    bool ipv6 = pushes_routes(config, 6) && !forwarding_is_on(6);
+    bool ipv4 = !forwarding_is_on(4) && leads_beyond(config, 4);
+    bool ipv6 = !forwarding_is_on(6) && leads_beyond(config, 6);
     if ((ipv4 || ipv6) && !gateway->warned_of_routes)
-        log_line("warning: this host does not forward packets, so the clients' routes end here; "
-                 "set nat = on, or run: sysctl -w%s%s",
+        log_line("warning: this host does not forward packets, so clients reach no route or "
+                 "name server beyond it; set nat = on, or run: sysctl -w%s%s",
                  ipv4 ? " net.ipv4.ip_forward=1" : "",
                  ipv6 ? " net.ipv6.conf.all.forwarding=1" : "");
     gateway->warned_of_routes = ipv4 || ipv6;
+}
+
+static void warn_of_subnets(struct gateway *gateway)
+{
+    struct prefix route;
+    const struct config_client *owner = barred_find(gateway->supervisor->config, &route);
+    if (owner && !gateway->warned_of_subnets)
+        log_line("warning: %s is behind the client %s, and the other clients cannot reach it; set "
+                 "client-to-client = on",
+                 prefix_text(&route).text, owner->name);
+    gateway->warned_of_subnets = owner != NULL;
 }
 
 /* No packet is forwarded untranslated, even for a moment. */
@@ -118,6 +158,7 @@ bool gateway_apply(struct gateway *gateway, struct error *error)
         gateway->forwarding = fresh;
         gateway->masquerading = config->nat;
         warn_of_routes(gateway);
+        warn_of_subnets(gateway);
         review_soon(gateway);
     }
     if (!gateway->masquerading && (had_nat || config->nat))

@@ -1,0 +1,8 @@
+/* What a server tells its clients to reach, and then keeps them from. */
+#pragma once
+
+#include "dtlsvpn/config/config.h"
+
+/* Finds a route or name server that only `client-to-client` would let anyone reach, if that is off.
+ * Returns the client that it is behind, or NULL. */
+const struct config_client *barred_find(const struct config *config, struct prefix *route);
