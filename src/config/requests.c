@@ -11,8 +11,10 @@
 #include <openssl/err.h>
 #include <stdlib.h>
 
-/* What would run with privilege on the device is not for a server to choose. */
-static const char *const local_settings[] = {"on-up", "on-down", "on-handover", "tcti"};
+/* What runs with privilege on the device, and who controls its daemon, is not for a server to
+ * choose. */
+static const char *const local_settings[] = {"on-up", "on-down", "on-handover", "control-group",
+                                             "tcti"};
 
 static bool blame_block(const struct pem_block *block, struct error *error)
 {

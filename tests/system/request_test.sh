@@ -106,10 +106,10 @@ test_answer_cannot_name_a_program_to_run() {
     quietly dtlsvpn init --dir server --endpoint a.example
     request client
     answer client
-    echo 'On-Up = /bin/true' >>client.answer
+    printf '%s\n' 'On-Up = /bin/true' 'control-group = users' >>client.answer
     accept client
     expect logged setup "warning: client.answer:[0-9]+: leaving out 'on-up'"
-    expect not grep -q ^on-up client.conf
+    expect not grep -q -e ^on-up -e ^control-group client.conf
 }
 
 test_accept_wants_the_right_certificate_for_a_ca_layer() {

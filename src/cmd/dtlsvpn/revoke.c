@@ -24,12 +24,13 @@ static bool remove_client(const struct config *server, const char *name, struct 
     return done;
 }
 
-/* A running server keeps what it has while its folder holds a mistake. */
+/* A running server lets the client go all the same. */
 static bool check_remaining(struct config *server, const char *name, struct error *error)
 {
     if (config_complete(server, error))
         return true;
-    error_prefix(error, "%s is removed, but a running server may not follow until this is mended",
+    error_prefix(error,
+                 "%s is removed, but a running server takes no other change until this is mended",
                  name);
     return false;
 }
