@@ -38,3 +38,11 @@ static inline const json_t *listing_find(const json_t *ruleset, const char *kind
     }
     return NULL;
 }
+
+/* A name with other characters cannot be written in a command. */
+static inline bool listing_is_plain(const char *name)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./";
+    return name[strspn(name, plain)] == '\0';
+}

@@ -2,10 +2,13 @@
 #include "dtlsvpn/host/masquerade.h"
 
 #include "dtlsvpn/host/nftables.h"
+#include "listing.h"
 
+#include <net/if.h>
 #include <stdio.h>
 
-#define TABLE "inet dtlsvpn-nat-%1$s"
+#define PREFIX "dtlsvpn-nat-"
+#define TABLE  "inet " PREFIX "%1$s"
 
 enum { COMMANDS_MAX = 1024 };
 
@@ -49,4 +52,18 @@ void masquerade_remove(const char *interface)
     struct error ignored;
     snprintf(command, sizeof command, "delete table " TABLE, interface);
     (void)!nftables_run(command, &ignored);
+}
+
+void masquerade_sweep(void)
+{
+    struct error ignored;
+    json_t *chains = nftables_list("list chains inet", &ignored);
+    for (size_t i = 0; i < json_array_size(chains); i++) {
+        const char *table =
+            listing_text(json_object_get(json_array_get(chains, i), "chain"), "table");
+        if (strncmp(table, PREFIX, strlen(PREFIX)) == 0 && listing_is_plain(table) &&
+            if_nametoindex(table + strlen(PREFIX)) == 0)
+            masquerade_remove(table + strlen(PREFIX));
+    }
+    json_decref(chains);
 }

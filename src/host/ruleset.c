@@ -13,17 +13,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
-
 enum { DRAIN_MAX = 4096, DATAGRAM_MAX = 16384 };
 
-/* A name with other characters cannot be written in a command. */
 static bool is_foreign_filter(const json_t *chain)
 {
     const char *table = listing_text(chain, "table");
     return (listing_says(chain, "hook", "input") || listing_says(chain, "hook", "forward")) &&
-           strncmp(table, "dtlsvpn", strlen("dtlsvpn")) != 0 &&
-           table[strspn(table, NAME_CHARACTERS)] == '\0';
+           strncmp(table, "dtlsvpn", strlen("dtlsvpn")) != 0 && listing_is_plain(table);
 }
 
 /* Not `list ruleset`: libnftables 1.0.6 uses freed memory to list an owned table, as ours are. */

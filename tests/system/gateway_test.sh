@@ -61,7 +61,7 @@ test_nat_follows_the_file_and_leaves_the_host_as_it_was() {
     expect is_restored server
 }
 
-test_next_start_undoes_the_nat_of_a_killed_server() {
+test_next_start_or_down_undoes_the_nat_of_a_killed_server() {
     local nat
     gateway_network --nat
     host_state server >server.before
@@ -74,6 +74,15 @@ test_next_start_undoes_the_nat_of_a_killed_server() {
         stop server
         expect is_restored server
     done
+
+    tunnel_start server
+    expect refuses 1 'no daemon is running' ip netns exec server dtlsvpn down
+    expect prints masquerade on server nft list ruleset
+    expect forwards server
+    crash_daemon server
+    rm server.sock
+    expect refuses 1 'no daemon is running' ip netns exec server dtlsvpn down
+    expect is_restored server
 }
 
 test_forwarding_lasts_until_the_last_who_needs_it_stops() {

@@ -11,3 +11,5 @@ bool masquerade_is_set(const char *interface);
 MUST_CHECK bool masquerade_set(const char *interface, bool one_way, struct error *error);
 /* There need be none. */
 void masquerade_remove(const char *interface);
+/* Removes those whose interfaces have gone. */
+void masquerade_sweep(void);

@@ -7,6 +7,7 @@
 #include "dtlsvpn/host/fence.h"
 #include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/full_tunnel.h"
+#include "dtlsvpn/host/masquerade.h"
 #include "dtlsvpn/host/return_route.h"
 
 #include <unistd.h>
@@ -38,6 +39,7 @@ static void clear_up(void)
 {
     struct error ignored;
     forwarding_stop(forwarding_start(false, false, &ignored));
+    masquerade_sweep();
     dns_sweep();
     return_route_sweep();
     full_tunnel_remove();
