@@ -69,15 +69,15 @@ int program_spawn(const char *path, char *const *arguments, char *const *environ
     return result;
 }
 
-/* False if it had to be killed. */
-static bool await(pid_t pid, int *status)
+bool program_await(pid_t pid, unsigned seconds, int *status)
 {
-    for (long waited_us = 0; waited_us < PATIENCE_SECONDS * 1000000L; waited_us += PAUSE_US) {
+    for (long waited_us = 0; waited_us < seconds * 1000000L; waited_us += PAUSE_US) {
         if (waitpid(pid, status, WNOHANG) != 0)
             return true;
         usleep(PAUSE_US);
     }
     kill(-pid, SIGKILL);
+    kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, status, 0));
     return false;
 }
@@ -93,7 +93,7 @@ static bool run(const char *const *arguments, int input, int output, struct erro
     if (errno != 0)
         return fail(error, "cannot run %s: %m", name);
     int status = -1;
-    if (!await(pid, &status))
+    if (!program_await(pid, PATIENCE_SECONDS, &status))
         return fail(error, "%s was not done after %d s", name, PATIENCE_SECONDS);
     char said[256] = "";
     if (pread(output, said, sizeof said - 1, 0) <= 0)

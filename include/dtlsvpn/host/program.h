@@ -10,6 +10,9 @@
 MUST_CHECK int program_spawn(const char *path, char *const *arguments, char *const *environment,
                              int input, int output, pid_t *pid);
 
+/* Waits for a child's end. False if it had to be killed, along with any group that it leads. */
+bool program_await(pid_t pid, unsigned seconds, int *status);
+
 /* Whether PATH, or a system folder, has it. */
 bool program_exists(const char *name);
 

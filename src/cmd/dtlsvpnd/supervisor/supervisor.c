@@ -8,6 +8,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/host/program.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -17,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const ev_tstamp stop_patience_seconds = 10;
+enum { STOP_PATIENCE_SECONDS = 10 };
 
 void supervisor_give_up(struct supervisor *supervisor)
 {
@@ -238,11 +239,12 @@ static bool start(struct supervisor *supervisor, struct error *error)
     return supervisor->serving || supervisor->roaming;
 }
 
+/* It is not trusted to end just because it has closed its channel. */
 static void reap_carrier(struct supervisor *supervisor)
 {
-    int status;
-    if (TEMP_FAILURE_RETRY(waitpid(supervisor->carrier, &status, 0)) < 0 ||
-        supervisor->exit_status != EXIT_SUCCESS)
+    int status = 0;
+    program_await(supervisor->carrier, STOP_PATIENCE_SECONDS, &status);
+    if (supervisor->exit_status != EXIT_SUCCESS)
         return;
     if (WIFSIGNALED(status))
         log_line("the network process was ended by signal %d%s", WTERMSIG(status),
@@ -262,7 +264,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
                                     .tun.fd = -1,
                                     .manager = manager_find()};
     ev_io_init(&supervisor.channel, on_channel, -1, EV_READ);
-    ev_timer_init(&supervisor.stop_timer, on_stop_overdue, stop_patience_seconds, 0);
+    ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_PATIENCE_SECONDS, 0);
     ev_init(&supervisor.roll_call, on_roll_call);
     supervisor.channel.data = supervisor.stop_timer.data = supervisor.roll_call.data = &supervisor;
     signal(SIGPIPE, SIG_IGN);
