@@ -74,9 +74,11 @@ TRY_FLAGS([HARDENING_LDFLAGS], [-pie -Wl,-z,relro -Wl,-z,now -Wl,-z,noexecstack 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 
-AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
+    [build with ASan and UBSan, or with TSan])])
 AS_IF([test "$enable_sanitizers" = yes],
     [HARDENING_CFLAGS="$HARDENING_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"],
+    [test "$enable_sanitizers" = thread], [HARDENING_CFLAGS="$HARDENING_CFLAGS -fsanitize=thread"],
     [AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],
         [*-O[[123s]]*], [TRY_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=2])])])
 

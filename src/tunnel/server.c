@@ -223,9 +223,13 @@ usec_t server_advance(struct server *server, usec_t now)
     return earlier(schedule_deadline(&server->house.schedule), gate_advance(&server->gate, now));
 }
 
-void server_describe(const struct server *server, peer_visitor *visit, void *context, usec_t now)
+void server_describe(const struct server *server, const char *after, size_t most,
+                     peer_visitor *visit, void *context, usec_t now)
 {
-    for (const struct member *each = server->house.roster.members; each; each = each->hh.next) {
+    const struct member *each = server->house.roster.members;
+    while (each && strcmp(each->name, after) <= 0)
+        each = each->hh.next;
+    for (; each && most > 0; each = each->hh.next, most--) {
         struct peer_view view = {.name = each->name,
                                  .state = PEER_DOWN,
                                  .counts = each->standing.counts,

@@ -25,7 +25,8 @@
 #     hosts.sh      hosts, cables and NAT routers, and what can happen to them
 #     networks.sh   the ready networks, with drawings
 #     tunnel.sh     dtlsvpn on those networks
-#     lab-link, lab-stream, lab-transfer, lab-stats, lab-plot, lab-bars: see each one's --help
+#     crowd.sh      thousands of clients, for the scripts that read it
+#     lab-NAME      the instruments, one for each NAME.c here with a main(): see each one's --help
 
 set -Eeuo pipefail
 shopt -s inherit_errexit nullglob
@@ -39,6 +40,7 @@ BUILD_DIR=$(realpath -m "${BUILD_DIR:-.}")
 export BUILD_DIR LC_ALL=C PATH=$BUILD_DIR:$BUILD_DIR/tests/lab:$PATH:/usr/sbin:/sbin
 # A sanitizer's exit status must not pass for the failure that a test expects.
 export ASAN_OPTIONS=exitcode=99:${ASAN_OPTIONS:-} UBSAN_OPTIONS=exitcode=99:${UBSAN_OPTIONS:-}
+export TSAN_OPTIONS=exitcode=99:${TSAN_OPTIONS:-}
 
 . "$LAB_SOURCE/processes.sh"
 . "$LAB_SOURCE/hosts.sh"
@@ -119,6 +121,14 @@ isolated() {
     in_new_namespaces bash "$LAB_SCRIPT" --inside-lab "$@"
 }
 
+# Or a client that is pushed name servers would give them to this machine.
+hide_resolvconf() {
+    local program
+    for program in {/usr/local,/usr,}/{s,}bin/resolvconf $(type -ap resolvconf || true); do
+        [[ ! -x $program ]] || mount --bind /dev/null "$program"
+    done
+}
+
 # The first process of a lab. When it exits, the kernel ends all the others.
 lab_init() {
     (($$ == 1)) || fail "--inside-lab is for the lab's own use"
@@ -127,6 +137,7 @@ lab_init() {
     mkdir "$LAB_DIR"
     cd "$LAB_DIR"
     ip link set lo up
+    hide_resolvconf
 
     local limit=${LAB_TIME_LIMIT:-300} status=0
     (sleep "$limit" && fail "not done after $limit s") &

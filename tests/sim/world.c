@@ -402,7 +402,7 @@ static void keep_view(void *kept, const struct peer_view *view)
 struct peer_view world_server_view(const struct world *world)
 {
     struct peer_view view = {.state = PEER_DOWN};
-    server_describe(world->server, keep_view, &view, world->now);
+    server_describe(world->server, "", 1, keep_view, &view, world->now);
     return view;
 }
 

@@ -23,8 +23,8 @@ struct enrolment {
     struct prefixes routes;
 };
 
-/* Who may connect, and what they are told. Lists are within the limits, and no two clients share a
- * key or an address. */
+/* Who may connect, and what they are told. Lists are within the limits. The clients are sorted by
+ * name, and no two share a key or an address. */
 struct enrolments {
     uint16_t mtu;
     struct prefixes addresses; /* the server's */
@@ -65,5 +65,6 @@ void server_hint_mtu(struct server *server, const struct endpoint *remote, uint1
 usec_t server_advance(struct server *server, usec_t now);
 
 typedef void peer_visitor(void *context, const struct peer_view *view);
-/* Visits every registered client, in the order given. */
-void server_describe(const struct server *server, peer_visitor *visit, void *context, usec_t now);
+/* Visits the registered clients whose names sort after `after`, but no more than `most`. */
+void server_describe(const struct server *server, const char *after, size_t most,
+                     peer_visitor *visit, void *context, usec_t now);

@@ -12,7 +12,8 @@ enum { LISTENERS_MAX = 64, BACKLOG_MAX = 1 << 20 };
 struct listener {
     ev_io watcher;
     struct audience *audience;
-    bool subscribed; /* else it leaves after its one answer */
+    bool subscribed; /* else it leaves after the status */
+    struct bookmark bookmark;
     struct span backlog;
     size_t sent;
     struct listener *next;
@@ -20,6 +21,7 @@ struct listener {
 };
 
 struct audience {
+    const struct carrier *carrier;
     struct ev_loop *loop;
     struct listener *listeners; /* oldest first */
     size_t count;
@@ -45,20 +47,29 @@ static bool flush(struct listener *listener)
         return false;
     listener->sent += (size_t)MAX(sent, 0);
     bool done = listener->sent == backlog->size;
-    if (done) {
+    if (done)
         backlog->size = listener->sent = 0;
+    if (done && listener->subscribed)
         ev_io_stop(listener->audience->loop, &listener->watcher);
-    } else {
+    else
         ev_io_start(listener->audience->loop, &listener->watcher);
-    }
-    return !done || listener->subscribed;
+    return !done || !listener->bookmark.ended;
+}
+
+static bool take_next_part(struct listener *listener)
+{
+    char *part = json_status_part(listener->audience->carrier, &listener->bookmark, clock_now());
+    free(listener->backlog.data);
+    listener->backlog = (struct span){(uint8_t *)part, part ? strlen(part) : 0};
+    return part != NULL;
 }
 
 static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
     struct listener *listener = watcher->data;
-    if (!flush(listener))
+    bool wants_part = !listener->subscribed && listener->backlog.size == 0;
+    if ((wants_part && !take_next_part(listener)) || !flush(listener))
         dismiss(listener->audience, listener);
 }
 
@@ -103,19 +114,19 @@ static struct listener *admit(struct audience *audience, int fd, bool subscribed
     return listener;
 }
 
-struct audience *audience_new(struct ev_loop *loop)
+struct audience *audience_new(const struct carrier *carrier)
 {
-    struct audience *audience = calloc(1, sizeof *audience);
+    struct audience *audience = malloc(sizeof *audience);
     if (audience)
-        audience->loop = loop;
+        *audience = (struct audience){.carrier = carrier, .loop = carrier->loop};
     return audience;
 }
 
-void audience_answer(struct audience *audience, int fd, const char *line)
+void audience_send_status(struct audience *audience, int fd)
 {
     struct listener *listener = admit(audience, fd, false);
     if (listener)
-        tell(audience, listener, line);
+        ev_io_start(audience->loop, &listener->watcher);
 }
 
 void audience_subscribe(struct audience *audience, int fd)

@@ -116,7 +116,7 @@ static bool start(struct carrier *carrier, struct channel_message *message, stru
         return false;
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* only now, because a change of user clears it */
 
-    carrier->audience = audience_new(carrier->loop);
+    carrier->audience = audience_new(carrier);
     carrier->worker = worker_start(carrier->loop, finish_job, carrier);
     if (!carrier->audience || !carrier->worker || !pump_start(carrier) ||
         !make_tunnel(carrier, order))
@@ -151,10 +151,7 @@ static void obey(struct carrier *carrier, const struct channel_message *order, u
     } else if (order->type == ORDER_KEYS) {
         keys_obey(carrier, order, now);
     } else if (order->type == ORDER_STATUS) {
-        char *line = json_status_line(carrier, now);
-        audience_answer(carrier->audience, order->fd,
-                        line ? line : "{\"error\": \"out of memory\"}");
-        free(line);
+        audience_send_status(carrier->audience, order->fd);
     } else if (order->type == ORDER_EVENTS) {
         audience_subscribe(carrier->audience, order->fd);
     } else if (order->type == ORDER_ROLL_CALL) {

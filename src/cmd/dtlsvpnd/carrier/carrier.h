@@ -109,9 +109,9 @@ const char *finder_problem(const struct finder *finder);
 void finder_stop(struct finder *finder);
 
 /* audience.c: the callers who are being sent status or events */
-MUST_CHECK struct audience *audience_new(struct ev_loop *loop);
+MUST_CHECK struct audience *audience_new(const struct carrier *carrier);
 /* These take over the descriptor. */
-void audience_answer(struct audience *audience, int fd, const char *line);
+void audience_send_status(struct audience *audience, int fd);
 void audience_subscribe(struct audience *audience, int fd);
 bool audience_is_listening(const struct audience *audience);
 void audience_publish(struct audience *audience, const char *line);
@@ -123,8 +123,16 @@ void herald_announce(struct carrier *carrier, const struct event *event);
 /* Ends the notices. The supervisor knows by itself that every peer goes down with the carrier. */
 void herald_stop(struct carrier *carrier);
 
-/* json.c: lines to free, or NULL without memory */
-char *json_status_line(const struct carrier *carrier, usec_t now);
+/* json.c: text to free, or NULL without memory */
+
+/* Starts zeroed. */
+struct bookmark {
+    char last_peer[PEER_NAME_MAX + 1];
+    bool ended;
+};
+
+/* The status line comes in parts, since that of thousands of clients would hold up their data. */
+char *json_status_part(const struct carrier *carrier, struct bookmark *bookmark, usec_t now);
 char *json_event_line(const struct event *event);
 
 /* journal.c: events as log lines */

@@ -2,10 +2,14 @@
 #include "carrier.h"
 
 #include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { PEERS_PER_PART = 64, DUMP_FLAGS = JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13) };
 
 static char *line_of(json_t *object)
 {
-    char *line = object ? json_dumps(object, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13)) : NULL;
+    char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
     json_decref(object);
     return line;
 }
@@ -79,20 +83,57 @@ static void add_server_of(const struct carrier *carrier, json_t *peers)
     add_peer(peers, &view);
 }
 
-char *json_status_line(const struct carrier *carrier, usec_t now)
+/* All that precedes the peers. JSON_EMBED leaves out the outer braces. */
+static bool write_head(const struct carrier *carrier, FILE *out)
 {
     json_t *drops = json_object();
     for (enum drop reason = 0; reason < DROP_REASON_COUNT; reason++)
         json_object_set_new(drops, drop_name(reason),
                             json_integer((json_int_t)carrier->drops.count[reason]));
+    json_t *head = json_pack("{ss so so}", "role", carrier->server ? "server" : "client",
+                             "interface", text_of(carrier->tun.name), "drops", drops);
+    fputc('{', out);
+    bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;
+    fputs(", \"peers\": [", out);
+    json_decref(head);
+    return done;
+}
+
+static bool write_peers(const struct carrier *carrier, struct bookmark *bookmark, usec_t now,
+                        FILE *out)
+{
     json_t *peers = json_array();
     if (carrier->server)
-        server_describe(carrier->server, add_peer, peers, now);
+        server_describe(carrier->server, bookmark->last_peer, PEERS_PER_PART, add_peer, peers, now);
     else
         add_server_of(carrier, peers);
-    return line_of(json_pack("{ss so so so}", "role", carrier->server ? "server" : "client",
-                             "interface", text_of(carrier->tun.name), "drops", drops, "peers",
-                             peers));
+    size_t count = json_array_size(peers);
+    if (count > 0 && bookmark->last_peer[0] != '\0')
+        fputs(", ", out);
+    bool done = json_dumpf(peers, out, DUMP_FLAGS | JSON_EMBED) == 0;
+    bookmark->ended = count < PEERS_PER_PART;
+    if (bookmark->ended)
+        fputs("]}\n", out);
+    else
+        snprintf(bookmark->last_peer, sizeof bookmark->last_peer, "%s",
+                 json_string_value(json_object_get(json_array_get(peers, count - 1), "name")));
+    json_decref(peers);
+    return done;
+}
+
+char *json_status_part(const struct carrier *carrier, struct bookmark *bookmark, usec_t now)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return NULL;
+    bool done = (bookmark->last_peer[0] != '\0' || write_head(carrier, out)) &&
+                write_peers(carrier, bookmark, now, out) && !ferror(out);
+    if (fclose(out) == 0 && done)
+        return text;
+    free(text);
+    return NULL;
 }
 
 char *json_event_line(const struct event *event)
