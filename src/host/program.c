@@ -13,8 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 enum { PATIENCE_SECONDS = 10, PAUSE_US = 2000 };
 
 static bool find_in(const char *folders, const char *name, char path[PATH_MAX])
@@ -32,7 +30,7 @@ static bool find_in(const char *folders, const char *name, char path[PATH_MAX])
 
 static bool find(const char *name, char path[PATH_MAX])
 {
-    return find_in(getenv("PATH"), name, path) || find_in(SYSTEM_PATH, name, path);
+    return find_in(getenv("PATH"), name, path) || find_in(PROGRAM_SYSTEM_PATH, name, path);
 }
 
 bool program_exists(const char *name)

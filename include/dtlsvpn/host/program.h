@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#define PROGRAM_SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* Starts one in a session of its own, with default signals and no descriptors but `input`, or with
  * -1 /dev/null, and `output` for both its output and its errors. Returns 0 or an errno. */
 MUST_CHECK int program_spawn(const char *path, char *const *arguments, char *const *environment,

@@ -25,10 +25,7 @@ struct clients_watch {
 
 static void reload_soon(struct clients_watch *watch)
 {
-    if (ev_is_active(&watch->settle))
-        return;
-    ev_timer_set(&watch->settle, settle_seconds, 0);
-    ev_timer_start(watch->supervisor->loop, &watch->settle);
+    supervisor_plan(watch->supervisor, &watch->settle, settle_seconds);
 }
 
 static void look(struct clients_watch *watch)

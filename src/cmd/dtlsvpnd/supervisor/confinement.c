@@ -104,12 +104,10 @@ static void on_inspection(struct ev_loop *loop, ev_timer *timer, int events)
 
 static void on_firewall(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)events;
+    (void)loop, (void)events;
     struct confinement *confinement = watcher->data;
-    if (!ruleset_has_changed(watcher->fd) || ev_is_active(&confinement->inspection))
-        return;
-    ev_timer_set(&confinement->inspection, settle_seconds, 0);
-    ev_timer_start(loop, &confinement->inspection);
+    if (ruleset_has_changed(watcher->fd))
+        supervisor_plan(confinement->supervisor, &confinement->inspection, settle_seconds);
 }
 
 static bool claim(struct confinement *confinement, struct error *error)

@@ -79,10 +79,7 @@ static bool masquerades(const struct config *config, uint16_t version)
 
 static void review_soon(struct gateway *gateway)
 {
-    if (ev_is_active(&gateway->review))
-        return;
-    ev_timer_set(&gateway->review, settle_seconds, 0);
-    ev_timer_start(gateway->supervisor->loop, &gateway->review);
+    supervisor_plan(gateway->supervisor, &gateway->review, settle_seconds);
 }
 
 static void on_review(struct ev_loop *loop, ev_timer *timer, int events)

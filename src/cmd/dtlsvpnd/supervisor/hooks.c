@@ -9,11 +9,10 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/table.h"
+#include "dtlsvpn/host/program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* Variables, each ending in a zero byte. */
 struct variables {
@@ -70,7 +69,7 @@ static void run(struct hooks *hooks, const struct visit *visit, const struct not
     FILE *out = program ? open_memstream(&all.text, &all.size) : NULL;
     if (!out)
         return;
-    fprintf(out, "PATH=%s%c", getenv("PATH") ?: DEFAULT_PATH, '\0');
+    fprintf(out, "PATH=%s%c", getenv("PATH") ?: PROGRAM_SYSTEM_PATH, '\0');
     put(out, "EVENT", names[notice->hook]);
     put(out, "ROLE", config->role == ROLE_SERVER ? "server" : "client");
     put(out, "INTERFACE", hooks->supervisor->tun.name);

@@ -173,10 +173,7 @@ bool roaming_grant(struct roaming *roaming, uint8_t request, struct bytes body)
 
 static void plan_upkeep(struct roaming *roaming, ev_tstamp seconds)
 {
-    if (ev_is_active(&roaming->upkeep))
-        return;
-    ev_timer_set(&roaming->upkeep, seconds, 0);
-    ev_timer_start(roaming->supervisor->loop, &roaming->upkeep);
+    supervisor_plan(roaming->supervisor, &roaming->upkeep, seconds);
 }
 
 /* Follows the local networks, and puts back what a network manager has deleted. */

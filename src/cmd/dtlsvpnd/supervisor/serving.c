@@ -93,13 +93,10 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
 
 static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)events;
+    (void)loop, (void)events;
     struct serving *serving = watcher->data;
     uplink_monitor_drain(serving->monitor);
-    if (ev_is_active(&serving->upkeep))
-        return;
-    ev_timer_set(&serving->upkeep, upkeep_seconds, 0);
-    ev_timer_start(loop, &serving->upkeep);
+    supervisor_plan(serving->supervisor, &serving->upkeep, upkeep_seconds);
 }
 
 /* For a network manager that deletes what it has not made. */

@@ -55,6 +55,14 @@ void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint3
     close(fd);
 }
 
+void supervisor_plan(struct supervisor *supervisor, ev_timer *timer, ev_tstamp seconds)
+{
+    if (ev_is_active(timer))
+        return;
+    ev_timer_set(timer, seconds, 0);
+    ev_timer_start(supervisor->loop, timer);
+}
+
 static bool spawn_carrier(struct supervisor *supervisor, struct error *error)
 {
     int ends[2];

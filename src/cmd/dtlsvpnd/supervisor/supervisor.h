@@ -60,6 +60,9 @@ void supervisor_order(struct supervisor *supervisor, enum order order, const voi
 /* Hands over a descriptor, and closes it here. */
 void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd);
 
+/* Starts a timer, unless it runs already. */
+void supervisor_plan(struct supervisor *supervisor, ev_timer *timer, ev_tstamp seconds);
+
 /* On failure the old settings stay in force. */
 MUST_CHECK bool supervisor_reload(struct supervisor *supervisor, struct error *error);
 
