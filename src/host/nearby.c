@@ -103,3 +103,18 @@ bool nearby_find(const struct nearby_wishes *wishes, struct nearby *nearby, stru
     return result >= 0 ||
            fail(error, "cannot list the host's routes and addresses: %s", nl_geterror(result));
 }
+
+const struct prefix *nearby_find_clash(unsigned tunnel_index, const struct prefix *routes,
+                                       size_t count)
+{
+    struct nearby_wishes wishes = {.tunnel_index = tunnel_index, .local_lan = true};
+    struct nearby lan;
+    struct error ignored;
+    if (count == 0 || !nearby_find(&wishes, &lan, &ignored))
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < lan.network_count; j++)
+            if (prefix_equal(&routes[i], &lan.networks[j].network))
+                return &routes[i];
+    return NULL;
+}

@@ -155,4 +155,15 @@ test_link_survives_a_name_server_that_has_its_gateways_address() {
     expect is_restored client
 }
 
+test_each_end_warns_of_a_network_that_is_on_both_sides() {
+    site_network
+    tunnel_files --route 192.168.0.0/16
+    start_both
+    expect not logged client 'also the local network'
+    sed -i '1i route = 192.168.1.0/24' server/server.conf
+    tunnel_add branch --subnet "$SERVER_SITE"
+    wait_for logged client "warning: the server's route 192.168.1.0/24 is also the local network"
+    wait_for logged server "warning: the subnet $SERVER_SITE of the client branch is also a network"
+}
+
 run_tests "$@"

@@ -34,3 +34,7 @@ struct nearby {
  * to it without the help of a link that has a default route and a gateway. */
 MUST_CHECK bool nearby_find(const struct nearby_wishes *wishes, struct nearby *nearby,
                             struct error *error);
+
+/* The first of `routes` that is also a private network on another link, which wins. Or NULL. */
+const struct prefix *nearby_find_clash(unsigned tunnel_index, const struct prefix *routes,
+                                       size_t count);

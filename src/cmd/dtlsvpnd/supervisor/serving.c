@@ -8,6 +8,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/host/interface.h"
+#include "dtlsvpn/host/nearby.h"
 #include "dtlsvpn/host/udp.h"
 #include "dtlsvpn/host/uplinks.h"
 
@@ -28,6 +29,16 @@ struct serving {
     ev_timer upkeep;
 };
 
+static void warn_of_clash(const struct supervisor *supervisor, const struct interface_plan *plan)
+{
+    const struct prefix *clash =
+        nearby_find_clash(supervisor->tun.index, plan->routes, plan->route_count);
+    if (clash)
+        log_line("warning: the subnet %s of the client %s is also a network of this host's, which "
+                 "wins; renumber one",
+                 prefix_text(clash).text, clients_behind(supervisor->config, clash)->name);
+}
+
 /* With `restore`, only puts back what is missing. */
 static bool configure_interface(const struct supervisor *supervisor, bool restore,
                                 struct error *error)
@@ -46,6 +57,8 @@ static bool configure_interface(const struct supervisor *supervisor, bool restor
             subnets[plan.route_count++] = config->clients[i].subnets.items[j];
     if (restore)
         interface_restore(supervisor->tun.index, &plan);
+    else
+        warn_of_clash(supervisor, &plan);
     bool done = restore || interface_configure(supervisor->tun.index, &plan, error);
     free(subnets);
     return done;
