@@ -10,7 +10,7 @@ AM_LDFLAGS = $(HARDENING_LDFLAGS)
 bin_PROGRAMS = dtlsvpn dtlsvpn-ping dtlsvpn-trace
 sbin_PROGRAMS = dtlsvpnd
 noinst_LIBRARIES = libbase.a libdtls.a libpath.a libpacket.a libtunnel.a libconfig.a libhost.a \
-	libtrace.a
+	libseal.a libtrace.a
 
 CORE_LIBS = libtunnel.a libpath.a libpacket.a libdtls.a libbase.a
 
@@ -18,11 +18,16 @@ dist_man_MANS = \
 	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
 
 EXTRA_DIST = \
-	README.md .ci/run .clang-format .clang-tidy .shellcheckrc doc/architecture.md \
-	doc/handover.md doc/handover.svg doc/layers.md doc/layers.svg doc/mtu.md doc/performance.md \
-	doc/protocol.md doc/status.md doc/testing.md tools/bench tools/check tools/demo tools/deps tools/handover tools/scale \
-	tools/lib/figures.sh tools/lib/layers.sh tools/lib/scenarios.sh tools/lib/stacks.sh \
-	tools/lib/tool.sh tools/lib/vpns.sh
+	.ci/run .clang-format .clang-tidy .shellcheckrc README.md doc/administration.md \
+	doc/architecture.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
+	doc/layers.svg doc/mtu.md doc/performance.md doc/protocol.md doc/sealing.md doc/service.md \
+	doc/status.md doc/testing.md doc/vehicle.md src/share/completion.bash \
+	src/share/dtlsvpnd@.service.in src/share/sysusers.conf tools/bench tools/check \
+	tools/debian/control tools/debian/copyright tools/debian/postinst tools/debian/postrm \
+	tools/debian/prerm tools/demo tools/deps tools/handover tools/lib/figures.sh \
+	tools/lib/layers.sh tools/lib/measures.sh tools/lib/peers.sh tools/lib/rounds.sh \
+	tools/lib/scenarios.sh tools/lib/stacks.sh tools/lib/tool.sh tools/lib/vpns.sh tools/package \
+	tools/scale
 
 include tests/tests.am
 
@@ -42,12 +47,14 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/output.h src/base/output.c \
 	include/dtlsvpn/base/random.h \
 	include/dtlsvpn/base/schedule.h src/base/schedule.c \
+	include/dtlsvpn/base/scope.h src/base/scope.c \
 	include/dtlsvpn/base/table.h \
 	include/dtlsvpn/base/time.h
 
 libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/aead.h src/dtls/aead.c \
 	include/dtlsvpn/dtls/alert.h \
+	include/dtlsvpn/dtls/authority.h src/dtls/authority.c \
 	include/dtlsvpn/dtls/cbc.h src/dtls/cbc.c \
 	include/dtlsvpn/dtls/context.h src/dtls/context.c \
 	include/dtlsvpn/dtls/cookie.h src/dtls/cookie.c \
@@ -60,12 +67,15 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/hello.h src/dtls/hello.c \
 	src/dtls/hmac.h src/dtls/hmac.c \
 	include/dtlsvpn/dtls/identity.h src/dtls/identity.c \
+	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
 	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
 	include/dtlsvpn/dtls/record.h src/dtls/record.c \
 	include/dtlsvpn/dtls/record_key.h src/dtls/record_key.c \
+	include/dtlsvpn/dtls/remote_key.h src/dtls/remote_key.c \
 	include/dtlsvpn/dtls/replay.h src/dtls/replay.c \
 	include/dtlsvpn/dtls/session.h src/dtls/session.c \
 	include/dtlsvpn/dtls/suite.h src/dtls/suite.c \
+	include/dtlsvpn/dtls/tpm_key.h src/dtls/tpm_key.c \
 	src/dtls/trust.h src/dtls/trust.c
 
 libpath_a_SOURCES = \
@@ -120,15 +130,18 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/view.h src/tunnel/view.c
 
 libconfig_a_SOURCES = \
+	include/dtlsvpn/config/authorities.h src/config/authorities.c \
 	src/config/claims.h src/config/claims.c \
 	include/dtlsvpn/config/clients.h src/config/clients.c \
 	include/dtlsvpn/config/config.h src/config/config.c \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
+	include/dtlsvpn/config/expiry.h src/config/expiry.c \
 	src/config/identities.h src/config/identities.c \
 	include/dtlsvpn/config/layers.h src/config/layers.c \
 	include/dtlsvpn/config/parse.h \
 	src/config/pem.h src/config/pem.c \
 	src/config/pool.h src/config/pool.c \
+	include/dtlsvpn/config/requests.h src/config/requests.c \
 	src/config/reuse.h src/config/reuse.c \
 	src/config/setting.h src/config/setting.c \
 	include/dtlsvpn/config/sheet.h src/config/sheet.c \
@@ -140,20 +153,55 @@ libconfig_a_SOURCES = \
 	src/config/value_layer.c \
 	src/config/value_prefix.c
 
+# tpm2-tss and libnftables are loaded when they are needed, and not linked.
+libseal_a_SOURCES = \
+	src/seal/cipher.h src/seal/cipher.c \
+	src/seal/header.h src/seal/header.c \
+	src/seal/locks.h src/seal/locks.c \
+	src/seal/passphrase.h src/seal/passphrase.c \
+	include/dtlsvpn/seal/seal.h src/seal/seal.c \
+	include/dtlsvpn/seal/sealed_config.h src/seal/sealed_config.c \
+	include/dtlsvpn/seal/secret.h src/seal/secret.c \
+	include/dtlsvpn/seal/tpm.h src/seal/tpm.c \
+	src/seal/tpm_job.h \
+	src/seal/unseal.c
+if HAVE_TPM
+libseal_a_SOURCES += src/seal/tpm_job.c src/seal/tss.h src/seal/tss.c
+else
+libseal_a_SOURCES += src/seal/tpm_absent.c
+endif
+
 libhost_a_SOURCES = \
+	include/dtlsvpn/host/address_guard.h src/host/address_guard.c \
 	include/dtlsvpn/host/channel.h src/host/channel.c \
 	include/dtlsvpn/host/clock.h src/host/clock.c \
 	include/dtlsvpn/host/control.h src/host/control.c \
+	include/dtlsvpn/host/dns.h src/host/dns.c \
+	include/dtlsvpn/host/fence.h src/host/fence.c \
 	include/dtlsvpn/host/folder.h src/host/folder.c \
+	include/dtlsvpn/host/forwarding.h src/host/forwarding.c \
+	include/dtlsvpn/host/full_tunnel.h src/host/full_tunnel.c \
 	include/dtlsvpn/host/interface.h src/host/interface.c \
 	src/host/link_policy.h src/host/link_policy.c \
+	src/host/listing.h \
+	include/dtlsvpn/host/manager.h src/host/manager.c \
+	include/dtlsvpn/host/masquerade.h src/host/masquerade.c \
+	include/dtlsvpn/host/name_sources.h src/host/name_sources.c \
+	include/dtlsvpn/host/nearby.h src/host/nearby.c \
 	src/host/netlink.h src/host/netlink.c \
 	include/dtlsvpn/host/nftables.h src/host/nftables.c \
 	src/host/nftables_child.h src/host/nftables_child.c \
+	include/dtlsvpn/host/obstacle.h src/host/obstacle.c \
+	src/host/obstacle_match.h src/host/obstacle_match.c \
+	src/host/obstacle_remedy.c \
 	include/dtlsvpn/host/privilege.h src/host/privilege.c \
+	include/dtlsvpn/host/program.h src/host/program.c \
+	src/host/resolvconf.h src/host/resolvconf.c \
 	include/dtlsvpn/host/resolver.h src/host/resolver.c \
 	include/dtlsvpn/host/return_route.h src/host/return_route.c \
 	src/host/route_lookup.h src/host/route_lookup.c \
+	include/dtlsvpn/host/ruleset.h src/host/ruleset.c \
+	include/dtlsvpn/host/sandbox.h src/host/sandbox.c \
 	include/dtlsvpn/host/tun.h src/host/tun.c \
 	include/dtlsvpn/host/udp.h \
 	src/host/udp_message.h \
@@ -169,23 +217,39 @@ libhost_a_SOURCES = \
 dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/enrolment.h src/cmd/dtlsvpnd/enrolment.c \
 	src/cmd/dtlsvpnd/layer_order.h src/cmd/dtlsvpnd/layer_order.c \
+	src/cmd/dtlsvpnd/lookup_order.h \
 	src/cmd/dtlsvpnd/main.c \
+	src/cmd/dtlsvpnd/notice.h src/cmd/dtlsvpnd/notice.c \
 	src/cmd/dtlsvpnd/orders.h \
 	src/cmd/dtlsvpnd/carrier/audience.c \
 	src/cmd/dtlsvpnd/carrier/carrier.h src/cmd/dtlsvpnd/carrier/carrier.c \
 	src/cmd/dtlsvpnd/carrier/finder.c \
+	src/cmd/dtlsvpnd/carrier/herald.c \
 	src/cmd/dtlsvpnd/carrier/journal.c \
 	src/cmd/dtlsvpnd/carrier/json.c \
 	src/cmd/dtlsvpnd/carrier/keys.c \
 	src/cmd/dtlsvpnd/carrier/pump.c \
 	src/cmd/dtlsvpnd/carrier/worker.c \
+	src/cmd/dtlsvpnd/supervisor/barred.h src/cmd/dtlsvpnd/supervisor/barred.c \
+	src/cmd/dtlsvpnd/supervisor/clients_watch.h src/cmd/dtlsvpnd/supervisor/clients_watch.c \
+	src/cmd/dtlsvpnd/supervisor/confinement.h src/cmd/dtlsvpnd/supervisor/confinement.c \
 	src/cmd/dtlsvpnd/supervisor/desk.c \
+	src/cmd/dtlsvpnd/supervisor/errands.h src/cmd/dtlsvpnd/supervisor/errands.c \
+	src/cmd/dtlsvpnd/supervisor/gateway.h src/cmd/dtlsvpnd/supervisor/gateway.c \
+	src/cmd/dtlsvpnd/supervisor/hooks.h src/cmd/dtlsvpnd/supervisor/hooks.c \
 	src/cmd/dtlsvpnd/supervisor/keys.h src/cmd/dtlsvpnd/supervisor/keys.c \
 	src/cmd/dtlsvpnd/supervisor/links.h src/cmd/dtlsvpnd/supervisor/links.c \
+	src/cmd/dtlsvpnd/supervisor/lookups.h src/cmd/dtlsvpnd/supervisor/lookups.c \
 	src/cmd/dtlsvpnd/supervisor/roaming.h src/cmd/dtlsvpnd/supervisor/roaming.c \
 	src/cmd/dtlsvpnd/supervisor/serving.c \
-	src/cmd/dtlsvpnd/supervisor/supervisor.h src/cmd/dtlsvpnd/supervisor/supervisor.c
-dtlsvpnd_LDADD = $(SEAL_LIBS) libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	src/cmd/dtlsvpnd/supervisor/signing.h src/cmd/dtlsvpnd/supervisor/signing.c \
+	src/cmd/dtlsvpnd/supervisor/supervisor.h src/cmd/dtlsvpnd/supervisor/supervisor.c \
+	src/cmd/dtlsvpnd/supervisor/survey.h src/cmd/dtlsvpnd/supervisor/survey.c \
+	src/cmd/dtlsvpnd/supervisor/trust.h src/cmd/dtlsvpnd/supervisor/trust.c \
+	src/cmd/dtlsvpnd/supervisor/vetting.h src/cmd/dtlsvpnd/supervisor/vetting.c \
+	src/cmd/dtlsvpnd/supervisor/waiting.h src/cmd/dtlsvpnd/supervisor/waiting.c
+dtlsvpnd_LDADD = \
+	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS)
 
 dtlsvpn_SOURCES = \
@@ -196,15 +260,20 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
 	src/cmd/dtlsvpn/init.c \
+	src/cmd/dtlsvpn/keys.h src/cmd/dtlsvpn/keys.c \
 	src/cmd/dtlsvpn/list.c \
 	src/cmd/dtlsvpn/main.c \
+	src/cmd/dtlsvpn/metrics.c \
 	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
 	src/cmd/dtlsvpn/report.h src/cmd/dtlsvpn/report.c \
+	src/cmd/dtlsvpn/request.c \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
 	src/cmd/dtlsvpn/seal.c \
-	src/cmd/dtlsvpn/status.c
-dtlsvpn_LDADD = $(SEAL_LIBS) libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
+	src/cmd/dtlsvpn/status.c \
+	src/cmd/dtlsvpn/store.h src/cmd/dtlsvpn/store.c
+dtlsvpn_LDADD = \
+	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS)
 
 dtlsvpn_ping_SOURCES = \
@@ -214,8 +283,9 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/run.h src/cmd/dtlsvpn-ping/run.c \
 	src/cmd/dtlsvpn-ping/tally.h src/cmd/dtlsvpn-ping/tally.c \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
-dtlsvpn_ping_LDADD = $(SEAL_LIBS) libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS) $(LIBNL_LIBS) -lm
+dtlsvpn_ping_LDADD = \
+	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	$(LIBNL_LIBS) -lm
 
 dtlsvpn_trace_SOURCES = \
 	src/cmd/dtlsvpn-trace/capture.h src/cmd/dtlsvpn-trace/capture.c \
@@ -241,8 +311,29 @@ libtrace_a_SOURCES = \
 	src/cmd/dtlsvpn-trace/tracer.h src/cmd/dtlsvpn-trace/tracer.c \
 	src/cmd/dtlsvpn-trace/tracer_state.h
 
-include src/client.am
-include src/service.am
-include src/admin.am
-include src/seal.am
-include src/bench.am
+## What is installed beside the programs
+
+unitdir = $(prefix)/lib/systemd/system
+sysusersdir = $(prefix)/lib/sysusers.d
+completiondir = $(datadir)/bash-completion/completions
+examplesdir = $(docdir)/examples
+dist_examples_DATA = \
+	doc/examples/early.drop-in doc/examples/passphrase.drop-in doc/examples/router.conf \
+	doc/examples/server.conf
+dist_examples_SCRIPTS = doc/examples/log-hook
+
+# The unit is filled in only now, since `make install prefix=DIR` may move the programs.
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(unitdir)' '$(DESTDIR)$(sysusersdir)' '$(DESTDIR)$(completiondir)'
+	sed -e 's|[@]sbindir[@]|$(sbindir)|g' -e 's|[@]sysconfdir[@]|$(sysconfdir)|g' \
+		-e 's|[@]runstatedir[@]|$(runstatedir)|g' -e 's|[@]docdir[@]|$(docdir)|g' \
+		'$(srcdir)/src/share/dtlsvpnd@.service.in' >'$(DESTDIR)$(unitdir)/dtlsvpnd@.service'
+	chmod 644 '$(DESTDIR)$(unitdir)/dtlsvpnd@.service'
+	$(INSTALL_DATA) '$(srcdir)/src/share/sysusers.conf' '$(DESTDIR)$(sysusersdir)/dtlsvpn.conf'
+	for program in $(bin_PROGRAMS) $(sbin_PROGRAMS); do \
+		$(INSTALL_DATA) '$(srcdir)/src/share/completion.bash' '$(DESTDIR)$(completiondir)'/$$program || exit; \
+	done
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(unitdir)/dtlsvpnd@.service' '$(DESTDIR)$(sysusersdir)/dtlsvpn.conf'
+	for program in $(bin_PROGRAMS) $(sbin_PROGRAMS); do rm -f '$(DESTDIR)$(completiondir)'/$$program; done

@@ -26,7 +26,7 @@ wide_network() {
 
 # So that no pushed name server reaches this machine's own resolver.
 private_etc() {
-    local entry program
+    local entry
     mkdir etc
     for entry in alternatives ld.so.cache protocols services ssl/openssl.cnf; do
         [[ ! -e /etc/$entry ]] || (cd /etc && cp -R --parents "$entry" "$LAB_DIR/etc")
@@ -37,9 +37,6 @@ private_etc() {
     echo "nameserver $GATEWAY" >etc/resolv.conf
     : >etc/hosts
     mount --bind etc /etc
-    for program in $(type -ap resolvconf || true); do
-        mount --bind /dev/null "$program"
-    done
 }
 
 # full_tunnel_up [CLIENT'S OPTION...]

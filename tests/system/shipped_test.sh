@@ -9,7 +9,7 @@ readonly UNIT=$LAB_DIR/usr/lib/systemd/system/dtlsvpnd@.service
 install_unit() {
     mkdir -p "$(dirname "$UNIT")" etc/dtlsvpn
     sed -e "s|@sbindir@|$BUILD_DIR|; s|@sysconfdir@|$LAB_DIR/etc|; s|@runstatedir@|/run|" \
-        "$TOP/share/dtlsvpnd@.service.in" >"$UNIT"
+        "$TOP/src/share/dtlsvpnd@.service.in" >"$UNIT"
 }
 
 # verifies: it warns of some mistakes, and yet succeeds.
@@ -71,8 +71,8 @@ test_examples_are_valid_and_their_hook_runs() {
 offers() {
     # shellcheck disable=SC2034 # for _dtlsvpn
     local COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMPREPLY=()
-    # shellcheck source=../../share/completion.bash
-    . "$TOP/share/completion.bash"
+    # shellcheck source=../../src/share/completion.bash
+    . "$TOP/src/share/completion.bash"
     _dtlsvpn "$1" "${@: -1}" "${@: -2:1}" || true
     printf '%s\n' "${COMPREPLY[@]}" | sort | paste -sd ' '
 }
