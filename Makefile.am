@@ -21,7 +21,7 @@ EXTRA_DIST = \
 	.ci/run .clang-format .clang-tidy .shellcheckrc README.md doc/administration.md \
 	doc/architecture.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/layers.svg doc/mtu.md doc/performance.md doc/protocol.md doc/sealing.md doc/service.md \
-	doc/status.md doc/testing.md doc/vehicle.md src/share/completion.bash \
+	doc/security.md doc/status.md doc/testing.md doc/vehicle.md src/share/completion.bash \
 	src/share/dtlsvpnd@.service.in src/share/sysusers.conf tools/bench tools/check \
 	tools/debian/control tools/debian/copyright tools/debian/postinst tools/debian/postrm \
 	tools/debian/prerm tools/demo tools/deps tools/handover tools/lib/figures.sh \
@@ -119,6 +119,7 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/keyring.h src/tunnel/keyring.c \
 	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
 	include/dtlsvpn/tunnel/opening.h src/tunnel/opening.c \
+	src/tunnel/places.h src/tunnel/places.c \
 	include/dtlsvpn/tunnel/probe.h src/tunnel/probe.c \
 	src/tunnel/receive.c \
 	include/dtlsvpn/tunnel/resend.h src/tunnel/resend.c \

@@ -22,11 +22,11 @@ bool flight_add(struct flight *flight, const struct record_header *header, struc
     struct writer writer = writer_of(grown + flight->records.size, size);
     record_write_header(&writer, header, content.size);
     write_bytes(&writer, content.data, content.size);
-    flight->records = (struct span){grown, flight->records.size + size};
 
     /* A server's numbers begin at the ClientHello's, which libssl has seen to. */
-    if (header->epoch == 0)
+    if (header->epoch == 0 && flight->records.size == 0)
         flight_skip_to(flight, header->sequence);
+    flight->records = (struct span){grown, flight->records.size + size};
     return true;
 }
 

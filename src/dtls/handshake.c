@@ -151,6 +151,7 @@ static void explain_failure(struct handshake *handshake)
     else if (complaint)
         give_up(handshake, FAULT_CERTIFICATE_REFUSED, complaint);
     else if (alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
+             (alert == SSL_AD_BAD_RECORD_MAC && !engine->extensions.outermost) ||
              (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
              (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl)))
         give_up(handshake, FAULT_KEY_REFUSED, SSL_alert_desc_string_long(alert));
@@ -201,6 +202,14 @@ static bool collect_output(struct handshake *handshake)
     return true;
 }
 
+/* libssl agrees to this whenever a client asks. */
+static uint16_t fragment_max(const SSL *ssl)
+{
+    uint8_t code = SSL_SESSION_get_max_fragment_length(SSL_get_session(ssl));
+    bool agreed = code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
+    return (uint16_t)(agreed ? 256U << code : 0);
+}
+
 static void finish(struct handshake *handshake)
 {
     struct session *session = handshake->session;
@@ -216,6 +225,7 @@ static void finish(struct handshake *handshake)
     session->voucher = handshake->engine.voucher;
     handshake->engine.voucher = (struct voucher){0};
     session->group = group ? group->name : NULL;
+    session->features.fragment_max = fragment_max(handshake->engine.ssl);
 }
 
 /* What libssl would let pass in the flight that it has just answered, or NULL. */
@@ -269,7 +279,7 @@ static void step_protected(struct handshake *handshake, const struct record *rec
         /* Inside another layer this is no stranger's forgery, so the two ends' keys differ. */
         if (!handshake->engine.extensions.outermost) {
             give_up(handshake, FAULT_WRONG_KEY, "secret");
-            handshake_refuse(handshake, ALERT_ACCESS_DENIED);
+            handshake_refuse(handshake, ALERT_BAD_RECORD_MAC); /* RFC 6347, 4.1.2.1 */
         }
         return;
     }

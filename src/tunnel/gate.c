@@ -1,5 +1,5 @@
-/* Admits handshakes. A stranger costs no memory until it has shown a cookie, and then only within
- * its network's quota. */
+/* Admits handshakes. A stranger costs no memory until it has shown a cookie, and then only if
+ * there is a place for it. */
 #include "gate.h"
 
 #include <stdio.h>
@@ -9,9 +9,8 @@
 
 struct caller {
     struct flow flow;
-    struct prefix network;
     uint8_t random[HELLO_RANDOM_SIZE]; /* tells a repeated hello from a new one */
-    struct opening *opening;
+    struct place place;
     struct alarm alarm;
     UT_hash_handle hh;
 };
@@ -25,7 +24,8 @@ static void dismiss(struct gate *gate, struct caller *caller)
 {
     HASH_DEL(gate->callers, caller);
     schedule_remove(&gate->schedule, &caller->alarm);
-    opening_free(caller->opening);
+    places_leave(&gate->places, &caller->place);
+    opening_free(caller->place.opening);
     free(caller);
 }
 
@@ -49,38 +49,42 @@ bool gate_knows(const struct gate *gate, const struct flow *flow)
     return find(gate, flow) != NULL;
 }
 
-static struct prefix network_of(const struct ip_address *ip)
+static bool enter(struct gate *gate, struct caller *caller, struct opening *opening, usec_t now)
 {
-    return prefix_network(&(struct prefix){*ip, ip->version == 6 ? 48 : 24});
-}
-
-static bool has_room(const struct gate *gate, const struct prefix *network)
-{
-    size_t neighbours = 0;
-    for (const struct caller *each = gate->callers; each; each = each->hh.next)
-        neighbours += prefix_equal(&each->network, network);
-    return neighbours < OPENINGS_PER_NETWORK_MAX && HASH_COUNT(gate->callers) < OPENINGS_MAX;
-}
-
-static struct caller *admit(struct gate *gate, const struct flow *flow,
-                            const struct client_hello *hello, usec_t now)
-{
-    struct prefix network = network_of(&flow->remote.ip);
-    struct caller *caller = has_room(gate, &network) ? malloc(sizeof *caller) : NULL;
-    if (!caller)
-        return NULL;
-    *caller = (struct caller){.flow = *flow,
-                              .network = network,
-                              .opening = opening_new(&gate->plan, flow, PATIENCE, now)};
-    memcpy(caller->random, hello->random.data, sizeof caller->random);
-    if (caller->opening && schedule_add(&gate->schedule, &caller->alarm, caller, now)) {
-        caller->opening->owner = caller;
-        HASH_ADD(hh, gate->callers, flow, sizeof *flow, caller);
+    if (!places_take(&gate->places, &caller->place, opening))
+        return false;
+    if (schedule_add(&gate->schedule, &caller->alarm, caller, now)) {
+        opening->owner = caller;
+        HASH_ADD(hh, gate->callers, flow, sizeof caller->flow, caller);
         if (caller->hh.tbl)
-            return caller;
+            return true;
         schedule_remove(&gate->schedule, &caller->alarm);
     }
-    opening_free(caller->opening);
+    places_leave(&gate->places, &caller->place);
+    return false;
+}
+
+/* `former` is the handshake on the same flow, if a client has started again from its port. */
+static struct caller *admit(struct gate *gate, const struct flow *flow, struct caller *former,
+                            const struct client_hello *hello, usec_t now)
+{
+    struct place *leaver = former ? &former->place : NULL;
+    if (!places_find(&gate->places, &flow->remote.ip, &leaver, now))
+        return NULL;
+    if (leaver && !former)
+        host_drop(gate->plan.host, DROP_HANDSHAKE_LIMIT);
+    if (leaver)
+        dismiss(gate, leaver->opening->owner);
+
+    struct caller *caller = malloc(sizeof *caller);
+    if (!caller)
+        return NULL;
+    *caller = (struct caller){.flow = *flow};
+    memcpy(caller->random, hello->random.data, sizeof caller->random);
+    struct opening *opening = opening_new(&gate->plan, flow, PATIENCE, now);
+    if (opening && enter(gate, caller, opening, now))
+        return caller;
+    opening_free(opening);
     free(caller);
     return NULL;
 }
@@ -103,25 +107,22 @@ bool gate_receive(struct gate *gate, const struct flow *flow, const struct recor
 {
     struct caller *caller = find(gate, flow);
     struct client_hello hello;
-    enum drop reason = DROP_UNKNOWN_CONNECTION;
     if (client_hello_read(record, &hello) &&
         (!caller || memcmp(caller->random, hello.random.data, sizeof caller->random) != 0)) {
         if (!cookie_is_valid(&gate->cookies, &hello, flow, now)) {
             send_cookie(gate, flow, record, &hello, now);
             return false;
         }
-        /* A client has started again from the same port. Jobs that are out cannot be recalled, so
-         * replacing their openings would let one address queue any number of them. */
-        bool busy = caller && opening_is_working(caller->opening);
-        if (caller && !busy)
-            dismiss(gate, caller);
-        caller = busy ? NULL : admit(gate, flow, &hello, now);
-        reason = DROP_HANDSHAKE_LIMIT;
+        caller = admit(gate, flow, caller, &hello, now);
+        if (!caller) {
+            host_drop(gate->plan.host, DROP_HANDSHAKE_LIMIT);
+            return false;
+        }
     }
     if (caller)
-        opening_receive(caller->opening, record);
+        opening_receive(caller->place.opening, record);
     else
-        host_drop(gate->plan.host, reason);
+        host_drop(gate->plan.host, DROP_UNKNOWN_CONNECTION);
     return true;
 }
 
@@ -172,8 +173,9 @@ struct stack *gate_finish_job(struct gate *gate, struct job *job, usec_t now)
 usec_t gate_advance(struct gate *gate, usec_t now)
 {
     for (struct caller *caller; (caller = schedule_due(&gate->schedule, now)) != NULL;) {
-        schedule_move(&gate->schedule, &caller->alarm, opening_advance(caller->opening, now));
-        if (caller->opening->state == OPENING_TIMED_OUT)
+        struct opening *opening = caller->place.opening;
+        schedule_move(&gate->schedule, &caller->alarm, opening_advance(opening, now));
+        if (opening->state == OPENING_TIMED_OUT)
             dismiss(gate, caller);
     }
     return schedule_deadline(&gate->schedule);

@@ -1,14 +1,16 @@
 /* A server's door: the cookie exchange, and the handshakes that have got past it. */
 #pragma once
 
+#include "places.h"
+
 #include "dtlsvpn/base/schedule.h"
 #include "dtlsvpn/dtls/cookie.h"
-#include "dtlsvpn/tunnel/opening.h"
 
 struct gate {
     struct opening_plan plan;
     struct cookie_secret cookies;
     struct caller *callers; /* a hash table by flow */
+    struct places places;
     struct schedule schedule;
 };
 
@@ -20,7 +22,7 @@ void gate_clear(struct gate *gate);
 bool gate_knows(const struct gate *gate, const struct flow *flow);
 
 /* A record that belongs to no connection. Returns false if the rest of its datagram is to be
- * ignored: one datagram never earns more than one cookie. */
+ * ignored: one datagram never earns more than one cookie or refusal. */
 MUST_CHECK bool gate_receive(struct gate *gate, const struct flow *flow,
                              const struct record *record, usec_t now);
 

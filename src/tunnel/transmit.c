@@ -7,13 +7,19 @@
 /* Reports, even late ones, confirm a large record well within this beyond the path's timeouts. */
 #define CONFIRM_TIME (250 * MILLISECOND)
 
+static size_t largest_record(const struct connection *connection)
+{
+    size_t asked = connection->features.fragment_max;
+    return asked > 0 ? asked + stack_overhead(connection->keys.sending, 1) : PATH_MTU_MAX;
+}
+
 /* The largest datagram that the path carries. Other implementations cannot take pieces, so theirs
  * are sent whatever their size. */
 static size_t room_on_path(const struct connection *connection)
 {
     const struct path *path = connection->path;
     if (!path || !connection_is_ours(connection))
-        return PATH_MTU_MAX;
+        return largest_record(connection);
     return path->mtu.mtu - path_header_size(path);
 }
 
@@ -190,7 +196,7 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
     /* Other implementations would lose a mark of congestion (RFC 6040, 4.3). */
     uint8_t ecn = connection_is_ours(connection) ? ecn_of(packet.data) : ECN_NOT_ECT;
     for (size_t size; (size = segmenter_next_size(&segmenter)) > 0;) {
-        if (size + overhead > PATH_MTU_MAX) {
+        if (size + overhead > largest_record(connection)) {
             host_drop(connection->host, DROP_TOO_BIG);
             return;
         }

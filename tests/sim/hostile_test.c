@@ -1,37 +1,8 @@
 /* Strangers, copied records, and a registered client that misbehaves. */
-#include "world.h"
+#include "rogue.h"
 
 #include "dtlsvpn/dtls/cookie.h"
 #include "dtlsvpn/tunnel/connection.h"
-#include "dtlsvpn/tunnel/opening.h"
-
-#include <utlist.h>
-
-static const struct endpoint elsewhere = {{{192, 0, 2, 66}, 4}, 666};
-
-struct capture {
-    size_t size;
-    uint8_t bytes[2048];
-};
-
-struct recording {
-    struct capture datagrams[256];
-    size_t count;
-};
-
-static void keep(struct recording *recording, struct bytes datagram)
-{
-    if (recording->count == COUNT_OF(recording->datagrams))
-        return;
-    struct capture *capture = &recording->datagrams[recording->count++];
-    capture->size = MIN(datagram.size, sizeof capture->bytes);
-    memcpy(capture->bytes, datagram.data, capture->size);
-}
-
-static struct bytes bytes_of(const struct capture *capture)
-{
-    return (struct bytes){capture->bytes, capture->size};
-}
 
 static bool record_upward(struct world *world, size_t link, enum direction direction,
                           struct bytes datagram)
@@ -217,89 +188,6 @@ START_TEST(a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_pa
 }
 END_TEST
 
-/* A second client with the registered key, whose records the test writes. */
-struct rogue {
-    struct world *world;
-    struct tunnel_host host;
-    struct opening_plan plan;
-    struct outbox outbox;
-    struct drops drops;
-    struct job *jobs;
-    struct flow flow;
-    struct stack *stack;
-    struct recording inbox;
-};
-
-static void rogue_sink(void *context, const struct train *trains, size_t count)
-{
-    struct rogue *rogue = context;
-    for (const struct train *train = trains; train < trains + count; train++)
-        for (size_t i = 0; i < train_length(train); i++)
-            world_inject(rogue->world, &train->flow.local, span_bytes(train_datagram(train, i)));
-}
-
-static void rogue_submit(void *context, struct job *job)
-{
-    DL_APPEND(((struct rogue *)context)->jobs, job);
-}
-
-static void rogue_take(struct world *world, const struct endpoint *to, struct bytes datagram)
-{
-    struct rogue *rogue = world->test_data;
-    if (endpoint_equal(to, &rogue->flow.local))
-        keep(&rogue->inbox, datagram);
-}
-
-/* Takes a handshake from `address` through at most `flights` of the client's flights. */
-static void rogue_dial(struct rogue *rogue, struct world *world, struct endpoint address,
-                       int flights)
-{
-    *rogue = (struct rogue){.world = world, .flow.local = address};
-    rogue->outbox.sink = rogue_sink;
-    rogue->outbox.context = rogue;
-    rogue->host = (struct tunnel_host){rogue, &rogue->outbox, &rogue->drops,
-                                       world->client_end.host.random, .submit = rogue_submit};
-    rogue->plan = (struct opening_plan){.host = &rogue->host,
-                                        .layers = world_client_layers(world),
-                                        .server = world_server_pins(world),
-                                        .instance = world_random(world, UINT64_MAX)};
-    world->test_data = rogue;
-    world->stray = rogue_take;
-    struct opening *opening = opening_new(&rogue->plan, &rogue->flow, SECOND, world->now);
-    while (rogue->jobs) {
-        struct job *job = rogue->jobs;
-        DL_DELETE(rogue->jobs, job);
-        job_run(job);
-        opening_finish_job(job, world->now);
-        if (rogue->outbox.train_count > 0 && flights-- > 0)
-            outbox_flush(&rogue->outbox);
-        for (size_t i = 0; i < rogue->inbox.count; i++) {
-            struct span rest = {rogue->inbox.datagrams[i].bytes, rogue->inbox.datagrams[i].size};
-            for (struct record record; record_read(&rest, CLIENT_CID_SIZE, &record);)
-                opening_receive(opening, &record);
-        }
-        rogue->inbox.count = 0;
-    }
-    rogue->stack = opening->state == OPENING_DONE ? opening_take_stack(opening) : NULL;
-    opening_free(opening);
-}
-
-static void rogue_connect(struct rogue *rogue, struct world *world, uint16_t port)
-{
-    rogue_dial(rogue, world, (struct endpoint){elsewhere.ip, port}, 100);
-    ck_assert_ptr_nonnull(rogue->stack);
-}
-
-/* Returns how many datagrams came back. */
-static size_t rogue_send(struct rogue *rogue, size_t depth, uint8_t type, struct bytes content)
-{
-    rogue->world->test_data = rogue;
-    rogue->inbox.count = 0;
-    stack_send(rogue->stack, depth, type, content, &rogue->host, &rogue->flow);
-    outbox_flush(&rogue->outbox);
-    return rogue->inbox.count;
-}
-
 static size_t rogue_ping(struct rogue *rogue, size_t claimed_size, size_t real_size)
 {
     uint8_t request[64] = {HEARTBEAT_REQUEST, (uint8_t)(claimed_size >> 8), (uint8_t)claimed_size};
@@ -412,16 +300,60 @@ START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
 }
 END_TEST
 
-START_TEST(one_network_cannot_take_all_handshakes)
+START_TEST(a_client_takes_no_packet_from_beyond_the_networks_that_it_was_given)
+{
+    enum { SOURCE_OFFSET = 12 };
+    struct world *world = world_with_three_links((struct world_options){0});
+    uint8_t memory[100];
+    struct bytes packet = stream_packet(memory, DOWN, 0, sizeof memory);
+    memcpy(memory + SOURCE_OFFSET, elsewhere.ip.bytes, ip_size(&elsewhere.ip));
+    server_send(world->server, packet, &(struct offload){0}, world->now);
+    world_settle(&world->server_end);
+    world_run(world, SECOND);
+    ck_assert_uint_eq(world->client_end.drops.count[DROP_SPOOFED_SOURCE], 1);
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(nothing_but_a_handshake_is_taken_in_clear)
+{
+    static const uint8_t types[] = {CONTENT_DATA, CONTENT_HEARTBEAT, CONTENT_ROUTABILITY};
+    struct world *world = world_with_three_links((struct world_options){0});
+    struct endpoint own = active_path(world_server_view(world)).flow.remote;
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        uint8_t memory[RECORD_HEADER_SIZE + 100];
+        struct writer writer = writer_of(memory, sizeof memory);
+        record_write_header(&writer, &(struct record_header){types[i], RECORD_VERSION, 0, 99, {0}},
+                            100);
+        stream_packet(memory + RECORD_HEADER_SIZE, UP, 0, 100);
+        world_inject(world, &own, (struct bytes){memory, sizeof memory});
+        stream_packet(memory + RECORD_HEADER_SIZE, DOWN, 0, 100);
+        world_inject_down(world, CABLE, (struct bytes){memory, sizeof memory});
+    }
+    ck_assert_uint_eq(world->server_end.drops.count[DROP_MALFORMED], COUNT_OF(types));
+    ck_assert_uint_eq(world->client_end.drops.count[DROP_MALFORMED], COUNT_OF(types));
+    expect_undisturbed(world);
+}
+END_TEST
+
+START_TEST(a_clients_records_come_back_unauthentic_even_under_its_own_cid)
 {
     static struct rogue rogue;
     struct world *world = world_new((struct world_options){0});
-    for (size_t i = 0; i < OPENINGS_PER_NETWORK_MAX + 5; i++)
-        rogue_dial(&rogue, world, (struct endpoint){{{192, 0, 2, (uint8_t)i}, 4}, 1}, 2);
-    ck_assert_uint_eq(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], 5);
-    ck_assert(world_await_up(world, 100 * MILLISECOND));
-    world_run(world, 10 * SECOND);
     rogue_connect(&rogue, world, 1);
+    struct session *session = rogue.stack->sessions[0];
+    session->sending.cid = session->receiving.cid; /* more than any mirror could do */
+    stack_send(rogue.stack, 1, CONTENT_DATA, (struct bytes){(const uint8_t *)"E", 1}, &rogue.host,
+               &rogue.flow);
+    outbox_flush(&rogue.outbox);
+
+    struct span rest = {rogue.flight.datagrams[0].bytes, rogue.flight.datagrams[0].size};
+    struct record record;
+    struct plaintext plaintext;
+    enum drop reason;
+    ck_assert(record_read(&rest, CLIENT_CID_SIZE, &record));
+    ck_assert(!session_open(session, &record, &plaintext, &reason));
+    ck_assert_int_eq(reason, DROP_UNAUTHENTICATED);
     stack_free(rogue.stack);
     world_free(world);
 }
@@ -442,5 +374,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_earlier_handshake_never_replaces_a_later_one);
     tcase_add_test(tests, a_packet_needs_the_clients_own_source_and_every_layer);
     tcase_add_test(tests, random_plaintext_from_a_registered_client_harms_nothing);
-    tcase_add_test(tests, one_network_cannot_take_all_handshakes);
+    tcase_add_test(tests, a_client_takes_no_packet_from_beyond_the_networks_that_it_was_given);
+    tcase_add_test(tests, nothing_but_a_handshake_is_taken_in_clear);
+    tcase_add_test(tests, a_clients_records_come_back_unauthentic_even_under_its_own_cid);
 }

@@ -226,6 +226,57 @@ START_TEST(an_idle_day_stays_within_its_budget)
 }
 END_TEST
 
+static void upset_something(struct world *world)
+{
+    size_t link = world_random(world, LINK_COUNT);
+    switch (world_random(world, 4)) {
+    case 0:
+        for (size_t i = 0; i < LINK_COUNT; i++)
+            world_cut(world, i, i == link);
+        break;
+    case 1:
+        world_rebind(world, link);
+        break;
+    case 2:
+        world_readdress(world, link);
+        break;
+    default:
+        world_set_mtu(world, link, 1280 + world_random(world, 221));
+    }
+}
+
+/* Clocks of 32 bits wrap, in microseconds and in milliseconds. */
+START_TEST(thirty_days_of_changes_lose_no_packet_and_take_no_more_memory)
+{
+    enum { DAYS = 30, HOURS = DAYS * 24 };
+    struct world *world = world_new((struct world_options){.seed = 30});
+    world->now += (UINT64_C(1) << 32) * MILLISECOND - HOUR * 24 * 10;
+    for (size_t i = 0; i < LINK_COUNT; i++) {
+        world->links[i].present = true;
+        world->links[i].nat_timeout = HOUR;
+    }
+    ck_assert(world_await_up(world, SECOND));
+    size_t least_heap[DAYS] = {0}; /* at any one time, a handshake may be under way */
+    for (unsigned hour = 0; hour < HOURS; hour++) {
+        usec_t end = world->now + HOUR;
+        world_run(world, world_random(world, 50 * MINUTE));
+        world_stream(world, 100 * MILLISECOND, 1400);
+        world_run(world, SECOND);
+        upset_something(world);
+        world_run(world, 4 * SECOND);
+        ck_assert_msg(world_drain(world) == 0, "hour %u", hour);
+        world_run(world, end - world->now);
+        least_heap[hour / 24] = MIN(least_heap[hour / 24] ?: SIZE_MAX, heap_in_use());
+    }
+    ck_assert_uint_le(least_heap[DAYS - 1], least_heap[5] + heap_margin());
+    ck_assert_uint_ge(world->client_end.events[EVENT_KEYS_RENEWED], HOURS - 1);
+    ck_assert_uint_gt(world_client_view(world).counts.handovers, 50);
+    ck_assert_uint_eq(world->client_end.events[EVENT_CONNECTED], 1);
+    ck_assert_uint_eq(world->server_end.events[EVENT_CONNECTED], 1);
+    world_free(world);
+}
+END_TEST
+
 START_TEST(lost_keep_alives_do_not_wake_a_metered_standby)
 {
     struct world *world = world_with_three_links((struct world_options){0});
@@ -341,4 +392,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_client_that_starts_again_from_the_same_port_connects_at_once, 0,
                         10);
     tcase_add_loop_test(tests, an_idle_day_stays_within_its_budget, 0, 4);
+    tcase_add_test(tests, thirty_days_of_changes_lose_no_packet_and_take_no_more_memory);
 }

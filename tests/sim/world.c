@@ -1,6 +1,9 @@
 /* The two ends' hosts, and the clock. */
 #include "world.h"
 
+#include "../../src/dtls/engine.h"
+
+#include <malloc.h>
 #include <openssl/evp.h>
 #include <openssl/rsa.h>
 #include <stdio.h>
@@ -84,6 +87,11 @@ struct layers world_client_layers(const struct world *world)
     return layers_of(world->contexts[CLIENT]);
 }
 
+SSL_CTX *world_libssl(const struct world *world, enum direction sending, size_t layer)
+{
+    return world->contexts[sending == UP ? CLIENT : SERVER][layer]->ssl;
+}
+
 /* SplitMix64 */
 uint64_t world_random(struct world *world, uint64_t bound)
 {
@@ -156,13 +164,24 @@ static void init_end(struct world *world, struct end *end, outbox_sink *sink)
                                      deliver, notify,       submit,      network_backlog};
 }
 
+static bool has_job_done(struct end *end)
+{
+    const struct world *world = end->world;
+    if (end->jobs && end->job_done_at == 0)
+        end->job_done_at =
+            world->now + (end == &world->server_end ? world->options.server_job_time : 0);
+    return end->jobs && end->job_done_at <= world->now;
+}
+
 void world_settle(struct end *end)
 {
     struct world *world = end->world;
     bool is_server = end == &world->server_end;
     do {
-        for (struct job *job; (job = end->jobs) != NULL;) {
+        while (has_job_done(end)) {
+            struct job *job = end->jobs;
             DL_DELETE(end->jobs, job);
+            end->job_done_at = 0;
             job_run(job);
             if (is_server)
                 server_finish_job(world->server, job, world->now);
@@ -173,7 +192,9 @@ void world_settle(struct end *end)
             end->deadline = world->server ? server_advance(world->server, world->now) : NEVER;
         else
             end->deadline = client_advance(world->client, world->now);
-    } while (end->jobs);
+    } while (has_job_done(end));
+    if (end->jobs)
+        end->deadline = earlier(end->deadline, end->job_done_at);
     if (end->deadline <= world->now)
         ck_abort_msg("seed %ju: the %s would spin", (uintmax_t)world->options.seed,
                      is_server ? "server" : "client");
@@ -211,6 +232,11 @@ static void silence(struct end *end)
     end->outbox.train_count = end->outbox.used = 0;
     end->outbox.joinable = false;
     end->deadline = NEVER;
+    for (struct job *next; end->jobs; end->jobs = next) {
+        next = end->jobs->next;
+        job_discard(end->jobs);
+    }
+    end->job_done_at = 0;
 }
 
 void world_kill_server(struct world *world)
@@ -422,4 +448,22 @@ struct path_view active_path(struct peer_view view)
         i++;
     ck_assert_msg(i < view.path_count, "no path is active");
     return view.paths[i];
+}
+
+/* A sanitizer has an allocator of its own. */
+size_t sanitizer_heap(void) __asm__("__sanitizer_get_current_allocated_bytes")
+    __attribute__((weak));
+
+size_t heap_in_use(void)
+{
+    if (sanitizer_heap)
+        return sanitizer_heap();
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* glibc counts what it has in its thread's cache as in use. */
+size_t heap_margin(void)
+{
+    return sanitizer_heap ? 8 * 1024 : 256 * 1024;
 }

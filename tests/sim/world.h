@@ -77,6 +77,7 @@ struct end {
     struct outbox outbox;
     struct drops drops;
     struct job *jobs;
+    usec_t job_done_at; /* of the first of them; 0 until it has begun */
     usec_t deadline;
     unsigned events[EVENT_PATH_MTU + 1];
     enum cause last_cause;
@@ -102,6 +103,7 @@ struct world_options {
     usec_t server_keepalive;               /* the same */
     usec_t peer_timeout;                   /* 2 minutes, or four keepalives if that is more */
     usec_t renew_keys;                     /* an hour */
+    usec_t server_job_time;                /* none; jobs that take time run in turn */
     uint16_t mtu;                          /* the largest */
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
@@ -183,6 +185,9 @@ void world_inject(struct world *world, const struct endpoint *from, struct bytes
 void world_inject_down(struct world *world, size_t link, struct bytes datagram);
 const struct address_account *world_account(struct world *world, const struct endpoint *address);
 
+/* To change how an end's libssl behaves. */
+SSL_CTX *world_libssl(const struct world *world, enum direction sending, size_t layer);
+
 /* The client's layers and the server's pins, for a test that plays a client itself. */
 struct layers world_client_layers(const struct world *world);
 struct credentials world_server_pins(const struct world *world);
@@ -211,6 +216,10 @@ struct peer_view world_server_view(const struct world *world);
 size_t world_active_link(const struct world *world);
 /* The active path in a view, which must have one. */
 struct path_view active_path(struct peer_view view);
+/* The bytes that this process has allocated. */
+size_t heap_in_use(void);
+/* By how much that may differ although nothing has grown. */
+size_t heap_margin(void);
 
 /* network.c */
 void network_send_up(void *end, const struct train *trains, size_t count);

@@ -27,9 +27,9 @@ struct scene {
 
 /* The keys of one handshake. The test sets the first fields. */
 struct actor {
-    uint16_t seed; /* of its randoms, secret and CIDs */
     uint64_t instance;
     const char *suite;    /* NULL for the default */
+    uint16_t seed;        /* of its randoms, secret and CIDs */
     uint8_t cid_sizes[2]; /* by sender; 0 for dtlsvpnd's */
     uint8_t layer_count;  /* that its hellos announce */
     struct key_source source;

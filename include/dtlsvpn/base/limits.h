@@ -29,6 +29,8 @@ enum {
     HANDSHAKE_INPUT_MAX = 64 * 1024, /* all that one handshake takes in, repeats included */
     OPENINGS_MAX = 512,              /* half-open handshakes on a server */
     OPENINGS_PER_NETWORK_MAX = 32,   /* of those, from one IPv4 /24 or IPv6 /48 */
+    FIRST_OPENINGS_MAX = 256,        /* beyond those, for its addresses or /64s that have none */
+    JOBS_PER_NETWORK_MAX = 64,       /* of one network's, waiting for the handshake thread */
     PROBES_PER_PEER_MAX = 8,         /* a client's connections that carry no packets */
 
     /* Connections */

@@ -20,6 +20,7 @@ struct features {
     uint8_t tunnel_version; /* 0 if the peer knows none of the tunnel's own messages */
     uint8_t layer_count;    /* that the peer expects; 0 if it does not say */
     uint64_t instance;      /* tells one run of a client from the next */
+    uint16_t fragment_max;  /* the max_fragment_length of RFC 6066, or 0 */
 };
 
 /* One end's side of the exchange. */

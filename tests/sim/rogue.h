@@ -1,0 +1,52 @@
+/* A second client with the registered key, whose records the test writes or rearranges. */
+#pragma once
+
+#include "world.h"
+
+#include "dtlsvpn/tunnel/opening.h"
+
+/* An address that is no link's. */
+extern const struct endpoint elsewhere;
+
+struct capture {
+    size_t size;
+    uint8_t bytes[2048];
+};
+
+struct recording {
+    struct capture datagrams[256];
+    size_t count;
+};
+
+/* Ignores what does not fit. */
+void keep(struct recording *recording, struct bytes datagram);
+
+static inline struct bytes bytes_of(const struct capture *capture)
+{
+    return (struct bytes){capture->bytes, capture->size};
+}
+
+struct rogue {
+    struct world *world;
+    struct tunnel_host host;
+    struct opening_plan plan;
+    struct outbox outbox;
+    struct drops drops;
+    struct job *jobs;
+    struct flow flow;
+    struct opening *opening; /* the test frees these two */
+    struct stack *stack;
+    struct recording flight; /* written but not sent, a record each */
+    struct recording inbox;
+};
+
+/* Begins a handshake from that port of `elsewhere`, as far as its first flight. */
+void rogue_begin(struct rogue *rogue, struct world *world, uint16_t port);
+/* Sends the flight, and makes the next one from the answers. */
+void rogue_proceed(struct rogue *rogue);
+/* The whole handshake, which leaves only the stack. */
+void rogue_connect(struct rogue *rogue, struct world *world, uint16_t port);
+
+/* These return how many datagrams came back, which are then in the inbox. */
+size_t rogue_post(struct rogue *rogue);
+size_t rogue_send(struct rogue *rogue, size_t depth, uint8_t type, struct bytes content);
