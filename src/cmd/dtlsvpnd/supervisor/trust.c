@@ -17,7 +17,7 @@
 
 static const ev_tstamp poll_seconds = 0.5;
 
-enum { CALENDAR_SECONDS = 60 };
+enum { CALENDAR_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
 
 /* What changes with a file's content. Zero if there is no such file. */
 struct stamp {
@@ -140,6 +140,19 @@ static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
     follow_calendar(watch);
 }
 
+/* 0 if nothing can expire, so that a laptop with pinned keys is never woken for it. */
+static ev_tstamp seconds_between_looks(const struct config *config)
+{
+    if (serves_by_authorities(config))
+        return poll_seconds;
+    for (size_t i = 0; i < config->layer_count; i++) {
+        X509 *own = config->layers[i].identity.certificate;
+        if (config->layers[i].authorities || (own && X509_self_signed(own, false) != 1))
+            return WARNING_SECONDS;
+    }
+    return 0;
+}
+
 struct trust_watch *trust_watch_start(struct supervisor *supervisor)
 {
     const struct config *config = supervisor->config;
@@ -147,8 +160,7 @@ struct trust_watch *trust_watch_start(struct supervisor *supervisor)
     if (!watch)
         return NULL;
     watch->supervisor = supervisor;
-    ev_timer_init(&watch->timer, on_timer, 0,
-                  serves_by_authorities(config) ? poll_seconds : CALENDAR_SECONDS);
+    ev_timer_init(&watch->timer, on_timer, 0, seconds_between_looks(config));
     watch->timer.data = watch;
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
