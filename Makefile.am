@@ -26,8 +26,8 @@ EXTRA_DIST = \
 	tools/debian/control tools/debian/copyright tools/debian/postinst tools/debian/postrm \
 	tools/debian/prerm tools/demo tools/deps tools/handover tools/lib/figures.sh \
 	tools/lib/layers.sh tools/lib/measures.sh tools/lib/peers.sh tools/lib/rounds.sh \
-	tools/lib/scenarios.sh tools/lib/stacks.sh tools/lib/tool.sh tools/lib/vpns.sh tools/package \
-	tools/scale
+	tools/lib/scenarios.sh tools/lib/stacks.sh tools/lib/tool.sh tools/lib/vpns.sh tools/load \
+	tools/package tools/scale tools/soak
 
 include tests/tests.am
 
@@ -222,6 +222,7 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/main.c \
 	src/cmd/dtlsvpnd/notice.h src/cmd/dtlsvpnd/notice.c \
 	src/cmd/dtlsvpnd/orders.h \
+	src/cmd/dtlsvpnd/process.h src/cmd/dtlsvpnd/process.c \
 	src/cmd/dtlsvpnd/carrier/audience.c \
 	src/cmd/dtlsvpnd/carrier/carrier.h src/cmd/dtlsvpnd/carrier/carrier.c \
 	src/cmd/dtlsvpnd/carrier/finder.c \

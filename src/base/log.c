@@ -2,11 +2,59 @@
 #include "dtlsvpn/base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { MESSAGE_MAX = 960, PROGRAM_NAME_MAX = 64 };
+enum { MESSAGE_MAX = 960, PREAMBLE_MAX = 192 };
+
+static enum { BY_WRITE, BY_SEND, BY_WRITE_IF_ROOM } manner = BY_WRITE;
+static int outlet = STDERR_FILENO;
+static atomic_size_t lines_lost;
+static atomic_bool line_is_open; /* only its start was written */
+
+/* Between the look and the write, another process can still take the last room. */
+static void share_outlet(void)
+{
+    outlet = STDERR_FILENO;
+    manner = BY_WRITE_IF_ROOM;
+}
+
+/* O_NONBLOCK on standard error itself would reach all who share it, such as hooks and the user's
+ * shell. So a pipe or a terminal is opened a second time. */
+void log_never_wait(void)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) < 0 || S_ISREG(status.st_mode))
+        return;
+    if (S_ISSOCK(status.st_mode)) {
+        manner = BY_SEND;
+        return;
+    }
+    /* A child may close all descriptors that it does not know. */
+    outlet = pthread_atfork(NULL, NULL, share_outlet) == 0
+                 ? open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+                 : -1;
+    if (outlet < 0)
+        share_outlet();
+}
+
+/* Returns how much was written. */
+static size_t put(const char *text, size_t size)
+{
+    if (manner == BY_WRITE_IF_ROOM && poll(&(struct pollfd){outlet, POLLOUT, 0}, 1, 0) <= 0)
+        return 0;
+    ssize_t done =
+        TEMP_FAILURE_RETRY(manner == BY_SEND ? send(outlet, text, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                             : write(outlet, text, size));
+    return (size_t)MAX(done, 0);
+}
 
 /* C0 controls, DEL, and the two bytes of a C1 control in UTF-8. */
 static bool is_control(const unsigned char *text, size_t at)
@@ -14,6 +62,33 @@ static bool is_control(const unsigned char *text, size_t at)
     unsigned char byte = text[at];
     return byte < 0x20 || byte == 0x7f || (byte == 0xc2 && (text[at + 1] & 0xe0) == 0x80) ||
            (at > 0 && text[at - 1] == 0xc2 && (byte & 0xe0) == 0x80);
+}
+
+static void write_line(const char *message)
+{
+    const char *program = program_invocation_short_name;
+    char line[PREAMBLE_MAX + 4 * MESSAGE_MAX];
+    size_t size = 0;
+    size_t lost = atomic_exchange(&lines_lost, 0);
+    if (lost > 0)
+        size = (size_t)snprintf(line, sizeof line, "%s%.32s: the log had no room for %zu line%s\n",
+                                line_is_open ? "\n" : "", program, lost, lost == 1 ? "" : "s");
+    size_t notice_size = size;
+    size += (size_t)snprintf(line + size, sizeof line - size, "%.32s: ", program);
+    const unsigned char *text = (const unsigned char *)message;
+    for (size_t i = 0; text[i] != '\0'; i++) {
+        if (is_control(text, i))
+            size += (size_t)snprintf(line + size, sizeof line - size, "\\x%02x", text[i]);
+        else
+            line[size++] = message[i];
+    }
+    line[size++] = '\n';
+
+    size_t done = put(line, size);
+    if (done > 0)
+        line_is_open = line[done - 1] != '\n';
+    if (done < size)
+        lines_lost += 1 + (done < notice_size ? lost : 0);
 }
 
 void log_line(const char *format, ...)
@@ -24,18 +99,6 @@ void log_line(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-
-    char line[PROGRAM_NAME_MAX + 4 * MESSAGE_MAX];
-    size_t size = (size_t)snprintf(line, sizeof line, "%.32s: ", program_invocation_short_name);
-    const unsigned char *text = (const unsigned char *)message;
-    for (size_t i = 0; text[i] != '\0'; i++) {
-        if (is_control(text, i))
-            size += (size_t)snprintf(line + size, sizeof line - size, "\\x%02x", text[i]);
-        else
-            line[size++] = message[i];
-    }
-    line[size++] = '\n';
-    while (write(STDERR_FILENO, line, size) < 0 && errno == EINTR)
-        continue;
+    write_line(message);
     errno = saved_errno;
 }

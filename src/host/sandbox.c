@@ -53,11 +53,14 @@ static const char refused[] =
 
 #ifdef SANITIZED
 /* To find leaks and to name functions, a sanitizer traces the process and reads its files. */
-static const char for_sanitizers[] =
+static const char for_instruments[] =
     "open openat readlink readlinkat getdents getdents64 stat newfstatat pread64 fcntl ioctl pipe "
     "pipe2 mmap mprotect clone ptrace wait4 prctl sigaltstack getppid getrlimit prlimit64";
+#elif defined COVERAGE
+/* For `tools/check --coverage`: gcov writes its counts at the exit. */
+static const char for_instruments[] = "open openat fcntl access mkdir mkdirat";
 #else
-static const char for_sanitizers[] = "";
+static const char for_instruments[] = "";
 #endif
 
 struct filter {
@@ -81,7 +84,7 @@ static void add(struct filter *filter, uint32_t action, const char *names,
     char name[32];
     for (int size; sscanf(names, "%31s%n", name, &size) == 1; names += size) {
         int number = seccomp_syscall_resolve_name(name);
-        bool overruled = (condition || action != SCMP_ACT_ALLOW) && is_among(name, for_sanitizers);
+        bool overruled = (condition || action != SCMP_ACT_ALLOW) && is_among(name, for_instruments);
         if (number != __NR_SCMP_ERROR && !overruled && filter->result == 0)
             filter->result = seccomp_rule_add_array(filter->context, action, number,
                                                     condition ? 1 : 0, condition);
@@ -99,7 +102,7 @@ static void add_rules(struct filter *filter)
     static const uint32_t requests[] = {SIOCOUTQ, TUNSETOFFLOAD};
     static const uint32_t commands[] = {F_GETFD, F_SETFD, F_GETFL, F_SETFL};
     add(filter, SCMP_ACT_ALLOW, allowed, NULL);
-    add(filter, SCMP_ACT_ALLOW, for_sanitizers, NULL);
+    add(filter, SCMP_ACT_ALLOW, for_instruments, NULL);
     add(filter, SCMP_ACT_ERRNO(EACCES), refused, NULL);
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         add_if(filter, SCMP_ACT_ALLOW, "ioctl", 1, UINT32_MAX, requests[i]);

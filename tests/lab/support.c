@@ -88,6 +88,8 @@ void poll_until(struct pollfd *fds, size_t count, usec_t deadline)
 
 bool host_enter(const char *host, struct error *error)
 {
+    if (strchr(host, '/'))
+        return fail_usage(error, "%s is not the name of a test host", host);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "/run/netns/%s", host);
     int fd = open(path, O_RDONLY);

@@ -5,6 +5,12 @@
 #include "dtlsvpn/base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <pty.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <termios.h>
 
 static struct captured_log captured;
 
@@ -59,8 +65,80 @@ START_TEST(an_error_gains_context_and_keeps_its_exit_status)
 }
 END_TEST
 
+enum { PIPE, SOCKET, TERMINAL, OUTLET_KINDS };
+enum { FLOOD_LINES = 20000 }; /* far more than any of those holds */
+
+/* Makes standard error one of that kind, and returns the reader's end. */
+static int redirect_log(int kind)
+{
+    int ends[2];
+    struct termios raw = {0};
+    cfmakeraw(&raw);
+    if (kind == TERMINAL)
+        ck_assert(openpty(&ends[0], &ends[1], NULL, &raw, NULL) == 0);
+    else
+        ck_assert((kind == PIPE ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) == 0);
+    ck_assert(dup2(ends[1], STDERR_FILENO) >= 0);
+    close(ends[1]);
+    log_never_wait();
+    return ends[0];
+}
+
+static void flood_log(void)
+{
+    for (size_t i = 0; i < FLOOD_LINES; i++)
+        log_line("one of many lines, all of which say the same");
+}
+
+START_TEST(a_stalled_reader_holds_nothing_up_and_learns_what_it_has_missed)
+{
+    static char text[4 << 20];
+    int reader = redirect_log(_i);
+    flood_log();
+    ck_assert(!(fcntl(STDERR_FILENO, F_GETFL) & O_NONBLOCK));
+
+    size_t logged_count = FLOOD_LINES;
+    for (size_t size = 0; !strstr(text, "at last\n"); logged_count++) {
+        ssize_t got = read(reader, text + size, sizeof text - 1 - size);
+        ck_assert(got > 0);
+        size += (size_t)got;
+        log_line("at last");
+    }
+    size_t seen = 0, missed = 0;
+    for (char *rest = text, *line; !strstr(line = strsep(&rest, "\n"), "at last");) {
+        const char *notice = strstr(line, "no room for ");
+        seen += strstr(line, "say the same") != NULL;
+        missed += notice ? strtoul(notice + strlen("no room for "), NULL, 10) : 0;
+    }
+    ck_assert(seen > 0 && missed > 0);
+    /* A terminal may cut a line just before its end, and that counts as both. */
+    ck_assert(seen + missed >= FLOOD_LINES && seen + missed <= logged_count);
+}
+END_TEST
+
+START_TEST(a_child_that_closes_its_descriptors_still_logs_without_waiting)
+{
+    int reader = redirect_log(PIPE);
+    pid_t child = fork();
+    if (child == 0) {
+        closefrom(STDERR_FILENO + 1);
+        flood_log();
+        _exit(EXIT_SUCCESS);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ck_assert_int_eq(status, 0);
+    char text[128] = "";
+    ck_assert(read(reader, text, sizeof text - 1) > 0);
+    expect_within(text, "one of many lines");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_stalled_reader_holds_nothing_up_and_learns_what_it_has_missed, 0,
+                        OUTLET_KINDS);
+    tcase_add_test(tests, a_child_that_closes_its_descriptors_still_logs_without_waiting);
     tcase_add_test(tests, control_characters_are_escaped_and_other_text_is_not);
     tcase_add_test(tests, an_overlong_message_is_cut_to_one_line);
     tcase_add_test(tests, errno_is_printed_and_kept);

@@ -83,6 +83,11 @@ progress() {
     fi
 }
 
+# row TITLE JQ-EXPRESSION [TARGET]
+row() {
+    printf '  %-62s %8.2f  %s\n' "$1" "$(jq -n "$2")" "${3:-}"
+}
+
 # summarise FIELD...: prints those fields of lab-stats, for the samples on standard input.
 summarise() {
     lab-stats - | jq -r '[.[$ARGS.positional[]] | tostring] | join(" ")' --args "$@"

@@ -2,6 +2,7 @@
 #include "carrier.h"
 
 #include "../enrolment.h"
+#include "../process.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/dtls/entropy.h"
@@ -212,7 +213,7 @@ static void stop(struct carrier *carrier)
 int carrier_run(void)
 {
     /* A terminal signals both processes, and the supervisor decides. */
-    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGPIPE};
+    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     prctl(PR_SET_NAME, "dtlsvpnd");
@@ -221,7 +222,7 @@ int carrier_run(void)
     struct error error = {EXIT_FAILURE, "out of memory"};
     struct carrier *carrier = calloc(1, sizeof *carrier);
     if (carrier)
-        carrier->loop = ev_loop_new(EVFLAG_NOENV);
+        carrier->loop = process_begin();
     if (!carrier || !carrier->loop) {
         free(carrier);
         return error_report(&error);

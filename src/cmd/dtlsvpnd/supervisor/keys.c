@@ -27,6 +27,7 @@ static bool send_keylog(struct supervisor *supervisor, struct error *error)
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail(error, "cannot open the key log %s: %m", path);
+    fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK); /* or a full pipe would stop all handshakes */
     log_line("warning: whoever can read %s can decrypt this tunnel", path);
     supervisor_hand_over(supervisor, ORDER_KEYLOG, 0, fd);
     return true;

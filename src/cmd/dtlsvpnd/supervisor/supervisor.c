@@ -6,6 +6,8 @@
 #include "roaming.h"
 #include "waiting.h"
 
+#include "../process.h"
+
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/host/program.h"
@@ -268,14 +270,13 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     struct supervisor supervisor = {.invocation = invocation,
                                     .config = config,
                                     .first_config = config,
-                                    .loop = ev_loop_new(EVFLAG_NOENV),
+                                    .loop = process_begin(),
                                     .tun.fd = -1,
                                     .manager = manager_find()};
     ev_io_init(&supervisor.channel, on_channel, -1, EV_READ);
     ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_PATIENCE_SECONDS, 0);
     ev_init(&supervisor.roll_call, on_roll_call);
     supervisor.channel.data = supervisor.stop_timer.data = supervisor.roll_call.data = &supervisor;
-    signal(SIGPIPE, SIG_IGN);
     static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
     ev_signal signals[COUNT_OF(handled)];
     for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {

@@ -1,0 +1,45 @@
+/* Signals, the log, and libev's habits. */
+#include "process.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* libev cannot go on without the memory, and would abort. The next start tidies up the host. */
+static void *resize_or_exit(void *memory, long size)
+{
+    if (size == 0) {
+        free(memory);
+        return NULL;
+    }
+    void *resized = realloc(memory, (size_t)size);
+    if (!resized) {
+        log_line("out of memory for the event loop");
+        _exit(EXIT_FAILURE);
+    }
+    return resized;
+}
+
+/* libev wakes up each minute to look for a jump of the calendar, until a periodic watcher has made
+ * it ask the kernel to report those. */
+static void forgo_polling(struct ev_loop *loop)
+{
+    ev_periodic watcher;
+    ev_periodic_init(&watcher, NULL, 0, 0, NULL);
+    ev_periodic_start(loop, &watcher);
+    ev_periodic_stop(loop, &watcher);
+}
+
+struct ev_loop *process_begin(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    log_never_wait();
+    ev_set_allocator(resize_or_exit);
+    struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
+    if (loop)
+        forgo_polling(loop);
+    return loop;
+}
