@@ -1,0 +1,245 @@
+/* Targets for a real client and server. The input is a script: it seals any plaintext under either
+ * end's keys, forges and damages datagrams, changes the links and lets time pass.
+ *
+ * Beside the sanitizers, the world objects to an end that would spin or that amplifies. */
+#include "fuzz.h"
+
+#include "../../src/tunnel/client_state.h"
+#include "../sim/world.h"
+
+#include "dtlsvpn/packet/ip.h"
+
+enum { STEPS_MAX = 200, PIECE_SIZE = 1000 };
+
+#define SCRIPT_TIME_MAX (3 * MINUTE)
+
+/* A script's first byte. */
+enum { TWO_LAYERS = 1, THREE_LINKS = 2, RENEWS_OFTEN = 4 };
+
+/* Each is followed by a byte whose lowest bit is the direction, and whose next two are the link. */
+enum step { SEAL, SEAL_IN_PIECES, FORGE, DAMAGE, SKIP_NUMBERS, STREAM, UPSET, PAUSE, STEP_COUNT };
+
+struct script {
+    struct world *world;
+    struct reader *input;
+    enum direction direction;
+    size_t link;    /* LINK_COUNT for an address that is no link's */
+    uint8_t detail; /* the rest of that byte */
+    struct damage {
+        uint8_t after; /* so many datagrams */
+        uint16_t offset;
+        struct bytes mask; /* empty once it is done */
+    } damages[2];
+    unsigned delivered;
+};
+
+static bool do_damage(struct world *world, size_t link, enum direction direction,
+                      struct bytes datagram)
+{
+    (void)link;
+    struct damage *damage = &((struct script *)world->test_data)->damages[direction];
+    if (damage->mask.size == 0 || damage->after-- > 0)
+        return true;
+    for (size_t i = 0; i < damage->mask.size; i++)
+        ((uint8_t *)datagram.data)[(damage->offset + i) % datagram.size] ^= damage->mask.data[i];
+    damage->mask.size = 0;
+    return true;
+}
+
+static void ignore_stray(struct world *world, const struct endpoint *to, struct bytes datagram)
+{
+    (void)world, (void)to, (void)datagram;
+}
+
+static void deliver(void *context, struct span packet, bool fleeting)
+{
+    (void)fleeting;
+    static const struct ip_address client = {{10, 77, 0, 2}, 4};
+    const struct end *end = context;
+    struct ip_ends ends;
+    ck_assert(ip_read_ends(span_bytes(packet), &ends));
+    ck_assert(end == &end->world->client_end || ip_equal(&ends.source, &client));
+    ((struct script *)end->world->test_data)->delivered++;
+}
+
+static void inject(const struct script *script, struct bytes datagram)
+{
+    struct world *world = script->world;
+    size_t link = script->link;
+    struct endpoint from = {{{192, 0, 2, 66}, 4}, (uint16_t)(1 + script->detail)};
+    if (link < LINK_COUNT && world->links[link].mapping != 0)
+        from = (struct endpoint){{{198, 18, (uint8_t)link, 2}, 4}, world->links[link].mapping};
+    if (script->direction == UP)
+        world_inject(world, &from, datagram);
+    else
+        world_inject_down(world, link % LINK_COUNT, datagram);
+}
+
+static const char *borrow_session(void *context, size_t layer, const struct session *session)
+{
+    struct stack *stack = context;
+    stack->sessions[layer] = (struct session *)session;
+    stack->depth = layer + 1;
+    return NULL;
+}
+
+/* The sender's own sessions, so that its real records stay acceptable. Of depth 0 without any. */
+static struct stack borrow_keys(const struct script *script)
+{
+    struct stack stack = {.depth = 0};
+    const struct stack *clients = script->world->client->connection.keys.sending;
+    if (script->direction == DOWN)
+        server_expel(script->world->server, borrow_session, &stack);
+    else if (clients)
+        stack = *clients;
+    return stack;
+}
+
+/* Leaves out the inner layer unless `whole`. To be freed; of size 0 without keys. */
+static struct span seal(const struct script *script, bool whole, uint8_t type, struct bytes content)
+{
+    struct stack stack = borrow_keys(script);
+    size_t depth = whole ? stack.depth : MIN(stack.depth, (size_t)1);
+    struct span record =
+        exact_memory((struct bytes){0}, content.size + stack_overhead(&stack, depth));
+    memcpy(record.data + stack_headroom(&stack, depth), content.data, content.size);
+    record.size = depth > 0 ? stack_seal(&stack, depth, type, record.data, content.size) : 0;
+    return record;
+}
+
+static void inject_pieces(const struct script *script, struct bytes record)
+{
+    struct message message = {.type = MESSAGE_PIECE, .piece.total = (uint16_t)record.size};
+    for (struct reader rest = reader_of(record); rest.left > 0;) {
+        uint8_t memory[MESSAGE_OVERHEAD_MAX + PIECE_SIZE];
+        struct writer writer = writer_of(memory, sizeof memory);
+        message.piece.offset = (uint16_t)(record.size - rest.left);
+        message.piece.data = read_bytes(&rest, MIN(rest.left, (size_t)PIECE_SIZE));
+        message_write(&writer, &message);
+        struct span piece = seal(script, false, CONTENT_DATA, writer_bytes(&writer));
+        inject(script, span_bytes(piece));
+        free(piece.data);
+    }
+}
+
+/* A type, a count of zeros to append, and content. */
+static void send_plaintext(const struct script *script, bool in_pieces)
+{
+    uint8_t type = read_u8(script->input);
+    size_t zeros = read_u16(script->input);
+    struct bytes start = take_part(script->input);
+    struct span content = exact_memory(start, MIN(start.size + zeros, (size_t)RECORD_BODY_MAX));
+    struct span record = seal(script, script->detail & 1, type, span_bytes(content));
+    if (in_pieces)
+        inject_pieces(script, span_bytes(record));
+    else
+        inject(script, span_bytes(record));
+    free(record.data);
+    free(content.data);
+}
+
+static void plan_damage(struct script *script)
+{
+    struct damage *damage = &script->damages[script->direction];
+    damage->after = script->detail;
+    damage->offset = read_u16(script->input);
+    damage->mask = take_part(script->input);
+}
+
+/* No script is long enough to run out of numbers this way. */
+static void skip_numbers(const struct script *script)
+{
+    struct stack stack = borrow_keys(script);
+    if (stack.depth > 0)
+        stack.sessions[0]->next_sequence += UINT64_C(1) << script->detail;
+}
+
+static void send_packets(const struct script *script)
+{
+    const size_t least = 24;
+    script->world->streams[script->direction].size =
+        least + read_u16(script->input) % (TUNNEL_MTU_MAX - least + 1);
+    stream_send(script->world, script->direction, 1 + script->detail);
+}
+
+static void upset_link(const struct script *script)
+{
+    enum { CUT, MEND, REBIND, READDRESS, NARROW, UPSET_COUNT };
+    size_t link = script->link % LINK_COUNT;
+    uint8_t upset = script->detail % UPSET_COUNT;
+    if (upset == REBIND)
+        world_rebind(script->world, link);
+    else if (upset == READDRESS)
+        world_readdress(script->world, link);
+    else if (upset == NARROW)
+        world_set_mtu(script->world, link, read_u16(script->input));
+    else
+        world_cut(script->world, link, upset == CUT);
+}
+
+static void play_step(struct script *script)
+{
+    enum step step = read_u8(script->input) % STEP_COUNT;
+    uint8_t choices = read_u8(script->input);
+    script->direction = choices & 1;
+    script->link = choices >> 1 & 3;
+    script->detail = choices >> 3;
+    if (step == SEAL || step == SEAL_IN_PIECES)
+        send_plaintext(script, step == SEAL_IN_PIECES);
+    else if (step == FORGE)
+        inject(script, take_part(script->input));
+    else if (step == DAMAGE)
+        plan_damage(script);
+    else if (step == SKIP_NUMBERS)
+        skip_numbers(script);
+    else if (step == STREAM)
+        send_packets(script);
+    else if (step == UPSET)
+        upset_link(script);
+    else
+        world_run(script->world, MILLISECOND + 2 * (usec_t)choices * choices * choices);
+}
+
+static void set_stage(struct script *script)
+{
+    uint8_t flags = read_u8(script->input);
+    struct world *world = script->world =
+        world_new((struct world_options){.layers = flags & TWO_LAYERS ? 2 : 1,
+                                         .suites[1] = "ECDHE-PSK-CAMELLIA256-SHA384",
+                                         .renew_keys = flags & RENEWS_OFTEN ? 30 * SECOND : 0});
+    world->links[WIFI].present = world->links[CELL].present = flags & THREE_LINKS;
+    world->test_data = script;
+    world->tap = do_damage;
+    world->stray = ignore_stray;
+    world->client_end.host.deliver = world->server_end.host.deliver = deliver;
+}
+
+static void play(struct script *script)
+{
+    usec_t end = script->world->now + SCRIPT_TIME_MAX;
+    for (size_t i = 0; i < STEPS_MAX && script->input->left > 0 && script->world->now < end; i++)
+        play_step(script);
+    world_run(script->world, SECOND / 2);
+}
+
+/* The script begins before the first hello. */
+bool fuzz_handshake(struct reader *input)
+{
+    struct script script = {.input = input};
+    set_stage(&script);
+    play(&script);
+    bool up = world_client_view(script.world).state == PEER_UP;
+    world_free(script.world);
+    return up;
+}
+
+/* The script begins once the tunnel is up. */
+bool fuzz_connection(struct reader *input)
+{
+    struct script script = {.input = input};
+    set_stage(&script);
+    ck_assert(world_await_up(script.world, SECOND));
+    play(&script);
+    world_free(script.world);
+    return script.delivered > 0;
+}

@@ -1,0 +1,73 @@
+/* What the supervisor's links.c calls. The targets are linked without libhost, so that no input
+ * can open a socket or change a route. */
+#include "../../src/cmd/dtlsvpnd/supervisor/supervisor.h"
+
+#include "dtlsvpn/host/return_route.h"
+#include "dtlsvpn/host/udp.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): as the headers have them */
+
+struct uplink_monitor *uplink_monitor_new(struct error *error)
+{
+    return malloc(1);
+}
+
+void uplink_monitor_free(struct uplink_monitor *monitor)
+{
+    free(monitor);
+}
+
+int uplink_monitor_fd(const struct uplink_monitor *monitor)
+{
+    return STDERR_FILENO;
+}
+
+void return_route_sweep(void)
+{
+}
+
+/* Only a loop that runs would call the rest. */
+
+void uplink_monitor_drain(struct uplink_monitor *monitor)
+{
+    abort();
+}
+
+bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
+                  size_t remote_count, struct uplink_list *list, struct error *error)
+{
+    abort();
+}
+
+bool udp_connect_marked(unsigned interface_index, uint32_t mark, const struct endpoint *remote,
+                        int *fd, struct endpoint *local, struct error *error)
+{
+    abort();
+}
+
+bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *error)
+{
+    abort();
+}
+
+void return_route_remove(const struct uplink *uplink, uint16_t port)
+{
+    abort();
+}
+
+void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
+                      size_t size, int fd)
+{
+    abort();
+}
+
+void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
+{
+    abort();
+}
+
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

@@ -1,0 +1,101 @@
+/* Targets for what the privileged process reads from a carrier that has been taken over. */
+#include "fuzz.h"
+
+#include "../../src/cmd/dtlsvpnd/notice.h"
+#include "../../src/cmd/dtlsvpnd/supervisor/links.h"
+#include "../../src/cmd/dtlsvpnd/supervisor/vetting.h"
+#include "../unit/literals.h"
+
+#include "dtlsvpn/base/scope.h"
+
+#include <ctype.h>
+
+static void expect_harmless(const struct prefix *list, size_t count, bool accepted)
+{
+    ck_assert(accepted || count == 0);
+    for (const struct prefix *each = list; each < list + count; each++)
+        ck_assert(each->length > 0 && each->length <= 8 * ip_size(&each->ip) &&
+                  prefix_scope(each) != SCOPE_HOST);
+}
+
+/* On a host at 192.168.1.2/24. */
+static void expect_vetted(struct settings *settings, unsigned accepted, bool full_tunnel)
+{
+    struct ip_address vital[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
+    struct nearby lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}}, .network_count = 1};
+    settings_vet(settings, &(struct vetting){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
+    expect_harmless(settings->addresses, settings->address_count, true);
+    expect_harmless(settings->routes, settings->route_count, accepted & ACCEPT_ROUTES);
+    expect_harmless(settings->subnets, settings->subnet_count, accepted & ACCEPT_SUBNETS);
+    expect_harmless(settings->dns, settings->dns_count, accepted & ACCEPT_DNS);
+    for (size_t i = 0; i < settings->address_count; i++) {
+        const struct prefix *address = &settings->addresses[i];
+        ck_assert(!ip_equal(&address->ip, &vital[0]) && !ip_equal(&address->ip, &vital[1]));
+        ck_assert(accepted & ACCEPT_ROUTES || full_tunnel || !prefix_contains(address, &vital[0]));
+    }
+}
+
+/* The profile's ACCEPT_ bits with one more for a full tunnel, and then pushed settings. */
+bool fuzz_settings(struct reader *input)
+{
+    enum { FULL_TUNNEL = 0x80 };
+    static struct settings settings;
+    static uint8_t memory[SETTINGS_SIZE_MAX];
+    uint8_t profile = read_u8(input);
+    if (!settings_read(take_rest(input), &settings))
+        return false;
+    struct writer writer = writer_of(memory, sizeof memory);
+    settings_write(&writer, &settings);
+    ck_assert(!writer.failed && settings_read(writer_bytes(&writer), &settings));
+    ck_assert(settings.mtu >= TUNNEL_MTU_MIN && settings.mtu <= TUNNEL_MTU_MAX);
+    expect_vetted(&settings, profile, profile & FULL_TUNNEL);
+    return true;
+}
+
+static void expect_plain(const char *text, size_t capacity)
+{
+    ck_assert(strnlen(text, capacity) < capacity);
+    for (; *text != '\0'; text++)
+        if (!isalnum((uint8_t)*text) && !strchr(" _-.,:@", *text))
+            ck_abort_msg("a hook would get the byte %u", (uint8_t)*text);
+}
+
+bool fuzz_notice(struct reader *input)
+{
+    struct notice notice;
+    if (!notice_read(take_rest(input), &notice))
+        return false;
+    ck_assert(notice.hook < HOOK_COUNT && cause_name(notice.cause));
+    expect_plain(notice.peer, sizeof notice.peer);
+    expect_plain(notice.reason, sizeof notice.reason);
+    const struct notice_path *paths[] = {&notice.path, &notice.from};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        expect_plain(paths[i]->link, sizeof paths[i]->link);
+        expect_plain(ip_text(&paths[i]->local.ip).text, sizeof(struct address_text));
+        expect_plain(ip_text(&paths[i]->remote.ip).text, sizeof(struct address_text));
+    }
+    return true;
+}
+
+/* Whether the profile's second endpoint is a name, and then the addresses of its endpoints. The
+ * loop never runs, so nothing comes of them. */
+bool fuzz_servers(struct reader *input)
+{
+    static struct config config = {.endpoints = {{"203.0.113.1", 443}, {"vpn.example.org", 443}}};
+    bool named = read_u8(input) & 1;
+    config.endpoint_count = named ? 2 : 1;
+    struct supervisor supervisor = {.config = &config, .loop = ev_loop_new(EVFLAG_NOENV)};
+    struct error error;
+    struct links *links = links_start(&supervisor, 0, NULL, NULL, &error);
+    bool granted = links_set_servers(links, take_rest(input));
+
+    struct ip_address listed[LINKS_VITAL_MAX], literal = prefix_from("203.0.113.1").ip;
+    size_t count = granted ? links_list_vital(links, listed) : 0;
+    ck_assert(count <= SERVER_ADDRESSES_MAX);
+    for (size_t i = 0; i < count; i++)
+        ck_assert(named ? listed[i].version == 4 || listed[i].version == 6
+                        : ip_equal(&listed[i], &literal));
+    links_stop(links);
+    ev_loop_destroy(supervisor.loop);
+    return count > 0;
+}
