@@ -60,9 +60,12 @@ static bool may_add_job(const struct places *places, const struct claim *claim)
     return jobs < most;
 }
 
+/* A job that is out cannot be recalled, so if silence gave its place away, one address could queue
+ * any number of them. Greed can: each such loss evens the shares out, which soon ends. */
 static bool is_silent(const struct place *place, usec_t now)
 {
-    return now - place->opening->flight_at >= SILENCE_ALLOWED;
+    return now - place->opening->flight_at >= SILENCE_ALLOWED &&
+           !opening_is_working(place->opening);
 }
 
 static bool must_yield(const struct place *place, const struct claim *claim, usec_t now)
@@ -84,15 +87,13 @@ static bool holds_more(const struct place *a, const struct place *b)
     return a->address->count > b->address->count;
 }
 
-/* Of equals, the oldest. A job that is out cannot be recalled, so to give its place away would let
- * one address queue any number of them. */
+/* Of equals, the oldest. */
 static struct place *choose_leaver(const struct places *places, const struct claim *claim,
                                    usec_t now)
 {
     struct place *leaver = NULL;
     for (struct place *each = places->taken; each; each = each->next)
-        if ((!leaver || holds_more(each, leaver)) && must_yield(each, claim, now) &&
-            !opening_is_working(each->opening))
+        if ((!leaver || holds_more(each, leaver)) && must_yield(each, claim, now))
             leaver = each;
     return leaver;
 }
@@ -103,12 +104,14 @@ bool places_find(const struct places *places, const struct ip_address *ip, struc
     struct claim claim = {find(places, network_of(ip)), find(places, address_of(ip)), false};
     size_t quota = OPENINGS_PER_NETWORK_MAX + (claim.address ? 0 : FIRST_OPENINGS_MAX);
     claim.over_quota = count_of(claim.network) >= quota;
+    if (*leaver && opening_is_working((*leaver)->opening))
+        return false;
     if (!*leaver && (claim.over_quota || places->count >= OPENINGS_MAX)) {
         *leaver = choose_leaver(places, &claim, now);
         if (!*leaver)
             return false;
     }
-    return !(*leaver && opening_is_working((*leaver)->opening)) && may_add_job(places, &claim);
+    return may_add_job(places, &claim);
 }
 
 static struct holding *hold(struct places *places, struct prefix prefix)

@@ -228,8 +228,11 @@ static const struct siege {
     unsigned networks;
     unsigned first_host;
     unsigned hosts;
-    /* On the same ports each handshake replaces one, and the server is never idle. */
-    enum { FRESH_PORTS, SAME_PORTS } ports;
+    enum {
+        FRESH_PORTS,
+        SAME_PORTS, /* each handshake replaces one, and the server is never idle */
+        STIRRING,   /* each opens just one, and then keeps it at work with empty records */
+    } manner;
 } sieges[] = {
     /* Another network */
     {4, 9, 1, 0, 256, FRESH_PORTS},
@@ -239,6 +242,8 @@ static const struct siege {
     {4, 9, 2, 0, 256, FRESH_PORTS},
     {4, 9, 40, 0, 16, FRESH_PORTS},
     {4, 9, 400, 0, 1, FRESH_PORTS},
+    {4, 9, 73, 0, 8, SAME_PORTS},
+    {4, 9, 2, 0, 256, STIRRING},
     /* The client's own, and that among others */
     {4, 0, 1, 3, 1, FRESH_PORTS},
     {4, 0, 1, 3, 253, FRESH_PORTS},
@@ -248,24 +253,58 @@ static const struct siege {
 };
 
 #define KNOCK_INTERVAL 200 /* microseconds */
+#define JOB_TIME       (2 * MILLISECOND)
 
-static void besiege(const struct siege *siege, size_t *knocks, usec_t duration)
+static struct endpoint besieger(const struct siege *siege, size_t turn)
 {
-    for (usec_t end = world->now + duration; world->now < end; ++*knocks) {
-        knock(stranger(siege->version, siege->first_network + *knocks % siege->networks,
-                       siege->first_host + *knocks / siege->networks % siege->hosts,
-                       siege->ports == SAME_PORTS ? 0 : *knocks));
+    return stranger(siege->version, siege->first_network + turn % siege->networks,
+                    siege->first_host + turn / siege->networks % siege->hosts,
+                    siege->manner == FRESH_PORTS ? turn : 0);
+}
+
+static void besiege(const struct siege *siege, size_t *turn, usec_t duration)
+{
+    static const uint8_t empty[RECORD_HEADER_SIZE] = {CONTENT_HANDSHAKE, 0xfe, 0xfd};
+    for (usec_t end = world->now + duration; world->now < end; ++*turn) {
+        if (siege->manner == STIRRING)
+            send_from(besieger(siege, *turn), (struct bytes){empty, sizeof empty});
+        else
+            knock(besieger(siege, *turn));
         world_run(world, KNOCK_INTERVAL);
     }
+}
+
+static size_t count_jobs(void)
+{
+    size_t count;
+    const struct job *job;
+    DL_COUNT(world->server_end.jobs, job, count);
+    return count;
+}
+
+static void lay_siege(const struct siege *siege, size_t *turn)
+{
+    for (; siege->manner == STIRRING && *turn < OPENINGS_MAX; ++*turn) {
+        knock(besieger(siege, *turn));
+        world_run(world, JOB_TIME);
+    }
+    besiege(siege, turn, SECOND);
+    if (siege->manner == STIRRING)
+        ck_assert_uint_eq(count_jobs(), OPENINGS_MAX);
+    else
+        ck_assert_uint_gt(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], *turn / 2);
 }
 
 START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
 {
     const struct siege *siege = &sieges[_i];
-    open_world(2 * MILLISECOND);
-    size_t knocks = 0;
-    besiege(siege, &knocks, SECOND);
-    ck_assert_uint_gt(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], knocks / 2);
+    open_world(JOB_TIME);
+    size_t turn = 0;
+    lay_siege(siege, &turn);
+    /* The job of a handshake that has lost its place still waits. */
+    size_t most_jobs = siege->manner == STIRRING || siege->networks > 4
+                           ? 2 * OPENINGS_MAX
+                           : siege->networks * JOBS_PER_NETWORK_MAX + 1;
 
     struct link *link = &world->links[CABLE];
     link->present = true;
@@ -275,11 +314,8 @@ START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
     usec_t began = world->now;
     while (world_client_view(world).state != PEER_UP) {
         ck_assert_uint_lt(world->now - began, 5 * SECOND);
-        besiege(siege, &knocks, 10 * MILLISECOND);
-        size_t jobs;
-        const struct job *job;
-        DL_COUNT(world->server_end.jobs, job, jobs);
-        ck_assert_uint_le(jobs, MIN(siege->networks * JOBS_PER_NETWORK_MAX, OPENINGS_MAX) + 1);
+        besiege(siege, &turn, 10 * MILLISECOND);
+        ck_assert_uint_le(count_jobs(), most_jobs);
     }
     world_free(world);
 }
