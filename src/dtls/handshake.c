@@ -5,6 +5,7 @@
 #include "dtlsvpn/dtls/handshake.h"
 
 #include "engine.h"
+#include "failure.h"
 
 #include <openssl/err.h>
 #include <stdlib.h>
@@ -71,97 +72,15 @@ static bool is_over(const struct handshake *handshake)
     return handshake->state == HANDSHAKE_DONE || handshake->state == HANDSHAKE_FAILED;
 }
 
-static void give_up(struct handshake *handshake, enum handshake_fault fault, const char *reason)
+static void fail_with(struct handshake *handshake, struct handshake_failure failure)
 {
     handshake->state = HANDSHAKE_FAILED;
-    handshake->failure.fault = fault;
-    snprintf(handshake->failure.reason, sizeof handshake->failure.reason, "%s", reason);
+    handshake->failure = failure;
 }
 
-static void give_up_on_suite(struct handshake *handshake, const char *what)
+static void give_up(struct handshake *handshake, enum handshake_fault fault, const char *reason)
 {
-    const struct suite *suite = handshake->context->suite;
-    char reason[sizeof handshake->failure.reason];
-    snprintf(reason, sizeof reason, "%s %s; both ends need the same suite and group", what,
-             suite ? suite->name : "any of the default suites");
-    give_up(handshake, FAULT_OTHER, reason);
-}
-
-/* RFC 5246, 7.4.6 has no alert of its own for a certificate that is missing. */
-static bool lacks_wanted_certificate(SSL *ssl)
-{
-    return !SSL_get_certificate(ssl) && SSL_get0_certificate_types(ssl, NULL) > 0;
-}
-
-static bool has_nothing_in_common(unsigned long code)
-{
-    int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
-    return reason == SSL_R_NO_SHARED_CIPHER || reason == SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS ||
-           reason == SSL_R_UNSUPPORTED_ELLIPTIC_CURVE;
-}
-
-/* A server's administrator wants to know whom it concerns, though that is only the client's claim.
- */
-static void give_up_on_verdict(struct handshake *handshake, long verdict)
-{
-    char reason[sizeof handshake->failure.reason];
-    snprintf(reason, sizeof reason, is_server(handshake) ? "%s (%s)" : "%s",
-             X509_verify_cert_error_string(verdict), handshake->engine.peer_label);
-    give_up(handshake, FAULT_UNTRUSTED, reason);
-}
-
-/* What an alert says about this end's certificate from a CA, or NULL. */
-static const char *certificate_complaint(const struct handshake *handshake, int alert)
-{
-    X509 *own = SSL_get_certificate(handshake->engine.ssl);
-    if (!own || X509_self_signed(own, false) == 1)
-        return NULL;
-    if (is_server(handshake))
-        return alert == SSL_AD_CERTIFICATE_EXPIRED
-                   ? "by its clock, this server's certificate or its CA has expired"
-                   : NULL;
-    if (alert == SSL_AD_CERTIFICATE_REVOKED)
-        return "the server refuses this client's certificate, which has been revoked; get a new "
-               "one from the CA";
-    if (alert == SSL_AD_UNKNOWN_CA)
-        return "the server refuses this client's certificate: it does not trust that CA, or has "
-               "no CRL from it";
-    if (alert != SSL_AD_CERTIFICATE_EXPIRED)
-        return NULL;
-    /* RFC 5246 has one alert for all that can expire. */
-    return X509_cmp_current_time(X509_get0_notAfter(own)) < 0
-               ? "the server refuses this client's certificate, which has expired; get a new one "
-                 "from the CA"
-               : "the server refuses clients because its CRL has expired, or its CA has; tell "
-                 "its administrator";
-}
-
-static void explain_failure(struct handshake *handshake)
-{
-    const struct engine *engine = &handshake->engine;
-    unsigned long code = ERR_peek_error();
-    int alert = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET : -1;
-    const char *reason = ERR_reason_error_string(code);
-    long verdict = SSL_get_verify_result(engine->ssl);
-    const char *complaint = certificate_complaint(handshake, alert);
-    if (verdict == X509_V_ERR_CERT_REJECTED)
-        give_up(handshake, FAULT_WRONG_KEY, engine->peer_label);
-    else if (verdict != X509_V_OK)
-        give_up_on_verdict(handshake, verdict);
-    else if (complaint)
-        give_up(handshake, FAULT_CERTIFICATE_REFUSED, complaint);
-    else if (alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
-             (alert == SSL_AD_BAD_RECORD_MAC && !engine->extensions.outermost) ||
-             (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
-             (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl)))
-        give_up(handshake, FAULT_KEY_REFUSED, SSL_alert_desc_string_long(alert));
-    else if (alert == SSL_AD_HANDSHAKE_FAILURE && !handshake->session)
-        give_up_on_suite(handshake,
-                         is_server(handshake) ? "the client refuses" : "the server refuses");
-    else if (has_nothing_in_common(code))
-        give_up_on_suite(handshake, "the client does not offer");
-    else
-        give_up(handshake, FAULT_OTHER, reason ? reason : "the peer closed it");
+    fail_with(handshake, failure_of(fault, "%s", reason));
 }
 
 /* Whether the keys exist, after deriving them if libssl has got far enough. */
@@ -256,7 +175,8 @@ static void step(struct handshake *handshake, struct bytes record)
         return;
     }
     if (result == ENGINE_FAILED)
-        explain_failure(handshake);
+        fail_with(handshake, failure_explain(&handshake->engine, handshake->context,
+                                             handshake->session != NULL));
     if (result != ENGINE_WAITING || handshake->engine.output.size > 0) {
         if (!collect_output(handshake)) {
             flight_clear(&handshake->flight);
@@ -284,7 +204,8 @@ static void step_protected(struct handshake *handshake, const struct record *rec
         return;
     }
     if ((plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
-        plaintext.content.size + record_key_overhead(key) > sizeof sealed)
+        plaintext.content.size + record_key_overhead(key) > sizeof sealed ||
+        !session_take_number(handshake->session, plaintext.type, record->header.sequence))
         return;
     memcpy(sealed + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
     size_t size = record_key_seal(key, plaintext.type, record->header.sequence, sealed,

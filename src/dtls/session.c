@@ -58,6 +58,15 @@ static bool is_agreed(const struct features *features, uint8_t type)
            (type == CONTENT_ROUTABILITY && features->routability);
 }
 
+bool session_take_number(struct session *session, uint8_t type, uint64_t sequence)
+{
+    if (type == CONTENT_DATA ? !replay_window_accept(&session->data, sequence)
+                             : !replay_list_accept(&session->control, sequence))
+        return false;
+    session->received_end = MAX(session->received_end, sequence + 1);
+    return true;
+}
+
 bool session_open(struct session *session, const struct record *record, struct plaintext *plaintext,
                   enum drop *reason)
 {
@@ -71,13 +80,10 @@ bool session_open(struct session *session, const struct record *record, struct p
 
     /* The type is encrypted, so only now is it known which check applies. */
     *reason = DROP_REPLAYED;
-    uint64_t sequence = record->header.sequence;
-    if (plaintext->type == CONTENT_DATA ? !replay_window_accept(&session->data, sequence)
-                                        : !replay_list_accept(&session->control, sequence)) {
+    if (!session_take_number(session, plaintext->type, record->header.sequence)) {
         session->receiving.blocks = blocks; /* or anyone could wear the key out */
         return false;
     }
-    session->received_end = MAX(session->received_end, sequence + 1);
 
     if (session->last_flight.records.size > 0 && plaintext->type != CONTENT_HANDSHAKE)
         flight_clear(&session->last_flight);

@@ -210,6 +210,21 @@ START_TEST(data_before_finished_is_dropped_and_spoils_nothing)
 }
 END_TEST
 
+START_TEST(the_finished_that_ended_a_handshake_cannot_be_replayed)
+{
+    static struct rogue rogue;
+    struct world *world = world_new((struct world_options){0});
+    approach(&rogue, world, 1);
+    struct capture finished = rogue.flight.datagrams[FINISHED];
+    ck_assert_uint_eq(rogue_post(&rogue), 1);
+    keep(&rogue.flight, bytes_of(&finished));
+    ck_assert_uint_eq(rogue_post(&rogue), 0);
+    ck_assert_uint_eq(world->server_end.drops.count[DROP_REPLAYED], 1);
+    stack_free(rogue.stack);
+    world_free(world);
+}
+END_TEST
+
 START_TEST(a_handshake_takes_in_only_so_much)
 {
     static struct rogue rogue;
@@ -237,5 +252,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, messages_may_arrive_twice_or_shuffled_but_cannot_be_meant_so);
     tcase_add_test(tests, an_early_change_of_cipher_spec_gains_nothing);
     tcase_add_test(tests, data_before_finished_is_dropped_and_spoils_nothing);
+    tcase_add_test(tests, the_finished_that_ended_a_handshake_cannot_be_replayed);
     tcase_add_test(tests, a_handshake_takes_in_only_so_much);
 }

@@ -40,6 +40,9 @@ void session_free(struct session *session);
 MUST_CHECK size_t session_seal(struct session *session, uint8_t type, uint8_t *record,
                                size_t content_size);
 
+/* Whether an authentic record's number is new, which it then no longer is. */
+MUST_CHECK bool session_take_number(struct session *session, uint8_t type, uint64_t sequence);
+
 /* Accepts each authentic record of an agreed type once. Otherwise says why not. */
 MUST_CHECK bool session_open(struct session *session, const struct record *record,
                              struct plaintext *plaintext, enum drop *reason);
