@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/if_tun.h>
 #include <linux/sockios.h>
 #include <seccomp.h>
 #include <stdio.h>
@@ -99,13 +98,11 @@ static void add_if(struct filter *filter, uint32_t action, const char *names, un
 
 static void add_rules(struct filter *filter)
 {
-    static const uint32_t requests[] = {SIOCOUTQ, TUNSETOFFLOAD};
     static const uint32_t commands[] = {F_GETFD, F_SETFD, F_GETFL, F_SETFL};
     add(filter, SCMP_ACT_ALLOW, allowed, NULL);
     add(filter, SCMP_ACT_ALLOW, for_instruments, NULL);
     add(filter, SCMP_ACT_ERRNO(EACCES), refused, NULL);
-    for (size_t i = 0; i < COUNT_OF(requests); i++)
-        add_if(filter, SCMP_ACT_ALLOW, "ioctl", 1, UINT32_MAX, requests[i]);
+    add_if(filter, SCMP_ACT_ALLOW, "ioctl", 1, UINT32_MAX, SIOCOUTQ);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         add_if(filter, SCMP_ACT_ALLOW, "fcntl fcntl64", 1, UINT32_MAX, commands[i]);
     add_if(filter, SCMP_ACT_ALLOW, "mmap mmap2 mprotect", 2, PROT_EXEC, 0);

@@ -59,6 +59,14 @@ test_log_whose_reader_has_left_ends_nothing() {
     expect_full_service
 }
 
+test_log_and_key_log_may_be_devices() {
+    direct_network
+    tunnel_files
+    start_with_log server /dev/null --keylog /dev/full
+    start_with_log client /dev/full --keylog /dev/null --set renew-keys=1s
+    expect_full_service
+}
+
 test_full_disk_stops_no_tunnel_and_the_log_goes_on_afterwards() {
     direct_network
     tunnel_files

@@ -7,14 +7,16 @@
 #include "dtlsvpn/seal/secret.h"
 
 #include <openssl/crypto.h>
-#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 
-/* On the worker's thread, so a slow disk never holds up the data. */
+/* On the worker's thread, so a slow disk never holds up the data. Not by stdio, which would ask a
+ * device whether it is a terminal: the sandbox allows no such question. */
 static void write_keylog(void *context, const char *line)
 {
     const struct carrier *carrier = context;
-    if (dprintf(carrier->keylog_fd, "%s\n", line) < 0)
+    struct iovec parts[] = {{(char *)line, strlen(line)}, {(char[]){'\n'}, 1}};
+    if (writev(carrier->keylog_fd, parts, COUNT_OF(parts)) < 0)
         log_line("cannot write to the key log: %m");
 }
 
