@@ -85,7 +85,7 @@ void name_sources_search(const char *host, struct search_names *names)
 }
 
 /* A link-local server loses the name of its link, and is then asked on every one. */
-static void read_servers(const char *path, struct name_servers *servers)
+void name_sources_read_servers(const char *path, struct name_servers *servers)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -104,7 +104,7 @@ static void read_servers(const char *path, struct name_servers *servers)
 void name_sources_host_servers(struct name_servers *servers)
 {
     servers->count = 0;
-    read_servers(_PATH_RESCONF, servers);
+    name_sources_read_servers(_PATH_RESCONF, servers);
     if (servers->count == 0)
         servers->items[servers->count++] = default_server;
 }
@@ -117,7 +117,7 @@ void name_sources_uplink_servers(const struct prefix *pushed, size_t pushed_coun
         glob_t files = {0};
         bool any = glob(uplink_files[i], 0, NULL, &files) == 0;
         for (size_t j = 0; any && j < files.gl_pathc; j++)
-            read_servers(files.gl_pathv[j], &all);
+            name_sources_read_servers(files.gl_pathv[j], &all);
         globfree(&files);
     }
     servers->count = 0;

@@ -9,16 +9,28 @@
 #include <unistd.h>
 
 const struct target targets[] = {
-    {"answer", fuzz_answer},           {"capture", fuzz_capture},
-    {"coalesce", fuzz_coalesce},       {"config", fuzz_config},
-    {"connection", fuzz_connection},   {"handshake", fuzz_handshake},
-    {"heartbeat", fuzz_heartbeat},     {"hello", fuzz_hello},
-    {"key-request", fuzz_key_request}, {"message", fuzz_message},
-    {"notice", fuzz_notice},           {"padding", fuzz_padding},
-    {"reassembly", fuzz_reassembly},   {"record", fuzz_record},
-    {"routability", fuzz_routability}, {"sealed", fuzz_sealed},
-    {"segment", fuzz_segment},         {"servers", fuzz_servers},
-    {"settings", fuzz_settings},       {"story", fuzz_story},
+    {"answer", fuzz_answer},
+    {"capture", fuzz_capture},
+    {"coalesce", fuzz_coalesce},
+    {"config", fuzz_config},
+    {"connection", fuzz_connection},
+    {"firewall", fuzz_firewall},
+    {"handshake", fuzz_handshake},
+    {"heartbeat", fuzz_heartbeat},
+    {"hello", fuzz_hello},
+    {"key-request", fuzz_key_request},
+    {"message", fuzz_message},
+    {"name-servers", fuzz_name_servers},
+    {"notice", fuzz_notice},
+    {"padding", fuzz_padding},
+    {"reassembly", fuzz_reassembly},
+    {"record", fuzz_record},
+    {"routability", fuzz_routability},
+    {"sealed", fuzz_sealed},
+    {"segment", fuzz_segment},
+    {"servers", fuzz_servers},
+    {"settings", fuzz_settings},
+    {"story", fuzz_story},
 };
 const size_t target_count = COUNT_OF(targets);
 

@@ -14,7 +14,7 @@
 #include <utlist.h>
 
 enum { RUNNING_MAX = 8, WAITING_MAX = 4096, VARIABLES_MAX = 32, PATIENCE_SECONDS = 10 };
-enum { LOOK_INTERVAL_US = 10000 };
+enum { WAITING_PER_OWNER_MAX = 64, LOOK_INTERVAL_US = 10000 };
 
 struct errand {
     struct errand *next;
@@ -132,9 +132,14 @@ struct errands *errands_new(struct ev_loop *loop)
     return errands;
 }
 
-bool errands_are_behind(const struct errands *errands)
+bool errands_are_behind(const struct errands *errands, const char *owner)
 {
-    return errands->waiting_count >= WAITING_MAX;
+    if (errands->waiting_count >= WAITING_MAX)
+        return true;
+    size_t count = 0;
+    for (const struct errand *each = errands->waiting; each; each = each->next)
+        count += strcmp(each->owner, owner) == 0;
+    return count >= WAITING_PER_OWNER_MAX;
 }
 
 void errands_add(struct errands *errands, const char *owner, const char *program,

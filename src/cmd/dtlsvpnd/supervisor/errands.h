@@ -9,8 +9,8 @@ struct errands;
 
 MUST_CHECK struct errands *errands_new(struct ev_loop *loop);
 
-/* Whether so many wait that no more should be added. */
-bool errands_are_behind(const struct errands *errands);
+/* Whether so many wait, in all or of this owner's, that it should add no more. */
+bool errands_are_behind(const struct errands *errands, const char *owner);
 
 /* Copies its arguments. Errands with the same `owner` run one after another, in order. `variables`
  * is the whole environment, each NAME=VALUE ending in a zero byte. Failures are logged. */

@@ -131,9 +131,9 @@ static void free_visit(struct visit *visit)
 }
 
 /* A `down` is never left out; there are no more of those than peers. */
-static bool has_room(struct hooks *hooks)
+static bool has_room(struct hooks *hooks, const char *peer)
 {
-    bool behind = errands_are_behind(hooks->errands);
+    bool behind = errands_are_behind(hooks->errands, peer);
     if (behind && !hooks->behind)
         log_line("the hooks are too slow; leaving some out");
     hooks->behind = behind;
@@ -148,12 +148,12 @@ bool hooks_take_notice(struct hooks *hooks, struct bytes request)
     struct visit *visit;
     HASH_FIND_STR(hooks->visits, notice.peer, visit);
     if (notice.hook == HOOK_UP)
-        visit = !visit && has_room(hooks) ? begin_visit(hooks, notice.peer) : NULL;
+        visit = !visit && has_room(hooks, notice.peer) ? begin_visit(hooks, notice.peer) : NULL;
     if (!visit)
         return true;
     if (notice.path.remote.ip.version != 0)
         visit->path = notice.path;
-    if (notice.hook != HOOK_HANDOVER || has_room(hooks))
+    if (notice.hook != HOOK_HANDOVER || has_room(hooks, notice.peer))
         run(hooks, visit, &notice);
     if (notice.hook == HOOK_DOWN) {
         HASH_DEL(hooks->visits, visit);
