@@ -20,8 +20,9 @@ dist_man_MANS = \
 EXTRA_DIST = \
 	.ci/run .clang-format .clang-tidy .shellcheckrc README.md doc/administration.md \
 	doc/architecture.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
-	doc/layers.svg doc/mtu.md doc/performance.md doc/protocol.md doc/sealing.md doc/security.md \
-	doc/service.md doc/status.md doc/testing.md doc/vehicle.md src/share/completion.bash \
+	doc/layers.svg doc/mtu.md doc/performance.md doc/performance.svg doc/protocol.md \
+	doc/sealing.md doc/security.md doc/service.md doc/status.md doc/testing.md doc/vehicle.md \
+	src/share/completion.bash \
 	src/share/dtlsvpnd@.service.in src/share/sysusers.conf tools/bench tools/check \
 	tools/debian/control tools/debian/copyright tools/debian/postinst tools/debian/postrm \
 	tools/debian/prerm tools/demo tools/deps tools/fuzz tools/handover tools/lib/figures.sh \
