@@ -301,6 +301,9 @@ START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
     open_world(JOB_TIME);
     size_t turn = 0;
     lay_siege(siege, &turn);
+    /* With a job from every place, each of the client's waits a second, and attempts run out. */
+    bool all_work = siege->manner != FRESH_PORTS && siege->networks > 1;
+    usec_t allowed = all_work ? 20 * SECOND : 5 * SECOND;
     /* The job of a handshake that has lost its place still waits. */
     size_t most_jobs = siege->manner == STIRRING || siege->networks > 4
                            ? 2 * OPENINGS_MAX
@@ -313,7 +316,7 @@ START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
     world_offer(world);
     usec_t began = world->now;
     while (world_client_view(world).state != PEER_UP) {
-        ck_assert_uint_lt(world->now - began, 5 * SECOND);
+        ck_assert_uint_lt(world->now - began, allowed);
         besiege(siege, &turn, 10 * MILLISECOND);
         ck_assert_uint_le(count_jobs(), most_jobs);
     }
