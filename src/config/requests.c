@@ -134,6 +134,21 @@ static const struct pem_block *take_certificate(struct layer *layer, const struc
     return NULL;
 }
 
+/* At a renewal the answer is the old profile, whose first certificate has the registered name. */
+static void warn_of_new_name(X509 *fresh, const struct pem_file *answer)
+{
+    char old_name[PEER_NAME_MAX + 1], name[PEER_NAME_MAX + 1];
+    X509 *old = answer->blocks[PEM_CERTIFICATE].count > 0
+                    ? pem_certificate(&answer->blocks[PEM_CERTIFICATE].items[0])
+                    : NULL;
+    if (old && identity_common_name(X509_get_subject_name(old), old_name) &&
+        identity_common_name(X509_get_subject_name(fresh), name) && strcmp(name, old_name) != 0)
+        log_line("warning: the certificate is for '%s' and the old one for '%s'; the server "
+                 "refuses a name that is not registered",
+                 name, old_name);
+    X509_free(old);
+}
+
 static bool certify(struct layer *layer, size_t index, const struct makings *makings,
                     struct error *error)
 {
@@ -145,6 +160,8 @@ static bool certify(struct layer *layer, size_t index, const struct makings *mak
                           "layer %zu goes by a CA, and no certificate is for its key; have the CA "
                           "sign this device's request, and give the result with --cert",
                           index + 1);
+    if (index == 0)
+        warn_of_new_name(layer->identity.certificate, &makings->answer);
     if (!layer->authorities)
         return true;
     struct authority *authority = authority_new(layer->authorities, error);

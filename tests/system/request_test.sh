@@ -135,4 +135,19 @@ test_accept_wants_the_right_certificate_for_a_ca_layer() {
     expect prints 'P-256, CA' dtlsvpnd --check client.conf
 }
 
+test_renewal_under_another_name_gets_a_warning() {
+    new_ca site
+    certify_server vpn
+    quietly dtlsvpn init --dir server --endpoint a.example --ca site.crt --cert vpn.crt --key vpn.key
+    enrol client
+    local name
+    for name in client other; do
+        request $name
+        sign site client $name
+        dtlsvpn accept client.conf --dir $name --cert $name.crt --output $name.new 2>$name.log
+    done
+    expect not logged client 'the old one'
+    expect logged other "warning: the certificate is for 'other' and the old one for 'client'"
+}
+
 run_tests "$@"

@@ -63,7 +63,8 @@ static void print_next_steps(const char *directory, const char *file, const stru
             "  2. %s  dtlsvpn add NAME%s%s",
             config->listen_port,
             certified ? "Register each client:          " : "Make a profile for each client:",
-            certified ? " --request FILE" : "", config->nat ? " --full-tunnel" : "");
+            certified ? " --request FILE" : "",
+            config->nat && config->dns_count > 0 ? " --full-tunnel" : "");
     files_print_dir_option(directory);
     if (certified)
         fprintf(stderr,
