@@ -141,7 +141,7 @@ test_options_for_a_full_tunnel_become_settings() {
     add phone --full-tunnel 2>err
     has err "lacks 'nat = on'"
     has err "has no 'dns'"
-    init --dir split --nat 2>err
+    dtlsvpn init --dir split --endpoint a.example --nat 2>err
     same "$(grep -c -e --full-tunnel err)" 0
     refused 2 "--dns ns.example: must be an IP address" init --dir b --endpoint a --dns ns.example
 }
