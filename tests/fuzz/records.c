@@ -59,7 +59,9 @@ static void expect_round_trip(struct session *sender, struct session *receiver, 
         ck_assert(type == 0 ||
                   (plaintext.type == type && same_bytes(span_bytes(plaintext.content), content)));
     } else {
-        ck_assert(type != CONTENT_DATA || content.size >= RECORD_CONTENT_MAX);
+        /* One datagram can hold all the forgeries that CCM_8 allows. */
+        ck_assert(type != CONTENT_DATA || content.size >= RECORD_CONTENT_MAX ||
+                  session_wear(receiver) == WEAR_SPENT);
     }
     free(room.data);
 }
