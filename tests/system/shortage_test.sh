@@ -28,7 +28,10 @@ run_short() {
     signal "$1" TERM 2>/dev/null || true
     wait "${PID[$1]}" || status=$?
     unset "PID[$1]"
-    [[ $1 != server ]] || ! running client || stop client
+    if [[ $1 == server ]] && running client; then
+        wait_for control client status # before that, a signal would just kill it
+        stop client
+    fi
 
     if ((status > 2)) || logged "$1" 'by signal|neither ended|Sanitizer|runtime error' ||
         { ((status > 0)) && ! logged "$1" '^dtlsvpnd: '; }; then
@@ -41,7 +44,7 @@ run_short() {
 # survives_each_shortage HOST
 survives_each_shortage() {
     local sites=-1
-    until [[ $(head -c 1 ledger) == y ]]; do
+    until [[ $(head -c 1 ledger | tr -d '\0') == y ]]; do
         run_short "$1"
         sites=$((sites + 1))
     done
