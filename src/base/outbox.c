@@ -1,9 +1,20 @@
 /* Gathers outgoing datagrams into trains. */
 #include "dtlsvpn/base/outbox.h"
 
+/* A train costs the kernel much the same whatever its length. So after a full one, the next begins
+ * only where it can become full too. */
+static size_t room_needed(const struct outbox *outbox, size_t size)
+{
+    bool after_full_train =
+        outbox->joinable &&
+        outbox->trains[outbox->train_count - 1].bytes.size + size > TRAIN_SIZE_MAX;
+    return after_full_train ? TRAIN_SIZE_MAX : size;
+}
+
 uint8_t *outbox_reserve(struct outbox *outbox, size_t size)
 {
-    if (size > OUTBOX_SIZE - outbox->used || outbox->train_count == OUTBOX_TRAINS_MAX)
+    if (room_needed(outbox, size) > OUTBOX_SIZE - outbox->used ||
+        outbox->train_count == OUTBOX_TRAINS_MAX)
         outbox_flush(outbox);
     return outbox->memory + outbox->used;
 }

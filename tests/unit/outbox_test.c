@@ -92,6 +92,17 @@ START_TEST(a_train_is_as_long_as_the_kernel_allows)
 }
 END_TEST
 
+START_TEST(a_long_burst_leaves_in_full_trains_only)
+{
+    const size_t sizes[] = {1100, 1446, 9000}, size = sizes[_i];
+    for (size_t i = 0; i < 1000; i++)
+        queue(1, size);
+    ck_assert_uint_gt(train_count, OUTBOX_SIZE / TRAIN_SIZE_MAX);
+    for (size_t i = 0; i < train_count; i++)
+        ck_assert_uint_eq(train_lengths[i], TRAIN_SIZE_MAX / size);
+}
+END_TEST
+
 START_TEST(any_sequence_leaves_once_and_in_order)
 {
     uint64_t seed = 1;
@@ -114,5 +125,6 @@ void add_tests(TCase *tests)
                    a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow);
     tcase_add_test(tests, a_train_has_one_ecn_field_and_no_control_record);
     tcase_add_loop_test(tests, a_train_is_as_long_as_the_kernel_allows, 0, 2);
+    tcase_add_loop_test(tests, a_long_burst_leaves_in_full_trains_only, 0, 3);
     tcase_add_loop_test(tests, any_sequence_leaves_once_and_in_order, 0, 2);
 }

@@ -19,7 +19,7 @@ enum {
     SUPER_PACKET_MAX = 65535 + 40, /* an offloaded IPv6 packet with its header */
     TRAIN_DATAGRAMS_MAX = 64,      /* the kernel's limits on one UDP_SEGMENT send */
     TRAIN_SIZE_MAX = 65507 - 20,
-    OUTBOX_SIZE = 128 * 1024,
+    OUTBOX_SIZE = 4 * TRAIN_SIZE_MAX,
     OUTBOX_TRAINS_MAX = 64,
     QUEUE_PACKETS_MAX = 768, /* that wait for a client's link; 1 MiB at the default MTU */
     QUEUE_FLOWS_MAX = 256,

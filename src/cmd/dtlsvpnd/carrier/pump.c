@@ -8,12 +8,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-enum {
-    TUN_PACKETS_PER_TURN = 64,
-    TUN_BYTES_PER_TURN = 256 * 1024,
-    /* More than half a train is worth sending at once, while it is still in the cache. */
-    EAGER_FLUSH_SIZE = TRAIN_SIZE_MAX / 2,
-};
+/* As many bytes as one turn takes from a socket. */
+enum { TUN_PACKETS_PER_TURN = 64, TUN_BYTES_PER_TURN = 1024 * 1024 };
 
 static struct port *find_port(const struct carrier *carrier, uint32_t id)
 {
@@ -101,8 +97,6 @@ static void drain_tun(struct carrier *carrier, usec_t now)
         else
             client_send(carrier->client, packet, &offload, now);
         size += packet.size;
-        if (carrier->outbox.used >= EAGER_FLUSH_SIZE)
-            outbox_flush(&carrier->outbox);
     }
     outbox_flush(&carrier->outbox);
 }
