@@ -61,6 +61,23 @@ test_nat_follows_the_file_and_leaves_the_host_as_it_was() {
     expect is_restored server
 }
 
+test_reload_that_the_host_refuses_says_what_is_in_force() {
+    gateway_network
+    # As in a container.
+    start server server unshare --mount sh -c 'mount --bind -o ro /proc/sys /proc/sys && exec "$@"' \
+        - dtlsvpnd --control "$LAB_DIR/server.sock" server/server.conf
+    wait_for control server status
+    tunnel_start client
+    wait_for reaches client "$TUNNEL_SERVER"
+    sed -i '/^nat *=/d; /^format/a nat = on\nroute = 10.3.0.0/24' server/server.conf
+    expect refuses 1 'new settings are in force, but .*cannot turn on IPv4 forwarding' \
+        dtlsvpn reload --control server.sock
+    wait_for prints 10.3.0.0/24 ip -n client route
+    expect not prints masquerade on server nft list ruleset
+    set_nat off
+    expect_one_handshake
+}
+
 test_next_start_or_down_undoes_the_nat_of_a_killed_server() {
     local nat
     gateway_network --nat

@@ -192,8 +192,10 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     keys_reload(supervisor->keys);
     if (supervisor->roaming)
         roaming_reload(supervisor->roaming);
-    if (supervisor->serving && !serving_apply(supervisor->serving, error))
+    if (supervisor->serving && !serving_apply(supervisor->serving, error)) {
+        error_prefix(error, "the new settings are in force, but the host is not fully set up");
         return false;
+    }
     log_line("reloaded %s", invocation->file);
     return true;
 }
