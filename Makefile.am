@@ -267,7 +267,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/keys.h src/cmd/dtlsvpn/keys.c \
 	src/cmd/dtlsvpn/list.c \
 	src/cmd/dtlsvpn/main.c \
-	src/cmd/dtlsvpn/metrics.c \
+	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
 	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
 	src/cmd/dtlsvpn/report.h src/cmd/dtlsvpn/report.c \
 	src/cmd/dtlsvpn/request.c \

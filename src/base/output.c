@@ -6,13 +6,18 @@
 
 enum { COLUMN_GAP = 2 };
 
+const char *output_next(const char *text, FILE *out)
+{
+    const unsigned char *at = (const unsigned char *)text;
+    bool c1_control = at[0] == 0xc2 && (at[1] & 0xe0) == 0x80;
+    fputc(c1_control || iscntrl(*at) ? '?' : *at, out);
+    return text + 1 + c1_control;
+}
+
 void output_text(const char *text, FILE *out)
 {
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
-        bool c1_control = at[0] == 0xc2 && (at[1] & 0xe0) == 0x80;
-        fputc(c1_control || iscntrl(*at) ? '?' : *at, out);
-        at += c1_control;
-    }
+    while (*text != '\0')
+        text = output_next(text, out);
 }
 
 void output_shell_word(const char *word, FILE *out)
@@ -25,8 +30,10 @@ void output_shell_word(const char *word, FILE *out)
         return;
     }
     fputc('\'', out);
-    for (const char *at = word; *at != '\0'; at++)
-        output_text(*at == '\'' ? "'\\''" : (char[]){*at, '\0'}, out);
+    while (*word != '\0') {
+        fputs(*word == '\'' ? "'\\'" : "", out);
+        word = output_next(word, out);
+    }
     fputc('\'', out);
 }
 

@@ -30,6 +30,7 @@ const struct target targets[] = {
     {"segment", fuzz_segment},
     {"servers", fuzz_servers},
     {"settings", fuzz_settings},
+    {"status", fuzz_status},
     {"story", fuzz_story},
 };
 const size_t target_count = COUNT_OF(targets);

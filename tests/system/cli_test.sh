@@ -129,6 +129,11 @@ test_init_and_add_write_private_files_and_say_what_comes_next() {
     same "$(grep -rl 'PRIVATE KEY' "my site")" "my site/etc/server.conf"
 }
 
+test_suggested_command_quotes_a_path_and_cannot_drive_a_terminal() {
+    dtlsvpn init --dir $'it\'s\xc2\x9b' --endpoint a.example 2>err
+    has err "dtlsvpnd 'it'\\''s?/server.conf'"
+}
+
 test_options_for_a_full_tunnel_become_settings() {
     init --nat --dns 192.0.2.53 --dns 2001:db8::53 2>err
     has err "dtlsvpn add NAME --full-tunnel"
@@ -487,11 +492,11 @@ END
 }
 
 test_metrics_keep_text_inside_its_label_and_leave_out_what_is_unknown() {
-    client_status '.role = "server" | .peers[0].name = "a\"} 1\nb\\\u001b" |
+    client_status '.role = "server" | .peers[0].name = "a\"} 1\nb\\\u001b\u009b" |
         .peers += [{name: "idle", state: "down", handshakes: 0, paths: []}]'
     start_daemon
     dtlsvpn metrics --control socket >out
-    has out 'dtlsvpn_peer_up{peer="a\"} 1\nb\\?"} 1'
+    has out 'dtlsvpn_peer_up{peer="a\"} 1\nb\\??"} 1'
     same "$(grep idle out)" \
         $'dtlsvpn_peer_up{peer="idle"} 0\ndtlsvpn_peer_handshakes_total{peer="idle"} 0'
 }
@@ -505,6 +510,8 @@ test_missing_or_broken_daemon_is_named() {
     refused 1 "cut short" status --control socket --json
     echo hello >status.answer
     refused 1 "not a JSON object" status --control socket
+    ln -sf /dev/zero status.answer
+    refused 1 "exceeds 256 MiB" status --control socket
 }
 
 test_reload_reports_the_daemons_verdict() {

@@ -14,6 +14,10 @@
 
 enum { WAIT_FOR_EVER = 0, RELOAD_PATIENCE_SECONDS = 60 };
 
+/* The process that faces the network writes the answers, so their size is not taken on trust. This
+ * leaves 4 KiB for each of the most clients that a server can have. */
+enum { ANSWER_MAX_MIB = 256 };
+
 static FILE *open_request(const char *control, const char *request, unsigned patience_seconds,
                           struct error *error)
 {
@@ -30,20 +34,43 @@ static FILE *open_request(const char *control, const char *request, unsigned pat
     return in;
 }
 
+/* Up to and with a newline, or until the input ends or fails. */
+static bool read_line(FILE *in, struct answer *answer, size_t *size, struct error *error)
+{
+    *size = 0;
+    for (int byte = 0; byte != '\n' && (byte = getc_unlocked(in)) != EOF;) {
+        if (*size + 1 >= answer->capacity) {
+            size_t capacity = MAX(2 * answer->capacity, (size_t)BUFSIZ);
+            if (capacity > (size_t)ANSWER_MAX_MIB << 20)
+                return fail(error, "the daemon's answer exceeds %d MiB", ANSWER_MAX_MIB);
+            char *line = realloc(answer->line, capacity);
+            if (!line)
+                return fail(error, "out of memory");
+            answer->line = line;
+            answer->capacity = capacity;
+        }
+        answer->line[(*size)++] = (char)byte;
+        answer->line[*size] = '\0';
+    }
+    return true;
+}
+
 /* When the daemon has closed, succeeds without an object. */
 static bool read_answer(FILE *in, struct answer *answer, struct error *error)
 {
     json_decref(answer->object);
     answer->object = NULL;
-    ssize_t size = getline(&answer->line, &answer->capacity, in);
+    size_t size;
+    if (!read_line(in, answer, &size, error))
+        return false;
     if (ferror(in) && errno == EAGAIN)
         return fail(error, "the daemon does not answer; see its log");
-    if (size < 0)
+    if (size == 0)
         return feof(in) || errno == ECONNRESET || fail(error, "cannot read from the daemon: %m");
     if (answer->line[size - 1] != '\n')
         return fail(error, "the daemon's answer was cut short; see its log");
 
-    answer->object = json_loadb(answer->line, (size_t)size, 0, NULL);
+    answer->object = json_loadb(answer->line, size, 0, NULL);
     if (!json_is_object(answer->object))
         return fail(error, "the answer is not a JSON object; is that a socket of dtlsvpnd?");
     const char *refusal = json_string_value(json_object_get(answer->object, "error"));

@@ -1,10 +1,10 @@
-/* `dtlsvpn metrics`: a daemon's status in Prometheus's text format. */
-#include "command.h"
-#include "daemon.h"
+/* Turns the fields of a status into families of samples. */
+#include "metrics.h"
 
-#include <ctype.h>
+#include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/output.h"
 
-enum { PATIENCE_SECONDS = 10 };
+#include <string.h>
 
 /* A number that each peer has, or its active path. */
 static const struct family {
@@ -32,32 +32,34 @@ static const char *text_of(const json_t *object, const char *field)
     return text ? text : "";
 }
 
-static void begin_family(const char *name, const char *type, const char *help)
+static void begin_family(FILE *out, const char *name, const char *type, const char *help)
 {
-    printf("# HELP dtlsvpn_%s %s\n# TYPE dtlsvpn_%s %s\n", name, help, name, type);
+    fprintf(out, "# HELP dtlsvpn_%s %s\n# TYPE dtlsvpn_%s %s\n", name, help, name, type);
 }
 
 /* The format has three escapes. Other control characters could only drive a terminal. */
-static void print_label_value(const char *text)
+static void print_label_value(FILE *out, const char *text)
 {
-    for (; *text != '\0'; text++) {
-        if (strchr("\\\"\n", *text))
-            printf("\\%c", *text == '\n' ? 'n' : *text);
-        else
-            putchar(iscntrl((unsigned char)*text) ? '?' : *text);
+    while (*text != '\0') {
+        if (strchr("\\\"\n", *text)) {
+            fprintf(out, "\\%c", *text == '\n' ? 'n' : *text);
+            text++;
+        } else {
+            text = output_next(text, out);
+        }
     }
 }
 
 /* `labels` holds names and values in turn, at least one pair, and ends with NULL. */
-static void print_sample(const char *name, const char *const *labels, double value)
+static void print_sample(FILE *out, const char *name, const char *const *labels, double value)
 {
-    printf("dtlsvpn_%s", name);
+    fprintf(out, "dtlsvpn_%s", name);
     for (size_t i = 0; labels[i]; i += 2) {
-        printf("%c%s=\"", i == 0 ? '{' : ',', labels[i]);
-        print_label_value(labels[i + 1]);
-        putchar('"');
+        fprintf(out, "%c%s=\"", i == 0 ? '{' : ',', labels[i]);
+        print_label_value(out, labels[i + 1]);
+        fputc('"', out);
     }
-    printf("} %.15g\n", value);
+    fprintf(out, "} %.15g\n", value);
 }
 
 static bool has_state(const json_t *object, const char *state)
@@ -75,15 +77,15 @@ static const json_t *active_path(const json_t *peer)
     return NULL;
 }
 
-static void print_family(const struct family *family, const json_t *peers)
+static void print_family(FILE *out, const struct family *family, const json_t *peers)
 {
-    begin_family(family->name, family->type, family->help);
+    begin_family(out, family->name, family->type, family->help);
     for (size_t i = 0; i < json_array_size(peers); i++) {
         const json_t *peer = json_array_get(peers, i);
         const json_t *number =
             json_object_get(family->of_path ? active_path(peer) : peer, family->field);
         if (json_is_number(number))
-            print_sample(family->name, (const char *[]){"peer", text_of(peer, "name"), NULL},
+            print_sample(out, family->name, (const char *[]){"peer", text_of(peer, "name"), NULL},
                          json_number_value(number) * family->scale);
     }
 }
@@ -99,64 +101,55 @@ static size_t count_in_state(const json_t *array, const char *state, const char 
     return count;
 }
 
-static void print_states(const json_t *peers)
+static void print_states(FILE *out, const json_t *peers)
 {
-    begin_family("peers", "gauge", "Peers in each state.");
+    begin_family(out, "peers", "gauge", "Peers in each state.");
     for (size_t i = 0; i < COUNT_OF(peer_states); i++)
-        print_sample("peers", (const char *[]){"state", peer_states[i], NULL},
+        print_sample(out, "peers", (const char *[]){"state", peer_states[i], NULL},
                      (double)count_in_state(peers, peer_states[i], NULL));
-    begin_family("peer_up", "gauge", "Whether the peer is connected, and answers.");
+    begin_family(out, "peer_up", "gauge", "Whether the peer is connected, and answers.");
     for (size_t i = 0; i < json_array_size(peers); i++) {
         const json_t *peer = json_array_get(peers, i);
-        print_sample("peer_up", (const char *[]){"peer", text_of(peer, "name"), NULL},
+        print_sample(out, "peer_up", (const char *[]){"peer", text_of(peer, "name"), NULL},
                      has_state(peer, "up"));
     }
 }
 
 /* Addresses and ports come and go, so paths are counted by link, not listed. */
-static void print_links(const json_t *paths)
+static void print_links(FILE *out, const json_t *paths)
 {
-    begin_family("link_paths", "gauge", "A client's paths in each state, by link.");
+    begin_family(out, "link_paths", "gauge", "A client's paths in each state, by link.");
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *link = text_of(json_array_get(paths, i), "interface");
         size_t first = 0;
         while (strcmp(text_of(json_array_get(paths, first), "interface"), link) != 0)
             first++;
         for (size_t j = 0; first == i && j < COUNT_OF(path_states); j++)
-            print_sample("link_paths",
+            print_sample(out, "link_paths",
                          (const char *[]){"link", link, "state", path_states[j], NULL},
                          (double)count_in_state(paths, path_states[j], link));
     }
 }
 
-static void print_metrics(const json_t *status)
+void metrics_print(const json_t *status, FILE *out)
 {
     const char *role = text_of(status, "role"), *reason;
-    begin_family("info", "gauge", "Which end this is, and its TUN device.");
-    print_sample(
-        "info", (const char *[]){"role", role, "interface", text_of(status, "interface"), NULL}, 1);
+    begin_family(out, "info", "gauge", "Which end this is, and its TUN device.");
+    print_sample(out, "info",
+                 (const char *[]){"role", role, "interface", text_of(status, "interface"), NULL},
+                 1);
 
-    begin_family("drops_total", "counter", "What was dropped, by reason.");
+    begin_family(out, "drops_total", "counter", "What was dropped, by reason.");
     json_t *drops = json_object_get(status, "drops"), *count;
     json_object_foreach (drops, reason, count) {
-        print_sample("drops_total", (const char *[]){"reason", reason, NULL},
+        print_sample(out, "drops_total", (const char *[]){"reason", reason, NULL},
                      json_number_value(count));
     }
 
     const json_t *peers = json_object_get(status, "peers");
-    print_states(peers);
+    print_states(out, peers);
     for (size_t i = 0; i < COUNT_OF(families); i++)
-        print_family(&families[i], peers);
+        print_family(out, &families[i], peers);
     if (strcmp(role, "client") == 0)
-        print_links(json_object_get(json_array_get(peers, 0), "paths"));
-}
-
-bool command_metrics(struct arguments *arguments, struct error *error)
-{
-    struct answer answer;
-    bool done = daemon_ask(arguments->control, "status", PATIENCE_SECONDS, &answer, error);
-    if (done)
-        print_metrics(answer.object);
-    answer_free(&answer);
-    return done;
+        print_links(out, json_object_get(json_array_get(peers, 0), "paths"));
 }

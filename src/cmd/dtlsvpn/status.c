@@ -1,6 +1,7 @@
-/* `dtlsvpn status`: once, as a series of snapshots, or as a live view. */
+/* `dtlsvpn status`: once, as a series of snapshots, or as a live view. And `dtlsvpn metrics`. */
 #include "command.h"
 #include "daemon.h"
+#include "metrics.h"
 #include "report.h"
 #include "screen.h"
 
@@ -108,4 +109,14 @@ bool command_status(struct arguments *arguments, struct error *error)
     if (arguments->json || !screen_available())
         return print_snapshots(arguments, error);
     return show_live(arguments, error);
+}
+
+bool command_metrics(struct arguments *arguments, struct error *error)
+{
+    struct answer answer;
+    bool done = daemon_ask(arguments->control, "status", PATIENCE_SECONDS, &answer, error);
+    if (done)
+        metrics_print(answer.object, stdout);
+    answer_free(&answer);
+    return done;
 }
