@@ -18,7 +18,8 @@ dist_man_MANS = \
 	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
 
 EXTRA_DIST = \
-	.ci/run .clang-format .clang-tidy .shellcheckrc README.md doc/administration.md \
+	.ci/run .clang-format .clang-tidy .shellcheckrc CHANGELOG.md README.md doc/access.md \
+	doc/administration.md \
 	doc/architecture.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/layers.svg doc/mtu.md doc/performance.md doc/performance.svg doc/protocol.md \
 	doc/sealing.md doc/security.md doc/service.md doc/status.md doc/testing.md doc/vehicle.md \
@@ -75,6 +76,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/record_key.h src/dtls/record_key.c \
 	include/dtlsvpn/dtls/remote_key.h src/dtls/remote_key.c \
 	include/dtlsvpn/dtls/replay.h src/dtls/replay.c \
+	include/dtlsvpn/dtls/revocation.h src/dtls/revocation.c \
 	include/dtlsvpn/dtls/session.h src/dtls/session.c \
 	include/dtlsvpn/dtls/suite.h src/dtls/suite.c \
 	include/dtlsvpn/dtls/tpm_key.h src/dtls/tpm_key.c \
@@ -94,10 +96,14 @@ libpath_a_SOURCES = \
 	include/dtlsvpn/path/train_watch.h src/path/train_watch.c
 
 libpacket_a_SOURCES = \
+	include/dtlsvpn/packet/acl.h src/packet/acl.c \
 	include/dtlsvpn/packet/checksum.h src/packet/checksum.c \
 	include/dtlsvpn/packet/coalesce.h src/packet/coalesce.c \
+	include/dtlsvpn/packet/conntrack.h src/packet/conntrack.c \
 	include/dtlsvpn/packet/ecn.h src/packet/ecn.c \
 	include/dtlsvpn/packet/fair_queue.h src/packet/fair_queue.c \
+	include/dtlsvpn/packet/filter.h src/packet/filter.c \
+	include/dtlsvpn/packet/headers.h src/packet/headers.c \
 	include/dtlsvpn/packet/ip.h src/packet/ip.c \
 	src/packet/layout.h \
 	include/dtlsvpn/packet/prefix_table.h src/packet/prefix_table.c \
@@ -105,6 +111,7 @@ libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/segment.h src/packet/segment.c
 
 libtunnel_a_SOURCES = \
+	src/tunnel/access.h src/tunnel/access.c \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
 	src/tunnel/client_paths.c \
 	src/tunnel/client_receive.c \
@@ -112,6 +119,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/client_state.h \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
 	src/tunnel/control.c \
+	src/tunnel/crl_transfer.h src/tunnel/crl_transfer.c \
 	src/tunnel/dialer.h src/tunnel/dialer.c \
 	src/tunnel/fetch.h src/tunnel/fetch.c \
 	src/tunnel/gate.h src/tunnel/gate.c \
@@ -127,6 +135,7 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/resend.h src/tunnel/resend.c \
 	src/tunnel/roster.h src/tunnel/roster.c \
 	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
+	src/tunnel/server_state.h \
 	include/dtlsvpn/tunnel/settings.h src/tunnel/settings.c \
 	include/dtlsvpn/tunnel/stack.h src/tunnel/stack.c \
 	src/tunnel/transmit.c \
@@ -136,6 +145,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/authorities.h src/config/authorities.c \
 	src/config/claims.h src/config/claims.c \
 	include/dtlsvpn/config/clients.h src/config/clients.c \
+	src/config/clients_refresh.c \
 	include/dtlsvpn/config/config.h src/config/config.c \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
 	include/dtlsvpn/config/expiry.h src/config/expiry.c \
@@ -153,6 +163,7 @@ libconfig_a_SOURCES = \
 	src/config/sheet_write.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
+	src/config/value_access.c \
 	src/config/value_layer.c \
 	src/config/value_prefix.c
 
@@ -237,6 +248,7 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/barred.h src/cmd/dtlsvpnd/supervisor/barred.c \
 	src/cmd/dtlsvpnd/supervisor/clients_watch.h src/cmd/dtlsvpnd/supervisor/clients_watch.c \
 	src/cmd/dtlsvpnd/supervisor/confinement.h src/cmd/dtlsvpnd/supervisor/confinement.c \
+	src/cmd/dtlsvpnd/supervisor/crl_store.h src/cmd/dtlsvpnd/supervisor/crl_store.c \
 	src/cmd/dtlsvpnd/supervisor/desk.c \
 	src/cmd/dtlsvpnd/supervisor/errands.h src/cmd/dtlsvpnd/supervisor/errands.c \
 	src/cmd/dtlsvpnd/supervisor/gateway.h src/cmd/dtlsvpnd/supervisor/gateway.c \

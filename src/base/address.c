@@ -74,9 +74,10 @@ struct prefix prefix_network(const struct prefix *prefix)
 
 bool prefix_contains(const struct prefix *prefix, const struct ip_address *ip)
 {
-    struct prefix ours = prefix_network(prefix);
-    struct prefix theirs = prefix_network(&(struct prefix){*ip, prefix->length});
-    return prefix_equal(&ours, &theirs);
+    bool same = prefix->ip.version == ip->version;
+    for (unsigned i = 0; same && 8 * i < prefix->length; i++)
+        same = (prefix->ip.bytes[i] ^ ip->bytes[i]) >> (8 - MIN(8, prefix->length - 8 * i)) == 0;
+    return same;
 }
 
 bool prefix_overlaps(const struct prefix *a, const struct prefix *b)

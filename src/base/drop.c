@@ -22,6 +22,7 @@ const char *drop_name(enum drop reason)
         [DROP_TUN_FAILED] = "tun_failed",
         [DROP_CONGESTION] = "congestion",
         [DROP_CLIENT_TO_CLIENT] = "client_to_client",
+        [DROP_NOT_ALLOWED] = "not_allowed",
     };
     return names[reason];
 }

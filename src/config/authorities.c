@@ -100,6 +100,17 @@ bool authorities_take_inline(struct config *config, const struct sheet *sheet,
     return true;
 }
 
+bool authorities_check_server(const char *pem, X509 *certificate, struct error *error)
+{
+    struct authority *authority = authority_new(pem, error);
+    bool valid =
+        authority && (!revocations_cover(&authority->revocations, certificate) ||
+                      fail_usage(error, "this server's certificate, or the CA that issued "
+                                        "it, is revoked; install a new certificate and key"));
+    authority_free(authority);
+    return valid;
+}
+
 bool authorities_write_inline(const char *pem, FILE *out)
 {
     struct error unused;

@@ -34,6 +34,12 @@ char *clients_path(const struct config *config, const char *name)
     return asprintf(&path, "%s/%s" SUFFIX, config->clients_directory, name) < 0 ? NULL : path;
 }
 
+char *clients_revocation_path(const struct config *config, const char *name)
+{
+    char *path;
+    return asprintf(&path, "%s/%s.revoked", config->clients_directory, name) < 0 ? NULL : path;
+}
+
 /* Leaves out dot files, and the backups and temporary files of editors and package managers. */
 static int is_client_file(const struct dirent *file)
 {
@@ -48,8 +54,7 @@ static int compare_names(const struct dirent **a, const struct dirent **b)
     return order != 0 ? order : (int)a_size - (int)b_size;
 }
 
-/* Whether there is no file to read at `path`, as when its client was revoked a moment ago. */
-static bool is_absent(const char *path)
+bool clients_file_is_absent(const char *path)
 {
     struct stat status;
     return stat(path, &status) < 0 ? errno == ENOENT : !S_ISREG(status.st_mode);
@@ -69,7 +74,7 @@ static bool read_client(struct config *config, const char *name, const char *pat
         if (done)
             pem_warn_if_exposed(&pem, sheet_secret(&sheet));
     } else {
-        done = is_absent(path);
+        done = clients_file_is_absent(path);
     }
     pem_free(&pem);
     sheet_free(&sheet);
@@ -85,7 +90,7 @@ static bool load_file(struct config *config, char *name, struct claims *claims, 
     bool done = true;
     if (!clients_check_name(name, error))
         log_line("warning: ignoring %s: %s", path, error->message);
-    else if (!is_absent(path))
+    else if (!clients_file_is_absent(path))
         done = read_client(config, name, path, claims, error);
     free(path);
     return done;
@@ -162,6 +167,22 @@ static bool assign_addresses(const struct config *config, struct sheet *sheet, s
     return true;
 }
 
+/* A CA's client is known by its name alone, which the revoked device's certificate has too. */
+static bool exclude_old_certificates(const struct config *config, const char *name,
+                                     struct sheet *sheet, struct error *error)
+{
+    char *path = clients_revocation_path(config, name);
+    if (!path)
+        return fail(error, "out of memory");
+    struct text text = {0};
+    bool done = clients_file_is_absent(path) ||
+                (text_read(&text, path, error) &&
+                 (text.line_count == 0 || sheet_add(sheet, "issued-from", text.lines[0], error)));
+    text_free(&text);
+    free(path);
+    return done;
+}
+
 static bool check_newcomer(const struct config *config, const struct config_client *newcomer,
                            struct error *error)
 {
@@ -176,7 +197,7 @@ static bool check_newcomer(const struct config *config, const struct config_clie
 }
 
 bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
-                   struct error *error)
+                   struct config_client *newcomer, struct error *error)
 {
     if (!clients_check_name(name, error))
         return false;
@@ -188,13 +209,11 @@ bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
     if (config->client_count >= CLIENTS_MAX)
         return fail(error, "the server has %d clients, which is the limit", CLIENTS_MAX);
 
-    struct config_client newcomer = {0};
-    snprintf(newcomer.name, sizeof newcomer.name, "%s", name);
-    bool done = assign_addresses(config, sheet, error) &&
-                sheet_apply_client(sheet, config, &newcomer, error) &&
-                check_newcomer(config, &newcomer, error);
-    clients_release(&newcomer);
-    return done;
+    snprintf(newcomer->name, sizeof newcomer->name, "%s", name);
+    return assign_addresses(config, sheet, error) &&
+           exclude_old_certificates(config, name, sheet, error) &&
+           sheet_apply_client(sheet, config, newcomer, error) &&
+           check_newcomer(config, newcomer, error);
 }
 
 const struct config_client *clients_behind(const struct config *config,
@@ -214,6 +233,7 @@ void clients_release(struct config_client *client)
     free(client->addresses.items);
     free(client->subnets.items);
     free(client->routes.items);
+    free(client->access.allow.rules);
 }
 
 void clients_free(struct config *config)

@@ -2,11 +2,13 @@
 #include "dtlsvpn/config/config.h"
 
 #include "identities.h"
+#include "setting.h"
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 struct config *config_parse(const char *path, struct bytes content, const char *const *overrides,
                             size_t override_count, struct error *error)
@@ -38,6 +40,26 @@ struct config *config_load_alone(const char *path, const char *const *overrides,
     return config_parse(path, (struct bytes){0}, overrides, override_count, error);
 }
 
+struct config *config_load_clients_directory(const char *path)
+{
+    struct config *config = calloc(1, sizeof *config);
+    if (!config)
+        return NULL;
+    struct sheet sheet;
+    struct pem_file pem;
+    struct error ignored;
+    (void)!sheet_read(&sheet, path, &pem, &ignored); /* it keeps the lines before a mistake */
+    const struct entry *entry = sheet_find(&sheet, "clients", NULL);
+    config->clients_directory = text_path_beside(
+        path, entry ? entry->value : setting_find("clients", SHEET_SERVER)->fallback);
+    pem_free(&pem);
+    sheet_free(&sheet);
+    if (config->clients_directory && access(config->clients_directory, F_OK) == 0)
+        return config;
+    config_free(config);
+    return NULL;
+}
+
 bool config_complete(struct config *config, struct error *error)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
@@ -48,6 +70,11 @@ bool config_complete(struct config *config, struct error *error)
             return false;
         free(config->layers[i].authorities);
         config->layers[i].authorities = pem;
+        if (config->role == ROLE_SERVER &&
+            !authorities_check_server(pem, config->layers[i].identity.certificate, error)) {
+            error_prefix(error, "%s", config->crl_files[i]);
+            return false;
+        }
     }
     return config->role == ROLE_CLIENT || clients_load(config, error);
 }

@@ -55,12 +55,20 @@ static void review_authority(struct review *review, const struct authority *auth
         review_certificate(review, "the CA", sk_X509_value(authority->certificates, i),
                            "after that its certificates are refused, so both ends need its "
                            "successor in 'ca'");
+    for (int i = 0; i < sk_X509_num(authority->certificates); i++) {
+        char name[128];
+        const X509 *ca = sk_X509_value(authority->certificates, i);
+        if (authority->revocations.revoked_cas[i])
+            log_line(
+                "warning: layer %zu: the CA %s is revoked, so all that it has issued is refused",
+                review->layer + 1, X509_NAME_oneline(X509_get_subject_name(ca), name, sizeof name));
+    }
     for (int i = 0; i < sk_X509_CRL_num(authority->crls); i++) {
         const X509_CRL *crl = sk_X509_CRL_value(authority->crls, i);
         review_term(review,
                     &(struct term){"the CRL of", X509_CRL_get_issuer(crl),
                                    X509_CRL_get0_lastUpdate(crl), X509_CRL_get0_nextUpdate(crl),
-                                   "after that its clients are refused, so put a newer one "
+                                   "after that a server refuses its clients, so put a newer one "
                                    "in the 'crl' file"});
     }
     if (authority->foreign_crls > 0)

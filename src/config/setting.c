@@ -150,6 +150,9 @@ const struct setting settings[] = {
     {"crl", SHEET_SERVER, .objection = needs_authorities, .parse = value_path,
      CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
      .help = "A file of those authorities' revocation lists. A running server follows both files."},
+    {"crl", SHEET_PROFILE, .objection = needs_authorities, .parse = value_path,
+     CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
+     .help = "A file of those authorities' revocation lists, beside the ones that the server sends."},
     {"server-name", SHEET_PROFILE, .objection = needs_authorities, .parse = value_host,
      LAYER(server_name), .example = "vpn.example.org",
      .help = "The name in the server's certificate. By default the first endpoint's host."},
@@ -175,6 +178,16 @@ const struct setting settings[] = {
     {"route", SHEET_CLIENT, .list = true, .parse = value_route, CLIENT(routes),
      .example = "192.168.3.0/24",
      .help = "Networks that it reaches through the tunnel, beside those for every client."},
+    {"allow", SHEET_CLIENT, .list = true, .one_line = true, .never_empty = true,
+     .parse = value_allow, CLIENT(access), .example = "routes",
+     .help = "What the server lets it reach: routes, internet, any, none, or\n"
+             "CIDR[:PORT[-PORT]][/tcp|/udp]. Without this line, it may reach anything."},
+    {"expires", SHEET_CLIENT, .parse = value_date, CLIENT(access.expires),
+     .example = "2030-12-31",
+     .help = "When it is shut out: at the start of that day in UTC, or as in 2030-12-31T17:00Z."},
+    {"issued-from", SHEET_CLIENT, .parse = value_date, CLIENT(credentials.issued_from),
+     .example = "2030-12-31",
+     .help = "With a CA: a certificate for this name that begins earlier counts as revoked."},
     {0},
 };
 /* clang-format on */

@@ -7,11 +7,12 @@
 
 struct setting {
     const char *key;
-    unsigned kinds; /* the sheet_kinds that it belongs in; a key has one row for each at most */
-    bool list;      /* the same in all rows of a key */
-    bool required;  /* of a layer's setting: in each layer that takes it */
-    bool one_line;  /* a list that is written on one line */
-    bool secret;    /* its value never appears in a message */
+    unsigned kinds;   /* the sheet_kinds that it belongs in; a key has one row for each at most */
+    bool list;        /* the same in all rows of a key */
+    bool required;    /* of a layer's setting: in each layer that takes it */
+    bool one_line;    /* a list that is written on one line */
+    bool never_empty; /* a list whose absence means more than an empty one would */
+    bool secret;      /* its value never appears in a message */
     /* Set for what each layer has of its own. Says why `layer` does not take it, or gives NULL. */
     const char *(*objection)(const struct layer *layer);
     value_parser *parse;  /* NULL for one that is looked up in the sheet instead */

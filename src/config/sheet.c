@@ -54,6 +54,8 @@ bool sheet_append(struct sheet *sheet, const struct entry *entry, struct error *
         size_t quote = size >= 2 && strchr("\"'", value[0]) && value[size - 1] == value[0];
         return push(sheet, *entry, value + quote, size - 2 * quote, error);
     }
+    if (setting->never_empty && value[strspn(value, list_separators)] == '\0')
+        return push(sheet, *entry, value, 0, error); /* for sheet_apply() to refuse */
     for (;; value += size) {
         value += strspn(value, list_separators);
         size = strcspn(value, list_separators);

@@ -43,3 +43,8 @@ value_parser value_group;        /* const struct group *, which holds the defaul
 value_parser value_authorities;  /* char *, the file's certificates; empty if they are inline */
 value_parser value_host;         /* char[HOST_NAME_LENGTH_MAX + 1] */
 value_parser value_psk;          /* struct pin */
+value_parser value_allow;        /* struct config_access */
+value_parser value_date;         /* int64_t, in Unix time */
+
+/* Fails, and names the network, if `prefix` is an address within one. */
+MUST_CHECK bool value_check_host_bits(const struct prefix *prefix, struct error *error);

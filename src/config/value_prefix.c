@@ -19,6 +19,13 @@ static bool append(struct prefix_list *list, struct prefix prefix, size_t most, 
     return true;
 }
 
+bool value_check_host_bits(const struct prefix *prefix, struct error *error)
+{
+    struct prefix network = prefix_network(prefix);
+    return prefix_equal(prefix, &network) ||
+           fail_usage(error, "has host bits set; the network is %s", prefix_text(&network).text);
+}
+
 static bool parse_network(const char *text, struct prefix *prefix, struct error *error)
 {
     if (!prefix_parse(text, prefix))
@@ -26,9 +33,7 @@ static bool parse_network(const char *text, struct prefix *prefix, struct error 
     if (prefix->length == 0)
         return fail_usage(error, "a default route (/0) is no network; to send everything through "
                                  "the tunnel, give the client --full-tunnel");
-    struct prefix network = prefix_network(prefix);
-    return prefix_equal(prefix, &network) ||
-           fail_usage(error, "has host bits set; the network is %s", prefix_text(&network).text);
+    return value_check_host_bits(prefix, error);
 }
 
 static bool check_apart(const struct prefix *prefix, const struct prefix_list *list,

@@ -10,17 +10,6 @@
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 
-static bool has_signed(const struct authority *authority, X509_CRL *crl)
-{
-    for (int i = 0; i < sk_X509_num(authority->certificates); i++) {
-        const X509 *each = sk_X509_value(authority->certificates, i);
-        if (X509_NAME_cmp(X509_get_subject_name(each), X509_CRL_get_issuer(crl)) == 0 &&
-            X509_CRL_verify(crl, X509_get0_pubkey(each)) > 0)
-            return true;
-    }
-    return false;
-}
-
 static bool take_blocks(struct authority *authority, const STACK_OF(X509_INFO) * blocks)
 {
     for (int i = 0; i < sk_X509_INFO_num(blocks); i++) {
@@ -29,14 +18,17 @@ static bool take_blocks(struct authority *authority, const STACK_OF(X509_INFO) *
             !X509_add_cert(authority->certificates, certificate, X509_ADD_FLAG_UP_REF))
             return false;
     }
+    if (!revocations_init(&authority->revocations, authority->certificates))
+        return false;
     for (int i = 0; i < sk_X509_INFO_num(blocks); i++) {
-        X509_CRL **crl = &sk_X509_INFO_value(blocks, i)->crl;
-        if (*crl && !has_signed(authority, *crl))
+        X509_CRL *crl = sk_X509_INFO_value(blocks, i)->crl;
+        if (!crl)
+            continue;
+        enum crl_result result = revocations_add(&authority->revocations, crl, false);
+        if (result == CRL_FOREIGN)
             authority->foreign_crls++;
-        else if (*crl && !sk_X509_CRL_push(authority->crls, *crl))
+        else if (result != CRL_ADDED || !sk_X509_CRL_push(authority->crls, crl))
             return false;
-        else
-            *crl = NULL;
     }
     return true;
 }
@@ -48,7 +40,7 @@ static bool fill(struct authority *authority, const char *pem, struct error *err
     BIO_free(text);
     if (!blocks)
         return fail_usage(error, "a PEM block is damaged");
-    *authority = (struct authority){sk_X509_new_null(), sk_X509_CRL_new_null(), 0};
+    *authority = (struct authority){sk_X509_new_null(), sk_X509_CRL_new_null(), .foreign_crls = 0};
     bool taken = authority->certificates && authority->crls && take_blocks(authority, blocks);
     sk_X509_INFO_pop_free(blocks, X509_INFO_free);
     if (!taken)
@@ -75,7 +67,8 @@ void authority_free(struct authority *authority)
     if (!authority)
         return;
     sk_X509_pop_free(authority->certificates, X509_free);
-    sk_X509_CRL_pop_free(authority->crls, X509_CRL_free);
+    sk_X509_CRL_free(authority->crls); /* they are the revocations' */
+    revocations_free(&authority->revocations);
     free(authority);
 }
 
@@ -111,14 +104,18 @@ bool authority_verify(const struct authority *authority, X509_STORE_CTX *check, 
     X509_VERIFY_PARAM_set_flags(parameters, X509_V_FLAG_PARTIAL_CHAIN);
     X509_VERIFY_PARAM_set_hostflags(parameters, X509_CHECK_FLAG_NO_WILDCARDS |
                                                     X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-    if (sk_X509_CRL_num(authority->crls) > 0)
+    /* A client gets its CRLs through the tunnel, so an old or missing one must not keep it out. */
+    if (holder == HOLDER_CLIENT && sk_X509_CRL_num(authority->crls) > 0)
         X509_VERIFY_PARAM_set_flags(parameters, X509_V_FLAG_CRL_CHECK);
 
     if (X509_verify_cert(check) <= 0)
         return false;
-    if (names_purpose(X509_STORE_CTX_get0_cert(check), holder))
+    if (revocations_cover_chain(&authority->revocations, X509_STORE_CTX_get0_chain(check)))
+        X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_REVOKED);
+    else if (!names_purpose(X509_STORE_CTX_get0_cert(check), holder))
+        X509_STORE_CTX_set_error(check, X509_V_ERR_INVALID_PURPOSE);
+    else
         return true;
-    X509_STORE_CTX_set_error(check, X509_V_ERR_INVALID_PURPOSE);
     return false;
 }
 
@@ -149,35 +146,24 @@ const char *authority_try(const struct authority *authority, X509 *certificate, 
     return problem;
 }
 
-/* An authority whose certificate was renewed is still the same one. */
-static bool is_listed(const struct authority *authority, const X509 *issuer)
+static bool is_listed(const struct authority *authority, const X509 *ca)
 {
     for (int i = 0; i < sk_X509_num(authority->certificates); i++) {
-        const X509 *each = sk_X509_value(authority->certificates, i);
-        if (X509_subject_name_cmp(each, issuer) == 0 &&
-            ASN1_STRING_cmp(X509_get0_pubkey_bitstr(each), X509_get0_pubkey_bitstr(issuer)) == 0)
+        if (is_same_ca(sk_X509_value(authority->certificates, i), ca))
             return true;
     }
     return false;
 }
 
-const char *authority_objection(const struct authority *authority, const struct voucher *voucher)
+const char *authority_objection(const struct authority *authority, const STACK_OF(X509) * chain)
 {
-    if (!is_listed(authority, voucher->issuer))
+    if (!is_listed(authority, sk_X509_value(chain, sk_X509_num(chain) - 1)))
         return "its certificate's CA is no longer trusted";
-    for (int i = 0; i < sk_X509_CRL_num(authority->crls); i++) {
-        X509_CRL *crl = sk_X509_CRL_value(authority->crls, i);
-        if (X509_CRL_get0_by_cert(crl, NULL, voucher->certificate) == 1)
-            return "its certificate has been revoked";
+    if (revocations_cover_chain(&authority->revocations, chain))
+        return "its certificate has been revoked";
+    for (int i = 0; i < sk_X509_num(chain) - 1 || i == 0; i++) {
+        if (X509_cmp_current_time(X509_get0_notAfter(sk_X509_value(chain, i))) < 0)
+            return "its certificate has expired";
     }
-    return X509_cmp_current_time(X509_get0_notAfter(voucher->certificate)) < 0
-               ? "its certificate has expired"
-               : NULL;
-}
-
-void voucher_free(struct voucher *voucher)
-{
-    X509_free(voucher->certificate);
-    X509_free(voucher->issuer);
-    *voucher = (struct voucher){0};
+    return NULL;
 }

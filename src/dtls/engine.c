@@ -135,7 +135,8 @@ void engine_stop(struct engine *engine)
 {
     SSL_free(engine->ssl);
     free(engine->output.data);
-    voucher_free(&engine->voucher);
+    sk_X509_pop_free(engine->chain, X509_free);
+    engine->chain = NULL;
     OPENSSL_cleanse(&engine->expected, sizeof engine->expected);
     engine->ssl = NULL;
     engine->output = (struct span){0};

@@ -24,7 +24,7 @@ struct engine {
     struct pin expected;
     struct pin peer; /* zero until its certificate has come */
     char peer_label[PEER_LABEL_SIZE];
-    struct voucher voucher;
+    STACK_OF(X509) * chain; /* once authorities have vouched for the peer */
     bool encrypt_then_mac;
     struct bytes input;
     struct span output; /* records in libssl's format; the caller empties it */

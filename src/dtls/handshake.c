@@ -141,8 +141,8 @@ static void finish(struct handshake *handshake)
     const struct group *group = engine_group(&handshake->engine, session->sending.suite);
     handshake->state = HANDSHAKE_DONE;
     session->peer = handshake->engine.peer;
-    session->voucher = handshake->engine.voucher;
-    handshake->engine.voucher = (struct voucher){0};
+    session->chain = handshake->engine.chain;
+    handshake->engine.chain = NULL;
     session->group = group ? group->name : NULL;
     session->features.fragment_max = fragment_max(handshake->engine.ssl);
 }

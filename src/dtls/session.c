@@ -29,7 +29,7 @@ void session_free(struct session *session)
     record_key_wipe(&session->sending);
     record_key_wipe(&session->receiving);
     flight_clear(&session->last_flight);
-    voucher_free(&session->voucher);
+    sk_X509_pop_free(session->chain, X509_free);
     free(session);
 }
 

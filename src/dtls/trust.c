@@ -43,23 +43,17 @@ static bool take_name(struct engine *engine, const X509 *certificate)
     return true;
 }
 
-static bool is_vouched_for(const struct dtls_context *context, X509_STORE_CTX *store)
+/* Keeps the chain, so that later news can be held against it. */
+static bool is_vouched_for(const struct dtls_context *context, struct engine *engine,
+                           X509_STORE_CTX *store)
 {
     if (!CRYPTO_THREAD_read_lock(context->authority_lock))
         return false;
-    bool vouched = authority_verify(context->authority, store,
-                                    context->options.server ? HOLDER_CLIENT : HOLDER_SERVER);
+    if (authority_verify(context->authority, store,
+                         context->options.server ? HOLDER_CLIENT : HOLDER_SERVER))
+        engine->chain = X509_STORE_CTX_get1_chain(store);
     CRYPTO_THREAD_unlock(context->authority_lock);
-    return vouched;
-}
-
-static void keep_voucher(struct engine *engine, const X509_STORE_CTX *store)
-{
-    const STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(store);
-    engine->voucher =
-        (struct voucher){sk_X509_value(chain, 0), sk_X509_value(chain, sk_X509_num(chain) - 1)};
-    X509_up_ref(engine->voucher.certificate);
-    X509_up_ref(engine->voucher.issuer);
+    return engine->chain != NULL;
 }
 
 static int reject(X509_STORE_CTX *store, int reason)
@@ -82,14 +76,13 @@ static int check_certificate(X509_STORE_CTX *store, void *argument)
     if (trust == TRUST_AUTHORITY)
         return X509_verify_cert(store) > 0;
     if (context->authority_lock && !context->options.server)
-        return is_vouched_for(context, store);
+        return is_vouched_for(context, engine, store);
     if (context->authority_lock) {
         bool named = take_name(engine, certificate); /* first, so that a refusal can give it */
-        if (!is_vouched_for(context, store))
+        if (!is_vouched_for(context, engine, store))
             return 0;
         if (!named)
             return reject(store, X509_V_ERR_UNSUPPORTED_NAME_SYNTAX);
-        keep_voucher(engine, store);
     }
     return trust == TRUST_ANYONE || !engine->pinned ||
            pin_equal(&engine->peer, &engine->expected) ||
@@ -102,15 +95,27 @@ static bool require_name(SSL_CTX *ssl, const char *name)
     return authority_require_name(SSL_CTX_get0_param(ssl), name);
 }
 
+static bool keep_received_crls(struct authority *fresh, const struct authority *old)
+{
+    for (size_t i = 0; old && i < old->revocations.crl_count; i++) {
+        const struct crl *crl = &old->revocations.crls[i];
+        if (crl->received &&
+            revocations_add(&fresh->revocations, crl->parsed, true) == CRL_NO_MEMORY)
+            return false;
+    }
+    return true;
+}
+
 bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
                                   struct error *error)
 {
     struct authority *fresh = authority_new(pem, error);
     if (!fresh)
         return false;
-    if (!CRYPTO_THREAD_write_lock(context->authority_lock)) {
+    if (!keep_received_crls(fresh, context->authority) ||
+        !CRYPTO_THREAD_write_lock(context->authority_lock)) {
         authority_free(fresh);
-        return fail(error, "OpenSSL cannot take a lock");
+        return fail(error, "out of memory");
     }
     authority_free(context->authority);
     context->authority = fresh;
@@ -118,11 +123,34 @@ bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
     return true;
 }
 
+enum crl_result dtls_context_receive_crl(struct dtls_context *context, struct bytes der,
+                                         struct pin *signer)
+{
+    struct revocations *revocations = &context->authority->revocations;
+    X509_CRL *crl = d2i_X509_CRL(NULL, &der.data, (long)der.size);
+    enum crl_result result = crl ? CRL_NO_MEMORY : CRL_FOREIGN;
+    if (crl && CRYPTO_THREAD_write_lock(context->authority_lock)) {
+        result = revocations_add(revocations, crl, true);
+        CRYPTO_THREAD_unlock(context->authority_lock);
+    }
+    X509_CRL_free(crl);
+    ERR_clear_error();
+    if (result != CRL_ADDED)
+        return result;
+    int index = revocations->crls[revocations->crl_count - 1].signer;
+    return pin_of_certificate(sk_X509_value(revocations->cas, index), signer) ? CRL_ADDED
+                                                                              : CRL_NO_MEMORY;
+}
+
+const struct revocations *dtls_context_revocations(const struct dtls_context *context)
+{
+    return context->authority ? &context->authority->revocations : NULL;
+}
+
 const char *dtls_context_objection(const struct dtls_context *context,
                                    const struct session *session)
 {
-    return session->voucher.certificate ? authority_objection(context->authority, &session->voucher)
-                                        : NULL;
+    return session->chain ? authority_objection(context->authority, session->chain) : NULL;
 }
 
 static bool trust_layer(struct dtls_context *context, struct error *error)

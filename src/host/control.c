@@ -20,7 +20,11 @@
 #define FOLDER           FOLDER_RUN_STATE
 #define NAMESPACE_SUFFIX "-%llu.sock"
 
-enum { NAME_LENGTH_MAX = 24, BACKLOG = 16, REQUEST_MAX = 64 };
+enum { NAME_LENGTH_MAX = 24, BACKLOG = 16, REQUEST_MAX = 64, DAEMONS_LISTED_MAX = 256 };
+
+struct stem {
+    char text[NAME_LENGTH_MAX + sizeof "-01234567"];
+};
 
 /* FNV-1a. It only tells apart files of the same name. */
 static uint32_t hash_text(const char *text)
@@ -31,7 +35,8 @@ static uint32_t hash_text(const char *text)
     return hash;
 }
 
-bool control_default_path(const char *config_file, struct control_path *path, struct error *error)
+/* The part of a default path that stands for the file. */
+static struct stem stem_of(const char *config_file)
 {
     const char *file_name = basename(config_file);
     const char *extension = strrchr(file_name, '.');
@@ -42,8 +47,15 @@ bool control_default_path(const char *config_file, struct control_path *path, st
 
     char absolute[PATH_MAX];
     uint32_t hash = hash_text(realpath(config_file, absolute) ? absolute : config_file);
-    int length = snprintf(path->text, sizeof path->text, "%s/%s-%08x" NAMESPACE_SUFFIX, FOLDER,
-                          name, hash, folder_network_namespace());
+    struct stem stem;
+    snprintf(stem.text, sizeof stem.text, "%s-%08x", name, hash);
+    return stem;
+}
+
+bool control_default_path(const char *config_file, struct control_path *path, struct error *error)
+{
+    int length = snprintf(path->text, sizeof path->text, "%s/%s" NAMESPACE_SUFFIX, FOLDER,
+                          stem_of(config_file).text, folder_network_namespace());
     if (length < 0 || (size_t)length >= sizeof path->text)
         return fail(error, "%s is too long a path for a socket; use --control PATH", FOLDER);
     return folder_make(FOLDER, 0755, error);
@@ -129,24 +141,43 @@ bool control_admit(const char *path, const char *group, struct error *error)
     return true;
 }
 
+/* Lists the running daemons whose sockets match `pattern`, and returns how many it has listed. */
+static size_t list_daemons(const char *pattern, struct control_path *paths, size_t most)
+{
+    glob_t sockets = {0};
+    size_t count = 0;
+    bool any = glob(pattern, 0, NULL, &sockets) == 0;
+    for (size_t i = 0; any && i < sockets.gl_pathc && count < most; i++) {
+        struct sockaddr_un address;
+        struct error ignored;
+        if (socket_address(sockets.gl_pathv[i], &address, &ignored) && !is_abandoned(&address))
+            memcpy(paths[count++].text, address.sun_path, sizeof address.sun_path);
+    }
+    globfree(&sockets);
+    return count;
+}
+
+size_t control_find(const char *config_file, struct control_path *paths, size_t most)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/%s-*.sock", FOLDER, stem_of(config_file).text);
+    return list_daemons(pattern, paths, most);
+}
+
 /* Counts the daemons whose sockets match `pattern`. With one, gives its address; with more, an
  * error that lists them. */
 static size_t count_daemons(const char *pattern, struct sockaddr_un *address, struct error *error)
 {
-    glob_t sockets = {0};
-    size_t count = 0;
+    struct control_path paths[DAEMONS_LISTED_MAX];
+    size_t count = list_daemons(pattern, paths, COUNT_OF(paths));
+    if (count == 1)
+        return socket_address(paths[0].text, address, error);
     char list[sizeof error->message] = "";
-    bool any = glob(pattern, 0, NULL, &sockets) == 0;
-    for (size_t i = 0; any && i < sockets.gl_pathc; i++) {
-        struct sockaddr_un candidate;
-        if (!socket_address(sockets.gl_pathv[i], &candidate, error) || is_abandoned(&candidate))
-            continue;
-        *address = candidate;
-        count++;
+    for (size_t i = 0; i < count; i++) {
         size_t size = strlen(list);
-        snprintf(list + size, sizeof list - size, " %s", candidate.sun_path);
+        snprintf(list + size, sizeof list - size, " %.*s", (int)sizeof paths[i].text,
+                 paths[i].text);
     }
-    globfree(&sockets);
     if (count > 1)
         error_set(error, EXIT_USAGE, "%zu daemons are running; give --control one of:%s", count,
                   list);

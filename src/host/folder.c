@@ -4,10 +4,16 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum { PARENT_MODE = 0755 };
+
+const char *folder_state(void)
+{
+    return getenv("STATE_DIRECTORY") ?: "/var/lib/dtlsvpn";
+}
 
 unsigned long long folder_network_namespace(void)
 {

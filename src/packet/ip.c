@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/base/table.h"
 #include "dtlsvpn/packet/checksum.h"
+#include "dtlsvpn/packet/headers.h"
 #include "layout.h"
 
 bool ip_read_ends(struct bytes packet, struct ip_ends *ends)
@@ -56,8 +57,8 @@ uint32_t ip_flow_hash(struct bytes packet, uint32_t secret)
     write_number(&writer, secret, sizeof secret);
     write_bytes(&writer, addresses.data, addresses.size);
     write_number(&writer, protocol, 1);
-    if ((protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP) &&
-        !is_ipv4_fragment(packet.data) && ports_at + PORTS_SIZE <= packet.size)
+    if (protocol_has_ports(protocol) && !is_ipv4_fragment(packet.data) &&
+        ports_at + PORTS_SIZE <= packet.size)
         write_bytes(&writer, packet.data + ports_at, PORTS_SIZE);
     unsigned hash;
     HASH_VALUE(key, writer.size, hash);

@@ -39,7 +39,15 @@ enum {
     TCP_SIGNATURE_MIN = 16, /* the smallest TCP-AO or MD5 option in use */
 };
 
-enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_ECE = 0x40, TCP_CWR = 0x80 };
+enum {
+    TCP_FIN = 0x01,
+    TCP_SYN = 0x02,
+    TCP_RST = 0x04,
+    TCP_PSH = 0x08,
+    TCP_ACK = 0x10,
+    TCP_ECE = 0x40,
+    TCP_CWR = 0x80,
+};
 
 /* RFC 768; offload.h has the checksum's place. */
 enum { UDP_LENGTH_AT = 4, UDP_HEADER_SIZE = 8 };

@@ -23,6 +23,14 @@ static int open_if_sealed(const char *path)
     return -1;
 }
 
+bool sealed_config_is_sealed(const char *path)
+{
+    int fd = open_if_sealed(path);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
 struct config *sealed_config_load_alone(struct unlocker *unlocker, const char *path,
                                         const char *const *overrides, size_t override_count,
                                         struct error *error)

@@ -29,6 +29,7 @@ _dtlsvpn_value() {
     DIR) _dtlsvpn_offer_paths "$1" -d ;;
     IFACE) _dtlsvpn_offer_names "$1" '' /sys/class/net/* ;;
     K) _dtlsvpn_offer "$1" -W '1 2 3 4' ;;
+    WHAT) _dtlsvpn_offer "$1" -W 'routes internet any none' ;;
     SUITES) _dtlsvpn_offer "$1" -W 'modern multitls' ;;
     esac
 }

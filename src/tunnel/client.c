@@ -38,6 +38,7 @@ void client_free(struct client *client)
     dialer_reset(&client->dialer);
     prefix_table_free(client->remote_networks);
     fair_queue_free(client->queue);
+    crl_fetch_clear(&client->crl_fetch);
     free(client);
 }
 
@@ -74,6 +75,17 @@ void client_disconnect(struct client *client, const char *reason)
     /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
     client->false_starts = came_up ? 0 : client->false_starts + 1;
     dialer_hold(&client->dialer, client->keyed_at, client->false_starts, reason);
+}
+
+void client_check_server(struct client *client)
+{
+    const char *reason = client->connected
+                             ? keyring_objection(&client->connection.keys, &client->options.layers)
+                             : NULL;
+    if (!reason)
+        return;
+    connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
+    client_disconnect(client, reason);
 }
 
 void client_finish_job(struct job *job, usec_t now)
@@ -158,6 +170,7 @@ static usec_t tend_connection(struct client *client, usec_t now)
         return NEVER;
     watch_for_stall(client, now);
     deadline = earlier(deadline, fetch_advance(&client->fetch, &client->connection, now));
+    deadline = earlier(deadline, crl_fetch_advance(&client->crl_fetch, &client->connection, now));
     deadline = earlier(deadline, connection_advance(&client->connection, now));
     usec_t renew_at = client->keyed_at + client->options.renew_keys;
     deadline = earlier(deadline, now < renew_at ? renew_at : NEVER);

@@ -53,6 +53,7 @@ static bool apply_settings(struct client *client)
     prefix_table_free(client->remote_networks);
     client->remote_networks = networks;
     client->mtu = settings.mtu;
+    crl_fetch_start(&client->crl_fetch, &settings.crls, &client->options.layers);
     client->server_address_count = settings.server_address_count;
     for (size_t i = 0; i < settings.server_address_count; i++)
         client->server_addresses[i] = settings.server_addresses[i].ip;
@@ -73,6 +74,16 @@ static void take_settings(struct client *client, const struct message *message)
     } else if (result != FETCH_GOING_ON) {
         client_come_up(client);
     }
+}
+
+static void take_crl(struct client *client, const struct chunk *chunk)
+{
+    size_t wanted = client->crl_fetch.wanted.count;
+    if (!crl_fetch_receive(&client->crl_fetch, chunk, client->options.take_crl,
+                           client->host->context))
+        host_drop(client->host, DROP_BAD_MESSAGE);
+    else if (client->crl_fetch.wanted.count < wanted)
+        client_check_server(client);
 }
 
 static void take_routability(struct client *client, struct candidate *from,
@@ -100,7 +111,10 @@ static void take_record(struct client *client, struct stack *stack, struct candi
         take_packet(client, &arrival, ecn);
         break;
     case ARRIVAL_SETTINGS:
-        take_settings(client, &arrival.message);
+        if (arrival.message.type == MESSAGE_CRL)
+            take_crl(client, &arrival.message.chunk);
+        else
+            take_settings(client, &arrival.message);
         break;
     case ARRIVAL_REQUEST:
         connection_answer(&client->connection, &from->path, arrival.payload);

@@ -1,6 +1,7 @@
 /* What the client's files share. */
 #pragma once
 
+#include "crl_transfer.h"
 #include "dialer.h"
 #include "fetch.h"
 
@@ -40,6 +41,7 @@ struct client {
     uint32_t flow_secret;
 
     struct fetch fetch;
+    struct crl_fetch crl_fetch;
     uint16_t mtu;
     struct prefix_table *remote_networks; /* NULL until there are settings */
     struct ip_address server_addresses[NETWORKS_MAX];

@@ -18,7 +18,7 @@ enum fetch_result fetch_receive(struct fetch *fetch, const struct chunk *chunk)
         return FETCH_INVALID;
     if (chunk->generation != fetch->generation || chunk->total != fetch->total) {
         fetch->generation = chunk->generation;
-        fetch->total = chunk->total;
+        fetch->total = (uint16_t)chunk->total;
         fetch->size = 0;
     }
 

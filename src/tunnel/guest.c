@@ -1,6 +1,8 @@
 /* A guest's life and its timers. */
 #include "guest.h"
 
+#include "access.h"
+
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -103,7 +105,7 @@ void guest_end(struct guest *guest, const char *reason)
     free(guest);
 }
 
-void house_send(const struct house *house, const struct member *to, struct bytes packet,
+void house_send(const struct house *house, struct member *to, struct bytes packet,
                 const struct offload *offload, usec_t now)
 {
     struct guest *guest = to->standing.tunnel;
@@ -111,6 +113,7 @@ void house_send(const struct house *house, const struct member *to, struct bytes
         host_drop(house->host, DROP_NOT_CONNECTED);
         return;
     }
+    access_track(to, packet, now);
     connection_send_packet(&guest->connection, packet, offload, now);
     guest_wake(guest);
 }

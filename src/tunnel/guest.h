@@ -13,11 +13,13 @@
 /* What all of a server's guests share. */
 struct house {
     const struct tunnel_host *host;
+    struct layers layers;
     usec_t keepalive;
     usec_t peer_timeout;
     struct roster roster;
     struct schedule schedule;
     struct budget buffers;
+    struct conntrack_pool flows;
     struct guest *by_address; /* a hash table, to find whom an ICMP message is about */
     uint64_t handshakes;
 };
@@ -57,7 +59,7 @@ static inline void guest_wake(struct guest *guest)
 }
 
 /* Sends a packet through a client's tunnel, or counts a drop if it has none. */
-void house_send(const struct house *house, const struct member *to, struct bytes packet,
+void house_send(const struct house *house, struct member *to, struct bytes packet,
                 const struct offload *offload, usec_t now);
 
 /* These two may end the guest. */

@@ -1,6 +1,9 @@
 /* What a guest does with each record, and with the address that it came from. */
 #include "guest.h"
 
+#include "access.h"
+#include "crl_transfer.h"
+
 #include "dtlsvpn/packet/ip.h"
 
 /* A later handshake replaces an earlier one, never the reverse. */
@@ -28,7 +31,7 @@ static void pass_on(const struct guest *guest, const struct arrival *arrival,
                     const struct ip_address *destination, usec_t now)
 {
     const struct house *house = guest->house;
-    const struct member *to = roster_owner(&house->roster, destination);
+    struct member *to = roster_owner(&house->roster, destination);
     if (!to)
         house->host->deliver(house->host->context, arrival->packet, arrival->fleeting);
     else if (to == guest->member) /* it could go round for ever */
@@ -46,16 +49,13 @@ static void take_packet(struct guest *guest, const struct arrival *arrival, uint
         host_drop(guest->house->host, DROP_BAD_PACKET);
     else if (roster_owner(&guest->house->roster, &ends.source) != guest->member)
         host_drop(guest->house->host, DROP_SPOOFED_SOURCE);
-    else if (adopt(guest) && connection_admit(&guest->connection, arrival->packet, ecn))
+    else if (adopt(guest) && connection_admit(&guest->connection, arrival->packet, ecn) &&
+             access_admit(guest, span_bytes(arrival->packet), now))
         pass_on(guest, arrival, &ends.destination, now);
 }
 
 static void take_settings_request(struct guest *guest, const struct message *message, usec_t now)
 {
-    if (message->type != MESSAGE_SETTINGS_WANTED) {
-        host_drop(guest->house->host, DROP_UNEXPECTED);
-        return;
-    }
     if (!adopt(guest))
         return;
     const struct member *member = guest->member;
@@ -70,6 +70,15 @@ static void take_settings_request(struct guest *guest, const struct message *mes
     guest_send_settings(guest, current ? had->offset : 0, now);
     if (guest->generation == member->standing.generation)
         guest->push_at = 0;
+}
+
+static void take_message(struct guest *guest, const struct message *message, usec_t now)
+{
+    if (message->type == MESSAGE_SETTINGS_WANTED)
+        take_settings_request(guest, message, now);
+    else if (message->type != MESSAGE_CRL_WANTED ||
+             !crl_send_chunk(&guest->connection, &guest->house->layers, &message->chunk, now))
+        host_drop(guest->house->host, DROP_UNEXPECTED);
 }
 
 /* If this was a raced copy, the real request has been dropped as a replay. So the path's own
@@ -161,7 +170,7 @@ void guest_receive(struct guest *guest, struct stack *stack, const struct flow *
     if (arrival.kind == ARRIVAL_PACKET)
         take_packet(guest, &arrival, ecn, now);
     else if (arrival.kind == ARRIVAL_SETTINGS)
-        take_settings_request(guest, &arrival.message, now);
+        take_message(guest, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
         answer_request(guest, from, arrival.payload);
     else if (arrival.kind == ARRIVAL_ANSWER)

@@ -49,6 +49,15 @@ struct stack *keyring_find(const struct keyring *keyring, struct bytes cid)
     return NULL;
 }
 
+const char *keyring_objection(const struct keyring *keyring, const struct layers *layers)
+{
+    const struct stack *newest = keyring->stacks[keyring->count - 1];
+    const char *reason = NULL;
+    for (size_t layer = 0; !reason && layer < newest->depth; layer++)
+        reason = dtls_context_objection(layers->contexts[layer], newest->sessions[layer]);
+    return reason;
+}
+
 usec_t keyring_advance(struct keyring *keyring, usec_t now)
 {
     usec_t deadline = NEVER;

@@ -1,4 +1,4 @@
-/* Each message is a type, a field of fixed numbers and, for two of them, a field of data. */
+/* Each message is a type, a field of fixed numbers and, for some, a field of data. */
 #include "dtlsvpn/tunnel/message.h"
 
 enum { TAG_NUMBERS = 1, TAG_DATA = 2 };
@@ -18,6 +18,12 @@ void field_write(struct writer *writer, uint8_t tag, struct bytes value)
     write_vector(writer, value, 2);
 }
 
+/* Of a chunk's total and offset. */
+static size_t size_width(uint8_t type)
+{
+    return type == MESSAGE_CRL_WANTED || type == MESSAGE_CRL ? 4 : 2;
+}
+
 bool message_read(struct bytes content, struct message *message)
 {
     struct reader reader = reader_of(content);
@@ -35,9 +41,11 @@ bool message_read(struct bytes content, struct message *message)
     switch (message->type) {
     case MESSAGE_SETTINGS_WANTED:
     case MESSAGE_SETTINGS:
+    case MESSAGE_CRL_WANTED:
+    case MESSAGE_CRL:
         message->chunk.generation = read_u32(&numbers);
-        message->chunk.total = read_u16(&numbers);
-        message->chunk.offset = read_u16(&numbers);
+        message->chunk.total = (uint32_t)read_number(&numbers, size_width(message->type));
+        message->chunk.offset = (uint32_t)read_number(&numbers, size_width(message->type));
         message->chunk.data = data;
         break;
     case MESSAGE_REPORT:
@@ -77,8 +85,8 @@ void message_write(struct writer *writer, const struct message *message)
         data = message->piece.data;
     } else {
         write_number(&numbers, message->chunk.generation, 4);
-        write_number(&numbers, message->chunk.total, 2);
-        write_number(&numbers, message->chunk.offset, 2);
+        write_number(&numbers, message->chunk.total, size_width(message->type));
+        write_number(&numbers, message->chunk.offset, size_width(message->type));
         data = message->chunk.data;
     }
     write_number(writer, message->type, 1);

@@ -195,13 +195,24 @@ static bool is_still_registered(const struct opening *opening)
     return known && memcmp(known, &opening->peer, sizeof *known) == 0;
 }
 
+static bool is_too_old(const struct session *session, int64_t issued_from)
+{
+    return session->chain && issued_from != 0 &&
+           ASN1_TIME_cmp_time_t(X509_get0_notBefore(sk_X509_value(session->chain, 0)),
+                                (time_t)issued_from) < 0;
+}
+
 /* A CRL may have come since a layer's certificate was checked. */
 static const char *objection_to(const struct opening *opening)
 {
     const struct stack *stack = opening->stack;
     const char *reason = NULL;
     for (size_t i = 0; !reason && i < stack->depth; i++)
-        reason = dtls_context_objection(opening->plan->layers.contexts[i], stack->sessions[i]);
+        reason =
+            is_too_old(stack->sessions[i], opening->peer.issued_from)
+                ? "its certificate is older than 'issued-from' in its client file, and so counts "
+                  "as revoked"
+                : dtls_context_objection(opening->plan->layers.contexts[i], stack->sessions[i]);
     return reason;
 }
 

@@ -28,26 +28,44 @@ static void add_routes(struct settings *settings, struct prefixes routes, struct
     }
 }
 
-static struct span encode_settings(const struct enrolments *all, const struct enrolment *client)
+static void compose_settings(struct settings *settings, const struct enrolments *all,
+                             const struct enrolment *client)
 {
-    struct settings settings;
-    settings.mtu = all->mtu;
-    settings.address_count = copy_list(settings.addresses, client->addresses, NETWORKS_MAX);
-    settings.server_address_count =
-        copy_list(settings.server_addresses, all->addresses, NETWORKS_MAX);
-    settings.subnet_count = copy_list(settings.subnets, client->subnets, ROUTES_MAX);
-    settings.dns_count = copy_list(settings.dns, all->dns, DNS_SERVERS_MAX);
-    settings.route_count = 0;
-    add_routes(&settings, all->routes, client->subnets);
-    add_routes(&settings, client->routes, client->subnets);
+    settings->mtu = all->mtu;
+    settings->address_count = copy_list(settings->addresses, client->addresses, NETWORKS_MAX);
+    settings->server_address_count =
+        copy_list(settings->server_addresses, all->addresses, NETWORKS_MAX);
+    settings->subnet_count = copy_list(settings->subnets, client->subnets, ROUTES_MAX);
+    settings->dns_count = copy_list(settings->dns, all->dns, DNS_SERVERS_MAX);
+    settings->route_count = 0;
+    add_routes(settings, all->routes, client->subnets);
+    add_routes(settings, client->routes, client->subnets);
+}
 
+static struct span encode_settings(const struct settings *settings)
+{
     uint8_t memory[SETTINGS_SIZE_MAX];
     struct writer writer = writer_of(memory, sizeof memory);
-    settings_write(&writer, &settings);
+    settings_write(&writer, settings);
     struct span encoded = {malloc(writer.size), writer.size};
     if (encoded.data)
         memcpy(encoded.data, memory, writer.size);
     return encoded;
+}
+
+/* In `allow`, `routes` stands for what these settings send the client to. */
+static bool make_acl(struct acl *acl, const struct allowance *allow,
+                     const struct settings *settings)
+{
+    struct prefix given[NETWORKS_MAX + DNS_SERVERS_MAX + ROUTES_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < settings->server_address_count; i++)
+        given[count++] = prefix_of_host(&settings->server_addresses[i].ip);
+    for (size_t i = 0; i < settings->dns_count; i++)
+        given[count++] = settings->dns[i];
+    for (size_t i = 0; i < settings->route_count; i++)
+        given[count++] = settings->routes[i];
+    return acl_init(acl, allow, given, count);
 }
 
 static bool enrol(struct roster *roster, const struct enrolments *all,
@@ -58,14 +76,19 @@ static bool enrol(struct roster *roster, const struct enrolments *all,
         return false;
     snprintf(member->name, sizeof member->name, "%s", client->name);
     member->credentials = client->credentials;
+    member->expired = client->expired;
+    member->filter.conntrack.pool = roster->flows;
     HASH_ADD(hh, roster->members, credentials.pins[0], sizeof(struct pin), member);
     if (!member->hh.tbl) {
         free(member);
         return false;
     }
-    member->settings = encode_settings(all, client);
 
-    bool done = member->settings.data != NULL;
+    struct settings settings;
+    compose_settings(&settings, all, client);
+    settings.crls = roster->crls;
+    member->settings = encode_settings(&settings);
+    bool done = member->settings.data && make_acl(&member->filter.acl, &client->allow, &settings);
     for (size_t i = 0; done && i < client->addresses.count && i < NETWORKS_MAX; i++) {
         struct prefix own = prefix_of_host(&client->addresses.items[i].ip);
         member->addresses[member->address_count++] = own.ip;
@@ -95,6 +118,7 @@ void roster_clear(struct roster *roster)
     for (struct member *next; member; member = next) {
         next = member->hh.next;
         free(member->settings.data);
+        filter_free(&member->filter);
         free(member);
     }
     prefix_table_free(roster->owners);

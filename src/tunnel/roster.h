@@ -1,8 +1,10 @@
 /* A server's registered clients: by key, and by the inner addresses that they own. */
 #pragma once
 
+#include "dtlsvpn/packet/filter.h"
 #include "dtlsvpn/packet/prefix_table.h"
 #include "dtlsvpn/tunnel/server.h"
+#include "dtlsvpn/tunnel/settings.h"
 
 struct member {
     char name[PEER_NAME_MAX + 1];
@@ -10,6 +12,8 @@ struct member {
     struct ip_address addresses[NETWORKS_MAX];
     size_t address_count;
     struct span settings; /* encoded */
+    struct filter filter;
+    bool expired;
 
     /* These outlive a change of the roster. */
     struct standing {
@@ -17,13 +21,16 @@ struct member {
         struct guest *guests; /* oldest first */
         struct guest *tunnel; /* the one among them that carries its packets, or NULL */
         uint64_t newest_adopted;
+        usec_t report_refusal_at;  /* at the earliest */
         struct peer_counts counts; /* the bytes of ended connections only */
     } standing;
     UT_hash_handle hh;
 };
 
-/* Starts zeroed. */
+/* Starts zeroed but for the first two. */
 struct roster {
+    struct conntrack_pool *flows;
+    struct crl_offers crls;
     struct member *members; /* a hash table, in the order of enrolment */
     struct prefix_table *owners;
     bool client_to_client;

@@ -1,26 +1,20 @@
 /* Finds whom each datagram and each packet is for. */
 #include "dtlsvpn/tunnel/server.h"
 
-#include "gate.h"
-#include "guest.h"
+#include "crl_transfer.h"
+#include "server_state.h"
 
 #include "dtlsvpn/packet/ip.h"
 
 #include <stdlib.h>
 
-struct server {
-    struct house house;
-    struct gate gate;
-    struct stack *by_cid;
-    struct stack *by_flow; /* for clients without CIDs */
-    uint32_t generation;   /* random at first, so that a restart never repeats one */
-};
+#define FLOW_SWEEP_INTERVAL MINUTE
 
 static const struct credentials *identify(void *context, const struct pin *pin)
 {
     const struct server *server = context;
     const struct member *member = roster_find(&server->house.roster, pin);
-    return member ? &member->credentials : NULL;
+    return member && !member->expired ? &member->credentials : NULL;
 }
 
 struct server *server_new(const struct tunnel_host *host, const struct server_options *options)
@@ -29,6 +23,7 @@ struct server *server_new(const struct tunnel_host *host, const struct server_op
     if (!server)
         return NULL;
     server->house = (struct house){.host = host,
+                                   .layers = options->layers,
                                    .keepalive = options->keepalive,
                                    .peer_timeout = options->peer_timeout,
                                    .buffers = {SERVER_BUFFERS_SIZE}};
@@ -66,6 +61,7 @@ static void carry_over(struct member *from, struct member *to)
 {
     uint32_t fresh_generation = to->standing.generation;
     to->standing = from->standing;
+    filter_inherit(&to->filter, &from->filter);
     bool changed = from->settings.size != to->settings.size ||
                    memcmp(from->settings.data, to->settings.data, to->settings.size) != 0;
     if (changed)
@@ -79,7 +75,8 @@ static void carry_over(struct member *from, struct member *to)
 
 bool server_enrol(struct server *server, const struct enrolments *clients)
 {
-    struct roster fresh = {0};
+    struct roster fresh = {.flows = &server->house.flows,
+                           .crls = crl_offers_of(&server->house.layers)};
     if (!roster_build(&fresh, clients))
         return false;
     server->generation++;
@@ -87,31 +84,25 @@ bool server_enrol(struct server *server, const struct enrolments *clients)
         each->standing.generation = server->generation;
     for (struct member *old = server->house.roster.members; old; old = old->hh.next) {
         struct member *same = roster_find(&fresh, &old->credentials.pins[0]);
-        if (same && memcmp(&same->credentials, &old->credentials, sizeof old->credentials) == 0)
-            carry_over(old, same);
-        else
+        if (!same || memcmp(&same->credentials, &old->credentials, sizeof old->credentials) != 0) {
             show_out(old, ALERT_ACCESS_DENIED, "its key has been revoked");
+            continue;
+        }
+        if (same->expired)
+            show_out(old, ALERT_ACCESS_DENIED, "its access has expired");
+        carry_over(old, same);
     }
     roster_clear(&server->house.roster);
     server->house.roster = fresh;
     return true;
 }
 
-static const char *objection(const struct keyring *keys, session_judge *judge, void *context)
-{
-    const struct stack *newest = keys->stacks[keys->count - 1];
-    const char *reason = NULL;
-    for (size_t layer = 0; !reason && layer < newest->depth; layer++)
-        reason = judge(context, layer, newest->sessions[layer]);
-    return reason;
-}
-
-void server_expel(struct server *server, session_judge *judge, void *context)
+void server_expel(struct server *server)
 {
     for (struct member *each = server->house.roster.members; each; each = each->hh.next) {
         for (struct guest *guest = each->standing.guests, *next; guest; guest = next) {
             next = guest->next;
-            const char *reason = objection(&guest->connection.keys, judge, context);
+            const char *reason = keyring_objection(&guest->connection.keys, &server->house.layers);
             if (!reason)
                 continue;
             connection_send_alert(&guest->connection, ALERT_ACCESS_DENIED);
@@ -159,7 +150,7 @@ void server_send(struct server *server, struct bytes packet, const struct offloa
         host_drop(server->house.host, DROP_BAD_PACKET);
         return;
     }
-    const struct member *member = roster_owner(&server->house.roster, &ends.destination);
+    struct member *member = roster_owner(&server->house.roster, &ends.destination);
     if (member)
         house_send(&server->house, member, packet, offload, now);
     else
@@ -198,7 +189,7 @@ void server_finish_job(struct server *server, struct job *job, usec_t now)
     if (!stack)
         return;
     struct member *member = roster_find(&server->house.roster, &stack->sessions[0]->peer);
-    if (!member || !index_stack(server, stack))
+    if (!member || member->expired || !index_stack(server, stack))
         stack_free(stack);
     else if (renews(stack, member->standing.tunnel))
         guest_add_keys(member->standing.tunnel, stack, now);
@@ -216,8 +207,18 @@ void server_hint_mtu(struct server *server, const struct endpoint *remote, uint1
     guest_wake(guest);
 }
 
+/* This only gives back memory, so nothing is woken for it. */
+static void sweep_flows(struct server *server, usec_t now)
+{
+    server->sweep_flows_at = now + FLOW_SWEEP_INTERVAL;
+    for (struct member *each = server->house.roster.members; each; each = each->hh.next)
+        conntrack_expire(&each->filter.conntrack, now);
+}
+
 usec_t server_advance(struct server *server, usec_t now)
 {
+    if (now >= server->sweep_flows_at)
+        sweep_flows(server, now);
     for (struct guest *guest; (guest = schedule_due(&server->house.schedule, now)) != NULL;)
         guest_advance(guest, now);
     return earlier(schedule_deadline(&server->house.schedule), gate_advance(&server->gate, now));
@@ -232,6 +233,7 @@ void server_describe(const struct server *server, const char *after, size_t most
     for (; each && most > 0; each = each->hh.next, most--) {
         struct peer_view view = {.name = each->name,
                                  .state = PEER_DOWN,
+                                 .problem = each->expired ? "its access has expired" : NULL,
                                  .counts = each->standing.counts,
                                  .address_count = each->address_count};
         memcpy(view.addresses, each->addresses, sizeof view.addresses);

@@ -9,13 +9,15 @@ enum {
     TAG_SERVER_ADDRESS = 3,
     TAG_ROUTE = 4,
     TAG_SUBNET = 5,
-    TAG_DNS = 6
+    TAG_DNS = 6,
+    TAG_CRL = 7,
 };
 
-enum { PREFIX_SIZE_MAX = 18 };
+enum { PREFIX_SIZE_MAX = 18, CRL_OFFER_SIZE = 9 };
 
 _Static_assert((1 + 2 * NETWORKS_MAX + 2 * ROUTES_MAX + DNS_SERVERS_MAX) *
-                       (FIELD_OVERHEAD + PREFIX_SIZE_MAX) <=
+                           (FIELD_OVERHEAD + PREFIX_SIZE_MAX) +
+                       LAYERS_MAX * CRLS_PER_LAYER_MAX * (FIELD_OVERHEAD + CRL_OFFER_SIZE) <=
                    SETTINGS_SIZE_MAX,
                "the largest settings fit");
 
@@ -27,11 +29,23 @@ static void read_into(struct reader *value, struct prefix *list, size_t *count, 
         value->failed = true;
 }
 
+static void read_crl_offer(struct reader *value, struct crl_offers *offers)
+{
+    if (offers->count == COUNT_OF(offers->items)) {
+        value->failed = true;
+        return;
+    }
+    struct crl_offer *offer = &offers->items[offers->count++];
+    offer->layer = read_u8(value);
+    offer->id = read_u32(value);
+    offer->size = read_u32(value);
+}
+
 bool settings_read(struct bytes encoded, struct settings *settings)
 {
     settings->mtu = 0;
     settings->address_count = settings->server_address_count = settings->route_count = 0;
-    settings->subnet_count = settings->dns_count = 0;
+    settings->subnet_count = settings->dns_count = settings->crls.count = 0;
     struct reader reader = reader_of(encoded);
     uint8_t tag;
     for (struct reader value; field_read(&reader, &tag, &value);) {
@@ -48,6 +62,8 @@ bool settings_read(struct bytes encoded, struct settings *settings)
             read_into(&value, settings->subnets, &settings->subnet_count, ROUTES_MAX);
         else if (tag == TAG_DNS)
             read_into(&value, settings->dns, &settings->dns_count, DNS_SERVERS_MAX);
+        else if (tag == TAG_CRL)
+            read_crl_offer(&value, &settings->crls);
         if (value.failed)
             return false;
     }
@@ -65,6 +81,16 @@ static void write_list(struct writer *writer, uint8_t tag, const struct prefix *
     }
 }
 
+static void write_crl_offer(struct writer *writer, const struct crl_offer *offer)
+{
+    uint8_t memory[CRL_OFFER_SIZE];
+    struct writer value = writer_of(memory, sizeof memory);
+    write_number(&value, offer->layer, 1);
+    write_number(&value, offer->id, 4);
+    write_number(&value, offer->size, 4);
+    field_write(writer, TAG_CRL, writer_bytes(&value));
+}
+
 void settings_write(struct writer *writer, const struct settings *settings)
 {
     uint8_t memory[2];
@@ -77,4 +103,6 @@ void settings_write(struct writer *writer, const struct settings *settings)
     write_list(writer, TAG_ROUTE, settings->routes, settings->route_count);
     write_list(writer, TAG_SUBNET, settings->subnets, settings->subnet_count);
     write_list(writer, TAG_DNS, settings->dns, settings->dns_count);
+    for (size_t i = 0; i < settings->crls.count; i++)
+        write_crl_offer(writer, &settings->crls.items[i]);
 }

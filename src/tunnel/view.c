@@ -51,6 +51,7 @@ const char *event_name(enum event_kind kind)
         [EVENT_PATH_DOWN] = "path_down",
         [EVENT_OFFLOAD_OFF] = "offload_off",
         [EVENT_PATH_MTU] = "path_mtu",
+        [EVENT_ACCESS_DENIED] = "access_denied",
     };
     return names[kind];
 }

@@ -5,6 +5,7 @@
 #include "fuzz.h"
 
 #include "../../src/tunnel/client_state.h"
+#include "../../src/tunnel/server_state.h"
 #include "../sim/world.h"
 
 #include "dtlsvpn/packet/ip.h"
@@ -75,24 +76,17 @@ static void inject(const struct script *script, struct bytes datagram)
         world_inject_down(world, link % LINK_COUNT, datagram);
 }
 
-static const char *borrow_session(void *context, size_t layer, const struct session *session)
-{
-    struct stack *stack = context;
-    stack->sessions[layer] = (struct session *)session;
-    stack->depth = layer + 1;
-    return NULL;
-}
-
 /* The sender's own sessions, so that its real records stay acceptable. Of depth 0 without any. */
 static struct stack borrow_keys(const struct script *script)
 {
-    struct stack stack = {.depth = 0};
-    const struct stack *clients = script->world->client->connection.keys.sending;
-    if (script->direction == DOWN)
-        server_expel(script->world->server, borrow_session, &stack);
-    else if (clients)
-        stack = *clients;
-    return stack;
+    const struct stack *stack = script->world->client->connection.keys.sending;
+    if (script->direction == DOWN) {
+        const struct server *server = script->world->server;
+        const struct guest *guests = server->house.roster.members->standing.guests;
+        const struct keyring *keys = guests ? &guests->prev->connection.keys : NULL;
+        stack = keys ? keys->stacks[keys->count - 1] : NULL;
+    }
+    return stack ? *stack : (struct stack){.depth = 0};
 }
 
 /* Leaves out the inner layer unless `whole`. To be freed; of size 0 without keys. */

@@ -48,12 +48,14 @@ static bool expect_explained(bool done, const struct error *error)
 
 static void try_client(struct config *server, struct bytes file)
 {
+    struct config_client client = {0};
     struct sheet sheet;
     struct pem_file pem;
     struct error error = {0};
     expect_explained(sheet_parse(&sheet, "client.conf", file, &pem, &error) &&
-                         clients_admit(server, "client", &sheet, &error),
+                         clients_admit(server, "client", &sheet, &client, &error),
                      &error);
+    clients_release(&client);
     pem_free(&pem);
     sheet_free(&sheet);
 }

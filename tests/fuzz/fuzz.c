@@ -14,6 +14,7 @@ const struct target targets[] = {
     {"coalesce", fuzz_coalesce},
     {"config", fuzz_config},
     {"connection", fuzz_connection},
+    {"filter", fuzz_filter},
     {"firewall", fuzz_firewall},
     {"handshake", fuzz_handshake},
     {"heartbeat", fuzz_heartbeat},

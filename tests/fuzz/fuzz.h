@@ -17,6 +17,7 @@ typedef bool fuzz_target(struct reader *input);
 fuzz_target fuzz_record, fuzz_padding, fuzz_hello;                   /* records.c */
 fuzz_target fuzz_heartbeat, fuzz_routability, fuzz_message;          /* messages.c */
 fuzz_target fuzz_reassembly, fuzz_segment, fuzz_coalesce;            /* packets.c */
+fuzz_target fuzz_filter;                                             /* packets.c */
 fuzz_target fuzz_config, fuzz_key_request, fuzz_answer, fuzz_sealed; /* files.c */
 fuzz_target fuzz_firewall, fuzz_name_servers;                        /* host_texts.c */
 fuzz_target fuzz_capture, fuzz_story;                                /* captures.c */

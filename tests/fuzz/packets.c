@@ -3,9 +3,11 @@
 
 #include "../../src/packet/layout.h"
 
+#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/packet/checksum.h"
 #include "dtlsvpn/packet/coalesce.h"
 #include "dtlsvpn/packet/ecn.h"
+#include "dtlsvpn/packet/filter.h"
 #include "dtlsvpn/packet/ip.h"
 #include "dtlsvpn/packet/reassembly.h"
 #include "dtlsvpn/packet/segment.h"
@@ -225,4 +227,43 @@ bool fuzz_coalesce(struct reader *input)
         free(batch.packets[i].given.data);
     }
     return batch.merged;
+}
+
+/* Packets of a client that may reach one port: each after a pause, with its direction and size.
+ * Nothing else passes to a host that has not sent to the client. */
+bool fuzz_filter(struct reader *input)
+{
+    struct acl_rule rules[] = {{{.ip.version = 4}, 0, 53, 53}, {{.ip.version = 6}, 0, 53, 53}};
+    struct allowance allowance = {true, .rules = rules, .rule_count = COUNT_OF(rules)};
+    struct conntrack_pool pool = {0};
+    struct filter filter = {.conntrack.pool = &pool};
+    ck_assert(acl_init(&filter.acl, &allowance, NULL, 0));
+    struct ip_address callers[PACKETS_MAX];
+    size_t caller_count = 0;
+    bool passed = false;
+    usec_t now = SECOND;
+    for (size_t count = 0; count < PACKETS_MAX && input->left > 0; count++) {
+        uint8_t choice = read_u8(input);
+        now += choice / 2 * SECOND;
+        conntrack_expire(&filter.conntrack, now);
+        struct span packet = exact_copy(take_part(input));
+        struct headers headers;
+        bool readable = headers_read(span_bytes(packet), &headers);
+        free(packet.data);
+        if (readable && choice % 2) {
+            filter_to_client(&filter, &headers, now);
+            ip_list_add(callers, &caller_count, PACKETS_MAX, &headers.tuple.source);
+        } else if (readable && filter_from_client(&filter, &headers, now)) {
+            bool called = false;
+            for (size_t i = 0; i < caller_count; i++)
+                called |= ip_equal(&callers[i], &headers.tuple.destination);
+            ck_assert(called || headers.tuple.destination_port == 53 ||
+                      headers.quoted.source_port == 53 ||
+                      (headers.kind == PACKET_LATER_FRAGMENT && passed));
+            passed = true;
+        }
+    }
+    filter_free(&filter);
+    ck_assert(pool.taken[FLOW_INBOUND] == 0 && !filter.conntrack.table);
+    return passed;
 }

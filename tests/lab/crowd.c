@@ -143,7 +143,9 @@ static bool write_client_file(const char *folder, size_t number, const struct id
     FILE *file = pin_of_certificate(identity->certificate, &pin) ? fopen(path, "we") : NULL;
     if (!file)
         return fail(error, "cannot make %s: %m", path);
-    fprintf(file, "format = 1\npublic-key = %s\naddress = 10.77.%zu.%zu\naddress = fd77::1:%zx\n",
+    fprintf(file,
+            "format = 1\nallow = routes\npublic-key = %s\naddress = 10.77.%zu.%zu\naddress = "
+            "fd77::1:%zx\n",
             pin_text(&pin).text, 1 + number / 250, 1 + number % 250, number);
     return fclose(file) == 0 || fail(error, "cannot write %s: %m", path);
 }

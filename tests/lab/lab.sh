@@ -38,6 +38,7 @@ readonly PATIENCE=30 # seconds for any one condition; only a failing test waits 
 
 BUILD_DIR=$(realpath -m "${BUILD_DIR:-.}")
 export BUILD_DIR LC_ALL=C PATH=$BUILD_DIR:$BUILD_DIR/tests/lab:$PATH:/usr/sbin:/sbin
+export STATE_DIRECTORY=$LAB_DIR/state
 # A sanitizer's exit status must not pass for the failure that a test expects.
 export ASAN_OPTIONS=exitcode=99:${ASAN_OPTIONS:-} UBSAN_OPTIONS=exitcode=99:${UBSAN_OPTIONS:-}
 export TSAN_OPTIONS=exitcode=99:${TSAN_OPTIONS:-}

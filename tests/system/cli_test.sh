@@ -327,15 +327,15 @@ test_addresses_are_kept_for_good_and_freed_by_revoke() {
     init --network 10.1.0.0/29 --network fd00::/64
     add a
     add b --address 10.1.0.5 --subnet 192.168.2.0/24,192.168.3.0/24 --route 172.16.0.0/12
-    add c
+    add c --allow 10.0.0.5:22/tcp --allow internet --expires 2036-12-31
     dtlsvpn revoke a --dir etc
     dtlsvpn list --dir etc >out
     diff - out <<'END'
-NAME  ADDRESSES  SUBNETS         ROUTES
-b     10.1.0.5   192.168.2.0/24  172.16.0.0/12
+NAME  ADDRESSES  SUBNETS         ROUTES         ALLOW               EXPIRES
+b     10.1.0.5   192.168.2.0/24  172.16.0.0/12  routes              -
       fd00::3    192.168.3.0/24
-c     10.1.0.3   -               -
-      fd00::4
+c     10.1.0.3   -               -              internet            2036-12-31T00:00:00Z
+      fd00::4                                   10.0.0.5/32:22/tcp
 END
     add d
     same "$(listed '.[2].addresses[]')" "10.1.0.2 fd00::2"

@@ -55,7 +55,7 @@ test_one_server_carries_many_clients() {
     sed -i '/^format/a client-to-client = on' server/server.conf
     for n in "${clients[@]}"; do
         add_client "$n" "$n-nat"
-        tunnel_add "$n"
+        tunnel_add "$n" --allow routes,fd77::/64
     done
     for n in server "${clients[@]}"; do
         tunnel_start "$n"

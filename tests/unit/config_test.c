@@ -415,7 +415,9 @@ START_TEST(newcomer_gets_the_one_gap_among_ten_thousand_clients)
     struct error error;
     ck_assert(sheet_add(&sheet, "format", SHEET_FORMAT, &error));
     ck_assert(sheet_add(&sheet, "public-key", PIN, &error));
-    ck_assert_msg(clients_admit(config, "new", &sheet, &error), "%s", error.message);
+    struct config_client client = {0};
+    ck_assert_msg(clients_admit(config, "new", &sheet, &client, &error), "%s", error.message);
+    clients_release(&client);
     const struct entry *first = sheet_find(&sheet, "address", NULL);
     ck_assert_str_eq(first->value, "10.77.30.255");
     ck_assert_str_eq(sheet_find(&sheet, "address", first)->value, "fd00:77::2");

@@ -37,6 +37,10 @@ static const struct {
      "03 01 001a 000000000100 00000000000000fd 00000001 00000002 00000003"},
     {{MESSAGE_PIECE, .piece = {7, 9, 5, {(const uint8_t *)"ab", 2}}},
      "04 01 0008 00000007 0009 0005 02 0002 6162"},
+    {{MESSAGE_CRL_WANTED, .chunk = {.generation = 7, .total = 0x10009, .offset = 5}},
+     "05 01 000c 00000007 00010009 00000005"},
+    {{MESSAGE_CRL, .chunk = {7, 0x10005, 0x10009, {(const uint8_t *)"ab", 2}}},
+     "06 01 000c 00000007 00010009 00010005 02 0002 6162"},
 };
 
 START_TEST(each_message_has_its_documented_bytes)
@@ -76,13 +80,15 @@ END_TEST
 
 START_TEST(settings_have_their_documented_bytes)
 {
-    static const char text[] = "01 0002 0578 02 0006 040a4d000210 03 0006 040a4d000110 "
-                               "04 0012 06fd00000000000000000000000000000008";
+    static const char text[] =
+        "01 0002 0578 02 0006 040a4d000210 03 0006 040a4d000110 "
+        "04 0012 06fd00000000000000000000000000000008 07 0009 01 00000007 00010009";
     static struct settings settings;
     ck_assert(settings_read(hex(text), &settings));
     expect_text(prefix_text(&settings.addresses[0]), "10.77.0.2/16");
     expect_text(prefix_text(&settings.server_addresses[0]), "10.77.0.1/16");
     expect_text(prefix_text(&settings.routes[0]), "fd00::/8");
+    ck_assert(settings.crls.items[0].layer == 1 && settings.crls.items[0].size == 0x10009);
     struct writer writer = writer_of(written, sizeof written);
     settings_write(&writer, &settings);
     expect_written(&writer, text);

@@ -11,7 +11,10 @@ enum {
     ROUTES_MAX = 1024,      /* pushed to one client, and subnets behind one */
     LINK_PATTERNS_MAX = 16, /* in each of prefer, exclude, metered and unmetered */
     DNS_SERVERS_MAX = 8,
+    ALLOW_RULES_MAX = 256, /* of one client */
     CLIENTS_MAX = 65534,
+    CRL_SIZE_MAX = CONFIG_FILE_MAX,
+    CRLS_PER_LAYER_MAX = 16, /* that a server passes on to its clients */
 
     /* Packets */
     TUNNEL_MTU_MIN = 1280,
@@ -23,6 +26,11 @@ enum {
     OUTBOX_TRAINS_MAX = 64,
     QUEUE_PACKETS_MAX = 768, /* that wait for a client's link; 1 MiB at the default MTU */
     QUEUE_FLOWS_MAX = 256,
+
+    /* Flows that a server tracks, in each state */
+    FLOWS_GUARANTEED = 16, /* to each client */
+    FLOWS_PER_CLIENT_MAX = 4096,
+    FLOWS_SHARED_MAX = 65536, /* beyond the guaranteed ones, for all clients together */
 
     /* Handshakes */
     HANDSHAKE_CERTIFICATES_MAX = 16 * 1024,

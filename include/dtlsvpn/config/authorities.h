@@ -15,5 +15,8 @@ MUST_CHECK bool authorities_read(const struct config *config, size_t layer, char
 MUST_CHECK bool authorities_name_server(const struct config *server, size_t layer,
                                         char name[HOST_NAME_LENGTH_MAX + 1], struct error *error);
 
+/* Fails with EXIT_USAGE if the CRLs among `pem` revoke a server's own certificate, or its CA. */
+MUST_CHECK bool authorities_check_server(const char *pem, X509 *certificate, struct error *error);
+
 /* Writes the certificates among `pem` as the blocks of an inline `ca`. */
 MUST_CHECK bool authorities_write_inline(const char *pem, FILE *out);

@@ -12,11 +12,22 @@ MUST_CHECK struct config *config_parse(const char *path, struct bytes content,
                                        const char *const *overrides, size_t override_count,
                                        struct error *error);
 
+/* A config with nothing but the clients folder, from a server's file that has mistakes. NULL unless
+ * that folder exists. */
+MUST_CHECK struct config *config_load_clients_directory(const char *path);
+
 /* The rest of config_load(), after either of those. */
 MUST_CHECK bool config_complete(struct config *config, struct error *error);
 
 /* Reads the folder into the config's clients. */
 MUST_CHECK bool clients_load(struct config *config, struct error *error);
+
+/* For a server whose files no longer load as a whole. Drops each client whose keys have left its
+ * file, and has the others follow what theirs say of access and routes. Adds none. */
+void clients_refresh(struct config *config);
+
+/* Whether there is no file to read at `path`, as when its client was revoked a moment ago. */
+bool clients_file_is_absent(const char *path);
 
 /* When a file last came or went there. Zero if the folder is missing. */
 struct timespec clients_last_change(const struct config *config);
@@ -27,10 +38,14 @@ MUST_CHECK bool clients_check_name(const char *name, struct error *error);
 /* The path of a client's file, to be freed. NULL without memory. */
 char *clients_path(const struct config *config, const char *name);
 
+/* Likewise of the file that holds the time at which a name was last revoked. */
+char *clients_revocation_path(const struct config *config, const char *name);
+
 /* Gives a new client's sheet the next free address of each network in which it has none, and checks
- * it against the server and every other client. */
+ * it against the server and every other client. Fills a zeroed `newcomer`; release that in any
+ * case. */
 MUST_CHECK bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
-                              struct error *error);
+                              struct config_client *newcomer, struct error *error);
 
 /* The client in one of whose subnets all of `network` lies, or NULL. */
 const struct config_client *clients_behind(const struct config *config,

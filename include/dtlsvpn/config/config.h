@@ -5,8 +5,10 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/layer.h"
+#include "dtlsvpn/packet/acl.h"
 
 #include <net/if.h>
+#include <time.h>
 
 #define CONFIG_DEFAULT_DIRECTORY SYSCONFDIR "/dtlsvpn"
 #define CONFIG_DEFAULT_FILE      CONFIG_DEFAULT_DIRECTORY "/server.conf"
@@ -39,6 +41,18 @@ struct config_endpoint {
     uint16_t port;
 };
 
+/* What a client may reach, and until when. */
+struct config_access {
+    struct allowance allow;
+    bool says_any;
+    int64_t expires; /* in Unix time; 0 for never */
+};
+
+static inline bool access_has_expired(const struct config_access *access, time_t now)
+{
+    return access->expires != 0 && now >= access->expires;
+}
+
 /* One file in the server's `clients` folder. No two clients share the key of layer 1, or overlap in
  * addresses. */
 struct config_client {
@@ -47,6 +61,7 @@ struct config_client {
     struct prefix_list addresses; /* each with the length of its network */
     struct prefix_list subnets;   /* behind the client */
     struct prefix_list routes;    /* pushed to it beside the server's; ROUTES_MAX in all */
+    struct config_access access;
 };
 
 struct config {
@@ -54,7 +69,7 @@ struct config {
     struct layer layers[LAYERS_MAX]; /* outermost first */
     size_t layer_count;
     char *ca_files[LAYERS_MAX];  /* NULL unless the layer's authorities come from one */
-    char *crl_files[LAYERS_MAX]; /* NULL for none, and always on a client */
+    char *crl_files[LAYERS_MAX]; /* NULL for none */
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
     char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */

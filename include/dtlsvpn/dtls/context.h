@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/dtls/layer.h"
+#include "dtlsvpn/dtls/revocation.h"
 
 /* How the peer is judged. */
 enum trust {
@@ -36,12 +37,20 @@ MUST_CHECK struct dtls_context *dtls_context_new(const struct dtls_options *opti
 /* Only after its handshakes are gone. Accepts NULL. */
 void dtls_context_free(struct dtls_context *context);
 
-/* These two are for the thread that owns the handshakes, while others may be working on them. */
+/* These are for the thread that owns the handshakes, while others may be working on them. */
 
 /* Replaces the authorities and CRLs of a layer that has some. On failure the old ones stay. */
 MUST_CHECK bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
                                              struct error *error);
 
-/* Why the client of a session from this context may no longer stay, or NULL. */
+/* Takes a CRL that a server has sent, for a layer with authorities. After CRL_ADDED, `signer` is
+ * the key of its CA. One that cannot be parsed counts as foreign. */
+MUST_CHECK enum crl_result dtls_context_receive_crl(struct dtls_context *context, struct bytes der,
+                                                    struct pin *signer);
+
+/* NULL for a layer without authorities. Valid until they or their CRLs change. */
+const struct revocations *dtls_context_revocations(const struct dtls_context *context);
+
+/* Why the peer of a session from this context may no longer stay, or NULL. */
 const char *dtls_context_objection(const struct dtls_context *context,
                                    const struct session *session);

@@ -20,6 +20,7 @@ struct layer {
  * the 32 bytes of a pre-shared key. A client that goes by authorities leaves that layer's zero. */
 struct credentials {
     struct pin pins[LAYERS_MAX];
+    int64_t issued_from; /* a client's certificates that begin before this Unix time are revoked */
 };
 
 /* Whether `key` can authenticate in the layer, and is strong enough. The error says what would be.

@@ -19,7 +19,7 @@ struct session {
     struct replay_list control;
     struct features features;
     struct pin peer;
-    struct voucher voucher; /* on a server, where authorities vouch for the client */
+    STACK_OF(X509) * chain; /* the peer's, where authorities vouch for it; else NULL */
     const char *group;
     struct flight last_flight; /* a server's, until the client shows that it has arrived */
 };

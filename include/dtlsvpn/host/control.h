@@ -19,6 +19,10 @@ struct control_path {
 MUST_CHECK bool control_default_path(const char *config_file, struct control_path *path,
                                      struct error *error);
 
+/* Lists the default paths of the daemons that run that file, in any network namespace. Returns how
+ * many it has listed. */
+size_t control_find(const char *config_file, struct control_path *paths, size_t most);
+
 /* Listens, for the owner only, on a non-blocking socket. Takes over the path from a daemon that was
  * killed, but not from one that runs, and never removes anything but a socket. */
 MUST_CHECK bool control_listen(const char *path, int *fd, struct error *error);

@@ -7,6 +7,9 @@
 
 #define FOLDER_RUN_STATE RUNSTATEDIR "/dtlsvpn"
 
+/* For what must outlast a reboot: $STATE_DIRECTORY, or /var/lib/dtlsvpn. It need not exist. */
+const char *folder_state(void);
+
 /* For the names of files there: network namespaces may share the folder. 0 without /proc. */
 unsigned long long folder_network_namespace(void);
 

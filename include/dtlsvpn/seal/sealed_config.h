@@ -11,3 +11,5 @@ MUST_CHECK struct config *sealed_config_load(struct unlocker *unlocker, const ch
 MUST_CHECK struct config *sealed_config_load_alone(struct unlocker *unlocker, const char *path,
                                                    const char *const *overrides,
                                                    size_t override_count, struct error *error);
+
+bool sealed_config_is_sealed(const char *path);

@@ -18,6 +18,8 @@ struct client_options {
      * look-up, because nothing works. */
     void (*configure)(void *context, struct settings *settings);
     void (*refresh)(void *context);
+    /* A CRL from the server, not yet verified, for a layer that has authorities. */
+    void (*take_crl)(void *context, size_t layer, struct bytes der);
 };
 
 struct client;
@@ -27,6 +29,9 @@ MUST_CHECK struct client *client_new(const struct tunnel_host *host,
                                      const struct client_options *options);
 /* Tells the server. Accepts NULL. */
 void client_free(struct client *client);
+
+/* Ends the connection if the layers' authorities no longer vouch for the server. */
+void client_check_server(struct client *client);
 
 /* Replaces the set of paths, best first. */
 void client_set_paths(struct client *client, const struct offer *offers, size_t count, usec_t now);

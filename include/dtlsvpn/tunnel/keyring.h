@@ -24,6 +24,9 @@ bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now);
 /* The newest stack that receives under this CID, which may be empty; or NULL. */
 struct stack *keyring_find(const struct keyring *keyring, struct bytes cid);
 
+/* Why the layers' authorities no longer vouch for the peer of the newest keys, or NULL. */
+const char *keyring_objection(const struct keyring *keyring, const struct layers *layers);
+
 /* Lets expired keys go. Returns when to call again. */
 usec_t keyring_advance(struct keyring *keyring, usec_t now);
 

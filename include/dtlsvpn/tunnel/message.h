@@ -13,6 +13,8 @@ enum message_type {
     MESSAGE_SETTINGS = 2,
     MESSAGE_REPORT = 3,
     MESSAGE_PIECE = 4,
+    MESSAGE_CRL_WANTED = 5,
+    MESSAGE_CRL = 6,
 };
 
 enum {
@@ -22,11 +24,12 @@ enum {
     SETTINGS_CHUNK_MAX = 1000,
 };
 
-/* A stretch of one generation of settings. In a request, `offset` is how much the client has. */
+/* A stretch of one generation of settings, or of the CRL with that id. In a request, `offset` is
+ * how much the client has. */
 struct chunk {
     uint32_t generation;
-    uint16_t offset;
-    uint16_t total;
+    uint32_t offset;
+    uint32_t total;
     struct bytes data;
 };
 

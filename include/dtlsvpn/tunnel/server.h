@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/offload.h"
+#include "dtlsvpn/packet/acl.h"
 #include "dtlsvpn/tunnel/stack.h"
 
 struct server_options {
@@ -21,6 +22,8 @@ struct enrolment {
     struct prefixes addresses; /* each with the length of its network */
     struct prefixes subnets;
     struct prefixes routes;
+    struct allowance allow;
+    bool expired; /* it is listed, but not let in */
 };
 
 /* Who may connect, and what they are told. Lists are within the limits. The clients are sorted by
@@ -47,10 +50,8 @@ void server_free(struct server *server);
  * nobody else. Without memory it fails and changes nothing. */
 MUST_CHECK bool server_enrol(struct server *server, const struct enrolments *clients);
 
-/* Says why the peer of one layer's session may no longer stay, or gives NULL. */
-typedef const char *session_judge(void *context, size_t layer, const struct session *session);
-/* Ends each connection that has a session to which `judge` objects. */
-void server_expel(struct server *server, session_judge *judge, void *context);
+/* Ends each connection whose certificate the layers' authorities no longer vouch for. */
+void server_expel(struct server *server);
 
 /* `ecn` is the field in the datagram's IP header. */
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,

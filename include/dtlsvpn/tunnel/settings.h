@@ -4,6 +4,16 @@
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/base/limits.h"
 
+/* The CRLs that a client can fetch. */
+struct crl_offers {
+    struct crl_offer {
+        uint8_t layer;
+        uint32_t id;
+        uint32_t size;
+    } items[LAYERS_MAX * CRLS_PER_LAYER_MAX];
+    size_t count;
+};
+
 struct settings {
     uint16_t mtu;
     struct prefix addresses[NETWORKS_MAX]; /* the client's, each with the length of its network */
@@ -16,6 +26,7 @@ struct settings {
     size_t subnet_count;
     struct prefix dns[DNS_SERVERS_MAX]; /* each of full length */
     size_t dns_count;
+    struct crl_offers crls;
 };
 
 /* Fails unless they are complete and within the limits. */

@@ -23,6 +23,7 @@ struct peer_counts {
     uint64_t handovers;
     uint64_t rx_bytes; /* of inner packets */
     uint64_t tx_bytes;
+    uint64_t refused; /* on a server: packets to where the client may not reach */
 };
 
 /* Valid until the tunnel is called again. */
@@ -54,6 +55,7 @@ enum event_kind {
     EVENT_PATH_DOWN,
     EVENT_OFFLOAD_OFF,
     EVENT_PATH_MTU,
+    EVENT_ACCESS_DENIED,
 };
 
 /* Valid during the call that reports it. */

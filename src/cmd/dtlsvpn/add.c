@@ -6,6 +6,7 @@
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/config/requests.h"
 
 #include <openssl/rand.h>
@@ -24,9 +25,10 @@ struct newcomer {
     bool full_tunnel;
     const char *request_file; /* NULL if the keys are made here */
     struct requests requests;
-    struct sheet *record;  /* what the server keeps */
-    struct sheet profile;  /* what the client gets */
-    struct config *config; /* the profile, applied, with the client's keys */
+    struct sheet *record;        /* what the server keeps */
+    struct config_client client; /* the same, applied */
+    struct sheet profile;        /* what the client gets */
+    struct config *config;       /* the profile, applied, with the client's keys */
 };
 
 static bool add_pin(struct sheet *sheet, const char *key, const struct identity *identity,
@@ -138,6 +140,13 @@ static bool compose_profile(struct sheet *profile, const struct config *server, 
            sheet_add(profile, "role", "client", error) && sheet_set_layers(profile, server, error);
 }
 
+static bool allow_what_is_given(struct newcomer *newcomer, struct error *error)
+{
+    return sheet_find(newcomer->record, "allow", NULL) ||
+           sheet_add(newcomer->record, "allow",
+                     newcomer->full_tunnel ? "routes, internet" : "routes", error);
+}
+
 static bool compose(struct newcomer *newcomer, struct config *server, struct error *error)
 {
     if ((newcomer->request_file &&
@@ -153,8 +162,9 @@ static bool compose(struct newcomer *newcomer, struct config *server, struct err
     }
     return sheet_apply(&newcomer->profile, newcomer->config, error) &&
            copy_authorities(newcomer->config, server, error) &&
+           allow_what_is_given(newcomer, error) &&
            sheet_add(newcomer->record, "format", SHEET_FORMAT, error) &&
-           clients_admit(server, newcomer->name, newcomer->record, error);
+           clients_admit(server, newcomer->name, newcomer->record, &newcomer->client, error);
 }
 
 /* The server would take a profile there for a client's record, and refuse it. */
@@ -265,19 +275,55 @@ static bool may_want_other_clients(const struct sheet *record, const struct conf
     return other_subnets && sheet_find(record, "subnet", NULL);
 }
 
-static void print_outcome(const struct newcomer *newcomer, const struct config *server)
+static void print_values(const char *before, const struct sheet *record, const char *key)
 {
-    fprintf(stderr, "Added %s. Its tunnel addresses:", newcomer->name);
-    for (const struct entry *entry = NULL;
-         (entry = sheet_find(newcomer->record, "address", entry));)
+    fputs(before, stderr);
+    for (const struct entry *entry = NULL; (entry = sheet_find(record, key, entry));)
         fprintf(stderr, " %s", entry->value);
     fputc('\n', stderr);
+}
+
+static void note_what_is_not_allowed(const struct newcomer *newcomer, const struct config *server)
+{
+    const struct allowance *allow = &newcomer->client.access.allow;
+    if (!allow->restricted)
+        return;
+    if (newcomer->full_tunnel && !allow->internet)
+        fputs(
+            "Note: without 'internet' in --allow, this full tunnel does not reach the internet.\n",
+            stderr);
+    if (server->dns_count > 0 && !allow->routes)
+        fputs("Note: without 'routes' in --allow, it reaches the name servers only if they are "
+              "listed.\n",
+              stderr);
+    if (server->client_to_client && allow->rule_count == 0)
+        fputs("Note: to let it call other clients, add the tunnel's network to 'allow' in its "
+              "file.\n",
+              stderr);
+}
+
+static void print_outcome(const struct newcomer *newcomer, const struct config *server)
+{
+    const struct config_access *access = &newcomer->client.access;
+    fprintf(stderr, "Added %s.", newcomer->name);
+    print_values(" Its tunnel addresses:", newcomer->record, "address");
+    print_values("It may reach:", newcomer->record, "allow");
+    if (access->expires != 0)
+        fprintf(stderr,
+                access_has_expired(access, time(NULL)) ? "It cannot connect: it expired at %s.\n"
+                                                       : "It expires at %s.\n",
+                date_text(access->expires).text);
+    if (newcomer->client.credentials.issued_from != 0)
+        fprintf(stderr,
+                "The name was revoked at %s, so a certificate for it must begin then or later.\n",
+                date_text(newcomer->client.credentials.issued_from).text);
     if (newcomer->request_file)
         print_steps_for_answer(newcomer, server);
     else
         print_steps_for_profile(newcomer, server);
     if (newcomer->full_tunnel)
         note_what_the_server_lacks(server);
+    note_what_is_not_allowed(newcomer, server);
     if (!server->client_to_client && may_want_other_clients(newcomer->record, server))
         fputs("Note: server.conf lacks 'client-to-client = on', so this client cannot reach the "
               "subnets\nof others. For that, each end also needs a 'route' to the other's.\n",
@@ -319,6 +365,7 @@ bool command_add(struct arguments *arguments, struct error *error)
         return fail(error, "out of memory");
     bool done = enrol(&newcomer, arguments, error);
     sheet_free(&newcomer.profile);
+    clients_release(&newcomer.client);
     requests_free(&newcomer.requests);
     config_free(newcomer.config);
     return done;

@@ -77,26 +77,32 @@ const char help_add[] =
     "  --subnet CIDR           a network behind the client\n"
     "  --route CIDR            a network that it reaches through the tunnel\n"
     "  --full-tunnel           send all its IPv4 and IPv6 through the tunnel\n"
+    "  --allow WHAT            what the server lets it reach: routes, internet, any, none, or\n"
+    "                          CIDR[:PORT[-PORT]][/tcp|/udp]\n"
+    "                          (default: routes, and internet with --full-tunnel)\n"
+    "  --expires DATE          shut it out from then on: 2030-12-31 or 2030-12-31T17:00, in UTC\n"
     "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
     "                          for 'dtlsvpn accept' instead of a profile\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
     "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION SEALED_OPTIONS
-    "--address, --subnet and --route may be repeated.\n\n"
+    "--address, --subnet, --route and --allow may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn add laptop\n"
     "  sudo dtlsvpn add laptop --full-tunnel\n"
+    "  sudo dtlsvpn add contractor --route 192.168.1.0/24 --allow 192.168.1.5:22/tcp \\\n"
+    "      --expires 2030-12-31\n"
     "  sudo dtlsvpn add phone --request phone.csr\n"
     "  sudo dtlsvpn add branch --address 10.77.1.1 --subnet 192.168.2.0/24\n";
 
 const char help_revoke[] =
-    "Usage: dtlsvpn revoke NAME [--dir DIR]\n"
-    "Removes a client. A running server disconnects it by itself.\n\n" DIR_OPTION SEALED_OPTIONS
-    "\nExample:\n"
+    "Usage: dtlsvpn revoke NAME [OPTION]...\n"
+    "Removes a client, and says whether the running server has shut it out.\n\n" DIR_OPTION
+        CONTROL_OPTION SEALED_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn revoke laptop\n";
 
 const char help_list[] =
     "Usage: dtlsvpn list [--json] [--dir DIR]\n"
-    "Shows the registered clients, connected or not.\n\n"
+    "Shows the registered clients, connected or not, and what each may reach.\n\n"
     "  --json                  print an array of objects\n" DIR_OPTION SEALED_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
 

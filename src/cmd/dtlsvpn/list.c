@@ -5,6 +5,7 @@
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/parse.h"
 
 #include <jansson.h>
 
@@ -44,16 +45,35 @@ static json_t *keys_json(const struct config *server, const struct config_client
     return array;
 }
 
+static json_t *allow_json(const struct allowance *allow)
+{
+    if (!allow->restricted)
+        return json_pack("[s]", "any");
+    json_t *array =
+        json_pack("[s* s*]", allow->routes ? "routes" : NULL, allow->internet ? "internet" : NULL);
+    for (size_t i = 0; i < allow->rule_count; i++) {
+        if (json_array_append_new(array, json_string(acl_rule_text(&allow->rules[i]).text)) < 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
 static json_t *clients_json(const struct config *server)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < server->client_count; i++) {
         const struct config_client *client = &server->clients[i];
+        const struct config_access *access = &client->access;
         json_t *object = json_pack(
-            "{ss so so so so so}", "name", client->name, "public_key", key_json(server, client, 0),
-            "public_keys", keys_json(server, client), "addresses",
+            "{ss so so so so so so sb ss? sb}", "name", client->name, "public_key",
+            key_json(server, client, 0), "public_keys", keys_json(server, client), "addresses",
             prefixes_json(&client->addresses, false), "subnets",
-            prefixes_json(&client->subnets, true), "routes", prefixes_json(&client->routes, true));
+            prefixes_json(&client->subnets, true), "routes", prefixes_json(&client->routes, true),
+            "allow", allow_json(&access->allow), "unrestricted", !access->allow.restricted,
+            "expires", access->expires != 0 ? date_text(access->expires).text : NULL, "expired",
+            access_has_expired(access, time(NULL)));
         if (json_array_append_new(array, object) < 0) {
             json_decref(array);
             return NULL;
@@ -68,16 +88,38 @@ static const char *cell(const json_t *client, const char *field, size_t row)
     return text ? text : row == 0 ? "-" : "";
 }
 
+static const char *allow_cell(const json_t *client, size_t row)
+{
+    if (row > 0 || json_array_size(json_object_get(client, "allow")) > 0)
+        return row == 0 && json_is_true(json_object_get(client, "unrestricted"))
+                   ? "any (unrestricted)"
+                   : cell(client, "allow", row);
+    return "none";
+}
+
+static const char *expires_cell(const json_t *client)
+{
+    if (json_is_true(json_object_get(client, "expired")))
+        return "expired";
+    return json_string_value(json_object_get(client, "expires")) ?: "-";
+}
+
 /* A client takes as many rows as its longest list. */
 static void client_rows(struct table *table, const void *clients)
 {
-    table_row(table, (const char *[]){"NAME", "ADDRESSES", "SUBNETS", "ROUTES", NULL});
+    table_row(table,
+              (const char *[]){"NAME", "ADDRESSES", "SUBNETS", "ROUTES", "ALLOW", "EXPIRES", NULL});
     for (size_t i = 0; i < json_array_size(clients); i++) {
         const json_t *client = json_array_get(clients, i);
         for (size_t row = 0;; row++) {
             const char *name = row == 0 ? json_string_value(json_object_get(client, "name")) : "";
-            const char *cells[] = {name, cell(client, "addresses", row),
-                                   cell(client, "subnets", row), cell(client, "routes", row), NULL};
+            const char *cells[] = {name,
+                                   cell(client, "addresses", row),
+                                   cell(client, "subnets", row),
+                                   cell(client, "routes", row),
+                                   allow_cell(client, row),
+                                   row == 0 ? expires_cell(client) : "",
+                                   NULL};
             size_t count = COUNT_OF(cells) - 1;
             while (count > 0 && cells[count - 1][0] == '\0')
                 cells[--count] = NULL;

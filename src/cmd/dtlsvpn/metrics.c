@@ -18,6 +18,8 @@ static const struct family {
     {"peer_handovers_total", "counter", "Moves to another path or address.", false, "handovers", 1},
     {"peer_receive_bytes_total", "counter", "Inner packets from the peer.", false, "rx_bytes", 1},
     {"peer_transmit_bytes_total", "counter", "Inner packets to the peer.", false, "tx_bytes", 1},
+    {"peer_refused_packets_total", "counter", "Packets to where the client may not reach.", false,
+     "refused", 1},
     {"peer_rtt_seconds", "gauge", "The active path's round-trip time.", true, "rtt_ms", 1e-3},
     {"peer_loss_ratio", "gauge", "The active path's recent loss.", true, "loss", 1},
     {"peer_mtu_bytes", "gauge", "The active path's largest outer IP packet.", true, "mtu", 1},

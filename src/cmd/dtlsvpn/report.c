@@ -101,6 +101,9 @@ static void print_peer(const json_t *peer, FILE *out)
         fprintf(out, "\n  traffic  %s received, %s sent\n  so far   handshakes %s, handovers %s",
                 size_of(peer, "rx_bytes").text, size_of(peer, "tx_bytes").text,
                 count_of(peer, "handshakes").text, count_of(peer, "handovers").text);
+    if (json_number_value(json_object_get(peer, "refused")) > 0)
+        fprintf(out, "\n  refused  %s packets that its 'allow' does not cover",
+                count_of(peer, "refused").text);
     fputc('\n', out);
     if (json_array_size(paths) > 0)
         table_print(out, "  ", path_rows, paths);

@@ -1,12 +1,21 @@
-/* `dtlsvpn revoke`: removes a client's file, whatever state it or the others are in. */
+/* `dtlsvpn revoke`: removes a client's file, whatever state it or the others are in, and has the
+ * running server confirm that the client is out. */
 #include "command.h"
+#include "daemon.h"
 #include "files.h"
+#include "store.h"
 
+#include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/config/parse.h"
+#include "dtlsvpn/host/control.h"
+#include "dtlsvpn/seal/sealed_config.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+enum { PATIENCE_SECONDS = 10, SERVERS_MAX = 8 };
 
 static bool remove_client(const struct config *server, const char *name, struct error *error)
 {
@@ -24,39 +33,104 @@ static bool remove_client(const struct config *server, const char *name, struct 
     return done;
 }
 
-/* A running server lets the client go all the same. */
-static bool check_remaining(struct config *server, const char *name, struct error *error)
+static bool may_go_by_certificates(const struct config *server)
 {
-    if (config_complete(server, error))
-        return true;
-    error_prefix(error,
-                 "%s is removed, but a running server takes no other change until this is mended",
-                 name);
-    return false;
-}
-
-static void print_outcome(const struct config *server, const char *name)
-{
-    fprintf(stderr, "Revoked %s. A running server disconnects it by itself.\n", name);
-    bool certified = false;
+    bool certified = server->layer_count == 0; /* its file could not be read */
     for (size_t i = 0; i < server->layer_count; i++)
         certified |= server->layers[i].authorities != NULL;
-    if (certified)
-        fputs("Have the CA revoke its certificate too, or that counts again when the name is added "
-              "anew.\n",
-              stderr);
+    return certified;
+}
+
+/* For a later `add` of the same name. */
+static void note_revocation(const struct config *server, const char *name)
+{
+    char line[sizeof(struct date_text) + 1];
+    int size = snprintf(line, sizeof line, "%s\n", date_text(time(NULL)).text);
+    struct bytes content = {(const uint8_t *)line, (size_t)size};
+    char *path = clients_revocation_path(server, name);
+    struct stat old;
+    struct error error = {EXIT_FAILURE, "out of memory"};
+    if (!path ||
+        !store_file(path, store_write_bytes, &content, stat(path, &old) == 0 ? &old : NULL, &error))
+        log_line("warning: its certificate will count again if the name is added anew, so have the "
+                 "CA revoke it: %s",
+                 error.message);
+    free(path);
+}
+
+static bool check_absence(const json_t *status, const char *name, struct error *error)
+{
+    const char *role = json_string_value(json_object_get(status, "role"));
+    const json_t *peers = json_object_get(status, "peers");
+    if (!role || strcmp(role, "server") != 0 || !json_is_array(peers))
+        return fail(error, "that daemon is not a server");
+    for (size_t i = 0; i < json_array_size(peers); i++) {
+        const char *each = json_string_value(json_object_get(json_array_get(peers, i), "name"));
+        if (each && strcmp(each, name) == 0)
+            return fail(error, "it still lists the client; does it run on another folder?");
+    }
+    return true;
+}
+
+/* Even a reload that is refused shuts the client out, so only the status counts. */
+static bool confirm(const char *control, const char *name, struct error *error)
+{
+    struct answer answer;
+    (void)!daemon_ask(control, "reload", PATIENCE_SECONDS, &answer, error);
+    answer_free(&answer);
+    bool done = daemon_ask(control, "status", PATIENCE_SECONDS, &answer, error) &&
+                check_absence(answer.object, name, error);
+    answer_free(&answer);
+    if (!done)
+        error_prefix(error, "%s is removed, but the running server has NOT confirmed that", name);
+    return done;
+}
+
+static bool tell_servers(const char *control, const char *file, const char *name,
+                         struct error *error)
+{
+    struct control_path found[SERVERS_MAX];
+    size_t count = control ? 1 : control_find(file, found, COUNT_OF(found));
+    for (size_t i = 0; i < count; i++) {
+        if (!confirm(control ?: found[i].text, name, error))
+            return false;
+    }
+    fprintf(stderr, "Revoked %s. %s\n", name,
+            count > 0 ? "The running server has confirmed that it is shut out."
+                      : "No running server was found to confirm it.\nOne that was started with "
+                        "--control shuts the client out by itself within 2 s.");
+    return true;
 }
 
 bool command_revoke(struct arguments *arguments, struct error *error)
 {
     const char *name = arguments->operand;
-    if (!clients_check_name(name, error))
+    struct path file;
+    if (!clients_check_name(name, error) ||
+        !files_path(&file, arguments->directory, "server.conf", error))
         return false;
-    struct config *server = files_load_server(arguments, error);
-    bool done =
-        server && remove_client(server, name, error) && check_remaining(server, name, error);
-    if (done)
-        print_outcome(server, name);
+    struct error mistake;
+    struct config *server = files_load_server(arguments, &mistake);
+    bool sound = server != NULL;
+    if (!server && !sealed_config_is_sealed(file.text))
+        server = config_load_clients_directory(file.text);
+    if (!server) {
+        *error = mistake;
+        return false;
+    }
+
+    bool done = remove_client(server, name, error);
+    if (done && may_go_by_certificates(server))
+        note_revocation(server, name);
+    done = done && tell_servers(arguments->control, file.text, name, error);
+    if (done && !(sound && config_complete(server, &mistake))) {
+        *error = mistake;
+        error_prefix(
+            error,
+            "%s is removed, but the server takes no new client or setting until this is mended",
+            name);
+        done = false;
+    }
     config_free(server);
     return done;
 }

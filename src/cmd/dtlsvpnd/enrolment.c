@@ -1,4 +1,4 @@
-/* The file is a header, an entry for each client, and then all their prefixes in that order. */
+/* The file is a header, an entry for each client, and then all their lists in that order. */
 #include "enrolment.h"
 
 #include <stdio.h>
@@ -23,6 +23,8 @@ struct entry {
     size_t address_count;
     size_t subnet_count;
     size_t route_count;
+    struct allowance allow; /* without its rules */
+    bool expired;
 };
 
 static void pack_list(FILE *file, const struct prefix_list *list)
@@ -31,7 +33,7 @@ static void pack_list(FILE *file, const struct prefix_list *list)
         fwrite(list->items, sizeof *list->items, list->count, file);
 }
 
-static void pack(FILE *file, const struct config *config)
+static void pack(FILE *file, const struct config *config, time_t now)
 {
     struct header header = {
         config->mtu,          config->addresses.count,  config->routes.count,
@@ -41,8 +43,13 @@ static void pack(FILE *file, const struct config *config)
     fwrite(&header, sizeof header, 1, file);
     const struct config_client *end = config->clients + config->client_count;
     for (const struct config_client *client = config->clients; client < end; client++) {
-        struct entry entry = {"", client->credentials, client->addresses.count,
-                              client->subnets.count, client->routes.count};
+        struct entry entry = {"",
+                              client->credentials,
+                              client->addresses.count,
+                              client->subnets.count,
+                              client->routes.count,
+                              client->access.allow,
+                              access_has_expired(&client->access, now)};
         memcpy(entry.name, client->name, sizeof entry.name);
         fwrite(&entry, sizeof entry, 1, file);
         explicit_bzero(&entry, sizeof entry);
@@ -53,10 +60,13 @@ static void pack(FILE *file, const struct config *config)
         pack_list(file, &client->addresses);
         pack_list(file, &client->subnets);
         pack_list(file, &client->routes);
+        if (client->access.allow.rule_count > 0)
+            fwrite(client->access.allow.rules, sizeof(struct acl_rule),
+                   client->access.allow.rule_count, file);
     }
 }
 
-int enrolment_pack(const struct config *config)
+int enrolment_pack(const struct config *config, time_t now)
 {
     int fd = memfd_create("clients", MFD_CLOEXEC);
     FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
@@ -67,7 +77,7 @@ int enrolment_pack(const struct config *config)
     }
     char buffer[BUFSIZ]; /* one that can be wiped of pre-shared keys */
     setvbuf(file, buffer, _IOFBF, sizeof buffer);
-    pack(file, config);
+    pack(file, config, now);
     int kept = fflush(file) == 0 && !ferror(file) ? dup(fd) : -1;
     fclose(file);
     explicit_bzero(buffer, sizeof buffer);
@@ -100,6 +110,10 @@ static bool unpack(const struct header *header, struct server *server)
         clients[i].addresses = next_list(&next, entries[i].address_count);
         clients[i].subnets = next_list(&next, entries[i].subnet_count);
         clients[i].routes = next_list(&next, entries[i].route_count);
+        clients[i].expired = entries[i].expired;
+        clients[i].allow = entries[i].allow;
+        clients[i].allow.rules = (struct acl_rule *)next;
+        next = (const struct prefix *)(clients[i].allow.rules + entries[i].allow.rule_count);
     }
     bool done = server_enrol(server, &all);
     explicit_bzero(clients, header->client_count * sizeof *clients);

@@ -5,8 +5,8 @@
 #include "dtlsvpn/config/config.h"
 #include "dtlsvpn/tunnel/server.h"
 
-/* Returns the file, or -1 and sets errno. */
-MUST_CHECK int enrolment_pack(const struct config *config);
+/* `now` says which clients have expired. Returns the file, or -1 and sets errno. */
+MUST_CHECK int enrolment_pack(const struct config *config, time_t now);
 
 /* Enrols the clients in the file. */
 MUST_CHECK bool enrolment_apply(int fd, struct server *server);

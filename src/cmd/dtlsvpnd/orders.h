@@ -27,6 +27,7 @@ enum order {
     ORDER_CONFIGURED, /* answers REQUEST_CONFIGURE */
     ORDER_LOOKUP,     /* answers REQUEST_LOOKUP */
     ORDER_KEYS,       /* news about whom to trust */
+    ORDER_KEPT_CRL,   /* a layer's index as a uint32_t, and a file from REQUEST_KEEP_CRL */
     ORDER_STATUS,     /* a caller's connection to the control socket */
     ORDER_EVENTS,     /* likewise */
     ORDER_ROLL_CALL,  /* to be answered by REQUEST_PRESENT */
@@ -39,7 +40,8 @@ enum request {
     REQUEST_FRESH_SOCKETS, /* no body */
     REQUEST_LOOKUP,        /* the means to look an endpoint up */
     REQUEST_NOTICE,        /* from notice_write() */
-    REQUEST_PRESENT,       /* no body; all earlier orders have been carried out */
+    REQUEST_KEEP_CRL, /* a layer's index as a byte, the CA's pin, and a part; none at the end */
+    REQUEST_PRESENT,  /* no body; all earlier orders have been carried out */
 };
 
 struct start_order {

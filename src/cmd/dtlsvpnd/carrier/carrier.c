@@ -98,7 +98,8 @@ static bool make_tunnel(struct carrier *carrier, const struct start_order *order
                                      .renew_keys = order->renew_keys,
                                      .full_tunnel = order->full_tunnel,
                                      .configure = configure,
-                                     .refresh = refresh};
+                                     .refresh = refresh,
+                                     .take_crl = keys_take_crl};
     carrier->client = client_new(&carrier->host, &options);
     carrier->finder = carrier->client ? finder_start(carrier, order) : NULL;
     return carrier->finder != NULL;
@@ -150,7 +151,9 @@ static void obey(struct carrier *carrier, const struct channel_message *order, u
     } else if (order->type == ORDER_LOOKUP) {
         finder_obey(carrier->finder, order);
     } else if (order->type == ORDER_KEYS) {
-        keys_obey(carrier, order, now);
+        keys_obey(carrier, order);
+    } else if (order->type == ORDER_KEPT_CRL) {
+        keys_load_crl(carrier, order);
     } else if (order->type == ORDER_STATUS) {
         audience_send_status(carrier->audience, order->fd);
     } else if (order->type == ORDER_EVENTS) {

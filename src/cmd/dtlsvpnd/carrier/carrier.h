@@ -82,7 +82,10 @@ void carrier_request(struct carrier *carrier, enum request request, struct bytes
 /* keys.c: the layers' contexts */
 MUST_CHECK bool keys_add_layer(struct carrier *carrier, struct channel_message *message,
                                struct error *error);
-void keys_obey(struct carrier *carrier, const struct channel_message *order, usec_t now);
+void keys_obey(struct carrier *carrier, const struct channel_message *order);
+void keys_load_crl(struct carrier *carrier, const struct channel_message *order);
+/* For struct client_options. */
+void keys_take_crl(void *context, size_t layer, struct bytes der);
 
 /* pump.c: moves batches between the devices and the tunnel */
 MUST_CHECK bool pump_start(struct carrier *carrier);

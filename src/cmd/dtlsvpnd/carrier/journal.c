@@ -104,6 +104,10 @@ bool journal_write(struct journal *journal, const struct event *event, usec_t no
         log_line("%s: offloaded sends vanish on %s; going on without UDP segmentation there", peer,
                  path.text);
         break;
+    case EVENT_ACCESS_DENIED:
+        log_line("%s: refused %s, which the 'allow' in its client file does not cover", peer,
+                 event->reason);
+        break;
     case EVENT_PATH_MTU:
         log_line("%s: the MTU of %s is %u", peer, path.text, event->path->mtu);
         break;

@@ -60,13 +60,13 @@ static void add_peer(void *peers, const struct peer_view *view)
         json_array_append_new(paths, path_of(&view->paths[i]));
     const struct peer_counts *counts = &view->counts;
     json_array_append_new(
-        peers,
-        json_pack("{ss ss so* so sI sI sI sI so so}", "name", view->name, "state",
-                  peer_state_name(view->state), "problem",
-                  view->problem ? text_of(view->problem) : NULL, "addresses", addresses,
-                  "handshakes", (json_int_t)counts->handshakes, "handovers",
-                  (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes,
-                  "tx_bytes", (json_int_t)counts->tx_bytes, "layers", layers, "paths", paths));
+        peers, json_pack("{ss ss so* so sI sI sI sI sI so so}", "name", view->name, "state",
+                         peer_state_name(view->state), "problem",
+                         view->problem ? text_of(view->problem) : NULL, "addresses", addresses,
+                         "handshakes", (json_int_t)counts->handshakes, "handovers",
+                         (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes,
+                         "tx_bytes", (json_int_t)counts->tx_bytes, "refused",
+                         (json_int_t)counts->refused, "layers", layers, "paths", paths));
 }
 
 /* The client knows nothing of look-ups and links, nor whether its addresses have been set. */

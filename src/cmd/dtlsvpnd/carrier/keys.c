@@ -65,19 +65,66 @@ static bool take_authorities(struct carrier *carrier, const struct channel_messa
     return done;
 }
 
-static const char *judge(void *context, size_t layer, const struct session *session)
+void keys_obey(struct carrier *carrier, const struct channel_message *order)
 {
-    const struct carrier *carrier = context;
-    return dtls_context_objection(carrier->contexts[layer], session);
-}
-
-void keys_obey(struct carrier *carrier, const struct channel_message *order, usec_t now)
-{
-    (void)now;
     struct error error;
     /* To go on would be to trust whom the administrator has seen revoked. */
     if (order->fd >= 0 && !take_authorities(carrier, order, &error))
         carrier_fail(carrier, error.message);
     else if (carrier->server)
-        server_expel(carrier->server, judge, carrier);
+        server_expel(carrier->server);
+    else
+        client_check_server(carrier->client);
+}
+
+void keys_load_crl(struct carrier *carrier, const struct channel_message *order)
+{
+    size_t layer = *(const uint32_t *)order->body;
+    uint8_t *der = malloc(CRL_SIZE_MAX);
+    ssize_t size = der ? read(order->fd, der, CRL_SIZE_MAX) : -1;
+    close(order->fd);
+    struct pin signer;
+    enum crl_result result =
+        size < 0 ? CRL_NO_MEMORY
+                 : dtls_context_receive_crl(carrier->contexts[layer],
+                                            (struct bytes){der, (size_t)size}, &signer);
+    free(der);
+    if (result == CRL_NO_MEMORY)
+        carrier_fail(carrier, "cannot read a CRL that was kept from an earlier connection");
+    else if (result == CRL_FOREIGN)
+        log_line("warning: layer %zu: a CRL that was kept from an earlier connection is damaged; "
+                 "the next from the server will replace it",
+                 layer + 1);
+}
+
+static void ask_to_keep(struct carrier *carrier, size_t layer, const struct pin *signer,
+                        struct bytes der)
+{
+    struct reader rest = reader_of(der);
+    for (bool ended = false; !ended;) {
+        uint8_t memory[CHANNEL_BODY_MAX];
+        struct writer writer = writer_of(memory, sizeof memory);
+        write_number(&writer, layer, 1);
+        write_bytes(&writer, signer->bytes, sizeof signer->bytes);
+        struct bytes part = read_bytes(&rest, MIN(rest.left, sizeof memory - writer.size));
+        write_bytes(&writer, part.data, part.size);
+        carrier_request(carrier, REQUEST_KEEP_CRL, writer_bytes(&writer));
+        ended = part.size == 0;
+    }
+}
+
+void keys_take_crl(void *context, size_t layer, struct bytes der)
+{
+    struct carrier *carrier = context;
+    struct pin signer;
+    enum crl_result result = dtls_context_receive_crl(carrier->contexts[layer], der, &signer);
+    if (result == CRL_ADDED) {
+        ask_to_keep(carrier, layer, &signer, der);
+        log_line("layer %zu: keeping a newer CRL from the server", layer + 1);
+    } else if (result == CRL_NO_MEMORY || carrier->verbose) {
+        log_line("layer %zu: ignoring a CRL from the server: %s", layer + 1,
+                 result == CRL_STALE     ? "a newer one is kept"
+                 : result == CRL_FOREIGN ? "no CA of this profile has signed it"
+                                         : "out of memory");
+    }
 }

@@ -27,6 +27,7 @@ struct serving {
     struct uplink_monitor *monitor;
     ev_io announcements;
     ev_timer upkeep;
+    ev_periodic expiry;
 };
 
 static void warn_of_clash(const struct supervisor *supervisor, const struct interface_plan *plan)
@@ -64,34 +65,61 @@ static bool configure_interface(const struct supervisor *supervisor, bool restor
     return done;
 }
 
-bool serving_apply(struct serving *serving, struct error *error)
+/* By the calendar, which can jump. */
+static void plan_expiry(struct serving *serving, time_t now)
 {
-    struct supervisor *supervisor = serving->supervisor;
-    clients_watch_follow(serving->watch);
-    int fd = enrolment_pack(supervisor->config);
-    if (fd < 0)
-        return fail(error, "cannot pass on the list of clients: %m");
-    supervisor_hand_over(supervisor, ORDER_ENROL, 0, fd);
-    return configure_interface(supervisor, false, error) && gateway_apply(serving->gateway, error);
+    const struct config *config = serving->supervisor->config;
+    int64_t next = 0;
+    for (size_t i = 0; i < config->client_count; i++) {
+        int64_t expires = config->clients[i].access.expires;
+        if (expires > now && (next == 0 || expires < next))
+            next = expires;
+    }
+    ev_periodic_stop(serving->supervisor->loop, &serving->expiry);
+    ev_periodic_set(&serving->expiry, (ev_tstamp)next, 0, NULL);
+    if (next != 0)
+        ev_periodic_start(serving->supervisor->loop, &serving->expiry);
 }
 
-/* A mistake in one file must not keep another client's key valid. */
-void serving_drop_revoked(struct serving *serving)
+/* To go on with the old list would be to admit whom the administrator has shut out. */
+void serving_enrol(struct serving *serving)
 {
-    struct config *config = serving->supervisor->config;
-    size_t kept = 0;
-    for (size_t i = 0; i < config->client_count; i++) {
-        char *path = clients_path(config, config->clients[i].name);
-        if (path && access(path, F_OK) < 0 && errno == ENOENT)
-            clients_release(&config->clients[i]);
-        else
-            config->clients[kept++] = config->clients[i];
-        free(path);
+    struct supervisor *supervisor = serving->supervisor;
+    time_t now = (time_t)ev_time();
+    int fd = enrolment_pack(supervisor->config, now);
+    if (fd < 0) {
+        log_line("cannot pass on the list of clients: %m");
+        supervisor_give_up(supervisor);
+        return;
     }
-    bool changed = kept < config->client_count;
-    config->client_count = kept;
+    supervisor_hand_over(supervisor, ORDER_ENROL, 0, fd);
+    plan_expiry(serving, now);
+}
+
+static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
+{
+    (void)loop, (void)events;
+    serving_enrol(watcher->data);
+}
+
+static bool apply(struct serving *serving, struct error *error)
+{
+    serving_enrol(serving);
+    return configure_interface(serving->supervisor, false, error) &&
+           gateway_apply(serving->gateway, error);
+}
+
+bool serving_apply(struct serving *serving, struct error *error)
+{
+    clients_watch_follow(serving->watch);
+    return apply(serving, error);
+}
+
+void serving_refresh_clients(struct serving *serving)
+{
     struct error error;
-    if (changed && !serving_apply(serving, &error))
+    clients_refresh(serving->supervisor->config);
+    if (!apply(serving, &error))
         error_report(&error);
 }
 
@@ -149,6 +177,8 @@ struct serving *serving_start(struct supervisor *supervisor, struct error *error
         return NULL;
     }
     serving->supervisor = supervisor;
+    ev_init(&serving->expiry, on_expiry);
+    serving->expiry.data = serving;
     serving->watch = clients_watch_new(supervisor);
     serving->gateway = gateway_new(supervisor, error);
     if (!serving->gateway || (!serving->watch && !fail(error, "out of memory")) ||
@@ -172,6 +202,7 @@ void serving_stop(struct serving *serving)
         ev_timer_stop(serving->supervisor->loop, &serving->upkeep);
         ev_io_stop(serving->supervisor->loop, &serving->announcements);
     }
+    ev_periodic_stop(serving->supervisor->loop, &serving->expiry);
     uplink_monitor_free(serving->monitor);
     clients_watch_free(serving->watch);
     gateway_free(serving->gateway);

@@ -143,6 +143,8 @@ static bool grant(struct supervisor *supervisor, const struct channel_message *r
         return take_presence(supervisor);
     if (request->type == REQUEST_NOTICE)
         return hooks_take_notice(supervisor->hooks, body);
+    if (request->type == REQUEST_KEEP_CRL)
+        return supervisor->roaming && crl_store_take(&supervisor->crls, supervisor->config, body);
     return supervisor->roaming && roaming_grant(supervisor->roaming, request->type, body);
 }
 
@@ -185,7 +187,7 @@ static bool reload(struct supervisor *supervisor, struct error *error)
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
         if (supervisor->serving)
-            serving_drop_revoked(supervisor->serving);
+            serving_refresh_clients(supervisor->serving);
         return false;
     }
     put_in_force(supervisor, fresh);
@@ -246,7 +248,7 @@ static bool start(struct supervisor *supervisor, struct error *error)
     ev_io_start(supervisor->loop, &supervisor->channel);
     if (config->role == ROLE_SERVER)
         supervisor->serving = serving_start(supervisor, error);
-    else
+    else if (crl_store_load(supervisor, error))
         supervisor->roaming = roaming_start(supervisor, error);
     return supervisor->serving || supervisor->roaming;
 }
@@ -298,6 +300,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
 
     roaming_stop(supervisor.roaming, supervisor.taken_down);
     keys_stop(supervisor.keys);
+    crl_store_clear(&supervisor.crls);
     serving_stop(supervisor.serving);
     if (supervisor.carrier > 0)
         reap_carrier(&supervisor);

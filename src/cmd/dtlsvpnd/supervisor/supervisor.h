@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../orders.h"
+#include "crl_store.h"
 
 #include "dtlsvpn/host/control.h"
 #include "dtlsvpn/host/manager.h"
@@ -45,6 +46,7 @@ struct supervisor {
     struct desk *desk;
     struct hooks *hooks;
     struct keys *keys;
+    struct crl_store crls;   /* a client's */
     struct roaming *roaming; /* a client's */
     struct serving *serving; /* a server's */
 };
@@ -76,6 +78,8 @@ void desk_close(struct desk *desk);
 MUST_CHECK struct serving *serving_start(struct supervisor *supervisor, struct error *error);
 /* Puts the supervisor's config into force. */
 MUST_CHECK bool serving_apply(struct serving *serving, struct error *error);
-/* After a failed reload: lets go of the clients whose files are gone all the same. */
-void serving_drop_revoked(struct serving *serving);
+/* Tells the carrier again who the clients are, and what they are told. Failure stops the daemon. */
+void serving_enrol(struct serving *serving);
+/* After a failed reload: follows the files of the clients that it has, all the same. */
+void serving_refresh_clients(struct serving *serving);
 void serving_stop(struct serving *serving);

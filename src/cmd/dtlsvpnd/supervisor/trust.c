@@ -16,6 +16,8 @@
 #include <unistd.h>
 
 static const ev_tstamp poll_seconds = 0.5;
+/* For its clients to fetch the CRL that revokes a server. */
+static const ev_tstamp last_seconds = 1;
 
 enum { CALENDAR_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
 
@@ -37,6 +39,7 @@ struct watched_layer {
 struct trust_watch {
     struct supervisor *supervisor;
     ev_timer timer;
+    ev_timer stop;
     struct watched_layer layers[LAYERS_MAX];
     time_t judged_at;
 };
@@ -51,6 +54,28 @@ static bool restamp(struct stamp *stamp, const char *path)
                    stamp->changed.tv_nsec != status.st_ctim.tv_nsec;
     *stamp = (struct stamp){status.st_ino, status.st_size, status.st_ctim};
     return changed;
+}
+
+/* With a failure, so that a service manager starts it again, on a new certificate if there is one.
+ */
+static void on_stop(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct supervisor *supervisor = ((struct trust_watch *)timer->data)->supervisor;
+    supervisor->exit_status = EXIT_FAILURE;
+    supervisor_stop(supervisor);
+}
+
+/* A server offers the new CRLs to its clients, and obeys them itself. */
+static void follow_as_server(struct trust_watch *watch, size_t index)
+{
+    const struct watched_layer *layer = &watch->layers[index];
+    struct error error;
+    serving_enrol(watch->supervisor->serving);
+    if (authorities_check_server(layer->authorities, layer->certificate, &error))
+        return;
+    log_line("stopping: layer %zu: %s", index + 1, error.message);
+    supervisor_plan(watch->supervisor, &watch->stop, last_seconds);
 }
 
 static bool put_in_force(struct trust_watch *watch, size_t index, const char *pem,
@@ -74,6 +99,8 @@ static bool put_in_force(struct trust_watch *watch, size_t index, const char *pe
     free(layer->authorities);
     layer->authorities = copy;
     layer->warn_at = 0;
+    if (watch->supervisor->serving)
+        follow_as_server(watch, index);
     return true;
 }
 
@@ -143,7 +170,10 @@ static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
 /* 0 if nothing can expire, so that a laptop with pinned keys is never woken for it. */
 static ev_tstamp seconds_between_looks(const struct config *config)
 {
-    if (serves_by_authorities(config))
+    bool has_crl = false;
+    for (size_t i = 0; i < config->layer_count; i++)
+        has_crl |= config->crl_files[i] != NULL;
+    if (has_crl || serves_by_authorities(config))
         return poll_seconds;
     for (size_t i = 0; i < config->layer_count; i++) {
         X509 *own = config->layers[i].identity.certificate;
@@ -161,7 +191,8 @@ struct trust_watch *trust_watch_start(struct supervisor *supervisor)
         return NULL;
     watch->supervisor = supervisor;
     ev_timer_init(&watch->timer, on_timer, 0, seconds_between_looks(config));
-    watch->timer.data = watch;
+    ev_init(&watch->stop, on_stop);
+    watch->timer.data = watch->stop.data = watch;
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
         if (layer->identity.certificate && X509_up_ref(layer->identity.certificate))
@@ -193,6 +224,7 @@ void trust_watch_stop(struct trust_watch *watch)
     if (!watch)
         return;
     ev_timer_stop(watch->supervisor->loop, &watch->timer);
+    ev_timer_stop(watch->supervisor->loop, &watch->stop);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         X509_free(watch->layers[i].certificate);
         free(watch->layers[i].authorities);

@@ -1,0 +1,14 @@
+/* What a server is made of. */
+#pragma once
+
+#include "gate.h"
+#include "guest.h"
+
+struct server {
+    struct house house;
+    struct gate gate;
+    struct stack *by_cid;
+    struct stack *by_flow; /* for clients without CIDs */
+    uint32_t generation;   /* random at first, so that a restart never repeats one */
+    usec_t sweep_flows_at;
+};
