@@ -1,246 +1,325 @@
-/* Changes the forwarding sysctls, and keeps a note of their old values for each IP version.
+/* Decides, for each IP version, whose forwarding it is, and changes the sysctls.
  *
- * A note's first line names the boot and the network namespace that it holds for. The others are
- * "PATH VALUE", in the order in which to write them back. */
+ * Programs such as Docker read a sysctl to learn whether the host forwards, and protect it only if
+ * they are the ones to turn that on. We leave that sysctl at 0, so a 1 there is somebody else's.
+ * IPv4 forwards by each link's own switch, and ip_forward stays 0. IPv6 forwards only by the switch
+ * of "all", but that of "default" can go back to 0, and any later write to the first sets it. */
 #include "dtlsvpn/host/forwarding.h"
+
+#include "forward_filter.h"
+#include "sysctl_note.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/folder.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define SYSCTL "/proc/sys/net/"
 
-/* The bytes of a note that are locked: by whoever is changing things, and by all who need them. */
-enum { LOCK_CHANGE, LOCK_USERS };
-
 struct version {
-    const char *name;
-    const char *master;
-    const char *side_effects[3]; /* patterns of what the kernel resets with the master switch */
-    const char *advertisements;  /* or NULL */
+    uint16_t number;
+    const char *claim;       /* the "link" whose switch we leave at 0 */
+    const char *link_switch; /* which has a link forward while "all" does not */
+    const char *bridged;     /* whether the firewall sees bridged frames */
 };
 
 static const struct version versions[] = {
-    {"IPv4",
-     SYSCTL "ipv4/conf/all/forwarding",
-     {SYSCTL "ipv4/conf/*/forwarding", SYSCTL "ipv4/conf/all/accept_redirects"},
-     NULL},
-    {"IPv6",
-     SYSCTL "ipv6/conf/all/forwarding",
-     {SYSCTL "ipv6/conf/*/forwarding"},
-     SYSCTL "ipv6/conf/*/accept_ra"},
+    {4, "all", "forwarding", SYSCTL "bridge/bridge-nf-call-iptables"},
+    {6, "default", "force_forwarding", SYSCTL "bridge/bridge-nf-call-ip6tables"},
 };
 
-struct note {
-    FILE *file; /* NULL if it is not held */
-    char path[PATH_MAX];
+/* All that there is of one IP version. */
+struct state {
+    const struct version *version;
+    struct sysctl_note note;
+    struct owned_table filter;
+    bool is_on;
 };
 
 struct forwarding {
-    struct note notes[COUNT_OF(versions)];
+    struct state states[COUNT_OF(versions)];
 };
 
-struct line {
-    char text[128];
+struct sysctl_path {
+    char text[96];
 };
 
-/* Empty if it cannot be read. */
-static struct line read_line(const char *path)
+static struct sysctl_path conf(const struct state *state, const char *link, const char *name)
 {
-    struct line line = {""};
-    FILE *file = fopen(path, "re");
-    if (file && fgets(line.text, sizeof line.text, file))
-        line.text[strcspn(line.text, "\n")] = '\0';
-    if (file)
-        fclose(file);
-    return line;
+    struct sysctl_path path;
+    snprintf(path.text, sizeof path.text, SYSCTL "ipv%u/conf/%.15s/%s", state->version->number,
+             link, name);
+    return path;
 }
 
-static bool holds(const char *path, const char *value)
-{
-    return strcmp(read_line(path).text, value) == 0;
-}
+typedef bool link_visitor(struct state *state, const char *link, void *context);
 
-static bool set(const char *path, const char *value)
+/* Visits the real links, until a visit fails. One that has gone meanwhile is no failure. */
+static bool each_link(struct state *state, link_visitor *visit, void *context)
 {
-    if (holds(path, value))
-        return true;
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool done = write(fd, value, strlen(value)) > 0;
-    close(fd);
+    char pattern[sizeof SYSCTL "ipv65535/conf/*"];
+    snprintf(pattern, sizeof pattern, SYSCTL "ipv%u/conf/*", state->version->number);
+    glob_t found = {0};
+    bool done = true;
+    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    for (size_t i = 0; done && i < count; i++) {
+        const char *link = strrchr(found.gl_pathv[i], '/') + 1;
+        if (strcmp(link, "all") != 0 && strcmp(link, "default") != 0)
+            done = visit(state, link, context) || errno == ENOENT;
+    }
+    int cause = errno;
+    globfree(&found);
+    errno = cause;
     return done;
 }
 
-/* A namespace's inode number is used again once it has gone; its cookie, since Linux 5.14, is not.
- */
-static struct line heading(void)
+/* As it was before us. A link that has come since would have had the default. */
+static struct sysctl_value old_value(const struct state *state, const char *link, const char *name)
 {
-    uint64_t cookie = 0;
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0) {
-        getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
-        close(fd);
-    }
-    struct line line;
-    snprintf(line.text, sizeof line.text, "%.64s %" PRIu64 "\n",
-             read_line("/proc/sys/kernel/random/boot_id").text, cookie);
-    return line;
+    struct sysctl_value value = sysctl_note_find(&state->note, conf(state, link, name).text);
+    return value.text[0] != '\0'
+               ? value
+               : sysctl_note_find(&state->note, conf(state, "default", name).text);
 }
 
-static bool lock(const struct note *note, int command, short type, off_t byte)
+static bool put_link_back(struct state *state, const char *link, void *context)
 {
-    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return TEMP_FAILURE_RETRY(fcntl(fileno(note->file), command, &range)) == 0;
+    (void)context;
+    sysctl_set(conf(state, link, "forwarding").text, old_value(state, link, "forwarding").text);
+    return true;
 }
 
-/* Returns with LOCK_CHANGE held. The last user may remove the file while we wait for it. */
-static bool open_note(struct note *note, int flags)
+static void forget(struct state *state)
 {
-    for (;;) {
-        int fd = open(note->path, O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
-        note->file = fd >= 0 ? fdopen(fd, "a+") : NULL;
-        if (!note->file) {
-            if (fd >= 0)
-                close(fd);
-            return false;
-        }
-        struct stat status;
-        if (!lock(note, F_OFD_SETLKW, F_WRLCK, LOCK_CHANGE) || fstat(fd, &status) < 0 ||
-            status.st_nlink > 0)
-            return true;
-        fclose(note->file);
-    }
+    forward_filter_remove_shared(state->version->number);
+    sysctl_note_clear(&state->note);
 }
 
-static void put_back(FILE *file)
+static void put_back(struct state *state)
 {
-    struct line line;
-    rewind(file);
-    bool valid = fgets(line.text, sizeof line.text, file) && strcmp(line.text, heading().text) == 0;
-    while (valid && fgets(line.text, sizeof line.text, file)) {
-        char *value = line.text;
-        const char *path = strsep(&value, " ");
-        /* A link may have gone meanwhile. */
-        if (value && !set(path, strsep(&value, "\n")) && errno != ENOENT)
-            log_line("cannot put %s back: %m", path);
+    sysctl_note_put_back(&state->note);
+    each_link(state, put_link_back, NULL);
+    forget(state);
+}
+
+/* Also for an IP version that the host lacks, which leaves nothing to do. */
+static bool is_all_on(const struct state *state)
+{
+    return !sysctl_is(conf(state, "all", "forwarding").text, "0");
+}
+
+static bool is_taken_over(const struct state *state)
+{
+    return sysctl_note_is_complete(&state->note) && is_all_on(state) &&
+           !sysctl_is(conf(state, state->version->claim, "forwarding").text, "0");
+}
+
+/* Leaves the note empty unless it tells of forwarding that is on, and ours alone. */
+static void settle(struct state *state)
+{
+    if (is_taken_over(state)) {
+        log_line("another program has turned on IPv%u forwarding for the whole host; leaving it on",
+                 state->version->number);
+        forget(state);
+    } else if (state->note.text && !sysctl_note_is_complete(&state->note)) {
+        put_back(state);
     }
 }
 
-static void release(struct note *note)
+static bool note_link(struct state *state, const char *link, void *context)
 {
-    if (!note->file)
-        return;
-    lock(note, F_OFD_SETLKW, F_WRLCK, LOCK_CHANGE);
-    if (lock(note, F_OFD_SETLK, F_WRLCK, LOCK_USERS)) {
-        put_back(note->file);
-        unlink(note->path);
-    }
-    fclose(note->file);
-    note->file = NULL;
+    (void)context;
+    const char *link_switch = state->version->link_switch;
+    return sysctl_note_add(&state->note, conf(state, link, "forwarding").text) &&
+           (strcmp(link_switch, "forwarding") == 0 ||
+            sysctl_note_add(&state->note, conf(state, link, link_switch).text));
 }
 
-static void note_values(FILE *file, const char *pattern)
+/* "all" comes first, since the kernel resets the others with it. */
+static bool note_old_values(struct state *state)
 {
-    glob_t found = {0};
-    if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            fprintf(file, "%s %s\n", found.gl_pathv[i], read_line(found.gl_pathv[i]).text);
-    globfree(&found);
+    return sysctl_note_add(&state->note, conf(state, "all", "forwarding").text) &&
+           note_link(state, "default", NULL) && each_link(state, note_link, NULL);
+}
+
+static bool used_to_forward(const struct state *state, const char *link)
+{
+    return strcmp(old_value(state, link, state->version->link_switch).text, "1") == 0;
+}
+
+static bool describe_link(struct state *state, const char *link, void *context)
+{
+    struct forward_filter *filter = context;
+    if (used_to_forward(state, link) == filter->links_forward)
+        return true;
+    if (filter->other_link_count == FORWARD_FILTER_LINKS_MAX) {
+        errno = E2BIG;
+        return false;
+    }
+    unsigned index = if_nametoindex(link);
+    if (index != 0)
+        filter->other_links[filter->other_link_count++] = index;
+    return true;
+}
+
+static bool set_filter(struct state *state, const struct forwarding_plan *plan, bool host_forwards,
+                       struct error *error)
+{
+    struct forward_filter filter = {.version = state->version->number,
+                                    .plan = plan,
+                                    .host_forwards = host_forwards,
+                                    .links_forward = used_to_forward(state, "default"),
+                                    .sees_bridged = sysctl_is(state->version->bridged, "1")};
+    if (!host_forwards && !each_link(state, describe_link, &filter))
+        return fail(error, "too many links have a forwarding switch of their own");
+    if (forward_filter_set(&state->filter, &filter, error))
+        return true;
+    error_prefix(error, "cannot filter IPv%u forwarding, which takes the nftables of Linux 5.13",
+                 filter.version);
+    return false;
 }
 
 /* With accept_ra at 1, a link that starts to forward loses the routes that routers advertised. */
-static bool keep_advertisements(FILE *file, const char *pattern)
+static bool keep_advertisements(struct state *state, const char *link, void *context)
 {
-    glob_t found = {0};
-    bool done = true;
-    size_t count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 0;
-    for (size_t i = 0; done && i < count; i++) {
-        const char *path = found.gl_pathv[i];
-        char sibling[PATH_MAX];
-        snprintf(sibling, sizeof sibling, "%.*sforwarding", (int)(basename(path) - path), path);
-        if (holds(path, "1") && holds(sibling, "0"))
-            done = fprintf(file, "%s 1\n", path) > 0 && fflush(file) == 0 &&
-                   (set(path, "2") || errno == ENOENT);
-    }
-    globfree(&found);
-    return done;
+    (void)context;
+    struct sysctl_path path = conf(state, link, "accept_ra");
+    return !sysctl_is(path.text, "1") || !sysctl_is(conf(state, link, "forwarding").text, "0") ||
+           (sysctl_note_add(&state->note, path.text) && sysctl_set(path.text, "2"));
 }
 
-/* Each value is in the note before it changes. */
-static bool turn_on(FILE *file, const struct version *version)
+static bool turn_link_on(struct state *state, const char *link, void *context)
 {
-    put_back(file);
-    if (ftruncate(fileno(file), 0) < 0)
-        return false;
-    rewind(file);
-    fprintf(file, "%s%s 0\n", heading().text, version->master);
-    for (const char *const *pattern = version->side_effects; *pattern; pattern++)
-        note_values(file, *pattern);
-    return fflush(file) == 0 &&
-           (!version->advertisements || keep_advertisements(file, version->advertisements)) &&
-           set(version->master, "1");
+    (void)context;
+    return sysctl_set(conf(state, link, "forwarding").text, "1");
 }
 
-static bool hold(struct note *note, const struct version *version, struct error *error)
+static bool turn_on(struct state *state)
 {
-    /* Where the host forwards already, or lacks this version, we can do without a note. */
-    if (!folder_make(FOLDER_RUN_STATE, 0755, error))
-        return !holds(version->master, "0");
-    if (!open_note(note, O_CREAT))
-        return !holds(version->master, "0") || fail(error, "cannot write %s: %m", note->path);
-    bool done = lock(note, F_OFD_SETLKW, F_RDLCK, LOCK_USERS) &&
-                (!holds(version->master, "0") || turn_on(note->file, version));
+    struct sysctl_path new_links = conf(state, "default", "forwarding");
+    bool done = state->version->number == 4
+                    ? sysctl_set(new_links.text, "1")
+                    : each_link(state, keep_advertisements, NULL) &&
+                          (is_all_on(state) ||
+                           (turn_link_on(state, "all", NULL) && sysctl_set(new_links.text, "0")));
+    return done && each_link(state, turn_link_on, NULL) && sysctl_note_mark_complete(&state->note);
+}
+
+static bool cannot_turn_on(const struct state *state, struct error *error)
+{
+    return fail(error, "cannot turn on IPv%u forwarding: %m; set %s to 1 before the daemon starts",
+                state->version->number, conf(state, "all", "forwarding").text);
+}
+
+/* Each value is in the note, and the filter in place, before anything changes. */
+static bool hold_locked(struct state *state, const struct forwarding_plan *plan,
+                        struct error *error)
+{
+    settle(state);
+    if (!state->note.text && is_all_on(state))
+        return set_filter(state, plan, true, error);
+    bool done = (state->note.text || note_old_values(state) || cannot_turn_on(state, error)) &&
+                set_filter(state, plan, false, error) &&
+                (turn_on(state) || cannot_turn_on(state, error));
     if (!done)
-        error_set(error, EXIT_FAILURE,
-                  "cannot turn on %s forwarding: %m; set %s to 1 before the daemon starts",
-                  version->name, version->master);
-    lock(note, F_OFD_SETLK, F_UNLCK, LOCK_CHANGE);
+        settle(state);
     return done;
 }
 
-struct forwarding *forwarding_start(bool ipv4, bool ipv6, struct error *error)
+static bool hold(struct state *state, const struct forwarding_plan *plan, struct error *error)
+{
+    bool locked = folder_make(FOLDER_RUN_STATE, 0755, error) &&
+                  (sysctl_note_lock(&state->note, true) ||
+                   fail(error, "cannot write %s: %m", state->note.path));
+    /* Where the host forwards already, we can do without a note. */
+    if (!locked)
+        return !state->note.is_open && is_all_on(state) && set_filter(state, plan, true, error);
+    bool done = hold_locked(state, plan, error);
+    sysctl_note_unlock(&state->note);
+    return done;
+}
+
+static void release(struct state *state)
+{
+    bool is_ours = false;
+    if (sysctl_note_lock(&state->note, false)) {
+        settle(state);
+        if (state->note.text && sysctl_note_is_last_user(&state->note))
+            put_back(state);
+        is_ours = state->note.text != NULL;
+        sysctl_note_close(&state->note);
+    }
+    owned_table_remove(&state->filter);
+    state->is_on = !is_ours && is_all_on(state);
+}
+
+struct forwarding *forwarding_new(void)
 {
     struct forwarding *forwarding = calloc(1, sizeof *forwarding);
-    if (!forwarding) {
-        error_set(error, EXIT_FAILURE, "out of memory");
-        return NULL;
-    }
-    const bool wanted[COUNT_OF(versions)] = {ipv4, ipv6};
-    for (size_t i = 0; i < COUNT_OF(versions); i++) {
-        struct note *note = &forwarding->notes[i];
-        snprintf(note->path, sizeof note->path, FOLDER_RUN_STATE "/forwarding-%s-%llu",
-                 versions[i].name, folder_network_namespace());
-        if (!wanted[i] && open_note(note, 0))
-            release(note);
-        if (wanted[i] && !hold(note, &versions[i], error)) {
-            forwarding_stop(forwarding);
-            return NULL;
-        }
+    for (size_t i = 0; forwarding && i < COUNT_OF(versions); i++) {
+        struct state *state = &forwarding->states[i];
+        state->version = &versions[i];
+        snprintf(state->note.path, sizeof state->note.path,
+                 FOLDER_RUN_STATE "/forwarding-IPv%u-%llu", versions[i].number,
+                 folder_network_namespace());
     }
     return forwarding;
 }
 
-bool forwarding_is_on(uint16_t version)
+bool forwarding_set(struct forwarding *forwarding, const struct forwarding_plan *plan,
+                    struct error *error)
 {
-    return !holds(versions[version == 6].master, "0");
+    const bool wanted[COUNT_OF(versions)] = {plan->ipv4, plan->ipv6};
+    bool done = true;
+    for (size_t i = 0; i < COUNT_OF(versions); i++) {
+        struct state *state = &forwarding->states[i];
+        if (!wanted[i])
+            release(state);
+        else if (done)
+            done = state->is_on = hold(state, plan, error);
+    }
+    return done;
 }
 
-void forwarding_stop(struct forwarding *forwarding)
+bool forwarding_is_on(const struct forwarding *forwarding, uint16_t version)
+{
+    return forwarding->states[version == 6].is_on;
+}
+
+void forwarding_free(struct forwarding *forwarding)
 {
     for (size_t i = 0; forwarding && i < COUNT_OF(versions); i++)
-        release(&forwarding->notes[i]);
+        release(&forwarding->states[i]);
     free(forwarding);
+}
+
+void forwarding_sweep(void)
+{
+    forwarding_free(forwarding_new());
+}
+
+static int watch(unsigned ipv4_group, unsigned ipv6_group)
+{
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+    struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
+                                 .nl_groups = 1U << (ipv4_group - 1) | 1U << (ipv6_group - 1)};
+    if (fd < 0 || bind(fd, (struct sockaddr *)&groups, sizeof groups) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int forwarding_watch_sysctls(void)
+{
+    return watch(RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF);
+}
+
+int forwarding_watch_routes(void)
+{
+    return watch(RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE);
 }

@@ -25,9 +25,9 @@ await_beyond() {
     wait_for reaches client "$BEYOND6"
 }
 
-# forwards HOST: in both IP versions.
+# forwards HOST: what comes in on its eth0, in both IP versions.
 forwards() {
-    [[ $(on "$1" sysctl -n net.ipv4.ip_forward net.ipv6.conf.all.forwarding) == $'1\n1' ]]
+    [[ $(on "$1" sysctl -n net.ipv4.conf.eth0.forwarding net.ipv6.conf.all.forwarding) == $'1\n1' ]]
 }
 
 # set_nat on|off
@@ -130,11 +130,130 @@ test_neighbours_reach_into_the_tunnel_only_if_clients_have_routes() {
     for address in "${inside[@]}"; do
         expect not reaches beyond "$address" -W 0.2
     done
-    sed -i '/^format/a route = 10.2.0.0/24' server/server.conf
+    sed -i '/^format/a route = 10.2.0.0/24, fd02::/64' server/server.conf
     control server reload
     for address in "${inside[@]}"; do
         wait_for reaches beyond "$address"
     done
+}
+
+# expect_unreachable HOST ADDRESS...
+expect_unreachable() {
+    local address
+    for address in "${@:2}"; do
+        expect not reaches "$1" "$address" -W 0.2
+    done
+}
+
+# add_neighbour HOST N: on a link of its own to the server, in 10.N.0.0/24 and fd0N::/64.
+add_neighbour() {
+    add_host "$1"
+    add_cable server "to-$1" "$1" eth0
+    add_address server "to-$1" "10.$2.0.1/24" "fd0$2::1/64"
+    add_address "$1" eth0 "10.$2.0.2/24" "fd0$2::2/64"
+    add_gateway "$1" "10.$2.0.1" "fd0$2::1"
+    wait_for reaches "$1" "fd0$2::1"
+}
+
+test_route_admits_only_its_network_and_only_to_its_client() {
+    local address own=("$TUNNEL_SERVER" "$TUNNEL_SERVER6") given=("$TUNNEL_CLIENT" "$TUNNEL_CLIENT6")
+    nat_network
+    add_client other other-router
+    add_neighbour office 2
+    add_neighbour stranger 3
+    tunnel_init --nat
+    tunnel_add client --route 10.2.0.0/24 --route 10.2.0.0/25 --route fd02::/64 --subnet 10.1.0.0/24
+    tunnel_add other --full-tunnel
+    add_address client lo 10.1.0.1/32
+    start_both
+    tunnel_start other
+    await_tunnel other
+    for address in "${own[@]}" "${given[@]}" 10.1.0.1; do
+        wait_for reaches office "$address"
+    done
+
+    count called client input iifname dtlsvpn0 meta l4proto '{ icmp, icmpv6 }'
+    count called other input iifname dtlsvpn0 meta l4proto '{ icmp, icmpv6 }'
+    count called server input iifname to-stranger icmp type echo-request
+    count called server input iifname to-stranger icmpv6 type echo-request
+    expect_unreachable office 10.77.0.3 fd77::3
+    expect_unreachable stranger "${own[@]}" "${given[@]}" 10.1.0.1 10.77.0.3 fd77::3
+    add_address stranger lo 10.2.0.9/32 fd02::9/128
+    expect not reaches stranger "$TUNNEL_SERVER" -W 0.2 -I 10.2.0.9
+    expect not reaches stranger "$TUNNEL_CLIENT" -W 0.2 -I 10.2.0.9
+    expect not reaches stranger "$TUNNEL_CLIENT6" -W 0.2 -I fd02::9
+    for address in client other server; do
+        expect not has_counted called "$address"
+    done
+
+    sed -i '/^route/d' server/clients/client.conf
+    sed -i '1i route = 10.3.0.0/24' server/clients/other.conf
+    control server reload
+    wait_for reaches stranger 10.77.0.3
+    expect_unreachable office "${own[@]}" "${given[@]}"
+}
+
+test_ten_thousand_clients_with_routes_take_no_more_rules_than_one() {
+    [[ $(</proc/self/uid_map) == *4294967295 ]] || skip "so large a transaction takes the real root"
+    local rules
+    direct_network
+    add_neighbour office 2
+    tunnel_init --nat
+    tunnel_add client --route 10.2.0.0/24 --route fd02::/64
+    start_both
+    rules=$(on server nft list ruleset | grep -c -e accept -e drop)
+    awk 'BEGIN { for (n = 1; n <= 10000; n++) {
+        file = "more/c" n ".conf"; a = int(n / 250) + 1; b = n % 250 + 1
+        if (n == 1) system("mkdir more")
+        printf "format = 1\npublic-key = sha256:%064x\naddress = 10.77.%d.%d, fd77::1:%x\n" \
+            "route = 10.%d.%d.0/24, fd03:%x::/64\n", n, a, b, n, a + 100, b, n >file
+        close(file) } }'
+    cp -p server/clients/client.conf more
+    sed -i '/^format/a clients = ../more' server/server.conf
+    control server reload
+    expect test "$(on server nft list ruleset | grep -c -e accept -e drop)" = "$rules"
+    wait_for reaches office "$TUNNEL_CLIENT"
+    wait_for reaches office "$TUNNEL_CLIENT6"
+    count forwarded server postrouting oifname dtlsvpn0 ip daddr 10.77.41.1
+    expect not reaches office 10.77.41.1 -W 0.2
+    expect not has_counted forwarded server
+    ip -n server route add 10.141.1.0/24 via 10.2.0.2
+    add_address office lo 10.141.1.9/32
+    expect not reaches office 10.77.41.1 -W 0.2 -I 10.141.1.9 # which is not connected
+    wait_for has_counted forwarded server
+}
+
+# No real service has these addresses. The second is the first as NAT64 writes it.
+readonly LINK_LOCAL=169.254.7.7 LINK_LOCAL6=64:ff9b::a9fe:707
+
+test_clients_cannot_call_what_is_for_the_servers_host_alone() {
+    add_beyond
+    add_address beyond eth0 "$LINK_LOCAL/32" "$LINK_LOCAL6/128"
+    ip -n server route add "$LINK_LOCAL" dev lan
+    ip -n server route add "$LINK_LOCAL6" dev lan
+    tunnel_init --nat
+    tunnel_add client --full-tunnel --route "$LINK_LOCAL/32" --route "$LINK_LOCAL6/128"
+    tunnel_start server
+    tunnel_start client --set accept=routes
+    await_tunnel
+    ip -n client route replace "$LINK_LOCAL" dev dtlsvpn0
+    await_beyond
+    wait_for reaches server "$LINK_LOCAL"
+    wait_for reaches server "$LINK_LOCAL6"
+    count called beyond input ip daddr "$LINK_LOCAL"
+    count called beyond input ip6 daddr "$LINK_LOCAL6"
+    expect_unreachable client "$LINK_LOCAL" "$LINK_LOCAL6"
+    on client bash -c "echo >/dev/udp/$LINK_LOCAL/53"
+    await_beyond
+    expect not has_counted called beyond
+
+    # A name server there is open for names, and no more.
+    sed -i "1i dns = $LINK_LOCAL" server/server.conf
+    control server reload
+    expect_unreachable client "$LINK_LOCAL"
+    expect not has_counted called beyond
+    on client bash -c "echo >/dev/udp/$LINK_LOCAL/53"
+    wait_for has_counted called beyond
 }
 
 has_advertised_route() {

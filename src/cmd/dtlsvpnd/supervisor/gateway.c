@@ -2,14 +2,13 @@
 #include "gateway.h"
 
 #include "barred.h"
+#include "forwarder.h"
+#include "inbound.h"
 #include "survey.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/host/address_guard.h"
-#include "dtlsvpn/host/forwarding.h"
-#include "dtlsvpn/host/masquerade.h"
 #include "dtlsvpn/host/nearby.h"
 #include "dtlsvpn/host/ruleset.h"
 
@@ -21,10 +20,10 @@ static const ev_tstamp settle_seconds = 0.5;
 
 struct gateway {
     struct supervisor *supervisor;
-    struct forwarding *forwarding;
+    struct forwarder *forwarder;
+    struct owned_table firewall;
     bool masquerading;
-    bool one_way;
-    struct address_guard guard;
+    bool warned_of_firewall;
     bool warned_of_routes;
     bool warned_of_subnets;
     struct survey survey;
@@ -87,13 +86,6 @@ static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     struct gateway *gateway = timer->data;
     const struct config *config = gateway->supervisor->config;
-    const char *interface = gateway->supervisor->tun.name;
-    struct error error;
-    if (gateway->masquerading && !masquerade_is_set(interface)) {
-        log_line("someone has removed the NAT rule; putting it back");
-        if (!masquerade_set(interface, gateway->one_way, &error))
-            error_report(&error);
-    }
     if (!survey_begin(&gateway->survey, config->nat || leads_beyond(config, 4),
                       config->nat || leads_beyond(config, 6)))
         review_soon(gateway);
@@ -109,8 +101,8 @@ static void on_change(struct ev_loop *loop, ev_io *watcher, int events)
 static void warn_of_routes(struct gateway *gateway)
 {
     const struct config *config = gateway->supervisor->config;
-    bool ipv4 = !forwarding_is_on(4) && leads_beyond(config, 4);
-    bool ipv6 = !forwarding_is_on(6) && leads_beyond(config, 6);
+    bool ipv4 = !forwarder_is_on(gateway->forwarder, 4) && leads_beyond(config, 4);
+    bool ipv6 = !forwarder_is_on(gateway->forwarder, 6) && leads_beyond(config, 6);
     if ((ipv4 || ipv6) && !gateway->warned_of_routes)
         log_line("warning: this host does not forward packets, so clients reach no route or "
                  "name server beyond it; set nat = on, or run: sysctl -w%s%s",
@@ -130,37 +122,65 @@ static void warn_of_subnets(struct gateway *gateway)
     gateway->warned_of_subnets = owner != NULL;
 }
 
-/* No packet is forwarded untranslated, even for a moment. */
-bool gateway_apply(struct gateway *gateway, struct error *error)
+static bool set_firewall(struct gateway *gateway, bool nat, struct error *error)
 {
     const struct config *config = gateway->supervisor->config;
-    const char *interface = gateway->supervisor->tun.name;
-    /* Hosts behind the server reach the tunnel, and the server's address in it, by another link. */
-    bool one_way = !pushes_routes(config, 4) && !pushes_routes(config, 6);
-    if (config->nat && (!gateway->masquerading || one_way != gateway->one_way) &&
-        !masquerade_set(interface, one_way, error))
-        return false;
-    gateway->one_way = one_way;
-    if (one_way)
-        address_guard_set(&gateway->guard, gateway->supervisor->tun.index, config->addresses.items,
-                          config->addresses.count);
-    else
-        address_guard_clear(&gateway->guard);
+    struct server_firewall firewall = {.tunnel_index = gateway->supervisor->tun.index,
+                                       .addresses = config->addresses.items,
+                                       .address_count = config->addresses.count,
+                                       .dns = config->dns,
+                                       .dns_count = config->dns_count,
+                                       .nat = nat};
+    firewall.inbound = inbound_list(config, &firewall.inbound_count);
+    bool done = firewall.inbound ? server_firewall_set(&gateway->firewall, &firewall, error)
+                                 : fail(error, "out of memory");
+    free(firewall.inbound);
+    return done;
+}
 
-    struct forwarding *fresh =
-        forwarding_start(masquerades(config, 4), masquerades(config, 6), error);
-    bool had_nat = gateway->masquerading;
-    if (fresh) {
-        forwarding_stop(gateway->forwarding);
-        gateway->forwarding = fresh;
-        gateway->masquerading = config->nat;
-        warn_of_routes(gateway);
-        warn_of_subnets(gateway);
-        review_soon(gateway);
+/* No packet is forwarded untranslated or unfiltered, even for a moment. */
+static bool apply_with_nat(struct gateway *gateway, struct error *error)
+{
+    const struct config *config = gateway->supervisor->config;
+    if (!set_firewall(gateway, true, error)) {
+        error_prefix(error, "cannot set up NAT, which takes Linux 5.13 with nft_masq");
+        return false;
     }
-    if (!gateway->masquerading && (had_nat || config->nat))
-        masquerade_remove(interface);
-    return fresh != NULL;
+    return forwarder_set_versions(gateway->forwarder, masquerades(config, 4),
+                                  masquerades(config, 6), error);
+}
+
+/* A host that has never taken our rules may lack nftables, and can still be a plain server. */
+static bool apply_without_nat(struct gateway *gateway, struct error *error)
+{
+    if (!forwarder_set_versions(gateway->forwarder, false, false, error))
+        return false;
+    if (set_firewall(gateway, false, error))
+        return true;
+    if (gateway->firewall.commands)
+        return false;
+    if (!gateway->warned_of_firewall)
+        log_line("warning: the tunnel's addresses can be reached from other links too, since the "
+                 "firewall cannot be set: %s",
+                 error->message);
+    gateway->warned_of_firewall = true;
+    return true;
+}
+
+bool gateway_apply(struct gateway *gateway, struct error *error)
+{
+    bool nat = gateway->supervisor->config->nat;
+    if (!(nat ? apply_with_nat(gateway, error) : apply_without_nat(gateway, error))) {
+        struct error ignored;
+        if (nat && !gateway->masquerading)
+            apply_without_nat(gateway, &ignored);
+        return false;
+    }
+    gateway->masquerading = nat;
+    warn_of_routes(gateway);
+    warn_of_subnets(gateway);
+    review_soon(gateway);
+    return true;
 }
 
 struct gateway *gateway_new(struct supervisor *supervisor, struct error *error)
@@ -170,9 +190,13 @@ struct gateway *gateway_new(struct supervisor *supervisor, struct error *error)
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
+    gateway->forwarder = forwarder_new(supervisor, error);
+    if (!gateway->forwarder) {
+        free(gateway);
+        return NULL;
+    }
     gateway->supervisor = supervisor;
     gateway->survey = (struct survey){supervisor, .port = supervisor->config->listen_port};
-    masquerade_remove(supervisor->tun.name); /* that of a daemon that was killed */
     ev_io_init(&gateway->changes, on_change, ruleset_watch(), EV_READ);
     ev_init(&gateway->review, on_review);
     gateway->changes.data = gateway->review.data = gateway;
@@ -191,9 +215,7 @@ void gateway_free(struct gateway *gateway)
         ev_io_stop(gateway->supervisor->loop, &gateway->changes);
         close(gateway->changes.fd);
     }
-    address_guard_clear(&gateway->guard);
-    forwarding_stop(gateway->forwarding);
-    if (gateway->masquerading)
-        masquerade_remove(gateway->supervisor->tun.name);
+    forwarder_free(gateway->forwarder);
+    owned_table_remove(&gateway->firewall);
     free(gateway);
 }

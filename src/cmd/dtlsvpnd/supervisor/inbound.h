@@ -1,0 +1,9 @@
+/* Who may call into a server's tunnel from another link. */
+#pragma once
+
+#include "dtlsvpn/config/config.h"
+#include "dtlsvpn/host/server_firewall.h"
+
+/* The hosts of a routed network may call the server's tunnel addresses, and the addresses and
+ * subnets of the clients that are given the route. To be freed; NULL without memory. */
+struct inbound_rule *inbound_list(const struct config *config, size_t *count);
