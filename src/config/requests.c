@@ -6,15 +6,11 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/received.h"
 #include "dtlsvpn/dtls/authority.h"
 
 #include <openssl/err.h>
 #include <stdlib.h>
-
-/* What runs with privilege on the device, and who controls its daemon, is not for a server to
- * choose. */
-static const char *const local_settings[] = {"on-up", "on-down", "on-handover", "control-group",
-                                             "tcti"};
 
 static bool blame_block(const struct pem_block *block, struct error *error)
 {
@@ -214,14 +210,14 @@ static bool take_keys(struct config *config, struct sheet *sheet, const struct m
     return true;
 }
 
+/* Which TPM holds the device's key is not for a server to say, even if it names a real one. */
 static void leave_out_local_settings(struct sheet *sheet)
 {
-    for (size_t i = 0; i < COUNT_OF(local_settings); i++) {
-        const struct entry *entry = sheet_find(sheet, local_settings[i], NULL);
-        if (entry)
-            log_line("warning: %s:%u: leaving out '%s'; add it to the profile if you want it",
-                     sheet->path, entry->line, entry->key);
-        sheet_remove(sheet, local_settings[i]);
+    for (const struct entry *entry;
+         (entry = received_find_privileged(sheet, NULL) ?: sheet_find(sheet, "tcti", NULL));) {
+        log_line("warning: %s:%u: leaving out '%s'; add it to the profile if you want it",
+                 sheet->path, entry->line, entry->key);
+        sheet_remove(sheet, sheet_key(entry->key, 0).text);
     }
 }
 

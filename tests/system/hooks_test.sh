@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The programs that run when a peer comes up, moves or goes down.
 . "$(dirname "$0")/common.sh"
+. "$(dirname "$0")/system_folder.sh"
 
 # script FILE COMMAND...
 script() {
@@ -112,6 +113,73 @@ test_hook_that_cannot_run_is_reported_and_a_reload_mends_it() {
     control server reload
     stop client
     wait_for test -e went-down
+}
+
+test_received_profile_runs_its_hooks_only_with_leave() {
+    local hook
+    direct_network
+    tunnel_files
+    script up.sh 'touch ran'
+    for hook in on-up on-down on-handover; do
+        sed "1i $hook = up.sh" client.conf >received.conf
+        expect refuses 2 "'$hook' would .*up.sh.*--allow-hooks" dtlsvpnd --check received.conf
+    done
+    echo secret >passphrase
+    dtlsvpn seal received.conf --passphrase-file passphrase 2>>setup.log
+    expect refuses 2 "'on-handover'" dtlsvpnd --check --passphrase-file passphrase received.conf
+
+    start_both
+    sed -i '1i on-down = up.sh' client.conf
+    expect refuses 1 "keeping the old settings.*'on-down'" dtlsvpn reload --control client.sock
+    stop client
+    sed -i '1s/down/up/' client.conf
+    expect refuses 2 "'on-up'.*--allow-hooks" ip netns exec client dtlsvpnd client.conf
+    expect refuses 2 "'on-up'" dtlsvpnd --check --set on-down=up.sh client.conf
+    expect prints '^A valid' dtlsvpnd --check --set ' On-Up = mine.sh' client.conf
+    expect test ! -e ran
+
+    tunnel_start client --allow-hooks
+    wait_for test -e ran
+    control client reload
+}
+
+test_only_the_system_folder_is_trusted_and_no_way_out_of_it() {
+    direct_network
+    tunnel_files
+    script up.sh true
+    private_system_folder
+    sed -i '1i on-up = up.sh' client.conf
+    cp -p client.conf up.sh "$SYSTEM"
+    expect prints '^A valid' dtlsvpnd --check "$SYSTEM/client.conf"
+    expect prints '^A valid' env -C "$SYSTEM" dtlsvpnd --check client.conf
+    ln -s "$SYSTEM/client.conf" link.conf # whose up.sh would be the one here
+    ln -s "$LAB_DIR" "$SYSTEM/out"
+    expect refuses 2 "'on-up'" dtlsvpnd --check link.conf
+    expect refuses 2 "'on-up'" dtlsvpnd --check "$SYSTEM/out/client.conf"
+    expect refuses 2 "'on-up'" dtlsvpnd --check "$SYSTEM/../../../..$LAB_DIR/client.conf"
+}
+
+test_received_file_has_no_other_way_to_roots_powers() {
+    local tcti
+    direct_network
+    tunnel_files
+    sed '1i control-group = root' client.conf >received.conf
+    expect refuses 2 "'control-group' would .*--allow-hooks" dtlsvpnd --check received.conf
+    for tcti in device:/dev/null device:/dev/tpm0/../null "swtpm:path=$LAB_DIR/tpm" mssim; do
+        sed "1i tcti = $tcti" client.conf >received.conf
+        expect refuses 2 "'tcti' would .*--allow-hooks" dtlsvpnd --check received.conf
+        expect refuses 2 "'tcti' would .*--tcti" \
+            ip netns exec client dtlsvpn-ping -c 1 --profile received.conf
+    done
+    sed '1i tcti = device:/dev/tpmrm0' client.conf >received.conf
+    expect prints '^A valid' dtlsvpnd --check received.conf
+
+    sed -i '1i on-up = /bin/true' server/server.conf
+    expect prints '^A valid' dtlsvpnd --check server/server.conf
+    cp -p server/{server,laptop}.conf
+    expect refuses 2 "'on-up'" dtlsvpnd --check server/laptop.conf
+    ! chown nobody server/server.conf 2>/dev/null ||
+        expect refuses 2 "'on-up'" dtlsvpnd --check server/server.conf
 }
 
 run_tests "$@"

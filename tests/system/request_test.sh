@@ -109,6 +109,7 @@ test_answer_cannot_name_a_program_to_run() {
     printf '%s\n' 'On-Up = /bin/true' 'control-group = users' >>client.answer
     accept client
     expect logged setup "warning: client.answer:[0-9]+: leaving out 'on-up'"
+    expect logged setup 'connects to +a.example:4433'
     expect not grep -q -e ^on-up -e ^control-group client.conf
 }
 

@@ -44,7 +44,7 @@ test_units_capabilities_are_enough() {
             dtlsvpnd --control "${host#*/}.sock" --set control-group=root "$host.conf"
     done
     await_tunnel
-    expect prints '^1$' on server sysctl -n net.ipv4.ip_forward
+    expect prints '^1$' on server sysctl -n net.ipv4.conf.eth0.forwarding
     expect not logged server 'warning|cannot'
     expect not logged client 'warning|cannot'
     kill -STOP "$(carrier_of client)" # so that only a signal can end it
@@ -60,7 +60,7 @@ test_examples_are_valid_and_their_hook_runs() {
     for end in server router; do
         openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=- \
             -out "examples/$end.crt" -keyout "examples/$end.key" 2>>setup.log
-        expect prints '^A valid' dtlsvpnd --check "examples/$end.conf"
+        expect prints '^A valid' dtlsvpnd --check --allow-hooks "examples/$end.conf"
     done
     direct_network
     tunnel_up --set on-up=examples/log-hook
@@ -93,8 +93,8 @@ offers_every_option() {
 }
 
 test_completion_knows_every_command_and_option() {
-    local command program commands=(accept add down events init list metrics reload request revoke
-        seal status unseal)
+    local command program commands=(accept add down events import init list metrics reload request
+        revoke seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
         offers_every_option dtlsvpn "$command"
@@ -117,6 +117,7 @@ test_completion_knows_what_kind_of_value_follows() {
     offers_are site dtlsvpn list --dir = si
     offers_are 'site site one.conf' dtlsvpn add phone --output si
     offers_are 'site site one.conf' dtlsvpn accept si
+    offers_are 'site site one.conf' dtlsvpn import si
     offers_are 'site site one.conf' dtlsvpnd --check si
     offers_are 'site site one.conf' dtlsvpn-trace -r si
     offers_are 'modern multitls' dtlsvpn init --suites m

@@ -4,13 +4,14 @@
 #include "dtlsvpn/config/sheet.h"
 
 struct arguments {
-    const char *operand;   /* a client's name, or a file */
-    const char *directory; /* the server's folder */
-    const char *output;    /* NULL for the default */
-    const char *control;   /* NULL to find the daemon */
-    const char *layers;    /* NULL for the default */
-    const char *suites;    /* NULL for the default */
-    const char *request;   /* NULL to make the keys here */
+    const char *operand;        /* a client's name, or a file */
+    const char *second_operand; /* NULL for the default */
+    const char *directory;      /* the server's folder */
+    const char *output;         /* NULL for the default */
+    const char *control;        /* NULL to find the daemon */
+    const char *layers;         /* NULL for the default */
+    const char *suites;         /* NULL for the default */
+    const char *request;        /* NULL to make the keys here */
     const char *tcti;
     const char *pcrs;
     const char *passphrase_file;
@@ -18,6 +19,7 @@ struct arguments {
     bool passphrase;
     bool recovery;
     bool full_tunnel;
+    bool allow_hooks;
     bool json;
     bool watch;
     struct sheet settings; /* the options that become lines of a file */
@@ -39,6 +41,9 @@ command_function command_list;
 /* These make a device's keys, and then its profile. */
 command_function command_request;
 command_function command_accept;
+
+/* This installs a profile that has come from elsewhere. */
+command_function command_import;
 
 /* These talk to a daemon. */
 command_function command_status;

@@ -7,6 +7,7 @@
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/seal/sealed_config.h"
+#include "dtlsvpn/seal/secret.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -110,6 +111,14 @@ static bool write_blocks(FILE *out, const struct content *content)
     return done;
 }
 
+static bool write_text(FILE *out, const struct content *content)
+{
+    fputs(content->heading, out);
+    if (content->sheet)
+        sheet_write(content->sheet, content->kind, content->config, out);
+    return (content->kind == SHEET_CLIENT || write_blocks(out, content)) && !ferror(out);
+}
+
 /* Sets errno on failure. Keys pass through the stream's buffer, so it is one that can be wiped. */
 static bool write_content(int fd, const void *context)
 {
@@ -123,10 +132,7 @@ static bool write_content(int fd, const void *context)
     }
     char buffer[BUFSIZ];
     setvbuf(out, buffer, _IOFBF, sizeof buffer);
-    fputs(content->heading, out);
-    if (content->sheet)
-        sheet_write(content->sheet, content->kind, content->config, out);
-    bool done = (content->kind == SHEET_CLIENT || write_blocks(out, content)) && !ferror(out);
+    bool done = write_text(out, content);
     done = fclose(out) == 0 && done;
     explicit_bzero(buffer, sizeof buffer);
     return done;
@@ -141,6 +147,21 @@ bool files_print(const struct content *content, struct error *error)
 {
     return write_content(STDOUT_FILENO, content) ||
            fail(error, "cannot write to standard output: %m");
+}
+
+bool files_compose(const struct content *content, struct span *text, struct error *error)
+{
+    if (!secret_new(text, CONFIG_FILE_MAX, error))
+        return false;
+    FILE *out = fmemopen(text->data, text->size, "w");
+    if (!out)
+        return fail(error, "out of memory");
+    setvbuf(out, NULL, _IONBF, 0); /* a buffer would keep a copy of the keys */
+    bool done = write_text(out, content);
+    if (done)
+        text->size = (size_t)ftell(out);
+    fclose(out);
+    return done || fail_usage(error, "the file would be too large");
 }
 
 void files_sync_folder(const char *folder)

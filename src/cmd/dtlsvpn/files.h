@@ -45,5 +45,9 @@ MUST_CHECK bool files_create(const char *path, const struct content *content, st
 /* Writes the same text to standard output. */
 MUST_CHECK bool files_print(const struct content *content, struct error *error);
 
+/* Gives the same text in memory, for secret_free(). */
+MUST_CHECK bool files_compose(const struct content *content, struct span *text,
+                              struct error *error);
+
 /* Makes a change to the folder's names outlast a power cut, where the file system can. */
 void files_sync_folder(const char *folder);

@@ -20,6 +20,8 @@ const char help_program[] =
     "  add NAME     register a client and write its profile\n"
     "  revoke NAME  remove a client\n"
     "  list         show the registered clients\n\n"
+    "On a client:\n"
+    "  import FILE  show what a received profile does, and install it for the unit\n\n"
     "On a device whose keys are never to leave it:\n"
     "  request      make the keys, and print a request for 'add --request' or a CA\n"
     "  accept FILE  make the profile from the answer\n\n"
@@ -123,6 +125,19 @@ const char help_accept[] =
     "                          (default: DIR/client.conf)\n" DEVICE_DIR_OPTION "\nExamples:\n"
     "  sudo dtlsvpn accept laptop.answer\n"
     "  sudo dtlsvpn accept laptop.answer --cert laptop.crt\n";
+
+const char help_import[] =
+    "Usage: dtlsvpn import FILE [NAME] [OPTION]...\n"
+    "Shows what a received profile will do to this host, and installs it as DIR/NAME.conf\n"
+    "for the unit dtlsvpnd@NAME. Never overwrites. NAME is by default the file's, and\n"
+    "FILE may be - for standard input.\n\n"
+    "  --allow-hooks           keep its hooks, which run as root, its control-group and tcti\n"
+    "  --dir DIR               where it goes (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+    "  --passphrase-file FILE  the passphrase, if it is sealed (default: ask)\n"
+    "  --tcti TCTI             the TPM, if it is sealed to one (default: $TPM2TOOLS_TCTI)\n"
+    "\nExample:\n"
+    "  sudo dtlsvpn import laptop.conf office\n"
+    "  sudo systemctl enable --now dtlsvpnd@office\n";
 
 const char help_status[] =
     "Usage: dtlsvpn status [--json] [--watch] [--control PATH]\n"

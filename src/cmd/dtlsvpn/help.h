@@ -8,6 +8,7 @@ extern const char help_revoke[];
 extern const char help_list[];
 extern const char help_request[];
 extern const char help_accept[];
+extern const char help_import[];
 extern const char help_status[];
 extern const char help_metrics[];
 extern const char help_events[];

@@ -33,6 +33,7 @@ static const struct option all_options[] = {
     {"json", no_argument, NULL, FIELD(json)},
     {"watch", no_argument, NULL, FIELD(watch)},
     {"full-tunnel", no_argument, NULL, FIELD(full_tunnel)},
+    {"allow-hooks", no_argument, NULL, FIELD(allow_hooks)},
     {"tpm", no_argument, NULL, FIELD(tpm)},
     {"tcti", required_argument, NULL, FIELD(tcti)},
     {"pcrs", required_argument, NULL, FIELD(pcrs)},
@@ -77,6 +78,8 @@ static const struct command commands[] = {
     {"list", command_list, help_list, NULL, {"dir", "json", "passphrase-file", "tcti"}},
     {"request", command_request, help_request, optional, {"dir", "layers", "suites", "tpm", "tcti"}},
     {"accept", command_accept, help_accept, "the answer's FILE", {"dir", "cert", "output"}},
+    {"import", command_import, help_import, "the profile's FILE",
+     {"dir", "allow-hooks", "passphrase-file", "tcti"}},
     {"status", command_status, help_status, NULL, {"control", "json", "watch"}},
     {"metrics", command_metrics, help_metrics, NULL, {"control"}},
     {"events", command_events, help_events, NULL, {"control"}},
@@ -102,6 +105,10 @@ static bool take_operand(struct invocation *invocation, const char *word, struct
     const struct command *command = invocation->command;
     if (command && command->operand && !invocation->arguments.operand) {
         invocation->arguments.operand = word;
+        return true;
+    }
+    if (command && command->run == command_import && !invocation->arguments.second_operand) {
+        invocation->arguments.second_operand = word;
         return true;
     }
     if (command)

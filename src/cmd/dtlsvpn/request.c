@@ -1,5 +1,6 @@
 /* `dtlsvpn request` and `dtlsvpn accept`: a device makes its own keys, and then its profile. */
 #include "command.h"
+#include "effects.h"
 #include "files.h"
 #include "keys.h"
 #include "preset.h"
@@ -148,6 +149,8 @@ static bool write_profile(const char *path, const struct sheet *sheet, const str
         return files_print(&content, error);
     if (!files_create(path, &content, error))
         return false;
+    fputs("The profile:\n", stderr);
+    effects_print(config, sheet, false, stderr);
     print_steps_after_accept(path);
     return true;
 }

@@ -1,6 +1,7 @@
 /* dtlsvpnd's command line. */
 #include "carrier/carrier.h"
 #include "layer_order.h"
+#include "supervisor/hooks.h"
 #include "supervisor/supervisor.h"
 
 #include "dtlsvpn/base/log.h"
@@ -21,6 +22,7 @@ static const char help[] =
     "\n"
     "  --check          validate CONF, show its layers and exit\n"
     "  --set KEY=VALUE  override a setting of CONF; may be repeated\n"
+    "  --allow-hooks    run the hooks of a CONF outside " CONFIG_DEFAULT_DIRECTORY ", as root\n"
     "  --control PATH   the socket for `dtlsvpn status`\n"
     "  --keylog FILE    append each handshake's secret to FILE, for Wireshark\n"
     "  --passphrase-file FILE\n"
@@ -44,6 +46,7 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
 {
     static const struct option options[] = {{"check", no_argument, NULL, 'k'},
                                             {"set", required_argument, NULL, 's'},
+                                            {"allow-hooks", no_argument, NULL, 'a'},
                                             {"control", required_argument, NULL, 'c'},
                                             {"keylog", required_argument, NULL, 'l'},
                                             {"verbose", no_argument, NULL, 'v'},
@@ -63,6 +66,8 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
             invocation->unlocker->passphrase_file = optarg;
         else if (option == 't')
             invocation->unlocker->tcti = optarg;
+        else if (option == 'a')
+            invocation->allow_hooks = true;
         else if (option == 'v')
             invocation->verbose = true;
         else if (option == 'k' || option == 'h' || option == 'V')
@@ -119,7 +124,8 @@ static int run(const struct invocation *invocation, enum action action)
     struct config *config =
         sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
                            invocation->override_count, &error);
-    if (!config || !check_layers(config, invocation->file, &error)) {
+    if (!config || !hooks_check_allowed(invocation, config, &error) ||
+        !check_layers(config, invocation->file, &error)) {
         config_free(config);
         return error_report(&error);
     }

@@ -9,6 +9,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/table.h"
+#include "dtlsvpn/config/received.h"
 #include "dtlsvpn/host/program.h"
 
 #include <stdio.h>
@@ -174,6 +175,21 @@ void hooks_take_settings(struct hooks *hooks, const struct settings *settings)
     put_list(out, "ROUTES", settings->routes, settings->route_count, true);
     put_list(out, "DNS", settings->dns, settings->dns_count, false);
     fclose(out);
+}
+
+bool hooks_check_allowed(const struct invocation *invocation, const struct config *config,
+                         struct error *error)
+{
+    if (invocation->allow_hooks || received_is_installed(invocation->file, config) ||
+        received_check(config, invocation->overrides, invocation->override_count, error))
+        return true;
+    struct error cause = *error;
+    return fail_usage(
+        error,
+        "%s: %s; if you trust it, start the daemon with --allow-hooks; or remove that "
+        "line%s",
+        invocation->file, cause.message,
+        config->role == ROLE_CLIENT ? ", as 'dtlsvpn import' does" : "");
 }
 
 struct hooks *hooks_start(struct supervisor *supervisor, struct error *error)

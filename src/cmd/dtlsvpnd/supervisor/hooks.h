@@ -3,6 +3,10 @@
 
 #include "supervisor.h"
 
+/* Refuses a file from elsewhere that has a hook, or another privileged setting, without leave. */
+MUST_CHECK bool hooks_check_allowed(const struct invocation *invocation,
+                                    const struct config *config, struct error *error);
+
 MUST_CHECK struct hooks *hooks_start(struct supervisor *supervisor, struct error *error);
 /* Takes a REQUEST_NOTICE. False if it is malformed. */
 MUST_CHECK bool hooks_take_notice(struct hooks *hooks, struct bytes request);

@@ -1,0 +1,32 @@
+/* Files that somebody else may have written.
+ *
+ * Some settings are privileged: they have root run a program, talk to a device or a socket, or
+ * hand out control of the daemon. Those are the hooks, `control-group`, and a `tcti` that is not
+ * the machine's own TPM. They are for the machine's administrator to choose. */
+#pragma once
+
+#include "dtlsvpn/config/sheet.h"
+
+/* The key of each hook's setting. */
+extern const char *const received_hook_keys[HOOK_COUNT];
+
+/* Whether the administrator has put the file where it is: in the system's configuration folder, or
+ * as the server.conf of a server's folder. */
+bool received_is_installed(const char *path, const struct config *config);
+
+/* Fails, naming the setting, if `config` has a privileged one that `overrides` did not give it. */
+MUST_CHECK bool received_check(const struct config *config, const char *const *overrides,
+                               size_t override_count, struct error *error);
+
+/* Whether a `tcti`, or NULL for the default, can be nothing but this machine's TPM. */
+bool received_tcti_is_safe(const char *tcti);
+
+/* The next privileged setting after `previous`, or with NULL the first. NULL if there is none. */
+const struct entry *received_find_privileged(const struct sheet *sheet,
+                                             const struct entry *previous);
+
+/* Reads a file's settings into a sheet that names no file of keys or authorities, for those in
+ * `config` to be written beside it. Sets `changed` if it named one. Free it after a failure too. */
+MUST_CHECK bool received_read_sheet(struct sheet *sheet, const char *path, struct bytes content,
+                                    const struct config *config, bool *changed,
+                                    struct error *error);

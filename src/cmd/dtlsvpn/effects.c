@@ -1,0 +1,76 @@
+/* One line for each matter. The profile's own text goes through output_text(). */
+#include "effects.h"
+
+#include "dtlsvpn/base/output.h"
+#include "dtlsvpn/config/received.h"
+
+static void begin_line(const char *matter, FILE *out)
+{
+    fprintf(out, "  %-16s", matter);
+}
+
+static void print_line(const char *matter, const char *text, FILE *out)
+{
+    begin_line(matter, out);
+    output_text(text, out);
+    fputc('\n', out);
+}
+
+static void print_endpoints(const struct config *profile, FILE *out)
+{
+    begin_line("connects to", out);
+    for (size_t i = 0; i < profile->endpoint_count; i++) {
+        const struct config_endpoint *endpoint = &profile->endpoints[i];
+        bool ipv6 = strchr(endpoint->host, ':');
+        fprintf(out, "%s%s", i > 0 ? ", " : "", ipv6 ? "[" : "");
+        output_text(endpoint->host, out);
+        fprintf(out, "%s:%u", ipv6 ? "]" : "", endpoint->port);
+    }
+    fputc('\n', out);
+}
+
+static const char *kill_switch_text(const struct config *profile)
+{
+    return profile->kill_switch ? "on: nothing leaves outside the tunnel until 'dtlsvpn down'"
+                                : "off";
+}
+
+static void print_accepted(const struct config *profile, FILE *out)
+{
+    print_line("the server sets", "the tunnel's addresses", out);
+    if (profile->accepted & ACCEPT_ROUTES)
+        print_line("", "routes: it can draw any network into the tunnel", out);
+    if (profile->accepted & ACCEPT_DNS)
+        print_line("", "dns: it can answer every look-up of a name", out);
+    if (profile->accepted & ACCEPT_SUBNETS)
+        print_line("", "subnets: it can have this host forward to its local networks", out);
+}
+
+static void print_privileged(const struct sheet *sheet, bool privileged, FILE *out)
+{
+    const struct entry *entry = received_find_privileged(sheet, NULL);
+    if (!entry)
+        print_line("hooks", "none", out);
+    for (; entry; entry = received_find_privileged(sheet, entry)) {
+        begin_line(privileged ? "allowed as root" : "left out", out);
+        fprintf(out, "%s = ", entry->key);
+        output_text(entry->value, out);
+        fputs(privileged ? "\n" : "; --allow-hooks would keep it\n", out);
+    }
+}
+
+void effects_print(const struct config *profile, const struct sheet *sheet, bool privileged,
+                   FILE *out)
+{
+    print_endpoints(profile, out);
+    if (profile->interface[0] != '\0')
+        print_line("interface", profile->interface, out);
+    print_line("full tunnel",
+               profile->full_tunnel ? "on: all of this host's traffic goes to the server" : "off",
+               out);
+    print_line("kill switch", kill_switch_text(profile), out);
+    if (profile->local_lan)
+        print_line("local network", "is still reached directly", out);
+    print_accepted(profile, out);
+    print_privileged(sheet, privileged, out);
+}
