@@ -115,7 +115,7 @@ static bool set_shared(const struct forward_filter *filter, struct error *error)
     return done;
 }
 
-static bool join_group(unsigned tunnel_index, struct error *error)
+static bool set_membership(unsigned tunnel_index, bool member, struct error *error)
 {
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
@@ -124,8 +124,8 @@ static bool join_group(unsigned tunnel_index, struct error *error)
     SCOPED(rtnl_link) change = rtnl_link_alloc();
     int result =
         change ? rtnl_link_get_kernel(netlink, (int)tunnel_index, NULL, &link) : -NLE_NOMEM;
-    if (result >= 0 && rtnl_link_get_group(link) != TUNNEL_GROUP) {
-        rtnl_link_set_group(change, TUNNEL_GROUP);
+    if (result >= 0 && (rtnl_link_get_group(link) == TUNNEL_GROUP) != member) {
+        rtnl_link_set_group(change, member ? TUNNEL_GROUP : 0);
         result = rtnl_link_change(netlink, link, change, 0);
     }
     return result >= 0 || fail(error, "cannot set the tunnel's group: %s", nl_geterror(result));
@@ -155,7 +155,12 @@ bool forward_filter_set(struct owned_table *table, const struct forward_filter *
     /* To write it needlessly would wake every daemon that watches the firewall, this one too. */
     bool is_current = table->revision == revision && shared_exists(filter->version);
     return (is_current || set_shared(filter, error)) &&
-           join_group(filter->plan->tunnel_index, error);
+           set_membership(filter->plan->tunnel_index, true, error);
+}
+
+bool forward_filter_exclude(unsigned tunnel_index, struct error *error)
+{
+    return set_membership(tunnel_index, false, error);
 }
 
 void forward_filter_remove_shared(uint16_t version)

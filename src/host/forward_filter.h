@@ -23,5 +23,8 @@ struct forward_filter {
 MUST_CHECK bool forward_filter_set(struct owned_table *table, const struct forward_filter *filter,
                                    struct error *error);
 
+/* Has the filters, which other daemons may keep up, no longer let this tunnel's packets pass. */
+MUST_CHECK bool forward_filter_exclude(unsigned tunnel_index, struct error *error);
+
 /* There need be none. */
 void forward_filter_remove_shared(uint16_t version);

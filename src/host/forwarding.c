@@ -275,7 +275,7 @@ bool forwarding_set(struct forwarding *forwarding, const struct forwarding_plan 
                     struct error *error)
 {
     const bool wanted[COUNT_OF(versions)] = {plan->ipv4, plan->ipv6};
-    bool done = true;
+    bool done = plan->ipv4 || plan->ipv6 || forward_filter_exclude(plan->tunnel_index, error);
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
         struct state *state = &forwarding->states[i];
         if (!wanted[i])

@@ -152,6 +152,21 @@ test_links_and_bridges_that_forwarded_before_go_on_doing_so() {
     expect is_restored server
 }
 
+test_another_daemons_forwarding_opens_nothing_for_a_server_without_nat() {
+    two_sites server
+    meet_routers
+    dtlsvpn init --dir other --endpoint "$SERVER:4434" --network 10.78.0.0/16 --network fd78::/64 \
+        --nat >>setup.log 2>&1
+    start_both
+    start other server dtlsvpnd --control other.sock other/server.conf
+    wait_for logged other listening
+    await_all client "${OFFICE_HOST[@]}"
+    sed -i '/^nat *=/d' server/server.conf
+    control server reload
+    expect_cut_off neighbour client "$TUNNEL_CLIENT" "$TUNNEL_CLIENT6"
+    expect logged server 'does not forward packets'
+}
+
 # As dockerd does: it sets a policy for an IP version only if it has had to change a sysctl.
 start_docker() {
     local family key keys
