@@ -194,7 +194,8 @@ test_route_admits_only_its_network_and_only_to_its_client() {
 }
 
 test_ten_thousand_clients_with_routes_take_no_more_rules_than_one() {
-    [[ $(</proc/self/uid_map) == *4294967295 ]] || skip "so large a transaction takes the real root"
+    [[ $(</proc/self/uid_map) == *4294967295 ]] || (($(sysctl -n net.core.wmem_max || echo 0) >= 4194304)) ||
+        skip "so large a transaction takes the real root, or a net.core.wmem_max of 4 MiB"
     local rules
     direct_network
     add_neighbour office 2
