@@ -186,9 +186,14 @@ test_route_admits_only_its_network_and_only_to_its_client() {
         expect not has_counted called "$address"
     done
 
+    # The same ICMP identifier makes these one connection, which stays open across the reload.
+    wait_for reaches office "$TUNNEL_CLIENT" -e 77
     sed -i '/^route/d' server/clients/client.conf
     sed -i '1i route = 10.3.0.0/24' server/clients/other.conf
     control server reload
+    count still client input iifname dtlsvpn0 icmp type echo-request
+    expect not reaches office "$TUNNEL_CLIENT" -e 77 -W 0.2
+    expect not has_counted still client
     wait_for reaches stranger 10.77.0.3
     expect_unreachable office "${own[@]}" "${given[@]}"
 }

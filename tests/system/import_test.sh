@@ -109,6 +109,18 @@ test_sealed_profile_stays_sealed_with_its_hooks_left_out() {
     expect test ! -e ran
 }
 
+test_profile_that_is_sealed_to_a_tpm_keeps_that_lock() {
+    receive
+    boot laptop
+    add_hook
+    dtlsvpn seal inbox/laptop.conf --tpm --pcrs 7 2>>setup.log
+    import inbox/laptop.conf
+    expect prints '^A valid' dtlsvpnd --check "$SYSTEM/laptop.conf"
+    measure 7 1
+    expect not dtlsvpnd --check "$SYSTEM/laptop.conf" 2>check.log
+    expect logged check PCR
+}
+
 test_what_cannot_be_imported_leaves_nothing_behind() {
     receive
     import inbox/laptop.conf
