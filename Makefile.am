@@ -154,6 +154,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/parse.h \
 	src/config/pem.h src/config/pem.c \
 	src/config/pool.h src/config/pool.c \
+	include/dtlsvpn/config/received.h src/config/received.c \
 	include/dtlsvpn/config/requests.h src/config/requests.c \
 	src/config/reuse.h src/config/reuse.c \
 	src/config/setting.h src/config/setting.c \
@@ -193,13 +194,13 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/dns.h src/host/dns.c \
 	include/dtlsvpn/host/fence.h src/host/fence.c \
 	include/dtlsvpn/host/folder.h src/host/folder.c \
+	src/host/forward_filter.h src/host/forward_filter.c \
 	include/dtlsvpn/host/forwarding.h src/host/forwarding.c \
 	include/dtlsvpn/host/full_tunnel.h src/host/full_tunnel.c \
 	include/dtlsvpn/host/interface.h src/host/interface.c \
 	src/host/link_policy.h src/host/link_policy.c \
 	src/host/listing.h \
 	include/dtlsvpn/host/manager.h src/host/manager.c \
-	include/dtlsvpn/host/masquerade.h src/host/masquerade.c \
 	include/dtlsvpn/host/name_sources.h src/host/name_sources.c \
 	include/dtlsvpn/host/nearby.h src/host/nearby.c \
 	src/host/netlink.h src/host/netlink.c \
@@ -208,6 +209,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/obstacle.h src/host/obstacle.c \
 	src/host/obstacle_match.h src/host/obstacle_match.c \
 	src/host/obstacle_remedy.c \
+	include/dtlsvpn/host/owned_table.h src/host/owned_table.c \
 	include/dtlsvpn/host/privilege.h src/host/privilege.c \
 	include/dtlsvpn/host/program.h src/host/program.c \
 	src/host/resolvconf.h src/host/resolvconf.c \
@@ -216,6 +218,8 @@ libhost_a_SOURCES = \
 	src/host/route_lookup.h src/host/route_lookup.c \
 	include/dtlsvpn/host/ruleset.h src/host/ruleset.c \
 	include/dtlsvpn/host/sandbox.h src/host/sandbox.c \
+	include/dtlsvpn/host/server_firewall.h src/host/server_firewall.c \
+	src/host/sysctl_note.h src/host/sysctl_note.c \
 	include/dtlsvpn/host/tun.h src/host/tun.c \
 	include/dtlsvpn/host/udp.h \
 	src/host/udp_message.h \
@@ -251,8 +255,10 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/crl_store.h src/cmd/dtlsvpnd/supervisor/crl_store.c \
 	src/cmd/dtlsvpnd/supervisor/desk.c \
 	src/cmd/dtlsvpnd/supervisor/errands.h src/cmd/dtlsvpnd/supervisor/errands.c \
+	src/cmd/dtlsvpnd/supervisor/forwarder.h src/cmd/dtlsvpnd/supervisor/forwarder.c \
 	src/cmd/dtlsvpnd/supervisor/gateway.h src/cmd/dtlsvpnd/supervisor/gateway.c \
 	src/cmd/dtlsvpnd/supervisor/hooks.h src/cmd/dtlsvpnd/supervisor/hooks.c \
+	src/cmd/dtlsvpnd/supervisor/inbound.h src/cmd/dtlsvpnd/supervisor/inbound.c \
 	src/cmd/dtlsvpnd/supervisor/keys.h src/cmd/dtlsvpnd/supervisor/keys.c \
 	src/cmd/dtlsvpnd/supervisor/links.h src/cmd/dtlsvpnd/supervisor/links.c \
 	src/cmd/dtlsvpnd/supervisor/lookups.h src/cmd/dtlsvpnd/supervisor/lookups.c \
@@ -273,8 +279,10 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/daemon.h src/cmd/dtlsvpn/daemon.c \
 	src/cmd/dtlsvpn/down.c \
+	src/cmd/dtlsvpn/effects.h src/cmd/dtlsvpn/effects.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
+	src/cmd/dtlsvpn/import.c \
 	src/cmd/dtlsvpn/init.c \
 	src/cmd/dtlsvpn/keys.h src/cmd/dtlsvpn/keys.c \
 	src/cmd/dtlsvpn/list.c \

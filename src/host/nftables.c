@@ -3,6 +3,7 @@
 
 #include "nftables_child.h"
 
+#include <limits.h>
 #include <linux/netlink.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,6 +19,8 @@ struct nftables *nftables_open(struct error *error)
         error_set(error, EXIT_FAILURE, "nftables: this kernel lacks it: %m");
         return NULL;
     }
+    /* A transaction is one message, and in a user namespace the library cannot make room for it. */
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){INT_MAX}, sizeof(int));
     struct nftables *session = malloc(sizeof *session);
     if (session) {
         session->netlink = fd;

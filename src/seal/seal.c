@@ -68,6 +68,17 @@ static bool assemble(const struct seal_header *header, const struct seal_key *ke
     return openssl_failed(error);
 }
 
+bool seal_read_plan(struct bytes file, struct seal_plan *plan, struct error *error)
+{
+    struct seal_parts parts;
+    if (!seal_header_read(&parts, file, error))
+        return false;
+    plan->passphrase = parts.header.locks & LOCK_PASSPHRASE;
+    plan->tpm = parts.header.locks & LOCK_TPM;
+    plan->pcrs = parts.header.tpm.pcrs;
+    return true;
+}
+
 bool seal_content(const struct seal_plan *plan, const char *name, struct bytes content,
                   struct span *file, struct recovery_text *recovery, struct error *error)
 {

@@ -147,6 +147,17 @@ test_a_profiles_crl_keeps_a_thief_out_even_when_it_is_out_of_date() {
     wait_for logged client 'handshake over .* failed: .*revoked'
 }
 
+test_an_imported_profile_takes_its_crl_along() {
+    site_with_thief
+    revoke_certificate site vpn
+    sed -i '1i crl = site.crl' client.conf
+    quietly dtlsvpn import client.conf --dir installed
+    rm site.crl
+    start_thief
+    start client client dtlsvpnd --control "$LAB_DIR/client.sock" installed/client.conf
+    expect client_refuses_thief
+}
+
 # So that the CRL takes many chunks, and several messages between the daemon's processes.
 revoke_many_others() {
     local serial

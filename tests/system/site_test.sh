@@ -13,7 +13,7 @@ site_network() {
 }
 
 is_forwarding() {
-    [[ $(on client sysctl -n net.ipv4.ip_forward) == 1 ]]
+    [[ $(on client sysctl -n net.ipv4.conf.lan.forwarding) == 1 ]]
 }
 
 # has_route NETWORK
@@ -29,7 +29,7 @@ router_finds_client() {
 test_client_forwards_for_its_subnet_and_reaches_it_under_a_full_tunnel() {
     site_network
     tunnel_init
-    tunnel_add client --full-tunnel --subnet "$CLIENT_SITE"
+    tunnel_add client --full-tunnel --route "$SERVER_SITE" --subnet "$CLIENT_SITE"
     tunnel_start server
     tunnel_start client --set kill-switch=on
     await_tunnel

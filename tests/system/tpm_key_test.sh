@@ -76,7 +76,7 @@ test_the_profile_is_of_no_use_without_its_tpm() {
     expect not on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile client.conf 2>ping.log
     expect logged ping "made by another machine's TPM"
 
-    tunnel_start client
+    tunnel_start client --allow-hooks
     wait_for logged client "cannot sign with layer 1's key: it was made by another machine's TPM"
     wait_for logged client 'the TPM has not signed'
     expect peer_is client '.handshakes == 0'

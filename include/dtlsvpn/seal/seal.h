@@ -46,6 +46,9 @@ struct unlocker {
 
 bool seal_recognise(struct bytes start);
 
+/* Sets the locks of `plan` to those of a sealed file, but for its recovery key. */
+MUST_CHECK bool seal_read_plan(struct bytes file, struct seal_plan *plan, struct error *error);
+
 /* Makes `file`, for secret_free(), and a recovery key unless that is NULL. A prompt shows `name`.
  */
 MUST_CHECK bool seal_content(const struct seal_plan *plan, const char *name, struct bytes content,

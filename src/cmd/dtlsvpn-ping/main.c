@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/contexts.h"
+#include "dtlsvpn/config/received.h"
 #include "dtlsvpn/host/clock.h"
 #include "dtlsvpn/seal/sealed_config.h"
 #include "dtlsvpn/seal/secret.h"
@@ -38,6 +39,10 @@ static bool use_profile(struct ping *ping, struct error *error)
     if (profile->role != ROLE_CLIENT)
         return fail_usage(error, "%s is a server's file; --profile takes what `dtlsvpn add` writes",
                           file);
+    if (!ping->options.tcti && !received_tcti_is_safe(profile->tcti) &&
+        !received_is_installed(file, profile))
+        return fail_usage(error, "%s: 'tcti' would write to %s; if you trust it, give it as --tcti",
+                          file, profile->tcti);
     ping->server = profile->server;
     struct identity *identity = &profile->layers[0].identity;
     ping->tpm = (struct tpm_signer){ping->options.tcti ?: profile->tcti, identity->tpm_key};

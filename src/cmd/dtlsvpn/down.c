@@ -7,7 +7,6 @@
 #include "dtlsvpn/host/fence.h"
 #include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/full_tunnel.h"
-#include "dtlsvpn/host/masquerade.h"
 #include "dtlsvpn/host/return_route.h"
 
 #include <unistd.h>
@@ -37,9 +36,7 @@ static bool stop_daemon(const char *control, struct error *error)
 /* None of this touches what a running daemon holds. */
 static void clear_up(void)
 {
-    struct error ignored;
-    forwarding_stop(forwarding_start(false, false, &ignored));
-    masquerade_sweep();
+    forwarding_sweep();
     dns_sweep();
     return_route_sweep();
     full_tunnel_remove();

@@ -2,6 +2,7 @@
 #include "roaming.h"
 
 #include "confinement.h"
+#include "forwarder.h"
 #include "hooks.h"
 #include "links.h"
 #include "lookups.h"
@@ -11,7 +12,6 @@
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/address_guard.h"
 #include "dtlsvpn/host/dns.h"
-#include "dtlsvpn/host/forwarding.h"
 #include "dtlsvpn/host/interface.h"
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@ struct roaming {
     struct links *links;
     struct lookups *lookups;
     struct confinement *confinement;
-    struct forwarding *forwarding;
+    struct forwarder *forwarder;
     struct address_guard guard;
     struct dns dns;
     bool dns_failed;
@@ -65,25 +65,6 @@ static void make_plan(struct roaming *roaming)
             roaming->routes[count++] = settings->dns[i];
     roaming->plan = (struct interface_plan){settings->mtu, settings->addresses,
                                             settings->address_count, roaming->routes, count};
-}
-
-static void set_forwarding(struct roaming *roaming)
-{
-    const struct settings *settings = &roaming->settings;
-    bool ipv4 = false;
-    bool ipv6 = false;
-    for (size_t i = 0; i < settings->subnet_count; i++) {
-        ipv4 |= settings->subnets[i].ip.version == 4;
-        ipv6 |= settings->subnets[i].ip.version == 6;
-    }
-    struct error error;
-    struct forwarding *fresh = forwarding_start(ipv4, ipv6, &error);
-    if (!fresh && (ipv4 || ipv6)) {
-        log_line("warning: the subnets behind this client are cut off: %s", error.message);
-        return;
-    }
-    forwarding_stop(roaming->forwarding);
-    roaming->forwarding = fresh;
 }
 
 static void set_dns(struct roaming *roaming)
@@ -140,7 +121,7 @@ static bool apply(struct roaming *roaming, const struct settings *fresh, struct 
     if (!interface_configure(tun->index, &roaming->plan, error) ||
         !confinement_update(roaming->confinement, fresh, error))
         return false;
-    set_forwarding(roaming);
+    forwarder_set_subnets(roaming->forwarder, fresh->subnets, fresh->subnet_count);
     warn_of_clash(roaming);
     for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
         log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
@@ -228,7 +209,10 @@ static bool start(struct roaming *roaming, struct error *error)
         return false;
     /* These two undo what a killed daemon has left. */
     dns_sweep();
-    set_forwarding(roaming);
+    forwarding_sweep();
+    roaming->forwarder = forwarder_new(supervisor, error);
+    if (!roaming->forwarder)
+        return false;
 
     uint32_t mark = confinement_mark(roaming->confinement);
     roaming->lookups = lookups_start(supervisor, mark);
@@ -262,7 +246,7 @@ void roaming_stop(struct roaming *roaming, bool lift)
     ev_timer_stop(roaming->supervisor->loop, &roaming->upkeep);
     links_stop(roaming->links);
     lookups_stop(roaming->lookups);
-    forwarding_stop(roaming->forwarding);
+    forwarder_free(roaming->forwarder);
     dns_stop(&roaming->dns);
     address_guard_clear(&roaming->guard);
     confinement_stop(roaming->confinement, lift);

@@ -180,7 +180,7 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     struct config *fresh =
         sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
                            invocation->override_count, error);
-    if (!fresh ||
+    if (!fresh || !hooks_check_allowed(invocation, fresh, error) ||
         (!keys_can_follow(supervisor->config, fresh) &&
          !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file)) ||
         !desk_admit(supervisor->desk, fresh, error)) {

@@ -20,6 +20,7 @@ struct invocation {
     const char *control; /* NULL for the default */
     const char *keylog;
     struct unlocker *unlocker; /* in case the file is sealed */
+    bool allow_hooks;
     bool verbose;
 };
 
