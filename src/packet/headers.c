@@ -145,3 +145,33 @@ bool headers_read(struct bytes packet, struct headers *headers)
     }
     return !reader.failed;
 }
+
+void header_copy_take(struct header_copy *copy, struct bytes packet)
+{
+    const uint8_t *header = packet.data;
+    size_t size = ip_header_size(header);
+    bool plain = !is_ipv4(header) || (size == IPV4_HEADER_MIN && !is_ipv4_fragment(header));
+    if (plain && ip_protocol(header) == IPPROTO_TCP)
+        size += TCP_FLAGS_AT + 1;
+    else if (plain && ip_protocol(header) == IPPROTO_UDP)
+        size += PORTS_SIZE;
+    else
+        size = 0;
+    memcpy(copy->bytes, header, size);
+    copy->size = (uint8_t)size;
+}
+
+bool header_copy_matches(const struct header_copy *copy, struct bytes packet)
+{
+    enum { IPV4_ENDS = IPV4_HEADER_MIN - IPV4_ADDRESSES_AT + PORTS_SIZE };
+    enum { IPV6_ENDS = IPV6_HEADER_SIZE - IPV6_ADDRESSES_AT + PORTS_SIZE };
+    const uint8_t *old = copy->bytes, *new = packet.data;
+    if (copy->size == 0 || packet.size < copy->size || new[0] != old[0] || is_ipv4_fragment(new) ||
+        ip_protocol(new) != ip_protocol(old))
+        return false;
+    size_t flags_at = copy->size - 1U;
+    if (ip_protocol(new) == IPPROTO_TCP && tcp_kind(new[flags_at]) != tcp_kind(old[flags_at]))
+        return false;
+    return is_ipv4(new) ? memcmp(new + IPV4_ADDRESSES_AT, old + IPV4_ADDRESSES_AT, IPV4_ENDS) == 0
+                        : memcmp(new + IPV6_ADDRESSES_AT, old + IPV6_ADDRESSES_AT, IPV6_ENDS) == 0;
+}

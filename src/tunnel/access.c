@@ -28,16 +28,23 @@ static bool speaks_for_itself(const struct guest *guest, const struct headers *h
            roster_owner(&guest->house->roster, &headers->quoted.destination) == guest->member;
 }
 
-bool access_admit(const struct guest *guest, struct bytes packet, usec_t now)
+/* Apart from access_admit(), so that a run of one flow does not pay for setting it up. */
+__attribute__((noinline)) static bool check(const struct guest *guest, struct bytes packet,
+                                            usec_t now)
 {
-    struct filter *filter = &guest->member->filter;
+    struct member *member = guest->member;
     struct headers headers;
-    if (headers_read(packet, &headers)
-            ? speaks_for_itself(guest, &headers) && filter_from_client(filter, &headers, now)
-            : !filter->acl.restricted)
+    bool readable = headers_read(packet, &headers);
+    if (readable && speaks_for_itself(guest, &headers) &&
+        filter_from_client(&member->filter, &headers, now)) {
+        header_copy_take(&member->last_admitted, packet);
+        member->last_admitted_at = now;
+        return true;
+    }
+    if (!readable && !member->filter.acl.restricted)
         return true;
 
-    struct standing *standing = &guest->member->standing;
+    struct standing *standing = &member->standing;
     host_drop(guest->house->host, DROP_NOT_ALLOWED);
     standing->counts.refused++;
     if (now >= standing->report_refusal_at) {
@@ -45,6 +52,14 @@ bool access_admit(const struct guest *guest, struct bytes packet, usec_t now)
         report(guest, &headers.tuple);
     }
     return false;
+}
+
+bool access_admit(const struct guest *guest, struct bytes packet, usec_t now)
+{
+    const struct member *member = guest->member;
+    return (now == member->last_admitted_at &&
+            header_copy_matches(&member->last_admitted, packet)) ||
+           check(guest, packet, now);
 }
 
 void access_track(struct member *to, struct bytes packet, usec_t now)

@@ -13,6 +13,8 @@ struct member {
     size_t address_count;
     struct span settings; /* encoded */
     struct filter filter;
+    struct header_copy last_admitted; /* a batch is mostly runs of one flow */
+    usec_t last_admitted_at;
     bool expired;
 
     /* These outlive a change of the roster. */

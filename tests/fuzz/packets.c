@@ -240,6 +240,8 @@ bool fuzz_filter(struct reader *input)
     ck_assert(acl_init(&filter.acl, &allowance, NULL, 0));
     struct ip_address callers[PACKETS_MAX];
     size_t caller_count = 0;
+    struct header_copy copy = {0};
+    struct headers copied = {0};
     bool passed = false;
     usec_t now = SECOND;
     for (size_t count = 0; count < PACKETS_MAX && input->left > 0; count++) {
@@ -249,6 +251,13 @@ bool fuzz_filter(struct reader *input)
         struct span packet = exact_copy(take_part(input));
         struct headers headers;
         bool readable = headers_read(span_bytes(packet), &headers);
+        if (header_copy_matches(&copy, span_bytes(packet)))
+            ck_assert(readable && headers.kind == copied.kind && !headers.fragmented &&
+                      memcmp(&headers.tuple, &copied.tuple, sizeof headers.tuple) == 0);
+        if (readable) {
+            header_copy_take(&copy, span_bytes(packet));
+            copied = headers;
+        }
         free(packet.data);
         if (readable && choice % 2) {
             filter_to_client(&filter, &headers, now);

@@ -376,6 +376,31 @@ START_TEST(ports_are_found_behind_options_and_source_routes_are_refused)
 }
 END_TEST
 
+START_TEST(a_copy_matches_only_packets_with_the_same_headers)
+{
+    hosts = &versions[_i % 2];
+    uint8_t memory[128] = {0};
+    struct writer out = writer_of(memory, sizeof memory);
+    struct packet packet = up(_i / 2 ? IPPROTO_TCP : IPPROTO_UDP, 1, hosts->open, 2, 0);
+    write_start(&out, &packet);
+    write_number(&out, ACK, 6);
+    struct headers first, changed;
+    struct header_copy copy;
+    ck_assert(headers_read(writer_bytes(&out), &first));
+    header_copy_take(&copy, writer_bytes(&out));
+    ck_assert(header_copy_matches(&copy, writer_bytes(&out)));
+    ck_assert(!header_copy_matches(&copy, (struct bytes){memory, copy.size - 1U}));
+    for (size_t bit = 0; bit < 8 * out.size; bit++) {
+        memory[bit / 8] ^= 1 << bit % 8;
+        if (header_copy_matches(&copy, writer_bytes(&out)))
+            ck_assert(headers_read(writer_bytes(&out), &changed) && changed.kind == first.kind &&
+                      !changed.fragmented &&
+                      memcmp(&changed.tuple, &first.tuple, sizeof first.tuple) == 0);
+        memory[bit / 8] ^= 1 << bit % 8;
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     const TTest *for_each_version[] = {
@@ -392,6 +417,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, NULL, tear_down);
     for (size_t i = 0; i < COUNT_OF(for_each_version); i++)
         tcase_add_loop_test(tests, for_each_version[i], 0, COUNT_OF(versions));
+    tcase_add_loop_test(tests, a_copy_matches_only_packets_with_the_same_headers, 0, 4);
     tcase_add_test(tests, internet_is_all_but_the_private_and_the_local);
     tcase_add_test(tests, nested_routes_agree_with_a_linear_search);
     tcase_add_test(tests, ports_are_found_behind_options_and_source_routes_are_refused);

@@ -39,6 +39,18 @@ struct headers {
  * source route, or is fragmented so that its transport header is hidden or can be overwritten. */
 MUST_CHECK bool headers_read(struct bytes packet, struct headers *headers);
 
+/* The start of a TCP or UDP packet that is whole and has no IP options. Starts zeroed. */
+struct header_copy {
+    uint8_t bytes[40 + 14]; /* as far as TCP's flags */
+    uint8_t size;           /* 0 after any other packet */
+};
+
+/* `packet` has passed headers_read(). */
+void header_copy_take(struct header_copy *copy, struct bytes packet);
+
+/* Whether headers_read() would find the same in `packet`. It is several times quicker. */
+bool header_copy_matches(const struct header_copy *copy, struct bytes packet);
+
 /* The tuple of a packet that answers it. */
 static inline struct five_tuple five_tuple_reversed(const struct five_tuple *tuple)
 {
