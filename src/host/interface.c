@@ -8,10 +8,6 @@
 #include <net/if.h>
 #include <netlink/route/link/inet6.h>
 
-/* Far above what network managers use, so that an equal route of the host's own wins. The two
- * differ so that a route to an address's own network comes and goes by itself. */
-enum { NETWORK_METRIC = 1000000, ROUTE_METRIC = NETWORK_METRIC + 1 };
-
 struct interface {
     struct nl_sock *netlink;
     struct rtnl_link *link;
@@ -91,12 +87,12 @@ static int remove_old_addresses(const struct interface *interface,
 static int remove_old_routes(const struct interface *interface, const struct interface_plan *plan)
 {
     SCOPED(nl_cache) routes = NULL;
-    int result = netlink_our_routes(interface->netlink, interface->index, &routes);
+    int result = netlink_our_routes(interface->netlink, interface->index, RT_TABLE_MAIN, &routes);
     if (result < 0)
         return result;
     for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route)) {
         struct prefix destination = netlink_to_prefix(rtnl_route_get_dst(route));
-        if (rtnl_route_get_table(route) == RT_TABLE_MAIN && !plans_route(plan, &destination))
+        if (!plans_route(plan, &destination))
             rtnl_route_delete(interface->netlink, route, 0);
     }
     return 0;
@@ -116,7 +112,7 @@ static int add_address(const struct interface *interface, const struct prefix *p
     SCOPED(nl_msg) request = NULL;
     int result = rtnl_addr_build_add_request(address, NLM_F_EXCL, &request);
     if (result >= 0)
-        result = nla_put_u32(request, IFA_RT_PRIORITY, NETWORK_METRIC);
+        result = nla_put_u32(request, IFA_RT_PRIORITY, NETLINK_NETWORK_METRIC);
     if (result >= 0)
         result = nl_send_auto(interface->netlink, request);
     return result < 0 ? result : netlink_ensured(nl_wait_for_ack(interface->netlink));
@@ -129,7 +125,7 @@ static int add_route(const struct interface *interface, const struct prefix *des
     route = netlink_new_route(&network, interface->index, &(struct ip_address){0});
     if (!route)
         return -NLE_NOMEM;
-    rtnl_route_set_priority(route, ROUTE_METRIC);
+    rtnl_route_set_priority(route, NETLINK_ROUTE_METRIC);
     /* Appended, so that another tunnel's equal route stays in force too. */
     return netlink_ensured(rtnl_route_add(interface->netlink, route, NLM_F_APPEND));
 }

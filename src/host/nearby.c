@@ -1,8 +1,7 @@
-/* Reads the main routing table and the host's addresses. */
+/* Picks from the main routing table and the host's addresses. */
 #include "dtlsvpn/host/nearby.h"
 
 #include "dtlsvpn/base/scope.h"
-#include "netlink.h"
 
 static void add_network(struct nearby *nearby, const struct prefix *network, unsigned index)
 {
@@ -16,92 +15,51 @@ static void add_network(struct nearby *nearby, const struct prefix *network, uns
     nearby->networks[nearby->network_count++].index = index;
 }
 
-static bool has_default_route(struct nl_cache *routes, int index)
+static void consider_route(const struct nearby_wishes *wishes, const struct network_state *state,
+                           const struct local_route *route, struct nearby *nearby)
 {
-    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route)) {
-        if (netlink_to_prefix(rtnl_route_get_dst(route)).length != 0)
-            continue;
-        for (int i = 0; i < rtnl_route_get_nnexthops(route); i++)
-            if (rtnl_route_nh_get_ifindex(rtnl_route_nexthop_n(route, i)) == index)
-                return true;
-    }
-    return false;
-}
-
-static void consider_route(const struct nearby_wishes *wishes, struct nl_cache *routes,
-                           struct rtnl_route *route, struct nearby *nearby)
-{
-    struct prefix network = netlink_to_prefix(rtnl_route_get_dst(route));
-    struct rtnl_nexthop *hop = rtnl_route_nexthop_n(route, 0);
-    if (rtnl_route_get_table(route) != RT_TABLE_MAIN || rtnl_route_get_type(route) != RTN_UNICAST ||
-        network.length == 0 || !hop)
-        return;
-    unsigned index = (unsigned)rtnl_route_nh_get_ifindex(hop);
-    bool on_link = !rtnl_route_nh_get_gateway(hop) && !rtnl_route_nh_get_via(hop);
-    if (index == wishes->tunnel_index ||
-        prefixes_cover(wishes->tunnel_networks, wishes->tunnel_network_count, &network))
+    const struct prefix *network = &route->network;
+    if (network->length == 0 || route->index == wishes->tunnel_index ||
+        prefixes_cover(wishes->tunnel_networks, wishes->tunnel_network_count, network))
         return;
 
-    bool private = on_link && prefix_scope(&network) == SCOPE_PRIVATE;
+    bool on_link = route->gateway.version == 0;
+    bool private = on_link && prefix_scope(network) == SCOPE_PRIVATE;
     if (wishes->local_lan && private)
-        add_network(nearby, &network, index);
+        add_network(nearby, network, route->index);
     for (size_t i = 0; i < wishes->subnet_count; i++) {
         struct prefix subnet = prefix_network(&wishes->subnets[i]);
-        if (prefix_overlaps(&subnet, &network) &&
-            ((on_link && (private || prefix_equal(&subnet, &network))) ||
-             !has_default_route(routes, (int)index)))
-            add_network(nearby, subnet.length > network.length ? &subnet : &network, index);
+        if (prefix_overlaps(&subnet, network) &&
+            ((on_link && (private || prefix_equal(&subnet, network))) ||
+             !network_state_has_default_route(state, route->index)))
+            add_network(nearby, subnet.length > network->length ? &subnet : network, route->index);
     }
 }
 
-static int find_networks(struct nl_sock *netlink, const struct nearby_wishes *wishes,
-                         struct nearby *nearby)
+void nearby_select(const struct nearby_wishes *wishes, const struct network_state *state,
+                   struct nearby *nearby)
 {
-    if (!wishes->local_lan && wishes->subnet_count == 0)
-        return 0;
-    SCOPED(nl_cache) routes = NULL;
-    int result = rtnl_route_alloc_cache(netlink, AF_UNSPEC, 0, &routes);
-    if (result < 0)
-        return result;
-    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
-        consider_route(wishes, routes, route, nearby);
-    return 0;
-}
-
-static bool is_in_subnet(const struct nearby_wishes *wishes, const struct ip_address *ip)
-{
-    return prefixes_contain(wishes->subnets, wishes->subnet_count, ip);
-}
-
-static int find_sources(struct nl_sock *netlink, const struct nearby_wishes *wishes,
-                        struct nearby *nearby)
-{
-    SCOPED(nl_cache) addresses = NULL;
-    int result = rtnl_addr_alloc_cache(netlink, &addresses);
-    if (result < 0)
-        return result;
-    for (struct rtnl_addr *address = netlink_first(addresses); address;
-         address = netlink_next(address)) {
-        struct ip_address ip = netlink_to_prefix(rtnl_addr_get_local(address)).ip;
-        if (ip.version != 0 && ip_scope(&ip) != SCOPE_HOST &&
-            (ip.version == 4 || ip_scope(&ip) != SCOPE_LINK) && !is_in_subnet(wishes, &ip) &&
-            rtnl_addr_get_ifindex(address) != (int)wishes->tunnel_index)
-            ip_list_add(nearby->sources, &nearby->source_count, NEARBY_MAX, &ip);
+    memset(nearby, 0, sizeof *nearby);
+    for (size_t i = 0; i < state->route_count; i++)
+        consider_route(wishes, state, &state->routes[i], nearby);
+    for (size_t i = 0; i < state->address_count; i++) {
+        const struct local_address *address = &state->addresses[i];
+        if (address->index != wishes->tunnel_index &&
+            !prefixes_contain(wishes->subnets, wishes->subnet_count, &address->ip))
+            ip_list_add(nearby->sources, &nearby->source_count, NEARBY_MAX, &address->ip);
     }
-    return 0;
 }
 
 bool nearby_find(const struct nearby_wishes *wishes, struct nearby *nearby, struct error *error)
 {
-    memset(nearby, 0, sizeof *nearby);
-    SCOPED(nl_sock) netlink = netlink_open(error);
-    if (!netlink)
-        return false;
-    int result = find_networks(netlink, wishes, nearby);
-    if (result >= 0)
-        result = find_sources(netlink, wishes, nearby);
-    return result >= 0 ||
-           fail(error, "cannot list the host's routes and addresses: %s", nl_geterror(result));
+    struct network_state state;
+    bool needs_routes = wishes->local_lan || wishes->subnet_count > 0;
+    bool done = needs_routes ? network_state_read(&state, error)
+                             : network_state_read_addresses(&state, error);
+    if (done)
+        nearby_select(wishes, &state, nearby);
+    network_state_free(&state);
+    return done;
 }
 
 const struct prefix *nearby_find_clash(unsigned tunnel_index, const struct prefix *routes,

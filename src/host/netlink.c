@@ -77,26 +77,28 @@ static bool set_strict(struct nl_sock *netlink, int strict)
                       sizeof strict) == 0;
 }
 
-static int dump_our_routes(struct nl_sock *netlink, unsigned interface_index,
+static int dump_our_routes(struct nl_sock *netlink, unsigned interface_index, uint32_t table,
                            struct nl_cache *routes)
 {
     struct rtmsg filter = {.rtm_family = AF_UNSPEC, .rtm_protocol = NETLINK_OUR_PROTOCOL};
     SCOPED(nl_msg) request = nlmsg_alloc_simple(RTM_GETROUTE, NLM_F_DUMP);
     if (!request || nlmsg_append(request, &filter, sizeof filter, NLMSG_ALIGNTO) < 0 ||
-        (interface_index != 0 && nla_put_u32(request, RTA_OIF, interface_index) < 0))
+        (interface_index != 0 && nla_put_u32(request, RTA_OIF, interface_index) < 0) ||
+        (table != 0 && nla_put_u32(request, RTA_TABLE, table) < 0))
         return -NLE_NOMEM;
     int result = nl_send_auto(netlink, request);
     return result < 0 ? result : nl_cache_pickup_checkdup(netlink, routes);
 }
 
-int netlink_our_routes(struct nl_sock *netlink, unsigned interface_index, struct nl_cache **routes)
+int netlink_our_routes(struct nl_sock *netlink, unsigned interface_index, uint32_t table,
+                       struct nl_cache **routes)
 {
     int result = nl_cache_alloc_name("route/route", routes);
     if (result < 0)
         return result;
     if (!set_strict(netlink, true))
         return -NLE_OPNOTSUPP;
-    result = dump_our_routes(netlink, interface_index, *routes);
+    result = dump_our_routes(netlink, interface_index, table, *routes);
     set_strict(netlink, false);
     return result;
 }

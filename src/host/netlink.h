@@ -17,6 +17,11 @@
 /* Marks our routes and rules: `ip route show table all proto 211`. No routing daemon uses it. */
 enum { NETLINK_OUR_PROTOCOL = 211 };
 
+/* Of our routes in the main table. Far above what network managers use, so that an equal route of
+ * the host's own wins there. The two differ so that a route to an address's own network comes and
+ * goes by itself. */
+enum { NETLINK_NETWORK_METRIC = 1000000, NETLINK_ROUTE_METRIC };
+
 /* `SCOPED(nl_msg) message = ...` declares a pointer that is released at the end of its block. */
 #define SCOPED(type) __attribute__((cleanup(release_##type))) struct type *
 
@@ -71,7 +76,7 @@ struct prefix netlink_to_prefix(const struct nl_addr *address);
 struct rtnl_route *netlink_new_route(const struct prefix *destination, unsigned interface_index,
                                      const struct ip_address *gateway);
 
-/* Our routes in all tables, through one interface or with index 0 through any. The kernel does the
+/* Our routes through one interface and in one table; 0 for either means any. The kernel does the
  * filtering, so the host's other routes are never copied. */
-MUST_CHECK int netlink_our_routes(struct nl_sock *netlink, unsigned interface_index,
+MUST_CHECK int netlink_our_routes(struct nl_sock *netlink, unsigned interface_index, uint32_t table,
                                   struct nl_cache **routes);

@@ -112,11 +112,10 @@ bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *
 static void empty_table(struct nl_sock *netlink, uint16_t port)
 {
     SCOPED(nl_cache) routes = NULL;
-    if (netlink_our_routes(netlink, 0, &routes) < 0)
+    if (netlink_our_routes(netlink, 0, table_of(port), &routes) < 0)
         return;
     for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
-        if (rtnl_route_get_table(route) == table_of(port))
-            rtnl_route_delete(netlink, route, 0);
+        rtnl_route_delete(netlink, route, 0);
 }
 
 void return_route_remove(const struct uplink *uplink, uint16_t port)
@@ -169,7 +168,7 @@ static void sweep_rules(struct nl_sock *netlink)
 static void sweep_routes(struct nl_sock *netlink)
 {
     SCOPED(nl_cache) routes = NULL;
-    if (netlink_our_routes(netlink, 0, &routes) < 0)
+    if (netlink_our_routes(netlink, 0, 0, &routes) < 0)
         return;
     for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route)) {
         int claim = claim_port(rtnl_route_get_table(route));

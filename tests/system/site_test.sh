@@ -160,6 +160,7 @@ test_each_end_warns_of_a_network_that_is_on_both_sides() {
     tunnel_files --route 192.168.0.0/16
     start_both
     expect not logged client 'also the local network'
+    expect logged client "route 192.168.0.0/16 covers the local route 192.168.1.0/24 on eth0"
     sed -i '1i route = 192.168.1.0/24' server/server.conf
     tunnel_add branch --subnet "$SERVER_SITE"
     wait_for logged client "warning: the server's route 192.168.1.0/24 is also the local network"

@@ -1,8 +1,7 @@
 /* What a client that keeps its traffic in the tunnel may still reach directly. */
 #pragma once
 
-#include "dtlsvpn/base/address.h"
-#include "dtlsvpn/base/error.h"
+#include "dtlsvpn/host/network_state.h"
 
 /* Of each kind. Those beyond are treated like the rest of the world. */
 enum { NEARBY_MAX = 256 };
@@ -32,9 +31,13 @@ struct nearby {
 /* Neither the local network nor the server is trusted to say what is near. So the local LAN is only
  * the private networks that a link is on, and a subnet counts only as far as the main table leads
  * to it without the help of a link that has a default route and a gateway. */
+void nearby_select(const struct nearby_wishes *wishes, const struct network_state *state,
+                   struct nearby *nearby);
+
+/* The same for the host as it is now. */
 MUST_CHECK bool nearby_find(const struct nearby_wishes *wishes, struct nearby *nearby,
                             struct error *error);
 
-/* The first of `routes` that is also a private network on another link, which wins. Or NULL. */
+/* The first of `routes` that is also a private network on another link. Or NULL. */
 const struct prefix *nearby_find_clash(unsigned tunnel_index, const struct prefix *routes,
                                        size_t count);

@@ -57,7 +57,7 @@ static void sift(const char *kind, struct prefix *list, size_t *count, check *ob
 static bool takes_from_others(const struct prefix *address, const struct nearby *lan)
 {
     for (size_t i = 0; i < lan->network_count; i++)
-        if (prefix_covers(&lan->networks[i].network, address))
+        if (prefix_overlaps(&lan->networks[i].network, address))
             return true;
     return prefix_scope(address) != SCOPE_PRIVATE;
 }
@@ -70,7 +70,7 @@ static void narrow_addresses(struct settings *settings, const struct nearby *lan
         struct prefix host = prefix_of_host(&address->ip);
         if (prefix_equal(address, &host) || !takes_from_others(address, lan))
             continue;
-        log_line("ignoring the network of %s: it is public or part of the local one, and the "
+        log_line("ignoring the network of %s: it is public or overlaps the local one, and the "
                  "profile's 'accept' lacks routes",
                  prefix_text(address).text);
         *address = host;

@@ -1,0 +1,116 @@
+/* Copies what matters out of libnl's dumps. */
+#include "dtlsvpn/host/network_state.h"
+
+#include "dtlsvpn/base/scope.h"
+#include "netlink.h"
+
+#include <stdlib.h>
+
+/* How many of a route's next hops belong in the snapshot. */
+static int hops_to_copy(struct rtnl_route *route)
+{
+    struct prefix network = netlink_to_prefix(rtnl_route_get_dst(route));
+    int count = rtnl_route_get_nnexthops(route);
+    if (network.ip.version == 0 || rtnl_route_get_type(route) != RTN_UNICAST)
+        return 0;
+    if (network.length == 0)
+        return count;
+    return rtnl_route_get_table(route) == RT_TABLE_MAIN ? MIN(count, 1) : 0;
+}
+
+static struct local_route describe_hop(struct rtnl_route *route, struct rtnl_nexthop *hop)
+{
+    struct nl_addr *via = rtnl_route_nh_get_via(hop);
+    uint32_t metric = rtnl_route_get_priority(route);
+    return (struct local_route){
+        .network = netlink_to_prefix(rtnl_route_get_dst(route)),
+        .gateway = netlink_to_prefix(via ? via : rtnl_route_nh_get_gateway(hop)).ip,
+        .index = (unsigned)rtnl_route_nh_get_ifindex(hop),
+        .of_tunnel = metric == NETLINK_NETWORK_METRIC || metric == NETLINK_ROUTE_METRIC,
+    };
+}
+
+static int read_routes(struct nl_sock *netlink, struct network_state *state)
+{
+    SCOPED(nl_cache) routes = NULL;
+    int result = rtnl_route_alloc_cache(netlink, AF_UNSPEC, 0, &routes);
+    if (result < 0)
+        return result;
+    size_t count = 0;
+    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
+        count += (size_t)hops_to_copy(route);
+    state->routes = calloc(count + 1, sizeof *state->routes);
+    if (!state->routes)
+        return -NLE_NOMEM;
+    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
+        for (int i = 0; i < hops_to_copy(route); i++)
+            state->routes[state->route_count++] =
+                describe_hop(route, rtnl_route_nexthop_n(route, i));
+    return 0;
+}
+
+static int read_addresses(struct nl_sock *netlink, struct network_state *state)
+{
+    SCOPED(nl_cache) addresses = NULL;
+    int result = rtnl_addr_alloc_cache(netlink, &addresses);
+    if (result < 0)
+        return result;
+    state->addresses = calloc((size_t)nl_cache_nitems(addresses) + 1, sizeof *state->addresses);
+    if (!state->addresses)
+        return -NLE_NOMEM;
+    for (struct rtnl_addr *address = netlink_first(addresses); address;
+         address = netlink_next(address)) {
+        struct ip_address ip = netlink_to_prefix(rtnl_addr_get_local(address)).ip;
+        if (ip.version != 0 && ip_scope(&ip) != SCOPE_HOST &&
+            (ip.version == 4 || ip_scope(&ip) != SCOPE_LINK))
+            state->addresses[state->address_count++] =
+                (struct local_address){ip, (unsigned)rtnl_addr_get_ifindex(address)};
+    }
+    return 0;
+}
+
+static bool read_state(struct network_state *state, bool with_routes, struct error *error)
+{
+    *state = (struct network_state){0};
+    SCOPED(nl_sock) netlink = netlink_open(error);
+    if (!netlink)
+        return false;
+    int result = with_routes ? read_routes(netlink, state) : 0;
+    if (result >= 0)
+        result = read_addresses(netlink, state);
+    return result >= 0 ||
+           fail(error, "cannot list the host's routes and addresses: %s", nl_geterror(result));
+}
+
+bool network_state_read(struct network_state *state, struct error *error)
+{
+    return read_state(state, true, error);
+}
+
+bool network_state_read_addresses(struct network_state *state, struct error *error)
+{
+    return read_state(state, false, error);
+}
+
+void network_state_free(struct network_state *state)
+{
+    free(state->routes);
+    free(state->addresses);
+    *state = (struct network_state){0};
+}
+
+bool network_state_has_default_route(const struct network_state *state, unsigned index)
+{
+    for (size_t i = 0; i < state->route_count; i++)
+        if (state->routes[i].index == index && state->routes[i].network.length == 0)
+            return true;
+    return false;
+}
+
+bool network_state_is_tunnel(const struct network_state *state, unsigned index)
+{
+    for (size_t i = 0; i < state->route_count; i++)
+        if (state->routes[i].index == index && state->routes[i].of_tunnel)
+            return true;
+    return false;
+}
