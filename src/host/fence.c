@@ -4,10 +4,15 @@
 #include "dtlsvpn/host/nftables.h"
 #include "listing.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #define FENCE       "dtlsvpn-fence"
 #define KILL_SWITCH "dtlsvpn-kill-switch"
+
+/* Empty chains, whose names say how long the kill switch lasts and whose it is. */
+#define AUTO_CHAIN    "until-clean-stop"
+#define PROFILE_CHAIN "profile-"
 
 struct fence {
     struct nftables *session;
@@ -63,9 +68,13 @@ static void write_fence(FILE *out, const void *plan)
     write_chains(out, plan);
 }
 
-static void write_kill_switch(FILE *out, const void *plan)
+static void write_kill_switch(FILE *out, const void *context)
 {
+    const struct fence_plan *plan = context;
     nftables_begin_table(out, KILL_SWITCH, false);
+    if (plan->kill_switch == KILL_SWITCH_AUTO)
+        fputs("chain " AUTO_CHAIN " {\n}\n", out);
+    fprintf(out, "chain " PROFILE_CHAIN "%s {\n}\n", plan->profile.name);
     write_chains(out, plan);
 }
 
@@ -73,6 +82,18 @@ static json_t *list_kill_switch(void)
 {
     struct error ignored;
     return nftables_list("list table inet " KILL_SWITCH, &ignored);
+}
+
+struct fence_profile fence_profile_of(const char *file)
+{
+    const char *slash = strrchr(file, '/');
+    const char *name = slash ? slash + 1 : file;
+    const char *suffix = strrchr(name, '.');
+    size_t size = suffix && strcmp(suffix, ".conf") == 0 ? (size_t)(suffix - name) : strlen(name);
+    struct fence_profile profile = {""};
+    for (size_t i = 0; i < MIN(size, sizeof profile.name - 1); i++)
+        profile.name[i] = isalnum((unsigned char)name[i]) || name[i] == '-' ? name[i] : '_';
+    return profile;
 }
 
 struct fence *fence_claim(struct error *error)
@@ -113,6 +134,14 @@ bool fence_set_kill_switch(struct fence *fence, const struct fence_plan *plan, s
     return true;
 }
 
+bool fence_set_kill_switch_alone(const struct fence_plan *plan, struct error *error)
+{
+    struct nftables *session = nftables_open(error);
+    bool done = session && nftables_compose(session, write_kill_switch, plan, error);
+    nftables_close(session);
+    return done;
+}
+
 bool fence_kill_switch_is_intact(const struct fence *fence)
 {
     json_t *listing = list_kill_switch();
@@ -130,6 +159,16 @@ void fence_release(struct fence *fence)
     free(fence);
 }
 
+static void inspect_kill_switch(struct fence_state *state, const char *chain)
+{
+    if (strcmp(chain, AUTO_CHAIN) == 0)
+        state->kill_switch = KILL_SWITCH_AUTO;
+    else if (state->kill_switch == KILL_SWITCH_OFF)
+        state->kill_switch = KILL_SWITCH_ON;
+    if (strncmp(chain, PROFILE_CHAIN, strlen(PROFILE_CHAIN)) == 0)
+        state->profile = fence_profile_of(chain + strlen(PROFILE_CHAIN));
+}
+
 /* By their chains: libnftables 1.0.6 uses freed memory to list an owned table. */
 bool fence_inspect(struct fence_state *state, struct error *error)
 {
@@ -138,10 +177,10 @@ bool fence_inspect(struct fence_state *state, struct error *error)
     if (!chains)
         return false;
     for (size_t i = 0; i < json_array_size(chains); i++) {
-        const char *name =
-            listing_text(json_object_get(json_array_get(chains, i), "chain"), "table");
-        state->claimed |= strcmp(name, FENCE) == 0;
-        state->kill_switch |= strcmp(name, KILL_SWITCH) == 0;
+        const json_t *chain = json_object_get(json_array_get(chains, i), "chain");
+        state->claimed |= listing_says(chain, "table", FENCE);
+        if (listing_says(chain, "table", KILL_SWITCH))
+            inspect_kill_switch(state, listing_text(chain, "name"));
     }
     json_decref(chains);
     return true;

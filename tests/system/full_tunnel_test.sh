@@ -152,6 +152,7 @@ test_what_a_network_manager_deletes_is_put_back() {
     await_links eth0 wlan0
     watch_for_leaks
     on client nft flush ruleset # which leaves the daemon's own tables alone
+    wait_for logged client 'kill switch .* is set again'
     host_state client | sort >configured
 
     signal client STOP
@@ -169,10 +170,10 @@ test_what_a_network_manager_deletes_is_put_back() {
     expect not has_leaked
 }
 
-test_killed_client_leaves_a_working_host_and_the_next_start_cleans_up() {
+test_killed_client_without_a_kill_switch_leaves_a_working_host_and_the_next_start_cleans_up() {
     wide_network
     remember_client
-    full_tunnel_up --set local-lan=on
+    full_tunnel_up --set local-lan=on --set kill-switch=off
     crash_daemon client
     wait_for reaches_far
     expect not is_restored client

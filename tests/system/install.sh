@@ -35,6 +35,8 @@ four_commands() {
     expect test -s "$1/share/bash-completion/completions/dtlsvpn-ping"
     expect test -x "$1/share/doc/dtlsvpn/examples/log-hook"
     expect prints "^ExecStart=$1/sbin/dtlsvpnd /" cat "$1/lib/systemd/system/dtlsvpnd@.service"
+    expect prints "^ExecStart=$1/sbin/dtlsvpnd --early" \
+        cat "$1/lib/systemd/system/dtlsvpn-kill-switch@.service"
 }
 
 test_package_gives_a_tunnel_and_goes_without_a_trace() {
@@ -46,8 +48,14 @@ test_package_gives_a_tunnel_and_goes_without_a_trace() {
     four_commands /usr
     expect test "$(ps -o user= -p "$(carrier_of server)")" = dtlsvpn
     expect test -z "$(dpkg --verify dtlsvpn)"
-    stop_both
-    dpkg --purge --no-triggers dtlsvpn
+    stop client
+    start client client dtlsvpnd --set full-tunnel=on laptop.conf
+    wait_for reaches client "$TUNNEL_SERVER"
+    crash_daemon client
+    stop server
+    expect not reaches client "$SERVER"
+    on client dpkg --purge --no-triggers dtlsvpn
+    wait_for reaches client "$SERVER"
     expect test -z "$(find /usr/{bin,sbin,lib/systemd,share/doc,share/man} -name 'dtlsvpn*')"
     expect test -s /etc/dtlsvpn/server.conf
 }

@@ -6,8 +6,8 @@
 #include "dtlsvpn/host/dns.h"
 #include "dtlsvpn/host/fence.h"
 #include "dtlsvpn/host/forwarding.h"
-#include "dtlsvpn/host/full_tunnel.h"
 #include "dtlsvpn/host/masquerade.h"
+#include "dtlsvpn/host/policy_routing.h"
 #include "dtlsvpn/host/return_route.h"
 
 #include <unistd.h>
@@ -42,7 +42,7 @@ static void clear_up(void)
     masquerade_sweep();
     dns_sweep();
     return_route_sweep();
-    full_tunnel_remove();
+    policy_routing_remove_full();
 }
 
 bool command_down(struct arguments *arguments, struct error *error)
@@ -52,7 +52,8 @@ bool command_down(struct arguments *arguments, struct error *error)
     bool known = fence_inspect(&state, &ignored);
     if (known && !state.claimed)
         clear_up();
-    if (state.claimed || !state.kill_switch) {
+    policy_routing_sweep();
+    if (state.claimed || state.kill_switch == KILL_SWITCH_OFF) {
         if (stop_daemon(arguments->control, error))
             return true;
         struct error cause = *error;

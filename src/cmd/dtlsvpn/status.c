@@ -7,25 +7,80 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
+#include "dtlsvpn/host/fence.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A live view looks at signals only between answers, so it waits less for one. */
 enum { PATIENCE_SECONDS = 10, LIVE_PATIENCE_SECONDS = 2 };
 
 static const struct timespec redraw_period = {.tv_nsec = 500L * 1000 * 1000};
 
+/* If a kill switch is in force without its daemon, says so in `status`. It takes root to know. */
+static bool add_orphaned_kill_switch(json_t *status)
+{
+    struct fence_state state;
+    struct error ignored;
+    if (!fence_inspect(&state, &ignored) || state.claimed || state.kill_switch == KILL_SWITCH_OFF)
+        return false;
+    json_object_set_new(status, "kill_switch", json_string(kill_switch_name(state.kill_switch)));
+    json_t *blocked =
+        json_sprintf("the kill switch of %s%s blocks all traffic, and its daemon is "
+                     "not running; start that, or lift it with `dtlsvpn down`",
+                     state.profile.name[0] ? "the profile " : "an earlier run", state.profile.name);
+    return json_object_set_new(status, "blocked", blocked) == 0;
+}
+
+static void print_json(const json_t *status, FILE *out)
+{
+    json_dumpf(status, out, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
+    fputc('\n', out);
+}
+
+/* The command still fails, but tells a user who is blocked why. */
+static void explain_no_answer(const struct arguments *arguments, FILE *out, struct error *error)
+{
+    json_t *status = json_pack("{ss sn s{} s[]}", "role", "client", "interface", "drops", "peers");
+    struct error cause = *error;
+    if (geteuid() != 0 && strstr(cause.message, "no daemon is running"))
+        error_set(error, cause.exit_status, "%s; only root can see a kill switch that is left",
+                  cause.message);
+    if (add_orphaned_kill_switch(status)) {
+        error_set(error, cause.exit_status, "%s; %s", cause.message,
+                  json_string_value(json_object_get(status, "blocked")));
+        if (arguments->json)
+            print_json(status, out);
+    }
+    json_decref(status);
+}
+
+/* Another profile's kill switch may be why, and this daemon would not know. */
+static bool is_stuck_without_kill_switch(json_t *status)
+{
+    const char *mode, *state;
+    return json_unpack(status, "{ss s[{ss}]}", "kill_switch", &mode, "peers", "state", &state) ==
+               0 &&
+           strcmp(mode, "off") == 0 && strcmp(state, "up") != 0;
+}
+
 static bool print_status(const struct arguments *arguments, unsigned patience_seconds, FILE *out,
                          struct error *error)
 {
     struct answer answer;
     bool done = daemon_ask(arguments->control, "status", patience_seconds, &answer, error);
-    if (done && arguments->json)
-        fputs(answer.line, out);
-    else if (done)
+    bool amended = done && is_stuck_without_kill_switch(answer.object) &&
+                   add_orphaned_kill_switch(answer.object);
+    if (!done)
+        explain_no_answer(arguments, out, error);
+    else if (!arguments->json)
         report_status(answer.object, out);
+    else if (amended)
+        print_json(answer.object, out);
+    else
+        fputs(answer.line, out);
     answer_free(&answer);
     return done;
 }

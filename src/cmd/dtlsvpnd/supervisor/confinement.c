@@ -2,10 +2,10 @@
 #include "confinement.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/fence.h"
-#include "dtlsvpn/host/full_tunnel.h"
+#include "dtlsvpn/host/host_plan.h"
 #include "dtlsvpn/host/ruleset.h"
+#include "dtlsvpn/host/socket_diag.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,54 +15,36 @@ static const ev_tstamp settle_seconds = 0.05;
 
 struct confinement {
     struct supervisor *supervisor;
-    bool full_tunnel;
-    bool kill_switch;
-    struct fence *fence; /* NULL with neither */
+    struct host_policy policy;
+    enum kill_switch kill_switch;
+    struct fence *fence; /* NULL without a full tunnel or a kill switch */
     bool in_force;
-    struct nearby nearby; /* as the fence has it */
+    bool routed;
+    struct nearby nearby;                    /* as the fence has it */
+    struct route_clash clashes[CLASHES_MAX]; /* as the log has them */
+    size_t clash_count;
     ev_io firewall;
     ev_timer inspection;
 };
 
-struct kept_list {
-    struct prefix items[NETWORKS_MAX + DNS_SERVERS_MAX + ROUTES_MAX];
-    size_t count;
-};
-
-/* What the server has named stays in the tunnel even where a wider local network lies around it. */
-static void keep(struct kept_list *kept, const struct prefix *list, size_t count,
-                 const struct settings *settings, const struct nearby *nearby)
+static struct fence_plan plan_fence(const struct confinement *confinement,
+                                    const struct nearby *nearby)
 {
-    for (size_t i = 0; i < count; i++) {
-        bool contested = false;
-        for (size_t j = 0; j < nearby->network_count; j++)
-            contested |= prefix_covers(&nearby->networks[j].network, &list[i]);
-        if (contested && !prefixes_cover(settings->subnets, settings->subnet_count, &list[i]))
-            kept->items[kept->count++] = prefix_network(&list[i]);
-    }
-}
-
-static bool set_routes(const struct confinement *confinement, const struct settings *settings,
-                       const struct nearby *nearby, struct error *error)
-{
-    struct kept_list kept = {.count = 0};
-    keep(&kept, settings->addresses, settings->address_count, settings, nearby);
-    keep(&kept, settings->dns, settings->dns_count, settings, nearby);
-    keep(&kept, settings->routes, settings->route_count, settings, nearby);
-    struct full_tunnel_plan plan = {confinement->supervisor->tun.index, nearby, kept.items,
-                                    kept.count};
-    return full_tunnel_set(&plan, error);
+    return (struct fence_plan){confinement->policy.tunnel_index, nearby, confinement->kill_switch,
+                               fence_profile_of(confinement->supervisor->invocation->file)};
 }
 
 static bool set_fence(struct confinement *confinement, const struct nearby *nearby,
                       struct error *error)
 {
-    if (confinement->in_force &&
-        memcmp((const uint8_t *)nearby->networks, (const uint8_t *)confinement->nearby.networks,
-               sizeof nearby->networks) == 0)
+    if (!confinement->fence ||
+        (confinement->in_force &&
+         memcmp((const uint8_t *)nearby->networks, (const uint8_t *)confinement->nearby.networks,
+                sizeof nearby->networks) == 0))
         return true;
-    struct fence_plan plan = {confinement->supervisor->tun.index, nearby};
-    if ((confinement->kill_switch && !fence_set_kill_switch(confinement->fence, &plan, error)) ||
+    struct fence_plan plan = plan_fence(confinement, nearby);
+    if ((plan.kill_switch != KILL_SWITCH_OFF &&
+         !fence_set_kill_switch(confinement->fence, &plan, error)) ||
         !fence_set(confinement->fence, &plan, error))
         return false;
     confinement->in_force = true;
@@ -70,22 +52,64 @@ static bool set_fence(struct confinement *confinement, const struct nearby *near
     return true;
 }
 
+/* What an earlier run has left guards its traffic until now. */
+static bool set_routes(struct confinement *confinement, struct routing_plan *plan,
+                       struct error *error)
+{
+    bool done = policy_routing_apply(plan, error);
+    if (!confinement->routed)
+        policy_routing_sweep();
+    confinement->routed = true;
+    return done;
+}
+
+static void log_clash(const struct route_clash *clash)
+{
+    char link[IFNAMSIZ] = "a link";
+    if_indextoname(clash->index, link);
+    bool equal = prefix_equal(&clash->pushed, &clash->local);
+    log_line("warning: the server's route %s %s %s on %s; %s", prefix_text(&clash->pushed).text,
+             equal ? "is also the local network" : "covers the local route",
+             prefix_text(&clash->local).text, link,
+             clash->yielded ? "'local-lan' leaves it to that link" : "the tunnel keeps it");
+}
+
+static void log_new_clashes(struct confinement *confinement, const struct host_plan *plan)
+{
+    for (size_t i = 0; i < plan->clash_count; i++) {
+        bool known = false;
+        for (size_t j = 0; j < confinement->clash_count; j++)
+            known |=
+                memcmp(&plan->clashes[i], &confinement->clashes[j], sizeof *plan->clashes) == 0;
+        if (!known)
+            log_clash(&plan->clashes[i]);
+    }
+    memcpy(confinement->clashes, plan->clashes, sizeof plan->clashes);
+    confinement->clash_count = plan->clash_count;
+}
+
 bool confinement_update(struct confinement *confinement, const struct settings *settings,
                         struct error *error)
 {
-    bool routed = confinement->full_tunnel && settings->address_count > 0;
-    if (!routed && !confinement->kill_switch)
+    bool connected = settings->address_count > 0;
+    if (!connected && confinement->kill_switch == KILL_SWITCH_OFF)
         return true;
-    const struct supervisor *supervisor = confinement->supervisor;
-    struct nearby_wishes wishes = {.tunnel_index = supervisor->tun.index,
-                                   .local_lan = supervisor->config->local_lan,
-                                   .subnets = settings->subnets,
-                                   .subnet_count = settings->subnet_count,
-                                   .tunnel_networks = settings->addresses,
-                                   .tunnel_network_count = settings->address_count};
-    struct nearby nearby;
-    return nearby_find(&wishes, &nearby, error) && set_fence(confinement, &nearby, error) &&
-           (!routed || set_routes(confinement, settings, &nearby, error));
+    struct host_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return fail(error, "out of memory");
+    confinement->policy.local_lan = confinement->supervisor->config->local_lan;
+    struct network_state state;
+    bool done = network_state_read(&state, error);
+    if (done) {
+        host_plan_make(&confinement->policy, settings, &state, plan);
+        done = set_fence(confinement, &plan->nearby, error) &&
+               (!connected || set_routes(confinement, &plan->routing, error));
+    }
+    if (done)
+        log_new_clashes(confinement, plan);
+    network_state_free(&state);
+    free(plan);
+    return done;
 }
 
 static void on_inspection(struct ev_loop *loop, ev_timer *timer, int events)
@@ -94,7 +118,7 @@ static void on_inspection(struct ev_loop *loop, ev_timer *timer, int events)
     struct confinement *confinement = timer->data;
     if (!confinement->in_force || fence_kill_switch_is_intact(confinement->fence))
         return;
-    struct fence_plan plan = {confinement->supervisor->tun.index, &confinement->nearby};
+    struct fence_plan plan = plan_fence(confinement, &confinement->nearby);
     struct error error;
     if (fence_set_kill_switch(confinement->fence, &plan, &error))
         log_line("the kill switch was changed by another program, and is set again");
@@ -110,29 +134,55 @@ static void on_firewall(struct ev_loop *loop, ev_io *watcher, int events)
         supervisor_plan(confinement->supervisor, &confinement->inspection, settle_seconds);
 }
 
+/* A split tunnel that took another profile's kill switch would keep that profile from starting. */
+static void inherit_kill_switch(struct confinement *confinement, const struct fence_state *left)
+{
+    if (left->kill_switch <= confinement->kill_switch)
+        return;
+    struct fence_profile own = fence_profile_of(confinement->supervisor->invocation->file);
+    if (!confinement->policy.full_tunnel && left->profile.name[0] != '\0' &&
+        strcmp(left->profile.name, own.name) != 0) {
+        log_line("the kill switch of the profile %s blocks this tunnel; start that profile, or "
+                 "lift it with `dtlsvpn down`",
+                 left->profile.name);
+        return;
+    }
+    log_line("the kill switch of an earlier run stays in force, until %s",
+             left->kill_switch == KILL_SWITCH_ON ? "`dtlsvpn down`" : "a clean stop");
+    confinement->kill_switch = left->kill_switch;
+}
+
+static bool start_kill_switch(struct confinement *confinement, struct error *error)
+{
+    ev_io_set(&confinement->firewall, ruleset_watch(), EV_READ);
+    if (confinement->firewall.fd < 0)
+        return fail(error, "cannot watch the firewall for the kill switch: %m");
+    ev_io_start(confinement->supervisor->loop, &confinement->firewall);
+    if (!confinement_update(confinement, &(struct settings){0}, error))
+        return false;
+    log_line("the kill switch blocks all traffic outside the tunnel; to get out, %srun `dtlsvpn "
+             "down`",
+             confinement->kill_switch == KILL_SWITCH_AUTO ? "stop the daemon or " : "");
+    supervisor_order(confinement->supervisor, ORDER_KILL_SWITCH, &confinement->kill_switch,
+                     sizeof confinement->kill_switch, -1);
+    return true;
+}
+
 static bool claim(struct confinement *confinement, struct error *error)
 {
     struct fence_state state;
     struct error ignored; /* a host without nftables has neither */
     bool orphaned = !fence_inspect(&state, &ignored) || !state.claimed;
-    if (orphaned && state.kill_switch && !confinement->kill_switch) {
-        log_line("the kill switch of an earlier run stays in force, until `dtlsvpn down`");
-        confinement->kill_switch = true;
-    }
-    if (confinement->full_tunnel || confinement->kill_switch) {
+    if (orphaned)
+        inherit_kill_switch(confinement, &state);
+    if (confinement->policy.full_tunnel || confinement->kill_switch != KILL_SWITCH_OFF) {
         confinement->fence = fence_claim(error);
         if (!confinement->fence)
             return false;
     }
     if (orphaned)
-        full_tunnel_remove();
-    if (!confinement->kill_switch)
-        return true;
-    ev_io_set(&confinement->firewall, ruleset_watch(), EV_READ);
-    if (confinement->firewall.fd < 0)
-        return fail(error, "cannot watch the firewall for the kill switch: %m");
-    ev_io_start(confinement->supervisor->loop, &confinement->firewall);
-    return confinement_update(confinement, &(struct settings){0}, error);
+        policy_routing_remove_full();
+    return confinement->kill_switch == KILL_SWITCH_OFF || start_kill_switch(confinement, error);
 }
 
 struct confinement *confinement_start(struct supervisor *supervisor, struct error *error)
@@ -142,15 +192,19 @@ struct confinement *confinement_start(struct supervisor *supervisor, struct erro
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
+    const struct config *config = supervisor->config;
     confinement->supervisor = supervisor;
-    confinement->full_tunnel = supervisor->config->full_tunnel;
-    confinement->kill_switch = supervisor->config->kill_switch;
+    confinement->policy = (struct host_policy){
+        .tunnel_index = supervisor->tun.index,
+        .full_tunnel = config->full_tunnel,
+        .fail_closed = !config->full_tunnel && config->kill_switch != KILL_SWITCH_OFF};
+    confinement->kill_switch = kill_switch_for(config->kill_switch, config->full_tunnel);
     ev_init(&confinement->firewall, on_firewall);
     ev_init(&confinement->inspection, on_inspection);
     confinement->firewall.data = confinement->inspection.data = confinement;
     if (claim(confinement, error))
         return confinement;
-    confinement_stop(confinement, false);
+    confinement_stop(confinement, &(struct settings){0});
     return NULL;
 }
 
@@ -164,10 +218,21 @@ bool confinement_is_in_force(const struct confinement *confinement)
     return confinement->in_force;
 }
 
-static void leave_kill_switch(struct confinement *confinement, bool lift)
+/* Whether the user has ended the tunnel, as opposed to a failure or a restart. */
+static bool is_clean_stop(const struct supervisor *supervisor)
 {
+    return supervisor->taken_down || (supervisor->stopping && !supervisor->restarting &&
+                                      supervisor->exit_status == EXIT_SUCCESS);
+}
+
+static void leave_kill_switch(struct confinement *confinement)
+{
+    const struct supervisor *supervisor = confinement->supervisor;
+    bool lift = confinement->kill_switch == KILL_SWITCH_ON ? supervisor->taken_down
+                                                           : is_clean_stop(supervisor);
+    struct fence_plan without_tunnel = plan_fence(confinement, &confinement->nearby);
+    without_tunnel.tunnel_index = 0;
     struct error error;
-    struct fence_plan without_tunnel = {0, &confinement->nearby};
     if (lift ? !fence_lift_kill_switch(&error)
              : !fence_set_kill_switch(confinement->fence, &without_tunnel, &error))
         error_report(&error);
@@ -177,7 +242,27 @@ static void leave_kill_switch(struct confinement *confinement, bool lift)
         log_line("the kill switch stays in force; `dtlsvpn down` lifts it");
 }
 
-void confinement_stop(struct confinement *confinement, bool lift)
+static void leave_routes(const struct confinement *confinement)
+{
+    const struct host_policy *policy = &confinement->policy;
+    bool clean = is_clean_stop(confinement->supervisor);
+    if (confinement->routed && policy->full_tunnel)
+        policy_routing_remove_full();
+    else if (confinement->routed && (clean || !policy->fail_closed))
+        policy_routing_remove_split(policy->tunnel_index);
+    if (clean)
+        policy_routing_sweep();
+}
+
+/* Nothing will hold them back any more. */
+static void abort_connections(const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->address_count; i++)
+        if (settings->addresses[i].ip.version == 6)
+            socket_diag_abort(&settings->addresses[i].ip);
+}
+
+void confinement_stop(struct confinement *confinement, const struct settings *settings)
 {
     if (!confinement)
         return;
@@ -187,10 +272,11 @@ void confinement_stop(struct confinement *confinement, bool lift)
         ev_io_stop(loop, &confinement->firewall);
         close(confinement->firewall.fd);
     }
-    if (confinement->in_force && confinement->full_tunnel)
-        full_tunnel_remove();
-    if (confinement->in_force && confinement->kill_switch)
-        leave_kill_switch(confinement, lift);
+    if (is_clean_stop(confinement->supervisor))
+        abort_connections(settings);
+    leave_routes(confinement);
+    if (confinement->in_force && confinement->kill_switch != KILL_SWITCH_OFF)
+        leave_kill_switch(confinement);
     fence_release(confinement->fence);
     free(confinement);
 }

@@ -106,19 +106,6 @@ static void set_dns(struct roaming *roaming)
             "of reach; set 'dns' on the server");
 }
 
-static void warn_of_clash(const struct roaming *roaming)
-{
-    const struct supervisor *supervisor = roaming->supervisor;
-    if (supervisor->first_config->full_tunnel && !supervisor->config->local_lan)
-        return;
-    const struct prefix *clash = nearby_find_clash(supervisor->tun.index, roaming->settings.routes,
-                                                   roaming->settings.route_count);
-    if (clash)
-        log_line("warning: the server's route %s is also the local network, which wins; renumber "
-                 "one, or have the server name the hosts there in narrower routes",
-                 prefix_text(clash).text);
-}
-
 static bool lists_differ(const struct prefix *a, size_t a_count, const struct prefix *b,
                          size_t b_count)
 {
@@ -141,7 +128,6 @@ static bool apply(struct roaming *roaming, const struct settings *fresh, struct 
         !confinement_update(roaming->confinement, fresh, error))
         return false;
     set_forwarding(roaming);
-    warn_of_clash(roaming);
     for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
         log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
     if (new_dns)
@@ -251,11 +237,11 @@ struct roaming *roaming_start(struct supervisor *supervisor, struct error *error
     roaming->upkeep.data = roaming;
     if (start(roaming, error))
         return roaming;
-    roaming_stop(roaming, false);
+    roaming_stop(roaming);
     return NULL;
 }
 
-void roaming_stop(struct roaming *roaming, bool lift)
+void roaming_stop(struct roaming *roaming)
 {
     if (!roaming)
         return;
@@ -265,6 +251,6 @@ void roaming_stop(struct roaming *roaming, bool lift)
     forwarding_stop(roaming->forwarding);
     dns_stop(&roaming->dns);
     address_guard_clear(&roaming->guard);
-    confinement_stop(roaming->confinement, lift);
+    confinement_stop(roaming->confinement, &roaming->settings);
     free(roaming);
 }

@@ -8,5 +8,5 @@ MUST_CHECK struct roaming *roaming_start(struct supervisor *supervisor, struct e
 MUST_CHECK bool roaming_grant(struct roaming *roaming, uint8_t request, struct bytes body);
 /* The supervisor has a new config. */
 void roaming_reload(struct roaming *roaming);
-/* Leaves the host as it was, but for a kill switch unless `lift`. Accepts NULL. */
-void roaming_stop(struct roaming *roaming, bool lift);
+/* Leaves the host as it was, but for what still holds traffic back. Accepts NULL. */
+void roaming_stop(struct roaming *roaming);

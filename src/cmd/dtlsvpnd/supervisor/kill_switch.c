@@ -1,0 +1,157 @@
+/* A sealed file cannot be read at these times. So a daemon under the unit keeps a note for it in
+ * $STATE_DIRECTORY: the file's digest, and the mode that the profile comes to. */
+#include "kill_switch.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/salvage.h"
+#include "dtlsvpn/host/fence.h"
+#include "dtlsvpn/seal/secret.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct sealed_note {
+    char path[PATH_MAX]; /* empty without a state directory */
+    char digest[2 * SHA256_DIGEST_LENGTH + 1];
+};
+
+/* Returns whether the file is sealed. */
+static bool find_note(const char *file, struct sealed_note *note)
+{
+    struct stat status;
+    int fd =
+        stat(file, &status) == 0 && S_ISREG(status.st_mode) ? open(file, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    struct span content;
+    struct error ignored;
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    bool sealed = secret_read(&content, fd, CONFIG_FILE_MAX + SEAL_OVERHEAD_MAX, file, &ignored) &&
+                  seal_recognise(span_bytes(content)) &&
+                  EVP_Digest(content.data, content.size, digest, NULL, EVP_sha256(), NULL);
+    secret_free(&content);
+    close(fd);
+    *note = (struct sealed_note){0};
+    for (size_t i = 0; sealed && i < sizeof digest; i++)
+        snprintf(note->digest + 2 * i, 3, "%02x", digest[i]);
+    const char *folders = getenv("STATE_DIRECTORY");
+    if (folders)
+        snprintf(note->path, sizeof note->path, "%.*s/%s.kill-switch", (int)strcspn(folders, ":"),
+                 folders, fence_profile_of(file).name);
+    return sealed;
+}
+
+/* Fails if there is none, or if the file has changed since. */
+static bool read_note(const struct sealed_note *note, enum kill_switch *mode)
+{
+    FILE *in = fopen(note->path, "re");
+    if (!in)
+        return false;
+    char digest[sizeof note->digest], name[sizeof "auto"];
+    bool valid = fscanf(in, "%64s %4s", digest, name) == 2 && strcmp(digest, note->digest) == 0;
+    fclose(in);
+    for (enum kill_switch each = KILL_SWITCH_OFF; valid && each <= KILL_SWITCH_ON; each++) {
+        if (strcmp(name, kill_switch_name(each)) == 0) {
+            *mode = each;
+            return true;
+        }
+    }
+    return false;
+}
+
+void kill_switch_remember(const struct invocation *invocation, const struct config *config)
+{
+    enum kill_switch mode = kill_switch_for(config->kill_switch, config->full_tunnel);
+    enum kill_switch noted;
+    struct sealed_note note;
+    if (!getenv("STATE_DIRECTORY") || !find_note(invocation->file, &note) ||
+        (read_note(&note, &noted) && noted == mode))
+        return;
+    /* One that is cut short counts as none, which blocks. */
+    FILE *out = fopen(note.path, "we");
+    bool written = out && fprintf(out, "%s %s\n", note.digest, kill_switch_name(mode)) > 0;
+    if (!out || fclose(out) != 0 || !written)
+        log_line("warning: cannot note the kill switch for the next boot in %s: %m", note.path);
+}
+
+/* Returns false for a sealed file without a note. */
+static bool find_wish(const struct invocation *invocation, struct salvage *wish)
+{
+    struct sealed_note note;
+    *wish = (struct salvage){KILL_SWITCH_OFF, false};
+    if (find_note(invocation->file, &note))
+        return read_note(&note, &wish->kill_switch);
+    *wish = salvage_read(invocation->file, invocation->overrides, invocation->override_count);
+    return true;
+}
+
+/* Never weakens a kill switch, and leaves the matter to any daemon that holds the fence. */
+static bool set(const struct invocation *invocation, struct salvage wish, struct error *error)
+{
+    struct fence_state state;
+    if (!fence_inspect(&state, error))
+        return false;
+    if (state.claimed)
+        return true;
+    struct nearby nearby;
+    struct fence_plan plan = {0, &nearby, wish.kill_switch, fence_profile_of(invocation->file)};
+    if (state.kill_switch < wish.kill_switch &&
+        (!nearby_find(&(struct nearby_wishes){.local_lan = wish.local_lan}, &nearby, error) ||
+         !fence_set_kill_switch_alone(&plan, error)))
+        return false;
+    log_line("the kill switch blocks all traffic until a daemon runs %s; `dtlsvpn down` lifts it",
+             invocation->file);
+    return true;
+}
+
+static bool is_offline(void)
+{
+    struct network_state state;
+    struct error ignored;
+    bool offline = network_state_read(&state, &ignored);
+    for (size_t i = 0; i < state.route_count; i++)
+        offline &= state.routes[i].network.length > 0;
+    network_state_free(&state);
+    return offline;
+}
+
+bool kill_switch_set_early(const struct invocation *invocation, struct error *error)
+{
+    struct salvage wish;
+    if (find_wish(invocation, &wish))
+        return wish.kill_switch != KILL_SWITCH_ON || set(invocation, wish, error);
+    /* It may say `on`. But once the host is online, a guess could cut its administrator off. */
+    if (!is_offline())
+        return true;
+    log_line("%s is sealed and has not run before, so it may want a kill switch", invocation->file);
+    wish.kill_switch = KILL_SWITCH_AUTO;
+    return set(invocation, wish, error);
+}
+
+void kill_switch_set_after_failure(const struct invocation *invocation)
+{
+    struct salvage wish;
+    struct error ignored; /* whoever lacks the privilege has been told so already */
+    if (find_wish(invocation, &wish) && wish.kill_switch != KILL_SWITCH_OFF)
+        set(invocation, wish, &ignored);
+}
+
+void kill_switch_lift_unwanted(const struct invocation *invocation, const struct config *config)
+{
+    struct fence_state state;
+    struct error error;
+    if (kill_switch_for(config->kill_switch, config->full_tunnel) != KILL_SWITCH_OFF ||
+        !fence_inspect(&state, &error) || state.claimed || state.kill_switch != KILL_SWITCH_AUTO ||
+        strcmp(state.profile.name, fence_profile_of(invocation->file).name) != 0)
+        return;
+    if (fence_lift_kill_switch(&error))
+        log_line("the kill switch is lifted, since %s wants none", invocation->file);
+    else
+        error_report(&error);
+}

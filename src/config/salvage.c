@@ -1,0 +1,66 @@
+/* Looks at each line by itself, since the parser proper stops at the first mistake. */
+#include "dtlsvpn/config/salvage.h"
+
+#include "text.h"
+#include "value.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#define BLANKS " \t"
+
+struct findings {
+    enum role role;
+    enum kill_switch kill_switch;
+    bool full_tunnel;
+    bool local_lan;
+};
+
+/* If the line sets `key`, parses its value into `field`. Returns false if that makes no sense. */
+static bool take(const char *line, const char *key, value_parser *parse, void *field)
+{
+    line += strspn(line, BLANKS);
+    size_t key_size = strcspn(line, BLANKS "=:");
+    if (key_size != strlen(key) || strncasecmp(line, key, key_size) != 0)
+        return true;
+    const char *start = line + key_size + strspn(line + key_size, BLANKS "=:\"'");
+    char word[16];
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(start, BLANKS "\"'#;"), start);
+    struct error ignored;
+    return parse(&(struct value){.text = word, .field = field}, &ignored);
+}
+
+static void take_line(struct findings *findings, const char *line)
+{
+    if (!take(line, "role", value_role, &findings->role))
+        findings->role = ROLE_CLIENT;
+    if (!take(line, "kill-switch", value_kill_switch, &findings->kill_switch))
+        findings->kill_switch = KILL_SWITCH_ON;
+    if (!take(line, "full-tunnel", value_switch, &findings->full_tunnel))
+        findings->full_tunnel = true;
+    if (!take(line, "local-lan", value_switch, &findings->local_lan))
+        findings->local_lan = false;
+}
+
+struct salvage salvage_read(const char *path, const char *const *overrides, size_t override_count)
+{
+    struct findings findings = {.role = ROLE_CLIENT, .kill_switch = KILL_SWITCH_AUTO};
+    struct text text = {0};
+    struct stat status;
+    struct error ignored;
+    /* A pipe has been read already. After a failure, `text` has the lines that came before it. */
+    bool whole =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) && text_read(&text, path, &ignored);
+    bool has_text = whole || text.line_count > 0;
+    for (unsigned i = 0; i < text.line_count; i++)
+        take_line(&findings, text.lines[i]);
+    text_free(&text);
+    for (size_t i = 0; i < override_count; i++)
+        take_line(&findings, overrides[i]);
+    if (!has_text || findings.role == ROLE_SERVER)
+        return (struct salvage){KILL_SWITCH_OFF, false};
+    return (struct salvage){kill_switch_for(findings.kill_switch, findings.full_tunnel),
+                            findings.local_lan};
+}
