@@ -23,7 +23,7 @@ EXTRA_DIST = \
 	doc/architecture.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/layers.svg doc/mtu.md doc/performance.md doc/performance.svg doc/protocol.md \
 	doc/sealing.md doc/security.md doc/service.md doc/status.md doc/testing.md doc/vehicle.md \
-	src/share/completion.bash \
+	src/share/completion.bash src/share/dtlsvpn-kill-switch@.service.in \
 	src/share/dtlsvpnd@.service.in src/share/sysusers.conf tools/bench tools/check \
 	tools/debian/control tools/debian/copyright tools/debian/postinst tools/debian/postrm \
 	tools/debian/prerm tools/demo tools/deps tools/fuzz tools/handover tools/lib/figures.sh \
@@ -42,6 +42,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/cursor.h src/base/cursor.c \
 	include/dtlsvpn/base/drop.h src/base/drop.c \
 	include/dtlsvpn/base/error.h src/base/error.c \
+	include/dtlsvpn/base/kill_switch.h \
 	include/dtlsvpn/base/limits.h \
 	include/dtlsvpn/base/log.h src/base/log.c \
 	include/dtlsvpn/base/offload.h \
@@ -157,6 +158,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/received.h src/config/received.c \
 	include/dtlsvpn/config/requests.h src/config/requests.c \
 	src/config/reuse.h src/config/reuse.c \
+	include/dtlsvpn/config/salvage.h src/config/salvage.c \
 	src/config/setting.h src/config/setting.c \
 	include/dtlsvpn/config/sheet.h src/config/sheet.c \
 	src/config/sheet_apply.c \
@@ -196,7 +198,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/folder.h src/host/folder.c \
 	src/host/forward_filter.h src/host/forward_filter.c \
 	include/dtlsvpn/host/forwarding.h src/host/forwarding.c \
-	include/dtlsvpn/host/full_tunnel.h src/host/full_tunnel.c \
+	include/dtlsvpn/host/host_plan.h src/host/host_plan.c \
 	include/dtlsvpn/host/interface.h src/host/interface.c \
 	src/host/link_policy.h src/host/link_policy.c \
 	src/host/listing.h \
@@ -204,12 +206,14 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/name_sources.h src/host/name_sources.c \
 	include/dtlsvpn/host/nearby.h src/host/nearby.c \
 	src/host/netlink.h src/host/netlink.c \
+	include/dtlsvpn/host/network_state.h src/host/network_state.c \
 	include/dtlsvpn/host/nftables.h src/host/nftables.c \
 	src/host/nftables_child.h src/host/nftables_child.c \
 	include/dtlsvpn/host/obstacle.h src/host/obstacle.c \
 	src/host/obstacle_match.h src/host/obstacle_match.c \
 	src/host/obstacle_remedy.c \
 	include/dtlsvpn/host/owned_table.h src/host/owned_table.c \
+	include/dtlsvpn/host/policy_routing.h src/host/policy_routing.c \
 	include/dtlsvpn/host/privilege.h src/host/privilege.c \
 	include/dtlsvpn/host/program.h src/host/program.c \
 	src/host/resolvconf.h src/host/resolvconf.c \
@@ -220,6 +224,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/sandbox.h src/host/sandbox.c \
 	include/dtlsvpn/host/server_firewall.h src/host/server_firewall.c \
 	src/host/sysctl_note.h src/host/sysctl_note.c \
+	include/dtlsvpn/host/socket_diag.h src/host/socket_diag.c \
 	include/dtlsvpn/host/tun.h src/host/tun.c \
 	include/dtlsvpn/host/udp.h \
 	src/host/udp_message.h \
@@ -260,6 +265,7 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/hooks.h src/cmd/dtlsvpnd/supervisor/hooks.c \
 	src/cmd/dtlsvpnd/supervisor/inbound.h src/cmd/dtlsvpnd/supervisor/inbound.c \
 	src/cmd/dtlsvpnd/supervisor/keys.h src/cmd/dtlsvpnd/supervisor/keys.c \
+	src/cmd/dtlsvpnd/supervisor/kill_switch.h src/cmd/dtlsvpnd/supervisor/kill_switch.c \
 	src/cmd/dtlsvpnd/supervisor/links.h src/cmd/dtlsvpnd/supervisor/links.c \
 	src/cmd/dtlsvpnd/supervisor/lookups.h src/cmd/dtlsvpnd/supervisor/lookups.c \
 	src/cmd/dtlsvpnd/supervisor/roaming.h src/cmd/dtlsvpnd/supervisor/roaming.c \
@@ -342,22 +348,27 @@ sysusersdir = $(prefix)/lib/sysusers.d
 completiondir = $(datadir)/bash-completion/completions
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \
-	doc/examples/early.drop-in doc/examples/passphrase.drop-in doc/examples/router.conf \
+	doc/examples/passphrase.drop-in doc/examples/router.conf \
 	doc/examples/server.conf
 dist_examples_SCRIPTS = doc/examples/log-hook
 
-# The unit is filled in only now, since `make install prefix=DIR` may move the programs.
+units = dtlsvpnd@.service dtlsvpn-kill-switch@.service
+
+# The units are filled in only now, since `make install prefix=DIR` may move the programs.
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(unitdir)' '$(DESTDIR)$(sysusersdir)' '$(DESTDIR)$(completiondir)'
-	sed -e 's|[@]sbindir[@]|$(sbindir)|g' -e 's|[@]sysconfdir[@]|$(sysconfdir)|g' \
-		-e 's|[@]runstatedir[@]|$(runstatedir)|g' -e 's|[@]docdir[@]|$(docdir)|g' \
-		'$(srcdir)/src/share/dtlsvpnd@.service.in' >'$(DESTDIR)$(unitdir)/dtlsvpnd@.service'
-	chmod 644 '$(DESTDIR)$(unitdir)/dtlsvpnd@.service'
+	for unit in $(units); do \
+		sed -e 's|[@]sbindir[@]|$(sbindir)|g' -e 's|[@]sysconfdir[@]|$(sysconfdir)|g' \
+			-e 's|[@]runstatedir[@]|$(runstatedir)|g' -e 's|[@]docdir[@]|$(docdir)|g' \
+			'$(srcdir)/src/share'/$$unit.in >'$(DESTDIR)$(unitdir)'/$$unit && \
+		chmod 644 '$(DESTDIR)$(unitdir)'/$$unit || exit; \
+	done
 	$(INSTALL_DATA) '$(srcdir)/src/share/sysusers.conf' '$(DESTDIR)$(sysusersdir)/dtlsvpn.conf'
 	for program in $(bin_PROGRAMS) $(sbin_PROGRAMS); do \
 		$(INSTALL_DATA) '$(srcdir)/src/share/completion.bash' '$(DESTDIR)$(completiondir)'/$$program || exit; \
 	done
 
 uninstall-local:
-	rm -f '$(DESTDIR)$(unitdir)/dtlsvpnd@.service' '$(DESTDIR)$(sysusersdir)/dtlsvpn.conf'
+	for unit in $(units); do rm -f '$(DESTDIR)$(unitdir)'/$$unit; done
+	rm -f '$(DESTDIR)$(sysusersdir)/dtlsvpn.conf'
 	for program in $(bin_PROGRAMS) $(sbin_PROGRAMS); do rm -f '$(DESTDIR)$(completiondir)'/$$program; done

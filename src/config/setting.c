@@ -78,10 +78,12 @@ const struct setting settings[] = {
      .help = "HOST[:PORT] of the server. With several, the client uses whichever answers."},
     {"full-tunnel", SHEET_PROFILE, .parse = value_switch, CONFIG(full_tunnel), .fallback = "off",
      .help = "Send all IPv4 and IPv6 through the tunnel."},
-    {"kill-switch", SHEET_PROFILE, .parse = value_switch, CONFIG(kill_switch), .fallback = "off",
-     .help = "Let nothing leave outside the tunnel, even after a crash, until 'dtlsvpn down'."},
+    {"kill-switch", SHEET_PROFILE, .parse = value_kill_switch, CONFIG(kill_switch),
+     .fallback = "auto",
+     .help = "Let nothing leave outside the tunnel. auto: for a full tunnel, until a clean stop.\n"
+             "on: from boot until 'dtlsvpn down'. off: not before it connects, or after a crash."},
     {"local-lan", SHEET_PROFILE, .parse = value_switch, CONFIG(local_lan), .fallback = "off",
-     .help = "With either of those, still reach the local network directly."},
+     .help = "Reach the local network directly, despite those two or the server's routes."},
     {"accept", SHEET_PROFILE, .list = true, .one_line = true, .parse = value_accept,
      CONFIG(accepted), .example = "routes, dns",
      .help = "What the server may set beside the tunnel's addresses: routes, dns, subnets (to\n"

@@ -81,6 +81,18 @@ bool value_switch(const struct value *value, struct error *error)
     return true;
 }
 
+bool value_kill_switch(const struct value *value, struct error *error)
+{
+    bool on = false;
+    bool automatic = strcasecmp(value->text, "auto") == 0;
+    if (!automatic && !value_switch(&(struct value){.text = value->text, .field = &on}, error))
+        return fail_usage(error, "must be auto, on or off");
+    *(enum kill_switch *)value->field = automatic ? KILL_SWITCH_AUTO
+                                        : on      ? KILL_SWITCH_ON
+                                                  : KILL_SWITCH_OFF;
+    return true;
+}
+
 static bool parse_duration(const char *text, usec_t *duration, struct error *error)
 {
     static const struct word units[] = {{"ms", MILLISECOND},

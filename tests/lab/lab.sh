@@ -135,7 +135,7 @@ lab_init() {
     (($$ == 1)) || fail "--inside-lab is for the lab's own use"
     trap 'exit 130' INT TERM
     mount -t tmpfs -o mode=755 lab /run
-    mkdir "$LAB_DIR"
+    mkdir "$LAB_DIR" "$STATE_DIRECTORY"
     cd "$LAB_DIR"
     ip link set lo up
     hide_resolvconf

@@ -101,7 +101,7 @@ test_systemd_resolved_asks_through_the_tunnel_until_the_daemon_ends() {
     stop client
     wait_for name_is_at "$OUTSIDE"
 
-    connect
+    connect --set kill-switch=off
     crash_daemon client
     wait_for name_is_at "$OUTSIDE"
 }
@@ -120,7 +120,7 @@ resolvconf_follows_the_daemon() {
     stop client
     expect resolv_conf_is_as_before
 
-    connect
+    connect --set kill-switch=off
     crash client
     wait_for resolv_conf_is_as_before
     wait_for name_is_at "$OUTSIDE"

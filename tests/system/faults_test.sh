@@ -110,6 +110,8 @@ test_deleted_device_ends_the_daemon_and_restores_the_host() {
         ip -n "$host" link delete dtlsvpn0
         finish "$host" 1
         expect logged "$host" "someone has deleted the tunnel's interface"
+        # A client's failure leaves the rules that keep its connections off the uplinks.
+        [[ $host == server ]] || expect not control client down
         expect is_restored "$host"
     done
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/kill_switch.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/layer.h"
@@ -102,7 +103,7 @@ struct config {
     char *tcti; /* the TPM that holds the key of layer 1; NULL for the default */
     bool full_tunnel;
     bool local_lan;
-    bool kill_switch;
+    enum kill_switch kill_switch;
     unsigned accepted; /* ACCEPT_ bits */
     struct pattern_list prefer;
     struct pattern_list exclude;

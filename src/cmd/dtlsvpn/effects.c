@@ -31,8 +31,12 @@ static void print_endpoints(const struct config *profile, FILE *out)
 
 static const char *kill_switch_text(const struct config *profile)
 {
-    return profile->kill_switch ? "on: nothing leaves outside the tunnel until 'dtlsvpn down'"
-                                : "off";
+    static const char *const texts[] = {
+        [KILL_SWITCH_OFF] = "off",
+        [KILL_SWITCH_AUTO] = "auto: nothing leaves outside the tunnel until the daemon is stopped",
+        [KILL_SWITCH_ON] = "on: nothing leaves outside the tunnel until 'dtlsvpn down'",
+    };
+    return texts[kill_switch_for(profile->kill_switch, profile->full_tunnel)];
 }
 
 static void print_accepted(const struct config *profile, FILE *out)

@@ -142,6 +142,8 @@ void report_status(const json_t *status, FILE *out)
     print_field(": ", status, "role", out);
     if (strcmp(text_of(status, "role"), "server") == 0)
         fprintf(out, ", %zu of %zu clients up", up, count);
+    if (json_is_string(json_object_get(status, "blocked")))
+        print_field("\nblocked: ", status, "blocked", out);
     fputc('\n', out);
     print_drops(json_object_get(status, "drops"), out);
 

@@ -2,6 +2,7 @@
 #include "carrier/carrier.h"
 #include "layer_order.h"
 #include "supervisor/hooks.h"
+#include "supervisor/kill_switch.h"
 #include "supervisor/supervisor.h"
 
 #include "dtlsvpn/base/log.h"
@@ -21,6 +22,8 @@ static const char help[] =
     "the default is " CONFIG_DEFAULT_FILE ".\n"
     "\n"
     "  --check          validate CONF, show its layers and exit\n"
+    "  --early-kill-switch\n"
+    "                   if CONF has kill-switch = on, set it and exit; for use at boot\n"
     "  --set KEY=VALUE  override a setting of CONF; may be repeated\n"
     "  --allow-hooks    run the hooks of a CONF outside " CONFIG_DEFAULT_DIRECTORY ", as root\n"
     "  --control PATH   the socket for `dtlsvpn status`\n"
@@ -39,12 +42,13 @@ static const char help[] =
     "\n"
     "SIGTERM and SIGINT stop it, SIGHUP reloads. See dtlsvpnd(8) and dtlsvpn.conf(5).\n";
 
-enum action { ACTION_RUN, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
+enum action { ACTION_RUN, ACTION_EARLY, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
 
 static bool parse(int argc, char **argv, struct invocation *invocation, enum action *action,
                   struct error *error)
 {
     static const struct option options[] = {{"check", no_argument, NULL, 'k'},
+                                            {"early-kill-switch", no_argument, NULL, 'e'},
                                             {"set", required_argument, NULL, 's'},
                                             {"allow-hooks", no_argument, NULL, 'a'},
                                             {"control", required_argument, NULL, 'c'},
@@ -70,6 +74,8 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
             invocation->allow_hooks = true;
         else if (option == 'v')
             invocation->verbose = true;
+        else if (option == 'e')
+            *action = ACTION_EARLY;
         else if (option == 'k' || option == 'h' || option == 'V')
             *action = option == 'k' ? ACTION_CHECK : option == 'h' ? ACTION_HELP : ACTION_VERSION;
         else
@@ -127,7 +133,10 @@ static int run(const struct invocation *invocation, enum action action)
     if (!config || !hooks_check_allowed(invocation, config, &error) ||
         !check_layers(config, invocation->file, &error)) {
         config_free(config);
-        return error_report(&error);
+        int status = error_report(&error);
+        if (action == ACTION_RUN)
+            kill_switch_set_after_failure(invocation);
+        return status;
     }
     invocation->unlocker->unattended = true;
     if (action == ACTION_RUN)
@@ -155,6 +164,8 @@ int main(int argc, char **argv)
         fputs(help, stdout);
     else if (action == ACTION_VERSION)
         puts("dtlsvpnd " PACKAGE_VERSION);
+    else if (action == ACTION_EARLY)
+        status = kill_switch_set_early(&invocation, &error) ? EXIT_SUCCESS : error_report(&error);
     else
         status = run(&invocation, action);
     free(invocation.overrides);

@@ -24,13 +24,14 @@ enum order {
     ORDER_SOCKET, /* its id as a uint32_t, and a UDP socket */
     ORDER_ENROL,  /* a file from enrolment_pack() */
     ORDER_PATHS,  /* an array of struct offer; sockets that it does not name are closed */
-    ORDER_CONFIGURED, /* answers REQUEST_CONFIGURE */
-    ORDER_LOOKUP,     /* answers REQUEST_LOOKUP */
-    ORDER_KEYS,       /* news about whom to trust */
-    ORDER_KEPT_CRL,   /* a layer's index as a uint32_t, and a file from REQUEST_KEEP_CRL */
-    ORDER_STATUS,     /* a caller's connection to the control socket */
-    ORDER_EVENTS,     /* likewise */
-    ORDER_ROLL_CALL,  /* to be answered by REQUEST_PRESENT */
+    ORDER_CONFIGURED,  /* answers REQUEST_CONFIGURE */
+    ORDER_LOOKUP,      /* answers REQUEST_LOOKUP */
+    ORDER_KEYS,        /* news about whom to trust */
+    ORDER_KEPT_CRL,    /* a layer's index as a uint32_t, and a file from REQUEST_KEEP_CRL */
+    ORDER_STATUS,      /* a caller's connection to the control socket */
+    ORDER_EVENTS,      /* likewise */
+    ORDER_ROLL_CALL,   /* to be answered by REQUEST_PRESENT */
+    ORDER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
     ORDER_STOP,
 };
 

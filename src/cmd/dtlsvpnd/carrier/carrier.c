@@ -110,6 +110,7 @@ static bool start(struct carrier *carrier, struct channel_message *message, stru
     struct start_order *order = (struct start_order *)message->body;
     carrier->verbose = order->verbose;
     carrier->accepted = order->accepted;
+    carrier->full_tunnel = order->full_tunnel;
     carrier->udp_gso = order->udp_gso;
     carrier->udp_gro = order->udp_gro;
     carrier->tun = order->tun;
@@ -148,6 +149,8 @@ static void obey(struct carrier *carrier, const struct channel_message *order, u
                   now);
     } else if (order->type == ORDER_CONFIGURED) {
         carrier->configured |= --carrier->configurations == 0;
+    } else if (order->type == ORDER_KILL_SWITCH) {
+        memcpy(&carrier->kill_switch, order->body, sizeof carrier->kill_switch);
     } else if (order->type == ORDER_LOOKUP) {
         finder_obey(carrier->finder, order);
     } else if (order->type == ORDER_KEYS) {
@@ -216,7 +219,7 @@ static void stop(struct carrier *carrier)
 int carrier_run(void)
 {
     /* A terminal signals both processes, and the supervisor decides. */
-    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP};
+    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     prctl(PR_SET_NAME, "dtlsvpnd");

@@ -57,10 +57,12 @@ struct carrier {
     struct tunnel_host host;
     struct server *server; /* one of these two */
     struct client *client;
-    struct finder *finder;   /* a client's */
-    unsigned accepted;       /* the profile's ACCEPT_ bits */
-    bool offered;            /* the supervisor has looked for paths */
-    unsigned configurations; /* that the supervisor has yet to carry out */
+    struct finder *finder; /* a client's */
+    unsigned accepted;     /* the profile's ACCEPT_ bits */
+    bool full_tunnel;
+    enum kill_switch kill_switch; /* in force */
+    bool offered;                 /* the supervisor has looked for paths */
+    unsigned configurations;      /* that the supervisor has yet to carry out */
     bool configured;
 
     struct tun tun;

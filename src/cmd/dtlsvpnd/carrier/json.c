@@ -83,6 +83,19 @@ static void add_server_of(const struct carrier *carrier, json_t *peers)
     add_peer(peers, &view);
 }
 
+/* A full tunnel that is up leaves nothing to block. */
+static void add_kill_switch(const struct carrier *carrier, json_t *head)
+{
+    struct peer_view view;
+    client_describe(carrier->client, &view);
+    json_object_set_new(head, "kill_switch", json_string(kill_switch_name(carrier->kill_switch)));
+    if (carrier->kill_switch != KILL_SWITCH_OFF &&
+        !(carrier->full_tunnel && view.state == PEER_UP && carrier->configured))
+        json_object_set_new(head, "blocked",
+                            json_string("the kill switch blocks all traffic outside the tunnel; "
+                                        "`dtlsvpn down` stops the daemon and lifts it"));
+}
+
 /* All that precedes the peers. JSON_EMBED leaves out the outer braces. */
 static bool write_head(const struct carrier *carrier, FILE *out)
 {
@@ -92,6 +105,8 @@ static bool write_head(const struct carrier *carrier, FILE *out)
                             json_integer((json_int_t)carrier->drops.count[reason]));
     json_t *head = json_pack("{ss so so}", "role", carrier->server ? "server" : "client",
                              "interface", text_of(carrier->tun.name), "drops", drops);
+    if (carrier->client)
+        add_kill_switch(carrier, head);
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;
     fputs(", \"peers\": [", out);

@@ -3,6 +3,7 @@
 
 #include "hooks.h"
 #include "keys.h"
+#include "kill_switch.h"
 #include "roaming.h"
 #include "waiting.h"
 
@@ -191,6 +192,7 @@ static bool reload(struct supervisor *supervisor, struct error *error)
         return false;
     }
     put_in_force(supervisor, fresh);
+    kill_switch_remember(invocation, fresh);
     keys_reload(supervisor->keys);
     if (supervisor->roaming)
         roaming_reload(supervisor->roaming);
@@ -224,6 +226,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
     (void)loop, (void)events;
     struct supervisor *supervisor = watcher->data;
     struct error error;
+    supervisor->restarting |= watcher->signum == SIGUSR1;
     if (watcher->signum != SIGHUP)
         supervisor_stop(supervisor);
     else if (!supervisor->stopping && !supervisor_reload(supervisor, &error))
@@ -233,6 +236,8 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 static bool start(struct supervisor *supervisor, struct error *error)
 {
     const struct config *config = supervisor->config;
+    kill_switch_remember(supervisor->invocation, config);
+    kill_switch_lift_unwanted(supervisor->invocation, config);
     if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
         return false;
     supervisor->desk = desk_open(supervisor, error);
@@ -281,7 +286,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_PATIENCE_SECONDS, 0);
     ev_init(&supervisor.roll_call, on_roll_call);
     supervisor.channel.data = supervisor.stop_timer.data = supervisor.roll_call.data = &supervisor;
-    static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
+    static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
     ev_signal signals[COUNT_OF(handled)];
     for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
         ev_signal_init(&signals[i], on_signal, handled[i]);
@@ -296,9 +301,10 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     } else {
         supervisor_give_up(&supervisor);
         supervisor.exit_status = error_report(&error);
+        kill_switch_set_after_failure(invocation);
     }
 
-    roaming_stop(supervisor.roaming, supervisor.taken_down);
+    roaming_stop(supervisor.roaming);
     keys_stop(supervisor.keys);
     crl_store_clear(&supervisor.crls);
     serving_stop(supervisor.serving);

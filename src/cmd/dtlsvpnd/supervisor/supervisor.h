@@ -39,6 +39,7 @@ struct supervisor {
     ev_io channel;
     bool stopping;
     bool taken_down; /* by `dtlsvpn down`, which lifts a kill switch too */
+    bool restarting; /* by SIGUSR1, which leaves one for the next daemon */
     ev_timer stop_timer;
     int exit_status;
     struct manager manager;
