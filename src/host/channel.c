@@ -39,6 +39,12 @@ bool channel_send(int channel, uint8_t type, const void *body, size_t size, int 
     return TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) > 0;
 }
 
+bool channel_next_is(int channel, uint8_t type)
+{
+    uint8_t next;
+    return recv(channel, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 1 && next == type;
+}
+
 enum channel_result channel_receive(int channel, struct channel_message *message, bool wait)
 {
     struct iovec parts[] = {{&message->type, 1}, {message->body, sizeof message->body}};

@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/log.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SEND_PATIENCE_SECONDS = 5 };
+static const ev_tstamp retry_seconds = 0.1;
 
 struct manager manager_find(void)
 {
@@ -33,14 +34,13 @@ struct manager manager_find(void)
     return manager;
 }
 
-void manager_tell(const struct manager *manager, enum manager_news news)
+/* False if the manager has no room for it now. */
+static bool send_news(const struct manager *manager, enum manager_news news)
 {
     static const char *const words[] = {[MANAGER_READY] = "READY=1",
                                         [MANAGER_RELOADING] = "RELOADING=1",
                                         [MANAGER_STOPPING] = "STOPPING=1",
                                         [MANAGER_ALIVE] = "WATCHDOG=1"};
-    if (manager->address_size == 0)
-        return;
     char message[64];
     int size = snprintf(message, sizeof message, "%s\n", words[news]);
     struct timespec now;
@@ -49,12 +49,39 @@ void manager_tell(const struct manager *manager, enum manager_news news)
             snprintf(message + size, sizeof message - (size_t)size, "MONOTONIC_USEC=%" PRIu64 "\n",
                      (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
 
-    const struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
-        sendto(fd, message, (size_t)size, MSG_NOSIGNAL, (const struct sockaddr *)&manager->address,
-               manager->address_size) < 0)
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool sent =
+        fd >= 0 && sendto(fd, message, (size_t)size, MSG_NOSIGNAL,
+                          (const struct sockaddr *)&manager->address, manager->address_size) >= 0;
+    bool busy = !sent && errno == EAGAIN;
+    if (!sent && !busy)
         log_line("cannot tell the service manager %s: %m", words[news]);
     if (fd >= 0)
         close(fd);
+    return !busy;
+}
+
+static void send_unsent(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)events;
+    struct manager *manager = timer->data;
+    for (enum manager_news news = 0; manager->unsent != 0; news++) {
+        if ((manager->unsent & 1U << news) && !send_news(manager, news)) {
+            ev_timer_set(timer, retry_seconds, 0);
+            ev_timer_start(loop, timer);
+            return;
+        }
+        manager->unsent &= ~(1U << news);
+    }
+}
+
+void manager_tell(struct manager *manager, struct ev_loop *loop, enum manager_news news)
+{
+    if (manager->address_size == 0)
+        return;
+    manager->unsent |= 1U << news;
+    ev_timer_stop(loop, &manager->retry);
+    ev_init(&manager->retry, send_unsent);
+    manager->retry.data = manager;
+    send_unsent(loop, &manager->retry, 0);
 }

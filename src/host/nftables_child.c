@@ -2,36 +2,45 @@
  * it would add 3 MiB to a daemon that needs it for moments. */
 #include "nftables_child.h"
 
+#include "dtlsvpn/host/child.h"
+
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <linux/netlink.h>
 #include <nftables/libnftables.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* The child's answer is one of these, then a text, then a zero byte. */
-enum { DONE = '+', FAILED = '-' };
+/* A ruleset can be of any size, and another program's transaction comes first. */
+enum { PATIENCE_SECONDS = 30 };
 
-_Noreturn static void answer(int fd, char verdict, const char *text)
+enum { NETLINK_FD = CHILD_FIRST_FD, ANSWER_FD };
+
+/* The child's exit status. With either of these it has written a text. */
+enum { DONE = 0, FAILED = 3 };
+
+struct request {
+    const char *commands;
+    bool json;
+};
+
+_Noreturn static void answer(int verdict, const char *text)
 {
-    dprintf(fd, "%c%s%c", verdict, text, '\0');
-    _exit(EXIT_SUCCESS);
+    _exit(dprintf(ANSWER_FD, "%s", text) >= 0 ? verdict : EXIT_FAILURE);
 }
 
 typedef void any_function(void);
 
-static any_function *locate(void *library, const char *name, int answer_fd)
+static any_function *locate(void *library, const char *name)
 {
     any_function *function;
     void *address = dlsym(library, name);
     if (!address)
-        answer(answer_fd, FAILED, "its library is too old");
+        answer(FAILED, "its library is too old");
     memcpy(&function, &address, sizeof function);
     return function;
 }
@@ -45,42 +54,53 @@ static bool replace_socket(int theirs, int ours)
            protocol == NETLINK_NETFILTER && dup2(ours, theirs) >= 0;
 }
 
-_Noreturn static void be_child(int netlink, const char *commands, bool json, int answer_fd)
+static int call_library(void *context, void *result)
 {
+    (void)result;
+    const struct request *request = context;
     void *library = dlopen("libnftables.so.1", RTLD_LAZY);
     if (!library)
-        answer(answer_fd, FAILED, dlerror());
-#define NFT(name) ((__typeof__(name) *)locate(library, #name, answer_fd))
+        answer(FAILED, dlerror());
+#define NFT(name) ((__typeof__(name) *)locate(library, #name))
 
-    int lowest_free = dup(netlink);
+    int lowest_free = dup(NETLINK_FD);
     close(lowest_free);
     struct nft_ctx *nft = NFT(nft_ctx_new)(NFT_CTX_DEFAULT);
-    if (!nft || !replace_socket(lowest_free, netlink) || NFT(nft_ctx_buffer_output)(nft) != 0 ||
+    if (!nft || !replace_socket(lowest_free, NETLINK_FD) || NFT(nft_ctx_buffer_output)(nft) != 0 ||
         NFT(nft_ctx_buffer_error)(nft) != 0)
-        answer(answer_fd, FAILED, "its library cannot be set up");
-    if (json)
+        answer(FAILED, "its library cannot be set up");
+    if (request->json)
         NFT(nft_ctx_output_set_flags)(nft, NFT_CTX_OUTPUT_JSON);
-    if (NFT(nft_run_cmd_from_buffer)(nft, commands) != 0)
-        answer(answer_fd, FAILED, NFT(nft_ctx_get_error_buffer)(nft));
-    answer(answer_fd, DONE, NFT(nft_ctx_get_output_buffer)(nft));
+    if (NFT(nft_run_cmd_from_buffer)(nft, request->commands) != 0)
+        answer(FAILED, NFT(nft_ctx_get_error_buffer)(nft));
+    answer(DONE, NFT(nft_ctx_get_output_buffer)(nft));
 }
 
-/* Closes the descriptor. */
-static char *read_answer(int fd, struct error *error)
+/* To be freed. NULL without memory. */
+static char *read_text(int fd)
 {
-    FILE *in = fdopen(fd, "r");
-    char *text = NULL;
-    int verdict = in ? fgetc(in) : EOF;
-    ssize_t size = verdict == EOF ? 0 : getdelim(&text, &(size_t){0}, '\0', in);
-    bool whole = size > 0 && text[size - 1] == '\0';
-    if (in)
-        fclose(in);
-    else
-        close(fd);
-    if (whole && verdict == DONE)
+    struct stat status;
+    char *text = fstat(fd, &status) == 0 ? calloc((size_t)status.st_size + 1, 1) : NULL;
+    if (text && pread(fd, text, (size_t)status.st_size, 0) == status.st_size)
         return text;
-    const char *why = whole ? text : "its library has crashed";
-    error_set(error, EXIT_FAILURE, "nftables: %.*s", (int)strcspn(why, "\n"), why);
+    free(text);
+    return NULL;
+}
+
+static char *take_answer(const struct child *child, int fd, struct error *error)
+{
+    if (child->timed_out) {
+        error_set(error, EXIT_FAILURE, "no answer within %d s", PATIENCE_SECONDS);
+        return NULL;
+    }
+    int verdict = WIFEXITED(child->status) ? WEXITSTATUS(child->status) : EXIT_FAILURE;
+    char *text = read_text(fd);
+    if (text && verdict == DONE)
+        return text;
+    const char *why = !text               ? "out of memory"
+                      : verdict == FAILED ? text
+                                          : "its library has crashed";
+    error_set(error, EXIT_FAILURE, "%.*s", (int)strcspn(why, "\n"), why);
     free(text);
     return NULL;
 }
@@ -89,25 +109,26 @@ char *nftables_in_child(int netlink, const char *commands, bool json, struct err
 {
     while (recv(netlink, NULL, 0, MSG_DONTWAIT) >= 0) /* what an earlier child has left unread */
         continue;
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0) {
-        error_set(error, EXIT_FAILURE, "nftables: cannot make a pipe: %m");
+    int fd = memfd_create("answer", MFD_CLOEXEC);
+    if (fd < 0) {
+        error_set(error, EXIT_FAILURE, "nftables: cannot make a file in memory: %m");
         return NULL;
     }
-    /* A signal must neither cut the answer short nor reach the child. */
-    sigset_t all, before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    pid_t child = fork();
-    if (child == 0)
-        be_child(netlink, commands, json, ends[1]);
-    int cause = errno;
-    close(ends[1]);
-    char *text = read_answer(ends[0], error);
-    if (child > 0)
-        waitpid(child, NULL, 0);
-    else
-        error_set(error, EXIT_FAILURE, "nftables: cannot start a process: %s", strerror(cause));
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    struct child child = {0};
+    struct child_job job = {.name = "dtlsvpn-nft",
+                            .run = call_library,
+                            .context = &(struct request){commands, json},
+                            .timeout = PATIENCE_SECONDS * SECOND,
+                            .fds = {netlink, fd},
+                            .fd_count = 2};
+    char *text = NULL;
+    if (child_start(&child, NULL, &job, error)) {
+        child_wait(&child, NEVER);
+        child_release(&child);
+        text = take_answer(&child, fd, error);
+    }
+    if (!text)
+        error_prefix(error, "nftables");
+    close(fd);
     return text;
 }

@@ -1,19 +1,19 @@
 /* The program's input and output are files in memory, so neither side can block the other. */
 #include "dtlsvpn/host/program.h"
 
+#include "dtlsvpn/host/child.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 10, PAUSE_US = 2000 };
+enum { PATIENCE_SECONDS = 10 };
 
 static bool find_in(const char *folders, const char *name, char path[PATH_MAX])
 {
@@ -39,64 +39,59 @@ bool program_exists(const char *name)
     return find(name, path);
 }
 
-int program_spawn(const char *path, char *const *arguments, char *const *environment, int input,
-                  int output, pid_t *pid)
+int program_exec(const char *path, char *const *arguments, char *const *environment, int input,
+                 int output)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    int result = input >= 0 ? posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO)
-                            : posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
-                                                               O_RDONLY, 0);
-    for (int fd = STDOUT_FILENO; result == 0 && fd <= STDERR_FILENO; fd++)
-        result = posix_spawn_file_actions_adddup2(&actions, output, fd);
-    if (result == 0)
-        result = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    if (result == 0)
-        result = posix_spawn(pid, path, &actions, &attributes, arguments, environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
+    if (input < 0)
+        input = open("/dev/null", O_RDONLY);
+    if (input < 0 || dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
+        dup2(output, STDERR_FILENO) < 0)
+        return errno;
+    closefrom(STDERR_FILENO + 1);
+    for (int each = 1; each < NSIG; each++)
+        signal(each, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execve(path, arguments, environment);
+    return errno;
 }
 
-bool program_await(pid_t pid, unsigned seconds, int *status)
+static int find_and_exec(void *context, void *exec_errno)
 {
-    for (long waited_us = 0; waited_us < seconds * 1000000L; waited_us += PAUSE_US) {
-        if (waitpid(pid, status, WNOHANG) != 0)
-            return true;
-        usleep(PAUSE_US);
-    }
-    kill(-pid, SIGKILL);
-    kill(pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(pid, status, 0));
-    return false;
+    char *const *arguments = context;
+    char path[PATH_MAX];
+    *(int *)exec_errno = find(arguments[0], path) ? program_exec(path, arguments, environ,
+                                                                 CHILD_FIRST_FD, CHILD_FIRST_FD + 1)
+                                                  : ENOENT;
+    return EXIT_FAILURE;
 }
 
 static bool run(const char *const *arguments, int input, int output, struct error *error)
 {
     const char *name = arguments[0];
-    char path[PATH_MAX];
-    pid_t pid = 0;
-    errno = find(name, path)
-                ? program_spawn(path, (char *const *)arguments, environ, input, output, &pid)
-                : ENOENT;
-    if (errno != 0)
-        return fail(error, "cannot run %s: %m", name);
-    int status = -1;
-    if (!program_await(pid, PATIENCE_SECONDS, &status))
+    struct child child = {0};
+    struct child_job job = {.name = name,
+                            .run = find_and_exec,
+                            .context = (void *)arguments,
+                            .result_size = sizeof(int),
+                            .timeout = PATIENCE_SECONDS * SECOND,
+                            .fds = {input, output},
+                            .fd_count = 2};
+    if (!child_start(&child, NULL, &job, error))
+        return false;
+    child_wait(&child, NEVER);
+    int exec_errno = *(const int *)child.result;
+    child_release(&child);
+    if (exec_errno != 0)
+        return fail(error, "cannot run %s: %s", name, strerror(exec_errno));
+    if (child.timed_out)
         return fail(error, "%s was not done after %d s", name, PATIENCE_SECONDS);
     char said[256] = "";
     if (pread(output, said, sizeof said - 1, 0) <= 0)
         snprintf(said, sizeof said, "it does not say why");
-    return status == 0 || fail(error, "%s failed: %.*s", name, (int)strcspn(said, "\n"), said);
+    return child.status == 0 ||
+           fail(error, "%s failed: %.*s", name, (int)strcspn(said, "\n"), said);
 }
 
 bool program_run(const char *const *arguments, const char *input, struct error *error)

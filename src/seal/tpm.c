@@ -3,70 +3,59 @@
 
 #include "dtlsvpn/base/log.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 15, CANCEL_PATIENCE_MS = 1000, ANSWER_FD = 3 };
+enum { PATIENCE_SECONDS = 15 };
 
-/* It outlives a Ctrl-C, to take its objects out of a TPM that has no resource manager. */
-_Noreturn static void be_child(struct tpm_job *job, const char *tcti, int fd)
+/* It outlives a Ctrl-C, to take its objects out of a TPM that has no resource manager. So it must
+ * keep its own time. */
+static int work(void *context, void *result)
 {
-    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGPIPE};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        signal(ignored[i], SIG_IGN);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    const struct tpm_call *call = context;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGALRM);
     signal(SIGALRM, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &signals, NULL);
     alarm(PATIENCE_SECONDS);
-    dup2(fd, ANSWER_FD);
-    fcntl(ANSWER_FD, F_SETFD, FD_CLOEXEC);
-    closefrom(ANSWER_FD + 1);
 
-    tcti = tcti ?: getenv("TPM2TOOLS_TCTI");
+    const char *tcti = call->tcti ?: getenv("TPM2TOOLS_TCTI");
     /* Left to itself, tpm2-tss would go on to try TCP ports, where any user can pose as a TPM. */
-    tpm_job_run(job, tcti && tcti[0] != '\0' ? tcti : TPM_DEFAULT_TCTI);
-    send(ANSWER_FD, job, sizeof *job, 0);
-    explicit_bzero(job, sizeof *job);
-    _exit(EXIT_SUCCESS);
+    tpm_job_run(call->job, tcti && tcti[0] != '\0' ? tcti : TPM_DEFAULT_TCTI);
+    memcpy(result, call->job, sizeof *call->job);
+    explicit_bzero(call->job, sizeof *call->job);
+    return EXIT_SUCCESS;
+}
+
+static void on_end(void *context)
+{
+    const struct tpm_call *call = context;
+    call->done(call->context);
 }
 
 static bool start(struct tpm_call *call, const char *tcti, struct tpm_job *job, struct error *error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail(error, "cannot make a socket pair: %m");
-    *call = (struct tpm_call){fork(), ends[0]};
-    if (call->child == 0)
-        be_child(job, tcti, ends[1]);
-    if (call->child < 0) {
-        error_set(error, EXIT_FAILURE, "cannot start a process for the TPM: %m");
-        close(ends[0]);
-    }
-    close(ends[1]);
-    return call->child > 0;
-}
-
-static int reap(struct tpm_call *call)
-{
-    int status = 0;
-    close(call->fd);
-    TEMP_FAILURE_RETRY(waitpid(call->child, &status, 0));
-    *call = (struct tpm_call){0, -1};
-    return status;
+    call->tcti = tcti;
+    call->job = job;
+    struct child_job child = {"dtlsvpn-tpm", work,        on_end,
+                              call,          sizeof *job, .outlives_parent = true};
+    bool started = child_start(&call->child, call->loop, &child, error);
+    call->job = NULL;
+    return started;
 }
 
 static bool finish(struct tpm_call *call, struct tpm_job *job, struct error *error)
 {
-    ssize_t size = TEMP_FAILURE_RETRY(recv(call->fd, job, sizeof *job, 0));
-    int status = reap(call);
-    if (size == sizeof *job) {
+    child_wait(&call->child, NEVER);
+    int status = call->child.status;
+    if (status == 0)
+        memcpy(job, call->child.result, sizeof *job);
+    explicit_bzero(call->child.result, sizeof *job);
+    child_release(&call->child);
+    if (status == 0) {
         if (!job->done)
             *error = job->error;
         return job->done;
@@ -78,15 +67,14 @@ static bool finish(struct tpm_call *call, struct tpm_job *job, struct error *err
 
 static bool run(const char *tcti, struct tpm_job *job, struct error *error)
 {
-    struct tpm_call call;
+    struct tpm_call call = {0};
     return start(&call, tcti, job, error) && finish(&call, job, error);
 }
 
 void tpm_cancel(struct tpm_call *call)
 {
-    if (poll(&(struct pollfd){.fd = call->fd, .events = POLLIN}, 1, CANCEL_PATIENCE_MS) <= 0)
-        kill(call->child, SIGKILL);
-    reap(call);
+    child_wait(&call->child, SECOND);
+    child_release(&call->child);
 }
 
 static void warn_of_weaknesses(const struct tpm_job *job)
@@ -158,7 +146,7 @@ bool tpm_sign_finish(struct tpm_call *call, struct signature *signature, struct 
 
 static bool sign_and_wait(void *tpm, const struct digest *digest, struct signature *signature)
 {
-    struct tpm_call call;
+    struct tpm_call call = {0};
     struct error error;
     if (tpm_sign_start(&call, tpm, digest, &error) && tpm_sign_finish(&call, signature, &error))
         return true;

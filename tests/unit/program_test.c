@@ -4,7 +4,6 @@
 #include "dtlsvpn/host/program.h"
 
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static struct error error;
@@ -34,23 +33,8 @@ START_TEST(a_failure_comes_with_the_first_line_that_was_said)
 }
 END_TEST
 
-START_TEST(a_child_that_outstays_its_time_is_killed_though_it_leads_no_group)
-{
-    pid_t child = fork();
-    ck_assert_int_ge(child, 0);
-    if (child == 0) {
-        pause();
-        _exit(0);
-    }
-    int status;
-    ck_assert(!program_await(child, 0, &status));
-    ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-}
-END_TEST
-
 void add_tests(TCase *tests)
 {
-    tcase_add_test(tests, a_child_that_outstays_its_time_is_killed_though_it_leads_no_group);
     tcase_add_test(tests, a_program_gets_its_input_and_none_of_our_descriptors);
     tcase_add_test(tests, a_failure_comes_with_the_first_line_that_was_said);
 }

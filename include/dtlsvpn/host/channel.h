@@ -20,6 +20,9 @@ MUST_CHECK bool channel_open(int ends[2]);
 /* `fd` is -1 or stays the caller's. Waits for room, but fails if the peer is stuck for seconds. */
 MUST_CHECK bool channel_send(int channel, uint8_t type, const void *body, size_t size, int fd);
 
+/* Whether the next message has come, and is of that type. */
+bool channel_next_is(int channel, uint8_t type);
+
 /* A message that is too long, or has too many descriptors, closes the channel. */
 MUST_CHECK enum channel_result channel_receive(int channel, struct channel_message *message,
                                                bool wait);

@@ -3,19 +3,23 @@
 
 #include "dtlsvpn/base/time.h"
 
+#include <ev.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum manager_news { MANAGER_READY, MANAGER_RELOADING, MANAGER_STOPPING, MANAGER_ALIVE };
+/* In the order in which news that had to wait is sent. */
+enum manager_news { MANAGER_RELOADING, MANAGER_READY, MANAGER_STOPPING, MANAGER_ALIVE };
 
 struct manager {
     struct sockaddr_un address;
     socklen_t address_size; /* 0 if there is no manager */
     usec_t watchdog;        /* how long it waits for MANAGER_ALIVE; 0 for ever */
+    unsigned unsent;        /* a bit for each piece of news */
+    ev_timer retry;
 };
 
 /* Takes the manager's variables out of the environment, where a child might act on them. */
 struct manager manager_find(void);
 
-/* Logs a failure. */
-void manager_tell(const struct manager *manager, enum manager_news news);
+/* Logs a failure. What a busy manager has no room for is sent later, from the loop. */
+void manager_tell(struct manager *manager, struct ev_loop *loop, enum manager_news news);

@@ -9,9 +9,8 @@
 
 #include "dtlsvpn/dtls/remote_key.h"
 #include "dtlsvpn/dtls/tpm_key.h"
+#include "dtlsvpn/host/child.h"
 #include "dtlsvpn/seal/seal.h"
-
-#include <sys/types.h>
 
 #define TPM_DEFAULT_TCTI "device:/dev/tpmrm0"
 
@@ -46,15 +45,20 @@ struct tpm_signer {
 /* One that waits for the TPM, and logs why if it fails. `tpm` must outlive it. */
 struct signer tpm_signer(struct tpm_signer *tpm);
 
-/* A job under way, for callers that cannot wait. */
+/* A job under way, for callers that cannot wait. Starts as zeros but for the first three. */
 struct tpm_call {
-    pid_t child;
-    int fd; /* readable once it is over, for better or worse */
+    struct ev_loop *loop;
+    void (*done)(void *context); /* once it is over, for better or worse */
+    void *context;
+    struct child child;
+    const char *tcti; /* these two are for the child */
+    struct tpm_job *job;
 };
 
 MUST_CHECK bool tpm_sign_start(struct tpm_call *call, const struct tpm_signer *tpm,
                                const struct digest *digest, struct error *error);
-/* Either of these ends the call. */
+/* Either of these ends the call. The first is for when it is over, and the second may block for a
+ * moment. */
 MUST_CHECK bool tpm_sign_finish(struct tpm_call *call, struct signature *signature,
                                 struct error *error);
 void tpm_cancel(struct tpm_call *call);

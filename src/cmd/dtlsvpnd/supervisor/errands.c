@@ -1,80 +1,113 @@
-/* Looks at its children on a timer, and only while it has some. Other parts of the supervisor wait
- * for children of their own, which libev's child watchers would take from them. */
+/* A queue, and a few places for the children that run. */
 #include "errands.h"
 
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/child.h"
 #include "dtlsvpn/host/clock.h"
 #include "dtlsvpn/host/program.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <utlist.h>
 
 enum { RUNNING_MAX = 8, WAITING_MAX = 4096, VARIABLES_MAX = 32, PATIENCE_SECONDS = 10 };
-enum { WAITING_PER_OWNER_MAX = 64, LOOK_INTERVAL_US = 10000 };
+enum { WAITING_PER_OWNER_MAX = 64 };
+
+/* At the end, how long one child is waited for before the next has its turn. */
+#define TURN (2 * MILLISECOND)
 
 struct errand {
     struct errand *next;
     struct errand *prev;
-    pid_t pid;
-    usec_t deadline;
     char owner[PEER_NAME_MAX + 1];
     char *program; /* after the variables */
     char variables[];
 };
 
+struct place {
+    struct errands *errands;
+    struct errand *errand; /* NULL if it is free */
+    struct child child;
+};
+
 struct errands {
     struct ev_loop *loop;
-    ev_timer look;
-    struct errand *running[RUNNING_MAX]; /* NULL for a free place */
-    struct errand *waiting;              /* oldest first */
+    ev_timer due;
+    struct place running[RUNNING_MAX];
+    struct errand *waiting; /* oldest first */
     size_t waiting_count;
 };
 
-/* Returns 0 or an errno. */
-static int spawn(struct errand *errand)
+static int exec_hook(void *context, void *exec_errno)
 {
+    struct errand *errand = ((struct place *)context)->errand;
     char *environment[VARIABLES_MAX + 1] = {NULL};
     char *next = errand->variables;
     for (size_t i = 0; i < VARIABLES_MAX && next < errand->program; next += strlen(next) + 1)
         environment[i++] = next;
-    return program_spawn(errand->program, (char *[]){errand->program, NULL}, environment, -1,
-                         STDERR_FILENO, &errand->pid);
+    *(int *)exec_errno = program_exec(errand->program, (char *[]){errand->program, NULL},
+                                      environment, -1, STDERR_FILENO);
+    return EXIT_FAILURE;
 }
 
-static bool begin(struct errand *errand, usec_t deadline)
+static void report(const struct errand *errand, const struct child *child)
 {
-    errand->deadline = deadline;
-    errno = spawn(errand);
+    errno = *(const int *)child->result;
     if (errno != 0)
         log_line("%s: cannot run the hook %s: %m%s", errand->owner, errand->program,
                  errno == ENOEXEC  ? "; a script must begin with #!"
                  : errno == EACCES ? "; make it executable"
                                    : "");
-    return errno == 0;
+    else if (child->timed_out)
+        log_line("%s: the hook %s takes too long; killing it", errand->owner, errand->program);
+    else if (WIFSIGNALED(child->status))
+        log_line("%s: the hook %s was ended by signal %d", errand->owner, errand->program,
+                 WTERMSIG(child->status));
+    else if (child->status != 0)
+        log_line("%s: the hook %s has failed with status %d", errand->owner, errand->program,
+                 WEXITSTATUS(child->status));
 }
 
-static bool has_ended(struct errand *errand, usec_t now)
+static void vacate(struct place *place)
 {
-    int status = 0;
-    if (waitpid(errand->pid, &status, WNOHANG) == 0) {
-        if (now >= errand->deadline) {
-            log_line("%s: the hook %s takes too long; killing it", errand->owner, errand->program);
-            kill(-errand->pid, SIGKILL);
-            errand->deadline = NEVER;
-        }
-        return false;
-    }
-    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
-        log_line("%s: the hook %s has failed with status %d", errand->owner, errand->program,
-                 WEXITSTATUS(status));
-    else if (WIFSIGNALED(status) && errand->deadline != NEVER)
-        log_line("%s: the hook %s was ended by signal %d", errand->owner, errand->program,
-                 WTERMSIG(status));
-    return true;
+    if (place->child.result)
+        report(place->errand, &place->child);
+    child_release(&place->child);
+    free(place->errand);
+    place->errand = NULL;
+}
+
+static void advance_soon(struct errands *errands)
+{
+    ev_timer_start(errands->loop, &errands->due);
+}
+
+static void on_end(void *context)
+{
+    struct place *place = context;
+    vacate(place);
+    advance_soon(place->errands);
+}
+
+static void begin(struct place *place, usec_t timeout)
+{
+    struct child_job job = {.name = "dtlsvpn-hook",
+                            .run = exec_hook,
+                            .done = on_end,
+                            .context = place,
+                            .result_size = sizeof(int),
+                            .timeout = timeout,
+                            .outlives_parent = true};
+    struct error error;
+    if (child_start(&place->child, place->errands->loop, &job, &error))
+        return;
+    log_line("%s: cannot run the hook %s: %s", place->errand->owner, place->errand->program,
+             error.message);
+    vacate(place);
 }
 
 /* The first that waits and whose owner has none running, taken off the list. */
@@ -82,8 +115,10 @@ static struct errand *take_next(struct errands *errands)
 {
     for (struct errand *errand = errands->waiting; errand; errand = errand->next) {
         bool busy = false;
-        for (size_t i = 0; i < RUNNING_MAX; i++)
-            busy |= errands->running[i] && strcmp(errands->running[i]->owner, errand->owner) == 0;
+        for (size_t i = 0; i < RUNNING_MAX; i++) {
+            const struct errand *other = errands->running[i].errand;
+            busy |= other && strcmp(other->owner, errand->owner) == 0;
+        }
         if (!busy) {
             DL_DELETE(errands->waiting, errand);
             errands->waiting_count--;
@@ -93,32 +128,22 @@ static struct errand *take_next(struct errands *errands)
     return NULL;
 }
 
-/* Nothing may run beyond `limit`. Returns whether anything is left. */
-static bool advance(struct errands *errands, usec_t limit)
+/* Fills the free places. Returns whether any is taken. */
+static bool advance(struct errands *errands, usec_t timeout)
 {
-    usec_t now = clock_now();
     bool any = false;
-    for (struct errand **place = errands->running; place < errands->running + RUNNING_MAX;
-         place++) {
-        if (*place && has_ended(*place, now)) {
-            free(*place);
-            *place = NULL;
-        }
-        struct errand *next = !*place && now < limit ? take_next(errands) : NULL;
-        if (next && begin(next, MIN(now + PATIENCE_SECONDS * SECOND, limit)))
-            *place = next;
-        else
-            free(next);
-        any |= *place != NULL;
+    for (struct place *place = errands->running; place < errands->running + RUNNING_MAX; place++) {
+        while (!place->errand && (place->errand = take_next(errands)))
+            begin(place, timeout);
+        any |= place->errand != NULL;
     }
-    return any || errands->waiting;
+    return any;
 }
 
-static void on_look(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_due(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    (void)events;
-    if (!advance(timer->data, NEVER))
-        ev_timer_stop(loop, timer);
+    (void)loop, (void)events;
+    advance(timer->data, PATIENCE_SECONDS * SECOND);
 }
 
 struct errands *errands_new(struct ev_loop *loop)
@@ -127,8 +152,10 @@ struct errands *errands_new(struct ev_loop *loop)
     if (!errands)
         return NULL;
     errands->loop = loop;
-    ev_init(&errands->look, on_look);
-    errands->look.data = errands;
+    ev_timer_init(&errands->due, on_due, 0, 0);
+    errands->due.data = errands;
+    for (size_t i = 0; i < RUNNING_MAX; i++)
+        errands->running[i].errands = errands;
     return errands;
 }
 
@@ -155,22 +182,23 @@ void errands_add(struct errands *errands, const char *owner, const char *program
     memcpy(errand->program, program, strlen(program) + 1);
     DL_APPEND(errands->waiting, errand);
     errands->waiting_count++;
-    if (!ev_is_active(&errands->look)) {
-        ev_timer_set(&errands->look, 0, LOOK_INTERVAL_US / 1e6);
-        ev_timer_start(errands->loop, &errands->look);
-    }
+    advance_soon(errands);
 }
 
 void errands_finish(struct errands *errands)
 {
     if (!errands)
         return;
-    ev_timer_stop(errands->loop, &errands->look);
+    ev_timer_stop(errands->loop, &errands->due);
+    struct place *places = errands->running;
     usec_t limit = clock_now() + PATIENCE_SECONDS * SECOND;
-    for (bool overdue = false; !overdue; usleep(LOOK_INTERVAL_US)) {
-        overdue = clock_now() >= limit;
-        if (!advance(errands, limit))
-            break;
+    for (usec_t now; (now = clock_now()) < limit && advance(errands, limit - now);)
+        for (size_t i = 0; i < RUNNING_MAX; i++)
+            if (places[i].errand && child_wait(&places[i].child, TURN))
+                vacate(&places[i]);
+    for (size_t i = 0; i < RUNNING_MAX; i++) {
+        child_wait(&places[i].child, SECOND); /* its time is up */
+        vacate(&places[i]);
     }
     if (errands->waiting)
         log_line("no time is left for %zu more hook%s", errands->waiting_count,
@@ -179,7 +207,5 @@ void errands_finish(struct errands *errands)
         next = errand->next;
         free(errand);
     }
-    for (size_t i = 0; i < RUNNING_MAX; i++)
-        free(errands->running[i]);
     free(errands);
 }

@@ -14,8 +14,7 @@ struct signing {
         key; /* a copy, since a reload replaces the config but not the carrier's key */
     ev_io channel;
     struct tpm_call call;
-    ev_io result;         /* active during a call, and then the channel is not */
-    ev_prepare stopping;  /* likewise */
+    ev_prepare stopping;  /* active during a call, and then the channel is not */
     struct error failure; /* the last, which is logged only once; empty after a success */
 };
 
@@ -43,19 +42,12 @@ static void answer_failure(struct signing *signing, const struct error *error)
     answer(signing, (struct bytes){0});
 }
 
-static void stop_waiting(struct signing *signing)
+static void on_result(void *context)
 {
-    ev_io_stop(signing->supervisor->loop, &signing->result);
-    ev_prepare_stop(signing->supervisor->loop, &signing->stopping);
-}
-
-static void on_result(struct ev_loop *loop, ev_io *watcher, int events)
-{
-    (void)loop, (void)events;
-    struct signing *signing = watcher->data;
+    struct signing *signing = context;
     struct signature signature;
     struct error error;
-    stop_waiting(signing);
+    ev_prepare_stop(signing->supervisor->loop, &signing->stopping);
     if (tpm_sign_finish(&signing->call, &signature, &error)) {
         signing->failure.message[0] = '\0';
         answer(signing, (struct bytes){signature.bytes, signature.size});
@@ -67,11 +59,11 @@ static void on_result(struct ev_loop *loop, ev_io *watcher, int events)
 /* The carrier cannot end while its handshake thread waits for an answer. */
 static void on_stopping(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
-    (void)loop, (void)events;
+    (void)events;
     struct signing *signing = watcher->data;
     if (!signing->supervisor->stopping)
         return;
-    stop_waiting(signing);
+    ev_prepare_stop(loop, watcher);
     tpm_cancel(&signing->call);
     answer(signing, (struct bytes){0});
 }
@@ -87,8 +79,6 @@ static void sign(struct signing *signing, const struct digest *digest)
         return;
     }
     ev_io_stop(supervisor->loop, &signing->channel);
-    ev_io_set(&signing->result, signing->call.fd, EV_READ);
-    ev_io_start(supervisor->loop, &signing->result);
     ev_prepare_start(supervisor->loop, &signing->stopping);
 }
 
@@ -125,9 +115,9 @@ struct signing *signing_start(struct supervisor *supervisor, struct error *error
     signing->key = *supervisor->config->layers[0].identity.tpm_key;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     ev_io_init(&signing->channel, on_request, ends[0], EV_READ);
-    ev_init(&signing->result, on_result);
+    signing->call = (struct tpm_call){supervisor->loop, on_result, .context = signing};
     ev_prepare_init(&signing->stopping, on_stopping);
-    signing->channel.data = signing->result.data = signing->stopping.data = signing;
+    signing->channel.data = signing->stopping.data = signing;
     ev_io_start(supervisor->loop, &signing->channel);
     supervisor_hand_over(supervisor, ORDER_SIGNER, 0, ends[1]);
     return signing;
@@ -137,10 +127,8 @@ void signing_stop(struct signing *signing)
 {
     if (!signing)
         return;
-    if (ev_is_active(&signing->result)) {
-        stop_waiting(signing);
-        tpm_cancel(&signing->call);
-    }
+    ev_prepare_stop(signing->supervisor->loop, &signing->stopping);
+    tpm_cancel(&signing->call);
     ev_io_stop(signing->supervisor->loop, &signing->channel);
     close(signing->channel.fd);
     free(signing);

@@ -6,16 +6,13 @@
 #include "dtlsvpn/host/obstacle.h"
 #include "dtlsvpn/host/ruleset.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 /* Shifted by one for IPv6. */
 enum { FOUND_PORT = 1, FOUND_FORWARD = 4, FOUND_ALL = 15, NO_RESULT = 16 };
 
-enum { CHILD_PIPE_FD = 3, REMEDY_MAX = 700 };
+enum { REMEDY_MAX = 700 };
 
 struct inspection {
     const json_t *ruleset;
@@ -60,8 +57,10 @@ static bool is_dialled_over(const struct config *config, uint16_t version)
     return config->endpoint_count == 0;
 }
 
-static int inspect_all(const struct survey *survey, bool forwards_ipv4, bool forwards_ipv6)
+static int inspect_all(void *context, void *result)
 {
+    (void)result;
+    const struct survey *survey = context;
     const struct config *config = survey->supervisor->config;
     struct error error;
     struct inspection inspection = {ruleset_list_filters(&error), survey->found, 0, ""};
@@ -75,7 +74,7 @@ static int inspect_all(const struct survey *survey, bool forwards_ipv4, bool for
     for (size_t i = 0; i < config->addresses.count; i++) {
         traffic.network = config->addresses.items[i];
         traffic.version = traffic.network.ip.version;
-        if (!(traffic.version == 4 ? forwards_ipv4 : forwards_ipv6))
+        if (!(traffic.version == 4 ? survey->forwards_ipv4 : survey->forwards_ipv6))
             continue;
         for (traffic.passage = PASSAGE_LEAVING; traffic.passage <= PASSAGE_ANSWERED;
              traffic.passage++)
@@ -84,21 +83,11 @@ static int inspect_all(const struct survey *survey, bool forwards_ipv4, bool for
     return (int)inspection.found;
 }
 
-static int reap(struct survey *survey)
+static void on_end(void *context)
 {
-    int status = 0;
-    ev_io_stop(survey->supervisor->loop, &survey->end);
-    close(survey->end.fd);
-    TEMP_FAILURE_RETRY(waitpid(survey->child, &status, 0));
-    survey->child = 0;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : NO_RESULT;
-}
-
-static void on_end(struct ev_loop *loop, ev_io *watcher, int events)
-{
-    (void)loop, (void)events;
-    struct survey *survey = watcher->data;
-    int found = reap(survey);
+    struct survey *survey = context;
+    int status = survey->child.status;
+    int found = WIFEXITED(status) ? WEXITSTATUS(status) : NO_RESULT;
     if (found == 0 && survey->found != 0)
         log_line("the firewall now lets the tunnel's packets pass");
     if (found <= FOUND_ALL)
@@ -107,35 +96,16 @@ static void on_end(struct ev_loop *loop, ev_io *watcher, int events)
 
 bool survey_begin(struct survey *survey, bool forwards_ipv4, bool forwards_ipv6)
 {
-    int ends[2];
-    if (survey->child > 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (survey->child.pid != 0)
         return false;
-    survey->child = fork();
-    if (survey->child == 0) {
-        sigset_t all;
-        sigfillset(&all);
-        sigprocmask(SIG_SETMASK, &all, NULL); /* the handlers are the supervisor's */
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prctl(PR_SET_NAME, "dtlsvpn-survey");
-        dup2(ends[1], CHILD_PIPE_FD);
-        closefrom(CHILD_PIPE_FD + 1);
-        _exit(inspect_all(survey, forwards_ipv4, forwards_ipv6));
-    }
-    close(ends[1]);
-    if (survey->child < 0) {
-        close(ends[0]);
-        return false;
-    }
-    ev_io_init(&survey->end, on_end, ends[0], EV_READ);
-    survey->end.data = survey;
-    ev_io_start(survey->supervisor->loop, &survey->end);
-    return true;
+    survey->forwards_ipv4 = forwards_ipv4;
+    survey->forwards_ipv6 = forwards_ipv6;
+    struct child_job job = {"dtlsvpn-survey", inspect_all, on_end, .context = survey};
+    struct error ignored;
+    return child_start(&survey->child, survey->supervisor->loop, &job, &ignored);
 }
 
 void survey_cancel(struct survey *survey)
 {
-    if (survey->child <= 0)
-        return;
-    kill(survey->child, SIGKILL);
-    reap(survey);
+    child_release(&survey->child);
 }

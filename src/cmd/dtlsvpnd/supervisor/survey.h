@@ -3,12 +3,15 @@
 
 #include "supervisor.h"
 
+#include "dtlsvpn/host/child.h"
+
 /* Starts as zeros but for the first two. */
 struct survey {
     struct supervisor *supervisor;
-    uint16_t port;  /* a reload does not move it */
-    pid_t child;    /* 0 if none is under way */
-    ev_io end;      /* of a pipe that the child holds open */
+    uint16_t port; /* a reload does not move it */
+    bool forwards_ipv4;
+    bool forwards_ipv6;
+    struct child child;
     unsigned found; /* by the last one: a bit for each kind */
 };
 
