@@ -1,5 +1,6 @@
 /* Opens a socket to each name server on each link that leads to it. The answers are for the carrier
- * to read. */
+ * to read. The hosts file and the lists of servers are read in a child, since any may be huge or
+ * hang. */
 #include "lookups.h"
 
 #include "../lookup_order.h"
@@ -7,6 +8,8 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/fence.h"
 #include "dtlsvpn/host/return_route.h"
 #include "dtlsvpn/host/udp.h"
 
@@ -17,14 +20,25 @@
 /* Longer than a look-up takes. */
 static const ev_tstamp way_seconds = 10;
 
+enum { READ_PATIENCE_SECONDS = 5 };
+
 /* The way back from one name server. */
 struct way {
     struct uplink uplink;
     uint16_t port;
 };
 
+/* What the child has read. */
+struct sources {
+    struct lookup_order order;
+    struct name_servers servers;
+};
+
 struct name {
+    struct lookups *lookups;
     char host[HOST_NAME_LENGTH_MAX + 1]; /* as the carrier has it */
+    const struct settings *in_force;
+    struct child reader;
     struct way ways[NAME_SERVERS_MAX];
     size_t way_count;
     ev_timer expiry;
@@ -95,28 +109,102 @@ static void open_ways(struct lookups *lookups, const struct lookup_order *order,
             open_way(lookups, order, uplink);
 }
 
+void lookups_find_default_routes(const struct supervisor *supervisor, struct uplink_list *list)
+{
+    /* Addresses for documentation, which no network has a route of its own to. */
+    static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
+                                               {{{0x3f, 0xff, [15] = 1}, 6}, NS_DEFAULTPORT}};
+    struct uplink_policy policy = links_policy(supervisor, FENCE_MARK);
+    struct error ignored;
+    if (!uplinks_find(&policy, anywhere, COUNT_OF(anywhere), list, &ignored))
+        list->count = 0;
+}
+
+/* A stub whose servers are unknown can only ask through the tunnel. Most gateways can answer. */
+static void ask_gateways(struct lookups *lookups, const struct lookup_order *order)
+{
+    struct uplink_list list;
+    lookups_find_default_routes(lookups->supervisor, &list);
+    for (struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++) {
+        uplink->remote.ip = uplink->gateway;
+        if (uplink->carrier && uplink->gateway.version != 0)
+            open_way(lookups, order, uplink);
+    }
+}
+
+static int read_sources(void *context, void *result)
+{
+    const struct name *name = context;
+    struct sources *sources = result;
+    sources->order.address_count = name_sources_read_hosts(name->host, sources->order.addresses);
+    if (sources->order.address_count > 0)
+        return EXIT_SUCCESS;
+    name_sources_search(name->host, &sources->order.names);
+    if (name->in_force)
+        name_sources_uplink_servers(name->in_force->dns, name->in_force->dns_count,
+                                    &sources->servers);
+    else
+        name_sources_host_servers(&sources->servers);
+    return EXIT_SUCCESS;
+}
+
+/* Whether any server can answer while the tunnel is down. */
+static bool has_outside_server(const struct name_servers *servers, const struct settings *in_force)
+{
+    bool any = false;
+    for (const struct ip_address *ip = servers->items; ip < servers->items + servers->count; ip++)
+        any |= !in_force || (ip_scope(ip) != SCOPE_HOST &&
+                             !prefixes_contain(in_force->dns, in_force->dns_count, ip));
+    return any;
+}
+
+static void on_sources(void *context)
+{
+    struct name *name = context;
+    struct lookups *lookups = name->lookups;
+    struct sources sources = {.order.names.count = 1};
+    memcpy(sources.order.names.items[0], name->host, sizeof name->host);
+    if (name->reader.status == 0)
+        sources = *(const struct sources *)name->reader.result;
+    else if (name->reader.timed_out)
+        log_line("/etc/hosts or a resolv.conf was not read after %d s; asking the gateways for %s",
+                 READ_PATIENCE_SECONDS, name->host);
+    child_release(&name->reader);
+
+    struct lookup_order *order = &sources.order;
+    order->endpoint = (uint8_t)(name - lookups->names);
+    if (order->address_count == 0) {
+        for (size_t i = 0; i < sources.servers.count; i++)
+            open_ways(lookups, order, &sources.servers.items[i]);
+        if (!has_outside_server(&sources.servers, name->in_force))
+            ask_gateways(lookups, order);
+        ev_timer_set(&name->expiry, way_seconds, 0);
+        ev_timer_start(lookups->supervisor->loop, &name->expiry);
+    }
+    supervisor_order(lookups->supervisor, ORDER_LOOKUP, order, sizeof *order, -1);
+}
+
 bool lookups_grant(struct lookups *lookups, struct bytes request, const struct settings *in_force)
 {
     if (request.size != 1 || request.data[0] >= lookups->count)
         return false;
-    struct lookup_order order = {.endpoint = request.data[0]};
-    struct name *name = &lookups->names[order.endpoint];
+    struct name *name = &lookups->names[request.data[0]];
+    if (name->reader.pid != 0) /* the carrier asks for one at a time */
+        return false;
     struct ev_loop *loop = lookups->supervisor->loop;
     close_ways(loop, name);
-    order.address_count = name_sources_read_hosts(name->host, order.addresses);
-    if (order.address_count == 0) {
-        name_sources_search(name->host, &order.names);
-        struct name_servers servers;
-        if (in_force)
-            name_sources_uplink_servers(in_force->dns, in_force->dns_count, &servers);
-        else
-            name_sources_host_servers(&servers);
-        for (size_t i = 0; i < servers.count; i++)
-            open_ways(lookups, &order, &servers.items[i]);
-        ev_timer_set(&name->expiry, way_seconds, 0);
-        ev_timer_start(loop, &name->expiry);
+    name->in_force = in_force;
+    struct child_job job = {.name = "dtlsvpn-lookup",
+                            .run = read_sources,
+                            .done = on_sources,
+                            .context = name,
+                            .result_size = sizeof(struct sources),
+                            .timeout = READ_PATIENCE_SECONDS * SECOND};
+    struct error error;
+    if (!child_start(&name->reader, loop, &job, &error)) {
+        error_report(&error);
+        on_sources(name);
     }
-    supervisor_order(lookups->supervisor, ORDER_LOOKUP, &order, sizeof order, -1);
     return true;
 }
 
@@ -130,6 +218,7 @@ struct lookups *lookups_start(struct supervisor *supervisor, uint32_t mark)
     lookups->count = supervisor->config->endpoint_count;
     for (size_t i = 0; i < lookups->count; i++) {
         struct name *name = &lookups->names[i];
+        name->lookups = lookups;
         memcpy(name->host, supervisor->config->endpoints[i].host, sizeof name->host);
         ev_init(&name->expiry, on_expiry);
         name->expiry.data = name;
@@ -139,7 +228,9 @@ struct lookups *lookups_start(struct supervisor *supervisor, uint32_t mark)
 
 void lookups_stop(struct lookups *lookups)
 {
-    for (size_t i = 0; lookups && i < lookups->count; i++)
+    for (size_t i = 0; lookups && i < lookups->count; i++) {
+        child_release(&lookups->names[i].reader);
         close_ways(lookups->supervisor->loop, &lookups->names[i]);
+    }
     free(lookups);
 }

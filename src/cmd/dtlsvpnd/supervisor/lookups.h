@@ -3,6 +3,8 @@
 
 #include "supervisor.h"
 
+#include "dtlsvpn/host/uplinks.h"
+
 struct lookups;
 
 /* Its sockets get `mark`, unless that is 0. Returns NULL without memory. */
@@ -13,3 +15,6 @@ MUST_CHECK bool lookups_grant(struct lookups *lookups, struct bytes request,
                               const struct settings *in_force);
 /* Accepts NULL. */
 void lookups_stop(struct lookups *lookups);
+
+/* Each link's way to the internet at large. None after a failure. */
+void lookups_find_default_routes(const struct supervisor *supervisor, struct uplink_list *list);
