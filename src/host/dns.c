@@ -36,9 +36,11 @@ static enum resolved_place find_resolved(void)
 }
 
 /* The routing domain "~." draws every name that no other link has a closer claim to. */
-static bool tell_resolved(const char *interface, const struct prefix *servers, size_t count,
+static bool tell_resolved(unsigned index, const struct prefix *servers, size_t count,
                           struct error *error)
 {
+    char interface[sizeof "4294967295"]; /* its name may be the next daemon's by now */
+    snprintf(interface, sizeof interface, "%u", index);
     if (count == 0)
         return program_run((const char *[]){"resolvectl", "--", "revert", interface, NULL}, "",
                            error);
@@ -54,24 +56,25 @@ static bool tell_resolved(const char *interface, const struct prefix *servers, s
                        error);
 }
 
-bool dns_set(struct dns *dns, const char *interface, const struct prefix *servers, size_t count,
+bool dns_set(struct dns *dns, unsigned index, const struct prefix *servers, size_t count,
              struct error *error)
 {
     if (count == 0) {
-        bool told = dns->resolved;
+        bool told = dns->manager == DNS_MANAGER_RESOLVED;
         dns_stop(dns);
-        return !told || tell_resolved(interface, NULL, 0, error);
+        dns->manager = DNS_MANAGER_NONE;
+        return !told || tell_resolved(index, NULL, 0, error);
     }
     enum resolved_place place = dns->record ? RESOLVED_ABSENT : find_resolved();
     if (place == RESOLVED_ELSEWHERE)
         return fail(error, "systemd-resolved serves another network namespace");
-    if (place == RESOLVED_HERE) {
-        dns->resolved = true;
-        return tell_resolved(interface, servers, count, error);
-    }
-    if (!program_exists("resolvconf"))
-        return fail(error, "this host has neither systemd-resolved running nor resolvconf; "
-                           "install one, or edit /etc/resolv.conf");
+    dns->manager = place == RESOLVED_HERE         ? DNS_MANAGER_RESOLVED
+                   : program_exists("resolvconf") ? DNS_MANAGER_RESOLVCONF
+                                                  : DNS_MANAGER_NONE;
+    if (dns->manager == DNS_MANAGER_NONE)
+        return true;
+    if (dns->manager == DNS_MANAGER_RESOLVED)
+        return tell_resolved(index, servers, count, error);
     if (!dns->record)
         dns->record = resolvconf_open(error);
     return dns->record && resolvconf_set(dns->record, servers, count, error);
@@ -80,7 +83,7 @@ bool dns_set(struct dns *dns, const char *interface, const struct prefix *server
 void dns_stop(struct dns *dns)
 {
     resolvconf_close(dns->record);
-    *dns = (struct dns){0};
+    dns->record = NULL;
 }
 
 void dns_sweep(void)

@@ -1,4 +1,4 @@
-/* Each record has a note of the same name in the run-state folder, which its daemon keeps locked.
+/* Each record has a note of the same name in the run-state folder, which its process keeps locked.
  */
 #include "resolvconf.h"
 
@@ -10,12 +10,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Both programs put a record that begins like this before those of ordinary links. */
@@ -24,8 +21,6 @@
 struct resolvconf_record {
     char note[sizeof NOTE_PREFIX "XXXXXX"];
     int lock;
-    int lifeline; /* a pipe that the janitor reads to its end */
-    pid_t janitor;
 };
 
 static void withdraw(const char *note)
@@ -35,37 +30,6 @@ static void withdraw(const char *note)
         unlink(note);
     else
         log_line("cannot withdraw the tunnel's name servers: %s", error.message);
-}
-
-/* Keeps nothing of the daemon's open, and outlives the signals that end it. */
-static _Noreturn void be_janitor(const char *note, int lifeline)
-{
-    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        signal(ignored[i], SIG_IGN);
-    setsid();
-    prctl(PR_SET_NAME, "dtlsvpn-dns");
-    dup2(lifeline, STDIN_FILENO);
-    closefrom(STDERR_FILENO + 1);
-    char nothing;
-    TEMP_FAILURE_RETRY(read(STDIN_FILENO, &nothing, sizeof nothing));
-    withdraw(note);
-    _exit(EXIT_SUCCESS);
-}
-
-static bool start_janitor(struct resolvconf_record *record)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return false;
-    record->janitor = fork();
-    if (record->janitor == 0)
-        be_janitor(record->note, ends[0]);
-    close(ends[0]);
-    record->lifeline = ends[1];
-    if (record->janitor < 0)
-        close(ends[1]);
-    return record->janitor > 0;
 }
 
 struct resolvconf_record *resolvconf_open(struct error *error)
@@ -79,7 +43,7 @@ struct resolvconf_record *resolvconf_open(struct error *error)
     }
     *record = (struct resolvconf_record){.note = NOTE_PREFIX "XXXXXX"};
     record->lock = mkostemp(record->note, O_CLOEXEC);
-    if (record->lock >= 0 && flock(record->lock, LOCK_EX) == 0 && start_janitor(record))
+    if (record->lock >= 0 && flock(record->lock, LOCK_EX) == 0)
         return record;
     error_set(error, EXIT_FAILURE, "cannot keep a note in %s: %m", FOLDER_RUN_STATE);
     if (record->lock >= 0) {
@@ -105,10 +69,7 @@ void resolvconf_close(struct resolvconf_record *record)
 {
     if (!record)
         return;
-    close(record->lifeline);
-    TEMP_FAILURE_RETRY(waitpid(record->janitor, NULL, 0));
-    if (access(record->note, F_OK) == 0) /* the janitor has failed, or was killed */
-        withdraw(record->note);
+    withdraw(record->note);
     close(record->lock);
     free(record);
 }

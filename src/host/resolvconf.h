@@ -6,12 +6,11 @@
 
 struct resolvconf_record;
 
-/* Starts a process that deletes the record when this one ends, in whatever way. */
 MUST_CHECK struct resolvconf_record *resolvconf_open(struct error *error);
 /* They go before the host's other servers, which stay. */
 MUST_CHECK bool resolvconf_set(const struct resolvconf_record *record, const struct prefix *servers,
                                size_t count, struct error *error);
-/* Waits until the record is deleted. Accepts NULL. */
+/* Deletes the record. Accepts NULL. */
 void resolvconf_close(struct resolvconf_record *record);
 
 /* Deletes the records that no process holds any more. */

@@ -1,0 +1,216 @@
+/* Sets the DNS filter, and has one child at a time deal with the host's DNS manager.
+ *
+ * A child that has added a record to resolvconf stays, and deletes it when its pipe is closed: for
+ * new servers, at a stop, or by a crash. */
+#include "dns_setup.h"
+
+#include "dns_listener.h"
+#include "lookups.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/host/dns.h"
+#include "dtlsvpn/host/dns_filter.h"
+
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* For one run of resolvconf that hangs, and the next. */
+#define STOP_PATIENCE (25 * SECOND)
+
+struct dns_setup {
+    struct supervisor *supervisor;
+    struct settings settings; /* as they were put in force */
+    struct dns_filter filter;
+    struct dns_listener listener;
+
+    struct child child; /* its result is a struct dns */
+    int lifeline;       /* the pipe to it, or -1 */
+    bool outdated;      /* it was started for other servers */
+    bool failed;        /* so the next settings are reason to try again */
+    enum dns_manager told;
+};
+
+static void log_outcome(const struct dns_setup *setup, const struct dns *dns)
+{
+    struct address_text server = ip_text(&setup->settings.dns[0].ip);
+    if (setup->filter.session)
+        log_line("names are looked up at %s", server.text);
+    else if (dns->manager != DNS_MANAGER_NONE)
+        log_line("the host's DNS manager has been given the name server %s", server.text);
+    else
+        log_line("warning: cannot use the name server %s: this host has neither systemd-resolved "
+                 "running nor resolvconf; install one, or edit /etc/resolv.conf",
+                 server.text);
+}
+
+static int tell_manager(void *context, void *result)
+{
+    const struct dns_setup *setup = context;
+    const struct settings *settings = &setup->settings;
+    struct dns *dns = result;
+    struct error error;
+    dns_sweep();
+    dns->manager = setup->told;
+    bool done =
+        dns_set(dns, setup->supervisor->tun.index, settings->dns, settings->dns_count, &error);
+    if (!done)
+        log_line("warning: cannot update the host's DNS manager: %s%s", error.message,
+                 setup->filter.session ? "; queries are redirected to the tunnel all the same"
+                                       : "");
+    else if (settings->dns_count > 0)
+        log_outcome(setup, dns);
+    if (done && dns->record)
+        (void)!read(CHILD_FIRST_FD, &(char){0}, 1);
+    dns_stop(dns);
+    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void close_lifeline(struct dns_setup *setup)
+{
+    if (setup->lifeline >= 0)
+        close(setup->lifeline);
+    setup->lifeline = -1;
+}
+
+static void on_child_end(void *context);
+
+static void start_child(struct dns_setup *setup)
+{
+    struct error error;
+    int ends[2];
+    setup->outdated = false;
+    setup->failed = pipe2(ends, O_CLOEXEC) < 0 && !fail(&error, "cannot make a pipe: %m");
+    if (!setup->failed) {
+        struct child_job job = {.name = "dtlsvpn-dns",
+                                .run = tell_manager,
+                                .done = on_child_end,
+                                .context = setup,
+                                .result_size = sizeof(struct dns),
+                                .fds = {ends[0]},
+                                .fd_count = 1,
+                                .outlives_parent = true};
+        close_lifeline(setup);
+        setup->lifeline = ends[1];
+        setup->failed = !child_start(&setup->child, setup->supervisor->loop, &job, &error);
+        close(ends[0]);
+    }
+    if (setup->failed)
+        log_line("warning: cannot update the host's DNS manager: %s", error.message);
+}
+
+static void on_child_end(void *context)
+{
+    struct dns_setup *setup = context;
+    close_lifeline(setup);
+    setup->told = ((const struct dns *)setup->child.result)->manager;
+    setup->failed = setup->child.status != 0;
+    if (setup->outdated && !setup->supervisor->stopping)
+        start_child(setup);
+}
+
+static bool has_own_address(const struct prefix *servers, size_t count)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0)
+        return false;
+    bool found = false;
+    for (const struct ifaddrs *each = all; each && !found; each = each->ifa_next) {
+        struct endpoint own =
+            each->ifa_addr ? endpoint_from_sockaddr(each->ifa_addr) : (struct endpoint){0};
+        found = own.ip.version != 0 && prefixes_contain(servers, count, &own.ip);
+    }
+    freeifaddrs(all);
+    return found;
+}
+
+static bool redirect(struct dns_setup *setup, struct error *error)
+{
+    const struct settings *settings = &setup->settings;
+    if (!dns_listener_set(&setup->listener, settings->dns, settings->dns_count, error))
+        return false;
+    struct uplink_list uplinks;
+    lookups_find_default_routes(setup->supervisor, &uplinks);
+    struct dns_filter_plan plan = {setup->supervisor->tun.index,
+                                   {settings->dns, settings->dns_count},
+                                   {settings->addresses, settings->address_count},
+                                   {settings->subnets, settings->subnet_count},
+                                   &uplinks,
+                                   setup->listener.udp_port,
+                                   setup->listener.tcp_port};
+    return dns_filter_set(&setup->filter, &plan, error);
+}
+
+/* The tunnel's name server has to ask others, if it runs on this very host. */
+static void set_filter(struct dns_setup *setup)
+{
+    const struct settings *settings = &setup->settings;
+    struct error error;
+    if (has_own_address(settings->dns, settings->dns_count))
+        log_line("this host is a name server of the tunnel's, so its queries are not redirected");
+    else if (settings->dns_count > 0 && redirect(setup, &error))
+        return;
+    else if (settings->dns_count > 0)
+        log_line("warning: names may be looked up outside the tunnel too, since queries cannot be "
+                 "redirected: %s",
+                 error.message);
+    dns_filter_clear(&setup->filter);
+    dns_listener_close(&setup->listener);
+}
+
+static bool lists_differ(const struct prefix *a, size_t a_count, const struct prefix *b,
+                         size_t b_count)
+{
+    return a_count != b_count || memcmp(a, b, a_count * sizeof *a) != 0;
+}
+
+void dns_setup_update(struct dns_setup *setup, const struct settings *settings)
+{
+    const struct settings *old = &setup->settings;
+    bool new_servers = lists_differ(old->dns, old->dns_count, settings->dns, settings->dns_count);
+    bool new_networks =
+        lists_differ(old->addresses, old->address_count, settings->addresses,
+                     settings->address_count) ||
+        lists_differ(old->subnets, old->subnet_count, settings->subnets, settings->subnet_count);
+    setup->settings = *settings;
+    if (new_servers || new_networks || !setup->filter.session)
+        set_filter(setup);
+    if (!new_servers && !setup->failed)
+        return;
+    setup->outdated = true;
+    if (setup->child.pid == 0)
+        start_child(setup);
+    else
+        close_lifeline(setup);
+}
+
+struct dns_setup *dns_setup_start(struct supervisor *supervisor)
+{
+    struct dns_setup *setup = calloc(1, sizeof *setup);
+    if (!setup)
+        return NULL;
+    setup->supervisor = supervisor;
+    setup->listener.loop = supervisor->loop;
+    setup->lifeline = -1;
+    start_child(setup);
+    return setup;
+}
+
+void dns_setup_stop(struct dns_setup *setup)
+{
+    if (!setup)
+        return;
+    close_lifeline(setup);
+    const struct dns *dns = setup->child.result;
+    if (dns && dns->manager == DNS_MANAGER_RESOLVED) /* which forgets by itself */
+        child_kill(&setup->child);
+    if (child_wait(&setup->child, STOP_PATIENCE) && WIFSIGNALED(setup->child.status))
+        dns_sweep();
+    child_release(&setup->child);
+    dns_filter_clear(&setup->filter);
+    dns_listener_close(&setup->listener);
+    free(setup);
+}
