@@ -59,13 +59,14 @@ static void write_allowed(FILE *out, const struct dns_filter_plan *plan)
  * chains of the output hook still see the old link, so the mark gets it through the fence. */
 static void write_own_queries(FILE *out, const struct dns_filter_plan *plan)
 {
-    fprintf(out, "chain own_exempt {\noif lo accept\nmeta mark %d accept\njump allowed\n}\n",
-            FENCE_MARK);
+    fprintf(out,
+            "chain own_exempt {\noif lo accept\nmeta mark { %d, %d } accept\njump allowed\n}\n",
+            FENCE_MARK, DNS_FILTER_MARK);
     fprintf(out,
             "chain own_zone { type filter hook output priority raw\n"
-            "meta mark %d " OTHER_VPN " add @uplinks { oif }\n"
+            "meta mark { %d, %d } " OTHER_VPN " add @uplinks { oif }\n"
             "udp dport 53 jump own_exempt\nudp dport 53 ct original zone set %u\n}\n",
-            FENCE_MARK, plan->udp_port);
+            FENCE_MARK, DNS_FILTER_MARK, plan->udp_port);
 
     fputs("chain own_proxy {\njump own_exempt\n", out);
     accept_each(out, "", plan->servers); /* or the proxy would get its own queries */

@@ -129,7 +129,7 @@ test_systemd_resolved_asks_through_the_tunnel_until_the_daemon_ends() {
     stop client
     wait_for name_is_at "$OUTSIDE"
 
-    connect
+    connect --set kill-switch=off
     crash_daemon client
     wait_for name_is_at "$OUTSIDE"
 }
@@ -149,7 +149,7 @@ resolvconf_follows_the_daemon() {
     stop client
     expect resolv_conf_is_as_before
 
-    connect
+    connect --set kill-switch=off
     wait_for grep -q "$TUNNEL_SERVER" /etc/resolv.conf
     crash client
     wait_for resolv_conf_is_as_before
@@ -341,6 +341,16 @@ test_uplink_that_is_a_tun_device_gets_no_query() {
     wait_for name_is_at "$OUTSIDE"
     start_both
     expect name_is_at "$INSIDE"
+}
+
+test_tunnel_on_port_53_is_not_taken_for_a_query() {
+    nat_network
+    private_etc
+    tunnel_files --endpoint "$SERVER:53" --dns "$TUNNEL_SERVER"
+    tunnel_start server --set listen=53
+    tunnel_start client
+    wait_for logged client 'names are looked up at'
+    await_tunnel
 }
 
 test_client_that_is_the_name_server_can_ask_others() {

@@ -31,7 +31,7 @@ roams_while_it_hangs() {
     renumber_client
     wait_for active_path_is client '.local | startswith("192.168.1.3:")'
     wait_for reaches client "$TUNNEL_SERVER"
-    expect test "$(hanging)" = "$before"
+    [[ $(hanging) == "$before" ]] || fail "the daemon has waited until it gave up"
 }
 
 # unblock FIFO: removes it, and whoever waits for it finds it empty.
@@ -51,7 +51,7 @@ hanging_program() {
 test_resolvconf_that_hangs_holds_up_nothing() {
     client_files --dns "$TUNNEL_SERVER"
     hanging_program resolvconf
-    tunnel_start client
+    start client client dtlsvpnd --control client.sock client.conf
     roams_while_it_hangs
     expect not logged client 'names are looked up'
     unblock fifo
@@ -65,7 +65,7 @@ test_resolvectl_that_hangs_holds_up_nothing_not_even_the_stop() {
     mkdir -p /run/systemd/resolve
     spawn resolved client socat UNIX-LISTEN:/run/systemd/resolve/io.systemd.Resolve,fork /dev/null
     wait_for test -S /run/systemd/resolve/io.systemd.Resolve
-    tunnel_start client
+    start client client dtlsvpnd --control client.sock client.conf
     roams_while_it_hangs
     stop client
     expect not logged client 'not done after'

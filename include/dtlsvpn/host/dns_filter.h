@@ -6,6 +6,10 @@
 
 #include "dtlsvpn/host/uplinks.h"
 
+/* For the daemon's sockets where they have no FENCE_MARK. The filter lets both pass, and this one
+ * means nothing to any rule or fence. */
+enum { DNS_FILTER_MARK = 4434 };
+
 struct prefix_span {
     const struct prefix *items;
     size_t count;
