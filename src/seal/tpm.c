@@ -53,7 +53,6 @@ static bool finish(struct tpm_call *call, struct tpm_job *job, struct error *err
     int status = call->child.status;
     if (status == 0)
         memcpy(job, call->child.result, sizeof *job);
-    explicit_bzero(call->child.result, sizeof *job);
     child_release(&call->child);
     if (status == 0) {
         if (!job->done)

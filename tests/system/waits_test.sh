@@ -75,7 +75,9 @@ test_resolvectl_that_hangs_holds_up_nothing_not_even_the_stop() {
 test_nftables_that_hangs_holds_up_nothing() {
     client_files
     mkdir lib
-    LD_LIBRARY_PATH=$LAB_DIR/lib tunnel_start client --set kill-switch=on
+    set_sysctl client net.ipv4.conf.all.rp_filter=1
+    LD_LIBRARY_PATH=$LAB_DIR/lib tunnel_start client --set kill-switch=on --set full-tunnel=on \
+        --set local-lan=on
     await_tunnel
     mkfifo lib/libnftables.so.1
     on client nft add table inet other # so the kill switch is looked at
