@@ -164,6 +164,7 @@ libconfig_a_SOURCES = \
 	src/config/sheet_apply.c \
 	src/config/sheet_read.c \
 	src/config/sheet_write.c \
+	include/dtlsvpn/config/snapshot.h src/config/snapshot.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
 	src/config/value_access.c \
@@ -191,9 +192,11 @@ endif
 libhost_a_SOURCES = \
 	include/dtlsvpn/host/address_guard.h src/host/address_guard.c \
 	include/dtlsvpn/host/channel.h src/host/channel.c \
+	include/dtlsvpn/host/child.h src/host/child.c \
 	include/dtlsvpn/host/clock.h src/host/clock.c \
 	include/dtlsvpn/host/control.h src/host/control.c \
 	include/dtlsvpn/host/dns.h src/host/dns.c \
+	include/dtlsvpn/host/dns_filter.h src/host/dns_filter.c \
 	include/dtlsvpn/host/fence.h src/host/fence.c \
 	include/dtlsvpn/host/folder.h src/host/folder.c \
 	src/host/forward_filter.h src/host/forward_filter.c \
@@ -233,11 +236,13 @@ libhost_a_SOURCES = \
 	src/host/udp_send.c \
 	src/host/uplink_monitor.c \
 	src/host/uplink_rank.h src/host/uplink_rank.c \
-	include/dtlsvpn/host/uplinks.h src/host/uplinks.c
+	include/dtlsvpn/host/uplinks.h src/host/uplinks.c \
+	include/dtlsvpn/host/urgent.h src/host/urgent.c
 
 ## Programs
 
 dtlsvpnd_SOURCES = \
+	src/cmd/dtlsvpnd/dns_proxy.h src/cmd/dtlsvpnd/dns_proxy.c \
 	src/cmd/dtlsvpnd/enrolment.h src/cmd/dtlsvpnd/enrolment.c \
 	src/cmd/dtlsvpnd/layer_order.h src/cmd/dtlsvpnd/layer_order.c \
 	src/cmd/dtlsvpnd/lookup_order.h \
@@ -259,6 +264,8 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/confinement.h src/cmd/dtlsvpnd/supervisor/confinement.c \
 	src/cmd/dtlsvpnd/supervisor/crl_store.h src/cmd/dtlsvpnd/supervisor/crl_store.c \
 	src/cmd/dtlsvpnd/supervisor/desk.c \
+	src/cmd/dtlsvpnd/supervisor/dns_listener.h src/cmd/dtlsvpnd/supervisor/dns_listener.c \
+	src/cmd/dtlsvpnd/supervisor/dns_setup.h src/cmd/dtlsvpnd/supervisor/dns_setup.c \
 	src/cmd/dtlsvpnd/supervisor/errands.h src/cmd/dtlsvpnd/supervisor/errands.c \
 	src/cmd/dtlsvpnd/supervisor/forwarder.h src/cmd/dtlsvpnd/supervisor/forwarder.c \
 	src/cmd/dtlsvpnd/supervisor/gateway.h src/cmd/dtlsvpnd/supervisor/gateway.c \
@@ -267,6 +274,7 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/keys.h src/cmd/dtlsvpnd/supervisor/keys.c \
 	src/cmd/dtlsvpnd/supervisor/kill_switch.h src/cmd/dtlsvpnd/supervisor/kill_switch.c \
 	src/cmd/dtlsvpnd/supervisor/links.h src/cmd/dtlsvpnd/supervisor/links.c \
+	src/cmd/dtlsvpnd/supervisor/loader.h src/cmd/dtlsvpnd/supervisor/loader.c \
 	src/cmd/dtlsvpnd/supervisor/lookups.h src/cmd/dtlsvpnd/supervisor/lookups.c \
 	src/cmd/dtlsvpnd/supervisor/roaming.h src/cmd/dtlsvpnd/supervisor/roaming.c \
 	src/cmd/dtlsvpnd/supervisor/serving.c \
@@ -304,7 +312,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/store.h src/cmd/dtlsvpn/store.c
 dtlsvpn_LDADD = \
 	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS) $(LIBNL_LIBS)
+	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(EV_LIBS)
 
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \
@@ -315,7 +323,7 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
 dtlsvpn_ping_LDADD = \
 	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
-	$(LIBNL_LIBS) -lm
+	$(LIBNL_LIBS) $(EV_LIBS) -lm
 
 dtlsvpn_trace_SOURCES = \
 	src/cmd/dtlsvpn-trace/capture.h src/cmd/dtlsvpn-trace/capture.c \

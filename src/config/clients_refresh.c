@@ -69,6 +69,7 @@ static bool refresh(struct config *config, struct config_client *client, const c
 
 void clients_refresh(struct config *config)
 {
+    config->clients_changed = clients_last_change(config);
     size_t kept = 0;
     for (size_t i = 0; i < config->client_count; i++) {
         char *path = clients_path(config, config->clients[i].name);

@@ -2,6 +2,7 @@
 #include "text.h"
 
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/config/snapshot.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -138,14 +139,32 @@ static bool split_lines(struct text *text, struct error *error)
     return true;
 }
 
+static bool take_copy(struct text *text, const char *path, struct bytes content,
+                      struct error *error)
+{
+    *text = (struct text){.path = path, .storage = {calloc(content.size + 2, 1), content.size}};
+    if (!text->storage.data)
+        return fail(error, "out of memory");
+    memcpy(text->storage.data, content.data, content.size);
+    return true;
+}
+
 bool text_load(struct text *text, const char *path, struct error *error)
 {
+    const struct snapshot_file *known = snapshot_find(path);
+    if (known) {
+        bool done = take_copy(text, path, (struct bytes){known->content, known->size}, error);
+        text->exposed = known->exposed;
+        return done;
+    }
     *text = (struct text){.path = path};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return fail_usage(error, "%s: %m%s", path, errno == EACCES ? "; try with sudo" : "");
     bool done = read_all(text, fd, error);
     close(fd);
+    if (done)
+        snapshot_add(path, text->storage.data, text->storage.size, text->exposed);
     return done;
 }
 
@@ -163,11 +182,8 @@ bool text_read(struct text *text, const char *path, struct error *error)
 
 bool text_copy(struct text *text, const char *path, struct bytes content, struct error *error)
 {
-    *text = (struct text){.path = path, .storage = {calloc(content.size + 2, 1), content.size}};
-    if (!text->storage.data)
-        return fail(error, "out of memory");
-    memcpy(text->storage.data, content.data, content.size);
-    return text_decode(text, error);
+    snapshot_add(path, content.data, content.size, false);
+    return take_copy(text, path, content, error) && text_decode(text, error);
 }
 
 void text_free(struct text *text)

@@ -130,13 +130,19 @@ bool control_listen(const char *path, int *fd, struct error *error)
     return false;
 }
 
-bool control_admit(const char *path, const char *group, struct error *error)
+bool control_find_group(const char *name, gid_t *group, struct error *error)
 {
-    const struct group *entry = group ? getgrnam(group) : NULL;
-    if (group && !entry)
-        return fail_usage(error, "control-group: there is no group '%s'; see addgroup(8)", group);
-    if ((entry && lchown(path, (uid_t)-1, entry->gr_gid) < 0) ||
-        fchmodat(AT_FDCWD, path, entry ? 0660 : 0600, AT_SYMLINK_NOFOLLOW) < 0)
+    const struct group *entry = name ? getgrnam(name) : NULL;
+    *group = entry ? entry->gr_gid : CONTROL_NO_GROUP;
+    return !name || entry ||
+           fail_usage(error, "control-group: there is no group '%s'; see addgroup(8)", name);
+}
+
+bool control_admit(const char *path, gid_t group, struct error *error)
+{
+    bool shared = group != CONTROL_NO_GROUP;
+    if ((shared && lchown(path, (uid_t)-1, group) < 0) ||
+        fchmodat(AT_FDCWD, path, shared ? 0660 : 0600, AT_SYMLINK_NOFOLLOW) < 0)
         return fail(error, "control-group: cannot change who may use %s: %m", path);
     return true;
 }

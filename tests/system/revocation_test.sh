@@ -21,6 +21,16 @@ test_a_replaced_key_is_out_although_reloads_are_refused() {
     expect old_key_is_out
 }
 
+test_a_key_is_out_although_the_reload_hangs() {
+    direct_network
+    tunnel_up
+    mv server/server.conf server.conf
+    mkfifo server/server.conf
+    rm server/clients/client.conf
+    expect old_key_is_out
+    expect not logged server 'keeping the old settings'
+}
+
 test_revoke_works_on_a_broken_folder_and_says_that_the_server_has_confirmed() {
     direct_network
     tunnel_files

@@ -8,6 +8,7 @@
 
 #include "dtlsvpn/base/error.h"
 
+#include <sys/types.h>
 #include <sys/un.h>
 
 struct control_path {
@@ -27,8 +28,12 @@ size_t control_find(const char *config_file, struct control_path *paths, size_t 
  * killed, but not from one that runs, and never removes anything but a socket. */
 MUST_CHECK bool control_listen(const char *path, int *fd, struct error *error);
 
-/* Opens the socket to a group's members as well, or with NULL to its owner alone again. */
-MUST_CHECK bool control_admit(const char *path, const char *group, struct error *error);
+#define CONTROL_NO_GROUP ((gid_t)-1)
+
+/* Asks the name service, which can hang. A NULL `name` is CONTROL_NO_GROUP. */
+MUST_CHECK bool control_find_group(const char *name, gid_t *group, struct error *error);
+/* Opens the socket to a group's members as well, or to its owner alone again. */
+MUST_CHECK bool control_admit(const char *path, gid_t group, struct error *error);
 
 /* Connects and sends `request`. With a NULL `path`, finds the one daemon that runs in this network
  * namespace, or else, unless it is to be stopped, on this host; if there are several, the error

@@ -1,5 +1,6 @@
 /* dtlsvpnd's command line. */
 #include "carrier/carrier.h"
+#include "dns_proxy.h"
 #include "layer_order.h"
 #include "supervisor/hooks.h"
 #include "supervisor/kill_switch.h"
@@ -151,6 +152,8 @@ int main(int argc, char **argv)
     secrets_guard();
     if (argc == 2 && strcmp(argv[1], CARRIER_ARGUMENT) == 0)
         return carrier_run();
+    if (argc >= 2 && strcmp(argv[1], DNS_PROXY_ARGUMENT) == 0)
+        return dns_proxy_run(argv + 2);
 
     struct unlocker unlocker = {0};
     struct invocation invocation = {.unlocker = &unlocker,

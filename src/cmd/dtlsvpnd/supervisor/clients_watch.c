@@ -60,16 +60,7 @@ static void on_settled(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     struct clients_watch *watch = timer->data;
-    if (watch->supervisor->stopping)
-        return;
-    struct timespec before = clients_last_change(watch->supervisor->config);
-    struct error error;
-    if (supervisor_reload(watch->supervisor, &error))
-        return;
-    error_report(&error);
-    ev_timer_stop(watch->supervisor->loop, &watch->settle);
-    watch->seen = before;
-    look(watch);
+    supervisor_reload_soon(watch->supervisor);
 }
 
 static void on_events(struct ev_loop *loop, ev_io *watcher, int events)

@@ -4,6 +4,7 @@
 #include "waiting.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/urgent.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -13,12 +14,14 @@
 
 enum { CALLS_MAX = 32, REQUEST_MAX = 32 };
 
+enum awaited { AWAITS_NOTHING, AWAITS_NEXT_RELOAD, AWAITS_RELOAD, AWAITS_END };
+
 struct call {
     ev_io watcher;
     struct desk *desk;
     char request[REQUEST_MAX];
     size_t size;
-    bool awaits_end; /* it has asked for `down` */
+    enum awaited awaited;
     struct call *next;
     struct call *prev;
 };
@@ -36,6 +39,7 @@ struct desk {
 static void hang_up(struct desk *desk, struct call *call)
 {
     ev_io_stop(desk->supervisor->loop, &call->watcher);
+    urgent_remove(&call->watcher);
     close(call->watcher.fd);
     DL_DELETE(desk->calls, call);
     desk->call_count--;
@@ -71,23 +75,42 @@ static void confirm_reload(const struct call *call)
 static void serve(struct call *call)
 {
     struct supervisor *supervisor = call->desk->supervisor;
-    struct error error;
     if (strcmp(call->request, "status") == 0) {
         supervisor_order(supervisor, ORDER_STATUS, NULL, 0, call->watcher.fd);
     } else if (strcmp(call->request, "events") == 0) {
         supervisor_order(supervisor, ORDER_EVENTS, NULL, 0, call->watcher.fd);
     } else if (strcmp(call->request, "down") == 0) {
-        call->awaits_end = supervisor->taken_down = true;
+        call->awaited = AWAITS_END;
+        supervisor->taken_down = true;
         supervisor_stop(supervisor);
     } else if (strcmp(call->request, "reload") != 0) {
         answer(call, "this daemon does not know that request; it may be older than `dtlsvpn`");
     } else if (supervisor->stopping) {
         answer(call, "the daemon is stopping");
-    } else if (supervisor_reload(supervisor, &error)) {
-        confirm_reload(call);
     } else {
-        error_report(&error);
-        answer(call, error.message);
+        call->awaited = AWAITS_NEXT_RELOAD;
+        supervisor_reload_soon(supervisor);
+    }
+}
+
+void desk_begin_reload(struct desk *desk)
+{
+    for (struct call *call = desk->calls; call; call = call->next)
+        if (call->awaited == AWAITS_NEXT_RELOAD)
+            call->awaited = AWAITS_RELOAD;
+}
+
+void desk_end_reload(struct desk *desk, const char *problem)
+{
+    for (struct call *call = desk->calls, *next; call; call = next) {
+        next = call->next;
+        if (call->awaited != AWAITS_RELOAD)
+            continue;
+        if (problem)
+            answer(call, problem);
+        else
+            confirm_reload(call);
+        hang_up(desk, call);
     }
 }
 
@@ -106,7 +129,7 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
         call->request[strcspn(call->request, "\r\n")] = '\0';
         serve(call);
     }
-    if (call->awaits_end)
+    if (call->awaited != AWAITS_NOTHING)
         ev_io_stop(loop, watcher);
     else
         hang_up(call->desk, call);
@@ -130,16 +153,16 @@ static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
     ev_io_init(&call->watcher, on_request, fd, EV_READ);
     call->watcher.data = call;
     ev_io_start(loop, &call->watcher);
+    urgent_add(&call->watcher);
     DL_APPEND(desk->calls, call);
     desk->call_count++;
 }
 
-bool desk_admit(struct desk *desk, const struct config *config, struct error *error)
+bool desk_admit(struct desk *desk, gid_t group, struct error *error)
 {
-    if ((desk->shared || config->control_group) &&
-        !control_admit(desk->path, config->control_group, error))
+    if ((desk->shared || group != CONTROL_NO_GROUP) && !control_admit(desk->path, group, error))
         return false;
-    desk->shared = config->control_group != NULL;
+    desk->shared = group != CONTROL_NO_GROUP;
     return true;
 }
 
@@ -163,6 +186,7 @@ struct desk *desk_open(struct supervisor *supervisor, struct error *error)
     ev_io_init(&desk->listener, on_call, fd, EV_READ);
     desk->listener.data = desk;
     ev_io_start(supervisor->loop, &desk->listener);
+    urgent_add(&desk->listener);
     if (invocation->verbose)
         log_line("the control socket is %s", desk->path);
     return desk;
@@ -175,11 +199,12 @@ void desk_close(struct desk *desk)
     unlink(desk->path);
     for (struct call *call = desk->calls, *next; call; call = next) {
         next = call->next;
-        if (call->awaits_end)
-            answer(call, NULL);
+        if (call->awaited != AWAITS_NOTHING)
+            answer(call, call->awaited == AWAITS_END ? NULL : "the daemon is stopping");
         hang_up(desk, call);
     }
     ev_io_stop(desk->supervisor->loop, &desk->listener);
+    urgent_remove(&desk->listener);
     close(desk->listener.fd);
     free(desk);
 }

@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/return_route.h"
 #include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/urgent.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -250,6 +251,8 @@ struct links *links_start(struct supervisor *supervisor, uint32_t mark,
     ev_init(&links->review, on_review);
     links->announcements.data = links->review.data = links;
     ev_io_start(supervisor->loop, &links->announcements);
+    urgent_add(&links->announcements);
+    urgent_add(&links->review);
     log_line("connecting %s to %s", supervisor->tun.name, links->endpoints[0].host);
     return links;
 }
@@ -261,6 +264,8 @@ void links_stop(struct links *links)
     replace_list(links, &(struct link_list){.count = 0});
     ev_timer_stop(links->supervisor->loop, &links->review);
     ev_io_stop(links->supervisor->loop, &links->announcements);
+    urgent_remove(&links->announcements);
+    urgent_remove(&links->review);
     uplink_monitor_free(links->monitor);
     free(links);
 }

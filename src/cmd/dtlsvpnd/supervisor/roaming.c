@@ -3,6 +3,7 @@
 
 #include "confinement.h"
 #include "forwarder.h"
+#include "dns_setup.h"
 #include "hooks.h"
 #include "links.h"
 #include "lookups.h"
@@ -11,7 +12,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/address_guard.h"
-#include "dtlsvpn/host/dns.h"
+#include "dtlsvpn/host/dns_filter.h"
 #include "dtlsvpn/host/interface.h"
 
 #include <stdlib.h>
@@ -27,8 +28,7 @@ struct roaming {
     struct confinement *confinement;
     struct forwarder *forwarder;
     struct address_guard guard;
-    struct dns dns;
-    bool dns_failed;
+    struct dns_setup *dns;
     ev_timer upkeep;
     unsigned upkeep_failures; /* in a row */
 
@@ -67,21 +67,9 @@ static void make_plan(struct roaming *roaming)
                                             settings->address_count, roaming->routes, count};
 }
 
-static void set_dns(struct roaming *roaming)
+static void warn_of_no_dns(const struct roaming *roaming)
 {
-    const struct supervisor *supervisor = roaming->supervisor;
-    const struct settings *settings = &roaming->settings;
-    struct error error;
-    roaming->dns_failed =
-        !dns_set(&roaming->dns, supervisor->tun.name, settings->dns, settings->dns_count, &error);
-    if (roaming->dns_failed && settings->dns_count == 0)
-        error_report(&error);
-    else if (roaming->dns_failed)
-        log_line("warning: cannot use the name server %s: %s", ip_text(&settings->dns[0].ip).text,
-                 error.message);
-    else if (settings->dns_count > 0)
-        log_line("names are looked up at %s", ip_text(&settings->dns[0].ip).text);
-    else if (confinement_is_in_force(roaming->confinement) && !supervisor->config->local_lan)
+    if (confinement_is_in_force(roaming->confinement) && !roaming->supervisor->config->local_lan)
         log_line(
             "warning: the tunnel brings no name server, and those on the local network are out "
             "of reach; set 'dns' on the server");
@@ -99,8 +87,7 @@ static bool apply(struct roaming *roaming, const struct settings *fresh, struct 
     const struct settings *old = &roaming->settings;
     bool new_addresses =
         lists_differ(old->addresses, old->address_count, fresh->addresses, fresh->address_count);
-    bool new_dns = old->address_count == 0 || roaming->dns_failed ||
-                   lists_differ(old->dns, old->dns_count, fresh->dns, fresh->dns_count);
+    bool lost_dns = fresh->dns_count == 0 && (old->address_count == 0 || old->dns_count > 0);
     roaming->settings = *fresh;
     make_plan(roaming);
     if (new_addresses)
@@ -111,8 +98,9 @@ static bool apply(struct roaming *roaming, const struct settings *fresh, struct 
     forwarder_set_subnets(roaming->forwarder, fresh->subnets, fresh->subnet_count);
     for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
         log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
-    if (new_dns)
-        set_dns(roaming);
+    dns_setup_update(roaming->dns, fresh);
+    if (lost_dns)
+        warn_of_no_dns(roaming);
     return true;
 }
 
@@ -193,16 +181,16 @@ static bool start(struct roaming *roaming, struct error *error)
     roaming->confinement = confinement_start(supervisor, error);
     if (!roaming->confinement)
         return false;
-    /* These two undo what a killed daemon has left. */
-    dns_sweep();
+    /* This undoes what a killed daemon has left. */
     forwarding_sweep();
     roaming->forwarder = forwarder_new(supervisor, error);
     if (!roaming->forwarder)
         return false;
+    roaming->dns = dns_setup_start(supervisor);
 
-    uint32_t mark = confinement_mark(roaming->confinement);
+    uint32_t mark = confinement_mark(roaming->confinement) ?: DNS_FILTER_MARK;
     roaming->lookups = lookups_start(supervisor, mark);
-    if (!roaming->lookups)
+    if (!roaming->dns || !roaming->lookups)
         return fail(error, "out of memory");
     roaming->links = links_start(supervisor, mark, on_host_changed, roaming, error);
     plan_upkeep(roaming, upkeep_seconds); /* for what changed before the links were watched */
@@ -233,7 +221,7 @@ void roaming_stop(struct roaming *roaming)
     links_stop(roaming->links);
     lookups_stop(roaming->lookups);
     forwarder_free(roaming->forwarder);
-    dns_stop(&roaming->dns);
+    dns_setup_stop(roaming->dns);
     address_guard_clear(&roaming->guard);
     confinement_stop(roaming->confinement, &roaming->settings);
     free(roaming);

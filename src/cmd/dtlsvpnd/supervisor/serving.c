@@ -102,24 +102,19 @@ static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
     serving_enrol(watcher->data);
 }
 
-static bool apply(struct serving *serving, struct error *error)
-{
-    serving_enrol(serving);
-    return configure_interface(serving->supervisor, false, error) &&
-           gateway_apply(serving->gateway, error);
-}
-
 bool serving_apply(struct serving *serving, struct error *error)
 {
     clients_watch_follow(serving->watch);
-    return apply(serving, error);
+    serving_enrol(serving);
+    return configure_interface(serving->supervisor, false, error) &&
+           gateway_apply(serving->gateway, error);
 }
 
 void serving_refresh_clients(struct serving *serving)
 {
     struct error error;
     clients_refresh(serving->supervisor->config);
-    if (!apply(serving, &error))
+    if (!serving_apply(serving, &error))
         error_report(&error);
 }
 

@@ -4,6 +4,7 @@
 #include "hooks.h"
 #include "keys.h"
 #include "kill_switch.h"
+#include "loader.h"
 #include "roaming.h"
 #include "waiting.h"
 
@@ -11,7 +12,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/host/urgent.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -22,6 +23,7 @@
 #include <unistd.h>
 
 enum { STOP_PATIENCE_SECONDS = 10 };
+static const ev_tstamp slow_reload_seconds = 0.5;
 
 void supervisor_give_up(struct supervisor *supervisor)
 {
@@ -47,7 +49,7 @@ void supervisor_stop(struct supervisor *supervisor)
     if (supervisor->stopping)
         return;
     supervisor->stopping = true;
-    manager_tell(&supervisor->manager, MANAGER_STOPPING);
+    manager_tell(&supervisor->manager, supervisor->loop, MANAGER_STOPPING);
     supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
     ev_timer_start(supervisor->loop, &supervisor->stop_timer);
 }
@@ -125,7 +127,8 @@ static bool take_presence(struct supervisor *supervisor)
     if (ev_is_active(&supervisor->roll_call) ||
         (supervisor->ready && supervisor->manager.watchdog == 0))
         return false; /* nobody has asked */
-    manager_tell(&supervisor->manager, supervisor->ready ? MANAGER_ALIVE : MANAGER_READY);
+    manager_tell(&supervisor->manager, supervisor->loop,
+                 supervisor->ready ? MANAGER_ALIVE : MANAGER_READY);
     supervisor->ready = true;
     if (supervisor->manager.watchdog > 0) {
         ev_timer_set(&supervisor->roll_call, (double)supervisor->manager.watchdog / SECOND / 3, 0);
@@ -153,6 +156,9 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
     struct supervisor *supervisor = watcher->data;
+    if (urgent_is_serving() && channel_next_is(watcher->fd, REQUEST_CONFIGURE))
+        return;             /* it changes the host, as the callback that waits is doing */
+    urgent_remove(watcher); /* requests are granted in order */
     struct channel_message request;
     enum channel_result result = channel_receive(watcher->fd, &request, false);
     if (result == CHANNEL_CLOSED) {
@@ -161,6 +167,7 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
         log_line("the network process has made a request that it has no right to make");
         supervisor_give_up(supervisor);
     }
+    urgent_add(watcher);
 }
 
 static void put_in_force(struct supervisor *supervisor, struct config *fresh)
@@ -178,13 +185,12 @@ static void put_in_force(struct supervisor *supervisor, struct config *fresh)
 static bool reload(struct supervisor *supervisor, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
-    struct config *fresh =
-        sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
-                           invocation->override_count, error);
+    gid_t group;
+    struct config *fresh = loader_finish(&supervisor->loader, invocation, &group, error);
     if (!fresh || !hooks_check_allowed(invocation, fresh, error) ||
         (!keys_can_follow(supervisor->config, fresh) &&
          !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file)) ||
-        !desk_admit(supervisor->desk, fresh, error)) {
+        !desk_admit(supervisor->desk, group, error)) {
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
         if (supervisor->serving)
@@ -204,14 +210,61 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
-bool supervisor_reload(struct supervisor *supervisor, struct error *error)
+/* Tells all who wait for it. `error` is NULL after a success. */
+static bool end_reload(struct supervisor *supervisor, const struct error *error)
 {
+    if (supervisor->ready && !supervisor->stopping)
+        manager_tell(&supervisor->manager, supervisor->loop, MANAGER_READY);
+    desk_end_reload(supervisor->desk, error ? error->message : NULL);
+    if (supervisor->reload_wanted)
+        supervisor_reload_soon(supervisor);
+    return !error;
+}
+
+static void on_loaded(void *context)
+{
+    struct supervisor *supervisor = context;
+    struct error error;
+    if (!supervisor->stopping &&
+        !end_reload(supervisor, reload(supervisor, &error) ? NULL : &error))
+        error_report(&error);
+}
+
+static bool begin_reload(struct supervisor *supervisor, struct error *error)
+{
+    supervisor->reload_wanted = false;
+    desk_begin_reload(supervisor->desk);
     if (supervisor->ready)
-        manager_tell(&supervisor->manager, MANAGER_RELOADING);
-    bool done = reload(supervisor, error);
-    if (supervisor->ready)
-        manager_tell(&supervisor->manager, MANAGER_READY);
-    return done;
+        manager_tell(&supervisor->manager, supervisor->loop, MANAGER_RELOADING);
+    return loader_start(&supervisor->loader, supervisor, on_loaded, error) ||
+           end_reload(supervisor, error);
+}
+
+static void on_reload_due(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct supervisor *supervisor = timer->data;
+    struct error error;
+    if (supervisor->reload_wanted && !supervisor->stopping && supervisor->loader.pid == 0 &&
+        !begin_reload(supervisor, &error))
+        error_report(&error);
+}
+
+/* A reload that hangs must not keep a revoked key valid. */
+static void on_reload_slow(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct supervisor *supervisor = timer->data;
+    if (supervisor->loader.pid != 0 && !supervisor->stopping)
+        serving_refresh_clients(supervisor->serving);
+}
+
+void supervisor_reload_soon(struct supervisor *supervisor)
+{
+    supervisor->reload_wanted = true;
+    supervisor_plan(supervisor, &supervisor->reload_due, 0);
+    if (supervisor->serving)
+        supervisor_plan(supervisor, &supervisor->reload_slow, slow_reload_seconds);
 }
 
 static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
@@ -225,12 +278,11 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     (void)loop, (void)events;
     struct supervisor *supervisor = watcher->data;
-    struct error error;
     supervisor->restarting |= watcher->signum == SIGUSR1;
     if (watcher->signum != SIGHUP)
         supervisor_stop(supervisor);
-    else if (!supervisor->stopping && !supervisor_reload(supervisor, &error))
-        error_report(&error);
+    else
+        supervisor_reload_soon(supervisor);
 }
 
 static bool start(struct supervisor *supervisor, struct error *error)
@@ -241,7 +293,9 @@ static bool start(struct supervisor *supervisor, struct error *error)
     if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
         return false;
     supervisor->desk = desk_open(supervisor, error);
-    if (!supervisor->desk || !desk_admit(supervisor->desk, config, error))
+    gid_t group;
+    if (!supervisor->desk || !control_find_group(config->control_group, &group, error) ||
+        !desk_admit(supervisor->desk, group, error))
         return false;
     supervisor->hooks = hooks_start(supervisor, error);
     if (!supervisor->hooks || !spawn_carrier(supervisor, error))
@@ -261,8 +315,7 @@ static bool start(struct supervisor *supervisor, struct error *error)
 /* It is not trusted to end just because it has closed its channel. */
 static void reap_carrier(struct supervisor *supervisor)
 {
-    int status = 0;
-    program_await(supervisor->carrier, STOP_PATIENCE_SECONDS, &status);
+    int status = child_reap(supervisor->carrier, STOP_PATIENCE_SECONDS * SECOND);
     if (supervisor->exit_status != EXIT_SUCCESS)
         return;
     if (WIFSIGNALED(status))
@@ -286,6 +339,9 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_PATIENCE_SECONDS, 0);
     ev_init(&supervisor.roll_call, on_roll_call);
     supervisor.channel.data = supervisor.stop_timer.data = supervisor.roll_call.data = &supervisor;
+    ev_init(&supervisor.reload_due, on_reload_due);
+    ev_init(&supervisor.reload_slow, on_reload_slow);
+    supervisor.reload_due.data = supervisor.reload_slow.data = &supervisor;
     static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
     ev_signal signals[COUNT_OF(handled)];
     for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
@@ -297,13 +353,17 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     struct error error = {EXIT_FAILURE, "cannot make an event loop"};
     if (supervisor.loop && start(&supervisor, &error)) {
         supervisor_order(&supervisor, ORDER_ROLL_CALL, NULL, 0, -1);
+        urgent_add(&supervisor.channel);
+        urgent_set_loop(supervisor.loop);
         ev_run(supervisor.loop, 0);
+        urgent_set_loop(NULL);
     } else {
         supervisor_give_up(&supervisor);
         supervisor.exit_status = error_report(&error);
         kill_switch_set_after_failure(invocation);
     }
 
+    child_release(&supervisor.loader);
     roaming_stop(supervisor.roaming);
     keys_stop(supervisor.keys);
     crl_store_clear(&supervisor.crls);

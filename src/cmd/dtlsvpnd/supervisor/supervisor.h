@@ -5,6 +5,7 @@
 #include "../orders.h"
 #include "crl_store.h"
 
+#include "dtlsvpn/host/child.h"
 #include "dtlsvpn/host/control.h"
 #include "dtlsvpn/host/manager.h"
 #include "dtlsvpn/seal/sealed_config.h"
@@ -45,6 +46,10 @@ struct supervisor {
     struct manager manager;
     bool ready;
     ev_timer roll_call;
+    ev_timer reload_due;
+    ev_timer reload_slow;
+    bool reload_wanted; /* since the loader was started */
+    struct child loader;
     struct desk *desk;
     struct hooks *hooks;
     struct keys *keys;
@@ -67,13 +72,17 @@ void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint3
 /* Starts a timer, unless it runs already. */
 void supervisor_plan(struct supervisor *supervisor, ev_timer *timer, ev_tstamp seconds);
 
-/* On failure the old settings stay in force. */
-MUST_CHECK bool supervisor_reload(struct supervisor *supervisor, struct error *error);
+/* Reloads in the background, after any reload that is under way. */
+void supervisor_reload_soon(struct supervisor *supervisor);
 
 /* desk.c: the control socket */
 MUST_CHECK struct desk *desk_open(struct supervisor *supervisor, struct error *error);
-/* Admits the `control-group` of `config`. */
-MUST_CHECK bool desk_admit(struct desk *desk, const struct config *config, struct error *error);
+/* Admits a `control-group`, which may be CONTROL_NO_GROUP. */
+MUST_CHECK bool desk_admit(struct desk *desk, gid_t group, struct error *error);
+/* The reload that begins is the one for those who have asked so far. */
+void desk_begin_reload(struct desk *desk);
+/* Tells them. `problem` is NULL after a success. */
+void desk_end_reload(struct desk *desk, const char *problem);
 void desk_close(struct desk *desk);
 
 /* serving.c: a server's sockets, interface and clients */
