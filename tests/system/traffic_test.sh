@@ -66,9 +66,10 @@ test_offloaded_sends_that_vanish_are_given_up_with_one_line_at_each_end() {
 test_clients_reach_each_other_only_if_allowed_whether_or_not_the_server_forwards() {
     nat_network
     add_client other other-router
-    tunnel_up
-    tunnel_add other
-    control server reload
+    tunnel_init
+    tunnel_add client --allow any
+    tunnel_add other --allow any
+    start_both
     tunnel_start other
     await_tunnel other
     forwarding server
