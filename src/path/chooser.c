@@ -9,6 +9,10 @@
 #define HOLD_FIRST (2 * SECOND)
 #define HOLD_MOST  (2 * MINUTE)
 #define FLAP_TIME  MINUTE
+/* How long a longer round trip must last to count as the path's own, and no queue. With heavy loss
+ * it is far more likely to be one. */
+#define LEAST_RTT_SPAN       (5 * SECOND)
+#define LEAST_RTT_SPAN_LOSSY MINUTE
 
 /* A lossy path can pass for steady by luck, so it starts with a longer hold. */
 enum { FLAPS_FOR_LOSS = 3 };
@@ -141,6 +145,10 @@ bool chooser_confirm(struct chooser *chooser, const struct note *echo)
     if (!chooser_is_announcing(chooser) || !echo->active || echo->switches != chooser->switches)
         return false;
     chooser->move.confirmed = true;
+    /* The first announcement was lost, and perhaps all that was sent again behind it. */
+    if (chooser->move.forced && chooser->move.cause != CAUSE_NONE &&
+        echo->stamp != (uint32_t)chooser->move.at)
+        chooser->failed = true;
     return true;
 }
 
@@ -205,6 +213,16 @@ static void track_uptimes(struct chooser *chooser, usec_t now)
     }
 }
 
+static void age_round_trips(struct chooser *chooser, const struct delivery *delivery, usec_t now)
+{
+    for (size_t i = 0; i < PATHS_MAX; i++) {
+        struct candidate *each = &chooser->candidates[i];
+        bool lossy = each == chooser->active && delivery_lossy_since(delivery) != NEVER;
+        if (each->present)
+            rtt_age(&each->path.rtt, lossy ? LEAST_RTT_SPAN_LOSSY : LEAST_RTT_SPAN, now);
+    }
+}
+
 static void note_trouble(struct chooser *chooser, usec_t since)
 {
     if (chooser->trouble_since > 0)
@@ -241,6 +259,7 @@ static bool replace_lost(struct chooser *chooser, const struct delivery *deliver
 bool chooser_decide(struct chooser *chooser, const struct delivery *delivery, usec_t now)
 {
     track_uptimes(chooser, now);
+    age_round_trips(chooser, delivery, now);
     struct candidate *active = chooser->active;
     if (!is_usable(active) || !flow_equal(&active->offer.flow, &chooser->in_use.flow))
         return replace_lost(chooser, delivery, now);

@@ -39,6 +39,7 @@ void delivery_arrived(struct delivery *delivery, usec_t now)
     delivery->arrival_gap = (3 * delivery->arrival_gap + gap) / 4;
     delivery->arrived_at = now;
     delivery->arrived++;
+    delivery->answers = 0;
     delivery->report_due = earlier(delivery->report_due, now + REPORT_DELAY);
 }
 
@@ -97,6 +98,7 @@ void delivery_asked(struct delivery *delivery)
 void delivery_explained(struct delivery *delivery, usec_t asked_at, usec_t now)
 {
     delivery->explained_up_to = asked_at;
+    delivery->answers++;
     if (now - later(delivery->sent_at, delivery->arrived_at) > LOSS_LIFETIME)
         delivery_restart(delivery, now);
     if (delivery->unconfirmed_since <= asked_at)

@@ -5,8 +5,11 @@
 #define BUSY_TIME       (5 * SECOND) /* after the last packet, someone is still waiting */
 #define SAMPLE_INTERVAL SECOND
 #define COLD_INTERVAL   (30 * MINUTE)
+#define EARLY_REPEAT    (60 * MILLISECOND)
 #define TRIAL_SPACING   (200 * MILLISECOND)
+#define URGENT_SPACING  (20 * MILLISECOND) /* of a trial while the active path loses data */
 #define TRIAL_TIME      (30 * SECOND) /* a path that is not steady by then is tried more slowly */
+#define TRIAL_LOSS_MAX  0.1
 
 /* Left alone as far as possible: a metered link, or a second way over a link that has one. */
 static bool is_cold(const struct chooser *chooser, const struct candidate *candidate)
@@ -58,7 +61,8 @@ static usec_t next_while_active(const struct probe_plan *plan, const struct path
     usec_t timeout = rtt_timeout(&path->rtt);
     usec_t at =
         earlier(path->proved_at + plan->keepalive, delivery_suspect_at(plan->delivery, timeout));
-    if (delivery_wants_sample(plan->delivery))
+    if (delivery_wants_sample(plan->delivery) ||
+        (plan->chooser->peer == PEER_OURS && delivery_wants_second_answer(plan->delivery)))
         at = earlier(at, path->liveness.asked_at + SAMPLE_INTERVAL);
     if (chooser_is_announcing(plan->chooser))
         at = earlier(at, path->liveness.asked_at + timeout);
@@ -70,8 +74,11 @@ static usec_t spacing_while_standby(const struct probe_plan *plan,
 {
     if (!chooser_is_courting(plan->chooser, candidate, plan->delivery))
         return resting_interval(plan, candidate);
+    if (delivery_lossy_since(plan->delivery) != NEVER && candidate->path.streak < STEADY_STREAK &&
+        candidate->path.loss < TRIAL_LOSS_MAX)
+        return URGENT_SPACING;
     bool fresh = candidate->up_since == NEVER || now - candidate->up_since < TRIAL_TIME;
-    return fresh || candidate->path.loss < 0.1 ? TRIAL_SPACING : SECOND;
+    return fresh || candidate->path.loss < TRIAL_LOSS_MAX ? TRIAL_SPACING : SECOND;
 }
 
 /* When the active path's trouble began, if a standby is to be asked about it; else 0. On an idle
@@ -97,6 +104,10 @@ usec_t probe_plan_next(const struct probe_plan *plan, const struct candidate *ca
     usec_t news_at = active ? chooser->move.at : alarmed_at(plan, candidate, now);
     if (asked_at == 0 || (asked_at < news_at && chooser->peer == PEER_OURS))
         return now;
+    /* The timeout of an unmeasured path is long, and data is waiting for this announcement. */
+    if (active && chooser->peer == PEER_OURS && path->rtt.smoothed == 0 && asked_at == news_at &&
+        chooser->move.cause != CAUSE_NONE)
+        return earlier(path->answer_due, asked_at + EARLY_REPEAT);
     if (path->answer_due != NEVER)
         return path->answer_due;
     if (path->misses >= PATH_MISSES_MAX)

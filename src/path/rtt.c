@@ -12,7 +12,8 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
 {
     sample = later(sample, 1);
     if (rtt->smoothed == 0) {
-        *rtt = (struct rtt){sample, sample / 4, sample, sample};
+        *rtt = (struct rtt){
+            .smoothed = sample, .variation = sample / 4, .latest = sample, .least = sample};
         return;
     }
     /* An answer that has waited out a suspend or a stall must not blunt the timers for long. */
@@ -22,6 +23,16 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
     rtt->smoothed = (7 * rtt->smoothed + sample) / 8;
     rtt->latest = sample;
     rtt->least = earlier(rtt->least, sample);
+    rtt->recent_least = earlier(rtt->recent_least ?: NEVER, sample);
+}
+
+void rtt_age(struct rtt *rtt, usec_t span, usec_t now)
+{
+    if (rtt->recent_least > 0 && now - rtt->recent_since < span)
+        return;
+    rtt->least = rtt->recent_least ?: rtt->least;
+    rtt->recent_least = 0;
+    rtt->recent_since = now;
 }
 
 usec_t rtt_timeout(const struct rtt *rtt)

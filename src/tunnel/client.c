@@ -1,6 +1,7 @@
 /* The client's life: connecting, renewing keys, stalling, and starting over. */
 #include "client_state.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
@@ -10,6 +11,11 @@
 #define BUSY_TIME     (10 * SECOND)
 #define REFRESH_FIRST (3 * SECOND)
 #define REFRESH_MOST  (30 * SECOND)
+/* The pause after being replaced. The other machine may be gone by its end, so it does end. */
+#define REPLACED_FIRST (30 * SECOND)
+#define REPLACED_MOST  (16 * MINUTE)
+
+enum { UNANSWERED_REQUESTS_MAX = 5 }; /* 1.5 s on a quick path */
 
 struct client *client_new(const struct tunnel_host *host, const struct client_options *options)
 {
@@ -76,6 +82,23 @@ void client_disconnect(struct client *client, const char *reason)
     dialer_hold(&client->dialer, client->keyed_at, client->false_starts, reason);
 }
 
+void client_back_off(struct client *client, usec_t now)
+{
+    /* Two machines that take turns replace each other within two pauses. */
+    if (now - client->replaced_at > 3 * REPLACED_MOST)
+        client->replacements = 0;
+    client->replaced_at = now;
+    usec_t pause = backoff(REPLACED_FIRST, client->replacements++, REPLACED_MOST);
+    char reason[sizeof client->dialer.problem];
+    snprintf(reason, sizeof reason,
+             "another machine has connected with this profile, so this one pauses for %u s; "
+             "give each its own from `dtlsvpn add` on the server",
+             (unsigned)(pause / SECOND));
+    client_disconnect(client, reason);
+    dialer_reset(&client->dialer); /* a renewal under way would take the tunnel back */
+    dialer_hold(&client->dialer, now + pause, 0, reason);
+}
+
 void client_finish_job(struct job *job, usec_t now)
 {
     opening_finish_job(job, now); /* client_advance() sees what has come of it */
@@ -140,9 +163,17 @@ static usec_t stall_at(const struct client *client)
     return since > 0 ? since + STALL_TIME : NEVER;
 }
 
+/* A server that has restarted around a renewal answers heartbeats under the new keys, but sends no
+ * data until a request for settings gets through. */
+static bool seems_unadopted(const struct client *client)
+{
+    return client->fetch.asking && client->fetch.asks >= UNANSWERED_REQUESTS_MAX &&
+           client->connection.delivery.arrived_at <= client->keyed_at;
+}
+
 static void watch_for_stall(struct client *client, usec_t now)
 {
-    bool stalled = now >= stall_at(client);
+    bool stalled = now >= stall_at(client) || seems_unadopted(client);
     if (client->state == (stalled ? PEER_UP : PEER_STALLED)) {
         client->state = stalled ? PEER_STALLED : PEER_UP;
         client_notify(client, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
@@ -156,8 +187,8 @@ static usec_t tend_connection(struct client *client, usec_t now)
         deadline = earlier(deadline, client_steer(client, now));
     if (!client->connected)
         return NEVER;
-    watch_for_stall(client, now);
     deadline = earlier(deadline, fetch_advance(&client->fetch, &client->connection, now));
+    watch_for_stall(client, now);
     deadline = earlier(deadline, connection_advance(&client->connection, now));
     usec_t renew_at = client->keyed_at + client->options.renew_keys;
     deadline = earlier(deadline, now < renew_at ? renew_at : NEVER);

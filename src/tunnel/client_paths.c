@@ -57,7 +57,7 @@ static usec_t probe(struct client *client, struct candidate *candidate, usec_t n
     usec_t deadline = probe_plan_next(&plan, candidate, now);
     if (now >= deadline) {
         connection_ask(connection, &candidate->path, note, now);
-        deadline = candidate->path.answer_due;
+        deadline = probe_plan_next(&plan, candidate, now);
     }
     if (probe_plan_wants_mtu(&plan, candidate))
         deadline =

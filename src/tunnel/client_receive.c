@@ -111,7 +111,11 @@ static void take_record(struct client *client, struct stack *stack, struct candi
     case ARRIVAL_ROUTABILITY:
         take_routability(client, from, &arrival.routability);
         break;
+    case ARRIVAL_REPLACED:
+        client_back_off(client, now);
+        break;
     case ARRIVAL_CLOSE:
+        connection_answer_close(&client->connection, arrival.alert);
         client_disconnect(client, arrival.alert == ALERT_ACCESS_DENIED
                                       ? "the server has revoked this client's key"
                                       : "the server has closed the connection");

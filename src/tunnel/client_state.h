@@ -30,6 +30,8 @@ struct client {
     struct connection connection;
     usec_t keyed_at;
     unsigned false_starts;
+    unsigned replacements; /* by another client with the same key, in a row */
+    usec_t replaced_at;
     struct peer_counts counts; /* the bytes of ended connections only */
 
     struct throttle throttle;
@@ -58,6 +60,8 @@ static inline bool client_reaches(const struct client *client, const struct ip_a
 void client_notify(const struct client *client, struct event event);
 void client_come_up(struct client *client);
 void client_disconnect(struct client *client, const char *reason);
+/* Another client with the same key has taken over. Disconnects, and leaves it in peace a while. */
+void client_back_off(struct client *client, usec_t now);
 
 /* client_send.c */
 

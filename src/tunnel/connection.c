@@ -31,6 +31,7 @@ void connection_move(struct connection *connection, struct path *path, bool forc
     connection->large.size = 0;
     memset(connection->train_watches, 0, sizeof connection->train_watches);
     delivery_restart(&connection->delivery, now);
+    connection->delivery.answers = 0;
     if (!forced)
         return;
     resend_log_rewind(&connection->log);

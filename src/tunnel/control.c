@@ -117,3 +117,10 @@ void connection_send_alert(struct connection *connection, enum alert alert)
                    (struct bytes){content, sizeof content}, connection->host,
                    &connection->path->flow);
 }
+
+/* RFC 5246, 7.2.1. Our own ends do not stay to listen. */
+void connection_answer_close(struct connection *connection, uint8_t alert)
+{
+    if (alert == ALERT_CLOSE_NOTIFY && !connection_is_ours(connection))
+        connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
+}

@@ -30,10 +30,10 @@ void dialer_reset(struct dialer *dialer)
     dialer->problem[0] = '\0';
 }
 
-void dialer_hold(struct dialer *dialer, usec_t keyed_at, unsigned false_starts, const char *reason)
+void dialer_hold(struct dialer *dialer, usec_t since, unsigned false_starts, const char *reason)
 {
     dialer->started_at =
-        keyed_at + (false_starts > 1 ? backoff(PAUSE_FIRST, false_starts, PAUSE_MOST) : 0);
+        since + (false_starts > 1 ? backoff(PAUSE_FIRST, false_starts, PAUSE_MOST) : 0);
     snprintf(dialer->problem, sizeof dialer->problem, "%s", reason);
 }
 

@@ -47,5 +47,6 @@ bool dialer_has_hope(const struct dialer *dialer);
 /* Ends all attempts and forgets their failures. */
 void dialer_reset(struct dialer *dialer);
 
-/* A connection from `keyed_at` has ended, after so many in a row that never came up. */
-void dialer_hold(struct dialer *dialer, usec_t keyed_at, unsigned false_starts, const char *reason);
+/* A connection has ended, after so many in a row that never came up. The next attempt follows as if
+ * the last had begun at `since`. */
+void dialer_hold(struct dialer *dialer, usec_t since, unsigned false_starts, const char *reason);

@@ -145,22 +145,28 @@ static usec_t next_heartbeat(const struct guest *guest, const struct path *path,
     usec_t asked_at = path->liveness.asked_at;
     if (path->answer_due != NEVER)
         return path->answer_due;
+    if (path->misses > 0) {
+        bool gone = path->misses >= PATH_MISSES_MAX && connection->heard_at <= asked_at;
+        return asked_at + backoff(RETRY_FIRST, gone ? path->misses - 1 : 0, keepalive);
+    }
+    if (guest->stalled || (guest_is_tunnel(guest) && path->rtt.smoothed == 0 && asked_at == 0))
+        return now;
     usec_t at =
         connection->heard_at + earlier(keepalive + keepalive / 4, guest->house->peer_timeout / 2);
-    if (path->misses > 0)
-        return later(connection->heard_at > asked_at ? at : 0,
-                     asked_at + backoff(RETRY_FIRST, path->misses - 1, keepalive));
-    if (guest_is_tunnel(guest) && path->rtt.smoothed == 0 && asked_at == 0)
-        return now;
+    /* Without reports, nothing else shows that the client hears us. */
+    if (guest_is_tunnel(guest) && !connection_is_ours(connection))
+        return earlier(at, later(path->proved_at, asked_at) + keepalive + keepalive / 4);
     if (delivery_wants_sample(&connection->delivery))
         at = earlier(at, asked_at + SAMPLE_INTERVAL);
-    return at;
+    usec_t suspect_at = delivery_suspect_at(&connection->delivery, rtt_timeout(&path->rtt));
+    return suspect_at == NEVER ? at : earlier(at, later(suspect_at, asked_at) + RETRY_FIRST);
 }
 
+/* Only an answer ends a stall. The way to the client may be dead while its records still come, and
+ * its reports may be of data from before. */
 static void watch_stall(struct guest *guest, const struct path *path)
 {
-    bool stalled =
-        path->misses >= PATH_MISSES_MAX && guest->connection.heard_at < path->missing_since;
+    bool stalled = path->misses >= PATH_MISSES_MAX || (guest->stalled && path->streak == 0);
     if (stalled != guest->stalled)
         guest_notify(guest, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
     guest->stalled = stalled;
@@ -194,6 +200,10 @@ static usec_t watch_path(struct guest *guest, usec_t now)
 static usec_t watch_delivery(struct guest *guest, usec_t now)
 {
     const struct connection *connection = &guest->connection;
+    if (!connection_is_ours(connection) && connection->tx_bytes != guest->watched_bytes) {
+        guest->watched_bytes = connection->tx_bytes;
+        bindings_watch(&guest->bindings, now);
+    }
     usec_t since = connection->delivery.unconfirmed_since;
     usec_t doubt_at =
         since == NEVER ? NEVER : since + REPORT_DELAY + 2 * rtt_timeout(&connection->path->rtt);
@@ -224,6 +234,7 @@ void guest_advance(struct guest *guest, usec_t now)
     for (struct binding *binding; (binding = bindings_next_challenge(
                                        &guest->bindings, &connection->host->random, &cookie, now));)
         connection_send_routability(connection, &binding->path, PATH_CHALLENGE, cookie);
+    guest_follow(guest, now);
     deadline = earlier(deadline, bindings_deadline(&guest->bindings));
     deadline = earlier(deadline, watch_path(guest, now));
     deadline = earlier(deadline, push_settings(guest, now));

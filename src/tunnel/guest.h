@@ -33,6 +33,7 @@ struct guest {
     UT_hash_handle hh;
     bool outdated; /* it wanted to be the tunnel, but a later handshake has been */
     bool stalled;
+    uint64_t watched_bytes; /* sent to a client without reports, at the last look */
     uint16_t told_mtu;
     bool has_settings;
     uint32_t generation; /* of those that it has acknowledged */
@@ -73,4 +74,6 @@ bool guest_is_tunnel(const struct guest *guest);
 void guest_notify(const struct guest *guest, struct event event);
 /* Sends the data to the active binding from now on. */
 void guest_move(struct guest *guest, bool forced, usec_t now);
+/* The same if the bindings have changed, with an event. */
+void guest_follow(struct guest *guest, usec_t now);
 void guest_send_settings(struct guest *guest, size_t offset, usec_t now);

@@ -3,6 +3,17 @@
 
 #include "dtlsvpn/packet/ip.h"
 
+/* If the old client has merely restarted, nobody is there to hear this. */
+static void replace(struct guest *old, const struct guest *successor)
+{
+    struct connection *connection = &old->connection;
+    if (!connection_is_ours(connection))
+        connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
+    else if (connection->features.instance != successor->connection.features.instance)
+        connection_send_replaced(connection);
+    guest_end(old, "a newer connection with the same key takes its place");
+}
+
 /* A later handshake replaces an earlier one, never the reverse. */
 static bool adopt(struct guest *guest)
 {
@@ -15,7 +26,7 @@ static bool adopt(struct guest *guest)
         return false;
     }
     if (standing->tunnel)
-        guest_end(standing->tunnel, "a newer connection with the same key takes its place");
+        replace(standing->tunnel, guest);
     standing->tunnel = guest;
     standing->newest_adopted = guest->serial;
     standing->counts.handshakes++;
@@ -72,24 +83,33 @@ static void take_settings_request(struct guest *guest, const struct message *mes
         guest->push_at = 0;
 }
 
-/* If this was a raced copy, the real request has been dropped as a replay. So the path's own
- * address gets the answer too. */
-static void answer_request(struct guest *guest, struct binding *from, struct bytes payload)
+static bool read_note(const struct guest *guest, const struct arrival *arrival, struct note *note)
 {
-    connection_answer(&guest->connection, &from->path, payload);
-    struct binding *bound = from->bound ? NULL : bindings_bound(&guest->bindings, from->path.id);
-    if (bound && connection_is_ours(&guest->connection))
-        connection_answer(&guest->connection, &bound->path, payload);
+    return arrival->kind == ARRIVAL_REQUEST && connection_is_ours(&guest->connection) &&
+           note_read(arrival->payload, note) && note->path != 0;
 }
 
-static void take_routability(struct guest *guest, struct binding *from,
-                             const struct routability *message, usec_t now)
+/* If this was a raced copy, the real request has been dropped as a replay. So the path's own
+ * address gets the answer too. */
+static void answer_request(struct guest *guest, struct binding *from, const struct arrival *arrival)
 {
-    if (message->type == PATH_CHALLENGE && from)
-        connection_send_routability(&guest->connection, &from->path, PATH_RESPONSE,
-                                    message->cookie);
-    else if (message->type == PATH_CHALLENGE || !bindings_answer(&guest->bindings, message, now))
-        host_drop(guest->house->host, DROP_UNEXPECTED);
+    struct note note;
+    bool named = read_note(guest, arrival, &note);
+    if (!named || bindings_may_answer(&guest->bindings, from, &note))
+        connection_answer(&guest->connection, &from->path, arrival->payload);
+    struct binding *bound = named ? bindings_bound(&guest->bindings, note.path) : NULL;
+    if (bound && bound != from)
+        connection_answer(&guest->connection, &bound->path, arrival->payload);
+}
+
+/* A challenge that others have overtaken claims no path, but is still owed its response. */
+static void answer_challenge(struct guest *guest, struct binding *from, const struct flow *flow,
+                             const struct record *record, uint64_t cookie, usec_t now)
+{
+    struct path unknown = {.flow = *flow};
+    path_heard(&unknown, record->whole.size, now);
+    connection_send_routability(&guest->connection, from ? &from->path : &unknown, PATH_RESPONSE,
+                                cookie);
 }
 
 /* Finds or makes the binding for the record's address, if the record may speak for one. */
@@ -97,8 +117,7 @@ static struct binding *locate(struct guest *guest, struct binding *known, const 
                               const struct arrival *arrival, usec_t now)
 {
     struct note note;
-    bool named = arrival->kind == ARRIVAL_REQUEST && connection_is_ours(&guest->connection) &&
-                 note_read(arrival->payload, &note) && note.path != 0;
+    bool named = read_note(guest, arrival, &note);
     bool answers =
         arrival->kind == ARRIVAL_ROUTABILITY && arrival->routability.type != PATH_CHALLENGE;
     if (!named && (!arrival->newest || answers))
@@ -107,14 +126,15 @@ static struct binding *locate(struct guest *guest, struct binding *known, const 
     struct binding *binding = known;
     if (named || known != guest->bindings.active)
         binding = bindings_claim(&guest->bindings, flow, named ? &note : NULL, now);
+    else if (arrival->kind != ARRIVAL_ANSWER)
+        guest->bindings.latest = known;
     if (!guest->bindings.can_verify)
         guest->connection.mirror =
             binding && binding != guest->bindings.active ? &binding->path : NULL;
     return binding;
 }
 
-/* Sends the data where the bindings now say. */
-static void follow(struct guest *guest, usec_t now)
+void guest_follow(struct guest *guest, usec_t now)
 {
     struct bindings *bindings = &guest->bindings;
     struct path *from = guest->connection.path;
@@ -124,6 +144,10 @@ static void follow(struct guest *guest, usec_t now)
         return;
     bool rebound = from->id == to->id || from->id == 0;
     bindings->forced &= !forced;
+    if (!connection_is_ours(&guest->connection)) /* no reports: presume that the rest arrived */
+        resend_log_forget(&guest->connection.log,
+                          bindings->active->check.started_at - rtt_timeout(&from->rtt));
+    to->misses = from->misses; /* the client's word is no proof that it hears us there */
     guest_move(guest, forced || rebound, now);
     if (from == to || !guest_is_tunnel(guest))
         return;
@@ -146,6 +170,7 @@ void guest_receive(struct guest *guest, struct stack *stack, const struct flow *
     if (!connection_receive(connection, stack, record, from ? &from->path : NULL, &arrival, now))
         return;
     if (arrival.kind == ARRIVAL_CLOSE) {
+        connection_answer_close(connection, arrival.alert);
         guest_end(guest, "the client has closed the connection");
         return;
     }
@@ -163,11 +188,15 @@ void guest_receive(struct guest *guest, struct stack *stack, const struct flow *
     else if (arrival.kind == ARRIVAL_SETTINGS)
         take_settings_request(guest, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
-        answer_request(guest, from, arrival.payload);
+        answer_request(guest, from, &arrival);
     else if (arrival.kind == ARRIVAL_ANSWER)
         connection_take_answer(connection, connection->path, &arrival.echo, now);
-    else if (arrival.kind == ARRIVAL_ROUTABILITY)
-        take_routability(guest, from, &arrival.routability, now);
-    follow(guest, now);
+    else if (arrival.kind == ARRIVAL_ROUTABILITY && arrival.routability.type == PATH_CHALLENGE)
+        answer_challenge(guest, from, flow, record, arrival.routability.cookie, now);
+    else if (arrival.kind == ARRIVAL_REPLACED ||
+             (arrival.kind == ARRIVAL_ROUTABILITY &&
+              !bindings_answer(&guest->bindings, &arrival.routability, now)))
+        host_drop(guest->house->host, DROP_UNEXPECTED);
+    guest_follow(guest, now);
     guest_wake(guest);
 }

@@ -53,6 +53,9 @@ bool message_read(struct bytes content, struct message *message)
         message->piece.offset = read_u16(&numbers);
         message->piece.data = data;
         break;
+    case MESSAGE_REPLACED:
+        message->chunk = (struct chunk){.data = {content.data, 0}};
+        break;
     default:
         return false;
     }
@@ -75,7 +78,7 @@ void message_write(struct writer *writer, const struct message *message)
         write_number(&numbers, message->piece.total, 2);
         write_number(&numbers, message->piece.offset, 2);
         data = message->piece.data;
-    } else {
+    } else if (message->type != MESSAGE_REPLACED) {
         write_number(&numbers, message->chunk.generation, 4);
         write_number(&numbers, message->chunk.total, 2);
         write_number(&numbers, message->chunk.offset, 2);

@@ -65,6 +65,8 @@ static void take_message(struct intake *intake, const struct opened *opened)
             reject(intake, DROP_BAD_MESSAGE);
     } else if (opened->depth < intake->stack->depth) {
         reject(intake, DROP_UNEXPECTED);
+    } else if (message->type == MESSAGE_REPLACED) {
+        arrival->kind = ARRIVAL_REPLACED;
     } else {
         arrival->kind = ARRIVAL_SETTINGS;
         delivery_arrived(&connection->delivery, intake->now);

@@ -175,6 +175,12 @@ void resend_log_confirm(struct resend_log *log, uint64_t end, uint64_t latest, u
     log->waiting = MAX(log->waiting, log->first);
 }
 
+void resend_log_forget(struct resend_log *log, usec_t before)
+{
+    while (log->first < log->waiting && entry_at(log, log->first)->expires_at < before + HOLD_TIME)
+        log->first++;
+}
+
 struct bytes resend_log_next(struct resend_log *log, usec_t now)
 {
     while (resend_log_has_waiting(log)) {

@@ -215,3 +215,14 @@ void connection_send_settings(struct connection *connection, enum message_type t
     message_write(&writer, &(struct message){.type = (uint8_t)type, .chunk = *chunk});
     finish_record(connection, writer.start, writer.size, ECN_NOT_ECT, now);
 }
+
+/* The connection's last record, so it cannot wait behind others. */
+void connection_send_replaced(struct connection *connection)
+{
+    struct stack *stack = connection->keys.sending;
+    uint8_t memory[MESSAGE_OVERHEAD_MAX];
+    struct writer writer = writer_of(memory, sizeof memory);
+    message_write(&writer, &(struct message){.type = MESSAGE_REPLACED});
+    stack_send(stack, stack->depth, CONTENT_DATA, writer_bytes(&writer), connection->host,
+               &connection->path->flow);
+}

@@ -3,7 +3,11 @@
  * The client chooses the path, and the server binds each path to one verified address. A record
  * from any other address is only a claim. The claimant and the bound address are then challenged at
  * once (RFC 9853). The claimant is bound as soon as it answers, but an answer from the old address
- * takes the path back, so racing copies of real records gains an attacker nothing. */
+ * takes the path back, so racing copies of real records gains an attacker nothing.
+ *
+ * An address can be bound to the wrong path: a record without a note is taken for the chosen
+ * path's, and a NAT can give one path the address that another had. So a bound address may claim
+ * the chosen path too, and the client's answer says whether it is right. */
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
@@ -14,7 +18,8 @@ enum { CHALLENGES_MAX = 7 };
 
 struct check {
     bool running;
-    bool defending; /* the address was bound when the check began */
+    uint16_t path;  /* that the address claims or defends */
+    bool defending; /* it had that path when the check began */
     unsigned sent;
     usec_t started_at;
     usec_t next_at;
@@ -22,12 +27,14 @@ struct check {
     struct {
         uint64_t cookie;
         usec_t sent_at;
+        bool chosen; /* the path was the client's choice then */
     } challenges[CHALLENGES_MAX];
 };
 
 struct binding {
     struct path path; /* its id is 0 until the client has named it */
     bool bound;
+    bool answered;  /* a heartbeat of the chosen path's, while the data went elsewhere */
     uint64_t claim; /* orders the claims */
     struct check check;
     unsigned refusals;
@@ -38,6 +45,7 @@ struct binding {
 struct bindings {
     struct binding *list;
     struct binding *active; /* never NULL, always verified */
+    struct binding *latest; /* where the client last seemed to send its data from; never NULL */
     uint16_t wanted;        /* the path that the client has chosen */
     uint16_t switches;
     usec_t switched_at;
@@ -65,11 +73,21 @@ struct binding *bindings_claim(struct bindings *bindings, const struct flow *flo
  * A NAT may keep an old mapping open for a while after it has begun to use a new one. */
 void bindings_doubt(struct bindings *bindings, usec_t now);
 
+/* Data goes to the active address, and no report will say whether it arrives. While the client
+ * sends from another, this has the active one challenged from time to time. */
+void bindings_watch(struct bindings *bindings, usec_t now);
+
+/* Whether to answer a heartbeat where it came from. The client takes answers on its chosen path for
+ * proof that data can reach it, so an address that gets no data gets only one. */
+MUST_CHECK bool bindings_may_answer(const struct bindings *bindings, struct binding *from,
+                                    const struct note *note);
+
 /* False if the answer matches no open challenge. May change `active`. */
 MUST_CHECK bool bindings_answer(struct bindings *bindings, const struct routability *answer,
                                 usec_t now);
 
-/* An address to challenge now, with the cookie to send, or NULL. Call it until it gives NULL. */
+/* An address to challenge now, with the cookie to send, or NULL. Call it until it gives NULL. May
+ * change `active`. */
 struct binding *bindings_next_challenge(struct bindings *bindings,
                                         const struct random_source *random, uint64_t *cookie,
                                         usec_t now);

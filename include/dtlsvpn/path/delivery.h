@@ -49,6 +49,7 @@ struct delivery {
 
     uint32_t moved_when_asked;
     usec_t explained_up_to; /* a heartbeat has shown that the path worked then */
+    unsigned answers;       /* to heartbeats, since the last arrival or move */
     struct loss_meter outbound;
     struct loss_meter inbound;
 };
@@ -76,6 +77,13 @@ usec_t delivery_suspect_at(const struct delivery *delivery, usec_t timeout);
 
 /* Whether so much has moved since the last heartbeat that the round-trip time may have changed. */
 bool delivery_wants_sample(const struct delivery *delivery);
+
+/* Whether a single heartbeat is all that explains why nothing arrives. A server answers one even at
+ * an address to which it does not send data, but not two. */
+static inline bool delivery_wants_second_answer(const struct delivery *delivery)
+{
+    return delivery->answers == 1;
+}
 
 /* The loss in the worse direction, or `otherwise` while too little has moved to tell. */
 double delivery_loss(const struct delivery *delivery, double otherwise);

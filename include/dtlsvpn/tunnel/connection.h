@@ -65,6 +65,8 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
 void connection_send_settings(struct connection *connection, enum message_type type,
                               const struct chunk *chunk, usec_t now);
 void connection_send_report(struct connection *connection);
+/* Tells a client of ours that another with its key has taken over. */
+void connection_send_replaced(struct connection *connection);
 /* Sends waiting records until `budget` bytes are used up. */
 void connection_send_waiting(struct connection *connection, size_t budget, usec_t now);
 
@@ -86,6 +88,8 @@ void connection_send_routability(struct connection *connection, struct path *pat
                                  uint64_t cookie);
 /* Tells the peer that the connection ends. */
 void connection_send_alert(struct connection *connection, enum alert alert);
+/* Answers the alert that has ended it, if the peer expects that. */
+void connection_answer_close(struct connection *connection, uint8_t alert);
 
 /* Receiving: receive.c */
 
@@ -97,6 +101,7 @@ enum arrival_kind {
     ARRIVAL_ANSWER,
     ARRIVAL_ROUTABILITY,
     ARRIVAL_CLOSE,
+    ARRIVAL_REPLACED,
 };
 
 struct arrival {

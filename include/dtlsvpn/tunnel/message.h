@@ -13,6 +13,7 @@ enum message_type {
     MESSAGE_SETTINGS = 2,
     MESSAGE_REPORT = 3,
     MESSAGE_PIECE = 4,
+    MESSAGE_REPLACED = 7,
 };
 
 enum {

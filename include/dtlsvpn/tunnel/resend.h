@@ -29,6 +29,9 @@ bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, 
 /* Takes in a report; see `struct report`. */
 void resend_log_confirm(struct resend_log *log, uint64_t end, uint64_t latest, usec_t now);
 
+/* Drops the records that were added before `before`. Only for a log that takes in no reports. */
+void resend_log_forget(struct resend_log *log, usec_t before);
+
 /* Makes all that are left wait to be sent. */
 static inline void resend_log_rewind(struct resend_log *log)
 {
