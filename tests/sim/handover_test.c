@@ -243,6 +243,89 @@ START_TEST(an_outage_of_the_only_link_ends_without_a_handshake)
 }
 END_TEST
 
+/* Around each renewal of the sockets, whose first packets go into the void, and in between. */
+START_TEST(an_outage_of_any_length_loses_none_of_the_held_packets)
+{
+    static const usec_t around[] = {4 * SECOND, 10 * SECOND, 22 * SECOND};
+    for (unsigned i = 0; i < 60; i++) {
+        usec_t length = i < 45 ? around[i % 3] + (usec_t)(i / 3) * 15 * MILLISECOND
+                               : (i - 44) * (usec_t)330 * MILLISECOND;
+        struct world *world = world_new((struct world_options){0});
+        world->links[CABLE].delay = _i / 3 ? 15 * MILLISECOND : MILLISECOND;
+        ck_assert(world_await_up(world, SECOND));
+        world_stream(world, 50 * MILLISECOND, 100);
+        world_run(world, SECOND);
+        world->links[CABLE].lanes[UP].dead = _i % 3 != DOWN;
+        world->links[CABLE].lanes[DOWN].dead = _i % 3 != UP;
+        world_run(world, length + (_i % 3 < 2 && length < SECOND ? SECOND : 0));
+        world_cut(world, CABLE, false);
+        world_run(world, 3 * SECOND);
+        uint32_t lost = world_drain(world);
+        ck_assert_msg(lost == 0, "%u lost in an outage of %.0f ms", lost, milliseconds(length));
+        world_free(world);
+    }
+}
+END_TEST
+
+START_TEST(a_link_whose_round_trip_has_risen_for_good_is_left_when_it_loses_much)
+{
+    struct world *world = world_new((struct world_options){.seed = (uint64_t)_i});
+    world->links[CABLE].delay = 15 * MILLISECOND;
+    world->links[WIFI].present = true;
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, 5 * SECOND);
+    for (; world->links[CABLE].delay < 100 * MILLISECOND; world->links[CABLE].delay += MILLISECOND)
+        world_run(world, 100 * MILLISECOND);
+    world_run(world, 15 * SECOND + world_random(world, SECOND));
+    ck_assert_uint_eq(world_active_link(world), CABLE);
+    world->links[CABLE].lanes[UP].loss = _i % 3 != DOWN ? 0.4 : 0;
+    world->links[CABLE].lanes[DOWN].loss = _i % 3 != UP ? 0.4 : 0;
+    world_run(world, 3 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    world_free(world);
+}
+END_TEST
+
+START_TEST(loss_behind_a_full_queue_causes_no_move_unless_it_lasts_for_minutes)
+{
+    struct world *world = world_on_wifi(0);
+    struct lane *lane = &world->links[WIFI].lanes[UP];
+    for (; lane->backlog < 300 * MILLISECOND; lane->backlog += MILLISECOND)
+        world_run(world, 5 * MILLISECOND);
+    lane->loss = 0.25;
+    world_run(world, 45 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    world_run(world, 90 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), CELL);
+    world_free(world);
+}
+END_TEST
+
+static bool lose_one_datagram(struct world *world, size_t link, enum direction direction,
+                              struct bytes datagram)
+{
+    (void)link, (void)direction, (void)datagram;
+    return (*(int *)world->test_data)-- != 0;
+}
+
+START_TEST(a_download_moves_to_a_forgotten_standby_whichever_datagram_is_lost)
+{
+    struct world *world = streaming_world((struct world_options){0});
+    world->streams[UP].interval = 0;
+    world->links[WIFI].present = false;
+    world_offer(world);
+    world_run(world, 40 * SECOND);
+    int before_loss = _i;
+    world->test_data = &before_loss;
+    world->tap = lose_one_datagram;
+    world->links[CABLE].carrier = false;
+    world_offer(world);
+    world_run(world, 30 * SECOND);
+    ck_assert_uint_lt(world->streams[DOWN].longest_gap, 500 * MILLISECOND);
+    world_free(world);
+}
+END_TEST
+
 START_TEST(a_preferred_link_that_passes_nothing_from_the_start_is_passed_over)
 {
     struct world *world = world_new((struct world_options){0});
@@ -448,6 +531,12 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, with_no_link_the_newest_packets_are_held_for_the_next, 0,
                         LINK_COUNT);
     tcase_add_loop_test(tests, an_outage_of_the_only_link_ends_without_a_handshake, 1, 16);
+    tcase_add_loop_test(tests, an_outage_of_any_length_loses_none_of_the_held_packets, 0, 6);
+    tcase_add_loop_test(
+        tests, a_link_whose_round_trip_has_risen_for_good_is_left_when_it_loses_much, 0, 18);
+    tcase_add_test(tests, loss_behind_a_full_queue_causes_no_move_unless_it_lasts_for_minutes);
+    tcase_add_loop_test(tests, a_download_moves_to_a_forgotten_standby_whichever_datagram_is_lost,
+                        0, 50);
     tcase_add_test(tests, a_preferred_link_that_passes_nothing_from_the_start_is_passed_over);
     tcase_add_test(tests, a_path_of_several_seconds_round_trip_works);
     tcase_add_loop_test(tests, a_suspend_does_not_blunt_the_next_handover, 0, 3);

@@ -46,6 +46,18 @@ const struct address_account *world_account(struct world *world, const struct en
     return account_of(world, address);
 }
 
+static void arrive_at(struct world *world, struct datagram header, struct bytes bytes, usec_t at)
+{
+    struct datagram *datagram = malloc(sizeof *datagram + bytes.size);
+    if (!datagram)
+        abort();
+    *datagram = header;
+    datagram->size = bytes.size;
+    memcpy(datagram->bytes, bytes.data, bytes.size);
+    if (!schedule_add(&world->in_flight, &datagram->alarm, datagram, at))
+        abort();
+}
+
 static void launch(struct world *world, struct datagram header, struct bytes bytes)
 {
     struct link *link = &world->links[header.link];
@@ -59,18 +71,16 @@ static void launch(struct world *world, struct datagram header, struct bytes byt
         !link->carrier || size > MIN(lane->mtu, link->link_mtu) || happens(world, lane->loss) ||
         (world->sending_train && lane->loses_trains))
         return;
+    enum mishap mishap =
+        world->mishap ? world->mishap(world, header.link, header.direction, bytes) : MISHAP_NONE;
+    usec_t due = lane->busy_until + link->delay + lane->backlog;
+    if (mishap == MISHAP_LATE || mishap == MISHAP_DUPLICATED)
+        arrive_at(world, header, bytes, due + 2 * link->delay + MILLISECOND);
+    if (mishap == MISHAP_LATE || mishap == MISHAP_LOST)
+        return;
     for (int copies = happens(world, link->duplication) ? 2 : 1; copies > 0; copies--) {
-        struct datagram *datagram = malloc(sizeof *datagram + bytes.size);
-        if (!datagram)
-            abort();
-        *datagram = header;
-        datagram->size = bytes.size;
-        memcpy(datagram->bytes, bytes.data, bytes.size);
-        lane->last_arrival =
-            later(lane->last_arrival + 1, lane->busy_until + link->delay + lane->backlog);
-        usec_t at = lane->last_arrival + world_random(world, link->jitter + 1);
-        if (!schedule_add(&world->in_flight, &datagram->alarm, datagram, at))
-            abort();
+        lane->last_arrival = later(lane->last_arrival + 1, due);
+        arrive_at(world, header, bytes, lane->last_arrival + world_random(world, link->jitter + 1));
     }
 }
 

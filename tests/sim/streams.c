@@ -36,6 +36,46 @@ void stream_send(struct world *world, enum direction direction, size_t count)
     world_settle(direction == UP ? &world->client_end : &world->server_end);
 }
 
+/* Three heartbeats of a server's take 3 s, and longer after a late report or on a slow link. */
+static usec_t time_to_notice(const struct world *world)
+{
+    usec_t slowest = 0;
+    for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++)
+        slowest = later(slowest, 2 * (link->delay + link->jitter) + link->lanes[UP].backlog +
+                                     link->lanes[DOWN].backlog);
+    return 5 * SECOND + 6 * slowest;
+}
+
+static bool says_up(const struct world *world, enum direction sending)
+{
+    if (sending == UP)
+        return world_client_view(world).state == PEER_UP;
+    return world->server && world_server_view(world).state == PEER_UP;
+}
+
+/* The receiving end can miss only a stream that it has seen. */
+static void check_status(struct world *world, enum direction direction)
+{
+    struct stream *stream = &world->streams[direction];
+    for (enum direction end = UP; end <= DOWN; end++) {
+        if ((end != direction && stream->delivered_at == 0) || !says_up(world, end))
+            continue;
+        stream->falsely_up[end] += stream->interval;
+        if (stream->falsely_up[end] > time_to_notice(world))
+            ck_abort_msg("seed %ju: the %s says up, but nothing gets to the %s",
+                         (uintmax_t)world->options.seed, end == UP ? "client" : "server",
+                         direction == UP ? "server" : "client");
+    }
+}
+
+void stream_tick(struct world *world, enum direction direction)
+{
+    const struct stream *stream = &world->streams[direction];
+    if (stream->interval <= SECOND && world->now - stream->delivered_at > 2 * stream->interval)
+        check_status(world, direction);
+    stream_send(world, direction, 1);
+}
+
 void stream_receive(struct world *world, enum direction direction, struct bytes packet)
 {
     struct stream *stream = &world->streams[direction];
@@ -53,6 +93,7 @@ void stream_receive(struct world *world, enum direction direction, struct bytes 
     if (stream->delivered_at > 0)
         stream->longest_gap = later(stream->longest_gap, world->now - stream->delivered_at);
     stream->delivered_at = world->now;
+    stream->falsely_up[UP] = stream->falsely_up[DOWN] = 0;
 }
 
 void world_stream(struct world *world, usec_t interval, size_t size)

@@ -379,9 +379,9 @@ static bool step(struct world *world)
     } else if (world->server_end.deadline <= world->now) {
         world_settle(&world->server_end);
     } else if (stream_deadline(&world->streams[UP]) <= world->now) {
-        stream_send(world, UP, 1);
+        stream_tick(world, UP);
     } else if (stream_deadline(&world->streams[DOWN]) <= world->now) {
-        stream_send(world, DOWN, 1);
+        stream_tick(world, DOWN);
     } else {
         return false;
     }

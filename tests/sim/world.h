@@ -4,8 +4,9 @@
  *     client --+--- link 1 --- NAT ---+--- server
  *              +--- link 2 --- NAT ---+
  *
- * Whatever a test does, the world fails it if a packet is delivered twice or changed, or if an
- * address that has never received anything is sent more than three times what came from it. */
+ * Whatever a test does, the world fails it if a packet is delivered twice or changed, if an address
+ * that has never received anything is sent more than three times what came from it, or if an end
+ * goes on saying that it is up while a steady stream does not arrive. */
 #pragma once
 
 #include "../unit/suite.h"
@@ -21,6 +22,9 @@ enum { CABLE, WIFI, CELL, LINK_COUNT };
 enum direction { UP, DOWN }; /* UP is toward the server */
 
 enum { STREAM_PACKETS_MAX = 1 << 20, ADDRESSES_MAX = 4096 };
+
+/* What can befall a single datagram. A late one takes a round trip longer, and is overtaken. */
+enum mishap { MISHAP_NONE, MISHAP_LOST, MISHAP_DUPLICATED, MISHAP_LATE, MISHAP_COUNT };
 
 struct lane {
     bool dead;
@@ -65,6 +69,7 @@ struct stream {
     uint32_t delivered; /* of those from `counted_from` on */
     usec_t delivered_at;
     usec_t longest_gap;
+    usec_t falsely_up[2]; /* since the last delivery, by the direction in which that end sends */
     uint8_t seen[STREAM_PACKETS_MAX / 8];
 };
 
@@ -134,6 +139,9 @@ struct world {
 
     /* Sees each datagram as it enters a link, and may take it away by returning false. */
     bool (*tap)(struct world *world, size_t link, enum direction direction, struct bytes datagram);
+    /* Decides the fate of each datagram that would otherwise cross its link. */
+    enum mishap (*mishap)(struct world *world, size_t link, enum direction direction,
+                          struct bytes datagram);
     /* Gets what the server sends to an address that is no link's. */
     void (*stray)(struct world *world, const struct endpoint *to, struct bytes datagram);
     void *test_data;
@@ -204,6 +212,8 @@ usec_t world_longest_gap(const struct world *world);
 
 /* An IPv4 packet between the tunnel's two addresses. */
 struct bytes stream_packet(uint8_t *memory, enum direction direction, uint32_t number, size_t size);
+/* The next packet of a steady stream. */
+void stream_tick(struct world *world, enum direction direction);
 /* So many at once. */
 void stream_send(struct world *world, enum direction direction, size_t count);
 void stream_receive(struct world *world, enum direction direction, struct bytes packet);

@@ -62,6 +62,20 @@ test_metered_link_takes_over_after_its_nat_has_forgotten_us() {
     expect_whole_stream
 }
 
+test_download_moves_to_a_forgotten_link_although_the_first_heartbeat_there_is_lost() {
+    three_link_network - 4 4
+    tunnel_up --set keepalive=55s # later than the stream waits
+    await_links wlan0 wwan0
+    wait_for peer_is client 'all(.paths[]; .mtu == 1500)'
+    change_public_address cell
+    stream_start up=0
+    black_hole cell iifname lan udp length 86 numgen inc mod 1000000 0
+    unplug wifi
+    wait_for path_is wwan0 active
+    expect_whole_stream
+    expect_one_handshake
+}
+
 test_tcp_transfer_outlasts_a_time_with_no_link() {
     nat_network delay=5 rate=20
     tunnel_up

@@ -120,4 +120,23 @@ test_cell_link_is_left_when_wifi_returns() {
     expect_one_handshake
 }
 
+test_one_profile_on_two_machines_tells_the_first_why_and_leaves_the_second_in_peace() {
+    nat_network
+    add_client twin twin-router
+    tunnel_up
+    cp client.conf twin.conf
+    tunnel_start twin
+    wait_for peer_is client '.state == "connecting" and (.problem | test("another machine"))'
+    expect logged client 'disconnected: another machine has connected with this profile'
+    on client ping -nq -c 10 -i 0.2 -W 0.1 "$TUNNEL_SERVER" >/dev/null || true # it is wanted
+    await_tunnel twin
+    expect peer_is twin '.handshakes == 1'
+
+    # Whoever starts last is meant.
+    crash_daemon client
+    tunnel_start client
+    await_tunnel
+    wait_for logged twin 'another machine'
+}
+
 run_tests "$@"
