@@ -17,9 +17,29 @@ leave() {
     unlease "$1"
 }
 
+# start_traffic [SETTING...]: the stream, at the rate of --rate. A link too slow for that would lose
+# datagrams with no handover at all.
+start_traffic() {
+    local link settings=() per_second=$(((${RATE:-0} + 9) / 10))
+    if [[ -n $RATE ]]; then
+        settings=(size=1250 "up=$per_second" "down=$per_second")
+        for link in wifi cell "${MORE_LINKS[@]}"; do
+            set_link "$link" rate=100
+        done
+    fi
+    stream_start "${settings[@]}" "$@"
+}
+
+MORE_LINKS=()
+
+add_second_wifi() {
+    add_router wifi2 "${WIFI_LINK[@]}"
+    MORE_LINKS+=(wifi2)
+}
+
 # fail_over GAP-AT-MOST EVENT...
 fail_over() {
-    stream_start
+    start_traffic
     "${@:2}"
     stream_figures "$1"
 }
@@ -68,7 +88,7 @@ scenario nat-rebinds "the cable's NAT rebinds while only the server is sending"
 scenario_nat_rebinds() {
     three_link_network
     connect eth0 wlan0
-    stream_start up=0
+    start_traffic up=0
     rebind cable
     stream_figures 200
 }
@@ -79,7 +99,7 @@ scenario_better_link() {
     three_link_network - 4 4
     unplug cable
     connect wlan0
-    stream_start
+    start_traffic
     plug cable
     lease cable
     move_figure "moved after" eth0 10000
@@ -93,7 +113,7 @@ scenario_narrow_wifi() {
     three_link_network
     set_link wifi mtu=1300
     connect eth0 wlan0
-    stream_start size=1372
+    start_traffic size=1372
     black_hole cable
     stream_figures 200
 }
@@ -151,7 +171,7 @@ scenario server-restart "the server is killed and started again under a busy cli
 scenario_server_restart() {
     three_link_network
     connect eth0 wlan0
-    stream_start
+    start_traffic
     crash server
     wait_for not ip -n server route get "$TUNNEL_CLIENT" from "$TUNNEL_SERVER"
     local restarted=$EPOCHREALTIME
@@ -248,7 +268,7 @@ scenario dsl-reconnect "the only router is down for 1 s, and returns with anothe
 scenario_dsl_reconnect() {
     three_link_network - 4 -
     connect wlan0
-    stream_start
+    start_traffic
     black_hole wifi
     change_public_address wifi
     ready_again mend wifi
@@ -257,9 +277,9 @@ scenario_dsl_reconnect() {
 scenario wifi-to-wifi "the only link leaves one Wi-Fi, and joins another 1 s later"
 scenario_wifi_to_wifi() {
     three_link_network - 4 -
-    add_router wifi2 "${WIFI_LINK[@]}"
+    add_second_wifi
     connect wlan0
-    stream_start
+    start_traffic
     leave wifi
     replug wifi wifi2
     ready_again lease wifi2
@@ -268,15 +288,15 @@ scenario_wifi_to_wifi() {
 scenario wifi-3g-wifi "from Wi-Fi to metered 3G, then to another Wi-Fi"
 scenario_wifi_3g_wifi() {
     three_link_network - 4 4
-    add_router wifi2 "${WIFI_LINK[@]}"
+    add_second_wifi
     connect wlan0 wwan0
-    stream_start
+    start_traffic
     leave wifi
     stream_figures '' "to 3G: "
 
     $RECOVERED || return 0
     replug wifi wifi2
-    stream_start
+    start_traffic
     lease wifi2 4 2 200 # preferred to 3G, as the first Wi-Fi was
     move_figure "to Wi-Fi: moved after" wlan0 ''
     stream_figures '' "to Wi-Fi: "
