@@ -227,10 +227,14 @@ test_a_plain_dtls_client_without_cids_is_followed_by_its_address() {
     tunnel_init
     tunnel_add client
     tunnel_start server
+    on client nft 'add table ip t; add chain ip t c { type filter hook input priority 0; };' \
+        'add rule ip t c udp sport 4433 @th,64,8 21 counter'
     on client timeout "$PATIENCE" openssl s_client -dtls1_2 -connect "$SERVER:4433" \
         -cert client.conf -keylogfile keys </dev/null >openssl.log 2>&1
+    wait_for on client sh -c 'nft list table ip t | grep -q "packets [1-9]"' # the server's alert
     end_captures plain
-    expect shows plain.pcap 'count("summary") == 1 and the("close").sender == "client" and
+    expect shows plain.pcap 'count("summary") == 1 and
+        [the("close").sender] == ["client", "server"] and
         (the("handshake") | .keys and .server_cid == "" and .client_cid == "")' --keylog keys
 }
 

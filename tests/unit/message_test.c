@@ -41,6 +41,7 @@ static const struct {
      "05 01 000c 00000007 00010009 00000005"},
     {{MESSAGE_CRL, .chunk = {7, 0x10005, 0x10009, {(const uint8_t *)"ab", 2}}},
      "06 01 000c 00000007 00010009 00010005 02 0002 6162"},
+    {{.type = MESSAGE_REPLACED}, "07 01 0000"},
 };
 
 START_TEST(each_message_has_its_documented_bytes)

@@ -15,6 +15,7 @@ enum message_type {
     MESSAGE_PIECE = 4,
     MESSAGE_CRL_WANTED = 5,
     MESSAGE_CRL = 6,
+    MESSAGE_REPLACED = 7,
 };
 
 enum {
