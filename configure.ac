@@ -19,7 +19,6 @@ AC_DEFUN([NEED_MODULE], [PKG_CHECK_MODULES([$1], [$2], [],
 NEED_MODULE([OPENSSL], [openssl >= 3.0], [libssl-dev])
 NEED_MODULE([LIBNL], [libnl-route-3.0 >= 3.5], [libnl-route-3-dev])
 NEED_MODULE([CARES], [libcares >= 1.16], [libc-ares-dev])
-NEED_MODULE([INIH], [inih], [libinih-dev])
 NEED_MODULE([JANSSON], [jansson >= 2.11], [libjansson-dev])
 NEED_MODULE([CAPNG], [libcap-ng], [libcap-ng-dev])
 NEED_MODULE([NFTABLES], [libnftables >= 0.9.4], [libnftables-dev])

@@ -1,22 +1,9 @@
-/* Turns a file's lines into entries, through inih. */
+/* Turns a file's lines into entries. */
 #include "pem.h"
 #include "setting.h"
 
 #include <ctype.h>
-#include <ini.h>
 #include <limits.h>
-
-/* inih's line buffer is small, and fixed when the library is built. So it is shown the start of
- * each line, and the value is taken from the whole line at the place where inih found it. */
-struct reader {
-    struct sheet *sheet;
-    const struct text *text;
-    unsigned line;   /* the number of the one that inih has */
-    char *shown;     /* inih's buffer */
-    bool unanswered; /* that line is not empty, and inih has made no entry of it */
-    bool failed;
-    struct error *error;
-};
 
 /* A comment begins with # or ; at the start or after a blank, outside double quotes. */
 static char *without_comment(char *line)
@@ -32,33 +19,26 @@ static char *without_comment(char *line)
     return text_trim(line);
 }
 
-static char *next_line(char *buffer, int size, void *context)
+/* Stops at the first line that is no setting, and gives its number in `stray`. */
+static bool take_lines(struct sheet *sheet, const struct text *text, unsigned *stray,
+                       struct error *error)
 {
-    struct reader *reader = context;
-    if (reader->failed || reader->unanswered || reader->line == reader->text->line_count) {
-        explicit_bzero(buffer, (size_t)size); /* a line of a key whose BEGIN was lost */
-        return NULL;
+    for (unsigned number = 1; number <= text->line_count; number++) {
+        char *line = without_comment(text->lines[number - 1]);
+        size_t key_size = strcspn(line, "=:");
+        if (line[0] == '\0')
+            continue;
+        if (line[0] == '[' || key_size == 0 || line[key_size] == '\0') {
+            *stray = number;
+            break;
+        }
+        line[key_size] = '\0';
+        struct entry entry = {text_lower(text_trim(line)), text_trim(line + key_size + 1),
+                              ENTRY_FILE, number};
+        if (!sheet_append(sheet, &entry, error))
+            return false;
     }
-    const char *line = without_comment(reader->text->lines[reader->line++]);
-    snprintf(buffer, (size_t)size - 1, "%s", line);
-    reader->shown = buffer;
-    reader->unanswered = line[0] != '\0';
-    return buffer;
-}
-
-static int take_entry(void *context, const char *section, const char *key, const char *value)
-{
-    (void)section;
-    struct reader *reader = context;
-    char *line = reader->text->lines[reader->line - 1];
-    if (!value || key[0] == '\0')
-        return false;
-    line[strlen(key)] = '\0';
-    struct entry entry = {text_lower(line), text_trim(line + (value - reader->shown)), ENTRY_FILE,
-                          reader->line};
-    reader->unanswered = false;
-    reader->failed = !sheet_append(reader->sheet, &entry, reader->error);
-    return !reader->failed;
+    return true;
 }
 
 /* The line is not quoted in the message, since it may be part of a private key. */
@@ -84,18 +64,16 @@ static bool check_format(const struct sheet *sheet, const struct entry *format, 
 
 static bool parse(struct sheet *sheet, const struct text *text, struct error *error)
 {
-    struct reader reader = {.sheet = sheet, .text = text, .error = error};
-    if (ini_parse_stream(next_line, &reader, take_entry, &reader) < 0)
-        return fail(error, "out of memory");
-    if (reader.failed)
+    unsigned stray = 0;
+    if (!take_lines(sheet, text, &stray, error))
         return false;
 
     /* A newer format comes first, as the likely cause of anything else. */
     const struct entry *format = sheet_find(sheet, "format", NULL);
     if (format && !check_format(sheet, format, error))
         return false;
-    if (reader.unanswered)
-        return refuse_line(text, reader.line, error);
+    if (stray != 0)
+        return refuse_line(text, stray, error);
     return format || fail_usage(error,
                                 "%s:1: the line 'format = " SHEET_FORMAT
                                 "' is missing; is this a dtlsvpn file?",
