@@ -22,7 +22,7 @@ static bool still_names_keys(const struct config *config, const struct config_cl
 {
     struct text text;
     struct error error;
-    bool readable = text_read(&text, path, &error);
+    bool readable = text_read_ascii(&text, path, &error);
     bool named = readable || error.exit_status != EXIT_USAGE; /* the host's fault, not the file's */
     for (size_t i = 0; readable && named && i < config->layer_count; i++) {
         struct pin_text pin = pin_text(&client->credentials.pins[i]);

@@ -50,10 +50,9 @@ struct salvage salvage_read(const char *path, const char *const *overrides, size
     struct text text = {0};
     struct stat status;
     struct error ignored;
-    /* A pipe has been read already. After a failure, `text` has the lines that came before it. */
-    bool whole =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) && text_read(&text, path, &ignored);
-    bool has_text = whole || text.line_count > 0;
+    bool has_text = stat(path, &status) == 0 &&
+                    S_ISREG(status.st_mode) && /* a pipe is empty by now */
+                    text_read_ascii(&text, path, &ignored);
     for (unsigned i = 0; i < text.line_count; i++)
         take_line(&findings, text.lines[i]);
     text_free(&text);

@@ -7,13 +7,14 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BYTE_ORDER_MARK = 0xfeff, UTF8_SIZE_MAX = 4, WORD_LENGTH_MAX = 32 };
+enum { WORD_LENGTH_MAX = 32 };
 
 static const char utf8_byte_order_mark[] = "\xef\xbb\xbf";
 static const char utf8_no_break_space[] = "\xc2\xa0";
@@ -52,49 +53,43 @@ static bool read_all(struct text *text, int fd, struct error *error)
     return fail_usage(error, "%s: too large: the limit is %d bytes", text->path, CONFIG_FILE_MAX);
 }
 
-static uint32_t utf16_unit(const uint8_t *at, bool big_endian)
+static bool refuse_bytes(const struct text *text, const char *end, struct error *error)
 {
-    return big_endian ? (uint32_t)at[0] << 8 | at[1] : (uint32_t)at[1] << 8 | at[0];
+    unsigned line = 1;
+    for (const char *at = (const char *)text->storage.data; at < end; at++)
+        line += *at == '\n';
+    return fail_usage(error,
+                      "%s:%u: not text in UTF-8, or in UTF-16 with a byte order mark; save it as "
+                      "UTF-8, or if it is sealed, unseal it",
+                      text->path, line);
 }
 
-/* Both a byte order mark and a first character in ASCII give the byte order away. */
-static bool is_utf16(struct span content, bool big_endian)
+/* Makes `storage` UTF-8. It is UTF-16 if it says so by its mark, as Windows writes it. */
+static bool convert(struct text *text, struct error *error)
 {
-    if (content.size < 2)
-        return false;
-    uint32_t first = utf16_unit(content.data, big_endian);
-    return first == BYTE_ORDER_MARK || (first > 0 && first < 0x80);
-}
-
-static size_t utf8_encode(uint32_t code, uint8_t *out)
-{
-    static const uint8_t lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = size - 1; i > 0; i--, code >>= 6)
-        out[i] = 0x80 | (code & 0x3f);
-    out[0] = (uint8_t)(lead[size] | code);
-    return size;
-}
-
-/* Not iconv(), whose own buffers cannot be wiped. */
-static bool decode_utf16(struct text *text, bool big_endian, struct error *error)
-{
-    struct span in = text->storage;
-    struct span out = {calloc(in.size / 2 + 1, UTF8_SIZE_MAX), 0};
-    if (!out.data)
+    struct span raw = text->storage;
+    bool marked = memcmp(raw.data, "\xff\xfe", 2) == 0 || memcmp(raw.data, "\xfe\xff", 2) == 0;
+    iconv_t converter = iconv_open("UTF-8", marked ? "UTF-16" : "UTF-8");
+    if ((intptr_t)converter == -1)
+        return fail(error, "%s: cannot decode it: %m", text->path);
+    size_t in_left = raw.size, out_left = 2 * raw.size;
+    char *in = (char *)raw.data, *start = calloc(out_left + 1, 1), *out = start;
+    if (!start) {
+        iconv_close(converter);
         return fail(error, "out of memory");
-    for (size_t at = 0; at < in.size; at += 2) {
-        uint32_t code = utf16_unit(in.data + at, big_endian);
-        uint32_t next = at + 2 < in.size ? utf16_unit(in.data + at + 2, big_endian) : 0;
-        if ((code & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            code = 0x10000 + ((code & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        }
-        out.size += utf8_encode(code, out.data + out.size);
     }
-    wipe(in);
-    text->storage = out;
-    return true;
+    bool valid = iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
+    text->storage = (struct span){(uint8_t *)start, (size_t)(out - start)};
+
+    /* The file may hold a key, and only more input overwrites the converter's own copy. */
+    explicit_bzero(raw.data, raw.size);
+    in = out = (char *)raw.data;
+    iconv(converter, &in, &(size_t){raw.size}, &out, &(size_t){raw.size});
+    iconv_close(converter);
+    free(raw.data);
+
+    const char *zero = memchr(start, '\0', text->storage.size);
+    return (valid && !zero) || refuse_bytes(text, zero ?: start + text->storage.size, error);
 }
 
 /* LF, CR, CRLF, or the CRCRLF of a file that was converted twice. */
@@ -115,7 +110,7 @@ static void blank_out(char *line, const char *invisible)
 static bool split_lines(struct text *text, struct error *error)
 {
     char *at = (char *)text->storage.data;
-    const char *end = at + text->storage.size;
+    const char *end = at + strlen(at);
     size_t most = 1;
     for (const char *c = at; c < end; c++)
         most += *c == '\n' || *c == '\r';
@@ -126,10 +121,6 @@ static bool split_lines(struct text *text, struct error *error)
     while (at < end) {
         char *line = at;
         char *ending = line + strcspn(line, "\r\n");
-        if (*ending == '\0' && ending < end)
-            return fail_usage(error,
-                              "%s:%u: not text: it holds a zero byte; if it is sealed, unseal it",
-                              text->path, text->line_count + 1);
         at = ending + line_ending_size(ending);
         *ending = '\0';
         blank_out(line, utf8_byte_order_mark);
@@ -170,14 +161,27 @@ bool text_load(struct text *text, const char *path, struct error *error)
 
 bool text_decode(struct text *text, struct error *error)
 {
-    bool big_endian = is_utf16(text->storage, true);
-    bool utf16 = big_endian || is_utf16(text->storage, false);
-    return (!utf16 || decode_utf16(text, big_endian, error)) && split_lines(text, error);
+    return convert(text, error) && split_lines(text, error);
 }
 
 bool text_read(struct text *text, const char *path, struct error *error)
 {
     return text_load(text, path, error) && text_decode(text, error);
+}
+
+bool text_read_ascii(struct text *text, const char *path, struct error *error)
+{
+    if (!text_load(text, path, error))
+        return false;
+    struct span *bytes = &text->storage;
+    size_t kept = 0;
+    for (size_t i = 0; i < bytes->size; i++) {
+        uint8_t byte = bytes->data[i];
+        bytes->data[i] = 0;
+        if (byte != 0 && isascii(byte))
+            bytes->data[kept++] = byte;
+    }
+    return split_lines(text, error);
 }
 
 bool text_copy(struct text *text, const char *path, struct bytes content, struct error *error)

@@ -11,11 +11,15 @@ struct text {
     struct span storage;
 };
 
-/* Takes UTF-8 or UTF-16, with or without a byte order mark, and any line ending. Keeps `path`.
+/* Takes UTF-8, or UTF-16 with a byte order mark, and any line ending. Keeps `path`.
  * Call text_free() after a failure too. */
 MUST_CHECK bool text_read(struct text *text, const char *path, struct error *error);
 
-/* Its two halves: the bytes into `storage`, with a spare zero after them; and those into lines. */
+/* Only the ASCII characters of a file, to see what it says when it is not even valid text. */
+MUST_CHECK bool text_read_ascii(struct text *text, const char *path, struct error *error);
+
+/* The two halves of text_read(): the bytes into `storage`, with a spare zero after them; and those
+ * into lines. */
 MUST_CHECK bool text_load(struct text *text, const char *path, struct error *error);
 MUST_CHECK bool text_decode(struct text *text, struct error *error);
 

@@ -109,7 +109,7 @@ test_mistake_in_the_profile_does_not_open_the_host() {
         boot
         expect is_blocked
     done
-    for mistake in 'kill-switch = onn' 'kill-switch on' 'kill-switch = on\n\0'; do
+    for mistake in 'kill-switch = onn' 'kill-switch on' '# B\xfcro\0\nkill-switch = on'; do
         write_profile "$mistake"
         boot
         expect is_blocked

@@ -189,7 +189,7 @@ static const struct saving {
     {"", "", "\r\r\n", "x"},         {"", "", "\n\n", "x"},
     {"", " \t ", " \t\n", "x"},      {"", "\xc2\xa0\xc2\xa0", "\n", "x"},
     {"\xef\xbb\xbf", "", "\n", "x"}, {"\xff\xfe", "", "\r\n", "x0"},
-    {"\xfe\xff", "", "\n", "0x"},    {"", "  ", "\r\n", "x0"},
+    {"\xfe\xff", "", "\n", "0x"},    {"\xff\xfe", "  ", "\r\n", "x0"},
 };
 
 static void put_encoded(const char *text, const char *unit, FILE *file)
@@ -239,12 +239,23 @@ START_TEST(utf16_names_a_file_beyond_ascii)
     static const char name[] = "\xe9\x00\xac\x20\x3d\xd8\x11\xdd\n";
     FILE *file = fopen("a.conf", "w");
     ck_assert_ptr_nonnull(file);
+    fputs("\xff\xfe", file);
     put_encoded(PROFILE "key = ", "x0", file);
     fwrite(name, 1, sizeof name, file);
     put_encoded("certificate = ", "x0", file);
     fwrite(name, 1, sizeof name, file);
     fclose(file);
     config_free(load_with("a.conf", NULL, 0));
+}
+END_TEST
+
+START_TEST(another_encoding_is_refused_by_name)
+{
+    write_config(PROFILE "# B\xfcro");
+    assert_refused("a.conf:5: ", "save it as UTF-8");
+    char text[] = PROFILE;
+    save_as(&(struct saving){"", "", "\r\n", "x0"}, text);
+    assert_refused("a.conf:1: ", "UTF-16 with a byte order mark");
 }
 END_TEST
 
@@ -437,6 +448,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, bad_override_is_named);
     tcase_add_loop_test(tests, profile_reads_the_same_however_it_was_saved, 0, COUNT_OF(savings));
     tcase_add_test(tests, utf16_names_a_file_beyond_ascii);
+    tcase_add_test(tests, another_encoding_is_refused_by_name);
     tcase_add_test(tests, long_line_is_read_to_its_end);
     tcase_add_test(tests, file_that_is_not_text_is_refused);
     tcase_add_test(tests, separate_pem_files_are_relative_to_the_file);
