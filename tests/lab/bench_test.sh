@@ -46,6 +46,20 @@ test_report_holds_medians_against_the_targets() {
     expect grep -F '>cannot<' peers/peers.svg
 }
 
+# shellcheck disable=SC2016 # text that must not be run
+test_panels_each_have_their_own_scale_and_their_names_stay_text() {
+    needs gnuplot
+    printf '%s\n' 'one|<a>|4|4|4|four' 'one|b|0|0|0|none' 'two_`id`|<a>|1|0|2|one' | tr '|' '\t' >bars
+    draw panels title bars >panels.svg
+    # The first two corners of each bar that stands out.
+    sed -n "s/.*polygon fill = 'rgb( 59, 130, 246)' points = '\([0-9.]*\),[^ ]* \([0-9.]*\),.*/\2 - \1/p" \
+        panels.svg | xargs -I {} jq -n {} >widths
+    expect jq -es 'length == 2 and (.[0] - 2 * .[1] | fabs) < 1' widths
+    expect grep -F '>&lt;a>' panels.svg
+    expect grep -F '>two_`id`<' panels.svg
+    expect grep -F '>none<' panels.svg
+}
+
 test_measures_go_on_after_one_that_fails() {
     begin_run
     cat >no-ping.sh <<'FILE'

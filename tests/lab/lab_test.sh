@@ -128,27 +128,6 @@ test_statistics_agree_with_the_t_table() {
         lab-stats <(printf '%s\n' '9 1e6' '11 1.5e6' '13 2e6') from=10 to=14
 }
 
-test_bars_are_to_scale_and_their_names_stay_text() {
-    printf '%s\n' '4 size|one|<a>' '1 size|two|<a>' | lab-bars title - >bars.svg
-    # After the legend's swatch come the bars, in the same colour.
-    sed -n "s/.* width='\([0-9.]*\)'.*#1d4ed8.*/\1/p" bars.svg >widths
-    expect jq -es 'length == 3 and .[1] == 4 * .[2]' widths
-    expect grep -F '>&#60;a&#62;<' bars.svg
-    expect not lab-bars title - <<<'1 size|one'
-    expect not lab-bars title - < <(printf '1 size|%s|kind\n' {1..5})
-}
-
-test_panels_each_have_their_own_scale() {
-    printf '%s\n' '4 4 4|one|<a>|four' '0 0 0|one|b|none' '1 0 2|two|<a>|one' |
-        lab-panels title - >panels.svg
-    sed -n "s/.* width='\([0-9.]*\)'.*#3b82f6.*/\1/p" panels.svg >widths
-    expect jq -es 'length == 2 and .[0] == 2 * .[1]' widths
-    expect grep -F '>&#60;a&#62;<' panels.svg
-    expect grep -F '>none<' panels.svg
-    expect not lab-panels title - <<<'1 1 1|one|a'
-    expect not lab-panels title - <<<'3 1 2|one|a|three'
-}
-
 daemon_dies() {
     start daemon - true
     wait_for false

@@ -47,19 +47,6 @@ bool series_read(const char *path, struct series *series, struct error *error)
     return valid && (series->count > 0 || fail_usage(error, "%s holds no numbers", path));
 }
 
-bool series_feed(const char *path, struct series *series,
-                 bool (*take)(void *context, struct row *row, struct error *error), void *context,
-                 struct error *error)
-{
-    bool valid = series_read(path, series, error);
-    for (size_t i = 0; valid && i < series->count; i++) {
-        valid = take(context, &series->rows[i], error);
-        if (!valid)
-            error_prefix(error, "%s:%zu", path, i + 1);
-    }
-    return valid;
-}
-
 static double bytes_at(const struct series *log, double time)
 {
     size_t count = 0;

@@ -1,4 +1,4 @@
-/* Lines of text that each begin with a number: samples, a transfer's log, a plot's bands. */
+/* Lines of text that each begin with a number: samples, or a transfer's log. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
@@ -17,11 +17,6 @@ struct series {
 
 /* Reads at least one row into a zeroed `series`. The path - is standard input. */
 MUST_CHECK bool series_read(const char *path, struct series *series, struct error *error);
-
-/* Reads likewise, and hands each row to `take`, whose error gets the line's number. */
-MUST_CHECK bool series_feed(const char *path, struct series *series,
-                            bool (*take)(void *context, struct row *row, struct error *error),
-                            void *context, struct error *error);
 
 /* The throughput between two times of a transfer's log. */
 double series_mbit_s(const struct series *log, double from, double to);

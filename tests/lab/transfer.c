@@ -13,7 +13,7 @@ static const char usage[] =
     "Sends over TCP, says \"flowing\" once bytes arrive, and checks each of them. At the end, or\n"
     "at SIGTERM, prints JSON: {bytes, mbit_s, gap_ms}\n"
     "\n"
-    "  --log FILE    lines of \"UNIX-TIME BYTES-SO-FAR\", for lab-stats and lab-plot\n"
+    "  --log FILE    lines of \"UNIX-TIME BYTES-SO-FAR\", for lab-stats and plots\n"
     "  bytes=N       ends when so many have arrived, and fails if they do not\n"
     "  seconds=S     ends after this long (120)\n";
 

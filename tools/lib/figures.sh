@@ -134,7 +134,7 @@ await_transfer() {
 
 # band LABEL [TIME]: begins a shaded part of the plot.
 band() {
-    echo "${2:-$EPOCHREALTIME} $1" >>bands
+    printf '%s\t%s\n' "${2:-$EPOCHREALTIME}" "$1" >>bands
 }
 
 # link_band INTERFACE SINCE: from when dtlsvpn moved there, or another VPN's route did.
@@ -146,5 +146,5 @@ link_band() {
 plot() {
     band end
     stop transfer
-    ((RUN > 1)) || lab-plot "$VPN: $1" transfer.bytes bands >"$OUTPUT/$SCENARIO.svg"
+    ((RUN > 1)) || BANDS=bands draw transfer "$VPN: $1" transfer.bytes >"$OUTPUT/$SCENARIO.svg"
 }

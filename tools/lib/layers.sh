@@ -46,9 +46,9 @@ transfers_run() {
         print_table "$size" "Time to move ${SIZE_LABELS[$size]}, ms" multitls-1 \
             "${DEPTHS[@]/#/multitls-}" "${DEPTHS[@]/#/socat-}"
     done
-    transfers_bars "${stacks[@]}" |
-        lab-bars "Median time through k layers of the MultiTLS suites; each size to its own scale" - \
-            >"$SAMPLES/transfers.svg"
+    transfers_bars "${stacks[@]}" >"$SAMPLES/transfers.tsv"
+    draw panels "Median time through k layers of the MultiTLS suites, in ms" "$SAMPLES/transfers.tsv" \
+        >"$SAMPLES/transfers.svg"
     printf '\nThe plot is %s\n' "$SAMPLES/transfers.svg"
 }
 
@@ -64,14 +64,15 @@ transfers_sample() {
     done
 }
 
-# transfers_bars STACK...: the input of lab-bars.
+# transfers_bars STACK...: the input of panels.gp.
 transfers_bars() {
-    local size stack
+    local size stack numbers
     for size in "${MEGABYTES[@]}"; do
         for stack; do
             [[ -e $SAMPLES/$stack.$size ]] || continue
-            echo "$(jq -n "$(median "$size" "$stack") / 1000")" \
-                "${SIZE_LABELS[$size]}|k = ${stack#*-}|${STACK_LABELS[${stack%-*}]}"
+            numbers=$(summarise median min max <"$SAMPLES/$stack.$size")
+            printf '%s\t%s\t%s\t%s\n' "${SIZE_LABELS[$size]}" "${STACK_LABELS[${stack%-*}]}, k = ${stack#*-}" \
+                "${numbers// /$'\t'}" "$(digits "${numbers%% *}")"
         done
     done
 }

@@ -159,7 +159,7 @@ peers_targets() {
     done
 }
 
-# The input of lab-panels.
+# The input of panels.gp.
 peers_bars() {
     local figure tunnel numbers text
     for figure in $(figures_of "${CHOSEN[@]}"); do
@@ -170,7 +170,7 @@ peers_bars() {
             else
                 numbers="0 0 0" text=$(<"$SAMPLES/$tunnel.$figure.why")
             fi
-            echo "$numbers|${TITLES[$figure]}|${LABELS[$tunnel]//|/ }|$text"
+            printf '%s\t%s\t%s\t%s\n' "${TITLES[$figure]}" "${LABELS[$tunnel]}" "${numbers// /$'\t'}" "$text"
         done
     done
 }
@@ -182,7 +182,8 @@ peers_report() {
     done
     targets=$(peers_targets)
     [[ -z $targets ]] || { print_targets_heading && echo "$targets"; }
-    peers_bars | lab-panels "Medians, with a line from the least to the most" - >"$SAMPLES/peers.svg"
+    peers_bars >"$SAMPLES/peers.tsv"
+    draw panels "Medians, with a line from the least to the most" "$SAMPLES/peers.tsv" >"$SAMPLES/peers.svg"
     printf '\nThe chart is %s\n' "$SAMPLES/peers.svg"
     ! grep -q FAILED /dev/null "${failures[@]}" || fail "not all could be measured; see the logs above"
 }

@@ -92,3 +92,8 @@ row() {
 summarise() {
     lab-stats - | jq -r '[.[$ARGS.positional[]] | tostring] | join(" ")' --args "$@"
 }
+
+# draw panels|transfer TITLE DATA-FILE: prints SVG, by the gnuplot script of that name here.
+draw() {
+    TITLE=$2 DATA=$3 gnuplot "$TOP/tools/lib/$1.gp"
+}
