@@ -1,7 +1,7 @@
 # One non-recursive build. Each part of src/ is a convenience library: doc/architecture.md.
 
 AM_CPPFLAGS = -I$(srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
-	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) \
+	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(JANSSON_CFLAGS) \
 	$(CAPNG_CFLAGS) $(NFTABLES_CFLAGS) $(SECCOMP_CFLAGS) $(TSS_CFLAGS) $(PCAP_CFLAGS) \
 	$(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
@@ -17,19 +17,13 @@ CORE_LIBS = libtunnel.a libpath.a libpacket.a libdtls.a libbase.a
 dist_man_MANS = \
 	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
 
-EXTRA_DIST = \
-	.ci/run .clang-format .clang-tidy .shellcheckrc CHANGELOG.md README.md doc/access.md \
-	doc/administration.md \
-	doc/architecture.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
-	doc/layers.svg doc/mtu.md doc/performance.md doc/performance.svg doc/protocol.md \
-	doc/sealing.md doc/security.md doc/service.md doc/status.md doc/testing.md doc/vehicle.md \
-	src/share/completion.bash src/share/dtlsvpn-kill-switch@.service.in \
-	src/share/dtlsvpnd@.service.in src/share/sysusers.conf tools/bench tools/check \
-	tools/debian/control tools/debian/copyright tools/debian/postinst tools/debian/postrm \
-	tools/debian/prerm tools/demo tools/deps tools/fuzz tools/handover tools/lib/figures.sh \
-	tools/lib/layers.sh tools/lib/measures.sh tools/lib/peers.sh tools/lib/rounds.sh \
-	tools/lib/scenarios.sh tools/lib/stacks.sh tools/lib/tool.sh tools/lib/vpns.sh tools/load \
-	tools/package tools/scale tools/soak
+dist_doc_DATA = \
+	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/handover.md \
+	doc/handover.svg doc/host.md doc/laptop.md doc/layers.md doc/layers.svg doc/mtu.md \
+	doc/performance.md doc/performance.svg doc/protocol.md doc/sealing.md doc/security.md \
+	doc/service.md doc/status.md doc/testing.md doc/vehicle.md
+
+EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc README.md debian src/share tools
 
 include tests/tests.am
 
@@ -285,7 +279,7 @@ dtlsvpnd_SOURCES = \
 	src/cmd/dtlsvpnd/supervisor/vetting.h src/cmd/dtlsvpnd/supervisor/vetting.c \
 	src/cmd/dtlsvpnd/supervisor/waiting.h src/cmd/dtlsvpnd/supervisor/waiting.c
 dtlsvpnd_LDADD = \
-	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS)
 
 dtlsvpn_SOURCES = \
@@ -311,7 +305,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/status.c \
 	src/cmd/dtlsvpn/store.h src/cmd/dtlsvpn/store.c
 dtlsvpn_LDADD = \
-	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(INIH_LIBS) $(JANSSON_LIBS) \
+	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(EV_LIBS)
 
 dtlsvpn_ping_SOURCES = \
@@ -322,7 +316,7 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/tally.h src/cmd/dtlsvpn-ping/tally.c \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
 dtlsvpn_ping_LDADD = \
-	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(INIH_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(EV_LIBS) -lm
 
 dtlsvpn_trace_SOURCES = \

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs dtlsvpn as users do, over private copies of the system's folders, hides the source tree,
-# and makes a tunnel with the four commands. tools/check runs the first two, which compile nothing.
+# and makes a tunnel with the four commands. tools/check runs the first two, and names a finished
+# package in $PACKAGE.
 . "$(dirname "$0")/common.sh"
 
 TOP=$(realpath "$LAB_SOURCE/../..")
@@ -20,6 +21,7 @@ private_system() {
 
 # four_commands PREFIX
 four_commands() {
+    local guide
     mount -t tmpfs lab "$BUILD_DIR"
     mount -t tmpfs lab "$TOP"
     hash -r
@@ -34,17 +36,20 @@ four_commands() {
 
     expect test -s "$1/share/bash-completion/completions/dtlsvpn-ping"
     expect test -x "$1/share/doc/dtlsvpn/examples/log-hook"
+    for guide in $(zgrep -Eoh '\b[a-z]+\.md\b' "$1"/share/man/man?/dtlsvpn* | sort -u); do
+        expect test -s "$1/share/doc/dtlsvpn/$guide"
+    done
     expect prints "^ExecStart=$1/sbin/dtlsvpnd /" cat "$1/lib/systemd/system/dtlsvpnd@.service"
     expect prints "^ExecStart=$1/sbin/dtlsvpnd --early" \
         cat "$1/lib/systemd/system/dtlsvpn-kill-switch@.service"
 }
 
 test_package_gives_a_tunnel_and_goes_without_a_trace() {
-    needs dpkg-shlibdeps adduser
+    needs dpkg-buildpackage dh
     private_system
-    "$TOP/tools/package" "$LAB_DIR"
+    PACKAGE=${PACKAGE:-$("$TOP/tools/package" "$LAB_DIR")}
     rm -f /etc/dpkg/dpkg.cfg.d/* # a container's leave out the manual
-    dpkg --install --no-triggers dtlsvpn_*.deb
+    dpkg --install --no-triggers "$PACKAGE"
     four_commands /usr
     expect test "$(ps -o user= -p "$(carrier_of server)")" = dtlsvpn
     expect test -z "$(dpkg --verify dtlsvpn)"
