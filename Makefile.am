@@ -1,6 +1,7 @@
 # One non-recursive build. Each part of src/ is a convenience library: doc/architecture.md.
 
-AM_CPPFLAGS = -I$(srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
+AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src \
+	-DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(JANSSON_CFLAGS) \
 	$(CAPNG_CFLAGS) $(NFTABLES_CFLAGS) $(SECCOMP_CFLAGS) $(TSS_CFLAGS) $(PCAP_CFLAGS) \
 	$(CHECK_CFLAGS)
@@ -9,10 +10,10 @@ AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
 bin_PROGRAMS = dtlsvpn dtlsvpn-ping dtlsvpn-trace
 sbin_PROGRAMS = dtlsvpnd
-noinst_LIBRARIES = libbase.a libdtls.a libpath.a libpacket.a libtunnel.a libconfig.a libhost.a \
-	libseal.a libtrace.a
+noinst_LIBRARIES = libbase.a libdtls.a libpath.a libmultipath.a libpacket.a libtunnel.a \
+	libconfig.a libhost.a libseal.a libtrace.a
 
-CORE_LIBS = libtunnel.a libpath.a libpacket.a libdtls.a libbase.a
+CORE_LIBS = libtunnel.a libmultipath.a libpath.a libpacket.a libdtls.a libbase.a
 
 dist_man_MANS = \
 	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
@@ -43,10 +44,10 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/outbox.h src/base/outbox.c \
 	include/dtlsvpn/base/output.h src/base/output.c \
 	include/dtlsvpn/base/random.h \
-	include/dtlsvpn/base/schedule.h src/base/schedule.c \
 	include/dtlsvpn/base/scope.h src/base/scope.c \
 	include/dtlsvpn/base/table.h \
-	include/dtlsvpn/base/time.h
+	include/dtlsvpn/base/time.h \
+	include/dtlsvpn/base/timer_heap.h src/base/timer_heap.c
 
 libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/aead.h src/dtls/aead.c \
@@ -78,17 +79,21 @@ libdtls_a_SOURCES = \
 	src/dtls/trust.h src/dtls/trust.c
 
 libpath_a_SOURCES = \
-	include/dtlsvpn/path/bindings.h src/path/bindings.c \
-	include/dtlsvpn/path/chooser.h src/path/chooser.c \
-	include/dtlsvpn/path/delivery.h src/path/delivery.c \
+	include/dtlsvpn/path/acks.h src/path/acks.c \
+	include/dtlsvpn/path/gso_blackhole.h src/path/gso_blackhole.c \
 	include/dtlsvpn/path/heartbeat.h src/path/heartbeat.c \
 	include/dtlsvpn/path/mtu_search.h src/path/mtu_search.c \
 	include/dtlsvpn/path/path.h src/path/path.c \
-	include/dtlsvpn/path/probe_plan.h src/path/probe_plan.c \
+	include/dtlsvpn/path/path_validation.h src/path/path_validation.c \
 	include/dtlsvpn/path/routability.h \
 	include/dtlsvpn/path/rtt.h src/path/rtt.c \
-	include/dtlsvpn/path/throttle.h src/path/throttle.c \
-	include/dtlsvpn/path/train_watch.h src/path/train_watch.c
+	include/dtlsvpn/path/throttle.h src/path/throttle.c
+
+libmultipath_a_SOURCES = \
+	include/dtlsvpn/multipath/failover.h src/multipath/failover.c \
+	include/dtlsvpn/multipath/fq_codel.h src/multipath/fq_codel.c \
+	include/dtlsvpn/multipath/heartbeat_schedule.h src/multipath/heartbeat_schedule.c \
+	include/dtlsvpn/multipath/retransmit.h src/multipath/retransmit.c
 
 libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/acl.h src/packet/acl.c \
@@ -96,7 +101,6 @@ libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/coalesce.h src/packet/coalesce.c \
 	include/dtlsvpn/packet/conntrack.h src/packet/conntrack.c \
 	include/dtlsvpn/packet/ecn.h src/packet/ecn.c \
-	include/dtlsvpn/packet/fair_queue.h src/packet/fair_queue.c \
 	include/dtlsvpn/packet/filter.h src/packet/filter.c \
 	include/dtlsvpn/packet/headers.h src/packet/headers.c \
 	include/dtlsvpn/packet/ip.h src/packet/ip.c \
@@ -106,58 +110,57 @@ libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/segment.h src/packet/segment.c
 
 libtunnel_a_SOURCES = \
-	src/tunnel/access.h src/tunnel/access.c \
+	src/tunnel/access_control.h src/tunnel/access_control.c \
+	src/tunnel/admission.h src/tunnel/admission.c \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
 	src/tunnel/client_paths.c \
 	src/tunnel/client_receive.c \
 	src/tunnel/client_send.c \
 	src/tunnel/client_state.h \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
-	src/tunnel/control.c \
+	src/tunnel/connection_receive.c \
+	src/tunnel/connection_send.c \
+	src/tunnel/connector.h src/tunnel/connector.c \
+	src/tunnel/control_records.c \
 	src/tunnel/crl_transfer.h src/tunnel/crl_transfer.c \
-	src/tunnel/dialer.h src/tunnel/dialer.c \
-	src/tunnel/fetch.h src/tunnel/fetch.c \
-	src/tunnel/gate.h src/tunnel/gate.c \
-	src/tunnel/guest.h src/tunnel/guest.c \
-	src/tunnel/guest_receive.c \
-	include/dtlsvpn/tunnel/host.h \
+	include/dtlsvpn/tunnel/io.h \
 	include/dtlsvpn/tunnel/keyring.h src/tunnel/keyring.c \
+	include/dtlsvpn/tunnel/layer_stack.h src/tunnel/layer_stack.c \
+	include/dtlsvpn/tunnel/layered_handshake.h src/tunnel/layered_handshake.c \
+	src/tunnel/listener.h src/tunnel/listener.c \
 	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
-	include/dtlsvpn/tunnel/opening.h src/tunnel/opening.c \
-	src/tunnel/places.h src/tunnel/places.c \
-	include/dtlsvpn/tunnel/probe.h src/tunnel/probe.c \
-	src/tunnel/receive.c \
-	include/dtlsvpn/tunnel/resend.h src/tunnel/resend.c \
-	src/tunnel/roster.h src/tunnel/roster.c \
+	src/tunnel/peer.h src/tunnel/peer.c \
+	src/tunnel/peer_receive.c \
+	include/dtlsvpn/tunnel/ping_session.h src/tunnel/ping_session.c \
+	src/tunnel/registry.h src/tunnel/registry.c \
 	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
 	src/tunnel/server_state.h \
 	include/dtlsvpn/tunnel/settings.h src/tunnel/settings.c \
-	include/dtlsvpn/tunnel/stack.h src/tunnel/stack.c \
-	src/tunnel/transmit.c \
-	include/dtlsvpn/tunnel/view.h src/tunnel/view.c
+	src/tunnel/settings_client.h src/tunnel/settings_client.c \
+	include/dtlsvpn/tunnel/status.h src/tunnel/status.c
 
 libconfig_a_SOURCES = \
+	src/config/address_pool.h src/config/address_pool.c \
 	include/dtlsvpn/config/authorities.h src/config/authorities.c \
-	src/config/claims.h src/config/claims.c \
 	include/dtlsvpn/config/clients.h src/config/clients.c \
 	src/config/clients_refresh.c \
 	include/dtlsvpn/config/config.h src/config/config.c \
+	src/config/conflicts.h src/config/conflicts.c \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
 	include/dtlsvpn/config/expiry.h src/config/expiry.c \
 	src/config/identities.h src/config/identities.c \
+	include/dtlsvpn/config/ini.h src/config/ini.c \
+	src/config/ini_apply.c \
+	src/config/ini_read.c \
+	src/config/ini_write.c \
+	src/config/key_reuse.h src/config/key_reuse.c \
 	include/dtlsvpn/config/layers.h src/config/layers.c \
+	include/dtlsvpn/config/lenient_read.h src/config/lenient_read.c \
 	include/dtlsvpn/config/parse.h \
 	src/config/pem.h src/config/pem.c \
-	src/config/pool.h src/config/pool.c \
-	include/dtlsvpn/config/received.h src/config/received.c \
+	include/dtlsvpn/config/privileged_settings.h src/config/privileged_settings.c \
 	include/dtlsvpn/config/requests.h src/config/requests.c \
-	src/config/reuse.h src/config/reuse.c \
-	include/dtlsvpn/config/salvage.h src/config/salvage.c \
-	src/config/setting.h src/config/setting.c \
-	include/dtlsvpn/config/sheet.h src/config/sheet.c \
-	src/config/sheet_apply.c \
-	src/config/sheet_read.c \
-	src/config/sheet_write.c \
+	src/config/settings_table.h src/config/settings_table.c \
 	include/dtlsvpn/config/snapshot.h src/config/snapshot.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
@@ -184,110 +187,110 @@ libseal_a_SOURCES += src/seal/tpm_absent.c
 endif
 
 libhost_a_SOURCES = \
-	include/dtlsvpn/host/address_guard.h src/host/address_guard.c \
-	include/dtlsvpn/host/channel.h src/host/channel.c \
-	include/dtlsvpn/host/child.h src/host/child.c \
-	include/dtlsvpn/host/clock.h src/host/clock.c \
-	include/dtlsvpn/host/control.h src/host/control.c \
-	include/dtlsvpn/host/dns.h src/host/dns.c \
-	include/dtlsvpn/host/dns_filter.h src/host/dns_filter.c \
-	include/dtlsvpn/host/fence.h src/host/fence.c \
-	include/dtlsvpn/host/folder.h src/host/folder.c \
-	src/host/forward_filter.h src/host/forward_filter.c \
-	include/dtlsvpn/host/forwarding.h src/host/forwarding.c \
-	include/dtlsvpn/host/host_plan.h src/host/host_plan.c \
-	include/dtlsvpn/host/interface.h src/host/interface.c \
-	src/host/link_policy.h src/host/link_policy.c \
-	src/host/listing.h \
-	include/dtlsvpn/host/manager.h src/host/manager.c \
-	include/dtlsvpn/host/name_sources.h src/host/name_sources.c \
-	include/dtlsvpn/host/nearby.h src/host/nearby.c \
-	src/host/netlink.h src/host/netlink.c \
-	include/dtlsvpn/host/network_state.h src/host/network_state.c \
-	include/dtlsvpn/host/nftables.h src/host/nftables.c \
-	src/host/nftables_child.h src/host/nftables_child.c \
-	include/dtlsvpn/host/obstacle.h src/host/obstacle.c \
-	src/host/obstacle_match.h src/host/obstacle_match.c \
-	src/host/obstacle_remedy.c \
-	include/dtlsvpn/host/owned_table.h src/host/owned_table.c \
-	include/dtlsvpn/host/policy_routing.h src/host/policy_routing.c \
-	include/dtlsvpn/host/privilege.h src/host/privilege.c \
-	include/dtlsvpn/host/program.h src/host/program.c \
-	src/host/resolvconf.h src/host/resolvconf.c \
-	include/dtlsvpn/host/resolver.h src/host/resolver.c \
-	include/dtlsvpn/host/return_route.h src/host/return_route.c \
-	src/host/route_lookup.h src/host/route_lookup.c \
-	include/dtlsvpn/host/ruleset.h src/host/ruleset.c \
-	include/dtlsvpn/host/sandbox.h src/host/sandbox.c \
-	include/dtlsvpn/host/server_firewall.h src/host/server_firewall.c \
-	src/host/sysctl_note.h src/host/sysctl_note.c \
-	include/dtlsvpn/host/socket_diag.h src/host/socket_diag.c \
-	include/dtlsvpn/host/tun.h src/host/tun.c \
-	include/dtlsvpn/host/udp.h \
-	src/host/udp_message.h \
-	src/host/udp_open.c \
-	src/host/udp_receive.c \
-	src/host/udp_send.c \
-	src/host/uplink_monitor.c \
-	src/host/uplink_rank.h src/host/uplink_rank.c \
-	include/dtlsvpn/host/uplinks.h src/host/uplinks.c \
-	include/dtlsvpn/host/urgent.h src/host/urgent.c
+	include/dtlsvpn/host/dns/dns_filter.h src/host/dns/dns_filter.c \
+	include/dtlsvpn/host/dns/dns_manager.h src/host/dns/dns_manager.c \
+	include/dtlsvpn/host/dns/name_sources.h src/host/dns/name_sources.c \
+	src/host/dns/resolvconf.h src/host/dns/resolvconf.c \
+	include/dtlsvpn/host/dns/resolver.h src/host/dns/resolver.c \
+	include/dtlsvpn/host/firewall/address_guard.h src/host/firewall/address_guard.c \
+	include/dtlsvpn/host/firewall/firewall_check.h src/host/firewall/firewall_check.c \
+	src/host/firewall/firewall_match.h src/host/firewall/firewall_match.c \
+	src/host/firewall/firewall_remedy.c \
+	src/host/firewall/forward_filter.h src/host/firewall/forward_filter.c \
+	include/dtlsvpn/host/firewall/forwarding.h src/host/firewall/forwarding.c \
+	include/dtlsvpn/host/firewall/leak_filter.h src/host/firewall/leak_filter.c \
+	include/dtlsvpn/host/firewall/nftables.h src/host/firewall/nftables.c \
+	src/host/firewall/nftables_child.h src/host/firewall/nftables_child.c \
+	src/host/firewall/nftables_json.h \
+	include/dtlsvpn/host/firewall/owned_table.h src/host/firewall/owned_table.c \
+	include/dtlsvpn/host/firewall/ruleset_monitor.h src/host/firewall/ruleset_monitor.c \
+	include/dtlsvpn/host/firewall/server_firewall.h src/host/firewall/server_firewall.c \
+	src/host/firewall/sysctl_backup.h src/host/firewall/sysctl_backup.c \
+	include/dtlsvpn/host/io/clock.h src/host/io/clock.c \
+	include/dtlsvpn/host/io/control_socket.h src/host/io/control_socket.c \
+	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
+	include/dtlsvpn/host/io/ipc_channel.h src/host/io/ipc_channel.c \
+	include/dtlsvpn/host/io/tun.h src/host/io/tun.c \
+	include/dtlsvpn/host/io/udp.h \
+	src/host/io/udp_message.h \
+	src/host/io/udp_open.c \
+	src/host/io/udp_receive.c \
+	src/host/io/udp_send.c \
+	include/dtlsvpn/host/netlink/host_plan.h src/host/netlink/host_plan.c \
+	include/dtlsvpn/host/netlink/interface.h src/host/netlink/interface.c \
+	src/host/netlink/link_policy.h src/host/netlink/link_policy.c \
+	include/dtlsvpn/host/netlink/local_networks.h src/host/netlink/local_networks.c \
+	src/host/netlink/netlink.h src/host/netlink/netlink.c \
+	include/dtlsvpn/host/netlink/network_state.h src/host/netlink/network_state.c \
+	include/dtlsvpn/host/netlink/policy_routing.h src/host/netlink/policy_routing.c \
+	include/dtlsvpn/host/netlink/return_route.h src/host/netlink/return_route.c \
+	src/host/netlink/route_lookup.h src/host/netlink/route_lookup.c \
+	include/dtlsvpn/host/netlink/socket_diag.h src/host/netlink/socket_diag.c \
+	src/host/netlink/uplink_monitor.c \
+	src/host/netlink/uplink_rank.h src/host/netlink/uplink_rank.c \
+	include/dtlsvpn/host/netlink/uplinks.h src/host/netlink/uplinks.c \
+	include/dtlsvpn/host/process/child.h src/host/process/child.c \
+	include/dtlsvpn/host/process/privilege.h src/host/process/privilege.c \
+	include/dtlsvpn/host/process/program.h src/host/process/program.c \
+	include/dtlsvpn/host/process/sandbox.h src/host/process/sandbox.c \
+	include/dtlsvpn/host/process/sd_notify.h src/host/process/sd_notify.c \
+	include/dtlsvpn/host/process/urgent.h src/host/process/urgent.c
 
 ## Programs
 
 dtlsvpnd_SOURCES = \
-	src/cmd/dtlsvpnd/dns_proxy.h src/cmd/dtlsvpnd/dns_proxy.c \
-	src/cmd/dtlsvpnd/enrolment.h src/cmd/dtlsvpnd/enrolment.c \
-	src/cmd/dtlsvpnd/layer_order.h src/cmd/dtlsvpnd/layer_order.c \
-	src/cmd/dtlsvpnd/lookup_order.h \
+	src/daemon/client_table.h src/daemon/client_table.c \
+	src/daemon/dns_proxy.h src/daemon/dns_proxy.c \
+	src/daemon/hook_event.h src/daemon/hook_event.c \
+	src/daemon/ipc.h \
+	src/daemon/ipc_layer.h src/daemon/ipc_layer.c \
+	src/daemon/ipc_lookup.h \
+	src/daemon/process.h src/daemon/process.c \
 	src/cmd/dtlsvpnd/main.c \
-	src/cmd/dtlsvpnd/notice.h src/cmd/dtlsvpnd/notice.c \
-	src/cmd/dtlsvpnd/orders.h \
-	src/cmd/dtlsvpnd/process.h src/cmd/dtlsvpnd/process.c \
-	src/cmd/dtlsvpnd/carrier/audience.c \
-	src/cmd/dtlsvpnd/carrier/carrier.h src/cmd/dtlsvpnd/carrier/carrier.c \
-	src/cmd/dtlsvpnd/carrier/finder.c \
-	src/cmd/dtlsvpnd/carrier/herald.c \
-	src/cmd/dtlsvpnd/carrier/journal.c \
-	src/cmd/dtlsvpnd/carrier/json.c \
-	src/cmd/dtlsvpnd/carrier/keys.c \
-	src/cmd/dtlsvpnd/carrier/pump.c \
-	src/cmd/dtlsvpnd/carrier/worker.c \
-	src/cmd/dtlsvpnd/supervisor/barred.h src/cmd/dtlsvpnd/supervisor/barred.c \
-	src/cmd/dtlsvpnd/supervisor/clients_watch.h src/cmd/dtlsvpnd/supervisor/clients_watch.c \
-	src/cmd/dtlsvpnd/supervisor/confinement.h src/cmd/dtlsvpnd/supervisor/confinement.c \
-	src/cmd/dtlsvpnd/supervisor/crl_store.h src/cmd/dtlsvpnd/supervisor/crl_store.c \
-	src/cmd/dtlsvpnd/supervisor/desk.c \
-	src/cmd/dtlsvpnd/supervisor/dns_listener.h src/cmd/dtlsvpnd/supervisor/dns_listener.c \
-	src/cmd/dtlsvpnd/supervisor/dns_setup.h src/cmd/dtlsvpnd/supervisor/dns_setup.c \
-	src/cmd/dtlsvpnd/supervisor/errands.h src/cmd/dtlsvpnd/supervisor/errands.c \
-	src/cmd/dtlsvpnd/supervisor/forwarder.h src/cmd/dtlsvpnd/supervisor/forwarder.c \
-	src/cmd/dtlsvpnd/supervisor/gateway.h src/cmd/dtlsvpnd/supervisor/gateway.c \
-	src/cmd/dtlsvpnd/supervisor/hooks.h src/cmd/dtlsvpnd/supervisor/hooks.c \
-	src/cmd/dtlsvpnd/supervisor/inbound.h src/cmd/dtlsvpnd/supervisor/inbound.c \
-	src/cmd/dtlsvpnd/supervisor/keys.h src/cmd/dtlsvpnd/supervisor/keys.c \
-	src/cmd/dtlsvpnd/supervisor/kill_switch.h src/cmd/dtlsvpnd/supervisor/kill_switch.c \
-	src/cmd/dtlsvpnd/supervisor/links.h src/cmd/dtlsvpnd/supervisor/links.c \
-	src/cmd/dtlsvpnd/supervisor/loader.h src/cmd/dtlsvpnd/supervisor/loader.c \
-	src/cmd/dtlsvpnd/supervisor/lookups.h src/cmd/dtlsvpnd/supervisor/lookups.c \
-	src/cmd/dtlsvpnd/supervisor/roaming.h src/cmd/dtlsvpnd/supervisor/roaming.c \
-	src/cmd/dtlsvpnd/supervisor/serving.c \
-	src/cmd/dtlsvpnd/supervisor/signing.h src/cmd/dtlsvpnd/supervisor/signing.c \
-	src/cmd/dtlsvpnd/supervisor/supervisor.h src/cmd/dtlsvpnd/supervisor/supervisor.c \
-	src/cmd/dtlsvpnd/supervisor/survey.h src/cmd/dtlsvpnd/supervisor/survey.c \
-	src/cmd/dtlsvpnd/supervisor/trust.h src/cmd/dtlsvpnd/supervisor/trust.c \
-	src/cmd/dtlsvpnd/supervisor/vetting.h src/cmd/dtlsvpnd/supervisor/vetting.c \
-	src/cmd/dtlsvpnd/supervisor/waiting.h src/cmd/dtlsvpnd/supervisor/waiting.c
+	src/daemon/supervisor/ca_watch.h src/daemon/supervisor/ca_watch.c \
+	src/daemon/supervisor/client_setup.h src/daemon/supervisor/client_setup.c \
+	src/daemon/supervisor/clients_watch.h src/daemon/supervisor/clients_watch.c \
+	src/daemon/supervisor/config_loader.h src/daemon/supervisor/config_loader.c \
+	src/daemon/supervisor/control_server.c \
+	src/daemon/supervisor/crl_store.h src/daemon/supervisor/crl_store.c \
+	src/daemon/supervisor/dns_listener.h src/daemon/supervisor/dns_listener.c \
+	src/daemon/supervisor/dns_setup.h src/daemon/supervisor/dns_setup.c \
+	src/daemon/supervisor/firewall_monitor.h src/daemon/supervisor/firewall_monitor.c \
+	src/daemon/supervisor/forwarder.h src/daemon/supervisor/forwarder.c \
+	src/daemon/supervisor/gateway.h src/daemon/supervisor/gateway.c \
+	src/daemon/supervisor/hook_runner.h src/daemon/supervisor/hook_runner.c \
+	src/daemon/supervisor/hooks.h src/daemon/supervisor/hooks.c \
+	src/daemon/supervisor/inbound_rules.h src/daemon/supervisor/inbound_rules.c \
+	src/daemon/supervisor/keys.h src/daemon/supervisor/keys.c \
+	src/daemon/supervisor/kill_switch.h src/daemon/supervisor/kill_switch.c \
+	src/daemon/supervisor/leak_protection.h src/daemon/supervisor/leak_protection.c \
+	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
+	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
+	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
+	src/daemon/supervisor/server_setup.c \
+	src/daemon/supervisor/settings_check.h src/daemon/supervisor/settings_check.c \
+	src/daemon/supervisor/supervisor.h src/daemon/supervisor/supervisor.c \
+	src/daemon/supervisor/tpm_signing.h src/daemon/supervisor/tpm_signing.c \
+	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
+	src/daemon/worker/credentials.c \
+	src/daemon/worker/endpoint_resolver.c \
+	src/daemon/worker/event_log.c \
+	src/daemon/worker/handshake_thread.c \
+	src/daemon/worker/hook_queue.c \
+	src/daemon/worker/io_loop.c \
+	src/daemon/worker/status_json.c \
+	src/daemon/worker/subscribers.c \
+	src/daemon/worker/worker.h src/daemon/worker/worker.c
 dtlsvpnd_LDADD = \
 	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS)
 
 dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
+	src/cmd/dtlsvpn/atomic_write.h src/cmd/dtlsvpn/atomic_write.c \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/daemon.h src/cmd/dtlsvpn/daemon.c \
 	src/cmd/dtlsvpn/down.c \
-	src/cmd/dtlsvpn/effects.h src/cmd/dtlsvpn/effects.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
 	src/cmd/dtlsvpn/import.c \
@@ -297,13 +300,13 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/main.c \
 	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
 	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
-	src/cmd/dtlsvpn/report.h src/cmd/dtlsvpn/report.c \
+	src/cmd/dtlsvpn/profile_summary.h src/cmd/dtlsvpn/profile_summary.c \
 	src/cmd/dtlsvpn/request.c \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
 	src/cmd/dtlsvpn/seal.c \
 	src/cmd/dtlsvpn/status.c \
-	src/cmd/dtlsvpn/store.h src/cmd/dtlsvpn/store.c
+	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c
 dtlsvpn_LDADD = \
 	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(EV_LIBS)
@@ -313,35 +316,35 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/main.c \
 	src/cmd/dtlsvpn-ping/options.h src/cmd/dtlsvpn-ping/options.c \
 	src/cmd/dtlsvpn-ping/run.h src/cmd/dtlsvpn-ping/run.c \
-	src/cmd/dtlsvpn-ping/tally.h src/cmd/dtlsvpn-ping/tally.c \
+	src/cmd/dtlsvpn-ping/statistics.h src/cmd/dtlsvpn-ping/statistics.c \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
 dtlsvpn_ping_LDADD = \
 	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(EV_LIBS) -lm
 
 dtlsvpn_trace_SOURCES = \
-	src/cmd/dtlsvpn-trace/capture.h src/cmd/dtlsvpn-trace/capture.c \
+	src/trace/capture.h src/trace/capture.c \
 	src/cmd/dtlsvpn-trace/main.c
 dtlsvpn_trace_LDADD = libtrace.a $(CORE_LIBS) $(PCAP_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(CAPNG_LIBS)
 
 # The rest of dtlsvpn-trace is a library, for the tests.
 libtrace_a_SOURCES = \
-	src/cmd/dtlsvpn-trace/bounds.h \
-	src/cmd/dtlsvpn-trace/frame.h src/cmd/dtlsvpn-trace/frame.c \
-	src/cmd/dtlsvpn-trace/generation.h src/cmd/dtlsvpn-trace/generation.c \
-	src/cmd/dtlsvpn-trace/handshakes.c \
-	src/cmd/dtlsvpn-trace/index.h src/cmd/dtlsvpn-trace/index.c \
-	src/cmd/dtlsvpn-trace/keylog.h src/cmd/dtlsvpn-trace/keylog.c \
-	src/cmd/dtlsvpn-trace/layers.c \
-	src/cmd/dtlsvpn-trace/moves.c \
-	src/cmd/dtlsvpn-trace/questions.c \
-	src/cmd/dtlsvpn-trace/records.c \
-	src/cmd/dtlsvpn-trace/story.h src/cmd/dtlsvpn-trace/story.c \
-	src/cmd/dtlsvpn-trace/summary.c \
-	src/cmd/dtlsvpn-trace/timeline.h src/cmd/dtlsvpn-trace/timeline.c \
-	src/cmd/dtlsvpn-trace/tracer.h src/cmd/dtlsvpn-trace/tracer.c \
-	src/cmd/dtlsvpn-trace/tracer_state.h
+	src/trace/conversation.h src/trace/conversation.c \
+	src/trace/frame.h src/trace/frame.c \
+	src/trace/generation.h src/trace/generation.c \
+	src/trace/handovers.c \
+	src/trace/handshakes.c \
+	src/trace/index.h src/trace/index.c \
+	src/trace/keylog.h src/trace/keylog.c \
+	src/trace/layers.c \
+	src/trace/limits.h \
+	src/trace/records.c \
+	src/trace/request_pairs.c \
+	src/trace/summary.c \
+	src/trace/timeline.h src/trace/timeline.c \
+	src/trace/tracer.h src/trace/tracer.c \
+	src/trace/tracer_state.h
 
 ## What is installed beside the programs
 

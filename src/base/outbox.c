@@ -1,59 +1,61 @@
-/* Gathers outgoing datagrams into trains. */
+/* Gathers outgoing datagrams into GSO batches. */
 #include "dtlsvpn/base/outbox.h"
 
-/* A train costs the kernel much the same whatever its length. So after a full one, the next begins
- * only where it can become full too. */
+/* A GSO batch costs the kernel much the same whatever its length. So after a full one, the next
+ * begins only where it can become full too. */
 static size_t room_needed(const struct outbox *outbox, size_t size)
 {
-    bool after_full_train =
+    bool after_full_batch =
         outbox->joinable &&
-        outbox->trains[outbox->train_count - 1].bytes.size + size > TRAIN_SIZE_MAX;
-    return after_full_train ? TRAIN_SIZE_MAX : size;
+        outbox->batches[outbox->batch_count - 1].bytes.size + size > GSO_BATCH_SIZE_MAX;
+    return after_full_batch ? GSO_BATCH_SIZE_MAX : size;
 }
 
 uint8_t *outbox_reserve(struct outbox *outbox, size_t size)
 {
     if (room_needed(outbox, size) > OUTBOX_SIZE - outbox->used ||
-        outbox->train_count == OUTBOX_TRAINS_MAX)
+        outbox->batch_count == OUTBOX_BATCHES_MAX)
         outbox_flush(outbox);
     return outbox->memory + outbox->used;
 }
 
-static bool can_join(const struct train *train, const struct flow *flow, size_t size)
+static bool can_join(const struct gso_batch *batch, const struct flow *flow, size_t size)
 {
-    size_t total = train->bytes.size + size;
-    return size <= train->datagram_size && total <= TRAIN_SIZE_MAX &&
-           total <= TRAIN_DATAGRAMS_MAX * train->datagram_size &&
-           train->bytes.size % train->datagram_size == 0 && flow_equal(&train->flow, flow);
+    size_t total = batch->bytes.size + size;
+    return size <= batch->datagram_size && total <= GSO_BATCH_SIZE_MAX &&
+           total <= GSO_BATCH_DATAGRAMS_MAX * batch->datagram_size &&
+           batch->bytes.size % batch->datagram_size == 0 && flow_equal(&batch->flow, flow);
 }
 
 size_t outbox_commit(struct outbox *outbox, const struct flow *flow, size_t size,
-                     struct postage postage)
+                     struct send_options send_options)
 {
-    struct train *last = outbox->joinable ? &outbox->trains[outbox->train_count - 1] : NULL;
-    if (last && postage.by_train && last->ecn == postage.ecn && can_join(last, flow, size)) {
+    struct gso_batch *last = outbox->joinable ? &outbox->batches[outbox->batch_count - 1] : NULL;
+    if (last && send_options.by_gso && last->ecn == send_options.ecn &&
+        can_join(last, flow, size)) {
         last->bytes.size += size;
     } else {
-        last = &outbox->trains[outbox->train_count++];
-        *last = (struct train){*flow, {outbox->memory + outbox->used, size}, size, postage.ecn};
+        last = &outbox->batches[outbox->batch_count++];
+        *last = (struct gso_batch){
+            *flow, {outbox->memory + outbox->used, size}, size, send_options.ecn};
     }
-    outbox->joinable = postage.by_train;
+    outbox->joinable = send_options.by_gso;
     outbox->used += size;
     return last->bytes.size;
 }
 
 void outbox_add(struct outbox *outbox, const struct flow *flow, struct bytes datagram,
-                struct postage postage)
+                struct send_options send_options)
 {
     memcpy(outbox_reserve(outbox, datagram.size), datagram.data, datagram.size);
-    outbox_commit(outbox, flow, datagram.size, postage);
+    outbox_commit(outbox, flow, datagram.size, send_options);
 }
 
 void outbox_flush(struct outbox *outbox)
 {
-    if (outbox->train_count > 0)
-        outbox->sink(outbox->context, outbox->trains, outbox->train_count);
-    outbox->train_count = 0;
+    if (outbox->batch_count > 0)
+        outbox->sink(outbox->context, outbox->batches, outbox->batch_count);
+    outbox->batch_count = 0;
     outbox->joinable = false;
     outbox->used = 0;
 }

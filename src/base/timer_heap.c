@@ -1,18 +1,18 @@
 /* The heap behind a schedule. */
-#include "dtlsvpn/base/schedule.h"
+#include "dtlsvpn/base/timer_heap.h"
 
 #include <stdlib.h>
 
-static void put(struct schedule *schedule, struct alarm *alarm, size_t place)
+static void put(struct timer_heap *schedule, struct heap_timer *alarm, size_t place)
 {
     schedule->heap[place] = alarm;
     alarm->place = place;
 }
 
 /* Finds the alarm's place, starting from the one that it names. */
-static void settle(struct schedule *schedule, struct alarm *alarm)
+static void settle(struct timer_heap *schedule, struct heap_timer *alarm)
 {
-    struct alarm **heap = schedule->heap;
+    struct heap_timer **heap = schedule->heap;
     size_t place = alarm->place;
     for (; place > 0 && heap[(place - 1) / 2]->due > alarm->due; place = (place - 1) / 2)
         put(schedule, heap[(place - 1) / 2], place);
@@ -26,22 +26,23 @@ static void settle(struct schedule *schedule, struct alarm *alarm)
     put(schedule, alarm, place);
 }
 
-bool schedule_add(struct schedule *schedule, struct alarm *alarm, void *owner, usec_t due)
+bool timer_heap_add(struct timer_heap *schedule, struct heap_timer *alarm, void *owner, usec_t due)
 {
     if (schedule->count == schedule->capacity) {
         size_t capacity = 2 * schedule->capacity + 16;
-        struct alarm **grown = reallocarray(schedule->heap, capacity, sizeof(struct alarm *));
+        struct heap_timer **grown =
+            reallocarray(schedule->heap, capacity, sizeof(struct heap_timer *));
         if (!grown)
             return false;
         schedule->heap = grown;
         schedule->capacity = capacity;
     }
-    *alarm = (struct alarm){.due = due, .place = schedule->count++, .owner = owner};
+    *alarm = (struct heap_timer){.due = due, .place = schedule->count++, .owner = owner};
     settle(schedule, alarm);
     return true;
 }
 
-void schedule_move(struct schedule *schedule, struct alarm *alarm, usec_t due)
+void timer_heap_move(struct timer_heap *schedule, struct heap_timer *alarm, usec_t due)
 {
     if (alarm->due == due)
         return;
@@ -49,27 +50,27 @@ void schedule_move(struct schedule *schedule, struct alarm *alarm, usec_t due)
     settle(schedule, alarm);
 }
 
-void schedule_remove(struct schedule *schedule, struct alarm *alarm)
+void timer_heap_remove(struct timer_heap *schedule, struct heap_timer *alarm)
 {
-    struct alarm *last = schedule->heap[--schedule->count];
+    struct heap_timer *last = schedule->heap[--schedule->count];
     if (last == alarm)
         return;
     last->place = alarm->place;
     settle(schedule, last);
 }
 
-usec_t schedule_deadline(const struct schedule *schedule)
+usec_t timer_heap_deadline(const struct timer_heap *schedule)
 {
     return schedule->count > 0 ? schedule->heap[0]->due : NEVER;
 }
 
-void *schedule_due(const struct schedule *schedule, usec_t now)
+void *timer_heap_due(const struct timer_heap *schedule, usec_t now)
 {
     return schedule->count > 0 && schedule->heap[0]->due <= now ? schedule->heap[0]->owner : NULL;
 }
 
-void schedule_free(struct schedule *schedule)
+void timer_heap_free(struct timer_heap *schedule)
 {
     free(schedule->heap);
-    *schedule = (struct schedule){0};
+    *schedule = (struct timer_heap){0};
 }

@@ -1,5 +1,5 @@
 /* Counts through a network's addresses. */
-#include "pool.h"
+#include "address_pool.h"
 
 #include <stdlib.h>
 

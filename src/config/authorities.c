@@ -82,7 +82,7 @@ bool authorities_read(const struct config *config, size_t layer, char **pem, str
     return false;
 }
 
-bool authorities_take_inline(struct config *config, const struct sheet *sheet,
+bool authorities_take_inline(struct config *config, const struct ini *ini,
                              const struct pem_file *inside, struct error *error)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
@@ -94,7 +94,7 @@ bool authorities_take_inline(struct config *config, const struct sheet *sheet,
         if (**pem == '\0') {
             error_set(error, EXIT_USAGE, "the file has no %s block for layer %zu",
                       pem_kind_name(PEM_AUTHORITY), i + 1);
-            return sheet_blame(sheet, sheet_find(sheet, sheet_key("ca", i).text, NULL), error);
+            return ini_blame(ini, ini_find(ini, ini_key("ca", i).text, NULL), error);
         }
     }
     return true;

@@ -1,9 +1,9 @@
 /* Reads the clients folder, and finds room in it for one more. */
 #include "dtlsvpn/config/clients.h"
 
-#include "claims.h"
+#include "address_pool.h"
+#include "conflicts.h"
 #include "pem.h"
-#include "pool.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
@@ -61,27 +61,28 @@ bool clients_file_is_absent(const char *path)
 }
 
 static bool read_client(struct config *config, const char *name, const char *path,
-                        struct claims *claims, struct error *error)
+                        struct conflicts *conflicts, struct error *error)
 {
-    struct sheet sheet;
+    struct ini ini;
     struct pem_file pem;
     bool done;
-    if (sheet_read(&sheet, path, &pem, error)) {
+    if (ini_read(&ini, path, &pem, error)) {
         struct config_client *client = &config->clients[config->client_count++];
         snprintf(client->name, sizeof client->name, "%.*s", PEER_NAME_MAX, name);
-        done = sheet_apply_client(&sheet, config, client, error) &&
-               claims_add(claims, client, &sheet, error);
+        done = ini_apply_client(&ini, config, client, error) &&
+               conflicts_add(conflicts, client, &ini, error);
         if (done)
-            pem_warn_if_exposed(&pem, sheet_secret(&sheet));
+            pem_warn_if_exposed(&pem, ini_secret(&ini));
     } else {
         done = clients_file_is_absent(path);
     }
     pem_free(&pem);
-    sheet_free(&sheet);
+    ini_free(&ini);
     return done;
 }
 
-static bool load_file(struct config *config, char *name, struct claims *claims, struct error *error)
+static bool load_file(struct config *config, char *name, struct conflicts *conflicts,
+                      struct error *error)
 {
     name[strlen(name) - strlen(SUFFIX)] = '\0';
     char *path = clients_path(config, name);
@@ -91,7 +92,7 @@ static bool load_file(struct config *config, char *name, struct claims *claims, 
     if (!clients_check_name(name, error))
         log_line("warning: ignoring %s: %s", path, error->message);
     else if (!clients_file_is_absent(path))
-        done = read_client(config, name, path, claims, error);
+        done = read_client(config, name, path, conflicts, error);
     free(path);
     return done;
 }
@@ -106,17 +107,17 @@ static bool load_files(struct config *config, struct dirent **files, size_t coun
     if (!config->clients)
         return fail(error, "out of memory");
 
-    struct claims claims = {0};
+    struct conflicts conflicts = {0};
     bool done = true;
     for (size_t i = 0; done && i < count; i++)
-        done = load_file(config, files[i]->d_name, &claims, error);
-    const struct claim *collision = done ? claims_collision(&claims, NULL, error) : NULL;
+        done = load_file(config, files[i]->d_name, &conflicts, error);
+    const struct claim *collision = done ? conflicts_collision(&conflicts, NULL, error) : NULL;
     if (collision) {
         error_prefix(error, "%s/%s" SUFFIX ":%u", config->clients_directory,
                      collision->client->name, collision->line);
         done = false;
     }
-    free(claims.items);
+    free(conflicts.items);
     return done;
 }
 
@@ -143,9 +144,9 @@ bool clients_load(struct config *config, struct error *error)
     return done;
 }
 
-static bool has_address_in(const struct sheet *sheet, const struct prefix *network)
+static bool has_address_in(const struct ini *ini, const struct prefix *network)
 {
-    for (const struct entry *entry = NULL; (entry = sheet_find(sheet, "address", entry));) {
+    for (const struct entry *entry = NULL; (entry = ini_find(ini, "address", entry));) {
         struct prefix address;
         if (prefix_parse(entry->value, &address) && prefix_contains(network, &address.ip))
             return true;
@@ -153,23 +154,23 @@ static bool has_address_in(const struct sheet *sheet, const struct prefix *netwo
     return false;
 }
 
-static bool assign_addresses(const struct config *config, struct sheet *sheet, struct error *error)
+static bool assign_addresses(const struct config *config, struct ini *ini, struct error *error)
 {
     for (size_t i = 0; i < config->addresses.count; i++) {
         const struct prefix *server = &config->addresses.items[i];
         struct ip_address ip;
-        if (has_address_in(sheet, server))
+        if (has_address_in(ini, server))
             continue;
         if (!pool_find_free(config, server, &ip, error) ||
-            !sheet_add(sheet, "address", ip_text(&ip).text, error))
+            !ini_add(ini, "address", ip_text(&ip).text, error))
             return false;
     }
     return true;
 }
 
 /* A CA's client is known by its name alone, which the revoked device's certificate has too. */
-static bool exclude_old_certificates(const struct config *config, const char *name,
-                                     struct sheet *sheet, struct error *error)
+static bool exclude_old_certificates(const struct config *config, const char *name, struct ini *ini,
+                                     struct error *error)
 {
     char *path = clients_revocation_path(config, name);
     if (!path)
@@ -177,27 +178,27 @@ static bool exclude_old_certificates(const struct config *config, const char *na
     struct text text = {0};
     bool done = clients_file_is_absent(path) ||
                 (text_read(&text, path, error) &&
-                 (text.line_count == 0 || sheet_add(sheet, "issued-from", text.lines[0], error)));
+                 (text.line_count == 0 || ini_add(ini, "issued-from", text.lines[0], error)));
     text_free(&text);
     free(path);
     return done;
 }
 
-static bool check_newcomer(const struct config *config, const struct config_client *newcomer,
-                           struct error *error)
+static bool check_new_client(const struct config *config, const struct config_client *new_client,
+                             struct error *error)
 {
-    const struct sheet no_lines = {0};
-    struct claims claims = {0};
-    bool done = claims_add(&claims, newcomer, &no_lines, error);
+    const struct ini no_lines = {0};
+    struct conflicts conflicts = {0};
+    bool done = conflicts_add(&conflicts, new_client, &no_lines, error);
     for (size_t i = 0; done && i < config->client_count; i++)
-        done = claims_add(&claims, &config->clients[i], &no_lines, error);
-    done = done && !claims_collision(&claims, newcomer, error);
-    free(claims.items);
+        done = conflicts_add(&conflicts, &config->clients[i], &no_lines, error);
+    done = done && !conflicts_collision(&conflicts, new_client, error);
+    free(conflicts.items);
     return done;
 }
 
-bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
-                   struct config_client *newcomer, struct error *error)
+bool clients_admit(struct config *config, const char *name, struct ini *ini,
+                   struct config_client *new_client, struct error *error)
 {
     if (!clients_check_name(name, error))
         return false;
@@ -209,11 +210,11 @@ bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
     if (config->client_count >= CLIENTS_MAX)
         return fail(error, "the server has %d clients, which is the limit", CLIENTS_MAX);
 
-    snprintf(newcomer->name, sizeof newcomer->name, "%s", name);
-    return assign_addresses(config, sheet, error) &&
-           exclude_old_certificates(config, name, sheet, error) &&
-           sheet_apply_client(sheet, config, newcomer, error) &&
-           check_newcomer(config, newcomer, error);
+    snprintf(new_client->name, sizeof new_client->name, "%s", name);
+    return assign_addresses(config, ini, error) &&
+           exclude_old_certificates(config, name, ini, error) &&
+           ini_apply_client(ini, config, new_client, error) &&
+           check_new_client(config, new_client, error);
 }
 
 const struct config_client *clients_behind(const struct config *config,

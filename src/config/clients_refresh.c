@@ -51,11 +51,11 @@ static bool refresh(struct config *config, struct config_client *client, const c
         return false;
     struct config_client fresh = {0};
     memcpy(fresh.name, client->name, sizeof fresh.name);
-    struct sheet sheet;
+    struct ini ini;
     struct pem_file pem;
     struct error error; /* the reload has reported the first */
-    bool valid = sheet_read(&sheet, path, &pem, &error) &&
-                 sheet_apply_client(&sheet, config, &fresh, &error);
+    bool valid =
+        ini_read(&ini, path, &pem, &error) && ini_apply_client(&ini, config, &fresh, &error);
     bool stays =
         valid ? memcmp(&fresh.credentials, &client->credentials, sizeof fresh.credentials) == 0
               : still_names_keys(config, client, path);
@@ -63,7 +63,7 @@ static bool refresh(struct config *config, struct config_client *client, const c
         swap_access(client, &fresh);
     clients_release(&fresh);
     pem_free(&pem);
-    sheet_free(&sheet);
+    ini_free(&ini);
     return stays;
 }
 

@@ -2,7 +2,7 @@
 #include "dtlsvpn/config/config.h"
 
 #include "identities.h"
-#include "setting.h"
+#include "settings_table.h"
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
@@ -18,16 +18,16 @@ struct config *config_parse(const char *path, struct bytes content, const char *
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    struct sheet sheet;
+    struct ini ini;
     struct pem_file pem;
-    bool done = sheet_parse(&sheet, path, content, &pem, error);
+    bool done = ini_parse(&ini, path, content, &pem, error);
     for (size_t i = 0; done && i < override_count; i++)
-        done = sheet_override(&sheet, overrides[i], error);
-    done = done && sheet_apply(&sheet, config, error) &&
-           authorities_take_inline(config, &sheet, &pem, error) &&
-           identities_load(config, &sheet, &pem, error);
+        done = ini_override(&ini, overrides[i], error);
+    done = done && ini_apply(&ini, config, error) &&
+           authorities_take_inline(config, &ini, &pem, error) &&
+           identities_load(config, &ini, &pem, error);
     pem_free(&pem);
-    sheet_free(&sheet);
+    ini_free(&ini);
     if (done)
         return config;
     config_free(config);
@@ -45,15 +45,15 @@ struct config *config_load_clients_directory(const char *path)
     struct config *config = calloc(1, sizeof *config);
     if (!config)
         return NULL;
-    struct sheet sheet;
+    struct ini ini;
     struct pem_file pem;
     struct error ignored;
-    (void)!sheet_read(&sheet, path, &pem, &ignored); /* it keeps the lines before a mistake */
-    const struct entry *entry = sheet_find(&sheet, "clients", NULL);
+    (void)!ini_read(&ini, path, &pem, &ignored); /* it keeps the lines before a mistake */
+    const struct entry *entry = ini_find(&ini, "clients", NULL);
     config->clients_directory = text_path_beside(
-        path, entry ? entry->value : setting_find("clients", SHEET_SERVER)->fallback);
+        path, entry ? entry->value : setting_find("clients", INI_SERVER)->fallback);
     pem_free(&pem);
-    sheet_free(&sheet);
+    ini_free(&ini);
     if (config->clients_directory && access(config->clients_directory, F_OK) == 0)
         return config;
     config_free(config);

@@ -1,42 +1,41 @@
 /* Sorts keys, addresses and subnets, so that any two that collide stand side by side. */
-#include "claims.h"
+#include "conflicts.h"
 
 #include <stdlib.h>
 
 /* Takes the line of the next entry for `key`: a list's items and its entries go in step. */
-static unsigned next_line(const struct sheet *sheet, const char *key, const struct entry **entry)
+static unsigned next_line(const struct ini *ini, const char *key, const struct entry **entry)
 {
-    *entry = sheet_find(sheet, key, *entry);
+    *entry = ini_find(ini, key, *entry);
     return *entry ? (*entry)->line : 0;
 }
 
-bool claims_add(struct claims *claims, const struct config_client *client,
-                const struct sheet *sheet, struct error *error)
+bool conflicts_add(struct conflicts *conflicts, const struct config_client *client,
+                   const struct ini *ini, struct error *error)
 {
-    size_t needed = claims->count + 1 + client->addresses.count + client->subnets.count;
-    if (needed > claims->capacity) {
-        struct claim *items = reallocarray(claims->items, 2 * needed, sizeof *items);
+    size_t needed = conflicts->count + 1 + client->addresses.count + client->subnets.count;
+    if (needed > conflicts->capacity) {
+        struct claim *items = reallocarray(conflicts->items, 2 * needed, sizeof *items);
         if (!items)
             return fail(error, "out of memory");
-        claims->items = items;
-        claims->capacity = 2 * needed;
+        conflicts->items = items;
+        conflicts->capacity = 2 * needed;
     }
 
     const struct entry *key = NULL, *address = NULL, *subnet = NULL;
-    claims->items[claims->count++] =
-        (struct claim){client, .is_key = true, .line = next_line(sheet, "public-key", &key)};
+    conflicts->items[conflicts->count++] =
+        (struct claim){client, .is_key = true, .line = next_line(ini, "public-key", &key)};
     for (size_t i = 0; i < client->addresses.count; i++)
-        claims->items[claims->count++] =
+        conflicts->items[conflicts->count++] =
             (struct claim){client, .prefix = prefix_of_host(&client->addresses.items[i].ip),
-                           .line = next_line(sheet, "address", &address)};
+                           .line = next_line(ini, "address", &address)};
     for (size_t i = 0; i < client->subnets.count; i++)
-        claims->items[claims->count++] =
-            (struct claim){client, .prefix = client->subnets.items[i],
-                           .line = next_line(sheet, "subnet", &subnet)};
+        conflicts->items[conflicts->count++] = (struct claim){
+            client, .prefix = client->subnets.items[i], .line = next_line(ini, "subnet", &subnet)};
     return true;
 }
 
-static int compare_claims(const void *left, const void *right)
+static int compare_conflicts(const void *left, const void *right)
 {
     const struct claim *a = left, *b = right;
     int order = a->is_key - b->is_key;
@@ -74,15 +73,15 @@ static const struct claim *describe(const struct claim *claim, const struct clai
     return claim;
 }
 
-const struct claim *claims_collision(struct claims *claims, const struct config_client *newcomer,
-                                     struct error *error)
+const struct claim *conflicts_collision(struct conflicts *conflicts,
+                                        const struct config_client *new_client, struct error *error)
 {
-    if (claims->count > 0)
-        qsort(claims->items, claims->count, sizeof *claims->items, compare_claims);
-    for (size_t i = 1; i < claims->count; i++) {
-        const struct claim *a = &claims->items[i - 1], *b = &claims->items[i];
+    if (conflicts->count > 0)
+        qsort(conflicts->items, conflicts->count, sizeof *conflicts->items, compare_conflicts);
+    for (size_t i = 1; i < conflicts->count; i++) {
+        const struct claim *a = &conflicts->items[i - 1], *b = &conflicts->items[i];
         if (collide(a, b))
-            return a->client == newcomer ? describe(a, b, error) : describe(b, a, error);
+            return a->client == new_client ? describe(a, b, error) : describe(b, a, error);
     }
     return NULL;
 }

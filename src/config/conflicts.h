@@ -1,7 +1,7 @@
 /* What clients call their own, gathered to find any two that collide. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 struct claim {
     const struct config_client *client;
@@ -11,17 +11,18 @@ struct claim {
 };
 
 /* Starts zeroed; free `items`. */
-struct claims {
+struct conflicts {
     struct claim *items;
     size_t count;
     size_t capacity;
 };
 
-/* Keeps `client`. The sheet that it was made from gives the lines; an empty one gives none. */
-MUST_CHECK bool claims_add(struct claims *claims, const struct config_client *client,
-                           const struct sheet *sheet, struct error *error);
+/* Keeps `client`. The INI file that it was made from gives the lines; an empty one gives none. */
+MUST_CHECK bool conflicts_add(struct conflicts *conflicts, const struct config_client *client,
+                              const struct ini *ini, struct error *error);
 
 /* In n log n time. On a collision, describes it and returns the claim of whichever client is at
- * fault: `newcomer`, if that is one of the two. Else returns NULL. */
-const struct claim *claims_collision(struct claims *claims, const struct config_client *newcomer,
-                                     struct error *error);
+ * fault: `new_client`, if that is one of the two. Else returns NULL. */
+const struct claim *conflicts_collision(struct conflicts *conflicts,
+                                        const struct config_client *new_client,
+                                        struct error *error);

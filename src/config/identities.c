@@ -14,11 +14,11 @@ struct source {
     struct pem_file file;
 };
 
-static bool takes_block(const struct config *config, const struct sheet *sheet, size_t layer,
+static bool takes_block(const struct config *config, const struct ini *ini, size_t layer,
                         enum pem_kind kind)
 {
     return !layer_has_psk(&config->layers[layer]) &&
-           !sheet_find(sheet, sheet_key(settings_by_kind[kind], layer).text, NULL);
+           !ini_find(ini, ini_key(settings_by_kind[kind], layer).text, NULL);
 }
 
 static bool refuse_spare(const struct pem_block *block, enum pem_kind kind, struct error *error)
@@ -29,24 +29,24 @@ static bool refuse_spare(const struct pem_block *block, enum pem_kind kind, stru
                       block->path, block->line, pem_kind_name(kind), settings_by_kind[kind]);
 }
 
-static bool deal_blocks(const struct config *config, const struct sheet *sheet,
+static bool deal_blocks(const struct config *config, const struct ini *ini,
                         const struct pem_file *inside, enum pem_kind kind,
                         struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS], struct error *error)
 {
     const struct pem_list *list = &inside->blocks[kind];
     size_t next = 0;
     for (size_t i = 0; i < config->layer_count; i++) {
-        if (!takes_block(config, sheet, i, kind))
+        if (!takes_block(config, ini, i, kind))
             continue;
         if (next == list->count && inside->blocks[PEM_REQUEST].count > 0)
             return fail_usage(error,
                               "%s:1: this is the answer to a request; 'dtlsvpn accept' "
                               "makes a profile of it",
-                              sheet->path);
+                              ini->path);
         if (next == list->count && config->layer_count == 1)
-            return pem_refuse_absence(sheet->path, kind, error);
+            return pem_refuse_absence(ini->path, kind, error);
         if (next == list->count)
-            return fail_usage(error, "%s:1: the file has no %s block for layer %zu", sheet->path,
+            return fail_usage(error, "%s:1: the file has no %s block for layer %zu", ini->path,
                               pem_kind_name(kind), i + 1);
         const struct pem_block *block = sources[i][kind].block = &list->items[next++];
         if (block->layer != 0 && block->layer != i + 1)
@@ -86,27 +86,26 @@ bool config_read_identity(struct identity *identity, const char *certificate_pat
     return done;
 }
 
-static bool read_named_file(struct source *source, const struct sheet *sheet, size_t layer,
+static bool read_named_file(struct source *source, const struct ini *ini, size_t layer,
                             enum pem_kind kind, struct error *error)
 {
-    const struct entry *entry =
-        sheet_find(sheet, sheet_key(settings_by_kind[kind], layer).text, NULL);
+    const struct entry *entry = ini_find(ini, ini_key(settings_by_kind[kind], layer).text, NULL);
     if (!entry)
         return true;
-    source->path = text_path_beside(sheet->path, entry->value);
+    source->path = text_path_beside(ini->path, entry->value);
     if (!source->path)
         return fail(error, "out of memory");
     if (!pem_read(&source->file, source->path, error))
-        return sheet_blame(sheet, entry, error);
+        return ini_blame(ini, entry, error);
     return take_first_block(source, kind, error);
 }
 
-static bool load_layer(struct config *config, size_t index, const struct sheet *sheet,
+static bool load_layer(struct config *config, size_t index, const struct ini *ini,
                        struct source sources[PEM_IDENTITY_KINDS], struct error *error)
 {
     struct layer *layer = &config->layers[index];
-    if (!read_named_file(&sources[PEM_CERTIFICATE], sheet, index, PEM_CERTIFICATE, error) ||
-        !read_named_file(&sources[PEM_KEY], sheet, index, PEM_KEY, error))
+    if (!read_named_file(&sources[PEM_CERTIFICATE], ini, index, PEM_CERTIFICATE, error) ||
+        !read_named_file(&sources[PEM_KEY], ini, index, PEM_KEY, error))
         return false;
     const struct pem_block *key = sources[PEM_KEY].block;
     if (!pem_identity(sources[PEM_CERTIFICATE].block, key, &layer->identity, error))
@@ -119,24 +118,24 @@ static bool load_layer(struct config *config, size_t index, const struct sheet *
 }
 
 /* NULL if the file itself holds none that is in use. */
-static const char *secret_inside(const struct config *config, const struct sheet *sheet)
+static const char *secret_inside(const struct config *config, const struct ini *ini)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
-        if (takes_block(config, sheet, i, PEM_KEY))
+        if (takes_block(config, ini, i, PEM_KEY))
             return "the private key";
     }
-    return sheet_secret(sheet);
+    return ini_secret(ini);
 }
 
-bool identities_load(struct config *config, const struct sheet *sheet,
-                     const struct pem_file *inside, struct error *error)
+bool identities_load(struct config *config, const struct ini *ini, const struct pem_file *inside,
+                     struct error *error)
 {
     struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS] = {0};
     bool done = true;
     for (enum pem_kind kind = 0; done && kind < PEM_IDENTITY_KINDS; kind++)
-        done = deal_blocks(config, sheet, inside, kind, sources, error);
+        done = deal_blocks(config, ini, inside, kind, sources, error);
     for (size_t i = 0; done && i < config->layer_count; i++) {
-        done = layer_has_psk(&config->layers[i]) || load_layer(config, i, sheet, sources[i], error);
+        done = layer_has_psk(&config->layers[i]) || load_layer(config, i, ini, sources[i], error);
         for (enum pem_kind kind = 0; kind < PEM_IDENTITY_KINDS; kind++) {
             pem_free(&sources[i][kind].file);
             free(sources[i][kind].path);
@@ -145,9 +144,9 @@ bool identities_load(struct config *config, const struct sheet *sheet,
     for (size_t i = config->role == ROLE_CLIENT; done && i < config->layer_count; i++) {
         done = !config->layers[i].identity.tpm_key ||
                fail_usage(error, "%s: layer %zu: only a client's layer 1 can have its key in a TPM",
-                          sheet->path, i + 1);
+                          ini->path, i + 1);
     }
     if (done)
-        pem_warn_if_exposed(inside, secret_inside(config, sheet));
+        pem_warn_if_exposed(inside, secret_inside(config, ini));
     return done;
 }

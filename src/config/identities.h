@@ -4,14 +4,14 @@
 
 #include "pem.h"
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
-/* `sheet` has been applied to `config`, and `inside` holds the blocks of the same file. */
-MUST_CHECK bool identities_load(struct config *config, const struct sheet *sheet,
+/* `ini` has been applied to `config`, and `inside` holds the blocks of the same file. */
+MUST_CHECK bool identities_load(struct config *config, const struct ini *ini,
                                 const struct pem_file *inside, struct error *error);
 
 /* Likewise, for each layer whose `ca` is inline. */
-MUST_CHECK bool authorities_take_inline(struct config *config, const struct sheet *sheet,
+MUST_CHECK bool authorities_take_inline(struct config *config, const struct ini *ini,
                                         const struct pem_file *inside, struct error *error);
 
 /* Puts the file's certificates, and nothing else of it, in a NULL `pem`. Free that in any case. */

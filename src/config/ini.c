@@ -1,5 +1,5 @@
-/* Keeps a sheet's entries. */
-#include "setting.h"
+/* Keeps an INI file's entries. */
+#include "settings_table.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -19,21 +19,21 @@ static void free_entry(struct entry *entry)
 /* So that the outermost layer's settings have one spelling. */
 static const char *usual_key(const char *key)
 {
-    bool outermost = strstr(key, "layer1-") == key && setting_find(key, SHEET_ANY);
+    bool outermost = strstr(key, "layer1-") == key && setting_find(key, INI_ANY);
     return outermost ? setting_bare_key(key) : key;
 }
 
 /* `entry` with `size` bytes at `value` for its value. */
-static bool push(struct sheet *sheet, struct entry entry, const char *value, size_t size,
+static bool push(struct ini *ini, struct entry entry, const char *value, size_t size,
                  struct error *error)
 {
-    if (sheet->count == sheet->capacity) {
-        size_t capacity = MAX(2 * sheet->capacity, ENTRIES_AT_FIRST);
-        struct entry *entries = reallocarray(sheet->entries, capacity, sizeof *entries);
+    if (ini->count == ini->capacity) {
+        size_t capacity = MAX(2 * ini->capacity, ENTRIES_AT_FIRST);
+        struct entry *entries = reallocarray(ini->entries, capacity, sizeof *entries);
         if (!entries)
             return fail(error, "out of memory");
-        sheet->entries = entries;
-        sheet->capacity = capacity;
+        ini->entries = entries;
+        ini->capacity = capacity;
     }
     entry.key = strdup(usual_key(entry.key));
     entry.value = strndup(value, size);
@@ -41,59 +41,59 @@ static bool push(struct sheet *sheet, struct entry entry, const char *value, siz
         free_entry(&entry);
         return fail(error, "out of memory");
     }
-    sheet->entries[sheet->count++] = entry;
+    ini->entries[ini->count++] = entry;
     return true;
 }
 
-bool sheet_append(struct sheet *sheet, const struct entry *entry, struct error *error)
+bool ini_append(struct ini *ini, const struct entry *entry, struct error *error)
 {
-    const struct setting *setting = setting_find(entry->key, SHEET_ANY);
+    const struct setting *setting = setting_find(entry->key, INI_ANY);
     const char *value = entry->value;
     size_t size = strlen(value);
     if (!setting || !setting->list) {
         size_t quote = size >= 2 && strchr("\"'", value[0]) && value[size - 1] == value[0];
-        return push(sheet, *entry, value + quote, size - 2 * quote, error);
+        return push(ini, *entry, value + quote, size - 2 * quote, error);
     }
     if (setting->never_empty && value[strspn(value, list_separators)] == '\0')
-        return push(sheet, *entry, value, 0, error); /* for sheet_apply() to refuse */
+        return push(ini, *entry, value, 0, error); /* for ini_apply() to refuse */
     for (;; value += size) {
         value += strspn(value, list_separators);
         size = strcspn(value, list_separators);
         if (size == 0)
             return true;
-        if (!push(sheet, *entry, value, size, error))
+        if (!push(ini, *entry, value, size, error))
             return false;
     }
 }
 
-bool sheet_add(struct sheet *sheet, const char *key, const char *value, struct error *error)
+bool ini_add(struct ini *ini, const char *key, const char *value, struct error *error)
 {
-    size_t count = sheet->count;
+    size_t count = ini->count;
     struct entry entry = {(char *)key, (char *)value, ENTRY_OPTION, 0};
-    return sheet_append(sheet, &entry, error) &&
-           (sheet->count > count || fail_usage(error, "--%s needs a value", key));
+    return ini_append(ini, &entry, error) &&
+           (ini->count > count || fail_usage(error, "--%s needs a value", key));
 }
 
-static void forget(struct sheet *sheet, const char *key, enum entry_origin origin)
+static void forget(struct ini *ini, const char *key, enum entry_origin origin)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < sheet->count; i++) {
-        struct entry entry = sheet->entries[i];
+    for (size_t i = 0; i < ini->count; i++) {
+        struct entry entry = ini->entries[i];
         if (entry.origin == origin && strcmp(entry.key, key) == 0)
             free_entry(&entry);
         else
-            sheet->entries[kept++] = entry;
+            ini->entries[kept++] = entry;
     }
-    sheet->count = kept;
+    ini->count = kept;
 }
 
-void sheet_remove(struct sheet *sheet, const char *key)
+void ini_remove(struct ini *ini, const char *key)
 {
     for (enum entry_origin origin = ENTRY_OPTION; origin <= ENTRY_FILE; origin++)
-        forget(sheet, key, origin);
+        forget(ini, key, origin);
 }
 
-bool sheet_override(struct sheet *sheet, const char *assignment, struct error *error)
+bool ini_override(struct ini *ini, const char *assignment, struct error *error)
 {
     size_t key_size = strcspn(assignment, "=");
     if (key_size == 0 || assignment[key_size] == '\0')
@@ -104,34 +104,33 @@ bool sheet_override(struct sheet *sheet, const char *assignment, struct error *e
     copy[key_size] = '\0';
     struct entry entry = {text_lower(text_trim(copy)), text_trim(copy + key_size + 1),
                           ENTRY_OVERRIDE, 0};
-    forget(sheet, usual_key(entry.key), ENTRY_FILE);
+    forget(ini, usual_key(entry.key), ENTRY_FILE);
     bool done = strcmp(entry.key, "format") != 0
-                    ? sheet_append(sheet, &entry, error)
+                    ? ini_append(ini, &entry, error)
                     : fail_usage(error, "--set %s: only the file can say its format", assignment);
     explicit_bzero(copy, strlen(assignment));
     free(copy);
     return done;
 }
 
-const struct entry *sheet_find(const struct sheet *sheet, const char *key,
-                               const struct entry *previous)
+const struct entry *ini_find(const struct ini *ini, const char *key, const struct entry *previous)
 {
-    for (size_t i = previous ? (size_t)(previous - sheet->entries) + 1 : 0; i < sheet->count; i++) {
-        if (strcmp(sheet->entries[i].key, key) == 0)
-            return &sheet->entries[i];
+    for (size_t i = previous ? (size_t)(previous - ini->entries) + 1 : 0; i < ini->count; i++) {
+        if (strcmp(ini->entries[i].key, key) == 0)
+            return &ini->entries[i];
     }
     return NULL;
 }
 
-bool sheet_set_layers(struct sheet *sheet, const struct config *config, struct error *error)
+bool ini_set_layers(struct ini *ini, const struct config *config, struct error *error)
 {
-    sheet_remove(sheet, "suites");
+    ini_remove(ini, "suites");
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
-        struct sheet_key group = sheet_key("group", i);
-        sheet_remove(sheet, group.text);
-        if ((layer->suite && !sheet_add(sheet, "suites", layer->suite->name, error)) ||
-            (layer->group && !sheet_add(sheet, group.text, layer->group->name, error)))
+        struct ini_key group = ini_key("group", i);
+        ini_remove(ini, group.text);
+        if ((layer->suite && !ini_add(ini, "suites", layer->suite->name, error)) ||
+            (layer->group && !ini_add(ini, group.text, layer->group->name, error)))
             return false;
     }
     return true;
@@ -140,26 +139,26 @@ bool sheet_set_layers(struct sheet *sheet, const struct config *config, struct e
 /* Under a mistyped key, a secret is known by its looks. */
 static bool is_secret(const struct entry *entry)
 {
-    const struct setting *setting = setting_find(entry->key, SHEET_ANY);
+    const struct setting *setting = setting_find(entry->key, INI_ANY);
     return setting ? setting->secret
                    : strspn(entry->value, "0123456789abcdefABCDEF") >= SECRET_DIGITS_MIN;
 }
 
-const char *sheet_secret(const struct sheet *sheet)
+const char *ini_secret(const struct ini *ini)
 {
-    for (size_t i = 0; i < sheet->count; i++) {
-        if (sheet->entries[i].origin == ENTRY_FILE && is_secret(&sheet->entries[i]))
+    for (size_t i = 0; i < ini->count; i++) {
+        if (ini->entries[i].origin == ENTRY_FILE && is_secret(&ini->entries[i]))
             return "the pre-shared key";
     }
     return NULL;
 }
 
-bool sheet_blame(const struct sheet *sheet, const struct entry *entry, struct error *error)
+bool ini_blame(const struct ini *ini, const struct entry *entry, struct error *error)
 {
     const char *value = is_secret(entry) ? "..." : entry->value;
     switch (entry->origin) {
     case ENTRY_FILE:
-        error_prefix(error, "%s:%u: %.40s = %.100s", sheet->path, entry->line, entry->key, value);
+        error_prefix(error, "%s:%u: %.40s = %.100s", ini->path, entry->line, entry->key, value);
         break;
     case ENTRY_OVERRIDE:
         error_prefix(error, "--set %.40s=%.100s", entry->key, value);
@@ -171,10 +170,10 @@ bool sheet_blame(const struct sheet *sheet, const struct entry *entry, struct er
     return false;
 }
 
-void sheet_free(struct sheet *sheet)
+void ini_free(struct ini *ini)
 {
-    for (size_t i = 0; i < sheet->count; i++)
-        free_entry(&sheet->entries[i]);
-    free(sheet->entries);
-    *sheet = (struct sheet){0};
+    for (size_t i = 0; i < ini->count; i++)
+        free_entry(&ini->entries[i]);
+    free(ini->entries);
+    *ini = (struct ini){0};
 }

@@ -1,5 +1,5 @@
-/* Checks a sheet against the table of settings, and fills a struct from it. */
-#include "setting.h"
+/* Checks an INI file against the table of settings, and fills a struct from it. */
+#include "settings_table.h"
 
 #include "dtlsvpn/config/layers.h"
 
@@ -9,16 +9,16 @@ enum { PEER_TIMEOUT_KEEPALIVES = 4 };
 
 static const char *kind_name(unsigned kinds)
 {
-    if (kinds & SHEET_SERVER)
+    if (kinds & INI_SERVER)
         return "server.conf";
-    return kinds & SHEET_PROFILE ? "a client's profile" : "a file in the server's clients folder";
+    return kinds & INI_PROFILE ? "a client's profile" : "a file in the server's clients folder";
 }
 
-static bool check_entry(const struct sheet *sheet, const struct entry *entry, enum sheet_kind kind,
+static bool check_entry(const struct ini *ini, const struct entry *entry, enum ini_kind kind,
                         struct error *error)
 {
     const struct setting *setting = setting_find(entry->key, kind);
-    const struct setting *elsewhere = setting_find(entry->key, SHEET_ANY);
+    const struct setting *elsewhere = setting_find(entry->key, INI_ANY);
     if (!elsewhere)
         return fail_usage(error, "unknown key; the nearest is '%s'",
                           setting_nearest(entry->key, kind).text);
@@ -26,14 +26,14 @@ static bool check_entry(const struct sheet *sheet, const struct entry *entry, en
         return fail_usage(error, "belongs in %s, not in %s", kind_name(elsewhere->kinds),
                           kind_name(kind));
     size_t layer = 0;
-    while (layer < LAYERS_MAX && strcmp(sheet_key(setting->key, layer).text, entry->key) != 0)
+    while (layer < LAYERS_MAX && strcmp(ini_key(setting->key, layer).text, entry->key) != 0)
         layer++;
     if (layer == LAYERS_MAX)
         return fail_usage(error, "layers are numbered from 1 to %d", LAYERS_MAX);
     if (entry->value[0] == '\0')
         return fail_usage(error, "needs a value");
 
-    const struct entry *first = setting->list ? entry : sheet_find(sheet, entry->key, NULL);
+    const struct entry *first = setting->list ? entry : ini_find(ini, entry->key, NULL);
     if (first == entry)
         return true;
     if (first->origin == ENTRY_FILE)
@@ -41,40 +41,40 @@ static bool check_entry(const struct sheet *sheet, const struct entry *entry, en
     return fail_usage(error, "is set twice");
 }
 
-static bool apply_setting(const struct sheet *sheet, const struct setting *setting, const char *key,
+static bool apply_setting(const struct ini *ini, const struct setting *setting, const char *key,
                           struct value value, struct error *error)
 {
-    const struct entry *entry = sheet_find(sheet, key, NULL);
+    const struct entry *entry = ini_find(ini, key, NULL);
     if (!entry && setting->required)
-        return sheet->path ? fail_usage(error, "%s:1: '%s' is missing", sheet->path, key)
-                           : fail_usage(error, "--%s is missing", key);
+        return ini->path ? fail_usage(error, "%s:1: '%s' is missing", ini->path, key)
+                         : fail_usage(error, "--%s is missing", key);
     if (!setting->parse)
         return true;
     if (!entry && setting->fallback) {
         value.text = setting->fallback;
         return setting->parse(&value, error);
     }
-    for (; entry; entry = sheet_find(sheet, key, entry)) {
+    for (; entry; entry = ini_find(ini, key, entry)) {
         value.text = entry->value;
         if (!setting->parse(&value, error))
-            return sheet_blame(sheet, entry, error);
+            return ini_blame(ini, entry, error);
     }
     return true;
 }
 
-static bool apply_to_layer(const struct sheet *sheet, const struct setting *setting, size_t layer,
+static bool apply_to_layer(const struct ini *ini, const struct setting *setting, size_t layer,
                            struct value value, struct error *error)
 {
     const struct config *config = value.config;
-    struct sheet_key key = sheet_key(setting->key, layer);
+    struct ini_key key = ini_key(setting->key, layer);
     bool exists = layer < config->layer_count;
     const char *objection = exists ? setting->objection(&config->layers[layer]) : NULL;
     value.field = (char *)value.field + layer * setting->stride;
     value.layer = layer;
     if (exists && !objection)
-        return apply_setting(sheet, setting, key.text, value, error);
+        return apply_setting(ini, setting, key.text, value, error);
 
-    const struct entry *entry = sheet_find(sheet, key.text, NULL);
+    const struct entry *entry = ini_find(ini, key.text, NULL);
     if (!entry)
         return true;
     if (exists)
@@ -83,25 +83,25 @@ static bool apply_to_layer(const struct sheet *sheet, const struct setting *sett
     else
         error_set(error, EXIT_USAGE, "there is no layer %zu: %s 'suites' makes %zu", layer + 1,
                   value.client ? "the server's" : "the setting", config->layer_count);
-    return sheet_blame(sheet, entry, error);
+    return ini_blame(ini, entry, error);
 }
 
-static bool apply(const struct sheet *sheet, enum sheet_kind kind, struct config *config,
+static bool apply(const struct ini *ini, enum ini_kind kind, struct config *config,
                   struct config_client *client, struct error *error)
 {
-    for (size_t i = 0; i < sheet->count; i++) {
-        if (!check_entry(sheet, &sheet->entries[i], kind, error))
-            return sheet_blame(sheet, &sheet->entries[i], error);
+    for (size_t i = 0; i < ini->count; i++) {
+        if (!check_entry(ini, &ini->entries[i], kind, error))
+            return ini_blame(ini, &ini->entries[i], error);
     }
     char *target = client ? (char *)client : (char *)config;
     for (const struct setting *setting = settings; setting->key; setting++) {
         if (!(setting->kinds & kind))
             continue;
-        struct value value = {NULL, target + setting->offset, config, client, sheet->path, 0};
-        if (!setting->objection && !apply_setting(sheet, setting, setting->key, value, error))
+        struct value value = {NULL, target + setting->offset, config, client, ini->path, 0};
+        if (!setting->objection && !apply_setting(ini, setting, setting->key, value, error))
             return false;
         for (size_t layer = 0; setting->objection && layer < LAYERS_MAX; layer++) {
-            if (!apply_to_layer(sheet, setting, layer, value, error))
+            if (!apply_to_layer(ini, setting, layer, value, error))
                 return false;
         }
     }
@@ -109,17 +109,16 @@ static bool apply(const struct sheet *sheet, enum sheet_kind kind, struct config
 }
 
 /* Ahead of the rest, since it says which keys belong. */
-static bool apply_role(const struct sheet *sheet, struct config *config, struct error *error)
+static bool apply_role(const struct ini *ini, struct config *config, struct error *error)
 {
-    if (!sheet_find(sheet, "role", NULL))
-        return fail_usage(error, "%s:1: %s", sheet->path,
-                          sheet_find(sheet, "public-key", NULL) ||
-                                  sheet_find(sheet, "address", NULL)
+    if (!ini_find(ini, "role", NULL))
+        return fail_usage(error, "%s:1: %s", ini->path,
+                          ini_find(ini, "public-key", NULL) || ini_find(ini, "address", NULL)
                               ? "this is the server's record of a client; the client needs the "
                                 "profile that 'dtlsvpn add' wrote"
                               : "'role = server' or 'role = client' is missing");
     struct value role = {.field = &config->role};
-    return apply_setting(sheet, setting_find("role", SHEET_ANY), "role", role, error);
+    return apply_setting(ini, setting_find("role", INI_ANY), "role", role, error);
 }
 
 /* A name's final dot is for the resolver alone. */
@@ -132,13 +131,13 @@ static void complete_server_name(struct layer *layer, const struct config_endpoi
         *last = '\0';
 }
 
-bool sheet_apply(const struct sheet *sheet, struct config *config, struct error *error)
+bool ini_apply(const struct ini *ini, struct config *config, struct error *error)
 {
-    if (!apply_role(sheet, config, error))
+    if (!apply_role(ini, config, error))
         return false;
     bool server = config->role == ROLE_SERVER;
     config->layer_count = 1;
-    if (!apply(sheet, server ? SHEET_SERVER : SHEET_PROFILE, config, NULL, error))
+    if (!apply(ini, server ? INI_SERVER : INI_PROFILE, config, NULL, error))
         return false;
 
     /* The defaults that follow from other settings */
@@ -147,7 +146,7 @@ bool sheet_apply(const struct sheet *sheet, struct config *config, struct error 
             later(PEER_TIMEOUT_DEFAULT, PEER_TIMEOUT_KEEPALIVES * config->keepalive);
     if (server && config->listen_port == 0)
         config->listen_port = config->endpoint_count > 0 ? config->endpoints[0].port : DEFAULT_PORT;
-    if (!server && !sheet_find(sheet, "accept", NULL))
+    if (!server && !ini_find(ini, "accept", NULL))
         config->accepted = ACCEPT_ROUTES | ACCEPT_DNS;
     if (server && config->mtu == 0)
         config->mtu = layers_default_mtu(config);
@@ -158,24 +157,24 @@ bool sheet_apply(const struct sheet *sheet, struct config *config, struct error 
     return true;
 }
 
-bool sheet_apply_layers(const struct sheet *sheet, struct config *config, struct error *error)
+bool ini_apply_layers(const struct ini *ini, struct config *config, struct error *error)
 {
-    const struct setting *group = setting_find("group", SHEET_ANY);
+    const struct setting *group = setting_find("group", INI_ANY);
     struct value value = {.field = (char *)config + group->offset, .config = config};
     config->layer_count = 1;
-    bool done = apply_setting(sheet, setting_find("suites", SHEET_ANY), "suites", value, error);
+    bool done = apply_setting(ini, setting_find("suites", INI_ANY), "suites", value, error);
     for (size_t layer = 0; done && layer < config->layer_count; layer++)
-        done = apply_to_layer(sheet, group, layer, value, error);
+        done = apply_to_layer(ini, group, layer, value, error);
     return done;
 }
 
-bool sheet_apply_client(const struct sheet *sheet, struct config *server,
-                        struct config_client *client, struct error *error)
+bool ini_apply_client(const struct ini *ini, struct config *server, struct config_client *client,
+                      struct error *error)
 {
     for (size_t i = 0; i < server->layer_count; i++) {
         if (server->layers[i].authorities &&
             !pin_of_name(client->name, &client->credentials.pins[i]))
             return fail(error, "OpenSSL cannot compute a name's fingerprint");
     }
-    return apply(sheet, SHEET_CLIENT, server, client, error);
+    return apply(ini, INI_CLIENT, server, client, error);
 }

@@ -1,6 +1,6 @@
 /* Turns a file's lines into entries. */
 #include "pem.h"
-#include "setting.h"
+#include "settings_table.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -20,7 +20,7 @@ static char *without_comment(char *line)
 }
 
 /* Stops at the first line that is no setting, and gives its number in `stray`. */
-static bool take_lines(struct sheet *sheet, const struct text *text, unsigned *stray,
+static bool take_lines(struct ini *ini, const struct text *text, unsigned *stray,
                        struct error *error)
 {
     for (unsigned number = 1; number <= text->line_count; number++) {
@@ -35,7 +35,7 @@ static bool take_lines(struct sheet *sheet, const struct text *text, unsigned *s
         line[key_size] = '\0';
         struct entry entry = {text_lower(text_trim(line)), text_trim(line + key_size + 1),
                               ENTRY_FILE, number};
-        if (!sheet_append(sheet, &entry, error))
+        if (!ini_append(ini, &entry, error))
             return false;
     }
     return true;
@@ -50,50 +50,50 @@ static bool refuse_line(const struct text *text, unsigned number, struct error *
     return fail_usage(error, "%s:%u: %s", text->path, number, cause);
 }
 
-static bool check_format(const struct sheet *sheet, const struct entry *format, struct error *error)
+static bool check_format(const struct ini *ini, const struct entry *format, struct error *error)
 {
     unsigned long number;
-    if (strcmp(format->value, SHEET_FORMAT) == 0)
+    if (strcmp(format->value, INI_FORMAT) == 0)
         return true;
     if (parse_number(format->value, 2, ULONG_MAX, &number))
-        error_set(error, EXIT_USAGE, "this version reads format " SHEET_FORMAT "; upgrade dtlsvpn");
+        error_set(error, EXIT_USAGE, "this version reads format " INI_FORMAT "; upgrade dtlsvpn");
     else
-        error_set(error, EXIT_USAGE, "must be " SHEET_FORMAT);
-    return sheet_blame(sheet, format, error);
+        error_set(error, EXIT_USAGE, "must be " INI_FORMAT);
+    return ini_blame(ini, format, error);
 }
 
-static bool parse(struct sheet *sheet, const struct text *text, struct error *error)
+static bool parse(struct ini *ini, const struct text *text, struct error *error)
 {
     unsigned stray = 0;
-    if (!take_lines(sheet, text, &stray, error))
+    if (!take_lines(ini, text, &stray, error))
         return false;
 
     /* A newer format comes first, as the likely cause of anything else. */
-    const struct entry *format = sheet_find(sheet, "format", NULL);
-    if (format && !check_format(sheet, format, error))
+    const struct entry *format = ini_find(ini, "format", NULL);
+    if (format && !check_format(ini, format, error))
         return false;
     if (stray != 0)
         return refuse_line(text, stray, error);
     return format || fail_usage(error,
-                                "%s:1: the line 'format = " SHEET_FORMAT
+                                "%s:1: the line 'format = " INI_FORMAT
                                 "' is missing; is this a dtlsvpn file?",
                                 text->path);
 }
 
-bool sheet_parse(struct sheet *sheet, const char *path, struct bytes content, struct pem_file *pem,
-                 struct error *error)
+bool ini_parse(struct ini *ini, const char *path, struct bytes content, struct pem_file *pem,
+               struct error *error)
 {
-    *sheet = (struct sheet){.path = path};
+    *ini = (struct ini){.path = path};
     *pem = (struct pem_file){0};
     struct text text;
     bool done =
         (content.data ? text_copy(&text, path, content, error) : text_read(&text, path, error)) &&
-        pem_take(pem, &text, error) && parse(sheet, &text, error);
+        pem_take(pem, &text, error) && parse(ini, &text, error);
     text_free(&text);
     return done;
 }
 
-bool sheet_read(struct sheet *sheet, const char *path, struct pem_file *pem, struct error *error)
+bool ini_read(struct ini *ini, const char *path, struct pem_file *pem, struct error *error)
 {
-    return sheet_parse(sheet, path, (struct bytes){0}, pem, error);
+    return ini_parse(ini, path, (struct bytes){0}, pem, error);
 }

@@ -1,5 +1,5 @@
-/* Writes a sheet out as a file that explains itself. */
-#include "setting.h"
+/* Writes an INI file out as a file that explains itself. */
+#include "settings_table.h"
 
 static void write_comment(const char *text, FILE *out)
 {
@@ -10,17 +10,17 @@ static void write_comment(const char *text, FILE *out)
     }
 }
 
-static void write_setting(const struct sheet *sheet, const struct setting *setting, const char *key,
+static void write_setting(const struct ini *ini, const struct setting *setting, const char *key,
                           FILE *out)
 {
     fputc('\n', out);
     write_comment(setting->help, out);
-    const struct entry *entry = sheet_find(sheet, key, NULL);
+    const struct entry *entry = ini_find(ini, key, NULL);
     if (entry) /* a path can hold what would begin a comment */
         fprintf(out, strpbrk(entry->value, "#; ") ? "%s = \"%s\"" : "%s = %s", key, entry->value);
     else
         fprintf(out, "#%s = %s", key, setting->fallback ? setting->fallback : setting->example);
-    while (entry && (entry = sheet_find(sheet, key, entry))) {
+    while (entry && (entry = ini_find(ini, key, entry))) {
         if (setting->one_line)
             fprintf(out, ", %s", entry->value);
         else
@@ -35,15 +35,14 @@ static bool belongs(const struct setting *setting, const struct config *config, 
     return setting->objection ? !setting->objection(&config->layers[layer]) : layer == 0;
 }
 
-void sheet_write(const struct sheet *sheet, enum sheet_kind kind, const struct config *config,
-                 FILE *out)
+void ini_write(const struct ini *ini, enum ini_kind kind, const struct config *config, FILE *out)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
         if (i > 0)
             fprintf(out, "\n# Layer %zu: %s\n", i + 1, config->layers[i].suite->name);
         for (const struct setting *setting = settings; setting->key; setting++) {
             if ((setting->kinds & kind) && belongs(setting, config, i))
-                write_setting(sheet, setting, sheet_key(setting->key, i).text, out);
+                write_setting(ini, setting, ini_key(setting->key, i).text, out);
         }
     }
 }

@@ -1,5 +1,5 @@
 /* Sorts every use of a key, so that those of the same key stand side by side. */
-#include "reuse.h"
+#include "key_reuse.h"
 
 #include "dtlsvpn/config/layers.h"
 

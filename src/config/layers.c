@@ -1,12 +1,12 @@
 /* Adds up the layers' overhead, and describes them in a table. */
 #include "dtlsvpn/config/layers.h"
 
-#include "reuse.h"
+#include "key_reuse.h"
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/config/expiry.h"
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 #include <openssl/evp.h>
 #include <stdarg.h>

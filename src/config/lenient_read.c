@@ -1,5 +1,5 @@
 /* Looks at each line by itself, since the parser proper stops at the first mistake. */
-#include "dtlsvpn/config/salvage.h"
+#include "dtlsvpn/config/lenient_read.h"
 
 #include "text.h"
 #include "value.h"
@@ -44,7 +44,8 @@ static void take_line(struct findings *findings, const char *line)
         findings->local_lan = false;
 }
 
-struct salvage salvage_read(const char *path, const char *const *overrides, size_t override_count)
+struct lenient_settings lenient_read(const char *path, const char *const *overrides,
+                                     size_t override_count)
 {
     struct findings findings = {.role = ROLE_CLIENT, .kill_switch = KILL_SWITCH_AUTO};
     struct text text = {0};
@@ -59,7 +60,7 @@ struct salvage salvage_read(const char *path, const char *const *overrides, size
     for (size_t i = 0; i < override_count; i++)
         take_line(&findings, overrides[i]);
     if (!has_text || findings.role == ROLE_SERVER)
-        return (struct salvage){KILL_SWITCH_OFF, false};
-    return (struct salvage){kill_switch_for(findings.kill_switch, findings.full_tunnel),
-                            findings.local_lan};
+        return (struct lenient_settings){KILL_SWITCH_OFF, false};
+    return (struct lenient_settings){kill_switch_for(findings.kill_switch, findings.full_tunnel),
+                                     findings.local_lan};
 }

@@ -2,7 +2,7 @@
 #include "pem.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 #include <fnmatch.h>
 #include <openssl/err.h>
@@ -71,8 +71,8 @@ bool pem_take(struct pem_file *file, struct text *text, struct error *error)
     unsigned layer = 0;
     for (unsigned first = 0; first < text->line_count; first++) {
         const char *begin = text->lines[first];
-        if (matches(SHEET_LAYER_MARK "[1-9]", begin))
-            layer = (unsigned)(begin[strlen(SHEET_LAYER_MARK)] - '0');
+        if (matches(INI_LAYER_MARK "[1-9]", begin))
+            layer = (unsigned)(begin[strlen(INI_LAYER_MARK)] - '0');
         if (!matches("-----BEGIN *", begin))
             continue;
         unsigned last = first + 1;

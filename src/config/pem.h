@@ -14,7 +14,7 @@ struct pem_block {
     char *pem;
     const char *path;
     unsigned line;  /* of its BEGIN */
-    unsigned layer; /* from 1, as the last SHEET_LAYER_MARK above it says; 0 without one */
+    unsigned layer; /* from 1, as the last INI_LAYER_MARK above it says; 0 without one */
 };
 
 struct pem_list {

@@ -1,5 +1,5 @@
 /* Knows the privileged settings, and where a file may have them. */
-#include "dtlsvpn/config/received.h"
+#include "dtlsvpn/config/privileged_settings.h"
 
 #include "pem.h"
 
@@ -53,20 +53,20 @@ bool received_tcti_is_safe(const char *tcti)
 }
 
 /* Accepts NULL for a value that is not set. */
-static bool check_setting(const struct sheet *given, const char *key, const char *value,
+static bool check_setting(const struct ini *given, const char *key, const char *value,
                           const char *effect, struct error *error)
 {
-    return !value || sheet_find(given, key, NULL) ||
+    return !value || ini_find(given, key, NULL) ||
            fail_usage(error, "'%s' would %s %.200s", key, effect, value);
 }
 
-bool received_check(const struct config *config, const char *const *overrides,
-                    size_t override_count, struct error *error)
+bool privileged_settings_check(const struct config *config, const char *const *overrides,
+                               size_t override_count, struct error *error)
 {
-    struct sheet given = {0};
+    struct ini given = {0};
     bool done = true;
     for (size_t i = 0; done && i < override_count; i++)
-        done = sheet_override(&given, overrides[i], error);
+        done = ini_override(&given, overrides[i], error);
     for (size_t i = 0; done && i < HOOK_COUNT; i++)
         done = check_setting(&given, received_hook_keys[i], config->hooks[i],
                              "have root run the hook", error);
@@ -75,7 +75,7 @@ bool received_check(const struct config *config, const char *const *overrides,
                          "give control of the daemon to the group", error) &&
            (received_tcti_is_safe(config->tcti) ||
             check_setting(&given, "tcti", config->tcti, "have root write to", error));
-    sheet_free(&given);
+    ini_free(&given);
     return done;
 }
 
@@ -88,29 +88,28 @@ static bool is_privileged(const struct entry *entry)
            (strcmp(entry->key, "tcti") == 0 && !received_tcti_is_safe(entry->value));
 }
 
-const struct entry *received_find_privileged(const struct sheet *sheet,
-                                             const struct entry *previous)
+const struct entry *received_find_privileged(const struct ini *ini, const struct entry *previous)
 {
-    for (size_t i = previous ? (size_t)(previous - sheet->entries) + 1 : 0; i < sheet->count; i++)
-        if (is_privileged(&sheet->entries[i]))
-            return &sheet->entries[i];
+    for (size_t i = previous ? (size_t)(previous - ini->entries) + 1 : 0; i < ini->count; i++)
+        if (is_privileged(&ini->entries[i]))
+            return &ini->entries[i];
     return NULL;
 }
 
-bool received_read_sheet(struct sheet *sheet, const char *path, struct bytes content,
-                         const struct config *config, bool *changed, struct error *error)
+bool received_read_ini(struct ini *ini, const char *path, struct bytes content,
+                       const struct config *config, bool *changed, struct error *error)
 {
     struct pem_file pem;
-    bool done = sheet_parse(sheet, path, content, &pem, error);
+    bool done = ini_parse(ini, path, content, &pem, error);
     pem_free(&pem);
     for (size_t i = 0; done && i < config->layer_count; i++) {
-        size_t count = sheet->count;
-        sheet_remove(sheet, sheet_key("certificate", i).text);
-        sheet_remove(sheet, sheet_key("key", i).text);
-        *changed |= sheet->count < count || config->ca_files[i];
-        sheet_remove(sheet, sheet_key("ca", i).text);
+        size_t count = ini->count;
+        ini_remove(ini, ini_key("certificate", i).text);
+        ini_remove(ini, ini_key("key", i).text);
+        *changed |= ini->count < count || config->ca_files[i];
+        ini_remove(ini, ini_key("ca", i).text);
         done = !config->layers[i].authorities ||
-               sheet_add(sheet, sheet_key("ca", i).text, AUTHORITIES_INLINE, error);
+               ini_add(ini, ini_key("ca", i).text, AUTHORITIES_INLINE, error);
     }
     return done;
 }

@@ -6,7 +6,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/layers.h"
-#include "dtlsvpn/config/received.h"
+#include "dtlsvpn/config/privileged_settings.h"
 #include "dtlsvpn/dtls/authority.h"
 
 #include <openssl/err.h>
@@ -88,29 +88,29 @@ void requests_free(struct requests *requests)
 }
 
 /* All that the device has to make a profile from. */
-struct makings {
+struct key_material {
     struct pem_file answer;
     struct pem_file keys;
     struct pem_file certificates[LAYERS_MAX];
     struct requests answered; /* zeroed if the request went to a CA alone */
 };
 
-static bool read_makings(struct makings *makings, const struct answer_files *files,
-                         const struct config *config, struct error *error)
+static bool read_key_material(struct key_material *key_material, const struct answer_files *files,
+                              const struct config *config, struct error *error)
 {
-    if (!pem_read(&makings->keys, files->keys, error) ||
-        !check_count(&makings->keys, PEM_KEY, config, error) ||
-        !check_count(&makings->keys, PEM_CERTIFICATE, config, error))
+    if (!pem_read(&key_material->keys, files->keys, error) ||
+        !check_count(&key_material->keys, PEM_KEY, config, error) ||
+        !check_count(&key_material->keys, PEM_CERTIFICATE, config, error))
         return false;
     for (size_t i = 0; i < LAYERS_MAX && files->certificates[i]; i++) {
-        struct pem_file *file = &makings->certificates[i];
+        struct pem_file *file = &key_material->certificates[i];
         if (!pem_read(file, files->certificates[i], error))
             return false;
         if (file->blocks[PEM_CERTIFICATE].count == 0)
             return pem_refuse_absence(file->path, PEM_CERTIFICATE, error);
     }
-    return makings->answer.blocks[PEM_REQUEST].count == 0 ||
-           deal_requests(&makings->answered, &makings->answer, config, error);
+    return key_material->answer.blocks[PEM_REQUEST].count == 0 ||
+           deal_requests(&key_material->answered, &key_material->answer, config, error);
 }
 
 /* Puts the file's certificate for the layer's key, if it has one, in place of the layer's own. */
@@ -145,19 +145,19 @@ static void warn_of_new_name(X509 *fresh, const struct pem_file *answer)
     X509_free(old);
 }
 
-static bool certify(struct layer *layer, size_t index, const struct makings *makings,
+static bool certify(struct layer *layer, size_t index, const struct key_material *key_material,
                     struct error *error)
 {
-    const struct pem_block *block = take_certificate(layer, &makings->answer);
+    const struct pem_block *block = take_certificate(layer, &key_material->answer);
     for (size_t i = 0; !block && i < LAYERS_MAX; i++)
-        block = take_certificate(layer, &makings->certificates[i]);
+        block = take_certificate(layer, &key_material->certificates[i]);
     if (!block)
         return fail_usage(error,
                           "layer %zu goes by a CA, and no certificate is for its key; have the CA "
                           "sign this device's request, and give the result with --cert",
                           index + 1);
     if (index == 0)
-        warn_of_new_name(layer->identity.certificate, &makings->answer);
+        warn_of_new_name(layer->identity.certificate, &key_material->answer);
     if (!layer->authorities)
         return true;
     struct authority *authority = authority_new(layer->authorities, error);
@@ -173,72 +173,72 @@ static bool certify(struct layer *layer, size_t index, const struct makings *mak
 }
 
 static bool take_key(struct config *config, size_t index, size_t place,
-                     const struct makings *makings, bool certified, struct error *error)
+                     const struct key_material *key_material, bool certified, struct error *error)
 {
     struct layer *layer = &config->layers[index];
-    const struct pem_block *key = &makings->keys.blocks[PEM_KEY].items[place];
-    const EVP_PKEY *answered = makings->answered.keys[index].key;
-    if (!pem_identity(&makings->keys.blocks[PEM_CERTIFICATE].items[place], key, &layer->identity,
-                      error) ||
+    const struct pem_block *key = &key_material->keys.blocks[PEM_KEY].items[place];
+    const EVP_PKEY *answered = key_material->answered.keys[index].key;
+    if (!pem_identity(&key_material->keys.blocks[PEM_CERTIFICATE].items[place], key,
+                      &layer->identity, error) ||
         !check_key(config, index, key, layer->identity.key, error))
         return false;
     if (answered ? EVP_PKEY_eq(answered, layer->identity.key) != 1 : !certified)
         return fail_usage(error,
                           "%s does not answer this device's request: the server has another key "
                           "for layer %zu; have the request registered with 'dtlsvpn add --request'",
-                          makings->answer.path, index + 1);
-    return !certified || certify(layer, index, makings, error);
+                          key_material->answer.path, index + 1);
+    return !certified || certify(layer, index, key_material, error);
 }
 
 /* The profile will hold its keys and authorities itself. */
-static bool take_keys(struct config *config, struct sheet *sheet, const struct makings *makings,
-                      struct error *error)
+static bool take_keys(struct config *config, struct ini *ini,
+                      const struct key_material *key_material, struct error *error)
 {
     for (size_t i = 0, place = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
         if (layer_has_psk(layer))
             continue;
-        struct sheet_key certificate = sheet_key("certificate", i), ca = sheet_key("ca", i);
-        bool certified = layer->authorities || sheet_find(sheet, certificate.text, NULL);
-        sheet_remove(sheet, certificate.text);
-        sheet_remove(sheet, sheet_key("key", i).text);
-        sheet_remove(sheet, ca.text);
-        if (!take_key(config, i, place++, makings, certified, error) ||
-            (layer->authorities && !sheet_add(sheet, ca.text, AUTHORITIES_INLINE, error)))
+        struct ini_key certificate = ini_key("certificate", i), ca = ini_key("ca", i);
+        bool certified = layer->authorities || ini_find(ini, certificate.text, NULL);
+        ini_remove(ini, certificate.text);
+        ini_remove(ini, ini_key("key", i).text);
+        ini_remove(ini, ca.text);
+        if (!take_key(config, i, place++, key_material, certified, error) ||
+            (layer->authorities && !ini_add(ini, ca.text, AUTHORITIES_INLINE, error)))
             return false;
     }
     return true;
 }
 
 /* Which TPM holds the device's key is not for a server to say, even if it names a real one. */
-static void leave_out_local_settings(struct sheet *sheet)
+static void leave_out_local_settings(struct ini *ini)
 {
     for (const struct entry *entry;
-         (entry = received_find_privileged(sheet, NULL) ?: sheet_find(sheet, "tcti", NULL));) {
+         (entry = received_find_privileged(ini, NULL) ?: ini_find(ini, "tcti", NULL));) {
         log_line("warning: %s:%u: leaving out '%s'; add it to the profile if you want it",
-                 sheet->path, entry->line, entry->key);
-        sheet_remove(sheet, sheet_key(entry->key, 0).text);
+                 ini->path, entry->line, entry->key);
+        ini_remove(ini, ini_key(entry->key, 0).text);
     }
 }
 
-bool requests_take_answer(const struct answer_files *files, struct sheet *sheet,
-                          struct config *config, struct error *error)
+bool requests_take_answer(const struct answer_files *files, struct ini *ini, struct config *config,
+                          struct error *error)
 {
-    struct makings makings = {0};
-    bool done = sheet_read(sheet, files->answer, &makings.answer, error) &&
-                sheet_apply(sheet, config, error) &&
-                (config->role == ROLE_CLIENT ||
-                 fail_usage(error, "%s is a server's file, not an answer from 'dtlsvpn add'",
-                            sheet->path)) &&
-                authorities_take_inline(config, sheet, &makings.answer, error) &&
-                read_makings(&makings, files, config, error) &&
-                take_keys(config, sheet, &makings, error);
+    struct key_material key_material = {0};
+    bool done =
+        ini_read(ini, files->answer, &key_material.answer, error) &&
+        ini_apply(ini, config, error) &&
+        (config->role == ROLE_CLIENT ||
+         fail_usage(error, "%s is a server's file, not an answer from 'dtlsvpn add'", ini->path)) &&
+        authorities_take_inline(config, ini, &key_material.answer, error) &&
+        read_key_material(&key_material, files, config, error) &&
+        take_keys(config, ini, &key_material, error);
     if (done)
-        leave_out_local_settings(sheet);
-    pem_free(&makings.answer);
-    pem_free(&makings.keys);
+        leave_out_local_settings(ini);
+    pem_free(&key_material.answer);
+    pem_free(&key_material.keys);
     for (size_t i = 0; i < LAYERS_MAX; i++)
-        pem_free(&makings.certificates[i]);
-    requests_free(&makings.answered);
+        pem_free(&key_material.certificates[i]);
+    requests_free(&key_material.answered);
     return done;
 }

@@ -1,5 +1,5 @@
 /* Every setting: where it belongs, how it is read, its default and its comment. */
-#include "setting.h"
+#include "settings_table.h"
 
 #include "text.h"
 
@@ -7,7 +7,7 @@
 
 #include <fnmatch.h>
 
-#define BOTH_ENDS     (SHEET_SERVER | SHEET_PROFILE)
+#define BOTH_ENDS     (INI_SERVER | INI_PROFILE)
 #define CONFIG(field) offsetof(struct config, field)
 #define CLIENT(field) offsetof(struct config_client, field)
 #define LAYER(field)  CONFIG(layers[0].field), sizeof(struct layer)
@@ -43,66 +43,66 @@ static const char *needs_psk(const struct layer *layer)
 
 /* clang-format off */
 const struct setting settings[] = {
-    {"format", SHEET_ANY, .required = true,
+    {"format", INI_ANY, .required = true,
      .help = "The version of this file's format."},
     {"role", BOTH_ENDS, .required = true, .parse = value_role, CONFIG(role),
      .help = "Which end of the tunnel this is."},
 
-    {"endpoint", SHEET_SERVER, .list = true, .parse = value_endpoint, CONFIG(endpoints),
+    {"endpoint", INI_SERVER, .list = true, .parse = value_endpoint, CONFIG(endpoints),
      .example = "vpn.example.org",
      .help = "HOST[:PORT] at which clients reach this server, copied into each new profile."},
-    {"listen", SHEET_SERVER, .parse = value_port, CONFIG(listen_port), .example = "4433",
+    {"listen", INI_SERVER, .parse = value_port, CONFIG(listen_port), .example = "4433",
      .help = "The UDP port, on every local address. By default that of the first endpoint."},
-    {"network", SHEET_SERVER, .list = true, .required = true, .parse = value_network,
+    {"network", INI_SERVER, .list = true, .required = true, .parse = value_network,
      CONFIG(addresses),
      .help = "The tunnel's networks. The server takes the first host address of each."},
-    {"route", SHEET_SERVER, .list = true, .parse = value_route, CONFIG(routes),
+    {"route", INI_SERVER, .list = true, .parse = value_route, CONFIG(routes),
      .example = "192.168.1.0/24",
      .help = "Networks behind the server, which every client reaches through the tunnel."},
-    {"nat", SHEET_SERVER, .parse = value_switch, CONFIG(nat), .fallback = "off",
+    {"nat", INI_SERVER, .parse = value_switch, CONFIG(nat), .fallback = "off",
      .help = "Forward the clients' packets to other networks, under this host's own address."},
-    {"dns", SHEET_SERVER, .list = true, .parse = value_dns, CONFIG(dns), .example = "10.77.0.1",
+    {"dns", INI_SERVER, .list = true, .parse = value_dns, CONFIG(dns), .example = "10.77.0.1",
      .help = "Name servers for the clients to use."},
-    {"client-to-client", SHEET_SERVER, .parse = value_switch, CONFIG(client_to_client),
+    {"client-to-client", INI_SERVER, .parse = value_switch, CONFIG(client_to_client),
      .fallback = "off",
      .help = "Let clients, and the subnets behind them, reach each other."},
-    {"mtu", SHEET_SERVER, .parse = value_mtu, CONFIG(mtu), .example = "1400",
+    {"mtu", INI_SERVER, .parse = value_mtu, CONFIG(mtu), .example = "1400",
      .help = "The largest packet inside the tunnel, on the server and on every client.\n"
              "By default 1400, or as much less as the layers need on a path of 1500."},
-    {"clients", SHEET_SERVER, .parse = value_path, CONFIG(clients_directory),
+    {"clients", INI_SERVER, .parse = value_path, CONFIG(clients_directory),
      .fallback = "clients",
      .help = "The folder that holds a file for each client."},
 
-    {"endpoint", SHEET_PROFILE, .list = true, .required = true, .parse = value_endpoint,
+    {"endpoint", INI_PROFILE, .list = true, .required = true, .parse = value_endpoint,
      CONFIG(endpoints),
      .help = "HOST[:PORT] of the server. With several, the client uses whichever answers."},
-    {"full-tunnel", SHEET_PROFILE, .parse = value_switch, CONFIG(full_tunnel), .fallback = "off",
+    {"full-tunnel", INI_PROFILE, .parse = value_switch, CONFIG(full_tunnel), .fallback = "off",
      .help = "Send all IPv4 and IPv6 through the tunnel."},
-    {"kill-switch", SHEET_PROFILE, .parse = value_kill_switch, CONFIG(kill_switch),
+    {"kill-switch", INI_PROFILE, .parse = value_kill_switch, CONFIG(kill_switch),
      .fallback = "auto",
      .help = "Let nothing leave outside the tunnel. auto: for a full tunnel, until a clean stop.\n"
              "on: from boot until 'dtlsvpn down'. off: not before it connects, or after a crash."},
-    {"local-lan", SHEET_PROFILE, .parse = value_switch, CONFIG(local_lan), .fallback = "off",
+    {"local-lan", INI_PROFILE, .parse = value_switch, CONFIG(local_lan), .fallback = "off",
      .help = "Reach the local network directly, despite those two or the server's routes."},
-    {"accept", SHEET_PROFILE, .list = true, .one_line = true, .parse = value_accept,
+    {"accept", INI_PROFILE, .list = true, .one_line = true, .parse = value_accept,
      CONFIG(accepted), .example = "routes, dns",
      .help = "What the server may set beside the tunnel's addresses: routes, dns, subnets (to\n"
              "forward for), or none. By default routes and dns."},
-    {"prefer", SHEET_PROFILE, .list = true, .parse = value_pattern, CONFIG(prefer),
+    {"prefer", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(prefer),
      .example = "eth* wlan*",
      .help = "Links to use first, best first. The others follow in the routing table's order."},
-    {"exclude", SHEET_PROFILE, .list = true, .parse = value_pattern, CONFIG(exclude),
+    {"exclude", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(exclude),
      .example = "docker*",
      .help = "Links never to use."},
-    {"metered", SHEET_PROFILE, .list = true, .parse = value_pattern, CONFIG(metered),
+    {"metered", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(metered),
      .example = "usb*",
      .help = "Links that cost money, beside mobile broadband. On standby they are seldom probed."},
-    {"unmetered", SHEET_PROFILE, .list = true, .parse = value_pattern, CONFIG(unmetered),
+    {"unmetered", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(unmetered),
      .example = "wwan0",
      .help = "Links that are not metered after all."},
-    {"renew-keys", SHEET_PROFILE, .parse = value_renew_keys, CONFIG(renew_keys), .fallback = "1h",
+    {"renew-keys", INI_PROFILE, .parse = value_renew_keys, CONFIG(renew_keys), .fallback = "1h",
      .help = "How often a fresh handshake replaces the traffic keys."},
-    {"tcti", SHEET_PROFILE, .parse = value_tcti, CONFIG(tcti), .example = "device:/dev/tpmrm0",
+    {"tcti", INI_PROFILE, .parse = value_tcti, CONFIG(tcti), .example = "device:/dev/tpmrm0",
      .help = "The TPM, for a key from 'dtlsvpn request --tpm'."},
 
     {"interface", BOTH_ENDS, .parse = value_interface, CONFIG(interface), .example = "dtlsvpn0",
@@ -142,52 +142,52 @@ const struct setting settings[] = {
      .help = "A PEM file to use instead of the certificate below."},
     {"key", BOTH_ENDS, .objection = needs_certificates, .example = "key.pem",
      .help = "A PEM file to use instead of the private key below."},
-    {"ca", SHEET_SERVER, .objection = needs_certificates, .parse = value_authorities,
+    {"ca", INI_SERVER, .objection = needs_certificates, .parse = value_authorities,
      LAYER(authorities), .example = "ca.pem",
      .help = "A PEM file of authorities. Clients are then known by their certified names."},
-    {"ca", SHEET_PROFILE, .objection = needs_certificates, .parse = value_authorities,
+    {"ca", INI_PROFILE, .objection = needs_certificates, .parse = value_authorities,
      LAYER(authorities), .example = "ca.pem",
      .help = "A PEM file of authorities that vouch for the server, in place of its fingerprint;\n"
              "or 'inline' for the trusted certificates below."},
-    {"crl", SHEET_SERVER, .objection = needs_authorities, .parse = value_path,
+    {"crl", INI_SERVER, .objection = needs_authorities, .parse = value_path,
      CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
      .help = "A file of those authorities' revocation lists. A running server follows both files."},
-    {"crl", SHEET_PROFILE, .objection = needs_authorities, .parse = value_path,
+    {"crl", INI_PROFILE, .objection = needs_authorities, .parse = value_path,
      CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
      .help = "A file of those authorities' revocation lists, beside the ones that the server sends."},
-    {"server-name", SHEET_PROFILE, .objection = needs_authorities, .parse = value_host,
+    {"server-name", INI_PROFILE, .objection = needs_authorities, .parse = value_host,
      LAYER(server_name), .example = "vpn.example.org",
      .help = "The name in the server's certificate. By default the first endpoint's host."},
-    {"server-key", SHEET_PROFILE, .required = true, .objection = needs_pins, .parse = value_pin,
+    {"server-key", INI_PROFILE, .required = true, .objection = needs_pins, .parse = value_pin,
      SERVER_PIN,
      .help = "The fingerprint of the server's public key. No other server is accepted."},
-    {"psk", SHEET_PROFILE, .required = true, .secret = true, .objection = needs_psk,
+    {"psk", INI_PROFILE, .required = true, .secret = true, .objection = needs_psk,
      .parse = value_psk, SERVER_PIN,
      .help = "The secret key that this client shares with the server."},
 
-    {"public-key", SHEET_CLIENT, .required = true, .objection = needs_pins, .parse = value_pin,
+    {"public-key", INI_CLIENT, .required = true, .objection = needs_pins, .parse = value_pin,
      CLIENT_PIN,
      .help = "The fingerprint of the client's public key."},
-    {"psk", SHEET_CLIENT, .required = true, .secret = true, .objection = needs_psk,
+    {"psk", INI_CLIENT, .required = true, .secret = true, .objection = needs_psk,
      .parse = value_psk, CLIENT_PIN,
      .help = "The secret key that the client shares with the server."},
-    {"address", SHEET_CLIENT, .list = true, .required = true, .parse = value_address,
+    {"address", INI_CLIENT, .list = true, .required = true, .parse = value_address,
      CLIENT(addresses),
      .help = "Its addresses in the tunnel's networks."},
-    {"subnet", SHEET_CLIENT, .list = true, .parse = value_subnet, CLIENT(subnets),
+    {"subnet", INI_CLIENT, .list = true, .parse = value_subnet, CLIENT(subnets),
      .example = "192.168.2.0/24",
      .help = "Networks behind the client."},
-    {"route", SHEET_CLIENT, .list = true, .parse = value_route, CLIENT(routes),
+    {"route", INI_CLIENT, .list = true, .parse = value_route, CLIENT(routes),
      .example = "192.168.3.0/24",
      .help = "Networks that it reaches through the tunnel, beside those for every client."},
-    {"allow", SHEET_CLIENT, .list = true, .one_line = true, .never_empty = true,
+    {"allow", INI_CLIENT, .list = true, .one_line = true, .never_empty = true,
      .parse = value_allow, CLIENT(access), .example = "routes",
      .help = "What the server lets it reach: routes, internet, any, none, or\n"
              "CIDR[:PORT[-PORT]][/tcp|/udp]. Without this line, it may reach anything."},
-    {"expires", SHEET_CLIENT, .parse = value_date, CLIENT(access.expires),
+    {"expires", INI_CLIENT, .parse = value_date, CLIENT(access.expires),
      .example = "2030-12-31",
      .help = "When it is shut out: at the start of that day in UTC, or as in 2030-12-31T17:00Z."},
-    {"issued-from", SHEET_CLIENT, .parse = value_date, CLIENT(credentials.issued_from),
+    {"issued-from", INI_CLIENT, .parse = value_date, CLIENT(credentials.issued_from),
      .example = "2030-12-31",
      .help = "With a CA: a certificate for this name that begins earlier counts as revoked."},
     {0},
@@ -196,9 +196,9 @@ const struct setting settings[] = {
 
 #define PREFIX_SIZE strlen("layer1-")
 
-struct sheet_key sheet_key(const char *key, size_t layer)
+struct ini_key ini_key(const char *key, size_t layer)
 {
-    struct sheet_key out;
+    struct ini_key out;
     if (layer == 0)
         snprintf(out.text, sizeof out.text, "%s", key);
     else
@@ -221,7 +221,7 @@ const struct setting *setting_find(const char *key, unsigned kinds)
     return NULL;
 }
 
-struct sheet_key setting_nearest(const char *key, enum sheet_kind kind)
+struct ini_key setting_nearest(const char *key, enum ini_kind kind)
 {
     struct nearest nearest = {.typed = setting_bare_key(key)};
     for (const struct setting *setting = settings; setting->key; setting++) {
@@ -229,7 +229,7 @@ struct sheet_key setting_nearest(const char *key, enum sheet_kind kind)
             text_consider(&nearest, setting->key);
     }
     int prefix_size = setting_find(nearest.word, kind)->objection ? (int)(nearest.typed - key) : 0;
-    struct sheet_key out;
+    struct ini_key out;
     snprintf(out.text, sizeof out.text, "%.*s%s", prefix_size, key, nearest.word);
     return out;
 }

@@ -3,11 +3,11 @@
 
 #include "value.h"
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 struct setting {
     const char *key;
-    unsigned kinds;   /* the sheet_kinds that it belongs in; a key has one row for each at most */
+    unsigned kinds;   /* the ini_kinds that it belongs in; a key has one row for each at most */
     bool list;        /* the same in all rows of a key */
     bool required;    /* of a layer's setting: in each layer that takes it */
     bool one_line;    /* a list that is written on one line */
@@ -15,8 +15,8 @@ struct setting {
     bool secret;      /* its value never appears in a message */
     /* Set for what each layer has of its own. Says why `layer` does not take it, or gives NULL. */
     const char *(*objection)(const struct layer *layer);
-    value_parser *parse;  /* NULL for one that is looked up in the sheet instead */
-    size_t offset;        /* in struct config_client for SHEET_CLIENT, else in struct config */
+    value_parser *parse;  /* NULL for one that is looked up in the INI file instead */
+    size_t offset;        /* in struct config_client for INI_CLIENT, else in struct config */
     size_t stride;        /* from one layer's field to the next's */
     const char *fallback; /* the default, parsed like any value */
     const char *example;  /* what a written file shows if there is no default */
@@ -33,4 +33,4 @@ const struct setting *setting_find(const char *key, unsigned kinds);
 const char *setting_bare_key(const char *key);
 
 /* The key for `kind` that is spelled most like `key`, with the same prefix if it can have one. */
-struct sheet_key setting_nearest(const char *key, enum sheet_kind kind);
+struct ini_key setting_nearest(const char *key, enum ini_kind kind);

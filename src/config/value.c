@@ -13,7 +13,7 @@
 #define DURATION_MAX  (365 * DAY)
 #define KEEPALIVE_MIN (100 * MILLISECOND)
 #define KEEPALIVE_MAX HOUR
-#define RENEWAL_MIN   SECOND
+#define REKEY_MIN     SECOND
 
 #define DIGITS  "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -138,7 +138,7 @@ bool value_renew_keys(const struct value *value, struct error *error)
     usec_t *period = value->field;
     if (!parse_duration(value->text, period, error))
         return false;
-    return *period >= RENEWAL_MIN || fail_usage(error, "must be at least 1s");
+    return *period >= REKEY_MIN || fail_usage(error, "must be at least 1s");
 }
 
 static bool parse_port(const char *text, uint16_t *port, struct error *error)

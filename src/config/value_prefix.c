@@ -1,5 +1,5 @@
 /* Parses networks, addresses, subnets and routes, and checks each against those before it. */
-#include "pool.h"
+#include "address_pool.h"
 #include "value.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The file is a header, an entry for each client, and then all their lists in that order. */
-#include "enrolment.h"
+#include "client_table.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,7 +66,7 @@ static void pack(FILE *file, const struct config *config, time_t now)
     }
 }
 
-int enrolment_pack(const struct config *config, time_t now)
+int client_table_pack(const struct config *config, time_t now)
 {
     int fd = memfd_create("clients", MFD_CLOEXEC);
     FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
@@ -94,14 +94,14 @@ static bool unpack(const struct header *header, struct server *server)
 {
     const struct entry *entries = (const struct entry *)(header + 1);
     const struct prefix *next = (const struct prefix *)(entries + header->client_count);
-    struct enrolment *clients = calloc(header->client_count + 1, sizeof *clients);
+    struct client_record *clients = calloc(header->client_count + 1, sizeof *clients);
     if (!clients)
         return false;
-    struct enrolments all = {.mtu = header->mtu,
-                             .dns = {header->dns, header->dns_count},
-                             .client_to_client = header->client_to_client,
-                             .clients = clients,
-                             .client_count = header->client_count};
+    struct client_table all = {.mtu = header->mtu,
+                               .dns = {header->dns, header->dns_count},
+                               .client_to_client = header->client_to_client,
+                               .clients = clients,
+                               .client_count = header->client_count};
     all.addresses = next_list(&next, header->address_count);
     all.routes = next_list(&next, header->route_count);
     for (size_t i = 0; i < header->client_count; i++) {
@@ -115,13 +115,13 @@ static bool unpack(const struct header *header, struct server *server)
         clients[i].allow.rules = (struct acl_rule *)next;
         next = (const struct prefix *)(clients[i].allow.rules + entries[i].allow.rule_count);
     }
-    bool done = server_enrol(server, &all);
+    bool done = server_set_clients(server, &all);
     explicit_bzero(clients, header->client_count * sizeof *clients);
     free(clients);
     return done;
 }
 
-bool enrolment_apply(int fd, struct server *server)
+bool client_table_apply(int fd, struct server *server)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)

@@ -1,4 +1,4 @@
-/* Carries a server's list of clients from the supervisor to the carrier. It is too large for one
+/* Carries a server's list of clients from the supervisor to the worker. It is too large for one
  * message, so it goes in a file in memory. */
 #pragma once
 
@@ -6,7 +6,7 @@
 #include "dtlsvpn/tunnel/server.h"
 
 /* `now` says which clients have expired. Returns the file, or -1 and sets errno. */
-MUST_CHECK int enrolment_pack(const struct config *config, time_t now);
+MUST_CHECK int client_table_pack(const struct config *config, time_t now);
 
 /* Enrols the clients in the file. */
-MUST_CHECK bool enrolment_apply(int fd, struct server *server);
+MUST_CHECK bool client_table_apply(int fd, struct server *server);

@@ -4,7 +4,7 @@
 
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/host/privilege.h"
+#include "dtlsvpn/host/process/privilege.h"
 
 #include <arpa/nameser.h>
 #include <netinet/in.h>

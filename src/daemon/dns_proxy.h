@@ -1,7 +1,7 @@
 /* The process that passes redirected DNS queries on to the tunnel's name servers. */
 #pragma once
 
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 
 /* Its first argument. The others are the servers' addresses, in the order to ask them. */
 #define DNS_PROXY_ARGUMENT "--dns-proxy"

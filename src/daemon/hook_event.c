@@ -1,5 +1,6 @@
-/* A notice's writer and reader. The reader runs as root, on what an attacker may have written. */
-#include "notice.h"
+/* A hook event's writer and reader. The reader runs as root, on what an attacker may have written.
+ */
+#include "hook_event.h"
 
 #include <ctype.h>
 
@@ -49,14 +50,14 @@ static void write_path(struct writer *writer, const struct path_view *path)
     write_endpoint(writer, &path->flow.remote);
 }
 
-static void read_path(struct reader *reader, struct notice_path *path)
+static void read_path(struct reader *reader, struct hook_event_path *path)
 {
     read_text(reader, path->link, sizeof path->link);
     path->local = read_endpoint(reader);
     path->remote = read_endpoint(reader);
 }
 
-bool notice_write(struct writer *writer, const struct event *event)
+bool hook_event_write(struct writer *writer, const struct event *event)
 {
     enum hook hook = event->kind == EVENT_CONNECTED      ? HOOK_UP
                      : event->kind == EVENT_DISCONNECTED ? HOOK_DOWN
@@ -67,24 +68,24 @@ bool notice_write(struct writer *writer, const struct event *event)
     write_number(writer, hook, 1);
     write_number(writer, event->cause, 1);
     write_text(writer, event->peer, PEER_NAME_MAX);
-    write_text(writer, event->reason ?: "", NOTICE_REASON_MAX);
+    write_text(writer, event->reason ?: "", HOOK_EVENT_REASON_MAX);
     write_path(writer, event->path);
     write_path(writer, event->from);
     return !writer->failed;
 }
 
-bool notice_read(struct bytes encoded, struct notice *notice)
+bool hook_event_read(struct bytes encoded, struct hook_event *hook_event)
 {
     struct reader reader = reader_of(encoded);
     uint8_t hook = read_u8(&reader);
     uint8_t cause = read_u8(&reader);
     if (hook >= HOOK_COUNT || cause > CAUSE_CLIENT_CHOICE)
         return false;
-    notice->hook = hook;
-    notice->cause = cause;
-    read_text(&reader, notice->peer, sizeof notice->peer);
-    read_text(&reader, notice->reason, sizeof notice->reason);
-    read_path(&reader, &notice->path);
-    read_path(&reader, &notice->from);
+    hook_event->hook = hook;
+    hook_event->cause = cause;
+    read_text(&reader, hook_event->peer, sizeof hook_event->peer);
+    read_text(&reader, hook_event->reason, sizeof hook_event->reason);
+    read_path(&reader, &hook_event->path);
+    read_path(&reader, &hook_event->from);
     return reader_done(&reader);
 }

@@ -1,5 +1,5 @@
 /* A layer travels as its numbers and its PEM text. */
-#include "layer_order.h"
+#include "ipc_layer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-/* Carries one layer from the supervisor to the carrier. */
+/* Carries one layer from the supervisor to the worker. */
 #pragma once
 
 #include "dtlsvpn/dtls/context.h"
-#include "dtlsvpn/host/channel.h"
+#include "dtlsvpn/host/io/ipc_channel.h"
 
 struct layer_order {
     bool server;

@@ -2,7 +2,7 @@
  * of these with each socket to a name server, and then a last one without a socket. */
 #pragma once
 
-#include "dtlsvpn/host/name_sources.h"
+#include "dtlsvpn/host/dns/name_sources.h"
 
 struct lookup_order {
     uint8_t endpoint;

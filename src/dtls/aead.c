@@ -22,7 +22,7 @@ struct aead {
     OSSL_FUNC_cipher_newctx_fn *new_state;
     OSSL_FUNC_cipher_freectx_fn *free_state;
     OSSL_FUNC_cipher_encrypt_init_fn *start_sealing;
-    OSSL_FUNC_cipher_decrypt_init_fn *start_opening;
+    OSSL_FUNC_cipher_decrypt_init_fn *start_handshake;
     OSSL_FUNC_cipher_update_fn *update;
     OSSL_FUNC_cipher_final_fn *finish;
     OSSL_FUNC_cipher_get_ctx_params_fn *get_parameters;
@@ -45,7 +45,7 @@ static void take_functions(struct aead *aead, const OSSL_DISPATCH *entry)
         else if (entry->function_id == OSSL_FUNC_CIPHER_ENCRYPT_INIT)
             aead->start_sealing = OSSL_FUNC_cipher_encrypt_init(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_DECRYPT_INIT)
-            aead->start_opening = OSSL_FUNC_cipher_decrypt_init(entry);
+            aead->start_handshake = OSSL_FUNC_cipher_decrypt_init(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_UPDATE)
             aead->update = OSSL_FUNC_cipher_update(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_FINAL)
@@ -65,7 +65,7 @@ static bool find_functions(struct aead *aead, const OSSL_PROVIDER *provider, con
     if (algorithm && algorithm->algorithm_names)
         take_functions(aead, algorithm->implementation);
     OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_CIPHER, all);
-    return aead->new_state && aead->free_state && aead->start_sealing && aead->start_opening &&
+    return aead->new_state && aead->free_state && aead->start_sealing && aead->start_handshake &&
            aead->update && aead->finish && aead->get_parameters;
 }
 
@@ -119,8 +119,8 @@ static bool run(struct aead *aead, struct bytes additional, struct span text)
            aead->finish(aead->state, text.data + text.size, &written, 0);
 }
 
-bool aead_seal(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
-               struct span text)
+bool aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
+                  struct span text)
 {
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
                                                 aead->suite->tag_size),
@@ -132,15 +132,15 @@ bool aead_seal(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct 
            run(aead, additional, text) && aead->get_parameters(aead->state, tag);
 }
 
-bool aead_open(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
-               struct span text)
+bool aead_decrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
+                  struct span text)
 {
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
                                                 aead->suite->tag_size),
                         OSSL_PARAM_END};
     const uint8_t *key = aead->direction == OPENING ? NULL : aead->key;
     aead->direction = OPENING;
-    return aead->start_opening(aead->state, key, key ? aead->suite->key_size : 0, nonce,
-                               SUITE_NONCE_SIZE, tag) &&
+    return aead->start_handshake(aead->state, key, key ? aead->suite->key_size : 0, nonce,
+                                 SUITE_NONCE_SIZE, tag) &&
            run(aead, additional, text);
 }

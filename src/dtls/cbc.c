@@ -73,7 +73,7 @@ static bool sign(struct cbc *cbc, struct bytes additional, struct span sealed, u
     return hmac_of(cbc->mac, parts, COUNT_OF(parts), (struct span){mac, cbc->mac_size});
 }
 
-bool cbc_seal(struct cbc *cbc, struct bytes additional, struct span text)
+bool cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)
 {
     if (cbc->ivs_left == 0 && RAND_bytes(cbc->ivs[0], sizeof cbc->ivs) == 1)
         cbc->ivs_left = IVS_PER_DRAW;
@@ -86,7 +86,7 @@ bool cbc_seal(struct cbc *cbc, struct bytes additional, struct span text)
     return run(cbc->sealer, sealed) && sign(cbc, additional, sealed, sealed.data + sealed.size);
 }
 
-bool cbc_open(struct cbc *cbc, struct bytes additional, struct span sealed, struct span *text)
+bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span sealed, struct span *text)
 {
     uint8_t mac[SUITE_MAC_MAX];
     if (sealed.size < cbc_sealed_size(0) || sealed.size % SUITE_BLOCK_SIZE != 0 ||

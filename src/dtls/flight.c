@@ -51,7 +51,7 @@ static void write_record(struct flight *flight, struct session *session, struct 
     if (!room)
         return;
     memcpy(room + record_key_headroom(&session->sending), record->body.data, record->body.size);
-    size_t size = session_seal(session, record->header.type, room, record->body.size);
+    size_t size = session_encrypt(session, record->header.type, room, record->body.size);
     datagram->size = start + size;
     datagram->failed = size == 0;
 }

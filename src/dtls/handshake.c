@@ -1,7 +1,7 @@
 /* Carries records between the wire and libssl.
  *
  * libssl knows no CIDs, and would number its protected records without regard to ours. So each
- * protected record is opened on one side and sealed again for the other. */
+ * protected record is opened on one side and encrypted again for the other. */
 #include "dtlsvpn/dtls/handshake.h"
 
 #include "engine.h"
@@ -113,7 +113,7 @@ static bool collect_output(struct handshake *handshake)
         struct plaintext plaintext = {record.header.type, record.body};
         if (record.header.epoch == 1 &&
             !(have_keys(handshake) &&
-              record_key_open(&handshake->from_libssl, &record, &plaintext)))
+              record_key_decrypt(&handshake->from_libssl, &record, &plaintext)))
             return false;
         if (!flight_add(&handshake->flight, &record.header, span_bytes(plaintext.content)))
             return false;
@@ -195,7 +195,7 @@ static void step_protected(struct handshake *handshake, const struct record *rec
     struct record_key *key = &handshake->to_libssl;
     struct plaintext plaintext;
     uint8_t sealed[FLIGHT_DATAGRAM_NARROW];
-    if (!record_key_open(&handshake->session->receiving, record, &plaintext)) {
+    if (!record_key_decrypt(&handshake->session->receiving, record, &plaintext)) {
         /* Inside another layer this is no stranger's forgery, so the two ends' keys differ. */
         if (!handshake->engine.extensions.outermost) {
             give_up(handshake, FAULT_WRONG_KEY, "secret");
@@ -208,8 +208,8 @@ static void step_protected(struct handshake *handshake, const struct record *rec
         !session_take_number(handshake->session, plaintext.type, record->header.sequence))
         return;
     memcpy(sealed + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
-    size_t size = record_key_seal(key, plaintext.type, record->header.sequence, sealed,
-                                  plaintext.content.size);
+    size_t size = record_key_encrypt(key, plaintext.type, record->header.sequence, sealed,
+                                     plaintext.content.size);
     step(handshake, (struct bytes){sealed, size});
 }
 

@@ -105,8 +105,8 @@ static void count_blocks(struct record_key *key, struct span text)
 /* Where the epoch and the sequence number lie in a header. */
 enum { RECORD_NUMBER_OFFSET = 3 };
 
-size_t record_key_seal(struct record_key *key, uint8_t type, uint64_t sequence, uint8_t *record,
-                       size_t content_size)
+size_t record_key_encrypt(struct record_key *key, uint8_t type, uint64_t sequence, uint8_t *record,
+                          size_t content_size)
 {
     const struct suite *suite = key->suite;
     struct record_header header = {type, RECORD_VERSION, 1, sequence, cid_bytes(&key->cid)};
@@ -125,15 +125,16 @@ size_t record_key_seal(struct record_key *key, uint8_t type, uint64_t sequence, 
     uint8_t additional[ADDITIONAL_DATA_MAX];
     count_blocks(key, text);
     if (key->cbc)
-        return cbc_seal(key->cbc, additional_data(additional, &header, sealed_size), text) ? size
-                                                                                           : 0;
+        return cbc_encrypt(key->cbc, additional_data(additional, &header, sealed_size), text) ? size
+                                                                                              : 0;
 
     if (suite->explicit_nonce_size > 0)
         write_record_number(&writer, &header);
     uint8_t nonce[SUITE_NONCE_SIZE];
     make_nonce(key, record + RECORD_NUMBER_OFFSET, nonce);
-    return aead_seal(key->aead, nonce, additional_data(additional, &header, text.size), text) ? size
-                                                                                              : 0;
+    return aead_encrypt(key->aead, nonce, additional_data(additional, &header, text.size), text)
+               ? size
+               : 0;
 }
 
 /* RFC 9146, 4: the content, its real type, and any number of zeros. */
@@ -153,19 +154,19 @@ static bool open_body(struct record_key *key, const struct record *record, struc
     struct span sealed = {record->body.data, record->body.size - key->suite->tag_size};
     uint8_t additional[ADDITIONAL_DATA_MAX];
     if (key->cbc)
-        return cbc_open(key->cbc, additional_data(additional, &record->header, sealed.size), sealed,
-                        text);
+        return cbc_decrypt(key->cbc, additional_data(additional, &record->header, sealed.size),
+                           sealed, text);
 
     *text = (struct span){sealed.data + explicit_size, sealed.size - explicit_size};
     uint8_t nonce[SUITE_NONCE_SIZE];
     make_nonce(key, explicit_size > 0 ? sealed.data : record->whole.data + RECORD_NUMBER_OFFSET,
                nonce);
-    return aead_open(key->aead, nonce, additional_data(additional, &record->header, text->size),
-                     *text);
+    return aead_decrypt(key->aead, nonce, additional_data(additional, &record->header, text->size),
+                        *text);
 }
 
-bool record_key_open(struct record_key *key, const struct record *record,
-                     struct plaintext *plaintext)
+bool record_key_decrypt(struct record_key *key, const struct record *record,
+                        struct plaintext *plaintext)
 {
     const struct record_header *header = &record->header;
     struct span text;

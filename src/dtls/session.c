@@ -1,4 +1,4 @@
-/* Numbers, seals and opens the records of an established session. */
+/* Numbers, encrypts and opens the records of an established session. */
 #include "dtlsvpn/dtls/session.h"
 
 #include <stdlib.h>
@@ -33,22 +33,23 @@ void session_free(struct session *session)
     free(session);
 }
 
-enum wear session_wear(const struct session *session)
+enum key_usage session_key_usage(const struct session *session)
 {
     const struct suite *suite = session->sending.suite;
     uint64_t blocks = MAX(session->sending.blocks, session->receiving.blocks);
     if (blocks >= suite->block_limit || session->forgeries >= suite->failure_limit)
-        return WEAR_SPENT;
+        return KEY_USAGE_EXHAUSTED;
     if (blocks >= suite->block_limit / 2 || session->forgeries >= suite->failure_limit / 2)
-        return WEAR_HALF;
-    return WEAR_FRESH;
+        return KEY_USAGE_HALF;
+    return KEY_USAGE_LOW;
 }
 
-size_t session_seal(struct session *session, uint8_t type, uint8_t *record, size_t content_size)
+size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record, size_t content_size)
 {
-    if (session_wear(session) == WEAR_SPENT)
+    if (session_key_usage(session) == KEY_USAGE_EXHAUSTED)
         return 0;
-    return record_key_seal(&session->sending, type, session->next_sequence++, record, content_size);
+    return record_key_encrypt(&session->sending, type, session->next_sequence++, record,
+                              content_size);
 }
 
 static bool is_agreed(const struct features *features, uint8_t type)
@@ -67,13 +68,13 @@ bool session_take_number(struct session *session, uint8_t type, uint64_t sequenc
     return true;
 }
 
-bool session_open(struct session *session, const struct record *record, struct plaintext *plaintext,
-                  enum drop *reason)
+bool session_decrypt(struct session *session, const struct record *record,
+                     struct plaintext *plaintext, enum drop *reason)
 {
     *reason = DROP_UNAUTHENTICATED;
     uint64_t blocks = session->receiving.blocks;
-    if (session_wear(session) == WEAR_SPENT ||
-        !record_key_open(&session->receiving, record, plaintext)) {
+    if (session_key_usage(session) == KEY_USAGE_EXHAUSTED ||
+        !record_key_decrypt(&session->receiving, record, plaintext)) {
         session->forgeries++;
         return false;
     }

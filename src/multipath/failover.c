@@ -1,8 +1,9 @@
-/* Decides when to leave a path, and for which. probe_plan.c says when to gather evidence. */
-#include "dtlsvpn/path/chooser.h"
+/* Decides when to leave a path, and for which. heartbeat_schedule.c says when to gather evidence.
+ */
+#include "dtlsvpn/multipath/failover.h"
 
 /* While records still come in, missing answers may only be stuck in a queue behind them. */
-#define ONE_WAY_PATIENCE (750 * MILLISECOND)
+#define ONE_WAY_TIMEOUT (750 * MILLISECOND)
 /* Three timeouts of a bloated path would be longer than anyone waits. */
 #define SILENCE_MOST (3 * SECOND)
 /* How long a better path must work before it is taken. Each flap doubles it. */
@@ -47,11 +48,11 @@ static void update(struct candidate *candidate, const struct offer *offer, size_
     candidate->present = true;
 }
 
-void chooser_offer(struct chooser *chooser, const struct offer *offers, size_t count)
+void failover_offer(struct failover *failover, const struct offer *offers, size_t count)
 {
     bool placed[PATHS_MAX] = {false};
     count = MIN(count, (size_t)PATHS_MAX);
-    for (struct candidate *each = chooser->candidates; each < chooser->candidates + PATHS_MAX;
+    for (struct candidate *each = failover->candidates; each < failover->candidates + PATHS_MAX;
          each++) {
         size_t i = 0;
         while (i < count && (placed[i] || !each->present || !is_same_way(&each->offer, &offers[i])))
@@ -63,10 +64,10 @@ void chooser_offer(struct chooser *chooser, const struct offer *offers, size_t c
             *each = (struct candidate){0};
         }
     }
-    if (chooser->active && !chooser->active->present)
-        chooser->active = NULL;
+    if (failover->active && !failover->active->present)
+        failover->active = NULL;
 
-    struct candidate *vacant = chooser->candidates;
+    struct candidate *vacant = failover->candidates;
     for (size_t i = 0; i < count; i++) {
         while (!placed[i] && vacant->present)
             vacant++;
@@ -75,11 +76,11 @@ void chooser_offer(struct chooser *chooser, const struct offer *offers, size_t c
     }
 }
 
-struct candidate *chooser_find(struct chooser *chooser, uint32_t id)
+struct candidate *failover_find(struct failover *failover, uint32_t id)
 {
     for (size_t i = 0; i < PATHS_MAX; i++)
-        if (chooser->candidates[i].present && chooser->candidates[i].path.id == id)
-            return &chooser->candidates[i];
+        if (failover->candidates[i].present && failover->candidates[i].path.id == id)
+            return &failover->candidates[i];
     return NULL;
 }
 
@@ -91,64 +92,64 @@ static void mark_down(struct candidate *left, enum cause cause, usec_t now)
     left->path.streak = 0;
 }
 
-static bool move_to(struct chooser *chooser, struct candidate *to, enum cause cause,
+static bool move_to(struct failover *failover, struct candidate *to, enum cause cause,
                     usec_t first_sign, usec_t now)
 {
-    if (to != chooser->active) {
-        if (chooser->active && cause != CAUSE_BETTER_PATH)
-            mark_down(chooser->active, cause, now);
+    if (to != failover->active) {
+        if (failover->active && cause != CAUSE_BETTER_PATH)
+            mark_down(failover->active, cause, now);
         to->returned_at = cause == CAUSE_BETTER_PATH ? now : 0;
     }
 
     struct move move = {.cause = cause,
-                        .forced = cause != CAUSE_BETTER_PATH || chooser->trouble_since > 0,
-                        .from = chooser->in_use,
+                        .forced = cause != CAUSE_BETTER_PATH || failover->trouble_since > 0,
+                        .from = failover->in_use,
                         .at = now,
                         .detection = now - first_sign};
     /* Moves that the server has not confirmed add up to one handover. */
-    const struct move *last = &chooser->move;
-    if (chooser_is_announcing(chooser) && last->cause != CAUSE_NONE)
+    const struct move *last = &failover->move;
+    if (failover_is_announcing(failover) && last->cause != CAUSE_NONE)
         move = (struct move){.cause = last->cause,
                              .forced = true,
                              .from = last->from,
                              .at = now,
                              .detection = last->detection + now - last->at};
-    chooser->move = move;
-    chooser->active = to;
-    chooser->in_use = to->offer;
-    chooser->switches++;
-    chooser->failed = false;
+    failover->move = move;
+    failover->active = to;
+    failover->in_use = to->offer;
+    failover->switches++;
+    failover->failed = false;
     return true;
 }
 
-void chooser_start(struct chooser *chooser, struct candidate *candidate, enum peer_kind peer,
-                   usec_t now)
+void failover_start(struct failover *failover, struct candidate *candidate, enum peer_kind peer,
+                    usec_t now)
 {
     for (size_t i = 0; i < PATHS_MAX; i++)
-        if (chooser->candidates[i].present)
-            reset(&chooser->candidates[i]);
+        if (failover->candidates[i].present)
+            reset(&failover->candidates[i]);
     path_proved(&candidate->path, now);
-    chooser->peer = peer;
-    chooser->active = NULL;
-    chooser->trouble_since = 0;
-    chooser->move.confirmed = true;
-    move_to(chooser, candidate, CAUSE_NONE, now, now);
+    failover->peer = peer;
+    failover->active = NULL;
+    failover->trouble_since = 0;
+    failover->move.confirmed = true;
+    move_to(failover, candidate, CAUSE_NONE, now, now);
 }
 
-bool chooser_is_announcing(const struct chooser *chooser)
+bool failover_is_announcing(const struct failover *failover)
 {
-    return chooser->peer != PEER_MUTE && !chooser->move.confirmed;
+    return failover->peer != PEER_MUTE && !failover->move.confirmed;
 }
 
-bool chooser_confirm(struct chooser *chooser, const struct note *echo)
+bool failover_confirm(struct failover *failover, const struct heartbeat_payload *echo)
 {
-    if (!chooser_is_announcing(chooser) || !echo->active || echo->switches != chooser->switches)
+    if (!failover_is_announcing(failover) || !echo->active || echo->switches != failover->switches)
         return false;
-    chooser->move.confirmed = true;
+    failover->move.confirmed = true;
     /* The first announcement was lost, and perhaps all that was sent again behind it. */
-    if (chooser->move.forced && chooser->move.cause != CAUSE_NONE &&
-        echo->stamp != (uint32_t)chooser->move.at)
-        chooser->failed = true;
+    if (failover->move.forced && failover->move.cause != CAUSE_NONE &&
+        echo->stamp != (uint32_t)failover->move.at)
+        failover->failed = true;
     return true;
 }
 
@@ -157,14 +158,14 @@ static bool is_usable(const struct candidate *candidate)
     return candidate && candidate->present && candidate->offer.carrier;
 }
 
-bool chooser_is_courting(const struct chooser *chooser, const struct candidate *candidate,
-                         const struct delivery *delivery)
+bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
+                            const struct acks *acks)
 {
-    const struct candidate *active = chooser->active;
+    const struct candidate *active = failover->active;
     if (!active || candidate == active || !is_usable(candidate))
         return false;
     /* Loss behind a queue is congestion, which another link would not cure. */
-    bool lossy = delivery_lossy_since(delivery) != NEVER && !rtt_shows_queue(&active->path.rtt);
+    bool lossy = acks_lossy_since(acks) != NEVER && !rtt_shows_queue(&active->path.rtt);
     return candidate->offer.rank < active->offer.rank ||
            (lossy && strcmp(candidate->offer.link, active->offer.link) != 0);
 }
@@ -172,8 +173,8 @@ bool chooser_is_courting(const struct chooser *chooser, const struct candidate *
 /* What a path must have shown to be moved to. */
 enum bar { BAR_UNTRIED, BAR_STANDBY, BAR_ANSWERED_IN_TROUBLE, BAR_STEADY };
 
-static bool clears(const struct chooser *chooser, const struct candidate *candidate, enum bar bar,
-                   const struct delivery *delivery, usec_t now)
+static bool clears(const struct failover *failover, const struct candidate *candidate, enum bar bar,
+                   const struct acks *acks, usec_t now)
 {
     const struct path *path = &candidate->path;
     switch (bar) {
@@ -182,55 +183,55 @@ static bool clears(const struct chooser *chooser, const struct candidate *candid
     case BAR_STANDBY:
         return path_standby_state(path) == PATH_STANDBY;
     case BAR_ANSWERED_IN_TROUBLE:
-        return path->misses == 0 && path->proved_at >= chooser->trouble_since;
+        return path->misses == 0 && path->proved_at >= failover->trouble_since;
     case BAR_STEADY:
         return path->streak >= STEADY_STREAK && now - path->proved_at < SECOND &&
                now - candidate->up_since >= backoff(HOLD_FIRST, candidate->flaps, HOLD_MOST) &&
-               chooser_is_courting(chooser, candidate, delivery);
+               failover_is_evaluating(failover, candidate, acks);
     }
     return false;
 }
 
-static struct candidate *best(struct chooser *chooser, enum bar bar,
-                              const struct delivery *delivery, usec_t now)
+static struct candidate *best(struct failover *failover, enum bar bar, const struct acks *acks,
+                              usec_t now)
 {
     struct candidate *found = NULL;
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        struct candidate *each = &chooser->candidates[i];
-        if (each != chooser->active && is_usable(each) && (!found || each->order < found->order) &&
-            clears(chooser, each, bar, delivery, now))
+        struct candidate *each = &failover->candidates[i];
+        if (each != failover->active && is_usable(each) && (!found || each->order < found->order) &&
+            clears(failover, each, bar, acks, now))
             found = each;
     }
     return found;
 }
 
-static void track_uptimes(struct chooser *chooser, usec_t now)
+static void track_uptimes(struct failover *failover, usec_t now)
 {
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        struct candidate *each = &chooser->candidates[i];
+        struct candidate *each = &failover->candidates[i];
         bool up = is_usable(each) && path_standby_state(&each->path) == PATH_STANDBY;
         each->up_since = up ? earlier(each->up_since, now) : NEVER;
     }
 }
 
-static void age_round_trips(struct chooser *chooser, const struct delivery *delivery, usec_t now)
+static void age_round_trips(struct failover *failover, const struct acks *acks, usec_t now)
 {
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        struct candidate *each = &chooser->candidates[i];
-        bool lossy = each == chooser->active && delivery_lossy_since(delivery) != NEVER;
+        struct candidate *each = &failover->candidates[i];
+        bool lossy = each == failover->active && acks_lossy_since(acks) != NEVER;
         if (each->present)
             rtt_age(&each->path.rtt, lossy ? LEAST_RTT_SPAN_LOSSY : LEAST_RTT_SPAN, now);
     }
 }
 
-static void note_trouble(struct chooser *chooser, usec_t since)
+static void note_trouble(struct failover *failover, usec_t since)
 {
-    if (chooser->trouble_since > 0)
+    if (failover->trouble_since > 0)
         return;
-    chooser->trouble_since = since;
+    failover->trouble_since = since;
     /* On an idle tunnel the last record says nothing about when the trouble began. */
-    if (chooser->last_sign > since || since - chooser->last_sign > SECOND)
-        chooser->last_sign = since;
+    if (failover->last_sign > since || since - failover->last_sign > SECOND)
+        failover->last_sign = since;
 }
 
 static bool has_failed(const struct path *path, usec_t now)
@@ -239,59 +240,60 @@ static bool has_failed(const struct path *path, usec_t now)
         return true;
     bool still_hears = path->heard_at + 2 * rtt_timeout(&path->rtt) > now;
     return path->misses >= PATH_MISSES_MAX &&
-           (!still_hears || now - path->missing_since >= ONE_WAY_PATIENCE);
+           (!still_hears || now - path->missing_since >= ONE_WAY_TIMEOUT);
 }
 
 /* The host says that the active path is no more, so there is nothing to wait for. */
-static bool replace_lost(struct chooser *chooser, const struct delivery *delivery, usec_t now)
+static bool replace_lost(struct failover *failover, const struct acks *acks, usec_t now)
 {
-    note_trouble(chooser, now);
-    chooser->failed = true;
-    if (is_usable(chooser->active))
-        return move_to(chooser, chooser->active, CAUSE_NEW_ADDRESS, chooser->last_sign, now);
-    struct candidate *refuge = best(chooser, BAR_STANDBY, delivery, now);
+    note_trouble(failover, now);
+    failover->failed = true;
+    if (is_usable(failover->active))
+        return move_to(failover, failover->active, CAUSE_NEW_ADDRESS, failover->last_sign, now);
+    struct candidate *refuge = best(failover, BAR_STANDBY, acks, now);
     if (!refuge)
-        refuge = best(chooser, BAR_UNTRIED, delivery, now);
-    return refuge && move_to(chooser, refuge, chooser->active ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE,
-                             chooser->last_sign, now);
+        refuge = best(failover, BAR_UNTRIED, acks, now);
+    return refuge &&
+           move_to(failover, refuge, failover->active ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE,
+                   failover->last_sign, now);
 }
 
-bool chooser_decide(struct chooser *chooser, const struct delivery *delivery, usec_t now)
+bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now)
 {
-    track_uptimes(chooser, now);
-    age_round_trips(chooser, delivery, now);
-    struct candidate *active = chooser->active;
-    if (!is_usable(active) || !flow_equal(&active->offer.flow, &chooser->in_use.flow))
-        return replace_lost(chooser, delivery, now);
+    track_uptimes(failover, now);
+    age_round_trips(failover, acks, now);
+    struct candidate *active = failover->active;
+    if (!is_usable(active) || !flow_equal(&active->offer.flow, &failover->in_use.flow))
+        return replace_lost(failover, acks, now);
 
     const struct path *path = &active->path;
-    if (chooser->trouble_since == 0)
-        chooser->last_sign = path->heard_at;
+    if (failover->trouble_since == 0)
+        failover->last_sign = path->heard_at;
     if (path->misses > 0)
-        note_trouble(chooser, path->missing_since);
-    else if (path->proved_at >= chooser->trouble_since || chooser->peer == PEER_MUTE)
-        chooser->trouble_since = 0;
+        note_trouble(failover, path->missing_since);
+    else if (path->proved_at >= failover->trouble_since || failover->peer == PEER_MUTE)
+        failover->trouble_since = 0;
 
     if (has_failed(path, now)) {
-        chooser->failed = true;
-        struct candidate *refuge = best(chooser, BAR_ANSWERED_IN_TROUBLE, delivery, now);
-        return refuge && move_to(chooser, refuge, CAUSE_NO_ANSWER, chooser->last_sign, now);
+        failover->failed = true;
+        struct candidate *refuge = best(failover, BAR_ANSWERED_IN_TROUBLE, acks, now);
+        return refuge && move_to(failover, refuge, CAUSE_NO_ANSWER, failover->last_sign, now);
     }
-    if (chooser->failed && chooser->trouble_since == 0)
-        return move_to(chooser, active, CAUSE_NONE, now, now);
+    if (failover->failed && failover->trouble_since == 0)
+        return move_to(failover, active, CAUSE_NONE, now, now);
 
-    struct candidate *better = best(chooser, BAR_STEADY, delivery, now);
+    struct candidate *better = best(failover, BAR_STEADY, acks, now);
     if (better && better->offer.rank >= active->offer.rank)
-        return move_to(chooser, better, CAUSE_LOSS, delivery_lossy_since(delivery), now);
-    return better && move_to(chooser, better, CAUSE_BETTER_PATH, now, now);
+        return move_to(failover, better, CAUSE_LOSS, acks_lossy_since(acks), now);
+    return better && move_to(failover, better, CAUSE_BETTER_PATH, now, now);
 }
 
-enum path_state chooser_state(const struct chooser *chooser, const struct candidate *candidate)
+enum path_state failover_state(const struct failover *failover, const struct candidate *candidate)
 {
     if (!candidate->offer.carrier)
         return PATH_DOWN;
     enum path_state state = path_standby_state(&candidate->path);
-    return candidate == chooser->active && state != PATH_DOWN ? PATH_ACTIVE : state;
+    return candidate == failover->active && state != PATH_DOWN ? PATH_ACTIVE : state;
 }
 
 const char *cause_name(enum cause cause)

@@ -1,5 +1,5 @@
 /* Deficit round robin over flows, each with its own CoDel (RFC 8289). */
-#include "dtlsvpn/packet/fair_queue.h"
+#include "dtlsvpn/multipath/fq_codel.h"
 
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/packet/ecn.h"
@@ -26,23 +26,23 @@ struct codel {
     usec_t signal_at;
 };
 
-struct lane {
+struct path_direction {
     struct slot *first;
     struct slot *last;
     size_t bytes;
     ptrdiff_t deficit;
     struct codel codel;
-    struct lane *next;
-    struct lane *prev; /* NULL while it is in neither list */
+    struct path_direction *next;
+    struct path_direction *prev; /* NULL while it is in neither list */
 };
 
-struct fair_queue {
+struct fq_codel {
     size_t packet_size_max; /* and so the quantum */
     uint64_t *dropped;
     size_t count;
-    struct lane *new_lanes;
-    struct lane *old_lanes;
-    struct lane lanes[QUEUE_FLOWS_MAX];
+    struct path_direction *new_lanes;
+    struct path_direction *old_lanes;
+    struct path_direction lanes[QUEUE_FLOWS_MAX];
     struct slot *free_slots; /* are used again first, so a short queue touches few pages */
     size_t slots_touched;
     alignas(struct slot) uint8_t memory[];
@@ -53,29 +53,28 @@ static size_t slot_size(size_t packet_size_max)
     return roundup(sizeof(struct slot) + packet_size_max, alignof(struct slot));
 }
 
-struct fair_queue *fair_queue_new(size_t packet_size_max, uint64_t *dropped)
+struct fq_codel *fq_codel_new(size_t packet_size_max, uint64_t *dropped)
 {
-    struct fair_queue *queue =
-        malloc(sizeof *queue + QUEUE_PACKETS_MAX * slot_size(packet_size_max));
+    struct fq_codel *queue = malloc(sizeof *queue + QUEUE_PACKETS_MAX * slot_size(packet_size_max));
     if (!queue)
         return NULL;
-    *queue = (struct fair_queue){.packet_size_max = packet_size_max};
+    *queue = (struct fq_codel){.packet_size_max = packet_size_max};
     queue->dropped = dropped;
     return queue;
 }
 
-void fair_queue_free(struct fair_queue *queue)
+void fq_codel_free(struct fq_codel *queue)
 {
     free(queue);
 }
 
-bool fair_queue_is_empty(const struct fair_queue *queue)
+bool fq_codel_is_empty(const struct fq_codel *queue)
 {
     return queue->count == 0;
 }
 
 /* The slot is free from now on, but keeps its packet until it is used again. */
-static struct slot *take_first(struct fair_queue *queue, struct lane *lane)
+static struct slot *take_first(struct fq_codel *queue, struct path_direction *lane)
 {
     struct slot *slot = lane->first;
     lane->first = slot->next;
@@ -86,11 +85,11 @@ static struct slot *take_first(struct fair_queue *queue, struct lane *lane)
 }
 
 /* Several at a time, or a flood would cost a search for each of its packets. */
-static void shorten_longest(struct fair_queue *queue)
+static void shorten_longest(struct fq_codel *queue)
 {
     enum { DROPS_MAX = 16 };
-    struct lane *longest = queue->lanes;
-    for (struct lane *lane = queue->lanes; lane < queue->lanes + QUEUE_FLOWS_MAX; lane++)
+    struct path_direction *longest = queue->lanes;
+    for (struct path_direction *lane = queue->lanes; lane < queue->lanes + QUEUE_FLOWS_MAX; lane++)
         longest = lane->bytes > longest->bytes ? lane : longest;
     size_t half = longest->bytes / 2;
     for (size_t i = 0; i < DROPS_MAX && longest->bytes > half; i++) {
@@ -99,7 +98,7 @@ static void shorten_longest(struct fair_queue *queue)
     }
 }
 
-static struct slot *claim_slot(struct fair_queue *queue)
+static struct slot *claim_slot(struct fq_codel *queue)
 {
     if (!queue->free_slots && queue->slots_touched < QUEUE_PACKETS_MAX)
         return (void *)(queue->memory + queue->slots_touched++ * slot_size(queue->packet_size_max));
@@ -110,13 +109,13 @@ static struct slot *claim_slot(struct fair_queue *queue)
     return slot;
 }
 
-uint8_t *fair_queue_add(struct fair_queue *queue, uint32_t hash, size_t size, usec_t now)
+uint8_t *fq_codel_add(struct fq_codel *queue, uint32_t hash, size_t size, usec_t now)
 {
     if (size > queue->packet_size_max)
         return NULL;
     struct slot *slot = claim_slot(queue);
     *slot = (struct slot){.added_at = now, .size = size};
-    struct lane *lane = &queue->lanes[hash % QUEUE_FLOWS_MAX];
+    struct path_direction *lane = &queue->lanes[hash % QUEUE_FLOWS_MAX];
     *(lane->first ? &lane->last->next : &lane->first) = slot;
     lane->last = slot;
     lane->bytes += size;
@@ -162,7 +161,7 @@ static bool codel_signals(struct codel *codel, bool late, usec_t now)
     return true;
 }
 
-static struct slot *take_from(struct fair_queue *queue, struct lane *lane, usec_t now)
+static struct slot *take_from(struct fq_codel *queue, struct path_direction *lane, usec_t now)
 {
     while (lane->first) {
         struct slot *slot = take_first(queue, lane);
@@ -175,11 +174,11 @@ static struct slot *take_from(struct fair_queue *queue, struct lane *lane, usec_
     return NULL;
 }
 
-struct bytes fair_queue_take(struct fair_queue *queue, usec_t now)
+struct bytes fq_codel_take(struct fq_codel *queue, usec_t now)
 {
     while (queue->new_lanes || queue->old_lanes) {
-        struct lane **list = queue->new_lanes ? &queue->new_lanes : &queue->old_lanes;
-        struct lane *lane = *list;
+        struct path_direction **list = queue->new_lanes ? &queue->new_lanes : &queue->old_lanes;
+        struct path_direction *lane = *list;
         struct slot *slot = lane->deficit > 0 ? take_from(queue, lane, now) : NULL;
         if (slot) {
             lane->deficit -= (ptrdiff_t)slot->size;

@@ -1,6 +1,6 @@
 /* The spacing of heartbeats. A path that stays silent is asked after a fraction of its silence, so
  * the delay in noticing its return is small beside the outage itself. */
-#include "dtlsvpn/path/probe_plan.h"
+#include "dtlsvpn/multipath/heartbeat_schedule.h"
 
 #define BUSY_TIME       (5 * SECOND) /* after the last packet, someone is still waiting */
 #define SAMPLE_INTERVAL SECOND
@@ -12,69 +12,69 @@
 #define TRIAL_LOSS_MAX  0.1
 
 /* Left alone as far as possible: a metered link, or a second way over a link that has one. */
-static bool is_cold(const struct chooser *chooser, const struct candidate *candidate)
+static bool is_cold(const struct failover *failover, const struct candidate *candidate)
 {
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        const struct candidate *other = &chooser->candidates[i];
+        const struct candidate *other = &failover->candidates[i];
         if (other != candidate && other->present &&
             strcmp(other->offer.link, candidate->offer.link) == 0 &&
-            (other == chooser->active ||
-             (other->order < candidate->order && chooser_state(chooser, other) == PATH_STANDBY)))
+            (other == failover->active ||
+             (other->order < candidate->order && failover_state(failover, other) == PATH_STANDBY)))
             return true;
     }
     return candidate->offer.metered;
 }
 
-static bool is_busy(const struct probe_plan *plan, usec_t now)
+static bool is_busy(const struct heartbeat_schedule *plan, usec_t now)
 {
-    return later(plan->delivery->sent_at, plan->delivery->arrived_at) + BUSY_TIME > now;
+    return later(plan->acks->sent_at, plan->acks->arrived_at) + BUSY_TIME > now;
 }
 
-static usec_t resting_interval(const struct probe_plan *plan, const struct candidate *candidate)
+static usec_t resting_interval(const struct heartbeat_schedule *plan,
+                               const struct candidate *candidate)
 {
-    return is_cold(plan->chooser, candidate) ? later(COLD_INTERVAL, plan->keepalive)
-                                             : plan->keepalive;
+    return is_cold(plan->failover, candidate) ? later(COLD_INTERVAL, plan->keepalive)
+                                              : plan->keepalive;
 }
 
-static usec_t spacing_while_down(const struct probe_plan *plan, const struct candidate *candidate,
-                                 usec_t now)
+static usec_t spacing_while_down(const struct heartbeat_schedule *plan,
+                                 const struct candidate *candidate, usec_t now)
 {
-    const struct chooser *chooser = plan->chooser;
+    const struct failover *failover = plan->failover;
     const struct path *path = &candidate->path;
     usec_t silence = path->liveness.asked_at - path->missing_since;
-    if (chooser->peer != PEER_OURS) /* RFC 6520, 3: the timer doubles */
+    if (failover->peer != PEER_OURS) /* RFC 6520, 3: the timer doubles */
         return between(SECOND, silence, MINUTE);
 
-    if (chooser->trouble_since > 0 && path->liveness.asked_at >= chooser->trouble_since) {
-        silence = path->liveness.asked_at - chooser->trouble_since;
+    if (failover->trouble_since > 0 && path->liveness.asked_at >= failover->trouble_since) {
+        silence = path->liveness.asked_at - failover->trouble_since;
         return is_busy(plan, now) ? earlier(silence / 32, SECOND)
                                   : earlier(silence / 4, plan->keepalive);
     }
-    if (!chooser_is_courting(chooser, candidate, plan->delivery))
+    if (!failover_is_evaluating(failover, candidate, plan->acks))
         return between(SECOND, silence / 4, resting_interval(plan, candidate));
     bool eager = is_busy(plan, now) && !candidate->offer.metered;
     return between(SECOND, silence / 32, eager ? 3 * SECOND : resting_interval(plan, candidate));
 }
 
-static usec_t next_while_active(const struct probe_plan *plan, const struct path *path)
+static usec_t next_while_active(const struct heartbeat_schedule *plan, const struct path *path)
 {
     usec_t timeout = rtt_timeout(&path->rtt);
-    usec_t at =
-        earlier(path->proved_at + plan->keepalive, delivery_suspect_at(plan->delivery, timeout));
-    if (delivery_wants_sample(plan->delivery) ||
-        (plan->chooser->peer == PEER_OURS && delivery_wants_second_answer(plan->delivery)))
+    usec_t at = earlier(path->proved_at + plan->keepalive, acks_suspect_at(plan->acks, timeout));
+    if (acks_wants_sample(plan->acks) ||
+        (plan->failover->peer == PEER_OURS && acks_wants_second_answer(plan->acks)))
         at = earlier(at, path->liveness.asked_at + SAMPLE_INTERVAL);
-    if (chooser_is_announcing(plan->chooser))
+    if (failover_is_announcing(plan->failover))
         at = earlier(at, path->liveness.asked_at + timeout);
     return at;
 }
 
-static usec_t spacing_while_standby(const struct probe_plan *plan,
+static usec_t spacing_while_standby(const struct heartbeat_schedule *plan,
                                     const struct candidate *candidate, usec_t now)
 {
-    if (!chooser_is_courting(plan->chooser, candidate, plan->delivery))
+    if (!failover_is_evaluating(plan->failover, candidate, plan->acks))
         return resting_interval(plan, candidate);
-    if (delivery_lossy_since(plan->delivery) != NEVER && candidate->path.streak < STEADY_STREAK &&
+    if (acks_lossy_since(plan->acks) != NEVER && candidate->path.streak < STEADY_STREAK &&
         candidate->path.loss < TRIAL_LOSS_MAX)
         return URGENT_SPACING;
     bool fresh = candidate->up_since == NEVER || now - candidate->up_since < TRIAL_TIME;
@@ -83,30 +83,32 @@ static usec_t spacing_while_standby(const struct probe_plan *plan,
 
 /* When the active path's trouble began, if a standby is to be asked about it; else 0. On an idle
  * tunnel nobody is waiting, so a lost keep-alive does not wake a metered link. */
-static usec_t alarmed_at(const struct probe_plan *plan, const struct candidate *standby, usec_t now)
+static usec_t alarmed_at(const struct heartbeat_schedule *plan, const struct candidate *standby,
+                         usec_t now)
 {
-    const struct candidate *active = plan->chooser->active;
+    const struct candidate *active = plan->failover->active;
     bool can_wait = standby->offer.metered && !is_busy(plan, now) && active &&
                     active->path.misses > 0 && active->path.misses < PATH_MISSES_MAX;
-    return can_wait ? 0 : plan->chooser->trouble_since;
+    return can_wait ? 0 : plan->failover->trouble_since;
 }
 
-usec_t probe_plan_next(const struct probe_plan *plan, const struct candidate *candidate, usec_t now)
+usec_t heartbeat_schedule_next(const struct heartbeat_schedule *plan,
+                               const struct candidate *candidate, usec_t now)
 {
-    const struct chooser *chooser = plan->chooser;
+    const struct failover *failover = plan->failover;
     const struct path *path = &candidate->path;
-    bool active = candidate == chooser->active;
-    if (!candidate->offer.carrier || chooser->peer == PEER_MUTE ||
-        (chooser->peer == PEER_STANDARD && !active))
+    bool active = candidate == failover->active;
+    if (!candidate->offer.carrier || failover->peer == PEER_MUTE ||
+        (failover->peer == PEER_STANDARD && !active))
         return NEVER;
 
     usec_t asked_at = path->liveness.asked_at;
-    usec_t news_at = active ? chooser->move.at : alarmed_at(plan, candidate, now);
-    if (asked_at == 0 || (asked_at < news_at && chooser->peer == PEER_OURS))
+    usec_t news_at = active ? failover->move.at : alarmed_at(plan, candidate, now);
+    if (asked_at == 0 || (asked_at < news_at && failover->peer == PEER_OURS))
         return now;
     /* The timeout of an unmeasured path is long, and data is waiting for this announcement. */
-    if (active && chooser->peer == PEER_OURS && path->rtt.smoothed == 0 && asked_at == news_at &&
-        chooser->move.cause != CAUSE_NONE)
+    if (active && failover->peer == PEER_OURS && path->rtt.smoothed == 0 && asked_at == news_at &&
+        failover->move.cause != CAUSE_NONE)
         return earlier(path->answer_due, asked_at + EARLY_REPEAT);
     if (path->answer_due != NEVER)
         return path->answer_due;
@@ -118,9 +120,10 @@ usec_t probe_plan_next(const struct probe_plan *plan, const struct candidate *ca
                   : asked_at + spacing_while_standby(plan, candidate, now);
 }
 
-bool probe_plan_wants_mtu(const struct probe_plan *plan, const struct candidate *candidate)
+bool heartbeat_schedule_wants_mtu(const struct heartbeat_schedule *plan,
+                                  const struct candidate *candidate)
 {
     const struct path *path = &candidate->path;
-    return plan->chooser->peer == PEER_OURS && candidate->offer.carrier && path->misses == 0 &&
+    return plan->failover->peer == PEER_OURS && candidate->offer.carrier && path->misses == 0 &&
            path->proved_at > 0;
 }

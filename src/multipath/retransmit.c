@@ -1,5 +1,5 @@
 /* A ring of records over a ring of bytes. */
-#include "dtlsvpn/tunnel/resend.h"
+#include "dtlsvpn/multipath/retransmit.h"
 
 #include <string.h>
 
@@ -16,14 +16,14 @@ struct entry {
     uint32_t size;
 };
 
-enum { BYTES_PER_ENTRY = RESEND_BYTES_MAX / RESEND_RECORDS_MAX, FIRST_CAPACITY = 2048 };
+enum { BYTES_PER_ENTRY = RETRANSMIT_BYTES_MAX / RETRANSMIT_RECORDS_MAX, FIRST_CAPACITY = 2048 };
 
 /* A log grows only to this fraction of what its budget has left. So when many are busy the later
  * ones are smaller, and reassembly, which cannot do without memory, still finds some. */
 enum { BUDGET_SHARES = 128 };
 
 /* The bytes follow the entries. */
-struct resend_store {
+struct retransmit_store {
     uint32_t capacity; /* in bytes; a power of two */
     struct entry entries[];
 };
@@ -35,33 +35,34 @@ static uint32_t entry_count(uint32_t capacity)
 
 static size_t store_size(uint32_t capacity)
 {
-    return sizeof(struct resend_store) + entry_count(capacity) * sizeof(struct entry) + capacity;
+    return sizeof(struct retransmit_store) + entry_count(capacity) * sizeof(struct entry) +
+           capacity;
 }
 
-static uint8_t *store_bytes(struct resend_store *store)
+static uint8_t *store_bytes(struct retransmit_store *store)
 {
     return (uint8_t *)(store->entries + entry_count(store->capacity));
 }
 
-static struct entry *entry_in(struct resend_store *store, uint64_t number)
+static struct entry *entry_in(struct retransmit_store *store, uint64_t number)
 {
     return &store->entries[number & (entry_count(store->capacity) - 1)];
 }
 
-static struct entry *entry_at(const struct resend_log *log, uint64_t number)
+static struct entry *entry_at(const struct retransmit_buffer *log, uint64_t number)
 {
     return entry_in(log->store, number);
 }
 
-static void free_store(struct resend_log *log)
+static void free_store(struct retransmit_buffer *log)
 {
     if (log->store)
         budget_give_back(log->budget, log->store, store_size(log->store->capacity));
 }
 
-static bool resize(struct resend_log *log, uint32_t capacity)
+static bool resize(struct retransmit_buffer *log, uint32_t capacity)
 {
-    struct resend_store *store = budget_take(log->budget, store_size(capacity));
+    struct retransmit_store *store = budget_take(log->budget, store_size(capacity));
     if (!store)
         return false;
     store->capacity = capacity;
@@ -79,16 +80,16 @@ static bool resize(struct resend_log *log, uint32_t capacity)
     return true;
 }
 
-static bool grow(struct resend_log *log)
+static bool grow(struct retransmit_buffer *log)
 {
     uint32_t capacity = log->store ? 2 * log->store->capacity : FIRST_CAPACITY;
-    return capacity <= RESEND_BYTES_MAX &&
+    return capacity <= RETRANSMIT_BYTES_MAX &&
            (!log->budget || store_size(capacity) <= log->budget->left / BUDGET_SHARES) &&
            resize(log, capacity);
 }
 
 /* Or one burst would cost its memory for as long as a trickle follows it. */
-static void shrink_to_fit(struct resend_log *log)
+static void shrink_to_fit(struct retransmit_buffer *log)
 {
     size_t held = 0;
     for (uint64_t i = log->first; i < log->end; i++)
@@ -101,7 +102,7 @@ static void shrink_to_fit(struct resend_log *log)
 }
 
 /* Where a new record goes, and the first record that survives it. */
-static uint32_t find_room(const struct resend_log *log, size_t size, uint64_t *survivor)
+static uint32_t find_room(const struct retransmit_buffer *log, size_t size, uint64_t *survivor)
 {
     *survivor = log->first;
     if (log->first == log->end)
@@ -122,7 +123,8 @@ static uint32_t find_room(const struct resend_log *log, size_t size, uint64_t *s
 }
 
 /* The same, but it grows rather than push anything out. Fails if the record cannot fit at all. */
-static bool make_room(struct resend_log *log, size_t size, uint32_t *offset, uint64_t *survivor)
+static bool make_room(struct retransmit_buffer *log, size_t size, uint32_t *offset,
+                      uint64_t *survivor)
 {
     while (!log->store || size > log->store->capacity)
         if (!grow(log))
@@ -133,15 +135,16 @@ static bool make_room(struct resend_log *log, size_t size, uint32_t *offset, uin
     return true;
 }
 
-bool resend_log_is_blocked(struct resend_log *log, size_t size)
+bool retransmit_buffer_is_blocked(struct retransmit_buffer *log, size_t size)
 {
     uint32_t offset;
     uint64_t survivor;
-    return resend_log_has_waiting(log) &&
+    return retransmit_buffer_has_waiting(log) &&
            (!make_room(log, size, &offset, &survivor) || survivor > log->waiting);
 }
 
-bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, usec_t now)
+bool retransmit_buffer_add(struct retransmit_buffer *log, uint64_t mark, struct bytes record,
+                           usec_t now)
 {
     uint32_t offset;
     uint64_t survivor;
@@ -149,7 +152,7 @@ bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, 
         log->waiting = log->end;
         return false;
     }
-    bool waits = resend_log_has_waiting(log);
+    bool waits = retransmit_buffer_has_waiting(log);
     memcpy(store_bytes(log->store) + offset, record.data, record.size);
     *entry_at(log, log->end++) =
         (struct entry){mark, now + HOLD_TIME, offset, (uint32_t)record.size};
@@ -159,9 +162,10 @@ bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, 
     return true;
 }
 
-void resend_log_confirm(struct resend_log *log, uint64_t end, uint64_t latest, usec_t now)
+void retransmit_buffer_confirm(struct retransmit_buffer *log, uint64_t end, uint64_t latest,
+                               usec_t now)
 {
-    /* What is waiting has not had its chance yet, and may be overtaken by reports and pieces. */
+    /* What is waiting has not had its chance yet, and may be overtaken by reports and fragments. */
     for (uint64_t i = log->first; i < log->end && entry_at(log, i)->mark < end; i++) {
         struct entry *entry = entry_at(log, i);
         uint64_t age = end - 1 - entry->mark;
@@ -175,15 +179,15 @@ void resend_log_confirm(struct resend_log *log, uint64_t end, uint64_t latest, u
     log->waiting = MAX(log->waiting, log->first);
 }
 
-void resend_log_forget(struct resend_log *log, usec_t before)
+void retransmit_buffer_forget(struct retransmit_buffer *log, usec_t before)
 {
     while (log->first < log->waiting && entry_at(log, log->first)->expires_at < before + HOLD_TIME)
         log->first++;
 }
 
-struct bytes resend_log_next(struct resend_log *log, usec_t now)
+struct bytes retransmit_buffer_next(struct retransmit_buffer *log, usec_t now)
 {
-    while (resend_log_has_waiting(log)) {
+    while (retransmit_buffer_has_waiting(log)) {
         const struct entry *entry = entry_at(log, log->waiting++);
         if (entry->expires_at > now)
             return (struct bytes){store_bytes(log->store) + entry->offset, entry->size};
@@ -191,7 +195,7 @@ struct bytes resend_log_next(struct resend_log *log, usec_t now)
     return (struct bytes){0};
 }
 
-usec_t resend_log_advance(struct resend_log *log, usec_t now)
+usec_t retransmit_buffer_advance(struct retransmit_buffer *log, usec_t now)
 {
     if (!log->store)
         return NEVER;
@@ -199,7 +203,7 @@ usec_t resend_log_advance(struct resend_log *log, usec_t now)
     if (log->first < log->end)
         useless_at = later(useless_at, entry_at(log, log->end - 1)->expires_at);
     if (now >= useless_at) {
-        resend_log_clear(log);
+        retransmit_buffer_clear(log);
         return NEVER;
     }
     if (now >= log->fitted_at + IDLE_TIME) {
@@ -209,8 +213,8 @@ usec_t resend_log_advance(struct resend_log *log, usec_t now)
     return useless_at;
 }
 
-void resend_log_clear(struct resend_log *log)
+void retransmit_buffer_clear(struct retransmit_buffer *log)
 {
     free_store(log);
-    *log = (struct resend_log){.budget = log->budget};
+    *log = (struct retransmit_buffer){.budget = log->budget};
 }

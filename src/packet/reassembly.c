@@ -3,46 +3,47 @@
 
 #include <string.h>
 
-static struct whole *find_or_start(struct reassembly *reassembly, const struct piece *piece,
+static struct whole *find_or_start(struct reassembly *reassembly, const struct fragment *fragment,
                                    usec_t now)
 {
     struct whole *place = NULL;
     for (struct whole *each = reassembly->wholes; each < reassembly->wholes + REASSEMBLIES_MAX;
          each++) {
-        if (each->missing > 0 && each->id == piece->id && now - each->started_at < REASSEMBLY_TIME)
+        if (each->missing > 0 && each->id == fragment->id &&
+            now - each->started_at < REASSEMBLY_TIME)
             return each;
         if (!place ||
             (place->missing > 0 && (each->missing == 0 || each->started_at < place->started_at)))
             place = each;
     }
-    if (place->memory.size < piece->total) {
-        uint8_t *grown = budget_take(reassembly->budget, piece->total);
+    if (place->memory.size < fragment->total) {
+        uint8_t *grown = budget_take(reassembly->budget, fragment->total);
         if (!grown)
             return NULL;
-        memset(grown, 0, piece->total);
+        memset(grown, 0, fragment->total);
         budget_give_back(reassembly->budget, place->memory.data, place->memory.size);
-        place->memory = (struct span){grown, piece->total};
+        place->memory = (struct span){grown, fragment->total};
     }
     reassembly->abandoned += place->missing > 0;
-    *place = (struct whole){place->memory, piece->id, piece->total, piece->total, now};
+    *place = (struct whole){place->memory, fragment->id, fragment->total, fragment->total, now};
     return place;
 }
 
-bool reassembly_add(struct reassembly *reassembly, const struct piece *piece, struct span *complete,
-                    usec_t now)
+bool reassembly_add(struct reassembly *reassembly, const struct fragment *fragment,
+                    struct span *complete, usec_t now)
 {
     *complete = (struct span){0};
-    if (piece->data.size == 0 || piece->total > PATH_MTU_MAX ||
-        piece->offset + piece->data.size > piece->total)
+    if (fragment->data.size == 0 || fragment->total > PATH_MTU_MAX ||
+        fragment->offset + fragment->data.size > fragment->total)
         return false;
     reassembly->used_at = now;
-    struct whole *whole = find_or_start(reassembly, piece, now);
-    if (!whole || whole->total != piece->total || piece->data.size > whole->missing)
+    struct whole *whole = find_or_start(reassembly, fragment, now);
+    if (!whole || whole->total != fragment->total || fragment->data.size > whole->missing)
         return false;
 
-    /* Overlapping pieces can only spoil the whole, which is authenticated afterwards. */
-    memcpy(whole->memory.data + piece->offset, piece->data.data, piece->data.size);
-    whole->missing = (uint16_t)(whole->missing - piece->data.size);
+    /* Overlapping fragments can only spoil the whole, which is authenticated afterwards. */
+    memcpy(whole->memory.data + fragment->offset, fragment->data.data, fragment->data.size);
+    whole->missing = (uint16_t)(whole->missing - fragment->data.size);
     if (whole->missing == 0)
         *complete = (struct span){whole->memory.data, whole->total};
     return true;

@@ -1,5 +1,5 @@
 /* Keeps the accounts of sent and arrived data. */
-#include "dtlsvpn/path/delivery.h"
+#include "dtlsvpn/path/acks.h"
 
 #include "dtlsvpn/base/bytes.h"
 
@@ -18,38 +18,38 @@ enum {
 #define LOSS_LIFETIME       (10 * SECOND) /* of a measurement, once no more data flows */
 #define BAD_LOSS            0.15
 
-void delivery_init(struct delivery *delivery)
+void acks_init(struct acks *acks)
 {
-    *delivery = (struct delivery){
+    *acks = (struct acks){
         .report_due = NEVER, .unconfirmed_since = NEVER, .arrival_gap = 2 * STEADY_GAP_MAX};
 }
 
-void delivery_sent(struct delivery *delivery, uint64_t mark, usec_t now)
+void acks_sent(struct acks *acks, uint64_t mark, usec_t now)
 {
-    delivery->sent_end = mark + 1;
-    delivery->sent_at = now;
-    delivery->unconfirmed_since = earlier(delivery->unconfirmed_since, now);
-    if (++delivery->sent - delivery->sent_when_reported >= SENT_PER_REPORT)
-        delivery->report_due = earlier(delivery->report_due, now + SENDER_REPORT_DELAY);
+    acks->sent_end = mark + 1;
+    acks->sent_at = now;
+    acks->unconfirmed_since = earlier(acks->unconfirmed_since, now);
+    if (++acks->sent - acks->sent_when_reported >= SENT_PER_REPORT)
+        acks->report_due = earlier(acks->report_due, now + SENDER_REPORT_DELAY);
 }
 
-void delivery_arrived(struct delivery *delivery, usec_t now)
+void acks_arrived(struct acks *acks, usec_t now)
 {
-    usec_t gap = earlier(now - delivery->arrived_at, 4 * STEADY_GAP_MAX);
-    delivery->arrival_gap = (3 * delivery->arrival_gap + gap) / 4;
-    delivery->arrived_at = now;
-    delivery->arrived++;
-    delivery->answers = 0;
-    delivery->report_due = earlier(delivery->report_due, now + REPORT_DELAY);
+    usec_t gap = earlier(now - acks->arrived_at, 4 * STEADY_GAP_MAX);
+    acks->arrival_gap = (3 * acks->arrival_gap + gap) / 4;
+    acks->arrived_at = now;
+    acks->arrived++;
+    acks->answers = 0;
+    acks->report_due = earlier(acks->report_due, now + REPORT_DELAY);
 }
 
-void delivery_write_report(struct delivery *delivery, struct report *report)
+void acks_write_report(struct acks *acks, struct report *report)
 {
-    report->sent = delivery->sent;
-    report->echo_sent = delivery->echo_sent;
-    report->echo_arrived = delivery->echo_arrived;
-    delivery->sent_when_reported = delivery->sent;
-    delivery->report_due = NEVER;
+    report->sent = acks->sent;
+    report->echo_sent = acks->echo_sent;
+    report->echo_arrived = acks->echo_arrived;
+    acks->sent_when_reported = acks->sent;
+    acks->report_due = NEVER;
 }
 
 /* A report travels behind the packets that it counts, so the two counts are of the same packets. */
@@ -76,67 +76,67 @@ static void measure(struct loss_meter *meter, uint32_t sent, uint32_t arrived, u
     meter->arrived = arrived;
 }
 
-bool delivery_read_report(struct delivery *delivery, const struct report *report, usec_t now)
+bool acks_read_report(struct acks *acks, const struct report *report, usec_t now)
 {
-    delivery->echo_sent = report->sent;
-    delivery->echo_arrived = delivery->arrived;
-    measure(&delivery->inbound, report->sent, delivery->arrived, now);
-    measure(&delivery->outbound, report->echo_sent, report->echo_arrived, now);
+    acks->echo_sent = report->sent;
+    acks->echo_arrived = acks->arrived;
+    measure(&acks->inbound, report->sent, acks->arrived, now);
+    measure(&acks->outbound, report->echo_sent, report->echo_arrived, now);
 
-    if (report->end <= delivery->confirmed_end)
+    if (report->end <= acks->confirmed_end)
         return false;
-    delivery->confirmed_end = report->end;
-    delivery->unconfirmed_since = report->end >= delivery->sent_end ? NEVER : now;
+    acks->confirmed_end = report->end;
+    acks->unconfirmed_since = report->end >= acks->sent_end ? NEVER : now;
     return true;
 }
 
-void delivery_asked(struct delivery *delivery)
+void acks_asked(struct acks *acks)
 {
-    delivery->moved_when_asked = delivery->sent + delivery->arrived;
+    acks->moved_when_asked = acks->sent + acks->arrived;
 }
 
-void delivery_explained(struct delivery *delivery, usec_t asked_at, usec_t now)
+void acks_explained(struct acks *acks, usec_t asked_at, usec_t now)
 {
-    delivery->explained_up_to = asked_at;
-    delivery->answers++;
-    if (now - later(delivery->sent_at, delivery->arrived_at) > LOSS_LIFETIME)
-        delivery_restart(delivery, now);
-    if (delivery->unconfirmed_since <= asked_at)
-        delivery->unconfirmed_since = delivery->sent_at > asked_at ? now : NEVER;
+    acks->explained_up_to = asked_at;
+    acks->answers++;
+    if (now - later(acks->sent_at, acks->arrived_at) > LOSS_LIFETIME)
+        acks_restart(acks, now);
+    if (acks->unconfirmed_since <= asked_at)
+        acks->unconfirmed_since = acks->sent_at > asked_at ? now : NEVER;
 }
 
-void delivery_restart(struct delivery *delivery, usec_t now)
+void acks_restart(struct acks *acks, usec_t now)
 {
-    delivery->outbound = delivery->inbound = (struct loss_meter){.since = now};
+    acks->outbound = acks->inbound = (struct loss_meter){.since = now};
 }
 
-usec_t delivery_suspect_at(const struct delivery *delivery, usec_t timeout)
+usec_t acks_suspect_at(const struct acks *acks, usec_t timeout)
 {
-    usec_t patience = REPORT_DELAY + timeout;
+    usec_t max_wait = REPORT_DELAY + timeout;
     usec_t at = NEVER;
-    if (delivery->unconfirmed_since != NEVER)
-        at = delivery->unconfirmed_since + patience;
-    if (delivery->arrival_gap < STEADY_GAP_MAX && delivery->arrived_at >= delivery->explained_up_to)
-        at = earlier(at, delivery->arrived_at + later(4 * delivery->arrival_gap, patience));
+    if (acks->unconfirmed_since != NEVER)
+        at = acks->unconfirmed_since + max_wait;
+    if (acks->arrival_gap < STEADY_GAP_MAX && acks->arrived_at >= acks->explained_up_to)
+        at = earlier(at, acks->arrived_at + later(4 * acks->arrival_gap, max_wait));
     return at;
 }
 
-bool delivery_wants_sample(const struct delivery *delivery)
+bool acks_wants_sample(const struct acks *acks)
 {
-    return delivery->sent + delivery->arrived - delivery->moved_when_asked >= MOVED_PER_SAMPLE;
+    return acks->sent + acks->arrived - acks->moved_when_asked >= MOVED_PER_SAMPLE;
 }
 
-double delivery_loss(const struct delivery *delivery, double otherwise)
+double acks_loss(const struct acks *acks, double otherwise)
 {
-    if (!delivery->outbound.known && !delivery->inbound.known)
+    if (!acks->outbound.known && !acks->inbound.known)
         return otherwise;
-    return MAX(delivery->outbound.loss, delivery->inbound.loss);
+    return MAX(acks->outbound.loss, acks->inbound.loss);
 }
 
-usec_t delivery_lossy_since(const struct delivery *delivery)
+usec_t acks_lossy_since(const struct acks *acks)
 {
-    const struct loss_meter *out = &delivery->outbound;
-    const struct loss_meter *in = &delivery->inbound;
+    const struct loss_meter *out = &acks->outbound;
+    const struct loss_meter *in = &acks->inbound;
     return earlier(out->bad_spans >= BAD_SPANS ? out->bad_since : NEVER,
                    in->bad_spans >= BAD_SPANS ? in->bad_since : NEVER);
 }

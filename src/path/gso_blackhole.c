@@ -1,5 +1,6 @@
-/* Counts trains that later datagrams have overtaken, until a report shows that one has arrived. */
-#include "dtlsvpn/path/train_watch.h"
+/* Counts GSO batches that later datagrams have overtaken, until a report shows that one has
+ * arrived. */
+#include "dtlsvpn/path/gso_blackhole.h"
 
 /* Together they outlast the search's check for a black hole, which looks the same at first. */
 #define STRIKE_SPACING (200 * MILLISECOND)
@@ -7,10 +8,10 @@ enum { STRIKES_MAX = 6, WORD_BITS = 64 };
 
 static size_t word_of(uint64_t mark)
 {
-    return mark % TRAIN_WATCH_MARKS / WORD_BITS;
+    return mark % GSO_BLACKHOLE_MARKS / WORD_BITS;
 }
 
-static void remember(struct train_watch *watch, uint64_t mark)
+static void remember(struct gso_blackhole *watch, uint64_t mark)
 {
     uint64_t first_new = howmany(watch->end, WORD_BITS);
     uint64_t count = MIN(mark / WORD_BITS + 1 - first_new, (uint64_t)COUNT_OF(watch->words));
@@ -20,15 +21,15 @@ static void remember(struct train_watch *watch, uint64_t mark)
     watch->end = mark + 1;
 }
 
-bool train_watch_sent(struct train_watch *watch, uint64_t mark, const struct path *path,
-                      const struct delivery *delivery, usec_t now)
+bool gso_blackhole_sent(struct gso_blackhole *watch, uint64_t mark, const struct path *path,
+                        const struct acks *acks, usec_t now)
 {
     remember(watch, mark);
     if (watch->struck_mtu != path->mtu.mtu)
         watch->strikes = 0;
     if (watch->strikes > 0) {
-        bool overtaken = delivery->confirmed_end > watch->struck_mark ||
-                         delivery->explained_up_to > watch->struck_at;
+        bool overtaken =
+            acks->confirmed_end > watch->struck_mark || acks->explained_up_to > watch->struck_at;
         if (!overtaken || now < watch->struck_at + STRIKE_SPACING + 2 * rtt_timeout(&path->rtt))
             return false;
     }
@@ -38,10 +39,10 @@ bool train_watch_sent(struct train_watch *watch, uint64_t mark, const struct pat
     return ++watch->strikes >= STRIKES_MAX;
 }
 
-static bool shows_a_train(const struct train_watch *watch, const struct report *report)
+static bool shows_a_batch(const struct gso_blackhole *watch, const struct report *report)
 {
     /* With too much under way to remember, neighbours that arrive together are proof enough. */
-    if (report->end + TRAIN_WATCH_MARKS < watch->end + 2 * (uint64_t)WORD_BITS)
+    if (report->end + GSO_BLACKHOLE_MARKS < watch->end + 2 * (uint64_t)WORD_BITS)
         return (report->latest & report->latest >> 1) != 0;
     for (uint64_t age = 0; age < WORD_BITS && age < report->end; age++) {
         uint64_t mark = report->end - 1 - age;
@@ -52,9 +53,9 @@ static bool shows_a_train(const struct train_watch *watch, const struct report *
     return false;
 }
 
-void train_watch_report(struct train_watch *watch, const struct report *report)
+void gso_blackhole_report(struct gso_blackhole *watch, const struct report *report)
 {
-    /* A report without gaps may have missed the trains, but shows that nothing is amiss. */
-    if (watch->strikes > 0 && (report->latest == UINT64_MAX || shows_a_train(watch, report)))
+    /* A report without gaps may have missed the GSO batches, but shows that nothing is amiss. */
+    if (watch->strikes > 0 && (report->latest == UINT64_MAX || shows_a_batch(watch, report)))
         watch->strikes = 0;
 }

@@ -1,4 +1,4 @@
-/* Reads and writes heartbeats and notes. */
+/* Reads and writes heartbeats and heartbeat payloads. */
 #include "dtlsvpn/path/heartbeat.h"
 
 enum { PADDING_MIN = 16, FLAG_ACTIVE = 1, FLAG_FORCED = 2 };
@@ -22,26 +22,27 @@ void heartbeat_write(struct span content, const struct heartbeat *heartbeat,
     random_fill(random, content.data + writer.size, content.size - writer.size);
 }
 
-bool note_read(struct bytes payload, struct note *note)
+bool heartbeat_payload_read(struct bytes payload, struct heartbeat_payload *fields)
 {
     struct reader reader = reader_of(payload);
-    note->path = read_u16(&reader);
-    note->stamp = read_u32(&reader);
-    note->probe_size = read_u16(&reader);
+    fields->path = read_u16(&reader);
+    fields->stamp = read_u32(&reader);
+    fields->probe_size = read_u16(&reader);
     uint8_t flags = read_u8(&reader);
-    note->active = flags & FLAG_ACTIVE;
-    note->forced = flags & FLAG_FORCED;
-    note->switches = read_u16(&reader);
-    note->link_mtu = read_u16(&reader);
+    fields->active = flags & FLAG_ACTIVE;
+    fields->forced = flags & FLAG_FORCED;
+    fields->switches = read_u16(&reader);
+    fields->link_mtu = read_u16(&reader);
     return !reader.failed;
 }
 
-void note_write(struct writer *writer, const struct note *note)
+void heartbeat_payload_write(struct writer *writer, const struct heartbeat_payload *fields)
 {
-    write_number(writer, note->path, 2);
-    write_number(writer, note->stamp, 4);
-    write_number(writer, note->probe_size, 2);
-    write_number(writer, (note->active ? FLAG_ACTIVE : 0U) | (note->forced ? FLAG_FORCED : 0U), 1);
-    write_number(writer, note->switches, 2);
-    write_number(writer, note->link_mtu, 2);
+    write_number(writer, fields->path, 2);
+    write_number(writer, fields->stamp, 4);
+    write_number(writer, fields->probe_size, 2);
+    write_number(writer, (fields->active ? FLAG_ACTIVE : 0U) | (fields->forced ? FLAG_FORCED : 0U),
+                 1);
+    write_number(writer, fields->switches, 2);
+    write_number(writer, fields->link_mtu, 2);
 }

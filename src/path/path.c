@@ -10,35 +10,36 @@ void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t
     mtu_search_init(&path->mtu, flow->remote.ip.version, link_mtu);
 }
 
-void path_ask(struct path *path, struct note *note, uint16_t probe_size, usec_t timeout, usec_t now)
+void path_ask(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,
+              usec_t timeout, usec_t now)
 {
-    struct inquiry *inquiry = probe_size > 0 ? &path->sizing : &path->liveness;
-    if (inquiry->asked_at == 0)
-        inquiry->answered_up_to = now - 1;
-    inquiry->asked_at = now;
+    struct request_times *times = probe_size > 0 ? &path->sizing : &path->liveness;
+    if (times->asked_at == 0)
+        times->answered_up_to = now - 1;
+    times->asked_at = now;
     if (probe_size == 0)
         path->answer_due = now + timeout;
-    note->path = path->id;
-    note->stamp = (uint32_t)now;
-    note->probe_size = probe_size;
+    fields->path = path->id;
+    fields->stamp = (uint32_t)now;
+    fields->probe_size = probe_size;
 }
 
-bool path_answered(struct path *path, const struct note *note, usec_t now)
+bool path_answered(struct path *path, const struct heartbeat_payload *fields, usec_t now)
 {
-    /* The note says when it left, so an answer is understood however late it is. */
-    struct inquiry *inquiry = note->probe_size > 0 ? &path->sizing : &path->liveness;
-    usec_t age = (uint32_t)((uint32_t)now - note->stamp);
+    /* The heartbeat payload says when it left, so an answer is understood however late it is. */
+    struct request_times *times = fields->probe_size > 0 ? &path->sizing : &path->liveness;
+    usec_t age = (uint32_t)((uint32_t)now - fields->stamp);
     usec_t sent_at = now - age;
-    if (note->path != path->id || sent_at > inquiry->asked_at || sent_at <= inquiry->answered_up_to)
+    if (fields->path != path->id || sent_at > times->asked_at || sent_at <= times->answered_up_to)
         return false;
-    inquiry->answered_up_to = sent_at;
-    if (note->probe_size > 0) {
-        mtu_search_answered(&path->mtu, note->probe_size, now);
+    times->answered_up_to = sent_at;
+    if (fields->probe_size > 0) {
+        mtu_search_answered(&path->mtu, fields->probe_size, now);
         return true;
     }
 
     /* Neither an answer that is merely late nor an outage is loss. */
-    bool lost_before = sent_at == inquiry->asked_at && path->misses < PATH_MISSES_MAX;
+    bool lost_before = sent_at == times->asked_at && path->misses < PATH_MISSES_MAX;
     for (unsigned i = 0; lost_before && i < path->misses; i++)
         path->loss += LOSS_WEIGHT * (1 - path->loss);
     path->loss -= LOSS_WEIGHT * path->loss;

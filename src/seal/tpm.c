@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 15 };
+enum { TIMEOUT_SECONDS = 15 };
 
 /* It outlives a Ctrl-C, to take its objects out of a TPM that has no resource manager. So it must
  * keep its own time. */
@@ -20,7 +20,7 @@ static int work(void *context, void *result)
     sigaddset(&signals, SIGALRM);
     signal(SIGALRM, SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &signals, NULL);
-    alarm(PATIENCE_SECONDS);
+    alarm(TIMEOUT_SECONDS);
 
     const char *tcti = call->tcti ?: getenv("TPM2TOOLS_TCTI");
     /* Left to itself, tpm2-tss would go on to try TCP ports, where any user can pose as a TPM. */
@@ -60,7 +60,7 @@ static bool finish(struct tpm_call *call, struct tpm_job *job, struct error *err
         return job->done;
     }
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-        return fail(error, "the TPM has not answered within %d s", PATIENCE_SECONDS);
+        return fail(error, "the TPM has not answered within %d s", TIMEOUT_SECONDS);
     return fail(error, "the process that talks to the TPM has died");
 }
 

@@ -18,8 +18,8 @@
 
 enum {
     KERNEL_BUFFER_SIZE = 32 << 20,
-    DELIVERY_MS = 50,           /* the kernel holds frames back for this long, to batch them */
-    QUIET_MS = 4 * DELIVERY_MS, /* so by now it has delivered all */
+    ACKS_MS = 50,           /* the kernel holds frames back for this long, to batch them */
+    QUIET_MS = 4 * ACKS_MS, /* so by now it has delivered all */
     FRAMES_PER_TURN = 4096,
 };
 
@@ -133,7 +133,7 @@ static bool activate(struct capture *capture, struct error *error)
     pcap_t *pcap = capture->pcap = pcap_create(capture->name, reason);
     if (!pcap)
         return fail(error, "cannot capture on %s: %s", capture->name, reason);
-    pcap_set_timeout(pcap, DELIVERY_MS);
+    pcap_set_timeout(pcap, ACKS_MS);
     pcap_set_buffer_size(pcap, KERNEL_BUFFER_SIZE);
     int status = pcap_activate(pcap);
     if (status == PCAP_ERROR_PERM_DENIED)

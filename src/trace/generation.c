@@ -10,19 +10,19 @@ enum { OUTERMOST_TURNS = 2, INNER_TURNS = 4 };
 
 static bool has_key(struct generation *generation, enum sender sender, struct keylog *keylog)
 {
-    struct strand *strand = &generation->strands[sender];
-    return strand->key.aead || strand->key.cbc ||
+    struct record_stream *stream = &generation->streams[sender];
+    return stream->key.aead || stream->key.cbc ||
            (keylog && generation->source.suite && keylog_find(keylog, &generation->source) &&
-            record_key_init(&strand->key, &generation->source, sender, &strand->cid));
+            record_key_init(&stream->key, &generation->source, sender, &stream->cid));
 }
 
-enum opening_result generation_open(struct generation *generation, enum sender sender,
-                                    struct keylog *keylog, const struct glimpse *glimpse,
+enum decrypt_result generation_open(struct generation *generation, enum sender sender,
+                                    struct keylog *keylog, const struct captured_record *captured,
                                     struct plaintext *plaintext)
 {
-    if (!glimpse_is_whole(glimpse) || !has_key(generation, sender, keylog))
+    if (!captured_is_whole(captured) || !has_key(generation, sender, keylog))
         return RECORD_CLOSED;
-    if (record_key_open(&generation->strands[sender].key, &glimpse->record, plaintext)) {
+    if (record_key_decrypt(&generation->streams[sender].key, &captured->record, plaintext)) {
         generation->opened = true;
         return RECORD_OPENED;
     }
@@ -31,10 +31,10 @@ enum opening_result generation_open(struct generation *generation, enum sender s
 
 /* Our GCM and CCM records give themselves away: their explicit nonce repeats the record's number.
  */
-static bool shows_its_number(const struct glimpse *glimpse)
+static bool shows_its_number(const struct captured_record *captured)
 {
-    const struct record *record = &glimpse->record;
-    size_t shown = MIN(glimpse->body_captured, (size_t)RECORD_NUMBER_SIZE);
+    const struct record *record = &captured->record;
+    size_t shown = MIN(captured->body_captured, (size_t)RECORD_NUMBER_SIZE);
     return memcmp(record->body.data, record->whole.data + RECORD_NUMBER_OFFSET, shown) == 0;
 }
 
@@ -44,14 +44,14 @@ static size_t body_size_under(const struct suite *suite, size_t text_size)
                                    : text_size + suite_expansion(suite);
 }
 
-bool generation_may_hold(const struct generation *generation, const struct glimpse *glimpse,
-                         size_t content_size)
+bool generation_may_hold(const struct generation *generation,
+                         const struct captured_record *captured, size_t content_size)
 {
-    size_t size = glimpse->record.body.size;
-    size_t text_size = content_size + (glimpse->record.header.type == CONTENT_CID); /* its type */
+    size_t size = captured->record.body.size;
+    size_t text_size = content_size + (captured->record.header.type == CONTENT_CID); /* its type */
     if (generation->source.suite)
         return size == body_size_under(generation->source.suite, text_size);
-    if (shows_its_number(glimpse))
+    if (shows_its_number(captured))
         return size == RECORD_NUMBER_SIZE + text_size + USUAL_TAG_SIZE;
     return size == text_size + USUAL_TAG_SIZE ||
            size == cbc_sealed_size(text_size) + SHA256_DIGEST_LENGTH ||
@@ -72,9 +72,9 @@ void generation_count_turn(struct generation *generation, enum sender sender)
 }
 
 /* A record on a slow standby may be further behind than the window reaches. */
-bool strand_accept(struct strand *strand, uint64_t sequence)
+bool stream_accept(struct record_stream *stream, uint64_t sequence)
 {
-    return sequence + REPLAY_WINDOW_SIZE >= strand->recent.end
-               ? replay_window_accept(&strand->recent, sequence)
-               : replay_list_accept(&strand->late, sequence);
+    return sequence + REPLAY_WINDOW_SIZE >= stream->recent.end
+               ? replay_window_accept(&stream->recent, sequence)
+               : replay_list_accept(&stream->late, sequence);
 }

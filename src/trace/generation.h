@@ -23,7 +23,7 @@ static inline const char *sender_name(enum sender sender)
 }
 
 /* The records that one end sends. */
-struct strand {
+struct record_stream {
     bool cid_known;
     struct cid cid; /* that they bear; their receiver chose it */
     struct entry by_cid;
@@ -33,13 +33,13 @@ struct strand {
 };
 
 struct generation {
-    struct story *story;
+    struct conversation *conversation;
     size_t layer;             /* from 0, the outermost */
     struct generation *inner; /* the next layer, once its ClientHello has been seen */
     uint64_t serial;          /* from 1; 0 if the capture lacks the handshake */
     usec_t began_at;
     usec_t heard_at;
-    bool renewal;  /* earlier keys had carried data when it began */
+    bool rekey;    /* earlier keys had carried data when it began */
     bool answered; /* by a ServerHello */
     bool over;     /* the handshake has ended, one way or the other */
     bool opened;   /* a record has proved the key log's secret right */
@@ -49,22 +49,22 @@ struct generation {
     struct features features;
     struct key_source source;
     struct entry by_random;
-    struct strand strands[SENDERS];
+    struct record_stream streams[SENDERS];
     struct generation *prev, *next;
 };
 
 /* A record of which the capture may hold only the start. The rest then reads as zeros. */
-struct glimpse {
+struct captured_record {
     struct record record;
     size_t body_captured;
 };
 
-static inline bool glimpse_is_whole(const struct glimpse *glimpse)
+static inline bool captured_is_whole(const struct captured_record *captured)
 {
-    return glimpse->body_captured == glimpse->record.body.size;
+    return captured->body_captured == captured->record.body.size;
 }
 
-enum opening_result {
+enum decrypt_result {
     RECORD_OPENED,
     RECORD_CLOSED,    /* there is no key, or the record is cut */
     RECORD_WRONG_KEY, /* the secret has opened nothing so far */
@@ -72,14 +72,14 @@ enum opening_result {
 };
 
 /* Destroys the record's body but for its explicit nonce. `keylog` may be NULL. */
-enum opening_result generation_open(struct generation *generation, enum sender sender,
-                                    struct keylog *keylog, const struct glimpse *glimpse,
+enum decrypt_result generation_open(struct generation *generation, enum sender sender,
+                                    struct keylog *keylog, const struct captured_record *captured,
                                     struct plaintext *plaintext);
 
 /* Whether a closed record is as large as one with that much content, if its sender does not pad
  * more than it must. An unknown suite may be any that the record could be of. */
-bool generation_may_hold(const struct generation *generation, const struct glimpse *glimpse,
-                         size_t content_size);
+bool generation_may_hold(const struct generation *generation,
+                         const struct captured_record *captured, size_t content_size);
 
 /* Takes note of a new protected record of the outermost layer. */
 void generation_count_turn(struct generation *generation, enum sender sender);
@@ -87,4 +87,4 @@ void generation_count_turn(struct generation *generation, enum sender sender);
 bool generation_is_nesting(const struct generation *generation);
 
 /* False for a sequence number that was seen before. */
-bool strand_accept(struct strand *strand, uint64_t sequence);
+bool stream_accept(struct record_stream *stream, uint64_t sequence);

@@ -18,78 +18,86 @@ struct cid_text {
 };
 
 /* Marks as incomplete a hello whose extensions are cut off or invalid. */
-static bool read_hello(const struct glimpse *glimpse, enum handshake_type type, struct hello *hello,
-                       struct extensions *extensions)
+static bool read_hello(const struct captured_record *captured, enum handshake_type type,
+                       struct hello *hello, struct extensions *extensions)
 {
     *extensions = (struct extensions){.outermost = true};
-    if (!hello_read(&glimpse->record, type, hello) ||
-        hello->random.data + RANDOM_SEEN_MIN > glimpse->record.body.data + glimpse->body_captured)
+    if (!hello_read(&captured->record, type, hello) ||
+        hello->random.data + RANDOM_SEEN_MIN > captured->record.body.data + captured->body_captured)
         return false;
-    hello->complete = hello->complete && glimpse_is_whole(glimpse) &&
+    hello->complete = hello->complete && captured_is_whole(captured) &&
                       hello_read_extensions(hello, type, extensions);
     return true;
 }
 
 /* The instance ties a client's handshakes together. Where the capture has missed it, this time or
  * before, the path does. */
-static struct story *story_for_hello(struct tracer *tracer, const struct ends *ends,
-                                     const struct hello *hello, uint64_t instance)
+static struct conversation *conversation_for_hello(struct tracer *tracer, const struct ends *ends,
+                                                   const struct hello *hello, uint64_t instance)
 {
-    struct stories *stories = &tracer->stories;
-    struct story *story = index_get(stories->by_instance, &instance, sizeof instance);
-    if (story)
-        return story;
+    struct conversations *conversations = &tracer->conversations;
+    struct conversation *conversation =
+        index_get(conversations->by_instance, &instance, sizeof instance);
+    if (conversation)
+        return conversation;
 
-    const struct trail *trail = index_get(stories->by_ends, ends, sizeof *ends);
-    bool continues = trail && !trail->story->closed &&
-                     (!hello->complete || (instance != 0 && !trail->story->introduced));
-    story = continues ? trail->story : story_add(stories, tracer->now);
-    if (!story || !hello->complete)
-        return story;
-    story->introduced = true;
-    story->instance = instance;
+    const struct traced_path *traced_path = index_get(conversations->by_ends, ends, sizeof *ends);
+    bool continues =
+        traced_path && !traced_path->conversation->closed &&
+        (!hello->complete || (instance != 0 && !traced_path->conversation->introduced));
+    conversation =
+        continues ? traced_path->conversation : conversation_add(conversations, tracer->now);
+    if (!conversation || !hello->complete)
+        return conversation;
+    conversation->introduced = true;
+    conversation->instance = instance;
     if (instance != 0)
-        index_put(&stories->by_instance, &story->by_instance, story, &story->instance,
-                  sizeof instance);
-    return story;
+        index_put(&conversations->by_instance, &conversation->by_instance, conversation,
+                  &conversation->instance, sizeof instance);
+    return conversation;
 }
 
 static struct generation *begin(struct tracer *tracer, const struct ends *ends,
                                 const struct hello *hello, const struct extensions *offer)
 {
-    struct stories *stories = &tracer->stories;
-    struct story *story = story_for_hello(tracer, ends, hello, offer->features.instance);
+    struct conversations *conversations = &tracer->conversations;
+    struct conversation *conversation =
+        conversation_for_hello(tracer, ends, hello, offer->features.instance);
     struct generation *generation =
-        story ? story_add_generation(stories, story, ++story->hellos, tracer->now) : NULL;
+        conversation ? conversation_add_generation(conversations, conversation,
+                                                   ++conversation->hellos, tracer->now)
+                     : NULL;
     if (!generation)
         return NULL;
-    generation->renewal =
-        story->courses[SENT_BY_CLIENT].trail || story->courses[SENT_BY_SERVER].trail;
+    generation->rekey = conversation->directions[SENT_BY_CLIENT].traced_path ||
+                        conversation->directions[SENT_BY_SERVER].traced_path;
     generation->client_layers = offer->features.layer_count;
     memcpy(generation->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
-    index_put(&stories->by_random, &generation->by_random, generation,
+    index_put(&conversations->by_random, &generation->by_random, generation,
               generation->source.client_random, HELLO_RANDOM_SIZE);
     if (hello->complete)
-        stories_set_cid(stories, generation, SENT_BY_SERVER, cid_bytes(&offer->peer_cid));
+        conversations_set_cid(conversations, generation, SENT_BY_SERVER,
+                              cid_bytes(&offer->peer_cid));
     return generation;
 }
 
 /* A hello comes again with the cookie, and after a loss: its random stays the same. */
-static void take_client_hello(struct tracer *tracer, struct sighting *sighting,
+static void take_client_hello(struct tracer *tracer, struct seen_record *seen,
                               const struct hello *hello, const struct extensions *offer)
 {
     struct generation *known =
-        index_get(tracer->stories.by_random, hello->random.data, HELLO_RANDOM_SIZE);
-    sighting->generation = known ? known : begin(tracer, &sighting->ends, hello, offer);
-    if (!sighting->generation || !moves_locate(tracer, sighting))
+        index_get(tracer->conversations.by_random, hello->random.data, HELLO_RANDOM_SIZE);
+    seen->generation = known ? known : begin(tracer, &seen->ends, hello, offer);
+    if (!seen->generation || !handovers_locate(tracer, seen))
         return;
-    struct trail *trail = sighting->trail;
-    trail->generation = sighting->generation->serial;
+    struct traced_path *traced_path = seen->traced_path;
+    traced_path->generation = seen->generation->serial;
     if (!known)
-        timeline_tell(
-            &tracer->timeline, heading_now(tracer, trail->story, "hello"),
-            moves_path_fields(trail->number, &trail->ends), "client begins %s on path %" PRIu64,
-            sighting->generation->renewal ? "another handshake" : "a handshake", trail->number);
+        timeline_tell(&tracer->timeline, heading_now(tracer, traced_path->conversation, "hello"),
+                      handovers_path_fields(traced_path->number, &traced_path->ends),
+                      "client begins %s on path %" PRIu64,
+                      seen->generation->rekey ? "another handshake" : "a handshake",
+                      traced_path->number);
 }
 
 /* Only the first ServerHello counts. */
@@ -110,13 +118,15 @@ static void take_server_hello(struct tracer *tracer, struct generation *generati
     if (!take_suite(generation, hello) || !hello->complete)
         return;
     generation->features = answer->features;
-    generation->story->layers = MAX(answer->features.layer_count, (size_t)1);
-    stories_set_cid(&tracer->stories, generation, SENT_BY_CLIENT, cid_bytes(&answer->peer_cid));
+    generation->conversation->layers = MAX(answer->features.layer_count, (size_t)1);
+    conversations_set_cid(&tracer->conversations, generation, SENT_BY_CLIENT,
+                          cid_bytes(&answer->peer_cid));
     if (!answer->features.cid)
-        stories_set_cid(&tracer->stories, generation, SENT_BY_SERVER, (struct bytes){0});
+        conversations_set_cid(&tracer->conversations, generation, SENT_BY_SERVER,
+                              (struct bytes){0});
 }
 
-static void take_alert(struct tracer *tracer, const struct sighting *sighting,
+static void take_alert(struct tracer *tracer, const struct seen_record *seen,
                        struct generation *generation, struct bytes content)
 {
     if (content.size != ALERT_SIZE)
@@ -125,85 +135,88 @@ static void take_alert(struct tracer *tracer, const struct sighting *sighting,
     if (content.data[0] == ALERT_WARNING && code != ALERT_CLOSE_NOTIFY)
         return;
 
-    struct story *story = generation->story;
+    struct conversation *conversation = generation->conversation;
     bool established = generation->over;
     generation->over = true;
-    if (established && generation->serial >= story->courses[sighting->sender].serial) {
-        story->closed = true; /* the client's next handshake begins another story */
-        index_remove(&tracer->stories.by_instance, &story->by_instance);
+    if (established && generation->serial >= conversation->directions[seen->sender].serial) {
+        conversation->closed = true; /* the client's next handshake begins another conversation */
+        index_remove(&tracer->conversations.by_instance, &conversation->by_instance);
     }
 
-    const char *sender = sender_name(sighting->sender);
+    const char *sender = sender_name(seen->sender);
     const char *name = SSL_alert_desc_string_long(code);
-    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    json_t *fields = handovers_path_fields(seen->traced_path->number, &seen->ends);
     size_t layer = generation->layer + 1;
     json_object_update_new(fields, json_pack("{ss si ss si}", "sender", sender, "code", code,
                                              "alert", name, "layer", (int)layer));
     char where[32] = "";
     if (layer > 1)
         snprintf(where, sizeof where, " at layer %zu", layer);
-    timeline_tell(&tracer->timeline, heading_now(tracer, story, established ? "close" : "alert"),
-                  fields, "%s %s%s: %s (alert %u)", sender,
+    timeline_tell(&tracer->timeline,
+                  heading_now(tracer, conversation, established ? "close" : "alert"), fields,
+                  "%s %s%s: %s (alert %u)", sender,
                   established ? "closes the connection" : "ends the handshake", where, name, code);
 }
 
 /* But for the ClientHello, records in clear are told apart by address. */
-void handshakes_take(struct tracer *tracer, struct sighting *sighting)
+void handshakes_take(struct tracer *tracer, struct seen_record *seen)
 {
-    const struct glimpse *glimpse = &sighting->glimpse;
-    bool from_client = sighting->sender == SENT_BY_CLIENT;
+    const struct captured_record *captured = &seen->captured;
+    bool from_client = seen->sender == SENT_BY_CLIENT;
     struct hello hello;
     struct extensions extensions;
     bool is_hello =
-        read_hello(glimpse, from_client ? HANDSHAKE_CLIENT_HELLO : HANDSHAKE_SERVER_HELLO, &hello,
+        read_hello(captured, from_client ? HANDSHAKE_CLIENT_HELLO : HANDSHAKE_SERVER_HELLO, &hello,
                    &extensions);
     if (is_hello && from_client) {
-        take_client_hello(tracer, sighting, &hello, &extensions);
+        take_client_hello(tracer, seen, &hello, &extensions);
         return;
     }
 
-    const struct trail *trail =
-        index_get(tracer->stories.by_ends, &sighting->ends, sizeof sighting->ends);
-    sighting->generation = trail ? story_generation(trail->story, trail->generation) : NULL;
-    if (!sighting->generation || !moves_locate(tracer, sighting) || sighting->generation->over)
+    const struct traced_path *traced_path =
+        index_get(tracer->conversations.by_ends, &seen->ends, sizeof seen->ends);
+    seen->generation =
+        traced_path ? conversation_generation(traced_path->conversation, traced_path->generation)
+                    : NULL;
+    if (!seen->generation || !handovers_locate(tracer, seen) || seen->generation->over)
         return;
     if (is_hello)
-        take_server_hello(tracer, sighting->generation, &hello, &extensions);
-    else if (glimpse->record.header.type == CONTENT_ALERT && glimpse_is_whole(glimpse))
-        take_alert(tracer, sighting, sighting->generation, span_bytes(glimpse->record.body));
+        take_server_hello(tracer, seen->generation, &hello, &extensions);
+    else if (captured->record.header.type == CONTENT_ALERT && captured_is_whole(captured))
+        take_alert(tracer, seen, seen->generation, span_bytes(captured->record.body));
 }
 
 /* A layer has one handshake inside it, so nothing need be looked up. */
-void handshakes_take_inner(struct tracer *tracer, const struct sighting *sighting,
-                           struct generation *outer, const struct glimpse *glimpse)
+void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen,
+                           struct generation *outer, const struct captured_record *captured)
 {
-    const struct record *record = &glimpse->record;
+    const struct record *record = &captured->record;
     struct generation *inner = outer->inner;
     struct hello hello;
     if (!inner) {
         if (outer->layer + 1 < LAYERS_MAX && hello_read(record, HANDSHAKE_CLIENT_HELLO, &hello) &&
-            story_add_layer(&tracer->stories, outer, tracer->now))
+            conversation_add_layer(&tracer->conversations, outer, tracer->now))
             memcpy(outer->inner->source.client_random, hello.random.data, HELLO_RANDOM_SIZE);
     } else if (hello_read(record, HANDSHAKE_SERVER_HELLO, &hello)) {
         take_suite(inner, &hello);
     } else if (record->header.type == CONTENT_ALERT && !inner->over) {
-        take_alert(tracer, sighting, inner, span_bytes(record->body));
+        take_alert(tracer, seen, inner, span_bytes(record->body));
     }
 }
 
-static struct cid_text cid_text(const struct strand *strand)
+static struct cid_text cid_text(const struct record_stream *stream)
 {
     struct cid_text out = {"none"};
-    for (size_t i = 0; i < strand->cid.size; i++)
-        snprintf(out.text + 2 * i, 3, "%02x", strand->cid.bytes[i]);
-    return strand->cid_known ? out : (struct cid_text){"unknown"};
+    for (size_t i = 0; i < stream->cid.size; i++)
+        snprintf(out.text + 2 * i, 3, "%02x", stream->cid.bytes[i]);
+    return stream->cid_known ? out : (struct cid_text){"unknown"};
 }
 
-static json_t *cid_json(const struct strand *strand)
+static json_t *cid_json(const struct record_stream *stream)
 {
-    if (!strand->cid_known)
+    if (!stream->cid_known)
         return json_null();
-    return json_string(strand->cid.size > 0 ? cid_text(strand).text : "");
+    return json_string(stream->cid.size > 0 ? cid_text(stream).text : "");
 }
 
 static struct suite_text suite_text(const struct generation *generation)
@@ -217,11 +230,11 @@ static struct suite_text suite_text(const struct generation *generation)
 }
 
 /* What a finished handshake of any layer tells: PATH, duration_ms, suite and keys. */
-static json_t *finish_fields(const struct sighting *sighting, const struct generation *generation,
+static json_t *finish_fields(const struct seen_record *seen, const struct generation *generation,
                              double duration)
 {
     struct suite_text suite = suite_text(generation);
-    json_t *fields = moves_path_fields(sighting->trail->number, &sighting->ends);
+    json_t *fields = handovers_path_fields(seen->traced_path->number, &seen->ends);
     json_object_update_new(fields, json_pack("{sf ss? sb}", "duration_ms", duration, "suite",
                                              generation->suite_code != 0 ? suite.text : NULL,
                                              "keys", generation->opened));
@@ -245,20 +258,20 @@ static void describe_layers(struct tracer *tracer, const struct generation *gene
                      server);
 }
 
-static void complete_outermost(struct tracer *tracer, const struct sighting *sighting)
+static void complete_outermost(struct tracer *tracer, const struct seen_record *seen)
 {
-    struct generation *generation = sighting->generation;
-    struct story *story = generation->story;
-    generation->over = sighting->trail->handshake = true;
-    story->handshakes++;
-    story->renewals += generation->renewal;
+    struct generation *generation = seen->generation;
+    struct conversation *conversation = generation->conversation;
+    generation->over = seen->traced_path->handshake = true;
+    conversation->handshakes++;
+    conversation->rekeys += generation->rekey;
 
-    const struct strand *up = &generation->strands[SENT_BY_CLIENT];
-    const struct strand *down = &generation->strands[SENT_BY_SERVER];
+    const struct record_stream *up = &generation->streams[SENT_BY_CLIENT];
+    const struct record_stream *down = &generation->streams[SENT_BY_SERVER];
     const struct features *features = &generation->features;
     double duration = milliseconds(tracer->now - generation->began_at);
 
-    json_t *fields = finish_fields(sighting, generation, duration);
+    json_t *fields = finish_fields(seen, generation, duration);
     json_object_update_new(
         fields, json_pack("{so so sb sb si si si}", "server_cid", cid_json(up), "client_cid",
                           cid_json(down), "heartbeat", features->heartbeat, "routability",
@@ -266,34 +279,35 @@ static void complete_outermost(struct tracer *tracer, const struct sighting *sig
                           "server_layers", features->layer_count, "client_layers",
                           generation->client_layers));
     timeline_tell(&tracer->timeline,
-                  heading_now(tracer, story, generation->renewal ? "renewal" : "handshake"), fields,
-                  "%s in %.1f ms: %s", generation->renewal ? "keys renewed" : "handshake done",
-                  duration, suite_text(generation).text);
+                  heading_now(tracer, conversation, generation->rekey ? "renewal" : "handshake"),
+                  fields, "%s in %.1f ms: %s",
+                  generation->rekey ? "keys renewed" : "handshake done", duration,
+                  suite_text(generation).text);
     timeline_add(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
                  cid_text(up).text, cid_text(down).text, remark_on_keys(tracer, generation));
     describe_layers(tracer, generation);
 }
 
-static void complete_inner(struct tracer *tracer, const struct sighting *sighting,
+static void complete_inner(struct tracer *tracer, const struct seen_record *seen,
                            struct generation *inner)
 {
     inner->over = true;
     double duration = milliseconds(tracer->now - inner->began_at);
-    json_t *fields = finish_fields(sighting, inner, duration);
+    json_t *fields = finish_fields(seen, inner, duration);
     json_object_set_new(fields, "layer", json_integer((json_int_t)inner->layer + 1));
-    timeline_tell(&tracer->timeline, heading_now(tracer, inner->story, "layer"), fields,
+    timeline_tell(&tracer->timeline, heading_now(tracer, inner->conversation, "layer"), fields,
                   "layer %zu done in %.1f ms: %s%s", inner->layer + 1, duration,
                   suite_text(inner).text, remark_on_keys(tracer, inner));
 }
 
-void handshakes_take_protected(struct tracer *tracer, const struct sighting *sighting,
+void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,
                                struct generation *layer, const struct plaintext *plaintext)
 {
-    bool completes = !layer->over && sighting->sender == SENT_BY_SERVER;
+    bool completes = !layer->over && seen->sender == SENT_BY_SERVER;
     if (plaintext && plaintext->type == CONTENT_ALERT)
-        take_alert(tracer, sighting, layer, span_bytes(plaintext->content));
+        take_alert(tracer, seen, layer, span_bytes(plaintext->content));
     else if (completes && layer->layer == 0)
-        complete_outermost(tracer, sighting);
+        complete_outermost(tracer, seen);
     else if (completes)
-        complete_inner(tracer, sighting, layer);
+        complete_inner(tracer, seen, layer);
 }

@@ -1,8 +1,8 @@
 /* Reads `CLIENT_RANDOM random secret` lines, and passes over all others. */
 #include "keylog.h"
 
-#include "bounds.h"
 #include "index.h"
+#include "limits.h"
 
 #include "dtlsvpn/base/log.h"
 

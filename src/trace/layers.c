@@ -1,125 +1,129 @@
-/* Peels application data, layer by layer and piece by piece, and counts what is at its heart. */
+/* Peels application data, layer by layer and fragment by fragment, and counts what is at its heart.
+ */
 #include "tracer_state.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/tunnel/message.h"
 
 /* Application data, and the innermost of the layers that were around it. */
-struct parcel {
+struct layer_payload {
     struct generation *layer;
     struct span content;
 };
 
-enum opening_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
-                                const struct glimpse *glimpse, struct plaintext *plaintext)
+enum decrypt_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
+                                const struct captured_record *captured, struct plaintext *plaintext)
 {
-    struct story *story = layer->story;
-    enum opening_result result =
-        generation_open(layer, sender, tracer->options.keylog, glimpse, plaintext);
+    struct conversation *conversation = layer->conversation;
+    enum decrypt_result result =
+        generation_open(layer, sender, tracer->options.keylog, captured, plaintext);
     if (result == RECORD_WRONG_KEY && !tracer->warned_of_key)
         log_line("warning: the key log's secret for layer %zu of connection #%" PRIu64
                  " does not open its records; is it this capture's?",
-                 layer->layer + 1, story->number);
+                 layer->layer + 1, conversation->number);
     tracer->warned_of_key |= result == RECORD_WRONG_KEY;
-    story->forged += result == RECORD_FORGED;
+    conversation->forged += result == RECORD_FORGED;
     if (result == RECORD_OPENED)
-        story->layers_opened = MAX(story->layers_opened, layer->layer + 1);
+        conversation->layers_opened = MAX(conversation->layers_opened, layer->layer + 1);
     return result;
 }
 
-static struct course *course_of(const struct sighting *sighting)
+static struct direction_stats *direction_stats_of(const struct seen_record *seen)
 {
-    return &sighting->generation->story->courses[sighting->sender];
+    return &seen->generation->conversation->directions[seen->sender];
 }
 
-static bool holds(const struct parcel *parcel, enum data_kind kind)
+static bool holds(const struct layer_payload *payload, enum data_kind kind)
 {
-    return parcel->content.size > 0 && parcel->content.data[0] >> 4 == kind;
+    return payload->content.size > 0 && payload->content.data[0] >> 4 == kind;
 }
 
 /* Takes a record that was inside another. If it is new and holds data, that becomes the parcel,
  * which is empty otherwise. */
-static void unwrap(struct tracer *tracer, const struct sighting *sighting, struct generation *layer,
-                   const struct glimpse *glimpse, struct parcel *parcel)
+static void unwrap(struct tracer *tracer, const struct seen_record *seen, struct generation *layer,
+                   const struct captured_record *captured, struct layer_payload *payload)
 {
-    const struct record_header *header = &glimpse->record.header;
+    const struct record_header *header = &captured->record.header;
     struct plaintext plaintext;
-    enum opening_result result = layers_open(tracer, layer, sighting->sender, glimpse, &plaintext);
-    *parcel = (struct parcel){.layer = layer};
-    if (result == RECORD_FORGED ||
-        !strand_accept(&layer->strands[sighting->sender], header->sequence))
+    enum decrypt_result result = layers_open(tracer, layer, seen->sender, captured, &plaintext);
+    *payload = (struct layer_payload){.layer = layer};
+    if (result == RECORD_FORGED || !stream_accept(&layer->streams[seen->sender], header->sequence))
         return;
 
     bool opened = result == RECORD_OPENED;
-    handshakes_take_protected(tracer, sighting, layer, opened ? &plaintext : NULL);
+    handshakes_take_protected(tracer, seen, layer, opened ? &plaintext : NULL);
     if (opened && plaintext.type == CONTENT_DATA)
-        parcel->content = plaintext.content;
+        payload->content = plaintext.content;
     else if (!opened && header->type == CONTENT_DATA)
-        course_of(sighting)->sealed++;
+        direction_stats_of(seen)->sealed++;
 }
 
-/* Pieces make up a record of the outermost layer, which may be under older keys than they are. */
-static void reassemble(struct tracer *tracer, const struct sighting *sighting,
-                       const struct piece *piece, struct parcel *parcel)
+/* Fragments make up a record of the outermost layer, which may be under older keys than they are.
+ */
+static void reassemble(struct tracer *tracer, const struct seen_record *seen,
+                       const struct fragment *fragment, struct layer_payload *payload)
 {
-    struct course *course = course_of(sighting);
-    struct span whole = story_add_piece(&tracer->stories, course, piece, tracer->now);
-    course->pieces++;
-    parcel->content.size = 0;
+    struct direction_stats *direction_stats = direction_stats_of(seen);
+    struct span whole =
+        conversation_add_fragment(&tracer->conversations, direction_stats, fragment, tracer->now);
+    direction_stats->fragments++;
+    payload->content.size = 0;
 
-    struct glimpse glimpse;
-    if (!record_read(&whole, sighting->glimpse.record.header.cid.size, &glimpse.record))
+    struct captured_record captured;
+    if (!record_read(&whole, seen->captured.record.header.cid.size, &captured.record))
         return;
-    glimpse.body_captured = glimpse.record.body.size;
+    captured.body_captured = captured.record.body.size;
     struct generation *generation =
-        stories_find_cid(&tracer->stories, sighting->sender, glimpse.record.header.cid);
-    if (generation && generation->story == sighting->generation->story)
-        unwrap(tracer, sighting, generation, &glimpse, parcel);
+        conversations_find_cid(&tracer->conversations, seen->sender, captured.record.header.cid);
+    if (generation && generation->conversation == seen->generation->conversation)
+        unwrap(tracer, seen, generation, &captured, payload);
 }
 
 /* As for dtlsvpnd, a parcel holds any records in clear and then at most one that is protected.
  * Returns whether that one is application data, which an inner layer's header does not hide. */
-static bool peel(struct tracer *tracer, const struct sighting *sighting, struct parcel *parcel)
+static bool peel(struct tracer *tracer, const struct seen_record *seen,
+                 struct layer_payload *payload)
 {
-    struct generation *outer = parcel->layer;
-    struct span rest = parcel->content;
-    parcel->content.size = 0;
-    for (struct glimpse glimpse; record_read(&rest, 0, &glimpse.record);) {
-        glimpse.body_captured = glimpse.record.body.size;
-        if (glimpse.record.header.epoch == 0) {
-            handshakes_take_inner(tracer, sighting, outer, &glimpse);
+    struct generation *outer = payload->layer;
+    struct span rest = payload->content;
+    payload->content.size = 0;
+    for (struct captured_record captured; record_read(&rest, 0, &captured.record);) {
+        captured.body_captured = captured.record.body.size;
+        if (captured.record.header.epoch == 0) {
+            handshakes_take_inner(tracer, seen, outer, &captured);
             continue;
         }
-        bool data = glimpse.record.header.type == CONTENT_DATA;
+        bool data = captured.record.header.type == CONTENT_DATA;
         if (outer->inner)
-            unwrap(tracer, sighting, outer->inner, &glimpse, parcel);
+            unwrap(tracer, seen, outer->inner, &captured, payload);
         else
-            course_of(sighting)->sealed += data;
+            direction_stats_of(seen)->sealed += data;
         return data;
     }
     return false;
 }
 
-static void count_innermost(struct course *course, const struct parcel *parcel)
+static void count_innermost(struct direction_stats *direction_stats,
+                            const struct layer_payload *payload)
 {
     struct message message;
-    if (holds(parcel, DATA_IPV4) || holds(parcel, DATA_IPV6))
-        course->packets++;
-    else if (message_read(span_bytes(parcel->content), &message))
-        course->settings +=
+    if (holds(payload, DATA_IPV4) || holds(payload, DATA_IPV6))
+        direction_stats->packets++;
+    else if (message_read(span_bytes(payload->content), &message))
+        direction_stats->settings +=
             message.type == MESSAGE_SETTINGS_WANTED || message.type == MESSAGE_SETTINGS;
 }
 
-bool layers_take_data(struct tracer *tracer, const struct sighting *sighting, struct span content)
+bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, struct span content)
 {
-    struct parcel parcel = {sighting->generation, content};
+    struct layer_payload payload = {seen->generation, content};
     struct message message;
-    if (message_read(span_bytes(content), &message) && message.type == MESSAGE_PIECE)
-        reassemble(tracer, sighting, &message.piece, &parcel);
-    while (holds(&parcel, DATA_INNER_LAYER))
-        if (!peel(tracer, sighting, &parcel))
+    if (message_read(span_bytes(content), &message) && message.type == MESSAGE_FRAGMENT)
+        reassemble(tracer, seen, &message.fragment, &payload);
+    while (holds(&payload, DATA_INNER_LAYER))
+        if (!peel(tracer, seen, &payload))
             return false;
-    if (parcel.layer->layer + 1 >= sighting->generation->features.layer_count)
-        count_innermost(course_of(sighting), &parcel);
+    if (payload.layer->layer + 1 >= seen->generation->features.layer_count)
+        count_innermost(direction_stats_of(seen), &payload);
     return true;
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 enum {
-    STORIES_MEMORY_MAX = 128 << 20, /* beyond it the least recently heard connection ends */
-    STORY_GENERATIONS_MAX = 8,
-    STORY_TRAILS_MAX = 32,
-    QUESTIONS_MAX = 8192, /* requests that wait for their answers */
+    CONVERSATIONS_MEMORY_MAX = 128 << 20, /* beyond it the least recently heard connection ends */
+    CONVERSATION_GENERATIONS_MAX = 8,
+    CONVERSATION_TRACED_PATHS_MAX = 32,
+    REQUESTS_MAX = 8192, /* requests that wait for their answers */
     LINES_HELD_MAX = 8192,
     SECRETS_MAX = 1 << 18,
     DATAGRAM_MAX = 65535,

@@ -1,109 +1,111 @@
 /* Finds the connection of each protected record, opens it if it can, and sorts its content. */
 #include "tracer_state.h"
 
-static struct story *join(struct tracer *tracer)
+static struct conversation *join(struct tracer *tracer)
 {
-    struct story *story = story_add(&tracer->stories, tracer->now);
-    if (story)
-        timeline_tell(&tracer->timeline, heading_now(tracer, story, "under-way"), json_object(),
-                      "a connection is under way; the capture lacks its handshake");
-    return story;
+    struct conversation *conversation = conversation_add(&tracer->conversations, tracer->now);
+    if (conversation)
+        timeline_tell(&tracer->timeline, heading_now(tracer, conversation, "under-way"),
+                      json_object(), "a connection is under way; the capture lacks its handshake");
+    return conversation;
 }
 
 /* A record with an unknown CID, or none, belongs to the connection that last used its path. All
  * keys whose handshake was missed share one generation, so that they push out no others. */
-static struct generation *place_by_path(struct tracer *tracer, const struct sighting *sighting)
+static struct generation *place_by_path(struct tracer *tracer, const struct seen_record *seen)
 {
-    struct stories *stories = &tracer->stories;
-    struct bytes cid = sighting->glimpse.record.header.cid;
-    const struct trail *trail = index_get(stories->by_ends, &sighting->ends, sizeof sighting->ends);
-    struct story *story = trail ? trail->story : join(tracer);
-    if (!story)
+    struct conversations *conversations = &tracer->conversations;
+    struct bytes cid = seen->captured.record.header.cid;
+    const struct traced_path *traced_path =
+        index_get(conversations->by_ends, &seen->ends, sizeof seen->ends);
+    struct conversation *conversation = traced_path ? traced_path->conversation : join(tracer);
+    if (!conversation)
         return NULL;
 
-    struct generation *generation = trail ? story_generation(story, trail->generation) : NULL;
+    struct generation *generation =
+        traced_path ? conversation_generation(conversation, traced_path->generation) : NULL;
     if (!generation)
-        generation = story->generations;
-    if (generation && generation->strands[sighting->sender].cid_known) {
-        if (cid_is(&generation->strands[sighting->sender].cid, cid))
+        generation = conversation->generations;
+    if (generation && generation->streams[seen->sender].cid_known) {
+        if (cid_is(&generation->streams[seen->sender].cid, cid))
             return generation;
-        generation = story_generation(story, 0);
+        generation = conversation_generation(conversation, 0);
     }
     if (!generation)
-        generation = story_add_generation(stories, story, 0, tracer->now);
+        generation = conversation_add_generation(conversations, conversation, 0, tracer->now);
     if (generation)
-        stories_set_cid(stories, generation, sighting->sender, cid);
+        conversations_set_cid(conversations, generation, seen->sender, cid);
     return generation;
 }
 
 /* Inner handshakes are data too. But a client may run them on several paths, and has not moved. */
-static enum evidence take_data(struct tracer *tracer, const struct sighting *sighting,
+static enum evidence take_data(struct tracer *tracer, const struct seen_record *seen,
                                struct span content)
 {
-    if ((sighting->fresh && !layers_take_data(tracer, sighting, content)) ||
-        generation_is_nesting(sighting->generation))
+    if ((seen->fresh && !layers_take_data(tracer, seen, content)) ||
+        generation_is_nesting(seen->generation))
         return EVIDENCE_NONE;
-    struct lane *lane = &sighting->trail->lanes[sighting->sender];
-    if (lane->first_data_at == 0)
-        lane->first_data_at = tracer->now;
+    struct path_direction *path_direction = &seen->traced_path->path_directions[seen->sender];
+    if (path_direction->first_data_at == 0)
+        path_direction->first_data_at = tracer->now;
     return EVIDENCE_STRONG;
 }
 
-static enum evidence take_control(struct tracer *tracer, const struct sighting *sighting,
+static enum evidence take_control(struct tracer *tracer, const struct seen_record *seen,
                                   const struct plaintext *plaintext)
 {
     struct bytes content = span_bytes(plaintext->content);
-    if (!sighting->fresh)
+    if (!seen->fresh)
         return EVIDENCE_NONE;
     if (plaintext->type == CONTENT_HEARTBEAT)
-        return questions_take_heartbeat(tracer, sighting, content);
+        return request_pairs_take_heartbeat(tracer, seen, content);
     if (plaintext->type == CONTENT_ROUTABILITY)
-        questions_take_routability(tracer, sighting, content);
+        request_pairs_take_routability(tracer, seen, content);
     return EVIDENCE_NONE;
 }
 
-static void count_record(const struct sighting *sighting, bool opened)
+static void count_record(const struct seen_record *seen, bool opened)
 {
-    struct story *story = sighting->generation->story;
-    struct course *course = &story->courses[sighting->sender];
-    sighting->trail->lanes[sighting->sender].records++;
-    if (!sighting->fresh) {
-        story->repeats++;
+    struct conversation *conversation = seen->generation->conversation;
+    struct direction_stats *direction_stats = &conversation->directions[seen->sender];
+    seen->traced_path->path_directions[seen->sender].records++;
+    if (!seen->fresh) {
+        conversation->repeats++;
         return;
     }
-    story->opened += opened;
-    course->records++;
-    course->bytes += sighting->glimpse.record.whole.size;
-    course->largest = MAX(course->largest, sighting_size(sighting));
+    conversation->opened += opened;
+    direction_stats->records++;
+    direction_stats->bytes += seen->captured.record.whole.size;
+    direction_stats->largest = MAX(direction_stats->largest, seen_size(seen));
 }
 
-void records_take(struct tracer *tracer, struct sighting *sighting)
+void records_take(struct tracer *tracer, struct seen_record *seen)
 {
-    if (!sighting->generation)
-        sighting->generation = place_by_path(tracer, sighting);
-    struct generation *generation = sighting->generation;
+    if (!seen->generation)
+        seen->generation = place_by_path(tracer, seen);
+    struct generation *generation = seen->generation;
     if (!generation)
         return;
 
     struct plaintext plaintext;
-    enum opening_result result =
-        layers_open(tracer, generation, sighting->sender, &sighting->glimpse, &plaintext);
-    if (result == RECORD_FORGED || !moves_locate(tracer, sighting))
+    enum decrypt_result result =
+        layers_open(tracer, generation, seen->sender, &seen->captured, &plaintext);
+    if (result == RECORD_FORGED || !handovers_locate(tracer, seen))
         return;
 
     bool opened = result == RECORD_OPENED;
-    sighting->fresh = strand_accept(&generation->strands[sighting->sender],
-                                    sighting->glimpse.record.header.sequence);
-    count_record(sighting, opened);
-    if (sighting->fresh) {
-        generation_count_turn(generation, sighting->sender);
-        handshakes_take_protected(tracer, sighting, generation, opened ? &plaintext : NULL);
+    seen->fresh =
+        stream_accept(&generation->streams[seen->sender], seen->captured.record.header.sequence);
+    count_record(seen, opened);
+    if (seen->fresh) {
+        generation_count_turn(generation, seen->sender);
+        handshakes_take_protected(tracer, seen, generation, opened ? &plaintext : NULL);
     }
 
     if (opened && plaintext.type == CONTENT_DATA)
-        moves_weigh(tracer, sighting, take_data(tracer, sighting, plaintext.content));
+        handovers_weigh(tracer, seen, take_data(tracer, seen, plaintext.content));
     else if (opened)
-        moves_weigh(tracer, sighting, take_control(tracer, sighting, &plaintext));
+        handovers_weigh(tracer, seen, take_control(tracer, seen, &plaintext));
     else if (!generation_is_nesting(generation))
-        moves_weigh(tracer, sighting, moves_guess(sighting, tracer->now));
+        handovers_weigh(tracer, seen, handovers_guess(seen, tracer->now));
 }

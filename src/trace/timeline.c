@@ -1,7 +1,7 @@
 /* Formats lines, and keeps them sorted until they are released. */
 #include "timeline.h"
 
-#include "bounds.h"
+#include "limits.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -46,9 +46,9 @@ static void hold(struct timeline *timeline, usec_t at, char *text)
 
 static char *object_line(struct heading heading, json_t *fields)
 {
-    json_t *object =
-        json_pack("{so ss so*}", "time", timeline_instant(heading.at), "event", heading.event,
-                  "connection", heading.story > 0 ? json_integer((json_int_t)heading.story) : NULL);
+    json_t *object = json_pack(
+        "{so ss so*}", "time", timeline_instant(heading.at), "event", heading.event, "connection",
+        heading.conversation > 0 ? json_integer((json_int_t)heading.conversation) : NULL);
     json_object_update(object, fields);
     char *text = json_dumps(object, JSON_REAL_PRECISION(JSON_DIGITS));
     json_decref(object);
@@ -63,8 +63,8 @@ static void write_margin(char *margin, size_t size, struct heading heading)
     localtime_r(&seconds, &day);
     int used = snprintf(margin, size, "%02d:%02d:%02d.%03" PRIu64, day.tm_hour, day.tm_min,
                         day.tm_sec, heading.at % SECOND / MILLISECOND);
-    if (heading.story > 0)
-        snprintf(margin + used, size - (size_t)used, " #%" PRIu64, heading.story);
+    if (heading.conversation > 0)
+        snprintf(margin + used, size - (size_t)used, " #%" PRIu64, heading.conversation);
 }
 
 __attribute__((format(printf, 2, 0))) static char *text_line(const char *margin, const char *format,

@@ -19,9 +19,9 @@ struct timeline {
 };
 
 struct heading {
-    usec_t at;         /* since 1970 */
-    uint64_t story;    /* the connection's number, or 0 */
-    const char *event; /* its name in JSON */
+    usec_t at;             /* since 1970 */
+    uint64_t conversation; /* the connection's number, or 0 */
+    const char *event;     /* its name in JSON */
 };
 
 /* Takes over `fields`, an object. The format gives the same facts as a sentence. */

@@ -2,7 +2,7 @@
 #include "frame.h"
 #include "tracer_state.h"
 
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 #include <stdlib.h>
 
@@ -20,46 +20,47 @@ struct tracer *tracer_new(const struct tracer_options *options)
 
 /* Whether the datagram is to or from the server. */
 static bool orient(const struct tracer *tracer, const struct datagram *datagram,
-                   struct sighting *sighting)
+                   struct seen_record *seen)
 {
     struct ends up = {datagram->source, datagram->destination};
     struct ends down = {datagram->destination, datagram->source};
     bool to_server = up.server.port == tracer->options.port;
     bool from_server = down.server.port == tracer->options.port;
     if (to_server && from_server) /* whoever spoke first is the client */
-        to_server = !index_get(tracer->stories.by_ends, &down, sizeof down);
-    *sighting = (struct sighting){.ends = to_server ? up : down,
-                                  .sender = to_server ? SENT_BY_CLIENT : SENT_BY_SERVER,
-                                  .header_size = datagram->header_size};
+        to_server = !index_get(tracer->conversations.by_ends, &down, sizeof down);
+    *seen = (struct seen_record){.ends = to_server ? up : down,
+                                 .sender = to_server ? SENT_BY_CLIENT : SENT_BY_SERVER,
+                                 .header_size = datagram->header_size};
     return to_server || from_server;
 }
 
 /* Takes the next record off `rest`, of which `captured` bytes are real. A CID that no hello has
  * announced is taken to have the size that dtlsvpnd chooses. */
 static bool read_record(const struct tracer *tracer, struct span *rest, size_t captured,
-                        struct sighting *sighting)
+                        struct seen_record *seen)
 {
-    enum sender sender = sighting->sender;
-    sighting->generation = NULL;
+    enum sender sender = seen->sender;
+    seen->generation = NULL;
     if (rest->data[0] == CONTENT_CID)
-        sighting->generation =
-            stories_find_cid(&tracer->stories, sender,
-                             (struct bytes){rest->data + CID_OFFSET, captured - CID_OFFSET});
+        seen->generation =
+            conversations_find_cid(&tracer->conversations, sender,
+                                   (struct bytes){rest->data + CID_OFFSET, captured - CID_OFFSET});
     size_t cid_size = sender == SENT_BY_CLIENT ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
-    if (sighting->generation)
-        cid_size = sighting->generation->strands[sender].cid.size;
+    if (seen->generation)
+        cid_size = seen->generation->streams[sender].cid.size;
 
-    struct record *record = &sighting->glimpse.record;
+    struct record *record = &seen->captured.record;
     if (!record_read(rest, cid_size, record))
         return false;
     size_t header_size = record->whole.size - record->body.size;
-    sighting->glimpse.body_captured = MIN(captured - header_size, record->body.size);
+    seen->captured.body_captured = MIN(captured - header_size, record->body.size);
     return header_size <= captured;
 }
 
-/* With GSO or GRO a capture shows a train of datagrams as one, whose records follow each other. */
+/* With GSO or GRO a capture shows a GSO batch of datagrams as one, whose records follow each other.
+ */
 static void take_records(struct tracer *tracer, const struct datagram *datagram,
-                         struct sighting *sighting)
+                         struct seen_record *seen)
 {
     size_t missing = datagram->size - datagram->captured.size;
     memcpy(tracer->datagram, datagram->captured.data, datagram->captured.size);
@@ -67,11 +68,11 @@ static void take_records(struct tracer *tracer, const struct datagram *datagram,
 
     struct span rest = {tracer->datagram, datagram->size};
     while (rest.size >= missing + RECORD_HEADER_SIZE &&
-           read_record(tracer, &rest, rest.size - missing, sighting)) {
-        if (sighting->glimpse.record.header.epoch == 0)
-            handshakes_take(tracer, sighting);
+           read_record(tracer, &rest, rest.size - missing, seen)) {
+        if (seen->captured.record.header.epoch == 0)
+            handshakes_take(tracer, seen);
         else
-            records_take(tracer, sighting);
+            records_take(tracer, seen);
     }
     if (missing == 0)
         tracer->totals.unreadable += rest.size > 0;
@@ -81,35 +82,35 @@ static void take_records(struct tracer *tracer, const struct datagram *datagram,
 
 /* Counts them all, and tells of the first fragments on each path. */
 static void watch_fragments(struct tracer *tracer, const struct datagram *datagram,
-                            const struct sighting *sighting)
+                            const struct seen_record *seen)
 {
-    struct trail *trail = sighting->trail;
-    bool told = trail ? trail->fragmented : tracer->totals.fragmented > 0;
+    struct traced_path *traced_path = seen->traced_path;
+    bool reported = traced_path ? traced_path->fragmented : tracer->totals.fragmented > 0;
     tracer->totals.fragmented += datagram->fragmented;
     tracer->totals.may_fragment += datagram->may_fragment;
-    if (trail) {
-        trail->fragmented |= datagram->fragmented;
-        trail->story->fragmented += datagram->fragmented;
-        trail->story->may_fragment += datagram->may_fragment;
+    if (traced_path) {
+        traced_path->fragmented |= datagram->fragmented;
+        traced_path->conversation->fragmented += datagram->fragmented;
+        traced_path->conversation->may_fragment += datagram->may_fragment;
     }
-    if (!datagram->fragmented || told)
+    if (!datagram->fragmented || reported)
         return;
 
     size_t size = datagram->header_size + datagram->size;
-    json_t *fields =
-        json_pack("{ss ss ss sI}", "sender", sender_name(sighting->sender), "client",
-                  endpoint_text(&sighting->ends.client).text, "server",
-                  endpoint_text(&sighting->ends.server).text, "size", (json_int_t)size);
-    timeline_tell(&tracer->timeline, heading_now(tracer, trail ? trail->story : NULL, "fragment"),
+    json_t *fields = json_pack("{ss ss ss sI}", "sender", sender_name(seen->sender), "client",
+                               endpoint_text(&seen->ends.client).text, "server",
+                               endpoint_text(&seen->ends.server).text, "size", (json_int_t)size);
+    timeline_tell(&tracer->timeline,
+                  heading_now(tracer, traced_path ? traced_path->conversation : NULL, "fragment"),
                   fields, "IP fragments: a packet of %zu bytes from %s to %s was cut up", size,
                   endpoint_text(&datagram->source).text,
                   endpoint_text(&datagram->destination).text);
 }
 
-static void end_first_story(struct tracer *tracer)
+static void end_first_conversation(struct tracer *tracer)
 {
-    summary_of_story(tracer, tracer->stories.list);
-    story_remove(&tracer->stories, tracer->stories.list);
+    summary_of_conversation(tracer, tracer->conversations.list);
+    conversation_remove(&tracer->conversations, tracer->conversations.list);
 }
 
 void tracer_take(struct tracer *tracer, int link_type, struct bytes frame, usec_t at)
@@ -119,32 +120,32 @@ void tracer_take(struct tracer *tracer, int link_type, struct bytes frame, usec_
     tracer_advance(tracer, tracer->now);
 
     struct datagram datagram;
-    struct sighting sighting;
+    struct seen_record seen;
     enum frame_kind kind = frame_read(link_type, frame, &datagram);
     tracer->totals.frames++;
     tracer->totals.later_fragments += kind == FRAME_LATER_FRAGMENT;
-    if (kind != FRAME_DATAGRAM || !orient(tracer, &datagram, &sighting))
+    if (kind != FRAME_DATAGRAM || !orient(tracer, &datagram, &seen))
         return;
     tracer->totals.datagrams++;
-    take_records(tracer, &datagram, &sighting);
-    watch_fragments(tracer, &datagram, &sighting);
+    take_records(tracer, &datagram, &seen);
+    watch_fragments(tracer, &datagram, &seen);
 
-    for (; tracer->stories.memory > tracer->options.memory_max; tracer->totals.forgotten++)
-        end_first_story(tracer);
+    for (; tracer->conversations.memory > tracer->options.memory_max; tracer->totals.forgotten++)
+        end_first_conversation(tracer);
     tracer_advance(tracer, tracer->now);
 }
 
 void tracer_advance(struct tracer *tracer, usec_t now)
 {
-    timeline_release(&tracer->timeline, questions_advance(tracer, now));
+    timeline_release(&tracer->timeline, request_pairs_advance(tracer, now));
 }
 
 void tracer_finish(struct tracer *tracer)
 {
-    questions_finish(tracer);
-    stories_sort_by_number(&tracer->stories);
-    while (tracer->stories.list)
-        end_first_story(tracer);
+    request_pairs_finish(tracer);
+    conversations_sort_by_number(&tracer->conversations);
+    while (tracer->conversations.list)
+        end_first_conversation(tracer);
     summary_of_capture(tracer);
     timeline_release(&tracer->timeline, NEVER);
     free(tracer);

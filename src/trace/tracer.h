@@ -1,4 +1,5 @@
-/* Turns captured frames into the story of each connection. It reads no clock and no socket. */
+/* Turns captured frames into the conversation of each connection. It reads no clock and no socket.
+ */
 #pragma once
 
 #include "keylog.h"

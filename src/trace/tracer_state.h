@@ -1,8 +1,8 @@
-/* The tracer's insides, shared by the files that each tell one side of a story. */
+/* The tracer's insides, shared by the files that each tell one side of a conversation. */
 #pragma once
 
-#include "bounds.h"
-#include "story.h"
+#include "conversation.h"
+#include "limits.h"
 #include "timeline.h"
 #include "tracer.h"
 
@@ -24,65 +24,66 @@ struct tracer {
     struct tracer_options options;
     usec_t now;
     struct timeline timeline;
-    struct stories stories;
-    struct question *questions; /* oldest first */
-    size_t question_count;
-    struct entry *by_question;
+    struct conversations conversations;
+    struct pending_request *requests; /* oldest first */
+    size_t request_count;
+    struct entry *by_request;
     struct totals totals;
     bool warned_of_key;
     uint8_t datagram[DATAGRAM_MAX]; /* a copy, since records are opened in place */
 };
 
 /* One record, and where it belongs as far as that is known yet. */
-struct sighting {
+struct seen_record {
     struct ends ends;
     enum sender sender;
     size_t header_size; /* of IP and UDP */
-    struct glimpse glimpse;
+    struct captured_record captured;
     struct generation *generation;
-    struct trail *trail;
+    struct traced_path *traced_path;
     bool fresh; /* not a repeat */
 };
 
-/* The size of the IP packet that the record makes alone, whatever train it was captured in. */
-static inline size_t sighting_size(const struct sighting *sighting)
+/* The size of the IP packet that the record makes alone, whatever GSO batch it was captured in. */
+static inline size_t seen_size(const struct seen_record *seen)
 {
-    return sighting->header_size + sighting->glimpse.record.whole.size;
+    return seen->header_size + seen->captured.record.whole.size;
 }
 
-static inline struct heading heading_now(const struct tracer *tracer, const struct story *story,
-                                         const char *event)
+static inline struct heading heading_now(const struct tracer *tracer,
+                                         const struct conversation *conversation, const char *event)
 {
-    return (struct heading){tracer->now, story ? story->number : 0, event};
+    return (struct heading){tracer->now, conversation ? conversation->number : 0, event};
 }
 
 /* handshakes.c */
 
 /* Takes a record of epoch 0. */
-void handshakes_take(struct tracer *tracer, struct sighting *sighting);
+void handshakes_take(struct tracer *tracer, struct seen_record *seen);
 /* Takes a record of epoch 0 that was found inside the layer `outer`. */
-void handshakes_take_inner(struct tracer *tracer, const struct sighting *sighting,
-                           struct generation *outer, const struct glimpse *glimpse);
+void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen,
+                           struct generation *outer, const struct captured_record *captured);
 /* Takes a protected record of that layer, with NULL for `plaintext` if it stays closed. The
  * server's first ends the handshake. */
-void handshakes_take_protected(struct tracer *tracer, const struct sighting *sighting,
+void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,
                                struct generation *layer, const struct plaintext *plaintext);
 
 /* layers.c */
 
 /* Opens a record of any layer, and reports a wrong secret or counts a forgery. */
-enum opening_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
-                                const struct glimpse *glimpse, struct plaintext *plaintext);
+enum decrypt_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
+                                const struct captured_record *captured,
+                                struct plaintext *plaintext);
 /* Takes the application data of a new record, and peels it as far as the keys reach. False if it
  * turns out to be an inner layer's handshake or alert. */
-bool layers_take_data(struct tracer *tracer, const struct sighting *sighting, struct span content);
+bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, struct span content);
 
 /* records.c */
 
 /* Takes a record of epoch 1. Its generation is set if its CID is a known one. */
-void records_take(struct tracer *tracer, struct sighting *sighting);
+void records_take(struct tracer *tracer, struct seen_record *seen);
 
-/* moves.c */
+/* handovers.c */
 
 /* What a record says about the path on which its sender sends its data. */
 enum evidence {
@@ -91,27 +92,27 @@ enum evidence {
     EVIDENCE_STRONG, /* it travels on that path alone */
 };
 
-/* Sets the sighting's trail, given its generation, and tells of a new one. Fails without memory. */
-MUST_CHECK bool moves_locate(struct tracer *tracer, struct sighting *sighting);
+/* Sets the record's path, given its generation, and tells of a new one. Fails without memory. */
+MUST_CHECK bool handovers_locate(struct tracer *tracer, struct seen_record *seen);
 /* What a record that cannot be opened probably is. */
-enum evidence moves_guess(const struct sighting *sighting, usec_t now);
-void moves_weigh(struct tracer *tracer, const struct sighting *sighting, enum evidence evidence);
+enum evidence handovers_guess(const struct seen_record *seen, usec_t now);
+void handovers_weigh(struct tracer *tracer, const struct seen_record *seen, enum evidence evidence);
 /* {path, client, server} */
-json_t *moves_path_fields(uint64_t number, const struct ends *ends);
+json_t *handovers_path_fields(uint64_t number, const struct ends *ends);
 
-/* questions.c */
+/* request_pairs.c */
 
 /* Each takes an opened record's content. */
-enum evidence questions_take_heartbeat(struct tracer *tracer, const struct sighting *sighting,
-                                       struct bytes content);
-void questions_take_routability(struct tracer *tracer, const struct sighting *sighting,
-                                struct bytes content);
+enum evidence request_pairs_take_heartbeat(struct tracer *tracer, const struct seen_record *seen,
+                                           struct bytes content);
+void request_pairs_take_routability(struct tracer *tracer, const struct seen_record *seen,
+                                    struct bytes content);
 /* Gives up on those that are too old. Returns when the oldest of the rest was asked, or NEVER. */
-usec_t questions_advance(struct tracer *tracer, usec_t now);
+usec_t request_pairs_advance(struct tracer *tracer, usec_t now);
 /* Tells of those that the capture leaves open. */
-void questions_finish(struct tracer *tracer);
+void request_pairs_finish(struct tracer *tracer);
 
 /* summary.c */
 
-void summary_of_story(struct tracer *tracer, const struct story *story);
+void summary_of_conversation(struct tracer *tracer, const struct conversation *conversation);
 void summary_of_capture(struct tracer *tracer);

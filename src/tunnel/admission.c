@@ -2,7 +2,7 @@
  *
  * To end a handshake wastes the work that went into it, and an honest crowd would never get in if
  * its members displaced each other. So only those lose who hold more than the newcomer. */
-#include "places.h"
+#include "admission.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -13,7 +13,7 @@
 /* Who holds so many times what the newcomer would loses a place without being silent. */
 enum { GREED_FACTOR = 8 };
 
-struct holding {
+struct admission_quota {
     struct prefix prefix;
     size_t count;
     UT_hash_handle hh;
@@ -21,8 +21,8 @@ struct holding {
 
 /* What a newcomer's network and address hold already; NULL for nothing. */
 struct claim {
-    const struct holding *network;
-    const struct holding *address;
+    const struct admission_quota *network;
+    const struct admission_quota *address;
     bool over_quota;
 };
 
@@ -36,51 +36,51 @@ static struct prefix address_of(const struct ip_address *ip)
     return prefix_network(&(struct prefix){*ip, ip->version == 6 ? 64 : 32});
 }
 
-static struct holding *find(const struct places *places, struct prefix prefix)
+static struct admission_quota *find(const struct admission *admission, struct prefix prefix)
 {
-    struct holding *holding;
-    HASH_FIND(hh, places->holdings, &prefix, sizeof prefix, holding);
-    return holding;
+    struct admission_quota *quota;
+    HASH_FIND(hh, admission->quotas, &prefix, sizeof prefix, quota);
+    return quota;
 }
 
-static size_t count_of(const struct holding *holding)
+static size_t count_of(const struct admission_quota *quota)
 {
-    return holding ? holding->count : 0;
+    return quota ? quota->count : 0;
 }
 
 /* Jobs run in turn, so each of a network's delays everybody. */
-static bool may_add_job(const struct places *places, const struct claim *claim)
+static bool may_add_job(const struct admission *admission, const struct claim *claim)
 {
-    size_t most = claim->address ? OPENINGS_PER_NETWORK_MAX : JOBS_PER_NETWORK_MAX;
+    size_t most = claim->address ? HALF_OPEN_PER_NETWORK_MAX : JOBS_PER_NETWORK_MAX;
     if (count_of(claim->network) < most)
         return true;
     size_t jobs = 0;
-    for (const struct place *each = places->taken; each; each = each->next)
-        jobs += each->network == claim->network && opening_is_working(each->opening);
+    for (const struct admission_slot *each = admission->taken; each; each = each->next)
+        jobs += each->network == claim->network && layered_handshake_is_working(each->pending);
     return jobs < most;
 }
 
 /* A job that is out cannot be recalled, so if silence gave its place away, one address could queue
  * any number of them. Greed can: each such loss evens the shares out, which soon ends. */
-static bool is_silent(const struct place *place, usec_t now)
+static bool is_silent(const struct admission_slot *slot, usec_t now)
 {
-    return now - place->opening->flight_at >= SILENCE_ALLOWED &&
-           !opening_is_working(place->opening);
+    return now - slot->pending->flight_at >= SILENCE_ALLOWED &&
+           !layered_handshake_is_working(slot->pending);
 }
 
-static bool must_yield(const struct place *place, const struct claim *claim, usec_t now)
+static bool must_yield(const struct admission_slot *slot, const struct claim *claim, usec_t now)
 {
-    bool neighbour = place->network == claim->network;
+    bool neighbour = slot->network == claim->network;
     if (claim->over_quota && !neighbour)
         return false;
-    if (place->address == claim->address)
-        return claim->over_quota && is_silent(place, now);
-    size_t held = count_of(neighbour ? place->address : place->network);
+    if (slot->address == claim->address)
+        return claim->over_quota && is_silent(slot, now);
+    size_t held = count_of(neighbour ? slot->address : slot->network);
     size_t wanted = count_of(neighbour ? claim->address : claim->network) + 1;
-    return held >= GREED_FACTOR * wanted || (held > wanted && is_silent(place, now));
+    return held >= GREED_FACTOR * wanted || (held > wanted && is_silent(slot, now));
 }
 
-static bool holds_more(const struct place *a, const struct place *b)
+static bool holds_more(const struct admission_slot *a, const struct admission_slot *b)
 {
     if (a->network->count != b->network->count)
         return a->network->count > b->network->count;
@@ -88,77 +88,78 @@ static bool holds_more(const struct place *a, const struct place *b)
 }
 
 /* Of equals, the oldest. */
-static struct place *choose_leaver(const struct places *places, const struct claim *claim,
-                                   usec_t now)
+static struct admission_slot *choose_evicted(const struct admission *admission,
+                                             const struct claim *claim, usec_t now)
 {
-    struct place *leaver = NULL;
-    for (struct place *each = places->taken; each; each = each->next)
-        if ((!leaver || holds_more(each, leaver)) && must_yield(each, claim, now))
-            leaver = each;
-    return leaver;
+    struct admission_slot *evicted = NULL;
+    for (struct admission_slot *each = admission->taken; each; each = each->next)
+        if ((!evicted || holds_more(each, evicted)) && must_yield(each, claim, now))
+            evicted = each;
+    return evicted;
 }
 
-bool places_find(const struct places *places, const struct ip_address *ip, struct place **leaver,
-                 usec_t now)
+bool admission_find(const struct admission *admission, const struct ip_address *ip,
+                    struct admission_slot **evicted, usec_t now)
 {
-    struct claim claim = {find(places, network_of(ip)), find(places, address_of(ip)), false};
-    size_t quota = OPENINGS_PER_NETWORK_MAX + (claim.address ? 0 : FIRST_OPENINGS_MAX);
+    struct claim claim = {find(admission, network_of(ip)), find(admission, address_of(ip)), false};
+    size_t quota = HALF_OPEN_PER_NETWORK_MAX + (claim.address ? 0 : FIRST_HALF_OPEN_MAX);
     claim.over_quota = count_of(claim.network) >= quota;
-    if (*leaver && opening_is_working((*leaver)->opening))
+    if (*evicted && layered_handshake_is_working((*evicted)->pending))
         return false;
-    if (!*leaver && (claim.over_quota || places->count >= OPENINGS_MAX)) {
-        *leaver = choose_leaver(places, &claim, now);
-        if (!*leaver)
+    if (!*evicted && (claim.over_quota || admission->count >= HALF_OPEN_MAX)) {
+        *evicted = choose_evicted(admission, &claim, now);
+        if (!*evicted)
             return false;
     }
-    return may_add_job(places, &claim);
+    return may_add_job(admission, &claim);
 }
 
-static struct holding *hold(struct places *places, struct prefix prefix)
+static struct admission_quota *hold(struct admission *admission, struct prefix prefix)
 {
-    struct holding *holding = find(places, prefix);
-    if (!holding) {
-        holding = calloc(1, sizeof *holding);
-        if (!holding)
+    struct admission_quota *quota = find(admission, prefix);
+    if (!quota) {
+        quota = calloc(1, sizeof *quota);
+        if (!quota)
             return NULL;
-        holding->prefix = prefix;
-        HASH_ADD(hh, places->holdings, prefix, sizeof prefix, holding);
+        quota->prefix = prefix;
+        HASH_ADD(hh, admission->quotas, prefix, sizeof prefix, quota);
     }
-    if (!holding->hh.tbl) {
-        free(holding);
+    if (!quota->hh.tbl) {
+        free(quota);
         return NULL;
     }
-    holding->count++;
-    return holding;
+    quota->count++;
+    return quota;
 }
 
-static void release(struct places *places, struct holding *holding)
+static void release(struct admission *admission, struct admission_quota *quota)
 {
-    if (!holding || --holding->count > 0)
+    if (!quota || --quota->count > 0)
         return;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table, so there is one */
-    HASH_DEL(places->holdings, holding);
-    free(holding);
+    HASH_DEL(admission->quotas, quota);
+    free(quota);
 }
 
-bool places_take(struct places *places, struct place *place, struct opening *opening)
+bool admission_take(struct admission *admission, struct admission_slot *slot,
+                    struct layered_handshake *pending)
 {
-    const struct ip_address *ip = &opening->flow.remote.ip;
-    *place = (struct place){.opening = opening, .network = hold(places, network_of(ip))};
-    place->address = place->network ? hold(places, address_of(ip)) : NULL;
-    if (!place->address) {
-        release(places, place->network);
+    const struct ip_address *ip = &pending->flow.remote.ip;
+    *slot = (struct admission_slot){.pending = pending, .network = hold(admission, network_of(ip))};
+    slot->address = slot->network ? hold(admission, address_of(ip)) : NULL;
+    if (!slot->address) {
+        release(admission, slot->network);
         return false;
     }
-    DL_APPEND(places->taken, place);
-    places->count++;
+    DL_APPEND(admission->taken, slot);
+    admission->count++;
     return true;
 }
 
-void places_leave(struct places *places, struct place *place)
+void admission_leave(struct admission *admission, struct admission_slot *slot)
 {
-    DL_DELETE(places->taken, place);
-    places->count--;
-    release(places, place->address);
-    release(places, place->network);
+    DL_DELETE(admission->taken, slot);
+    admission->count--;
+    release(admission, slot->address);
+    release(admission, slot->network);
 }

@@ -7,7 +7,7 @@
 /* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
 #define STALL_TIME SECOND
 /* Or whoever can drop handshakes could keep old keys in use for ever. */
-#define RENEWAL_GRACE (2 * HOUR)
+#define REKEY_GRACE   (2 * HOUR)
 #define BUSY_TIME     (10 * SECOND)
 #define REFRESH_FIRST (3 * SECOND)
 #define REFRESH_MOST  (30 * SECOND)
@@ -17,20 +17,20 @@
 
 enum { UNANSWERED_REQUESTS_MAX = 5 }; /* 1.5 s on a quick path */
 
-struct client *client_new(const struct tunnel_host *host, const struct client_options *options)
+struct client *client_new(const struct tunnel_io *io, const struct client_options *options)
 {
     struct client *client = calloc(1, sizeof *client);
     if (!client)
         return NULL;
-    client->host = host;
+    client->io = io;
     client->options = *options;
     client->options.keepalive = earlier(options->keepalive, options->peer_timeout / 2);
     client->state = PEER_CONNECTING;
-    struct opening_plan *plan = &client->dialer.plan;
-    *plan =
-        (struct opening_plan){.host = host, .layers = options->layers, .server = options->server};
-    random_fill(&host->random, &plan->instance, sizeof plan->instance);
-    random_fill(&host->random, &client->flow_secret, sizeof client->flow_secret);
+    struct layered_handshake_plan *plan = &client->connector.plan;
+    *plan = (struct layered_handshake_plan){
+        .io = io, .layers = options->layers, .server = options->server};
+    random_fill(&io->random, &plan->instance, sizeof plan->instance);
+    random_fill(&io->random, &client->flow_secret, sizeof client->flow_secret);
     return client;
 }
 
@@ -41,9 +41,9 @@ void client_free(struct client *client)
     if (client->connected)
         connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
     client_disconnect(client, "the client is stopping");
-    dialer_reset(&client->dialer);
+    connector_reset(&client->connector);
     prefix_table_free(client->remote_networks);
-    fair_queue_free(client->queue);
+    fq_codel_free(client->queue);
     crl_fetch_clear(&client->crl_fetch);
     free(client);
 }
@@ -51,12 +51,12 @@ void client_free(struct client *client)
 void client_notify(const struct client *client, struct event event)
 {
     struct path_view active;
-    if (!event.path && client->connected && client->chooser.active) {
-        active = client_view_path(client, client->chooser.active);
+    if (!event.path && client->connected && client->failover.active) {
+        active = client_view_path(client, client->failover.active);
         event.path = &active;
     }
     event.peer = SERVER_PEER_NAME;
-    client->host->notify(client->host->context, &event);
+    client->io->notify(client->io->context, &event);
 }
 
 void client_come_up(struct client *client)
@@ -80,7 +80,7 @@ void client_disconnect(struct client *client, const char *reason)
     client->state = PEER_CONNECTING;
     /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
     client->false_starts = came_up ? 0 : client->false_starts + 1;
-    dialer_hold(&client->dialer, client->keyed_at, client->false_starts, reason);
+    connector_hold(&client->connector, client->keyed_at, client->false_starts, reason);
 }
 
 void client_check_server(struct client *client)
@@ -101,19 +101,19 @@ void client_back_off(struct client *client, usec_t now)
         client->replacements = 0;
     client->replaced_at = now;
     usec_t pause = backoff(REPLACED_FIRST, client->replacements++, REPLACED_MOST);
-    char reason[sizeof client->dialer.problem];
+    char reason[sizeof client->connector.problem];
     snprintf(reason, sizeof reason,
              "another machine has connected with this profile, so this one pauses for %u s; "
              "give each its own from `dtlsvpn add` on the server",
              (unsigned)(pause / SECOND));
     client_disconnect(client, reason);
-    dialer_reset(&client->dialer); /* a renewal under way would take the tunnel back */
-    dialer_hold(&client->dialer, now + pause, 0, reason);
+    connector_reset(&client->connector); /* a renewal under way would take the tunnel back */
+    connector_hold(&client->connector, now + pause, 0, reason);
 }
 
 void client_finish_job(struct job *job, usec_t now)
 {
-    opening_finish_job(job, now); /* client_advance() sees what has come of it */
+    layered_handshake_finish_job(job, now); /* client_advance() sees what has come of it */
 }
 
 static enum peer_kind kind_of(const struct features *features)
@@ -123,7 +123,7 @@ static enum peer_kind kind_of(const struct features *features)
     return features->peer_answers ? PEER_STANDARD : PEER_MUTE;
 }
 
-static void take_keys(struct client *client, const struct dial_result *result, bool renewal,
+static void take_keys(struct client *client, const struct connector_result *result, bool rekey,
                       usec_t now)
 {
     struct connection *connection = &client->connection;
@@ -136,21 +136,21 @@ static void take_keys(struct client *client, const struct dial_result *result, b
         connection->heard_at = now;
     } else {
         client_disconnect(client, "new keys take the place of the old");
-        connection_init(connection, client->host, NULL, result->stack, now);
+        connection_init(connection, client->io, NULL, result->stack, now);
         client->connected = true;
     }
     client->keyed_at = now;
     client->counts.handshakes++;
 
-    if (continues && renewal) {
+    if (continues && rekey) {
         client_notify(client, (struct event){.kind = EVENT_KEYS_RENEWED});
     } else {
         client->state = PEER_CONNECTING;
-        chooser_start(&client->chooser, result->candidate, kind_of(&features), now);
+        failover_start(&client->failover, result->candidate, kind_of(&features), now);
         client_follow_move(client, now);
     }
     if (features.tunnel_version > 0)
-        fetch_start(&client->fetch);
+        settings_client_start(&client->fetch);
     else
         client_come_up(client);
 }
@@ -161,17 +161,17 @@ static usec_t watch_for_death(struct client *client, usec_t now)
     usec_t dead_at = connection->features.peer_answers
                          ? connection->heard_at + client->options.peer_timeout
                          : NEVER;
-    usec_t stale_at = client->keyed_at + client->options.renew_keys + RENEWAL_GRACE;
+    usec_t stale_at = client->keyed_at + client->options.renew_keys + REKEY_GRACE;
     if (now >= dead_at)
         client_disconnect(client, "the server no longer answers");
-    else if (now >= stale_at || stack_wear(connection->keys.sending) == WEAR_SPENT)
+    else if (now >= stale_at || stack_key_usage(connection->keys.sending) == KEY_USAGE_EXHAUSTED)
         client_disconnect(client, "the keys are used up, and could not be renewed");
     return client->connected ? earlier(dead_at, stale_at) : NEVER;
 }
 
 static usec_t stall_at(const struct client *client)
 {
-    usec_t since = client->chooser.trouble_since;
+    usec_t since = client->failover.trouble_since;
     return since > 0 ? since + STALL_TIME : NEVER;
 }
 
@@ -180,7 +180,7 @@ static usec_t stall_at(const struct client *client)
 static bool seems_unadopted(const struct client *client)
 {
     return client->fetch.asking && client->fetch.asks >= UNANSWERED_REQUESTS_MAX &&
-           client->connection.delivery.arrived_at <= client->keyed_at;
+           client->connection.acks.arrived_at <= client->keyed_at;
 }
 
 static void watch_for_stall(struct client *client, usec_t now)
@@ -199,40 +199,40 @@ static usec_t tend_connection(struct client *client, usec_t now)
         deadline = earlier(deadline, client_steer(client, now));
     if (!client->connected)
         return NEVER;
-    deadline = earlier(deadline, fetch_advance(&client->fetch, &client->connection, now));
+    deadline = earlier(deadline, settings_client_advance(&client->fetch, &client->connection, now));
     deadline = earlier(deadline, crl_fetch_advance(&client->crl_fetch, &client->connection, now));
     watch_for_stall(client, now);
     deadline = earlier(deadline, connection_advance(&client->connection, now));
-    usec_t renew_at = client->keyed_at + client->options.renew_keys;
-    deadline = earlier(deadline, now < renew_at ? renew_at : NEVER);
+    usec_t rekey_at = client->keyed_at + client->options.renew_keys;
+    deadline = earlier(deadline, now < rekey_at ? rekey_at : NEVER);
     return earlier(deadline, now < stall_at(client) ? stall_at(client) : NEVER);
 }
 
-static enum dial_mode dial_mode(const struct client *client, usec_t now)
+static enum connector_mode connector_mode(const struct client *client, usec_t now)
 {
     if (!client->connected)
-        return DIAL_CONNECT;
+        return CONNECTOR_CONNECT;
     if (now >= stall_at(client))
-        return DIAL_RECOVER;
+        return CONNECTOR_RECOVER;
     if (now >= client->keyed_at + client->options.renew_keys ||
-        stack_wear(client->connection.keys.sending) != WEAR_FRESH)
-        return DIAL_RENEW;
-    return DIAL_NONE;
+        stack_key_usage(client->connection.keys.sending) != KEY_USAGE_LOW)
+        return CONNECTOR_REKEY;
+    return CONNECTOR_IDLE;
 }
 
 /* A NAT or a firewall may have turned against our port, or the server may have moved. */
-static usec_t refresh_if_stuck(struct client *client, enum dial_mode mode, usec_t now)
+static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, usec_t now)
 {
-    if (mode != DIAL_CONNECT && mode != DIAL_RECOVER) {
+    if (mode != CONNECTOR_CONNECT && mode != CONNECTOR_RECOVER) {
         client->refresh_at = 0;
         client->refreshes = 0;
         return NEVER;
     }
     if (client->refresh_at == 0 ||
-        (now >= client->refresh_at && dialer_has_hope(&client->dialer))) {
+        (now >= client->refresh_at && connector_is_answered(&client->connector))) {
         client->refresh_at = now + REFRESH_FIRST;
     } else if (now >= client->refresh_at) {
-        client->options.refresh(client->host->context);
+        client->options.refresh(client->io->context);
         client->refresh_at = now + backoff(REFRESH_FIRST, ++client->refreshes, REFRESH_MOST);
     }
     return client->refresh_at;
@@ -242,13 +242,14 @@ usec_t client_advance(struct client *client, usec_t now)
 {
     usec_t send_at = client_send_waiting(client, now);
     usec_t deadline = tend_connection(client, now);
-    enum dial_mode mode = dial_mode(client, now);
+    enum connector_mode mode = connector_mode(client, now);
     bool busy = client->wanted_at > 0 && now - client->wanted_at < BUSY_TIME;
-    struct dial_result result = dialer_advance(&client->dialer, &client->chooser, mode, busy, now);
+    struct connector_result result =
+        connector_advance(&client->connector, &client->failover, mode, busy, now);
     if (result.stack) {
-        take_keys(client, &result, mode == DIAL_RENEW, now);
+        take_keys(client, &result, mode == CONNECTOR_REKEY, now);
         deadline = tend_connection(client, now);
-        mode = dial_mode(client, now);
+        mode = connector_mode(client, now);
     }
     deadline = earlier(deadline, earlier(send_at, result.deadline));
     return earlier(deadline, refresh_if_stuck(client, mode, now));
@@ -260,13 +261,13 @@ void client_describe(const struct client *client, struct peer_view *view)
                                .state = client->state,
                                .counts = client->counts,
                                .address_count = client->server_address_count};
-    if (client->state != PEER_UP && client->dialer.problem[0] != '\0')
-        view->problem = client->dialer.problem;
+    if (client->state != PEER_UP && client->connector.problem[0] != '\0')
+        view->problem = client->connector.problem;
     memcpy(view->addresses, client->server_addresses, sizeof view->addresses);
     if (client->connected)
         connection_describe(&client->connection, view);
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        const struct candidate *each = &client->chooser.candidates[i];
+        const struct candidate *each = &client->failover.candidates[i];
         if (each->present) {
             view->paths[each->order] = client_view_path(client, each);
             view->path_count++;

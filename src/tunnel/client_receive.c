@@ -7,11 +7,11 @@ static void take_packet(struct client *client, const struct arrival *arrival, ui
 {
     struct ip_ends ends;
     if (!ip_read_ends(span_bytes(arrival->packet), &ends))
-        host_drop(client->host, DROP_BAD_PACKET);
+        count_drop(client->io, DROP_BAD_PACKET);
     else if (!client_reaches(client, &ends.source))
-        host_drop(client->host, DROP_SPOOFED_SOURCE);
+        count_drop(client->io, DROP_SPOOFED_SOURCE);
     else if (connection_admit(&client->connection, arrival->packet, ecn))
-        client->host->deliver(client->host->context, arrival->packet, arrival->fleeting);
+        client->io->deliver(client->io->context, arrival->packet, arrival->transient);
 }
 
 static bool add_networks(struct prefix_table *table, const struct prefix *list, size_t count,
@@ -45,7 +45,7 @@ static bool apply_settings(struct client *client)
     struct settings settings;
     if (!settings_read((struct bytes){client->fetch.encoded, client->fetch.size}, &settings))
         return false;
-    client->options.configure(client->host->context, &settings);
+    client->options.configure(client->io->context, &settings);
     struct prefix_table *networks = map_networks(client, &settings);
     if (!networks)
         return false;
@@ -62,16 +62,16 @@ static bool apply_settings(struct client *client)
 
 static void take_settings(struct client *client, const struct message *message)
 {
-    enum fetch_result result = message->type == MESSAGE_SETTINGS
-                                   ? fetch_receive(&client->fetch, &message->chunk)
-                                   : FETCH_INVALID;
-    if (result == FETCH_NEW && !apply_settings(client)) {
+    enum settings_client_result result =
+        message->type == MESSAGE_SETTINGS ? settings_client_receive(&client->fetch, &message->chunk)
+                                          : SETTINGS_CLIENT_INVALID;
+    if (result == SETTINGS_CLIENT_NEW && !apply_settings(client)) {
         client->fetch.size = client->fetch.total = 0;
-        host_drop(client->host, DROP_BAD_MESSAGE);
+        count_drop(client->io, DROP_BAD_MESSAGE);
         client_disconnect(client, "the server's settings cannot be used");
-    } else if (result == FETCH_INVALID) {
-        host_drop(client->host, DROP_BAD_MESSAGE);
-    } else if (result != FETCH_GOING_ON) {
+    } else if (result == SETTINGS_CLIENT_INVALID) {
+        count_drop(client->io, DROP_BAD_MESSAGE);
+    } else if (result != SETTINGS_CLIENT_GOING_ON) {
         client_come_up(client);
     }
 }
@@ -80,8 +80,8 @@ static void take_crl(struct client *client, const struct chunk *chunk)
 {
     size_t wanted = client->crl_fetch.wanted.count;
     if (!crl_fetch_receive(&client->crl_fetch, chunk, client->options.take_crl,
-                           client->host->context))
-        host_drop(client->host, DROP_BAD_MESSAGE);
+                           client->io->context))
+        count_drop(client->io, DROP_BAD_MESSAGE);
     else if (client->crl_fetch.wanted.count < wanted)
         client_check_server(client);
 }
@@ -91,10 +91,10 @@ static void take_routability(struct client *client, struct candidate *from,
 {
     if (message->type == PATH_CHALLENGE)
         connection_send_routability(&client->connection, &from->path,
-                                    from == client->chooser.active ? PATH_RESPONSE : PATH_DROP,
+                                    from == client->failover.active ? PATH_RESPONSE : PATH_DROP,
                                     message->cookie);
     else
-        host_drop(client->host, DROP_UNEXPECTED);
+        count_drop(client->io, DROP_UNEXPECTED);
 }
 
 static void take_record(struct client *client, struct stack *stack, struct candidate *from,
@@ -117,7 +117,7 @@ static void take_record(struct client *client, struct stack *stack, struct candi
             take_settings(client, &arrival.message);
         break;
     case ARRIVAL_REQUEST:
-        connection_answer(&client->connection, &from->path, arrival.payload);
+        connection_answer_heartbeat(&client->connection, &from->path, arrival.payload);
         break;
     case ARRIVAL_ANSWER:
         client_take_answer(client, &arrival.echo, now);
@@ -140,24 +140,24 @@ static void take_record(struct client *client, struct stack *stack, struct candi
 void client_receive(struct client *client, uint32_t socket, struct span datagram, uint8_t ecn,
                     usec_t now)
 {
-    struct candidate *from = chooser_find(&client->chooser, socket);
+    struct candidate *from = failover_find(&client->failover, socket);
     do {
         struct record record;
         if (!record_read(&datagram, CLIENT_CID_SIZE, &record)) {
-            host_drop(client->host, DROP_MALFORMED);
+            count_drop(client->io, DROP_MALFORMED);
             return;
         }
-        struct opening *opening =
-            from ? client->dialer.attempts[from - client->chooser.candidates].opening : NULL;
-        bool for_opening =
-            record.header.epoch == 0 || (opening && record.header.type == CONTENT_HANDSHAKE);
+        struct layered_handshake *pending =
+            from ? client->connector.attempts[from - client->failover.candidates].pending : NULL;
+        bool for_handshake =
+            record.header.epoch == 0 || (pending && record.header.type == CONTENT_HANDSHAKE);
         struct stack *stack =
-            for_opening ? NULL : keyring_find(&client->connection.keys, record.header.cid);
+            for_handshake ? NULL : keyring_find(&client->connection.keys, record.header.cid);
         if (stack && from)
             take_record(client, stack, from, &record, ecn, now);
-        else if (opening)
-            opening_receive(opening, &record);
+        else if (pending)
+            layered_handshake_receive(pending, &record);
         else
-            host_drop(client->host, DROP_UNKNOWN_CONNECTION);
+            count_drop(client->io, DROP_UNKNOWN_CONNECTION);
     } while (datagram.size > 0);
 }

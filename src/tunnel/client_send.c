@@ -1,5 +1,5 @@
 /* The client's packets: straight to the connection while the link keeps up, and otherwise through a
- * fair queue, before they are sealed. */
+ * fair queue, before they are encrypted. */
 #include "client_state.h"
 
 #include "dtlsvpn/packet/ip.h"
@@ -19,9 +19,8 @@ static bool link_takes(struct client *client, size_t size, usec_t now)
         throttle_init(throttle);
     }
     if (throttle_room(throttle, now) < size) {
-        outbox_flush(client->host->outbox);
-        throttle_look(throttle, client->host->backlog(client->host->context, path->flow.socket),
-                      now);
+        outbox_flush(client->io->outbox);
+        throttle_look(throttle, client->io->backlog(client->io->context, path->flow.socket), now);
     }
     return throttle_room(throttle, now) >= size;
 }
@@ -30,7 +29,7 @@ static void send_now(struct client *client, struct bytes packet, const struct of
                      usec_t now)
 {
     if (!client->connected) {
-        host_drop(client->host, DROP_NOT_CONNECTED);
+        count_drop(client->io, DROP_NOT_CONNECTED);
         return;
     }
     throttle_sent(&client->throttle, packet.size);
@@ -39,12 +38,12 @@ static void send_now(struct client *client, struct bytes packet, const struct of
 
 static bool has_waiting(const struct client *client)
 {
-    return client->queue && !fair_queue_is_empty(client->queue);
+    return client->queue && !fq_codel_is_empty(client->queue);
 }
 
 static void send_next(struct client *client, usec_t now)
 {
-    struct bytes packet = fair_queue_take(client->queue, now);
+    struct bytes packet = fq_codel_take(client->queue, now);
     if (packet.size > 0)
         send_now(client, packet, &(struct offload){0}, now);
 }
@@ -56,8 +55,8 @@ static bool provide_queue(struct client *client, usec_t now)
         return true;
     while (has_waiting(client))
         send_next(client, now);
-    fair_queue_free(client->queue);
-    client->queue = fair_queue_new(client->mtu, &client->host->drops->count[DROP_CONGESTION]);
+    fq_codel_free(client->queue);
+    client->queue = fq_codel_new(client->mtu, &client->io->drops->count[DROP_CONGESTION]);
     client->queue_mtu = client->mtu;
     return client->queue != NULL;
 }
@@ -73,7 +72,7 @@ static bool enqueue(struct client *client, struct bytes packet, const struct off
     segmenter_limit(&segmenter, connection_room(&client->connection));
     uint32_t hash = ip_flow_hash(packet, client->flow_secret);
     for (size_t size; (size = segmenter_next_size(&segmenter)) > 0;) {
-        uint8_t *room = fair_queue_add(client->queue, hash, size, now);
+        uint8_t *room = fq_codel_add(client->queue, hash, size, now);
         if (!room)
             return false; /* only at the first segment, since none is larger */
         segmenter_write(&segmenter, room);
@@ -86,9 +85,9 @@ void client_send(struct client *client, struct bytes packet, const struct offloa
 {
     struct ip_ends ends;
     if (!ip_read_ends(packet, &ends)) {
-        host_drop(client->host, DROP_BAD_PACKET);
+        count_drop(client->io, DROP_BAD_PACKET);
     } else if (!client_reaches(client, &ends.destination)) {
-        host_drop(client->host, DROP_NO_ROUTE);
+        count_drop(client->io, DROP_NO_ROUTE);
     } else {
         client->wanted_at = now;
         bool waits = client->connected &&
@@ -107,7 +106,7 @@ usec_t client_send_waiting(struct client *client, usec_t now)
         send_next(client, now);
     }
     if (client->queue && now >= client->queued_at + QUEUE_IDLE_TIME) {
-        fair_queue_free(client->queue);
+        fq_codel_free(client->queue);
         client->queue = NULL;
     }
     return client->queue ? client->queued_at + QUEUE_IDLE_TIME : NEVER;

@@ -1,27 +1,27 @@
 /* What the client's files share. */
 #pragma once
 
+#include "connector.h"
 #include "crl_transfer.h"
-#include "dialer.h"
-#include "fetch.h"
+#include "settings_client.h"
 
-#include "dtlsvpn/packet/fair_queue.h"
+#include "dtlsvpn/multipath/fq_codel.h"
 #include "dtlsvpn/packet/prefix_table.h"
 #include "dtlsvpn/path/throttle.h"
 #include "dtlsvpn/tunnel/client.h"
 
 /* What has been said about a path in events. */
-struct told {
+struct reported_path {
     enum path_state state;
     uint16_t mtu;
 };
 
 struct client {
-    const struct tunnel_host *host;
+    const struct tunnel_io *io;
     struct client_options options;
-    struct chooser chooser;
-    struct told told[PATHS_MAX];
-    struct dialer dialer;
+    struct failover failover;
+    struct reported_path reported[PATHS_MAX];
+    struct connector connector;
     usec_t refresh_at; /* 0 while a path works */
     unsigned refreshes;
     usec_t wanted_at; /* when the TUN device last had a packet for the server */
@@ -37,12 +37,12 @@ struct client {
 
     struct throttle throttle;
     uint32_t throttled_socket;
-    struct fair_queue *queue; /* NULL unless the link has pushed back lately */
+    struct fq_codel *queue; /* NULL unless the link has pushed back lately */
     uint16_t queue_mtu;
     usec_t queued_at;
     uint32_t flow_secret;
 
-    struct fetch fetch;
+    struct settings_client fetch;
     struct crl_fetch crl_fetch;
     uint16_t mtu;
     struct prefix_table *remote_networks; /* NULL until there are settings */
@@ -72,10 +72,10 @@ usec_t client_send_waiting(struct client *client, usec_t now);
 
 /* client_paths.c */
 
-/* Points the connection at the chooser's latest move. */
+/* Points the connection at the failover policy's latest move. */
 void client_follow_move(struct client *client, usec_t now);
 /* Moves if the evidence says so, and sends the heartbeats that are due. Returns the next deadline.
  */
 usec_t client_steer(struct client *client, usec_t now);
-void client_take_answer(struct client *client, const struct note *echo, usec_t now);
+void client_take_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now);
 struct path_view client_view_path(const struct client *client, const struct candidate *candidate);

@@ -4,23 +4,23 @@
 /* The new path's rate is unknown, so the bursts grow as TCP's do, but eight times a round trip. */
 enum { FIRST_BURST_SIZE = 4096, BURSTS_PER_RTT = 8 };
 
-void connection_init(struct connection *connection, const struct tunnel_host *host,
+void connection_init(struct connection *connection, const struct tunnel_io *io,
                      struct budget *buffers, struct stack *stack, usec_t now)
 {
-    *connection = (struct connection){.host = host,
+    *connection = (struct connection){.io = io,
                                       .features = stack_features(stack),
                                       .heard_at = now,
                                       .log.budget = buffers,
                                       .reassembly.budget = buffers};
     keyring_add(&connection->keys, stack, now);
     keyring_send_with(&connection->keys, stack);
-    delivery_init(&connection->delivery);
+    acks_init(&connection->acks);
 }
 
 void connection_clear(struct connection *connection)
 {
     keyring_clear(&connection->keys);
-    resend_log_clear(&connection->log);
+    retransmit_buffer_clear(&connection->log);
     reassembly_clear(&connection->reassembly);
     *connection = (struct connection){0};
 }
@@ -29,39 +29,40 @@ void connection_move(struct connection *connection, struct path *path, bool forc
 {
     connection->path = path;
     connection->large.size = 0;
-    memset(connection->train_watches, 0, sizeof connection->train_watches);
-    delivery_restart(&connection->delivery, now);
-    connection->delivery.answers = 0;
+    memset(connection->gso_blackholes, 0, sizeof connection->gso_blackholes);
+    acks_restart(&connection->acks, now);
+    connection->acks.answers = 0;
     if (!forced)
         return;
-    resend_log_rewind(&connection->log);
+    retransmit_buffer_rewind(&connection->log);
     connection->burst_at = now;
     connection->burst_size = FIRST_BURST_SIZE;
     if (connection_is_ours(connection))
-        connection->delivery.report_due = now; /* spares the peer from resending what has arrived */
+        connection->acks.report_due =
+            now; /* spares the peer from retransmission what has arrived */
 }
 
 static usec_t pace(struct connection *connection, usec_t now)
 {
-    if (!connection->path || !resend_log_has_waiting(&connection->log))
+    if (!connection->path || !retransmit_buffer_has_waiting(&connection->log))
         return NEVER;
     if (now >= connection->burst_at) {
         connection_send_waiting(connection, connection->burst_size, now);
-        connection->burst_size = MIN(2 * connection->burst_size, (size_t)RESEND_BYTES_MAX);
+        connection->burst_size = MIN(2 * connection->burst_size, (size_t)RETRANSMIT_BYTES_MAX);
         connection->burst_at =
             now + later(connection->path->rtt.smoothed / BURSTS_PER_RTT, MILLISECOND);
     }
-    return resend_log_has_waiting(&connection->log) ? connection->burst_at : NEVER;
+    return retransmit_buffer_has_waiting(&connection->log) ? connection->burst_at : NEVER;
 }
 
 usec_t connection_advance(struct connection *connection, usec_t now)
 {
-    if (now >= connection->delivery.report_due)
+    if (now >= connection->acks.report_due)
         connection_send_report(connection);
-    usec_t deadline = earlier(connection->delivery.report_due, pace(connection, now));
-    deadline = earlier(deadline, resend_log_advance(&connection->log, now));
+    usec_t deadline = earlier(connection->acks.report_due, pace(connection, now));
+    deadline = earlier(deadline, retransmit_buffer_advance(&connection->log, now));
     deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
-    connection->host->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
+    connection->io->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
     connection->reassembly.abandoned = 0;
     return earlier(deadline, keyring_advance(&connection->keys, now));
 }

@@ -5,7 +5,7 @@
 #include "dtlsvpn/packet/ecn.h"
 
 /* One record on its way through. */
-struct intake {
+struct receive_state {
     struct connection *connection;
     struct stack *stack;
     struct path *from;
@@ -14,10 +14,10 @@ struct intake {
     struct span reassembled;
 };
 
-static void reject(const struct intake *intake, enum drop reason)
+static void reject(const struct receive_state *rx, enum drop reason)
 {
-    intake->arrival->kind = ARRIVAL_HANDLED;
-    host_drop(intake->connection->host, reason);
+    rx->arrival->kind = ARRIVAL_HANDLED;
+    count_drop(rx->connection->io, reason);
 }
 
 static void check_large_record(struct connection *connection, const struct report *report)
@@ -32,87 +32,87 @@ static void check_large_record(struct connection *connection, const struct repor
     }
 }
 
-static void take_report(const struct intake *intake, struct report *report)
+static void take_report(const struct receive_state *rx, struct report *report)
 {
-    struct connection *connection = intake->connection;
-    if (report->end > intake->stack->sessions[0]->next_sequence) {
-        reject(intake, DROP_BAD_MESSAGE);
+    struct connection *connection = rx->connection;
+    if (report->end > rx->stack->sessions[0]->next_sequence) {
+        reject(rx, DROP_BAD_MESSAGE);
         return;
     }
-    report->end += intake->stack->first_mark;
-    resend_log_confirm(&connection->log, report->end, report->latest, intake->now);
+    report->end += rx->stack->first_mark;
+    retransmit_buffer_confirm(&connection->log, report->end, report->latest, rx->now);
     check_large_record(connection, report);
-    for (size_t i = 0; i < COUNT_OF(connection->train_watches); i++)
-        train_watch_report(&connection->train_watches[i], report);
-    if (delivery_read_report(&connection->delivery, report, intake->now) && intake->from &&
-        intake->from == connection->path)
-        path_proved(intake->from, intake->now);
+    for (size_t i = 0; i < COUNT_OF(connection->gso_blackholes); i++)
+        gso_blackhole_report(&connection->gso_blackholes[i], report);
+    if (acks_read_report(&connection->acks, report, rx->now) && rx->from &&
+        rx->from == connection->path)
+        path_proved(rx->from, rx->now);
 }
 
-static void take_message(struct intake *intake, const struct opened *opened)
+static void take_message(struct receive_state *rx, const struct opened *opened)
 {
-    struct connection *connection = intake->connection;
-    struct arrival *arrival = intake->arrival;
+    struct connection *connection = rx->connection;
+    struct arrival *arrival = rx->arrival;
     struct message *message = &arrival->message;
     if (!connection_is_ours(connection) ||
         !message_read(span_bytes(opened->plaintext.content), message)) {
-        reject(intake, DROP_BAD_MESSAGE);
+        reject(rx, DROP_BAD_MESSAGE);
     } else if (message->type == MESSAGE_REPORT) {
-        take_report(intake, &message->report);
-    } else if (message->type == MESSAGE_PIECE) {
-        if (arrival->fleeting || !reassembly_add(&connection->reassembly, &message->piece,
-                                                 &intake->reassembled, intake->now))
-            reject(intake, DROP_BAD_MESSAGE);
-    } else if (opened->depth < intake->stack->depth) {
-        reject(intake, DROP_UNEXPECTED);
+        take_report(rx, &message->report);
+    } else if (message->type == MESSAGE_FRAGMENT) {
+        if (arrival->transient ||
+            !reassembly_add(&connection->reassembly, &message->fragment, &rx->reassembled, rx->now))
+            reject(rx, DROP_BAD_MESSAGE);
+    } else if (opened->depth < rx->stack->depth) {
+        reject(rx, DROP_UNEXPECTED);
     } else if (message->type == MESSAGE_REPLACED) {
         arrival->kind = ARRIVAL_REPLACED;
     } else {
         arrival->kind = ARRIVAL_SETTINGS;
-        delivery_arrived(&connection->delivery, intake->now);
+        acks_arrived(&connection->acks, rx->now);
     }
 }
 
-static void take_data(struct intake *intake, const struct opened *opened)
+static void take_data(struct receive_state *rx, const struct opened *opened)
 {
     struct span content = opened->plaintext.content;
     if (content.size > 0 && content.data[0] >> 4 == DATA_MESSAGE) {
-        take_message(intake, opened);
-    } else if (opened->depth < intake->stack->depth) {
-        reject(intake, DROP_UNEXPECTED); /* it lacks the protection of the inner layers */
+        take_message(rx, opened);
+    } else if (opened->depth < rx->stack->depth) {
+        reject(rx, DROP_UNEXPECTED); /* it lacks the protection of the inner layers */
     } else {
-        intake->arrival->kind = ARRIVAL_PACKET;
-        intake->arrival->packet = content;
-        if (connection_is_ours(intake->connection))
-            delivery_arrived(&intake->connection->delivery, intake->now);
+        rx->arrival->kind = ARRIVAL_PACKET;
+        rx->arrival->packet = content;
+        if (connection_is_ours(rx->connection))
+            acks_arrived(&rx->connection->acks, rx->now);
     }
 }
 
-static void take_heartbeat(const struct intake *intake, struct bytes content)
+static void take_heartbeat(const struct receive_state *rx, struct bytes content)
 {
-    struct arrival *arrival = intake->arrival;
+    struct arrival *arrival = rx->arrival;
     struct heartbeat heartbeat;
     if (!heartbeat_read(content, &heartbeat)) {
-        reject(intake, DROP_BAD_MESSAGE);
+        reject(rx, DROP_BAD_MESSAGE);
     } else if (heartbeat.type == HEARTBEAT_REQUEST) {
         arrival->kind = ARRIVAL_REQUEST;
         arrival->payload = heartbeat.payload;
-    } else if (heartbeat.payload.size == NOTE_SIZE &&
-               note_read(heartbeat.payload, &arrival->echo)) {
+    } else if (heartbeat.payload.size == HEARTBEAT_PAYLOAD_SIZE &&
+               heartbeat_payload_read(heartbeat.payload, &arrival->echo)) {
         arrival->kind = ARRIVAL_ANSWER;
     } else {
-        reject(intake, DROP_UNEXPECTED);
+        reject(rx, DROP_UNEXPECTED);
     }
 }
 
-static void take_control(const struct intake *intake, const struct opened *opened)
+static void take_control(const struct receive_state *rx, const struct opened *opened)
 {
-    struct connection *connection = intake->connection;
-    struct arrival *arrival = intake->arrival;
+    struct connection *connection = rx->connection;
+    struct arrival *arrival = rx->arrival;
     struct bytes content = span_bytes(opened->plaintext.content);
     uint8_t type = opened->plaintext.type;
     if (type == CONTENT_HEARTBEAT) {
-        take_heartbeat(intake, content);
+        take_heartbeat(rx, content);
     } else if (type == CONTENT_ROUTABILITY && routability_read(content, &arrival->routability)) {
         arrival->kind = ARRIVAL_ROUTABILITY;
     } else if (type == CONTENT_ALERT && content.size == ALERT_SIZE) {
@@ -120,48 +120,47 @@ static void take_control(const struct intake *intake, const struct opened *opene
         if (content.data[0] != ALERT_WARNING || arrival->alert == ALERT_CLOSE_NOTIFY)
             arrival->kind = ARRIVAL_CLOSE;
     } else if (type == CONTENT_HANDSHAKE &&
-               intake->stack->sessions[opened->depth - 1]->last_flight.records.size > 0) {
-        stack_send_last_flight(intake->stack, opened->depth, connection->host,
-                               &intake->stack->flow);
+               rx->stack->sessions[opened->depth - 1]->last_flight.records.size > 0) {
+        stack_send_last_flight(rx->stack, opened->depth, connection->io, &rx->stack->flow);
     } else {
-        reject(intake, type == CONTENT_HANDSHAKE ? DROP_UNEXPECTED : DROP_BAD_MESSAGE);
+        reject(rx, type == CONTENT_HANDSHAKE ? DROP_UNEXPECTED : DROP_BAD_MESSAGE);
     }
 }
 
-static bool take_record(struct intake *intake, const struct record *record)
+static bool take_record(struct receive_state *rx, const struct record *record)
 {
-    struct connection *connection = intake->connection;
+    struct connection *connection = rx->connection;
     struct opened opened;
     enum drop reason;
-    if (!stack_open(intake->stack, record, &opened, &reason)) {
-        reject(intake, reason);
+    if (!stack_decrypt(rx->stack, record, &opened, &reason)) {
+        reject(rx, reason);
         return false;
     }
     /* A repeated Finished shows that the peer does not have these keys yet. */
     if (opened.plaintext.type != CONTENT_HANDSHAKE &&
-        keyring_heard(&connection->keys, intake->stack, intake->now))
-        intake->arrival->new_keys = true;
+        keyring_heard(&connection->keys, rx->stack, rx->now))
+        rx->arrival->new_keys = true;
     if (opened.plaintext.type == CONTENT_DATA)
-        take_data(intake, &opened);
-    else if (!intake->arrival->fleeting)
-        take_control(intake, &opened);
+        take_data(rx, &opened);
+    else if (!rx->arrival->transient)
+        take_control(rx, &opened);
     else
-        reject(intake, DROP_UNEXPECTED);
+        reject(rx, DROP_UNEXPECTED);
     return true;
 }
 
-static void take_reassembled(struct intake *intake)
+static void take_reassembled(struct receive_state *rx)
 {
     struct record record;
-    size_t cid_size = intake->stack->sessions[0]->receiving.cid.size;
-    intake->arrival->fleeting = true;
-    intake->stack = record_read(&intake->reassembled, cid_size, &record)
-                        ? keyring_find(&intake->connection->keys, record.header.cid)
-                        : NULL;
-    if (intake->stack)
-        take_record(intake, &record);
+    size_t cid_size = rx->stack->sessions[0]->receiving.cid.size;
+    rx->arrival->transient = true;
+    rx->stack = record_read(&rx->reassembled, cid_size, &record)
+                    ? keyring_find(&rx->connection->keys, record.header.cid)
+                    : NULL;
+    if (rx->stack)
+        take_record(rx, &record);
     else
-        reject(intake, DROP_BAD_MESSAGE);
+        reject(rx, DROP_BAD_MESSAGE);
 }
 
 bool connection_receive(struct connection *connection, struct stack *stack,
@@ -169,21 +168,21 @@ bool connection_receive(struct connection *connection, struct stack *stack,
                         usec_t now)
 {
     *arrival = (struct arrival){.kind = ARRIVAL_HANDLED};
-    struct intake intake = {connection, stack, from, arrival, now, {0}};
-    if (!take_record(&intake, record))
+    struct receive_state rx = {connection, stack, from, arrival, now, {0}};
+    if (!take_record(&rx, record))
         return false;
     connection->heard_at = now;
     arrival->newest = stack == connection->keys.sending &&
                       record->header.sequence + 1 == stack->sessions[0]->received_end;
-    if (intake.reassembled.size > 0)
-        take_reassembled(&intake);
+    if (rx.reassembled.size > 0)
+        take_reassembled(&rx);
     return true;
 }
 
 bool connection_admit(struct connection *connection, struct span packet, uint8_t ecn)
 {
     if (!ecn_carry_in(packet.data, ecn)) {
-        host_drop(connection->host, DROP_CONGESTION);
+        count_drop(connection->io, DROP_CONGESTION);
         return false;
     }
     connection->rx_bytes += packet.size;

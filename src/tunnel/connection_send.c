@@ -1,4 +1,4 @@
-/* The way out: each packet is cut straight into the outbox, and sealed there. */
+/* The way out: each packet is cut straight into the outbox, and encrypted there. */
 #include "dtlsvpn/tunnel/connection.h"
 
 #include "dtlsvpn/packet/ecn.h"
@@ -13,8 +13,8 @@ static size_t largest_record(const struct connection *connection)
     return asked > 0 ? asked + stack_overhead(connection->keys.sending, 1) : PATH_MTU_MAX;
 }
 
-/* The largest datagram that the path carries. Other implementations cannot take pieces, so theirs
- * are sent whatever their size. */
+/* The largest datagram that the path carries. Other implementations cannot take fragments, so
+ * theirs are sent whatever their size. */
 static size_t room_on_path(const struct connection *connection)
 {
     const struct path *path = connection->path;
@@ -29,23 +29,23 @@ size_t connection_room(const struct connection *connection)
     return room_on_path(connection) - stack_overhead(stack, stack->depth);
 }
 
-/* Copies and pieces go without ECN, so that congestion drops them. */
-static struct postage postage_of_data(const struct connection *connection, uint8_t ecn)
+/* Copies and fragments go without ECN, so that congestion drops them. */
+static struct send_options send_options_of_data(const struct connection *connection, uint8_t ecn)
 {
-    return (struct postage){connection->path->trains == TRAINS_PASS, ecn};
+    return (struct send_options){connection->path->batches == GSO_WORKS, ecn};
 }
 
 /* A message of the outermost layer, which is neither kept nor reported. */
 static void send_outer_message(struct connection *connection, const struct message *message,
-                               size_t most, struct postage postage)
+                               size_t most, struct send_options send_options)
 {
     struct stack *stack = connection->keys.sending;
-    uint8_t *record = outbox_reserve(connection->host->outbox, most + stack_overhead(stack, 1));
+    uint8_t *record = outbox_reserve(connection->io->outbox, most + stack_overhead(stack, 1));
     struct writer writer = writer_of(record + stack_headroom(stack, 1), most);
     message_write(&writer, message);
-    size_t size = stack_seal(stack, 1, CONTENT_DATA, record, writer.size);
+    size_t size = stack_encrypt(stack, 1, CONTENT_DATA, record, writer.size);
     if (size > 0)
-        outbox_commit(connection->host->outbox, &connection->path->flow, size, postage);
+        outbox_commit(connection->io->outbox, &connection->path->flow, size, send_options);
 }
 
 void connection_send_report(struct connection *connection)
@@ -54,25 +54,26 @@ void connection_send_report(struct connection *connection)
     struct message message = {
         .type = MESSAGE_REPORT,
         .report = {.end = window->end, .latest = replay_window_latest(window)}};
-    delivery_write_report(&connection->delivery, &message.report);
+    acks_write_report(&connection->acks, &message.report);
     if (connection->path)
-        send_outer_message(connection, &message, MESSAGE_OVERHEAD_MAX, (struct postage){0});
+        send_outer_message(connection, &message, MESSAGE_OVERHEAD_MAX, (struct send_options){0});
 }
 
-/* Pieces of equal size make one train. */
-static void send_in_pieces(struct connection *connection, struct bytes record)
+/* Fragments of equal size make one GSO batch. */
+static void send_in_fragments(struct connection *connection, struct bytes record)
 {
     size_t most =
-        room_on_path(connection) - stack_overhead(connection->keys.sending, 1) - PIECE_OVERHEAD;
+        room_on_path(connection) - stack_overhead(connection->keys.sending, 1) - FRAGMENT_OVERHEAD;
     size_t each = howmany(record.size, howmany(record.size, most));
     struct message message = {
-        .type = MESSAGE_PIECE,
-        .piece = {.id = connection->next_piece_id++, .total = (uint16_t)record.size}};
+        .type = MESSAGE_FRAGMENT,
+        .fragment = {.id = connection->next_fragment_id++, .total = (uint16_t)record.size}};
     for (size_t offset = 0; offset < record.size; offset += each) {
-        message.piece.offset = (uint16_t)offset;
-        message.piece.data = (struct bytes){record.data + offset, MIN(each, record.size - offset)};
-        send_outer_message(connection, &message, PIECE_OVERHEAD + each,
-                           postage_of_data(connection, ECN_NOT_ECT));
+        message.fragment.offset = (uint16_t)offset;
+        message.fragment.data =
+            (struct bytes){record.data + offset, MIN(each, record.size - offset)};
+        send_outer_message(connection, &message, FRAGMENT_OVERHEAD + each,
+                           send_options_of_data(connection, ECN_NOT_ECT));
     }
 }
 
@@ -80,16 +81,16 @@ static void send_in_pieces(struct connection *connection, struct bytes record)
 static void send_copy(struct connection *connection, struct bytes record)
 {
     if (record.size > room_on_path(connection))
-        send_in_pieces(connection, record);
+        send_in_fragments(connection, record);
     else
-        outbox_add(connection->host->outbox, &connection->path->flow, record,
-                   postage_of_data(connection, ECN_NOT_ECT));
+        outbox_add(connection->io->outbox, &connection->path->flow, record,
+                   send_options_of_data(connection, ECN_NOT_ECT));
 }
 
 void connection_send_waiting(struct connection *connection, size_t budget, usec_t now)
 {
     for (size_t sent = 0; sent < budget;) {
-        struct bytes record = resend_log_next(&connection->log, now);
+        struct bytes record = retransmit_buffer_next(&connection->log, now);
         if (record.size == 0)
             return;
         send_copy(connection, record);
@@ -119,9 +120,9 @@ static uint8_t *begin_record(struct connection *connection, size_t content_size,
     const struct stack *stack = connection->keys.sending;
     size_t size = content_size + stack_overhead(stack, stack->depth);
     /* Pacing gives way before anything is lost. */
-    while (connection->path && resend_log_is_blocked(&connection->log, size))
+    while (connection->path && retransmit_buffer_is_blocked(&connection->log, size))
         connection_send_waiting(connection, 1, now);
-    return outbox_reserve(connection->host->outbox, size) + stack_headroom(stack, stack->depth);
+    return outbox_reserve(connection->io->outbox, size) + stack_headroom(stack, stack->depth);
 }
 
 /* The exceptions to sending a record from where it lies. */
@@ -132,23 +133,24 @@ static void send_with_care(struct connection *connection, struct bytes record)
     record.data = copy;
     send_copy(connection, record);
     if (connection->mirror && path_spend(connection->mirror, record.size))
-        outbox_add(connection->host->outbox, &connection->mirror->flow, record,
-                   (struct postage){0});
+        outbox_add(connection->io->outbox, &connection->mirror->flow, record,
+                   (struct send_options){0});
     else if (connection->mirror)
-        host_drop(connection->host, DROP_UNVERIFIED_ADDRESS);
+        count_drop(connection->io, DROP_UNVERIFIED_ADDRESS);
 }
 
 static void send_in_place(struct connection *connection, uint64_t mark, size_t size, uint8_t ecn,
                           usec_t now)
 {
     struct path *path = connection->path;
-    size_t train_size = outbox_commit(connection->host->outbox, &path->flow, size,
-                                      postage_of_data(connection, ecn));
-    if (train_size == size || !connection_is_ours(connection))
+    size_t batch_size = outbox_commit(connection->io->outbox, &path->flow, size,
+                                      send_options_of_data(connection, ecn));
+    if (batch_size == size || !connection_is_ours(connection))
         return;
-    struct train_watch *watch = &connection->train_watches[train_size > room_on_path(connection)];
-    if (train_watch_sent(watch, mark, path, &connection->delivery, now))
-        path->trains = TRAINS_VANISH;
+    struct gso_blackhole *watch =
+        &connection->gso_blackholes[batch_size > room_on_path(connection)];
+    if (gso_blackhole_sent(watch, mark, path, &connection->acks, now))
+        path->batches = GSO_BLACKHOLED;
 }
 
 static void finish_record(struct connection *connection, uint8_t *content, size_t content_size,
@@ -158,22 +160,22 @@ static void finish_record(struct connection *connection, uint8_t *content, size_
     uint64_t mark = stack->first_mark + stack->sessions[0]->next_sequence;
     uint8_t *start = content - stack_headroom(stack, stack->depth);
     struct bytes record = {start,
-                           stack_seal(stack, stack->depth, CONTENT_DATA, start, content_size)};
+                           stack_encrypt(stack, stack->depth, CONTENT_DATA, start, content_size)};
     if (record.size == 0) {
-        host_drop(connection->host, DROP_NOT_CONNECTED);
+        count_drop(connection->io, DROP_NOT_CONNECTED);
         return;
     }
 
-    bool kept =
-        connection->features.routability && resend_log_add(&connection->log, mark, record, now);
+    bool kept = connection->features.routability &&
+                retransmit_buffer_add(&connection->log, mark, record, now);
     if (connection_is_ours(connection)) {
-        delivery_sent(&connection->delivery, mark, now);
+        acks_sent(&connection->acks, mark, now);
         if (connection->path)
             watch_if_large(connection, mark, record.size, now);
     }
     if (!connection->path && !kept)
-        host_drop(connection->host, DROP_NOT_CONNECTED);
-    if (!connection->path || resend_log_has_waiting(&connection->log))
+        count_drop(connection->io, DROP_NOT_CONNECTED);
+    if (!connection->path || retransmit_buffer_has_waiting(&connection->log))
         return;
     if (record.size > room_on_path(connection) || connection->mirror)
         send_with_care(connection, record);
@@ -188,16 +190,16 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
     size_t overhead = stack_overhead(stack, stack->depth);
     struct segmenter segmenter;
     if (!segmenter_start(&segmenter, packet, offload)) {
-        host_drop(connection->host, DROP_BAD_PACKET);
+        count_drop(connection->io, DROP_BAD_PACKET);
         return;
     }
-    /* TCP can be cut anywhere, so it never needs pieces. */
+    /* TCP can be cut anywhere, so it never needs fragments. */
     segmenter_limit(&segmenter, connection_room(connection));
     /* Other implementations would lose a mark of congestion (RFC 6040, 4.3). */
     uint8_t ecn = connection_is_ours(connection) ? ecn_of(packet.data) : ECN_NOT_ECT;
     for (size_t size; (size = segmenter_next_size(&segmenter)) > 0;) {
         if (size + overhead > largest_record(connection)) {
-            host_drop(connection->host, DROP_TOO_BIG);
+            count_drop(connection->io, DROP_TOO_BIG);
             return;
         }
         uint8_t *content = begin_record(connection, size, now);
@@ -223,6 +225,6 @@ void connection_send_replaced(struct connection *connection)
     uint8_t memory[MESSAGE_OVERHEAD_MAX];
     struct writer writer = writer_of(memory, sizeof memory);
     message_write(&writer, &(struct message){.type = MESSAGE_REPLACED});
-    stack_send(stack, stack->depth, CONTENT_DATA, writer_bytes(&writer), connection->host,
+    stack_send(stack, stack->depth, CONTENT_DATA, writer_bytes(&writer), connection->io,
                &connection->path->flow);
 }

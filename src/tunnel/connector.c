@@ -1,5 +1,5 @@
 /* Decides where and when to try a handshake. */
-#include "dialer.h"
+#include "connector.h"
 
 #include <stdio.h>
 
@@ -7,40 +7,43 @@
 #define STAGGER (200 * MILLISECOND)
 /* A server ignores a handshake whose address has changed midway, so the first attempt is brief.
  * Later ones allow for very slow paths. */
-#define PATIENCE_FIRST (1750 * MILLISECOND)
-#define PATIENCE_MOST  (7 * SECOND)
-#define PAUSE_FIRST    (500 * MILLISECOND)
-#define PAUSE_MOST     (30 * SECOND)
+#define TIMEOUT_FIRST (1750 * MILLISECOND)
+#define TIMEOUT_MOST  (7 * SECOND)
+#define PAUSE_FIRST   (500 * MILLISECOND)
+#define PAUSE_MOST    (30 * SECOND)
 
-enum { MISSES_TO_DIAL = 2 }; /* a heartbeat gets there in one round trip, a handshake in three */
+enum {
+    MISSES_TO_RECONNECT = 2
+}; /* a heartbeat gets there in one round trip, a handshake in three */
 
 static void abort_attempt(struct attempt *attempt)
 {
-    opening_free(attempt->opening);
-    attempt->opening = NULL;
+    layered_handshake_free(attempt->pending);
+    attempt->pending = NULL;
 }
 
-void dialer_reset(struct dialer *dialer)
+void connector_reset(struct connector *connector)
 {
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        abort_attempt(&dialer->attempts[i]);
-        dialer->attempts[i] = (struct attempt){0};
+        abort_attempt(&connector->attempts[i]);
+        connector->attempts[i] = (struct attempt){0};
     }
-    dialer->needed_since = dialer->started_at = 0;
-    dialer->problem[0] = '\0';
+    connector->needed_since = connector->started_at = 0;
+    connector->problem[0] = '\0';
 }
 
-void dialer_hold(struct dialer *dialer, usec_t since, unsigned false_starts, const char *reason)
+void connector_hold(struct connector *connector, usec_t since, unsigned false_starts,
+                    const char *reason)
 {
-    dialer->started_at =
+    connector->started_at =
         since + (false_starts > 1 ? backoff(PAUSE_FIRST, false_starts, PAUSE_MOST) : 0);
-    snprintf(dialer->problem, sizeof dialer->problem, "%s", reason);
+    snprintf(connector->problem, sizeof connector->problem, "%s", reason);
 }
 
-bool dialer_has_hope(const struct dialer *dialer)
+bool connector_is_answered(const struct connector *connector)
 {
     for (size_t i = 0; i < PATHS_MAX; i++)
-        if (dialer->attempts[i].opening && dialer->attempts[i].opening->answered_at > 0)
+        if (connector->attempts[i].pending && connector->attempts[i].pending->answered_at > 0)
             return true;
     return false;
 }
@@ -60,96 +63,97 @@ static void follow_offer(struct attempt *attempt, const struct offer *offer)
 
 static void word_failure(const struct attempt *attempt, char *text, size_t size)
 {
-    const struct opening *opening = attempt->opening;
-    struct address_text server = endpoint_text(&opening->flow.remote);
-    if (opening->state == OPENING_TIMED_OUT && attempt->port_closed)
+    const struct layered_handshake *pending = attempt->pending;
+    struct address_text server = endpoint_text(&pending->flow.remote);
+    if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT && attempt->port_closed)
         snprintf(text, size, "the port is closed at %s; is dtlsvpnd running there?", server.text);
-    else if (opening->state == OPENING_TIMED_OUT)
+    else if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT)
         snprintf(
             text, size,
             "no answer from %s; check that the server runs and that firewalls pass its UDP port",
             server.text);
-    else if (opening->failure.fault == FAULT_KEY_REFUSED)
+    else if (pending->failure.fault == FAULT_KEY_REFUSED)
         snprintf(text, size,
                  "the server refuses this client's key, which is unknown or revoked there; "
                  "get a new profile from `dtlsvpn add` on the server");
-    else if (opening->failure.fault == FAULT_WRONG_KEY)
+    else if (pending->failure.fault == FAULT_WRONG_KEY)
         snprintf(text, size,
                  "%s has the %.80s, not the profile's server-key; "
                  "if the server was set up anew, get a new profile from `dtlsvpn add` there",
-                 server.text, opening->failure.reason);
-    else if (opening->failure.fault == FAULT_UNTRUSTED)
+                 server.text, pending->failure.reason);
+    else if (pending->failure.fault == FAULT_UNTRUSTED)
         snprintf(text, size, "the CA does not vouch for %s: %s", server.text,
-                 opening->failure.reason);
+                 pending->failure.reason);
     else
-        snprintf(text, size, "%s: %s", server.text, opening->failure.reason);
+        snprintf(text, size, "%s: %s", server.text, pending->failure.reason);
 }
 
-static void record_failure(struct dialer *dialer, struct attempt *attempt, usec_t now)
+static void record_failure(struct connector *connector, struct attempt *attempt, usec_t now)
 {
-    const struct tunnel_host *host = dialer->plan.host;
-    bool rejected = attempt->opening->state == OPENING_FAILED;
-    char problem[sizeof dialer->problem];
-    size_t used =
-        (size_t)snprintf(problem, sizeof problem, "%s", opening_layer_text(attempt->opening).text);
+    const struct tunnel_io *io = connector->plan.io;
+    bool rejected = attempt->pending->state == LAYERED_HANDSHAKE_FAILED;
+    char problem[sizeof connector->problem];
+    size_t used = (size_t)snprintf(problem, sizeof problem, "%s",
+                                   layered_handshake_layer_text(attempt->pending).text);
     word_failure(attempt, problem + used, sizeof problem - used);
     if (attempt->failures == 0 || rejected != attempt->rejected) {
         struct path_view path = path_view_of(NULL, &attempt->offer, PATH_DOWN);
-        host->notify(host->context, &(struct event){.kind = EVENT_HANDSHAKE_FAILED,
-                                                    .peer = SERVER_PEER_NAME,
-                                                    .reason = problem,
-                                                    .path = &path});
+        io->notify(io->context, &(struct event){.kind = EVENT_HANDSHAKE_FAILED,
+                                                .peer = SERVER_PEER_NAME,
+                                                .reason = problem,
+                                                .path = &path});
     }
     /* What a server has said tells more than another path's silence. */
     bool outranked = false;
     attempt->rejected = rejected;
-    bool answered = attempt->opening->answered_at > 0;
+    bool answered = attempt->pending->answered_at > 0;
     if (answered && !attempt->answered) /* the server is back, so the long silence is history */
         attempt->failures = MIN(attempt->failures, 1U);
     attempt->answered = answered;
     for (size_t i = 0; i < PATHS_MAX; i++)
-        outranked |= !rejected && dialer->attempts[i].rejected;
+        outranked |= !rejected && connector->attempts[i].rejected;
     if (!outranked)
-        memcpy(dialer->problem, problem, sizeof problem);
+        memcpy(connector->problem, problem, sizeof problem);
 
     abort_attempt(attempt);
     attempt->failures++;
     attempt->failed_at = now;
-    random_fill(&host->random, &attempt->jitter, sizeof attempt->jitter);
+    random_fill(&io->random, &attempt->jitter, sizeof attempt->jitter);
 }
 
-static usec_t retry_at(const struct dialer *dialer, const struct attempt *attempt, bool busy)
+static usec_t retry_at(const struct connector *connector, const struct attempt *attempt, bool busy)
 {
     if (attempt->failures == 0 || (attempt->failures == 1 && !attempt->rejected))
         return 0;
     usec_t most = PAUSE_MOST;
     /* Late answers to one attempt spoil the next, so only silence is met with haste. */
     if (busy && !attempt->answered)
-        most = between(PAUSE_FIRST, (attempt->failed_at - dialer->needed_since) / 128, PAUSE_MOST);
+        most =
+            between(PAUSE_FIRST, (attempt->failed_at - connector->needed_since) / 128, PAUSE_MOST);
     usec_t pause = backoff(PAUSE_FIRST, attempt->failures, most);
     /* The jitter keeps a server's clients from returning in step. */
     return attempt->failed_at + pause - pause * attempt->jitter / 1024;
 }
 
-static bool may_dial(const struct chooser *chooser, const struct candidate *candidate,
-                     enum dial_mode mode)
+static bool may_connect(const struct failover *failover, const struct candidate *candidate,
+                        enum connector_mode mode)
 {
     if (!candidate->present || !candidate->offer.carrier)
         return false;
-    if (mode == DIAL_RENEW)
-        return candidate == chooser->active;
-    return mode == DIAL_CONNECT || chooser->peer != PEER_OURS ||
-           candidate->path.misses >= MISSES_TO_DIAL;
+    if (mode == CONNECTOR_REKEY)
+        return candidate == failover->active;
+    return mode == CONNECTOR_CONNECT || failover->peer != PEER_OURS ||
+           candidate->path.misses >= MISSES_TO_RECONNECT;
 }
 
-static usec_t start_next(struct dialer *dialer, const struct chooser *chooser, enum dial_mode mode,
-                         bool busy, usec_t now)
+static usec_t start_next(struct connector *connector, const struct failover *failover,
+                         enum connector_mode mode, bool busy, usec_t now)
 {
     /* An attempt that is getting somewhere holds the others back. */
-    usec_t free_at = dialer->started_at;
+    usec_t free_at = connector->started_at;
     for (size_t i = 0; i < PATHS_MAX; i++)
-        if (dialer->attempts[i].opening)
-            free_at = later(free_at, dialer->attempts[i].opening->answered_at);
+        if (connector->attempts[i].pending)
+            free_at = later(free_at, connector->attempts[i].pending->answered_at);
     free_at = free_at > 0 ? free_at + STAGGER : 0;
 
     usec_t deadline = NEVER;
@@ -157,56 +161,58 @@ static usec_t start_next(struct dialer *dialer, const struct chooser *chooser, e
     size_t next_place = SIZE_MAX;
     usec_t round_trip = 0;
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        struct attempt *each = &dialer->attempts[i];
-        if (each->opening || !may_dial(chooser, &chooser->candidates[i], mode))
+        struct attempt *each = &connector->attempts[i];
+        if (each->pending || !may_connect(failover, &failover->candidates[i], mode))
             continue;
-        usec_t at = later(free_at, retry_at(dialer, each, busy));
-        size_t place = (size_t)each->failures * PATHS_MAX + chooser->candidates[i].order;
+        usec_t at = later(free_at, retry_at(connector, each, busy));
+        size_t place = (size_t)each->failures * PATHS_MAX + failover->candidates[i].order;
         deadline = earlier(deadline, at);
         if (at <= now && place < next_place) {
             next = each;
             next_place = place;
-            round_trip = chooser->candidates[i].path.rtt.smoothed;
+            round_trip = failover->candidates[i].path.rtt.smoothed;
         }
     }
     if (!next)
         return deadline;
-    usec_t patience = later(backoff(PATIENCE_FIRST, next->failures, PATIENCE_MOST), 3 * round_trip);
-    next->opening = opening_new(&dialer->plan, &next->offer.flow, patience, now);
+    usec_t max_wait = later(backoff(TIMEOUT_FIRST, next->failures, TIMEOUT_MOST), 3 * round_trip);
+    next->pending = layered_handshake_new(&connector->plan, &next->offer.flow, max_wait, now);
     next->port_closed = false;
-    dialer->started_at = now;
+    connector->started_at = now;
     return now + STAGGER;
 }
 
-struct dial_result dialer_advance(struct dialer *dialer, struct chooser *chooser,
-                                  enum dial_mode mode, bool busy, usec_t now)
+struct connector_result connector_advance(struct connector *connector, struct failover *failover,
+                                          enum connector_mode mode, bool busy, usec_t now)
 {
-    struct dial_result result = {.deadline = NEVER};
-    if (mode == DIAL_NONE) {
-        if (dialer->needed_since > 0)
-            dialer_reset(dialer);
+    struct connector_result result = {.deadline = NEVER};
+    if (mode == CONNECTOR_IDLE) {
+        if (connector->needed_since > 0)
+            connector_reset(connector);
         return result;
     }
-    if (dialer->needed_since == 0)
-        dialer->needed_since = now;
+    if (connector->needed_since == 0)
+        connector->needed_since = now;
 
     for (size_t i = 0; i < PATHS_MAX; i++) {
-        struct attempt *attempt = &dialer->attempts[i];
-        struct candidate *candidate = &chooser->candidates[i];
+        struct attempt *attempt = &connector->attempts[i];
+        struct candidate *candidate = &failover->candidates[i];
         follow_offer(attempt, &candidate->offer);
-        if (mode == DIAL_RENEW && candidate != chooser->active)
+        if (mode == CONNECTOR_REKEY && candidate != failover->active)
             abort_attempt(attempt);
-        if (!attempt->opening)
+        if (!attempt->pending)
             continue;
-        result.deadline = earlier(result.deadline, opening_advance(attempt->opening, now));
-        if (attempt->opening->state == OPENING_DONE) {
-            result = (struct dial_result){opening_take_stack(attempt->opening), candidate, NEVER};
-            dialer_reset(dialer);
+        result.deadline =
+            earlier(result.deadline, layered_handshake_advance(attempt->pending, now));
+        if (attempt->pending->state == LAYERED_HANDSHAKE_DONE) {
+            result = (struct connector_result){layered_handshake_take_stack(attempt->pending),
+                                               candidate, NEVER};
+            connector_reset(connector);
             return result;
         }
-        if (attempt->opening->state != OPENING_UNDER_WAY)
-            record_failure(dialer, attempt, now);
+        if (attempt->pending->state != LAYERED_HANDSHAKE_UNDER_WAY)
+            record_failure(connector, attempt, now);
     }
-    result.deadline = earlier(result.deadline, start_next(dialer, chooser, mode, busy, now));
+    result.deadline = earlier(result.deadline, start_next(connector, failover, mode, busy, now));
     return result;
 }

@@ -1,18 +1,18 @@
 /* A client's handshakes: raced over its paths, best first, and repeated with back-off. */
 #pragma once
 
-#include "dtlsvpn/tunnel/opening.h"
+#include "dtlsvpn/tunnel/layered_handshake.h"
 
-enum dial_mode {
-    DIAL_NONE,
-    DIAL_RENEW,   /* over the active path, which works */
-    DIAL_RECOVER, /* over the paths on which heartbeats get no answer */
-    DIAL_CONNECT, /* over any path */
+enum connector_mode {
+    CONNECTOR_IDLE,
+    CONNECTOR_REKEY,   /* over the active path, which works */
+    CONNECTOR_RECOVER, /* over the paths on which heartbeats get no answer */
+    CONNECTOR_CONNECT, /* over any path */
 };
 
-/* Belongs to the chooser's candidate in the same place. */
+/* Belongs to the failover policy's candidate in the same place. */
 struct attempt {
-    struct opening *opening;
+    struct layered_handshake *pending;
     struct offer offer; /* what the rest refers to */
     unsigned failures;
     usec_t failed_at;
@@ -23,30 +23,31 @@ struct attempt {
 };
 
 /* Set `plan` and zero the rest. */
-struct dialer {
-    struct opening_plan plan;
+struct connector {
+    struct layered_handshake_plan plan;
     struct attempt attempts[PATHS_MAX];
     usec_t started_at;   /* the latest attempt */
-    usec_t needed_since; /* 0 under DIAL_NONE */
+    usec_t needed_since; /* 0 under CONNECTOR_IDLE */
     char problem[320];   /* the latest failure, for people; empty if none */
 };
 
-struct dial_result {
+struct connector_result {
     struct stack *stack; /* NULL while no handshake has succeeded */
     struct candidate *candidate;
     usec_t deadline;
 };
 
 /* Starts, repeats and ends attempts. While `busy`, someone is waiting, so the pauses stay short. */
-struct dial_result dialer_advance(struct dialer *dialer, struct chooser *chooser,
-                                  enum dial_mode mode, bool busy, usec_t now);
+struct connector_result connector_advance(struct connector *connector, struct failover *failover,
+                                          enum connector_mode mode, bool busy, usec_t now);
 
 /* Whether a server is answering some attempt. */
-bool dialer_has_hope(const struct dialer *dialer);
+bool connector_is_answered(const struct connector *connector);
 
 /* Ends all attempts and forgets their failures. */
-void dialer_reset(struct dialer *dialer);
+void connector_reset(struct connector *connector);
 
 /* A connection has ended, after so many in a row that never came up. The next attempt follows as if
  * the last had begun at `since`. */
-void dialer_hold(struct dialer *dialer, usec_t since, unsigned false_starts, const char *reason);
+void connector_hold(struct connector *connector, usec_t since, unsigned false_starts,
+                    const char *reason);

@@ -12,8 +12,8 @@ static uint8_t *begin_control(struct connection *connection, struct path *path, 
     const struct stack *stack = connection->keys.sending;
     size_t size = content_size + stack_overhead(stack, 1);
     if (path_spend(path, size))
-        return outbox_reserve(connection->host->outbox, size) + stack_headroom(stack, 1);
-    host_drop(connection->host, DROP_UNVERIFIED_ADDRESS);
+        return outbox_reserve(connection->io->outbox, size) + stack_headroom(stack, 1);
+    count_drop(connection->io, DROP_UNVERIFIED_ADDRESS);
     return NULL;
 }
 
@@ -21,9 +21,10 @@ static void finish_control(struct connection *connection, const struct path *pat
                            struct span content)
 {
     struct stack *stack = connection->keys.sending;
-    size_t size = stack_seal(stack, 1, type, content.data - stack_headroom(stack, 1), content.size);
+    size_t size =
+        stack_encrypt(stack, 1, type, content.data - stack_headroom(stack, 1), content.size);
     if (size > 0)
-        outbox_commit(connection->host->outbox, &path->flow, size, (struct postage){0});
+        outbox_commit(connection->io->outbox, &path->flow, size, (struct send_options){0});
 }
 
 static void send_heartbeat(struct connection *connection, struct path *path,
@@ -33,67 +34,69 @@ static void send_heartbeat(struct connection *connection, struct path *path,
     struct span content = {begin_control(connection, path, size), size};
     if (!content.data)
         return;
-    heartbeat_write(content, heartbeat, &connection->host->random);
+    heartbeat_write(content, heartbeat, &connection->io->random);
     finish_control(connection, path, CONTENT_HEARTBEAT, content);
 }
 
-static void send_request(struct connection *connection, struct path *path, const struct note *note,
-                         size_t least_size)
+static void send_request(struct connection *connection, struct path *path,
+                         const struct heartbeat_payload *fields, size_t least_size)
 {
-    uint8_t memory[NOTE_SIZE];
+    uint8_t memory[HEARTBEAT_PAYLOAD_SIZE];
     struct writer payload = writer_of(memory, sizeof memory);
-    note_write(&payload, note);
+    heartbeat_payload_write(&payload, fields);
     send_heartbeat(connection, path, &(struct heartbeat){HEARTBEAT_REQUEST, writer_bytes(&payload)},
                    least_size);
 }
 
-void connection_ask(struct connection *connection, struct path *path, struct note note, usec_t now)
+void connection_send_heartbeat(struct connection *connection, struct path *path,
+                               struct heartbeat_payload fields, usec_t now)
 {
     usec_t timeout = rtt_timeout(&path->rtt);
     if (!connection_is_ours(connection))
         timeout = backoff(later(timeout, STANDARD_TIMEOUT_MIN), path->misses, MINUTE);
-    path_ask(path, &note, 0, timeout, now);
-    send_request(connection, path, &note, 0);
+    path_ask(path, &fields, 0, timeout, now);
+    send_request(connection, path, &fields, 0);
     if (path == connection->path)
-        delivery_asked(&connection->delivery);
+        acks_asked(&connection->acks);
 }
 
-void connection_probe(struct connection *connection, struct path *path, struct note note,
-                      uint16_t size, usec_t now)
+void connection_send_mtu_probe(struct connection *connection, struct path *path,
+                               struct heartbeat_payload fields, uint16_t size, usec_t now)
 {
-    path_ask(path, &note, size, 0, now);
-    send_request(connection, path, &note,
+    path_ask(path, &fields, size, 0, now);
+    send_request(connection, path, &fields,
                  size - path_header_size(path) - stack_overhead(connection->keys.sending, 1));
 }
 
-usec_t connection_search_mtu(struct connection *connection, struct path *path, struct note note,
-                             usec_t now)
+usec_t connection_search_mtu(struct connection *connection, struct path *path,
+                             struct heartbeat_payload fields, usec_t now)
 {
     usec_t least = connection_is_ours(connection) ? PROBE_TIMEOUT_MIN : STANDARD_TIMEOUT_MIN;
     usec_t timeout = later(rtt_timeout(&path->rtt) * 3 / 2, least);
     uint16_t before = path->mtu.mtu;
     uint16_t size = mtu_search_advance(&path->mtu, timeout, now);
     if (size > 0)
-        connection_probe(connection, path, note, size, now);
+        connection_send_mtu_probe(connection, path, fields, size, now);
     if (path->mtu.mtu < before && path == connection->path)
         connection_move(connection, path, true, now); /* what the black hole took now fits */
     return mtu_search_deadline(&path->mtu);
 }
 
-void connection_answer(struct connection *connection, struct path *path, struct bytes payload)
+void connection_answer_heartbeat(struct connection *connection, struct path *path,
+                                 struct bytes payload)
 {
     send_heartbeat(connection, path, &(struct heartbeat){HEARTBEAT_RESPONSE, payload}, 0);
 }
 
 bool connection_take_answer(struct connection *connection, struct path *path,
-                            const struct note *echo, usec_t now)
+                            const struct heartbeat_payload *echo, usec_t now)
 {
     if (!path || !path_answered(path, echo, now)) {
-        host_drop(connection->host, DROP_UNEXPECTED);
+        count_drop(connection->io, DROP_UNEXPECTED);
         return false;
     }
     if (path == connection->path && echo->probe_size == 0)
-        delivery_explained(&connection->delivery, path->liveness.answered_up_to, now);
+        acks_explained(&connection->acks, path->liveness.answered_up_to, now);
     return true;
 }
 
@@ -114,7 +117,7 @@ void connection_send_alert(struct connection *connection, enum alert alert)
                                          (uint8_t)alert};
     if (connection->path)
         stack_send(connection->keys.sending, 1, CONTENT_ALERT,
-                   (struct bytes){content, sizeof content}, connection->host,
+                   (struct bytes){content, sizeof content}, connection->io,
                    &connection->path->flow);
 }
 

@@ -1,5 +1,5 @@
 /* Wraps and peels the layers. */
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 #include "dtlsvpn/tunnel/message.h"
 
@@ -28,18 +28,18 @@ struct features stack_features(const struct stack *stack)
 {
     struct features features = stack->sessions[0]->features;
     const struct features *innermost = &stack->sessions[stack->depth - 1]->features;
-    /* The tunnel's own messages and notes presuppose all three standard extensions. */
+    /* The tunnel's own messages and heartbeat payloads presuppose all three standard extensions. */
     features.tunnel_version =
         features.peer_answers && features.routability ? innermost->tunnel_version : 0;
     features.instance = innermost->instance;
     return features;
 }
 
-enum wear stack_wear(const struct stack *stack)
+enum key_usage stack_key_usage(const struct stack *stack)
 {
-    enum wear worst = WEAR_FRESH;
+    enum key_usage worst = KEY_USAGE_LOW;
     for (size_t i = 0; i < stack->depth; i++)
-        worst = MAX(worst, session_wear(stack->sessions[i]));
+        worst = MAX(worst, session_key_usage(stack->sessions[i]));
     return worst;
 }
 
@@ -59,23 +59,23 @@ size_t stack_overhead(const struct stack *stack, size_t depth)
     return size;
 }
 
-size_t stack_seal(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
-                  size_t content_size)
+size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
+                     size_t content_size)
 {
     size_t size = content_size;
     for (size_t i = depth; i-- > 0 && size > 0; type = CONTENT_DATA)
-        size = session_seal(stack->sessions[i], type, record + stack_headroom(stack, i), size);
+        size = session_encrypt(stack->sessions[i], type, record + stack_headroom(stack, i), size);
     return size;
 }
 
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
-                const struct tunnel_host *host, const struct flow *flow)
+                const struct tunnel_io *io, const struct flow *flow)
 {
-    uint8_t *record = outbox_reserve(host->outbox, content.size + stack_overhead(stack, depth));
+    uint8_t *record = outbox_reserve(io->outbox, content.size + stack_overhead(stack, depth));
     memcpy(record + stack_headroom(stack, depth), content.data, content.size);
-    size_t size = stack_seal(stack, depth, type, record, content.size);
+    size_t size = stack_encrypt(stack, depth, type, record, content.size);
     if (size > 0)
-        outbox_commit(host->outbox, flow, size, (struct postage){0});
+        outbox_commit(io->outbox, flow, size, (struct send_options){0});
 }
 
 static bool holds_inner_layer(const struct plaintext *plaintext)
@@ -84,12 +84,13 @@ static bool holds_inner_layer(const struct plaintext *plaintext)
            plaintext->content.data[0] >> 4 == DATA_INNER_LAYER;
 }
 
-bool stack_open(struct stack *stack, const struct record *record, struct opened *opened,
-                enum drop *reason)
+bool stack_decrypt(struct stack *stack, const struct record *record, struct opened *opened,
+                   enum drop *reason)
 {
     struct record inner;
     for (opened->depth = 1;; opened->depth++, record = &inner) {
-        if (!session_open(stack->sessions[opened->depth - 1], record, &opened->plaintext, reason))
+        if (!session_decrypt(stack->sessions[opened->depth - 1], record, &opened->plaintext,
+                             reason))
             return false;
         if (opened->depth == stack->depth || !holds_inner_layer(&opened->plaintext))
             return true;
@@ -103,23 +104,23 @@ bool stack_open(struct stack *stack, const struct record *record, struct opened 
     }
 }
 
-static void courier_send(void *courier, struct bytes datagram)
+static void flight_sender_send(void *sender, struct bytes datagram)
 {
-    const struct courier *via = courier;
-    stack_send(via->stack, via->depth, CONTENT_DATA, datagram, via->host, via->flow);
+    const struct flight_sender *via = sender;
+    stack_send(via->stack, via->depth, CONTENT_DATA, datagram, via->io, via->flow);
 }
 
-struct flight_sink courier_sink(struct courier *courier)
+struct flight_sink flight_sender_sink(struct flight_sender *sender)
 {
-    return (struct flight_sink){courier_send, courier,
-                                stack_overhead(courier->stack, courier->depth)};
+    return (struct flight_sink){flight_sender_send, sender,
+                                stack_overhead(sender->stack, sender->depth)};
 }
 
-void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_host *host,
+void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_io *io,
                             const struct flow *flow)
 {
     struct session *session = stack->sessions[depth - 1];
-    struct courier courier = {stack, depth - 1, host, flow};
-    struct flight_sink sink = courier_sink(&courier);
+    struct flight_sender sender = {stack, depth - 1, io, flow};
+    struct flight_sink sink = flight_sender_sink(&sender);
     flight_send(&session->last_flight, session, &sink);
 }

@@ -1,12 +1,12 @@
 /* Runs the handshakes of one stack, and keeps their time. */
-#include "dtlsvpn/tunnel/opening.h"
+#include "dtlsvpn/tunnel/layered_handshake.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 /* RFC 6347 starts at a second. Flights are small, and a roaming client cannot wait that long. */
-#define RESEND_FIRST (250 * MILLISECOND)
-#define RESEND_MOST  (2 * SECOND)
+#define RETRANSMIT_FIRST (250 * MILLISECOND)
+#define RETRANSMIT_MOST  (2 * SECOND)
 
 void job_run(struct job *job)
 {
@@ -19,180 +19,184 @@ void job_discard(struct job *job)
     free(job);
 }
 
-static bool is_server(const struct opening *opening)
+static bool is_server(const struct layered_handshake *pending)
 {
-    return opening->plan->identify != NULL;
+    return pending->plan->identify != NULL;
 }
 
-static void submit_if_ready(struct opening *opening)
+static void submit_if_ready(struct layered_handshake *pending)
 {
-    const struct tunnel_host *host = opening->plan->host;
-    if (handshake_lend(opening->job->handshake))
-        host->submit(host->context, opening->job);
+    const struct tunnel_io *io = pending->plan->io;
+    if (handshake_lend(pending->job->handshake))
+        io->submit(io->context, pending->job);
 }
 
-static void give_up(struct opening *opening, enum handshake_fault fault, const char *reason)
+static void give_up(struct layered_handshake *pending, enum handshake_fault fault,
+                    const char *reason)
 {
-    opening->state = OPENING_FAILED;
-    opening->failure.fault = fault;
-    snprintf(opening->failure.reason, sizeof opening->failure.reason, "%s", reason);
+    pending->state = LAYERED_HANDSHAKE_FAILED;
+    pending->failure.fault = fault;
+    snprintf(pending->failure.reason, sizeof pending->failure.reason, "%s", reason);
 }
 
-static bool start_layer(struct opening *opening)
+static bool start_layer(struct layered_handshake *pending)
 {
-    const struct opening_plan *plan = opening->plan;
-    size_t layer = opening->layer = opening->stack->depth;
+    const struct layered_handshake_plan *plan = pending->plan;
+    size_t layer = pending->layer = pending->stack->depth;
     struct handshake_setup setup = {
         .context = plan->layers.contexts[layer],
         .outermost = layer == 0,
         .instance = plan->instance,
         .layer_count = (uint8_t)plan->layers.count,
-        .expected = layer == 0 && is_server(opening) ? NULL : &opening->peer.pins[layer]};
+        .expected = layer == 0 && is_server(pending) ? NULL : &pending->peer.pins[layer]};
     if (setup.outermost) {
-        setup.cid.size = is_server(opening) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
-        random_fill(&plan->host->random, setup.cid.bytes, setup.cid.size);
-        opening->cid = setup.cid;
+        setup.cid.size = is_server(pending) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
+        random_fill(&plan->io->random, setup.cid.bytes, setup.cid.size);
+        pending->cid = setup.cid;
     }
-    handshake_free(opening->job->handshake);
-    opening->job->handshake = handshake_new(&setup);
-    opening->resend_at = NEVER;
-    if (!opening->job->handshake)
+    handshake_free(pending->job->handshake);
+    pending->job->handshake = handshake_new(&setup);
+    pending->retransmit_at = NEVER;
+    if (!pending->job->handshake)
         return false;
-    submit_if_ready(opening);
+    submit_if_ready(pending);
     return true;
 }
 
-struct opening *opening_new(const struct opening_plan *plan, const struct flow *flow,
-                            usec_t patience, usec_t now)
+struct layered_handshake *layered_handshake_new(const struct layered_handshake_plan *plan,
+                                                const struct flow *flow, usec_t max_wait,
+                                                usec_t now)
 {
-    struct opening *opening = malloc(sizeof *opening);
-    if (!opening)
+    struct layered_handshake *pending = malloc(sizeof *pending);
+    if (!pending)
         return NULL;
-    *opening = (struct opening){.plan = plan,
-                                .flow = *flow,
-                                .stack = stack_new(),
-                                .peer = plan->server,
-                                .job = calloc(1, sizeof(struct job)),
-                                .patience = patience,
-                                .flight_at = now};
-    if (opening->job)
-        opening->job->opening = opening;
-    if (opening->stack && opening->job && start_layer(opening))
-        return opening;
-    opening_free(opening);
+    *pending = (struct layered_handshake){.plan = plan,
+                                          .flow = *flow,
+                                          .stack = stack_new(),
+                                          .peer = plan->server,
+                                          .job = calloc(1, sizeof(struct job)),
+                                          .max_wait = max_wait,
+                                          .flight_at = now};
+    if (pending->job)
+        pending->job->pending = pending;
+    if (pending->stack && pending->job && start_layer(pending))
+        return pending;
+    layered_handshake_free(pending);
     return NULL;
 }
 
-bool opening_is_working(const struct opening *opening)
+bool layered_handshake_is_working(const struct layered_handshake *pending)
 {
-    return opening->job && opening->job->handshake && handshake_is_out(opening->job->handshake);
+    return pending->job && pending->job->handshake && handshake_is_out(pending->job->handshake);
 }
 
-void opening_free(struct opening *opening)
+void layered_handshake_free(struct layered_handshake *pending)
 {
-    if (!opening)
+    if (!pending)
         return;
-    if (opening_is_working(opening))
-        opening->job->opening = NULL;
-    else if (opening->job)
-        job_discard(opening->job);
-    stack_free(opening->stack);
-    explicit_bzero(&opening->peer, sizeof opening->peer);
-    free(opening);
+    if (layered_handshake_is_working(pending))
+        pending->job->pending = NULL;
+    else if (pending->job)
+        job_discard(pending->job);
+    stack_free(pending->stack);
+    explicit_bzero(&pending->peer, sizeof pending->peer);
+    free(pending);
 }
 
-static void feed(struct opening *opening, const struct record *record)
+static void feed(struct layered_handshake *pending, const struct record *record)
 {
-    if (!handshake_feed(opening->job->handshake, record))
-        host_drop(opening->plan->host, DROP_HANDSHAKE_LIMIT);
+    if (!handshake_feed(pending->job->handshake, record))
+        count_drop(pending->plan->io, DROP_HANDSHAKE_LIMIT);
 }
 
-static void receive_wrapped(struct opening *opening, const struct record *record)
+static void receive_wrapped(struct layered_handshake *pending, const struct record *record)
 {
-    const struct tunnel_host *host = opening->plan->host;
+    const struct tunnel_io *io = pending->plan->io;
     struct opened opened;
     enum drop reason = DROP_UNEXPECTED;
-    if (record->header.epoch == 0 || !stack_open(opening->stack, record, &opened, &reason)) {
-        host_drop(host, reason);
+    if (record->header.epoch == 0 || !stack_decrypt(pending->stack, record, &opened, &reason)) {
+        count_drop(io, reason);
     } else if (opened.plaintext.type == CONTENT_HANDSHAKE) {
-        stack_send_last_flight(opening->stack, opened.depth, host, &opening->flow);
-    } else if (opened.plaintext.type == CONTENT_DATA && opened.depth == opening->stack->depth) {
+        stack_send_last_flight(pending->stack, opened.depth, io, &pending->flow);
+    } else if (opened.plaintext.type == CONTENT_DATA && opened.depth == pending->stack->depth) {
         for (struct record inner; record_read(&opened.plaintext.content, 0, &inner);)
-            feed(opening, &inner);
+            feed(pending, &inner);
     } else {
-        host_drop(host, DROP_UNEXPECTED);
+        count_drop(io, DROP_UNEXPECTED);
     }
 }
 
 /* After a restart, a busy peer's old connection goes on sending over the same addresses, and would
  * soon use up all that a handshake may take in. */
-static bool is_meant_for(const struct opening *opening, const struct record_header *header)
+static bool is_meant_for(const struct layered_handshake *pending,
+                         const struct record_header *header)
 {
     if (header->type == CONTENT_CID)
-        return cid_is(&opening->cid, header->cid);
-    return header->type <= CONTENT_HANDSHAKE || opening->stack->depth > 0;
+        return cid_is(&pending->cid, header->cid);
+    return header->type <= CONTENT_HANDSHAKE || pending->stack->depth > 0;
 }
 
-void opening_receive(struct opening *opening, const struct record *record)
+void layered_handshake_receive(struct layered_handshake *pending, const struct record *record)
 {
-    if (opening->state != OPENING_UNDER_WAY)
+    if (pending->state != LAYERED_HANDSHAKE_UNDER_WAY)
         return;
-    if (!is_meant_for(opening, &record->header))
-        host_drop(opening->plan->host, DROP_UNKNOWN_CONNECTION);
-    else if (opening->stack->depth == 0)
-        feed(opening, record);
+    if (!is_meant_for(pending, &record->header))
+        count_drop(pending->plan->io, DROP_UNKNOWN_CONNECTION);
+    else if (pending->stack->depth == 0)
+        feed(pending, record);
     else
-        receive_wrapped(opening, record);
-    submit_if_ready(opening);
+        receive_wrapped(pending, record);
+    submit_if_ready(pending);
 }
 
-static void send_flight(struct opening *opening, usec_t now)
+static void send_flight(struct layered_handshake *pending, usec_t now)
 {
-    struct courier courier = {opening->stack, opening->stack->depth, opening->plan->host,
-                              &opening->flow};
-    struct flight_sink sink = courier_sink(&courier);
-    handshake_send_flight(opening->job->handshake, &sink);
-    opening->resend_at = now + backoff(RESEND_FIRST, opening->resends++, RESEND_MOST);
+    struct flight_sender sender = {pending->stack, pending->stack->depth, pending->plan->io,
+                                   &pending->flow};
+    struct flight_sink sink = flight_sender_sink(&sender);
+    handshake_send_flight(pending->job->handshake, &sink);
+    pending->retransmit_at =
+        now + backoff(RETRANSMIT_FIRST, pending->retransmits++, RETRANSMIT_MOST);
 }
 
 /* A server looks the key up only now that the client has proved to hold it, so a stranger cannot
  * learn which keys are registered. */
-static bool recognise(struct opening *opening, usec_t now)
+static bool recognise(struct layered_handshake *pending, usec_t now)
 {
-    struct handshake *handshake = opening->job->handshake;
+    struct handshake *handshake = pending->job->handshake;
     const struct pin *pin = handshake_peer(handshake);
-    const struct credentials *known = opening->plan->identify(opening->plan->context, pin);
+    const struct credentials *known = pending->plan->identify(pending->plan->context, pin);
     if (known) {
-        opening->peer = *known;
+        pending->peer = *known;
         return true;
     }
-    give_up(opening, FAULT_WRONG_KEY, handshake_peer_label(handshake));
+    give_up(pending, FAULT_WRONG_KEY, handshake_peer_label(handshake));
     handshake_refuse(handshake, ALERT_ACCESS_DENIED);
-    send_flight(opening, now);
+    send_flight(pending, now);
     return false;
 }
 
 /* Only now is the peer's word authentic. There is never a fall-back to fewer layers. */
-static bool agrees_on_layers(struct opening *opening)
+static bool agrees_on_layers(struct layered_handshake *pending)
 {
-    const struct session *session = opening->stack->sessions[opening->stack->depth - 1];
-    size_t ours = opening->plan->layers.count;
+    const struct session *session = pending->stack->sessions[pending->stack->depth - 1];
+    size_t ours = pending->plan->layers.count;
     size_t theirs = MAX(session->features.layer_count, (size_t)1);
     if (theirs == ours)
         return true;
-    char reason[sizeof opening->failure.reason];
+    char reason[sizeof pending->failure.reason];
     snprintf(reason, sizeof reason, "the %s has %zu layer%s and this end %zu; both need the same",
-             is_server(opening) ? "client" : "server", theirs, theirs == 1 ? "" : "s", ours);
-    give_up(opening, FAULT_OTHER, reason);
-    opening->layer = MIN(theirs, ours);
+             is_server(pending) ? "client" : "server", theirs, theirs == 1 ? "" : "s", ours);
+    give_up(pending, FAULT_OTHER, reason);
+    pending->layer = MIN(theirs, ours);
     return false;
 }
 
-static bool is_still_registered(const struct opening *opening)
+static bool is_still_registered(const struct layered_handshake *pending)
 {
     const struct credentials *known =
-        opening->plan->identify(opening->plan->context, &opening->peer.pins[0]);
-    return known && memcmp(known, &opening->peer, sizeof *known) == 0;
+        pending->plan->identify(pending->plan->context, &pending->peer.pins[0]);
+    return known && memcmp(known, &pending->peer, sizeof *known) == 0;
 }
 
 static bool is_too_old(const struct session *session, int64_t issued_from)
@@ -203,94 +207,94 @@ static bool is_too_old(const struct session *session, int64_t issued_from)
 }
 
 /* A CRL may have come since a layer's certificate was checked. */
-static const char *objection_to(const struct opening *opening)
+static const char *objection_to(const struct layered_handshake *pending)
 {
-    const struct stack *stack = opening->stack;
+    const struct stack *stack = pending->stack;
     const char *reason = NULL;
     for (size_t i = 0; !reason && i < stack->depth; i++)
         reason =
-            is_too_old(stack->sessions[i], opening->peer.issued_from)
+            is_too_old(stack->sessions[i], pending->peer.issued_from)
                 ? "its certificate is older than 'issued-from' in its client file, and so counts "
                   "as revoked"
-                : dtls_context_objection(opening->plan->layers.contexts[i], stack->sessions[i]);
+                : dtls_context_objection(pending->plan->layers.contexts[i], stack->sessions[i]);
     return reason;
 }
 
-static void finish_layer(struct opening *opening, usec_t now)
+static void finish_layer(struct layered_handshake *pending, usec_t now)
 {
-    struct stack *stack = opening->stack;
-    if (is_server(opening) && stack->depth == 0 && !recognise(opening, now))
+    struct stack *stack = pending->stack;
+    if (is_server(pending) && stack->depth == 0 && !recognise(pending, now))
         return;
-    stack->sessions[stack->depth++] = handshake_accept(opening->job->handshake);
-    stack_send_last_flight(stack, stack->depth, opening->plan->host, &opening->flow);
-    if (!agrees_on_layers(opening))
+    stack->sessions[stack->depth++] = handshake_accept(pending->job->handshake);
+    stack_send_last_flight(stack, stack->depth, pending->plan->io, &pending->flow);
+    if (!agrees_on_layers(pending))
         return;
-    const char *objection = is_server(opening) && !is_still_registered(opening)
+    const char *objection = is_server(pending) && !is_still_registered(pending)
                                 ? "the client's keys were changed or revoked meanwhile"
-                                : objection_to(opening);
+                                : objection_to(pending);
     if (objection)
-        give_up(opening, FAULT_OTHER, objection);
-    else if (stack->depth == opening->plan->layers.count)
-        opening->state = OPENING_DONE;
-    else if (!start_layer(opening))
-        give_up(opening, FAULT_OTHER, "out of memory");
+        give_up(pending, FAULT_OTHER, objection);
+    else if (stack->depth == pending->plan->layers.count)
+        pending->state = LAYERED_HANDSHAKE_DONE;
+    else if (!start_layer(pending))
+        give_up(pending, FAULT_OTHER, "out of memory");
 }
 
-struct opening *opening_finish_job(struct job *job, usec_t now)
+struct layered_handshake *layered_handshake_finish_job(struct job *job, usec_t now)
 {
-    struct opening *opening = job->opening;
-    if (!opening) {
+    struct layered_handshake *pending = job->pending;
+    if (!pending) {
         job_discard(job);
         return NULL;
     }
     enum handshake_state state = handshake_collect(job->handshake);
     if (state != HANDSHAKE_WAITING) {
-        if (opening->resends > 0)
-            opening->answered_at = now;
-        opening->flight_at = now;
-        opening->resends = 0;
+        if (pending->retransmits > 0)
+            pending->answered_at = now;
+        pending->flight_at = now;
+        pending->retransmits = 0;
     }
     if (state == HANDSHAKE_ADVANCED || state == HANDSHAKE_FAILED)
-        send_flight(opening, now);
+        send_flight(pending, now);
     if (state == HANDSHAKE_FAILED) {
-        opening->state = OPENING_FAILED;
-        opening->failure = *handshake_failure(job->handshake);
+        pending->state = LAYERED_HANDSHAKE_FAILED;
+        pending->failure = *handshake_failure(job->handshake);
     } else if (state == HANDSHAKE_DONE) {
-        finish_layer(opening, now);
+        finish_layer(pending, now);
     } else {
-        submit_if_ready(opening);
+        submit_if_ready(pending);
     }
-    return opening;
+    return pending;
 }
 
-usec_t opening_advance(struct opening *opening, usec_t now)
+usec_t layered_handshake_advance(struct layered_handshake *pending, usec_t now)
 {
-    if (opening->state != OPENING_UNDER_WAY || opening_is_working(opening))
+    if (pending->state != LAYERED_HANDSHAKE_UNDER_WAY || layered_handshake_is_working(pending))
         return NEVER;
-    usec_t give_up_at = opening->flight_at + opening->patience;
+    usec_t give_up_at = pending->flight_at + pending->max_wait;
     if (now >= give_up_at) {
-        opening->state = OPENING_TIMED_OUT;
+        pending->state = LAYERED_HANDSHAKE_TIMED_OUT;
         return NEVER;
     }
-    if (now >= opening->resend_at)
-        send_flight(opening, now);
-    return earlier(opening->resend_at, give_up_at);
+    if (now >= pending->retransmit_at)
+        send_flight(pending, now);
+    return earlier(pending->retransmit_at, give_up_at);
 }
 
-struct stack *opening_take_stack(struct opening *opening)
+struct stack *layered_handshake_take_stack(struct layered_handshake *pending)
 {
-    struct stack *stack = opening->stack;
-    stack->flow = opening->flow;
-    opening->stack = NULL;
+    struct stack *stack = pending->stack;
+    stack->flow = pending->flow;
+    pending->stack = NULL;
     return stack;
 }
 
-struct layer_text opening_layer_text(const struct opening *opening)
+struct layer_text layered_handshake_layer_text(const struct layered_handshake *pending)
 {
     struct layer_text out = {""};
-    if (opening->layer > 0 ||
-        (opening->state == OPENING_FAILED &&
-         (opening->plan->layers.count > 1 || opening->failure.fault == FAULT_OTHER)))
-        snprintf(out.text, sizeof out.text, "layer %zu: ", opening->layer + 1);
+    if (pending->layer > 0 ||
+        (pending->state == LAYERED_HANDSHAKE_FAILED &&
+         (pending->plan->layers.count > 1 || pending->failure.fault == FAULT_OTHER)))
+        snprintf(out.text, sizeof out.text, "layer %zu: ", pending->layer + 1);
     return out;
 }

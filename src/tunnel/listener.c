@@ -1,128 +1,132 @@
 /* Admits handshakes. A stranger costs no memory until it has shown a cookie, and then only if
  * there is a place for it. */
-#include "gate.h"
+#include "listener.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#define PATIENCE (8 * SECOND)
+#define TIMEOUT (8 * SECOND)
 
-struct caller {
+struct half_open {
     struct flow flow;
     uint8_t random[HELLO_RANDOM_SIZE]; /* tells a repeated hello from a new one */
-    struct place place;
-    struct alarm alarm;
+    struct admission_slot slot;
+    struct heap_timer timer;
     UT_hash_handle hh;
 };
 
-bool gate_init(struct gate *gate)
+bool listener_init(struct listener *listener)
 {
-    return cookie_secret_init(&gate->cookies, &gate->plan.host->random);
+    return cookie_secret_init(&listener->cookies, &listener->plan.io->random);
 }
 
-static void dismiss(struct gate *gate, struct caller *caller)
+static void dismiss(struct listener *listener, struct half_open *half_open)
 {
-    HASH_DEL(gate->callers, caller);
-    schedule_remove(&gate->schedule, &caller->alarm);
-    places_leave(&gate->places, &caller->place);
-    opening_free(caller->place.opening);
-    free(caller);
+    HASH_DEL(listener->half_opens, half_open);
+    timer_heap_remove(&listener->timers, &half_open->timer);
+    admission_leave(&listener->admission, &half_open->slot);
+    layered_handshake_free(half_open->slot.pending);
+    free(half_open);
 }
 
-void gate_clear(struct gate *gate)
+void listener_clear(struct listener *listener)
 {
-    for (struct caller *caller; (caller = schedule_due(&gate->schedule, NEVER)) != NULL;)
-        dismiss(gate, caller);
-    schedule_free(&gate->schedule);
-    cookie_secret_wipe(&gate->cookies);
+    for (struct half_open *half_open;
+         (half_open = timer_heap_due(&listener->timers, NEVER)) != NULL;)
+        dismiss(listener, half_open);
+    timer_heap_free(&listener->timers);
+    cookie_secret_wipe(&listener->cookies);
 }
 
-static struct caller *find(const struct gate *gate, const struct flow *flow)
+static struct half_open *find(const struct listener *listener, const struct flow *flow)
 {
-    struct caller *caller;
-    HASH_FIND(hh, gate->callers, flow, sizeof *flow, caller);
-    return caller;
+    struct half_open *half_open;
+    HASH_FIND(hh, listener->half_opens, flow, sizeof *flow, half_open);
+    return half_open;
 }
 
-bool gate_knows(const struct gate *gate, const struct flow *flow)
+bool listener_knows(const struct listener *listener, const struct flow *flow)
 {
-    return find(gate, flow) != NULL;
+    return find(listener, flow) != NULL;
 }
 
-static bool enter(struct gate *gate, struct caller *caller, struct opening *opening, usec_t now)
+static bool enter(struct listener *listener, struct half_open *half_open,
+                  struct layered_handshake *pending, usec_t now)
 {
-    if (!places_take(&gate->places, &caller->place, opening))
+    if (!admission_take(&listener->admission, &half_open->slot, pending))
         return false;
-    if (schedule_add(&gate->schedule, &caller->alarm, caller, now)) {
-        opening->owner = caller;
-        HASH_ADD(hh, gate->callers, flow, sizeof caller->flow, caller);
-        if (caller->hh.tbl)
+    if (timer_heap_add(&listener->timers, &half_open->timer, half_open, now)) {
+        pending->owner = half_open;
+        HASH_ADD(hh, listener->half_opens, flow, sizeof half_open->flow, half_open);
+        if (half_open->hh.tbl)
             return true;
-        schedule_remove(&gate->schedule, &caller->alarm);
+        timer_heap_remove(&listener->timers, &half_open->timer);
     }
-    places_leave(&gate->places, &caller->place);
+    admission_leave(&listener->admission, &half_open->slot);
     return false;
 }
 
 /* `former` is the handshake on the same flow, if a client has started again from its port. */
-static struct caller *admit(struct gate *gate, const struct flow *flow, struct caller *former,
-                            const struct client_hello *hello, usec_t now)
+static struct half_open *admit(struct listener *listener, const struct flow *flow,
+                               struct half_open *former, const struct client_hello *hello,
+                               usec_t now)
 {
-    struct place *leaver = former ? &former->place : NULL;
-    if (!places_find(&gate->places, &flow->remote.ip, &leaver, now))
+    struct admission_slot *evicted = former ? &former->slot : NULL;
+    if (!admission_find(&listener->admission, &flow->remote.ip, &evicted, now))
         return NULL;
-    if (leaver && !former)
-        host_drop(gate->plan.host, DROP_HANDSHAKE_LIMIT);
-    if (leaver)
-        dismiss(gate, leaver->opening->owner);
+    if (evicted && !former)
+        count_drop(listener->plan.io, DROP_HANDSHAKE_LIMIT);
+    if (evicted)
+        dismiss(listener, evicted->pending->owner);
 
-    struct caller *caller = malloc(sizeof *caller);
-    if (!caller)
+    struct half_open *half_open = malloc(sizeof *half_open);
+    if (!half_open)
         return NULL;
-    *caller = (struct caller){.flow = *flow};
-    memcpy(caller->random, hello->random.data, sizeof caller->random);
-    struct opening *opening = opening_new(&gate->plan, flow, PATIENCE, now);
-    if (opening && enter(gate, caller, opening, now))
-        return caller;
-    opening_free(opening);
-    free(caller);
+    *half_open = (struct half_open){.flow = *flow};
+    memcpy(half_open->random, hello->random.data, sizeof half_open->random);
+    struct layered_handshake *pending = layered_handshake_new(&listener->plan, flow, TIMEOUT, now);
+    if (pending && enter(listener, half_open, pending, now))
+        return half_open;
+    layered_handshake_free(pending);
+    free(half_open);
     return NULL;
 }
 
-static void send_cookie(struct gate *gate, const struct flow *flow, const struct record *record,
-                        const struct client_hello *hello, usec_t now)
+static void send_cookie(struct listener *listener, const struct flow *flow,
+                        const struct record *record, const struct client_hello *hello, usec_t now)
 {
     uint8_t cookie[COOKIE_SIZE];
-    if (!cookie_make(&gate->cookies, hello, flow, now, cookie))
+    if (!cookie_make(&listener->cookies, hello, flow, now, cookie))
         return;
-    struct outbox *outbox = gate->plan.host->outbox;
+    struct outbox *outbox = listener->plan.io->outbox;
     struct writer writer =
         writer_of(outbox_reserve(outbox, VERIFY_REQUEST_SIZE), VERIFY_REQUEST_SIZE);
     hello_write_verify_request(&writer, record, (struct bytes){cookie, sizeof cookie});
-    outbox_commit(outbox, flow, writer.size, (struct postage){0});
+    outbox_commit(outbox, flow, writer.size, (struct send_options){0});
 }
 
-bool gate_receive(struct gate *gate, const struct flow *flow, const struct record *record,
-                  usec_t now)
+bool listener_receive(struct listener *listener, const struct flow *flow,
+                      const struct record *record, usec_t now)
 {
-    struct caller *caller = find(gate, flow);
+    struct half_open *half_open = find(listener, flow);
     struct client_hello hello;
     if (client_hello_read(record, &hello) &&
-        (!caller || memcmp(caller->random, hello.random.data, sizeof caller->random) != 0)) {
-        if (!cookie_is_valid(&gate->cookies, &hello, flow, now)) {
-            send_cookie(gate, flow, record, &hello, now);
+        (!half_open ||
+         memcmp(half_open->random, hello.random.data, sizeof half_open->random) != 0)) {
+        if (!cookie_is_valid(&listener->cookies, &hello, flow, now)) {
+            send_cookie(listener, flow, record, &hello, now);
             return false;
         }
-        caller = admit(gate, flow, caller, &hello, now);
-        if (!caller) {
-            host_drop(gate->plan.host, DROP_HANDSHAKE_LIMIT);
+        half_open = admit(listener, flow, half_open, &hello, now);
+        if (!half_open) {
+            count_drop(listener->plan.io, DROP_HANDSHAKE_LIMIT);
             return false;
         }
     }
-    if (caller)
-        opening_receive(caller->place.opening, record);
+    if (half_open)
+        layered_handshake_receive(half_open->slot.pending, record);
     else
-        host_drop(gate->plan.host, DROP_UNKNOWN_CONNECTION);
+        count_drop(listener->plan.io, DROP_UNKNOWN_CONNECTION);
     return true;
 }
 
@@ -141,42 +145,46 @@ static void word_failure(const struct handshake_failure *failure, char *text, si
         snprintf(text, size, "%s", failure->reason);
 }
 
-static void report_failure(const struct gate *gate, const struct opening *opening)
+static void report_failure(const struct listener *listener, const struct layered_handshake *pending)
 {
-    char reason[sizeof opening->failure.reason + 128];
-    size_t used = (size_t)snprintf(reason, sizeof reason, "%s", opening_layer_text(opening).text);
-    word_failure(&opening->failure, reason + used, sizeof reason - used);
+    char reason[sizeof pending->failure.reason + 128];
+    size_t used =
+        (size_t)snprintf(reason, sizeof reason, "%s", layered_handshake_layer_text(pending).text);
+    word_failure(&pending->failure, reason + used, sizeof reason - used);
 
-    const struct tunnel_host *host = gate->plan.host;
-    struct path_view path = {.flow = opening->flow, .state = PATH_DOWN};
-    host->notify(host->context,
-                 &(struct event){.kind = EVENT_HANDSHAKE_FAILED, .reason = reason, .path = &path});
+    const struct tunnel_io *io = listener->plan.io;
+    struct path_view path = {.flow = pending->flow, .state = PATH_DOWN};
+    io->notify(io->context,
+               &(struct event){.kind = EVENT_HANDSHAKE_FAILED, .reason = reason, .path = &path});
 }
 
-struct stack *gate_finish_job(struct gate *gate, struct job *job, usec_t now)
+struct stack *listener_finish_job(struct listener *listener, struct job *job, usec_t now)
 {
-    struct opening *opening = opening_finish_job(job, now);
-    if (!opening)
+    struct layered_handshake *pending = layered_handshake_finish_job(job, now);
+    if (!pending)
         return NULL;
-    struct caller *caller = opening->owner;
-    if (opening->state == OPENING_UNDER_WAY) {
-        schedule_move(&gate->schedule, &caller->alarm, now);
+    struct half_open *half_open = pending->owner;
+    if (pending->state == LAYERED_HANDSHAKE_UNDER_WAY) {
+        timer_heap_move(&listener->timers, &half_open->timer, now);
         return NULL;
     }
-    struct stack *stack = opening->state == OPENING_DONE ? opening_take_stack(opening) : NULL;
+    struct stack *stack =
+        pending->state == LAYERED_HANDSHAKE_DONE ? layered_handshake_take_stack(pending) : NULL;
     if (!stack)
-        report_failure(gate, opening);
-    dismiss(gate, caller);
+        report_failure(listener, pending);
+    dismiss(listener, half_open);
     return stack;
 }
 
-usec_t gate_advance(struct gate *gate, usec_t now)
+usec_t listener_advance(struct listener *listener, usec_t now)
 {
-    for (struct caller *caller; (caller = schedule_due(&gate->schedule, now)) != NULL;) {
-        struct opening *opening = caller->place.opening;
-        schedule_move(&gate->schedule, &caller->alarm, opening_advance(opening, now));
-        if (opening->state == OPENING_TIMED_OUT)
-            dismiss(gate, caller);
+    for (struct half_open *half_open;
+         (half_open = timer_heap_due(&listener->timers, now)) != NULL;) {
+        struct layered_handshake *pending = half_open->slot.pending;
+        timer_heap_move(&listener->timers, &half_open->timer,
+                        layered_handshake_advance(pending, now));
+        if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT)
+            dismiss(listener, half_open);
     }
-    return schedule_deadline(&gate->schedule);
+    return timer_heap_deadline(&listener->timers);
 }

@@ -55,11 +55,11 @@ bool message_read(struct bytes content, struct message *message)
         message->report.echo_sent = read_u32(&numbers);
         message->report.echo_arrived = read_u32(&numbers);
         break;
-    case MESSAGE_PIECE:
-        message->piece.id = read_u32(&numbers);
-        message->piece.total = read_u16(&numbers);
-        message->piece.offset = read_u16(&numbers);
-        message->piece.data = data;
+    case MESSAGE_FRAGMENT:
+        message->fragment.id = read_u32(&numbers);
+        message->fragment.total = read_u16(&numbers);
+        message->fragment.offset = read_u16(&numbers);
+        message->fragment.data = data;
         break;
     case MESSAGE_REPLACED:
         message->chunk = (struct chunk){.data = {content.data, 0}};
@@ -81,11 +81,11 @@ void message_write(struct writer *writer, const struct message *message)
         write_number(&numbers, message->report.sent, 4);
         write_number(&numbers, message->report.echo_sent, 4);
         write_number(&numbers, message->report.echo_arrived, 4);
-    } else if (message->type == MESSAGE_PIECE) {
-        write_number(&numbers, message->piece.id, 4);
-        write_number(&numbers, message->piece.total, 2);
-        write_number(&numbers, message->piece.offset, 2);
-        data = message->piece.data;
+    } else if (message->type == MESSAGE_FRAGMENT) {
+        write_number(&numbers, message->fragment.id, 4);
+        write_number(&numbers, message->fragment.total, 2);
+        write_number(&numbers, message->fragment.offset, 2);
+        data = message->fragment.data;
     } else if (message->type != MESSAGE_REPLACED) {
         write_number(&numbers, message->chunk.generation, 4);
         write_number(&numbers, message->chunk.total, size_width(message->type));

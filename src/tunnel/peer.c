@@ -1,7 +1,7 @@
-/* A guest's life and its timers. */
-#include "guest.h"
+/* A peer's life and its timers. */
+#include "peer.h"
 
-#include "access.h"
+#include "access_control.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -11,140 +11,141 @@
 #define PUSH_FIRST      (500 * MILLISECOND)
 #define PUSH_MOST       (30 * SECOND)
 
-bool guest_is_tunnel(const struct guest *guest)
+bool peer_is_tunnel(const struct peer *peer)
 {
-    return guest->member->standing.tunnel == guest;
+    return peer->account->state.tunnel == peer;
 }
 
-void guest_notify(const struct guest *guest, struct event event)
+void peer_notify(const struct peer *peer, struct event event)
 {
-    if (!guest_is_tunnel(guest))
+    if (!peer_is_tunnel(peer))
         return;
-    struct path_view path = path_view_of(&guest->bindings.active->path, NULL, PATH_ACTIVE);
-    event.peer = guest->member->name;
+    struct path_view path = path_view_of(&peer->validation.active->path, NULL, PATH_ACTIVE);
+    event.peer = peer->account->name;
     event.path = &path;
-    guest->house->host->notify(guest->house->host->context, &event);
+    peer->core->io->notify(peer->core->io->context, &event);
 }
 
-static void forget_address(struct guest *guest)
+static void forget_address(struct peer *peer)
 {
-    if (guest->hh.tbl)
-        HASH_DEL(guest->house->by_address, guest);
-    guest->hh.tbl = NULL;
+    if (peer->hh.tbl)
+        HASH_DEL(peer->core->by_address, peer);
+    peer->hh.tbl = NULL;
 }
 
-void guest_move(struct guest *guest, bool forced, usec_t now)
+void peer_move(struct peer *peer, bool forced, usec_t now)
 {
-    struct path *path = &guest->bindings.active->path;
-    connection_move(&guest->connection, path, forced, now);
-    forget_address(guest);
-    guest->address = path->flow.remote;
-    HASH_ADD(hh, guest->house->by_address, address, sizeof guest->address, guest);
+    struct path *path = &peer->validation.active->path;
+    connection_move(&peer->connection, path, forced, now);
+    forget_address(peer);
+    peer->address = path->flow.remote;
+    HASH_ADD(hh, peer->core->by_address, address, sizeof peer->address, peer);
 }
 
-static void limit_probes(struct member *member)
+static void limit_ping_sessions(struct account *account)
 {
     size_t count = 0;
-    struct guest *stalest = NULL;
-    for (struct guest *each = member->standing.guests; each; each = each->next) {
-        if (guest_is_tunnel(each))
+    struct peer *stalest = NULL;
+    for (struct peer *each = account->state.peers; each; each = each->next) {
+        if (peer_is_tunnel(each))
             continue;
         count++;
         if (!stalest || each->connection.heard_at < stalest->connection.heard_at)
             stalest = each;
     }
-    if (stalest && count >= PROBES_PER_PEER_MAX)
-        guest_end(stalest, NULL);
+    if (stalest && count >= PING_SESSIONS_PER_CLIENT_MAX)
+        peer_end(stalest, NULL);
 }
 
-struct guest *guest_new(struct house *house, struct member *member, struct stack *stack, usec_t now)
+struct peer *peer_new(struct server_core *core, struct account *account, struct stack *stack,
+                      usec_t now)
 {
-    limit_probes(member);
-    struct guest *guest = calloc(1, sizeof *guest);
-    if (!guest ||
-        !bindings_init(&guest->bindings, &stack->flow, stack_features(stack).routability) ||
-        !schedule_add(&house->schedule, &guest->alarm, guest, 0)) {
-        if (guest)
-            bindings_free(&guest->bindings);
-        free(guest);
+    limit_ping_sessions(account);
+    struct peer *peer = calloc(1, sizeof *peer);
+    if (!peer ||
+        !path_validation_init(&peer->validation, &stack->flow, stack_features(stack).routability) ||
+        !timer_heap_add(&core->timers, &peer->timer, peer, 0)) {
+        if (peer)
+            path_validation_free(&peer->validation);
+        free(peer);
         stack_free(stack);
         return NULL;
     }
-    guest->house = house;
-    guest->member = member;
-    guest->serial = ++house->handshakes;
-    stack->owner = guest;
-    connection_init(&guest->connection, house->host, &house->buffers, stack, now);
-    guest_move(guest, false, now);
-    DL_APPEND(member->standing.guests, guest);
-    return guest;
+    peer->core = core;
+    peer->account = account;
+    peer->serial = ++core->handshakes;
+    stack->owner = peer;
+    connection_init(&peer->connection, core->io, &core->buffers, stack, now);
+    peer_move(peer, false, now);
+    DL_APPEND(account->state.peers, peer);
+    return peer;
 }
 
-void guest_add_keys(struct guest *guest, struct stack *stack, usec_t now)
+void peer_add_keys(struct peer *peer, struct stack *stack, usec_t now)
 {
-    guest->serial = ++guest->house->handshakes;
-    stack->owner = guest;
-    keyring_add(&guest->connection.keys, stack, now);
-    guest->connection.heard_at = now;
-    guest_wake(guest);
+    peer->serial = ++peer->core->handshakes;
+    stack->owner = peer;
+    keyring_add(&peer->connection.keys, stack, now);
+    peer->connection.heard_at = now;
+    peer_wake(peer);
 }
 
-void guest_end(struct guest *guest, const char *reason)
+void peer_end(struct peer *peer, const char *reason)
 {
-    struct standing *standing = &guest->member->standing;
-    guest_notify(guest, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
-    if (guest_is_tunnel(guest))
-        standing->tunnel = NULL;
-    standing->counts.rx_bytes += guest->connection.rx_bytes;
-    standing->counts.tx_bytes += guest->connection.tx_bytes;
-    forget_address(guest);
-    DL_DELETE(standing->guests, guest);
-    schedule_remove(&guest->house->schedule, &guest->alarm);
-    connection_clear(&guest->connection);
-    bindings_free(&guest->bindings);
-    free(guest);
+    struct account_state *state = &peer->account->state;
+    peer_notify(peer, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
+    if (peer_is_tunnel(peer))
+        state->tunnel = NULL;
+    state->counts.rx_bytes += peer->connection.rx_bytes;
+    state->counts.tx_bytes += peer->connection.tx_bytes;
+    forget_address(peer);
+    DL_DELETE(state->peers, peer);
+    timer_heap_remove(&peer->core->timers, &peer->timer);
+    connection_clear(&peer->connection);
+    path_validation_free(&peer->validation);
+    free(peer);
 }
 
-void house_send(const struct house *house, struct member *to, struct bytes packet,
-                const struct offload *offload, usec_t now)
+void account_send(const struct server_core *core, struct account *to, struct bytes packet,
+                  const struct offload *offload, usec_t now)
 {
-    struct guest *guest = to->standing.tunnel;
-    if (!guest) {
-        host_drop(house->host, DROP_NOT_CONNECTED);
+    struct peer *peer = to->state.tunnel;
+    if (!peer) {
+        count_drop(core->io, DROP_NOT_CONNECTED);
         return;
     }
     access_track(to, packet, now);
-    connection_send_packet(&guest->connection, packet, offload, now);
-    guest_wake(guest);
+    connection_send_packet(&peer->connection, packet, offload, now);
+    peer_wake(peer);
 }
 
-void guest_send_settings(struct guest *guest, size_t offset, usec_t now)
+void peer_send_settings(struct peer *peer, size_t offset, usec_t now)
 {
-    struct span settings = guest->member->settings;
+    struct span settings = peer->account->settings;
     struct chunk chunk = {
-        .generation = guest->member->standing.generation,
+        .generation = peer->account->state.generation,
         .offset = (uint16_t)offset,
         .total = (uint16_t)settings.size,
         .data = {settings.data + offset, MIN(settings.size - offset, (size_t)SETTINGS_CHUNK_MAX)}};
-    connection_send_settings(&guest->connection, MESSAGE_SETTINGS, &chunk, now);
-    guest->push_at = now + backoff(PUSH_FIRST, guest->pushes++, PUSH_MOST);
+    connection_send_settings(&peer->connection, MESSAGE_SETTINGS, &chunk, now);
+    peer->push_at = now + backoff(PUSH_FIRST, peer->pushes++, PUSH_MOST);
 }
 
 /* The client fetches its first settings by itself, but cannot know when they change. */
-static usec_t push_settings(struct guest *guest, usec_t now)
+static usec_t push_settings(struct peer *peer, usec_t now)
 {
-    if (!guest->has_settings || guest->generation == guest->member->standing.generation)
+    if (!peer->has_settings || peer->generation == peer->account->state.generation)
         return NEVER;
-    if (now >= guest->push_at)
-        guest_send_settings(guest, 0, now);
-    return guest->push_at;
+    if (now >= peer->push_at)
+        peer_send_settings(peer, 0, now);
+    return peer->push_at;
 }
 
 /* The client's keep-alives serve both ends, so the server waits a little longer than it does. */
-static usec_t next_heartbeat(const struct guest *guest, const struct path *path, usec_t now)
+static usec_t next_heartbeat(const struct peer *peer, const struct path *path, usec_t now)
 {
-    const struct connection *connection = &guest->connection;
-    usec_t keepalive = guest->house->keepalive;
+    const struct connection *connection = &peer->connection;
+    usec_t keepalive = peer->core->keepalive;
     usec_t asked_at = path->liveness.asked_at;
     if (path->answer_due != NEVER)
         return path->answer_due;
@@ -152,106 +153,106 @@ static usec_t next_heartbeat(const struct guest *guest, const struct path *path,
         bool gone = path->misses >= PATH_MISSES_MAX && connection->heard_at <= asked_at;
         return asked_at + backoff(RETRY_FIRST, gone ? path->misses - 1 : 0, keepalive);
     }
-    if (guest->stalled || (guest_is_tunnel(guest) && path->rtt.smoothed == 0 && asked_at == 0))
+    if (peer->stalled || (peer_is_tunnel(peer) && path->rtt.smoothed == 0 && asked_at == 0))
         return now;
     usec_t at =
-        connection->heard_at + earlier(keepalive + keepalive / 4, guest->house->peer_timeout / 2);
+        connection->heard_at + earlier(keepalive + keepalive / 4, peer->core->peer_timeout / 2);
     /* Without reports, nothing else shows that the client hears us. */
-    if (guest_is_tunnel(guest) && !connection_is_ours(connection))
+    if (peer_is_tunnel(peer) && !connection_is_ours(connection))
         return earlier(at, later(path->proved_at, asked_at) + keepalive + keepalive / 4);
-    if (delivery_wants_sample(&connection->delivery))
+    if (acks_wants_sample(&connection->acks))
         at = earlier(at, asked_at + SAMPLE_INTERVAL);
-    usec_t suspect_at = delivery_suspect_at(&connection->delivery, rtt_timeout(&path->rtt));
+    usec_t suspect_at = acks_suspect_at(&connection->acks, rtt_timeout(&path->rtt));
     return suspect_at == NEVER ? at : earlier(at, later(suspect_at, asked_at) + RETRY_FIRST);
 }
 
 /* Only an answer ends a stall. The way to the client may be dead while its records still come, and
  * its reports may be of data from before. */
-static void watch_stall(struct guest *guest, const struct path *path)
+static void watch_stall(struct peer *peer, const struct path *path)
 {
-    bool stalled = path->misses >= PATH_MISSES_MAX || (guest->stalled && path->streak == 0);
-    if (stalled != guest->stalled)
-        guest_notify(guest, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
-    guest->stalled = stalled;
+    bool stalled = path->misses >= PATH_MISSES_MAX || (peer->stalled && path->streak == 0);
+    if (stalled != peer->stalled)
+        peer_notify(peer, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
+    peer->stalled = stalled;
 }
 
-static usec_t watch_path(struct guest *guest, usec_t now)
+static usec_t watch_path(struct peer *peer, usec_t now)
 {
-    struct connection *connection = &guest->connection;
+    struct connection *connection = &peer->connection;
     struct path *path = connection->path;
     if (!connection->features.peer_answers)
         return NEVER;
     path_expire(path, now);
-    watch_stall(guest, path);
-    if (now >= next_heartbeat(guest, path, now))
-        connection_ask(connection, path, (struct note){0}, now);
-    usec_t deadline = next_heartbeat(guest, path, now);
+    watch_stall(peer, path);
+    if (now >= next_heartbeat(peer, path, now))
+        connection_send_heartbeat(connection, path, (struct heartbeat_payload){0}, now);
+    usec_t deadline = next_heartbeat(peer, path, now);
 
     /* A path has its ceiling once the client has named it. */
-    if (guest_is_tunnel(guest) && path->id != 0 && !guest->stalled)
-        deadline =
-            earlier(deadline, connection_search_mtu(connection, path, (struct note){0}, now));
-    if (path->mtu.settled && path->mtu.mtu != guest->told_mtu) {
-        guest->told_mtu = path->mtu.mtu;
-        guest_notify(guest, (struct event){.kind = EVENT_PATH_MTU});
+    if (peer_is_tunnel(peer) && path->id != 0 && !peer->stalled)
+        deadline = earlier(
+            deadline, connection_search_mtu(connection, path, (struct heartbeat_payload){0}, now));
+    if (path->mtu.settled && path->mtu.mtu != peer->reported_mtu) {
+        peer->reported_mtu = path->mtu.mtu;
+        peer_notify(peer, (struct event){.kind = EVENT_PATH_MTU});
     }
-    if (path_has_news_of_trains(path))
-        guest_notify(guest, (struct event){.kind = EVENT_OFFLOAD_OFF});
+    if (path_has_gso_news(path))
+        peer_notify(peer, (struct event){.kind = EVENT_OFFLOAD_OFF});
     return deadline;
 }
 
-static usec_t watch_delivery(struct guest *guest, usec_t now)
+static usec_t watch_acks(struct peer *peer, usec_t now)
 {
-    const struct connection *connection = &guest->connection;
-    if (!connection_is_ours(connection) && connection->tx_bytes != guest->watched_bytes) {
-        guest->watched_bytes = connection->tx_bytes;
-        bindings_watch(&guest->bindings, now);
+    const struct connection *connection = &peer->connection;
+    if (!connection_is_ours(connection) && connection->tx_bytes != peer->watched_bytes) {
+        peer->watched_bytes = connection->tx_bytes;
+        path_validation_watch(&peer->validation, now);
     }
-    usec_t since = connection->delivery.unconfirmed_since;
+    usec_t since = connection->acks.unconfirmed_since;
     usec_t doubt_at =
         since == NEVER ? NEVER : since + REPORT_DELAY + 2 * rtt_timeout(&connection->path->rtt);
     if (now < doubt_at && connection->path->misses == 0)
         return doubt_at;
-    bindings_doubt(&guest->bindings, now);
+    path_validation_doubt(&peer->validation, now);
     return NEVER;
 }
 
-void guest_advance(struct guest *guest, usec_t now)
+void peer_advance(struct peer *peer, usec_t now)
 {
-    struct connection *connection = &guest->connection;
-    if (guest->outdated) { /* or it would wait for ever, with its heartbeats answered */
+    struct connection *connection = &peer->connection;
+    if (peer->outdated) { /* or it would wait for ever, with its heartbeats answered */
         connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
-        guest_end(guest, NULL);
+        peer_end(peer, NULL);
         return;
     }
     /* A tunnel that cannot be asked may be silent for good reason. There is only one a client. */
-    bool mortal = connection->features.peer_answers || !guest_is_tunnel(guest);
-    usec_t deadline = mortal ? connection->heard_at + guest->house->peer_timeout : NEVER;
-    if (now >= deadline || stack_wear(connection->keys.sending) == WEAR_SPENT) {
-        guest_end(guest, now >= deadline ? "it no longer answers" : "its keys are used up");
+    bool mortal = connection->features.peer_answers || !peer_is_tunnel(peer);
+    usec_t deadline = mortal ? connection->heard_at + peer->core->peer_timeout : NEVER;
+    if (now >= deadline || stack_key_usage(connection->keys.sending) == KEY_USAGE_EXHAUSTED) {
+        peer_end(peer, now >= deadline ? "it no longer answers" : "its keys are used up");
         return;
     }
 
-    deadline = earlier(deadline, watch_delivery(guest, now));
+    deadline = earlier(deadline, watch_acks(peer, now));
     uint64_t cookie;
-    for (struct binding *binding; (binding = bindings_next_challenge(
-                                       &guest->bindings, &connection->host->random, &cookie, now));)
+    for (struct binding *binding; (binding = path_validation_next_challenge(
+                                       &peer->validation, &connection->io->random, &cookie, now));)
         connection_send_routability(connection, &binding->path, PATH_CHALLENGE, cookie);
-    guest_follow(guest, now);
-    deadline = earlier(deadline, bindings_deadline(&guest->bindings));
-    deadline = earlier(deadline, watch_path(guest, now));
-    deadline = earlier(deadline, push_settings(guest, now));
+    peer_follow(peer, now);
+    deadline = earlier(deadline, path_validation_deadline(&peer->validation));
+    deadline = earlier(deadline, watch_path(peer, now));
+    deadline = earlier(deadline, push_settings(peer, now));
     deadline = earlier(deadline, connection_advance(connection, now));
-    schedule_move(&guest->house->schedule, &guest->alarm, later(deadline, now + 1));
+    timer_heap_move(&peer->core->timers, &peer->timer, later(deadline, now + 1));
 }
 
-void guest_describe(const struct guest *guest, struct peer_view *view, usec_t now)
+void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now)
 {
-    view->state = guest->stalled ? PEER_STALLED : PEER_UP;
-    connection_describe(&guest->connection, view);
-    for (const struct binding *each = guest->bindings.list; each; each = each->next) {
-        bool active = each == guest->bindings.active;
-        bool lately = now - each->path.heard_at < guest->house->peer_timeout;
+    view->state = peer->stalled ? PEER_STALLED : PEER_UP;
+    connection_describe(&peer->connection, view);
+    for (const struct binding *each = peer->validation.list; each; each = each->next) {
+        bool active = each == peer->validation.active;
+        bool lately = now - each->path.heard_at < peer->core->peer_timeout;
         bool claiming = each->check.running && !each->check.defending;
         if (!active && !claiming && !(each->bound && lately))
             continue;
@@ -261,6 +262,6 @@ void guest_describe(const struct guest *guest, struct peer_view *view, usec_t no
                              : claiming ? PATH_PROBING
                                         : PATH_STANDBY);
         if (active)
-            path->loss = delivery_loss(&guest->connection.delivery, path->loss);
+            path->loss = acks_loss(&peer->connection.acks, path->loss);
     }
 }

@@ -1,5 +1,5 @@
 /* Builds the tables of clients, and each one's settings. */
-#include "roster.h"
+#include "registry.h"
 
 #include "dtlsvpn/tunnel/settings.h"
 
@@ -28,8 +28,8 @@ static void add_routes(struct settings *settings, struct prefixes routes, struct
     }
 }
 
-static void compose_settings(struct settings *settings, const struct enrolments *all,
-                             const struct enrolment *client)
+static void compose_settings(struct settings *settings, const struct client_table *all,
+                             const struct client_record *client)
 {
     settings->mtu = all->mtu;
     settings->address_count = copy_list(settings->addresses, client->addresses, NETWORKS_MAX);
@@ -68,71 +68,71 @@ static bool make_acl(struct acl *acl, const struct allowance *allow,
     return acl_init(acl, allow, given, count);
 }
 
-static bool enrol(struct roster *roster, const struct enrolments *all,
-                  const struct enrolment *client)
+static bool register_client(struct registry *registry, const struct client_table *all,
+                            const struct client_record *client)
 {
-    struct member *member = calloc(1, sizeof *member);
-    if (!member)
+    struct account *account = calloc(1, sizeof *account);
+    if (!account)
         return false;
-    snprintf(member->name, sizeof member->name, "%s", client->name);
-    member->credentials = client->credentials;
-    member->expired = client->expired;
-    member->filter.conntrack.pool = roster->flows;
-    HASH_ADD(hh, roster->members, credentials.pins[0], sizeof(struct pin), member);
-    if (!member->hh.tbl) {
-        free(member);
+    snprintf(account->name, sizeof account->name, "%s", client->name);
+    account->credentials = client->credentials;
+    account->expired = client->expired;
+    account->filter.conntrack.pool = registry->flows;
+    HASH_ADD(hh, registry->accounts, credentials.pins[0], sizeof(struct pin), account);
+    if (!account->hh.tbl) {
+        free(account);
         return false;
     }
 
     struct settings settings;
     compose_settings(&settings, all, client);
-    settings.crls = roster->crls;
-    member->settings = encode_settings(&settings);
-    bool done = member->settings.data && make_acl(&member->filter.acl, &client->allow, &settings);
+    settings.crls = registry->crls;
+    account->settings = encode_settings(&settings);
+    bool done = account->settings.data && make_acl(&account->filter.acl, &client->allow, &settings);
     for (size_t i = 0; done && i < client->addresses.count && i < NETWORKS_MAX; i++) {
         struct prefix own = prefix_of_host(&client->addresses.items[i].ip);
-        member->addresses[member->address_count++] = own.ip;
-        done = prefix_table_add(roster->owners, &own, member);
+        account->addresses[account->address_count++] = own.ip;
+        done = prefix_table_add(registry->owners, &own, account);
     }
     for (size_t i = 0; done && i < client->subnets.count; i++)
-        done = prefix_table_add(roster->owners, &client->subnets.items[i], member);
+        done = prefix_table_add(registry->owners, &client->subnets.items[i], account);
     return done;
 }
 
-bool roster_build(struct roster *roster, const struct enrolments *clients)
+bool registry_build(struct registry *registry, const struct client_table *clients)
 {
-    roster->client_to_client = clients->client_to_client;
-    roster->owners = prefix_table_new();
-    bool done = roster->owners != NULL;
+    registry->client_to_client = clients->client_to_client;
+    registry->owners = prefix_table_new();
+    bool done = registry->owners != NULL;
     for (size_t i = 0; done && i < clients->client_count; i++)
-        done = enrol(roster, clients, &clients->clients[i]);
+        done = register_client(registry, clients, &clients->clients[i]);
     if (!done)
-        roster_clear(roster);
+        registry_clear(registry);
     return done;
 }
 
-void roster_clear(struct roster *roster)
+void registry_clear(struct registry *registry)
 {
-    struct member *member = roster->members;
-    HASH_CLEAR(hh, roster->members);
-    for (struct member *next; member; member = next) {
-        next = member->hh.next;
-        free(member->settings.data);
-        filter_free(&member->filter);
-        free(member);
+    struct account *account = registry->accounts;
+    HASH_CLEAR(hh, registry->accounts);
+    for (struct account *next; account; account = next) {
+        next = account->hh.next;
+        free(account->settings.data);
+        filter_free(&account->filter);
+        free(account);
     }
-    prefix_table_free(roster->owners);
-    *roster = (struct roster){0};
+    prefix_table_free(registry->owners);
+    *registry = (struct registry){0};
 }
 
-struct member *roster_find(const struct roster *roster, const struct pin *pin)
+struct account *registry_find(const struct registry *registry, const struct pin *pin)
 {
-    struct member *member;
-    HASH_FIND(hh, roster->members, pin, sizeof *pin, member);
-    return member;
+    struct account *account;
+    HASH_FIND(hh, registry->accounts, pin, sizeof *pin, account);
+    return account;
 }
 
-struct member *roster_owner(const struct roster *roster, const struct ip_address *ip)
+struct account *registry_owner(const struct registry *registry, const struct ip_address *ip)
 {
-    return roster->owners ? prefix_table_find(roster->owners, ip) : NULL;
+    return registry->owners ? prefix_table_find(registry->owners, ip) : NULL;
 }

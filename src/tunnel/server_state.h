@@ -1,12 +1,12 @@
 /* What a server is made of. */
 #pragma once
 
-#include "gate.h"
-#include "guest.h"
+#include "listener.h"
+#include "peer.h"
 
 struct server {
-    struct house house;
-    struct gate gate;
+    struct server_core core;
+    struct listener listener;
     struct stack *by_cid;
     struct stack *by_flow; /* for clients without CIDs */
     uint32_t generation;   /* random at first, so that a restart never repeats one */

@@ -4,7 +4,7 @@
 #include "dtlsvpn/tunnel/connection.h"
 
 /* Starts zeroed. */
-struct fetch {
+struct settings_client {
     bool asking;
     usec_t ask_at;
     unsigned asks;
@@ -14,16 +14,18 @@ struct fetch {
     uint8_t encoded[SETTINGS_SIZE_MAX];
 };
 
-enum fetch_result {
-    FETCH_GOING_ON,
-    FETCH_NEW,       /* `encoded` holds new settings, whole */
-    FETCH_CONFIRMED, /* the server agrees that the client has its current ones */
-    FETCH_INVALID,
+enum settings_client_result {
+    SETTINGS_CLIENT_GOING_ON,
+    SETTINGS_CLIENT_NEW,       /* `encoded` holds new settings, whole */
+    SETTINGS_CLIENT_CONFIRMED, /* the server agrees that the client has its current ones */
+    SETTINGS_CLIENT_INVALID,
 };
 
 /* Asks until the server confirms. That also makes it adopt new keys. */
-void fetch_start(struct fetch *fetch);
+void settings_client_start(struct settings_client *fetch);
 
-MUST_CHECK enum fetch_result fetch_receive(struct fetch *fetch, const struct chunk *chunk);
+MUST_CHECK enum settings_client_result settings_client_receive(struct settings_client *fetch,
+                                                               const struct chunk *chunk);
 
-usec_t fetch_advance(struct fetch *fetch, struct connection *connection, usec_t now);
+usec_t settings_client_advance(struct settings_client *fetch, struct connection *connection,
+                               usec_t now);

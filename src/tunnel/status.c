@@ -1,5 +1,5 @@
 /* Snapshots of paths, and the names of states and events. */
-#include "dtlsvpn/tunnel/view.h"
+#include "dtlsvpn/tunnel/status.h"
 
 struct path_view path_view_of(const struct path *path, const struct offer *offer,
                               enum path_state state)

@@ -1,8 +1,8 @@
 /* Targets for dtlsvpn-trace. */
 #include "fuzz.h"
 
-#include "../../src/cmd/dtlsvpn-trace/capture.h"
 #include "../unit/trace_scene.h"
+#include "trace/capture.h"
 
 #include "dtlsvpn/config/config.h"
 
@@ -73,13 +73,13 @@ static void play_step(struct scene *scene, struct actor *actor, struct reader *i
         struct bytes content = take_part(input);
         content.size = MIN(content.size, (size_t)SCENE_DATAGRAM_MAX / 2);
         scene_show(scene, sender, path,
-                   step == RAW ? content : actor_seal(actor, sender, type, content));
+                   step == RAW ? content : actor_encrypt(actor, sender, type, content));
     }
 }
 
 /* A count of layers, and then steps by four handshakes of two clients. The tracer has the keys of
  * three, and so reads hostile plaintext. The scene checks that it tells JSON, in order of time. */
-bool fuzz_story(struct reader *input)
+bool fuzz_conversation(struct reader *input)
 {
     static struct scene scene;
     static struct actor actors[4];

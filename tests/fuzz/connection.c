@@ -1,24 +1,34 @@
-/* Targets for a real client and server. The input is a script: it seals any plaintext under either
- * end's keys, forges and damages datagrams, changes the links and lets time pass.
+/* Targets for a real client and server. The input is a script: it encrypts any plaintext under
+ * either end's keys, forges and damages datagrams, changes the links and lets time pass.
  *
  * Beside the sanitizers, the world objects to an end that would spin or that amplifies. */
 #include "fuzz.h"
 
-#include "../../src/tunnel/client_state.h"
-#include "../../src/tunnel/server_state.h"
 #include "../sim/world.h"
+#include "tunnel/client_state.h"
+#include "tunnel/server_state.h"
 
 #include "dtlsvpn/packet/ip.h"
 
-enum { STEPS_MAX = 200, PIECE_SIZE = 1000 };
+enum { STEPS_MAX = 200, FRAGMENT_SIZE = 1000 };
 
 #define SCRIPT_TIME_MAX (3 * MINUTE)
 
 /* A script's first byte. */
-enum { TWO_LAYERS = 1, THREE_LINKS = 2, RENEWS_OFTEN = 4 };
+enum { TWO_LAYERS = 1, THREE_LINKS = 2, REKEYS_OFTEN = 4 };
 
 /* Each is followed by a byte whose lowest bit is the direction, and whose next two are the link. */
-enum step { SEAL, SEAL_IN_PIECES, FORGE, DAMAGE, SKIP_NUMBERS, STREAM, UPSET, PAUSE, STEP_COUNT };
+enum step {
+    SEAL,
+    SEAL_IN_FRAGMENTS,
+    FORGE,
+    DAMAGE,
+    SKIP_NUMBERS,
+    STREAM,
+    UPSET,
+    PAUSE,
+    STEP_COUNT
+};
 
 struct script {
     struct world *world;
@@ -52,9 +62,9 @@ static void ignore_stray(struct world *world, const struct endpoint *to, struct 
     (void)world, (void)to, (void)datagram;
 }
 
-static void deliver(void *context, struct span packet, bool fleeting)
+static void deliver(void *context, struct span packet, bool transient)
 {
-    (void)fleeting;
+    (void)transient;
     static const struct ip_address client = {{10, 77, 0, 2}, 4};
     const struct end *end = context;
     struct ip_ends ends;
@@ -82,8 +92,8 @@ static struct stack borrow_keys(const struct script *script)
     const struct stack *stack = script->world->client->connection.keys.sending;
     if (script->direction == DOWN) {
         const struct server *server = script->world->server;
-        const struct guest *guests = server->house.roster.members->standing.guests;
-        const struct keyring *keys = guests ? &guests->prev->connection.keys : NULL;
+        const struct peer *peers = server->core.registry.accounts->state.peers;
+        const struct keyring *keys = peers ? &peers->prev->connection.keys : NULL;
         stack = keys ? keys->stacks[keys->count - 1] : NULL;
     }
     return stack ? *stack : (struct stack){.depth = 0};
@@ -97,35 +107,35 @@ static struct span seal(const struct script *script, bool whole, uint8_t type, s
     struct span record =
         exact_memory((struct bytes){0}, content.size + stack_overhead(&stack, depth));
     memcpy(record.data + stack_headroom(&stack, depth), content.data, content.size);
-    record.size = depth > 0 ? stack_seal(&stack, depth, type, record.data, content.size) : 0;
+    record.size = depth > 0 ? stack_encrypt(&stack, depth, type, record.data, content.size) : 0;
     return record;
 }
 
-static void inject_pieces(const struct script *script, struct bytes record)
+static void inject_fragments(const struct script *script, struct bytes record)
 {
-    struct message message = {.type = MESSAGE_PIECE, .piece.total = (uint16_t)record.size};
+    struct message message = {.type = MESSAGE_FRAGMENT, .fragment.total = (uint16_t)record.size};
     for (struct reader rest = reader_of(record); rest.left > 0;) {
-        uint8_t memory[MESSAGE_OVERHEAD_MAX + PIECE_SIZE];
+        uint8_t memory[MESSAGE_OVERHEAD_MAX + FRAGMENT_SIZE];
         struct writer writer = writer_of(memory, sizeof memory);
-        message.piece.offset = (uint16_t)(record.size - rest.left);
-        message.piece.data = read_bytes(&rest, MIN(rest.left, (size_t)PIECE_SIZE));
+        message.fragment.offset = (uint16_t)(record.size - rest.left);
+        message.fragment.data = read_bytes(&rest, MIN(rest.left, (size_t)FRAGMENT_SIZE));
         message_write(&writer, &message);
-        struct span piece = seal(script, false, CONTENT_DATA, writer_bytes(&writer));
-        inject(script, span_bytes(piece));
-        free(piece.data);
+        struct span fragment = seal(script, false, CONTENT_DATA, writer_bytes(&writer));
+        inject(script, span_bytes(fragment));
+        free(fragment.data);
     }
 }
 
 /* A type, a count of zeros to append, and content. */
-static void send_plaintext(const struct script *script, bool in_pieces)
+static void send_plaintext(const struct script *script, bool in_fragments)
 {
     uint8_t type = read_u8(script->input);
     size_t zeros = read_u16(script->input);
     struct bytes start = take_part(script->input);
     struct span content = exact_memory(start, MIN(start.size + zeros, (size_t)RECORD_BODY_MAX));
     struct span record = seal(script, script->detail & 1, type, span_bytes(content));
-    if (in_pieces)
-        inject_pieces(script, span_bytes(record));
+    if (in_fragments)
+        inject_fragments(script, span_bytes(record));
     else
         inject(script, span_bytes(record));
     free(record.data);
@@ -178,8 +188,8 @@ static void play_step(struct script *script)
     script->direction = choices & 1;
     script->link = choices >> 1 & 3;
     script->detail = choices >> 3;
-    if (step == SEAL || step == SEAL_IN_PIECES)
-        send_plaintext(script, step == SEAL_IN_PIECES);
+    if (step == SEAL || step == SEAL_IN_FRAGMENTS)
+        send_plaintext(script, step == SEAL_IN_FRAGMENTS);
     else if (step == FORGE)
         inject(script, take_part(script->input));
     else if (step == DAMAGE)
@@ -200,12 +210,12 @@ static void set_stage(struct script *script)
     struct world *world = script->world =
         world_new((struct world_options){.layers = flags & TWO_LAYERS ? 2 : 1,
                                          .suites[1] = "ECDHE-PSK-CAMELLIA256-SHA384",
-                                         .renew_keys = flags & RENEWS_OFTEN ? 30 * SECOND : 0});
+                                         .renew_keys = flags & REKEYS_OFTEN ? 30 * SECOND : 0});
     world->links[WIFI].present = world->links[CELL].present = flags & THREE_LINKS;
     world->test_data = script;
     world->tap = do_damage;
     world->stray = ignore_stray;
-    world->client_end.host.deliver = world->server_end.host.deliver = deliver;
+    world->client_end.io.deliver = world->server_end.io.deliver = deliver;
 }
 
 static void play(struct script *script)

@@ -1,10 +1,10 @@
 /* Targets for files. An input that holds several has a form feed between them. */
 #include "fuzz.h"
 
-#include "../../src/config/pem.h"
-#include "../../src/config/text.h"
-#include "../../src/seal/header.h"
-#include "../../src/seal/locks.h"
+#include "config/pem.h"
+#include "config/text.h"
+#include "seal/header.h"
+#include "seal/locks.h"
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
@@ -49,15 +49,15 @@ static bool expect_explained(bool done, const struct error *error)
 static void try_client(struct config *server, struct bytes file)
 {
     struct config_client client = {0};
-    struct sheet sheet;
+    struct ini ini;
     struct pem_file pem;
     struct error error = {0};
-    expect_explained(sheet_parse(&sheet, "client.conf", file, &pem, &error) &&
-                         clients_admit(server, "client", &sheet, &client, &error),
+    expect_explained(ini_parse(&ini, "client.conf", file, &pem, &error) &&
+                         clients_admit(server, "client", &ini, &client, &error),
                      &error);
     clients_release(&client);
     pem_free(&pem);
-    sheet_free(&sheet);
+    ini_free(&ini);
 }
 
 static void try_crls(const struct config *config)
@@ -108,25 +108,25 @@ bool fuzz_key_request(struct reader *input)
 }
 
 /* The server has chosen the values, and none may become a line of its own. */
-static void expect_nothing_to_run(const struct sheet *sheet, const struct config *config)
+static void expect_nothing_to_run(const struct ini *ini, const struct config *config)
 {
     static const char *const local[] = {"on-up", "on-down", "on-handover", "control-group", "tcti"};
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    sheet_write(sheet, SHEET_PROFILE, config, out);
+    ini_write(ini, INI_PROFILE, config, out);
     fclose(out);
 
-    struct sheet written;
+    struct ini written;
     struct pem_file pem;
     struct error error;
     bool parsed =
-        sheet_parse(&written, "profile", (struct bytes){(uint8_t *)text, size}, &pem, &error);
+        ini_parse(&written, "profile", (struct bytes){(uint8_t *)text, size}, &pem, &error);
     ck_assert_msg(parsed, "%s", error.message);
     for (size_t i = 0; i < COUNT_OF(local); i++)
-        ck_assert_ptr_null(sheet_find(&written, local[i], NULL));
+        ck_assert_ptr_null(ini_find(&written, local[i], NULL));
     pem_free(&pem);
-    sheet_free(&written);
+    ini_free(&written);
     free(text);
 }
 
@@ -136,14 +136,14 @@ bool fuzz_answer(struct reader *input)
     struct memory_file answer = memory_file_of(take_file(input));
     named_file = take_rest(input);
     struct answer_files files = {.answer = answer.path, .keys = "keys"};
-    struct sheet sheet;
+    struct ini ini;
     struct config *config = calloc(1, sizeof *config);
     struct error error = {0};
-    bool done = expect_explained(requests_take_answer(&files, &sheet, config, &error), &error);
+    bool done = expect_explained(requests_take_answer(&files, &ini, config, &error), &error);
     if (done)
-        expect_nothing_to_run(&sheet, config);
+        expect_nothing_to_run(&ini, config);
     config_free(config);
-    sheet_free(&sheet);
+    ini_free(&ini);
     close(answer.fd);
     return done;
 }

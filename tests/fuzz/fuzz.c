@@ -22,7 +22,7 @@ const struct target targets[] = {
     {"key-request", fuzz_key_request},
     {"message", fuzz_message},
     {"name-servers", fuzz_name_servers},
-    {"notice", fuzz_notice},
+    {"hook-event", fuzz_hook_event},
     {"padding", fuzz_padding},
     {"reassembly", fuzz_reassembly},
     {"record", fuzz_record},
@@ -32,7 +32,7 @@ const struct target targets[] = {
     {"servers", fuzz_servers},
     {"settings", fuzz_settings},
     {"status", fuzz_status},
-    {"story", fuzz_story},
+    {"conversation", fuzz_conversation},
 };
 const size_t target_count = COUNT_OF(targets);
 

@@ -20,8 +20,8 @@ fuzz_target fuzz_reassembly, fuzz_segment, fuzz_coalesce;            /* packets.
 fuzz_target fuzz_filter;                                             /* packets.c */
 fuzz_target fuzz_config, fuzz_key_request, fuzz_answer, fuzz_sealed; /* files.c */
 fuzz_target fuzz_firewall, fuzz_name_servers;                        /* host_texts.c */
-fuzz_target fuzz_capture, fuzz_story;                                /* captures.c */
-fuzz_target fuzz_settings, fuzz_notice, fuzz_servers;                /* requests.c */
+fuzz_target fuzz_capture, fuzz_conversation;                         /* captures.c */
+fuzz_target fuzz_settings, fuzz_hook_event, fuzz_servers;            /* requests.c */
 fuzz_target fuzz_status;                                             /* status.c */
 fuzz_target fuzz_handshake, fuzz_connection;                         /* connection.c */
 

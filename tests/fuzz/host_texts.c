@@ -1,20 +1,20 @@
 /* Targets for what the host's other software has written. */
 #include "fuzz.h"
 
-#include "dtlsvpn/host/name_sources.h"
-#include "dtlsvpn/host/obstacle.h"
+#include "dtlsvpn/host/dns/name_sources.h"
+#include "dtlsvpn/host/firewall/firewall_check.h"
 
 #include <unistd.h>
 
-static bool finds_obstacle(const json_t *ruleset, const struct traffic *traffic)
+static bool finds_drop(const json_t *ruleset, const struct traffic *traffic)
 {
-    const json_t *chain = obstacle_find(ruleset, traffic);
+    const json_t *chain = firewall_check_find_drop(ruleset, traffic);
     if (!chain)
         return false;
     char *remedy;
     size_t size;
     FILE *out = open_memstream(&remedy, &size);
-    obstacle_write_remedy(ruleset, chain, traffic, out);
+    firewall_check_write_remedy(ruleset, chain, traffic, out);
     fclose(out);
     ck_assert(size > 0 && strlen(remedy) == size);
     free(remedy);
@@ -32,7 +32,7 @@ bool fuzz_firewall(struct reader *input)
         struct traffic traffic = {PASSAGE_ARRIVING, networks[i].ip.version, 4433, "dtlsvpn0",
                                   networks[i]};
         for (; traffic.passage <= PASSAGE_ANSWERED; traffic.passage++)
-            found |= finds_obstacle(ruleset, &traffic);
+            found |= finds_drop(ruleset, &traffic);
     }
     json_decref(ruleset);
     return found;

@@ -8,15 +8,15 @@
 
 static void expect_note_to_survive(struct bytes payload)
 {
-    struct note note;
-    if (!note_read(payload, &note))
+    struct heartbeat_payload fields;
+    if (!heartbeat_payload_read(payload, &fields))
         return;
     enum { FLAGS_AT = 8, FLAGS_KNOWN = 3 };
-    struct span expected = exact_memory(payload, NOTE_SIZE);
+    struct span expected = exact_memory(payload, HEARTBEAT_PAYLOAD_SIZE);
     expected.data[FLAGS_AT] &= FLAGS_KNOWN;
-    uint8_t memory[NOTE_SIZE];
+    uint8_t memory[HEARTBEAT_PAYLOAD_SIZE];
     struct writer writer = writer_of(memory, sizeof memory);
-    note_write(&writer, &note);
+    heartbeat_payload_write(&writer, &fields);
     ck_assert(same_bytes(writer_bytes(&writer), span_bytes(expected)));
     free(expected.data);
 }
@@ -58,7 +58,7 @@ static struct bytes data_of(const struct message *message)
 {
     if (message->type == MESSAGE_REPORT)
         return (struct bytes){0};
-    return message->type == MESSAGE_PIECE ? message->piece.data : message->chunk.data;
+    return message->type == MESSAGE_FRAGMENT ? message->fragment.data : message->chunk.data;
 }
 
 /* To be freed. */

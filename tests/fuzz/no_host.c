@@ -1,9 +1,9 @@
 /* What the supervisor's links.c calls. The targets are linked without libhost, so that no input
  * can open a socket or change a route. */
-#include "../../src/cmd/dtlsvpnd/supervisor/supervisor.h"
+#include "daemon/supervisor/supervisor.h"
 
-#include "dtlsvpn/host/return_route.h"
-#include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/netlink/return_route.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
-/* Targets for inner packets: putting pieces together, segmenting and coalescing. */
+/* Targets for inner packets: putting fragments together, segmenting and coalescing. */
 #include "fuzz.h"
 
-#include "../../src/packet/layout.h"
+#include "packet/layout.h"
 
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/packet/checksum.h"
@@ -19,7 +19,7 @@ enum { PACKETS_MAX = 256 };
 /* What is done to a packet from the input, since no fuzzer guesses a length or a checksum. */
 enum { MEND_SIZE = 1, MEND_CHECKSUM = 2 };
 
-/* Pieces: each after a pause, with its numbers and its size. */
+/* Fragments: each after a pause, with its numbers and its size. */
 bool fuzz_reassembly(struct reader *input)
 {
     struct budget budget = {(size_t)3 * PATH_MTU_MAX};
@@ -29,17 +29,18 @@ bool fuzz_reassembly(struct reader *input)
     for (size_t count = 0; count < PACKETS_MAX && input->left > 0; count++) {
         now += 16 * MILLISECOND * read_u8(input);
         ck_assert(reassembly_advance(&reassembly, now) > now);
-        struct piece piece = {.id = read_u8(input)};
-        piece.total = read_u16(input);
-        piece.offset = read_u16(input);
+        struct fragment fragment = {.id = read_u8(input)};
+        fragment.total = read_u16(input);
+        fragment.offset = read_u16(input);
         struct span data = exact_memory((struct bytes){0}, read_u16(input));
-        piece.data = span_bytes(data);
+        fragment.data = span_bytes(data);
         if (data.size > 0)
             data.data[data.size - 1] = 1;
         struct span whole;
-        if (reassembly_add(&reassembly, &piece, &whole, now) && whole.size > 0) {
-            ck_assert(whole.size == piece.total &&
-                      same_bytes((struct bytes){whole.data + piece.offset, data.size}, piece.data));
+        if (reassembly_add(&reassembly, &fragment, &whole, now) && whole.size > 0) {
+            ck_assert(
+                whole.size == fragment.total &&
+                same_bytes((struct bytes){whole.data + fragment.offset, data.size}, fragment.data));
             completed = true;
         }
         free(data.data);

@@ -35,7 +35,7 @@ static bool expect_no_forgery(struct session *receiver, struct bytes datagram)
         struct plaintext plaintext;
         enum drop reason;
         expect_well_framed(&record, span_bytes(copy));
-        ck_assert(!session_open(receiver, &record, &plaintext, &reason));
+        ck_assert(!session_decrypt(receiver, &record, &plaintext, &reason));
         ck_assert(reason == DROP_UNAUTHENTICATED);
     }
     free(copy.data);
@@ -49,19 +49,19 @@ static void expect_round_trip(struct session *sender, struct session *receiver, 
     struct span room =
         exact_memory((struct bytes){0}, content.size + record_key_overhead(&sender->sending));
     memcpy(room.data + record_key_headroom(&sender->sending), content.data, content.size);
-    struct span rest = {room.data, session_seal(sender, type, room.data, content.size)};
+    struct span rest = {room.data, session_encrypt(sender, type, room.data, content.size)};
     struct record record;
     struct plaintext plaintext;
     enum drop reason;
     if (record_read(&rest, receiver->receiving.cid.size, &record) &&
-        session_open(receiver, &record, &plaintext, &reason)) {
+        session_decrypt(receiver, &record, &plaintext, &reason)) {
         expect_inside(span_bytes(plaintext.content), span_bytes(record.body));
         ck_assert(type == 0 ||
                   (plaintext.type == type && same_bytes(span_bytes(plaintext.content), content)));
     } else {
         /* One datagram can hold all the forgeries that CCM_8 allows. */
         ck_assert(type != CONTENT_DATA || content.size >= RECORD_CONTENT_MAX ||
-                  session_wear(receiver) == WEAR_SPENT);
+                  session_key_usage(receiver) == KEY_USAGE_EXHAUSTED);
     }
     free(room.data);
 }
@@ -102,7 +102,7 @@ bool fuzz_padding(struct reader *input)
                           sealed.size, body.data + sealed.size, NULL));
     struct span text;
     bool opened =
-        cbc_open(cbc, (struct bytes){key, 0}, (struct span){body.data, sealed.size}, &text);
+        cbc_decrypt(cbc, (struct bytes){key, 0}, (struct span){body.data, sealed.size}, &text);
     if (opened) {
         uint8_t filler = body.data[sealed.size - 1];
         ck_assert(SUITE_BLOCK_SIZE + text.size + filler + 1 == sealed.size);

@@ -1,10 +1,10 @@
-/* Targets for what the privileged process reads from a carrier that has been taken over. */
+/* Targets for what the privileged process reads from a worker that has been taken over. */
 #include "fuzz.h"
 
-#include "../../src/cmd/dtlsvpnd/notice.h"
-#include "../../src/cmd/dtlsvpnd/supervisor/links.h"
-#include "../../src/cmd/dtlsvpnd/supervisor/vetting.h"
 #include "../unit/literals.h"
+#include "daemon/hook_event.h"
+#include "daemon/supervisor/settings_check.h"
+#include "daemon/supervisor/uplink_sockets.h"
 
 #include "dtlsvpn/base/scope.h"
 
@@ -22,8 +22,10 @@ static void expect_harmless(const struct prefix *list, size_t count, bool accept
 static void expect_vetted(struct settings *settings, unsigned accepted, bool full_tunnel)
 {
     struct ip_address vital[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
-    struct nearby lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}}, .network_count = 1};
-    settings_vet(settings, &(struct vetting){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
+    struct local_networks lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}},
+                                 .network_count = 1};
+    settings_check_apply(
+        settings, &(struct settings_check){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
     expect_harmless(settings->addresses, settings->address_count, true);
     expect_harmless(settings->routes, settings->route_count, accepted & ACCEPT_ROUTES);
     expect_harmless(settings->subnets, settings->subnet_count, accepted & ACCEPT_SUBNETS);
@@ -60,15 +62,15 @@ static void expect_plain(const char *text, size_t capacity)
             ck_abort_msg("a hook would get the byte %u", (uint8_t)*text);
 }
 
-bool fuzz_notice(struct reader *input)
+bool fuzz_hook_event(struct reader *input)
 {
-    struct notice notice;
-    if (!notice_read(take_rest(input), &notice))
+    struct hook_event hook_event;
+    if (!hook_event_read(take_rest(input), &hook_event))
         return false;
-    ck_assert(notice.hook < HOOK_COUNT && cause_name(notice.cause));
-    expect_plain(notice.peer, sizeof notice.peer);
-    expect_plain(notice.reason, sizeof notice.reason);
-    const struct notice_path *paths[] = {&notice.path, &notice.from};
+    ck_assert(hook_event.hook < HOOK_COUNT && cause_name(hook_event.cause));
+    expect_plain(hook_event.peer, sizeof hook_event.peer);
+    expect_plain(hook_event.reason, sizeof hook_event.reason);
+    const struct hook_event_path *paths[] = {&hook_event.path, &hook_event.from};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         expect_plain(paths[i]->link, sizeof paths[i]->link);
         expect_plain(ip_text(&paths[i]->local.ip).text, sizeof(struct address_text));

@@ -1,8 +1,8 @@
-/* The target for the status that the carrier writes and `dtlsvpn` shows, often to root. */
+/* The target for the status that the worker writes and `dtlsvpn` shows, often to root. */
 #include "fuzz.h"
 
-#include "../../src/cmd/dtlsvpn/metrics.h"
-#include "../../src/cmd/dtlsvpn/report.h"
+#include "cmd/dtlsvpn/metrics.h"
+#include "cmd/dtlsvpn/status_text.h"
 
 #include <ctype.h>
 

@@ -41,7 +41,7 @@ static bool shake_hands(struct client *client, struct error *error)
     gnutls_transport_set_int(client->session, fd);
     gnutls_heartbeat_enable(client->session, GNUTLS_HB_PEER_ALLOWED_TO_SEND);
     gnutls_dtls_set_mtu(client->session, 1400);
-    gnutls_record_set_timeout(client->session, PEER_PATIENCE_MS);
+    gnutls_record_set_timeout(client->session, PEER_TIMEOUT_MS);
     return check(gnutls_handshake(client->session), "handshake", error);
 }
 

@@ -29,7 +29,7 @@ bool end_init(struct end *end, int role, struct error *error)
         return false;
     mbedtls_ssl_conf_rng(config, mbedtls_ctr_drbg_random, &end->random);
     mbedtls_ssl_conf_authmode(config, MBEDTLS_SSL_VERIFY_NONE);
-    mbedtls_ssl_conf_read_timeout(config, PEER_PATIENCE_MS);
+    mbedtls_ssl_conf_read_timeout(config, PEER_TIMEOUT_MS);
     mbedtls_ssl_set_timer_cb(&end->ssl, &end->timer, mbedtls_timing_set_delay,
                              mbedtls_timing_get_delay);
     return true;

@@ -18,7 +18,7 @@ static const char usage[] =
     "in\n"
     "ecdsa.pem, rsa.pem and dsa.pem, and SECRET, of 32 characters, is the pre-shared one.\n";
 
-enum { RESEND_MS = 2000, SMALL_SIZES = 3 * SUITE_BLOCK_SIZE /* every length of padding */ };
+enum { RETRANSMIT_MS = 2000, SMALL_SIZES = 3 * SUITE_BLOCK_SIZE /* every length of padding */ };
 
 struct client {
     int fd;
@@ -75,7 +75,7 @@ static bool shake_hands(struct client *client, struct error *error)
     struct handshake *handshake = client->handshake;
     const struct flight_sink sink = {send_datagram, client, 0};
     uint8_t memory[DATAGRAM_MAX];
-    for (usec_t end = clock_now() + PEER_PATIENCE_MS * MILLISECOND; clock_now() < end;) {
+    for (usec_t end = clock_now() + PEER_TIMEOUT_MS * MILLISECOND; clock_now() < end;) {
         enum handshake_state state = HANDSHAKE_WAITING;
         if (handshake_lend(handshake)) {
             handshake_work(handshake);
@@ -90,7 +90,7 @@ static bool shake_hands(struct client *client, struct error *error)
         if (state == HANDSHAKE_FAILED)
             return fail(error, "%s", handshake_failure(handshake)->reason);
 
-        struct span datagram = receive(client, memory, RESEND_MS);
+        struct span datagram = receive(client, memory, RETRANSMIT_MS);
         if (datagram.size == 0)
             handshake_send_flight(handshake, &sink);
         for (struct record record; record_read(&datagram, client->setup.cid.size, &record);)
@@ -104,7 +104,7 @@ static void send_record(struct client *client, uint8_t type, struct bytes conten
 {
     uint8_t record[2 * DATAGRAM_MAX];
     memcpy(record + record_key_headroom(&client->session->sending), content.data, content.size);
-    size_t size = session_seal(client->session, type, record, content.size);
+    size_t size = session_encrypt(client->session, type, record, content.size);
     send_datagram(client, (struct bytes){record, size});
 }
 
@@ -117,12 +117,12 @@ static bool echo(struct client *client, size_t size, struct error *error)
     send_record(client, CONTENT_DATA, (struct bytes){data, size});
 
     uint8_t memory[DATAGRAM_MAX];
-    for (struct span datagram; (datagram = receive(client, memory, PEER_PATIENCE_MS)).size > 0;) {
+    for (struct span datagram; (datagram = receive(client, memory, PEER_TIMEOUT_MS)).size > 0;) {
         struct record record;
         struct plaintext plaintext;
         enum drop reason;
         if (!record_read(&datagram, client->setup.cid.size, &record) ||
-            !session_open(client->session, &record, &plaintext, &reason) ||
+            !session_decrypt(client->session, &record, &plaintext, &reason) ||
             plaintext.type != CONTENT_DATA)
             continue;
         client->echoes++;

@@ -1,10 +1,10 @@
 /* lab-crowd: thousands of real clients in one process, each with its own key and address. */
 #include "support.h"
 
-#include "dtlsvpn/base/schedule.h"
+#include "dtlsvpn/base/timer_heap.h"
 #include "dtlsvpn/config/config.h"
 #include "dtlsvpn/dtls/entropy.h"
-#include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/tunnel/client.h"
 
 #include <inttypes.h>
@@ -40,11 +40,11 @@ struct totals {
 
 struct person {
     struct crowd *crowd;
-    struct tunnel_host host;
+    struct tunnel_io host;
     struct dtls_context *context;
     struct client *client;
     struct flow flow;
-    struct alarm alarm;
+    struct heap_timer timer;
     struct totals counted;
 };
 
@@ -54,17 +54,17 @@ struct crowd {
     struct person *people;
     struct udp_socket udp; /* everyone's: the local address tells them apart */
     struct udp_inbox *inbox;
-    struct schedule schedule;
+    struct timer_heap timers;
     struct job *jobs;
-    struct totals totals, told;
+    struct totals totals, reported;
     usec_t tell_at;
     struct drops drops;
     struct outbox outbox;
 };
 
-static void send_trains(void *context, const struct train *trains, size_t count)
+static void send_batches(void *context, const struct gso_batch *batches, size_t count)
 {
-    udp_send(&((struct crowd *)context)->udp, trains, count);
+    udp_send(&((struct crowd *)context)->udp, batches, count);
 }
 
 static void submit(void *context, struct job *job)
@@ -74,9 +74,9 @@ static void submit(void *context, struct job *job)
 
 /* These people have no TUN device, no log, and no other link to try. */
 
-static void deliver(void *context, struct span packet, bool fleeting)
+static void deliver(void *context, struct span packet, bool transient)
 {
-    (void)context, (void)packet, (void)fleeting;
+    (void)context, (void)packet, (void)transient;
 }
 
 static void notify(void *context, const struct event *event)
@@ -120,7 +120,7 @@ static void settle(struct person *person)
         deadline = client_advance(person->client, clock_now());
     } while (crowd->jobs);
     outbox_flush(&crowd->outbox);
-    schedule_move(&crowd->schedule, &person->alarm, deadline);
+    timer_heap_move(&crowd->timers, &person->timer, deadline);
     count(person);
 }
 
@@ -131,7 +131,7 @@ static void readdress(struct person *person)
     person->flow.socket++;
     struct offer offer = {.link = "crowd", .flow = person->flow, .link_mtu = 1500, .carrier = true};
     client_set_paths(person->client, &offer, 1, clock_now());
-    schedule_move(&person->crowd->schedule, &person->alarm, 0);
+    timer_heap_move(&person->crowd->timers, &person->timer, 0);
 }
 
 static bool write_client_file(const char *folder, size_t number, const struct identity *identity,
@@ -163,13 +163,13 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
         return false;
 
     person->crowd = crowd;
-    person->host = (struct tunnel_host){.context = person,
-                                        .outbox = &crowd->outbox,
-                                        .drops = &crowd->drops,
-                                        .random = entropy_source(),
-                                        .deliver = deliver,
-                                        .notify = notify,
-                                        .submit = submit};
+    person->host = (struct tunnel_io){.context = person,
+                                      .outbox = &crowd->outbox,
+                                      .drops = &crowd->drops,
+                                      .random = entropy_source(),
+                                      .deliver = deliver,
+                                      .notify = notify,
+                                      .submit = submit};
     person->flow.local =
         (struct endpoint){{{10, (uint8_t)(128 + number / 256), (uint8_t)number}, 4}, PORT};
     person->flow.remote.port = profile->endpoints[0].port;
@@ -183,24 +183,25 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
                                      .configure = configure,
                                      .refresh = refresh};
     person->client = client_new(&person->host, &options);
-    return (person->client && schedule_add(&crowd->schedule, &person->alarm, person, NEVER)) ||
+    return (person->client && timer_heap_add(&crowd->timers, &person->timer, person, NEVER)) ||
            fail(error, "out of memory");
 }
 
 static void receive(struct crowd *crowd)
 {
-    struct udp_batch batch = udp_receive(&crowd->udp, crowd->inbox);
-    for (const struct train *train = batch.trains; train < batch.trains + batch.count; train++) {
-        const uint8_t *ip = train->flow.local.ip.bytes;
+    struct udp_received received = udp_receive(&crowd->udp, crowd->inbox);
+    for (const struct gso_batch *batch = received.batches;
+         batch < received.batches + received.count; batch++) {
+        const uint8_t *ip = batch->flow.local.ip.bytes;
         size_t number = (size_t)(ip[1] & 127) << 8 | ip[2];
         if (number >= (size_t)crowd->size)
             continue;
         struct person *person = &crowd->people[number];
-        if (!ip_equal(&person->flow.local.ip, &train->flow.local.ip))
+        if (!ip_equal(&person->flow.local.ip, &batch->flow.local.ip))
             continue;
-        for (size_t i = 0; i < train_length(train); i++)
-            client_receive(person->client, person->flow.socket, train_datagram(train, i),
-                           train->ecn, clock_now());
+        for (size_t i = 0; i < gso_batch_length(batch); i++)
+            client_receive(person->client, person->flow.socket, gso_batch_datagram(batch, i),
+                           batch->ecn, clock_now());
         settle(person);
     }
 }
@@ -209,13 +210,13 @@ static void receive(struct crowd *crowd)
 static usec_t tell(struct crowd *crowd)
 {
     const struct totals *totals = &crowd->totals;
-    if (memcmp(totals, &crowd->told, sizeof *totals) == 0)
+    if (memcmp(totals, &crowd->reported, sizeof *totals) == 0)
         return NEVER;
     if (clock_now() < crowd->tell_at)
         return crowd->tell_at;
     printf("{\"up\": %" PRId64 ", \"handshakes\": %" PRId64 ", \"handovers\": %" PRId64 "}\n",
            totals->up, totals->handshakes, totals->handovers);
-    crowd->told = *totals;
+    crowd->reported = *totals;
     crowd->tell_at = clock_now() + TELL_INTERVAL;
     return NEVER;
 }
@@ -239,13 +240,13 @@ static void run(struct crowd *crowd, int signals)
     struct pollfd fds[] = {{crowd->udp.fd, POLLIN, 0}, {signals, POLLIN, 0}};
     for (usec_t end = clock_now() + from_seconds(crowd->seconds); clock_now() < end;) {
         poll_until(fds, COUNT_OF(fds),
-                   earlier(earlier(schedule_deadline(&crowd->schedule), tell(crowd)), end));
+                   earlier(earlier(timer_heap_deadline(&crowd->timers), tell(crowd)), end));
         if (fds[0].revents)
             receive(crowd);
         if (fds[1].revents && !obey(crowd, signals))
             return;
         /* Real clients have a processor each, so none times out while its answer lies unread. */
-        struct person *due = fds[0].revents ? NULL : schedule_due(&crowd->schedule, clock_now());
+        struct person *due = fds[0].revents ? NULL : timer_heap_due(&crowd->timers, clock_now());
         if (due)
             settle(due);
     }
@@ -259,7 +260,7 @@ static bool gather(struct crowd *crowd, char *const *argv, struct error *error)
         return false;
     udp_adopt(&crowd->udp, fd, 0, true, true);
     setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){SOCKET_BUFFER}, sizeof(int));
-    crowd->outbox.sink = send_trains;
+    crowd->outbox.sink = send_batches;
     crowd->outbox.context = crowd;
     crowd->inbox = udp_inbox_new();
     crowd->people = calloc((size_t)crowd->size, sizeof *crowd->people);
@@ -279,7 +280,7 @@ static void disperse(struct crowd *crowd)
         dtls_context_free(crowd->people[i].context);
     }
     outbox_flush(&crowd->outbox);
-    schedule_free(&crowd->schedule);
+    timer_heap_free(&crowd->timers);
     udp_inbox_free(crowd->inbox);
     free(crowd->people);
     config_free(crowd->profile);

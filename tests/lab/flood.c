@@ -26,7 +26,7 @@ enum { SOCKET_BUFFER = 8 << 20 };
 #define LOSS_TIMEOUT (50 * MILLISECOND)
 #define LOSS_FACTOR  0.7
 
-struct tally {
+struct statistics {
     uint64_t received, reads;
     uint64_t expected; /* one past the highest number that has arrived */
 };
@@ -38,7 +38,7 @@ struct flood {
     uint64_t settled;   /* those below have arrived or are given up */
     uint64_t recovered; /* losses below this have shrunk the window already */
     double window;
-    struct tally tally;
+    struct statistics tally;
     uint8_t burst[BURST * SIZE_MOST];
     uint8_t arrivals[BURST][READ_MAX];
 };
@@ -126,7 +126,7 @@ static bool flood_run(struct flood *flood, struct error *error)
 {
     if (!flood_until(flood, clock_now() + from_seconds(flood->warm_up), error))
         return false;
-    struct tally before = flood->tally;
+    struct statistics before = flood->tally;
     usec_t start = clock_now();
     if (!flood_until(flood, start + from_seconds(flood->seconds), error))
         return false;

@@ -62,15 +62,15 @@ stop() {
     finish "$@"
 }
 
-# crash NAME: kills it outright, if it still runs. A daemon's carrier is held meanwhile, or it might
+# crash NAME: kills it outright, if it still runs. A daemon's worker is held meanwhile, or it might
 # see its supervisor go, and take leave of its peers, before the kernel kills it too.
 crash() {
-    local carrier
+    local worker
     release "$1"
-    carrier=$(pgrep --oldest --parent "${PID[$1]}" --exact dtlsvpnd) || true
-    [[ -z $carrier ]] || kill -s STOP "$carrier" 2>/dev/null || true
+    worker=$(pgrep --oldest --parent "${PID[$1]}" --exact dtlsvpnd) || true
+    [[ -z $worker ]] || kill -s STOP "$worker" 2>/dev/null || true
     { signal "$1" KILL && wait "${PID[$1]}"; } 2>/dev/null || true
-    [[ -z $carrier ]] || kill -s CONT "$carrier" 2>/dev/null || true
+    [[ -z $worker ]] || kill -s CONT "$worker" 2>/dev/null || true
     unset "PID[$1]"
 }
 

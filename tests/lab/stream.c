@@ -44,7 +44,7 @@ struct direction {
 
 struct stream {
     struct direction directions[DIRECTIONS];
-    double size, seconds, patience;
+    double size, seconds, max_wait;
     int signals;
     usec_t start;
     bool sending, stopped;
@@ -147,7 +147,7 @@ static void stream_measure(struct stream *stream)
 
     for (int i = 0; i < DIRECTIONS; i++)
         stream->directions[i].awaited = stream->directions[i].sent;
-    stream_run(stream, both_open, clock_now() + from_seconds(stream->patience));
+    stream_run(stream, both_open, clock_now() + from_seconds(stream->max_wait));
     for (int i = 0; i < DIRECTIONS; i++) {
         if (!is_open(&stream->directions[i]))
             gap_note(&stream->directions[i].gap, clock_now()); /* it has lasted at least so long */
@@ -173,7 +173,7 @@ static bool stream_open(struct stream *stream, char *const *argv, struct error *
         {"up", &up->rate, 0, 1e6},
         {"down", &down->rate, 0, 1e6},
         {"seconds", &stream->seconds, 0, 86400},
-        {"patience", &stream->patience, 0, 86400},
+        {"patience", &stream->max_wait, 0, 86400},
         {0},
     };
     if (!settings_parse(table, argv + 5, error) || !stop_signals_open(&stream->signals, error) ||
@@ -196,7 +196,7 @@ int main(int argc, char **argv)
 {
     usage_check(argc, argv, 4, usage);
     struct stream stream = {
-        .directions = {{.rate = 200}, {.rate = 200}}, .size = 160, .seconds = 120, .patience = 20};
+        .directions = {{.rate = 200}, {.rate = 200}}, .size = 160, .seconds = 120, .max_wait = 20};
     struct error error;
     bool opened = stream_open(&stream, argv, &error);
     if (opened) {

@@ -168,8 +168,8 @@ END_TEST
 
 static void expect_little_on_cell(struct world *world)
 {
-    const struct lane *wifi = world->links[WIFI].lanes;
-    const struct lane *cell = world->links[CELL].lanes;
+    const struct path_direction *wifi = world->links[WIFI].lanes;
+    const struct path_direction *cell = world->links[CELL].lanes;
     ck_assert_uint_eq(world_active_link(world), WIFI);
     ck_assert_uint_lt(100 * (cell[UP].bytes + cell[DOWN].bytes), wifi[UP].bytes + wifi[DOWN].bytes);
     world_free(world);
@@ -289,7 +289,7 @@ END_TEST
 START_TEST(loss_behind_a_full_queue_causes_no_move_unless_it_lasts_for_minutes)
 {
     struct world *world = world_on_wifi(0);
-    struct lane *lane = &world->links[WIFI].lanes[UP];
+    struct path_direction *lane = &world->links[WIFI].lanes[UP];
     for (; lane->backlog < 300 * MILLISECOND; lane->backlog += MILLISECOND)
         world_run(world, 5 * MILLISECOND);
     lane->loss = 0.25;
@@ -357,7 +357,8 @@ END_TEST
 static bool note_heartbeat(struct world *world, size_t link, enum direction direction,
                            struct bytes datagram)
 {
-    if (link == CABLE && direction == UP && datagram.size == 46 + HEARTBEAT_OVERHEAD + NOTE_SIZE)
+    if (link == CABLE && direction == UP &&
+        datagram.size == 46 + HEARTBEAT_OVERHEAD + HEARTBEAT_PAYLOAD_SIZE)
         world->tap = NULL;
     return true;
 }

@@ -120,10 +120,10 @@ static void approach(struct rogue *rogue, struct world *world, uint16_t port)
     rogue_proceed(rogue);
     join_fragments(&rogue->flight);
     ck_assert_uint_eq(rogue->flight.count, RECORD_COUNT);
-    rogue->stack = opening_take_stack(rogue->opening);
+    rogue->stack = layered_handshake_take_stack(rogue->pending);
     rogue->stack->sessions[rogue->stack->depth++] =
-        handshake_accept(rogue->opening->job->handshake);
-    opening_free(rogue->opening);
+        handshake_accept(rogue->pending->job->handshake);
+    layered_handshake_free(rogue->pending);
 }
 
 /* Whether the server takes a packet. It answers a heartbeat just if it does. */

@@ -212,7 +212,7 @@ END_TEST
 
 START_TEST(probes_never_evict_the_tunnel_and_are_capped)
 {
-    static struct rogue probes[PROBES_PER_PEER_MAX + 1];
+    static struct rogue probes[PING_SESSIONS_PER_CLIENT_MAX + 1];
     struct world *world = world_with_three_links((struct world_options){0});
     world_stream(world, 5 * MILLISECOND, 188);
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
@@ -343,7 +343,7 @@ START_TEST(a_clients_records_come_back_unauthentic_even_under_its_own_cid)
     rogue_connect(&rogue, world, 1);
     struct session *session = rogue.stack->sessions[0];
     session->sending.cid = session->receiving.cid; /* more than any mirror could do */
-    stack_send(rogue.stack, 1, CONTENT_DATA, (struct bytes){(const uint8_t *)"E", 1}, &rogue.host,
+    stack_send(rogue.stack, 1, CONTENT_DATA, (struct bytes){(const uint8_t *)"E", 1}, &rogue.io,
                &rogue.flow);
     outbox_flush(&rogue.outbox);
 
@@ -352,7 +352,7 @@ START_TEST(a_clients_records_come_back_unauthentic_even_under_its_own_cid)
     struct plaintext plaintext;
     enum drop reason;
     ck_assert(record_read(&rest, CLIENT_CID_SIZE, &record));
-    ck_assert(!session_open(session, &record, &plaintext, &reason));
+    ck_assert(!session_decrypt(session, &record, &plaintext, &reason));
     ck_assert_int_eq(reason, DROP_UNAUTHENTICATED);
     stack_free(rogue.stack);
     world_free(world);

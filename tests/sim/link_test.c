@@ -1,4 +1,4 @@
-/* Links that push back, and links that lose trains. */
+/* Links that push back, and links that lose GSO batches. */
 #include "world.h"
 
 static struct world *world_that_is_up(uint64_t seed)
@@ -13,7 +13,7 @@ static struct world *world_that_is_up(uint64_t seed)
  * longest time for which its backlog would have lasted. */
 static double overload(struct world *world, uint64_t mbit_s, usec_t *longest)
 {
-    struct lane *lane = &world->links[CABLE].lanes[UP];
+    struct path_direction *lane = &world->links[CABLE].lanes[UP];
     lane->bytes_per_second = mbit_s * 125000;
     world_stream(world, 700 * SECOND / lane->bytes_per_second, 1400);
     world->streams[DOWN].interval = 0;
@@ -63,7 +63,7 @@ START_TEST(the_queue_follows_a_change_of_the_tunnels_mtu)
     world->streams[UP].size = 1280;
     stream_send(world, UP, 50);
     world->options.mtu = 1400;
-    world_enrol(world, true, (struct prefixes){0});
+    world_register(world, true, (struct prefixes){0});
     world_run(world, SECOND);
     ck_assert_uint_eq(world->settings.mtu, 1400);
     world->streams[UP].size = 1400;
@@ -98,13 +98,13 @@ static void send_bursts(struct world *world, size_t size, usec_t duration)
     }
 }
 
-START_TEST(an_end_whose_trains_vanish_gives_them_up_and_says_so_once)
+START_TEST(an_end_whose_batches_vanish_gives_them_up_and_says_so_once)
 {
     struct world *world = world_that_is_up(0);
     enum direction direction = _i & 1 ? DOWN : UP;
     size_t size = _i & 2 ? 100 : 1400;
     send_bursts(world, size, SECOND);
-    world->links[CABLE].lanes[direction].loses_trains = true;
+    world->links[CABLE].lanes[direction].loses_batches = true;
     send_bursts(world, size, 3 * SECOND);
     world_restart_count(world);
     send_bursts(world, size, 3 * SECOND);
@@ -140,6 +140,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_burst_waits_its_turn_and_none_of_it_is_lost);
     tcase_add_test(tests, the_queue_follows_a_change_of_the_tunnels_mtu);
     tcase_add_test(tests, what_waits_behind_a_stuck_link_leaves_by_the_next);
-    tcase_add_loop_test(tests, an_end_whose_trains_vanish_gives_them_up_and_says_so_once, 0, 4);
+    tcase_add_loop_test(tests, an_end_whose_batches_vanish_gives_them_up_and_says_so_once, 0, 4);
     tcase_add_loop_test(tests, loss_an_outage_and_a_shrinking_mtu_are_not_taken_for_that, 0, 10);
 }

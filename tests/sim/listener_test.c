@@ -23,15 +23,15 @@ static struct capture hello;  /* a real one, with a cookie */
 static struct capture answer; /* the latest datagram to a stranger */
 static size_t answered_bytes;
 
-static void send_down(void *end, const struct train *trains, size_t count)
+static void send_down(void *end, const struct gso_batch *batches, size_t count)
 {
-    for (const struct train *train = trains; train < trains + count; train++) {
-        if (train->flow.remote.port < STRANGERS_FIRST_PORT) {
-            network_send_down(end, train, 1);
+    for (const struct gso_batch *batch = batches; batch < batches + count; batch++) {
+        if (batch->flow.remote.port < STRANGERS_FIRST_PORT) {
+            network_send_down(end, batch, 1);
             continue;
         }
-        for (size_t i = 0; i < train_length(train); i++) {
-            struct span datagram = train_datagram(train, i);
+        for (size_t i = 0; i < gso_batch_length(batch); i++) {
+            struct span datagram = gso_batch_datagram(batch, i);
             memcpy(answer.bytes, datagram.data, datagram.size);
             answered_bytes += answer.size = datagram.size;
         }
@@ -48,7 +48,7 @@ static void open_world(usec_t job_time)
     rogue_begin(&rogue, world, 1);
     rogue_proceed(&rogue);
     hello = rogue.flight.datagrams[0];
-    opening_free(rogue.opening);
+    layered_handshake_free(rogue.pending);
     world->stray = NULL;
 }
 
@@ -67,7 +67,7 @@ static uint8_t send_from(struct endpoint from, struct bytes datagram)
 /* Makes `hello` a new one, with the cookie for that address. */
 static void fetch_cookie(struct endpoint from)
 {
-    random_fill(&world->client_end.host.random, hello.bytes + HELLO_RANDOM, HELLO_RANDOM_SIZE);
+    random_fill(&world->client_end.io.random, hello.bytes + HELLO_RANDOM, HELLO_RANDOM_SIZE);
     send_from(from, bytes_of(&hello));
     memcpy(hello.bytes + HELLO_COOKIE, answer.bytes + ANSWER_COOKIE, COOKIE_SIZE);
 }
@@ -80,14 +80,14 @@ static bool knock(struct endpoint from)
 }
 
 /* Network 0 is that of the client's cable, where the client is host 2. */
-static struct endpoint stranger(uint16_t version, size_t network, size_t host, size_t port)
+static struct endpoint stranger(uint16_t version, size_t network, size_t io, size_t port)
 {
     struct endpoint from = {{{198, (uint8_t)(18 + network / 256), (uint8_t)network}, version},
                             (uint16_t)(STRANGERS_FIRST_PORT + port % 50000)};
-    from.ip.bytes[3] = version == 4 ? (uint8_t)host : 2;
+    from.ip.bytes[3] = version == 4 ? (uint8_t)io : 2;
     if (version == 6) {
-        from.ip.bytes[6] = (uint8_t)(host >> 8);
-        from.ip.bytes[7] = (uint8_t)host;
+        from.ip.bytes[6] = (uint8_t)(io >> 8);
+        from.ip.bytes[7] = (uint8_t)io;
     }
     return from;
 }
@@ -183,14 +183,14 @@ static size_t count_admitted(uint16_t version, size_t networks, size_t hosts, si
 START_TEST(an_address_keeps_to_its_quota_and_displaces_only_its_own_silent_handshakes)
 {
     open_world(0);
-    ck_assert_uint_eq(count_admitted(4, 1, 1, 50), OPENINGS_PER_NETWORK_MAX);
+    ck_assert_uint_eq(count_admitted(4, 1, 1, 50), HALF_OPEN_PER_NETWORK_MAX);
     ck_assert_uint_eq(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT],
-                      50 - OPENINGS_PER_NETWORK_MAX);
+                      50 - HALF_OPEN_PER_NETWORK_MAX);
     world_run(world, 1900 * MILLISECOND);
     ck_assert_uint_eq(count_admitted(4, 1, 1, 50), 0);
     ck_assert(knock(stranger(4, 0, 1, 0)));
     world_run(world, 3 * SECOND);
-    ck_assert_uint_eq(count_admitted(4, 1, 1, 50), OPENINGS_PER_NETWORK_MAX);
+    ck_assert_uint_eq(count_admitted(4, 1, 1, 50), HALF_OPEN_PER_NETWORK_MAX);
     world_free(world);
 }
 END_TEST
@@ -200,8 +200,8 @@ START_TEST(one_network_cannot_take_all_places_and_gives_all_memory_back)
     open_world(0);
     ck_assert(knock(stranger(6, 1, 0, 0))); /* OpenSSL keeps some things from its first use */
     size_t heap = heap_in_use();
-    ck_assert_uint_eq(count_admitted(6, 1, OPENINGS_MAX, 1),
-                      OPENINGS_PER_NETWORK_MAX + FIRST_OPENINGS_MAX);
+    ck_assert_uint_eq(count_admitted(6, 1, HALF_OPEN_MAX, 1),
+                      HALF_OPEN_PER_NETWORK_MAX + FIRST_HALF_OPEN_MAX);
     world_run(world, 10 * SECOND);
     ck_assert_uint_le(heap_in_use(), heap + (size_t)128 * 1024 + heap_margin());
     world_free(world);
@@ -213,8 +213,8 @@ START_TEST(a_crowd_of_equals_waits_its_turn_and_displaces_nobody)
 {
     open_world(0);
     size_t each = _i == 0 ? 1 : 4;
-    size_t networks = OPENINGS_MAX / each * 4;
-    ck_assert_uint_eq(count_admitted(4, networks, each, 1), OPENINGS_MAX);
+    size_t networks = HALF_OPEN_MAX / each * 4;
+    ck_assert_uint_eq(count_admitted(4, networks, each, 1), HALF_OPEN_MAX);
     world_run(world, _i == 0 ? 7 * SECOND : SECOND);
     ck_assert_uint_eq(count_admitted(4, networks, each, 1), 0);
     world_free(world);
@@ -284,13 +284,13 @@ static size_t count_jobs(void)
 
 static void lay_siege(const struct siege *siege, size_t *turn)
 {
-    for (; siege->manner == STIRRING && *turn < OPENINGS_MAX; ++*turn) {
+    for (; siege->manner == STIRRING && *turn < HALF_OPEN_MAX; ++*turn) {
         knock(besieger(siege, *turn));
         world_run(world, JOB_TIME);
     }
     besiege(siege, turn, SECOND);
     if (siege->manner == STIRRING)
-        ck_assert_uint_eq(count_jobs(), OPENINGS_MAX);
+        ck_assert_uint_eq(count_jobs(), HALF_OPEN_MAX);
     else
         ck_assert_uint_gt(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], *turn / 2);
 }
@@ -306,7 +306,7 @@ START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
     usec_t allowed = all_work ? 20 * SECOND : 5 * SECOND;
     /* The job of a handshake that has lost its place still waits. */
     size_t most_jobs = siege->manner == STIRRING || siege->networks > 4
-                           ? 2 * OPENINGS_MAX
+                           ? 2 * HALF_OPEN_MAX
                            : siege->networks * JOBS_PER_NETWORK_MAX + 1;
 
     struct link *link = &world->links[CABLE];

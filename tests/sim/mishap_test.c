@@ -207,7 +207,7 @@ static usec_t longest_gap_allowed(const struct world *world)
 /* While a download still arrives, only the next routine heartbeat finds the way out dead. */
 static usec_t time_to_agree(const struct world *world)
 {
-    const struct lane *cable = world->links[CABLE].lanes;
+    const struct path_direction *cable = world->links[CABLE].lanes;
     bool hidden = cable[UP].dead && !cable[DOWN].dead && world->streams[UP].interval == 0;
     return longest_gap_allowed(world) + 2 * INTERVAL + (hidden ? 1500 * MILLISECOND : 0);
 }

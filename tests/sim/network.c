@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 struct datagram {
-    struct alarm alarm;
+    struct heap_timer timer;
     size_t link;
     enum direction direction;
     uint16_t socket;
@@ -54,14 +54,14 @@ static void arrive_at(struct world *world, struct datagram header, struct bytes 
     *datagram = header;
     datagram->size = bytes.size;
     memcpy(datagram->bytes, bytes.data, bytes.size);
-    if (!schedule_add(&world->in_flight, &datagram->alarm, datagram, at))
+    if (!timer_heap_add(&world->in_flight, &datagram->timer, datagram, at))
         abort();
 }
 
 static void launch(struct world *world, struct datagram header, struct bytes bytes)
 {
     struct link *link = &world->links[header.link];
-    struct lane *lane = &link->lanes[header.direction];
+    struct path_direction *lane = &link->lanes[header.direction];
     size_t size = bytes.size + (link->version == 6 ? 48 : 28);
     lane->bytes += size;
     lane->busy_until = later(lane->busy_until, world->now);
@@ -69,7 +69,7 @@ static void launch(struct world *world, struct datagram header, struct bytes byt
         lane->busy_until += size * SECOND / lane->bytes_per_second;
     if ((world->tap && !world->tap(world, header.link, header.direction, bytes)) || lane->dead ||
         !link->carrier || size > MIN(lane->mtu, link->link_mtu) || happens(world, lane->loss) ||
-        (world->sending_train && lane->loses_trains))
+        (world->sending_batch && lane->loses_batches))
         return;
     enum mishap mishap =
         world->mishap ? world->mishap(world, header.link, header.direction, bytes) : MISHAP_NONE;
@@ -122,13 +122,13 @@ static void send_down(struct world *world, const struct flow *flow, struct bytes
     }
 }
 
-static void send_trains(struct world *world, const struct train *trains, size_t count,
-                        void (*send_one)(struct world *, const struct flow *, struct bytes))
+static void send_batches(struct world *world, const struct gso_batch *batches, size_t count,
+                         void (*send_one)(struct world *, const struct flow *, struct bytes))
 {
-    for (const struct train *train = trains; train < trains + count; train++) {
-        world->sending_train = train_length(train) > 1;
-        for (size_t i = 0; i < train_length(train); i++)
-            send_one(world, &train->flow, span_bytes(train_datagram(train, i)));
+    for (const struct gso_batch *batch = batches; batch < batches + count; batch++) {
+        world->sending_batch = gso_batch_length(batch) > 1;
+        for (size_t i = 0; i < gso_batch_length(batch); i++)
+            send_one(world, &batch->flow, span_bytes(gso_batch_datagram(batch, i)));
     }
 }
 
@@ -136,21 +136,21 @@ size_t network_backlog(void *end, uint32_t socket)
 {
     const struct world *world = ((struct end *)end)->world;
     for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++) {
-        const struct lane *lane = &link->lanes[UP];
+        const struct path_direction *lane = &link->lanes[UP];
         if (link->socket == socket && lane->busy_until > world->now)
             return (lane->busy_until - world->now) * lane->bytes_per_second / SECOND;
     }
     return 0;
 }
 
-void network_send_up(void *end, const struct train *trains, size_t count)
+void network_send_up(void *end, const struct gso_batch *batches, size_t count)
 {
-    send_trains(((struct end *)end)->world, trains, count, send_up);
+    send_batches(((struct end *)end)->world, batches, count, send_up);
 }
 
-void network_send_down(void *end, const struct train *trains, size_t count)
+void network_send_down(void *end, const struct gso_batch *batches, size_t count)
 {
-    send_trains(((struct end *)end)->world, trains, count, send_down);
+    send_batches(((struct end *)end)->world, batches, count, send_down);
 }
 
 /* Of exactly its size, so that ASan sees a read past its end. */
@@ -185,10 +185,10 @@ void world_inject_down(struct world *world, size_t link, struct bytes datagram)
 
 bool network_deliver(struct world *world)
 {
-    struct datagram *datagram = schedule_due(&world->in_flight, world->now);
+    struct datagram *datagram = timer_heap_due(&world->in_flight, world->now);
     if (!datagram)
         return false;
-    schedule_remove(&world->in_flight, &datagram->alarm);
+    timer_heap_remove(&world->in_flight, &datagram->timer);
     struct bytes bytes = {datagram->bytes, datagram->size};
     struct link *link = &world->links[datagram->link];
     forget_idle_mapping(world, link);
@@ -208,9 +208,10 @@ bool network_deliver(struct world *world)
 
 void network_clear(struct world *world)
 {
-    for (struct datagram *each; (each = schedule_due(&world->in_flight, NEVER)) != NULL; free(each))
-        schedule_remove(&world->in_flight, &each->alarm);
-    schedule_free(&world->in_flight);
+    for (struct datagram *each; (each = timer_heap_due(&world->in_flight, NEVER)) != NULL;
+         free(each))
+        timer_heap_remove(&world->in_flight, &each->timer);
+    timer_heap_free(&world->in_flight);
 }
 
 void world_offer(struct world *world)

@@ -1,4 +1,4 @@
-/* No key seals twice with one nonce. The linker routes the ciphers' calls through this file. */
+/* No key encrypts twice with one nonce. The linker routes the ciphers' calls through this file. */
 #include "world.h"
 
 #include "dtlsvpn/dtls/aead.h"
@@ -28,8 +28,8 @@ static bool in_job;
     __typeof__(name) real_##name __asm__("__real_" #name), watch_##name __asm__("__wrap_" #name)
 INTERCEPT(job_run);
 INTERCEPT(aead_new);
-INTERCEPT(aead_seal);
-INTERCEPT(cbc_seal);
+INTERCEPT(aead_encrypt);
+INTERCEPT(cbc_encrypt);
 
 void watch_job_run(struct job *job)
 {
@@ -57,19 +57,19 @@ static void note_use(struct use use, struct bytes nonce)
         uses[use_count++] = use;
 }
 
-bool watch_aead_seal(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
-                     struct bytes additional, struct span text)
+bool watch_aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
+                        struct bytes additional, struct span text)
 {
     size_t newest = key_count - 1;
     while (keys[newest].aead != aead)
         newest--;
     note_use(keys[newest].use, (struct bytes){nonce, SUITE_NONCE_SIZE});
-    return real_aead_seal(aead, nonce, additional, text);
+    return real_aead_encrypt(aead, nonce, additional, text);
 }
 
-bool watch_cbc_seal(struct cbc *cbc, struct bytes additional, struct span text)
+bool watch_cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)
 {
-    bool done = real_cbc_seal(cbc, additional, text);
+    bool done = real_cbc_encrypt(cbc, additional, text);
     note_use((struct use){{0}, {0}},
              (struct bytes){text.data - SUITE_BLOCK_SIZE, SUITE_BLOCK_SIZE});
     return done;
@@ -80,7 +80,7 @@ static int compare_uses(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct use));
 }
 
-/* Each makes an end send something again, in pieces, on another path or under other keys. */
+/* Each makes an end send something again, in fragments, on another path or under other keys. */
 static void upset(struct world *world, size_t round)
 {
     size_t link = world_random(world, LINK_COUNT);

@@ -72,16 +72,16 @@ static void replace_outer_layer(struct world *world, enum direction sending, str
     dtls_context_free(old);
 }
 
-static void enrol_by_name(struct world *world)
+static void register_by_name(struct world *world)
 {
     const struct prefix own = {{{10, 77, 0, 1}, 4}, 16}, address = {{{10, 77, 0, 2}, 4}, 16};
-    struct enrolment client = {.name = "client", .addresses = {&address, 1}};
+    struct client_record client = {.name = "client", .addresses = {&address, 1}};
     ck_assert(pin_of_name(client.name, &client.credentials.pins[0]));
     ck_assert(
         pin_of_certificate(identity_at(world, UP, 1).certificate, &client.credentials.pins[1]));
-    struct enrolments all = {
+    struct client_table all = {
         .mtu = TUNNEL_MTU_MIN, .addresses = {&own, 1}, .clients = &client, .client_count = 1};
-    ck_assert(server_enrol(world->server, &all));
+    ck_assert(server_set_clients(world->server, &all));
 }
 
 /* Two layers, in the outer of which the server goes by the authority. */
@@ -100,7 +100,7 @@ static struct world *world_with_authority(void)
     replace_outer_layer(world, UP, client);
     replace_outer_layer(world, DOWN, server);
     world_start_server(world);
-    enrol_by_name(world);
+    register_by_name(world);
     layer_free(&client);
     free(server.authorities);
     return world;

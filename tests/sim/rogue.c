@@ -14,13 +14,13 @@ void keep(struct recording *recording, struct bytes datagram)
     memcpy(capture->bytes, datagram.data, capture->size);
 }
 
-static void hold_back(void *context, const struct train *trains, size_t count)
+static void hold_back(void *context, const struct gso_batch *batches, size_t count)
 {
     struct rogue *rogue = context;
     size_t cid_size = rogue->stack ? rogue->stack->sessions[0]->sending.cid.size : SERVER_CID_SIZE;
-    for (const struct train *train = trains; train < trains + count; train++) {
-        for (size_t i = 0; i < train_length(train); i++) {
-            struct span rest = train_datagram(train, i);
+    for (const struct gso_batch *batch = batches; batch < batches + count; batch++) {
+        for (size_t i = 0; i < gso_batch_length(batch); i++) {
+            struct span rest = gso_batch_datagram(batch, i);
             for (struct record record; record_read(&rest, cid_size, &record);)
                 keep(&rogue->flight, span_bytes(record.whole));
         }
@@ -44,7 +44,7 @@ static void run_jobs(struct rogue *rogue)
     for (struct job *job; (job = rogue->jobs) != NULL;) {
         DL_DELETE(rogue->jobs, job);
         job_run(job);
-        opening_finish_job(job, rogue->world->now);
+        layered_handshake_finish_job(job, rogue->world->now);
     }
     outbox_flush(&rogue->outbox);
 }
@@ -54,13 +54,13 @@ void rogue_begin(struct rogue *rogue, struct world *world, uint16_t port)
     *rogue = (struct rogue){.world = world, .flow.local = {elsewhere.ip, port}};
     rogue->outbox.sink = hold_back;
     rogue->outbox.context = rogue;
-    rogue->host = (struct tunnel_host){rogue, &rogue->outbox, &rogue->drops,
-                                       world->client_end.host.random, .submit = submit};
-    rogue->plan = (struct opening_plan){.host = &rogue->host,
-                                        .layers = world_client_layers(world),
-                                        .server = world_server_pins(world),
-                                        .instance = world_random(world, UINT64_MAX)};
-    rogue->opening = opening_new(&rogue->plan, &rogue->flow, SECOND, world->now);
+    rogue->io = (struct tunnel_io){rogue, &rogue->outbox, &rogue->drops,
+                                   world->client_end.io.random, .submit = submit};
+    rogue->plan = (struct layered_handshake_plan){.io = &rogue->io,
+                                                  .layers = world_client_layers(world),
+                                                  .server = world_server_pins(world),
+                                                  .instance = world_random(world, UINT64_MAX)};
+    rogue->pending = layered_handshake_new(&rogue->plan, &rogue->flow, SECOND, world->now);
     run_jobs(rogue);
 }
 
@@ -81,7 +81,7 @@ void rogue_proceed(struct rogue *rogue)
     for (size_t i = 0; i < count; i++) {
         struct span rest = {rogue->inbox.datagrams[i].bytes, rogue->inbox.datagrams[i].size};
         for (struct record record; record_read(&rest, CLIENT_CID_SIZE, &record);)
-            opening_receive(rogue->opening, &record);
+            layered_handshake_receive(rogue->pending, &record);
     }
     run_jobs(rogue);
 }
@@ -91,15 +91,15 @@ void rogue_connect(struct rogue *rogue, struct world *world, uint16_t port)
     rogue_begin(rogue, world, port);
     while (rogue->flight.count > 0)
         rogue_proceed(rogue);
-    ck_assert_int_eq(rogue->opening->state, OPENING_DONE);
-    rogue->stack = opening_take_stack(rogue->opening);
-    opening_free(rogue->opening);
-    rogue->opening = NULL;
+    ck_assert_int_eq(rogue->pending->state, LAYERED_HANDSHAKE_DONE);
+    rogue->stack = layered_handshake_take_stack(rogue->pending);
+    layered_handshake_free(rogue->pending);
+    rogue->pending = NULL;
 }
 
 size_t rogue_send(struct rogue *rogue, size_t depth, uint8_t type, struct bytes content)
 {
-    stack_send(rogue->stack, depth, type, content, &rogue->host, &rogue->flow);
+    stack_send(rogue->stack, depth, type, content, &rogue->io, &rogue->flow);
     outbox_flush(&rogue->outbox);
     return rogue_post(rogue);
 }

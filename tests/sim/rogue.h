@@ -3,7 +3,7 @@
 
 #include "world.h"
 
-#include "dtlsvpn/tunnel/opening.h"
+#include "dtlsvpn/tunnel/layered_handshake.h"
 
 /* An address that is no link's. */
 extern const struct endpoint elsewhere;
@@ -28,13 +28,13 @@ static inline struct bytes bytes_of(const struct capture *capture)
 
 struct rogue {
     struct world *world;
-    struct tunnel_host host;
-    struct opening_plan plan;
+    struct tunnel_io io;
+    struct layered_handshake_plan plan;
     struct outbox outbox;
     struct drops drops;
     struct job *jobs;
     struct flow flow;
-    struct opening *opening; /* the test frees these two */
+    struct layered_handshake *pending; /* the test frees these two */
     struct stack *stack;
     struct recording flight; /* written but not sent, a record each */
     struct recording inbox;

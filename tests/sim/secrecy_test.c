@@ -36,14 +36,14 @@ static void run_stream(struct world *world, size_t size, usec_t duration)
     world_run(world, duration);
 }
 
-/* Records every way in which a packet or a setting travels: whole and in pieces, sent again after
- * a handover, and under renewed keys. Then learns all the keys. */
+/* Records every way in which a packet or a setting travels: whole and in fragments, sent again
+ * after a handover, and under renewed keys. Then learns all the keys. */
 static struct spy *watch_a_tunnel(size_t layers)
 {
     struct world *world =
         world_new((struct world_options){.layers = layers, .renew_keys = 5 * SECOND});
     struct spy *spy = spy_new(world);
-    world_enrol(world, true, (struct prefixes){&spy_route, 1});
+    world_register(world, true, (struct prefixes){&spy_route, 1});
     ck_assert(world_await_up(world, SECOND));
     world->links[WIFI].present = true;
     world_offer(world);
@@ -100,7 +100,7 @@ static void seal(struct forgery *forgery, struct record_key *key)
 {
     memmove(forgery->bytes + record_key_headroom(key), forgery->bytes, forgery->size);
     forgery->size =
-        record_key_seal(key, CONTENT_DATA, fresh_number(), forgery->bytes, forgery->size);
+        record_key_encrypt(key, CONTENT_DATA, fresh_number(), forgery->bytes, forgery->size);
     ck_assert_uint_gt(forgery->size, 0);
 }
 
@@ -160,11 +160,11 @@ static struct forgery forge(struct spy *spy, enum direction direction, enum carg
     return forgery;
 }
 
-static void make_piece(struct forgery *forgery, enum wrapping wrapping)
+static void make_fragment(struct forgery *forgery, enum wrapping wrapping)
 {
-    struct piece piece = {(uint32_t)fresh_number(), (uint16_t)forgery->size, 0,
-                          forgery_bytes(forgery)};
-    set_message(forgery, &(struct message){.type = MESSAGE_PIECE, .piece = piece});
+    struct fragment fragment = {(uint32_t)fresh_number(), (uint16_t)forgery->size, 0,
+                                forgery_bytes(forgery)};
+    set_message(forgery, &(struct message){.type = MESSAGE_FRAGMENT, .fragment = fragment});
     wrap(forgery, 0, wrapping);
 }
 
@@ -210,8 +210,9 @@ static enum wrapping wrapping_in(unsigned plan, size_t layer)
     return plan % WRAPPING_COUNT;
 }
 
-/* Tries a packet and a settings message in both directions: as they are, and then as pieces. */
-static void expect_of_plan(struct spy *spy, unsigned plan, enum wrapping of_pieces, bool accepted)
+/* Tries a packet and a settings message in both directions: as they are, and then as fragments. */
+static void expect_of_plan(struct spy *spy, unsigned plan, enum wrapping of_fragments,
+                           bool accepted)
 {
     for (enum direction direction = UP; direction <= DOWN; direction++) {
         for (unsigned i = 0; i < 2 * CARGO_COUNT; i++) {
@@ -219,7 +220,7 @@ static void expect_of_plan(struct spy *spy, unsigned plan, enum wrapping of_piec
             for (size_t layer = spy->world->options.layers; layer-- > 0;)
                 wrap(&forgery, layer, wrapping_in(plan, layer));
             if (i >= CARGO_COUNT)
-                make_piece(&forgery, of_pieces);
+                make_fragment(&forgery, of_fragments);
             ck_assert_msg(is_accepted(&forgery) == accepted, "plan %u, direction %d, case %u", plan,
                           direction, i);
         }
@@ -254,7 +255,7 @@ static struct forgery intercept(struct spy *spy, enum direction direction, size_
         struct record record;
         struct plaintext plaintext;
         if (!record_read(&rest, key->cid.size, &record) ||
-            !record_key_open(key, &record, &plaintext))
+            !record_key_decrypt(key, &record, &plaintext))
             abort();
         rest = plaintext.content;
     }

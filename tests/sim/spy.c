@@ -1,7 +1,7 @@
 /* The search makes no use of how the layers ought to be nested. */
 #include "spy.h"
 
-#include "../../src/cmd/dtlsvpn-trace/keylog.h"
+#include "trace/keylog.h"
 
 #include "dtlsvpn/dtls/hello.h"
 #include "dtlsvpn/tunnel/message.h"
@@ -133,7 +133,7 @@ static void try_key(struct search *search, struct secret *secret, struct record_
     struct record record;
     struct plaintext plaintext;
     if (record_read(&rest, found->header.cid.size, &record) &&
-        record_key_open(key, &record, &plaintext)) {
+        record_key_decrypt(key, &record, &plaintext)) {
         search->loot.opened[secret->layer]++;
         add_find(search, span_bytes(plaintext.content), secret->layer + 1);
     }
@@ -182,8 +182,8 @@ static void examine(struct search *search, struct find find)
 
     struct message message;
     struct span whole;
-    if (message_read(span_bytes(find.bytes), &message) && message.type == MESSAGE_PIECE &&
-        reassembly_add(&search->reassemblies[direction], &message.piece, &whole, SECOND) &&
+    if (message_read(span_bytes(find.bytes), &message) && message.type == MESSAGE_FRAGMENT &&
+        reassembly_add(&search->reassemblies[direction], &message.fragment, &whole, SECOND) &&
         whole.size > 0) {
         loot->wholes[direction]++;
         add_find(search, span_bytes(whole), 0);

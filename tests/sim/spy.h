@@ -35,7 +35,7 @@ struct loot {
     unsigned headers[2];  /* of the streams' packets */
     unsigned payloads[2]; /* places with a stretch of one */
     unsigned routes[2];   /* spy_route, as in the settings */
-    unsigned wholes[2];   /* records put together from pieces */
+    unsigned wholes[2];   /* records put together from fragments */
     unsigned opened[LAYERS_MAX];
 };
 
@@ -49,7 +49,7 @@ void spy_free(struct spy *spy);
 /* Searches the recording, from the datagram `first` on, with the layers that have a bit in `held`.
  *
  * It tries each of their keys on whatever looks like a record, at any offset of anything that it
- * has reached, and puts pieces together. A key needs its handshake's randoms, which the layers
+ * has reached, and puts fragments together. A key needs its handshake's randoms, which the layers
  * around it hide. So search with all layers first: later searches keep what that one has learned.
  */
 struct loot spy_search(struct spy *spy, unsigned held, size_t first);

@@ -47,7 +47,7 @@ static struct capture seal(uint8_t type, struct bytes content)
 {
     struct capture sealed;
     memcpy(sealed.bytes + stack_headroom(rogue.stack, 1), content.data, content.size);
-    sealed.size = stack_seal(rogue.stack, 1, type, sealed.bytes, content.size);
+    sealed.size = stack_encrypt(rogue.stack, 1, type, sealed.bytes, content.size);
     return sealed;
 }
 
@@ -71,7 +71,7 @@ static void read_record(uint16_t number, struct capture capture)
     struct opened opened;
     enum drop reason;
     ck_assert(record_read(&rest, CLIENT_CID_SIZE, &record));
-    if (!stack_open(rogue.stack, &record, &opened, &reason)) {
+    if (!stack_decrypt(rogue.stack, &record, &opened, &reason)) {
         port->repeats++;
         return;
     }

@@ -101,11 +101,11 @@ END_TEST
 START_TEST(revoking_a_client_ends_its_connection)
 {
     struct world *world = connected_world((struct world_options){0});
-    world_enrol(world, false, (struct prefixes){0});
+    world_register(world, false, (struct prefixes){0});
     world_run(world, 2 * MILLISECOND);
     ck_assert_ptr_nonnull(strstr(world->client_end.last_reason, "revoked"));
     ck_assert(!world_await_up(world, MINUTE));
-    world_enrol(world, true, (struct prefixes){0});
+    world_register(world, true, (struct prefixes){0});
     ck_assert(world_await_up(world, MINUTE));
     world_free(world);
 }
@@ -121,12 +121,12 @@ START_TEST(the_longest_settings_are_pushed_over_a_lossy_narrow_path)
     struct prefix routes[ROUTES_MAX];
     for (size_t i = 0; i < ROUTES_MAX; i++)
         routes[i] = (struct prefix){{{0xfd, 0, (uint8_t)(i >> 8), (uint8_t)i}, 6}, 48};
-    world_enrol(world, true, (struct prefixes){routes, ROUTES_MAX});
+    world_register(world, true, (struct prefixes){routes, ROUTES_MAX});
     world_run(world, MINUTE);
     ck_assert_uint_eq(world->settings.route_count, ROUTES_MAX);
     ck_assert_mem_eq(world->settings.routes, routes, sizeof routes);
 
-    world_enrol(world, true, (struct prefixes){routes, ROUTES_MAX});
+    world_register(world, true, (struct prefixes){routes, ROUTES_MAX});
     world_run(world, MINUTE);
     ck_assert_uint_eq(world->configurations, 2);
     world_free(world);
@@ -212,8 +212,8 @@ START_TEST(an_idle_day_stays_within_its_budget)
         world_set_mtu(world, i, _i & 2 ? 1400 : 1500);
     }
     world_run(world, 24 * HOUR);
-    const struct lane *cable = world->links[CABLE].lanes;
-    const struct lane *cell = world->links[CELL].lanes;
+    const struct path_direction *cable = world->links[CABLE].lanes;
+    const struct path_direction *cell = world->links[CELL].lanes;
     printf("idle day, IPv%u, MTU %zu: %ju bytes on the active link, %ju on the metered standby\n",
            world->links[CABLE].version, cable->mtu,
            (uintmax_t)(cable[UP].bytes + cable[DOWN].bytes),
@@ -284,7 +284,7 @@ START_TEST(lost_keep_alives_do_not_wake_a_metered_standby)
     world_offer(world);
     world_set_loss(world, CABLE, 0.03);
     world_run(world, 24 * HOUR);
-    const struct lane *cell = world->links[CELL].lanes;
+    const struct path_direction *cell = world->links[CELL].lanes;
     ck_assert_uint_le(cell[UP].bytes + cell[DOWN].bytes, 100000);
     world_free(world);
 }
@@ -293,7 +293,7 @@ END_TEST
 START_TEST(settings_that_cannot_be_used_cause_no_storm_of_handshakes)
 {
     struct world *world = world_new((struct world_options){0});
-    world_enrol(world, true, (struct prefixes){&(struct prefix){{{10, 1}, 4}, 40}, 1});
+    world_register(world, true, (struct prefixes){&(struct prefix){{{10, 1}, 4}, 40}, 1});
     world_run(world, MINUTE);
     ck_assert_uint_le(world_client_view(world).counts.handshakes, 10);
     ck_assert_ptr_nonnull(strstr(world_client_view(world).problem, "settings cannot be used"));
@@ -308,10 +308,10 @@ START_TEST(one_refusal_after_a_long_outage_costs_only_a_short_pause)
     world_kill_server(world);
     world_run(world, MINUTE);
     world_start_server(world);
-    world_enrol(world, false, (struct prefixes){0});
+    world_register(world, false, (struct prefixes){0});
     while (world->server_end.events[EVENT_HANDSHAKE_FAILED] == 0)
         world_run(world, 10 * MILLISECOND);
-    world_enrol(world, true, (struct prefixes){0});
+    world_register(world, true, (struct prefixes){0});
     ck_assert(world_await_up(world, 3 * SECOND));
     world_free(world);
 }

@@ -1,7 +1,7 @@
 /* The two ends' hosts, and the clock. */
 #include "world.h"
 
-#include "../../src/dtls/engine.h"
+#include "dtls/engine.h"
 
 #include <malloc.h>
 #include <openssl/evp.h>
@@ -109,9 +109,9 @@ static void fill_random(void *world, void *out, size_t size)
     }
 }
 
-static void deliver(void *context, struct span packet, bool fleeting)
+static void deliver(void *context, struct span packet, bool transient)
 {
-    (void)fleeting;
+    (void)transient;
     struct end *end = context;
     stream_receive(end->world, end == &end->world->server_end ? UP : DOWN, span_bytes(packet));
 }
@@ -160,8 +160,8 @@ static void init_end(struct world *world, struct end *end, outbox_sink *sink)
     end->world = world;
     end->outbox.sink = sink;
     end->outbox.context = end;
-    end->host = (struct tunnel_host){end,     &end->outbox, &end->drops, {fill_random, world},
-                                     deliver, notify,       submit,      network_backlog};
+    end->io = (struct tunnel_io){end,     &end->outbox, &end->drops, {fill_random, world},
+                                 deliver, notify,       submit,      network_backlog};
 }
 
 static bool has_job_done(struct end *end)
@@ -201,18 +201,18 @@ void world_settle(struct end *end)
     outbox_flush(&end->outbox);
 }
 
-void world_enrol(struct world *world, bool client, struct prefixes routes)
+void world_register(struct world *world, bool client, struct prefixes routes)
 {
     const struct prefix own = {{{10, 77, 0, 1}, 4}, 16};
     const struct prefix address = {{{10, 77, 0, 2}, 4}, 16};
-    struct enrolment enrolment = {
+    struct client_record client_record = {
         .name = "client", .credentials = pins_of(world, CLIENT), .addresses = {&address, 1}};
-    struct enrolments all = {.mtu = world->options.mtu ?: TUNNEL_MTU_MAX,
-                             .addresses = {&own, 1},
-                             .routes = routes,
-                             .clients = &enrolment,
-                             .client_count = client ? 1 : 0};
-    if (!server_enrol(world->server, &all))
+    struct client_table all = {.mtu = world->options.mtu ?: TUNNEL_MTU_MAX,
+                               .addresses = {&own, 1},
+                               .routes = routes,
+                               .clients = &client_record,
+                               .client_count = client ? 1 : 0};
+    if (!server_set_clients(world->server, &all))
         abort();
     world_settle(&world->server_end);
 }
@@ -223,13 +223,13 @@ void world_start_server(struct world *world)
     struct server_options options = {layers_of(world->contexts[SERVER]), keepalive,
                                      world->options.peer_timeout
                                          ?: later(2 * MINUTE, 4 * keepalive)};
-    world->server = server_new(&world->server_end.host, &options);
-    world_enrol(world, true, (struct prefixes){0});
+    world->server = server_new(&world->server_end.io, &options);
+    world_register(world, true, (struct prefixes){0});
 }
 
 static void silence(struct end *end)
 {
-    end->outbox.train_count = end->outbox.used = 0;
+    end->outbox.batch_count = end->outbox.used = 0;
     end->outbox.joinable = false;
     end->deadline = NEVER;
     for (struct job *next; end->jobs; end->jobs = next) {
@@ -259,7 +259,7 @@ void world_kill_and_start_client(struct world *world)
                                      .renew_keys = world->options.renew_keys,
                                      .configure = configure,
                                      .refresh = refresh};
-    world->client = client_new(&world->client_end.host, &options);
+    world->client = client_new(&world->client_end.io, &options);
     world->client_end.deadline = world->now;
     world->wants_offer = true;
 }
@@ -396,7 +396,7 @@ void world_run(struct world *world, usec_t duration)
         if (world->now == end)
             return;
         usec_t next = earlier(world->client_end.deadline, world->server_end.deadline);
-        next = earlier(next, schedule_deadline(&world->in_flight));
+        next = earlier(next, timer_heap_deadline(&world->in_flight));
         next = earlier(next, stream_deadline(&world->streams[UP]));
         world->now = earlier(earlier(next, stream_deadline(&world->streams[DOWN])), end);
     }

@@ -11,7 +11,7 @@
 
 #include "../unit/suite.h"
 
-#include "dtlsvpn/base/schedule.h"
+#include "dtlsvpn/base/timer_heap.h"
 #include "dtlsvpn/tunnel/client.h"
 #include "dtlsvpn/tunnel/server.h"
 
@@ -26,13 +26,13 @@ enum { STREAM_PACKETS_MAX = 1 << 20, ADDRESSES_MAX = 4096 };
 /* What can befall a single datagram. A late one takes a round trip longer, and is overtaken. */
 enum mishap { MISHAP_NONE, MISHAP_LOST, MISHAP_DUPLICATED, MISHAP_LATE, MISHAP_COUNT };
 
-struct lane {
+struct path_direction {
     bool dead;
     double loss;
     size_t mtu;     /* larger packets vanish */
     usec_t backlog; /* added to the delay, as by a queue */
     usec_t last_arrival;
-    bool loses_trains;
+    bool loses_batches;
     uint64_t bytes_per_second; /* if not 0, the sender's own host holds what exceeds it */
     usec_t busy_until;
     uint64_t bytes; /* offered to it, with IP and UDP headers */
@@ -50,7 +50,7 @@ struct link {
     usec_t delay;  /* each way */
     usec_t jitter; /* reorders */
     double duplication;
-    struct lane lanes[2];
+    struct path_direction lanes[2];
     usec_t nat_timeout;
 
     uint16_t socket;
@@ -78,7 +78,7 @@ struct world;
 /* One end's host. */
 struct end {
     struct world *world;
-    struct tunnel_host host;
+    struct tunnel_io io;
     struct outbox outbox;
     struct drops drops;
     struct job *jobs;
@@ -147,8 +147,8 @@ struct world {
     void *test_data;
     FILE *keylog; /* if set, gets the secret of each of the client's handshakes */
 
-    struct schedule in_flight;
-    bool sending_train;
+    struct timer_heap in_flight;
+    bool sending_batch;
     uint16_t last_number; /* of sockets and ports */
     bool wants_offer;
     bool wants_fresh_sockets;
@@ -185,7 +185,7 @@ void world_kill_server(struct world *world);
 void world_start_server(struct world *world);
 void world_kill_and_start_client(struct world *world);
 /* Registers the client with these routes, or nobody. */
-void world_enrol(struct world *world, bool client, struct prefixes routes);
+void world_register(struct world *world, bool client, struct prefixes routes);
 
 /* Hands a datagram to the server at once, as if from `from`. */
 void world_inject(struct world *world, const struct endpoint *from, struct bytes datagram);
@@ -232,8 +232,8 @@ size_t heap_in_use(void);
 size_t heap_margin(void);
 
 /* network.c */
-void network_send_up(void *end, const struct train *trains, size_t count);
-void network_send_down(void *end, const struct train *trains, size_t count);
+void network_send_up(void *end, const struct gso_batch *batches, size_t count);
+void network_send_down(void *end, const struct gso_batch *batches, size_t count);
 size_t network_backlog(void *end, uint32_t socket);
 /* Delivers the next datagram that is due. False if there is none. */
 bool network_deliver(struct world *world);

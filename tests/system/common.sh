@@ -105,8 +105,8 @@ expect_one_handshake() {
     expect peer_is server '.handshakes == 1'
 }
 
-# carrier_of NAME: the process ID of that daemon's unprivileged half.
-carrier_of() {
+# worker_of NAME: the process ID of that daemon's unprivileged half.
+worker_of() {
     pgrep --oldest --parent "${PID[$1]}"
 }
 
@@ -117,10 +117,10 @@ has_ended() {
 
 # crash_daemon NAME: kills it outright, and waits until both its processes are gone.
 crash_daemon() {
-    local carrier
-    carrier=$(carrier_of "$1")
+    local worker
+    worker=$(worker_of "$1")
     crash "$1"
-    wait_for has_ended "$carrier"
+    wait_for has_ended "$worker"
 }
 
 ## The host

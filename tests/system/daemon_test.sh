@@ -17,44 +17,44 @@ filters_of() {
 }
 
 test_only_an_unprivileged_process_reads_the_network() {
-    local host carrier
+    local host worker
     nat_network
     tunnel_up
     for host in client server; do
-        carrier=$(carrier_of "$host")
-        expect process_has "$carrier" '^CapPrm:\s0+$'
-        expect process_has "$carrier" '^CapEff:\s0+$'
-        expect process_has "$carrier" '^CapBnd:\s0+$'
-        expect process_has "$carrier" '^NoNewPrivs:\s1$'
-        expect process_has "$carrier" '^Seccomp:\s2$'
-        expect test "$(filters_of "$carrier")" -gt "$(filters_of "${PID[$host]}")"
+        worker=$(worker_of "$host")
+        expect process_has "$worker" '^CapPrm:\s0+$'
+        expect process_has "$worker" '^CapEff:\s0+$'
+        expect process_has "$worker" '^CapBnd:\s0+$'
+        expect process_has "$worker" '^NoNewPrivs:\s1$'
+        expect process_has "$worker" '^Seccomp:\s2$'
+        expect test "$(filters_of "$worker")" -gt "$(filters_of "${PID[$host]}")"
         # A user namespace may have no other user to change to.
         if setpriv --reuid nobody --clear-groups true; then
-            expect process_has "$carrier" '^Uid:(\s[1-9][0-9]*){4}$'
-            expect process_has "$carrier" '^Gid:(\s[1-9][0-9]*){4}$'
-            expect process_has "$carrier" '^Groups:\s*$'
+            expect process_has "$worker" '^Uid:(\s[1-9][0-9]*){4}$'
+            expect process_has "$worker" '^Gid:(\s[1-9][0-9]*){4}$'
+            expect process_has "$worker" '^Groups:\s*$'
             # The files of a process that is not dumpable are root's.
-            expect test "$(stat -c %u "/proc/$carrier/mem")" = 0
+            expect test "$(stat -c %u "/proc/$worker/mem")" = 0
         fi
-        expect prints "pid=$carrier," on "$host" ss -uanp
+        expect prints "pid=$worker," on "$host" ss -uanp
         expect not prints "pid=${PID[$host]}," on "$host" ss -uanp
     done
 }
 
-test_carrier_stays_itself_where_no_other_user_is_mapped() {
+test_worker_stays_itself_where_no_other_user_is_mapped() {
     unshare --map-root-user --net true || skip "cannot make a user namespace"
     dtlsvpn init --dir server --endpoint 127.0.0.1
     start server - unshare --map-root-user --net dtlsvpnd --control server.sock server/server.conf
     wait_for dtlsvpn status --control server.sock
-    expect process_has "$(carrier_of server)" '^CapPrm:\s0+$'
-    expect process_has "$(carrier_of server)" '^Seccomp:\s2$'
+    expect process_has "$(worker_of server)" '^CapPrm:\s0+$'
+    expect process_has "$(worker_of server)" '^Seccomp:\s2$'
     expect not logged server 'stays root'
 }
 
 test_neither_process_outlives_the_other() {
     nat_network
     tunnel_up
-    kill -KILL "$(carrier_of client)"
+    kill -KILL "$(worker_of client)"
     finish client 1
     expect logged client 'the network process was ended by signal 9'
     expect not ip -n client link show dtlsvpn0
@@ -161,7 +161,7 @@ test_timers_run_on_the_clock_that_counts_suspended_time() {
     local boottime=7
     direct_network
     tunnel_up
-    expect grep -rqx "clockid: $boottime" "/proc/$(carrier_of client)/fdinfo"
+    expect grep -rqx "clockid: $boottime" "/proc/$(worker_of client)/fdinfo"
 }
 
 run_tests "$@"

@@ -127,11 +127,11 @@ holds_at_most() {
 
 test_callers_who_never_speak_or_never_read_hold_nothing_up() {
     needs socat
-    local i carrier supervisor_had carrier_had
+    local i worker supervisor_had worker_had
     direct_network
     tunnel_up --set renew-keys=1s
-    carrier=$(carrier_of server)
-    supervisor_had=$(descriptors_of "${PID[server]}") carrier_had=$(descriptors_of "$carrier")
+    worker=$(worker_of server)
+    supervisor_had=$(descriptors_of "${PID[server]}") worker_had=$(descriptors_of "$worker")
     echo events >request
     for i in {1..70}; do
         spawn "deaf-$i" - socat -d -d -u OPEN:request,ignoreeof UNIX-CONNECT:server.sock
@@ -143,7 +143,7 @@ test_callers_who_never_speak_or_never_read_hold_nothing_up() {
     done
     expect_full_service
     wait_for holds_at_most "${PID[server]}" $((supervisor_had + 32))
-    wait_for holds_at_most "$carrier" $((carrier_had + 64))
+    wait_for holds_at_most "$worker" $((worker_had + 64))
     stop server
 }
 

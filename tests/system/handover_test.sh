@@ -96,7 +96,7 @@ has_event() {
 test_events_and_log_give_the_cause_and_times_of_a_handover() {
     on_cable_with_wifi_ready
     watch_events client
-    wait_for prints "client\.sock .*pid=$(carrier_of client)," on client ss -xp
+    wait_for prints "client\.sock .*pid=$(worker_of client)," on client ss -xp
     black_hole cable
     wait_for reaches client "$TUNNEL_SERVER"
     wait_for has_event '.event == "handover" and .cause == "no_answer" and .peer == "server" and

@@ -69,7 +69,7 @@ test_each_up_has_its_down_however_the_daemon_ends() {
 
     tunnel_start client
     wait_for ups_and_downs_are server 'up down up'
-    kill -KILL "$(carrier_of server)"
+    kill -KILL "$(worker_of server)"
     finish server 1
     expect ups_and_downs_are server 'up down up down'
     expect hook_ran server down '.DTLSVPN_REASON == "the daemon has failed"'

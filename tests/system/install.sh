@@ -51,7 +51,7 @@ test_package_gives_a_tunnel_and_goes_without_a_trace() {
     rm -f /etc/dpkg/dpkg.cfg.d/* # a container's leave out the manual
     dpkg --install --no-triggers "$PACKAGE"
     four_commands /usr
-    expect test "$(ps -o user= -p "$(carrier_of server)")" = dtlsvpn
+    expect test "$(ps -o user= -p "$(worker_of server)")" = dtlsvpn
     expect test -z "$(dpkg --verify dtlsvpn)"
     stop client
     start client client dtlsvpnd --set full-tunnel=on laptop.conf

@@ -58,7 +58,7 @@ test_by_default_no_crash_failure_or_restart_lets_anything_out() {
     guarded_network
     start_both
     watch_for_leaks
-    kill -KILL "$(carrier_of client)"
+    kill -KILL "$(worker_of client)"
     finish client 1
     expect_cut_off
     expect refuses 1 'no daemon is running.*kill switch of the profile client.*dtlsvpn down' \
@@ -190,7 +190,7 @@ test_nothing_leaves_after_a_crash_of_either_process_until_down() {
     tunnel_start client --set kill-switch=on
     await_tunnel
     watch_for_leaks
-    kill -KILL "$(carrier_of client)"
+    kill -KILL "$(worker_of client)"
     finish client 1
     expect_cut_off
 

@@ -36,7 +36,7 @@ test_manager_hears_of_readiness_reloads_and_the_end() {
     expect not logged manager WATCHDOG
 }
 
-test_client_is_ready_without_a_link_and_its_watchdog_covers_the_carrier() {
+test_client_is_ready_without_a_link_and_its_watchdog_covers_the_worker() {
     local before
     needs socat
     direct_network
@@ -48,10 +48,10 @@ test_client_is_ready_without_a_link_and_its_watchdog_covers_the_carrier() {
     wait_for has_more_signs_than 2
     expect manager_heard READY=1
 
-    kill -STOP "$(carrier_of client)"
+    kill -STOP "$(worker_of client)"
     before=$(signs_of_life)
     expect not within 1 has_more_signs_than $((before + 2))
-    kill -CONT "$(carrier_of client)"
+    kill -CONT "$(worker_of client)"
     wait_for has_more_signs_than $((before + 2))
 }
 

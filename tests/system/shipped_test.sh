@@ -47,7 +47,7 @@ test_units_capabilities_are_enough() {
     expect prints '^1$' on server sysctl -n net.ipv4.conf.eth0.forwarding
     expect not logged server 'warning|cannot'
     expect not logged client 'warning|cannot'
-    kill -STOP "$(carrier_of client)" # so that only a signal can end it
+    kill -STOP "$(worker_of client)" # so that only a signal can end it
     crash_daemon client
 }
 

@@ -217,7 +217,7 @@ test_connection_does_not_follow_a_dead_daemon_out_of_an_uplink() {
     office_up
     watch_for_office_leaks
     start_ipv6_connection
-    kill -KILL "$(carrier_of client)"
+    kill -KILL "$(worker_of client)"
     finish client 1
     expect_no_leak_from_the_connection
 

@@ -12,7 +12,7 @@ enrol() {
     } >>setup.log 2>&1
 }
 
-# Whether the client's supervisor has a child beside the carrier.
+# Whether the client's supervisor has a child beside the worker.
 awaits_the_tpm() {
     (($(pgrep --count --parent "${PID[client]}") == 2))
 }

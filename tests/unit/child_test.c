@@ -1,8 +1,8 @@
 /* Children, and what an event loop does while it waits for one. */
 #include "suite.h"
 
-#include "dtlsvpn/host/child.h"
-#include "dtlsvpn/host/urgent.h"
+#include "dtlsvpn/host/process/child.h"
+#include "dtlsvpn/host/process/urgent.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Control sockets. control.c is built into this program with a RUNSTATEDIR of "run". */
 #include "config_scratch.h"
 
-#include "dtlsvpn/host/control.h"
+#include "dtlsvpn/host/io/control_socket.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 /* The settings of layers, their PEM blocks, and what is said about them. */
 #include "config_files.h"
 
+#include "dtlsvpn/config/ini.h"
 #include "dtlsvpn/config/layers.h"
-#include "dtlsvpn/config/sheet.h"
 
 #define AES    SUITE_DEFAULT
 #define CHACHA SUITE_WITHOUT_AES
@@ -176,9 +176,9 @@ END_TEST
 
 START_TEST(block_marked_for_another_layer_is_refused)
 {
-    write_layers(SERVER THREE "certificate = other.pem\nkey = other.pem\n" SHEET_LAYER_MARK "1", 1);
+    write_layers(SERVER THREE "certificate = other.pem\nkey = other.pem\n" INI_LAYER_MARK "1", 1);
     assert_refused("a.conf:8:", "marked for layer 1, but stands in the place of layer 3's");
-    write_file("a.conf", SERVER "suites =\n%s" SHEET_LAYER_MARK "2\n%s", new_pem().text,
+    write_file("a.conf", SERVER "suites =\n%s" INI_LAYER_MARK "2\n%s", new_pem().text,
                new_pem().text);
     assert_refused("a.conf:", "no layer takes this CERTIFICATE block");
 }

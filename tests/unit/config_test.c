@@ -422,17 +422,17 @@ START_TEST(newcomer_gets_the_one_gap_among_ten_thousand_clients)
     struct config *config = load_with("a.conf", NULL, 0);
     ck_assert_uint_eq(config->client_count, CLIENTS);
 
-    struct sheet sheet = {0};
+    struct ini ini = {0};
     struct error error;
-    ck_assert(sheet_add(&sheet, "format", SHEET_FORMAT, &error));
-    ck_assert(sheet_add(&sheet, "public-key", PIN, &error));
+    ck_assert(ini_add(&ini, "format", INI_FORMAT, &error));
+    ck_assert(ini_add(&ini, "public-key", PIN, &error));
     struct config_client client = {0};
-    ck_assert_msg(clients_admit(config, "new", &sheet, &client, &error), "%s", error.message);
+    ck_assert_msg(clients_admit(config, "new", &ini, &client, &error), "%s", error.message);
     clients_release(&client);
-    const struct entry *first = sheet_find(&sheet, "address", NULL);
+    const struct entry *first = ini_find(&ini, "address", NULL);
     ck_assert_str_eq(first->value, "10.77.30.255");
-    ck_assert_str_eq(sheet_find(&sheet, "address", first)->value, "fd00:77::2");
-    sheet_free(&sheet);
+    ck_assert_str_eq(ini_find(&ini, "address", first)->value, "fd00:77::2");
+    ini_free(&ini);
     config_free(config);
 }
 END_TEST

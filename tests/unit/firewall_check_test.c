@@ -2,9 +2,9 @@
 #include "namespace.h"
 #include "suite.h"
 
-#include "dtlsvpn/host/nftables.h"
-#include "dtlsvpn/host/obstacle.h"
-#include "dtlsvpn/host/ruleset.h"
+#include "dtlsvpn/host/firewall/firewall_check.h"
+#include "dtlsvpn/host/firewall/nftables.h"
+#include "dtlsvpn/host/firewall/ruleset_monitor.h"
 
 #define INPUT(policy, rules)                                                                       \
     "chain in { type filter hook input priority 0; policy " policy "; " rules "; }\n"
@@ -65,11 +65,11 @@ static const char *judge(const char *name, const char *table, enum passage passa
     json_t *ruleset = ruleset_list_filters(&error);
     ck_assert_msg(ruleset, "%s", error.message);
     struct traffic traffic = {passage, 4, 4433, "dtlsvpn0", prefix_from("10.77.0.1/16")};
-    const json_t *chain = obstacle_find(ruleset, &traffic);
+    const json_t *chain = firewall_check_find_drop(ruleset, &traffic);
     text[0] = '\0';
     FILE *out = fmemopen(text, sizeof text, "w");
     if (chain)
-        obstacle_write_remedy(ruleset, chain, &traffic, out);
+        firewall_check_write_remedy(ruleset, chain, &traffic, out);
     fclose(out);
     json_decref(ruleset);
     return text;

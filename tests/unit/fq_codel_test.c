@@ -3,30 +3,30 @@
 #include "sample_packets.h"
 #include "suite.h"
 
+#include "dtlsvpn/multipath/fq_codel.h"
 #include "dtlsvpn/packet/ecn.h"
-#include "dtlsvpn/packet/fair_queue.h"
 #include "dtlsvpn/packet/ip.h"
 
 enum { MTU = 1400, ID_AT = 4, FLOW_AT = 8 };
 
-static struct fair_queue *queue;
+static struct fq_codel *queue;
 static uint64_t dropped;
 
 static void set_up(void)
 {
     dropped = 0;
-    queue = fair_queue_new(MTU, &dropped);
+    queue = fq_codel_new(MTU, &dropped);
 }
 
 static void tear_down(void)
 {
-    fair_queue_free(queue);
+    fq_codel_free(queue);
 }
 
 static void add(uint8_t flow, size_t size, uint8_t ecn, usec_t now)
 {
     static uint8_t number;
-    uint8_t *packet = memset(fair_queue_add(queue, flow, size, now), 0, size);
+    uint8_t *packet = memset(fq_codel_add(queue, flow, size, now), 0, size);
     packet[0] = 0x45;
     packet[1] = ecn;
     packet[ID_AT] = number++;
@@ -39,9 +39,9 @@ START_TEST(a_flow_with_nothing_waiting_goes_ahead_of_a_bulk_one)
         add(1, MTU, 0, SECOND);
     for (size_t i = 0; i < 10; i++) {
         for (size_t j = 0; j < 3; j++)
-            ck_assert_uint_eq(fair_queue_take(queue, SECOND).data[FLOW_AT], 1);
+            ck_assert_uint_eq(fq_codel_take(queue, SECOND).data[FLOW_AT], 1);
         add(2, 84, 0, SECOND);
-        ck_assert_uint_eq(fair_queue_take(queue, SECOND).data[FLOW_AT], 2);
+        ck_assert_uint_eq(fq_codel_take(queue, SECOND).data[FLOW_AT], 2);
     }
 }
 END_TEST
@@ -55,7 +55,7 @@ START_TEST(flows_share_by_bytes_and_keep_their_order)
     size_t bytes[3] = {0};
     uint8_t next[3] = {0};
     for (size_t i = 0; i < 200; i++) {
-        struct bytes packet = fair_queue_take(queue, SECOND);
+        struct bytes packet = fq_codel_take(queue, SECOND);
         uint8_t flow = packet.data[FLOW_AT];
         ck_assert(bytes[flow] == 0 || packet.data[ID_AT] == next[flow]);
         next[flow] = (uint8_t)(packet.data[ID_AT] + 1);
@@ -73,12 +73,12 @@ START_TEST(a_full_queue_drops_from_its_longest_flow_and_accounts_for_every_packe
         add(1, MTU, 0, SECOND);
     add(3, 100, 0, SECOND);
     size_t taken[4] = {0};
-    while (!fair_queue_is_empty(queue))
-        taken[fair_queue_take(queue, SECOND).data[FLOW_AT]]++;
+    while (!fq_codel_is_empty(queue))
+        taken[fq_codel_take(queue, SECOND).data[FLOW_AT]]++;
     ck_assert(taken[2] == 1 && taken[3] == 1 && taken[1] + dropped == flood);
     ck_assert(taken[1] <= QUEUE_PACKETS_MAX && taken[1] > (size_t)QUEUE_PACKETS_MAX / 10 * 9);
-    ck_assert_uint_eq(fair_queue_take(queue, SECOND).size, 0);
-    ck_assert_ptr_null(fair_queue_add(queue, 1, MTU + 1, SECOND));
+    ck_assert_uint_eq(fq_codel_take(queue, SECOND).size, 0);
+    ck_assert_ptr_null(fq_codel_add(queue, 1, MTU + 1, SECOND));
 }
 END_TEST
 
@@ -88,12 +88,12 @@ static size_t run(size_t standing, uint8_t ecn, usec_t from, usec_t to)
     static size_t added, taken;
     size_t marked = 0;
     uint64_t dropped_before = dropped;
-    if (fair_queue_is_empty(queue))
+    if (fq_codel_is_empty(queue))
         added = taken = 0;
     for (usec_t now = from; now < to; now += MILLISECOND, taken++) {
         for (; added - taken - dropped <= standing; added++)
             add(1, MTU, ecn, now);
-        marked += ecn_of(fair_queue_take(queue, now).data) == ECN_CE;
+        marked += ecn_of(fq_codel_take(queue, now).data) == ECN_CE;
     }
     ck_assert_uint_eq(ecn == ECN_NOT_ECT ? marked : dropped, 0);
     return marked + dropped - dropped_before;

@@ -2,9 +2,9 @@
 #include "namespace.h"
 #include "suite.h"
 
-#include "dtlsvpn/host/interface.h"
-#include "dtlsvpn/host/tun.h"
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/io/tun.h"
+#include "dtlsvpn/host/netlink/interface.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 #include <stdio.h>
 

@@ -35,7 +35,7 @@ static const struct {
      "02 01 0008 00000007 0009 0005 02 0002 6162"},
     {{MESSAGE_REPORT, .report = {0x100, 0xfd, 1, 2, 3}},
      "03 01 001a 000000000100 00000000000000fd 00000001 00000002 00000003"},
-    {{MESSAGE_PIECE, .piece = {7, 9, 5, {(const uint8_t *)"ab", 2}}},
+    {{MESSAGE_FRAGMENT, .fragment = {7, 9, 5, {(const uint8_t *)"ab", 2}}},
      "04 01 0008 00000007 0009 0005 02 0002 6162"},
     {{MESSAGE_CRL_WANTED, .chunk = {.generation = 7, .total = 0x10009, .offset = 5}},
      "05 01 000c 00000007 00010009 00000005"},
@@ -103,7 +103,7 @@ END_TEST
 START_TEST(a_note_has_its_documented_bytes)
 {
     struct writer writer = writer_of(written, sizeof written);
-    note_write(&writer, &(struct note){1, 2, 3, true, true, 4, 1500});
+    heartbeat_payload_write(&writer, &(struct heartbeat_payload){1, 2, 3, true, true, 4, 1500});
     expect_written(&writer, "0001 00000002 0003 03 0004 05dc");
 }
 END_TEST

@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { EXIT_SKIPPED = 77, PATIENCE_MS = 60000, PAUSE_MS = 5, ARGUMENTS_MAX = 32 };
+enum { EXIT_SKIPPED = 77, TIMEOUT_MS = 60000, PAUSE_MS = 5, ARGUMENTS_MAX = 32 };
 
 static int sides[2];
 
@@ -194,12 +194,12 @@ bool has_pending_error(int fd)
 
 void await_readable(int fd)
 {
-    ck_assert_msg(poll_input(fd, PATIENCE_MS), "nothing came");
+    ck_assert_msg(poll_input(fd, TIMEOUT_MS), "nothing came");
 }
 
 void be_patient(int *tries)
 {
-    ck_assert_msg(++*tries < PATIENCE_MS / PAUSE_MS, "a condition never came true");
+    ck_assert_msg(++*tries < TIMEOUT_MS / PAUSE_MS, "a condition never came true");
     poll(NULL, 0, PAUSE_MS);
 }
 
@@ -231,7 +231,7 @@ void echo_once(struct udp_socket *server)
 {
     struct udp_inbox *inbox = udp_inbox_new();
     await_readable(server->fd);
-    struct udp_batch batch = udp_receive(server, inbox);
-    ck_assert(batch.count == 1 && udp_send(server, batch.trains, 1) == 0);
+    struct udp_received batch = udp_receive(server, inbox);
+    ck_assert(batch.count == 1 && udp_send(server, batch.batches, 1) == 0);
     udp_inbox_free(inbox);
 }

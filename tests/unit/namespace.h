@@ -4,7 +4,7 @@
 #include "captured_log.h"
 #include "literals.h"
 
-#include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/io/udp.h"
 
 /* Call first in add_tests(). Ends the program as skipped if namespaces cannot be had. */
 void namespace_isolate(TCase *tests);

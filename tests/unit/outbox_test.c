@@ -1,4 +1,4 @@
-/* How datagrams are gathered into trains. */
+/* How datagrams are gathered into GSO batches. */
 #include "sample_packets.h"
 #include "suite.h"
 
@@ -13,23 +13,23 @@ static struct {
 } queued[DATAGRAMS_MAX];
 static size_t queued_count;
 static size_t sent_count;
-static size_t train_lengths[DATAGRAMS_MAX];
-static size_t train_count;
+static size_t gso_batch_lengths[DATAGRAMS_MAX];
+static size_t batch_count;
 static struct outbox outbox;
-static struct postage postage;
+static struct send_options send_options;
 
-static void check_trains(void *context, const struct train *trains, size_t count)
+static void check_batches(void *context, const struct gso_batch *batches, size_t count)
 {
     (void)context;
-    ck_assert(count > 0 && count <= OUTBOX_TRAINS_MAX);
-    for (const struct train *train = trains; train < trains + count; train++) {
-        ck_assert(train->bytes.size <= TRAIN_SIZE_MAX &&
-                  train_length(train) <= TRAIN_DATAGRAMS_MAX);
-        train_lengths[train_count++] = train_length(train);
-        for (size_t i = 0; i < train_length(train); i++, sent_count++) {
-            struct span datagram = train_datagram(train, i);
+    ck_assert(count > 0 && count <= OUTBOX_BATCHES_MAX);
+    for (const struct gso_batch *batch = batches; batch < batches + count; batch++) {
+        ck_assert(batch->bytes.size <= GSO_BATCH_SIZE_MAX &&
+                  gso_batch_length(batch) <= GSO_BATCH_DATAGRAMS_MAX);
+        gso_batch_lengths[batch_count++] = gso_batch_length(batch);
+        for (size_t i = 0; i < gso_batch_length(batch); i++, sent_count++) {
+            struct span datagram = gso_batch_datagram(batch, i);
             ck_assert_uint_eq(datagram.size, queued[sent_count].size);
-            ck_assert_uint_eq(train->flow.socket, queued[sent_count].socket);
+            ck_assert_uint_eq(batch->flow.socket, queued[sent_count].socket);
             ck_assert_uint_eq(datagram.data[0], sent_count % 256);
             ck_assert_uint_eq(datagram.data[datagram.size - 1], sent_count % 256);
         }
@@ -38,21 +38,22 @@ static void check_trains(void *context, const struct train *trains, size_t count
 
 static void set_up(void)
 {
-    outbox = (struct outbox){.sink = check_trains};
-    queued_count = sent_count = train_count = 0;
-    postage = (struct postage){.by_train = true};
+    outbox = (struct outbox){.sink = check_batches};
+    queued_count = sent_count = batch_count = 0;
+    send_options = (struct send_options){.by_gso = true};
 }
 
 static void queue(uint32_t socket, size_t size)
 {
-    static uint8_t datagram[TRAIN_SIZE_MAX];
+    static uint8_t datagram[GSO_BATCH_SIZE_MAX];
     memset(datagram, (uint8_t)queued_count, size);
     queued[queued_count].size = size;
     queued[queued_count++].socket = socket;
-    outbox_add(&outbox, &(struct flow){.socket = socket}, (struct bytes){datagram, size}, postage);
+    outbox_add(&outbox, &(struct flow){.socket = socket}, (struct bytes){datagram, size},
+               send_options);
 }
 
-START_TEST(a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow)
+START_TEST(a_batch_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow)
 {
     const size_t sizes[] = {100, 100, 60, 60, 60, 100};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
@@ -61,45 +62,46 @@ START_TEST(a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_anot
     ck_assert_uint_eq(sent_count, 0);
     outbox_flush(&outbox);
     const size_t expected[] = {3, 2, 1, 1};
-    ck_assert_uint_eq(train_count, COUNT_OF(expected));
-    ck_assert_mem_eq(train_lengths, expected, sizeof expected);
+    ck_assert_uint_eq(batch_count, COUNT_OF(expected));
+    ck_assert_mem_eq(gso_batch_lengths, expected, sizeof expected);
 }
 END_TEST
 
-START_TEST(a_train_has_one_ecn_field_and_no_control_record)
+START_TEST(a_batch_has_one_ecn_field_and_no_control_record)
 {
-    const struct postage postages[] = {{true, 0},  {true, 0},  {true, 2}, {true, 2},
-                                       {false, 2}, {false, 2}, {true, 2}};
+    const struct send_options postages[] = {{true, 0},  {true, 0},  {true, 2}, {true, 2},
+                                            {false, 2}, {false, 2}, {true, 2}};
     for (size_t i = 0; i < COUNT_OF(postages); i++) {
-        postage = postages[i];
+        send_options = postages[i];
         queue(1, 100);
     }
-    ck_assert_uint_eq(outbox.trains[1].ecn, 2);
+    ck_assert_uint_eq(outbox.batches[1].ecn, 2);
     outbox_flush(&outbox);
     const size_t expected[] = {2, 2, 1, 1, 1};
-    ck_assert_uint_eq(train_count, COUNT_OF(expected));
-    ck_assert_mem_eq(train_lengths, expected, sizeof expected);
+    ck_assert_uint_eq(batch_count, COUNT_OF(expected));
+    ck_assert_mem_eq(gso_batch_lengths, expected, sizeof expected);
 }
 END_TEST
 
-START_TEST(a_train_is_as_long_as_the_kernel_allows)
+START_TEST(a_batch_is_as_long_as_the_kernel_allows)
 {
     size_t size = _i == 0 ? 100 : 1400;
     for (size_t i = 0; i < 70; i++)
         queue(1, size);
     outbox_flush(&outbox);
-    ck_assert_uint_eq(train_lengths[0], _i == 0 ? TRAIN_DATAGRAMS_MAX : TRAIN_SIZE_MAX / size);
+    ck_assert_uint_eq(gso_batch_lengths[0],
+                      _i == 0 ? GSO_BATCH_DATAGRAMS_MAX : GSO_BATCH_SIZE_MAX / size);
 }
 END_TEST
 
-START_TEST(a_long_burst_leaves_in_full_trains_only)
+START_TEST(a_long_burst_leaves_in_full_batches_only)
 {
     const size_t sizes[] = {1100, 1446, 9000}, size = sizes[_i];
     for (size_t i = 0; i < 1000; i++)
         queue(1, size);
-    ck_assert_uint_gt(train_count, OUTBOX_SIZE / TRAIN_SIZE_MAX);
-    for (size_t i = 0; i < train_count; i++)
-        ck_assert_uint_eq(train_lengths[i], TRAIN_SIZE_MAX / size);
+    ck_assert_uint_gt(batch_count, OUTBOX_SIZE / GSO_BATCH_SIZE_MAX);
+    for (size_t i = 0; i < batch_count; i++)
+        ck_assert_uint_eq(gso_batch_lengths[i], GSO_BATCH_SIZE_MAX / size);
 }
 END_TEST
 
@@ -107,7 +109,7 @@ START_TEST(any_sequence_leaves_once_and_in_order)
 {
     uint64_t seed = 1;
     while (queued_count < DATAGRAMS_MAX - 100) {
-        const size_t limits[] = {10, 1500, TRAIN_SIZE_MAX};
+        const size_t limits[] = {10, 1500, GSO_BATCH_SIZE_MAX};
         size_t size = 1 + sample_draw(&seed, limits[sample_draw(&seed, COUNT_OF(limits))]);
         for (uint32_t repeats = sample_draw(&seed, 100); repeats > 0; repeats--)
             queue(_i == 0 ? 0 : sample_draw(&seed, 2), size);
@@ -122,9 +124,9 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, NULL);
     tcase_add_test(tests,
-                   a_train_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow);
-    tcase_add_test(tests, a_train_has_one_ecn_field_and_no_control_record);
-    tcase_add_loop_test(tests, a_train_is_as_long_as_the_kernel_allows, 0, 2);
-    tcase_add_loop_test(tests, a_long_burst_leaves_in_full_trains_only, 0, 3);
+                   a_batch_ends_after_a_shorter_datagram_and_before_a_longer_one_or_another_flow);
+    tcase_add_test(tests, a_batch_has_one_ecn_field_and_no_control_record);
+    tcase_add_loop_test(tests, a_batch_is_as_long_as_the_kernel_allows, 0, 2);
+    tcase_add_loop_test(tests, a_long_burst_leaves_in_full_batches_only, 0, 3);
     tcase_add_loop_test(tests, any_sequence_leaves_once_and_in_order, 0, 2);
 }

@@ -1,7 +1,7 @@
 /* Running the host's programs. */
 #include "suite.h"
 
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/host/process/program.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* Pieces in any order, and the bounds on what is kept. */
+/* Fragments in any order, and the bounds on what is kept. */
 #include "suite.h"
 
 #include "dtlsvpn/packet/reassembly.h"
@@ -14,11 +14,11 @@ static void tear_down(void)
 static bool add(uint32_t id, uint16_t total, uint16_t offset, size_t size, usec_t now)
 {
     static const uint8_t text[] = "0123456789";
-    struct piece piece = {id, total, offset, {text + offset, size}};
-    return reassembly_add(&reassembly, &piece, &whole, now);
+    struct fragment fragment = {id, total, offset, {text + offset, size}};
+    return reassembly_add(&reassembly, &fragment, &whole, now);
 }
 
-START_TEST(interleaved_pieces_make_their_wholes)
+START_TEST(interleaved_fragments_make_their_wholes)
 {
     ck_assert(add(1, 9, 6, 3, SECOND) && add(2, 4, 2, 2, SECOND) && add(1, 9, 0, 3, SECOND));
     ck_assert_uint_eq(whole.size, 0);
@@ -28,7 +28,7 @@ START_TEST(interleaved_pieces_make_their_wholes)
 }
 END_TEST
 
-START_TEST(pieces_that_cannot_be_right_are_refused)
+START_TEST(fragments_that_cannot_be_right_are_refused)
 {
     ck_assert(!add(1, 4, 2, 3, SECOND));
     ck_assert(!add(1, 4, 0, 0, SECOND));
@@ -67,7 +67,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_test(tests, its_memory_comes_from_the_budget_and_goes_back);
-    tcase_add_test(tests, interleaved_pieces_make_their_wholes);
-    tcase_add_test(tests, pieces_that_cannot_be_right_are_refused);
+    tcase_add_test(tests, interleaved_fragments_make_their_wholes);
+    tcase_add_test(tests, fragments_that_cannot_be_right_are_refused);
     tcase_add_test(tests, the_oldest_gives_way_and_the_rest_expire);
 }

@@ -35,7 +35,7 @@ static void tear_down(void)
 static struct span seal(uint8_t type, const char *text, size_t size)
 {
     memcpy(memory + record_key_headroom(&client->sending), text, size);
-    return (struct span){memory, session_seal(client, type, memory, size)};
+    return (struct span){memory, session_encrypt(client, type, memory, size)};
 }
 
 /* Opens a copy. DROP_REASON_COUNT stands for success. */
@@ -46,7 +46,7 @@ static enum drop open_at(struct session *session, struct span sealed, struct pla
     struct record record;
     enum drop reason = DROP_MALFORMED;
     if (record_read(&rest, server->receiving.cid.size, &record) &&
-        session_open(session, &record, plaintext, &reason))
+        session_decrypt(session, &record, plaintext, &reason))
         return DROP_REASON_COUNT;
     return reason;
 }
@@ -127,9 +127,9 @@ START_TEST(keys_ask_for_renewal_at_half_their_limit_and_stop_at_the_limit)
     uint64_t limit = client->sending.suite->block_limit;
     struct plaintext plaintext;
     server->receiving.blocks = limit / 2 - 1;
-    ck_assert_int_eq(session_wear(server), WEAR_FRESH);
+    ck_assert_int_eq(session_key_usage(server), KEY_USAGE_LOW);
     ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
-    ck_assert_int_eq(session_wear(server), WEAR_HALF);
+    ck_assert_int_eq(session_key_usage(server), KEY_USAGE_HALF);
 
     server->forgeries = server->sending.suite->failure_limit;
     client->sending.blocks = limit - 1;
@@ -146,7 +146,7 @@ START_TEST(the_providers_functions_give_the_same_bytes_as_evp)
     uint8_t ours[100 + 16] = {6};
     uint8_t theirs[sizeof ours] = {6};
     struct aead *aead = aead_new(suite, key);
-    ck_assert(aead_seal(aead, nonce, (struct bytes){key, 5}, (struct span){ours, 100}));
+    ck_assert(aead_encrypt(aead, nonce, (struct bytes){key, 5}, (struct span){ours, 100}));
     aead_free(aead);
 
     int size;

@@ -4,7 +4,7 @@
 
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/dtls/entropy.h"
-#include "dtlsvpn/host/resolver.h"
+#include "dtlsvpn/host/dns/resolver.h"
 
 #include <arpa/nameser.h>
 #include <ev.h>

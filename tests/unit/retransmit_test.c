@@ -2,30 +2,30 @@
 #include "sample_packets.h"
 #include "suite.h"
 
-#include "dtlsvpn/tunnel/resend.h"
+#include "dtlsvpn/multipath/retransmit.h"
 
 #include <string.h>
 
-static struct resend_log records;
+static struct retransmit_buffer records;
 
 static void tear_down(void)
 {
-    resend_log_clear(&records);
+    retransmit_buffer_clear(&records);
 }
 
 static void add(uint64_t mark, size_t size, usec_t now)
 {
     static uint8_t record[PATH_MTU_MAX];
     memset(record, (uint8_t)mark, size);
-    ck_assert(resend_log_add(&records, mark, (struct bytes){record, size}, now));
+    ck_assert(retransmit_buffer_add(&records, mark, (struct bytes){record, size}, now));
 }
 
 /* The marks of everything that a rewind sends, as digits. */
-static void expect_resent(const char *expected, usec_t now)
+static void expect_retransmitted(const char *expected, usec_t now)
 {
     char marks[16] = "";
-    resend_log_rewind(&records);
-    for (struct bytes record; (record = resend_log_next(&records, now)).size > 0;)
+    retransmit_buffer_rewind(&records);
+    for (struct bytes record; (record = retransmit_buffer_next(&records, now)).size > 0;)
         marks[strlen(marks)] = (char)('0' + record.data[0]);
     ck_assert_str_eq(marks, expected);
 }
@@ -34,12 +34,12 @@ START_TEST(what_a_report_lacks_is_sent_again_unless_it_was_lost_long_ago)
 {
     for (uint64_t mark = 0; mark < 6; mark++)
         add(mark, 10, SECOND);
-    resend_log_confirm(&records, 4, 0xb, SECOND); /* 3, 2 and 0 */
-    expect_resent("145", 2 * SECOND);
-    expect_resent("45", 10 * SECOND);
-    resend_log_confirm(&records, 6, 0x3, 10 * SECOND);
-    expect_resent("", 10 * SECOND);
-    ck_assert_uint_eq(resend_log_advance(&records, 10 * SECOND), NEVER);
+    retransmit_buffer_confirm(&records, 4, 0xb, SECOND); /* 3, 2 and 0 */
+    expect_retransmitted("145", 2 * SECOND);
+    expect_retransmitted("45", 10 * SECOND);
+    retransmit_buffer_confirm(&records, 6, 0x3, 10 * SECOND);
+    expect_retransmitted("", 10 * SECOND);
+    ck_assert_uint_eq(retransmit_buffer_advance(&records, 10 * SECOND), NEVER);
     ck_assert_ptr_null(records.store);
 }
 END_TEST
@@ -52,19 +52,20 @@ START_TEST(the_newest_records_stay_whole_as_the_ring_turns)
     for (size_t mark = 0; mark < COUNT_OF(sizes); mark++) {
         sizes[mark] = 1 + sample_draw(&seed, most);
         add(mark, sizes[mark], SECOND);
-        if (mark % 37 != 0 || mark < RESEND_RECORDS_MAX)
+        if (mark % 37 != 0 || mark < RETRANSMIT_RECORDS_MAX)
             continue;
-        resend_log_rewind(&records);
+        retransmit_buffer_rewind(&records);
         size_t total = 0;
         size_t first = records.first;
         for (size_t i = first; i <= mark; i++) {
-            struct bytes record = resend_log_next(&records, SECOND);
+            struct bytes record = retransmit_buffer_next(&records, SECOND);
             if (record.size != sizes[i] || record.data[0] != (uint8_t)i ||
                 memcmp(record.data, record.data + 1, record.size - 1) != 0)
                 ck_abort_msg("record %zu is damaged", i);
             total += record.size;
         }
-        ck_assert(mark + 1 - first == RESEND_RECORDS_MAX || total > RESEND_BYTES_MAX - 2 * most);
+        ck_assert(mark + 1 - first == RETRANSMIT_RECORDS_MAX ||
+                  total > RETRANSMIT_BYTES_MAX - 2 * most);
     }
 }
 END_TEST
@@ -72,15 +73,15 @@ END_TEST
 START_TEST(new_records_wait_behind_old_ones_until_the_log_is_full)
 {
     add(0, 1000, SECOND);
-    ck_assert(!resend_log_has_waiting(&records));
-    resend_log_rewind(&records);
+    ck_assert(!retransmit_buffer_has_waiting(&records));
+    retransmit_buffer_rewind(&records);
     uint64_t mark = 1;
-    while (!resend_log_is_blocked(&records, 1000))
+    while (!retransmit_buffer_is_blocked(&records, 1000))
         add(mark++, 1000, SECOND);
-    ck_assert_uint_eq(mark, RESEND_BYTES_MAX / 1000);
+    ck_assert_uint_eq(mark, RETRANSMIT_BYTES_MAX / 1000);
     for (uint64_t i = 0; i < mark; i++)
-        ck_assert_uint_eq(resend_log_next(&records, SECOND).data[0], i);
-    ck_assert(!resend_log_has_waiting(&records));
+        ck_assert_uint_eq(retransmit_buffer_next(&records, SECOND).data[0], i);
+    ck_assert(!retransmit_buffer_has_waiting(&records));
 }
 END_TEST
 
@@ -93,35 +94,35 @@ START_TEST(logs_grow_with_their_data_and_share_one_budget)
     ck_assert_uint_gt(budget.left, TOTAL - 4096);
     for (uint64_t mark = 1; mark < 200; mark++)
         add(mark, 1000, SECOND);
-    resend_log_rewind(&records);
+    retransmit_buffer_rewind(&records);
     for (uint64_t mark = 200 - 32; mark < 200; mark++)
-        ck_assert_uint_eq(resend_log_next(&records, SECOND).data[0], mark);
+        ck_assert_uint_eq(retransmit_buffer_next(&records, SECOND).data[0], mark);
 
-    resend_log_clear(&records);
+    retransmit_buffer_clear(&records);
     ck_assert_uint_eq(budget.left, TOTAL);
 
     static const uint8_t large[PATH_MTU_MAX];
     budget.left = sizeof large;
-    ck_assert(!resend_log_add(&records, 0, (struct bytes){large, sizeof large}, SECOND));
+    ck_assert(!retransmit_buffer_add(&records, 0, (struct bytes){large, sizeof large}, SECOND));
     records.budget = NULL;
 }
 END_TEST
 
-START_TEST(a_thousand_busy_clients_each_get_a_log_and_leave_room_for_pieces)
+START_TEST(a_thousand_busy_clients_each_get_a_log_and_leave_room_for_fragments)
 {
-    static struct resend_log logs[1000];
+    static struct retransmit_buffer logs[1000];
     static const uint8_t record[1500];
     struct budget budget = {SERVER_BUFFERS_SIZE};
     size_t refused = 0;
     for (size_t i = 0; i < COUNT_OF(logs); i++) {
         logs[i].budget = &budget;
         for (uint64_t mark = 0; mark < 100; mark++)
-            refused += !resend_log_add(&logs[i], mark, (struct bytes){record, 1500}, SECOND);
+            refused += !retransmit_buffer_add(&logs[i], mark, (struct bytes){record, 1500}, SECOND);
     }
     ck_assert_uint_eq(refused, 0);
     ck_assert_uint_gt(budget.left, 200 * sizeof record);
     for (size_t i = 0; i < COUNT_OF(logs); i++)
-        resend_log_clear(&logs[i]);
+        retransmit_buffer_clear(&logs[i]);
 }
 END_TEST
 
@@ -132,19 +133,20 @@ START_TEST(a_trickle_does_not_keep_the_memory_of_a_burst)
     uint64_t mark = 0;
     while (mark < 240)
         add(mark++, 1000, SECOND);
-    ck_assert_uint_lt(budget.left, SERVER_BUFFERS_SIZE - RESEND_BYTES_MAX);
+    ck_assert_uint_lt(budget.left, SERVER_BUFFERS_SIZE - RETRANSMIT_BYTES_MAX);
     usec_t now = SECOND;
     for (; mark < 260; now += SECOND) {
         add(mark++, 100, now);
-        resend_log_confirm(&records, mark - 2, UINT64_MAX, now); /* two are always under way */
-        resend_log_advance(&records, now);
-        resend_log_rewind(&records);
-        for (struct bytes record; (record = resend_log_next(&records, now)).size > 0;)
+        retransmit_buffer_confirm(&records, mark - 2, UINT64_MAX,
+                                  now); /* two are always under way */
+        retransmit_buffer_advance(&records, now);
+        retransmit_buffer_rewind(&records);
+        for (struct bytes record; (record = retransmit_buffer_next(&records, now)).size > 0;)
             ck_assert_uint_eq(record.data[record.size - 1], (uint8_t)(records.waiting - 1));
     }
     ck_assert_uint_gt(budget.left, SERVER_BUFFERS_SIZE - 4096);
-    expect_resent("23", now);
-    resend_log_clear(&records);
+    expect_retransmitted("23", now);
+    retransmit_buffer_clear(&records);
     records.budget = NULL;
 }
 END_TEST
@@ -153,7 +155,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_test(tests, logs_grow_with_their_data_and_share_one_budget);
-    tcase_add_test(tests, a_thousand_busy_clients_each_get_a_log_and_leave_room_for_pieces);
+    tcase_add_test(tests, a_thousand_busy_clients_each_get_a_log_and_leave_room_for_fragments);
     tcase_add_test(tests, a_trickle_does_not_keep_the_memory_of_a_burst);
     tcase_add_test(tests, what_a_report_lacks_is_sent_again_unless_it_was_lost_long_ago);
     tcase_add_loop_test(tests, the_newest_records_stay_whole_as_the_ring_turns, 0, 3);

@@ -6,7 +6,7 @@
 #include "namespace.h"
 #include "suite.h"
 
-#include "dtlsvpn/host/return_route.h"
+#include "dtlsvpn/host/netlink/return_route.h"
 
 #include <stdio.h>
 #include <stdlib.h>

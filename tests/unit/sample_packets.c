@@ -164,7 +164,7 @@ void sample_mangled(struct sample *sample, uint64_t *seed)
     }
 }
 
-uint8_t *fence_new(void)
+uint8_t *guard_page_new(void)
 {
     const size_t half = (size_t)128 * 1024; /* whole pages of any size */
     uint8_t *memory =
@@ -173,7 +173,8 @@ uint8_t *fence_new(void)
     return memory + half;
 }
 
-struct span fence_place(uint8_t *fence, const struct sample *sample)
+struct span guard_page_place(uint8_t *guard_page, const struct sample *sample)
 {
-    return (struct span){memcpy(fence - sample->size, sample->data, sample->size), sample->size};
+    return (struct span){memcpy(guard_page - sample->size, sample->data, sample->size),
+                         sample->size};
 }

@@ -49,7 +49,7 @@ struct shape shape_of_segment(const struct shape *whole, size_t segment_size, si
 void sample_mangled(struct sample *sample, uint64_t *seed);
 
 /* Memory of which the byte after the last cannot be touched. It is never freed. */
-uint8_t *fence_new(void);
+uint8_t *guard_page_new(void);
 
-/* Copies a sample so that it ends at a fence. */
-struct span fence_place(uint8_t *fence, const struct sample *sample);
+/* Copies a sample so that it ends at a leak filter. */
+struct span guard_page_place(uint8_t *guard_page, const struct sample *sample);

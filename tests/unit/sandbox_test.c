@@ -2,8 +2,8 @@
  * which began before the first had entered it. */
 #include "suite.h"
 
-#include "dtlsvpn/host/privilege.h"
-#include "dtlsvpn/host/sandbox.h"
+#include "dtlsvpn/host/process/privilege.h"
+#include "dtlsvpn/host/process/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>

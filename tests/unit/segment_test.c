@@ -16,19 +16,20 @@ static struct bytes sample_bytes(void)
     return (struct bytes){sample.data, sample.size};
 }
 
-static void expect_next(struct segmenter *segmenter, uint8_t *fence, const struct shape *shape)
+static void expect_next(struct segmenter *segmenter, uint8_t *guard_page, const struct shape *shape)
 {
     sample_build(&expected, shape);
     ck_assert_uint_eq(segmenter_next_size(segmenter), expected.size);
-    segmenter_write(segmenter, fence - expected.size);
-    ck_assert(memcmp(fence - expected.size, expected.data, expected.size) == 0);
+    segmenter_write(segmenter, guard_page - expected.size);
+    ck_assert(memcmp(guard_page - expected.size, expected.data, expected.size) == 0);
 }
 
 static void expect_segments(const struct shape *whole, const struct offload *offload)
 {
     struct segmenter segmenter;
-    uint8_t *out = fence_new();
-    ck_assert(segmenter_start(&segmenter, span_bytes(fence_place(fence_new(), &sample)), offload));
+    uint8_t *out = guard_page_new();
+    ck_assert(segmenter_start(&segmenter, span_bytes(guard_page_place(guard_page_new(), &sample)),
+                              offload));
     for (size_t i = 0; i * offload->segment_size < whole->payload; i++) {
         struct shape shape = shape_of_segment(whole, offload->segment_size, i);
         expect_next(&segmenter, out, &shape);
@@ -41,12 +42,12 @@ START_TEST(sums_agree_with_the_naive_one_at_every_size_and_alignment)
     uint64_t seed = 1;
     for (size_t i = 0; i < 400; i++)
         sample.data[i] = (uint8_t)sample_draw(&seed, 256);
-    uint8_t *fence = fence_new();
+    uint8_t *guard_page = guard_page_new();
     for (size_t size = 0; size < 300; size++) {
         struct bytes bytes = {sample.data + sample_draw(&seed, 32), size};
         ck_assert_uint_eq(checksum_sum(bytes), naive_sum(0, bytes.data, size));
-        ck_assert_uint_eq(checksum_copy(fence - size, bytes), naive_sum(0, bytes.data, size));
-        ck_assert(memcmp(fence - size, bytes.data, size) == 0);
+        ck_assert_uint_eq(checksum_copy(guard_page - size, bytes), naive_sum(0, bytes.data, size));
+        ck_assert(memcmp(guard_page - size, bytes.data, size) == 0);
     }
 }
 END_TEST
@@ -120,7 +121,7 @@ START_TEST(an_ordinary_packet_comes_out_whole_with_its_checksum_complete)
     struct offload offload = _i == 0 ? (struct offload){0} : sample_offload(&sample, 0);
     struct segmenter segmenter;
     ck_assert(segmenter_start(&segmenter, sample_bytes(), &offload));
-    expect_next(&segmenter, fence_new(), &shape);
+    expect_next(&segmenter, guard_page_new(), &shape);
     ck_assert_uint_eq(segmenter_next_size(&segmenter), 0);
 }
 END_TEST
@@ -157,12 +158,12 @@ END_TEST
 
 START_TEST(mangled_input_stays_within_its_bounds)
 {
-    uint8_t *in = fence_new();
-    uint8_t *out = fence_new();
+    uint8_t *in = guard_page_new();
+    uint8_t *out = guard_page_new();
     size_t written = 0;
     for (uint64_t round = 0, seed = 3; round < 50000; round++) {
         sample_mangled(&sample, &seed);
-        struct bytes packet = span_bytes(fence_place(in, &sample));
+        struct bytes packet = span_bytes(guard_page_place(in, &sample));
         struct offload offload = {.segment_size = (uint16_t)sample_draw(&seed, 8)};
         offload.partial_checksum = sample_draw(&seed, 2);
         offload.checksum_start = (uint16_t)sample_draw(&seed, 80);
@@ -193,7 +194,7 @@ START_TEST(tcp_is_cut_smaller_to_fit_a_limit)
     segmenter_limit(&segmenter, sample.size - whole.payload + 500);
     for (size_t i = 0; i < 3; i++) {
         struct shape shape = shape_of_segment(&whole, 500, i);
-        expect_next(&segmenter, fence_new(), &shape);
+        expect_next(&segmenter, guard_page_new(), &shape);
     }
     ck_assert_uint_eq(segmenter_next_size(&segmenter), 0);
 }

@@ -1,9 +1,9 @@
-/* What is left of the settings that a hostile server, or a carrier that was taken over, hands in.
+/* What is left of the settings that a hostile server, or a worker that was taken over, hands in.
  */
 #include "captured_log.h"
 #include "literals.h"
 
-#include "../../src/cmd/dtlsvpnd/supervisor/vetting.h"
+#include "daemon/supervisor/settings_check.h"
 
 enum { ACCEPT_ALL = ACCEPT_ROUTES | ACCEPT_DNS | ACCEPT_SUBNETS };
 
@@ -11,12 +11,14 @@ static struct settings settings;
 static struct captured_log captured;
 
 /* On a host at 192.168.1.2/24. Returns the number of lines logged. */
-static size_t vet(unsigned accepted, bool full_tunnel)
+static size_t check(unsigned accepted, bool full_tunnel)
 {
     struct ip_address vital[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
-    struct nearby lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}}, .network_count = 1};
+    struct local_networks lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}},
+                                 .network_count = 1};
     capture_start(&captured);
-    settings_vet(&settings, &(struct vetting){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
+    settings_check_apply(
+        &settings, &(struct settings_check){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
     return capture_stop(&captured);
 }
 
@@ -29,7 +31,7 @@ START_TEST(an_address_that_would_break_the_host_is_left_out)
     settings = (struct settings){
         .addresses = {prefix_from(bad_addresses[_i]), prefix_from("10.77.0.2/16")},
         .address_count = 2};
-    ck_assert_uint_eq(vet(ACCEPT_ALL, false), 1);
+    ck_assert_uint_eq(check(ACCEPT_ALL, false), 1);
     ck_assert_uint_eq(settings.address_count, 1);
     expect_text(prefix_text(&settings.addresses[0]), "10.77.0.2/16");
 }
@@ -43,7 +45,7 @@ START_TEST(default_and_loopback_networks_are_left_out_with_one_line_for_each_kin
         settings.subnets[settings.subnet_count++] = prefix_from(networks[i]);
         settings.dns[settings.dns_count++] = prefix_from(networks[i]);
     }
-    ck_assert_uint_eq(vet(ACCEPT_ALL, false), 3);
+    ck_assert_uint_eq(check(ACCEPT_ALL, false), 3);
     ck_assert(settings.route_count == 1 && settings.subnet_count == 1 && settings.dns_count == 0);
     expect_text(prefix_text(&settings.routes[0]), "10.2.0.0/24");
 }
@@ -63,10 +65,10 @@ START_TEST(an_address_brings_no_route_that_the_profile_refuses)
 {
     settings =
         (struct settings){.addresses = {prefix_from(addresses[_i].pushed)}, .address_count = 1};
-    ck_assert_uint_eq(vet(ACCEPT_ROUTES, false), 0);
-    ck_assert_uint_eq(vet(0, true), 0);
+    ck_assert_uint_eq(check(ACCEPT_ROUTES, false), 0);
+    ck_assert_uint_eq(check(0, true), 0);
     expect_text(prefix_text(&settings.addresses[0]), addresses[_i].pushed);
-    vet(ACCEPT_DNS | ACCEPT_SUBNETS, false);
+    check(ACCEPT_DNS | ACCEPT_SUBNETS, false);
     expect_text(prefix_text(&settings.addresses[0]), addresses[_i].without_routes);
 }
 END_TEST

@@ -1,7 +1,7 @@
-/* The supervisor's channel for signatures, against a carrier that misbehaves. */
+/* The supervisor's channel for signatures, against a worker that misbehaves. */
 #include "captured_log.h"
 
-#include "../../src/cmd/dtlsvpnd/supervisor/signing.h"
+#include "daemon/supervisor/tpm_signing.h"
 
 #include "dtlsvpn/dtls/tpm_key.h"
 
@@ -12,13 +12,13 @@ static const struct invocation invocation = {.unlocker = &unlocker};
 static struct supervisor daemon_state = {.invocation = &invocation, .config = &config};
 static struct signing *signing;
 static struct captured_log captured;
-static int carrier_end;
+static int worker_end;
 
 void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
 {
     (void)supervisor, (void)id;
     ck_assert_int_eq(order, ORDER_SIGNER);
-    carrier_end = fd;
+    worker_end = fd;
 }
 
 void supervisor_give_up(struct supervisor *supervisor)
@@ -44,7 +44,7 @@ static void stop(void)
 static void ask(size_t size, int fd)
 {
     static const uint8_t zeros[1000];
-    ck_assert(channel_send(carrier_end, 0, zeros, size, fd));
+    ck_assert(channel_send(worker_end, 0, zeros, size, fd));
 }
 
 static void expect_refusal(void)
@@ -60,7 +60,7 @@ START_TEST(each_digest_is_answered_and_a_failure_is_logged_once)
         ask(sizeof(struct digest), -1);
     struct channel_message answer;
     for (int i = 0; i < 3; i++) {
-        while (channel_receive(carrier_end, &answer, false) != CHANNEL_MESSAGE)
+        while (channel_receive(worker_end, &answer, false) != CHANNEL_MESSAGE)
             ev_run(daemon_state.loop, EVRUN_ONCE);
         ck_assert_uint_eq(answer.size, 0);
     }

@@ -1,5 +1,5 @@
 /* What the tracer makes of traffic whose every record and instant the test chooses. */
-#include "../../src/cmd/dtlsvpn-trace/bounds.h"
+#include "trace/limits.h"
 
 #include "suite.h"
 #include "trace_scene.h"
@@ -76,12 +76,12 @@ static void expect_one_move(double gap_ms)
     expect_number("move", 0, "gap_ms", gap_ms);
 }
 
-static void exchange(unsigned path, struct note note, unsigned rtt_ms)
+static void exchange(unsigned path, struct heartbeat_payload fields, unsigned rtt_ms)
 {
-    note.stamp = (uint32_t)scene.now;
-    scene_heartbeat(&scene, &actor, UP, path, HEARTBEAT_REQUEST, &note);
+    fields.stamp = (uint32_t)scene.now;
+    scene_heartbeat(&scene, &actor, UP, path, HEARTBEAT_REQUEST, &fields);
     pass_ms(rtt_ms);
-    scene_heartbeat(&scene, &actor, DOWN, path, HEARTBEAT_RESPONSE, &note);
+    scene_heartbeat(&scene, &actor, DOWN, path, HEARTBEAT_RESPONSE, &fields);
 }
 
 static void send_routability(enum sender sender, unsigned path, uint8_t type, uint64_t cookie)
@@ -90,19 +90,20 @@ static void send_routability(enum sender sender, unsigned path, uint8_t type, ui
     struct writer writer = writer_of(memory, sizeof memory);
     routability_write(&writer, &(struct routability){type, cookie});
     scene_show(&scene, sender, path,
-               actor_seal(&actor, sender, CONTENT_ROUTABILITY, writer_bytes(&writer)));
+               actor_encrypt(&actor, sender, CONTENT_ROUTABILITY, writer_bytes(&writer)));
 }
 
 static void tend_standby(unsigned path)
 {
-    exchange(path, (struct note){.path = 2}, 1);
+    exchange(path, (struct heartbeat_payload){.path = 2}, 1);
     send_routability(DOWN, path, PATH_CHALLENGE, scene.now);
     send_routability(UP, path, PATH_DROP, scene.now);
     for (uint16_t size = 576; size < 1500; size += 100)
-        exchange(path, (struct note){.path = 2, .probe_size = size}, 1);
+        exchange(path, (struct heartbeat_payload){.path = 2, .probe_size = size}, 1);
     for (int i = 0; i < 4; i++, pass_ms(50))
-        scene_heartbeat(&scene, &actor, UP, path, HEARTBEAT_REQUEST,
-                        &(struct note){.stamp = (uint32_t)scene.now, .probe_size = 1500});
+        scene_heartbeat(
+            &scene, &actor, UP, path, HEARTBEAT_REQUEST,
+            &(struct heartbeat_payload){.stamp = (uint32_t)scene.now, .probe_size = 1500});
 }
 
 START_TEST(a_handshake_tells_its_suite_and_cids_of_any_size)
@@ -160,7 +161,7 @@ START_TEST(large_packets_alone_make_a_move_dated_by_the_first)
 {
     connect_as(_i);
     pass_ms(10);
-    exchange(2, (struct note){.probe_size = 1500}, 20);
+    exchange(2, (struct heartbeat_payload){.probe_size = 1500}, 20);
     pass_ms(40);
     for (int i = 0; i < 3; i++, pass_ms(2))
         scene_data(&scene, &actor, UP, 2, LARGE);
@@ -212,19 +213,19 @@ START_TEST(a_record_sent_again_on_the_new_path_ends_the_gap)
 }
 END_TEST
 
-START_TEST(a_train_is_its_records_and_no_mtu)
+START_TEST(a_batch_is_its_records_and_no_mtu)
 {
     connect_as(_i);
     uint8_t memory[SCENE_DATAGRAM_MAX];
-    struct writer train = writer_of(memory, sizeof memory);
+    struct writer batch = writer_of(memory, sizeof memory);
     for (int i = 0; i < 10; i++) {
         struct bytes record = actor_data(&actor, UP, LARGE);
-        write_bytes(&train, record.data, record.size);
+        write_bytes(&batch, record.data, record.size);
     }
-    scene_show(&scene, UP, 1, writer_bytes(&train));
+    scene_show(&scene, UP, 1, writer_bytes(&batch));
     scene_end(&scene);
     expect_number("summary", 0, "up.records", 2 + 10);
-    expect_number("summary", 0, "up.largest", 28 + (double)train.size / 10);
+    expect_number("summary", 0, "up.largest", 28 + (double)batch.size / 10);
 }
 END_TEST
 
@@ -236,7 +237,7 @@ START_TEST(a_late_start_and_a_short_snap_length_still_show_the_move)
     scene_data(&scene, &actor, DOWN, 1, SMALL);
     tend_standby(1);
     scene_data(&scene, &actor, UP, 1, SMALL);
-    exchange(2, (struct note){0}, 20);
+    exchange(2, (struct heartbeat_payload){0}, 20);
     scene_data(&scene, &actor, UP, 2, SMALL);
     expect_one_move(20);
     ck_assert_uint_eq(scene_count(&scene, "under-way"), 1);
@@ -275,10 +276,10 @@ END_TEST
 START_TEST(keys_add_heartbeats_probes_verifications_and_the_close)
 {
     connect_with_keys();
-    exchange(1, (struct note){.active = true}, 21);
-    exchange(1, (struct note){.active = true, .probe_size = 1300}, 22);
+    exchange(1, (struct heartbeat_payload){.active = true}, 21);
+    exchange(1, (struct heartbeat_payload){.active = true, .probe_size = 1300}, 22);
     scene_heartbeat(&scene, &actor, UP, 1, HEARTBEAT_REQUEST,
-                    &(struct note){.active = true, .probe_size = 1301});
+                    &(struct heartbeat_payload){.active = true, .probe_size = 1301});
     send_routability(DOWN, 2, PATH_CHALLENGE, 1);
     pass_ms(1);
     send_routability(DOWN, 3, PATH_CHALLENGE, 2);
@@ -287,7 +288,7 @@ START_TEST(keys_add_heartbeats_probes_verifications_and_the_close)
     pass_ms(10000);
     static const uint8_t alert[] = {ALERT_FATAL, ALERT_ACCESS_DENIED};
     scene_show(&scene, DOWN, 1,
-               actor_seal(&actor, DOWN, CONTENT_ALERT, (struct bytes){alert, sizeof alert}));
+               actor_encrypt(&actor, DOWN, CONTENT_ALERT, (struct bytes){alert, sizeof alert}));
     scene_end(&scene);
 
     expect_number("heartbeat", 0, "rtt_ms", 21);
@@ -305,7 +306,7 @@ START_TEST(with_keys_an_idle_client_moves_by_saying_so)
 {
     connect_with_keys();
     pass_ms(500);
-    exchange(2, (struct note){.active = true, .switches = 1}, 20);
+    exchange(2, (struct heartbeat_payload){.active = true, .switches = 1}, 20);
     expect_one_move(500);
 }
 END_TEST
@@ -327,9 +328,9 @@ START_TEST(a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line)
     connect_as(0);
     fprintf(scene.keylog, "# a comment\nCLIENT_RANDOM 12 zz\n%09999d\n%.100s", 0,
             actor_key_line(&actor));
-    exchange(1, (struct note){.active = true}, 5);
+    exchange(1, (struct heartbeat_payload){.active = true}, 5);
     fprintf(scene.keylog, "%s\r\n", actor_key_line(&actor) + 100);
-    exchange(1, (struct note){.active = true}, 6);
+    exchange(1, (struct heartbeat_payload){.active = true}, 6);
     scene_end(&scene);
     ck_assert_uint_eq(scene_count(&scene, "heartbeat"), 1);
     expect_number("heartbeat", 0, "rtt_ms", 6);
@@ -359,7 +360,7 @@ START_TEST(a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone)
         actor_init(&stranger);
         scene_hello(&scene, &stranger, UP, 1000U + i);
         actor_free(&stranger);
-        exchange(i, (struct note){0}, 0);
+        exchange(i, (struct heartbeat_payload){0}, 0);
         scene_data(&scene, &actor, UP, 1, SMALL);
     }
     scene_end(&scene);
@@ -369,7 +370,7 @@ START_TEST(a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone)
     expect_number("summary", forgotten, "up.moves", 0);
     ck_assert_uint_le(
         json_array_size(json_object_get(scene_event(&scene, "summary", forgotten), "paths")),
-        STORY_TRAILS_MAX);
+        CONVERSATION_TRACED_PATHS_MAX);
 }
 END_TEST
 
@@ -405,7 +406,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_straggler_on_the_old_path_is_no_move_back, 0, VARIANTS);
     tcase_add_loop_test(tests, a_record_seen_twice_counts_once_even_past_a_nat, 0, VARIANTS);
     tcase_add_loop_test(tests, a_record_sent_again_on_the_new_path_ends_the_gap, 0, VARIANTS);
-    tcase_add_loop_test(tests, a_train_is_its_records_and_no_mtu, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_batch_is_its_records_and_no_mtu, 0, VARIANTS);
     tcase_add_loop_test(tests, a_late_start_and_a_short_snap_length_still_show_the_move, 0,
                         VARIANTS);
     tcase_add_test(tests, fragments_are_all_counted_and_told_once_a_path);

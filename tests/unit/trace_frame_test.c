@@ -1,5 +1,5 @@
 /* Finding the datagram in frames of each link type, whole, cut and malformed. */
-#include "../../src/cmd/dtlsvpn-trace/frame.h"
+#include "trace/frame.h"
 
 #include "literals.h"
 #include "trace_packets.h"

@@ -1,11 +1,11 @@
-/* Seals records with the daemon's record layer, and wraps them in raw IPv4 packets. */
+/* Encrypts records with the daemon's record layer, and wraps them in raw IPv4 packets. */
 #include "trace_scene.h"
 
 #include "literals.h"
 #include "trace_packets.h"
 
 #include "dtlsvpn/dtls/hello.h"
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 #include <openssl/crypto.h>
 #include <pcap/dlt.h>
@@ -130,8 +130,8 @@ void scene_handshake(struct scene *scene, struct actor *actor, unsigned path)
         scene_hello(scene, actor, sender, path);
     for (enum sender sender = UP; sender <= DOWN; sender++)
         scene_show(scene, sender, path,
-                   actor_seal(actor, sender, CONTENT_HANDSHAKE,
-                              (struct bytes){finished, sizeof finished}));
+                   actor_encrypt(actor, sender, CONTENT_HANDSHAKE,
+                                 (struct bytes){finished, sizeof finished}));
 }
 
 void scene_data(struct scene *scene, struct actor *actor, enum sender sender, unsigned path,
@@ -147,20 +147,20 @@ static void fill_with_zeros(void *context, void *out, size_t size)
 }
 
 void scene_heartbeat(struct scene *scene, struct actor *actor, enum sender sender, unsigned path,
-                     enum heartbeat_type type, const struct note *note)
+                     enum heartbeat_type type, const struct heartbeat_payload *fields)
 {
-    uint8_t memory[NOTE_SIZE];
+    uint8_t memory[HEARTBEAT_PAYLOAD_SIZE];
     struct writer payload = writer_of(memory, sizeof memory);
-    note_write(&payload, note);
+    heartbeat_payload_write(&payload, fields);
     uint8_t room[SCENE_DATAGRAM_MAX];
-    struct span content = {room, NOTE_SIZE + HEARTBEAT_OVERHEAD};
-    if (type == HEARTBEAT_REQUEST && note->probe_size > 0)
+    struct span content = {room, HEARTBEAT_PAYLOAD_SIZE + HEARTBEAT_OVERHEAD};
+    if (type == HEARTBEAT_REQUEST && fields->probe_size > 0)
         content.size =
-            (size_t)note->probe_size - HEADERS_SIZE - record_key_overhead(&actor->keys[sender]);
+            (size_t)fields->probe_size - HEADERS_SIZE - record_key_overhead(&actor->keys[sender]);
     heartbeat_write(content, &(struct heartbeat){type, writer_bytes(&payload)},
                     &(struct random_source){.fill = fill_with_zeros});
     scene_show(scene, sender, path,
-               actor_seal(actor, sender, CONTENT_HEARTBEAT, span_bytes(content)));
+               actor_encrypt(actor, sender, CONTENT_HEARTBEAT, span_bytes(content)));
 }
 
 json_t *scene_event(const struct scene *scene, const char *event, size_t which)
@@ -219,18 +219,19 @@ void actor_free(struct actor *actor)
     record_key_wipe(&actor->keys[DOWN]);
 }
 
-struct bytes actor_seal(struct actor *actor, enum sender sender, uint8_t type, struct bytes content)
+struct bytes actor_encrypt(struct actor *actor, enum sender sender, uint8_t type,
+                           struct bytes content)
 {
     struct record_key *key = &actor->keys[sender];
     memcpy(actor->memory + record_key_headroom(key), content.data, content.size);
-    return (struct bytes){actor->memory, record_key_seal(key, type, actor->sequences[sender]++,
-                                                         actor->memory, content.size)};
+    return (struct bytes){actor->memory, record_key_encrypt(key, type, actor->sequences[sender]++,
+                                                            actor->memory, content.size)};
 }
 
 struct bytes actor_data(struct actor *actor, enum sender sender, size_t size)
 {
     static const uint8_t packet[SCENE_DATAGRAM_MAX] = {0x45};
-    return actor_seal(actor, sender, CONTENT_DATA, (struct bytes){packet, size});
+    return actor_encrypt(actor, sender, CONTENT_DATA, (struct bytes){packet, size});
 }
 
 const char *actor_key_line(struct actor *actor)

@@ -1,7 +1,7 @@
 /* Plays both ends of connections in front of a tracer, and collects what it tells. */
 #pragma once
 
-#include "../../src/cmd/dtlsvpn-trace/tracer.h"
+#include "trace/tracer.h"
 
 #include "dtlsvpn/path/heartbeat.h"
 
@@ -53,7 +53,7 @@ void scene_data(struct scene *scene, struct actor *actor, enum sender sender, un
                 size_t size);
 /* Shows a request or its response. An MTU probe is padded to `note->probe_size`. */
 void scene_heartbeat(struct scene *scene, struct actor *actor, enum sender sender, unsigned path,
-                     enum heartbeat_type type, const struct note *note);
+                     enum heartbeat_type type, const struct heartbeat_payload *fields);
 
 /* The events of that name. */
 size_t scene_count(const struct scene *scene, const char *event);
@@ -64,8 +64,8 @@ double scene_number(const struct scene *scene, const char *event, size_t which, 
 void actor_init(struct actor *actor);
 void actor_free(struct actor *actor);
 /* The next record. Valid until the next call. */
-struct bytes actor_seal(struct actor *actor, enum sender sender, uint8_t type,
-                        struct bytes content);
+struct bytes actor_encrypt(struct actor *actor, enum sender sender, uint8_t type,
+                           struct bytes content);
 struct bytes actor_data(struct actor *actor, enum sender sender, size_t size);
 /* Its line for a key log, without the line's end. Valid until the next call. */
 const char *actor_key_line(struct actor *actor);

@@ -3,7 +3,7 @@
 #include "sample_packets.h"
 #include "suite.h"
 
-#include "dtlsvpn/host/tun.h"
+#include "dtlsvpn/host/io/tun.h"
 #include "dtlsvpn/packet/coalesce.h"
 #include "dtlsvpn/packet/ip.h"
 #include "dtlsvpn/packet/segment.h"

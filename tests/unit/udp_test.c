@@ -9,7 +9,7 @@
 enum { PORT = 4433 };
 
 static struct udp_inbox *inbox;
-static uint8_t payload[TRAIN_SIZE_MAX];
+static uint8_t payload[GSO_BATCH_SIZE_MAX];
 static bool device_cannot_offload;
 
 /* Stands in front of libc's, because since Linux 6.11 no virtual device gives EIO. It is used only
@@ -56,34 +56,34 @@ static struct udp_socket open_server_there(uint16_t version)
     return server;
 }
 
-static struct train train_of(size_t size, size_t datagram_size)
+static struct gso_batch batch_of(size_t size, size_t datagram_size)
 {
-    return (struct train){.bytes = {payload, size}, .datagram_size = datagram_size};
+    return (struct gso_batch){.bytes = {payload, size}, .datagram_size = datagram_size};
 }
 
 struct arrival {
     struct flow flow;
-    size_t trains;
+    size_t batches;
 };
 
-/* Receives exactly the datagrams of `trains`, in their order, however they are grouped. */
-static struct arrival expect_trains(const struct udp_socket *udp, const struct train *trains,
-                                    size_t count)
+/* Receives exactly the datagrams of `batches`, in their order, however they are grouped. */
+static struct arrival expect_batches(const struct udp_socket *udp, const struct gso_batch *batches,
+                                     size_t count)
 {
     struct arrival arrival = {0};
     size_t next = 0;
-    for (const struct train *expected = trains; expected < trains + count;) {
+    for (const struct gso_batch *expected = batches; expected < batches + count;) {
         await_readable(udp->fd);
-        struct udp_batch batch = udp_receive(udp, inbox);
-        for (const struct train *train = batch.trains; train < batch.trains + batch.count;
-             train++) {
-            arrival = (struct arrival){train->flow, arrival.trains + 1};
-            for (size_t i = 0; i < train_length(train); i++) {
-                ck_assert(expected < trains + count);
-                struct span wanted = train_datagram(expected, next);
-                ck_assert_uint_eq(train_datagram(train, i).size, wanted.size);
-                ck_assert(memcmp(train_datagram(train, i).data, wanted.data, wanted.size) == 0);
-                next = (next + 1) % train_length(expected);
+        struct udp_received received = udp_receive(udp, inbox);
+        for (const struct gso_batch *batch = received.batches;
+             batch < received.batches + received.count; batch++) {
+            arrival = (struct arrival){batch->flow, arrival.batches + 1};
+            for (size_t i = 0; i < gso_batch_length(batch); i++) {
+                ck_assert(expected < batches + count);
+                struct span wanted = gso_batch_datagram(expected, next);
+                ck_assert_uint_eq(gso_batch_datagram(batch, i).size, wanted.size);
+                ck_assert(memcmp(gso_batch_datagram(batch, i).data, wanted.data, wanted.size) == 0);
+                next = (next + 1) % gso_batch_length(expected);
                 expected += next == 0;
             }
         }
@@ -92,31 +92,31 @@ static struct arrival expect_trains(const struct udp_socket *udp, const struct t
 }
 
 static struct arrival pass(struct udp_socket *from, const struct udp_socket *to,
-                           const struct train *trains, size_t count)
+                           const struct gso_batch *batches, size_t count)
 {
-    ck_assert_uint_eq(udp_send(from, trains, count), 0);
-    return expect_trains(to, trains, count);
+    ck_assert_uint_eq(udp_send(from, batches, count), 0);
+    return expect_batches(to, batches, count);
 }
 
 START_TEST(the_server_answers_from_the_address_that_was_dialled)
 {
-    const char *dialled = (const char *[]){"192.0.2.3", "2001:db8::3", "fe80::3"}[_i];
-    struct udp_socket client = open_client("eth0", dialled, PORT);
+    const char *connected_at_all = (const char *[]){"192.0.2.3", "2001:db8::3", "fe80::3"}[_i];
+    struct udp_socket client = open_client("eth0", connected_at_all, PORT);
     struct udp_socket server = open_server_there(client.local.ip.version);
-    struct train train = train_of(2500, 1000);
-    train.flow = pass(&client, &server, &train, 1).flow;
-    expect_text(ip_text(&train.flow.local.ip), dialled);
-    ck_assert(endpoint_equal(&train.flow.remote, &client.local));
-    ck_assert(train.flow.local.port == PORT && train.flow.socket == server.id);
-    ck_assert((train.flow.scope != 0) == (_i == 2));
+    struct gso_batch batch = batch_of(2500, 1000);
+    batch.flow = pass(&client, &server, &batch, 1).flow;
+    expect_text(ip_text(&batch.flow.local.ip), connected_at_all);
+    ck_assert(endpoint_equal(&batch.flow.remote, &client.local));
+    ck_assert(batch.flow.local.port == PORT && batch.flow.socket == server.id);
+    ck_assert((batch.flow.scope != 0) == (_i == 2));
 
-    struct flow back = pass(&server, &client, &train, 1).flow;
-    ck_assert(endpoint_equal(&back.remote, &train.flow.local));
+    struct flow back = pass(&server, &client, &batch, 1).flow;
+    ck_assert(endpoint_equal(&back.remote, &batch.flow.local));
     ck_assert(endpoint_equal(&back.local, &client.local));
 }
 END_TEST
 
-START_TEST(the_largest_train_stays_whole_only_with_both_offloads)
+START_TEST(the_largest_batch_stays_whole_only_with_both_offloads)
 {
     struct udp_socket client = open_client("eth0", _i & 1 ? "2001:db8::2" : "192.0.2.2", PORT);
     struct udp_socket server = open_server_there(client.local.ip.version);
@@ -124,34 +124,34 @@ START_TEST(the_largest_train_stays_whole_only_with_both_offloads)
     bool gro = _i & 4;
     udp_adopt(&client, client.fd, 1, gso, false);
     udp_adopt(&server, server.fd, 2, false, gro);
-    struct train train = train_of(100, 100);
-    pass(&client, &server, &train, 1); /* resolves the neighbour, whose queue is short */
-    train = train_of((size_t)TRAIN_DATAGRAMS_MAX * 1000, 1000);
-    ck_assert_uint_eq(pass(&client, &server, &train, 1).trains,
-                      gso && gro ? 1 : TRAIN_DATAGRAMS_MAX);
+    struct gso_batch batch = batch_of(100, 100);
+    pass(&client, &server, &batch, 1); /* resolves the neighbour, whose queue is short */
+    batch = batch_of((size_t)GSO_BATCH_DATAGRAMS_MAX * 1000, 1000);
+    ck_assert_uint_eq(pass(&client, &server, &batch, 1).batches,
+                      gso && gro ? 1 : GSO_BATCH_DATAGRAMS_MAX);
 }
 END_TEST
 
-START_TEST(more_trains_than_one_call_takes_keep_their_order)
+START_TEST(more_batches_than_one_call_takes_keep_their_order)
 {
     struct udp_socket client = open_client("eth0", "192.0.2.2", PORT);
     struct udp_socket server = open_server_there(4);
-    struct train trains[70];
-    for (size_t i = 0; i < COUNT_OF(trains); i++)
-        trains[i] = train_of(2 * i + 1, i + 1);
+    struct gso_batch batches[70];
+    for (size_t i = 0; i < COUNT_OF(batches); i++)
+        batches[i] = batch_of(2 * i + 1, i + 1);
     client.gso = _i;
-    pass(&client, &server, trains, COUNT_OF(trains));
-    struct udp_batch batch = udp_receive(&server, inbox);
-    ck_assert(batch.count == 0 && !batch.more && !batch.refused);
+    pass(&client, &server, batches, COUNT_OF(batches));
+    struct udp_received received = udp_receive(&server, inbox);
+    ck_assert(received.count == 0 && !received.more && !received.refused);
 }
 END_TEST
 
-START_TEST(an_empty_datagram_is_a_train_of_one)
+START_TEST(an_empty_datagram_is_a_batch_of_one)
 {
     struct udp_socket client = open_client("eth0", "192.0.2.2", PORT);
     struct udp_socket server = open_server_there(4);
-    struct train train = train_of(0, 0);
-    ck_assert_uint_eq(pass(&client, &server, &train, 1).trains, 1);
+    struct gso_batch batch = batch_of(0, 0);
+    ck_assert_uint_eq(pass(&client, &server, &batch, 1).batches, 1);
 }
 END_TEST
 
@@ -159,12 +159,14 @@ START_TEST(datagrams_over_the_mtu_become_a_hint_and_offloading_stays_on)
 {
     struct udp_socket client = open_client("eth0", _i == 0 ? "192.0.2.2" : "2001:db8::2", PORT);
     struct udp_socket server = open_server_there(client.local.ip.version);
-    const struct train trains[] = {train_of(200, 100), train_of(6000, 2000), train_of(300, 100)};
-    ck_assert_uint_eq(udp_send(&client, trains, 3), 3);
-    ck_assert_uint_eq(expect_trains(&server, (struct train[]){trains[0], trains[2]}, 2).trains, 2);
-    struct udp_batch batch = udp_receive(&client, inbox);
-    ck_assert_uint_gt(batch.too_big_count, 0);
-    ck_assert_uint_eq(batch.too_big[0].mtu, 1500);
+    const struct gso_batch batches[] = {batch_of(200, 100), batch_of(6000, 2000),
+                                        batch_of(300, 100)};
+    ck_assert_uint_eq(udp_send(&client, batches, 3), 3);
+    ck_assert_uint_eq(
+        expect_batches(&server, (struct gso_batch[]){batches[0], batches[2]}, 2).batches, 2);
+    struct udp_received received = udp_receive(&client, inbox);
+    ck_assert_uint_gt(received.too_big_count, 0);
+    ck_assert_uint_eq(received.too_big[0].mtu, 1500);
     ck_assert(client.gso);
 }
 END_TEST
@@ -173,37 +175,37 @@ START_TEST(eio_turns_offloading_off_with_one_line_and_no_loss)
 {
     struct udp_socket client = open_client("eth0", "192.0.2.2", PORT);
     struct udp_socket server = open_server_there(4);
-    const struct train trains[] = {train_of(250, 100), train_of(400, 200)};
+    const struct gso_batch batches[] = {batch_of(250, 100), batch_of(400, 200)};
     struct captured_log log;
     device_cannot_offload = true;
     capture_start(&log);
-    pass(&client, &server, trains, 2);
-    pass(&client, &server, trains, 2);
+    pass(&client, &server, batches, 2);
+    pass(&client, &server, batches, 2);
     ck_assert_uint_eq(capture_stop(&log), 1);
     ck_assert(!client.gso);
 }
 END_TEST
 
-START_TEST(a_train_that_cannot_be_sent_is_counted_and_takes_no_other_along)
+START_TEST(a_batch_that_cannot_be_sent_is_counted_and_takes_no_other_along)
 {
     struct udp_socket client = open_client("eth0", "192.0.2.2", PORT);
     struct udp_socket server = open_server_there(4);
-    struct train trains[] = {train_of(200, 100), train_of(300, 100), train_of(50, 50)};
-    trains[0].flow = trains[1].flow = trains[2].flow = pass(&client, &server, trains, 1).flow;
-    trains[1].flow.local = endpoint_from("192.0.2.99", PORT); /* not, or no longer, the server's */
+    struct gso_batch batches[] = {batch_of(200, 100), batch_of(300, 100), batch_of(50, 50)};
+    batches[0].flow = batches[1].flow = batches[2].flow = pass(&client, &server, batches, 1).flow;
+    batches[1].flow.local = endpoint_from("192.0.2.99", PORT); /* not, or no longer, the server's */
     server.gso = _i;
-    ck_assert_uint_eq(udp_send(&server, trains, 3), 3);
+    ck_assert_uint_eq(udp_send(&server, batches, 3), 3);
     ck_assert(server.gso == _i);
-    trains[1] = trains[2];
-    expect_trains(&client, trains, 2);
+    batches[1] = batches[2];
+    expect_batches(&client, batches, 2);
 }
 END_TEST
 
 /* Sends to the closed port, and waits until the ICMP error is pending. */
 static void provoke_refusal(struct udp_socket *client)
 {
-    struct train train = train_of(10, 10);
-    ck_assert_uint_eq(udp_send(client, &train, 1), 0);
+    struct gso_batch batch = batch_of(10, 10);
+    ck_assert_uint_eq(udp_send(client, &batch, 1), 0);
     for (int tries = 0; !has_pending_error(client->fd);)
         be_patient(&tries);
 }
@@ -213,8 +215,8 @@ START_TEST(a_pending_icmp_error_loses_no_datagram)
     struct udp_socket client = open_client("eth0", _i == 0 ? "192.0.2.2" : "2001:db8::2", PORT);
     provoke_refusal(&client);
     struct udp_socket server = open_server_there(client.local.ip.version);
-    struct train train = train_of(200, 100);
-    pass(&client, &server, &train, 1);
+    struct gso_batch batch = batch_of(200, 100);
+    pass(&client, &server, &batch, 1);
 }
 END_TEST
 
@@ -222,14 +224,14 @@ START_TEST(a_pending_icmp_error_is_reported_along_with_what_has_arrived)
 {
     struct udp_socket client = open_client("eth0", "192.0.2.2", PORT);
     struct udp_socket server = open_server_there(4);
-    struct train train = train_of(100, 100);
-    train.flow = pass(&client, &server, &train, 1).flow;
-    ck_assert_uint_eq(udp_send(&server, &train, 1), 0);
+    struct gso_batch batch = batch_of(100, 100);
+    batch.flow = pass(&client, &server, &batch, 1).flow;
+    ck_assert_uint_eq(udp_send(&server, &batch, 1), 0);
     await_readable(client.fd);
     close(server.fd);
     provoke_refusal(&client);
-    struct udp_batch batch = udp_receive(&client, inbox);
-    ck_assert(batch.refused && batch.count == 1);
+    struct udp_received received = udp_receive(&client, inbox);
+    ck_assert(received.refused && received.count == 1);
     ck_assert(!udp_receive(&client, inbox).refused);
 }
 END_TEST
@@ -269,12 +271,12 @@ void add_tests(TCase *tests)
     namespace_isolate(tests);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, the_server_answers_from_the_address_that_was_dialled, 0, 3);
-    tcase_add_loop_test(tests, the_largest_train_stays_whole_only_with_both_offloads, 0, 8);
-    tcase_add_loop_test(tests, more_trains_than_one_call_takes_keep_their_order, 0, 2);
-    tcase_add_test(tests, an_empty_datagram_is_a_train_of_one);
+    tcase_add_loop_test(tests, the_largest_batch_stays_whole_only_with_both_offloads, 0, 8);
+    tcase_add_loop_test(tests, more_batches_than_one_call_takes_keep_their_order, 0, 2);
+    tcase_add_test(tests, an_empty_datagram_is_a_batch_of_one);
     tcase_add_loop_test(tests, datagrams_over_the_mtu_become_a_hint_and_offloading_stays_on, 0, 2);
     tcase_add_test(tests, eio_turns_offloading_off_with_one_line_and_no_loss);
-    tcase_add_loop_test(tests, a_train_that_cannot_be_sent_is_counted_and_takes_no_other_along, 0,
+    tcase_add_loop_test(tests, a_batch_that_cannot_be_sent_is_counted_and_takes_no_other_along, 0,
                         2);
     tcase_add_loop_test(tests, a_pending_icmp_error_loses_no_datagram, 0, 2);
     tcase_add_test(tests, a_pending_icmp_error_is_reported_along_with_what_has_arrived);

@@ -2,7 +2,7 @@
 #include "namespace.h"
 #include "suite.h"
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

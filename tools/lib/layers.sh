@@ -123,7 +123,7 @@ page_fetch_ms() {
     jq -n "($ended - $began) / 1000"
 }
 
-## Where the two carriers spend their time
+## Where the two workers spend their time
 
 profile_run() {
     local why stacks=("${DEPTHS[@]/#/modern-}" "${DEPTHS[@]/#/multitls-}")
@@ -134,18 +134,18 @@ profile_run() {
         return
     fi
     take_turns 1 sample "${stacks[@]}"
-    print_table libcrypto "Carriers' samples in libcrypto, %" - "${stacks[@]}"
-    print_table kernel "Carriers' samples in the kernel, %" - "${stacks[@]}"
+    print_table libcrypto "Workers' samples in libcrypto, %" - "${stacks[@]}"
+    print_table kernel "Workers' samples in the kernel, %" - "${stacks[@]}"
 }
 
 profile_sample() {
-    local carriers part
+    local workers part
     direct_network
     stack_up "$1"
-    carriers=$(pgrep --delimiter , --parent "${PID[client]},${PID[server]}" --exact dtlsvpnd)
+    workers=$(pgrep --delimiter , --parent "${PID[client]},${PID[server]}" --exact dtlsvpnd)
     start transfer - lab-transfer client server "$TUNNEL_SERVER" "seconds=$LAB_TIME_LIMIT"
     wait_for logged transfer flowing
-    perf record --event cpu-clock --freq 999 --no-buildid --no-buildid-cache --pid "$carriers" \
+    perf record --event cpu-clock --freq 999 --no-buildid --no-buildid-cache --pid "$workers" \
         -- sleep "$DURATION" >>perf.log 2>&1
     stop transfer
     perf report --stdio --quiet --sort dso >shares 2>>perf.log

@@ -20,10 +20,10 @@ enum {
     TUNNEL_MTU_MIN = 1280,
     TUNNEL_MTU_MAX = 9000,
     SUPER_PACKET_MAX = 65535 + 40, /* an offloaded IPv6 packet with its header */
-    TRAIN_DATAGRAMS_MAX = 64,      /* the kernel's limits on one UDP_SEGMENT send */
-    TRAIN_SIZE_MAX = 65507 - 20,
-    OUTBOX_SIZE = 4 * TRAIN_SIZE_MAX,
-    OUTBOX_TRAINS_MAX = 64,
+    GSO_BATCH_DATAGRAMS_MAX = 64,  /* the kernel's limits on one UDP_SEGMENT send */
+    GSO_BATCH_SIZE_MAX = 65507 - 20,
+    OUTBOX_SIZE = 4 * GSO_BATCH_SIZE_MAX,
+    OUTBOX_BATCHES_MAX = 64,
     QUEUE_PACKETS_MAX = 768, /* that wait for a client's link; 1 MiB at the default MTU */
     QUEUE_FLOWS_MAX = 256,
 
@@ -34,22 +34,22 @@ enum {
 
     /* Handshakes */
     HANDSHAKE_CERTIFICATES_MAX = 16 * 1024,
-    HANDSHAKE_INPUT_MAX = 64 * 1024, /* all that one handshake takes in, repeats included */
-    OPENINGS_MAX = 512,              /* half-open handshakes on a server */
-    OPENINGS_PER_NETWORK_MAX = 32,   /* of those, from one IPv4 /24 or IPv6 /48 */
-    FIRST_OPENINGS_MAX = 256,        /* beyond those, for its addresses or /64s that have none */
-    JOBS_PER_NETWORK_MAX = 64,       /* of one network's, waiting for the handshake thread */
-    PROBES_PER_PEER_MAX = 8,         /* a client's connections that carry no packets */
+    HANDSHAKE_INPUT_MAX = 64 * 1024,  /* all that one handshake takes in, repeats included */
+    HALF_OPEN_MAX = 512,              /* half-open handshakes on a server */
+    HALF_OPEN_PER_NETWORK_MAX = 32,   /* of those, from one IPv4 /24 or IPv6 /48 */
+    FIRST_HALF_OPEN_MAX = 256,        /* beyond those, for its addresses or /64s that have none */
+    JOBS_PER_NETWORK_MAX = 64,        /* of one network's, waiting for the handshake thread */
+    PING_SESSIONS_PER_CLIENT_MAX = 8, /* a client's connections that carry no packets */
 
     /* Connections */
     LAYERS_MAX = 4,
     KEY_GENERATIONS_MAX = 4,
     REPLAY_WINDOW_SIZE = 8192,
     REPLAY_LIST_SIZE = 64,
-    RESEND_BYTES_MAX = 128 * 1024,
-    RESEND_RECORDS_MAX = 1024,
+    RETRANSMIT_BYTES_MAX = 128 * 1024,
+    RETRANSMIT_RECORDS_MAX = 1024,
     REASSEMBLIES_MAX = 8,
-    SERVER_BUFFERS_SIZE = 64 << 20, /* for the resending and reassembly of all its clients */
+    SERVER_BUFFERS_SIZE = 64 << 20, /* for the retransmission and reassembly of all its clients */
     SETTINGS_SIZE_MAX = 44 * 1024,
 
     /* Paths. An MTU is the size of the outer IP packet. */

@@ -5,27 +5,27 @@
 #include "dtlsvpn/base/time.h"
 
 /* Lives inside its owner. */
-struct alarm {
+struct heap_timer {
     usec_t due;
     size_t place;
     void *owner;
 };
 
 /* Starts zeroed. */
-struct schedule {
-    struct alarm **heap;
+struct timer_heap {
+    struct heap_timer **heap;
     size_t count;
     size_t capacity;
 };
 
 /* Fails without memory. */
-MUST_CHECK bool schedule_add(struct schedule *schedule, struct alarm *alarm, void *owner,
-                             usec_t due);
-void schedule_move(struct schedule *schedule, struct alarm *alarm, usec_t due);
-void schedule_remove(struct schedule *schedule, struct alarm *alarm);
+MUST_CHECK bool timer_heap_add(struct timer_heap *schedule, struct heap_timer *alarm, void *owner,
+                               usec_t due);
+void timer_heap_move(struct timer_heap *schedule, struct heap_timer *alarm, usec_t due);
+void timer_heap_remove(struct timer_heap *schedule, struct heap_timer *alarm);
 
-usec_t schedule_deadline(const struct schedule *schedule);
+usec_t timer_heap_deadline(const struct timer_heap *schedule);
 /* The owner of the earliest alarm if that is due, else NULL. The alarm stays. */
-void *schedule_due(const struct schedule *schedule, usec_t now);
+void *timer_heap_due(const struct timer_heap *schedule, usec_t now);
 
-void schedule_free(struct schedule *schedule);
+void timer_heap_free(struct timer_heap *schedule);

@@ -1,7 +1,7 @@
 /* A layer's `ca` and `crl`: reading them, and what they say of an end's own certificate. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 /* As the value of `ca`, stands for the file's own TRUSTED CERTIFICATE blocks. */
 #define AUTHORITIES_INLINE "inline"

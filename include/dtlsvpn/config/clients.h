@@ -1,7 +1,7 @@
 /* A server's clients folder, which holds NAME.conf for each client. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 /* config_load() up to the CRLs and the clients, for work that a mistake there must not hinder. */
 MUST_CHECK struct config *config_load_alone(const char *path, const char *const *overrides,
@@ -41,11 +41,11 @@ char *clients_path(const struct config *config, const char *name);
 /* Likewise of the file that holds the time at which a name was last revoked. */
 char *clients_revocation_path(const struct config *config, const char *name);
 
-/* Gives a new client's sheet the next free address of each network in which it has none, and checks
- * it against the server and every other client. Fills a zeroed `newcomer`; release that in any
- * case. */
-MUST_CHECK bool clients_admit(struct config *config, const char *name, struct sheet *sheet,
-                              struct config_client *newcomer, struct error *error);
+/* Gives a new client's INI file the next free address of each network in which it has none, and
+ * checks it against the server and every other client. Fills a zeroed `new_client`; release that in
+ * any case. */
+MUST_CHECK bool clients_admit(struct config *config, const char *name, struct ini *ini,
+                              struct config_client *new_client, struct error *error);
 
 /* The client in one of whose subnets all of `network` lies, or NULL. */
 const struct config_client *clients_behind(const struct config *config,

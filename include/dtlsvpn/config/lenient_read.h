@@ -5,11 +5,12 @@
 
 #include <stddef.h>
 
-struct salvage {
+struct lenient_settings {
     enum kill_switch kill_switch; /* as it comes out for this profile; off for a server */
     bool local_lan;
 };
 
 /* For a file that is not sealed, with KEY=VALUE overrides. A value that makes no sense is taken
  * the way that blocks more. A file that cannot be read says nothing. */
-struct salvage salvage_read(const char *path, const char *const *overrides, size_t override_count);
+struct lenient_settings lenient_read(const char *path, const char *const *overrides,
+                                     size_t override_count);

@@ -5,7 +5,7 @@
  * the machine's own TPM. They are for the machine's administrator to choose. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 /* The key of each hook's setting. */
 extern const char *const received_hook_keys[HOOK_COUNT];
@@ -15,18 +15,16 @@ extern const char *const received_hook_keys[HOOK_COUNT];
 bool received_is_installed(const char *path, const struct config *config);
 
 /* Fails, naming the setting, if `config` has a privileged one that `overrides` did not give it. */
-MUST_CHECK bool received_check(const struct config *config, const char *const *overrides,
-                               size_t override_count, struct error *error);
+MUST_CHECK bool privileged_settings_check(const struct config *config, const char *const *overrides,
+                                          size_t override_count, struct error *error);
 
 /* Whether a `tcti`, or NULL for the default, can be nothing but this machine's TPM. */
 bool received_tcti_is_safe(const char *tcti);
 
 /* The next privileged setting after `previous`, or with NULL the first. NULL if there is none. */
-const struct entry *received_find_privileged(const struct sheet *sheet,
-                                             const struct entry *previous);
+const struct entry *received_find_privileged(const struct ini *ini, const struct entry *previous);
 
-/* Reads a file's settings into a sheet that names no file of keys or authorities, for those in
+/* Reads a file's settings into an INI file that names no file of keys or authorities, for those in
  * `config` to be written beside it. Sets `changed` if it named one. Free it after a failure too. */
-MUST_CHECK bool received_read_sheet(struct sheet *sheet, const char *path, struct bytes content,
-                                    const struct config *config, bool *changed,
-                                    struct error *error);
+MUST_CHECK bool received_read_ini(struct ini *ini, const char *path, struct bytes content,
+                                  const struct config *config, bool *changed, struct error *error);

@@ -2,7 +2,7 @@
  * the device reads it. The answer is a profile with the request in place of keys. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 #include "dtlsvpn/dtls/key_request.h"
 
 /* By layer; one with a pre-shared key has none. */
@@ -24,6 +24,6 @@ struct answer_files {
     const char *certificates[LAYERS_MAX]; /* from a CA, in any order; the rest are NULL */
 };
 
-/* Puts a profile together in `sheet` and a zeroed `config`. Free both after a failure too. */
-MUST_CHECK bool requests_take_answer(const struct answer_files *files, struct sheet *sheet,
+/* Puts a profile together in `ini` and a zeroed `config`. Free both after a failure too. */
+MUST_CHECK bool requests_take_answer(const struct answer_files *files, struct ini *ini,
                                      struct config *config, struct error *error);

@@ -11,8 +11,8 @@ MUST_CHECK struct aead *aead_new(const struct suite *suite, const uint8_t *key);
 void aead_free(struct aead *aead);
 
 /* The tag lies right behind `text`. */
-MUST_CHECK bool aead_seal(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
-                          struct bytes additional, struct span text);
+MUST_CHECK bool aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
+                             struct bytes additional, struct span text);
 /* On failure `text` is garbage. */
-MUST_CHECK bool aead_open(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
-                          struct bytes additional, struct span text);
+MUST_CHECK bool aead_decrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
+                             struct bytes additional, struct span text);

@@ -18,8 +18,8 @@ static inline size_t cbc_sealed_size(size_t text_size)
 }
 
 /* The IV goes right before `text`, and the padding and the MAC right behind it. */
-MUST_CHECK bool cbc_seal(struct cbc *cbc, struct bytes additional, struct span text);
+MUST_CHECK bool cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text);
 
 /* `sealed` is the IV and the ciphertext, and the MAC lies right behind it. */
-MUST_CHECK bool cbc_open(struct cbc *cbc, struct bytes additional, struct span sealed,
-                         struct span *text);
+MUST_CHECK bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span sealed,
+                            struct span *text);

@@ -36,5 +36,5 @@ static inline void flight_skip_to(struct flight *flight, uint64_t sequence)
 MUST_CHECK bool flight_add(struct flight *flight, const struct record_header *header,
                            struct bytes content);
 
-/* Sends every record under a new sequence number; those of epoch 1 are sealed by `session`. */
+/* Sends every record under a new sequence number; those of epoch 1 are encrypted by `session`. */
 void flight_send(struct flight *flight, struct session *session, const struct flight_sink *sink);

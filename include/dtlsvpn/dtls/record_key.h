@@ -49,9 +49,9 @@ static inline size_t record_key_overhead(const struct record_key *key)
 
 /* Makes a record around the content that lies at `record + headroom`. The caller never uses a
  * `sequence` twice. Returns the record's size, or 0 if the cipher fails. */
-MUST_CHECK size_t record_key_seal(struct record_key *key, uint8_t type, uint64_t sequence,
-                                  uint8_t *record, size_t content_size);
+MUST_CHECK size_t record_key_encrypt(struct record_key *key, uint8_t type, uint64_t sequence,
+                                     uint8_t *record, size_t content_size);
 
 /* Fails unless the record is authentic and in this key's format. Destroys its body either way. */
-MUST_CHECK bool record_key_open(struct record_key *key, const struct record *record,
-                                struct plaintext *plaintext);
+MUST_CHECK bool record_key_decrypt(struct record_key *key, const struct record *record,
+                                   struct plaintext *plaintext);

@@ -24,10 +24,10 @@ struct session {
     struct flight last_flight; /* a server's, until the client shows that it has arrived */
 };
 
-enum wear {
-    WEAR_FRESH,
-    WEAR_HALF,  /* time to renew */
-    WEAR_SPENT, /* seals and opens nothing more */
+enum key_usage {
+    KEY_USAGE_LOW,
+    KEY_USAGE_HALF,      /* time to renew */
+    KEY_USAGE_EXHAUSTED, /* encrypts and opens nothing more */
 };
 
 /* NULL without memory. */
@@ -36,15 +36,15 @@ MUST_CHECK struct session *session_new(const struct key_source *source, enum sen
 /* Accepts NULL. */
 void session_free(struct session *session);
 
-/* As record_key_seal(), under the next sequence number. */
-MUST_CHECK size_t session_seal(struct session *session, uint8_t type, uint8_t *record,
-                               size_t content_size);
+/* As record_key_encrypt(), under the next sequence number. */
+MUST_CHECK size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record,
+                                  size_t content_size);
 
 /* Whether an authentic record's number is new, which it then no longer is. */
 MUST_CHECK bool session_take_number(struct session *session, uint8_t type, uint64_t sequence);
 
 /* Accepts each authentic record of an agreed type once. Otherwise says why not. */
-MUST_CHECK bool session_open(struct session *session, const struct record *record,
-                             struct plaintext *plaintext, enum drop *reason);
+MUST_CHECK bool session_decrypt(struct session *session, const struct record *record,
+                                struct plaintext *plaintext, enum drop *reason);
 
-enum wear session_wear(const struct session *session);
+enum key_usage session_key_usage(const struct session *session);

@@ -1,11 +1,11 @@
 /* The client's paths, and its choice among them.
  *
  * The host offers paths and ranks them, but only what a path delivers counts as evidence. The
- * chooser says when to move, and the caller does it. */
+ * failover policy says when to move, and the caller does it. */
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/path/delivery.h"
+#include "dtlsvpn/path/acks.h"
 #include "dtlsvpn/path/path.h"
 
 enum {
@@ -62,7 +62,7 @@ enum peer_kind {
 };
 
 /* Starts zeroed. */
-struct chooser {
+struct failover {
     enum peer_kind peer;
     struct candidate candidates[PATHS_MAX];
     struct candidate *active; /* NULL when its link is gone */
@@ -76,30 +76,30 @@ struct chooser {
 
 /* Replaces the set of paths, best first. A pointer to a candidate stays valid, but it may no longer
  * be present. */
-void chooser_offer(struct chooser *chooser, const struct offer *offers, size_t count);
+void failover_offer(struct failover *failover, const struct offer *offers, size_t count);
 
 /* NULL if no path has this id. */
-struct candidate *chooser_find(struct chooser *chooser, uint32_t id);
+struct candidate *failover_find(struct failover *failover, uint32_t id);
 
 /* A handshake has just succeeded on `candidate`, without a connection that worked. Moves there and
  * forgets what is known of the others, since the server may have forgotten them too. */
-void chooser_start(struct chooser *chooser, struct candidate *candidate, enum peer_kind peer,
-                   usec_t now);
+void failover_start(struct failover *failover, struct candidate *candidate, enum peer_kind peer,
+                    usec_t now);
 
 /* Weighs the evidence. Returns true after a move, which `active` and `move` describe. */
-MUST_CHECK bool chooser_decide(struct chooser *chooser, const struct delivery *delivery,
-                               usec_t now);
+MUST_CHECK bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now);
 
 /* Whether the server has yet to confirm the latest move. */
-bool chooser_is_announcing(const struct chooser *chooser);
-/* Takes in an answered note. Returns true if it is the first to confirm the latest move. */
-MUST_CHECK bool chooser_confirm(struct chooser *chooser, const struct note *echo);
+bool failover_is_announcing(const struct failover *failover);
+/* Takes in an answered heartbeat payload. Returns true if it is the first to confirm the latest
+ * move. */
+MUST_CHECK bool failover_confirm(struct failover *failover, const struct heartbeat_payload *echo);
 
-/* Whether the chooser would move to `candidate` once it has proved steady. */
-bool chooser_is_courting(const struct chooser *chooser, const struct candidate *candidate,
-                         const struct delivery *delivery);
+/* Whether the failover policy would move to `candidate` once it has proved steady. */
+bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
+                            const struct acks *acks);
 
-enum path_state chooser_state(const struct chooser *chooser, const struct candidate *candidate);
+enum path_state failover_state(const struct failover *failover, const struct candidate *candidate);
 
 /* As it stands in events. Scripts depend on these. */
 const char *cause_name(enum cause cause);

@@ -1,4 +1,4 @@
-/* The latest sealed records that are not known to have arrived, to send again on another path.
+/* The latest encrypted records that are not known to have arrived, to send again on another path.
  *
  * They go out as they were, so the peer's replay window discards any that had arrived after all. */
 #pragma once
@@ -9,9 +9,9 @@
 
 /* Starts zeroed, but for the budget. It holds memory only while data flows, and grows and shrinks
  * with the data that is under way, as far as the budget allows. */
-struct resend_log {
+struct retransmit_buffer {
     struct budget *budget;
-    struct resend_store *store;
+    struct retransmit_store *store;
     uint64_t first; /* records are counted as they are added */
     uint64_t end;
     uint64_t waiting; /* the first that is due to be sent; `end` if none is */
@@ -20,33 +20,35 @@ struct resend_log {
 };
 
 /* Whether adding a record would push out one that is waiting to be sent, even after growing. */
-bool resend_log_is_blocked(struct resend_log *log, size_t size);
+bool retransmit_buffer_is_blocked(struct retransmit_buffer *log, size_t size);
 
 /* Pushes out the oldest records if need be. If any are waiting, this one waits behind them. Fails
  * without memory for it, and then none is waiting. */
-bool resend_log_add(struct resend_log *log, uint64_t mark, struct bytes record, usec_t now);
+bool retransmit_buffer_add(struct retransmit_buffer *log, uint64_t mark, struct bytes record,
+                           usec_t now);
 
 /* Takes in a report; see `struct report`. */
-void resend_log_confirm(struct resend_log *log, uint64_t end, uint64_t latest, usec_t now);
+void retransmit_buffer_confirm(struct retransmit_buffer *log, uint64_t end, uint64_t latest,
+                               usec_t now);
 
 /* Drops the records that were added before `before`. Only for a log that takes in no reports. */
-void resend_log_forget(struct resend_log *log, usec_t before);
+void retransmit_buffer_forget(struct retransmit_buffer *log, usec_t before);
 
 /* Makes all that are left wait to be sent. */
-static inline void resend_log_rewind(struct resend_log *log)
+static inline void retransmit_buffer_rewind(struct retransmit_buffer *log)
 {
     log->waiting = log->first;
 }
 
-static inline bool resend_log_has_waiting(const struct resend_log *log)
+static inline bool retransmit_buffer_has_waiting(const struct retransmit_buffer *log)
 {
     return log->waiting < log->end;
 }
 
 /* The next waiting record, valid until the log changes; empty if there is none. */
-struct bytes resend_log_next(struct resend_log *log, usec_t now);
+struct bytes retransmit_buffer_next(struct retransmit_buffer *log, usec_t now);
 
 /* Gives back the memory that is of no use. Returns when to call again. */
-usec_t resend_log_advance(struct resend_log *log, usec_t now);
+usec_t retransmit_buffer_advance(struct retransmit_buffer *log, usec_t now);
 
-void resend_log_clear(struct resend_log *log);
+void retransmit_buffer_clear(struct retransmit_buffer *log);

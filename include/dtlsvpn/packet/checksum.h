@@ -1,7 +1,7 @@
 /* The Internet checksum (RFC 1071).
  *
- * A sum is that of big-endian 16-bit words, with its carries kept. So the sums of pieces that each
- * begin at an even offset, and single fields such as a length, combine with a plain `+`. */
+ * A sum is that of big-endian 16-bit words, with its carries kept. So the sums of fragments that
+ * each begin at an even offset, and single fields such as a length, combine with a plain `+`. */
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"

@@ -1,4 +1,4 @@
-/* Puts together what was too big for the path and came in pieces. Bounded in memory and time. */
+/* Puts together what was too big for the path and came in fragments. Bounded in memory and time. */
 #pragma once
 
 #include "dtlsvpn/base/budget.h"
@@ -7,7 +7,7 @@
 
 #define REASSEMBLY_TIME (2 * SECOND)
 
-struct piece {
+struct fragment {
     uint32_t id; /* of the whole */
     uint16_t total;
     uint16_t offset;
@@ -25,12 +25,12 @@ struct reassembly {
         usec_t started_at;
     } wholes[REASSEMBLIES_MAX];
     usec_t used_at;     /* 0 while it holds no memory */
-    uint64_t abandoned; /* wholes that lacked a piece for too long; the caller may reset it */
+    uint64_t abandoned; /* wholes that lacked a fragment for too long; the caller may reset it */
 };
 
-/* Fails for a piece that cannot be right, and without memory. Otherwise `complete` is empty, or the
- * whole, which is valid until the next call. The caller has already weeded out repeats. */
-MUST_CHECK bool reassembly_add(struct reassembly *reassembly, const struct piece *piece,
+/* Fails for a fragment that cannot be right, and without memory. Otherwise `complete` is empty, or
+ * the whole, which is valid until the next call. The caller has already weeded out repeats. */
+MUST_CHECK bool reassembly_add(struct reassembly *reassembly, const struct fragment *fragment,
                                struct span *complete, usec_t now);
 
 /* Gives back the memory once it is idle. Returns when to call again. */

@@ -31,7 +31,7 @@ struct loss_meter {
     usec_t bad_since;
 };
 
-struct delivery {
+struct acks {
     uint32_t sent;
     uint32_t arrived;
     uint32_t sent_when_reported;
@@ -54,38 +54,38 @@ struct delivery {
     struct loss_meter inbound;
 };
 
-void delivery_init(struct delivery *delivery);
+void acks_init(struct acks *acks);
 
-void delivery_sent(struct delivery *delivery, uint64_t mark, usec_t now);
-void delivery_arrived(struct delivery *delivery, usec_t now);
+void acks_sent(struct acks *acks, uint64_t mark, usec_t now);
+void acks_arrived(struct acks *acks, usec_t now);
 
 /* Fills in the counts of a report that leaves now. */
-void delivery_write_report(struct delivery *delivery, struct report *report);
+void acks_write_report(struct acks *acks, struct report *report);
 /* Returns whether the report shows progress. */
-bool delivery_read_report(struct delivery *delivery, const struct report *report, usec_t now);
+bool acks_read_report(struct acks *acks, const struct report *report, usec_t now);
 
 /* A heartbeat was sent, or one that was sent at `asked_at` has been answered. */
-void delivery_asked(struct delivery *delivery);
-void delivery_explained(struct delivery *delivery, usec_t asked_at, usec_t now);
+void acks_asked(struct acks *acks);
+void acks_explained(struct acks *acks, usec_t asked_at, usec_t now);
 
 /* What went before says nothing about the path or the peer's counts from now on. */
-void delivery_restart(struct delivery *delivery, usec_t now);
+void acks_restart(struct acks *acks, usec_t now);
 
 /* When the path becomes suspect, because reports show no progress or a steady flow has stopped.
  * `timeout` is the path's. */
-usec_t delivery_suspect_at(const struct delivery *delivery, usec_t timeout);
+usec_t acks_suspect_at(const struct acks *acks, usec_t timeout);
 
 /* Whether so much has moved since the last heartbeat that the round-trip time may have changed. */
-bool delivery_wants_sample(const struct delivery *delivery);
+bool acks_wants_sample(const struct acks *acks);
 
 /* Whether a single heartbeat is all that explains why nothing arrives. A server answers one even at
  * an address to which it does not send data, but not two. */
-static inline bool delivery_wants_second_answer(const struct delivery *delivery)
+static inline bool acks_wants_second_answer(const struct acks *acks)
 {
-    return delivery->answers == 1;
+    return acks->answers == 1;
 }
 
 /* The loss in the worse direction, or `otherwise` while too little has moved to tell. */
-double delivery_loss(const struct delivery *delivery, double otherwise);
+double acks_loss(const struct acks *acks, double otherwise);
 /* Since when a direction has been losing too much for TCP to be of use, or NEVER. */
-usec_t delivery_lossy_since(const struct delivery *delivery);
+usec_t acks_lossy_since(const struct acks *acks);

@@ -8,7 +8,7 @@ enum heartbeat_type { HEARTBEAT_REQUEST = 1, HEARTBEAT_RESPONSE = 2 };
 
 enum {
     HEARTBEAT_OVERHEAD = 1 + 2 + 16, /* the type, the length and the least padding */
-    NOTE_SIZE = 13,
+    HEARTBEAT_PAYLOAD_SIZE = 13,
 };
 
 struct heartbeat {
@@ -23,8 +23,9 @@ MUST_CHECK bool heartbeat_read(struct bytes content, struct heartbeat *heartbeat
 void heartbeat_write(struct span content, const struct heartbeat *heartbeat,
                      const struct random_source *random);
 
-/* Any peer echoes a note, which tells its sender what was answered. Ours also reads it. */
-struct note {
+/* Any peer echoes a heartbeat payload, which tells its sender what was answered. Ours also reads
+ * it. */
+struct heartbeat_payload {
     uint16_t path;
     uint32_t stamp;      /* the sender's time, in microseconds */
     uint16_t probe_size; /* of an MTU probe, else 0 */
@@ -35,5 +36,5 @@ struct note {
     uint16_t link_mtu;
 };
 
-MUST_CHECK bool note_read(struct bytes payload, struct note *note);
-void note_write(struct writer *writer, const struct note *note);
+MUST_CHECK bool heartbeat_payload_read(struct bytes payload, struct heartbeat_payload *fields);
+void heartbeat_payload_write(struct writer *writer, const struct heartbeat_payload *fields);

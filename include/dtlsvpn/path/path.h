@@ -12,7 +12,7 @@ enum { PATH_MISSES_MAX = 3 };
 enum path_state { PATH_ACTIVE, PATH_STANDBY, PATH_PROBING, PATH_DOWN };
 
 /* The requests of one purpose. Instants are 0 until there has been one. */
-struct inquiry {
+struct request_times {
     usec_t asked_at;
     usec_t answered_up_to; /* only an answer to a later request counts */
 };
@@ -24,7 +24,7 @@ struct path {
     uint64_t credit; /* until then, the bytes that may still be sent */
     struct rtt rtt;
 
-    struct inquiry liveness;
+    struct request_times liveness;
     usec_t answer_due;    /* NEVER with no request in flight */
     usec_t missing_since; /* when the first of `misses` was sent */
     unsigned misses;
@@ -33,9 +33,9 @@ struct path {
     usec_t proved_at; /* when it last worked in both directions; 0 if never */
     usec_t heard_at;  /* when a record last came from it */
 
-    struct inquiry sizing;
+    struct request_times sizing;
     struct mtu_search mtu;
-    enum { TRAINS_PASS, TRAINS_VANISH, TRAINS_VANISH_AS_TOLD } trains;
+    enum { GSO_WORKS, GSO_BLACKHOLED, GSO_BLACKHOLED_REPORTED } batches;
 };
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu);
@@ -64,22 +64,23 @@ MUST_CHECK static inline bool path_spend(struct path *path, size_t size)
     return true;
 }
 
-/* True once, after trains have been found to vanish. */
-static inline bool path_has_news_of_trains(struct path *path)
+/* True once, after GSO batches have been found to vanish. */
+static inline bool path_has_gso_news(struct path *path)
 {
-    if (path->trains != TRAINS_VANISH)
+    if (path->batches != GSO_BLACKHOLED)
         return false;
-    path->trains = TRAINS_VANISH_AS_TOLD;
+    path->batches = GSO_BLACKHOLED_REPORTED;
     return true;
 }
 
-/* Fills in the path's part of the note for a request that leaves now: an MTU probe, or with a
- * `probe_size` of 0, a heartbeat that is missing after `timeout`. */
-void path_ask(struct path *path, struct note *note, uint16_t probe_size, usec_t timeout,
-              usec_t now);
+/* Fills in the path's part of the heartbeat payload for a request that leaves now: an MTU probe, or
+ * with a `probe_size` of 0, a heartbeat that is missing after `timeout`. */
+void path_ask(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,
+              usec_t timeout, usec_t now);
 
-/* Takes in an echoed note. False if it answers no open request. */
-MUST_CHECK bool path_answered(struct path *path, const struct note *note, usec_t now);
+/* Takes in an echoed heartbeat payload. False if it answers no open request. */
+MUST_CHECK bool path_answered(struct path *path, const struct heartbeat_payload *fields,
+                              usec_t now);
 
 /* Other evidence than a heartbeat shows that the path works in both directions. */
 void path_proved(struct path *path, usec_t now);

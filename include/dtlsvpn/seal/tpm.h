@@ -9,7 +9,7 @@
 
 #include "dtlsvpn/dtls/remote_key.h"
 #include "dtlsvpn/dtls/tpm_key.h"
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 #include "dtlsvpn/seal/seal.h"
 
 #define TPM_DEFAULT_TCTI "device:/dev/tpmrm0"

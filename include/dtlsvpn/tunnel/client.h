@@ -1,10 +1,10 @@
-/* The client's end of a tunnel. It connects, and reconnects, for ever. See host.h for how to run
+/* The client's end of a tunnel. It connects, and reconnects, for ever. See io.h for how to run
  * it. */
 #pragma once
 
 #include "dtlsvpn/base/offload.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 #include "dtlsvpn/tunnel/settings.h"
-#include "dtlsvpn/tunnel/stack.h"
 
 struct client_options {
     struct layers layers;
@@ -13,9 +13,9 @@ struct client_options {
     usec_t peer_timeout;
     usec_t renew_keys;
     bool full_tunnel; /* any inner address may lie beyond the server */
-    /* These get the host's context. `configure` is called when the settings first come and whenever
-     * they change, and may strike out what it refuses. `refresh` asks for new sockets and a new
-     * look-up, because nothing works. */
+    /* These get the caller's context. `configure` is called when the settings first come and
+     * whenever they change, and may strike out what it refuses. `refresh` asks for new sockets and
+     * a new look-up, because nothing works. */
     void (*configure)(void *context, struct settings *settings);
     void (*refresh)(void *context);
     /* A CRL from the server, not yet verified, for a layer that has authorities. */
@@ -24,8 +24,8 @@ struct client_options {
 
 struct client;
 
-/* `host` and the layers' contexts outlive it. It has no paths yet. NULL without memory. */
-MUST_CHECK struct client *client_new(const struct tunnel_host *host,
+/* `io` and the layers' contexts outlive it. It has no paths yet. NULL without memory. */
+MUST_CHECK struct client *client_new(const struct tunnel_io *io,
                                      const struct client_options *options);
 /* Tells the server. Accepts NULL. */
 void client_free(struct client *client);

@@ -1,18 +1,18 @@
 /* What the two ends have in common: keys, and the flow of packets over whichever path is theirs.
  *
- * The owner, a client or a server's guest, holds the paths and says which one to use. */
+ * The owner, a client or a server's peer, holds the paths and says which one to use. */
 #pragma once
 
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/multipath/retransmit.h"
+#include "dtlsvpn/path/gso_blackhole.h"
 #include "dtlsvpn/path/routability.h"
-#include "dtlsvpn/path/train_watch.h"
 #include "dtlsvpn/tunnel/keyring.h"
 #include "dtlsvpn/tunnel/message.h"
-#include "dtlsvpn/tunnel/resend.h"
 
 struct connection {
-    const struct tunnel_host *host;
+    const struct tunnel_io *io;
     struct features features;
     struct keyring keys;
     struct path *path;   /* NULL while there is none: the newest records are held */
@@ -21,26 +21,26 @@ struct connection {
     uint64_t rx_bytes;
     uint64_t tx_bytes;
 
-    struct delivery delivery;
-    struct resend_log log;
-    usec_t burst_at; /* resending is paced in bursts that double */
+    struct acks acks;
+    struct retransmit_buffer log;
+    usec_t burst_at; /* retransmission is paced in bursts that double */
     size_t burst_size;
     struct reassembly reassembly;
-    uint32_t next_piece_id;
+    uint32_t next_fragment_id;
     struct {
         uint64_t mark;
         size_t size;
         bool overtaken;
-    } large;                             /* the record whose arrival confirms the path's MTU */
-    struct train_watch train_watches[2]; /* for those within the path's MTU, and beyond it */
+    } large;                                /* the record whose arrival confirms the path's MTU */
+    struct gso_blackhole gso_blackholes[2]; /* for those within the path's MTU, and beyond it */
 };
 
-/* Takes over the stack. `buffers` is for resending and reassembly, and may be NULL. */
-void connection_init(struct connection *connection, const struct tunnel_host *host,
+/* Takes over the stack. `buffers` is for retransmission and reassembly, and may be NULL. */
+void connection_init(struct connection *connection, const struct tunnel_io *io,
                      struct budget *buffers, struct stack *stack, usec_t now);
 void connection_clear(struct connection *connection);
 
-/* Whether the peer knows the tunnel's own messages and notes. */
+/* Whether the peer knows the tunnel's own messages and heartbeat payloads. */
 static inline bool connection_is_ours(const struct connection *connection)
 {
     return connection->features.tunnel_version > 0;
@@ -49,15 +49,15 @@ static inline bool connection_is_ours(const struct connection *connection)
 /* Sends on `path` from now on. After a `forced` move, first sends again what may have been lost. */
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now);
 
-/* Reports, resends, and lets go of what has expired. Returns when to call again. */
+/* Reports, retransmits, and lets go of what has expired. Returns when to call again. */
 usec_t connection_advance(struct connection *connection, usec_t now);
 
 /* Adds the layers and the byte counts. */
 void connection_describe(const struct connection *connection, struct peer_view *view);
 
-/* Sending: transmit.c */
+/* Sending: connection_send.c */
 
-/* The largest packet that needs no pieces. */
+/* The largest packet that needs no fragments. */
 size_t connection_room(const struct connection *connection);
 /* `packet` has passed ip_read_ends(). */
 void connection_send_packet(struct connection *connection, struct bytes packet,
@@ -70,20 +70,22 @@ void connection_send_replaced(struct connection *connection);
 /* Sends waiting records until `budget` bytes are used up. */
 void connection_send_waiting(struct connection *connection, size_t budget, usec_t now);
 
-/* Control records, on any path: control.c */
+/* Control records, on any path: control_records.c */
 
-/* Sends a heartbeat. `note` holds the client's part, or is zero. */
-void connection_ask(struct connection *connection, struct path *path, struct note note, usec_t now);
+/* Sends a heartbeat. `fields` holds the client's part, or is zero. */
+void connection_send_heartbeat(struct connection *connection, struct path *path,
+                               struct heartbeat_payload fields, usec_t now);
 /* Sends a heartbeat that is padded to make an outer packet of `size` bytes. */
-void connection_probe(struct connection *connection, struct path *path, struct note note,
-                      uint16_t size, usec_t now);
+void connection_send_mtu_probe(struct connection *connection, struct path *path,
+                               struct heartbeat_payload fields, uint16_t size, usec_t now);
 /* Sends the MTU search's next probe if one is due. Returns when to call again. */
-usec_t connection_search_mtu(struct connection *connection, struct path *path, struct note note,
-                             usec_t now);
-void connection_answer(struct connection *connection, struct path *path, struct bytes payload);
+usec_t connection_search_mtu(struct connection *connection, struct path *path,
+                             struct heartbeat_payload fields, usec_t now);
+void connection_answer_heartbeat(struct connection *connection, struct path *path,
+                                 struct bytes payload);
 /* Takes in a heartbeat response for `path`. Counts a drop if it answers nothing. */
 bool connection_take_answer(struct connection *connection, struct path *path,
-                            const struct note *echo, usec_t now);
+                            const struct heartbeat_payload *echo, usec_t now);
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
                                  uint64_t cookie);
 /* Tells the peer that the connection ends. */
@@ -91,7 +93,7 @@ void connection_send_alert(struct connection *connection, enum alert alert);
 /* Answers the alert that has ended it, if the peer expects that. */
 void connection_answer_close(struct connection *connection, uint8_t alert);
 
-/* Receiving: receive.c */
+/* Receiving: connection_receive.c */
 
 enum arrival_kind {
     ARRIVAL_HANDLED, /* nothing is left for the owner to do */
@@ -106,14 +108,14 @@ enum arrival_kind {
 
 struct arrival {
     enum arrival_kind kind;
-    bool newest;   /* no record so far was sent after it */
-    bool new_keys; /* it has made its keys the ones to send with */
-    bool fleeting; /* the packet lies in a reassembly buffer */
+    bool newest;    /* no record so far was sent after it */
+    bool new_keys;  /* it has made its keys the ones to send with */
+    bool transient; /* the packet lies in a reassembly buffer */
     union {
         struct span packet; /* not yet checked */
         struct message message;
         struct bytes payload;
-        struct note echo;
+        struct heartbeat_payload echo;
         struct routability routability;
         uint8_t alert;
     };

@@ -1,43 +1,43 @@
 /* What a tunnel needs from whoever runs it: a daemon, or a simulation.
  *
- * No callback may call back into the tunnel. After each batch of input the host calls the tunnel's
- * advance function, which returns its next deadline, and then flushes the outbox. */
+ * No callback may call back into the tunnel. After each batch of input the caller calls the
+ * tunnel's advance function, which returns its next deadline, and then flushes the outbox. */
 #pragma once
 
 #include "dtlsvpn/base/drop.h"
 #include "dtlsvpn/base/outbox.h"
 #include "dtlsvpn/base/random.h"
-#include "dtlsvpn/tunnel/view.h"
+#include "dtlsvpn/tunnel/status.h"
 
 /* A step of a handshake, which can take many milliseconds. */
 struct job {
     struct handshake *handshake;
-    struct opening *opening; /* NULL once nobody waits for it */
-    struct job *next;        /* these two are the host's, to queue it */
+    struct layered_handshake *pending; /* NULL once nobody waits for it */
+    struct job *next;                  /* these two are the caller's, to queue it */
     struct job *prev;
 };
 
-/* On any thread. The host then hands the job back to the tunnel that it came from. */
+/* On any thread. The caller then hands the job back to the tunnel that it came from. */
 void job_run(struct job *job);
 
 /* For a job that comes back after its tunnel has been freed. */
 void job_discard(struct job *job);
 
-struct tunnel_host {
+struct tunnel_io {
     void *context;
     struct outbox *outbox;
     struct drops *drops;
     struct random_source random;
-    /* An inner packet. It lies in the datagram that it came in, or if `fleeting`, in memory that is
-     * valid only during the call. */
-    void (*deliver)(void *context, struct span packet, bool fleeting);
+    /* An inner packet. It lies in the datagram that it came in, or if `transient`, in memory that
+     * is valid only during the call. */
+    void (*deliver)(void *context, struct span packet, bool transient);
     void (*notify)(void *context, const struct event *event);
     void (*submit)(void *context, struct job *job);
     /* A client's: the bytes that were sent on a socket and still wait for its link. */
     size_t (*backlog)(void *context, uint32_t socket);
 };
 
-static inline void host_drop(const struct tunnel_host *host, enum drop reason)
+static inline void count_drop(const struct tunnel_io *io, enum drop reason)
 {
-    host->drops->count[reason]++;
+    io->drops->count[reason]++;
 }

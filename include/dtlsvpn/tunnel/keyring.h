@@ -4,7 +4,7 @@
  * use. Either end lets the older ones go some seconds after the peer has used the newer. */
 #pragma once
 
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 /* Starts zeroed. */
 struct keyring {

@@ -7,7 +7,7 @@
 #include "dtlsvpn/base/table.h"
 #include "dtlsvpn/dtls/context.h"
 #include "dtlsvpn/dtls/session.h"
-#include "dtlsvpn/tunnel/host.h"
+#include "dtlsvpn/tunnel/io.h"
 
 enum { SERVER_CID_SIZE = 8, CLIENT_CID_SIZE = 4 };
 
@@ -52,34 +52,34 @@ void stack_free(struct stack *stack);
 
 /* Those of the outermost layer, with the innermost's word on the tunnel's own messages. */
 struct features stack_features(const struct stack *stack);
-enum wear stack_wear(const struct stack *stack);
+enum key_usage stack_key_usage(const struct stack *stack);
 
 size_t stack_headroom(const struct stack *stack, size_t depth);
 size_t stack_overhead(const struct stack *stack, size_t depth);
 
 /* Wraps the content at `record + headroom` in place. Returns the record's size, or 0. */
-MUST_CHECK size_t stack_seal(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
-                             size_t content_size);
+MUST_CHECK size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
+                                size_t content_size);
 
-/* Seals a copy of `content` into the outbox; at depth 0, only copies it. */
+/* Encrypts a copy of `content` into the outbox; at depth 0, only copies it. */
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
-                const struct tunnel_host *host, const struct flow *flow);
+                const struct tunnel_io *io, const struct flow *flow);
 
 /* Peels as many layers as there are around the content. */
-MUST_CHECK bool stack_open(struct stack *stack, const struct record *record, struct opened *opened,
-                           enum drop *reason);
+MUST_CHECK bool stack_decrypt(struct stack *stack, const struct record *record,
+                              struct opened *opened, enum drop *reason);
 
 /* Carries the datagrams of a layer's handshake, wrapped in the `depth` layers around that one. */
-struct courier {
+struct flight_sender {
     struct stack *stack;
     size_t depth;
-    const struct tunnel_host *host;
+    const struct tunnel_io *io;
     const struct flow *flow;
 };
 
 /* Valid as long as the courier. */
-struct flight_sink courier_sink(struct courier *courier);
+struct flight_sink flight_sender_sink(struct flight_sender *sender);
 
 /* Sends the last flight of the layer at `depth`, if it is still kept. */
-void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_host *host,
+void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_io *io,
                             const struct flow *flow);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "dtlsvpn/dtls/handshake.h"
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
-/* What all of one end's openings share. */
-struct opening_plan {
-    const struct tunnel_host *host;
+/* What all of one end's layered handshakes share. */
+struct layered_handshake_plan {
+    const struct tunnel_io *io;
     struct layers layers;
     /* A server's: who holds this key at the outermost layer, or NULL for a stranger. */
     const struct credentials *(*identify)(void *context, const struct pin *pin);
@@ -16,17 +16,17 @@ struct opening_plan {
     uint64_t instance;
 };
 
-enum opening_state {
-    OPENING_UNDER_WAY,
-    OPENING_DONE,
-    OPENING_FAILED,
-    OPENING_TIMED_OUT,
+enum layered_handshake_state {
+    LAYERED_HANDSHAKE_UNDER_WAY,
+    LAYERED_HANDSHAKE_DONE,
+    LAYERED_HANDSHAKE_FAILED,
+    LAYERED_HANDSHAKE_TIMED_OUT,
 };
 
-struct opening {
-    const struct opening_plan *plan;
+struct layered_handshake {
+    const struct layered_handshake_plan *plan;
     struct flow flow;
-    enum opening_state state;
+    enum layered_handshake_state state;
     struct handshake_failure failure;
     size_t layer;        /* under way, or at fault; from 0 */
     usec_t answered_at;  /* the peer's last step forward; 0 if none */
@@ -34,36 +34,37 @@ struct opening {
     struct cid cid;
     struct credentials peer;
     struct job *job;
-    usec_t patience;
+    usec_t max_wait;
     usec_t flight_at;
-    usec_t resend_at;
-    unsigned resends;
+    usec_t retransmit_at;
+    unsigned retransmits;
     void *owner;
 };
 
-/* A client's opening starts by itself; a server's with the ClientHello, once its cookie has been
- * checked. It times out after `patience` without a step forward. NULL without memory. */
-MUST_CHECK struct opening *opening_new(const struct opening_plan *plan, const struct flow *flow,
-                                       usec_t patience, usec_t now);
+/* A client's layered handshake starts by itself; a server's with the ClientHello, once its cookie
+ * has been checked. It times out after `max_wait` without a step forward. NULL without memory. */
+MUST_CHECK struct layered_handshake *
+layered_handshake_new(const struct layered_handshake_plan *plan, const struct flow *flow,
+                      usec_t max_wait, usec_t now);
 /* A job that is out is freed when it comes back. Accepts NULL. */
-void opening_free(struct opening *opening);
+void layered_handshake_free(struct layered_handshake *pending);
 
-void opening_receive(struct opening *opening, const struct record *record);
+void layered_handshake_receive(struct layered_handshake *pending, const struct record *record);
 
-/* Takes a job back. Returns its opening, or NULL if that is gone. */
-struct opening *opening_finish_job(struct job *job, usec_t now);
+/* Takes a job back. Returns its layered handshake, or NULL if that is gone. */
+struct layered_handshake *layered_handshake_finish_job(struct job *job, usec_t now);
 
-bool opening_is_working(const struct opening *opening);
+bool layered_handshake_is_working(const struct layered_handshake *pending);
 
 /* Repeats the flight or gives up, if it is time. Returns when to call again. */
-usec_t opening_advance(struct opening *opening, usec_t now);
+usec_t layered_handshake_advance(struct layered_handshake *pending, usec_t now);
 
-/* After OPENING_DONE. */
-MUST_CHECK struct stack *opening_take_stack(struct opening *opening);
+/* After LAYERED_HANDSHAKE_DONE. */
+MUST_CHECK struct stack *layered_handshake_take_stack(struct layered_handshake *pending);
 
 struct layer_text {
     char text[32];
 };
 
 /* "layer 2: " to put before a failure's message, or nothing where that would not help. */
-struct layer_text opening_layer_text(const struct opening *opening);
+struct layer_text layered_handshake_layer_text(const struct layered_handshake *pending);

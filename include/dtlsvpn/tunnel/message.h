@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/packet/reassembly.h"
-#include "dtlsvpn/path/delivery.h"
+#include "dtlsvpn/path/acks.h"
 
 /* The high four bits of application data's first byte. */
 enum data_kind { DATA_MESSAGE = 0, DATA_INNER_LAYER = 1, DATA_IPV4 = 4, DATA_IPV6 = 6 };
@@ -12,7 +12,7 @@ enum message_type {
     MESSAGE_SETTINGS_WANTED = 1,
     MESSAGE_SETTINGS = 2,
     MESSAGE_REPORT = 3,
-    MESSAGE_PIECE = 4,
+    MESSAGE_FRAGMENT = 4,
     MESSAGE_CRL_WANTED = 5,
     MESSAGE_CRL = 6,
     MESSAGE_REPLACED = 7,
@@ -21,7 +21,7 @@ enum message_type {
 enum {
     FIELD_OVERHEAD = 3,
     MESSAGE_OVERHEAD_MAX = 32, /* of any message, beside the data that it carries */
-    PIECE_OVERHEAD = 1 + 2 * FIELD_OVERHEAD + 8,
+    FRAGMENT_OVERHEAD = 1 + 2 * FIELD_OVERHEAD + 8,
     SETTINGS_CHUNK_MAX = 1000,
 };
 
@@ -39,7 +39,7 @@ struct message {
     union {
         struct chunk chunk;
         struct report report;
-        struct piece piece;
+        struct fragment fragment;
     };
 };
 

@@ -1,9 +1,9 @@
-/* The server's end of all its tunnels. See host.h for how to run it. */
+/* The server's end of all its tunnels. See io.h for how to run it. */
 #pragma once
 
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/packet/acl.h"
-#include "dtlsvpn/tunnel/stack.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 struct server_options {
     struct layers layers;
@@ -16,7 +16,7 @@ struct prefixes {
     size_t count;
 };
 
-struct enrolment {
+struct client_record {
     const char *name;
     struct credentials credentials;
     struct prefixes addresses; /* each with the length of its network */
@@ -28,27 +28,27 @@ struct enrolment {
 
 /* Who may connect, and what they are told. Lists are within the limits. The clients are sorted by
  * name, and no two share a key or an address. */
-struct enrolments {
+struct client_table {
     uint16_t mtu;
     struct prefixes addresses; /* the server's */
     struct prefixes routes;    /* for every client */
     struct prefixes dns;       /* likewise */
     bool client_to_client;
-    const struct enrolment *clients;
+    const struct client_record *clients;
     size_t client_count;
 };
 
 struct server;
 
-/* `host` and the layers' contexts outlive it. It knows no clients yet. NULL without memory. */
-MUST_CHECK struct server *server_new(const struct tunnel_host *host,
+/* `io` and the layers' contexts outlive it. It knows no clients yet. NULL without memory. */
+MUST_CHECK struct server *server_new(const struct tunnel_io *io,
                                      const struct server_options *options);
 /* Tells every client. Accepts NULL. */
 void server_free(struct server *server);
 
 /* Ends the connections of clients that are gone, pushes settings that have changed, and disturbs
  * nobody else. Without memory it fails and changes nothing. */
-MUST_CHECK bool server_enrol(struct server *server, const struct enrolments *clients);
+MUST_CHECK bool server_set_clients(struct server *server, const struct client_table *clients);
 
 /* Ends each connection whose certificate the layers' authorities no longer vouch for. */
 void server_expel(struct server *server);
@@ -60,7 +60,7 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
 void server_send(struct server *server, struct bytes packet, const struct offload *offload,
                  usec_t now);
 void server_finish_job(struct server *server, struct job *job, usec_t now);
-/* The host has heard that a datagram was too big on its way to `remote`; `mtu` may be 0. */
+/* The caller has heard that a datagram was too big on its way to `remote`; `mtu` may be 0. */
 void server_hint_mtu(struct server *server, const struct endpoint *remote, uint16_t mtu,
                      usec_t now);
 usec_t server_advance(struct server *server, usec_t now);

@@ -1,7 +1,7 @@
 /* What a tunnel tells about itself: snapshots for status, and events. */
 #pragma once
 
-#include "dtlsvpn/path/chooser.h"
+#include "dtlsvpn/multipath/failover.h"
 
 struct path_view {
     char link[LINK_NAME_SIZE]; /* empty on a server */

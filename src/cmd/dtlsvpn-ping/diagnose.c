@@ -1,15 +1,15 @@
 /* Tells the failures apart: for each, a name for scripts and a message with the remedy. */
-#include "tally.h"
+#include "statistics.h"
 
 #include <stdlib.h>
 
 #define VERDICT(name, ...) (error_set(error, EXIT_FAILURE, __VA_ARGS__), name)
 
-static const char *diagnose_handshake(const struct tally *tally, const char *server,
+static const char *diagnose_handshake(const struct statistics *statistics, const char *server,
                                       struct error *error)
 {
-    const struct handshake_failure *failure = &tally->outcome.failure;
-    bool has_profile = tally->options->profile != NULL;
+    const struct handshake_failure *failure = &statistics->outcome.failure;
+    bool has_profile = statistics->options->profile != NULL;
     switch (failure->fault) {
     case FAULT_KEY_REFUSED:
         if (!has_profile)
@@ -35,17 +35,17 @@ static const char *diagnose_handshake(const struct tally *tally, const char *ser
         return VERDICT("untrusted",
                        "the certificate of %s is not trusted for %s: %s; say whom to trust with "
                        "--profile, --ca or --fingerprint, or use --insecure",
-                       server, tally->target->host, failure->reason);
+                       server, statistics->target->host, failure->reason);
     default:
         return VERDICT("handshake_failed", "the handshake with %s failed: %s", server,
                        failure->reason);
     }
 }
 
-static const char *diagnose_silence(const struct tally *tally, const char *server,
+static const char *diagnose_silence(const struct statistics *statistics, const char *server,
                                     struct error *error)
 {
-    const struct target *target = tally->target;
+    const struct target *target = statistics->target;
     bool filtered = target->detour && target->uplink.remote.ip.version == 4;
     return VERDICT(
         "no_answer",
@@ -57,69 +57,70 @@ static const char *diagnose_silence(const struct tally *tally, const char *serve
 }
 
 /* No failure has ended it, but it may still have found nothing. */
-static const char *diagnose_end(const struct tally *tally, const char *server, struct error *error)
+static const char *diagnose_end(const struct statistics *statistics, const char *server,
+                                struct error *error)
 {
-    bool interrupted = tally->outcome.state == PROBE_UNDER_WAY;
-    if (interrupted && (tally->sent == 0 || tally->options->pmtu))
+    bool interrupted = statistics->outcome.state == PING_UNDER_WAY;
+    if (interrupted && (statistics->sent == 0 || statistics->options->pmtu))
         return VERDICT("interrupted", "stopped before the %s was done",
-                       tally->layer_count > 0 ? "search" : "handshake");
-    if (tally->received == 0)
-        return VERDICT("no_reply", "%s completed the handshake, but answered no heartbeat%s",
-                       server,
-                       tally->options->size > 0 ? " of that size; --pmtu finds the largest" : "");
+                       statistics->layer_count > 0 ? "search" : "handshake");
+    if (statistics->received == 0)
+        return VERDICT(
+            "no_reply", "%s completed the handshake, but answered no heartbeat%s", server,
+            statistics->options->size > 0 ? " of that size; --pmtu finds the largest" : "");
     return NULL;
 }
 
-static const char *diagnose_state(const struct tally *tally, struct error *error)
+static const char *diagnose_state(const struct statistics *statistics, struct error *error)
 {
-    struct address_text text = endpoint_text(&tally->target->uplink.remote);
+    struct address_text text = endpoint_text(&statistics->target->uplink.remote);
     const char *server = text.text;
-    switch (tally->outcome.state) {
-    case PROBE_UNDER_WAY:
-    case PROBE_FINISHED:
+    switch (statistics->outcome.state) {
+    case PING_UNDER_WAY:
+    case PING_FINISHED:
         break;
-    case PROBE_NO_ANSWER:
-        return diagnose_silence(tally, server, error);
-    case PROBE_PORT_CLOSED:
+    case PING_NO_ANSWER:
+        return diagnose_silence(statistics, server, error);
+    case PING_PORT_CLOSED:
         return VERDICT("port_closed",
                        "the port is closed at %s; check its number, and that the server runs",
                        server);
-    case PROBE_NOT_DTLS:
+    case PING_NOT_DTLS:
         return VERDICT("not_dtls", "%s answers, but not with DTLS; another service has that port",
                        server);
-    case PROBE_HANDSHAKE_STALLED:
+    case PING_HANDSHAKE_STALLED:
         return VERDICT("handshake_stalled",
                        "%s began the handshake and then fell silent; the path may lose large "
                        "packets, or need a longer -W",
                        server);
-    case PROBE_HANDSHAKE_FAILED:
-        return diagnose_handshake(tally, server, error);
-    case PROBE_NO_HEARTBEAT:
+    case PING_HANDSHAKE_FAILED:
+        return diagnose_handshake(statistics, server, error);
+    case PING_NO_HEARTBEAT:
         return VERDICT("no_heartbeat",
                        "%s speaks DTLS, but does not offer heartbeats (RFC 6520); they must be "
                        "turned on there",
                        server);
-    case PROBE_SIZE_TOO_SMALL:
+    case PING_SIZE_TOO_SMALL:
         error_set(error, EXIT_USAGE, "-s %u: a heartbeat to %s takes at least %u bytes",
-                  tally->options->size, server, tally->outcome.least_size);
+                  statistics->options->size, server, statistics->outcome.least_size);
         return "size_too_small";
-    case PROBE_CLOSED:
+    case PING_CLOSED:
         return VERDICT("closed", "%s has closed the connection", server);
-    case PROBE_SEARCH_FAILED:
+    case PING_SEARCH_FAILED:
         return VERDICT("search_failed",
                        "%s no longer answers, or the path carries less than IP requires; try "
                        "single sizes with -s",
                        server);
     }
-    return diagnose_end(tally, server, error);
+    return diagnose_end(statistics, server, error);
 }
 
-const char *diagnose(const struct tally *tally, struct error *error)
+const char *diagnose(const struct statistics *statistics, struct error *error)
 {
-    const char *failure = diagnose_state(tally, error);
-    if (failure && tally->options->profile) { /* other servers have no layers to tell apart */
+    const char *failure = diagnose_state(statistics, error);
+    if (failure && statistics->options->profile) { /* other servers have no layers to tell apart */
         struct error cause = *error;
-        error_set(error, cause.exit_status, "%s%s", tally->outcome.layer.text, cause.message);
+        error_set(error, cause.exit_status, "%s%s", statistics->outcome.layer.text, cause.message);
     }
     return failure;
 }

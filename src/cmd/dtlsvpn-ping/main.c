@@ -3,8 +3,8 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/contexts.h"
-#include "dtlsvpn/config/received.h"
-#include "dtlsvpn/host/clock.h"
+#include "dtlsvpn/config/privileged_settings.h"
+#include "dtlsvpn/host/io/clock.h"
 #include "dtlsvpn/seal/sealed_config.h"
 #include "dtlsvpn/seal/secret.h"
 #include "dtlsvpn/seal/tpm.h"
@@ -92,20 +92,20 @@ static bool catch_signals(struct ping *ping, struct error *error)
     return ping->stop_fd >= 0 || fail(error, "cannot catch signals: %m");
 }
 
-static bool found_no_server(const struct tally *tally)
+static bool found_no_server(const struct statistics *statistics)
 {
-    enum probe_state state = tally->outcome.state;
-    return state == PROBE_NO_ANSWER || state == PROBE_PORT_CLOSED || state == PROBE_NOT_DTLS;
+    enum ping_session_state state = statistics->outcome.state;
+    return state == PING_NO_ANSWER || state == PING_PORT_CLOSED || state == PING_NOT_DTLS;
 }
 
 /* As with ping, one answer makes a success, whatever came after it. */
-static int conclude(const struct tally *tally)
+static int conclude(const struct statistics *statistics)
 {
     struct error error;
-    const char *failure = diagnose(tally, &error);
-    tally_summary(tally, failure, clock_now());
+    const char *failure = diagnose(statistics, &error);
+    statistics_summary(statistics, failure, clock_now());
     int status = failure ? error_report(&error) : EXIT_SUCCESS;
-    return tally->received > 0 && !tally->options->pmtu ? EXIT_SUCCESS : status;
+    return statistics->received > 0 && !statistics->options->pmtu ? EXIT_SUCCESS : status;
 }
 
 /* ping's status for all that fails on this host. */
@@ -122,12 +122,14 @@ static int run(struct ping *ping)
         !find_targets(ping, &error) || !catch_signals(ping, &error))
         return give_up(&error);
     for (size_t i = 0;; i++) {
-        struct tally tally = {.options = &ping->options, .target = &ping->targets.items[i]};
-        if (!run_probe(&tally, layers_of(ping->contexts), &ping->server, ping->stop_fd, &error))
+        struct statistics statistics = {.options = &ping->options,
+                                        .target = &ping->targets.items[i]};
+        if (!run_ping_session(&statistics, layers_of(ping->contexts), &ping->server, ping->stop_fd,
+                              &error))
             return give_up(&error);
-        if (i + 1 == ping->targets.count || !found_no_server(&tally))
-            return conclude(&tally);
-        diagnose(&tally, &error);
+        if (i + 1 == ping->targets.count || !found_no_server(&statistics))
+            return conclude(&statistics);
+        diagnose(&statistics, &error);
         log_line("%s", error.message);
     }
 }

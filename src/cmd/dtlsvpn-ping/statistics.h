@@ -3,13 +3,13 @@
 
 #include "target.h"
 
-#include "dtlsvpn/tunnel/probe.h"
+#include "dtlsvpn/tunnel/ping_session.h"
 
 /* Set `options` and `target`, and zero the rest. */
-struct tally {
+struct statistics {
     const struct options *options;
     const struct target *target;
-    struct probe_outcome outcome; /* still under way if a signal has ended it */
+    struct ping_session_outcome outcome; /* still under way if a signal has ended it */
 
     usec_t handshake;
     struct {
@@ -29,13 +29,14 @@ struct tally {
     uint16_t hinted_mtu;
 };
 
-void tally_heading(const struct tally *tally);
-void tally_event(struct tally *tally, const struct probe_event *event, usec_t now);
-void tally_port_closed(struct tally *tally);
-void tally_too_big(struct tally *tally, uint16_t mtu);
+void statistics_heading(const struct statistics *statistics);
+void statistics_event(struct statistics *statistics, const struct ping_session_event *event,
+                      usec_t now);
+void statistics_port_closed(struct statistics *statistics);
+void statistics_too_big(struct statistics *statistics, uint16_t mtu);
 
 /* The statistics, as text or as JSON. `failure` is the name from diagnose(), or NULL. */
-void tally_summary(const struct tally *tally, const char *failure, usec_t now);
+void statistics_summary(const struct statistics *statistics, const char *failure, usec_t now);
 
 /* Words what went wrong, and returns its name for scripts; NULL if nothing did. diagnose.c */
-const char *diagnose(const struct tally *tally, struct error *error);
+const char *diagnose(const struct statistics *statistics, struct error *error);

@@ -3,7 +3,7 @@
 
 #include "options.h"
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 struct target {
     const char *host;

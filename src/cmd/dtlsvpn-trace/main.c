@@ -1,6 +1,6 @@
 /* dtlsvpn-trace's command line. */
-#include "bounds.h"
-#include "capture.h"
+#include "trace/capture.h"
+#include "trace/limits.h"
 
 #include "dtlsvpn/config/config.h"
 
@@ -110,7 +110,7 @@ static bool tell(struct capture *capture, const struct tracer_options *options, 
 static bool run(const struct invocation *invocation, struct error *error)
 {
     struct tracer_options options = {.port = invocation->port,
-                                     .memory_max = STORIES_MEMORY_MAX,
+                                     .memory_max = CONVERSATIONS_MEMORY_MAX,
                                      .output = stdout,
                                      .json = invocation->json};
     if (invocation->keylog && !(options.keylog = keylog_open(invocation->keylog, error)))

@@ -1,6 +1,6 @@
 /* Writes a file that has no name yet, so that not even a kill or a power cut leaves a part of it.
  */
-#include "store.h"
+#include "atomic_write.h"
 
 #include "files.h"
 

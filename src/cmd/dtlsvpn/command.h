@@ -1,7 +1,7 @@
 /* The commands, and what the command line gives them. */
 #pragma once
 
-#include "dtlsvpn/config/sheet.h"
+#include "dtlsvpn/config/ini.h"
 
 struct arguments {
     const char *operand;        /* a client's name, or a file */
@@ -22,8 +22,8 @@ struct arguments {
     bool allow_hooks;
     bool json;
     bool watch;
-    struct sheet settings; /* the options that become lines of a file */
-    struct sheet files;    /* those that name a file for each layer */
+    struct ini settings; /* the options that become lines of a file */
+    struct ini files;    /* those that name a file for each layer */
 };
 
 /* The values of one option in `files`, in order. */

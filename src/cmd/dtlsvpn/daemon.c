@@ -5,27 +5,27 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
-#include "dtlsvpn/host/control.h"
+#include "dtlsvpn/host/io/control_socket.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { WAIT_FOR_EVER = 0, RELOAD_PATIENCE_SECONDS = 60 };
+enum { WAIT_FOR_EVER = 0, RELOAD_TIMEOUT_SECONDS = 60 };
 
 /* The process that faces the network writes the answers, so their size is not taken on trust. This
  * leaves 4 KiB for each of the most clients that a server can have. */
 enum { ANSWER_MAX_MIB = 256 };
 
-static FILE *open_request(const char *control, const char *request, unsigned patience_seconds,
+static FILE *open_request(const char *control, const char *request, unsigned timeout_seconds,
                           struct error *error)
 {
     int fd;
     if (!control_request(control, request, &fd, error))
         return NULL;
-    struct timeval patience = {.tv_sec = patience_seconds};
-    bool set = setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0;
+    struct timeval max_wait = {.tv_sec = timeout_seconds};
+    bool set = setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &max_wait, sizeof max_wait) == 0;
     FILE *in = set ? fdopen(fd, "r") : NULL;
     if (!in) {
         error_set(error, EXIT_FAILURE, "cannot read from the daemon: %m");
@@ -77,11 +77,11 @@ static bool read_answer(FILE *in, struct answer *answer, struct error *error)
     return !refusal || fail(error, "%s", refusal);
 }
 
-bool daemon_ask(const char *control, const char *request, unsigned patience_seconds,
+bool daemon_ask(const char *control, const char *request, unsigned timeout_seconds,
                 struct answer *answer, struct error *error)
 {
     *answer = (struct answer){0};
-    FILE *in = open_request(control, request, patience_seconds, error);
+    FILE *in = open_request(control, request, timeout_seconds, error);
     if (!in)
         return false;
     bool done = read_answer(in, answer, error);
@@ -118,7 +118,7 @@ bool command_events(struct arguments *arguments, struct error *error)
 bool command_reload(struct arguments *arguments, struct error *error)
 {
     struct answer answer;
-    bool done = daemon_ask(arguments->control, "reload", RELOAD_PATIENCE_SECONDS, &answer, error) &&
+    bool done = daemon_ask(arguments->control, "reload", RELOAD_TIMEOUT_SECONDS, &answer, error) &&
                 (json_is_true(json_object_get(answer.object, "ok")) ||
                  fail(error, "the daemon did not confirm the reload; see its log"));
     const char *waiting = json_string_value(json_object_get(answer.object, "waiting"));

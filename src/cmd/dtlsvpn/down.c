@@ -3,15 +3,15 @@
 #include "daemon.h"
 #include "help.h"
 
-#include "dtlsvpn/host/dns.h"
-#include "dtlsvpn/host/fence.h"
-#include "dtlsvpn/host/forwarding.h"
-#include "dtlsvpn/host/policy_routing.h"
-#include "dtlsvpn/host/return_route.h"
+#include "dtlsvpn/host/dns/dns_manager.h"
+#include "dtlsvpn/host/firewall/forwarding.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/netlink/policy_routing.h"
+#include "dtlsvpn/host/netlink/return_route.h"
 
 #include <unistd.h>
 
-enum { STOP_PATIENCE_SECONDS = 60 };
+enum { STOP_TIMEOUT_SECONDS = 60 };
 
 const char help_down[] =
     "Usage: dtlsvpn down [--control PATH]\n"
@@ -24,7 +24,7 @@ const char help_down[] =
 static bool stop_daemon(const char *control, struct error *error)
 {
     struct answer answer;
-    bool done = daemon_ask(control, "down", STOP_PATIENCE_SECONDS, &answer, error) &&
+    bool done = daemon_ask(control, "down", STOP_TIMEOUT_SECONDS, &answer, error) &&
                 (json_is_true(json_object_get(answer.object, "ok")) ||
                  fail(error, "the daemon did not confirm that it has stopped; see its log"));
     answer_free(&answer);
@@ -44,9 +44,9 @@ static void clear_up(void)
 
 bool command_down(struct arguments *arguments, struct error *error)
 {
-    struct fence_state state;
+    struct leak_filter_state state;
     struct error ignored;
-    bool known = fence_inspect(&state, &ignored);
+    bool known = leak_filter_inspect(&state, &ignored);
     if (known && !state.claimed)
         clear_up();
     policy_routing_sweep();
@@ -61,7 +61,7 @@ bool command_down(struct arguments *arguments, struct error *error)
     /* Its daemon is gone, so any that would be found now is not the one that was meant. */
     if (arguments->control && !stop_daemon(arguments->control, &ignored))
         fprintf(stderr, "No daemon was stopped: %s.\n", ignored.message);
-    if (!fence_lift_kill_switch(error))
+    if (!leak_filter_lift_kill_switch(error))
         return false;
     fputs("The kill switch is lifted.\n", stderr);
     return true;

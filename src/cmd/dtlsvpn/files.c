@@ -1,7 +1,7 @@
 /* Finds and locks the server's files, and writes the text of new ones. */
 #include "files.h"
 
-#include "store.h"
+#include "atomic_write.h"
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
@@ -77,9 +77,9 @@ struct path files_folder_of(const char *path)
     return folder;
 }
 
-static const char *value_of(const struct sheet *sheet, const char *key, size_t layer)
+static const char *value_of(const struct ini *ini, const char *key, size_t layer)
 {
-    const struct entry *entry = sheet ? sheet_find(sheet, sheet_key(key, layer).text, NULL) : NULL;
+    const struct entry *entry = ini ? ini_find(ini, ini_key(key, layer).text, NULL) : NULL;
     return entry ? entry->value : "";
 }
 
@@ -87,8 +87,8 @@ static bool write_blocks_of(FILE *out, const struct content *content, size_t ind
 {
     const struct layer *layer = &content->config->layers[index];
     const char *request = content->requests ? content->requests[index] : NULL;
-    bool keys = layer->identity.key && value_of(content->sheet, "key", index)[0] == '\0';
-    bool authorities = strcmp(value_of(content->sheet, "ca", index), AUTHORITIES_INLINE) == 0;
+    bool keys = layer->identity.key && value_of(content->ini, "key", index)[0] == '\0';
+    bool authorities = strcmp(value_of(content->ini, "ca", index), AUTHORITIES_INLINE) == 0;
     if (!keys && !request && !authorities)
         return true;
     char *pem = keys ? identity_to_pem(&layer->identity) : NULL;
@@ -96,7 +96,7 @@ static bool write_blocks_of(FILE *out, const struct content *content, size_t ind
         return false;
     fputc('\n', out);
     if (content->config->layer_count > 1)
-        fprintf(out, SHEET_LAYER_MARK "%zu\n", index + 1);
+        fprintf(out, INI_LAYER_MARK "%zu\n", index + 1);
     fputs(pem ? pem : "", out);
     fputs(request ? request : "", out);
     identity_free_pem(pem);
@@ -114,9 +114,9 @@ static bool write_blocks(FILE *out, const struct content *content)
 static bool write_text(FILE *out, const struct content *content)
 {
     fputs(content->heading, out);
-    if (content->sheet)
-        sheet_write(content->sheet, content->kind, content->config, out);
-    return (content->kind == SHEET_CLIENT || write_blocks(out, content)) && !ferror(out);
+    if (content->ini)
+        ini_write(content->ini, content->kind, content->config, out);
+    return (content->kind == INI_CLIENT || write_blocks(out, content)) && !ferror(out);
 }
 
 /* Sets errno on failure. Keys pass through the stream's buffer, so it is one that can be wiped. */

@@ -33,9 +33,9 @@ struct path files_folder_of(const char *path);
 
 struct content {
     const char *heading; /* comment lines */
-    enum sheet_kind kind;
-    const struct sheet *sheet;   /* NULL for the keys alone */
-    const struct config *config; /* gives the layers and, but for SHEET_CLIENT, their keys */
+    enum ini_kind kind;
+    const struct ini *ini;       /* NULL for the keys alone */
+    const struct config *config; /* gives the layers and, but for INI_CLIENT, their keys */
     char *const *requests;       /* PEM text or NULL for each layer; or NULL */
 };
 

@@ -1,14 +1,14 @@
 /* `dtlsvpn import`: installs a received profile, so that it needs nothing where it came from. */
+#include "atomic_write.h"
 #include "command.h"
-#include "effects.h"
 #include "files.h"
-#include "store.h"
+#include "profile_summary.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/config/received.h"
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/config/privileged_settings.h"
+#include "dtlsvpn/host/io/folder.h"
 #include "dtlsvpn/seal/seal.h"
 #include "dtlsvpn/seal/secret.h"
 
@@ -29,8 +29,8 @@ struct import {
     bool is_sealed;
     struct seal_plan locks;
     struct config *config;
-    struct sheet sheet;
-    bool changed; /* the sheet says something else than the file */
+    struct ini ini;
+    bool changed; /* the INI file says something else than the file */
 
     struct path copies[HOOK_COUNT + LAYERS_MAX]; /* of files that it names */
     size_t copy_count;
@@ -84,8 +84,8 @@ static bool parse(struct import *import, struct bytes text, struct error *error)
     if (import->config->role != ROLE_CLIENT)
         return fail_usage(error, "%s is a server's file, not a client's profile", import->source);
     return config_complete(import->config, error) &&
-           received_read_sheet(&import->sheet, import->source, text, import->config,
-                               &import->changed, error);
+           received_read_ini(&import->ini, import->source, text, import->config, &import->changed,
+                             error);
 }
 
 static bool parse_sealed(struct import *import, struct error *error)
@@ -129,14 +129,14 @@ static bool write_program(int fd, const void *content)
 static bool copy_beside(struct import *import, const char *key, const char *source,
                         store_writer *writer, struct error *error)
 {
-    const struct entry *entry = sheet_find(&import->sheet, key, NULL);
+    const struct entry *entry = ini_find(&import->ini, key, NULL);
     if (!entry || entry->value[0] == '/')
         return true;
     struct stat status;
     if (stat(source, &status) == 0 && !S_ISREG(status.st_mode))
         return fail_usage(error, "%s: %s is no regular file", key, source);
 
-    char name[sizeof import->name + sizeof(struct sheet_key)];
+    char name[sizeof import->name + sizeof(struct ini_key)];
     snprintf(name, sizeof name, "%s.%s", import->name, key);
     struct path *copy = &import->copies[import->copy_count];
     struct span content = {0};
@@ -149,15 +149,15 @@ static bool copy_beside(struct import *import, const char *key, const char *sour
         return false;
     import->copy_count++;
     import->changed = true;
-    sheet_remove(&import->sheet, key);
-    return sheet_add(&import->sheet, key, name, error);
+    ini_remove(&import->ini, key);
+    return ini_add(&import->ini, key, name, error);
 }
 
 static bool copy_crls(struct import *import, struct error *error)
 {
     bool done = true;
     for (size_t i = 0; done && i < import->config->layer_count; i++)
-        done = copy_beside(import, sheet_key("crl", i).text, import->config->crl_files[i],
+        done = copy_beside(import, ini_key("crl", i).text, import->config->crl_files[i],
                            store_write_bytes, error);
     return done;
 }
@@ -171,8 +171,8 @@ static bool settle_privileged(struct import *import, struct error *error)
                                write_program, error);
         return done;
     }
-    for (const struct entry *entry; (entry = received_find_privileged(&import->sheet, NULL));) {
-        sheet_remove(&import->sheet, sheet_key(entry->key, 0).text);
+    for (const struct entry *entry; (entry = received_find_privileged(&import->ini, NULL));) {
+        ini_remove(&import->ini, ini_key(entry->key, 0).text);
         import->changed = true;
     }
     return true;
@@ -182,8 +182,8 @@ static bool settle_privileged(struct import *import, struct error *error)
 static bool check_text(const struct import *import, struct bytes text, struct error *error)
 {
     struct config *config = config_parse(import->destination.text, text, NULL, 0, error);
-    bool done =
-        config && (import->arguments->allow_hooks || received_check(config, NULL, 0, error));
+    bool done = config && (import->arguments->allow_hooks ||
+                           privileged_settings_check(config, NULL, 0, error));
     config_free(config);
     return done;
 }
@@ -202,8 +202,8 @@ static bool install(const struct import *import, struct error *error)
     if (import->is_sealed)
         log_line("sealing the changed profile anew; a recovery key opens only the original");
     struct content content = {.heading = FILES_PROFILE_HEADING,
-                              .kind = SHEET_PROFILE,
-                              .sheet = &import->sheet,
+                              .kind = INI_PROFILE,
+                              .ini = &import->ini,
                               .config = import->config};
     struct span text, sealed = {0};
     bool done = files_compose(&content, &text, error) &&
@@ -241,7 +241,7 @@ static void print_steps(const struct import *import)
     fputs(import->is_sealed ? ", sealed.\nNext:\n" : ".\nNext:\n", stderr);
     if (is_installed)
         print_steps_for_unit(import);
-    bool needs_leave = !is_installed && received_find_privileged(&import->sheet, NULL);
+    bool needs_leave = !is_installed && received_find_privileged(&import->ini, NULL);
     fprintf(stderr, "  Connect in the foreground:     sudo dtlsvpnd %s",
             needs_leave ? "--allow-hooks " : "");
     output_shell_word(path, stderr);
@@ -256,7 +256,7 @@ static void print_steps(const struct import *import)
 static bool show(const struct import *import, struct error *error)
 {
     printf("The profile %s:\n", import->name);
-    effects_print(import->config, &import->sheet, import->arguments->allow_hooks, stdout);
+    effects_print(import->config, &import->ini, import->arguments->allow_hooks, stdout);
     return output_flush(error);
 }
 
@@ -273,7 +273,7 @@ bool command_import(struct arguments *arguments, struct error *error)
         print_steps(&import);
     for (size_t i = 0; !done && i < import.copy_count; i++)
         unlink(import.copies[i].text);
-    sheet_free(&import.sheet);
+    ini_free(&import.ini);
     config_free(import.config);
     secret_free(&import.file);
     return done;

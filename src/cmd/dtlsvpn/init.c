@@ -6,7 +6,7 @@
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/layers.h"
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/host/io/folder.h"
 
 #include <stdlib.h>
 #include <sys/random.h>
@@ -18,24 +18,23 @@ enum { ULA_GLOBAL_ID_SIZE = 5 };
 
 static const char heading[] = "# A dtlsvpn server; see dtlsvpn.conf(5). Keep this file private.\n";
 
-static bool add_default_networks(struct sheet *sheet, struct error *error)
+static bool add_default_networks(struct ini *ini, struct error *error)
 {
     /* RFC 4193, 3.2 */
     struct prefix ula = {{.bytes = {0xfd}, .version = 6}, 64};
     if (getentropy(ula.ip.bytes + 1, ULA_GLOBAL_ID_SIZE) < 0)
         return fail(error, "cannot get random bytes: %m");
-    return sheet_add(sheet, "network", DEFAULT_IPV4_NETWORK, error) &&
-           sheet_add(sheet, "network", prefix_text(&ula).text, error);
+    return ini_add(ini, "network", DEFAULT_IPV4_NETWORK, error) &&
+           ini_add(ini, "network", prefix_text(&ula).text, error);
 }
 
-static bool complete_sheet(struct sheet *sheet, struct error *error)
+static bool complete_ini(struct ini *ini, struct error *error)
 {
-    if (!sheet_find(sheet, "endpoint", NULL))
+    if (!ini_find(ini, "endpoint", NULL))
         return fail_usage(error, "init needs --endpoint HOST[:PORT], the name or address at which "
                                  "clients reach this server");
-    return (sheet_find(sheet, "network", NULL) || add_default_networks(sheet, error)) &&
-           sheet_add(sheet, "format", SHEET_FORMAT, error) &&
-           sheet_add(sheet, "role", "server", error);
+    return (ini_find(ini, "network", NULL) || add_default_networks(ini, error)) &&
+           ini_add(ini, "format", INI_FORMAT, error) && ini_add(ini, "role", "server", error);
 }
 
 static bool make_keys(struct config *config, struct error *error)
@@ -79,7 +78,7 @@ static void print_next_steps(const char *directory, const char *file, const stru
     fputc('\n', stderr);
 }
 
-static bool create_server(const char *directory, const struct sheet *sheet, struct config *config,
+static bool create_server(const char *directory, const struct ini *ini, struct config *config,
                           struct error *error)
 {
     struct path file, clients;
@@ -90,7 +89,7 @@ static bool create_server(const char *directory, const struct sheet *sheet, stru
         return fail(error, "%s exists, and is never overwritten; edit it, or give another --dir",
                     file.text);
 
-    struct content content = {heading, SHEET_SERVER, sheet, config, NULL};
+    struct content content = {heading, INI_SERVER, ini, config, NULL};
     if (!make_keys(config, error) || !folder_make(directory, FILES_FOLDER_MODE, error) ||
         !folder_make(clients.text, FILES_FOLDER_MODE, error) ||
         !files_create(file.text, &content, error))
@@ -103,16 +102,15 @@ static bool create_server(const char *directory, const struct sheet *sheet, stru
 
 bool command_init(struct arguments *arguments, struct error *error)
 {
-    struct sheet *sheet = &arguments->settings;
+    struct ini *ini = &arguments->settings;
     struct config *config = calloc(1, sizeof *config);
     if (!config)
         return fail(error, "out of memory");
-    bool done = complete_sheet(sheet, error) &&
-                preset_expand(sheet, arguments->layers, arguments->suites, error) &&
-                sheet_apply(sheet, config, error) &&
-                keys_take_from_site(arguments, config, error) &&
-                sheet_set_layers(sheet, config, error) &&
-                create_server(arguments->directory, sheet, config, error);
+    bool done = complete_ini(ini, error) &&
+                preset_expand(ini, arguments->layers, arguments->suites, error) &&
+                ini_apply(ini, config, error) && keys_take_from_site(arguments, config, error) &&
+                ini_set_layers(ini, config, error) &&
+                create_server(arguments->directory, ini, config, error);
     config_free(config);
     return done;
 }

@@ -74,7 +74,7 @@ static bool gather(struct site *site, const struct arguments *arguments, struct 
 }
 
 /* The setting outlasts the working directory. Links stay links, since renewals often move them. */
-static bool add_path(struct sheet *sheet, enum site_file file, size_t layer, const char *name,
+static bool add_path(struct ini *ini, enum site_file file, size_t layer, const char *name,
                      struct error *error)
 {
     struct path here = {"/"}, path;
@@ -89,7 +89,7 @@ static bool add_path(struct sheet *sheet, enum site_file file, size_t layer, con
                               "character; rename the file",
                               site_files[file].option, path.text);
     }
-    return sheet_add(sheet, sheet_key(site_files[file].setting, layer).text, path.text, error);
+    return ini_add(ini, ini_key(site_files[file].setting, layer).text, path.text, error);
 }
 
 static void fit_suite_to_key(struct layer *layer)

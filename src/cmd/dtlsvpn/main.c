@@ -139,9 +139,9 @@ static bool take_option(struct invocation *invocation, int index, const char *va
     invocation->given[index] = true;
 
     if (option->val == OPTION_SETTING)
-        return sheet_add(&arguments->settings, option->name, option->has_arg ? value : "on", error);
+        return ini_add(&arguments->settings, option->name, option->has_arg ? value : "on", error);
     if (option->val == OPTION_FILE)
-        return sheet_add(&arguments->files, option->name, value, error);
+        return ini_add(&arguments->files, option->name, value, error);
     void *field = (char *)arguments + (option->val - OPTION_FIELD);
     if (option->has_arg)
         *(const char **)field = value;
@@ -154,7 +154,7 @@ bool arguments_list(const struct arguments *arguments, const char *option,
                     const char *values[LAYERS_MAX], size_t *count, struct error *error)
 {
     *count = 0;
-    for (const struct entry *each = NULL; (each = sheet_find(&arguments->files, option, each));) {
+    for (const struct entry *each = NULL; (each = ini_find(&arguments->files, option, each));) {
         if (*count == LAYERS_MAX)
             return fail_usage(error, "--%s is given more than %d times", option, LAYERS_MAX);
         values[(*count)++] = each->value;
@@ -237,7 +237,7 @@ int main(int argc, char **argv)
     struct error error;
     secrets_guard();
     bool done = run(&invocation, argc, argv, &error);
-    sheet_free(&invocation.arguments.settings);
-    sheet_free(&invocation.arguments.files);
+    ini_free(&invocation.arguments.settings);
+    ini_free(&invocation.arguments.files);
     return done ? EXIT_SUCCESS : error_report(&error);
 }

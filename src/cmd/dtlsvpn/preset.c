@@ -44,32 +44,32 @@ static const struct choice *fit_to_host(const struct choice *choice, size_t laye
     return choice->stand_in;
 }
 
-static bool add_preset(struct sheet *sheet, const struct preset *preset, size_t count,
+static bool add_preset(struct ini *ini, const struct preset *preset, size_t count,
                        struct error *error)
 {
     if (preset == presets && count == 1)
         return true; /* the setting `cipher` chooses */
     for (size_t i = 0; i < count; i++) {
         const struct choice *choice = fit_to_host(&preset->layers[i], i);
-        if (!sheet_add(sheet, "suites", choice->suite, error) ||
-            (choice->group && !sheet_add(sheet, sheet_key("group", i).text, choice->group, error)))
+        if (!ini_add(ini, "suites", choice->suite, error) ||
+            (choice->group && !ini_add(ini, ini_key("group", i).text, choice->group, error)))
             return false;
     }
     return true;
 }
 
 /* `count` is 0 for as many as there are. */
-static bool add_list(struct sheet *sheet, const char *suites, size_t count, struct error *error)
+static bool add_list(struct ini *ini, const char *suites, size_t count, struct error *error)
 {
-    size_t before = sheet->count;
-    if (!sheet_add(sheet, "suites", suites, error))
+    size_t before = ini->count;
+    if (!ini_add(ini, "suites", suites, error))
         return false;
-    size_t listed = sheet->count - before;
+    size_t listed = ini->count - before;
     if (listed == 1 && !strpbrk(suites, "-_"))
         return fail_usage(error, "--suites %.100s: must be modern, multitls or a list of suites",
                           suites);
-    for (size_t i = before; i < sheet->count; i++) {
-        const struct suite *suite = suite_named(sheet->entries[i].value);
+    for (size_t i = before; i < ini->count; i++) {
+        const struct suite *suite = suite_named(ini->entries[i].value);
         if (suite && !suite_check_host(suite, error))
             return false;
     }
@@ -78,7 +78,7 @@ static bool add_list(struct sheet *sheet, const char *suites, size_t count, stru
                       count, listed);
 }
 
-bool preset_expand(struct sheet *sheet, const char *layers, const char *suites, struct error *error)
+bool preset_expand(struct ini *ini, const char *layers, const char *suites, struct error *error)
 {
     unsigned long count = 0;
     if (layers && !parse_number(layers, 1, LAYERS_MAX, &count))
@@ -86,7 +86,7 @@ bool preset_expand(struct sheet *sheet, const char *layers, const char *suites, 
                           LAYERS_MAX);
     for (size_t i = 0; i < COUNT_OF(presets); i++) {
         if (!suites || strcasecmp(suites, presets[i].name) == 0)
-            return add_preset(sheet, &presets[i], MAX(count, 1), error);
+            return add_preset(ini, &presets[i], MAX(count, 1), error);
     }
-    return add_list(sheet, suites, count, error);
+    return add_list(ini, suites, count, error);
 }

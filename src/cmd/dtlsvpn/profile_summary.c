@@ -1,8 +1,8 @@
 /* One line for each matter. The profile's own text goes through output_text(). */
-#include "effects.h"
+#include "profile_summary.h"
 
 #include "dtlsvpn/base/output.h"
-#include "dtlsvpn/config/received.h"
+#include "dtlsvpn/config/privileged_settings.h"
 
 static void begin_line(const char *matter, FILE *out)
 {
@@ -50,12 +50,12 @@ static void print_accepted(const struct config *profile, FILE *out)
         print_line("", "subnets: it can have this host forward to its local networks", out);
 }
 
-static void print_privileged(const struct sheet *sheet, bool privileged, FILE *out)
+static void print_privileged(const struct ini *ini, bool privileged, FILE *out)
 {
-    const struct entry *entry = received_find_privileged(sheet, NULL);
+    const struct entry *entry = received_find_privileged(ini, NULL);
     if (!entry)
         print_line("hooks", "none", out);
-    for (; entry; entry = received_find_privileged(sheet, entry)) {
+    for (; entry; entry = received_find_privileged(ini, entry)) {
         begin_line(privileged ? "allowed as root" : "left out", out);
         fprintf(out, "%s = ", entry->key);
         output_text(entry->value, out);
@@ -63,8 +63,7 @@ static void print_privileged(const struct sheet *sheet, bool privileged, FILE *o
     }
 }
 
-void effects_print(const struct config *profile, const struct sheet *sheet, bool privileged,
-                   FILE *out)
+void effects_print(const struct config *profile, const struct ini *ini, bool privileged, FILE *out)
 {
     print_endpoints(profile, out);
     if (profile->interface[0] != '\0')
@@ -76,5 +75,5 @@ void effects_print(const struct config *profile, const struct sheet *sheet, bool
     if (profile->local_lan)
         print_line("local network", "is still reached directly", out);
     print_accepted(profile, out);
-    print_privileged(sheet, privileged, out);
+    print_privileged(ini, privileged, out);
 }

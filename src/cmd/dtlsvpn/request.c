@@ -1,15 +1,15 @@
 /* `dtlsvpn request` and `dtlsvpn accept`: a device makes its own keys, and then its profile. */
 #include "command.h"
-#include "effects.h"
 #include "files.h"
 #include "keys.h"
 #include "preset.h"
+#include "profile_summary.h"
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/config/requests.h"
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
@@ -44,7 +44,7 @@ static bool print_requests(const struct config *config, char *const requests[LAY
     signal(SIGPIPE, SIG_IGN); /* so that the keys of a request that was lost are removed */
     for (size_t i = 0; i < config->layer_count; i++) {
         if (requests[i] && config->layer_count > 1)
-            printf(SHEET_LAYER_MARK "%zu\n", i + 1);
+            printf(INI_LAYER_MARK "%zu\n", i + 1);
         fputs(requests[i] ? requests[i] : "", stdout);
     }
     return output_flush(error);
@@ -108,14 +108,14 @@ bool command_request(struct arguments *arguments, struct error *error)
         return fail_usage(error, "--tcti needs --tpm");
 
     struct tpm_signer tpm = {.tcti = arguments->tcti};
-    struct sheet *sheet = &arguments->settings;
+    struct ini *ini = &arguments->settings;
     struct config *config = calloc(1, sizeof *config);
     if (!config)
         return fail(error, "out of memory");
     bool done =
         clients_check_name(name, error) &&
-        preset_expand(sheet, arguments->layers, arguments->suites, error) &&
-        sheet_apply_layers(sheet, config, error) &&
+        preset_expand(ini, arguments->layers, arguments->suites, error) &&
+        ini_apply_layers(ini, config, error) &&
         request_keys(arguments->directory, name, arguments->tpm ? &tpm : NULL, config, error);
     config_free(config);
     return done;
@@ -140,17 +140,17 @@ static void print_steps_after_accept(const char *profile)
     fputc('\n', stderr);
 }
 
-static bool write_profile(const char *path, const struct sheet *sheet, const struct config *config,
+static bool write_profile(const char *path, const struct ini *ini, const struct config *config,
                           struct error *error)
 {
     struct content content = {
-        .heading = FILES_PROFILE_HEADING, .kind = SHEET_PROFILE, .sheet = sheet, .config = config};
+        .heading = FILES_PROFILE_HEADING, .kind = INI_PROFILE, .ini = ini, .config = config};
     if (strcmp(path, "-") == 0)
         return files_print(&content, error);
     if (!files_create(path, &content, error))
         return false;
     fputs("The profile:\n", stderr);
-    effects_print(config, sheet, false, stderr);
+    effects_print(config, ini, false, stderr);
     print_steps_after_accept(path);
     return true;
 }
@@ -164,15 +164,15 @@ bool command_accept(struct arguments *arguments, struct error *error)
         !find_files(&files, arguments, error))
         return false;
 
-    struct sheet sheet = {0};
+    struct ini ini = {0};
     struct config *config = calloc(1, sizeof *config);
     if (!config)
         return fail(error, "out of memory");
     bool done =
-        requests_take_answer(&files, &sheet, config, error) &&
-        write_profile(arguments->output ? arguments->output : usual.text, &sheet, config, error) &&
+        requests_take_answer(&files, &ini, config, error) &&
+        write_profile(arguments->output ? arguments->output : usual.text, &ini, config, error) &&
         (unlink(keys.text) == 0 || fail(error, "cannot remove %s: %m", keys.text));
-    sheet_free(&sheet);
+    ini_free(&ini);
     config_free(config);
     return done;
 }

@@ -1,21 +1,21 @@
 /* `dtlsvpn revoke`: removes a client's file, whatever state it or the others are in, and has the
  * running server confirm that the client is out. */
+#include "atomic_write.h"
 #include "command.h"
 #include "daemon.h"
 #include "files.h"
-#include "store.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/parse.h"
-#include "dtlsvpn/host/control.h"
+#include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/seal/sealed_config.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 10, SERVERS_MAX = 8 };
+enum { TIMEOUT_SECONDS = 10, SERVERS_MAX = 8 };
 
 static bool remove_client(const struct config *server, const char *name, struct error *error)
 {
@@ -76,9 +76,9 @@ static bool check_absence(const json_t *status, const char *name, struct error *
 static bool confirm(const char *control, const char *name, struct error *error)
 {
     struct answer answer;
-    (void)!daemon_ask(control, "reload", PATIENCE_SECONDS, &answer, error);
+    (void)!daemon_ask(control, "reload", TIMEOUT_SECONDS, &answer, error);
     answer_free(&answer);
-    bool done = daemon_ask(control, "status", PATIENCE_SECONDS, &answer, error) &&
+    bool done = daemon_ask(control, "status", TIMEOUT_SECONDS, &answer, error) &&
                 check_absence(answer.object, name, error);
     answer_free(&answer);
     if (!done)

@@ -1,8 +1,8 @@
 /* `dtlsvpn seal` and `unseal`: a file is read whole, and its other form written whole. */
+#include "atomic_write.h"
 #include "command.h"
 #include "files.h"
 #include "help.h"
-#include "store.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/parse.h"

@@ -2,12 +2,12 @@
 #include "command.h"
 #include "daemon.h"
 #include "metrics.h"
-#include "report.h"
 #include "screen.h"
+#include "status_text.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
-#include "dtlsvpn/host/fence.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -15,16 +15,17 @@
 #include <unistd.h>
 
 /* A live view looks at signals only between answers, so it waits less for one. */
-enum { PATIENCE_SECONDS = 10, LIVE_PATIENCE_SECONDS = 2 };
+enum { TIMEOUT_SECONDS = 10, LIVE_TIMEOUT_SECONDS = 2 };
 
 static const struct timespec redraw_period = {.tv_nsec = 500L * 1000 * 1000};
 
 /* If a kill switch is in force without its daemon, says so in `status`. It takes root to know. */
 static bool add_orphaned_kill_switch(json_t *status)
 {
-    struct fence_state state;
+    struct leak_filter_state state;
     struct error ignored;
-    if (!fence_inspect(&state, &ignored) || state.claimed || state.kill_switch == KILL_SWITCH_OFF)
+    if (!leak_filter_inspect(&state, &ignored) || state.claimed ||
+        state.kill_switch == KILL_SWITCH_OFF)
         return false;
     json_object_set_new(status, "kill_switch", json_string(kill_switch_name(state.kill_switch)));
     json_t *blocked =
@@ -66,11 +67,11 @@ static bool is_stuck_without_kill_switch(json_t *status)
            strcmp(mode, "off") == 0 && strcmp(state, "up") != 0;
 }
 
-static bool print_status(const struct arguments *arguments, unsigned patience_seconds, FILE *out,
+static bool print_status(const struct arguments *arguments, unsigned timeout_seconds, FILE *out,
                          struct error *error)
 {
     struct answer answer;
-    bool done = daemon_ask(arguments->control, "status", patience_seconds, &answer, error);
+    bool done = daemon_ask(arguments->control, "status", timeout_seconds, &answer, error);
     bool amended = done && is_stuck_without_kill_switch(answer.object) &&
                    add_orphaned_kill_switch(answer.object);
     if (!done)
@@ -91,7 +92,7 @@ static bool print_snapshots(const struct arguments *arguments, struct error *err
     struct error last = {0};
     for (;; nanosleep(&redraw_period, NULL)) {
         struct error problem = {0};
-        bool printed = print_status(arguments, PATIENCE_SECONDS, stdout, &problem);
+        bool printed = print_status(arguments, TIMEOUT_SECONDS, stdout, &problem);
         if (printed && !arguments->json)
             putchar('\n');
         if (!printed && strcmp(problem.message, last.message) != 0)
@@ -110,7 +111,7 @@ static bool draw_status(const struct arguments *arguments, struct error *error)
     if (!out)
         return fail(error, "out of memory");
     struct error problem;
-    if (!print_status(arguments, LIVE_PATIENCE_SECONDS, out, &problem)) {
+    if (!print_status(arguments, LIVE_TIMEOUT_SECONDS, out, &problem)) {
         output_text(problem.message, out);
         fputs("\nStill trying. Ctrl-C leaves.\n", out);
     }
@@ -160,7 +161,7 @@ static bool show_live(const struct arguments *arguments, struct error *error)
 bool command_status(struct arguments *arguments, struct error *error)
 {
     if (!arguments->watch)
-        return print_status(arguments, PATIENCE_SECONDS, stdout, error);
+        return print_status(arguments, TIMEOUT_SECONDS, stdout, error);
     if (arguments->json || !screen_available())
         return print_snapshots(arguments, error);
     return show_live(arguments, error);
@@ -169,7 +170,7 @@ bool command_status(struct arguments *arguments, struct error *error)
 bool command_metrics(struct arguments *arguments, struct error *error)
 {
     struct answer answer;
-    bool done = daemon_ask(arguments->control, "status", PATIENCE_SECONDS, &answer, error);
+    bool done = daemon_ask(arguments->control, "status", TIMEOUT_SECONDS, &answer, error);
     if (done)
         metrics_print(answer.object, stdout);
     answer_free(&answer);

@@ -1,5 +1,5 @@
 /* Lays out peers, layers, paths and drops. */
-#include "report.h"
+#include "status_text.h"
 
 #include "dtlsvpn/base/output.h"
 

@@ -1,10 +1,10 @@
 /* dtlsvpnd's command line. */
-#include "carrier/carrier.h"
-#include "dns_proxy.h"
-#include "layer_order.h"
-#include "supervisor/hooks.h"
-#include "supervisor/kill_switch.h"
-#include "supervisor/supervisor.h"
+#include "daemon/dns_proxy.h"
+#include "daemon/ipc_layer.h"
+#include "daemon/supervisor/hooks.h"
+#include "daemon/supervisor/kill_switch.h"
+#include "daemon/supervisor/supervisor.h"
+#include "daemon/worker/worker.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
@@ -97,7 +97,7 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
     return true;
 }
 
-/* Files can be well-formed and still be too large for the carrier, or of no use for DTLS. */
+/* Files can be well-formed and still be too large for the worker, or of no use for DTLS. */
 static bool check_layers(const struct config *config, const char *file, struct error *error)
 {
     struct dtls_context *contexts[LAYERS_MAX];
@@ -150,8 +150,8 @@ static int run(const struct invocation *invocation, enum action action)
 int main(int argc, char **argv)
 {
     secrets_guard();
-    if (argc == 2 && strcmp(argv[1], CARRIER_ARGUMENT) == 0)
-        return carrier_run();
+    if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
+        return worker_run();
     if (argc >= 2 && strcmp(argv[1], DNS_PROXY_ARGUMENT) == 0)
         return dns_proxy_run(argv + 2);
 

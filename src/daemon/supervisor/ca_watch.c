@@ -2,9 +2,9 @@
  *
  * The files are read by themselves, so that a mistake in any other cannot keep a certificate valid.
  * They are polled, since they are often links that lead elsewhere, or lie on a network share. */
-#include "trust.h"
+#include "ca_watch.h"
 
-#include "../layer_order.h"
+#include "daemon/ipc_layer.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/authorities.h"
@@ -30,7 +30,7 @@ struct stamp {
 
 struct watched_layer {
     X509 *certificate; /* the one in use, which a reload does not replace; or NULL */
-    char *authorities; /* what the carrier has, or NULL */
+    char *authorities; /* what the worker has, or NULL */
     struct stamp ca, crl;
     bool unread; /* since they last changed */
     time_t warn_at;
@@ -71,7 +71,7 @@ static void follow_as_server(struct trust_watch *watch, size_t index)
 {
     const struct watched_layer *layer = &watch->layers[index];
     struct error error;
-    serving_enrol(watch->supervisor->serving);
+    server_setup_send_clients(watch->supervisor->server_setup);
     if (authorities_check_server(layer->authorities, layer->certificate, &error))
         return;
     log_line("stopping: layer %zu: %s", index + 1, error.message);
@@ -99,7 +99,7 @@ static bool put_in_force(struct trust_watch *watch, size_t index, const char *pe
     free(layer->authorities);
     layer->authorities = copy;
     layer->warn_at = 0;
-    if (watch->supervisor->serving)
+    if (watch->supervisor->server_setup)
         follow_as_server(watch, index);
     return true;
 }

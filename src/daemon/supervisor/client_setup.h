@@ -3,10 +3,12 @@
 
 #include "supervisor.h"
 
-MUST_CHECK struct roaming *roaming_start(struct supervisor *supervisor, struct error *error);
+MUST_CHECK struct client_setup *client_setup_start(struct supervisor *supervisor,
+                                                   struct error *error);
 /* False if it is not a request that the profile allows. */
-MUST_CHECK bool roaming_grant(struct roaming *roaming, uint8_t request, struct bytes body);
+MUST_CHECK bool client_setup_grant(struct client_setup *client_setup, uint8_t request,
+                                   struct bytes body);
 /* The supervisor has a new config. */
-void roaming_reload(struct roaming *roaming);
+void client_setup_reload(struct client_setup *client_setup);
 /* Leaves the host as it was, but for what still holds traffic back. Accepts NULL. */
-void roaming_stop(struct roaming *roaming);
+void client_setup_stop(struct client_setup *client_setup);

@@ -1,6 +1,6 @@
 /* The child loads the configuration and keeps a snapshot of the files. The supervisor loads it
  * again from that. */
-#include "loader.h"
+#include "config_loader.h"
 
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/snapshot.h"
@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* Enough for a TPM to be given up, and less than `dtlsvpn reload` waits. */
-enum { PATIENCE_SECONDS = 25 };
+enum { TIMEOUT_SECONDS = 25 };
 
 struct loaded {
     bool valid;
@@ -48,7 +48,7 @@ bool loader_start(struct child *child, struct supervisor *supervisor,
                             .done = done,
                             .context = supervisor,
                             .result_size = sizeof(struct loaded),
-                            .timeout = PATIENCE_SECONDS * SECOND};
+                            .timeout = TIMEOUT_SECONDS * SECOND};
     return child_start(child, supervisor->loop, &job, error);
 }
 
@@ -78,7 +78,7 @@ struct config *loader_finish(struct child *child, const struct invocation *invoc
         error_set(error, EXIT_FAILURE,
                   "%s: not read after %d s; it, a file that it names or the look-up of its "
                   "control-group hangs",
-                  invocation->file, PATIENCE_SECONDS);
+                  invocation->file, TIMEOUT_SECONDS);
     else if (child->status != 0)
         error_set(error, EXIT_FAILURE, "%s: the process that reads it has died", invocation->file);
     else

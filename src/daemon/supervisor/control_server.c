@@ -1,10 +1,10 @@
-/* Takes calls on the control socket. Those that ask about the tunnel are passed to the carrier. */
+/* Takes calls on the control socket. Those that ask about the tunnel are passed to the worker. */
 #include "supervisor.h"
 
-#include "waiting.h"
+#include "restart_needed.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/urgent.h"
+#include "dtlsvpn/host/process/urgent.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ enum awaited { AWAITS_NOTHING, AWAITS_NEXT_RELOAD, AWAITS_RELOAD, AWAITS_END };
 
 struct call {
     ev_io watcher;
-    struct desk *desk;
+    struct control_server *control_server;
     char request[REQUEST_MAX];
     size_t size;
     enum awaited awaited;
@@ -26,7 +26,7 @@ struct call {
     struct call *prev;
 };
 
-struct desk {
+struct control_server {
     struct supervisor *supervisor;
     const char *path;
     struct control_path default_path;
@@ -36,13 +36,13 @@ struct desk {
     size_t call_count;
 };
 
-static void hang_up(struct desk *desk, struct call *call)
+static void hang_up(struct control_server *control_server, struct call *call)
 {
-    ev_io_stop(desk->supervisor->loop, &call->watcher);
+    ev_io_stop(control_server->supervisor->loop, &call->watcher);
     urgent_remove(&call->watcher);
     close(call->watcher.fd);
-    DL_DELETE(desk->calls, call);
-    desk->call_count--;
+    DL_DELETE(control_server->calls, call);
+    control_server->call_count--;
     free(call);
 }
 
@@ -66,15 +66,16 @@ static void answer(const struct call *call, const char *problem)
 
 static void confirm_reload(const struct call *call)
 {
-    const struct supervisor *supervisor = call->desk->supervisor;
-    struct waiting waiting = waiting_list(supervisor->first_config, supervisor->config);
+    const struct supervisor *supervisor = call->control_server->supervisor;
+    struct restart_needed waiting =
+        restart_needed_for(supervisor->first_config, supervisor->config);
     send_object(call, json_pack("{sbss*}", "ok", true, "waiting",
                                 waiting.text[0] != '\0' ? waiting.text : NULL));
 }
 
 static void serve(struct call *call)
 {
-    struct supervisor *supervisor = call->desk->supervisor;
+    struct supervisor *supervisor = call->control_server->supervisor;
     if (strcmp(call->request, "status") == 0) {
         supervisor_order(supervisor, ORDER_STATUS, NULL, 0, call->watcher.fd);
     } else if (strcmp(call->request, "events") == 0) {
@@ -93,16 +94,16 @@ static void serve(struct call *call)
     }
 }
 
-void desk_begin_reload(struct desk *desk)
+void control_server_begin_reload(struct control_server *control_server)
 {
-    for (struct call *call = desk->calls; call; call = call->next)
+    for (struct call *call = control_server->calls; call; call = call->next)
         if (call->awaited == AWAITS_NEXT_RELOAD)
             call->awaited = AWAITS_RELOAD;
 }
 
-void desk_end_reload(struct desk *desk, const char *problem)
+void control_server_end_reload(struct control_server *control_server, const char *problem)
 {
-    for (struct call *call = desk->calls, *next; call; call = next) {
+    for (struct call *call = control_server->calls, *next; call; call = next) {
         next = call->next;
         if (call->awaited != AWAITS_RELOAD)
             continue;
@@ -110,7 +111,7 @@ void desk_end_reload(struct desk *desk, const char *problem)
             answer(call, problem);
         else
             confirm_reload(call);
-        hang_up(desk, call);
+        hang_up(control_server, call);
     }
 }
 
@@ -132,79 +133,82 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
     if (call->awaited != AWAITS_NOTHING)
         ev_io_stop(loop, watcher);
     else
-        hang_up(call->desk, call);
+        hang_up(call->control_server, call);
 }
 
 static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
-    struct desk *desk = watcher->data;
+    struct control_server *control_server = watcher->data;
     int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
-    if (desk->call_count == CALLS_MAX) /* callers that say nothing must not block the others */
-        hang_up(desk, desk->calls);
+    if (control_server->call_count ==
+        CALLS_MAX) /* callers that say nothing must not block the others */
+        hang_up(control_server, control_server->calls);
     struct call *call = calloc(1, sizeof *call);
     if (!call) {
         close(fd);
         return;
     }
-    call->desk = desk;
+    call->control_server = control_server;
     ev_io_init(&call->watcher, on_request, fd, EV_READ);
     call->watcher.data = call;
     ev_io_start(loop, &call->watcher);
     urgent_add(&call->watcher);
-    DL_APPEND(desk->calls, call);
-    desk->call_count++;
+    DL_APPEND(control_server->calls, call);
+    control_server->call_count++;
 }
 
-bool desk_admit(struct desk *desk, gid_t group, struct error *error)
+bool control_server_admit(struct control_server *control_server, gid_t group, struct error *error)
 {
-    if ((desk->shared || group != CONTROL_NO_GROUP) && !control_admit(desk->path, group, error))
+    if ((control_server->shared || group != CONTROL_NO_GROUP) &&
+        !control_admit(control_server->path, group, error))
         return false;
-    desk->shared = group != CONTROL_NO_GROUP;
+    control_server->shared = group != CONTROL_NO_GROUP;
     return true;
 }
 
-struct desk *desk_open(struct supervisor *supervisor, struct error *error)
+struct control_server *control_server_open(struct supervisor *supervisor, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
-    struct desk *desk = calloc(1, sizeof *desk);
-    if (!desk) {
+    struct control_server *control_server = calloc(1, sizeof *control_server);
+    if (!control_server) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    desk->supervisor = supervisor;
-    desk->path = invocation->control ? invocation->control : desk->default_path.text;
+    control_server->supervisor = supervisor;
+    control_server->path =
+        invocation->control ? invocation->control : control_server->default_path.text;
     int fd;
     if ((!invocation->control &&
-         !control_default_path(invocation->file, &desk->default_path, error)) ||
-        !control_listen(desk->path, &fd, error)) {
-        free(desk);
+         !control_default_path(invocation->file, &control_server->default_path, error)) ||
+        !control_listen(control_server->path, &fd, error)) {
+        free(control_server);
         return NULL;
     }
-    ev_io_init(&desk->listener, on_call, fd, EV_READ);
-    desk->listener.data = desk;
-    ev_io_start(supervisor->loop, &desk->listener);
-    urgent_add(&desk->listener);
+    ev_io_init(&control_server->listener, on_call, fd, EV_READ);
+    control_server->listener.data = control_server;
+    ev_io_start(supervisor->loop, &control_server->listener);
+    urgent_add(&control_server->listener);
     if (invocation->verbose)
-        log_line("the control socket is %s", desk->path);
-    return desk;
+        log_line("the control socket is %s", control_server->path);
+    return control_server;
 }
 
-void desk_close(struct desk *desk)
+void control_server_close(struct control_server *control_server)
 {
-    if (!desk)
+    if (!control_server)
         return;
-    unlink(desk->path);
-    for (struct call *call = desk->calls, *next; call; call = next) {
+    unlink(control_server->path);
+    for (struct call *call = control_server->calls, *next; call; call = next) {
         next = call->next;
         if (call->awaited != AWAITS_NOTHING)
             answer(call, call->awaited == AWAITS_END ? NULL : "the daemon is stopping");
-        hang_up(desk, call);
+        hang_up(control_server, call);
     }
-    ev_io_stop(desk->supervisor->loop, &desk->listener);
-    urgent_remove(&desk->listener);
-    close(desk->listener.fd);
-    free(desk);
+    ev_io_stop(control_server->supervisor->loop, &control_server->listener);
+    urgent_remove(&control_server->listener);
+    close(control_server->listener.fd);
+    free(control_server);
 }

@@ -1,4 +1,4 @@
-/* These CRLs come from the network, so only the carrier parses and verifies them, each time that it
+/* These CRLs come from the network, so only the worker parses and verifies them, each time that it
  * is given one. Here they are bytes, in a file that is named after the key of their CA. */
 #include "crl_store.h"
 
@@ -7,7 +7,7 @@
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/dtls/authority.h"
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -10,7 +10,7 @@ struct crl_store {
     struct span arriving; /* a CRL comes in parts */
 };
 
-/* Hands the kept ones to the carrier, which must have given up its privilege and have no socket. */
+/* Hands the kept ones to the worker, which must have given up its privilege and have no socket. */
 MUST_CHECK bool crl_store_load(struct supervisor *supervisor, struct error *error);
 
 /* Takes a REQUEST_KEEP_CRL. False if it is malformed. */

@@ -1,7 +1,7 @@
 /* The proxy is executed afresh, so that it holds none of the supervisor's keys. */
 #include "dns_listener.h"
 
-#include "../dns_proxy.h"
+#include "daemon/dns_proxy.h"
 
 #include "dtlsvpn/base/log.h"
 

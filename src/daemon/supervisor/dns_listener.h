@@ -4,7 +4,7 @@
 
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 
 /* Starts as zeros but for the first. */
 struct dns_listener {

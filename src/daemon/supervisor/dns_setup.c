@@ -5,12 +5,12 @@
 #include "dns_setup.h"
 
 #include "dns_listener.h"
-#include "lookups.h"
+#include "lookup_sockets.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
-#include "dtlsvpn/host/dns.h"
-#include "dtlsvpn/host/dns_filter.h"
+#include "dtlsvpn/host/dns/dns_filter.h"
+#include "dtlsvpn/host/dns/dns_manager.h"
 
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 /* For one run of resolvconf that hangs, and the next. */
-#define STOP_PATIENCE (25 * SECOND)
+#define STOP_TIMEOUT (25 * SECOND)
 
 struct dns_setup {
     struct supervisor *supervisor;
@@ -28,7 +28,7 @@ struct dns_setup {
     struct dns_listener listener;
 
     struct child child; /* its result is a struct dns */
-    int lifeline;       /* the pipe to it, or -1 */
+    int exit_pipe;      /* the pipe to it, or -1 */
     bool outdated;      /* it was started for other servers */
     bool failed;        /* so the next settings are reason to try again */
     enum dns_manager told;
@@ -69,11 +69,11 @@ static int tell_manager(void *context, void *result)
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void close_lifeline(struct dns_setup *setup)
+static void close_exit_pipe(struct dns_setup *setup)
 {
-    if (setup->lifeline >= 0)
-        close(setup->lifeline);
-    setup->lifeline = -1;
+    if (setup->exit_pipe >= 0)
+        close(setup->exit_pipe);
+    setup->exit_pipe = -1;
 }
 
 static void on_child_end(void *context);
@@ -93,8 +93,8 @@ static void start_child(struct dns_setup *setup)
                                 .fds = {ends[0]},
                                 .fd_count = 1,
                                 .outlives_parent = true};
-        close_lifeline(setup);
-        setup->lifeline = ends[1];
+        close_exit_pipe(setup);
+        setup->exit_pipe = ends[1];
         setup->failed = !child_start(&setup->child, setup->supervisor->loop, &job, &error);
         close(ends[0]);
     }
@@ -105,7 +105,7 @@ static void start_child(struct dns_setup *setup)
 static void on_child_end(void *context)
 {
     struct dns_setup *setup = context;
-    close_lifeline(setup);
+    close_exit_pipe(setup);
     setup->told = ((const struct dns *)setup->child.result)->manager;
     setup->failed = setup->child.status != 0;
     if (setup->outdated && !setup->supervisor->stopping)
@@ -184,7 +184,7 @@ void dns_setup_update(struct dns_setup *setup, const struct settings *settings)
     if (setup->child.pid == 0)
         start_child(setup);
     else
-        close_lifeline(setup);
+        close_exit_pipe(setup);
 }
 
 struct dns_setup *dns_setup_start(struct supervisor *supervisor)
@@ -194,7 +194,7 @@ struct dns_setup *dns_setup_start(struct supervisor *supervisor)
         return NULL;
     setup->supervisor = supervisor;
     setup->listener.loop = supervisor->loop;
-    setup->lifeline = -1;
+    setup->exit_pipe = -1;
     start_child(setup);
     return setup;
 }
@@ -203,11 +203,11 @@ void dns_setup_stop(struct dns_setup *setup)
 {
     if (!setup)
         return;
-    close_lifeline(setup);
+    close_exit_pipe(setup);
     const struct dns *dns = setup->child.result;
     if (dns && dns->manager == DNS_MANAGER_RESOLVED) /* which forgets by itself */
         child_kill(&setup->child);
-    if (child_wait(&setup->child, STOP_PATIENCE) && WIFSIGNALED(setup->child.status))
+    if (child_wait(&setup->child, STOP_TIMEOUT) && WIFSIGNALED(setup->child.status))
         dns_sweep();
     child_release(&setup->child);
     dns_filter_clear(&setup->filter);

@@ -3,10 +3,10 @@
 
 #include "supervisor.h"
 
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 
 /* Starts as zeros but for the first two. */
-struct survey {
+struct firewall_monitor {
     struct supervisor *supervisor;
     uint16_t port; /* a reload does not move it */
     bool forwards_ipv4;
@@ -16,5 +16,6 @@ struct survey {
 };
 
 /* The flags say what the host is meant to forward. False while another is under way. */
-MUST_CHECK bool survey_begin(struct survey *survey, bool forwards_ipv4, bool forwards_ipv6);
-void survey_cancel(struct survey *survey);
+MUST_CHECK bool firewall_monitor_begin(struct firewall_monitor *firewall_monitor,
+                                       bool forwards_ipv4, bool forwards_ipv6);
+void firewall_monitor_cancel(struct firewall_monitor *firewall_monitor);

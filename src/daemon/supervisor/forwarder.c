@@ -2,8 +2,8 @@
 #include "forwarder.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/nearby.h"
-#include "dtlsvpn/host/ruleset.h"
+#include "dtlsvpn/host/firewall/ruleset_monitor.h"
+#include "dtlsvpn/host/netlink/local_networks.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -19,7 +19,7 @@ struct forwarder {
     struct forwarding *forwarding;
     struct forwarding_plan plan;
     struct prefix subnets[ROUTES_MAX];
-    unsigned subnet_links[NEARBY_MAX];
+    unsigned subnet_links[LOCAL_NETWORKS_MAX];
     bool stale; /* the host may no longer match the plan */
     bool failed;
     ev_io sysctls;
@@ -39,18 +39,18 @@ static void plan_upkeep(struct forwarder *forwarder)
 static void find_subnet_links(struct forwarder *forwarder)
 {
     struct forwarding_plan *plan = &forwarder->plan;
-    struct nearby_wishes wishes = {.tunnel_index = plan->tunnel_index,
-                                   .subnets = plan->subnets,
-                                   .subnet_count = plan->subnet_count};
-    struct nearby nearby;
+    struct local_networks_query wishes = {.tunnel_index = plan->tunnel_index,
+                                          .subnets = plan->subnets,
+                                          .subnet_count = plan->subnet_count};
+    struct local_networks local_networks;
     struct error ignored;
-    if (plan->subnet_count == 0 || !nearby_find(&wishes, &nearby, &ignored))
+    if (plan->subnet_count == 0 || !local_networks_find(&wishes, &local_networks, &ignored))
         return;
-    forwarder->stale |= plan->subnet_link_count != nearby.network_count;
-    plan->subnet_link_count = nearby.network_count;
-    for (size_t i = 0; i < nearby.network_count; i++) {
-        forwarder->stale |= forwarder->subnet_links[i] != nearby.networks[i].index;
-        forwarder->subnet_links[i] = nearby.networks[i].index;
+    forwarder->stale |= plan->subnet_link_count != local_networks.network_count;
+    plan->subnet_link_count = local_networks.network_count;
+    for (size_t i = 0; i < local_networks.network_count; i++) {
+        forwarder->stale |= forwarder->subnet_links[i] != local_networks.networks[i].index;
+        forwarder->subnet_links[i] = local_networks.networks[i].index;
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "supervisor.h"
 
-#include "dtlsvpn/host/forwarding.h"
+#include "dtlsvpn/host/firewall/forwarding.h"
 
 MUST_CHECK struct forwarder *forwarder_new(struct supervisor *supervisor, struct error *error);
 

@@ -1,16 +1,16 @@
 /* Keeps forwarding and NAT as the file says, and has the firewall surveyed after each change. */
 #include "gateway.h"
 
-#include "barred.h"
+#include "firewall_monitor.h"
 #include "forwarder.h"
-#include "inbound.h"
-#include "survey.h"
+#include "inbound_rules.h"
+#include "route_conflicts.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/host/nearby.h"
-#include "dtlsvpn/host/ruleset.h"
+#include "dtlsvpn/host/firewall/ruleset_monitor.h"
+#include "dtlsvpn/host/netlink/local_networks.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ struct gateway {
     bool warned_of_firewall;
     bool warned_of_routes;
     bool warned_of_subnets;
-    struct survey survey;
+    struct firewall_monitor firewall_monitor;
     ev_io changes;
     ev_timer review;
 };
@@ -47,7 +47,7 @@ static bool pushes_routes(const struct config *config, uint16_t version)
     return any;
 }
 
-static bool is_beyond(const struct config *config, const struct nearby *own,
+static bool is_beyond(const struct config *config, const struct local_networks *own,
                       const struct ip_address *ip)
 {
     for (size_t i = 0; i < own->source_count; i++)
@@ -62,9 +62,10 @@ static bool is_beyond(const struct config *config, const struct nearby *own,
 static bool leads_beyond(const struct config *config, uint16_t version)
 {
     bool any = pushes_routes(config, version);
-    struct nearby own;
+    struct local_networks own;
     struct error ignored;
-    if (any || config->dns_count == 0 || !nearby_find(&(struct nearby_wishes){0}, &own, &ignored))
+    if (any || config->dns_count == 0 ||
+        !local_networks_find(&(struct local_networks_query){0}, &own, &ignored))
         return any;
     for (size_t i = 0; i < config->dns_count; i++)
         any |= config->dns[i].version == version && is_beyond(config, &own, &config->dns[i]);
@@ -86,8 +87,8 @@ static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     struct gateway *gateway = timer->data;
     const struct config *config = gateway->supervisor->config;
-    if (!survey_begin(&gateway->survey, config->nat || leads_beyond(config, 4),
-                      config->nat || leads_beyond(config, 6)))
+    if (!firewall_monitor_begin(&gateway->firewall_monitor, config->nat || leads_beyond(config, 4),
+                                config->nat || leads_beyond(config, 6)))
         review_soon(gateway);
 }
 
@@ -114,7 +115,7 @@ static void warn_of_routes(struct gateway *gateway)
 static void warn_of_subnets(struct gateway *gateway)
 {
     struct prefix route;
-    const struct config_client *owner = barred_find(gateway->supervisor->config, &route);
+    const struct config_client *owner = route_conflicts_find(gateway->supervisor->config, &route);
     if (owner && !gateway->warned_of_subnets)
         log_line("warning: %s is behind the client %s, and the other clients cannot reach it; set "
                  "client-to-client = on",
@@ -196,7 +197,8 @@ struct gateway *gateway_new(struct supervisor *supervisor, struct error *error)
         return NULL;
     }
     gateway->supervisor = supervisor;
-    gateway->survey = (struct survey){supervisor, .port = supervisor->config->listen_port};
+    gateway->firewall_monitor =
+        (struct firewall_monitor){supervisor, .port = supervisor->config->listen_port};
     ev_io_init(&gateway->changes, on_change, ruleset_watch(), EV_READ);
     ev_init(&gateway->review, on_review);
     gateway->changes.data = gateway->review.data = gateway;
@@ -209,7 +211,7 @@ void gateway_free(struct gateway *gateway)
 {
     if (!gateway)
         return;
-    survey_cancel(&gateway->survey);
+    firewall_monitor_cancel(&gateway->firewall_monitor);
     ev_timer_stop(gateway->supervisor->loop, &gateway->review);
     if (gateway->changes.fd >= 0) {
         ev_io_stop(gateway->supervisor->loop, &gateway->changes);

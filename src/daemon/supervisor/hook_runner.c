@@ -1,11 +1,11 @@
 /* A queue, and a few places for the children that run. */
-#include "errands.h"
+#include "hook_runner.h"
 
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/child.h"
-#include "dtlsvpn/host/clock.h"
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/process/child.h"
+#include "dtlsvpn/host/process/program.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,83 +14,83 @@
 #include <unistd.h>
 #include <utlist.h>
 
-enum { RUNNING_MAX = 8, WAITING_MAX = 4096, VARIABLES_MAX = 32, PATIENCE_SECONDS = 10 };
+enum { RUNNING_MAX = 8, WAITING_MAX = 4096, VARIABLES_MAX = 32, TIMEOUT_SECONDS = 10 };
 enum { WAITING_PER_OWNER_MAX = 64 };
 
 /* At the end, how long one child is waited for before the next has its turn. */
 #define TURN (2 * MILLISECOND)
 
-struct errand {
-    struct errand *next;
-    struct errand *prev;
+struct hook_job {
+    struct hook_job *next;
+    struct hook_job *prev;
     char owner[PEER_NAME_MAX + 1];
     char *program; /* after the variables */
     char variables[];
 };
 
 struct place {
-    struct errands *errands;
-    struct errand *errand; /* NULL if it is free */
+    struct hook_runner *hook_runner;
+    struct hook_job *hook_job; /* NULL if it is free */
     struct child child;
 };
 
-struct errands {
+struct hook_runner {
     struct ev_loop *loop;
     ev_timer due;
     struct place running[RUNNING_MAX];
-    struct errand *waiting; /* oldest first */
+    struct hook_job *waiting; /* oldest first */
     size_t waiting_count;
 };
 
 static int exec_hook(void *context, void *exec_errno)
 {
-    struct errand *errand = ((struct place *)context)->errand;
+    struct hook_job *hook_job = ((struct place *)context)->hook_job;
     char *environment[VARIABLES_MAX + 1] = {NULL};
-    char *next = errand->variables;
-    for (size_t i = 0; i < VARIABLES_MAX && next < errand->program; next += strlen(next) + 1)
+    char *next = hook_job->variables;
+    for (size_t i = 0; i < VARIABLES_MAX && next < hook_job->program; next += strlen(next) + 1)
         environment[i++] = next;
-    *(int *)exec_errno = program_exec(errand->program, (char *[]){errand->program, NULL},
+    *(int *)exec_errno = program_exec(hook_job->program, (char *[]){hook_job->program, NULL},
                                       environment, -1, STDERR_FILENO);
     return EXIT_FAILURE;
 }
 
-static void report(const struct errand *errand, const struct child *child)
+static void report(const struct hook_job *hook_job, const struct child *child)
 {
     errno = *(const int *)child->result;
     if (errno != 0)
-        log_line("%s: cannot run the hook %s: %m%s", errand->owner, errand->program,
+        log_line("%s: cannot run the hook %s: %m%s", hook_job->owner, hook_job->program,
                  errno == ENOEXEC  ? "; a script must begin with #!"
                  : errno == EACCES ? "; make it executable"
                                    : "");
     else if (child->timed_out)
-        log_line("%s: the hook %s takes too long; killing it", errand->owner, errand->program);
+        log_line("%s: the hook %s takes too long; killing it", hook_job->owner, hook_job->program);
     else if (WIFSIGNALED(child->status))
-        log_line("%s: the hook %s was ended by signal %d", errand->owner, errand->program,
+        log_line("%s: the hook %s was ended by signal %d", hook_job->owner, hook_job->program,
                  WTERMSIG(child->status));
     else if (child->status != 0)
-        log_line("%s: the hook %s has failed with status %d", errand->owner, errand->program,
+        log_line("%s: the hook %s has failed with status %d", hook_job->owner, hook_job->program,
                  WEXITSTATUS(child->status));
 }
 
 static void vacate(struct place *place)
 {
     if (place->child.result)
-        report(place->errand, &place->child);
+        report(place->hook_job, &place->child);
     child_release(&place->child);
-    free(place->errand);
-    place->errand = NULL;
+    free(place->hook_job);
+    place->hook_job = NULL;
 }
 
-static void advance_soon(struct errands *errands)
+static void advance_soon(struct hook_runner *hook_runner)
 {
-    ev_timer_start(errands->loop, &errands->due);
+    ev_timer_start(hook_runner->loop, &hook_runner->due);
 }
 
 static void on_end(void *context)
 {
     struct place *place = context;
     vacate(place);
-    advance_soon(place->errands);
+    advance_soon(place->hook_runner);
 }
 
 static void begin(struct place *place, usec_t timeout)
@@ -103,39 +103,40 @@ static void begin(struct place *place, usec_t timeout)
                             .timeout = timeout,
                             .outlives_parent = true};
     struct error error;
-    if (child_start(&place->child, place->errands->loop, &job, &error))
+    if (child_start(&place->child, place->hook_runner->loop, &job, &error))
         return;
-    log_line("%s: cannot run the hook %s: %s", place->errand->owner, place->errand->program,
+    log_line("%s: cannot run the hook %s: %s", place->hook_job->owner, place->hook_job->program,
              error.message);
     vacate(place);
 }
 
 /* The first that waits and whose owner has none running, taken off the list. */
-static struct errand *take_next(struct errands *errands)
+static struct hook_job *take_next(struct hook_runner *hook_runner)
 {
-    for (struct errand *errand = errands->waiting; errand; errand = errand->next) {
+    for (struct hook_job *hook_job = hook_runner->waiting; hook_job; hook_job = hook_job->next) {
         bool busy = false;
         for (size_t i = 0; i < RUNNING_MAX; i++) {
-            const struct errand *other = errands->running[i].errand;
-            busy |= other && strcmp(other->owner, errand->owner) == 0;
+            const struct hook_job *other = hook_runner->running[i].hook_job;
+            busy |= other && strcmp(other->owner, hook_job->owner) == 0;
         }
         if (!busy) {
-            DL_DELETE(errands->waiting, errand);
-            errands->waiting_count--;
-            return errand;
+            DL_DELETE(hook_runner->waiting, hook_job);
+            hook_runner->waiting_count--;
+            return hook_job;
         }
     }
     return NULL;
 }
 
 /* Fills the free places. Returns whether any is taken. */
-static bool advance(struct errands *errands, usec_t timeout)
+static bool advance(struct hook_runner *hook_runner, usec_t timeout)
 {
     bool any = false;
-    for (struct place *place = errands->running; place < errands->running + RUNNING_MAX; place++) {
-        while (!place->errand && (place->errand = take_next(errands)))
+    for (struct place *place = hook_runner->running; place < hook_runner->running + RUNNING_MAX;
+         place++) {
+        while (!place->hook_job && (place->hook_job = take_next(hook_runner)))
             begin(place, timeout);
-        any |= place->errand != NULL;
+        any |= place->hook_job != NULL;
     }
     return any;
 }
@@ -143,69 +144,69 @@ static bool advance(struct errands *errands, usec_t timeout)
 static void on_due(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    advance(timer->data, PATIENCE_SECONDS * SECOND);
+    advance(timer->data, TIMEOUT_SECONDS * SECOND);
 }
 
-struct errands *errands_new(struct ev_loop *loop)
+struct hook_runner *hook_runner_new(struct ev_loop *loop)
 {
-    struct errands *errands = calloc(1, sizeof *errands);
-    if (!errands)
+    struct hook_runner *hook_runner = calloc(1, sizeof *hook_runner);
+    if (!hook_runner)
         return NULL;
-    errands->loop = loop;
-    ev_timer_init(&errands->due, on_due, 0, 0);
-    errands->due.data = errands;
+    hook_runner->loop = loop;
+    ev_timer_init(&hook_runner->due, on_due, 0, 0);
+    hook_runner->due.data = hook_runner;
     for (size_t i = 0; i < RUNNING_MAX; i++)
-        errands->running[i].errands = errands;
-    return errands;
+        hook_runner->running[i].hook_runner = hook_runner;
+    return hook_runner;
 }
 
-bool errands_are_behind(const struct errands *errands, const char *owner)
+bool hook_runner_are_behind(const struct hook_runner *hook_runner, const char *owner)
 {
-    if (errands->waiting_count >= WAITING_MAX)
+    if (hook_runner->waiting_count >= WAITING_MAX)
         return true;
     size_t count = 0;
-    for (const struct errand *each = errands->waiting; each; each = each->next)
+    for (const struct hook_job *each = hook_runner->waiting; each; each = each->next)
         count += strcmp(each->owner, owner) == 0;
     return count >= WAITING_PER_OWNER_MAX;
 }
 
-void errands_add(struct errands *errands, const char *owner, const char *program,
-                 struct bytes variables)
+void hook_runner_add(struct hook_runner *hook_runner, const char *owner, const char *program,
+                     struct bytes variables)
 {
-    struct errand *errand = calloc(1, sizeof *errand + variables.size + strlen(program) + 1);
-    if (!errand) {
+    struct hook_job *hook_job = calloc(1, sizeof *hook_job + variables.size + strlen(program) + 1);
+    if (!hook_job) {
         log_line("%s: out of memory for the hook %s", owner, program);
         return;
     }
-    memcpy(errand->owner, owner, strnlen(owner, PEER_NAME_MAX));
-    errand->program = mempcpy(errand->variables, variables.data, variables.size);
-    memcpy(errand->program, program, strlen(program) + 1);
-    DL_APPEND(errands->waiting, errand);
-    errands->waiting_count++;
-    advance_soon(errands);
+    memcpy(hook_job->owner, owner, strnlen(owner, PEER_NAME_MAX));
+    hook_job->program = mempcpy(hook_job->variables, variables.data, variables.size);
+    memcpy(hook_job->program, program, strlen(program) + 1);
+    DL_APPEND(hook_runner->waiting, hook_job);
+    hook_runner->waiting_count++;
+    advance_soon(hook_runner);
 }
 
-void errands_finish(struct errands *errands)
+void hook_runner_finish(struct hook_runner *hook_runner)
 {
-    if (!errands)
+    if (!hook_runner)
         return;
-    ev_timer_stop(errands->loop, &errands->due);
-    struct place *places = errands->running;
-    usec_t limit = clock_now() + PATIENCE_SECONDS * SECOND;
-    for (usec_t now; (now = clock_now()) < limit && advance(errands, limit - now);)
+    ev_timer_stop(hook_runner->loop, &hook_runner->due);
+    struct place *places = hook_runner->running;
+    usec_t limit = clock_now() + TIMEOUT_SECONDS * SECOND;
+    for (usec_t now; (now = clock_now()) < limit && advance(hook_runner, limit - now);)
         for (size_t i = 0; i < RUNNING_MAX; i++)
-            if (places[i].errand && child_wait(&places[i].child, TURN))
+            if (places[i].hook_job && child_wait(&places[i].child, TURN))
                 vacate(&places[i]);
     for (size_t i = 0; i < RUNNING_MAX; i++) {
         child_wait(&places[i].child, SECOND); /* its time is up */
         vacate(&places[i]);
     }
-    if (errands->waiting)
-        log_line("no time is left for %zu more hook%s", errands->waiting_count,
-                 errands->waiting_count == 1 ? "" : "s");
-    for (struct errand *errand = errands->waiting, *next; errand; errand = next) {
-        next = errand->next;
-        free(errand);
+    if (hook_runner->waiting)
+        log_line("no time is left for %zu more hook%s", hook_runner->waiting_count,
+                 hook_runner->waiting_count == 1 ? "" : "s");
+    for (struct hook_job *hook_job = hook_runner->waiting, *next; hook_job; hook_job = next) {
+        next = hook_job->next;
+        free(hook_job);
     }
-    free(errands);
+    free(hook_runner);
 }

@@ -5,17 +5,17 @@
 
 #include <ev.h>
 
-struct errands;
+struct hook_runner;
 
-MUST_CHECK struct errands *errands_new(struct ev_loop *loop);
+MUST_CHECK struct hook_runner *hook_runner_new(struct ev_loop *loop);
 
 /* Whether so many wait, in all or of this owner's, that it should add no more. */
-bool errands_are_behind(const struct errands *errands, const char *owner);
+bool hook_runner_are_behind(const struct hook_runner *hook_runner, const char *owner);
 
 /* Copies its arguments. Errands with the same `owner` run one after another, in order. `variables`
  * is the whole environment, each NAME=VALUE ending in a zero byte. Failures are logged. */
-void errands_add(struct errands *errands, const char *owner, const char *program,
-                 struct bytes variables);
+void hook_runner_add(struct hook_runner *hook_runner, const char *owner, const char *program,
+                     struct bytes variables);
 
 /* Waits for those that are left, for as long as one of them may take. Accepts NULL. */
-void errands_finish(struct errands *errands);
+void hook_runner_finish(struct hook_runner *hook_runner);

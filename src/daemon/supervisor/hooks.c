@@ -1,16 +1,17 @@
 /* Keeps track of who is up, so that each `up` has one `down`, and words a hook's environment.
  *
- * Names and tunnel addresses come from what the supervisor has itself accepted, not from a notice.
+ * Names and tunnel addresses come from what the supervisor has itself accepted, not from a hook
+ * event.
  */
 #include "hooks.h"
 
-#include "../notice.h"
-#include "errands.h"
+#include "daemon/hook_event.h"
+#include "hook_runner.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/table.h"
-#include "dtlsvpn/config/received.h"
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/config/privileged_settings.h"
+#include "dtlsvpn/host/process/program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,14 +24,14 @@ struct variables {
 
 struct visit {
     char peer[PEER_NAME_MAX + 1];
-    struct notice_path path;
+    struct hook_event_path path;
     struct variables networks; /* a server's client may be revoked before it is down */
     UT_hash_handle hh;
 };
 
 struct hooks {
     struct supervisor *supervisor;
-    struct errands *errands;
+    struct hook_runner *hook_runner;
     struct visit *visits;
     struct variables pushed; /* a client's */
     bool behind;
@@ -51,7 +52,7 @@ static void put_list(FILE *out, const char *name, const struct prefix *items, si
     fputc('\0', out);
 }
 
-static void put_path(FILE *out, const char *prefix, const struct notice_path *path)
+static void put_path(FILE *out, const char *prefix, const struct hook_event_path *path)
 {
     fprintf(out, "DTLSVPN_%sLINK=%s%c", prefix, path->link, '\0');
     fprintf(out, "DTLSVPN_%sLOCAL=%s%c", prefix,
@@ -60,18 +61,18 @@ static void put_path(FILE *out, const char *prefix, const struct notice_path *pa
             path->remote.ip.version ? endpoint_text(&path->remote).text : "", '\0');
 }
 
-static void run(struct hooks *hooks, const struct visit *visit, const struct notice *notice)
+static void run(struct hooks *hooks, const struct visit *visit, const struct hook_event *hook_event)
 {
     static const char *const names[] = {
         [HOOK_UP] = "up", [HOOK_DOWN] = "down", [HOOK_HANDOVER] = "handover"};
     const struct config *config = hooks->supervisor->config;
-    const char *program = config->hooks[notice->hook];
+    const char *program = config->hooks[hook_event->hook];
     struct variables all = {0};
     FILE *out = program ? open_memstream(&all.text, &all.size) : NULL;
     if (!out)
         return;
     fprintf(out, "PATH=%s%c", getenv("PATH") ?: PROGRAM_SYSTEM_PATH, '\0');
-    put(out, "EVENT", names[notice->hook]);
+    put(out, "EVENT", names[hook_event->hook]);
     put(out, "ROLE", config->role == ROLE_SERVER ? "server" : "client");
     put(out, "INTERFACE", hooks->supervisor->tun.name);
     put(out, "PEER", visit->peer);
@@ -80,15 +81,15 @@ static void run(struct hooks *hooks, const struct visit *visit, const struct not
     if (networks->text)
         fwrite(networks->text, 1, networks->size, out);
     put_path(out, "", &visit->path);
-    if (notice->hook == HOOK_DOWN)
-        put(out, "REASON", notice->reason);
-    if (notice->hook == HOOK_HANDOVER) {
-        put(out, "CAUSE", cause_name(notice->cause));
-        put_path(out, "OLD_", &notice->from);
+    if (hook_event->hook == HOOK_DOWN)
+        put(out, "REASON", hook_event->reason);
+    if (hook_event->hook == HOOK_HANDOVER) {
+        put(out, "CAUSE", cause_name(hook_event->cause));
+        put_path(out, "OLD_", &hook_event->from);
     }
     if (fclose(out) == 0)
-        errands_add(hooks->errands, visit->peer, program,
-                    (struct bytes){(const uint8_t *)all.text, all.size});
+        hook_runner_add(hooks->hook_runner, visit->peer, program,
+                        (struct bytes){(const uint8_t *)all.text, all.size});
     free(all.text);
 }
 
@@ -134,29 +135,30 @@ static void free_visit(struct visit *visit)
 /* A `down` is never left out; there are no more of those than peers. */
 static bool has_room(struct hooks *hooks, const char *peer)
 {
-    bool behind = errands_are_behind(hooks->errands, peer);
+    bool behind = hook_runner_are_behind(hooks->hook_runner, peer);
     if (behind && !hooks->behind)
         log_line("the hooks are too slow; leaving some out");
     hooks->behind = behind;
     return !behind;
 }
 
-bool hooks_take_notice(struct hooks *hooks, struct bytes request)
+bool hooks_take_event(struct hooks *hooks, struct bytes request)
 {
-    struct notice notice;
-    if (!notice_read(request, &notice))
+    struct hook_event hook_event;
+    if (!hook_event_read(request, &hook_event))
         return false;
     struct visit *visit;
-    HASH_FIND_STR(hooks->visits, notice.peer, visit);
-    if (notice.hook == HOOK_UP)
-        visit = !visit && has_room(hooks, notice.peer) ? begin_visit(hooks, notice.peer) : NULL;
+    HASH_FIND_STR(hooks->visits, hook_event.peer, visit);
+    if (hook_event.hook == HOOK_UP)
+        visit =
+            !visit && has_room(hooks, hook_event.peer) ? begin_visit(hooks, hook_event.peer) : NULL;
     if (!visit)
         return true;
-    if (notice.path.remote.ip.version != 0)
-        visit->path = notice.path;
-    if (notice.hook != HOOK_HANDOVER || has_room(hooks, notice.peer))
-        run(hooks, visit, &notice);
-    if (notice.hook == HOOK_DOWN) {
+    if (hook_event.path.remote.ip.version != 0)
+        visit->path = hook_event.path;
+    if (hook_event.hook != HOOK_HANDOVER || has_room(hooks, hook_event.peer))
+        run(hooks, visit, &hook_event);
+    if (hook_event.hook == HOOK_DOWN) {
         HASH_DEL(hooks->visits, visit);
         free_visit(visit);
     }
@@ -181,7 +183,7 @@ bool hooks_check_allowed(const struct invocation *invocation, const struct confi
                          struct error *error)
 {
     if (invocation->allow_hooks || received_is_installed(invocation->file, config) ||
-        received_check(config, invocation->overrides, invocation->override_count, error))
+        privileged_settings_check(config, invocation->overrides, invocation->override_count, error))
         return true;
     struct error cause = *error;
     return fail_usage(
@@ -196,8 +198,8 @@ struct hooks *hooks_start(struct supervisor *supervisor, struct error *error)
 {
     struct hooks *hooks = calloc(1, sizeof *hooks);
     if (hooks)
-        *hooks = (struct hooks){supervisor, .errands = errands_new(supervisor->loop)};
-    if (hooks && hooks->errands)
+        *hooks = (struct hooks){supervisor, .hook_runner = hook_runner_new(supervisor->loop)};
+    if (hooks && hooks->hook_runner)
         return hooks;
     free(hooks);
     error_set(error, EXIT_FAILURE, "out of memory");
@@ -208,16 +210,16 @@ void hooks_stop(struct hooks *hooks, const char *reason)
 {
     if (!hooks)
         return;
-    struct notice notice = {.hook = HOOK_DOWN};
-    snprintf(notice.reason, sizeof notice.reason, "%s", reason);
+    struct hook_event hook_event = {.hook = HOOK_DOWN};
+    snprintf(hook_event.reason, sizeof hook_event.reason, "%s", reason);
     struct visit *visit = hooks->visits;
     HASH_CLEAR(hh, hooks->visits);
     for (struct visit *next; visit; visit = next) {
         next = visit->hh.next;
-        run(hooks, visit, &notice);
+        run(hooks, visit, &hook_event);
         free_visit(visit);
     }
-    errands_finish(hooks->errands);
+    hook_runner_finish(hooks->hook_runner);
     free(hooks->pushed.text);
     free(hooks);
 }

@@ -8,8 +8,8 @@ MUST_CHECK bool hooks_check_allowed(const struct invocation *invocation,
                                     const struct config *config, struct error *error);
 
 MUST_CHECK struct hooks *hooks_start(struct supervisor *supervisor, struct error *error);
-/* Takes a REQUEST_NOTICE. False if it is malformed. */
-MUST_CHECK bool hooks_take_notice(struct hooks *hooks, struct bytes request);
+/* Takes a REQUEST_HOOK_EVENT. False if it is malformed. */
+MUST_CHECK bool hooks_take_event(struct hooks *hooks, struct bytes request);
 /* Takes those that a client has put into force. */
 void hooks_take_settings(struct hooks *hooks, const struct settings *settings);
 /* Every peer that is still up goes down. Waits for the hooks. Accepts NULL. */

@@ -1,5 +1,5 @@
 /* Pairs each route with what its hosts may call. */
-#include "inbound.h"
+#include "inbound_rules.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/config/config.h"
-#include "dtlsvpn/host/server_firewall.h"
+#include "dtlsvpn/host/firewall/server_firewall.h"
 
 /* The hosts of a routed network may call the server's tunnel addresses, and the addresses and
  * subnets of the clients that are given the route. To be freed; NULL without memory. */

@@ -1,10 +1,10 @@
-/* Hands the layers to the carrier, and compares them after a reload. */
+/* Hands the layers to the worker, and compares them after a reload. */
 #include "keys.h"
 
-#include "signing.h"
-#include "trust.h"
+#include "ca_watch.h"
+#include "tpm_signing.h"
 
-#include "../layer_order.h"
+#include "daemon/ipc_layer.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/contexts.h"

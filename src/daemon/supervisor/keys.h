@@ -1,4 +1,4 @@
-/* The layers' keys and authorities, on their way to the carrier. */
+/* The layers' keys and authorities, on their way to the worker. */
 #pragma once
 
 #include "supervisor.h"

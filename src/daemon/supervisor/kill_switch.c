@@ -3,8 +3,8 @@
 #include "kill_switch.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/config/salvage.h"
-#include "dtlsvpn/host/fence.h"
+#include "dtlsvpn/config/lenient_read.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/seal/secret.h"
 
 #include <fcntl.h>
@@ -43,7 +43,7 @@ static bool find_note(const char *file, struct sealed_note *note)
     const char *folders = getenv("STATE_DIRECTORY");
     if (folders)
         snprintf(note->path, sizeof note->path, "%.*s/%s.kill-switch", (int)strcspn(folders, ":"),
-                 folders, fence_profile_of(file).name);
+                 folders, leak_filter_profile_of(file).name);
     return sealed;
 }
 
@@ -81,29 +81,32 @@ void kill_switch_remember(const struct invocation *invocation, const struct conf
 }
 
 /* Returns false for a sealed file without a note. */
-static bool find_wish(const struct invocation *invocation, struct salvage *wish)
+static bool find_wish(const struct invocation *invocation, struct lenient_settings *wish)
 {
     struct sealed_note note;
-    *wish = (struct salvage){KILL_SWITCH_OFF, false};
+    *wish = (struct lenient_settings){KILL_SWITCH_OFF, false};
     if (find_note(invocation->file, &note))
         return read_note(&note, &wish->kill_switch);
-    *wish = salvage_read(invocation->file, invocation->overrides, invocation->override_count);
+    *wish = lenient_read(invocation->file, invocation->overrides, invocation->override_count);
     return true;
 }
 
-/* Never weakens a kill switch, and leaves the matter to any daemon that holds the fence. */
-static bool set(const struct invocation *invocation, struct salvage wish, struct error *error)
+/* Never weakens a kill switch, and leaves the matter to any daemon that holds the leak filter. */
+static bool set(const struct invocation *invocation, struct lenient_settings wish,
+                struct error *error)
 {
-    struct fence_state state;
-    if (!fence_inspect(&state, error))
+    struct leak_filter_state state;
+    if (!leak_filter_inspect(&state, error))
         return false;
     if (state.claimed)
         return true;
-    struct nearby nearby;
-    struct fence_plan plan = {0, &nearby, wish.kill_switch, fence_profile_of(invocation->file)};
+    struct local_networks local_networks;
+    struct leak_filter_plan plan = {0, &local_networks, wish.kill_switch,
+                                    leak_filter_profile_of(invocation->file)};
     if (state.kill_switch < wish.kill_switch &&
-        (!nearby_find(&(struct nearby_wishes){.local_lan = wish.local_lan}, &nearby, error) ||
-         !fence_set_kill_switch_alone(&plan, error)))
+        (!local_networks_find(&(struct local_networks_query){.local_lan = wish.local_lan},
+                              &local_networks, error) ||
+         !leak_filter_set_kill_switch_alone(&plan, error)))
         return false;
     log_line("the kill switch blocks all traffic until a daemon runs %s; `dtlsvpn down` lifts it",
              invocation->file);
@@ -123,12 +126,12 @@ static bool is_offline(void)
 
 bool kill_switch_set_early(const struct invocation *invocation, struct error *error)
 {
-    struct salvage wish;
+    struct lenient_settings wish;
     if (find_wish(invocation, &wish))
         return wish.kill_switch != KILL_SWITCH_ON || set(invocation, wish, error);
     /* It may say `on`. But on a server, or once the host is online, a guess could cut its
      * administrator off. */
-    if (strcmp(fence_profile_of(invocation->file).name, "server") == 0 || !is_offline())
+    if (strcmp(leak_filter_profile_of(invocation->file).name, "server") == 0 || !is_offline())
         return true;
     log_line("%s is sealed and has not run before, so it may want a kill switch", invocation->file);
     wish.kill_switch = KILL_SWITCH_AUTO;
@@ -137,7 +140,7 @@ bool kill_switch_set_early(const struct invocation *invocation, struct error *er
 
 void kill_switch_set_after_failure(const struct invocation *invocation)
 {
-    struct salvage wish;
+    struct lenient_settings wish;
     struct error ignored; /* whoever lacks the privilege has been told so already */
     if (find_wish(invocation, &wish) && wish.kill_switch != KILL_SWITCH_OFF)
         set(invocation, wish, &ignored);
@@ -145,13 +148,14 @@ void kill_switch_set_after_failure(const struct invocation *invocation)
 
 void kill_switch_lift_unwanted(const struct invocation *invocation, const struct config *config)
 {
-    struct fence_state state;
+    struct leak_filter_state state;
     struct error error;
     if (kill_switch_for(config->kill_switch, config->full_tunnel) != KILL_SWITCH_OFF ||
-        !fence_inspect(&state, &error) || state.claimed || state.kill_switch != KILL_SWITCH_AUTO ||
-        strcmp(state.profile.name, fence_profile_of(invocation->file).name) != 0)
+        !leak_filter_inspect(&state, &error) || state.claimed ||
+        state.kill_switch != KILL_SWITCH_AUTO ||
+        strcmp(state.profile.name, leak_filter_profile_of(invocation->file).name) != 0)
         return;
-    if (fence_lift_kill_switch(&error))
+    if (leak_filter_lift_kill_switch(&error))
         log_line("the kill switch is lifted, since %s wants none", invocation->file);
     else
         error_report(&error);

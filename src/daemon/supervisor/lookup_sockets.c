@@ -1,17 +1,17 @@
-/* Opens a socket to each name server on each link that leads to it. The answers are for the carrier
+/* Opens a socket to each name server on each link that leads to it. The answers are for the worker
  * to read. The hosts file and the lists of servers are read in a child, since any may be huge or
  * hang. */
-#include "lookups.h"
+#include "lookup_sockets.h"
 
-#include "../lookup_order.h"
-#include "links.h"
+#include "daemon/ipc_lookup.h"
+#include "uplink_sockets.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
-#include "dtlsvpn/host/child.h"
-#include "dtlsvpn/host/fence.h"
-#include "dtlsvpn/host/return_route.h"
-#include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/netlink/return_route.h"
+#include "dtlsvpn/host/process/child.h"
 
 #include <arpa/nameser.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@
 /* Longer than a look-up takes. */
 static const ev_tstamp way_seconds = 10;
 
-enum { READ_PATIENCE_SECONDS = 5 };
+enum { READ_TIMEOUT_SECONDS = 5 };
 
 /* The way back from one name server. */
 struct way {
@@ -36,7 +36,7 @@ struct sources {
 
 struct name {
     struct lookups *lookups;
-    char host[HOST_NAME_LENGTH_MAX + 1]; /* as the carrier has it */
+    char host[HOST_NAME_LENGTH_MAX + 1]; /* as the worker has it */
     const struct settings *in_force;
     struct child reader;
     struct way ways[NAME_SERVERS_MAX];
@@ -114,7 +114,7 @@ void lookups_find_default_routes(const struct supervisor *supervisor, struct upl
     /* Addresses for documentation, which no network has a route of its own to. */
     static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
                                                {{{0x3f, 0xff, [15] = 1}, 6}, NS_DEFAULTPORT}};
-    struct uplink_policy policy = links_policy(supervisor, FENCE_MARK);
+    struct uplink_policy policy = links_policy(supervisor, LEAK_FILTER_MARK);
     struct error ignored;
     if (!uplinks_find(&policy, anywhere, COUNT_OF(anywhere), list, &ignored))
         list->count = 0;
@@ -168,7 +168,7 @@ static void on_sources(void *context)
         sources = *(const struct sources *)name->reader.result;
     else if (name->reader.timed_out)
         log_line("/etc/hosts or a resolv.conf was not read after %d s; asking the gateways for %s",
-                 READ_PATIENCE_SECONDS, name->host);
+                 READ_TIMEOUT_SECONDS, name->host);
     child_release(&name->reader);
 
     struct lookup_order *order = &sources.order;
@@ -189,7 +189,7 @@ bool lookups_grant(struct lookups *lookups, struct bytes request, const struct s
     if (request.size != 1 || request.data[0] >= lookups->count)
         return false;
     struct name *name = &lookups->names[request.data[0]];
-    if (name->reader.pid != 0) /* the carrier asks for one at a time */
+    if (name->reader.pid != 0) /* the worker asks for one at a time */
         return false;
     struct ev_loop *loop = lookups->supervisor->loop;
     close_ways(loop, name);
@@ -199,7 +199,7 @@ bool lookups_grant(struct lookups *lookups, struct bytes request, const struct s
                             .done = on_sources,
                             .context = name,
                             .result_size = sizeof(struct sources),
-                            .timeout = READ_PATIENCE_SECONDS * SECOND};
+                            .timeout = READ_TIMEOUT_SECONDS * SECOND};
     struct error error;
     if (!child_start(&name->reader, loop, &job, &error)) {
         error_report(&error);

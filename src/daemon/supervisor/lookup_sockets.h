@@ -1,9 +1,9 @@
-/* Gives a client's carrier the means to look up its server's name. */
+/* Gives a client's worker the means to look up its server's name. */
 #pragma once
 
 #include "supervisor.h"
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 struct lookups;
 

@@ -1,5 +1,5 @@
 /* Compares each setting that is read only at the start. */
-#include "waiting.h"
+#include "restart_needed.h"
 
 #include "keys.h"
 
@@ -14,7 +14,7 @@ static bool has_same_endpoints(const struct config *a, const struct config *b)
     return same;
 }
 
-struct waiting waiting_list(const struct config *first, const struct config *now)
+struct restart_needed restart_needed_for(const struct config *first, const struct config *now)
 {
     const struct {
         const char *name;
@@ -35,7 +35,7 @@ struct waiting waiting_list(const struct config *first, const struct config *now
         {"udp-gso", first->udp_gso != now->udp_gso},
         {"udp-gro", first->udp_gro != now->udp_gro},
     };
-    struct waiting waiting = {""};
+    struct restart_needed waiting = {""};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         size_t size = strlen(waiting.text);
         if (settings[i].changed)

@@ -3,8 +3,8 @@
 
 #include "dtlsvpn/config/config.h"
 
-struct waiting {
+struct restart_needed {
     char text[256]; /* their names, with commas; empty for none */
 };
 
-struct waiting waiting_list(const struct config *first, const struct config *now);
+struct restart_needed restart_needed_for(const struct config *first, const struct config *now);

@@ -1,5 +1,5 @@
 /* Looks each route up among the clients' subnets. */
-#include "barred.h"
+#include "route_conflicts.h"
 
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/config/clients.h"
@@ -18,7 +18,7 @@ first_owner(struct prefix_table *owners, const struct prefix_list *routes, struc
 }
 
 /* A client's own routes never lie in its own subnets. */
-const struct config_client *barred_find(const struct config *config, struct prefix *route)
+const struct config_client *route_conflicts_find(const struct config *config, struct prefix *route)
 {
     if (config->client_to_client || config->client_count < 2)
         return NULL;

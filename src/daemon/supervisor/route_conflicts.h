@@ -5,4 +5,4 @@
 
 /* Finds a route or name server that only `client-to-client` would let anyone reach, if that is off.
  * Returns the client that it is behind, or NULL. */
-const struct config_client *barred_find(const struct config *config, struct prefix *route);
+const struct config_client *route_conflicts_find(const struct config *config, struct prefix *route);

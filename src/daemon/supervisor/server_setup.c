@@ -1,16 +1,16 @@
 /* Sets a server up on its host, and keeps it so. */
 #include "supervisor.h"
 
-#include "../enrolment.h"
 #include "clients_watch.h"
+#include "daemon/client_table.h"
 #include "gateway.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/host/interface.h"
-#include "dtlsvpn/host/nearby.h"
-#include "dtlsvpn/host/udp.h"
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/netlink/interface.h"
+#include "dtlsvpn/host/netlink/local_networks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,7 +20,7 @@ static const ev_tstamp upkeep_seconds = 1;
 
 enum { LISTEN_TRIES = 10, LISTEN_PAUSE_US = 30000 };
 
-struct serving {
+struct server_setup {
     struct supervisor *supervisor;
     struct gateway *gateway;
     struct clients_watch *watch;
@@ -33,7 +33,7 @@ struct serving {
 static void warn_of_clash(const struct supervisor *supervisor, const struct interface_plan *plan)
 {
     const struct prefix *clash =
-        nearby_find_clash(supervisor->tun.index, plan->routes, plan->route_count);
+        local_networks_find_clash(supervisor->tun.index, plan->routes, plan->route_count);
     if (clash)
         log_line("warning: the subnet %s of the client %s is also a network of this host's, which "
                  "wins; renumber one",
@@ -66,86 +66,86 @@ static bool configure_interface(const struct supervisor *supervisor, bool restor
 }
 
 /* By the calendar, which can jump. */
-static void plan_expiry(struct serving *serving, time_t now)
+static void plan_expiry(struct server_setup *server_setup, time_t now)
 {
-    const struct config *config = serving->supervisor->config;
+    const struct config *config = server_setup->supervisor->config;
     int64_t next = 0;
     for (size_t i = 0; i < config->client_count; i++) {
         int64_t expires = config->clients[i].access.expires;
         if (expires > now && (next == 0 || expires < next))
             next = expires;
     }
-    ev_periodic_stop(serving->supervisor->loop, &serving->expiry);
-    ev_periodic_set(&serving->expiry, (ev_tstamp)next, 0, NULL);
+    ev_periodic_stop(server_setup->supervisor->loop, &server_setup->expiry);
+    ev_periodic_set(&server_setup->expiry, (ev_tstamp)next, 0, NULL);
     if (next != 0)
-        ev_periodic_start(serving->supervisor->loop, &serving->expiry);
+        ev_periodic_start(server_setup->supervisor->loop, &server_setup->expiry);
 }
 
 /* To go on with the old list would be to admit whom the administrator has shut out. */
-void serving_enrol(struct serving *serving)
+void server_setup_send_clients(struct server_setup *server_setup)
 {
-    struct supervisor *supervisor = serving->supervisor;
+    struct supervisor *supervisor = server_setup->supervisor;
     time_t now = (time_t)ev_time();
-    int fd = enrolment_pack(supervisor->config, now);
+    int fd = client_table_pack(supervisor->config, now);
     if (fd < 0) {
         log_line("cannot pass on the list of clients: %m");
         supervisor_give_up(supervisor);
         return;
     }
-    supervisor_hand_over(supervisor, ORDER_ENROL, 0, fd);
-    plan_expiry(serving, now);
+    supervisor_hand_over(supervisor, ORDER_CLIENTS, 0, fd);
+    plan_expiry(server_setup, now);
 }
 
 static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
 {
     (void)loop, (void)events;
-    serving_enrol(watcher->data);
+    server_setup_send_clients(watcher->data);
 }
 
-bool serving_apply(struct serving *serving, struct error *error)
+bool server_setup_apply(struct server_setup *server_setup, struct error *error)
 {
-    clients_watch_follow(serving->watch);
-    serving_enrol(serving);
-    return configure_interface(serving->supervisor, false, error) &&
-           gateway_apply(serving->gateway, error);
+    clients_watch_follow(server_setup->watch);
+    server_setup_send_clients(server_setup);
+    return configure_interface(server_setup->supervisor, false, error) &&
+           gateway_apply(server_setup->gateway, error);
 }
 
-void serving_refresh_clients(struct serving *serving)
+void server_setup_refresh_clients(struct server_setup *server_setup)
 {
     struct error error;
-    clients_refresh(serving->supervisor->config);
-    if (!serving_apply(serving, &error))
+    clients_refresh(server_setup->supervisor->config);
+    if (!server_setup_apply(server_setup, &error))
         error_report(&error);
 }
 
 static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    const struct serving *serving = timer->data;
+    const struct server_setup *server_setup = timer->data;
     struct error error;
-    if (!configure_interface(serving->supervisor, true, &error))
+    if (!configure_interface(server_setup->supervisor, true, &error))
         error_report(&error);
 }
 
 static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct serving *serving = watcher->data;
-    uplink_monitor_drain(serving->monitor);
-    supervisor_plan(serving->supervisor, &serving->upkeep, upkeep_seconds);
+    struct server_setup *server_setup = watcher->data;
+    uplink_monitor_drain(server_setup->monitor);
+    supervisor_plan(server_setup->supervisor, &server_setup->upkeep, upkeep_seconds);
 }
 
 /* For a network manager that deletes what it has not made. */
-static bool begin_upkeep(struct serving *serving, struct error *error)
+static bool begin_upkeep(struct server_setup *server_setup, struct error *error)
 {
-    serving->monitor = uplink_monitor_new(error);
-    if (!serving->monitor)
+    server_setup->monitor = uplink_monitor_new(error);
+    if (!server_setup->monitor)
         return false;
-    ev_io_init(&serving->announcements, on_announcement, uplink_monitor_fd(serving->monitor),
-               EV_READ);
-    ev_init(&serving->upkeep, on_upkeep);
-    serving->announcements.data = serving->upkeep.data = serving;
-    ev_io_start(serving->supervisor->loop, &serving->announcements);
+    ev_io_init(&server_setup->announcements, on_announcement,
+               uplink_monitor_fd(server_setup->monitor), EV_READ);
+    ev_init(&server_setup->upkeep, on_upkeep);
+    server_setup->announcements.data = server_setup->upkeep.data = server_setup;
+    ev_io_start(server_setup->supervisor->loop, &server_setup->announcements);
     return true;
 }
 
@@ -164,42 +164,42 @@ static bool listen_on(struct supervisor *supervisor, uint16_t version, struct er
     return true;
 }
 
-struct serving *serving_start(struct supervisor *supervisor, struct error *error)
+struct server_setup *server_setup_start(struct supervisor *supervisor, struct error *error)
 {
-    struct serving *serving = calloc(1, sizeof *serving);
-    if (!serving) {
+    struct server_setup *server_setup = calloc(1, sizeof *server_setup);
+    if (!server_setup) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    serving->supervisor = supervisor;
-    ev_init(&serving->expiry, on_expiry);
-    serving->expiry.data = serving;
-    serving->watch = clients_watch_new(supervisor);
-    serving->gateway = gateway_new(supervisor, error);
-    if (!serving->gateway || (!serving->watch && !fail(error, "out of memory")) ||
-        !begin_upkeep(serving, error) || !serving_apply(serving, error) ||
+    server_setup->supervisor = supervisor;
+    ev_init(&server_setup->expiry, on_expiry);
+    server_setup->expiry.data = server_setup;
+    server_setup->watch = clients_watch_new(supervisor);
+    server_setup->gateway = gateway_new(supervisor, error);
+    if (!server_setup->gateway || (!server_setup->watch && !fail(error, "out of memory")) ||
+        !begin_upkeep(server_setup, error) || !server_setup_apply(server_setup, error) ||
         !listen_on(supervisor, 4, error) || !listen_on(supervisor, 6, error)) {
-        serving_stop(serving);
+        server_setup_stop(server_setup);
         return NULL;
     }
     const struct config *config = supervisor->config;
     log_line("listening on UDP port %u as %s on %s, for %zu client%s", config->listen_port,
              ip_text(&config->addresses.items[0].ip).text, supervisor->tun.name,
              config->client_count, config->client_count == 1 ? "" : "s");
-    return serving;
+    return server_setup;
 }
 
-void serving_stop(struct serving *serving)
+void server_setup_stop(struct server_setup *server_setup)
 {
-    if (!serving)
+    if (!server_setup)
         return;
-    if (serving->monitor) {
-        ev_timer_stop(serving->supervisor->loop, &serving->upkeep);
-        ev_io_stop(serving->supervisor->loop, &serving->announcements);
+    if (server_setup->monitor) {
+        ev_timer_stop(server_setup->supervisor->loop, &server_setup->upkeep);
+        ev_io_stop(server_setup->supervisor->loop, &server_setup->announcements);
     }
-    ev_periodic_stop(serving->supervisor->loop, &serving->expiry);
-    uplink_monitor_free(serving->monitor);
-    clients_watch_free(serving->watch);
-    gateway_free(serving->gateway);
-    free(serving);
+    ev_periodic_stop(server_setup->supervisor->loop, &server_setup->expiry);
+    uplink_monitor_free(server_setup->monitor);
+    clients_watch_free(server_setup->watch);
+    gateway_free(server_setup->gateway);
+    free(server_setup);
 }

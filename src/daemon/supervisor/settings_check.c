@@ -1,50 +1,54 @@
 /* One check for each kind of setting. */
-#include "vetting.h"
+#include "settings_check.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
 
 /* Returns the objection, or NULL. */
-typedef const char *check(const struct prefix *prefix, const struct vetting *vetting);
+typedef const char *check(const struct prefix *prefix, const struct settings_check *settings_check);
 
-static const char *check_network(const struct prefix *prefix, const struct vetting *vetting)
+static const char *check_network(const struct prefix *prefix,
+                                 const struct settings_check *settings_check)
 {
-    (void)vetting;
+    (void)settings_check;
     if (prefix->length == 0)
         return "only the profile's full-tunnel can take everything";
     return prefix_scope(prefix) == SCOPE_HOST ? "it means this host itself" : NULL;
 }
 
-static const char *check_host(const struct prefix *prefix, const struct vetting *vetting)
+static const char *check_host(const struct prefix *prefix,
+                              const struct settings_check *settings_check)
 {
     enum scope scope = ip_scope(&prefix->ip);
     if (scope == SCOPE_HOST || scope == SCOPE_MULTICAST)
         return "no other host can have it";
-    return check_network(prefix, vetting);
+    return check_network(prefix, settings_check);
 }
 
-static const char *check_name_server(const struct prefix *prefix, const struct vetting *vetting)
+static const char *check_name_server(const struct prefix *prefix,
+                                     const struct settings_check *settings_check)
 {
     if (prefix->length != prefix_of_host(&prefix->ip).length)
         return "it is a network";
-    return check_host(prefix, vetting);
+    return check_host(prefix, settings_check);
 }
 
-static const char *check_address(const struct prefix *prefix, const struct vetting *vetting)
+static const char *check_address(const struct prefix *prefix,
+                                 const struct settings_check *settings_check)
 {
-    for (size_t i = 0; i < vetting->vital_count; i++)
-        if (ip_equal(&vetting->vital[i], &prefix->ip))
+    for (size_t i = 0; i < settings_check->vital_count; i++)
+        if (ip_equal(&settings_check->vital[i], &prefix->ip))
             return "the way to the server leads through that address";
-    return check_host(prefix, vetting);
+    return check_host(prefix, settings_check);
 }
 
 /* Logs the first only: they may be a thousand. */
 static void sift(const char *kind, struct prefix *list, size_t *count, check *objection_to,
-                 const struct vetting *vetting)
+                 const struct settings_check *settings_check)
 {
     size_t kept = 0;
     for (size_t i = 0; i < *count; i++) {
-        const char *objection = objection_to(&list[i], vetting);
+        const char *objection = objection_to(&list[i], settings_check);
         if (!objection)
             list[kept++] = list[i];
         else if (kept == i)
@@ -54,7 +58,7 @@ static void sift(const char *kind, struct prefix *list, size_t *count, check *ob
     *count = kept;
 }
 
-static bool takes_from_others(const struct prefix *address, const struct nearby *lan)
+static bool takes_from_others(const struct prefix *address, const struct local_networks *lan)
 {
     for (size_t i = 0; i < lan->network_count; i++)
         if (prefix_overlaps(&lan->networks[i].network, address))
@@ -63,7 +67,7 @@ static bool takes_from_others(const struct prefix *address, const struct nearby 
 }
 
 /* An address brings a route to its network, which must not get round the profile. */
-static void narrow_addresses(struct settings *settings, const struct nearby *lan)
+static void narrow_addresses(struct settings *settings, const struct local_networks *lan)
 {
     for (size_t i = 0; i < settings->address_count; i++) {
         struct prefix *address = &settings->addresses[i];
@@ -83,20 +87,20 @@ static void note_refusal(const char *kind, size_t before, size_t after)
         log_line("ignoring the server's %s, which the profile's 'accept' lacks", kind);
 }
 
-void settings_vet(struct settings *settings, const struct vetting *vetting)
+void settings_check_apply(struct settings *settings, const struct settings_check *settings_check)
 {
     size_t routes = settings->route_count;
     size_t dns = settings->dns_count;
     size_t subnets = settings->subnet_count;
-    settings_strike_out(settings, vetting->accepted);
+    settings_strike_out(settings, settings_check->accepted);
     note_refusal("routes", routes, settings->route_count);
     note_refusal("dns", dns, settings->dns_count);
     note_refusal("subnets", subnets, settings->subnet_count);
 
-    sift("address", settings->addresses, &settings->address_count, check_address, vetting);
-    sift("route", settings->routes, &settings->route_count, check_network, vetting);
-    sift("subnet", settings->subnets, &settings->subnet_count, check_network, vetting);
-    sift("name server", settings->dns, &settings->dns_count, check_name_server, vetting);
-    if (!(vetting->accepted & ACCEPT_ROUTES) && !vetting->full_tunnel)
-        narrow_addresses(settings, vetting->lan);
+    sift("address", settings->addresses, &settings->address_count, check_address, settings_check);
+    sift("route", settings->routes, &settings->route_count, check_network, settings_check);
+    sift("subnet", settings->subnets, &settings->subnet_count, check_network, settings_check);
+    sift("name server", settings->dns, &settings->dns_count, check_name_server, settings_check);
+    if (!(settings_check->accepted & ACCEPT_ROUTES) && !settings_check->full_tunnel)
+        narrow_addresses(settings, settings_check->lan);
 }

@@ -1,18 +1,18 @@
 /* Takes out of pushed settings what a client must not apply. They come from the server, or from a
- * carrier that an attacker has taken over. */
+ * worker that an attacker has taken over. */
 #pragma once
 
-#include "../orders.h"
+#include "daemon/ipc.h"
 
-#include "dtlsvpn/host/nearby.h"
+#include "dtlsvpn/host/netlink/local_networks.h"
 
-struct vetting {
+struct settings_check {
     unsigned accepted; /* the profile's ACCEPT_ bits */
     bool full_tunnel;
     const struct ip_address *vital; /* the server's own addresses, and the gateways to it */
     size_t vital_count;
-    const struct nearby *lan;
+    const struct local_networks *lan;
 };
 
 /* Logs one line for each kind that it has changed. May leave no address. */
-void settings_vet(struct settings *settings, const struct vetting *vetting);
+void settings_check_apply(struct settings *settings, const struct settings_check *settings_check);

@@ -1,18 +1,18 @@
-/* Starts the carrier, serves its requests, and stops with it. */
+/* Starts the worker, serves its requests, and stops with it. */
 #include "supervisor.h"
 
+#include "client_setup.h"
+#include "config_loader.h"
 #include "hooks.h"
 #include "keys.h"
 #include "kill_switch.h"
-#include "loader.h"
-#include "roaming.h"
-#include "waiting.h"
+#include "restart_needed.h"
 
-#include "../process.h"
+#include "daemon/process.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/host/urgent.h"
+#include "dtlsvpn/host/process/urgent.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -22,21 +22,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STOP_PATIENCE_SECONDS = 10 };
+enum { STOP_TIMEOUT_SECONDS = 10 };
 static const ev_tstamp slow_reload_seconds = 0.5;
 
 void supervisor_give_up(struct supervisor *supervisor)
 {
     supervisor->exit_status = EXIT_FAILURE;
     supervisor->stopping = true;
-    if (supervisor->carrier > 0)
-        kill(supervisor->carrier, SIGKILL);
+    if (supervisor->worker > 0)
+        kill(supervisor->worker, SIGKILL);
 }
 
 void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
                       size_t size, int fd)
 {
-    /* A carrier that has ended will be reported when its end of the channel is seen closed. */
+    /* A worker that has ended will be reported when its end of the channel is seen closed. */
     if (channel_send(supervisor->channel.fd, order, body, size, fd) || errno == EPIPE ||
         errno == ECONNRESET)
         return;
@@ -49,7 +49,7 @@ void supervisor_stop(struct supervisor *supervisor)
     if (supervisor->stopping)
         return;
     supervisor->stopping = true;
-    manager_tell(&supervisor->manager, supervisor->loop, MANAGER_STOPPING);
+    sd_notify_send(&supervisor->notifier, supervisor->loop, SD_NOTIFY_STOPPING);
     supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
     ev_timer_start(supervisor->loop, &supervisor->stop_timer);
 }
@@ -68,20 +68,20 @@ void supervisor_plan(struct supervisor *supervisor, ev_timer *timer, ev_tstamp s
     ev_timer_start(supervisor->loop, timer);
 }
 
-static bool spawn_carrier(struct supervisor *supervisor, struct error *error)
+static bool spawn_worker(struct supervisor *supervisor, struct error *error)
 {
     int ends[2];
     if (!channel_open(ends))
         return fail(error, "cannot make a socket pair: %m");
     char name[] = "dtlsvpnd";
-    char argument[] = CARRIER_ARGUMENT;
+    char argument[] = WORKER_ARGUMENT;
     char *arguments[] = {name, argument, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    errno = posix_spawn_file_actions_adddup2(&actions, ends[1], CARRIER_CHANNEL_FD);
+    errno = posix_spawn_file_actions_adddup2(&actions, ends[1], WORKER_CHANNEL_FD);
     if (errno == 0)
         errno =
-            posix_spawn(&supervisor->carrier, "/proc/self/exe", &actions, NULL, arguments, environ);
+            posix_spawn(&supervisor->worker, "/proc/self/exe", &actions, NULL, arguments, environ);
     bool done =
         errno == 0 || fail(error, "cannot start the network process: %m; is /proc mounted?");
     posix_spawn_file_actions_destroy(&actions);
@@ -114,42 +114,45 @@ static void send_start(struct supervisor *supervisor)
     supervisor->tun.fd = -1;
 }
 
-/* The service manager hears from us only when the carrier has answered, so that its watchdog covers
+/* The service manager hears from us only when the worker has answered, so that its watchdog covers
  * both processes. */
-static void on_roll_call(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_ping_due(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    supervisor_order(timer->data, ORDER_ROLL_CALL, NULL, 0, -1);
+    supervisor_order(timer->data, ORDER_PING, NULL, 0, -1);
 }
 
-static bool take_presence(struct supervisor *supervisor)
+static bool take_pong(struct supervisor *supervisor)
 {
-    if (ev_is_active(&supervisor->roll_call) ||
-        (supervisor->ready && supervisor->manager.watchdog == 0))
+    if (ev_is_active(&supervisor->ping_timer) ||
+        (supervisor->ready && supervisor->notifier.watchdog == 0))
         return false; /* nobody has asked */
-    manager_tell(&supervisor->manager, supervisor->loop,
-                 supervisor->ready ? MANAGER_ALIVE : MANAGER_READY);
+    sd_notify_send(&supervisor->notifier, supervisor->loop,
+                   supervisor->ready ? SD_NOTIFY_ALIVE : SD_NOTIFY_READY);
     supervisor->ready = true;
-    if (supervisor->manager.watchdog > 0) {
-        ev_timer_set(&supervisor->roll_call, (double)supervisor->manager.watchdog / SECOND / 3, 0);
-        ev_timer_start(supervisor->loop, &supervisor->roll_call);
+    if (supervisor->notifier.watchdog > 0) {
+        ev_timer_set(&supervisor->ping_timer, (double)supervisor->notifier.watchdog / SECOND / 3,
+                     0);
+        ev_timer_start(supervisor->loop, &supervisor->ping_timer);
     }
     return true;
 }
 
-/* Only a client's carrier can have the host changed. */
+/* Only a client's worker can have the host changed. */
 static bool grant(struct supervisor *supervisor, const struct channel_message *request)
 {
     struct bytes body = {request->body, request->size};
     if (request->fd >= 0)
         return false;
-    if (request->type == REQUEST_PRESENT)
-        return take_presence(supervisor);
-    if (request->type == REQUEST_NOTICE)
-        return hooks_take_notice(supervisor->hooks, body);
+    if (request->type == REQUEST_PONG)
+        return take_pong(supervisor);
+    if (request->type == REQUEST_HOOK_EVENT)
+        return hooks_take_event(supervisor->hooks, body);
     if (request->type == REQUEST_KEEP_CRL)
-        return supervisor->roaming && crl_store_take(&supervisor->crls, supervisor->config, body);
-    return supervisor->roaming && roaming_grant(supervisor->roaming, request->type, body);
+        return supervisor->client_setup &&
+               crl_store_take(&supervisor->crls, supervisor->config, body);
+    return supervisor->client_setup &&
+           client_setup_grant(supervisor->client_setup, request->type, body);
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
@@ -177,7 +180,7 @@ static void put_in_force(struct supervisor *supervisor, struct config *fresh)
     else
         config_free(supervisor->config);
     supervisor->config = fresh;
-    struct waiting waiting = waiting_list(supervisor->first_config, fresh);
+    struct restart_needed waiting = restart_needed_for(supervisor->first_config, fresh);
     if (waiting.text[0] != '\0')
         log_line("these changes take effect at the next start: %s", waiting.text);
 }
@@ -190,19 +193,19 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     if (!fresh || !hooks_check_allowed(invocation, fresh, error) ||
         (!keys_can_follow(supervisor->config, fresh) &&
          !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file)) ||
-        !desk_admit(supervisor->desk, group, error)) {
+        !control_server_admit(supervisor->control_server, group, error)) {
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
-        if (supervisor->serving)
-            serving_refresh_clients(supervisor->serving);
+        if (supervisor->server_setup)
+            server_setup_refresh_clients(supervisor->server_setup);
         return false;
     }
     put_in_force(supervisor, fresh);
     kill_switch_remember(invocation, fresh);
     keys_reload(supervisor->keys);
-    if (supervisor->roaming)
-        roaming_reload(supervisor->roaming);
-    if (supervisor->serving && !serving_apply(supervisor->serving, error)) {
+    if (supervisor->client_setup)
+        client_setup_reload(supervisor->client_setup);
+    if (supervisor->server_setup && !server_setup_apply(supervisor->server_setup, error)) {
         error_prefix(error, "the new settings are in force, but the host is not fully set up");
         return false;
     }
@@ -214,8 +217,8 @@ static bool reload(struct supervisor *supervisor, struct error *error)
 static bool end_reload(struct supervisor *supervisor, const struct error *error)
 {
     if (supervisor->ready && !supervisor->stopping)
-        manager_tell(&supervisor->manager, supervisor->loop, MANAGER_READY);
-    desk_end_reload(supervisor->desk, error ? error->message : NULL);
+        sd_notify_send(&supervisor->notifier, supervisor->loop, SD_NOTIFY_READY);
+    control_server_end_reload(supervisor->control_server, error ? error->message : NULL);
     if (supervisor->reload_wanted)
         supervisor_reload_soon(supervisor);
     return !error;
@@ -233,9 +236,9 @@ static void on_loaded(void *context)
 static bool begin_reload(struct supervisor *supervisor, struct error *error)
 {
     supervisor->reload_wanted = false;
-    desk_begin_reload(supervisor->desk);
+    control_server_begin_reload(supervisor->control_server);
     if (supervisor->ready)
-        manager_tell(&supervisor->manager, supervisor->loop, MANAGER_RELOADING);
+        sd_notify_send(&supervisor->notifier, supervisor->loop, SD_NOTIFY_RELOADING);
     return loader_start(&supervisor->loader, supervisor, on_loaded, error) ||
            end_reload(supervisor, error);
 }
@@ -256,14 +259,14 @@ static void on_reload_slow(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     struct supervisor *supervisor = timer->data;
     if (supervisor->loader.pid != 0 && !supervisor->stopping)
-        serving_refresh_clients(supervisor->serving);
+        server_setup_refresh_clients(supervisor->server_setup);
 }
 
 void supervisor_reload_soon(struct supervisor *supervisor)
 {
     supervisor->reload_wanted = true;
     supervisor_plan(supervisor, &supervisor->reload_due, 0);
-    if (supervisor->serving)
+    if (supervisor->server_setup)
         supervisor_plan(supervisor, &supervisor->reload_slow, slow_reload_seconds);
 }
 
@@ -292,13 +295,13 @@ static bool start(struct supervisor *supervisor, struct error *error)
     kill_switch_lift_unwanted(supervisor->invocation, config);
     if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
         return false;
-    supervisor->desk = desk_open(supervisor, error);
+    supervisor->control_server = control_server_open(supervisor, error);
     gid_t group;
-    if (!supervisor->desk || !control_find_group(config->control_group, &group, error) ||
-        !desk_admit(supervisor->desk, group, error))
+    if (!supervisor->control_server || !control_find_group(config->control_group, &group, error) ||
+        !control_server_admit(supervisor->control_server, group, error))
         return false;
     supervisor->hooks = hooks_start(supervisor, error);
-    if (!supervisor->hooks || !spawn_carrier(supervisor, error))
+    if (!supervisor->hooks || !spawn_worker(supervisor, error))
         return false;
     supervisor->keys = keys_start(supervisor, error);
     if (!supervisor->keys)
@@ -306,16 +309,16 @@ static bool start(struct supervisor *supervisor, struct error *error)
     send_start(supervisor);
     ev_io_start(supervisor->loop, &supervisor->channel);
     if (config->role == ROLE_SERVER)
-        supervisor->serving = serving_start(supervisor, error);
+        supervisor->server_setup = server_setup_start(supervisor, error);
     else if (crl_store_load(supervisor, error))
-        supervisor->roaming = roaming_start(supervisor, error);
-    return supervisor->serving || supervisor->roaming;
+        supervisor->client_setup = client_setup_start(supervisor, error);
+    return supervisor->server_setup || supervisor->client_setup;
 }
 
 /* It is not trusted to end just because it has closed its channel. */
-static void reap_carrier(struct supervisor *supervisor)
+static void reap_worker(struct supervisor *supervisor)
 {
-    int status = child_reap(supervisor->carrier, STOP_PATIENCE_SECONDS * SECOND);
+    int status = child_reap(supervisor->worker, STOP_TIMEOUT_SECONDS * SECOND);
     if (supervisor->exit_status != EXIT_SUCCESS)
         return;
     if (WIFSIGNALED(status))
@@ -334,11 +337,11 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
                                     .first_config = config,
                                     .loop = process_begin(),
                                     .tun.fd = -1,
-                                    .manager = manager_find()};
+                                    .notifier = sd_notify_find()};
     ev_io_init(&supervisor.channel, on_channel, -1, EV_READ);
-    ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_PATIENCE_SECONDS, 0);
-    ev_init(&supervisor.roll_call, on_roll_call);
-    supervisor.channel.data = supervisor.stop_timer.data = supervisor.roll_call.data = &supervisor;
+    ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_TIMEOUT_SECONDS, 0);
+    ev_init(&supervisor.ping_timer, on_ping_due);
+    supervisor.channel.data = supervisor.stop_timer.data = supervisor.ping_timer.data = &supervisor;
     ev_init(&supervisor.reload_due, on_reload_due);
     ev_init(&supervisor.reload_slow, on_reload_slow);
     supervisor.reload_due.data = supervisor.reload_slow.data = &supervisor;
@@ -352,7 +355,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
 
     struct error error = {EXIT_FAILURE, "cannot make an event loop"};
     if (supervisor.loop && start(&supervisor, &error)) {
-        supervisor_order(&supervisor, ORDER_ROLL_CALL, NULL, 0, -1);
+        supervisor_order(&supervisor, ORDER_PING, NULL, 0, -1);
         urgent_add(&supervisor.channel);
         urgent_set_loop(supervisor.loop);
         ev_run(supervisor.loop, 0);
@@ -364,15 +367,15 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
     }
 
     child_release(&supervisor.loader);
-    roaming_stop(supervisor.roaming);
+    client_setup_stop(supervisor.client_setup);
     keys_stop(supervisor.keys);
     crl_store_clear(&supervisor.crls);
-    serving_stop(supervisor.serving);
-    if (supervisor.carrier > 0)
-        reap_carrier(&supervisor);
+    server_setup_stop(supervisor.server_setup);
+    if (supervisor.worker > 0)
+        reap_worker(&supervisor);
     hooks_stop(supervisor.hooks, supervisor.exit_status == EXIT_SUCCESS ? "the daemon is stopping"
                                                                         : "the daemon has failed");
-    desk_close(supervisor.desk);
+    control_server_close(supervisor.control_server);
     if (supervisor.config != config)
         config_free(supervisor.config);
     config_free(config);

@@ -1,13 +1,13 @@
 /* The privileged process. It owns the files, netlink and the control socket, and opens what the
- * carrier needs. */
+ * worker needs. */
 #pragma once
 
-#include "../orders.h"
 #include "crl_store.h"
+#include "daemon/ipc.h"
 
-#include "dtlsvpn/host/child.h"
-#include "dtlsvpn/host/control.h"
-#include "dtlsvpn/host/manager.h"
+#include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/host/process/child.h"
+#include "dtlsvpn/host/process/sd_notify.h"
 #include "dtlsvpn/seal/sealed_config.h"
 
 #include <errno.h>
@@ -35,30 +35,30 @@ struct supervisor {
     struct config *config;
     const struct config *first_config; /* for the settings that no reload changes */
     struct ev_loop *loop;
-    struct tun tun; /* its descriptor is the carrier's alone */
-    pid_t carrier;
+    struct tun tun; /* its descriptor is the worker's alone */
+    pid_t worker;
     ev_io channel;
     bool stopping;
     bool taken_down; /* by `dtlsvpn down`, which lifts a kill switch too */
     bool restarting; /* by SIGUSR1, which leaves one for the next daemon */
     ev_timer stop_timer;
     int exit_status;
-    struct manager manager;
+    struct sd_notify notifier;
     bool ready;
-    ev_timer roll_call;
+    ev_timer ping_timer;
     ev_timer reload_due;
     ev_timer reload_slow;
     bool reload_wanted; /* since the loader was started */
     struct child loader;
-    struct desk *desk;
+    struct control_server *control_server;
     struct hooks *hooks;
     struct keys *keys;
-    struct crl_store crls;   /* a client's */
-    struct roaming *roaming; /* a client's */
-    struct serving *serving; /* a server's */
+    struct crl_store crls;             /* a client's */
+    struct client_setup *client_setup; /* a client's */
+    struct server_setup *server_setup; /* a server's */
 };
 
-/* Tells the peers, and stops the daemon once the carrier has. */
+/* Tells the peers, and stops the daemon once the worker has. */
 void supervisor_stop(struct supervisor *supervisor);
 /* Stops the daemon with a failure. The caller has said why. */
 void supervisor_give_up(struct supervisor *supervisor);
@@ -75,22 +75,25 @@ void supervisor_plan(struct supervisor *supervisor, ev_timer *timer, ev_tstamp s
 /* Reloads in the background, after any reload that is under way. */
 void supervisor_reload_soon(struct supervisor *supervisor);
 
-/* desk.c: the control socket */
-MUST_CHECK struct desk *desk_open(struct supervisor *supervisor, struct error *error);
+/* control_server.c: the control socket */
+MUST_CHECK struct control_server *control_server_open(struct supervisor *supervisor,
+                                                      struct error *error);
 /* Admits a `control-group`, which may be CONTROL_NO_GROUP. */
-MUST_CHECK bool desk_admit(struct desk *desk, gid_t group, struct error *error);
+MUST_CHECK bool control_server_admit(struct control_server *control_server, gid_t group,
+                                     struct error *error);
 /* The reload that begins is the one for those who have asked so far. */
-void desk_begin_reload(struct desk *desk);
+void control_server_begin_reload(struct control_server *control_server);
 /* Tells them. `problem` is NULL after a success. */
-void desk_end_reload(struct desk *desk, const char *problem);
-void desk_close(struct desk *desk);
+void control_server_end_reload(struct control_server *control_server, const char *problem);
+void control_server_close(struct control_server *control_server);
 
-/* serving.c: a server's sockets, interface and clients */
-MUST_CHECK struct serving *serving_start(struct supervisor *supervisor, struct error *error);
+/* server_setup.c: a server's sockets, interface and clients */
+MUST_CHECK struct server_setup *server_setup_start(struct supervisor *supervisor,
+                                                   struct error *error);
 /* Puts the supervisor's config into force. */
-MUST_CHECK bool serving_apply(struct serving *serving, struct error *error);
-/* Tells the carrier again who the clients are, and what they are told. Failure stops the daemon. */
-void serving_enrol(struct serving *serving);
+MUST_CHECK bool server_setup_apply(struct server_setup *server_setup, struct error *error);
+/* Tells the worker again who the clients are, and what they are told. Failure stops the daemon. */
+void server_setup_send_clients(struct server_setup *server_setup);
 /* After a failed reload: follows the files of the clients that it has, all the same. */
-void serving_refresh_clients(struct serving *serving);
-void serving_stop(struct serving *serving);
+void server_setup_refresh_clients(struct server_setup *server_setup);
+void server_setup_stop(struct server_setup *server_setup);

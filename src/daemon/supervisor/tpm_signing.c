@@ -1,5 +1,5 @@
 /* Serves the channel of ORDER_SIGNER: one digest at a time, and never waiting for the TPM. */
-#include "signing.h"
+#include "tpm_signing.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/seal/tpm.h"
@@ -10,8 +10,7 @@
 
 struct signing {
     struct supervisor *supervisor;
-    struct tpm_object
-        key; /* a copy, since a reload replaces the config but not the carrier's key */
+    struct tpm_object key; /* a copy, since a reload replaces the config but not the worker's key */
     ev_io channel;
     struct tpm_call call;
     ev_prepare stopping;  /* active during a call, and then the channel is not */
@@ -25,7 +24,7 @@ static void refuse(struct signing *signing)
     supervisor_give_up(signing->supervisor);
 }
 
-/* A carrier that leaves its answers unread must not hold this process up. */
+/* A worker that leaves its answers unread must not hold this process up. */
 static void answer(struct signing *signing, struct bytes signature)
 {
     ev_io_start(signing->supervisor->loop, &signing->channel);
@@ -56,7 +55,7 @@ static void on_result(void *context)
     }
 }
 
-/* The carrier cannot end while its handshake thread waits for an answer. */
+/* The worker cannot end while its handshake thread waits for an answer. */
 static void on_stopping(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
     (void)events;

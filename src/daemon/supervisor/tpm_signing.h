@@ -1,4 +1,4 @@
-/* Has the TPM sign for the carrier, whose layer 1 has its key there. */
+/* Has the TPM sign for the worker, whose layer 1 has its key there. */
 #pragma once
 
 #include "supervisor.h"

@@ -1,10 +1,10 @@
-/* Keeps one socket open for each uplink and server address, and offers them to the carrier. */
-#include "links.h"
+/* Keeps one socket open for each uplink and server address, and offers them to the worker. */
+#include "uplink_sockets.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/return_route.h"
-#include "dtlsvpn/host/udp.h"
-#include "dtlsvpn/host/urgent.h"
+#include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/netlink/return_route.h"
+#include "dtlsvpn/host/process/urgent.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +32,7 @@ struct links {
     struct uplink_monitor *monitor;
     ev_io announcements;
     ev_timer review;
-    struct config_endpoint endpoints[ENDPOINTS_MAX]; /* as the carrier has them */
+    struct config_endpoint endpoints[ENDPOINTS_MAX]; /* as the worker has them */
     size_t endpoint_count;
     struct endpoint servers[SERVER_ADDRESSES_MAX];
     size_t server_count;

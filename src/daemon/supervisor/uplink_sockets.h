@@ -3,7 +3,7 @@
 
 #include "supervisor.h"
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 /* What the supervisor's present config says about links. */
 struct uplink_policy links_policy(const struct supervisor *supervisor, uint32_t mark);

@@ -1,5 +1,5 @@
 /* Words each event for the log. */
-#include "carrier.h"
+#include "worker.h"
 
 #include "dtlsvpn/base/log.h"
 
@@ -40,21 +40,21 @@ static const char *cause_words(enum cause cause)
     return words[cause];
 }
 
-static bool write_stranger(struct journal *journal, const struct event *event, usec_t now)
+static bool write_stranger(struct event_log *event_log, const struct event *event, usec_t now)
 {
-    if (journal->strangers_until >= now + STRANGER_BURST * STRANGER_INTERVAL) {
-        journal->strangers_skipped++;
+    if (event_log->strangers_until >= now + STRANGER_BURST * STRANGER_INTERVAL) {
+        event_log->strangers_skipped++;
         return false;
     }
-    journal->strangers_until = later(journal->strangers_until, now) + STRANGER_INTERVAL;
-    if (journal->strangers_skipped > 0)
-        log_line("%" PRIu64 " more handshakes have failed", journal->strangers_skipped);
-    journal->strangers_skipped = 0;
+    event_log->strangers_until = later(event_log->strangers_until, now) + STRANGER_INTERVAL;
+    if (event_log->strangers_skipped > 0)
+        log_line("%" PRIu64 " more handshakes have failed", event_log->strangers_skipped);
+    event_log->strangers_skipped = 0;
     log_line("handshake with %s failed: %s", path_text(event->path).text, event->reason);
     return true;
 }
 
-/* Only a client can know how long a failure took to notice. */
+/* Only a client can know how long a failure took to hook event. */
 static void write_handover(const struct event *event)
 {
     char detection[48] = "";
@@ -66,11 +66,11 @@ static void write_handover(const struct event *event)
              detection, milliseconds(event->verification));
 }
 
-bool journal_write(struct journal *journal, const struct event *event, usec_t now)
+bool event_log_write(struct event_log *event_log, const struct event *event, usec_t now)
 {
     const char *peer = event->peer;
     if (!peer)
-        return write_stranger(journal, event, now);
+        return write_stranger(event_log, event, now);
     struct path_text path = path_text(event->path);
     switch (event->kind) {
     case EVENT_CONNECTED:

@@ -1,5 +1,5 @@
 /* Status and events as JSON: doc/status.md. */
-#include "carrier.h"
+#include "worker.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -70,43 +70,43 @@ static void add_peer(void *peers, const struct peer_view *view)
 }
 
 /* The client knows nothing of look-ups and links, nor whether its addresses have been set. */
-static void add_server_of(const struct carrier *carrier, json_t *peers)
+static void add_server_of(const struct worker *worker, json_t *peers)
 {
     struct peer_view view;
-    client_describe(carrier->client, &view);
-    if (finder_problem(carrier->finder))
-        view.problem = finder_problem(carrier->finder);
-    else if (carrier->offered && view.path_count == 0)
+    client_describe(worker->client, &view);
+    if (endpoint_resolver_problem(worker->endpoint_resolver))
+        view.problem = endpoint_resolver_problem(worker->endpoint_resolver);
+    else if (worker->offered && view.path_count == 0)
         view.problem = NO_LINK_PROBLEM;
-    if (view.state == PEER_UP && carrier->configurations > 0 && !carrier->configured)
+    if (view.state == PEER_UP && worker->configurations > 0 && !worker->configured)
         view.state = PEER_CONNECTING;
     add_peer(peers, &view);
 }
 
 /* A full tunnel that is up leaves nothing to block. */
-static void add_kill_switch(const struct carrier *carrier, json_t *head)
+static void add_kill_switch(const struct worker *worker, json_t *head)
 {
     struct peer_view view;
-    client_describe(carrier->client, &view);
-    json_object_set_new(head, "kill_switch", json_string(kill_switch_name(carrier->kill_switch)));
-    if (carrier->kill_switch != KILL_SWITCH_OFF &&
-        !(carrier->full_tunnel && view.state == PEER_UP && carrier->configured))
+    client_describe(worker->client, &view);
+    json_object_set_new(head, "kill_switch", json_string(kill_switch_name(worker->kill_switch)));
+    if (worker->kill_switch != KILL_SWITCH_OFF &&
+        !(worker->full_tunnel && view.state == PEER_UP && worker->configured))
         json_object_set_new(head, "blocked",
                             json_string("the kill switch blocks all traffic outside the tunnel; "
                                         "`dtlsvpn down` stops the daemon and lifts it"));
 }
 
 /* All that precedes the peers. JSON_EMBED leaves out the outer braces. */
-static bool write_head(const struct carrier *carrier, FILE *out)
+static bool write_head(const struct worker *worker, FILE *out)
 {
     json_t *drops = json_object();
     for (enum drop reason = 0; reason < DROP_REASON_COUNT; reason++)
         json_object_set_new(drops, drop_name(reason),
-                            json_integer((json_int_t)carrier->drops.count[reason]));
-    json_t *head = json_pack("{ss so so}", "role", carrier->server ? "server" : "client",
-                             "interface", text_of(carrier->tun.name), "drops", drops);
-    if (carrier->client)
-        add_kill_switch(carrier, head);
+                            json_integer((json_int_t)worker->drops.count[reason]));
+    json_t *head = json_pack("{ss so so}", "role", worker->server ? "server" : "client",
+                             "interface", text_of(worker->tun.name), "drops", drops);
+    if (worker->client)
+        add_kill_switch(worker, head);
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;
     fputs(", \"peers\": [", out);
@@ -114,37 +114,38 @@ static bool write_head(const struct carrier *carrier, FILE *out)
     return done;
 }
 
-static bool write_peers(const struct carrier *carrier, struct bookmark *bookmark, usec_t now,
-                        FILE *out)
+static bool write_peers(const struct worker *worker, struct status_cursor *status_cursor,
+                        usec_t now, FILE *out)
 {
     json_t *peers = json_array();
-    if (carrier->server)
-        server_describe(carrier->server, bookmark->last_peer, PEERS_PER_PART, add_peer, peers, now);
+    if (worker->server)
+        server_describe(worker->server, status_cursor->last_peer, PEERS_PER_PART, add_peer, peers,
+                        now);
     else
-        add_server_of(carrier, peers);
+        add_server_of(worker, peers);
     size_t count = json_array_size(peers);
-    if (count > 0 && bookmark->last_peer[0] != '\0')
+    if (count > 0 && status_cursor->last_peer[0] != '\0')
         fputs(", ", out);
     bool done = json_dumpf(peers, out, DUMP_FLAGS | JSON_EMBED) == 0;
-    bookmark->ended = count < PEERS_PER_PART;
-    if (bookmark->ended)
+    status_cursor->ended = count < PEERS_PER_PART;
+    if (status_cursor->ended)
         fputs("]}\n", out);
     else
-        snprintf(bookmark->last_peer, sizeof bookmark->last_peer, "%s",
+        snprintf(status_cursor->last_peer, sizeof status_cursor->last_peer, "%s",
                  json_string_value(json_object_get(json_array_get(peers, count - 1), "name")));
     json_decref(peers);
     return done;
 }
 
-char *json_status_part(const struct carrier *carrier, struct bookmark *bookmark, usec_t now)
+char *json_status_part(const struct worker *worker, struct status_cursor *status_cursor, usec_t now)
 {
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return NULL;
-    bool done = (bookmark->last_peer[0] != '\0' || write_head(carrier, out)) &&
-                write_peers(carrier, bookmark, now, out) && !ferror(out);
+    bool done = (status_cursor->last_peer[0] != '\0' || write_head(worker, out)) &&
+                write_peers(worker, status_cursor, now, out) && !ferror(out);
     if (fclose(out) == 0 && done)
         return text;
     free(text);

@@ -1,81 +1,82 @@
 /* Writes lines to callers without ever waiting for one. A caller who falls far behind is dropped.
  */
-#include "carrier.h"
+#include "worker.h"
 
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <utlist.h>
 
-enum { LISTENERS_MAX = 64, BACKLOG_MAX = 1 << 20 };
+enum { SUBSCRIBERS_MAX = 64, BACKLOG_MAX = 1 << 20 };
 
-struct listener {
+struct subscriber {
     ev_io watcher;
-    struct audience *audience;
+    struct subscribers *subscribers;
     bool subscribed; /* else it leaves after the status */
-    struct bookmark bookmark;
+    struct status_cursor status_cursor;
     struct span backlog;
     size_t sent;
-    struct listener *next;
-    struct listener *prev;
+    struct subscriber *next;
+    struct subscriber *prev;
 };
 
-struct audience {
-    const struct carrier *carrier;
+struct subscribers {
+    const struct worker *worker;
     struct ev_loop *loop;
-    struct listener *listeners; /* oldest first */
+    struct subscriber *list; /* oldest first */
     size_t count;
 };
 
-static void dismiss(struct audience *audience, struct listener *listener)
+static void dismiss(struct subscribers *subscribers, struct subscriber *subscriber)
 {
-    ev_io_stop(audience->loop, &listener->watcher);
-    close(listener->watcher.fd);
-    DL_DELETE(audience->listeners, listener);
-    audience->count--;
-    free(listener->backlog.data);
-    free(listener);
+    ev_io_stop(subscribers->loop, &subscriber->watcher);
+    close(subscriber->watcher.fd);
+    DL_DELETE(subscribers->list, subscriber);
+    subscribers->count--;
+    free(subscriber->backlog.data);
+    free(subscriber);
 }
 
 /* Returns false once the listener is of no further use. */
-static bool flush(struct listener *listener)
+static bool flush(struct subscriber *subscriber)
 {
-    struct span *backlog = &listener->backlog;
-    ssize_t sent = send(listener->watcher.fd, backlog->data + listener->sent,
-                        backlog->size - listener->sent, MSG_DONTWAIT | MSG_NOSIGNAL);
+    struct span *backlog = &subscriber->backlog;
+    ssize_t sent = send(subscriber->watcher.fd, backlog->data + subscriber->sent,
+                        backlog->size - subscriber->sent, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
         return false;
-    listener->sent += (size_t)MAX(sent, 0);
-    bool done = listener->sent == backlog->size;
+    subscriber->sent += (size_t)MAX(sent, 0);
+    bool done = subscriber->sent == backlog->size;
     if (done)
-        backlog->size = listener->sent = 0;
-    if (done && listener->subscribed)
-        ev_io_stop(listener->audience->loop, &listener->watcher);
+        backlog->size = subscriber->sent = 0;
+    if (done && subscriber->subscribed)
+        ev_io_stop(subscriber->subscribers->loop, &subscriber->watcher);
     else
-        ev_io_start(listener->audience->loop, &listener->watcher);
-    return !done || !listener->bookmark.ended;
+        ev_io_start(subscriber->subscribers->loop, &subscriber->watcher);
+    return !done || !subscriber->status_cursor.ended;
 }
 
-static bool take_next_part(struct listener *listener)
+static bool take_next_part(struct subscriber *subscriber)
 {
-    char *part = json_status_part(listener->audience->carrier, &listener->bookmark, clock_now());
-    free(listener->backlog.data);
-    listener->backlog = (struct span){(uint8_t *)part, part ? strlen(part) : 0};
+    char *part =
+        json_status_part(subscriber->subscribers->worker, &subscriber->status_cursor, clock_now());
+    free(subscriber->backlog.data);
+    subscriber->backlog = (struct span){(uint8_t *)part, part ? strlen(part) : 0};
     return part != NULL;
 }
 
 static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct listener *listener = watcher->data;
-    bool wants_part = !listener->subscribed && listener->backlog.size == 0;
-    if ((wants_part && !take_next_part(listener)) || !flush(listener))
-        dismiss(listener->audience, listener);
+    struct subscriber *subscriber = watcher->data;
+    bool wants_part = !subscriber->subscribed && subscriber->backlog.size == 0;
+    if ((wants_part && !take_next_part(subscriber)) || !flush(subscriber))
+        dismiss(subscriber->subscribers, subscriber);
 }
 
-static void tell(struct audience *audience, struct listener *listener, const char *line)
+static void tell(struct subscribers *subscribers, struct subscriber *subscriber, const char *line)
 {
-    struct span *backlog = &listener->backlog;
+    struct span *backlog = &subscriber->backlog;
     size_t size = strlen(line);
     uint8_t *grown =
         backlog->size < BACKLOG_MAX ? realloc(backlog->data, backlog->size + size + 1) : NULL;
@@ -83,76 +84,77 @@ static void tell(struct audience *audience, struct listener *listener, const cha
         *(uint8_t *)mempcpy(grown + backlog->size, line, size) = '\n';
         *backlog = (struct span){grown, backlog->size + size + 1};
     }
-    if (!grown || !flush(listener))
-        dismiss(audience, listener);
+    if (!grown || !flush(subscriber))
+        dismiss(subscribers, subscriber);
 }
 
-static bool has_left(const struct listener *listener)
+static bool has_left(const struct subscriber *subscriber)
 {
-    struct pollfd probe = {.fd = listener->watcher.fd};
+    struct pollfd probe = {.fd = subscriber->watcher.fd};
     return poll(&probe, 1, 0) > 0;
 }
 
-static struct listener *admit(struct audience *audience, int fd, bool subscribed)
+static struct subscriber *admit(struct subscribers *subscribers, int fd, bool subscribed)
 {
-    for (struct listener *each = audience->listeners, *next; each; each = next) {
+    for (struct subscriber *each = subscribers->list, *next; each; each = next) {
         next = each->next;
-        if (has_left(each) || audience->count == LISTENERS_MAX)
-            dismiss(audience, each);
+        if (has_left(each) || subscribers->count == SUBSCRIBERS_MAX)
+            dismiss(subscribers, each);
     }
-    struct listener *listener = calloc(1, sizeof *listener);
-    if (!listener) {
+    struct subscriber *subscriber = calloc(1, sizeof *subscriber);
+    if (!subscriber) {
         close(fd);
         return NULL;
     }
-    listener->audience = audience;
-    listener->subscribed = subscribed;
-    ev_io_init(&listener->watcher, on_writable, fd, EV_WRITE);
-    listener->watcher.data = listener;
-    DL_APPEND(audience->listeners, listener);
-    audience->count++;
-    return listener;
+    subscriber->subscribers = subscribers;
+    subscriber->subscribed = subscribed;
+    ev_io_init(&subscriber->watcher, on_writable, fd, EV_WRITE);
+    subscriber->watcher.data = subscriber;
+    DL_APPEND(subscribers->list, subscriber);
+    subscribers->count++;
+    return subscriber;
 }
 
-struct audience *audience_new(const struct carrier *carrier)
+struct subscribers *subscribers_new(const struct worker *worker)
 {
-    struct audience *audience = malloc(sizeof *audience);
-    if (audience)
-        *audience = (struct audience){.carrier = carrier, .loop = carrier->loop};
-    return audience;
+    struct subscribers *subscribers = malloc(sizeof *subscribers);
+    if (subscribers)
+        *subscribers = (struct subscribers){.worker = worker, .loop = worker->loop};
+    return subscribers;
 }
 
-void audience_send_status(struct audience *audience, int fd)
+void subscribers_send_status(struct subscribers *subscribers, int fd)
 {
-    struct listener *listener = admit(audience, fd, false);
-    if (listener)
-        ev_io_start(audience->loop, &listener->watcher);
+    struct subscriber *subscriber = admit(subscribers, fd, false);
+    if (subscriber)
+        ev_io_start(subscribers->loop, &subscriber->watcher);
 }
 
-void audience_subscribe(struct audience *audience, int fd)
+void subscribers_subscribe(struct subscribers *subscribers, int fd)
 {
-    admit(audience, fd, true);
+    admit(subscribers, fd, true);
 }
 
-bool audience_is_listening(const struct audience *audience)
+bool subscribers_is_listening(const struct subscribers *subscribers)
 {
-    return audience->count > 0;
+    return subscribers->count > 0;
 }
 
-void audience_publish(struct audience *audience, const char *line)
+void subscribers_publish(struct subscribers *subscribers, const char *line)
 {
-    for (struct listener *each = audience->listeners, *next; each; each = next) {
+    for (struct subscriber *each = subscribers->list, *next; each; each = next) {
         next = each->next;
         if (each->subscribed)
-            tell(audience, each, line);
+            tell(subscribers, each, line);
     }
 }
 
-void audience_free(struct audience *audience)
+void subscribers_free(struct subscribers *subscribers)
 {
-    for (struct listener *each = audience ? audience->listeners : NULL, *next; each; each = next) {
+    for (struct subscriber *each = subscribers ? subscribers->list : NULL, *next; each;
+         each = next) {
         next = each->next;
-        dismiss(audience, each);
+        dismiss(subscribers, each);
     }
-    free(audience);
+    free(subscribers);
 }

@@ -1,10 +1,10 @@
 /* The unprivileged process, which runs the tunnel between the TUN device and the UDP sockets. */
 #pragma once
 
-#include "../orders.h"
+#include "daemon/ipc.h"
 
-#include "dtlsvpn/host/clock.h"
-#include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/packet/coalesce.h"
 #include "dtlsvpn/tunnel/client.h"
 #include "dtlsvpn/tunnel/server.h"
@@ -13,20 +13,20 @@
 #include <ev.h>
 
 /* Returns the exit status. */
-int carrier_run(void);
+int worker_run(void);
 
-/* The rest is for the carrier's own files. */
+/* The rest is for the worker's own files. */
 
 #define NO_LINK_PROBLEM "no link has a route to the server; waiting for one"
 
-struct journal {
+struct event_log {
     usec_t strangers_until; /* how far the lines about strangers have used up their ration */
     uint64_t strangers_skipped;
 };
 
-struct herald {
+struct hook_queue {
     ev_io room;
-    struct announcement *backlog; /* oldest first */
+    struct queued_event *backlog; /* oldest first */
     size_t count;
     bool overrun;
     bool ended;
@@ -35,11 +35,11 @@ struct herald {
 struct port {
     struct udp_socket udp;
     ev_io watcher;
-    struct carrier *carrier;
+    struct worker *worker;
     struct port *next;
 };
 
-struct carrier {
+struct worker {
     struct ev_loop *loop;
     ev_io channel;
     int exit_status;
@@ -49,16 +49,16 @@ struct carrier {
     int keylog_fd;
     int signer_fd; /* if layer 1 has its key in a TPM */
     struct dtls_context *contexts[LAYERS_MAX];
-    struct worker *worker;
-    struct audience *audience;
-    struct journal journal;
-    struct herald herald;
+    struct handshake_thread *handshake_thread;
+    struct subscribers *subscribers;
+    struct event_log event_log;
+    struct hook_queue hook_queue;
 
-    struct tunnel_host host;
+    struct tunnel_io io;
     struct server *server; /* one of these two */
     struct client *client;
-    struct finder *finder; /* a client's */
-    unsigned accepted;     /* the profile's ACCEPT_ bits */
+    struct endpoint_resolver *endpoint_resolver; /* a client's */
+    unsigned accepted;                           /* the profile's ACCEPT_ bits */
     bool full_tunnel;
     enum kill_switch kill_switch; /* in force */
     bool offered;                 /* the supervisor has looked for paths */
@@ -77,69 +77,74 @@ struct carrier {
     uint8_t tun_buffer[TUN_BUFFER_SIZE];
 };
 
-/* carrier.c */
-void carrier_fail(struct carrier *carrier, const char *reason);
-void carrier_request(struct carrier *carrier, enum request request, struct bytes body);
+/* worker.c */
+void worker_fail(struct worker *worker, const char *reason);
+void worker_request(struct worker *worker, enum request request, struct bytes body);
 
-/* keys.c: the layers' contexts */
-MUST_CHECK bool keys_add_layer(struct carrier *carrier, struct channel_message *message,
+/* credentials.c: the layers' contexts */
+MUST_CHECK bool keys_add_layer(struct worker *worker, struct channel_message *message,
                                struct error *error);
-void keys_obey(struct carrier *carrier, const struct channel_message *order);
-void keys_load_crl(struct carrier *carrier, const struct channel_message *order);
+void keys_obey(struct worker *worker, const struct channel_message *order);
+void keys_load_crl(struct worker *worker, const struct channel_message *order);
 /* For struct client_options. */
 void keys_take_crl(void *context, size_t layer, struct bytes der);
 
-/* pump.c: moves batches between the devices and the tunnel */
-MUST_CHECK bool pump_start(struct carrier *carrier);
-void pump_stop(struct carrier *carrier);
+/* io_loop.c: moves batches between the devices and the tunnel */
+MUST_CHECK bool io_loop_start(struct worker *worker);
+void io_loop_stop(struct worker *worker);
 /* Takes over the descriptor. */
-void pump_add_port(struct carrier *carrier, uint32_t id, int fd);
-void pump_close_ports_but(struct carrier *carrier, const struct offer *offers, size_t count);
+void io_loop_add_socket(struct worker *worker, uint32_t id, int fd);
+void io_loop_close_sockets_except(struct worker *worker, const struct offer *offers, size_t count);
 /* After anything that has touched the tunnel: runs its timers and sends what it has to say. */
-void pump_settle(struct carrier *carrier, usec_t now);
+void io_loop_advance(struct worker *worker, usec_t now);
 
-/* worker.c: the thread for handshakes */
+/* handshake_thread.c: the thread for handshakes */
 typedef void job_callback(void *context, struct job *job);
-MUST_CHECK struct worker *worker_start(struct ev_loop *loop, job_callback *done, void *context);
-void worker_submit(struct worker *worker, struct job *job);
+MUST_CHECK struct handshake_thread *handshake_thread_start(struct ev_loop *loop, job_callback *done,
+                                                           void *context);
+void handshake_thread_submit(struct handshake_thread *handshake_thread, struct job *job);
 /* Ends the thread. Every job comes back first, whether it has been run or not. */
-void worker_stop(struct worker *worker);
+void handshake_thread_stop(struct handshake_thread *handshake_thread);
 
-/* finder.c: a client's look-ups of its server */
-MUST_CHECK struct finder *finder_start(struct carrier *carrier, const struct start_order *order);
-void finder_obey(struct finder *finder, const struct channel_message *order);
-void finder_refresh(struct finder *finder);
+/* endpoint_resolver.c: a client's look-ups of its server */
+MUST_CHECK struct endpoint_resolver *endpoint_resolver_start(struct worker *worker,
+                                                             const struct start_order *order);
+void endpoint_resolver_obey(struct endpoint_resolver *endpoint_resolver,
+                            const struct channel_message *order);
+void endpoint_resolver_refresh(struct endpoint_resolver *endpoint_resolver);
 /* Why no address is known, or NULL. */
-const char *finder_problem(const struct finder *finder);
-void finder_stop(struct finder *finder);
+const char *endpoint_resolver_problem(const struct endpoint_resolver *endpoint_resolver);
+void endpoint_resolver_stop(struct endpoint_resolver *endpoint_resolver);
 
-/* audience.c: the callers who are being sent status or events */
-MUST_CHECK struct audience *audience_new(const struct carrier *carrier);
+/* subscribers.c: the callers who are being sent status or events */
+MUST_CHECK struct subscribers *subscribers_new(const struct worker *worker);
 /* These take over the descriptor. */
-void audience_send_status(struct audience *audience, int fd);
-void audience_subscribe(struct audience *audience, int fd);
-bool audience_is_listening(const struct audience *audience);
-void audience_publish(struct audience *audience, const char *line);
-void audience_free(struct audience *audience);
+void subscribers_send_status(struct subscribers *subscribers, int fd);
+void subscribers_subscribe(struct subscribers *subscribers, int fd);
+bool subscribers_is_listening(const struct subscribers *subscribers);
+void subscribers_publish(struct subscribers *subscribers, const char *line);
+void subscribers_free(struct subscribers *subscribers);
 
-/* herald.c: notices for the hooks */
-void herald_start(struct carrier *carrier);
-void herald_announce(struct carrier *carrier, const struct event *event);
-/* Ends the notices. The supervisor knows by itself that every peer goes down with the carrier. */
-void herald_stop(struct carrier *carrier);
+/* hook_queue.c: hook events for the hooks */
+void hook_queue_start(struct worker *worker);
+void hook_queue_add(struct worker *worker, const struct event *event);
+/* Ends the hook events. The supervisor knows by itself that every peer goes down with the worker.
+ */
+void hook_queue_stop(struct worker *worker);
 
-/* json.c: text to free, or NULL without memory */
+/* status_json.c: text to free, or NULL without memory */
 
 /* Starts zeroed. */
-struct bookmark {
+struct status_cursor {
     char last_peer[PEER_NAME_MAX + 1];
     bool ended;
 };
 
 /* The status line comes in parts, since that of thousands of clients would hold up their data. */
-char *json_status_part(const struct carrier *carrier, struct bookmark *bookmark, usec_t now);
+char *json_status_part(const struct worker *worker, struct status_cursor *status_cursor,
+                       usec_t now);
 char *json_event_line(const struct event *event);
 
-/* journal.c: events as log lines */
+/* event_log.c: events as log lines */
 /* False if the event is one of too many, and is to be left out everywhere. */
-bool journal_write(struct journal *journal, const struct event *event, usec_t now);
+bool event_log_write(struct event_log *event_log, const struct event *event, usec_t now);

@@ -3,11 +3,11 @@
  *
  * Without a zone of its own, a resolver that keeps one UDP port would keep its conntrack entry too.
  * It would not be redirected when the table comes, and would still be after the table has gone. */
-#include "dtlsvpn/host/dns_filter.h"
+#include "dtlsvpn/host/dns/dns_filter.h"
 
 #include "dtlsvpn/base/scope.h"
-#include "dtlsvpn/host/fence.h"
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/firewall/nftables.h"
 
 #define QUERY "meta l4proto { tcp, udp } th dport 53"
 
@@ -56,17 +56,17 @@ static void write_allowed(FILE *out, const struct dns_filter_plan *plan)
 
 /* A query goes to the proxy at its own source address. That works for a socket that is bound to a
  * link too, as one for a link-local server is, and from there loopback is out of reach. Later
- * chains of the output hook still see the old link, so the mark gets it through the fence. */
+ * chains of the output hook still see the old link, so the mark gets it through the leak filter. */
 static void write_own_queries(FILE *out, const struct dns_filter_plan *plan)
 {
     fprintf(out,
             "chain own_exempt {\noif lo accept\nmeta mark { %d, %d } accept\njump allowed\n}\n",
-            FENCE_MARK, DNS_FILTER_MARK);
+            LEAK_FILTER_MARK, DNS_FILTER_MARK);
     fprintf(out,
             "chain own_zone { type filter hook output priority raw\n"
             "meta mark { %d, %d } " OTHER_VPN " add @uplinks { oif }\n"
             "udp dport 53 jump own_exempt\nudp dport 53 ct original zone set %u\n}\n",
-            FENCE_MARK, DNS_FILTER_MARK, plan->udp_port);
+            LEAK_FILTER_MARK, DNS_FILTER_MARK, plan->udp_port);
 
     fputs("chain own_proxy {\njump own_exempt\n", out);
     accept_each(out, "", plan->servers); /* or the proxy would get its own queries */
@@ -86,7 +86,7 @@ static void write_own_queries(FILE *out, const struct dns_filter_plan *plan)
             " jump own_exempt\n" QUERY " goto refuse\n}\n"
             "chain proxy_guard { type filter hook input priority filter\n"
             "iif != lo udp dport %1$u counter drop\niif != lo tcp dport %2$u counter drop\n}\n",
-            plan->udp_port, plan->tcp_port, FENCE_MARK);
+            plan->udp_port, plan->tcp_port, LEAK_FILTER_MARK);
 }
 
 /* These keep their source address, so the redirection gives no access that they did not have. It

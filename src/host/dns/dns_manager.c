@@ -1,9 +1,9 @@
 /* Chooses the host's way to set name servers, and tells systemd-resolved. */
-#include "dtlsvpn/host/dns.h"
+#include "dtlsvpn/host/dns/dns_manager.h"
 
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/host/folder.h"
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/host/io/folder.h"
+#include "dtlsvpn/host/process/program.h"
 #include "resolvconf.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Reads the hosts file through c-ares, and files in the format of resolv.conf(5). */
-#include "dtlsvpn/host/name_sources.h"
+#include "dtlsvpn/host/dns/name_sources.h"
 
 #include "dtlsvpn/base/scope.h"
 

@@ -4,8 +4,8 @@
 
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/folder.h"
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/host/io/folder.h"
+#include "dtlsvpn/host/process/program.h"
 
 #include <errno.h>
 #include <fcntl.h>

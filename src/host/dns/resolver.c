@@ -1,6 +1,6 @@
 /* Sends the queries and times them. c-ares only writes and parses the messages: its own channels
  * read files and open sockets. */
-#include "dtlsvpn/host/resolver.h"
+#include "dtlsvpn/host/dns/resolver.h"
 
 #include "dtlsvpn/base/scope.h"
 
@@ -22,18 +22,18 @@ enum {
 /* IPv6 comes first, as in RFC 8305. */
 enum version { VERSION_6, VERSION_4, VERSION_COUNT };
 
-struct question {
+struct pending_request {
     uint16_t id;
     bool open;
     bool large; /* asked with EDNS, since the plain answer was cut short */
 };
 
 /* The exchange with one name server. It is over when its watcher is stopped. */
-struct inquiry {
+struct request_times {
     struct lookup *lookup;
     ev_io watcher;
     size_t name;
-    struct question questions[VERSION_COUNT];
+    struct pending_request questions[VERSION_COUNT];
     unsigned ticks;
     bool fruitful;
 };
@@ -44,7 +44,7 @@ struct lookup {
     lookup_callback *tell;
     void *context;
     struct search_names names;
-    struct inquiry inquiries[NAME_SERVERS_MAX];
+    struct request_times inquiries[NAME_SERVERS_MAX];
     size_t inquiry_count;
     ev_timer tick;
     int status; /* of the failure that says most */
@@ -53,7 +53,7 @@ struct lookup {
     size_t told_count;
 };
 
-static void end_inquiry(struct inquiry *inquiry)
+static void end_inquiry(struct request_times *inquiry)
 {
     if (!ev_is_active(&inquiry->watcher))
         return;
@@ -62,16 +62,16 @@ static void end_inquiry(struct inquiry *inquiry)
 }
 
 /* A server's own word says more than another's silence. */
-static void give_up(struct inquiry *inquiry, int status)
+static void give_up(struct request_times *inquiry, int status)
 {
     if (inquiry->lookup->status == ARES_SUCCESS)
         inquiry->lookup->status = status;
     end_inquiry(inquiry);
 }
 
-static void send_question(struct inquiry *inquiry, enum version version)
+static void send_question(struct request_times *inquiry, enum version version)
 {
-    const struct question *question = &inquiry->questions[version];
+    const struct pending_request *question = &inquiry->questions[version];
     if (!question->open || !ev_is_active(&inquiry->watcher))
         return;
     unsigned char *query;
@@ -88,13 +88,13 @@ static void send_question(struct inquiry *inquiry, enum version version)
     ares_free_string(query);
 }
 
-static void send_questions(struct inquiry *inquiry)
+static void send_questions(struct request_times *inquiry)
 {
     send_question(inquiry, VERSION_6);
     send_question(inquiry, VERSION_4);
 }
 
-static void ask_for(struct inquiry *inquiry, size_t name)
+static void ask_for(struct request_times *inquiry, size_t name)
 {
     if (inquiry->fruitful || name == inquiry->lookup->names.count) {
         end_inquiry(inquiry);
@@ -104,8 +104,8 @@ static void ask_for(struct inquiry *inquiry, size_t name)
     inquiry->ticks = 0;
     uint16_t id;
     random_fill(&inquiry->lookup->random, &id, sizeof id);
-    inquiry->questions[VERSION_6] = (struct question){.id = id, .open = true};
-    inquiry->questions[VERSION_4] = (struct question){.id = (uint16_t)~id, .open = true};
+    inquiry->questions[VERSION_6] = (struct pending_request){.id = id, .open = true};
+    inquiry->questions[VERSION_4] = (struct pending_request){.id = (uint16_t)~id, .open = true};
     send_questions(inquiry);
 }
 
@@ -128,7 +128,7 @@ static int take_addresses(struct lookup *lookup, enum version version, struct by
     return status;
 }
 
-static void take_answer(struct inquiry *inquiry, struct bytes answer)
+static void take_answer(struct request_times *inquiry, struct bytes answer)
 {
     HEADER header;
     if (answer.size < sizeof header)
@@ -136,7 +136,7 @@ static void take_answer(struct inquiry *inquiry, struct bytes answer)
     memcpy(&header, answer.data, sizeof header);
     enum version version =
         ntohs(header.id) == inquiry->questions[VERSION_6].id ? VERSION_6 : VERSION_4;
-    struct question *question = &inquiry->questions[version];
+    struct pending_request *question = &inquiry->questions[version];
     if (!header.qr || !question->open || ntohs(header.id) != question->id)
         return;
     if (header.tc && !question->large) {
@@ -195,7 +195,7 @@ static void report(struct lookup *lookup)
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct inquiry *inquiry = watcher->data;
+    struct request_times *inquiry = watcher->data;
     uint8_t answer[EDNS_SIZE];
     ssize_t size = recv(watcher->fd, answer, sizeof answer, 0);
     if (size >= 0)
@@ -211,7 +211,7 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     struct lookup *lookup = timer->data;
     for (size_t i = 0; i < lookup->inquiry_count; i++) {
-        struct inquiry *inquiry = &lookup->inquiries[i];
+        struct request_times *inquiry = &lookup->inquiries[i];
         if (++inquiry->ticks < TICKS_MAX)
             send_questions(inquiry);
         else if (ev_is_active(&inquiry->watcher))
@@ -232,7 +232,7 @@ struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *nam
     }
     *lookup = (struct lookup){loop, random, tell, context, *names, .inquiry_count = sockets->count};
     for (size_t i = 0; i < sockets->count; i++) {
-        struct inquiry *inquiry = &lookup->inquiries[i];
+        struct request_times *inquiry = &lookup->inquiries[i];
         inquiry->lookup = lookup;
         ev_io_init(&inquiry->watcher, on_readable, sockets->items[i], EV_READ);
         inquiry->watcher.data = inquiry;

@@ -1,8 +1,8 @@
 /* One firewall table for each tunnel. */
-#include "dtlsvpn/host/address_guard.h"
+#include "dtlsvpn/host/firewall/address_guard.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/firewall/nftables.h"
 
 struct plan {
     unsigned tunnel_index;

@@ -1,8 +1,8 @@
 /* Walks a firewall's chains as a packet would. */
-#include "dtlsvpn/host/obstacle.h"
+#include "dtlsvpn/host/firewall/firewall_check.h"
 
-#include "listing.h"
-#include "obstacle_match.h"
+#include "firewall_match.h"
+#include "nftables_json.h"
 
 /* The kernel allows no loops, but each doubtful jump is one more way to try. */
 enum { CHAINS_WALKED_MAX = 1000 };
@@ -56,7 +56,7 @@ static enum verdict look_up(struct trial *trial, const json_t *map, struct match
     for (size_t i = 0; i < json_array_size(pairs); i++) {
         const json_t *pair = json_array_get(pairs, i);
         struct match key =
-            obstacle_compare(trial, json_object_get(map, "key"), json_array_get(pair, 0));
+            firewall_match_compare(trial, json_object_get(map, "key"), json_array_get(pair, 0));
         verdict = obey(trial, json_array_get(pair, 1), both(so_far, key)) ?: verdict;
         if (verdict != VERDICT_NONE && verdict != VERDICT_MAY_RETURN)
             break;
@@ -71,7 +71,7 @@ static enum verdict walk_rule(struct trial *trial, const json_t *rule, struct ma
     for (size_t i = 0; verdict == VERDICT_NONE && i < json_array_size(statements); i++) {
         const json_t *statement = json_array_get(statements, i);
         const json_t *map = json_object_get(statement, "vmap");
-        so_far = both(so_far, obstacle_test(trial, statement));
+        so_far = both(so_far, firewall_match_test(trial, statement));
         verdict = map ? look_up(trial, map, so_far) : obey(trial, statement, so_far);
     }
     return verdict;
@@ -106,7 +106,7 @@ static bool is_on_the_way(const json_t *chain, const struct traffic *traffic)
             listing_says(chain, "family", traffic->version == 4 ? "ip" : "ip6"));
 }
 
-const json_t *obstacle_find(const json_t *ruleset, const struct traffic *traffic)
+const json_t *firewall_check_find_drop(const json_t *ruleset, const struct traffic *traffic)
 {
     for (size_t i = 0; i < json_array_size(ruleset); i++) {
         const json_t *chain = json_object_get(json_array_get(ruleset, i), "chain");

@@ -1,7 +1,7 @@
 /* Compares what is known about a packet with what a rule asks. */
-#include "obstacle_match.h"
+#include "firewall_match.h"
 
-#include "listing.h"
+#include "nftables_json.h"
 
 #include <fnmatch.h>
 
@@ -83,7 +83,8 @@ static bool lacks_header(const struct traffic *traffic, const json_t *left)
     return strcmp(header, traffic->version == 4 ? "ip6" : "ip") == 0;
 }
 
-struct match obstacle_compare(const struct trial *trial, const json_t *left, const json_t *right)
+struct match firewall_match_compare(const struct trial *trial, const json_t *left,
+                                    const json_t *right)
 {
     if (lacks_header(trial->traffic, left))
         return known(false, false);
@@ -117,7 +118,7 @@ static struct match test_extension(const struct traffic *traffic, const char *na
                                            : about_state && traffic->passage == PASSAGE_ANSWERED};
 }
 
-struct match obstacle_test(const struct trial *trial, const json_t *statement)
+struct match firewall_match_test(const struct trial *trial, const json_t *statement)
 {
     static const char *const counting[] = {"limit", "quota", "meter", "ct count", "set"};
     for (size_t i = 0; i < COUNT_OF(counting); i++)
@@ -131,7 +132,7 @@ struct match obstacle_test(const struct trial *trial, const json_t *statement)
         return known(true, false);
 
     const json_t *left = json_object_get(condition, "left");
-    struct match match = obstacle_compare(trial, left, json_object_get(condition, "right"));
+    struct match match = firewall_match_compare(trial, left, json_object_get(condition, "right"));
     if (listing_says(condition, "op", "==") || listing_says(condition, "op", "in") ||
         lacks_header(trial->traffic, left))
         return match;

@@ -1,7 +1,7 @@
 /* Whether the conditions of a firewall's rule hold for some traffic. */
 #pragma once
 
-#include "dtlsvpn/host/obstacle.h"
+#include "dtlsvpn/host/firewall/firewall_check.h"
 
 enum truth { TRUTH_NO, TRUTH_MAYBE, TRUTH_YES };
 
@@ -18,7 +18,8 @@ struct trial {
 };
 
 /* Whether the expression `left` has the value `right`, which may be a range, a prefix or a set. */
-struct match obstacle_compare(const struct trial *trial, const json_t *left, const json_t *right);
+struct match firewall_match_compare(const struct trial *trial, const json_t *left,
+                                    const json_t *right);
 
 /* One statement of a rule. Any that is no condition holds. */
-struct match obstacle_test(const struct trial *trial, const json_t *statement);
+struct match firewall_match_test(const struct trial *trial, const json_t *statement);

@@ -1,7 +1,7 @@
 /* Tells which tool made a chain, and words the command for it. */
-#include "dtlsvpn/host/obstacle.h"
+#include "dtlsvpn/host/firewall/firewall_check.h"
 
-#include "listing.h"
+#include "nftables_json.h"
 
 #include "dtlsvpn/base/output.h"
 
@@ -44,8 +44,8 @@ static void write_for_nft(const json_t *chain, const struct traffic *traffic, FI
     fprintf(out, " oifname '\"%s\"' ct state established,related accept", traffic->interface);
 }
 
-void obstacle_write_remedy(const json_t *ruleset, const json_t *chain,
-                           const struct traffic *traffic, FILE *out)
+void firewall_check_write_remedy(const json_t *ruleset, const json_t *chain,
+                                 const struct traffic *traffic, FILE *out)
 {
     bool arriving = traffic->passage == PASSAGE_ARRIVING;
     const char *built_in = arriving ? "INPUT" : "FORWARD";

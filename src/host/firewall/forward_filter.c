@@ -1,8 +1,8 @@
 /* Words the filter, for one IP version. */
 #include "forward_filter.h"
 
-#include "dtlsvpn/host/nftables.h"
-#include "netlink.h"
+#include "dtlsvpn/host/firewall/nftables.h"
+#include "host/netlink/netlink.h"
 
 /* A drop in any table is final, so each must know the tunnels of the other daemons: they are the
  * links of this group. */

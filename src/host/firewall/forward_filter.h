@@ -4,8 +4,8 @@
  * long as the sysctls stay changed, and so through a crash. */
 #pragma once
 
-#include "dtlsvpn/host/forwarding.h"
-#include "dtlsvpn/host/owned_table.h"
+#include "dtlsvpn/host/firewall/forwarding.h"
+#include "dtlsvpn/host/firewall/owned_table.h"
 
 enum { FORWARD_FILTER_LINKS_MAX = 256 };
 

@@ -4,13 +4,13 @@
  * they are the ones to turn that on. We leave that sysctl at 0, so a 1 there is somebody else's.
  * IPv4 forwards by each link's own switch, and ip_forward stays 0. IPv6 forwards only by the switch
  * of "all", but that of "default" can go back to 0, and any later write to the first sets it. */
-#include "dtlsvpn/host/forwarding.h"
+#include "dtlsvpn/host/firewall/forwarding.h"
 
 #include "forward_filter.h"
-#include "sysctl_note.h"
+#include "sysctl_backup.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -36,7 +36,7 @@ static const struct version versions[] = {
 /* All that there is of one IP version. */
 struct state {
     const struct version *version;
-    struct sysctl_note note;
+    struct sysctl_backup note;
     struct owned_table filter;
     bool is_on;
 };
@@ -81,10 +81,10 @@ static bool each_link(struct state *state, link_visitor *visit, void *context)
 /* As it was before us. A link that has come since would have had the default. */
 static struct sysctl_value old_value(const struct state *state, const char *link, const char *name)
 {
-    struct sysctl_value value = sysctl_note_find(&state->note, conf(state, link, name).text);
+    struct sysctl_value value = sysctl_backup_find(&state->note, conf(state, link, name).text);
     return value.text[0] != '\0'
                ? value
-               : sysctl_note_find(&state->note, conf(state, "default", name).text);
+               : sysctl_backup_find(&state->note, conf(state, "default", name).text);
 }
 
 static bool put_link_back(struct state *state, const char *link, void *context)
@@ -97,12 +97,12 @@ static bool put_link_back(struct state *state, const char *link, void *context)
 static void forget(struct state *state)
 {
     forward_filter_remove_shared(state->version->number);
-    sysctl_note_clear(&state->note);
+    sysctl_backup_clear(&state->note);
 }
 
 static void put_back(struct state *state)
 {
-    sysctl_note_put_back(&state->note);
+    sysctl_backup_put_back(&state->note);
     each_link(state, put_link_back, NULL);
     forget(state);
 }
@@ -115,7 +115,7 @@ static bool is_all_on(const struct state *state)
 
 static bool is_taken_over(const struct state *state)
 {
-    return sysctl_note_is_complete(&state->note) && is_all_on(state) &&
+    return sysctl_backup_is_complete(&state->note) && is_all_on(state) &&
            !sysctl_is(conf(state, state->version->claim, "forwarding").text, "0");
 }
 
@@ -126,7 +126,7 @@ static void settle(struct state *state)
         log_line("another program has turned on IPv%u forwarding for the whole host; leaving it on",
                  state->version->number);
         forget(state);
-    } else if (state->note.text && !sysctl_note_is_complete(&state->note)) {
+    } else if (state->note.text && !sysctl_backup_is_complete(&state->note)) {
         put_back(state);
     }
 }
@@ -135,15 +135,15 @@ static bool note_link(struct state *state, const char *link, void *context)
 {
     (void)context;
     const char *link_switch = state->version->link_switch;
-    return sysctl_note_add(&state->note, conf(state, link, "forwarding").text) &&
+    return sysctl_backup_add(&state->note, conf(state, link, "forwarding").text) &&
            (strcmp(link_switch, "forwarding") == 0 ||
-            sysctl_note_add(&state->note, conf(state, link, link_switch).text));
+            sysctl_backup_add(&state->note, conf(state, link, link_switch).text));
 }
 
 /* "all" comes first, since the kernel resets the others with it. */
 static bool note_old_values(struct state *state)
 {
-    return sysctl_note_add(&state->note, conf(state, "all", "forwarding").text) &&
+    return sysctl_backup_add(&state->note, conf(state, "all", "forwarding").text) &&
            note_link(state, "default", NULL) && each_link(state, note_link, NULL);
 }
 
@@ -190,7 +190,7 @@ static bool keep_advertisements(struct state *state, const char *link, void *con
     (void)context;
     struct sysctl_path path = conf(state, link, "accept_ra");
     return !sysctl_is(path.text, "1") || !sysctl_is(conf(state, link, "forwarding").text, "0") ||
-           (sysctl_note_add(&state->note, path.text) && sysctl_set(path.text, "2"));
+           (sysctl_backup_add(&state->note, path.text) && sysctl_set(path.text, "2"));
 }
 
 static bool turn_link_on(struct state *state, const char *link, void *context)
@@ -207,7 +207,8 @@ static bool turn_on(struct state *state)
                     : each_link(state, keep_advertisements, NULL) &&
                           (is_all_on(state) ||
                            (turn_link_on(state, "all", NULL) && sysctl_set(new_links.text, "0")));
-    return done && each_link(state, turn_link_on, NULL) && sysctl_note_mark_complete(&state->note);
+    return done && each_link(state, turn_link_on, NULL) &&
+           sysctl_backup_mark_complete(&state->note);
 }
 
 static bool cannot_turn_on(const struct state *state, struct error *error)
@@ -234,25 +235,25 @@ static bool hold_locked(struct state *state, const struct forwarding_plan *plan,
 static bool hold(struct state *state, const struct forwarding_plan *plan, struct error *error)
 {
     bool locked = folder_make(FOLDER_RUN_STATE, 0755, error) &&
-                  (sysctl_note_lock(&state->note, true) ||
+                  (sysctl_backup_lock(&state->note, true) ||
                    fail(error, "cannot write %s: %m", state->note.path));
     /* Where the host forwards already, we can do without a note. */
     if (!locked)
         return !state->note.is_open && is_all_on(state) && set_filter(state, plan, true, error);
     bool done = hold_locked(state, plan, error);
-    sysctl_note_unlock(&state->note);
+    sysctl_backup_unlock(&state->note);
     return done;
 }
 
 static void release(struct state *state)
 {
     bool is_ours = false;
-    if (sysctl_note_lock(&state->note, false)) {
+    if (sysctl_backup_lock(&state->note, false)) {
         settle(state);
-        if (state->note.text && sysctl_note_is_last_user(&state->note))
+        if (state->note.text && sysctl_backup_is_last_user(&state->note))
             put_back(state);
         is_ours = state->note.text != NULL;
-        sysctl_note_close(&state->note);
+        sysctl_backup_close(&state->note);
     }
     owned_table_remove(&state->filter);
     state->is_on = !is_ours && is_all_on(state);

@@ -1,20 +1,20 @@
-/* Writes the fence's rules, in either of two tables. */
-#include "dtlsvpn/host/fence.h"
+/* Writes the leak filter's rules, in either of two tables. */
+#include "dtlsvpn/host/firewall/leak_filter.h"
 
-#include "dtlsvpn/host/nftables.h"
-#include "listing.h"
+#include "dtlsvpn/host/firewall/nftables.h"
+#include "nftables_json.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-#define FENCE       "dtlsvpn-fence"
+#define LEAK_FILTER "dtlsvpn-fence"
 #define KILL_SWITCH "dtlsvpn-kill-switch"
 
 /* Empty chains, whose names say how long the kill switch lasts and whose it is. */
 #define AUTO_CHAIN    "until-clean-stop"
 #define PROFILE_CHAIN "profile-"
 
-struct fence {
+struct leak_filter {
     struct nftables *session;
     json_t *kill_switch; /* its listing */
 };
@@ -46,15 +46,16 @@ static const char hooks[] =
     "chain leaving { type filter hook postrouting priority 300; policy drop\n"
     "jump own\njump anyone\n}\n";
 
-static void write_chains(FILE *out, const struct fence_plan *plan)
+static void write_chains(FILE *out, const struct leak_filter_plan *plan)
 {
     fprintf(out, "chain local {\n%s}\n", local_rules);
-    fprintf(out, "chain own {\nmeta mark %d accept\noif lo accept\n%s}\n", FENCE_MARK, link_rules);
+    fprintf(out, "chain own {\nmeta mark %d accept\noif lo accept\n%s}\n", LEAK_FILTER_MARK,
+            link_rules);
     fputs("chain anyone {\n", out);
     if (plan->tunnel_index != 0)
         fprintf(out, "oif %u accept\n", plan->tunnel_index);
-    for (size_t i = 0; i < plan->nearby->network_count; i++) {
-        const struct nearby_network *near = &plan->nearby->networks[i];
+    for (size_t i = 0; i < plan->local_networks->network_count; i++) {
+        const struct local_network *near = &plan->local_networks->networks[i];
         fprintf(out, "oif %u ", near->index);
         nftables_write_destination(out, &near->network);
         fprintf(out, "accept\noif %u jump local\n", near->index);
@@ -62,15 +63,15 @@ static void write_chains(FILE *out, const struct fence_plan *plan)
     fprintf(out, "}\n%s}\n", hooks);
 }
 
-static void write_fence(FILE *out, const void *plan)
+static void write_leak_filter(FILE *out, const void *plan)
 {
-    nftables_begin_table(out, FENCE, true);
+    nftables_begin_table(out, LEAK_FILTER, true);
     write_chains(out, plan);
 }
 
 static void write_kill_switch(FILE *out, const void *context)
 {
-    const struct fence_plan *plan = context;
+    const struct leak_filter_plan *plan = context;
     nftables_begin_table(out, KILL_SWITCH, false);
     if (plan->kill_switch == KILL_SWITCH_AUTO)
         fputs("chain " AUTO_CHAIN " {\n}\n", out);
@@ -84,35 +85,35 @@ static json_t *list_kill_switch(void)
     return nftables_list("list table inet " KILL_SWITCH, &ignored);
 }
 
-struct fence_profile fence_profile_of(const char *file)
+struct leak_filter_profile leak_filter_profile_of(const char *file)
 {
     const char *slash = strrchr(file, '/');
     const char *name = slash ? slash + 1 : file;
     const char *suffix = strrchr(name, '.');
     size_t size = suffix && strcmp(suffix, ".conf") == 0 ? (size_t)(suffix - name) : strlen(name);
-    struct fence_profile profile = {""};
+    struct leak_filter_profile profile = {""};
     for (size_t i = 0; i < MIN(size, sizeof profile.name - 1); i++)
         profile.name[i] = isalnum((unsigned char)name[i]) || name[i] == '-' ? name[i] : '_';
     return profile;
 }
 
-struct fence *fence_claim(struct error *error)
+struct leak_filter *leak_filter_claim(struct error *error)
 {
-    struct fence *fence = calloc(1, sizeof *fence);
-    if (!fence) {
+    struct leak_filter *leak_filter = calloc(1, sizeof *leak_filter);
+    if (!leak_filter) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    fence->session = nftables_open(error);
-    if (fence->session && nftables_do(fence->session,
-                                      "create table inet " FENCE " { flags owner; }\n"
-                                      "add chain inet " FENCE " own",
-                                      error))
-        return fence;
-    fence_release(fence);
-    struct fence_state state;
+    leak_filter->session = nftables_open(error);
+    if (leak_filter->session && nftables_do(leak_filter->session,
+                                            "create table inet " LEAK_FILTER " { flags owner; }\n"
+                                            "add chain inet " LEAK_FILTER " own",
+                                            error))
+        return leak_filter;
+    leak_filter_release(leak_filter);
+    struct leak_filter_state state;
     struct error ignored;
-    if (fence_inspect(&state, &ignored) && state.claimed)
+    if (leak_filter_inspect(&state, &ignored) && state.claimed)
         error_set(error, EXIT_FAILURE,
                   "another daemon has a full tunnel or a kill switch on this host; stop it first");
     else
@@ -120,21 +121,23 @@ struct fence *fence_claim(struct error *error)
     return NULL;
 }
 
-bool fence_set(struct fence *fence, const struct fence_plan *plan, struct error *error)
+bool leak_filter_set(struct leak_filter *leak_filter, const struct leak_filter_plan *plan,
+                     struct error *error)
 {
-    return nftables_compose(fence->session, write_fence, plan, error);
+    return nftables_compose(leak_filter->session, write_leak_filter, plan, error);
 }
 
-bool fence_set_kill_switch(struct fence *fence, const struct fence_plan *plan, struct error *error)
+bool leak_filter_set_kill_switch(struct leak_filter *leak_filter,
+                                 const struct leak_filter_plan *plan, struct error *error)
 {
-    if (!nftables_compose(fence->session, write_kill_switch, plan, error))
+    if (!nftables_compose(leak_filter->session, write_kill_switch, plan, error))
         return false;
-    json_decref(fence->kill_switch);
-    fence->kill_switch = list_kill_switch();
+    json_decref(leak_filter->kill_switch);
+    leak_filter->kill_switch = list_kill_switch();
     return true;
 }
 
-bool fence_set_kill_switch_alone(const struct fence_plan *plan, struct error *error)
+bool leak_filter_set_kill_switch_alone(const struct leak_filter_plan *plan, struct error *error)
 {
     struct nftables *session = nftables_open(error);
     bool done = session && nftables_compose(session, write_kill_switch, plan, error);
@@ -142,43 +145,43 @@ bool fence_set_kill_switch_alone(const struct fence_plan *plan, struct error *er
     return done;
 }
 
-bool fence_kill_switch_is_intact(const struct fence *fence)
+bool leak_filter_kill_switch_is_intact(const struct leak_filter *leak_filter)
 {
     json_t *listing = list_kill_switch();
-    bool intact = json_equal(listing, fence->kill_switch);
+    bool intact = json_equal(listing, leak_filter->kill_switch);
     json_decref(listing);
     return intact;
 }
 
-void fence_release(struct fence *fence)
+void leak_filter_release(struct leak_filter *leak_filter)
 {
-    if (!fence)
+    if (!leak_filter)
         return;
-    nftables_close(fence->session);
-    json_decref(fence->kill_switch);
-    free(fence);
+    nftables_close(leak_filter->session);
+    json_decref(leak_filter->kill_switch);
+    free(leak_filter);
 }
 
-static void inspect_kill_switch(struct fence_state *state, const char *chain)
+static void inspect_kill_switch(struct leak_filter_state *state, const char *chain)
 {
     if (strcmp(chain, AUTO_CHAIN) == 0)
         state->kill_switch = KILL_SWITCH_AUTO;
     else if (state->kill_switch == KILL_SWITCH_OFF)
         state->kill_switch = KILL_SWITCH_ON;
     if (strncmp(chain, PROFILE_CHAIN, strlen(PROFILE_CHAIN)) == 0)
-        state->profile = fence_profile_of(chain + strlen(PROFILE_CHAIN));
+        state->profile = leak_filter_profile_of(chain + strlen(PROFILE_CHAIN));
 }
 
 /* By their chains: libnftables 1.0.6 uses freed memory to list an owned table. */
-bool fence_inspect(struct fence_state *state, struct error *error)
+bool leak_filter_inspect(struct leak_filter_state *state, struct error *error)
 {
-    *state = (struct fence_state){0};
+    *state = (struct leak_filter_state){0};
     json_t *chains = nftables_list("list chains inet", error);
     if (!chains)
         return false;
     for (size_t i = 0; i < json_array_size(chains); i++) {
         const json_t *chain = json_object_get(json_array_get(chains, i), "chain");
-        state->claimed |= listing_says(chain, "table", FENCE);
+        state->claimed |= listing_says(chain, "table", LEAK_FILTER);
         if (listing_says(chain, "table", KILL_SWITCH))
             inspect_kill_switch(state, listing_text(chain, "name"));
     }
@@ -186,7 +189,7 @@ bool fence_inspect(struct fence_state *state, struct error *error)
     return true;
 }
 
-bool fence_lift_kill_switch(struct error *error)
+bool leak_filter_lift_kill_switch(struct error *error)
 {
     if (nftables_run("table inet " KILL_SWITCH "; delete table inet " KILL_SWITCH, error))
         return true;

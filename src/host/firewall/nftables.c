@@ -1,5 +1,5 @@
 /* Sessions with the firewall, and pieces of its language. */
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/firewall/nftables.h"
 
 #include "nftables_child.h"
 

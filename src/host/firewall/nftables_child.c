@@ -2,7 +2,7 @@
  * it would add 3 MiB to a daemon that needs it for moments. */
 #include "nftables_child.h"
 
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 
 #include <dlfcn.h>
 #include <linux/netlink.h>
@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* A ruleset can be of any size, and another program's transaction comes first. */
-enum { PATIENCE_SECONDS = 30 };
+enum { TIMEOUT_SECONDS = 30 };
 
 enum { NETLINK_FD = CHILD_FIRST_FD, ANSWER_FD };
 
@@ -90,7 +90,7 @@ static char *read_text(int fd)
 static char *take_answer(const struct child *child, int fd, struct error *error)
 {
     if (child->timed_out) {
-        error_set(error, EXIT_FAILURE, "no answer within %d s", PATIENCE_SECONDS);
+        error_set(error, EXIT_FAILURE, "no answer within %d s", TIMEOUT_SECONDS);
         return NULL;
     }
     int verdict = WIFEXITED(child->status) ? WEXITSTATUS(child->status) : EXIT_FAILURE;
@@ -118,7 +118,7 @@ char *nftables_in_child(int netlink, const char *commands, bool json, struct err
     struct child_job job = {.name = "dtlsvpn-nft",
                             .run = call_library,
                             .context = &(struct request){commands, json},
-                            .timeout = PATIENCE_SECONDS * SECOND,
+                            .timeout = TIMEOUT_SECONDS * SECOND,
                             .fds = {netlink, fd},
                             .fd_count = 2};
     char *text = NULL;

@@ -1,7 +1,7 @@
 /* Remembers the text in force, which nobody else can have changed. */
-#include "dtlsvpn/host/owned_table.h"
+#include "dtlsvpn/host/firewall/owned_table.h"
 
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/firewall/nftables.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Lists tables one by one, and listens to the kernel's announcements of changes. */
-#include "dtlsvpn/host/ruleset.h"
+#include "dtlsvpn/host/firewall/ruleset_monitor.h"
 
-#include "listing.h"
+#include "nftables_json.h"
 
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/firewall/nftables.h"
 
 #include <errno.h>
 #include <linux/netfilter/nf_tables.h>

@@ -3,9 +3,9 @@
  * The inbound rules with the same two prefix lengths share a hash set, so a packet costs a look-up
  * for each such pair of lengths, however many clients there are. One set of intervals would refuse
  * rules that overlap, and takes far longer to fill. */
-#include "dtlsvpn/host/server_firewall.h"
+#include "dtlsvpn/host/firewall/server_firewall.h"
 
-#include "dtlsvpn/host/nftables.h"
+#include "dtlsvpn/host/firewall/nftables.h"
 
 #include <stdlib.h>
 

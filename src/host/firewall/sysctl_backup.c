@@ -1,6 +1,6 @@
 /* A note's first line names the boot and the network namespace that it holds for. The others are
  * "PATH VALUE", or the mark. */
-#include "sysctl_note.h"
+#include "sysctl_backup.h"
 
 #include "dtlsvpn/base/log.h"
 
@@ -67,25 +67,25 @@ static struct line heading(void)
     return line;
 }
 
-static bool lock(const struct sysctl_note *note, int command, short type, off_t byte)
+static bool lock(const struct sysctl_backup *note, int command, short type, off_t byte)
 {
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
     return TEMP_FAILURE_RETRY(fcntl(note->fd, command, &range)) == 0;
 }
 
-static bool read_text(struct sysctl_note *note, size_t size)
+static bool read_text(struct sysctl_backup *note, size_t size)
 {
     struct line first = heading();
     note->text = calloc(size + 1, 1);
     if (!note->text || pread(note->fd, note->text, size, 0) < 0)
         return false;
     if (strncmp(note->text, first.text, strlen(first.text)) != 0)
-        sysctl_note_clear(note);
+        sysctl_backup_clear(note);
     return true;
 }
 
 /* The last user may remove the file while we wait for it. */
-bool sysctl_note_lock(struct sysctl_note *note, bool create)
+bool sysctl_backup_lock(struct sysctl_backup *note, bool create)
 {
     int flags = O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT : 0);
     struct stat status;
@@ -104,19 +104,19 @@ bool sysctl_note_lock(struct sysctl_note *note, bool create)
             break;
     }
     int cause = errno;
-    sysctl_note_unlock(note);
+    sysctl_backup_unlock(note);
     errno = cause;
     return false;
 }
 
-void sysctl_note_unlock(struct sysctl_note *note)
+void sysctl_backup_unlock(struct sysctl_backup *note)
 {
     free(note->text);
     note->text = NULL;
     lock(note, F_OFD_SETLK, F_UNLCK, LOCK_CHANGE);
 }
 
-static bool append(struct sysctl_note *note, const char *line)
+static bool append(struct sysctl_backup *note, const char *line)
 {
     size_t size = note->text ? strlen(note->text) : 0, added = strlen(line);
     char *grown = realloc(note->text, size + added + 1);
@@ -127,14 +127,14 @@ static bool append(struct sysctl_note *note, const char *line)
     return write(note->fd, line, added) == (ssize_t)added;
 }
 
-bool sysctl_note_add(struct sysctl_note *note, const char *path)
+bool sysctl_backup_add(struct sysctl_backup *note, const char *path)
 {
     struct line line;
     snprintf(line.text, sizeof line.text, "%.100s %s\n", path, sysctl_get(path).text);
     return (note->text || append(note, heading().text)) && append(note, line.text);
 }
 
-struct sysctl_value sysctl_note_find(const struct sysctl_note *note, const char *path)
+struct sysctl_value sysctl_backup_find(const struct sysctl_backup *note, const char *path)
 {
     struct line start;
     struct sysctl_value value = {""};
@@ -146,7 +146,7 @@ struct sysctl_value sysctl_note_find(const struct sysctl_note *note, const char 
     return value;
 }
 
-void sysctl_note_put_back(const struct sysctl_note *note)
+void sysctl_backup_put_back(const struct sysctl_backup *note)
 {
     for (const char *at = note->text; at && (at = strchr(at, '\n'));) {
         struct line line;
@@ -160,35 +160,35 @@ void sysctl_note_put_back(const struct sysctl_note *note)
     }
 }
 
-void sysctl_note_clear(struct sysctl_note *note)
+void sysctl_backup_clear(struct sysctl_backup *note)
 {
     free(note->text);
     note->text = NULL;
     (void)!ftruncate(note->fd, 0);
 }
 
-bool sysctl_note_mark_complete(struct sysctl_note *note)
+bool sysctl_backup_mark_complete(struct sysctl_backup *note)
 {
-    return sysctl_note_is_complete(note) || append(note, COMPLETE);
+    return sysctl_backup_is_complete(note) || append(note, COMPLETE);
 }
 
-bool sysctl_note_is_complete(const struct sysctl_note *note)
+bool sysctl_backup_is_complete(const struct sysctl_backup *note)
 {
     return note->text && strstr(note->text, "\n" COMPLETE);
 }
 
-bool sysctl_note_is_last_user(const struct sysctl_note *note)
+bool sysctl_backup_is_last_user(const struct sysctl_backup *note)
 {
     return lock(note, F_OFD_SETLK, F_WRLCK, LOCK_USERS);
 }
 
 /* A child process may hold the descriptor for a moment more, and with it the locks. */
-void sysctl_note_close(struct sysctl_note *note)
+void sysctl_backup_close(struct sysctl_backup *note)
 {
-    if (sysctl_note_is_last_user(note))
+    if (sysctl_backup_is_last_user(note))
         unlink(note->path);
     lock(note, F_OFD_SETLK, F_UNLCK, LOCK_USERS);
-    sysctl_note_unlock(note);
+    sysctl_backup_unlock(note);
     close(note->fd);
     note->is_open = false;
 }

@@ -16,7 +16,7 @@ bool sysctl_is(const char *path, const char *value);
 bool sysctl_set(const char *path, const char *value);
 
 /* Starts as zeros but for the path. */
-struct sysctl_note {
+struct sysctl_backup {
     char path[PATH_MAX];
     bool is_open;
     int fd;
@@ -25,23 +25,23 @@ struct sysctl_note {
 
 /* Opens the note if need be, as one of its users, waits until nobody else is changing things, and
  * reads it. Sets errno on failure. */
-MUST_CHECK bool sysctl_note_lock(struct sysctl_note *note, bool create);
-void sysctl_note_unlock(struct sysctl_note *note);
+MUST_CHECK bool sysctl_backup_lock(struct sysctl_backup *note, bool create);
+void sysctl_backup_unlock(struct sysctl_backup *note);
 
 /* The rest are for a locked note. */
 
 /* Records a sysctl's present value. They are put back in the order of these calls. */
-MUST_CHECK bool sysctl_note_add(struct sysctl_note *note, const char *path);
+MUST_CHECK bool sysctl_backup_add(struct sysctl_backup *note, const char *path);
 /* The recorded value. Empty if there is none. */
-struct sysctl_value sysctl_note_find(const struct sysctl_note *note, const char *path);
-void sysctl_note_put_back(const struct sysctl_note *note);
-void sysctl_note_clear(struct sysctl_note *note);
+struct sysctl_value sysctl_backup_find(const struct sysctl_backup *note, const char *path);
+void sysctl_backup_put_back(const struct sysctl_backup *note);
+void sysctl_backup_clear(struct sysctl_backup *note);
 
 /* A mark for the user to say that it has made all the changes that it set out to. */
-MUST_CHECK bool sysctl_note_mark_complete(struct sysctl_note *note);
-bool sysctl_note_is_complete(const struct sysctl_note *note);
+MUST_CHECK bool sysctl_backup_mark_complete(struct sysctl_backup *note);
+bool sysctl_backup_is_complete(const struct sysctl_backup *note);
 
 /* Whether nobody else has it open. */
-bool sysctl_note_is_last_user(const struct sysctl_note *note);
+bool sysctl_backup_is_last_user(const struct sysctl_backup *note);
 /* The last user's call removes the file. */
-void sysctl_note_close(struct sysctl_note *note);
+void sysctl_backup_close(struct sysctl_backup *note);

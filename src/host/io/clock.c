@@ -1,5 +1,5 @@
 /* CLOCK_BOOTTIME and a timerfd on it. */
-#include "dtlsvpn/host/clock.h"
+#include "dtlsvpn/host/io/clock.h"
 
 #include <sys/timerfd.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 /* Names, opens and finds control sockets. */
-#include "dtlsvpn/host/control.h"
+#include "dtlsvpn/host/io/control_socket.h"
 
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/host/io/folder.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Makes a folder and those above it. */
-#include "dtlsvpn/host/folder.h"
+#include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
 #include <limits.h>

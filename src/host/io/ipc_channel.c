@@ -1,12 +1,12 @@
 /* A SOCK_SEQPACKET socket pair. */
-#include "dtlsvpn/host/channel.h"
+#include "dtlsvpn/host/io/ipc_channel.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SEND_PATIENCE_SECONDS = 20 };
+enum { SEND_TIMEOUT_SECONDS = 20 };
 
 union descriptor_space {
     struct cmsghdr header;
@@ -17,9 +17,9 @@ bool channel_open(int ends[2])
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
-    const struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
+    const struct timeval max_wait = {.tv_sec = SEND_TIMEOUT_SECONDS};
     for (size_t i = 0; i < 2; i++)
-        setsockopt(ends[i], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+        setsockopt(ends[i], SOL_SOCKET, SO_SNDTIMEO, &max_wait, sizeof max_wait);
     return true;
 }
 

@@ -1,5 +1,5 @@
 /* Creates the TUN device, and translates between its virtio header and `struct offload`. */
-#include "dtlsvpn/host/tun.h"
+#include "dtlsvpn/host/io/tun.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -12,7 +12,7 @@ enum { UDP_ATTEMPTS_MAX = 3 };
 struct udp_envelope {
     struct sockaddr_storage remote;
     struct iovec data;
-    /* The local address, the size of a train's datagrams, and their traffic class. */
+    /* The local address, the size of a GSO batch's datagrams, and their traffic class. */
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo)) +
                                          2 * CMSG_SPACE(sizeof(int))];
 };

@@ -1,5 +1,5 @@
 /* Opens UDP sockets, and sets whatever needs privilege or must precede the first datagram. */
-#include "dtlsvpn/host/udp.h"
+#include "dtlsvpn/host/io/udp.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,5 +1,5 @@
-/* Receives trains with recvmmsg and UDP_GRO. */
-#include "dtlsvpn/host/udp.h"
+/* Receives GSO batches with recvmmsg and UDP_GRO. */
+#include "dtlsvpn/host/io/udp.h"
 
 #include "udp_message.h"
 
@@ -12,14 +12,15 @@
 enum {
     SLOT_COUNT = 16,
     ERRORS_PER_BATCH = 64,
-    /* Any datagram or train, and a cache line more so that the slots begin in different sets. */
+    /* Any datagram or GSO batch, and a cache line more so that the slots begin in different sets.
+     */
     SLOT_SIZE = 64 * 1024 + 64,
 };
 
 struct udp_inbox {
     struct mmsghdr messages[SLOT_COUNT];
     struct udp_envelope envelopes[SLOT_COUNT];
-    struct train trains[SLOT_COUNT];
+    struct gso_batch batches[SLOT_COUNT];
     struct udp_too_big too_big[ERRORS_PER_BATCH];
     uint8_t memory[SLOT_COUNT][SLOT_SIZE]; /* only the pages that datagrams reach are resident */
 };
@@ -52,47 +53,47 @@ void udp_inbox_free(struct udp_inbox *inbox)
     free(inbox);
 }
 
-static void read_control(const struct cmsghdr *control, struct train *train)
+static void read_control(const struct cmsghdr *control, struct gso_batch *batch)
 {
     const uint8_t *data = CMSG_DATA(control);
-    uint8_t *local = train->flow.local.ip.bytes;
+    uint8_t *local = batch->flow.local.ip.bytes;
     if (control->cmsg_level == SOL_UDP && control->cmsg_type == UDP_GRO) {
         int size;
         memcpy(&size, data, sizeof size);
         if (size > 0)
-            train->datagram_size = (size_t)size;
+            batch->datagram_size = (size_t)size;
     } else if (control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_PKTINFO) {
         memcpy(local, data + offsetof(struct in_pktinfo, ipi_spec_dst), sizeof(struct in_addr));
     } else if (control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_PKTINFO) {
         memcpy(local, data + offsetof(struct in6_pktinfo, ipi6_addr), sizeof(struct in6_addr));
     } else if (control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_TOS) {
-        train->ecn = IPTOS_ECN(*data);
+        batch->ecn = IPTOS_ECN(*data);
     } else if (control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_TCLASS) {
         int traffic_class;
         memcpy(&traffic_class, data, sizeof traffic_class);
-        train->ecn = IPTOS_ECN(traffic_class);
+        batch->ecn = IPTOS_ECN(traffic_class);
     }
 }
 
-static struct train read_train(const struct udp_socket *udp, struct mmsghdr *received)
+static struct gso_batch read_batch(const struct udp_socket *udp, struct mmsghdr *received)
 {
     struct msghdr *message = &received->msg_hdr;
-    struct train train = {
+    struct gso_batch batch = {
         .flow = {udp->local, endpoint_from_sockaddr(message->msg_name), .socket = udp->id},
         .bytes = {message->msg_iov->iov_base, received->msg_len},
         .datagram_size = received->msg_len,
     };
-    if (train.flow.remote.ip.version == 6)
-        train.flow.scope = ((const struct sockaddr_in6 *)message->msg_name)->sin6_scope_id;
+    if (batch.flow.remote.ip.version == 6)
+        batch.flow.scope = ((const struct sockaddr_in6 *)message->msg_name)->sin6_scope_id;
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
          control = CMSG_NXTHDR(message, control))
-        read_control(control, &train);
-    return train;
+        read_control(control, &batch);
+    return batch;
 }
 
 /* Takes one message off the error queue. False if that is empty. */
 static bool read_error(const struct udp_socket *udp, struct udp_inbox *inbox,
-                       struct udp_batch *batch)
+                       struct udp_received *received)
 {
     struct sockaddr_storage remote = {0};
     alignas(struct cmsghdr) char controls[256];
@@ -109,9 +110,9 @@ static bool read_error(const struct udp_socket *udp, struct udp_inbox *inbox,
             continue;
         struct sock_extended_err error;
         memcpy(&error, CMSG_DATA(control), sizeof error);
-        batch->refused |= error.ee_errno == ECONNREFUSED;
+        received->refused |= error.ee_errno == ECONNREFUSED;
         if (error.ee_errno == EMSGSIZE)
-            inbox->too_big[batch->too_big_count++] =
+            inbox->too_big[received->too_big_count++] =
                 (struct udp_too_big){endpoint_from_sockaddr((struct sockaddr *)&remote),
                                      (uint16_t)MIN(error.ee_info, UINT16_MAX)};
         break;
@@ -119,26 +120,26 @@ static bool read_error(const struct udp_socket *udp, struct udp_inbox *inbox,
     return true;
 }
 
-struct udp_batch udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox)
+struct udp_received udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox)
 {
-    struct udp_batch batch = {.trains = inbox->trains, .too_big = inbox->too_big};
+    struct udp_received received = {.batches = inbox->batches, .too_big = inbox->too_big};
     bool failed = false;
     for (int attempt = 0; attempt < UDP_ATTEMPTS_MAX; attempt++) {
         int count = recvmmsg(udp->fd, inbox->messages, SLOT_COUNT, MSG_DONTWAIT, NULL);
         if (count >= 0 || errno == EAGAIN) {
-            batch.count = (size_t)MAX(count, 0);
+            received.count = (size_t)MAX(count, 0);
             break;
         }
         failed = true;
     }
     /* Queued errors keep the socket readable, so a call that finds nothing else will follow. */
-    for (size_t i = 0; (failed || batch.count == 0) && i < ERRORS_PER_BATCH; i++)
-        if (!read_error(udp, inbox, &batch))
+    for (size_t i = 0; (failed || received.count == 0) && i < ERRORS_PER_BATCH; i++)
+        if (!read_error(udp, inbox, &received))
             break;
-    for (size_t slot = 0; slot < batch.count; slot++) {
-        inbox->trains[slot] = read_train(udp, &inbox->messages[slot]);
+    for (size_t slot = 0; slot < received.count; slot++) {
+        inbox->batches[slot] = read_batch(udp, &inbox->messages[slot]);
         prepare_slot(inbox, slot);
     }
-    batch.more = batch.count == SLOT_COUNT;
-    return batch;
+    received.more = received.count == SLOT_COUNT;
+    return received;
 }

@@ -1,5 +1,5 @@
-/* Sends trains with sendmmsg and UDP_SEGMENT, or datagram by datagram where that fails. */
-#include "dtlsvpn/host/udp.h"
+/* Sends GSO batches with sendmmsg and UDP_SEGMENT, or datagram by datagram where that fails. */
+#include "dtlsvpn/host/io/udp.h"
 
 #include "dtlsvpn/base/log.h"
 #include "udp_message.h"
@@ -38,42 +38,43 @@ static void add_addresses(struct msghdr *message, struct sockaddr_storage *remot
     }
 }
 
-static bool has_several(const struct train *train)
+static bool has_several(const struct gso_batch *batch)
 {
-    return train->bytes.size > train->datagram_size;
+    return batch->bytes.size > batch->datagram_size;
 }
 
-static struct msghdr make_message(const struct udp_socket *udp, const struct train *train,
+static struct msghdr make_message(const struct udp_socket *udp, const struct gso_batch *batch,
                                   struct udp_envelope *envelope)
 {
-    envelope->data = (struct iovec){train->bytes.data, train->bytes.size};
+    envelope->data = (struct iovec){batch->bytes.data, batch->bytes.size};
     struct msghdr message = {
         .msg_iov = &envelope->data,
         .msg_iovlen = 1,
         .msg_control = envelope->control,
     };
     if (!udp->connected)
-        add_addresses(&message, &envelope->remote, &train->flow);
-    if (has_several(train)) {
-        uint16_t size = (uint16_t)train->datagram_size;
+        add_addresses(&message, &envelope->remote, &batch->flow);
+    if (has_several(batch)) {
+        uint16_t size = (uint16_t)batch->datagram_size;
         add_control(&message, SOL_UDP, UDP_SEGMENT, &size, sizeof size);
     }
-    if (train->ecn != 0) {
+    if (batch->ecn != 0) {
         bool ipv6 = udp->local.ip.version == 6;
         add_control(&message, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_TCLASS : IP_TOS,
-                    &(int){train->ecn}, sizeof(int));
+                    &(int){batch->ecn}, sizeof(int));
     }
     return message;
 }
 
-/* Returns how many trains, from the first on, have left. If none has, errno says why. */
-static size_t send_leading(const struct udp_socket *udp, const struct train *trains, size_t count)
+/* Returns how many GSO batches, from the first on, have left. If none has, errno says why. */
+static size_t send_leading(const struct udp_socket *udp, const struct gso_batch *batches,
+                           size_t count)
 {
     struct udp_envelope envelopes[MESSAGES_MAX];
     struct mmsghdr messages[MESSAGES_MAX];
     count = MIN(count, MESSAGES_MAX);
     for (size_t i = 0; i < count; i++)
-        messages[i] = (struct mmsghdr){.msg_hdr = make_message(udp, &trains[i], &envelopes[i])};
+        messages[i] = (struct mmsghdr){.msg_hdr = make_message(udp, &batches[i], &envelopes[i])};
 
     for (int attempt = 0; attempt < UDP_ATTEMPTS_MAX; attempt++) {
         int sent = sendmmsg(udp->fd, messages, (unsigned)count, MSG_DONTWAIT);
@@ -85,8 +86,8 @@ static size_t send_leading(const struct udp_socket *udp, const struct train *tra
     return 0;
 }
 
-/* Sends trains of one datagram each. Like the functions below, returns the number lost. */
-static size_t send_datagrams(const struct udp_socket *udp, const struct train *singles,
+/* Sends GSO batches of one datagram each. Like the functions below, returns the number lost. */
+static size_t send_datagrams(const struct udp_socket *udp, const struct gso_batch *singles,
                              size_t count)
 {
     size_t lost = 0;
@@ -98,15 +99,17 @@ static size_t send_datagrams(const struct udp_socket *udp, const struct train *s
     return lost;
 }
 
-static size_t send_singly(const struct udp_socket *udp, const struct train *trains, size_t count)
+static size_t send_singly(const struct udp_socket *udp, const struct gso_batch *batches,
+                          size_t count)
 {
-    struct train singles[MESSAGES_MAX];
+    struct gso_batch singles[MESSAGES_MAX];
     size_t waiting = 0;
     size_t lost = 0;
-    for (const struct train *train = trains; train < trains + count; train++) {
-        for (size_t i = 0; i < train_length(train); i++) {
-            struct span datagram = train_datagram(train, i);
-            singles[waiting++] = (struct train){train->flow, datagram, datagram.size, train->ecn};
+    for (const struct gso_batch *batch = batches; batch < batches + count; batch++) {
+        for (size_t i = 0; i < gso_batch_length(batch); i++) {
+            struct span datagram = gso_batch_datagram(batch, i);
+            singles[waiting++] =
+                (struct gso_batch){batch->flow, datagram, datagram.size, batch->ecn};
             if (waiting == MESSAGES_MAX) {
                 lost += send_datagrams(udp, singles, waiting);
                 waiting = 0;
@@ -117,30 +120,30 @@ static size_t send_singly(const struct udp_socket *udp, const struct train *trai
 }
 
 /* EIO means that the device cannot offload. EMSGSIZE and EINVAL can mean datagrams over the MTU,
- * of which the last may still fit, and say nothing about the next train. */
-static size_t rescue_train(struct udp_socket *udp, const struct train *train, int cause)
+ * of which the last may still fit, and say nothing about the next GSO batch. */
+static size_t rescue_batch(struct udp_socket *udp, const struct gso_batch *batch, int cause)
 {
-    if (!has_several(train) || (cause != EIO && cause != EMSGSIZE && cause != EINVAL))
-        return train_length(train);
+    if (!has_several(batch) || (cause != EIO && cause != EMSGSIZE && cause != EINVAL))
+        return gso_batch_length(batch);
     if (cause == EIO) {
         udp->gso = false;
         log_line("the link to %s cannot offload UDP segmentation; going on without it",
-                 endpoint_text(&train->flow.remote).text);
+                 endpoint_text(&batch->flow.remote).text);
     }
-    return send_singly(udp, train, 1);
+    return send_singly(udp, batch, 1);
 }
 
-size_t udp_send(struct udp_socket *udp, const struct train *trains, size_t count)
+size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t count)
 {
     size_t lost = 0;
     size_t done = 0;
     while (done < count && udp->gso) {
-        size_t sent = send_leading(udp, trains + done, count - done);
+        size_t sent = send_leading(udp, batches + done, count - done);
         if (sent == 0)
-            lost += rescue_train(udp, &trains[done], errno);
+            lost += rescue_batch(udp, &batches[done], errno);
         done += MAX(sent, 1);
     }
-    return lost + send_singly(udp, trains + done, count - done);
+    return lost + send_singly(udp, batches + done, count - done);
 }
 
 size_t udp_backlog(const struct udp_socket *udp)

@@ -1,6 +1,6 @@
 /* The tunnel gets what the server has named, and a full tunnel all the rest too. The host's own
  * routes have a say only where the plan hands a network back to them. */
-#include "dtlsvpn/host/host_plan.h"
+#include "dtlsvpn/host/netlink/host_plan.h"
 
 #include "dtlsvpn/base/scope.h"
 
@@ -28,10 +28,10 @@ static bool is_in_subnet(const struct planner *planner, const struct prefix *net
 
 static bool is_nearby(const struct planner *planner, const struct prefix *network)
 {
-    const struct nearby *nearby = &planner->plan->nearby;
-    for (size_t i = 0; i < nearby->network_count; i++)
-        if (prefix_equal(&nearby->networks[i].network, network) &&
-            !network_state_is_tunnel(planner->state, nearby->networks[i].index))
+    const struct local_networks *local_networks = &planner->plan->local_networks;
+    for (size_t i = 0; i < local_networks->network_count; i++)
+        if (prefix_equal(&local_networks->networks[i].network, network) &&
+            !network_state_is_tunnel(planner->state, local_networks->networks[i].index))
             return true;
     return false;
 }
@@ -94,12 +94,12 @@ static void hand_back(struct planner *planner, const struct prefix *network)
 
 static void plan_full_routes(struct planner *planner)
 {
-    const struct nearby *nearby = &planner->plan->nearby;
+    const struct local_networks *local_networks = &planner->plan->local_networks;
     add_route(planner, &(struct prefix){.ip.version = 4}, ROUTE_TUNNEL);
     add_route(planner, &(struct prefix){.ip.version = 6}, ROUTE_TUNNEL);
-    for (size_t i = 0; i < nearby->network_count; i++)
-        add_route(planner, &nearby->networks[i].network, ROUTE_THROW);
-    for (size_t i = 0; nearby->network_count > 0 && i < COUNT_OF(discovery); i++)
+    for (size_t i = 0; i < local_networks->network_count; i++)
+        add_route(planner, &local_networks->networks[i].network, ROUTE_THROW);
+    for (size_t i = 0; local_networks->network_count > 0 && i < COUNT_OF(discovery); i++)
         add_route(planner, &discovery[i], ROUTE_THROW);
 }
 
@@ -107,12 +107,12 @@ static void plan_full_routes(struct planner *planner)
  * Another dtlsvpnd's narrower route, such as a server's to its clients, keeps what it has. */
 static void plan_split_routes(struct planner *planner)
 {
-    const struct nearby *nearby = &planner->plan->nearby;
+    const struct local_networks *local_networks = &planner->plan->local_networks;
     for (size_t i = 0; i < planner->settings->subnet_count; i++)
         hand_back(planner, &planner->settings->subnets[i]);
-    for (size_t i = 0; i < nearby->network_count; i++)
-        if (find_named(planner, &nearby->networks[i].network))
-            hand_back(planner, &nearby->networks[i].network);
+    for (size_t i = 0; i < local_networks->network_count; i++)
+        if (find_named(planner, &local_networks->networks[i].network))
+            hand_back(planner, &local_networks->networks[i].network);
     for (size_t i = 0; i < planner->state->route_count; i++) {
         const struct local_route *route = &planner->state->routes[i];
         if (route->of_tunnel && route->index != planner->policy->tunnel_index &&
@@ -185,13 +185,13 @@ static void find_clashes(struct planner *planner)
 void host_plan_make(const struct host_policy *policy, const struct settings *settings,
                     const struct network_state *state, struct host_plan *plan)
 {
-    struct nearby_wishes wishes = {.tunnel_index = policy->tunnel_index,
-                                   .local_lan = policy->local_lan,
-                                   .subnets = settings->subnets,
-                                   .subnet_count = settings->subnet_count,
-                                   .tunnel_networks = settings->addresses,
-                                   .tunnel_network_count = settings->address_count};
-    nearby_select(&wishes, state, &plan->nearby);
+    struct local_networks_query wishes = {.tunnel_index = policy->tunnel_index,
+                                          .local_lan = policy->local_lan,
+                                          .subnets = settings->subnets,
+                                          .subnet_count = settings->subnet_count,
+                                          .tunnel_networks = settings->addresses,
+                                          .tunnel_network_count = settings->address_count};
+    local_networks_select(&wishes, state, &plan->local_networks);
     plan->routing.tunnel_index = policy->tunnel_index;
     plan->routing.full_tunnel = policy->full_tunnel;
     plan->routing.route_count = plan->routing.rule_count = plan->clash_count = 0;

@@ -1,6 +1,6 @@
 /* Makes the tunnel's interface match a plan. Whatever is not in the plan is removed, and all that
  * is in it is added: the kernel refuses, and announces nothing of, what is there already. */
-#include "dtlsvpn/host/interface.h"
+#include "dtlsvpn/host/netlink/interface.h"
 
 #include "dtlsvpn/base/log.h"
 #include "netlink.h"

@@ -1,7 +1,7 @@
 /* What the user's settings, and the kind of device, say about one link. */
 #pragma once
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 bool link_is_excluded(const struct uplink_policy *policy, const char *name, unsigned index);
 

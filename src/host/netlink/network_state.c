@@ -1,5 +1,5 @@
 /* Copies what matters out of libnl's dumps. */
-#include "dtlsvpn/host/network_state.h"
+#include "dtlsvpn/host/netlink/network_state.h"
 
 #include "dtlsvpn/base/scope.h"
 #include "netlink.h"

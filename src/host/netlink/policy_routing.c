@@ -15,9 +15,9 @@
  *
  * A split tunnel signs what it adds with its device's index: a route in its metric, and a rule in
  * `fwmark INDEX/0`, which matches every packet. */
-#include "dtlsvpn/host/policy_routing.h"
+#include "dtlsvpn/host/netlink/policy_routing.h"
 
-#include "dtlsvpn/host/fence.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "netlink.h"
 
 #include <errno.h>
@@ -123,7 +123,7 @@ static int add_rule(struct nl_sock *netlink, const struct routing_plan *plan,
         rtnl_rule_set_mask(rule, 0);
     }
     if (planned->kind == RULE_MARK) {
-        rtnl_rule_set_mark(rule, FENCE_MARK);
+        rtnl_rule_set_mark(rule, LEAK_FILTER_MARK);
     } else if (planned->kind == RULE_DHCP) {
         rtnl_rule_set_ipproto(rule, IPPROTO_UDP);
         rtnl_rule_set_sport(rule, DHCP_CLIENT_PORT);

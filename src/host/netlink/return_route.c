@@ -10,7 +10,7 @@
  *
  * The table leads to those two alone, so one that a killed daemon has left misroutes nothing else
  * when the port goes to another program. */
-#include "dtlsvpn/host/return_route.h"
+#include "dtlsvpn/host/netlink/return_route.h"
 
 #include "netlink.h"
 

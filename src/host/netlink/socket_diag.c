@@ -1,5 +1,5 @@
 /* sock_diag(7): one socket lists, and another destroys what the list shows. */
-#include "dtlsvpn/host/socket_diag.h"
+#include "dtlsvpn/host/netlink/socket_diag.h"
 
 #include "netlink.h"
 

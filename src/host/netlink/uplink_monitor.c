@@ -1,6 +1,6 @@
 /* Listens to the kernel's announcements. Only their coming matters, never what they say, so none
  * is missed when the socket overflows. */
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 #include "netlink.h"
 

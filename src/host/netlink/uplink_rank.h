@@ -1,7 +1,7 @@
 /* Orders the ways to the server. Looks at nothing but what it is given. */
 #pragma once
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 /* Where a route comes from, the most authoritative first. */
 enum route_origin {

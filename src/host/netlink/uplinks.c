@@ -1,5 +1,5 @@
 /* Finds the ways to the server: one route look-up for each link and each of its addresses. */
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 #include "dtlsvpn/base/scope.h"
 #include "link_policy.h"

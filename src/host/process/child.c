@@ -1,9 +1,9 @@
 /* Forks, and watches a pidfd. posix_spawn() would wait until the program has been read from its
  * disk, and libev's child watchers would reap children that are not theirs. */
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 
-#include "dtlsvpn/host/clock.h"
-#include "dtlsvpn/host/urgent.h"
+#include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/process/urgent.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* Not even SIGKILL ends a process that a driver or a file system holds. */
-#define KILL_PATIENCE (1 * SECOND)
+#define KILL_TIMEOUT (1 * SECOND)
 
 /* The longest that an urgent watcher waits along with us. */
 #define URGENT_INTERVAL (1 * MILLISECOND)
@@ -146,9 +146,9 @@ bool child_start(struct child *child, struct ev_loop *loop, const struct child_j
     return false;
 }
 
-bool child_wait(struct child *child, usec_t patience)
+bool child_wait(struct child *child, usec_t max_wait)
 {
-    usec_t limit = patience == NEVER ? NEVER : clock_now() + patience;
+    usec_t limit = max_wait == NEVER ? NEVER : clock_now() + max_wait;
     while (child->pid != 0) {
         usec_t most = urgent_serve() ? URGENT_INTERVAL : HOUR;
         usec_t now = clock_now();
@@ -158,7 +158,7 @@ bool child_wait(struct child *child, usec_t patience)
             reap(child);
         } else if (clock_now() >= child->deadline) {
             time_out(child);
-            limit = earlier(limit, clock_now() + KILL_PATIENCE);
+            limit = earlier(limit, clock_now() + KILL_TIMEOUT);
         } else if (clock_now() >= limit) {
             return false;
         }
@@ -169,7 +169,7 @@ bool child_wait(struct child *child, usec_t patience)
 void child_release(struct child *child)
 {
     child_kill(child);
-    if (!child_wait(child, KILL_PATIENCE))
+    if (!child_wait(child, KILL_TIMEOUT))
         reap(child); /* only forgets it */
     if (child->result)
         munmap(child->result, child->job.result_size);

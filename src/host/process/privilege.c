@@ -1,5 +1,5 @@
 /* Changes user and clears capabilities. */
-#include "dtlsvpn/host/privilege.h"
+#include "dtlsvpn/host/process/privilege.h"
 
 #include "dtlsvpn/base/log.h"
 

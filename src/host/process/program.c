@@ -1,7 +1,7 @@
 /* The program's input and output are files in memory, so neither side can block the other. */
-#include "dtlsvpn/host/program.h"
+#include "dtlsvpn/host/process/program.h"
 
-#include "dtlsvpn/host/child.h"
+#include "dtlsvpn/host/process/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 10 };
+enum { TIMEOUT_SECONDS = 10 };
 
 static bool find_in(const char *folders, const char *name, char path[PATH_MAX])
 {
@@ -75,7 +75,7 @@ static bool run(const char *const *arguments, int input, int output, struct erro
                             .run = find_and_exec,
                             .context = (void *)arguments,
                             .result_size = sizeof(int),
-                            .timeout = PATIENCE_SECONDS * SECOND,
+                            .timeout = TIMEOUT_SECONDS * SECOND,
                             .fds = {input, output},
                             .fd_count = 2};
     if (!child_start(&child, NULL, &job, error))
@@ -86,7 +86,7 @@ static bool run(const char *const *arguments, int input, int output, struct erro
     if (exec_errno != 0)
         return fail(error, "cannot run %s: %s", name, strerror(exec_errno));
     if (child.timed_out)
-        return fail(error, "%s was not done after %d s", name, PATIENCE_SECONDS);
+        return fail(error, "%s was not done after %d s", name, TIMEOUT_SECONDS);
     char said[256] = "";
     if (pread(output, said, sizeof said - 1, 0) <= 0)
         snprintf(said, sizeof said, "it does not say why");

@@ -1,6 +1,6 @@
 /* The seccomp allow-list. Calls go by name, so that one list serves every architecture: each has
  * only some of them, and 32-bit ones have second versions for 64-bit times and offsets. */
-#include "dtlsvpn/host/sandbox.h"
+#include "dtlsvpn/host/process/sandbox.h"
 
 #include "dtlsvpn/base/log.h"
 

@@ -1,5 +1,5 @@
 /* One datagram to $NOTIFY_SOCKET for each piece of news. */
-#include "dtlsvpn/host/manager.h"
+#include "dtlsvpn/host/process/sd_notify.h"
 
 #include "dtlsvpn/base/log.h"
 
@@ -13,38 +13,38 @@
 
 static const ev_tstamp retry_seconds = 0.1;
 
-struct manager manager_find(void)
+struct sd_notify sd_notify_find(void)
 {
-    struct manager manager = {.address.sun_family = AF_UNIX};
+    struct sd_notify notifier = {.address.sun_family = AF_UNIX};
     const char *path = getenv("NOTIFY_SOCKET") ?: "";
     const char *watched = getenv("WATCHDOG_PID");
-    if ((path[0] == '/' || path[0] == '@') && strlen(path) < sizeof manager.address.sun_path) {
-        memcpy(manager.address.sun_path, path, strlen(path));
+    if ((path[0] == '/' || path[0] == '@') && strlen(path) < sizeof notifier.address.sun_path) {
+        memcpy(notifier.address.sun_path, path, strlen(path));
         if (path[0] == '@') /* an abstract address */
-            manager.address.sun_path[0] = '\0';
-        manager.address_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
+            notifier.address.sun_path[0] = '\0';
+        notifier.address_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
         if (!watched || strtol(watched, NULL, 10) == getpid())
-            manager.watchdog = (usec_t)strtoull(getenv("WATCHDOG_USEC") ?: "", NULL, 10);
+            notifier.watchdog = (usec_t)strtoull(getenv("WATCHDOG_USEC") ?: "", NULL, 10);
     } else if (path[0] != '\0') {
         log_line("NOTIFY_SOCKET is not the address of a Unix socket: %s", path);
     }
     unsetenv("NOTIFY_SOCKET");
     unsetenv("WATCHDOG_PID");
     unsetenv("WATCHDOG_USEC");
-    return manager;
+    return notifier;
 }
 
 /* False if the manager has no room for it now. */
-static bool send_news(const struct manager *manager, enum manager_news news)
+static bool send_news(const struct sd_notify *notifier, enum sd_notify_state news)
 {
-    static const char *const words[] = {[MANAGER_READY] = "READY=1",
-                                        [MANAGER_RELOADING] = "RELOADING=1",
-                                        [MANAGER_STOPPING] = "STOPPING=1",
-                                        [MANAGER_ALIVE] = "WATCHDOG=1"};
+    static const char *const words[] = {[SD_NOTIFY_READY] = "READY=1",
+                                        [SD_NOTIFY_RELOADING] = "RELOADING=1",
+                                        [SD_NOTIFY_STOPPING] = "STOPPING=1",
+                                        [SD_NOTIFY_ALIVE] = "WATCHDOG=1"};
     char message[64];
     int size = snprintf(message, sizeof message, "%s\n", words[news]);
     struct timespec now;
-    if (news == MANAGER_RELOADING && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
+    if (news == SD_NOTIFY_RELOADING && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
         size +=
             snprintf(message + size, sizeof message - (size_t)size, "MONOTONIC_USEC=%" PRIu64 "\n",
                      (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
@@ -52,7 +52,7 @@ static bool send_news(const struct manager *manager, enum manager_news news)
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     bool sent =
         fd >= 0 && sendto(fd, message, (size_t)size, MSG_NOSIGNAL,
-                          (const struct sockaddr *)&manager->address, manager->address_size) >= 0;
+                          (const struct sockaddr *)&notifier->address, notifier->address_size) >= 0;
     bool busy = !sent && errno == EAGAIN;
     if (!sent && !busy)
         log_line("cannot tell the service manager %s: %m", words[news]);
@@ -64,24 +64,24 @@ static bool send_news(const struct manager *manager, enum manager_news news)
 static void send_unsent(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)events;
-    struct manager *manager = timer->data;
-    for (enum manager_news news = 0; manager->unsent != 0; news++) {
-        if ((manager->unsent & 1U << news) && !send_news(manager, news)) {
+    struct sd_notify *notifier = timer->data;
+    for (enum sd_notify_state news = 0; notifier->unsent != 0; news++) {
+        if ((notifier->unsent & 1U << news) && !send_news(notifier, news)) {
             ev_timer_set(timer, retry_seconds, 0);
             ev_timer_start(loop, timer);
             return;
         }
-        manager->unsent &= ~(1U << news);
+        notifier->unsent &= ~(1U << news);
     }
 }
 
-void manager_tell(struct manager *manager, struct ev_loop *loop, enum manager_news news)
+void sd_notify_send(struct sd_notify *notifier, struct ev_loop *loop, enum sd_notify_state news)
 {
-    if (manager->address_size == 0)
+    if (notifier->address_size == 0)
         return;
-    manager->unsent |= 1U << news;
-    ev_timer_stop(loop, &manager->retry);
-    ev_init(&manager->retry, send_unsent);
-    manager->retry.data = manager;
-    send_unsent(loop, &manager->retry, 0);
+    notifier->unsent |= 1U << news;
+    ev_timer_stop(loop, &notifier->retry);
+    ev_init(&notifier->retry, send_unsent);
+    notifier->retry.data = notifier;
+    send_unsent(loop, &notifier->retry, 0);
 }

@@ -1,5 +1,5 @@
 /* Has libev collect events without calling anyone, and picks ours from among them. */
-#include "dtlsvpn/host/urgent.h"
+#include "dtlsvpn/host/process/urgent.h"
 
 #include <assert.h>
 #include <stddef.h>

@@ -4,10 +4,10 @@
  * say, now or later. The kernel removes its firewall table when the process ends. */
 #pragma once
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
-/* For the daemon's sockets where they have no FENCE_MARK. The filter lets both pass, and this one
- * means nothing to any rule or fence. */
+/* For the daemon's sockets where they have no LEAK_FILTER_MARK. The filter lets both pass, and this
+ * one means nothing to any rule or leak filter. */
 enum { DNS_FILTER_MARK = 4434 };
 
 struct prefix_span {

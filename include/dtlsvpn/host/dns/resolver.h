@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dtlsvpn/base/random.h"
-#include "dtlsvpn/host/name_sources.h"
+#include "dtlsvpn/host/dns/name_sources.h"
 
 struct ev_loop;
 struct lookup;

@@ -28,9 +28,9 @@ struct traffic {
  *
  * Not every condition can be judged. A rule with such a condition never counts as dropping, and
  * counts as accepting if it also names our port, interface or network. */
-const json_t *obstacle_find(const json_t *ruleset, const struct traffic *traffic);
+const json_t *firewall_check_find_drop(const json_t *ruleset, const struct traffic *traffic);
 
 /* Writes a shell command that lets the traffic through `chain`, in the terms of the tool that made
  * it. That for PASSAGE_LEAVING and PASSAGE_ANSWERED is the same, and serves both. */
-void obstacle_write_remedy(const json_t *ruleset, const json_t *chain,
-                           const struct traffic *traffic, FILE *out);
+void firewall_check_write_remedy(const json_t *ruleset, const json_t *chain,
+                                 const struct traffic *traffic, FILE *out);

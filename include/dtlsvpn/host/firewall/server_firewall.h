@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/address.h"
-#include "dtlsvpn/host/owned_table.h"
+#include "dtlsvpn/host/firewall/owned_table.h"
 
 /* Hosts in `source`, on the link that leads there, may open connections to `destination`. */
 struct inbound_rule {

@@ -29,14 +29,14 @@ struct udp_socket {
  * offloads that are wanted and that the kernel has. */
 void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro);
 
-/* Sends trains in order, a server's from each flow's local address. Never blocks. Returns the
+/* Sends GSO batches in order, a server's from each flow's local address. Never blocks. Returns the
  * number of datagrams that could not be sent. */
-size_t udp_send(struct udp_socket *udp, const struct train *trains, size_t count);
+size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t count);
 
 /* What has been sent but has not left this host, in bytes of the kernel's memory. */
 size_t udp_backlog(const struct udp_socket *udp);
 
-/* Memory for one batch of received trains. */
+/* Memory for one batch of received GSO batches. */
 struct udp_inbox;
 
 MUST_CHECK struct udp_inbox *udp_inbox_new(void);
@@ -49,8 +49,8 @@ struct udp_too_big {
     uint16_t mtu;
 };
 
-struct udp_batch {
-    const struct train *trains; /* valid until the inbox is used again */
+struct udp_received {
+    const struct gso_batch *batches; /* valid until the inbox is used again */
     size_t count;
     bool more;    /* the batch was full, so more may be waiting */
     bool refused; /* an ICMP "port unreachable" has come */
@@ -59,4 +59,4 @@ struct udp_batch {
 };
 
 /* Takes what is waiting, with one system call if nothing goes wrong. Never blocks. */
-struct udp_batch udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox);
+struct udp_received udp_receive(const struct udp_socket *udp, struct udp_inbox *inbox);

@@ -1,8 +1,8 @@
 /* Which routes, rules and firewall exceptions a client's host should have. No I/O. */
 #pragma once
 
-#include "dtlsvpn/host/nearby.h"
-#include "dtlsvpn/host/policy_routing.h"
+#include "dtlsvpn/host/netlink/local_networks.h"
+#include "dtlsvpn/host/netlink/policy_routing.h"
 #include "dtlsvpn/tunnel/settings.h"
 
 enum { CLASHES_MAX = 16 };
@@ -24,8 +24,8 @@ struct route_clash {
 };
 
 struct host_plan {
-    struct routing_plan routing; /* empty until the settings have an address */
-    struct nearby nearby;        /* what a fence lets out */
+    struct routing_plan routing;          /* empty until the settings have an address */
+    struct local_networks local_networks; /* what a leak filter lets out */
     struct route_clash clashes[CLASHES_MAX];
     size_t clash_count;
 };

@@ -1,12 +1,12 @@
 /* What a client that keeps its traffic in the tunnel may still reach directly. */
 #pragma once
 
-#include "dtlsvpn/host/network_state.h"
+#include "dtlsvpn/host/netlink/network_state.h"
 
 /* Of each kind. Those beyond are treated like the rest of the world. */
-enum { NEARBY_MAX = 256 };
+enum { LOCAL_NETWORKS_MAX = 256 };
 
-struct nearby_wishes {
+struct local_networks_query {
     unsigned tunnel_index;
     bool local_lan;
     const struct prefix *subnets; /* behind the client */
@@ -15,29 +15,31 @@ struct nearby_wishes {
     size_t tunnel_network_count;
 };
 
-struct nearby_network {
+struct local_network {
     struct prefix network;
     unsigned index; /* of the interface that leads there */
 };
 
 /* Unused bytes are zero, so two compare as memory. */
-struct nearby {
-    struct nearby_network networks[NEARBY_MAX];
+struct local_networks {
+    struct local_network networks[LOCAL_NETWORKS_MAX];
     size_t network_count;
-    struct ip_address sources[NEARBY_MAX]; /* the host's other addresses, but for the subnets' */
+    struct ip_address
+        sources[LOCAL_NETWORKS_MAX]; /* the host's other addresses, but for the subnets' */
     size_t source_count;
 };
 
 /* Neither the local network nor the server is trusted to say what is near. So the local LAN is only
  * the private networks that a link is on, and a subnet counts only as far as the main table leads
  * to it without the help of a link that has a default route and a gateway. */
-void nearby_select(const struct nearby_wishes *wishes, const struct network_state *state,
-                   struct nearby *nearby);
+void local_networks_select(const struct local_networks_query *wishes,
+                           const struct network_state *state,
+                           struct local_networks *local_networks);
 
 /* The same for the host as it is now. */
-MUST_CHECK bool nearby_find(const struct nearby_wishes *wishes, struct nearby *nearby,
-                            struct error *error);
+MUST_CHECK bool local_networks_find(const struct local_networks_query *wishes,
+                                    struct local_networks *local_networks, struct error *error);
 
 /* The first of `routes` that is also a private network on another link. Or NULL. */
-const struct prefix *nearby_find_clash(unsigned tunnel_index, const struct prefix *routes,
-                                       size_t count);
+const struct prefix *local_networks_find_clash(unsigned tunnel_index, const struct prefix *routes,
+                                               size_t count);

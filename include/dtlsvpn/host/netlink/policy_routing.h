@@ -1,9 +1,9 @@
 /* Routes into the tunnel by a table of our own, which comes before the host's. So no route that a
  * local network brings can compete, however specific it is.
  *
- * A full tunnel has a table to itself, which only the holder of the fence may touch. Split tunnels
- * share another, so that the longest prefix among them wins. Routes into a tunnel vanish with its
- * device. Of what a killed daemon leaves, only the fallback changes any packet's way. */
+ * A full tunnel has a table to itself, which only the holder of the leak filter may touch. Split
+ * tunnels share another, so that the longest prefix among them wins. Routes into a tunnel vanish
+ * with its device. Of what a killed daemon leaves, only the fallback changes any packet's way. */
 #pragma once
 
 #include "dtlsvpn/base/address.h"

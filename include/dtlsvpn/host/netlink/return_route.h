@@ -5,7 +5,7 @@
  * uplink, and a rule that picks the table by the socket's port. No sysctl changes. */
 #pragma once
 
-#include "dtlsvpn/host/uplinks.h"
+#include "dtlsvpn/host/netlink/uplinks.h"
 
 /* For the socket at `port` on `uplink`. Can be repeated, to follow a new gateway or to put back
  * what the kernel has flushed; then it changes only what differs. Does nothing for IPv6. */

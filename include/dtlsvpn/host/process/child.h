@@ -49,9 +49,9 @@ struct child {
 MUST_CHECK bool child_start(struct child *child, struct ev_loop *loop, const struct child_job *job,
                             struct error *error);
 
-/* Waits for up to `patience`, which may be NEVER, and meanwhile serves only the watchers of
+/* Waits for up to `max_wait`, which may be NEVER, and meanwhile serves only the watchers of
  * urgent.h. Returns whether the child has ended, and does not call `done`. */
-bool child_wait(struct child *child, usec_t patience);
+bool child_wait(struct child *child, usec_t max_wait);
 
 /* Kills it, if it runs. Its end is reported as usual. */
 void child_kill(const struct child *child);

@@ -8,18 +8,18 @@
 #include <sys/un.h>
 
 /* In the order in which news that had to wait is sent. */
-enum manager_news { MANAGER_RELOADING, MANAGER_READY, MANAGER_STOPPING, MANAGER_ALIVE };
+enum sd_notify_state { SD_NOTIFY_RELOADING, SD_NOTIFY_READY, SD_NOTIFY_STOPPING, SD_NOTIFY_ALIVE };
 
-struct manager {
+struct sd_notify {
     struct sockaddr_un address;
     socklen_t address_size; /* 0 if there is no manager */
-    usec_t watchdog;        /* how long it waits for MANAGER_ALIVE; 0 for ever */
+    usec_t watchdog;        /* how long it waits for SD_NOTIFY_ALIVE; 0 for ever */
     unsigned unsent;        /* a bit for each piece of news */
     ev_timer retry;
 };
 
 /* Takes the manager's variables out of the environment, where a child might act on them. */
-struct manager manager_find(void);
+struct sd_notify sd_notify_find(void);
 
 /* Logs a failure. What a busy manager has no room for is sent later, from the loop. */
-void manager_tell(struct manager *manager, struct ev_loop *loop, enum manager_news news);
+void sd_notify_send(struct sd_notify *notifier, struct ev_loop *loop, enum sd_notify_state news);
