@@ -53,15 +53,16 @@ static bool read_all(struct text *text, int fd, struct error *error)
     return fail_usage(error, "%s: too large: the limit is %d bytes", text->path, CONFIG_FILE_MAX);
 }
 
-static bool refuse_bytes(const struct text *text, const char *end, struct error *error)
+static bool refuse_bytes(const struct text *text, const char *end, const char *cause,
+                         struct error *error)
 {
     unsigned line = 1;
     for (const char *at = (const char *)text->storage.data; at < end; at++)
         line += *at == '\n';
     return fail_usage(error,
-                      "%s:%u: not text in UTF-8, or in UTF-16 with a byte order mark; save it as "
-                      "UTF-8, or if it is sealed, unseal it",
-                      text->path, line);
+                      "%s:%u: %s, so this is not text in UTF-8, or in UTF-16 with a byte order "
+                      "mark; save it as UTF-8, or if it is sealed, unseal it",
+                      text->path, line, cause);
 }
 
 /* Makes `storage` UTF-8. It is UTF-16 if it says so by its mark, as Windows writes it. */
@@ -89,7 +90,9 @@ static bool convert(struct text *text, struct error *error)
     free(raw.data);
 
     const char *zero = memchr(start, '\0', text->storage.size);
-    return (valid && !zero) || refuse_bytes(text, zero ?: start + text->storage.size, error);
+    if (zero)
+        return refuse_bytes(text, zero, "a zero byte", error);
+    return valid || refuse_bytes(text, start + text->storage.size, "an invalid character", error);
 }
 
 /* LF, CR, CRLF, or the CRCRLF of a file that was converted twice. */
