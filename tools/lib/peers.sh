@@ -132,7 +132,7 @@ limit_target() {
 }
 
 peers_targets() {
-    local figure tunnel
+    local figure
     for figure in upload download; do
         ratio_target "$figure" dtlsvpn openvpn '>=' 8
         wireguard_go_is_old || ratio_target "$figure" dtlsvpn wireguard-go '>=' 2
@@ -154,9 +154,6 @@ peers_targets() {
     # A heartbeat wakes the client once to send it and once for the answer.
     ! measured wake-ups dtlsvpn || print_target "wake-ups: dtlsvpn, less its datagrams" \
         "$(jq -n "$(median wake-ups dtlsvpn) - $(median idle-datagrams dtlsvpn)")" '<=' 0
-    for tunnel in "${VPNS[@]}"; do
-        vpn_optional "$tunnel" targets
-    done
 }
 
 # The input of panels.gp.

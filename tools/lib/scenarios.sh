@@ -237,8 +237,8 @@ scenario_bloated_wifi() {
     figure "queue reached" ms "$(link_counts wifi .up.queue_peak_ms)"
 }
 
-# Keys are renewed hourly and a metered standby is probed twice an hour. A shorter window sees
-# only the keep-alives, so it is not held against the targets.
+# Keys are renewed hourly and a metered standby gets two heartbeats an hour. A shorter window sees
+# only the keep-alives, so it has no targets.
 scenario idle "no traffic on Wi-Fi, with 3G as a metered standby; IP bytes, both ways"
 scenario_idle() {
     local wifi cell seen="from $IDLE_SECONDS s" targets=(1000 100)

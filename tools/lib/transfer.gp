@@ -14,7 +14,7 @@ set tics nomirror
 set grid ytics
 set xlabel "seconds"
 set xrange [0:seconds]
-# The links' rates differ sixtyfold, so the scale is logarithmic. Its floor stands for nothing.
+# The links' rates differ sixtyfold, so the scale is logarithmic. Zero is drawn at its floor.
 floor_mbit = 0.1
 set ylabel "Mbit/s (logarithmic)"
 set logscale y

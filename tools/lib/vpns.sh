@@ -12,7 +12,6 @@
 #     NAME_fetch        gets its programs
 #     NAME_label        prints what to call it in tables
 #     NAME_lacks        prints the measures that it cannot do, on one line
-#     NAME_targets      prints more targets, such as: ratio_target upload dtlsvpn NAME '>=' 2
 #     NAME_check        fails if the measure just taken is not valid
 #
 # The file NAME.sh of `tools/bench --with` defines the same, and does nothing else.
@@ -115,7 +114,7 @@ wireguard_go_version() {
     "${WIREGUARD_GO:-wireguard-go}" --version | sed -n '1s/.* v//p'
 }
 
-# Its versions end in a date. Builds with offloads began under that of 23 February 2023.
+# Its versions end in a date. Those before 23 February 2023 have no offloads.
 wireguard_go_is_old() {
     [[ $(wireguard_go_version) =~ ^0\.0\.([0-9]{8}) ]] && ((BASH_REMATCH[1] < 20230223))
 }
