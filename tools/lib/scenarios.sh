@@ -53,6 +53,18 @@ scenario_cable_unplugged() {
     fail_over 150 unplug cable
 }
 
+unplug_and_withdraw() {
+    unplug cable
+    ip -n client route del default dev eth0
+}
+
+scenario cable-withdrawn "the cable loses carrier and the host withdraws its route; Wi-Fi is ready"
+scenario_cable_withdrawn() {
+    three_link_network
+    connect eth0 wlan0
+    fail_over 150 unplug_and_withdraw
+}
+
 scenario cable-silent "the cable silently drops everything; Wi-Fi is ready"
 scenario_cable_silent() {
     three_link_network
