@@ -53,6 +53,18 @@ scenario_cable_unplugged() {
     fail_over 150 unplug cable
 }
 
+unplug_and_withdraw() {
+    unplug cable
+    ip -n client route del default dev eth0
+}
+
+scenario cable-withdrawn "the cable loses carrier and the host withdraws its route; Wi-Fi is ready"
+scenario_cable_withdrawn() {
+    three_link_network
+    connect eth0 wlan0
+    fail_over 150 unplug_and_withdraw
+}
+
 scenario cable-silent "the cable silently drops everything; Wi-Fi is ready"
 scenario_cable_silent() {
     three_link_network
@@ -237,8 +249,8 @@ scenario_bloated_wifi() {
     figure "queue reached" ms "$(link_counts wifi .up.queue_peak_ms)"
 }
 
-# Keys are renewed hourly and a metered standby is probed twice an hour. A shorter window sees
-# only the keep-alives, so it is not held against the targets.
+# Keys are renewed hourly and a metered standby gets two heartbeats an hour. A shorter window sees
+# only the keep-alives, so it has no targets.
 scenario idle "no traffic on Wi-Fi, with 3G as a metered standby; IP bytes, both ways"
 scenario_idle() {
     local wifi cell seen="from $IDLE_SECONDS s" targets=(1000 100)
