@@ -1,6 +1,6 @@
-/* What the supervisor's links.c calls. The targets are linked without libhost, so that no input
- * can open a socket or change a route. */
-#include "daemon/supervisor/supervisor.h"
+/* What the supervisor's uplink_sockets.c calls. The targets are linked without libhost, so that no
+ * input can open a socket or change a route. */
+#include "daemon/supervisor/worker_process.h"
 
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
@@ -59,13 +59,13 @@ void return_route_remove(const struct uplink *uplink, uint16_t port)
     abort();
 }
 
-void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
-                      size_t size, int fd)
+void worker_process_send(struct worker_process *worker, enum order order, const void *body,
+                         size_t size, int fd)
 {
     abort();
 }
 
-void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
+void worker_process_send_fd(struct worker_process *worker, enum order order, uint32_t id, int fd)
 {
     abort();
 }

@@ -19,21 +19,22 @@ static void expect_harmless(const struct prefix *list, size_t count, bool accept
 }
 
 /* On a host at 192.168.1.2/24. */
-static void expect_vetted(struct settings *settings, unsigned accepted, bool full_tunnel)
+static void expect_checked(struct settings *settings, unsigned accepted, bool full_tunnel)
 {
-    struct ip_address vital[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
+    struct ip_address reserved[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
     struct local_networks lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}},
                                  .network_count = 1};
-    settings_check_apply(
-        settings, &(struct settings_check){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
+    settings_check_apply(settings, &(struct settings_check){accepted, full_tunnel, reserved,
+                                                            COUNT_OF(reserved), &lan});
     expect_harmless(settings->addresses, settings->address_count, true);
     expect_harmless(settings->routes, settings->route_count, accepted & ACCEPT_ROUTES);
     expect_harmless(settings->subnets, settings->subnet_count, accepted & ACCEPT_SUBNETS);
     expect_harmless(settings->dns, settings->dns_count, accepted & ACCEPT_DNS);
     for (size_t i = 0; i < settings->address_count; i++) {
         const struct prefix *address = &settings->addresses[i];
-        ck_assert(!ip_equal(&address->ip, &vital[0]) && !ip_equal(&address->ip, &vital[1]));
-        ck_assert(accepted & ACCEPT_ROUTES || full_tunnel || !prefix_contains(address, &vital[0]));
+        ck_assert(!ip_equal(&address->ip, &reserved[0]) && !ip_equal(&address->ip, &reserved[1]));
+        ck_assert(accepted & ACCEPT_ROUTES || full_tunnel ||
+                  !prefix_contains(address, &reserved[0]));
     }
 }
 
@@ -50,7 +51,7 @@ bool fuzz_settings(struct reader *input)
     settings_write(&writer, &settings);
     ck_assert(!writer.failed && settings_read(writer_bytes(&writer), &settings));
     ck_assert(settings.mtu >= TUNNEL_MTU_MIN && settings.mtu <= TUNNEL_MTU_MAX);
-    expect_vetted(&settings, profile, profile & FULL_TUNNEL);
+    expect_checked(&settings, profile, profile & FULL_TUNNEL);
     return true;
 }
 
@@ -86,18 +87,19 @@ bool fuzz_servers(struct reader *input)
     static struct config config = {.endpoints = {{"203.0.113.1", 443}, {"vpn.example.org", 443}}};
     bool named = read_u8(input) & 1;
     config.endpoint_count = named ? 2 : 1;
-    struct supervisor supervisor = {.config = &config, .loop = ev_loop_new(EVFLAG_NOENV)};
+    struct worker_process worker = {.loop = ev_loop_new(EVFLAG_NOENV)};
     struct error error;
-    struct links *links = links_start(&supervisor, 0, NULL, NULL, &error);
-    bool granted = links_set_servers(links, take_rest(input));
+    struct uplink_sockets *sockets =
+        uplink_sockets_start(&(struct uplink_sockets_options){.worker = &worker}, &config, &error);
+    bool granted = uplink_sockets_set_servers(sockets, take_rest(input));
 
-    struct ip_address listed[LINKS_VITAL_MAX], literal = prefix_from("203.0.113.1").ip;
-    size_t count = granted ? links_list_vital(links, listed) : 0;
+    struct ip_address listed[UPLINK_ADDRESSES_MAX], literal = prefix_from("203.0.113.1").ip;
+    size_t count = granted ? uplink_sockets_list_addresses(sockets, listed) : 0;
     ck_assert(count <= SERVER_ADDRESSES_MAX);
     for (size_t i = 0; i < count; i++)
         ck_assert(named ? listed[i].version == 4 || listed[i].version == 6
                         : ip_equal(&listed[i], &literal));
-    links_stop(links);
-    ev_loop_destroy(supervisor.loop);
+    uplink_sockets_stop(sockets);
+    ev_loop_destroy(worker.loop);
     return count > 0;
 }

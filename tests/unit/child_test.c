@@ -2,7 +2,7 @@
 #include "suite.h"
 
 #include "dtlsvpn/host/process/child.h"
-#include "dtlsvpn/host/process/urgent.h"
+#include "dtlsvpn/host/process/nested_loop.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -75,16 +75,16 @@ END_TEST
 
 START_TEST(a_child_that_outstays_its_time_is_killed_though_it_leads_no_group)
 {
-    pid_t pid = fork();
-    ck_assert_int_ge(pid, 0);
-    if (pid == 0)
-        _exit(pause());
-    int status = child_reap(pid, MILLISECOND);
+    struct child_job job = {"hang", hang, .timeout = MILLISECOND, .shares_signals = true};
+    ck_assert(child_start(&child, NULL, &job, &error));
+    ck_assert_int_eq(getpgid(child.pid), getpgrp());
+    child_wait(&child, NEVER);
+    int status = child.status;
     ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 END_TEST
 
-static ev_timer ordinary, urgent;
+static ev_timer ordinary, nested;
 static int reader_fd;
 static unsigned ordinary_calls;
 
@@ -95,10 +95,10 @@ static void on_ordinary(struct ev_loop *loop, ev_timer *timer, int events)
     ordinary_calls++;
 }
 
-static void on_urgent(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_nested(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)timer, (void)events;
-    ck_assert(urgent_is_serving());
+    ck_assert(nested_loop_is_running());
     ck_assert_int_eq(write(reader_fd, "x", 1), 1);
 }
 
@@ -106,22 +106,22 @@ static void wait_for_reader(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)timer, (void)events;
     ev_timer_start(loop, &ordinary);
-    ev_timer_start(loop, &urgent);
+    ev_timer_start(loop, &nested);
     reader_fd = start_reader(NULL);
     ck_assert(child_wait(&child, NEVER));
     child_release(&child);
 }
 
-START_TEST(a_wait_serves_urgent_watchers_and_keeps_other_events_for_later)
+START_TEST(a_wait_runs_the_nested_loops_watchers_and_keeps_other_events_for_later)
 {
     struct ev_loop *loop = ev_loop_new(0);
     ev_timer waiter;
     ev_timer_init(&waiter, wait_for_reader, 0, 0);
     ev_timer_init(&ordinary, on_ordinary, 0, 0);
-    ev_timer_init(&urgent, on_urgent, 0.01, 0);
+    ev_timer_init(&nested, on_nested, 0.01, 0);
     ev_timer_start(loop, &waiter);
-    urgent_add(&urgent);
-    urgent_set_loop(loop);
+    nested_loop_add(&nested);
+    nested_loop_set(loop);
     ev_run(loop, 0);
     ck_assert_uint_eq(ordinary_calls, 1);
     ev_loop_destroy(loop);
@@ -133,5 +133,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_child_has_only_its_descriptors_and_leaves_a_status_and_a_result);
     tcase_add_loop_test(tests, a_child_that_hangs_is_killed_with_a_loop_or_without, 0, 2);
     tcase_add_test(tests, a_child_that_outstays_its_time_is_killed_though_it_leads_no_group);
-    tcase_add_test(tests, a_wait_serves_urgent_watchers_and_keeps_other_events_for_later);
+    tcase_add_test(tests, a_wait_runs_the_nested_loops_watchers_and_keeps_other_events_for_later);
 }

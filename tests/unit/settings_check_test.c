@@ -13,12 +13,12 @@ static struct captured_log captured;
 /* On a host at 192.168.1.2/24. Returns the number of lines logged. */
 static size_t check(unsigned accepted, bool full_tunnel)
 {
-    struct ip_address vital[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
+    struct ip_address reserved[] = {prefix_from("203.0.113.1").ip, prefix_from("192.168.1.1").ip};
     struct local_networks lan = {.networks = {{prefix_from("192.168.1.0/24"), 2}},
                                  .network_count = 1};
     capture_start(&captured);
-    settings_check_apply(
-        &settings, &(struct settings_check){accepted, full_tunnel, vital, COUNT_OF(vital), &lan});
+    settings_check_apply(&settings, &(struct settings_check){accepted, full_tunnel, reserved,
+                                                             COUNT_OF(reserved), &lan});
     return capture_stop(&captured);
 }
 

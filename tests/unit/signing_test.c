@@ -6,39 +6,36 @@
 #include "dtlsvpn/dtls/tpm_key.h"
 
 static struct tpm_object key;
-static struct config config = {.role = ROLE_CLIENT, .layers[0].identity.tpm_key = &key};
-static struct unlocker unlocker = {.tcti = "device:/dev/null/no-tpm"};
-static const struct invocation invocation = {.unlocker = &unlocker};
-static struct supervisor daemon_state = {.invocation = &invocation, .config = &config};
-static struct signing *signing;
+static struct worker_process worker;
+static struct tpm_signing *signing;
 static struct captured_log captured;
 static int worker_end;
 
-void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
+void worker_process_send_fd(struct worker_process *process, enum order order, uint32_t id, int fd)
 {
-    (void)supervisor, (void)id;
+    (void)process, (void)id;
     ck_assert_int_eq(order, ORDER_SIGNER);
     worker_end = fd;
 }
 
-void supervisor_give_up(struct supervisor *supervisor)
+void worker_process_kill(struct worker_process *process)
 {
-    supervisor->stopping = true;
+    process->stopping = true;
 }
 
 static void start(void)
 {
     struct error error;
-    daemon_state.loop = ev_loop_new(EVFLAG_NOENV);
-    signing = signing_start(&daemon_state, &error);
+    worker.loop = ev_loop_new(EVFLAG_NOENV);
+    signing = tpm_signing_start(&worker, &key, "device:/dev/null/no-tpm", &error);
     ck_assert_ptr_nonnull(signing);
     capture_start(&captured);
 }
 
 static void stop(void)
 {
-    signing_stop(signing);
-    ev_loop_destroy(daemon_state.loop);
+    tpm_signing_stop(signing);
+    ev_loop_destroy(worker.loop);
 }
 
 static void ask(size_t size, int fd)
@@ -49,7 +46,7 @@ static void ask(size_t size, int fd)
 
 static void expect_refusal(void)
 {
-    ck_assert(daemon_state.stopping);
+    ck_assert(worker.stopping);
     capture_stop(&captured);
     expect_within(captured.text, "misused its channel for signatures");
 }
@@ -61,10 +58,10 @@ START_TEST(each_digest_is_answered_and_a_failure_is_logged_once)
     struct channel_message answer;
     for (int i = 0; i < 3; i++) {
         while (channel_receive(worker_end, &answer, false) != CHANNEL_MESSAGE)
-            ev_run(daemon_state.loop, EVRUN_ONCE);
+            ev_run(worker.loop, EVRUN_ONCE);
         ck_assert_uint_eq(answer.size, 0);
     }
-    ck_assert(!daemon_state.stopping);
+    ck_assert(!worker.stopping);
     ck_assert_uint_eq(capture_stop(&captured), 1);
     expect_within(captured.text, "cannot sign with layer 1's key");
 }
@@ -74,7 +71,7 @@ START_TEST(anything_but_a_digest_stops_the_daemon)
 {
     static const size_t sizes[] = {0, 31, 33, 1000, 32};
     ask(sizes[_i], sizes[_i] == sizeof(struct digest) ? STDOUT_FILENO : -1);
-    ev_run(daemon_state.loop, EVRUN_ONCE);
+    ev_run(worker.loop, EVRUN_ONCE);
     expect_refusal();
 }
 END_TEST
@@ -82,10 +79,10 @@ END_TEST
 START_TEST(unread_answers_never_block_the_supervisor)
 {
     /* While it stops it answers at once, which fills the channel without a child for each. */
-    daemon_state.stopping = true;
+    worker.stopping = true;
     for (int i = 0; i < 1000000 && lseek(STDERR_FILENO, 0, SEEK_CUR) == 0; i++) {
         ask(sizeof(struct digest), -1);
-        ev_run(daemon_state.loop, EVRUN_ONCE);
+        ev_run(worker.loop, EVRUN_ONCE);
     }
     expect_refusal();
 }

@@ -1,7 +1,6 @@
 /* dtlsvpnd's command line. */
 #include "daemon/dns_proxy.h"
 #include "daemon/ipc_layer.h"
-#include "daemon/supervisor/hooks.h"
 #include "daemon/supervisor/kill_switch.h"
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/worker/worker.h"
@@ -43,7 +42,7 @@ static const char help[] =
     "\n"
     "SIGTERM and SIGINT stop it, SIGHUP reloads. See dtlsvpnd(8) and dtlsvpn.conf(5).\n";
 
-enum action { ACTION_RUN, ACTION_EARLY, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
+enum action { ACTION_RUN, ACTION_EARLY_KILL_SWITCH, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
 
 static bool parse(int argc, char **argv, struct invocation *invocation, enum action *action,
                   struct error *error)
@@ -76,7 +75,7 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
         else if (option == 'v')
             invocation->verbose = true;
         else if (option == 'e')
-            *action = ACTION_EARLY;
+            *action = ACTION_EARLY_KILL_SWITCH;
         else if (option == 'k' || option == 'h' || option == 'V')
             *action = option == 'k' ? ACTION_CHECK : option == 'h' ? ACTION_HELP : ACTION_VERSION;
         else
@@ -131,7 +130,7 @@ static int run(const struct invocation *invocation, enum action action)
     struct config *config =
         sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
                            invocation->override_count, &error);
-    if (!config || !hooks_check_allowed(invocation, config, &error) ||
+    if (!config || !invocation_allows(invocation, config, &error) ||
         !check_layers(config, invocation->file, &error)) {
         config_free(config);
         int status = error_report(&error);
@@ -167,7 +166,7 @@ int main(int argc, char **argv)
         fputs(help, stdout);
     else if (action == ACTION_VERSION)
         puts("dtlsvpnd " PACKAGE_VERSION);
-    else if (action == ACTION_EARLY)
+    else if (action == ACTION_EARLY_KILL_SWITCH)
         status = kill_switch_set_early(&invocation, &error) ? EXIT_SUCCESS : error_report(&error);
     else
         status = run(&invocation, action);

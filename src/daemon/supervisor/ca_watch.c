@@ -10,16 +10,15 @@
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/expiry.h"
 
+#include <assert.h>
 #include <openssl/x509.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static const ev_tstamp poll_seconds = 0.5;
-/* For its clients to fetch the CRL that revokes a server. */
-static const ev_tstamp last_seconds = 1;
 
-enum { CALENDAR_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
+enum { EXPIRY_CHECK_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
 
 /* What changes with a file's content. Zero if there is no such file. */
 struct stamp {
@@ -36,15 +35,18 @@ struct watched_layer {
     time_t warn_at;
 };
 
-struct trust_watch {
-    struct supervisor *supervisor;
+struct ca_watch {
+    struct ev_loop *loop;
+    struct worker_process *worker;
+    const struct config *config;
+    ca_watch_callback *on_change;
+    void *context;
     ev_timer timer;
-    ev_timer stop;
     struct watched_layer layers[LAYERS_MAX];
-    time_t judged_at;
+    time_t checked_at;
 };
 
-static bool restamp(struct stamp *stamp, const char *path)
+static bool update_stamp(struct stamp *stamp, const char *path)
 {
     struct stat status = {0};
     if (path)
@@ -56,32 +58,21 @@ static bool restamp(struct stamp *stamp, const char *path)
     return changed;
 }
 
-/* With a failure, so that a service manager starts it again, on a new certificate if there is one.
- */
-static void on_stop(struct ev_loop *loop, ev_timer *timer, int events)
-{
-    (void)loop, (void)events;
-    struct supervisor *supervisor = ((struct trust_watch *)timer->data)->supervisor;
-    supervisor->exit_status = EXIT_FAILURE;
-    supervisor_stop(supervisor);
-}
-
-/* A server offers the new CRLs to its clients, and obeys them itself. */
-static void follow_as_server(struct trust_watch *watch, size_t index)
+static void tell_server(struct ca_watch *watch, size_t index)
 {
     const struct watched_layer *layer = &watch->layers[index];
     struct error error;
-    server_setup_send_clients(watch->supervisor->server_setup);
-    if (authorities_check_server(layer->authorities, layer->certificate, &error))
-        return;
-    log_line("stopping: layer %zu: %s", index + 1, error.message);
-    supervisor_plan(watch->supervisor, &watch->stop, last_seconds);
+    bool revoked = !authorities_check_server(layer->authorities, layer->certificate, &error);
+    if (revoked)
+        log_line("stopping: layer %zu: %s", index + 1, error.message);
+    watch->on_change(watch->context, revoked);
 }
 
-static bool put_in_force(struct trust_watch *watch, size_t index, const char *pem,
-                         struct error *error)
+static bool send_if_changed(struct ca_watch *watch, size_t index, const char *pem,
+                            struct error *error)
 {
     struct watched_layer *layer = &watch->layers[index];
+    assert(layer->authorities); /* a reload cannot give a layer a CA */
     if (strcmp(pem, layer->authorities) == 0)
         return true;
     char *copy = strdup(pem);
@@ -94,13 +85,13 @@ static bool put_in_force(struct trust_watch *watch, size_t index, const char *pe
         return false;
     }
     log_line("layer %zu: the CA or its CRL has changed", index + 1);
-    supervisor_order(watch->supervisor, ORDER_KEYS, &order, sizeof order, fd);
+    worker_process_send(watch->worker, ORDER_KEYS, &order, sizeof order, fd);
     close(fd);
     free(layer->authorities);
     layer->authorities = copy;
     layer->warn_at = 0;
-    if (watch->supervisor->server_setup)
-        follow_as_server(watch, index);
+    if (watch->config->role == ROLE_SERVER)
+        tell_server(watch, index);
     return true;
 }
 
@@ -111,24 +102,25 @@ static void report_failure(size_t index, struct error *error)
 }
 
 /* Only once they have stood still from one look to the next: half a list could expel clients. */
-static void follow_files(struct trust_watch *watch, size_t index)
+static void follow_files(struct ca_watch *watch, size_t index)
 {
-    const struct config *config = watch->supervisor->config;
+    const struct config *config = watch->config;
     struct watched_layer *layer = &watch->layers[index];
-    bool changing = restamp(&layer->ca, config->ca_files[index]);
-    changing |= restamp(&layer->crl, config->crl_files[index]);
+    bool changing = update_stamp(&layer->ca, config->ca_files[index]);
+    changing |= update_stamp(&layer->crl, config->crl_files[index]);
     bool due = layer->unread && !changing;
     layer->unread = changing;
     if (!due)
         return;
     char *pem;
     struct error error;
-    if (!authorities_read(config, index, &pem, &error) || !put_in_force(watch, index, pem, &error))
+    if (!authorities_read(config, index, &pem, &error) ||
+        !send_if_changed(watch, index, pem, &error))
         report_failure(index, &error);
     free(pem);
 }
 
-static bool serves_by_authorities(const struct config *config)
+static bool is_server_with_ca(const struct config *config)
 {
     bool any = false;
     for (size_t i = 0; i < config->layer_count; i++)
@@ -136,44 +128,43 @@ static bool serves_by_authorities(const struct config *config)
     return any && config->role == ROLE_SERVER;
 }
 
-static void follow_calendar(struct trust_watch *watch)
+static void check_expiry(struct ca_watch *watch)
 {
-    const struct config *config = watch->supervisor->config;
+    const struct config *config = watch->config;
     time_t now = time(NULL);
     for (size_t i = 0; i < config->layer_count; i++) {
         struct watched_layer *layer = &watch->layers[i];
-        if (now >= layer->warn_at || now < watch->judged_at) /* the clock can be set back */
+        if (now >= layer->warn_at || now < watch->checked_at) /* the clock can be set back */
             layer->warn_at = expiry_warn(i, layer->certificate, layer->authorities, now);
     }
-    if (now >= watch->judged_at && now < watch->judged_at + CALENDAR_SECONDS)
+    if (now >= watch->checked_at && now < watch->checked_at + EXPIRY_CHECK_SECONDS)
         return;
-    /* A client that never renews its keys must not outstay its certificate. */
-    watch->judged_at = now;
-    if (serves_by_authorities(config))
-        supervisor_order(watch->supervisor, ORDER_KEYS, NULL, 0, -1);
+    /* A client that never rekeys must still be disconnected when its certificate expires. */
+    watch->checked_at = now;
+    if (is_server_with_ca(config))
+        worker_process_send(watch->worker, ORDER_KEYS, NULL, 0, -1);
 }
 
 static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    struct trust_watch *watch = timer->data;
-    const struct supervisor *supervisor = watch->supervisor;
-    if (supervisor->stopping)
+    struct ca_watch *watch = timer->data;
+    if (watch->worker->stopping)
         return;
-    for (size_t i = 0; i < supervisor->config->layer_count; i++) {
+    for (size_t i = 0; i < watch->config->layer_count; i++) {
         if (watch->layers[i].authorities)
             follow_files(watch, i);
     }
-    follow_calendar(watch);
+    check_expiry(watch);
 }
 
 /* 0 if nothing can expire, so that a laptop with pinned keys is never woken for it. */
-static ev_tstamp seconds_between_looks(const struct config *config)
+static ev_tstamp poll_interval(const struct config *config)
 {
     bool has_crl = false;
     for (size_t i = 0; i < config->layer_count; i++)
         has_crl |= config->crl_files[i] != NULL;
-    if (has_crl || serves_by_authorities(config))
+    if (has_crl || is_server_with_ca(config))
         return poll_seconds;
     for (size_t i = 0; i < config->layer_count; i++) {
         X509 *own = config->layers[i].identity.certificate;
@@ -183,48 +174,46 @@ static ev_tstamp seconds_between_looks(const struct config *config)
     return 0;
 }
 
-struct trust_watch *trust_watch_start(struct supervisor *supervisor)
+struct ca_watch *ca_watch_start(struct worker_process *worker, const struct config *config,
+                                ca_watch_callback *on_change, void *context)
 {
-    const struct config *config = supervisor->config;
-    struct trust_watch *watch = calloc(1, sizeof *watch);
+    struct ca_watch *watch = calloc(1, sizeof *watch);
     if (!watch)
         return NULL;
-    watch->supervisor = supervisor;
-    ev_timer_init(&watch->timer, on_timer, 0, seconds_between_looks(config));
-    ev_init(&watch->stop, on_stop);
-    watch->timer.data = watch->stop.data = watch;
+    *watch = (struct ca_watch){worker->loop, worker, config, on_change, .context = context};
+    ev_timer_init(&watch->timer, on_timer, 0, poll_interval(config));
+    watch->timer.data = watch;
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
         if (layer->identity.certificate && X509_up_ref(layer->identity.certificate))
             watch->layers[i].certificate = layer->identity.certificate;
         watch->layers[i].authorities = layer->authorities ? strdup(layer->authorities) : NULL;
         if (layer->authorities && !watch->layers[i].authorities) {
-            trust_watch_stop(watch);
+            ca_watch_stop(watch);
             return NULL;
         }
     }
-    ev_timer_start(supervisor->loop, &watch->timer);
+    ev_timer_start(watch->loop, &watch->timer);
     return watch;
 }
 
-void trust_watch_reload(struct trust_watch *watch)
+void ca_watch_set_config(struct ca_watch *watch, const struct config *config)
 {
-    const struct config *config = watch->supervisor->config;
+    watch->config = config;
     struct error error;
     for (size_t i = 0; i < config->layer_count; i++) {
         const char *pem = config->layers[i].authorities;
-        if (pem && !put_in_force(watch, i, pem, &error))
+        if (pem && !send_if_changed(watch, i, pem, &error))
             report_failure(i, &error);
     }
-    follow_calendar(watch);
+    check_expiry(watch);
 }
 
-void trust_watch_stop(struct trust_watch *watch)
+void ca_watch_stop(struct ca_watch *watch)
 {
     if (!watch)
         return;
-    ev_timer_stop(watch->supervisor->loop, &watch->timer);
-    ev_timer_stop(watch->supervisor->loop, &watch->stop);
+    ev_timer_stop(watch->loop, &watch->timer);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         X509_free(watch->layers[i].certificate);
         free(watch->layers[i].authorities);

@@ -1,11 +1,19 @@
-/* Keeps the worker's authorities and CRLs current, and warns before anything expires. */
+/* Keeps the worker's CA certificates and CRLs current, and warns before anything expires. */
 #pragma once
 
-#include "supervisor.h"
+#include "worker_process.h"
 
-/* The worker has the layers of the supervisor's config. NULL without memory. */
-MUST_CHECK struct trust_watch *trust_watch_start(struct supervisor *supervisor);
-/* The supervisor has a new config. */
-void trust_watch_reload(struct trust_watch *watch);
+struct ca_watch;
+
+/* Only for a server, after the worker has been sent a change. `revoked` says that it revokes the
+ * server's own certificate, which has been logged. */
+typedef void ca_watch_callback(void *context, bool revoked);
+
+/* The worker must have been sent the layers of `config`. Returns NULL without memory. */
+MUST_CHECK struct ca_watch *ca_watch_start(struct worker_process *worker,
+                                           const struct config *config,
+                                           ca_watch_callback *on_change, void *context);
+/* After a reload. Sends the worker what has changed. */
+void ca_watch_set_config(struct ca_watch *watch, const struct config *config);
 /* Accepts NULL. */
-void trust_watch_stop(struct trust_watch *watch);
+void ca_watch_stop(struct ca_watch *watch);

@@ -3,10 +3,9 @@
 
 #include "dns_setup.h"
 #include "forwarder.h"
-#include "hooks.h"
-#include "leak_protection.h"
 #include "lookup_sockets.h"
 #include "settings_check.h"
+#include "timer.h"
 #include "uplink_sockets.h"
 
 #include "dtlsvpn/base/log.h"
@@ -15,6 +14,7 @@
 #include "dtlsvpn/host/firewall/address_guard.h"
 #include "dtlsvpn/host/netlink/interface.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* After the links have been looked at, so that no handover waits for this. */
@@ -22,8 +22,16 @@ static const ev_tstamp upkeep_seconds = 0.1;
 static const ev_tstamp retry_seconds = 1;
 
 struct client_setup {
-    struct supervisor *supervisor;
-    struct links *links;
+    struct ev_loop *loop;
+    struct worker_process *worker;
+    const struct tun *tun;
+    const struct config *config;
+    const struct config *first_config; /* for the settings that no reload changes */
+    client_setup_callback *on_applied;
+    void *context;
+
+    struct uplink_policy uplink_policy; /* points into `config`; the parts below point to it */
+    struct uplink_sockets *uplinks;
     struct lookups *lookups;
     struct leak_protection *leak_protection;
     struct forwarder *forwarder;
@@ -37,41 +45,41 @@ struct client_setup {
     struct interface_plan plan;
 };
 
-static bool check(const struct client_setup *client_setup, struct settings *settings,
-                  struct error *error)
+static bool check(const struct client_setup *setup, struct settings *settings, struct error *error)
 {
-    const struct config *profile = client_setup->supervisor->first_config;
-    struct local_networks_query wishes = {.tunnel_index = client_setup->supervisor->tun.index,
-                                          .local_lan = !(profile->accepted & ACCEPT_ROUTES)};
+    const struct config *profile = setup->first_config;
+    struct local_networks_query query = {.tunnel_index = setup->tun->index,
+                                         .local_lan = !(profile->accepted & ACCEPT_ROUTES)};
     struct local_networks lan;
-    if (!local_networks_find(&wishes, &lan, error))
+    if (!local_networks_find(&query, &lan, error))
         return false;
-    struct ip_address vital[LINKS_VITAL_MAX];
-    struct settings_check settings_check = {profile->accepted, profile->full_tunnel, vital,
-                                            links_list_vital(client_setup->links, vital), &lan};
+    struct ip_address reserved[UPLINK_ADDRESSES_MAX];
+    struct settings_check settings_check = {profile->accepted, profile->full_tunnel, reserved,
+                                            uplink_sockets_list_addresses(setup->uplinks, reserved),
+                                            &lan};
     settings_check_apply(settings, &settings_check);
     return settings->address_count > 0 ||
            fail(error, "the server has given this client no address that it can use");
 }
 
-/* A name server is asked through the tunnel, unless it stands behind this client. */
-static void make_plan(struct client_setup *client_setup)
+/* A name server is asked through the tunnel, unless it is in a subnet behind this client. */
+static void make_plan(struct client_setup *setup)
 {
-    const struct settings *settings = &client_setup->settings;
+    const struct settings *settings = &setup->settings;
     size_t count = settings->route_count;
-    memcpy(client_setup->routes, settings->routes, count * sizeof *client_setup->routes);
+    assert(count + settings->dns_count <= COUNT_OF(setup->routes));
+    memcpy(setup->routes, settings->routes, count * sizeof *setup->routes);
     for (size_t i = 0; i < settings->dns_count; i++)
         if (!prefixes_cover(settings->addresses, settings->address_count, &settings->dns[i]) &&
             !prefixes_cover(settings->subnets, settings->subnet_count, &settings->dns[i]))
-            client_setup->routes[count++] = settings->dns[i];
-    client_setup->plan = (struct interface_plan){
-        settings->mtu, settings->addresses, settings->address_count, client_setup->routes, count};
+            setup->routes[count++] = settings->dns[i];
+    setup->plan = (struct interface_plan){settings->mtu, settings->addresses,
+                                          settings->address_count, setup->routes, count};
 }
 
-static void warn_of_no_dns(const struct client_setup *client_setup)
+static void warn_of_no_dns(const struct client_setup *setup)
 {
-    if (leak_protection_is_in_force(client_setup->leak_protection) &&
-        !client_setup->supervisor->config->local_lan)
+    if (leak_protection_is_in_force(setup->leak_protection) && !setup->config->local_lan)
         log_line(
             "warning: the tunnel brings no name server, and those on the local network are out "
             "of reach; set 'dns' on the server");
@@ -83,150 +91,187 @@ static bool lists_differ(const struct prefix *a, size_t a_count, const struct pr
     return a_count != b_count || memcmp(a, b, a_count * sizeof *a) != 0;
 }
 
-static bool apply(struct client_setup *client_setup, const struct settings *fresh,
-                  struct error *error)
+static bool apply(struct client_setup *setup, const struct settings *fresh, struct error *error)
 {
-    const struct tun *tun = &client_setup->supervisor->tun;
-    const struct settings *old = &client_setup->settings;
+    const struct tun *tun = setup->tun;
+    const struct settings *old = &setup->settings;
     bool new_addresses =
         lists_differ(old->addresses, old->address_count, fresh->addresses, fresh->address_count);
     bool lost_dns = fresh->dns_count == 0 && (old->address_count == 0 || old->dns_count > 0);
-    client_setup->settings = *fresh;
-    make_plan(client_setup);
+    setup->settings = *fresh;
+    make_plan(setup);
     if (new_addresses)
-        address_guard_set(&client_setup->guard, tun->index, fresh->addresses, fresh->address_count);
-    if (!interface_configure(tun->index, &client_setup->plan, error) ||
-        !leak_protection_update(client_setup->leak_protection, fresh, error))
+        address_guard_set(&setup->guard, tun->index, fresh->addresses, fresh->address_count);
+    if (!interface_configure(tun->index, &setup->plan, error) ||
+        !leak_protection_update(setup->leak_protection, fresh, error))
         return false;
-    forwarder_set_subnets(client_setup->forwarder, fresh->subnets, fresh->subnet_count);
+    forwarder_set_subnets(setup->forwarder, fresh->subnets, fresh->subnet_count);
     for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
         log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
-    dns_setup_update(client_setup->dns, fresh);
+    dns_setup_update(setup->dns, fresh);
     if (lost_dns)
-        warn_of_no_dns(client_setup);
+        warn_of_no_dns(setup);
     return true;
 }
 
-static bool configure(struct client_setup *client_setup, struct bytes request)
+static bool configure(struct client_setup *setup, struct bytes request)
 {
     struct settings settings;
     if (!settings_read(request, &settings))
         return false;
     struct error error;
-    if (check(client_setup, &settings, &error) && apply(client_setup, &settings, &error)) {
-        hooks_take_settings(client_setup->supervisor->hooks, &settings);
-        supervisor_order(client_setup->supervisor, ORDER_CONFIGURED, NULL, 0, -1);
+    if (check(setup, &settings, &error) && apply(setup, &settings, &error)) {
+        setup->on_applied(setup->context, &settings);
+        worker_process_send(setup->worker, ORDER_CONFIGURED, NULL, 0, -1);
     } else {
         error_report(&error);
-        supervisor_give_up(client_setup->supervisor);
+        worker_process_kill(setup->worker);
     }
     return true;
 }
 
-static bool look_up(struct client_setup *client_setup, struct bytes request)
+static bool look_up(struct client_setup *setup, struct bytes request)
 {
-    bool captured = leak_protection_is_in_force(client_setup->leak_protection) ||
-                    client_setup->settings.dns_count > 0;
-    return lookups_grant(client_setup->lookups, request, captured ? &client_setup->settings : NULL);
+    bool dns_in_tunnel =
+        leak_protection_is_in_force(setup->leak_protection) || setup->settings.dns_count > 0;
+    return lookups_take_request(setup->lookups, request, dns_in_tunnel ? &setup->settings : NULL);
 }
 
-bool client_setup_grant(struct client_setup *client_setup, uint8_t request, struct bytes body)
+bool client_setup_take_request(struct client_setup *setup, uint8_t request, struct bytes body)
 {
     if (request == REQUEST_CONFIGURE)
-        return configure(client_setup, body);
+        return configure(setup, body);
     if (request == REQUEST_SERVERS)
-        return links_set_servers(client_setup->links, body);
+        return uplink_sockets_set_servers(setup->uplinks, body);
     if (request == REQUEST_LOOKUP)
-        return look_up(client_setup, body);
+        return look_up(setup, body);
     if (request == REQUEST_FRESH_SOCKETS)
-        links_review(client_setup->links, true);
+        uplink_sockets_review(setup->uplinks, true);
     return request == REQUEST_FRESH_SOCKETS;
 }
 
-static void plan_upkeep(struct client_setup *client_setup, ev_tstamp seconds)
+static void schedule_upkeep(struct client_setup *setup, ev_tstamp seconds)
 {
-    supervisor_plan(client_setup->supervisor, &client_setup->upkeep, seconds);
+    timer_schedule(setup->loop, &setup->upkeep, seconds);
 }
 
 /* Follows the local networks, and puts back what a network manager has deleted. */
 static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    struct client_setup *client_setup = timer->data;
-    if (client_setup->supervisor->stopping)
+    struct client_setup *setup = timer->data;
+    if (setup->worker->stopping)
         return;
-    if (client_setup->settings.address_count > 0)
-        interface_restore(client_setup->supervisor->tun.index, &client_setup->plan);
+    if (setup->settings.address_count > 0)
+        interface_restore(setup->tun->index, &setup->plan);
     struct error error;
-    if (leak_protection_update(client_setup->leak_protection, &client_setup->settings, &error)) {
-        client_setup->upkeep_failures = 0;
+    if (leak_protection_update(setup->leak_protection, &setup->settings, &error)) {
+        setup->upkeep_failures = 0;
         return;
     }
-    if (++client_setup->upkeep_failures ==
-        2) /* the first may be a link that changed under our hands */
+    /* The first failure may only mean that a link changed meanwhile. */
+    if (++setup->upkeep_failures == 2)
         error_report(&error);
-    plan_upkeep(client_setup, retry_seconds);
+    schedule_upkeep(setup, retry_seconds);
 }
 
-static void on_host_changed(void *client_setup)
+static void on_host_changed(void *setup)
 {
-    plan_upkeep(client_setup, upkeep_seconds);
+    schedule_upkeep(setup, upkeep_seconds);
 }
 
-void client_setup_reload(struct client_setup *client_setup)
+static struct link_patterns patterns_of(const struct pattern_list *list)
 {
-    links_review(client_setup->links, false);
-    plan_upkeep(client_setup, 0);
+    return (struct link_patterns){list->items, list->count};
 }
 
-static bool start(struct client_setup *client_setup, struct error *error)
+static void set_uplink_policy(struct client_setup *setup)
 {
-    struct supervisor *supervisor = client_setup->supervisor;
-    client_setup->leak_protection = leak_protection_start(supervisor, error);
-    if (!client_setup->leak_protection)
+    const struct config *config = setup->config;
+    setup->uplink_policy = (struct uplink_policy){
+        .prefer = patterns_of(&config->prefer),
+        .exclude = patterns_of(&config->exclude),
+        .metered = patterns_of(&config->metered),
+        .unmetered = patterns_of(&config->unmetered),
+        .tunnel_index = setup->tun->index,
+        .mark = leak_protection_mark(setup->leak_protection) ?: DNS_FILTER_MARK,
+    };
+}
+
+void client_setup_set_config(struct client_setup *setup, const struct config *config)
+{
+    setup->config = config;
+    set_uplink_policy(setup);
+    leak_protection_set_local_lan(setup->leak_protection, config->local_lan);
+    uplink_sockets_review(setup->uplinks, false);
+    schedule_upkeep(setup, 0);
+}
+
+static bool start(struct client_setup *setup, const struct invocation *invocation,
+                  struct error *error)
+{
+    struct worker_process *worker = setup->worker;
+    const struct config *config = setup->config;
+    unsigned tunnel_index = setup->tun->index;
+    setup->leak_protection =
+        leak_protection_start(worker, config, invocation->file, tunnel_index, error);
+    if (!setup->leak_protection)
         return false;
-    /* This undoes what a killed daemon has left. */
-    forwarding_sweep();
-    client_setup->forwarder = forwarder_new(supervisor, error);
-    if (!client_setup->forwarder)
+    forwarding_sweep(); /* undoes what a killed daemon has left */
+    setup->forwarder = forwarder_new(setup->loop, tunnel_index, &worker->stopping, error);
+    if (!setup->forwarder)
         return false;
-    client_setup->dns = dns_setup_start(supervisor);
 
-    uint32_t mark = leak_protection_mark(client_setup->leak_protection) ?: DNS_FILTER_MARK;
-    client_setup->lookups = lookups_start(supervisor, mark);
-    if (!client_setup->dns || !client_setup->lookups)
+    set_uplink_policy(setup);
+    setup->dns = dns_setup_start(setup->loop, &setup->uplink_policy, &worker->stopping);
+    setup->lookups = lookups_start(worker, config, &setup->uplink_policy, invocation->verbose);
+    if (!setup->dns || !setup->lookups)
         return fail(error, "out of memory");
-    client_setup->links = links_start(supervisor, mark, on_host_changed, client_setup, error);
-    plan_upkeep(client_setup, upkeep_seconds); /* for what changed before the links were watched */
-    return client_setup->links != NULL;
+    struct uplink_sockets_options options = {worker, &setup->uplink_policy, invocation->verbose,
+                                             on_host_changed, setup};
+    setup->uplinks = uplink_sockets_start(&options, config, error);
+    if (!setup->uplinks)
+        return false;
+    log_line("connecting %s to %s", setup->tun->name, config->endpoints[0].host);
+    schedule_upkeep(setup, upkeep_seconds); /* for what changed before the links were watched */
+    return true;
 }
 
-struct client_setup *client_setup_start(struct supervisor *supervisor, struct error *error)
+struct client_setup *client_setup_start(struct worker_process *worker,
+                                        const struct invocation *invocation,
+                                        const struct config *config, const struct tun *tun,
+                                        client_setup_callback *on_applied, void *context,
+                                        struct error *error)
 {
-    struct client_setup *client_setup = calloc(1, sizeof *client_setup);
-    if (!client_setup) {
+    struct client_setup *setup = calloc(1, sizeof *setup);
+    if (!setup) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    client_setup->supervisor = supervisor;
-    ev_init(&client_setup->upkeep, on_upkeep);
-    client_setup->upkeep.data = client_setup;
-    if (start(client_setup, error))
-        return client_setup;
-    client_setup_stop(client_setup);
+    setup->loop = worker->loop;
+    setup->worker = worker;
+    setup->tun = tun;
+    setup->config = setup->first_config = config;
+    setup->on_applied = on_applied;
+    setup->context = context;
+    ev_init(&setup->upkeep, on_upkeep);
+    setup->upkeep.data = setup;
+    if (start(setup, invocation, error))
+        return setup;
+    client_setup_stop(setup, STOP_FAILURE_OR_RESTART);
     return NULL;
 }
 
-void client_setup_stop(struct client_setup *client_setup)
+void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
 {
-    if (!client_setup)
+    if (!setup)
         return;
-    ev_timer_stop(client_setup->supervisor->loop, &client_setup->upkeep);
-    links_stop(client_setup->links);
-    lookups_stop(client_setup->lookups);
-    forwarder_free(client_setup->forwarder);
-    dns_setup_stop(client_setup->dns);
-    address_guard_clear(&client_setup->guard);
-    leak_protection_stop(client_setup->leak_protection, &client_setup->settings);
-    free(client_setup);
+    ev_timer_stop(setup->loop, &setup->upkeep);
+    uplink_sockets_stop(setup->uplinks);
+    lookups_stop(setup->lookups);
+    forwarder_free(setup->forwarder);
+    dns_setup_stop(setup->dns);
+    address_guard_clear(&setup->guard);
+    leak_protection_stop(setup->leak_protection, &setup->settings, reason);
+    free(setup);
 }

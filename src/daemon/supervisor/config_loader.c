@@ -4,13 +4,15 @@
 
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/snapshot.h"
+#include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/seal/secret.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Enough for a TPM to be given up, and less than `dtlsvpn reload` waits. */
+/* Longer than the timeout for a TPM, and shorter than `dtlsvpn reload` waits. */
 enum { TIMEOUT_SECONDS = 25 };
 
 struct loaded {
@@ -23,11 +25,11 @@ struct loaded {
 
 static int load(void *context, void *result)
 {
-    const struct invocation *invocation = ((struct supervisor *)context)->invocation;
+    const struct invocation *invocation = ((const struct config_loader *)context)->invocation;
     struct loaded *loaded = result;
-    int nowhere = open("/dev/null", O_WRONLY);
-    if (nowhere >= 0) /* or each warning would come twice */
-        dup2(nowhere, STDERR_FILENO);
+    int null_fd = open("/dev/null", O_WRONLY);
+    if (null_fd >= 0) /* or each warning would come twice */
+        dup2(null_fd, STDERR_FILENO);
     snapshot_use(&loaded->snapshot);
     loaded->unlocker = *invocation->unlocker;
     struct config *config =
@@ -40,16 +42,27 @@ static int load(void *context, void *result)
     return EXIT_SUCCESS;
 }
 
-bool loader_start(struct child *child, struct supervisor *supervisor,
-                  void (*done)(void *supervisor), struct error *error)
+static void on_end(void *context)
 {
+    const struct config_loader *loader = context;
+    loader->done(loader->context);
+}
+
+bool config_loader_start(struct config_loader *loader, struct ev_loop *loop, struct error *error)
+{
+    assert(!config_loader_is_running(loader));
     struct child_job job = {.name = "dtlsvpn-reload",
                             .run = load,
-                            .done = done,
-                            .context = supervisor,
+                            .done = on_end,
+                            .context = loader,
                             .result_size = sizeof(struct loaded),
                             .timeout = TIMEOUT_SECONDS * SECOND};
-    return child_start(child, supervisor->loop, &job, error);
+    return child_start(&loader->child, loop, &job, error);
+}
+
+bool config_loader_is_running(const struct config_loader *loader)
+{
+    return loader->child.pid != 0;
 }
 
 static struct config *load_again(struct loaded *loaded, const struct invocation *invocation,
@@ -69,10 +82,13 @@ static struct config *load_again(struct loaded *loaded, const struct invocation 
     return config;
 }
 
-struct config *loader_finish(struct child *child, const struct invocation *invocation,
-                             gid_t *control_group, struct error *error)
+struct config *config_loader_finish(struct config_loader *loader, gid_t *control_group,
+                                    struct error *error)
 {
+    const struct invocation *invocation = loader->invocation;
+    struct child *child = &loader->child;
     struct loaded *loaded = child->result;
+    assert(child->pid == 0 && loaded);
     struct config *config = NULL;
     if (child->timed_out)
         error_set(error, EXIT_FAILURE,
@@ -88,4 +104,9 @@ struct config *loader_finish(struct child *child, const struct invocation *invoc
     snapshot_wipe(&loaded->snapshot);
     child_release(child);
     return config;
+}
+
+void config_loader_cancel(struct config_loader *loader)
+{
+    child_release(&loader->child);
 }

@@ -1,14 +1,26 @@
-/* Reads the daemon's file anew, in a child: it may be sealed, it or a file that it names may be a
- * FIFO or lie on a share that hangs, and its `control-group` may be a question to a directory. */
+/* Reads the daemon's file again, in a child. The file may be sealed, it or a file that it names may
+ * be a FIFO or lie on a mount that hangs, and the look-up of its `control-group` may hang too. */
 #pragma once
 
-#include "supervisor.h"
+#include "invocation.h"
 
-/* `done` gets the supervisor. */
-MUST_CHECK bool loader_start(struct child *child, struct supervisor *supervisor,
-                             void (*done)(void *supervisor), struct error *error);
+#include "dtlsvpn/host/process/child.h"
 
-/* Releases a child that has ended. Returns what it has read, with the number of any
- * `control-group`, or NULL. A server's CRLs and clients are read only now. */
-MUST_CHECK struct config *loader_finish(struct child *child, const struct invocation *invocation,
-                                        gid_t *control_group, struct error *error);
+/* Starts as zeros but for the first three. */
+struct config_loader {
+    const struct invocation *invocation;
+    void (*done)(void *context); /* should call config_loader_finish() */
+    void *context;
+    struct child child;
+};
+
+MUST_CHECK bool config_loader_start(struct config_loader *loader, struct ev_loop *loop,
+                                    struct error *error);
+bool config_loader_is_running(const struct config_loader *loader);
+
+/* Returns the config that was read, with the number of any `control-group`, or NULL. A server's
+ * CRLs and clients are read only now. */
+MUST_CHECK struct config *config_loader_finish(struct config_loader *loader, gid_t *control_group,
+                                               struct error *error);
+/* Kills the child, if it runs. */
+void config_loader_cancel(struct config_loader *loader);

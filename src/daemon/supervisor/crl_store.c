@@ -1,8 +1,6 @@
-/* These CRLs come from the network, so only the worker parses and verifies them, each time that it
- * is given one. Here they are bytes, in a file that is named after the key of their CA. */
+/* Stores each CRL in a file that is named after its CA's key. They come from the network, so here
+ * they are only bytes; the worker parses and verifies one each time that it is given it. */
 #include "crl_store.h"
-
-#include "supervisor.h"
 
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/base/log.h"
@@ -12,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -28,8 +27,8 @@ static struct crl_path path_of(const struct pin *ca, const char *suffix)
     return path;
 }
 
-/* To go on without one that is there would be to trust a server that is known to be revoked. */
-static bool load(struct supervisor *supervisor, size_t layer, const X509 *ca, struct error *error)
+/* An unreadable file is an error: without it the client might trust a revoked server. */
+static bool load(struct worker_process *worker, size_t layer, const X509 *ca, struct error *error)
 {
     struct pin pin;
     if (!pin_of_certificate(ca, &pin))
@@ -37,14 +36,13 @@ static bool load(struct supervisor *supervisor, size_t layer, const X509 *ca, st
     struct crl_path path = path_of(&pin, "");
     int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd >= 0)
-        supervisor_hand_over(supervisor, ORDER_KEPT_CRL, (uint32_t)layer, fd);
+        worker_process_send_fd(worker, ORDER_KEPT_CRL, (uint32_t)layer, fd);
     return fd >= 0 || errno == ENOENT || errno == ENOTDIR ||
            fail(error, "cannot read the CRL %s: %m", path.text);
 }
 
-bool crl_store_load(struct supervisor *supervisor, struct error *error)
+bool crl_store_load(struct worker_process *worker, const struct config *config, struct error *error)
 {
-    const struct config *config = supervisor->config;
     bool done = true;
     for (size_t layer = 0; done && layer < config->layer_count; layer++) {
         if (!config->layers[layer].authorities)
@@ -52,7 +50,7 @@ bool crl_store_load(struct supervisor *supervisor, struct error *error)
         struct authority *authority = authority_new(config->layers[layer].authorities, error);
         done = authority != NULL;
         for (int i = 0; done && i < sk_X509_num(authority->certificates); i++)
-            done = load(supervisor, layer, sk_X509_value(authority->certificates, i), error);
+            done = load(worker, layer, sk_X509_value(authority->certificates, i), error);
         authority_free(authority);
     }
     return done;
@@ -72,18 +70,18 @@ static bool is_trusted(const char *authorities, const struct pin *ca)
     return found;
 }
 
-/* It does not wait for the disk, which would hold up a handover. */
+/* No fsync(), which would hold up a handover. */
 static bool save(const struct pin *ca, struct bytes der, struct error *error)
 {
     if (!folder_make(folder_state(), 0755, error))
         return false;
-    struct crl_path draft = path_of(ca, ".XXXXXX"), path = path_of(ca, "");
-    int fd = mkostemp(draft.text, O_CLOEXEC);
+    struct crl_path temporary = path_of(ca, ".XXXXXX"), path = path_of(ca, "");
+    int fd = mkostemp(temporary.text, O_CLOEXEC);
     bool done = (fd >= 0 && write(fd, der.data, der.size) == (ssize_t)der.size &&
-                 rename(draft.text, path.text) == 0) ||
+                 rename(temporary.text, path.text) == 0) ||
                 fail(error, "cannot write %s: %m", path.text);
     if (fd >= 0 && !done)
-        unlink(draft.text);
+        unlink(temporary.text);
     if (fd >= 0)
         close(fd);
     return done;

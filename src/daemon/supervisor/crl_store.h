@@ -1,17 +1,17 @@
 /* Keeps on a client's disk the newest CRL that a server has given it from each CA. */
 #pragma once
 
-#include "dtlsvpn/config/config.h"
-
-struct supervisor;
+#include "worker_process.h"
 
 /* Starts zeroed. */
 struct crl_store {
     struct span arriving; /* a CRL comes in parts */
 };
 
-/* Hands the kept ones to the worker, which must have given up its privilege and have no socket. */
-MUST_CHECK bool crl_store_load(struct supervisor *supervisor, struct error *error);
+/* Sends the stored CRLs to the worker: after ORDER_START, so that it parses them without privilege,
+ * and before it gets a socket. */
+MUST_CHECK bool crl_store_load(struct worker_process *worker, const struct config *config,
+                               struct error *error);
 
 /* Takes a REQUEST_KEEP_CRL. False if it is malformed. */
 MUST_CHECK bool crl_store_take(struct crl_store *store, const struct config *config,

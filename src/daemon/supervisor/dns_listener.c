@@ -1,10 +1,12 @@
-/* The proxy is executed afresh, so that it holds none of the supervisor's keys. */
+/* Opens the DNS proxy's sockets and starts it. It is executed afresh, so that it holds none of the
+ * supervisor's keys. */
 #include "dns_listener.h"
 
 #include "daemon/dns_proxy.h"
 
 #include "dtlsvpn/base/log.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -63,26 +65,17 @@ static void try_later(void *context)
     ev_timer_start(listener->loop, &listener->pause);
 }
 
-static int exec_proxy(void *context, void *result)
-{
-    (void)result;
-    const struct dns_listener *listener = context;
-    const char *arguments[2 + DNS_SERVERS_MAX + 1] = {"dtlsvpnd", DNS_PROXY_ARGUMENT};
-    for (size_t i = 0; i < listener->server_count; i++)
-        arguments[2 + i] = listener->servers[i].text;
-    execv("/proc/self/exe", (char *const *)arguments);
-    log_line("cannot start the DNS proxy: %m");
-    return EXIT_FAILURE;
-}
-
 static void on_query(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
     struct dns_listener *listener = watcher->data;
     ev_io_stop(loop, &listener->udp);
     ev_io_stop(loop, &listener->tcp);
+    const char *arguments[2 + DNS_SERVERS_MAX + 1] = {"dtlsvpnd", DNS_PROXY_ARGUMENT};
+    for (size_t i = 0; i < listener->server_count; i++)
+        arguments[2 + i] = listener->servers[i].text;
     struct child_job job = {.name = "dtlsvpn-proxy",
-                            .run = exec_proxy,
+                            .self_arguments = arguments,
                             .done = try_later,
                             .context = listener,
                             .fds = {listener->udp.fd, listener->tcp.fd},
@@ -120,6 +113,7 @@ static void stop_proxy(struct dns_listener *listener)
 bool dns_listener_set(struct dns_listener *listener, const struct prefix *servers, size_t count,
                       struct error *error)
 {
+    assert(count > 0 && count <= DNS_SERVERS_MAX);
     if (listener->udp_port == 0 && !open_sockets(listener, error))
         return false;
     for (size_t i = 0; i < count; i++)

@@ -6,7 +6,7 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/host/process/child.h"
 
-/* Starts as zeros but for the first. */
+/* Starts as zeros but for `loop`. */
 struct dns_listener {
     struct ev_loop *loop;
     uint16_t udp_port; /* 0 while it is closed */

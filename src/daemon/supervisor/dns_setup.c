@@ -5,13 +5,13 @@
 #include "dns_setup.h"
 
 #include "dns_listener.h"
-#include "lookup_sockets.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/dns/dns_filter.h"
 #include "dtlsvpn/host/dns/dns_manager.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <stdlib.h>
@@ -22,16 +22,18 @@
 #define STOP_TIMEOUT (25 * SECOND)
 
 struct dns_setup {
-    struct supervisor *supervisor;
+    struct ev_loop *loop;
+    const struct uplink_policy *policy;
+    const bool *stopping;
     struct settings settings; /* as they were put in force */
     struct dns_filter filter;
     struct dns_listener listener;
 
-    struct child child; /* its result is a struct dns */
-    int exit_pipe;      /* the pipe to it, or -1 */
-    bool outdated;      /* it was started for other servers */
-    bool failed;        /* so the next settings are reason to try again */
-    enum dns_manager told;
+    struct child child;    /* its result is a struct dns */
+    int exit_pipe;         /* the pipe to it, or -1 */
+    bool outdated;         /* it was started for other servers */
+    bool failed;           /* so the next settings are reason to try again */
+    enum dns_manager told; /* by the last child */
 };
 
 static void log_outcome(const struct dns_setup *setup, const struct dns *dns)
@@ -56,7 +58,7 @@ static int tell_manager(void *context, void *result)
     dns_sweep();
     dns->manager = setup->told;
     bool done =
-        dns_set(dns, setup->supervisor->tun.index, settings->dns, settings->dns_count, &error);
+        dns_set(dns, setup->policy->tunnel_index, settings->dns, settings->dns_count, &error);
     if (!done)
         log_line("warning: cannot update the host's DNS manager: %s%s", error.message,
                  setup->filter.session ? "; queries are redirected to the tunnel all the same"
@@ -80,6 +82,7 @@ static void on_child_end(void *context);
 
 static void start_child(struct dns_setup *setup)
 {
+    assert(setup->child.pid == 0);
     struct error error;
     int ends[2];
     setup->outdated = false;
@@ -95,7 +98,7 @@ static void start_child(struct dns_setup *setup)
                                 .outlives_parent = true};
         close_exit_pipe(setup);
         setup->exit_pipe = ends[1];
-        setup->failed = !child_start(&setup->child, setup->supervisor->loop, &job, &error);
+        setup->failed = !child_start(&setup->child, setup->loop, &job, &error);
         close(ends[0]);
     }
     if (setup->failed)
@@ -108,7 +111,7 @@ static void on_child_end(void *context)
     close_exit_pipe(setup);
     setup->told = ((const struct dns *)setup->child.result)->manager;
     setup->failed = setup->child.status != 0;
-    if (setup->outdated && !setup->supervisor->stopping)
+    if (setup->outdated && !*setup->stopping)
         start_child(setup);
 }
 
@@ -133,8 +136,8 @@ static bool redirect(struct dns_setup *setup, struct error *error)
     if (!dns_listener_set(&setup->listener, settings->dns, settings->dns_count, error))
         return false;
     struct uplink_list uplinks;
-    lookups_find_default_routes(setup->supervisor, &uplinks);
-    struct dns_filter_plan plan = {setup->supervisor->tun.index,
+    uplinks_find_default(setup->policy, &uplinks);
+    struct dns_filter_plan plan = {setup->policy->tunnel_index,
                                    {settings->dns, settings->dns_count},
                                    {settings->addresses, settings->address_count},
                                    {settings->subnets, settings->subnet_count},
@@ -144,7 +147,7 @@ static bool redirect(struct dns_setup *setup, struct error *error)
     return dns_filter_set(&setup->filter, &plan, error);
 }
 
-/* The tunnel's name server has to ask others, if it runs on this very host. */
+/* If the tunnel's name server runs on this very host, it must be able to ask other servers. */
 static void set_filter(struct dns_setup *setup)
 {
     const struct settings *settings = &setup->settings;
@@ -187,13 +190,15 @@ void dns_setup_update(struct dns_setup *setup, const struct settings *settings)
         close_exit_pipe(setup);
 }
 
-struct dns_setup *dns_setup_start(struct supervisor *supervisor)
+struct dns_setup *dns_setup_start(struct ev_loop *loop, const struct uplink_policy *policy,
+                                  const bool *stopping)
 {
     struct dns_setup *setup = calloc(1, sizeof *setup);
     if (!setup)
         return NULL;
-    setup->supervisor = supervisor;
-    setup->listener.loop = supervisor->loop;
+    setup->loop = setup->listener.loop = loop;
+    setup->policy = policy;
+    setup->stopping = stopping;
     setup->exit_pipe = -1;
     start_child(setup);
     return setup;

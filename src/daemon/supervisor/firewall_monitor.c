@@ -26,10 +26,10 @@ static void inspect(struct inspection *inspection, const struct traffic *traffic
     bool arriving = traffic->passage == PASSAGE_ARRIVING;
     unsigned bit = (arriving ? FOUND_PORT : FOUND_FORWARD) * (traffic->version == 6 ? 2U : 1U);
     const json_t *chain = firewall_check_find_drop(inspection->ruleset, traffic);
-    bool is_news = chain && !((inspection->known | inspection->found) & bit);
+    bool is_new = chain && !((inspection->known | inspection->found) & bit);
     inspection->found |= chain ? bit : 0;
     char remedy[REMEDY_MAX] = "";
-    FILE *out = is_news ? fmemopen(remedy, sizeof remedy - 1, "w") : NULL;
+    FILE *out = is_new ? fmemopen(remedy, sizeof remedy - 1, "w") : NULL;
     if (!out)
         return;
     firewall_check_write_remedy(inspection->ruleset, chain, traffic, out);
@@ -47,7 +47,7 @@ static void inspect(struct inspection *inspection, const struct traffic *traffic
             remedy);
 }
 
-static bool is_called_over(const struct config *config, uint16_t version)
+static bool has_endpoint_of_version(const struct config *config, uint16_t version)
 {
     for (size_t i = 0; i < config->endpoint_count; i++) {
         struct ip_address literal;
@@ -60,22 +60,21 @@ static bool is_called_over(const struct config *config, uint16_t version)
 static int inspect_all(void *context, void *result)
 {
     (void)result;
-    const struct firewall_monitor *firewall_monitor = context;
-    const struct config *config = firewall_monitor->supervisor->config;
+    const struct firewall_monitor *monitor = context;
+    const struct config *config = monitor->config;
     struct error error;
-    struct inspection inspection = {ruleset_list_filters(&error), firewall_monitor->found, 0, ""};
+    struct inspection inspection = {ruleset_list_filters(&error), monitor->found, 0, ""};
     if (!inspection.ruleset)
         return NO_RESULT; /* then the kernel has no nftables */
-    struct traffic traffic = {PASSAGE_ARRIVING, .port = firewall_monitor->port,
-                              .interface = firewall_monitor->supervisor->tun.name};
+    struct traffic traffic = {PASSAGE_ARRIVING, .port = monitor->port,
+                              .interface = monitor->interface};
     for (traffic.version = 4; traffic.version <= 6; traffic.version += 2)
-        if (is_called_over(config, traffic.version))
+        if (has_endpoint_of_version(config, traffic.version))
             inspect(&inspection, &traffic);
     for (size_t i = 0; i < config->addresses.count; i++) {
         traffic.network = config->addresses.items[i];
         traffic.version = traffic.network.ip.version;
-        if (!(traffic.version == 4 ? firewall_monitor->forwards_ipv4
-                                   : firewall_monitor->forwards_ipv6))
+        if (!(traffic.version == 4 ? monitor->forwards_ipv4 : monitor->forwards_ipv6))
             continue;
         for (traffic.passage = PASSAGE_LEAVING; traffic.passage <= PASSAGE_ANSWERED;
              traffic.passage++)
@@ -86,29 +85,29 @@ static int inspect_all(void *context, void *result)
 
 static void on_end(void *context)
 {
-    struct firewall_monitor *firewall_monitor = context;
-    int status = firewall_monitor->child.status;
+    struct firewall_monitor *monitor = context;
+    int status = monitor->child.status;
     int found = WIFEXITED(status) ? WEXITSTATUS(status) : NO_RESULT;
-    if (found == 0 && firewall_monitor->found != 0)
+    if (found == 0 && monitor->found != 0)
         log_line("the firewall now lets the tunnel's packets pass");
     if (found <= FOUND_ALL)
-        firewall_monitor->found = (unsigned)found;
+        monitor->found = (unsigned)found;
 }
 
-bool firewall_monitor_begin(struct firewall_monitor *firewall_monitor, bool forwards_ipv4,
-                            bool forwards_ipv6)
+bool firewall_monitor_begin(struct firewall_monitor *monitor, const struct config *config,
+                            bool forwards_ipv4, bool forwards_ipv6)
 {
-    if (firewall_monitor->child.pid != 0)
+    if (monitor->child.pid != 0)
         return false;
-    firewall_monitor->forwards_ipv4 = forwards_ipv4;
-    firewall_monitor->forwards_ipv6 = forwards_ipv6;
-    struct child_job job = {"dtlsvpn-survey", inspect_all, on_end, .context = firewall_monitor};
+    monitor->config = config;
+    monitor->forwards_ipv4 = forwards_ipv4;
+    monitor->forwards_ipv6 = forwards_ipv6;
+    struct child_job job = {"dtlsvpn-survey", inspect_all, on_end, .context = monitor};
     struct error ignored;
-    return child_start(&firewall_monitor->child, firewall_monitor->supervisor->loop, &job,
-                       &ignored);
+    return child_start(&monitor->child, monitor->loop, &job, &ignored);
 }
 
-void firewall_monitor_cancel(struct firewall_monitor *firewall_monitor)
+void firewall_monitor_cancel(struct firewall_monitor *monitor)
 {
-    child_release(&firewall_monitor->child);
+    child_release(&monitor->child);
 }

@@ -1,21 +1,26 @@
-/* Warns, once, of each of a server's kinds of traffic that the host's firewall drops. */
+/* Warns once for each kind of a server's traffic that the host's firewall drops. */
 #pragma once
 
-#include "supervisor.h"
-
+#include "dtlsvpn/config/config.h"
 #include "dtlsvpn/host/process/child.h"
 
-/* Starts as zeros but for the first two. */
+/* Starts as zeros but for the first three. */
 struct firewall_monitor {
-    struct supervisor *supervisor;
-    uint16_t port; /* a reload does not move it */
+    struct ev_loop *loop;
+    const char *interface; /* the tunnel's */
+    uint16_t port;         /* a reload does not change it */
+    struct child child;
+    unsigned found; /* by the last check: a bit for each kind */
+
+    /* Only for the child. */
+    const struct config *config;
     bool forwards_ipv4;
     bool forwards_ipv6;
-    struct child child;
-    unsigned found; /* by the last one: a bit for each kind */
 };
 
-/* The flags say what the host is meant to forward. False while another is under way. */
-MUST_CHECK bool firewall_monitor_begin(struct firewall_monitor *firewall_monitor,
-                                       bool forwards_ipv4, bool forwards_ipv6);
-void firewall_monitor_cancel(struct firewall_monitor *firewall_monitor);
+/* Starts a check. The flags say what the host is meant to forward. False if it cannot start now, as
+ * while another is under way. */
+MUST_CHECK bool firewall_monitor_begin(struct firewall_monitor *monitor,
+                                       const struct config *config, bool forwards_ipv4,
+                                       bool forwards_ipv6);
+void firewall_monitor_cancel(struct firewall_monitor *monitor);

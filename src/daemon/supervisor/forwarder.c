@@ -1,11 +1,17 @@
 /* Holds the plan, and applies it again after each change of the host that bears on it. */
 #include "forwarder.h"
 
+#include "timer.h"
+
+#include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/firewall/ruleset_monitor.h"
 #include "dtlsvpn/host/netlink/local_networks.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* Short, since a program that has just turned forwarding on waits for our filter to go. */
@@ -15,7 +21,8 @@ static const ev_tstamp retry_seconds = 10;
 enum { DRAIN_MAX = 4096 };
 
 struct forwarder {
-    struct supervisor *supervisor;
+    struct ev_loop *loop;
+    const bool *stopping;
     struct forwarding *forwarding;
     struct forwarding_plan plan;
     struct prefix subnets[ROUTES_MAX];
@@ -29,22 +36,22 @@ struct forwarder {
 };
 
 /* A failed try changes things and puts them back, which must not set off the next at once. */
-static void plan_upkeep(struct forwarder *forwarder)
+static void schedule_upkeep(struct forwarder *forwarder)
 {
     if (forwarder->plan.ipv4 || forwarder->plan.ipv6)
-        supervisor_plan(forwarder->supervisor, &forwarder->upkeep,
-                        forwarder->failed ? retry_seconds : settle_seconds);
+        timer_schedule(forwarder->loop, &forwarder->upkeep,
+                       forwarder->failed ? retry_seconds : settle_seconds);
 }
 
 static void find_subnet_links(struct forwarder *forwarder)
 {
     struct forwarding_plan *plan = &forwarder->plan;
-    struct local_networks_query wishes = {.tunnel_index = plan->tunnel_index,
-                                          .subnets = plan->subnets,
-                                          .subnet_count = plan->subnet_count};
+    struct local_networks_query query = {.tunnel_index = plan->tunnel_index,
+                                         .subnets = plan->subnets,
+                                         .subnet_count = plan->subnet_count};
     struct local_networks local_networks;
     struct error ignored;
-    if (plan->subnet_count == 0 || !local_networks_find(&wishes, &local_networks, &ignored))
+    if (plan->subnet_count == 0 || !local_networks_find(&query, &local_networks, &ignored))
         return;
     forwarder->stale |= plan->subnet_link_count != local_networks.network_count;
     plan->subnet_link_count = local_networks.network_count;
@@ -56,14 +63,14 @@ static void find_subnet_links(struct forwarder *forwarder)
 
 static bool apply(struct forwarder *forwarder, struct error *error)
 {
-    ev_timer_stop(forwarder->supervisor->loop, &forwarder->upkeep);
+    ev_timer_stop(forwarder->loop, &forwarder->upkeep);
     find_subnet_links(forwarder);
     if (!forwarder->stale)
         return true;
     forwarder->failed = !forwarding_set(forwarder->forwarding, &forwarder->plan, error);
     forwarder->stale = forwarder->failed;
     if (forwarder->failed)
-        plan_upkeep(forwarder);
+        schedule_upkeep(forwarder);
     return !forwarder->failed;
 }
 
@@ -73,7 +80,7 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
     struct forwarder *forwarder = timer->data;
     bool had_failed = forwarder->failed;
     struct error error;
-    if (!forwarder->supervisor->stopping && !apply(forwarder, &error) && !had_failed)
+    if (!*forwarder->stopping && !apply(forwarder, &error) && !had_failed)
         error_report(&error);
 }
 
@@ -85,7 +92,7 @@ static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
         if (recv(watcher->fd, NULL, 0, 0) < 0 && errno != ENOBUFS)
             break;
     forwarder->stale |= watcher == &forwarder->sysctls;
-    plan_upkeep(forwarder);
+    schedule_upkeep(forwarder);
 }
 
 static void on_firewall(struct ev_loop *loop, ev_io *watcher, int events)
@@ -95,7 +102,7 @@ static void on_firewall(struct ev_loop *loop, ev_io *watcher, int events)
     if (!ruleset_has_changed(watcher->fd))
         return;
     forwarder->stale = true;
-    plan_upkeep(forwarder);
+    schedule_upkeep(forwarder);
 }
 
 static void watch(struct forwarder *forwarder, ev_io *watcher, int fd)
@@ -103,14 +110,14 @@ static void watch(struct forwarder *forwarder, ev_io *watcher, int fd)
     ev_io_set(watcher, fd, EV_READ);
     watcher->data = forwarder;
     if (fd >= 0)
-        ev_io_start(forwarder->supervisor->loop, watcher);
+        ev_io_start(forwarder->loop, watcher);
 }
 
 static void stop_watching(const struct forwarder *forwarder, ev_io *watcher)
 {
     if (!ev_is_active(watcher))
         return;
-    ev_io_stop(forwarder->supervisor->loop, watcher);
+    ev_io_stop(forwarder->loop, watcher);
     close(watcher->fd);
 }
 
@@ -128,6 +135,7 @@ bool forwarder_set_versions(struct forwarder *forwarder, bool ipv4, bool ipv6, s
 
 void forwarder_set_subnets(struct forwarder *forwarder, const struct prefix *subnets, size_t count)
 {
+    assert(count <= COUNT_OF(forwarder->subnets));
     bool ipv4 = false;
     bool ipv6 = false;
     for (size_t i = 0; i < count; i++) {
@@ -148,7 +156,8 @@ bool forwarder_is_on(const struct forwarder *forwarder, uint16_t version)
     return forwarding_is_on(forwarder->forwarding, version);
 }
 
-struct forwarder *forwarder_new(struct supervisor *supervisor, struct error *error)
+struct forwarder *forwarder_new(struct ev_loop *loop, unsigned tunnel_index, const bool *stopping,
+                                struct error *error)
 {
     struct forwarder *forwarder = calloc(1, sizeof *forwarder);
     if (forwarder)
@@ -158,8 +167,9 @@ struct forwarder *forwarder_new(struct supervisor *supervisor, struct error *err
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    forwarder->supervisor = supervisor;
-    forwarder->plan = (struct forwarding_plan){.tunnel_index = supervisor->tun.index,
+    forwarder->loop = loop;
+    forwarder->stopping = stopping;
+    forwarder->plan = (struct forwarding_plan){.tunnel_index = tunnel_index,
                                                .subnets = forwarder->subnets,
                                                .subnet_links = forwarder->subnet_links};
     ev_init(&forwarder->sysctls, on_announcement);
@@ -174,7 +184,7 @@ void forwarder_free(struct forwarder *forwarder)
 {
     if (!forwarder)
         return;
-    ev_timer_stop(forwarder->supervisor->loop, &forwarder->upkeep);
+    ev_timer_stop(forwarder->loop, &forwarder->upkeep);
     stop_watching(forwarder, &forwarder->sysctls);
     stop_watching(forwarder, &forwarder->routes);
     stop_watching(forwarder, &forwarder->firewall);

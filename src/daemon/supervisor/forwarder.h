@@ -1,11 +1,15 @@
 /* Keeps the host forwarding the tunnel's packets, at either end, whatever else changes on it. */
 #pragma once
 
-#include "supervisor.h"
-
 #include "dtlsvpn/host/firewall/forwarding.h"
 
-MUST_CHECK struct forwarder *forwarder_new(struct supervisor *supervisor, struct error *error);
+#include <ev.h>
+
+struct forwarder;
+
+/* Once `*stopping` is set, it no longer follows changes of the host. */
+MUST_CHECK struct forwarder *forwarder_new(struct ev_loop *loop, unsigned tunnel_index,
+                                           const bool *stopping, struct error *error);
 
 /* For a server: all of the tunnel's packets of these IP versions. */
 MUST_CHECK bool forwarder_set_versions(struct forwarder *forwarder, bool ipv4, bool ipv6,

@@ -1,10 +1,11 @@
-/* Keeps forwarding and NAT as the file says, and has the firewall surveyed after each change. */
+/* Keeps forwarding and NAT as the file says, and has the firewall checked after each change. */
 #include "gateway.h"
 
 #include "firewall_monitor.h"
 #include "forwarder.h"
 #include "inbound_rules.h"
 #include "route_conflicts.h"
+#include "timer.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
@@ -19,7 +20,9 @@
 static const ev_tstamp settle_seconds = 0.5;
 
 struct gateway {
-    struct supervisor *supervisor;
+    struct ev_loop *loop;
+    const struct config *config;
+    const struct tun *tun;
     struct forwarder *forwarder;
     struct owned_table firewall;
     bool masquerading;
@@ -47,8 +50,8 @@ static bool pushes_routes(const struct config *config, uint16_t version)
     return any;
 }
 
-static bool is_beyond(const struct config *config, const struct local_networks *own,
-                      const struct ip_address *ip)
+static bool needs_forwarding_to(const struct config *config, const struct local_networks *own,
+                                const struct ip_address *ip)
 {
     for (size_t i = 0; i < own->source_count; i++)
         if (ip_equal(&own->sources[i], ip))
@@ -59,7 +62,7 @@ static bool is_beyond(const struct config *config, const struct local_networks *
 }
 
 /* Whether the clients are sent to a network or a name server that this host must forward to. */
-static bool leads_beyond(const struct config *config, uint16_t version)
+static bool needs_forwarding(const struct config *config, uint16_t version)
 {
     bool any = pushes_routes(config, version);
     struct local_networks own;
@@ -68,7 +71,8 @@ static bool leads_beyond(const struct config *config, uint16_t version)
         !local_networks_find(&(struct local_networks_query){0}, &own, &ignored))
         return any;
     for (size_t i = 0; i < config->dns_count; i++)
-        any |= config->dns[i].version == version && is_beyond(config, &own, &config->dns[i]);
+        any |=
+            config->dns[i].version == version && needs_forwarding_to(config, &own, &config->dns[i]);
     return any;
 }
 
@@ -79,16 +83,17 @@ static bool masquerades(const struct config *config, uint16_t version)
 
 static void review_soon(struct gateway *gateway)
 {
-    supervisor_plan(gateway->supervisor, &gateway->review, settle_seconds);
+    timer_schedule(gateway->loop, &gateway->review, settle_seconds);
 }
 
 static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     struct gateway *gateway = timer->data;
-    const struct config *config = gateway->supervisor->config;
-    if (!firewall_monitor_begin(&gateway->firewall_monitor, config->nat || leads_beyond(config, 4),
-                                config->nat || leads_beyond(config, 6)))
+    const struct config *config = gateway->config;
+    if (!firewall_monitor_begin(&gateway->firewall_monitor, config,
+                                config->nat || needs_forwarding(config, 4),
+                                config->nat || needs_forwarding(config, 6)))
         review_soon(gateway);
 }
 
@@ -101,9 +106,9 @@ static void on_change(struct ev_loop *loop, ev_io *watcher, int events)
 
 static void warn_of_routes(struct gateway *gateway)
 {
-    const struct config *config = gateway->supervisor->config;
-    bool ipv4 = !forwarder_is_on(gateway->forwarder, 4) && leads_beyond(config, 4);
-    bool ipv6 = !forwarder_is_on(gateway->forwarder, 6) && leads_beyond(config, 6);
+    const struct config *config = gateway->config;
+    bool ipv4 = !forwarder_is_on(gateway->forwarder, 4) && needs_forwarding(config, 4);
+    bool ipv6 = !forwarder_is_on(gateway->forwarder, 6) && needs_forwarding(config, 6);
     if ((ipv4 || ipv6) && !gateway->warned_of_routes)
         log_line("warning: this host does not forward packets, so clients reach no route or "
                  "name server beyond it; set nat = on, or run: sysctl -w%s%s",
@@ -115,7 +120,7 @@ static void warn_of_routes(struct gateway *gateway)
 static void warn_of_subnets(struct gateway *gateway)
 {
     struct prefix route;
-    const struct config_client *owner = route_conflicts_find(gateway->supervisor->config, &route);
+    const struct config_client *owner = route_conflicts_find(gateway->config, &route);
     if (owner && !gateway->warned_of_subnets)
         log_line("warning: %s is behind the client %s, and the other clients cannot reach it; set "
                  "client-to-client = on",
@@ -125,14 +130,14 @@ static void warn_of_subnets(struct gateway *gateway)
 
 static bool set_firewall(struct gateway *gateway, bool nat, struct error *error)
 {
-    const struct config *config = gateway->supervisor->config;
-    struct server_firewall firewall = {.tunnel_index = gateway->supervisor->tun.index,
+    const struct config *config = gateway->config;
+    struct server_firewall firewall = {.tunnel_index = gateway->tun->index,
                                        .addresses = config->addresses.items,
                                        .address_count = config->addresses.count,
                                        .dns = config->dns,
                                        .dns_count = config->dns_count,
                                        .nat = nat};
-    firewall.inbound = inbound_list(config, &firewall.inbound_count);
+    firewall.inbound = inbound_rules_list(config, &firewall.inbound_count);
     bool done = firewall.inbound ? server_firewall_set(&gateway->firewall, &firewall, error)
                                  : fail(error, "out of memory");
     free(firewall.inbound);
@@ -142,7 +147,7 @@ static bool set_firewall(struct gateway *gateway, bool nat, struct error *error)
 /* No packet is forwarded untranslated or unfiltered, even for a moment. */
 static bool apply_with_nat(struct gateway *gateway, struct error *error)
 {
-    const struct config *config = gateway->supervisor->config;
+    const struct config *config = gateway->config;
     if (!set_firewall(gateway, true, error)) {
         error_prefix(error, "cannot set up NAT, which takes Linux 5.13 with nft_masq");
         return false;
@@ -170,7 +175,7 @@ static bool apply_without_nat(struct gateway *gateway, struct error *error)
 
 bool gateway_apply(struct gateway *gateway, struct error *error)
 {
-    bool nat = gateway->supervisor->config->nat;
+    bool nat = gateway->config->nat;
     if (!(nat ? apply_with_nat(gateway, error) : apply_without_nat(gateway, error))) {
         struct error ignored;
         if (nat && !gateway->masquerading)
@@ -184,26 +189,34 @@ bool gateway_apply(struct gateway *gateway, struct error *error)
     return true;
 }
 
-struct gateway *gateway_new(struct supervisor *supervisor, struct error *error)
+void gateway_set_config(struct gateway *gateway, const struct config *config)
+{
+    gateway->config = config;
+}
+
+struct gateway *gateway_new(struct ev_loop *loop, const struct config *config,
+                            const struct tun *tun, const bool *stopping, struct error *error)
 {
     struct gateway *gateway = calloc(1, sizeof *gateway);
     if (!gateway) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    gateway->forwarder = forwarder_new(supervisor, error);
+    gateway->forwarder = forwarder_new(loop, tun->index, stopping, error);
     if (!gateway->forwarder) {
         free(gateway);
         return NULL;
     }
-    gateway->supervisor = supervisor;
+    gateway->loop = loop;
+    gateway->config = config;
+    gateway->tun = tun;
     gateway->firewall_monitor =
-        (struct firewall_monitor){supervisor, .port = supervisor->config->listen_port};
+        (struct firewall_monitor){loop, tun->name, .port = config->listen_port};
     ev_io_init(&gateway->changes, on_change, ruleset_watch(), EV_READ);
     ev_init(&gateway->review, on_review);
     gateway->changes.data = gateway->review.data = gateway;
     if (gateway->changes.fd >= 0)
-        ev_io_start(supervisor->loop, &gateway->changes);
+        ev_io_start(loop, &gateway->changes);
     return gateway;
 }
 
@@ -212,9 +225,9 @@ void gateway_free(struct gateway *gateway)
     if (!gateway)
         return;
     firewall_monitor_cancel(&gateway->firewall_monitor);
-    ev_timer_stop(gateway->supervisor->loop, &gateway->review);
+    ev_timer_stop(gateway->loop, &gateway->review);
     if (gateway->changes.fd >= 0) {
-        ev_io_stop(gateway->supervisor->loop, &gateway->changes);
+        ev_io_stop(gateway->loop, &gateway->changes);
         close(gateway->changes.fd);
     }
     forwarder_free(gateway->forwarder);

@@ -1,8 +1,7 @@
-/* Keeps track of who is up, so that each `up` has one `down`, and words a hook's environment.
+/* Tracks which peers are up, so that each `up` has one `down`, and builds a hook's environment.
  *
- * Names and tunnel addresses come from what the supervisor has itself accepted, not from a hook
- * event.
- */
+ * Names and tunnel addresses come from what the supervisor has itself accepted, not from the
+ * worker's event. */
 #include "hooks.h"
 
 #include "daemon/hook_event.h"
@@ -10,7 +9,6 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/table.h"
-#include "dtlsvpn/config/privileged_settings.h"
 #include "dtlsvpn/host/process/program.h"
 
 #include <stdio.h>
@@ -22,19 +20,21 @@ struct variables {
     size_t size;
 };
 
-struct visit {
-    char peer[PEER_NAME_MAX + 1];
+/* A peer that is up. */
+struct hook_peer {
+    char name[PEER_NAME_MAX + 1];
     struct hook_event_path path;
     struct variables networks; /* a server's client may be revoked before it is down */
     UT_hash_handle hh;
 };
 
 struct hooks {
-    struct supervisor *supervisor;
-    struct hook_runner *hook_runner;
-    struct visit *visits;
+    const struct config *config;
+    const char *interface;
+    struct hook_runner *runner;
+    struct hook_peer *peers;
     struct variables pushed; /* a client's */
-    bool behind;
+    bool full;
 };
 
 static void put(FILE *out, const char *name, const char *value)
@@ -61,34 +61,34 @@ static void put_path(FILE *out, const char *prefix, const struct hook_event_path
             path->remote.ip.version ? endpoint_text(&path->remote).text : "", '\0');
 }
 
-static void run(struct hooks *hooks, const struct visit *visit, const struct hook_event *hook_event)
+static void run(struct hooks *hooks, const struct hook_peer *peer, const struct hook_event *event)
 {
     static const char *const names[] = {
         [HOOK_UP] = "up", [HOOK_DOWN] = "down", [HOOK_HANDOVER] = "handover"};
-    const struct config *config = hooks->supervisor->config;
-    const char *program = config->hooks[hook_event->hook];
+    const struct config *config = hooks->config;
+    const char *program = config->hooks[event->hook];
     struct variables all = {0};
     FILE *out = program ? open_memstream(&all.text, &all.size) : NULL;
     if (!out)
         return;
     fprintf(out, "PATH=%s%c", getenv("PATH") ?: PROGRAM_SYSTEM_PATH, '\0');
-    put(out, "EVENT", names[hook_event->hook]);
+    put(out, "EVENT", names[event->hook]);
     put(out, "ROLE", config->role == ROLE_SERVER ? "server" : "client");
-    put(out, "INTERFACE", hooks->supervisor->tun.name);
-    put(out, "PEER", visit->peer);
+    put(out, "INTERFACE", hooks->interface);
+    put(out, "PEER", peer->name);
     const struct variables *networks =
-        config->role == ROLE_SERVER ? &visit->networks : &hooks->pushed;
+        config->role == ROLE_SERVER ? &peer->networks : &hooks->pushed;
     if (networks->text)
         fwrite(networks->text, 1, networks->size, out);
-    put_path(out, "", &visit->path);
-    if (hook_event->hook == HOOK_DOWN)
-        put(out, "REASON", hook_event->reason);
-    if (hook_event->hook == HOOK_HANDOVER) {
-        put(out, "CAUSE", cause_name(hook_event->cause));
-        put_path(out, "OLD_", &hook_event->from);
+    put_path(out, "", &peer->path);
+    if (event->hook == HOOK_DOWN)
+        put(out, "REASON", event->reason);
+    if (event->hook == HOOK_HANDOVER) {
+        put(out, "CAUSE", cause_name(event->cause));
+        put_path(out, "OLD_", &event->from);
     }
     if (fclose(out) == 0)
-        hook_runner_add(hooks->hook_runner, visit->peer, program,
+        hook_runner_add(hooks->runner, peer->name, program,
                         (struct bytes){(const uint8_t *)all.text, all.size});
     free(all.text);
 }
@@ -99,68 +99,67 @@ static int compare_name(const void *name, const void *client)
 }
 
 /* NULL for a peer that the files do not know. It may have been revoked a moment ago. */
-static struct visit *begin_visit(struct hooks *hooks, const char *peer)
+static struct hook_peer *add_peer(struct hooks *hooks, const char *name)
 {
-    const struct config *config = hooks->supervisor->config;
+    const struct config *config = hooks->config;
     const struct config_client *client =
         config->client_count == 0
             ? NULL
-            : bsearch(peer, config->clients, config->client_count, sizeof *client, compare_name);
-    if (config->role == ROLE_SERVER ? !client : strcmp(peer, SERVER_PEER_NAME) != 0)
+            : bsearch(name, config->clients, config->client_count, sizeof *client, compare_name);
+    if (config->role == ROLE_SERVER ? !client : strcmp(name, SERVER_PEER_NAME) != 0)
         return NULL;
-    struct visit *visit = calloc(1, sizeof *visit);
-    if (!visit)
+    struct hook_peer *peer = calloc(1, sizeof *peer);
+    if (!peer)
         return NULL;
-    memcpy(visit->peer, peer, strlen(peer) + 1);
-    HASH_ADD_STR(hooks->visits, peer, visit);
-    if (!visit->hh.tbl) {
-        free(visit);
+    memcpy(peer->name, name, strlen(name) + 1);
+    HASH_ADD_STR(hooks->peers, name, peer);
+    if (!peer->hh.tbl) {
+        free(peer);
         return NULL;
     }
-    FILE *out = client ? open_memstream(&visit->networks.text, &visit->networks.size) : NULL;
+    FILE *out = client ? open_memstream(&peer->networks.text, &peer->networks.size) : NULL;
     if (out) {
         put_list(out, "ADDRESSES", client->addresses.items, client->addresses.count, false);
         put_list(out, "SUBNETS", client->subnets.items, client->subnets.count, true);
         fclose(out);
     }
-    return visit;
+    return peer;
 }
 
-static void free_visit(struct visit *visit)
+static void free_peer(struct hook_peer *peer)
 {
-    free(visit->networks.text);
-    free(visit);
+    free(peer->networks.text);
+    free(peer);
 }
 
 /* A `down` is never left out; there are no more of those than peers. */
 static bool has_room(struct hooks *hooks, const char *peer)
 {
-    bool behind = hook_runner_are_behind(hooks->hook_runner, peer);
-    if (behind && !hooks->behind)
+    bool full = hook_runner_is_full(hooks->runner, peer);
+    if (full && !hooks->full)
         log_line("the hooks are too slow; leaving some out");
-    hooks->behind = behind;
-    return !behind;
+    hooks->full = full;
+    return !full;
 }
 
 bool hooks_take_event(struct hooks *hooks, struct bytes request)
 {
-    struct hook_event hook_event;
-    if (!hook_event_read(request, &hook_event))
+    struct hook_event event;
+    if (!hook_event_read(request, &event))
         return false;
-    struct visit *visit;
-    HASH_FIND_STR(hooks->visits, hook_event.peer, visit);
-    if (hook_event.hook == HOOK_UP)
-        visit =
-            !visit && has_room(hooks, hook_event.peer) ? begin_visit(hooks, hook_event.peer) : NULL;
-    if (!visit)
+    struct hook_peer *peer;
+    HASH_FIND_STR(hooks->peers, event.peer, peer);
+    if (event.hook == HOOK_UP)
+        peer = !peer && has_room(hooks, event.peer) ? add_peer(hooks, event.peer) : NULL;
+    if (!peer)
         return true;
-    if (hook_event.path.remote.ip.version != 0)
-        visit->path = hook_event.path;
-    if (hook_event.hook != HOOK_HANDOVER || has_room(hooks, hook_event.peer))
-        run(hooks, visit, &hook_event);
-    if (hook_event.hook == HOOK_DOWN) {
-        HASH_DEL(hooks->visits, visit);
-        free_visit(visit);
+    if (event.path.remote.ip.version != 0)
+        peer->path = event.path;
+    if (event.hook != HOOK_HANDOVER || has_room(hooks, event.peer))
+        run(hooks, peer, &event);
+    if (event.hook == HOOK_DOWN) {
+        HASH_DEL(hooks->peers, peer);
+        free_peer(peer);
     }
     return true;
 }
@@ -179,27 +178,18 @@ void hooks_take_settings(struct hooks *hooks, const struct settings *settings)
     fclose(out);
 }
 
-bool hooks_check_allowed(const struct invocation *invocation, const struct config *config,
-                         struct error *error)
+void hooks_set_config(struct hooks *hooks, const struct config *config)
 {
-    if (invocation->allow_hooks || received_is_installed(invocation->file, config) ||
-        privileged_settings_check(config, invocation->overrides, invocation->override_count, error))
-        return true;
-    struct error cause = *error;
-    return fail_usage(
-        error,
-        "%s: %s; if you trust it, start the daemon with --allow-hooks; or remove that "
-        "line%s",
-        invocation->file, cause.message,
-        config->role == ROLE_CLIENT ? ", as 'dtlsvpn import' does" : "");
+    hooks->config = config;
 }
 
-struct hooks *hooks_start(struct supervisor *supervisor, struct error *error)
+struct hooks *hooks_start(struct ev_loop *loop, const struct config *config, const char *interface,
+                          struct error *error)
 {
     struct hooks *hooks = calloc(1, sizeof *hooks);
     if (hooks)
-        *hooks = (struct hooks){supervisor, .hook_runner = hook_runner_new(supervisor->loop)};
-    if (hooks && hooks->hook_runner)
+        *hooks = (struct hooks){config, interface, .runner = hook_runner_new(loop)};
+    if (hooks && hooks->runner)
         return hooks;
     free(hooks);
     error_set(error, EXIT_FAILURE, "out of memory");
@@ -210,16 +200,16 @@ void hooks_stop(struct hooks *hooks, const char *reason)
 {
     if (!hooks)
         return;
-    struct hook_event hook_event = {.hook = HOOK_DOWN};
-    snprintf(hook_event.reason, sizeof hook_event.reason, "%s", reason);
-    struct visit *visit = hooks->visits;
-    HASH_CLEAR(hh, hooks->visits);
-    for (struct visit *next; visit; visit = next) {
-        next = visit->hh.next;
-        run(hooks, visit, &hook_event);
-        free_visit(visit);
+    struct hook_event event = {.hook = HOOK_DOWN};
+    snprintf(event.reason, sizeof event.reason, "%s", reason);
+    struct hook_peer *peer = hooks->peers;
+    HASH_CLEAR(hh, hooks->peers);
+    for (struct hook_peer *next; peer; peer = next) {
+        next = peer->hh.next;
+        run(hooks, peer, &event);
+        free_peer(peer);
     }
-    hook_runner_finish(hooks->hook_runner);
+    hook_runner_finish(hooks->runner);
     free(hooks->pushed.text);
     free(hooks);
 }

@@ -1,16 +1,21 @@
 /* The operator's programs for a peer that comes up, moves or goes down: doc/service.md. */
 #pragma once
 
-#include "supervisor.h"
+#include "dtlsvpn/config/config.h"
+#include "dtlsvpn/tunnel/settings.h"
 
-/* Refuses a file from elsewhere that has a hook, or another privileged setting, without leave. */
-MUST_CHECK bool hooks_check_allowed(const struct invocation *invocation,
-                                    const struct config *config, struct error *error);
+#include <ev.h>
 
-MUST_CHECK struct hooks *hooks_start(struct supervisor *supervisor, struct error *error);
+struct hooks;
+
+/* `interface` is the tunnel's name, and must outlast it. */
+MUST_CHECK struct hooks *hooks_start(struct ev_loop *loop, const struct config *config,
+                                     const char *interface, struct error *error);
+/* After a reload. */
+void hooks_set_config(struct hooks *hooks, const struct config *config);
 /* Takes a REQUEST_HOOK_EVENT. False if it is malformed. */
 MUST_CHECK bool hooks_take_event(struct hooks *hooks, struct bytes request);
-/* Takes those that a client has put into force. */
+/* Takes the settings that a client has applied, for the hooks' variables. */
 void hooks_take_settings(struct hooks *hooks, const struct settings *settings);
 /* Every peer that is still up goes down. Waits for the hooks. Accepts NULL. */
 void hooks_stop(struct hooks *hooks, const char *reason);

@@ -1,4 +1,4 @@
-/* Pairs each route with what its hosts may call. */
+/* Pairs each route with the destinations that its hosts may connect to. */
 #include "inbound_rules.h"
 
 #include <stdlib.h>
@@ -49,7 +49,7 @@ static void add_all(struct list *list, const struct config *config)
     }
 }
 
-struct inbound_rule *inbound_list(const struct config *config, size_t *count)
+struct inbound_rule *inbound_rules_list(const struct config *config, size_t *count)
 {
     struct list list = {0};
     add_all(&list, config);

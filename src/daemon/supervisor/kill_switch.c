@@ -1,5 +1,7 @@
-/* A sealed file cannot be read at these times. So a daemon under the unit keeps a note for it in
- * $STATE_DIRECTORY: the file's digest, and the mode that the profile comes to. */
+/* Sets the kill switch from a profile that may be broken or sealed.
+ *
+ * A sealed file cannot be read at boot. So a daemon under the systemd unit keeps a note in
+ * $STATE_DIRECTORY, with the file's digest and its kill switch mode. */
 #include "kill_switch.h"
 
 #include "dtlsvpn/base/log.h"
@@ -73,7 +75,7 @@ void kill_switch_remember(const struct invocation *invocation, const struct conf
     if (!getenv("STATE_DIRECTORY") || !find_note(invocation->file, &note) ||
         (read_note(&note, &noted) && noted == mode))
         return;
-    /* One that is cut short counts as none, which blocks. */
+    /* A note that is cut short counts as missing, and then traffic is blocked at boot. */
     FILE *out = fopen(note.path, "we");
     bool written = out && fprintf(out, "%s %s\n", note.digest, kill_switch_name(mode)) > 0;
     if (!out || fclose(out) != 0 || !written)
@@ -81,18 +83,18 @@ void kill_switch_remember(const struct invocation *invocation, const struct conf
 }
 
 /* Returns false for a sealed file without a note. */
-static bool find_wish(const struct invocation *invocation, struct lenient_settings *wish)
+static bool find_wanted(const struct invocation *invocation, struct lenient_settings *wanted)
 {
     struct sealed_note note;
-    *wish = (struct lenient_settings){KILL_SWITCH_OFF, false};
+    *wanted = (struct lenient_settings){KILL_SWITCH_OFF, false};
     if (find_note(invocation->file, &note))
-        return read_note(&note, &wish->kill_switch);
-    *wish = lenient_read(invocation->file, invocation->overrides, invocation->override_count);
+        return read_note(&note, &wanted->kill_switch);
+    *wanted = lenient_read(invocation->file, invocation->overrides, invocation->override_count);
     return true;
 }
 
 /* Never weakens a kill switch, and leaves the matter to any daemon that holds the leak filter. */
-static bool set(const struct invocation *invocation, struct lenient_settings wish,
+static bool set(const struct invocation *invocation, struct lenient_settings wanted,
                 struct error *error)
 {
     struct leak_filter_state state;
@@ -101,10 +103,10 @@ static bool set(const struct invocation *invocation, struct lenient_settings wis
     if (state.claimed)
         return true;
     struct local_networks local_networks;
-    struct leak_filter_plan plan = {0, &local_networks, wish.kill_switch,
+    struct leak_filter_plan plan = {0, &local_networks, wanted.kill_switch,
                                     leak_filter_profile_of(invocation->file)};
-    if (state.kill_switch < wish.kill_switch &&
-        (!local_networks_find(&(struct local_networks_query){.local_lan = wish.local_lan},
+    if (state.kill_switch < wanted.kill_switch &&
+        (!local_networks_find(&(struct local_networks_query){.local_lan = wanted.local_lan},
                               &local_networks, error) ||
          !leak_filter_set_kill_switch_alone(&plan, error)))
         return false;
@@ -126,24 +128,24 @@ static bool is_offline(void)
 
 bool kill_switch_set_early(const struct invocation *invocation, struct error *error)
 {
-    struct lenient_settings wish;
-    if (find_wish(invocation, &wish))
-        return wish.kill_switch != KILL_SWITCH_ON || set(invocation, wish, error);
+    struct lenient_settings wanted;
+    if (find_wanted(invocation, &wanted))
+        return wanted.kill_switch != KILL_SWITCH_ON || set(invocation, wanted, error);
     /* It may say `on`. But on a server, or once the host is online, a guess could cut its
      * administrator off. */
     if (strcmp(leak_filter_profile_of(invocation->file).name, "server") == 0 || !is_offline())
         return true;
     log_line("%s is sealed and has not run before, so it may want a kill switch", invocation->file);
-    wish.kill_switch = KILL_SWITCH_AUTO;
-    return set(invocation, wish, error);
+    wanted.kill_switch = KILL_SWITCH_AUTO;
+    return set(invocation, wanted, error);
 }
 
 void kill_switch_set_after_failure(const struct invocation *invocation)
 {
-    struct lenient_settings wish;
+    struct lenient_settings wanted;
     struct error ignored; /* whoever lacks the privilege has been told so already */
-    if (find_wish(invocation, &wish) && wish.kill_switch != KILL_SWITCH_OFF)
-        set(invocation, wish, &ignored);
+    if (find_wanted(invocation, &wanted) && wanted.kill_switch != KILL_SWITCH_OFF)
+        set(invocation, wanted, &ignored);
 }
 
 void kill_switch_lift_unwanted(const struct invocation *invocation, const struct config *config)

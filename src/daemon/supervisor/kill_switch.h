@@ -1,7 +1,7 @@
 /* The kill switch at the times when no daemon holds it: at boot, and after a start that failed. */
 #pragma once
 
-#include "supervisor.h"
+#include "invocation.h"
 
 /* For `--early-kill-switch`: sets the kill switch of a profile that says `on`. */
 MUST_CHECK bool kill_switch_set_early(const struct invocation *invocation, struct error *error);
@@ -10,7 +10,7 @@ MUST_CHECK bool kill_switch_set_early(const struct invocation *invocation, struc
  * switch that the profile wants, if it is not there yet. */
 void kill_switch_set_after_failure(const struct invocation *invocation);
 
-/* The daemon has loaded its file. If that is sealed, notes its kill switch for the next boot. */
+/* The daemon has loaded its file. If that is sealed, records its kill switch for the next boot. */
 void kill_switch_remember(const struct invocation *invocation, const struct config *config);
 
 /* Lifts an `auto` kill switch that was set for this file, which turns out to want none. */

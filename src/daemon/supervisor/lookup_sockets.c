@@ -4,26 +4,25 @@
 #include "lookup_sockets.h"
 
 #include "daemon/ipc_lookup.h"
-#include "uplink_sockets.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/scope.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 #include "dtlsvpn/host/process/child.h"
 
 #include <arpa/nameser.h>
+#include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Longer than a look-up takes. */
-static const ev_tstamp way_seconds = 10;
+/* How long the return routes stay: longer than a look-up takes. */
+static const ev_tstamp return_route_seconds = 10;
 
 enum { READ_TIMEOUT_SECONDS = 5 };
 
-/* The way back from one name server. */
-struct way {
+/* What it takes to remove the return route of a socket to a name server. */
+struct query_socket {
     struct uplink uplink;
     uint16_t port;
 };
@@ -39,96 +38,88 @@ struct name {
     char host[HOST_NAME_LENGTH_MAX + 1]; /* as the worker has it */
     const struct settings *in_force;
     struct child reader;
-    struct way ways[NAME_SERVERS_MAX];
-    size_t way_count;
+    struct query_socket sockets[NAME_SERVERS_MAX];
+    size_t socket_count;
     ev_timer expiry;
 };
 
 struct lookups {
-    struct supervisor *supervisor;
-    uint32_t mark;
+    struct ev_loop *loop;
+    struct worker_process *worker;
+    const struct uplink_policy *policy;
+    bool verbose;
     struct name names[ENDPOINTS_MAX];
     size_t count;
 };
 
-static void close_ways(struct ev_loop *loop, struct name *name)
+static void remove_return_routes(struct ev_loop *loop, struct name *name)
 {
     ev_timer_stop(loop, &name->expiry);
-    for (size_t i = 0; i < name->way_count; i++)
-        if (name->ways[i].uplink.index != 0)
-            return_route_remove(&name->ways[i].uplink, name->ways[i].port);
-    name->way_count = 0;
+    for (size_t i = 0; i < name->socket_count; i++)
+        if (name->sockets[i].uplink.index != 0)
+            return_route_remove(&name->sockets[i].uplink, name->sockets[i].port);
+    name->socket_count = 0;
 }
 
 static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)events;
-    close_ways(loop, timer->data);
+    remove_return_routes(loop, timer->data);
 }
 
 /* An uplink of index 0 leaves the choice to the kernel. */
-static void open_way(struct lookups *lookups, const struct lookup_order *order,
-                     const struct uplink *uplink)
+static void open_socket(struct lookups *lookups, const struct lookup_order *order,
+                        const struct uplink *uplink)
 {
+    assert(order->endpoint < lookups->count);
     struct name *name = &lookups->names[order->endpoint];
     struct endpoint local;
     struct error error;
     int fd;
-    if (name->way_count == NAME_SERVERS_MAX ||
-        !udp_connect_marked(uplink->index, lookups->mark, &uplink->remote, &fd, &local, &error))
+    if (name->socket_count == NAME_SERVERS_MAX ||
+        !udp_connect_marked(uplink->index, lookups->policy->mark, &uplink->remote, &fd, &local,
+                            &error))
         return;
-    name->ways[name->way_count++] = (struct way){*uplink, local.port};
-    bool verbose = lookups->supervisor->invocation->verbose;
+    name->sockets[name->socket_count++] = (struct query_socket){*uplink, local.port};
+    bool verbose = lookups->verbose;
     if (uplink->index != 0 && !return_route_set(uplink, local.port, &error) && verbose)
         error_report(&error);
     if (verbose)
         log_line("asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
                  ip_text(&local.ip).text);
-    supervisor_order(lookups->supervisor, ORDER_LOOKUP, order, sizeof *order, fd);
+    worker_process_send(lookups->worker, ORDER_LOOKUP, order, sizeof *order, fd);
     close(fd);
 }
 
 /* A server on a link's own network is asked there alone. */
-static void open_ways(struct lookups *lookups, const struct lookup_order *order,
-                      const struct ip_address *server)
+static void open_sockets(struct lookups *lookups, const struct lookup_order *order,
+                         const struct ip_address *server)
 {
     struct endpoint remote = {*server, NS_DEFAULTPORT};
-    struct uplink_policy policy = links_policy(lookups->supervisor, lookups->mark);
     struct uplink_list list;
     struct error ignored;
-    if (ip_scope(server) == SCOPE_HOST || !uplinks_find(&policy, &remote, 1, &list, &ignored) ||
-        list.count == 0) {
-        open_way(lookups, order, &(struct uplink){.remote = remote});
+    if (ip_scope(server) == SCOPE_HOST ||
+        !uplinks_find(lookups->policy, &remote, 1, &list, &ignored) || list.count == 0) {
+        open_socket(lookups, order, &(struct uplink){.remote = remote});
         return;
     }
-    bool near = false;
+    bool on_link = false;
     for (size_t i = 0; i < list.count; i++)
-        near |= list.items[i].gateway.version == 0 && ip_scope(server) != SCOPE_GLOBAL;
+        on_link |= list.items[i].gateway.version == 0 && ip_scope(server) != SCOPE_GLOBAL;
     for (const struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++)
-        if (uplink->carrier && (!near || uplink->gateway.version == 0))
-            open_way(lookups, order, uplink);
-}
-
-void lookups_find_default_routes(const struct supervisor *supervisor, struct uplink_list *list)
-{
-    /* Addresses for documentation, which no network has a route of its own to. */
-    static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
-                                               {{{0x3f, 0xff, [15] = 1}, 6}, NS_DEFAULTPORT}};
-    struct uplink_policy policy = links_policy(supervisor, LEAK_FILTER_MARK);
-    struct error ignored;
-    if (!uplinks_find(&policy, anywhere, COUNT_OF(anywhere), list, &ignored))
-        list->count = 0;
+        if (uplink->carrier && (!on_link || uplink->gateway.version == 0))
+            open_socket(lookups, order, uplink);
 }
 
 /* A stub whose servers are unknown can only ask through the tunnel. Most gateways can answer. */
 static void ask_gateways(struct lookups *lookups, const struct lookup_order *order)
 {
     struct uplink_list list;
-    lookups_find_default_routes(lookups->supervisor, &list);
+    uplinks_find_default(lookups->policy, &list);
     for (struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++) {
         uplink->remote.ip = uplink->gateway;
         if (uplink->carrier && uplink->gateway.version != 0)
-            open_way(lookups, order, uplink);
+            open_socket(lookups, order, uplink);
     }
 }
 
@@ -175,24 +166,25 @@ static void on_sources(void *context)
     order->endpoint = (uint8_t)(name - lookups->names);
     if (order->address_count == 0) {
         for (size_t i = 0; i < sources.servers.count; i++)
-            open_ways(lookups, order, &sources.servers.items[i]);
+            open_sockets(lookups, order, &sources.servers.items[i]);
         if (!has_outside_server(&sources.servers, name->in_force))
             ask_gateways(lookups, order);
-        ev_timer_set(&name->expiry, way_seconds, 0);
-        ev_timer_start(lookups->supervisor->loop, &name->expiry);
+        ev_timer_set(&name->expiry, return_route_seconds, 0);
+        ev_timer_start(lookups->loop, &name->expiry);
     }
-    supervisor_order(lookups->supervisor, ORDER_LOOKUP, order, sizeof *order, -1);
+    worker_process_send(lookups->worker, ORDER_LOOKUP, order, sizeof *order, -1);
 }
 
-bool lookups_grant(struct lookups *lookups, struct bytes request, const struct settings *in_force)
+bool lookups_take_request(struct lookups *lookups, struct bytes request,
+                          const struct settings *in_force)
 {
     if (request.size != 1 || request.data[0] >= lookups->count)
         return false;
     struct name *name = &lookups->names[request.data[0]];
     if (name->reader.pid != 0) /* the worker asks for one at a time */
         return false;
-    struct ev_loop *loop = lookups->supervisor->loop;
-    close_ways(loop, name);
+    struct ev_loop *loop = lookups->loop;
+    remove_return_routes(loop, name);
     name->in_force = in_force;
     struct child_job job = {.name = "dtlsvpn-lookup",
                             .run = read_sources,
@@ -208,18 +200,21 @@ bool lookups_grant(struct lookups *lookups, struct bytes request, const struct s
     return true;
 }
 
-struct lookups *lookups_start(struct supervisor *supervisor, uint32_t mark)
+struct lookups *lookups_start(struct worker_process *worker, const struct config *config,
+                              const struct uplink_policy *policy, bool verbose)
 {
     struct lookups *lookups = calloc(1, sizeof *lookups);
     if (!lookups)
         return NULL;
-    lookups->supervisor = supervisor;
-    lookups->mark = mark;
-    lookups->count = supervisor->config->endpoint_count;
+    lookups->loop = worker->loop;
+    lookups->worker = worker;
+    lookups->policy = policy;
+    lookups->verbose = verbose;
+    lookups->count = config->endpoint_count;
     for (size_t i = 0; i < lookups->count; i++) {
         struct name *name = &lookups->names[i];
         name->lookups = lookups;
-        memcpy(name->host, supervisor->config->endpoints[i].host, sizeof name->host);
+        memcpy(name->host, config->endpoints[i].host, sizeof name->host);
         ev_init(&name->expiry, on_expiry);
         name->expiry.data = name;
     }
@@ -230,7 +225,7 @@ void lookups_stop(struct lookups *lookups)
 {
     for (size_t i = 0; lookups && i < lookups->count; i++) {
         child_release(&lookups->names[i].reader);
-        close_ways(lookups->supervisor->loop, &lookups->names[i]);
+        remove_return_routes(lookups->loop, &lookups->names[i]);
     }
     free(lookups);
 }

@@ -1,20 +1,19 @@
-/* Gives a client's worker the means to look up its server's name. */
+/* Gives a client's worker the sockets and names that it needs to look up its server's address. */
 #pragma once
 
-#include "supervisor.h"
+#include "worker_process.h"
 
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 struct lookups;
 
-/* Its sockets get `mark`, unless that is 0. Returns NULL without memory. */
-MUST_CHECK struct lookups *lookups_start(struct supervisor *supervisor, uint32_t mark);
-/* Takes a REQUEST_LOOKUP. With `in_force`, the settings of a tunnel that the host's own look-ups
- * may depend on, it goes round them. False if the request is not one that the profile allows. */
-MUST_CHECK bool lookups_grant(struct lookups *lookups, struct bytes request,
-                              const struct settings *in_force);
+/* Copies the config's endpoints. `policy` must outlast it. Returns NULL without memory. */
+MUST_CHECK struct lookups *lookups_start(struct worker_process *worker, const struct config *config,
+                                         const struct uplink_policy *policy, bool verbose);
+/* Takes a REQUEST_LOOKUP. `in_force` is NULL unless the host's own look-ups may depend on the
+ * tunnel; then it is the tunnel's settings, and its name servers are avoided. False if the request
+ * is not one that the profile allows. */
+MUST_CHECK bool lookups_take_request(struct lookups *lookups, struct bytes request,
+                                     const struct settings *in_force);
 /* Accepts NULL. */
 void lookups_stop(struct lookups *lookups);
-
-/* Each link's way to the internet at large. None after a failure. */
-void lookups_find_default_routes(const struct supervisor *supervisor, struct uplink_list *list);

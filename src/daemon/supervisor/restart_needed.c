@@ -1,9 +1,23 @@
 /* Compares each setting that is read only at the start. */
 #include "restart_needed.h"
 
-#include "keys.h"
-
+#include <openssl/x509.h>
 #include <stdio.h>
+
+static bool is_same_layer(const struct layer *a, const struct layer *b)
+{
+    return a->suite == b->suite && a->group == b->group &&
+           (!a->identity.key || X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
+           strcmp(a->server_name, b->server_name) == 0;
+}
+
+static bool has_same_keys(const struct config *old, const struct config *fresh)
+{
+    bool same = memcmp(&old->server, &fresh->server, sizeof old->server) == 0;
+    for (size_t i = 0; i < old->layer_count; i++)
+        same &= is_same_layer(&old->layers[i], &fresh->layers[i]);
+    return same;
+}
 
 static bool has_same_endpoints(const struct config *a, const struct config *b)
 {
@@ -20,7 +34,7 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         const char *name;
         bool changed;
     } settings[] = {
-        {"the keys", !keys_are_same(first, now)},
+        {"the keys", !has_same_keys(first, now)},
         {"endpoint", first->role == ROLE_CLIENT && !has_same_endpoints(first, now)},
         {"listen", first->listen_port != now->listen_port},
         {"full-tunnel", first->full_tunnel != now->full_tunnel},
@@ -35,12 +49,21 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         {"udp-gso", first->udp_gso != now->udp_gso},
         {"udp-gro", first->udp_gro != now->udp_gro},
     };
-    struct restart_needed waiting = {""};
+    struct restart_needed restart = {""};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        size_t size = strlen(waiting.text);
+        size_t size = strlen(restart.text);
         if (settings[i].changed)
-            snprintf(waiting.text + size, sizeof waiting.text - size, "%s%s", size > 0 ? ", " : "",
+            snprintf(restart.text + size, sizeof restart.text - size, "%s%s", size > 0 ? ", " : "",
                      settings[i].name);
     }
-    return waiting;
+    return restart;
+}
+
+bool restart_needed_for_layers(const struct config *old, const struct config *fresh)
+{
+    bool same = old->role == fresh->role && old->layer_count == fresh->layer_count;
+    for (size_t i = 0; same && i < old->layer_count; i++)
+        same = old->layers[i].suite == fresh->layers[i].suite &&
+               !old->layers[i].authorities == !fresh->layers[i].authorities;
+    return !same;
 }

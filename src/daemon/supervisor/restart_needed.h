@@ -8,3 +8,7 @@ struct restart_needed {
 };
 
 struct restart_needed restart_needed_for(const struct config *first, const struct config *now);
+
+/* Whether the role or the layers differ so much that the running worker could not use the new
+ * config at all. The clients' files are read for the layers that it names. */
+bool restart_needed_for_layers(const struct config *old, const struct config *fresh);

@@ -1,4 +1,4 @@
-/* What a server tells its clients to reach, and then keeps them from. */
+/* Finds routes that a server pushes to its clients although it would drop their packets. */
 #pragma once
 
 #include "dtlsvpn/config/config.h"

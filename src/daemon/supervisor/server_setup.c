@@ -1,9 +1,10 @@
 /* Sets a server up on its host, and keeps it so. */
-#include "supervisor.h"
+#include "server_setup.h"
 
 #include "clients_watch.h"
 #include "daemon/client_table.h"
 #include "gateway.h"
+#include "timer.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
@@ -21,7 +22,10 @@ static const ev_tstamp upkeep_seconds = 1;
 enum { LISTEN_TRIES = 10, LISTEN_PAUSE_US = 30000 };
 
 struct server_setup {
-    struct supervisor *supervisor;
+    struct ev_loop *loop;
+    struct worker_process *worker;
+    struct config *config;
+    const struct tun *tun;
     struct gateway *gateway;
     struct clients_watch *watch;
     struct uplink_monitor *monitor;
@@ -30,21 +34,20 @@ struct server_setup {
     ev_periodic expiry;
 };
 
-static void warn_of_clash(const struct supervisor *supervisor, const struct interface_plan *plan)
+static void warn_of_clash(const struct server_setup *setup, const struct interface_plan *plan)
 {
     const struct prefix *clash =
-        local_networks_find_clash(supervisor->tun.index, plan->routes, plan->route_count);
+        local_networks_find_clash(setup->tun->index, plan->routes, plan->route_count);
     if (clash)
         log_line("warning: the subnet %s of the client %s is also a network of this host's, which "
                  "wins; renumber one",
-                 prefix_text(clash).text, clients_behind(supervisor->config, clash)->name);
+                 prefix_text(clash).text, clients_behind(setup->config, clash)->name);
 }
 
 /* With `restore`, only puts back what is missing. */
-static bool configure_interface(const struct supervisor *supervisor, bool restore,
-                                struct error *error)
+static bool configure_interface(const struct server_setup *setup, bool restore, struct error *error)
 {
-    const struct config *config = supervisor->config;
+    const struct config *config = setup->config;
     size_t count = 0;
     for (size_t i = 0; i < config->client_count; i++)
         count += config->clients[i].subnets.count;
@@ -57,43 +60,42 @@ static bool configure_interface(const struct supervisor *supervisor, bool restor
         for (size_t j = 0; j < config->clients[i].subnets.count; j++)
             subnets[plan.route_count++] = config->clients[i].subnets.items[j];
     if (restore)
-        interface_restore(supervisor->tun.index, &plan);
+        interface_restore(setup->tun->index, &plan);
     else
-        warn_of_clash(supervisor, &plan);
-    bool done = restore || interface_configure(supervisor->tun.index, &plan, error);
+        warn_of_clash(setup, &plan);
+    bool done = restore || interface_configure(setup->tun->index, &plan, error);
     free(subnets);
     return done;
 }
 
-/* By the calendar, which can jump. */
-static void plan_expiry(struct server_setup *server_setup, time_t now)
+/* A periodic watcher, since the time of day can jump. */
+static void schedule_expiry(struct server_setup *setup, time_t now)
 {
-    const struct config *config = server_setup->supervisor->config;
+    const struct config *config = setup->config;
     int64_t next = 0;
     for (size_t i = 0; i < config->client_count; i++) {
         int64_t expires = config->clients[i].access.expires;
         if (expires > now && (next == 0 || expires < next))
             next = expires;
     }
-    ev_periodic_stop(server_setup->supervisor->loop, &server_setup->expiry);
-    ev_periodic_set(&server_setup->expiry, (ev_tstamp)next, 0, NULL);
+    ev_periodic_stop(setup->loop, &setup->expiry);
+    ev_periodic_set(&setup->expiry, (ev_tstamp)next, 0, NULL);
     if (next != 0)
-        ev_periodic_start(server_setup->supervisor->loop, &server_setup->expiry);
+        ev_periodic_start(setup->loop, &setup->expiry);
 }
 
-/* To go on with the old list would be to admit whom the administrator has shut out. */
-void server_setup_send_clients(struct server_setup *server_setup)
+/* Failure is fatal, since the old list may admit clients that have been revoked. */
+void server_setup_send_clients(struct server_setup *setup)
 {
-    struct supervisor *supervisor = server_setup->supervisor;
     time_t now = (time_t)ev_time();
-    int fd = client_table_pack(supervisor->config, now);
+    int fd = client_table_pack(setup->config, now);
     if (fd < 0) {
         log_line("cannot pass on the list of clients: %m");
-        supervisor_give_up(supervisor);
+        worker_process_kill(setup->worker);
         return;
     }
-    supervisor_hand_over(supervisor, ORDER_CLIENTS, 0, fd);
-    plan_expiry(server_setup, now);
+    worker_process_send_fd(setup->worker, ORDER_CLIENTS, 0, fd);
+    schedule_expiry(setup, now);
 }
 
 static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
@@ -102,104 +104,109 @@ static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
     server_setup_send_clients(watcher->data);
 }
 
-bool server_setup_apply(struct server_setup *server_setup, struct error *error)
+void server_setup_set_config(struct server_setup *setup, struct config *config)
 {
-    clients_watch_follow(server_setup->watch);
-    server_setup_send_clients(server_setup);
-    return configure_interface(server_setup->supervisor, false, error) &&
-           gateway_apply(server_setup->gateway, error);
+    setup->config = config;
+    gateway_set_config(setup->gateway, config);
 }
 
-void server_setup_refresh_clients(struct server_setup *server_setup)
+bool server_setup_apply(struct server_setup *setup, struct error *error)
+{
+    clients_watch_follow(setup->watch, setup->config);
+    server_setup_send_clients(setup);
+    return configure_interface(setup, false, error) && gateway_apply(setup->gateway, error);
+}
+
+void server_setup_refresh_clients(struct server_setup *setup)
 {
     struct error error;
-    clients_refresh(server_setup->supervisor->config);
-    if (!server_setup_apply(server_setup, &error))
+    clients_refresh(setup->config);
+    if (!server_setup_apply(setup, &error))
         error_report(&error);
 }
 
 static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    const struct server_setup *server_setup = timer->data;
+    const struct server_setup *setup = timer->data;
     struct error error;
-    if (!configure_interface(server_setup->supervisor, true, &error))
+    if (!configure_interface(setup, true, &error))
         error_report(&error);
 }
 
 static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct server_setup *server_setup = watcher->data;
-    uplink_monitor_drain(server_setup->monitor);
-    supervisor_plan(server_setup->supervisor, &server_setup->upkeep, upkeep_seconds);
+    struct server_setup *setup = watcher->data;
+    uplink_monitor_drain(setup->monitor);
+    timer_schedule(setup->loop, &setup->upkeep, upkeep_seconds);
 }
 
 /* For a network manager that deletes what it has not made. */
-static bool begin_upkeep(struct server_setup *server_setup, struct error *error)
+static bool begin_upkeep(struct server_setup *setup, struct error *error)
 {
-    server_setup->monitor = uplink_monitor_new(error);
-    if (!server_setup->monitor)
+    setup->monitor = uplink_monitor_new(error);
+    if (!setup->monitor)
         return false;
-    ev_io_init(&server_setup->announcements, on_announcement,
-               uplink_monitor_fd(server_setup->monitor), EV_READ);
-    ev_init(&server_setup->upkeep, on_upkeep);
-    server_setup->announcements.data = server_setup->upkeep.data = server_setup;
-    ev_io_start(server_setup->supervisor->loop, &server_setup->announcements);
+    ev_io_init(&setup->announcements, on_announcement, uplink_monitor_fd(setup->monitor), EV_READ);
+    ev_init(&setup->upkeep, on_upkeep);
+    setup->announcements.data = setup->upkeep.data = setup;
+    ev_io_start(setup->loop, &setup->announcements);
     return true;
 }
 
 /* A daemon that was killed a moment ago may still hold the port. */
-static bool listen_on(struct supervisor *supervisor, uint16_t version, struct error *error)
+static bool listen_on(const struct server_setup *setup, uint16_t version, struct error *error)
 {
     int fd;
-    for (int tries = 1; !udp_listen(version, supervisor->config->listen_port, &fd, error);
-         tries++) {
+    for (int tries = 1; !udp_listen(version, setup->config->listen_port, &fd, error); tries++) {
         if (tries == LISTEN_TRIES)
             return false;
         usleep(LISTEN_PAUSE_US);
     }
     if (fd >= 0)
-        supervisor_hand_over(supervisor, ORDER_SOCKET, version, fd);
+        worker_process_send_fd(setup->worker, ORDER_SOCKET, version, fd);
     return true;
 }
 
-struct server_setup *server_setup_start(struct supervisor *supervisor, struct error *error)
+struct server_setup *server_setup_start(struct worker_process *worker, struct config *config,
+                                        const struct tun *tun,
+                                        void (*on_clients_changed)(void *context), void *context,
+                                        struct error *error)
 {
-    struct server_setup *server_setup = calloc(1, sizeof *server_setup);
-    if (!server_setup) {
+    struct server_setup *setup = calloc(1, sizeof *setup);
+    if (!setup) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    server_setup->supervisor = supervisor;
-    ev_init(&server_setup->expiry, on_expiry);
-    server_setup->expiry.data = server_setup;
-    server_setup->watch = clients_watch_new(supervisor);
-    server_setup->gateway = gateway_new(supervisor, error);
-    if (!server_setup->gateway || (!server_setup->watch && !fail(error, "out of memory")) ||
-        !begin_upkeep(server_setup, error) || !server_setup_apply(server_setup, error) ||
-        !listen_on(supervisor, 4, error) || !listen_on(supervisor, 6, error)) {
-        server_setup_stop(server_setup);
+    *setup = (struct server_setup){worker->loop, worker, config, .tun = tun};
+    ev_init(&setup->expiry, on_expiry);
+    setup->expiry.data = setup;
+    setup->watch = clients_watch_new(setup->loop, on_clients_changed, context);
+    setup->gateway = gateway_new(setup->loop, config, tun, &worker->stopping, error);
+    if (!setup->gateway || (!setup->watch && !fail(error, "out of memory")) ||
+        !begin_upkeep(setup, error) || !server_setup_apply(setup, error) ||
+        !listen_on(setup, 4, error) || !listen_on(setup, 6, error)) {
+        server_setup_stop(setup);
         return NULL;
     }
-    const struct config *config = supervisor->config;
     log_line("listening on UDP port %u as %s on %s, for %zu client%s", config->listen_port,
-             ip_text(&config->addresses.items[0].ip).text, supervisor->tun.name,
-             config->client_count, config->client_count == 1 ? "" : "s");
-    return server_setup;
+             ip_text(&config->addresses.items[0].ip).text, tun->name, config->client_count,
+             config->client_count == 1 ? "" : "s");
+    return setup;
 }
 
-void server_setup_stop(struct server_setup *server_setup)
+void server_setup_stop(struct server_setup *setup)
 {
-    if (!server_setup)
+    if (!setup)
         return;
-    if (server_setup->monitor) {
-        ev_timer_stop(server_setup->supervisor->loop, &server_setup->upkeep);
-        ev_io_stop(server_setup->supervisor->loop, &server_setup->announcements);
+    if (setup->monitor) {
+        ev_timer_stop(setup->loop, &setup->upkeep);
+        ev_io_stop(setup->loop, &setup->announcements);
     }
-    ev_periodic_stop(server_setup->supervisor->loop, &server_setup->expiry);
-    uplink_monitor_free(server_setup->monitor);
-    clients_watch_free(server_setup->watch);
-    gateway_free(server_setup->gateway);
-    free(server_setup);
+    ev_periodic_stop(setup->loop, &setup->expiry);
+    uplink_monitor_free(setup->monitor);
+    clients_watch_free(setup->watch);
+    gateway_free(setup->gateway);
+    free(setup);
 }

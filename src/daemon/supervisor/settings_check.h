@@ -9,10 +9,10 @@
 struct settings_check {
     unsigned accepted; /* the profile's ACCEPT_ bits */
     bool full_tunnel;
-    const struct ip_address *vital; /* the server's own addresses, and the gateways to it */
-    size_t vital_count;
+    const struct ip_address *reserved; /* the server's own addresses, and the gateways to it */
+    size_t reserved_count;
     const struct local_networks *lan;
 };
 
 /* Logs one line for each kind that it has changed. May leave no address. */
-void settings_check_apply(struct settings *settings, const struct settings_check *settings_check);
+void settings_check_apply(struct settings *settings, const struct settings_check *check);

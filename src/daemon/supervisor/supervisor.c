@@ -1,256 +1,189 @@
-/* Starts the worker, serves its requests, and stops with it. */
+/* Starts the supervisor's parts, connects them, reloads them and stops them. No other file sees
+ * them all. */
 #include "supervisor.h"
 
+#include "ca_watch.h"
 #include "client_setup.h"
 #include "config_loader.h"
+#include "control_server.h"
+#include "crl_store.h"
 #include "hooks.h"
-#include "keys.h"
 #include "kill_switch.h"
 #include "restart_needed.h"
+#include "server_setup.h"
+#include "start_orders.h"
+#include "timer.h"
+#include "tpm_signing.h"
+#include "watchdog.h"
+#include "worker_process.h"
 
 #include "daemon/process.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/host/process/urgent.h"
+#include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/host/process/nested_loop.h"
 
-#include <openssl/crypto.h>
+#include <assert.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-enum { STOP_TIMEOUT_SECONDS = 10 };
 static const ev_tstamp slow_reload_seconds = 0.5;
+/* For a server's clients to fetch the CRL that revokes it. */
+static const ev_tstamp revoked_stop_seconds = 1;
 
-void supervisor_give_up(struct supervisor *supervisor)
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+
+struct supervisor {
+    const struct invocation *invocation;
+    struct config *config;
+    struct config *first_config; /* for the settings that no reload changes */
+    struct ev_loop *loop;
+    struct tun tun; /* its descriptor is the worker's alone */
+    ev_signal signals[COUNT_OF(handled_signals)];
+
+    struct worker_process worker;
+    struct sd_notify notifier;
+    struct watchdog watchdog;
+    struct control_server *control_server;
+    struct hooks *hooks;
+    struct ca_watch *ca_watch;
+    struct tpm_signing *tpm_signing;   /* NULL unless a key is in the TPM */
+    struct crl_store crls;             /* a client's */
+    struct client_setup *client_setup; /* a client's */
+    struct server_setup *server_setup; /* a server's */
+
+    struct config_loader loader;
+    bool reload_wanted; /* since the loader was started */
+    ev_timer reload_due;
+    ev_timer reload_slow;
+
+    ev_timer revoked_stop;
+    bool taken_down; /* by `dtlsvpn down`, which lifts a kill switch too */
+    bool restarting; /* by SIGUSR1, which leaves one for the next daemon */
+    int exit_status;
+};
+
+static void notify(struct supervisor *supervisor, enum sd_notify_state state)
 {
-    supervisor->exit_status = EXIT_FAILURE;
-    supervisor->stopping = true;
-    if (supervisor->worker > 0)
-        kill(supervisor->worker, SIGKILL);
+    sd_notify_send(&supervisor->notifier, supervisor->loop, state);
 }
 
-void supervisor_order(struct supervisor *supervisor, enum order order, const void *body,
-                      size_t size, int fd)
+static const char *tcti_of(const struct supervisor *supervisor)
 {
-    /* A worker that has ended will be reported when its end of the channel is seen closed. */
-    if (channel_send(supervisor->channel.fd, order, body, size, fd) || errno == EPIPE ||
-        errno == ECONNRESET)
-        return;
-    log_line("the network process does not respond: %m");
-    supervisor_give_up(supervisor);
+    return supervisor->invocation->unlocker->tcti ?: supervisor->config->tcti;
 }
 
-void supervisor_stop(struct supervisor *supervisor)
+/* Reloading */
+
+/* Reloads in the background, after any reload that is under way. */
+static void reload_soon(void *context)
 {
-    if (supervisor->stopping)
-        return;
-    supervisor->stopping = true;
-    sd_notify_send(&supervisor->notifier, supervisor->loop, SD_NOTIFY_STOPPING);
-    supervisor_order(supervisor, ORDER_STOP, NULL, 0, -1);
-    ev_timer_start(supervisor->loop, &supervisor->stop_timer);
+    struct supervisor *supervisor = context;
+    supervisor->reload_wanted = true;
+    timer_schedule(supervisor->loop, &supervisor->reload_due, 0);
+    if (supervisor->server_setup)
+        timer_schedule(supervisor->loop, &supervisor->reload_slow, slow_reload_seconds);
 }
 
-void supervisor_hand_over(struct supervisor *supervisor, enum order order, uint32_t id, int fd)
+/* Every part that points into the old config must be given the new one here. */
+static void replace_config(struct supervisor *supervisor, struct config *fresh)
 {
-    supervisor_order(supervisor, order, &id, sizeof id, fd);
-    close(fd);
-}
-
-void supervisor_plan(struct supervisor *supervisor, ev_timer *timer, ev_tstamp seconds)
-{
-    if (ev_is_active(timer))
-        return;
-    ev_timer_set(timer, seconds, 0);
-    ev_timer_start(supervisor->loop, timer);
-}
-
-static bool spawn_worker(struct supervisor *supervisor, struct error *error)
-{
-    int ends[2];
-    if (!channel_open(ends))
-        return fail(error, "cannot make a socket pair: %m");
-    char name[] = "dtlsvpnd";
-    char argument[] = WORKER_ARGUMENT;
-    char *arguments[] = {name, argument, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    errno = posix_spawn_file_actions_adddup2(&actions, ends[1], WORKER_CHANNEL_FD);
-    if (errno == 0)
-        errno =
-            posix_spawn(&supervisor->worker, "/proc/self/exe", &actions, NULL, arguments, environ);
-    bool done =
-        errno == 0 || fail(error, "cannot start the network process: %m; is /proc mounted?");
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    ev_io_set(&supervisor->channel, ends[0], EV_READ);
-    return done;
-}
-
-static void send_start(struct supervisor *supervisor)
-{
-    const struct config *config = supervisor->config;
-    struct start_order order = {
-        .role = config->role,
-        .verbose = supervisor->invocation->verbose,
-        .tun = supervisor->tun,
-        .udp_gso = config->udp_gso,
-        .udp_gro = config->udp_gro,
-        .keepalive = config->keepalive,
-        .peer_timeout = config->peer_timeout,
-        .renew_keys = config->renew_keys,
-        .full_tunnel = config->full_tunnel,
-        .accepted = config->accepted,
-        .server = config->server,
-        .endpoint_count = config->endpoint_count,
-    };
-    memcpy(order.endpoints, config->endpoints, sizeof order.endpoints);
-    supervisor_order(supervisor, ORDER_START, &order, sizeof order, supervisor->tun.fd);
-    OPENSSL_cleanse(&order, sizeof order);
-    close(supervisor->tun.fd);
-    supervisor->tun.fd = -1;
-}
-
-/* The service manager hears from us only when the worker has answered, so that its watchdog covers
- * both processes. */
-static void on_ping_due(struct ev_loop *loop, ev_timer *timer, int events)
-{
-    (void)loop, (void)events;
-    supervisor_order(timer->data, ORDER_PING, NULL, 0, -1);
-}
-
-static bool take_pong(struct supervisor *supervisor)
-{
-    if (ev_is_active(&supervisor->ping_timer) ||
-        (supervisor->ready && supervisor->notifier.watchdog == 0))
-        return false; /* nobody has asked */
-    sd_notify_send(&supervisor->notifier, supervisor->loop,
-                   supervisor->ready ? SD_NOTIFY_ALIVE : SD_NOTIFY_READY);
-    supervisor->ready = true;
-    if (supervisor->notifier.watchdog > 0) {
-        ev_timer_set(&supervisor->ping_timer, (double)supervisor->notifier.watchdog / SECOND / 3,
-                     0);
-        ev_timer_start(supervisor->loop, &supervisor->ping_timer);
-    }
-    return true;
-}
-
-/* Only a client's worker can have the host changed. */
-static bool grant(struct supervisor *supervisor, const struct channel_message *request)
-{
-    struct bytes body = {request->body, request->size};
-    if (request->fd >= 0)
-        return false;
-    if (request->type == REQUEST_PONG)
-        return take_pong(supervisor);
-    if (request->type == REQUEST_HOOK_EVENT)
-        return hooks_take_event(supervisor->hooks, body);
-    if (request->type == REQUEST_KEEP_CRL)
-        return supervisor->client_setup &&
-               crl_store_take(&supervisor->crls, supervisor->config, body);
-    return supervisor->client_setup &&
-           client_setup_grant(supervisor->client_setup, request->type, body);
-}
-
-static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
-{
-    (void)events;
-    struct supervisor *supervisor = watcher->data;
-    if (urgent_is_serving() && channel_next_is(watcher->fd, REQUEST_CONFIGURE))
-        return;             /* it changes the host, as the callback that waits is doing */
-    urgent_remove(watcher); /* requests are granted in order */
-    struct channel_message request;
-    enum channel_result result = channel_receive(watcher->fd, &request, false);
-    if (result == CHANNEL_CLOSED) {
-        ev_break(loop, EVBREAK_ALL);
-    } else if (result == CHANNEL_MESSAGE && !supervisor->stopping && !grant(supervisor, &request)) {
-        log_line("the network process has made a request that it has no right to make");
-        supervisor_give_up(supervisor);
-    }
-    urgent_add(watcher);
-}
-
-static void put_in_force(struct supervisor *supervisor, struct config *fresh)
-{
+    assert(fresh->role == supervisor->config->role);
     if (supervisor->config == supervisor->first_config)
         clients_free(supervisor->config);
     else
         config_free(supervisor->config);
     supervisor->config = fresh;
-    struct restart_needed waiting = restart_needed_for(supervisor->first_config, fresh);
-    if (waiting.text[0] != '\0')
-        log_line("these changes take effect at the next start: %s", waiting.text);
+    hooks_set_config(supervisor->hooks, fresh);
+    if (supervisor->tpm_signing)
+        tpm_signing_set_tcti(supervisor->tpm_signing, tcti_of(supervisor));
+    if (supervisor->client_setup)
+        client_setup_set_config(supervisor->client_setup, fresh);
+    else
+        server_setup_set_config(supervisor->server_setup, fresh);
+    ca_watch_set_config(supervisor->ca_watch, fresh); /* last, since it may call back */
 }
 
-static bool reload(struct supervisor *supervisor, struct error *error)
+static bool accept_config(struct supervisor *supervisor, const struct config *fresh,
+                          gid_t control_group, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
-    gid_t group;
-    struct config *fresh = loader_finish(&supervisor->loader, invocation, &group, error);
-    if (!fresh || !hooks_check_allowed(invocation, fresh, error) ||
-        (!keys_can_follow(supervisor->config, fresh) &&
-         !fail_usage(error, "%s: a change of role or layers takes a restart", invocation->file)) ||
-        !control_server_admit(supervisor->control_server, group, error)) {
+    if (!invocation_allows(invocation, fresh, error))
+        return false;
+    if (restart_needed_for_layers(supervisor->config, fresh))
+        return fail_usage(error, "%s: a change of role or layers takes a restart",
+                          invocation->file);
+    return control_server_set_group(supervisor->control_server, control_group, error);
+}
+
+static bool reload(struct supervisor *supervisor, struct restart_needed *restart,
+                   struct error *error)
+{
+    gid_t control_group;
+    struct config *fresh = config_loader_finish(&supervisor->loader, &control_group, error);
+    if (!fresh || !accept_config(supervisor, fresh, control_group, error)) {
         config_free(fresh);
         error_prefix(error, "keeping the old settings");
         if (supervisor->server_setup)
             server_setup_refresh_clients(supervisor->server_setup);
         return false;
     }
-    put_in_force(supervisor, fresh);
-    kill_switch_remember(invocation, fresh);
-    keys_reload(supervisor->keys);
-    if (supervisor->client_setup)
-        client_setup_reload(supervisor->client_setup);
+    *restart = restart_needed_for(supervisor->first_config, fresh);
+    if (restart->text[0] != '\0')
+        log_line("these changes take effect at the next start: %s", restart->text);
+    kill_switch_remember(supervisor->invocation, fresh);
+    replace_config(supervisor, fresh);
     if (supervisor->server_setup && !server_setup_apply(supervisor->server_setup, error)) {
         error_prefix(error, "the new settings are in force, but the host is not fully set up");
         return false;
     }
-    log_line("reloaded %s", invocation->file);
+    log_line("reloaded %s", supervisor->invocation->file);
     return true;
 }
 
-/* Tells all who wait for it. `error` is NULL after a success. */
-static bool end_reload(struct supervisor *supervisor, const struct error *error)
+/* Tells all who wait for the reload. Either `restart` or `error` is NULL. */
+static void end_reload(struct supervisor *supervisor, const struct restart_needed *restart,
+                       const struct error *error)
 {
-    if (supervisor->ready && !supervisor->stopping)
-        sd_notify_send(&supervisor->notifier, supervisor->loop, SD_NOTIFY_READY);
-    control_server_end_reload(supervisor->control_server, error ? error->message : NULL);
+    assert(!restart != !error);
+    if (supervisor->watchdog.ready && !supervisor->worker.stopping)
+        notify(supervisor, SD_NOTIFY_READY);
+    control_server_end_reload(supervisor->control_server, restart, error);
     if (supervisor->reload_wanted)
-        supervisor_reload_soon(supervisor);
-    return !error;
+        reload_soon(supervisor);
+    if (error)
+        error_report(error);
 }
 
 static void on_loaded(void *context)
 {
     struct supervisor *supervisor = context;
+    struct restart_needed restart;
     struct error error;
-    if (!supervisor->stopping &&
-        !end_reload(supervisor, reload(supervisor, &error) ? NULL : &error))
-        error_report(&error);
-}
-
-static bool begin_reload(struct supervisor *supervisor, struct error *error)
-{
-    supervisor->reload_wanted = false;
-    control_server_begin_reload(supervisor->control_server);
-    if (supervisor->ready)
-        sd_notify_send(&supervisor->notifier, supervisor->loop, SD_NOTIFY_RELOADING);
-    return loader_start(&supervisor->loader, supervisor, on_loaded, error) ||
-           end_reload(supervisor, error);
+    if (supervisor->worker.stopping)
+        return;
+    if (reload(supervisor, &restart, &error))
+        end_reload(supervisor, &restart, NULL);
+    else
+        end_reload(supervisor, NULL, &error);
 }
 
 static void on_reload_due(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    (void)loop, (void)events;
+    (void)events;
     struct supervisor *supervisor = timer->data;
+    if (!supervisor->reload_wanted || supervisor->worker.stopping ||
+        config_loader_is_running(&supervisor->loader))
+        return;
+    supervisor->reload_wanted = false;
+    control_server_begin_reload(supervisor->control_server);
+    if (supervisor->watchdog.ready)
+        notify(supervisor, SD_NOTIFY_RELOADING);
     struct error error;
-    if (supervisor->reload_wanted && !supervisor->stopping && supervisor->loader.pid == 0 &&
-        !begin_reload(supervisor, &error))
-        error_report(&error);
+    if (!config_loader_start(&supervisor->loader, loop, &error))
+        end_reload(supervisor, NULL, &error);
 }
 
 /* A reload that hangs must not keep a revoked key valid. */
@@ -258,23 +191,18 @@ static void on_reload_slow(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     struct supervisor *supervisor = timer->data;
-    if (supervisor->loader.pid != 0 && !supervisor->stopping)
+    if (config_loader_is_running(&supervisor->loader) && !supervisor->worker.stopping)
         server_setup_refresh_clients(supervisor->server_setup);
 }
 
-void supervisor_reload_soon(struct supervisor *supervisor)
-{
-    supervisor->reload_wanted = true;
-    supervisor_plan(supervisor, &supervisor->reload_due, 0);
-    if (supervisor->server_setup)
-        supervisor_plan(supervisor, &supervisor->reload_slow, slow_reload_seconds);
-}
+/* Events */
 
-static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
+static void stop_soon(struct supervisor *supervisor)
 {
-    (void)loop, (void)events;
-    log_line("the network process does not stop; killing it");
-    supervisor_give_up(timer->data);
+    if (supervisor->worker.stopping)
+        return;
+    notify(supervisor, SD_NOTIFY_STOPPING);
+    worker_process_stop(&supervisor->worker);
 }
 
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
@@ -282,43 +210,147 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
     (void)loop, (void)events;
     struct supervisor *supervisor = watcher->data;
     supervisor->restarting |= watcher->signum == SIGUSR1;
-    if (watcher->signum != SIGHUP)
-        supervisor_stop(supervisor);
+    if (watcher->signum == SIGHUP)
+        reload_soon(supervisor);
     else
-        supervisor_reload_soon(supervisor);
+        stop_soon(supervisor);
+}
+
+static void on_down(void *context)
+{
+    struct supervisor *supervisor = context;
+    supervisor->taken_down = true;
+    stop_soon(supervisor);
+}
+
+/* A server offers new CRLs to its clients, and obeys them itself. */
+static void on_server_ca_changed(void *context, bool revoked)
+{
+    struct supervisor *supervisor = context;
+    server_setup_send_clients(supervisor->server_setup);
+    if (revoked)
+        timer_schedule(supervisor->loop, &supervisor->revoked_stop, revoked_stop_seconds);
+}
+
+/* Fails, so that a service manager starts the daemon again, with a new certificate if it has one.
+ */
+static void on_revoked_stop(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct supervisor *supervisor = timer->data;
+    supervisor->exit_status = EXIT_FAILURE;
+    stop_soon(supervisor);
+}
+
+static bool on_request(void *context, uint8_t type, struct bytes body)
+{
+    struct supervisor *supervisor = context;
+    if (type == REQUEST_PONG)
+        return watchdog_take_pong(&supervisor->watchdog);
+    if (type == REQUEST_HOOK_EVENT)
+        return hooks_take_event(supervisor->hooks, body);
+    if (!supervisor->client_setup) /* only a client's worker can have the host changed */
+        return false;
+    if (type == REQUEST_KEEP_CRL)
+        return crl_store_take(&supervisor->crls, supervisor->config, body);
+    return client_setup_take_request(supervisor->client_setup, type, body);
+}
+
+static void on_settings_applied(void *context, const struct settings *settings)
+{
+    const struct supervisor *supervisor = context;
+    hooks_take_settings(supervisor->hooks, settings);
+}
+
+/* Starting and stopping */
+
+static bool open_control_server(struct supervisor *supervisor, struct error *error)
+{
+    struct control_server_callbacks callbacks = {on_down, reload_soon, supervisor};
+    supervisor->control_server =
+        control_server_open(&supervisor->worker, supervisor->invocation, callbacks, error);
+    gid_t group;
+    return supervisor->control_server &&
+           control_find_group(supervisor->config->control_group, &group, error) &&
+           control_server_set_group(supervisor->control_server, group, error);
+}
+
+/* The worker expects its first orders in this sequence. */
+static bool start_worker(struct supervisor *supervisor, struct error *error)
+{
+    const struct invocation *invocation = supervisor->invocation;
+    const struct config *config = supervisor->config;
+    struct worker_process *worker = &supervisor->worker;
+    if (!worker_process_start(worker, error) ||
+        !start_orders_send_keylog(worker, invocation->keylog, error))
+        return false;
+    const struct tpm_object *tpm_key = config->layers[0].identity.tpm_key;
+    if (tpm_key) {
+        supervisor->tpm_signing = tpm_signing_start(worker, tpm_key, tcti_of(supervisor), error);
+        if (!supervisor->tpm_signing)
+            return false;
+    }
+    if (!start_orders_send_layers(worker, config, invocation->unlocker->has_key, error))
+        return false;
+    supervisor->ca_watch = ca_watch_start(worker, config, on_server_ca_changed, supervisor);
+    if (!supervisor->ca_watch)
+        return fail(error, "out of memory");
+    start_orders_send_start(worker, config, &supervisor->tun, invocation->verbose);
+    return true;
 }
 
 static bool start(struct supervisor *supervisor, struct error *error)
 {
-    const struct config *config = supervisor->config;
-    kill_switch_remember(supervisor->invocation, config);
-    kill_switch_lift_unwanted(supervisor->invocation, config);
-    if (!tun_create(&supervisor->tun, config->interface, config->tun_offload, error))
+    const struct invocation *invocation = supervisor->invocation;
+    struct config *config = supervisor->config;
+    struct worker_process *worker = &supervisor->worker;
+    struct tun *tun = &supervisor->tun;
+    kill_switch_remember(invocation, config);
+    kill_switch_lift_unwanted(invocation, config);
+    if (!tun_create(tun, config->interface, config->tun_offload, error) ||
+        !open_control_server(supervisor, error))
         return false;
-    supervisor->control_server = control_server_open(supervisor, error);
-    gid_t group;
-    if (!supervisor->control_server || !control_find_group(config->control_group, &group, error) ||
-        !control_server_admit(supervisor->control_server, group, error))
+    supervisor->hooks = hooks_start(supervisor->loop, config, tun->name, error);
+    if (!supervisor->hooks || !start_worker(supervisor, error))
         return false;
-    supervisor->hooks = hooks_start(supervisor, error);
-    if (!supervisor->hooks || !spawn_worker(supervisor, error))
-        return false;
-    supervisor->keys = keys_start(supervisor, error);
-    if (!supervisor->keys)
-        return false;
-    send_start(supervisor);
-    ev_io_start(supervisor->loop, &supervisor->channel);
     if (config->role == ROLE_SERVER)
-        supervisor->server_setup = server_setup_start(supervisor, error);
-    else if (crl_store_load(supervisor, error))
-        supervisor->client_setup = client_setup_start(supervisor, error);
+        supervisor->server_setup =
+            server_setup_start(worker, config, tun, reload_soon, supervisor, error);
+    else if (crl_store_load(worker, config, error))
+        supervisor->client_setup = client_setup_start(worker, invocation, config, tun,
+                                                      on_settings_applied, supervisor, error);
     return supervisor->server_setup || supervisor->client_setup;
 }
 
-/* It is not trusted to end just because it has closed its channel. */
-static void reap_worker(struct supervisor *supervisor)
+static void run(struct supervisor *supervisor)
 {
-    int status = child_reap(supervisor->worker, STOP_TIMEOUT_SECONDS * SECOND);
+    struct error error;
+    if (!start(supervisor, &error)) {
+        worker_process_kill(&supervisor->worker);
+        supervisor->exit_status = error_report(&error);
+        kill_switch_set_after_failure(supervisor->invocation);
+        return;
+    }
+    watchdog_start(&supervisor->watchdog, &supervisor->worker, &supervisor->notifier);
+    nested_loop_set(supervisor->loop);
+    ev_run(supervisor->loop, 0);
+    nested_loop_set(NULL);
+    if (supervisor->worker.killed)
+        supervisor->exit_status = EXIT_FAILURE;
+}
+
+static enum stop_reason stop_reason_of(const struct supervisor *supervisor)
+{
+    if (supervisor->taken_down)
+        return STOP_DOWN;
+    bool clean = supervisor->worker.stopping && !supervisor->restarting &&
+                 supervisor->exit_status == EXIT_SUCCESS;
+    return clean ? STOP_CLEAN : STOP_FAILURE_OR_RESTART;
+}
+
+static void wait_for_worker(struct supervisor *supervisor)
+{
+    int status = worker_process_wait(&supervisor->worker);
     if (supervisor->exit_status != EXIT_SUCCESS)
         return;
     if (WIFSIGNALED(status))
@@ -326,64 +358,74 @@ static void reap_worker(struct supervisor *supervisor)
                  WTERMSIG(status) == SIGSYS
                      ? ", for a forbidden system call; the kernel's log has its number"
                      : "");
-    if (status != 0 || !supervisor->stopping)
+    if (status != 0 || !supervisor->worker.stopping)
         supervisor->exit_status = EXIT_FAILURE;
+}
+
+/* The control socket goes last: `dtlsvpn down` gets its answer when the host is restored. */
+static void stop(struct supervisor *supervisor)
+{
+    config_loader_cancel(&supervisor->loader);
+    client_setup_stop(supervisor->client_setup, stop_reason_of(supervisor));
+    ca_watch_stop(supervisor->ca_watch);
+    tpm_signing_stop(supervisor->tpm_signing);
+    crl_store_clear(&supervisor->crls);
+    server_setup_stop(supervisor->server_setup);
+    wait_for_worker(supervisor);
+    hooks_stop(supervisor->hooks, supervisor->exit_status == EXIT_SUCCESS
+                                      ? "the daemon is stopping"
+                                      : "the daemon has failed");
+    control_server_close(supervisor->control_server);
+}
+
+static void init_watchers(struct supervisor *supervisor)
+{
+    ev_init(&supervisor->reload_due, on_reload_due);
+    ev_init(&supervisor->reload_slow, on_reload_slow);
+    ev_init(&supervisor->revoked_stop, on_revoked_stop);
+    supervisor->reload_due.data = supervisor->reload_slow.data = supervisor;
+    supervisor->revoked_stop.data = supervisor;
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        ev_signal_init(&supervisor->signals[i], on_signal, handled_signals[i]);
+        supervisor->signals[i].data = supervisor;
+        ev_signal_start(supervisor->loop, &supervisor->signals[i]);
+    }
+}
+
+static void close_loop(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        ev_signal_stop(supervisor->loop, &supervisor->signals[i]);
+        signal(handled_signals[i], SIG_IGN);
+    }
+    ev_loop_destroy(supervisor->loop);
 }
 
 int supervisor_run(const struct invocation *invocation, struct config *config)
 {
-    struct supervisor supervisor = {.invocation = invocation,
-                                    .config = config,
-                                    .first_config = config,
-                                    .loop = process_begin(),
-                                    .tun.fd = -1,
-                                    .notifier = sd_notify_find()};
-    ev_io_init(&supervisor.channel, on_channel, -1, EV_READ);
-    ev_timer_init(&supervisor.stop_timer, on_stop_overdue, STOP_TIMEOUT_SECONDS, 0);
-    ev_init(&supervisor.ping_timer, on_ping_due);
-    supervisor.channel.data = supervisor.stop_timer.data = supervisor.ping_timer.data = &supervisor;
-    ev_init(&supervisor.reload_due, on_reload_due);
-    ev_init(&supervisor.reload_slow, on_reload_slow);
-    supervisor.reload_due.data = supervisor.reload_slow.data = &supervisor;
-    static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
-    ev_signal signals[COUNT_OF(handled)];
-    for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
-        ev_signal_init(&signals[i], on_signal, handled[i]);
-        signals[i].data = &supervisor;
-        ev_signal_start(supervisor.loop, &signals[i]);
-    }
-
-    struct error error = {EXIT_FAILURE, "cannot make an event loop"};
-    if (supervisor.loop && start(&supervisor, &error)) {
-        supervisor_order(&supervisor, ORDER_PING, NULL, 0, -1);
-        urgent_add(&supervisor.channel);
-        urgent_set_loop(supervisor.loop);
-        ev_run(supervisor.loop, 0);
-        urgent_set_loop(NULL);
-    } else {
-        supervisor_give_up(&supervisor);
-        supervisor.exit_status = error_report(&error);
+    struct ev_loop *loop = process_begin();
+    if (!loop) {
+        log_line("cannot make an event loop");
         kill_switch_set_after_failure(invocation);
+        config_free(config);
+        return EXIT_FAILURE;
     }
-
-    child_release(&supervisor.loader);
-    client_setup_stop(supervisor.client_setup);
-    keys_stop(supervisor.keys);
-    crl_store_clear(&supervisor.crls);
-    server_setup_stop(supervisor.server_setup);
-    if (supervisor.worker > 0)
-        reap_worker(&supervisor);
-    hooks_stop(supervisor.hooks, supervisor.exit_status == EXIT_SUCCESS ? "the daemon is stopping"
-                                                                        : "the daemon has failed");
-    control_server_close(supervisor.control_server);
+    struct supervisor supervisor = {
+        .invocation = invocation,
+        .config = config,
+        .first_config = config,
+        .loop = loop,
+        .tun.fd = -1,
+        .worker = {.loop = loop, .on_request = on_request, .context = &supervisor},
+        .notifier = sd_notify_find(),
+        .loader = {.invocation = invocation, .done = on_loaded, .context = &supervisor},
+    };
+    init_watchers(&supervisor);
+    run(&supervisor);
+    stop(&supervisor);
     if (supervisor.config != config)
         config_free(supervisor.config);
     config_free(config);
-    for (size_t i = 0; supervisor.loop && i < COUNT_OF(handled); i++) {
-        ev_signal_stop(supervisor.loop, &signals[i]);
-        signal(handled[i], SIG_IGN);
-    }
-    if (supervisor.loop)
-        ev_loop_destroy(supervisor.loop);
+    close_loop(&supervisor);
     return supervisor.exit_status;
 }

@@ -1,9 +1,15 @@
 /* Has the TPM sign for the worker, whose layer 1 has its key there. */
 #pragma once
 
-#include "supervisor.h"
+#include "worker_process.h"
 
-/* Before the layers are sent. */
-MUST_CHECK struct signing *signing_start(struct supervisor *supervisor, struct error *error);
+struct tpm_signing;
+
+/* Call it before the layers are sent. Copies `key`. `tcti` may be NULL, and is not copied. */
+MUST_CHECK struct tpm_signing *tpm_signing_start(struct worker_process *worker,
+                                                 const struct tpm_object *key, const char *tcti,
+                                                 struct error *error);
+/* After a reload. */
+void tpm_signing_set_tcti(struct tpm_signing *signing, const char *tcti);
 /* Accepts NULL. */
-void signing_stop(struct signing *signing);
+void tpm_signing_stop(struct tpm_signing *signing);

@@ -4,8 +4,9 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
-#include "dtlsvpn/host/process/urgent.h"
+#include "dtlsvpn/host/process/nested_loop.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,22 +14,20 @@
 static const ev_tstamp settle_seconds = 0.002;
 static const ev_tstamp retry_seconds = 1;
 
-struct link {
+struct uplink_socket {
     struct uplink uplink;
     struct endpoint local;
     uint16_t id;
 };
 
-struct link_list {
-    struct link items[PATHS_MAX];
+struct socket_list {
+    struct uplink_socket items[PATHS_MAX];
     size_t count;
 };
 
-struct links {
-    struct supervisor *supervisor;
-    uint32_t mark;
-    void (*changed)(void *context);
-    void *context;
+struct uplink_sockets {
+    struct ev_loop *loop;
+    struct uplink_sockets_options options;
     struct uplink_monitor *monitor;
     ev_io announcements;
     ev_timer review;
@@ -36,7 +35,7 @@ struct links {
     size_t endpoint_count;
     struct endpoint servers[SERVER_ADDRESSES_MAX];
     size_t server_count;
-    struct link_list open;
+    struct socket_list open;
     uint16_t last_id;
     bool want_fresh;
     unsigned failures; /* reviews in a row */
@@ -44,29 +43,13 @@ struct links {
     size_t offered_count; /* SIZE_MAX before the first offer */
 };
 
-static struct link_patterns patterns_of(const struct pattern_list *list)
-{
-    return (struct link_patterns){list->items, list->count};
-}
-
-struct uplink_policy links_policy(const struct supervisor *supervisor, uint32_t mark)
-{
-    const struct config *config = supervisor->config;
-    return (struct uplink_policy){.prefer = patterns_of(&config->prefer),
-                                  .exclude = patterns_of(&config->exclude),
-                                  .metered = patterns_of(&config->metered),
-                                  .unmetered = patterns_of(&config->unmetered),
-                                  .tunnel_index = supervisor->tun.index,
-                                  .mark = mark};
-}
-
 static bool is_same_socket(const struct uplink *a, const struct uplink *b)
 {
     return a->index == b->index && ip_equal(&a->local, &b->local) &&
            endpoint_equal(&a->remote, &b->remote);
 }
 
-static const struct link *find_id(const struct link_list *list, uint16_t id)
+static const struct uplink_socket *find_id(const struct socket_list *list, uint16_t id)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].id == id)
@@ -74,131 +57,133 @@ static const struct link *find_id(const struct link_list *list, uint16_t id)
     return NULL;
 }
 
-static bool keep_or_open(struct links *links, const struct uplink *uplink, struct link *link,
-                         struct error *error)
+static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *uplink,
+                         struct uplink_socket *entry, struct error *error)
 {
-    for (size_t i = 0; i < links->open.count && !links->want_fresh; i++) {
-        if (is_same_socket(&links->open.items[i].uplink, uplink)) {
-            *link = links->open.items[i];
-            if (!ip_equal(&link->uplink.gateway, &uplink->gateway))
-                return_route_remove(&link->uplink, link->local.port);
-            link->uplink = *uplink;
+    for (size_t i = 0; i < sockets->open.count && !sockets->want_fresh; i++) {
+        if (is_same_socket(&sockets->open.items[i].uplink, uplink)) {
+            *entry = sockets->open.items[i];
+            if (!ip_equal(&entry->uplink.gateway, &uplink->gateway))
+                return_route_remove(&entry->uplink, entry->local.port);
+            entry->uplink = *uplink;
             return true;
         }
     }
     int fd;
-    if (!udp_connect_marked(uplink->index, links->mark, &uplink->remote, &fd, &link->local, error))
+    if (!udp_connect_marked(uplink->index, sockets->options.policy->mark, &uplink->remote, &fd,
+                            &entry->local, error))
         return false;
     do
-        links->last_id++;
-    while (links->last_id == 0 || find_id(&links->open, links->last_id));
-    link->uplink = *uplink;
-    link->id = links->last_id;
-    supervisor_hand_over(links->supervisor, ORDER_SOCKET, link->id, fd);
-    if (links->supervisor->invocation->verbose)
+        sockets->last_id++;
+    while (sockets->last_id == 0 || find_id(&sockets->open, sockets->last_id));
+    entry->uplink = *uplink;
+    entry->id = sockets->last_id;
+    worker_process_send_fd(sockets->options.worker, ORDER_SOCKET, entry->id, fd);
+    if (sockets->options.verbose)
         log_line("opened a socket on %s from %s to %s", uplink->name,
-                 endpoint_text(&link->local).text, endpoint_text(&uplink->remote).text);
+                 endpoint_text(&entry->local).text, endpoint_text(&uplink->remote).text);
     return true;
 }
 
-static void offer(struct links *links)
+static void offer(struct uplink_sockets *sockets)
 {
     struct offer offers[PATHS_MAX];
     memset(offers, 0, sizeof offers); /* padding too, for the comparison */
-    for (size_t i = 0; i < links->open.count; i++) {
-        const struct link *link = &links->open.items[i];
-        snprintf(offers[i].link, sizeof offers[i].link, "%s", link->uplink.name);
-        offers[i].flow = (struct flow){link->local, link->uplink.remote, .socket = link->id};
-        offers[i].rank = link->uplink.rank;
-        offers[i].link_mtu = link->uplink.mtu;
-        offers[i].carrier = link->uplink.carrier;
-        offers[i].metered = link->uplink.metered;
+    for (size_t i = 0; i < sockets->open.count; i++) {
+        const struct uplink_socket *entry = &sockets->open.items[i];
+        snprintf(offers[i].link, sizeof offers[i].link, "%s", entry->uplink.name);
+        offers[i].flow = (struct flow){entry->local, entry->uplink.remote, .socket = entry->id};
+        offers[i].rank = entry->uplink.rank;
+        offers[i].link_mtu = entry->uplink.mtu;
+        offers[i].carrier = entry->uplink.carrier;
+        offers[i].metered = entry->uplink.metered;
     }
-    if (links->open.count == links->offered_count &&
-        memcmp((uint8_t *)offers, (uint8_t *)links->offered, sizeof offers) == 0)
+    if (sockets->open.count == sockets->offered_count &&
+        memcmp((uint8_t *)offers, (uint8_t *)sockets->offered, sizeof offers) == 0)
         return;
-    memcpy(links->offered, offers, sizeof offers);
-    links->offered_count = links->open.count;
-    supervisor_order(links->supervisor, ORDER_PATHS, offers, links->open.count * sizeof *offers,
-                     -1);
+    memcpy(sockets->offered, offers, sizeof offers);
+    sockets->offered_count = sockets->open.count;
+    worker_process_send(sockets->options.worker, ORDER_PATHS, offers,
+                        sockets->open.count * sizeof *offers, -1);
 }
 
-static void replace_list(struct links *links, const struct link_list *fresh)
+static void replace_list(struct uplink_sockets *sockets, const struct socket_list *fresh)
 {
-    struct link_list old = links->open;
-    links->open = *fresh;
+    struct socket_list old = sockets->open;
+    sockets->open = *fresh;
     for (size_t i = 0; i < old.count; i++)
         if (!find_id(fresh, old.items[i].id))
             return_route_remove(&old.items[i].uplink, old.items[i].local.port);
 }
 
 /* Does what it can. Returns false if something failed. */
-static bool review(struct links *links, struct error *error)
+static bool review(struct uplink_sockets *sockets, struct error *error)
 {
-    struct uplink_policy policy = links_policy(links->supervisor, links->mark);
     struct uplink_list found;
-    if (!uplinks_find(&policy, links->servers, links->server_count, &found, error))
+    if (!uplinks_find(sockets->options.policy, sockets->servers, sockets->server_count, &found,
+                      error))
         return false;
 
+    assert(found.count <= PATHS_MAX);
     bool clean = true;
-    struct link_list fresh = {.count = 0};
+    struct socket_list fresh = {.count = 0};
     for (size_t i = 0; i < found.count; i++) {
-        struct link *link = &fresh.items[fresh.count];
-        if (!keep_or_open(links, &found.items[i], link, error)) {
+        struct uplink_socket *entry = &fresh.items[fresh.count];
+        if (!keep_or_open(sockets, &found.items[i], entry, error)) {
             clean = false;
             continue;
         }
         fresh.count++;
-        if (link->uplink.carrier)
-            clean &= return_route_set(&link->uplink, link->local.port, error);
+        if (entry->uplink.carrier)
+            clean &= return_route_set(&entry->uplink, entry->local.port, error);
     }
-    links->want_fresh = false;
-    replace_list(links, &fresh);
-    offer(links);
+    sockets->want_fresh = false;
+    replace_list(sockets, &fresh);
+    offer(sockets);
     return clean;
 }
 
-static void review_after(struct links *links, ev_tstamp seconds)
+static void review_after(struct uplink_sockets *sockets, ev_tstamp seconds)
 {
-    struct ev_loop *loop = links->supervisor->loop;
-    if (ev_is_active(&links->review) && ev_timer_remaining(loop, &links->review) <= seconds)
+    struct ev_loop *loop = sockets->loop;
+    if (ev_is_active(&sockets->review) && ev_timer_remaining(loop, &sockets->review) <= seconds)
         return;
-    ev_timer_stop(loop, &links->review);
-    ev_timer_set(&links->review, seconds, 0);
-    ev_timer_start(loop, &links->review);
+    ev_timer_stop(loop, &sockets->review);
+    ev_timer_set(&sockets->review, seconds, 0);
+    ev_timer_start(loop, &sockets->review);
 }
 
-/* A link that changes under our hands causes a passing failure, so only the second is news. */
+/* A link that changes during a review makes it fail once, so only the second failure is logged. */
 static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    struct links *links = timer->data;
+    struct uplink_sockets *sockets = timer->data;
     struct error error;
-    if (review(links, &error))
-        links->failures = 0;
-    else if (++links->failures == 1)
-        review_after(links, retry_seconds);
-    else if (links->failures == 2)
+    if (review(sockets, &error))
+        sockets->failures = 0;
+    else if (++sockets->failures == 1)
+        review_after(sockets, retry_seconds);
+    else if (sockets->failures == 2)
         error_report(&error);
 }
 
 static void on_announcement(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct links *links = watcher->data;
-    uplink_monitor_drain(links->monitor);
-    links->changed(links->context);
-    links_review(links, false);
+    struct uplink_sockets *sockets = watcher->data;
+    uplink_monitor_drain(sockets->monitor);
+    sockets->options.on_host_changed(sockets->options.context);
+    uplink_sockets_review(sockets, false);
 }
 
-void links_review(struct links *links, bool fresh)
+void uplink_sockets_review(struct uplink_sockets *sockets, bool fresh)
 {
-    links->want_fresh |= fresh;
-    if (links->server_count > 0)
-        review_after(links, settle_seconds);
+    sockets->want_fresh |= fresh;
+    if (sockets->server_count > 0)
+        review_after(sockets, settle_seconds);
 }
 
-bool links_set_servers(struct links *links, struct bytes request)
+bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes request)
 {
     struct reader reader = reader_of(request);
     size_t count = 0;
@@ -206,66 +191,65 @@ bool links_set_servers(struct links *links, struct bytes request)
         uint8_t index = read_u8(&reader);
         struct ip_address ip = read_ip(&reader);
         struct ip_address literal;
-        if (index >= links->endpoint_count ||
-            (ip_parse(links->endpoints[index].host, &literal) && !ip_equal(&literal, &ip)))
+        if (index >= sockets->endpoint_count ||
+            (ip_parse(sockets->endpoints[index].host, &literal) && !ip_equal(&literal, &ip)))
             return false;
-        links->servers[count] = (struct endpoint){ip, links->endpoints[index].port};
+        sockets->servers[count] = (struct endpoint){ip, sockets->endpoints[index].port};
     }
-    links->server_count = count;
-    links_review(links, false);
+    sockets->server_count = count;
+    uplink_sockets_review(sockets, false);
     return reader_done(&reader);
 }
 
-size_t links_list_vital(const struct links *links, struct ip_address list[LINKS_VITAL_MAX])
+size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
+                                     struct ip_address list[UPLINK_ADDRESSES_MAX])
 {
     size_t count = 0;
-    for (size_t i = 0; i < links->server_count; i++)
-        list[count++] = links->servers[i].ip;
-    for (size_t i = 0; i < links->open.count; i++)
-        list[count++] = links->open.items[i].uplink.gateway;
+    for (size_t i = 0; i < sockets->server_count; i++)
+        list[count++] = sockets->servers[i].ip;
+    for (size_t i = 0; i < sockets->open.count; i++)
+        list[count++] = sockets->open.items[i].uplink.gateway;
     return count;
 }
 
-struct links *links_start(struct supervisor *supervisor, uint32_t mark,
-                          void (*changed)(void *context), void *context, struct error *error)
+struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options *options,
+                                            const struct config *config, struct error *error)
 {
-    struct links *links = calloc(1, sizeof *links);
-    if (!links) {
+    struct uplink_sockets *sockets = calloc(1, sizeof *sockets);
+    if (!sockets) {
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    links->monitor = uplink_monitor_new(error);
-    if (!links->monitor) {
-        free(links);
+    sockets->monitor = uplink_monitor_new(error);
+    if (!sockets->monitor) {
+        free(sockets);
         return NULL;
     }
-    links->supervisor = supervisor;
-    links->mark = mark;
-    links->changed = changed;
-    links->context = context;
-    links->offered_count = SIZE_MAX;
-    links->endpoint_count = supervisor->config->endpoint_count;
-    memcpy(links->endpoints, supervisor->config->endpoints, sizeof links->endpoints);
+    sockets->loop = options->worker->loop;
+    sockets->options = *options;
+    sockets->offered_count = SIZE_MAX;
+    sockets->endpoint_count = config->endpoint_count;
+    memcpy(sockets->endpoints, config->endpoints, sizeof sockets->endpoints);
     return_route_sweep();
-    ev_io_init(&links->announcements, on_announcement, uplink_monitor_fd(links->monitor), EV_READ);
-    ev_init(&links->review, on_review);
-    links->announcements.data = links->review.data = links;
-    ev_io_start(supervisor->loop, &links->announcements);
-    urgent_add(&links->announcements);
-    urgent_add(&links->review);
-    log_line("connecting %s to %s", supervisor->tun.name, links->endpoints[0].host);
-    return links;
+    ev_io_init(&sockets->announcements, on_announcement, uplink_monitor_fd(sockets->monitor),
+               EV_READ);
+    ev_init(&sockets->review, on_review);
+    sockets->announcements.data = sockets->review.data = sockets;
+    ev_io_start(sockets->loop, &sockets->announcements);
+    nested_loop_add(&sockets->announcements);
+    nested_loop_add(&sockets->review);
+    return sockets;
 }
 
-void links_stop(struct links *links)
+void uplink_sockets_stop(struct uplink_sockets *sockets)
 {
-    if (!links)
+    if (!sockets)
         return;
-    replace_list(links, &(struct link_list){.count = 0});
-    ev_timer_stop(links->supervisor->loop, &links->review);
-    ev_io_stop(links->supervisor->loop, &links->announcements);
-    urgent_remove(&links->announcements);
-    urgent_remove(&links->review);
-    uplink_monitor_free(links->monitor);
-    free(links);
+    replace_list(sockets, &(struct socket_list){.count = 0});
+    ev_timer_stop(sockets->loop, &sockets->review);
+    ev_io_stop(sockets->loop, &sockets->announcements);
+    nested_loop_remove(&sockets->announcements);
+    nested_loop_remove(&sockets->review);
+    uplink_monitor_free(sockets->monitor);
+    free(sockets);
 }

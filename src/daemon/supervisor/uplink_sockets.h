@@ -1,24 +1,33 @@
-/* A client's sockets, one for each way to the server. */
+/* A client's sockets, one for each link and server address. */
 #pragma once
 
-#include "supervisor.h"
+#include "worker_process.h"
 
 #include "dtlsvpn/host/netlink/uplinks.h"
 
-/* What the supervisor's present config says about links. */
-struct uplink_policy links_policy(const struct supervisor *supervisor, uint32_t mark);
+enum { UPLINK_ADDRESSES_MAX = SERVER_ADDRESSES_MAX + PATHS_MAX };
 
-enum { LINKS_VITAL_MAX = SERVER_ADDRESSES_MAX + PATHS_MAX };
+struct uplink_sockets;
 
-/* Its sockets get `mark`, unless that is 0. `changed` is called whenever the kernel announces a
- * change to a link, an address, a route or a rule. */
-MUST_CHECK struct links *links_start(struct supervisor *supervisor, uint32_t mark,
-                                     void (*changed)(void *context), void *context,
-                                     struct error *error);
+struct uplink_sockets_options {
+    struct worker_process *worker;
+    const struct uplink_policy *policy; /* read anew at each review */
+    bool verbose;
+    /* Called whenever the kernel announces a change to a link, an address, a route or a rule. */
+    void (*on_host_changed)(void *context);
+    void *context;
+};
+
+/* Copies the options, and the config's endpoints. */
+MUST_CHECK struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options *options,
+                                                       const struct config *config,
+                                                       struct error *error);
 /* Lists the server's addresses and the gateways to them, and returns their count. */
-size_t links_list_vital(const struct links *links, struct ip_address list[LINKS_VITAL_MAX]);
+size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
+                                     struct ip_address list[UPLINK_ADDRESSES_MAX]);
 /* Takes a REQUEST_SERVERS. False if it is not one that the profile allows. */
-MUST_CHECK bool links_set_servers(struct links *links, struct bytes request);
+MUST_CHECK bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes request);
 /* Looks at the host again soon; with `fresh`, replaces every socket. */
-void links_review(struct links *links, bool fresh);
-void links_stop(struct links *links);
+void uplink_sockets_review(struct uplink_sockets *sockets, bool fresh);
+/* Accepts NULL. */
+void uplink_sockets_stop(struct uplink_sockets *sockets);

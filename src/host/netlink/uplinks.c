@@ -2,10 +2,12 @@
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 #include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "link_policy.h"
 #include "route_lookup.h"
 #include "uplink_rank.h"
 
+#include <arpa/nameser.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -136,4 +138,16 @@ bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *rem
     uplinks_rank(survey.candidates, survey.count, list);
     free(survey.candidates);
     return true;
+}
+
+void uplinks_find_default(const struct uplink_policy *policy, struct uplink_list *list)
+{
+    /* Addresses for documentation, which no network has a route of its own to. */
+    static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
+                                               {{{0x3f, 0xff, [15] = 1}, 6}, NS_DEFAULTPORT}};
+    struct uplink_policy marked = *policy;
+    marked.mark = LEAK_FILTER_MARK;
+    struct error ignored;
+    if (!uplinks_find(&marked, anywhere, COUNT_OF(anywhere), list, &ignored))
+        list->count = 0;
 }

@@ -2,9 +2,12 @@
  * disk, and libev's child watchers would reap children that are not theirs. */
 #include "dtlsvpn/host/process/child.h"
 
-#include "dtlsvpn/host/io/clock.h"
-#include "dtlsvpn/host/process/urgent.h"
+#include "dtlsvpn/base/log.h"
 
+#include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/process/nested_loop.h"
+
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -19,8 +22,8 @@
 /* Not even SIGKILL ends a process that a driver or a file system holds. */
 #define KILL_TIMEOUT (1 * SECOND)
 
-/* The longest that an urgent watcher waits along with us. */
-#define URGENT_INTERVAL (1 * MILLISECOND)
+/* The longest that child_wait() delays a watcher of the nested loop. */
+#define NESTED_LOOP_INTERVAL (1 * MILLISECOND)
 
 /* A child that held the daemon's sockets would keep its firewall tables alive after a crash. */
 static void keep_only(const int *fds, size_t count)
@@ -34,15 +37,36 @@ static void keep_only(const int *fds, size_t count)
     closefrom(CHILD_FIRST_FD + (int)count);
 }
 
-static _Noreturn void be_child(const struct child_job *job, void *result, pid_t parent)
+/* As an exec would, leaves ignored signals ignored. */
+static void unblock_without_handlers(const sigset_t *mask)
+{
+    for (int each = 1; each < NSIG; each++)
+        if (signal(each, SIG_IGN) != SIG_IGN)
+            signal(each, SIG_DFL);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
+static int exec_self(const char *const *arguments)
+{
+    execv("/proc/self/exe", (char *const *)arguments);
+    log_line("cannot run `%s %s` from /proc/self/exe: %m; is /proc mounted?", arguments[0],
+             arguments[1]);
+    return EXIT_FAILURE;
+}
+
+static _Noreturn void be_child(const struct child_job *job, void *result, pid_t parent,
+                               const sigset_t *parent_mask)
 {
     if (!job->outlives_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         _exit(EXIT_FAILURE);
-    setsid();
-    urgent_set_loop(NULL);
+    if (job->shares_signals)
+        unblock_without_handlers(parent_mask);
+    else
+        setsid();
+    nested_loop_set(NULL);
     prctl(PR_SET_NAME, job->name);
     keep_only(job->fds, job->fd_count);
-    _exit(job->run(job->context, result));
+    _exit(job->run ? job->run(job->context, result) : exec_self(job->self_arguments));
 }
 
 /* The signal handlers are the parent's, and must not run in the child. */
@@ -55,7 +79,7 @@ static pid_t fork_job(const struct child_job *job, void *result)
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid == 0)
-        be_child(job, result, parent);
+        be_child(job, result, parent, &before);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return pid;
 }
@@ -64,7 +88,7 @@ void child_kill(const struct child *child)
 {
     if (child->pid == 0)
         return;
-    kill(child->pid, SIGKILL); /* it may not lead its group yet */
+    kill(child->pid, SIGKILL); /* it may not lead a group, or not yet */
     kill(-child->pid, SIGKILL);
 }
 
@@ -130,6 +154,9 @@ static bool watch(struct child *child, pid_t pid)
 bool child_start(struct child *child, struct ev_loop *loop, const struct child_job *job,
                  struct error *error)
 {
+    assert(!job->run != !job->self_arguments);
+    assert(job->fd_count <= CHILD_FDS_MAX);
+    assert(!loop || job->done);
     child_release(child);
     *child = (struct child){.status = -1, .job = *job, .loop = loop};
     void *result = job->result_size == 0 ? NULL
@@ -150,7 +177,7 @@ bool child_wait(struct child *child, usec_t max_wait)
 {
     usec_t limit = max_wait == NEVER ? NEVER : clock_now() + max_wait;
     while (child->pid != 0) {
-        usec_t most = urgent_serve() ? URGENT_INTERVAL : HOUR;
+        usec_t most = nested_loop_run_once() ? NESTED_LOOP_INTERVAL : HOUR;
         usec_t now = clock_now();
         usec_t pause = between(now, earlier(limit, child->deadline), now + most) - now;
         if (poll(&(struct pollfd){child->pidfd.fd, POLLIN, 0}, 1,
@@ -174,13 +201,4 @@ void child_release(struct child *child)
     if (child->result)
         munmap(child->result, child->job.result_size);
     child->result = NULL;
-}
-
-int child_reap(pid_t pid, usec_t timeout)
-{
-    struct child child = {.status = -1, .job.timeout = timeout};
-    if (watch(&child, pid))
-        child_wait(&child, NEVER);
-    child_release(&child);
-    return child.status;
 }

@@ -1,34 +1,34 @@
-/* Has libev collect events without calling anyone, and picks ours from among them. */
-#include "dtlsvpn/host/process/urgent.h"
+/* Has libev collect events without calling any watcher, and then calls only the added ones. */
+#include "dtlsvpn/host/process/nested_loop.h"
 
 #include <assert.h>
 #include <stddef.h>
 
 enum { WATCHERS_MAX = 64 };
 
-static void *watchers[WATCHERS_MAX]; /* NULL for a free place */
-static struct ev_loop *their_loop;
-static bool serving;
+static void *watchers[WATCHERS_MAX]; /* NULL for a free slot */
+static struct ev_loop *outer_loop;
+static bool running;
 
-void urgent_add(void *watcher)
+void nested_loop_add(void *watcher)
 {
-    size_t place = 0;
-    while (place < WATCHERS_MAX && watchers[place])
-        place++;
-    assert(place < WATCHERS_MAX);
-    watchers[place] = watcher;
+    size_t slot = 0;
+    while (slot < WATCHERS_MAX && watchers[slot])
+        slot++;
+    assert(slot < WATCHERS_MAX);
+    watchers[slot] = watcher;
 }
 
-void urgent_remove(const void *watcher)
+void nested_loop_remove(const void *watcher)
 {
     for (size_t i = 0; i < WATCHERS_MAX; i++)
         if (watchers[i] == watcher)
             watchers[i] = NULL;
 }
 
-void urgent_set_loop(struct ev_loop *loop)
+void nested_loop_set(struct ev_loop *loop)
 {
-    their_loop = loop;
+    outer_loop = loop;
 }
 
 static void leave_pending(struct ev_loop *loop)
@@ -36,24 +36,24 @@ static void leave_pending(struct ev_loop *loop)
     (void)loop;
 }
 
-bool urgent_serve(void)
+bool nested_loop_run_once(void)
 {
-    if (!their_loop || serving)
+    if (!outer_loop || running)
         return false;
-    ev_set_invoke_pending_cb(their_loop, leave_pending);
-    ev_run(their_loop, EVRUN_NOWAIT);
-    ev_set_invoke_pending_cb(their_loop, ev_invoke_pending);
-    serving = true;
+    ev_set_invoke_pending_cb(outer_loop, leave_pending);
+    ev_run(outer_loop, EVRUN_NOWAIT);
+    ev_set_invoke_pending_cb(outer_loop, ev_invoke_pending);
+    running = true;
     for (size_t i = 0; i < WATCHERS_MAX; i++) {
-        int events = watchers[i] ? ev_clear_pending(their_loop, watchers[i]) : 0;
+        int events = watchers[i] ? ev_clear_pending(outer_loop, watchers[i]) : 0;
         if (events != 0)
-            ev_invoke(their_loop, watchers[i], events);
+            ev_invoke(outer_loop, watchers[i], events);
     }
-    serving = false;
+    running = false;
     return true;
 }
 
-bool urgent_is_serving(void)
+bool nested_loop_is_running(void)
 {
-    return serving;
+    return running;
 }

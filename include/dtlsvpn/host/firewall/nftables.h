@@ -1,7 +1,7 @@
 /* The host's firewall, through libnftables. Only for a process with one thread.
  *
  * Each call waits for a child, so that the caller has the verdict before it goes on. The watchers
- * of urgent.h are served meanwhile. */
+ * of nested_loop.h are served meanwhile. */
 #pragma once
 
 #include "dtlsvpn/base/address.h"

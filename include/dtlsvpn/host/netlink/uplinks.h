@@ -46,6 +46,10 @@ struct uplink_list {
 MUST_CHECK bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
                              size_t remote_count, struct uplink_list *list, struct error *error);
 
+/* Each link's route to the internet at large, as a socket that bypasses a full tunnel sees it. The
+ * list is empty after a failure. */
+void uplinks_find_default(const struct uplink_policy *policy, struct uplink_list *list);
+
 /* Tells when it is worth looking again. */
 struct uplink_monitor;
 

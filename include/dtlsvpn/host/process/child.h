@@ -14,11 +14,10 @@ enum { CHILD_FIRST_FD = 3, CHILD_FDS_MAX = 2 };
 
 struct child_job {
     const char *name; /* for ps(1) */
-    /* Runs in the child, in a session of its own and with all signals blocked. Returns its exit
+    /* Runs in the child, by default in a new session with all signals blocked. Returns its exit
      * status. */
     int (*run)(void *context, void *result);
-    /* Runs in the parent's loop after the child's end. It may release the child, or start it anew.
-     */
+    /* Runs in the parent's loop after the child has ended. It may release or restart the child. */
     void (*done)(void *context);
     void *context;
     size_t result_size; /* of memory that both processes share, zeroed at first */
@@ -27,6 +26,12 @@ struct child_job {
     int fds[CHILD_FDS_MAX];
     size_t fd_count;
     bool outlives_parent;
+    /* Keeps it in the parent's process group with the parent's signal mask, so that a terminal's
+     * signals reach both. */
+    bool shares_signals;
+    /* Instead of `run`, executes this very program afresh, so that the child holds none of the
+     * parent's memory. The list is its argv, and ends with NULL. */
+    const char *const *self_arguments;
 };
 
 /* Starts as zeros, and must not move while it runs. */
@@ -45,12 +50,13 @@ struct child {
     ev_timer timer;
 };
 
-/* Waits for nothing, not even for an exec. Without a `loop`, follow it with child_wait(). */
+/* Never blocks, not even for an exec. Without a `loop`, learn of its end from child_wait(). */
 MUST_CHECK bool child_start(struct child *child, struct ev_loop *loop, const struct child_job *job,
                             struct error *error);
 
-/* Waits for up to `max_wait`, which may be NEVER, and meanwhile serves only the watchers of
- * urgent.h. Returns whether the child has ended, and does not call `done`. */
+/* Blocks for up to `max_wait`, which may be NEVER; only the watchers of nested_loop.h run
+ * meanwhile. Returns whether the child has ended, and does not call `done`. A running daemon
+ * prefers `done`. */
 bool child_wait(struct child *child, usec_t max_wait);
 
 /* Kills it, if it runs. Its end is reported as usual. */
@@ -58,7 +64,3 @@ void child_kill(const struct child *child);
 
 /* Frees its result. One that still runs is killed, and waited for up to a second. */
 void child_release(struct child *child);
-
-/* Waits until a child that was started otherwise has ended, and kills it after `timeout`. Returns
- * its status. */
-int child_reap(pid_t pid, usec_t timeout);

@@ -1,21 +1,24 @@
-/* The watchers that an event loop goes on serving while one of its callbacks waits for a child.
+/* Keeps a few watchers running while a callback of their event loop waits in child_wait().
  *
- * All other events stay pending until that callback has returned. So an urgent watcher's callback
- * must not wait for a child itself, nor change what another callback may be in the middle of. */
+ * A firewall change must have its result before its caller goes on, and a handover cannot wait for
+ * that. So child_wait() runs the loop from inside, for the watchers that are added here. All other
+ * events stay pending until the waiting callback has returned. An added watcher's callback must not
+ * wait for a child itself, nor touch what another callback may have changed halfway. */
 #pragma once
 
 #include <ev.h>
 #include <stdbool.h>
 
 /* Any kind of watcher, active or not. Remove it before it is freed. */
-void urgent_add(void *watcher);
-void urgent_remove(const void *watcher);
+void nested_loop_add(void *watcher);
+void nested_loop_remove(const void *watcher);
 
-/* Names the loop that they belong to. With NULL, as at first, none is served. */
-void urgent_set_loop(struct ev_loop *loop);
+/* Names the loop that the watchers belong to. With NULL, as at first, none is called. */
+void nested_loop_set(struct ev_loop *loop);
 
-/* Calls those that are due. False if there is no loop. */
-bool urgent_serve(void);
+/* Calls the watchers that are due, without waiting. False if there is no loop, or it is nested
+ * already. */
+bool nested_loop_run_once(void);
 
-/* Whether the running callback was called by urgent_serve(). */
-bool urgent_is_serving(void);
+/* Whether the running callback was called by nested_loop_run_once(). */
+bool nested_loop_is_running(void);

@@ -1,0 +1,20 @@
+/* What dtlsvpnd's command line says. */
+#pragma once
+
+#include "dtlsvpn/seal/sealed_config.h"
+
+struct invocation {
+    const char *file;
+    const char **overrides;
+    size_t override_count;
+    const char *control; /* NULL for the default */
+    const char *keylog;
+    struct unlocker *unlocker; /* in case the file is sealed */
+    bool allow_hooks;
+    bool verbose;
+};
+
+/* Fails if the config has a hook or another privileged setting, unless its file is installed or
+ * --allow-hooks was given. */
+MUST_CHECK bool invocation_allows(const struct invocation *invocation, const struct config *config,
+                                  struct error *error);

@@ -1,0 +1,80 @@
+/* Packs the config into the worker's first orders, and wipes the copies. */
+#include "start_orders.h"
+
+#include "daemon/ipc_layer.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/contexts.h"
+
+#include <assert.h>
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <unistd.h>
+
+bool start_orders_send_keylog(struct worker_process *worker, const char *path, struct error *error)
+{
+    if (!path)
+        return true;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return fail(error, "cannot open the key log %s: %m", path);
+    fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK); /* or a full pipe would stop all handshakes */
+    log_line("warning: whoever can read %s can decrypt this tunnel", path);
+    worker_process_send_fd(worker, ORDER_KEYLOG, 0, fd);
+    return true;
+}
+
+static bool send_layer(struct worker_process *worker, const struct config *config,
+                       const struct layer *layer, bool sealed, struct error *error)
+{
+    struct layer_order order;
+    int fd = -1;
+    bool done = layer_order_pack(&order, layer, error);
+    if (done && layer->authorities) {
+        fd = layer_order_pack_authorities(layer->authorities, &order.authorities_size, error);
+        done = fd >= 0;
+    }
+    order.server = config->role == ROLE_SERVER;
+    order.sealed = sealed;
+    order.prefer_chacha20 = config_prefers_chacha20(config);
+    if (done)
+        worker_process_send(worker, ORDER_LAYER, &order, sizeof order, fd);
+    if (fd >= 0)
+        close(fd);
+    OPENSSL_cleanse(&order, sizeof order);
+    return done;
+}
+
+bool start_orders_send_layers(struct worker_process *worker, const struct config *config,
+                              bool sealed, struct error *error)
+{
+    for (size_t i = 0; i < config->layer_count; i++)
+        if (!send_layer(worker, config, &config->layers[i], sealed, error))
+            return false;
+    return true;
+}
+
+void start_orders_send_start(struct worker_process *worker, const struct config *config,
+                             struct tun *tun, bool verbose)
+{
+    assert(tun->fd >= 0);
+    struct start_order order = {
+        .role = config->role,
+        .verbose = verbose,
+        .tun = *tun,
+        .udp_gso = config->udp_gso,
+        .udp_gro = config->udp_gro,
+        .keepalive = config->keepalive,
+        .peer_timeout = config->peer_timeout,
+        .renew_keys = config->renew_keys,
+        .full_tunnel = config->full_tunnel,
+        .accepted = config->accepted,
+        .server = config->server,
+        .endpoint_count = config->endpoint_count,
+    };
+    memcpy(order.endpoints, config->endpoints, sizeof order.endpoints);
+    worker_process_send(worker, ORDER_START, &order, sizeof order, tun->fd);
+    OPENSSL_cleanse(&order, sizeof order);
+    close(tun->fd);
+    tun->fd = -1;
+}
