@@ -29,9 +29,9 @@ bool fuzz_firewall(struct reader *input)
     json_t *ruleset = json_loadb((const char *)text.data, text.size, 0, NULL);
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(networks); i++) {
-        struct traffic traffic = {PASSAGE_ARRIVING, networks[i].ip.version, 4433, "dtlsvpn0",
+        struct traffic traffic = {TRAFFIC_INPUT, networks[i].ip.version, 4433, "dtlsvpn0",
                                   networks[i]};
-        for (; traffic.passage <= PASSAGE_ANSWERED; traffic.passage++)
+        for (; traffic.direction <= TRAFFIC_REPLY; traffic.direction++)
             found |= finds_drop(ruleset, &traffic);
     }
     json_decref(ruleset);

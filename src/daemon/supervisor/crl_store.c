@@ -109,8 +109,9 @@ bool crl_store_take(struct crl_store *store, const struct config *config, struct
     struct error error = {EXIT_FAILURE, "out of memory"};
     if (is_trusted(config->layers[layer].authorities, &ca) &&
         !(crl->data && save(&ca, span_bytes(*crl), &error)))
-        log_line("warning: the server's CRL counts only until this daemon stops: %s",
-                 error.message);
+        log_line(
+            "warning: cannot store the server's CRL, so it counts only until this daemon stops: %s",
+            error.message);
     crl_store_clear(store);
     return true;
 }

@@ -23,7 +23,7 @@ struct inspection {
 
 static void inspect(struct inspection *inspection, const struct traffic *traffic)
 {
-    bool arriving = traffic->passage == PASSAGE_ARRIVING;
+    bool arriving = traffic->direction == TRAFFIC_INPUT;
     unsigned bit = (arriving ? FOUND_PORT : FOUND_FORWARD) * (traffic->version == 6 ? 2U : 1U);
     const json_t *chain = firewall_check_find_drop(inspection->ruleset, traffic);
     bool is_new = chain && !((inspection->known | inspection->found) & bit);
@@ -66,7 +66,7 @@ static int inspect_all(void *context, void *result)
     struct inspection inspection = {ruleset_list_filters(&error), monitor->found, 0, ""};
     if (!inspection.ruleset)
         return NO_RESULT; /* then the kernel has no nftables */
-    struct traffic traffic = {PASSAGE_ARRIVING, .port = monitor->port,
+    struct traffic traffic = {TRAFFIC_INPUT, .port = monitor->port,
                               .interface = monitor->interface};
     for (traffic.version = 4; traffic.version <= 6; traffic.version += 2)
         if (has_endpoint_of_version(config, traffic.version))
@@ -76,8 +76,8 @@ static int inspect_all(void *context, void *result)
         traffic.version = traffic.network.ip.version;
         if (!(traffic.version == 4 ? monitor->forwards_ipv4 : monitor->forwards_ipv6))
             continue;
-        for (traffic.passage = PASSAGE_LEAVING; traffic.passage <= PASSAGE_ANSWERED;
-             traffic.passage++)
+        for (traffic.direction = TRAFFIC_FORWARD; traffic.direction <= TRAFFIC_REPLY;
+             traffic.direction++)
             inspect(&inspection, &traffic);
     }
     return (int)inspection.found;

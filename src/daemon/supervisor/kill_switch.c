@@ -79,7 +79,7 @@ void kill_switch_remember(const struct invocation *invocation, const struct conf
     FILE *out = fopen(note.path, "we");
     bool written = out && fprintf(out, "%s %s\n", note.digest, kill_switch_name(mode)) > 0;
     if (!out || fclose(out) != 0 || !written)
-        log_line("warning: cannot note the kill switch for the next boot in %s: %m", note.path);
+        log_line("warning: cannot record the kill switch for the next boot in %s: %m", note.path);
 }
 
 /* Returns false for a sealed file without a note. */

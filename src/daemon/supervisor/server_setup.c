@@ -40,7 +40,7 @@ static void warn_of_clash(const struct server_setup *setup, const struct interfa
         local_networks_find_clash(setup->tun->index, plan->routes, plan->route_count);
     if (clash)
         log_line("warning: the subnet %s of the client %s is also a network of this host's, which "
-                 "wins; renumber one",
+                 "takes precedence; renumber one of them",
                  prefix_text(clash).text, clients_behind(setup->config, clash)->name);
 }
 

@@ -11,7 +11,7 @@ static const char *check_network(const struct prefix *prefix, const struct setti
 {
     (void)check;
     if (prefix->length == 0)
-        return "only the profile's full-tunnel can take everything";
+        return "only full-tunnel = on in the profile can route everything";
     return prefix_scope(prefix) == SCOPE_HOST ? "it means this host itself" : NULL;
 }
 

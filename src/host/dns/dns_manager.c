@@ -6,6 +6,7 @@
 #include "dtlsvpn/host/process/program.h"
 #include "resolvconf.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -13,7 +14,8 @@
 
 enum resolved_place { RESOLVED_ABSENT, RESOLVED_HERE, RESOLVED_ELSEWHERE };
 
-/* It knows links by number, so one in another network namespace would set up the wrong link. */
+/* systemd-resolved knows links by index, so one in another network namespace would set up the wrong
+ * link. */
 static enum resolved_place find_resolved(void)
 {
     static const struct sockaddr_un address = {AF_UNIX, "/run/systemd/resolve/io.systemd.Resolve"};
@@ -35,7 +37,7 @@ static enum resolved_place find_resolved(void)
                : RESOLVED_HERE;
 }
 
-/* The routing domain "~." draws every name that no other link has a closer claim to. */
+/* The routing domain "~." takes every name that no other link has a longer domain for. */
 static bool tell_resolved(unsigned index, const struct prefix *servers, size_t count,
                           struct error *error)
 {
@@ -59,6 +61,7 @@ static bool tell_resolved(unsigned index, const struct prefix *servers, size_t c
 bool dns_set(struct dns *dns, unsigned index, const struct prefix *servers, size_t count,
              struct error *error)
 {
+    assert(count <= DNS_SERVERS_MAX);
     if (count == 0) {
         bool told = dns->manager == DNS_MANAGER_RESOLVED;
         dns_stop(dns);

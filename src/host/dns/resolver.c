@@ -22,91 +22,91 @@ enum {
 /* IPv6 comes first, as in RFC 8305. */
 enum version { VERSION_6, VERSION_4, VERSION_COUNT };
 
-struct pending_request {
+struct question {
     uint16_t id;
     bool open;
     bool large; /* asked with EDNS, since the plain answer was cut short */
 };
 
 /* The exchange with one name server. It is over when its watcher is stopped. */
-struct request_times {
+struct exchange {
     struct lookup *lookup;
     ev_io watcher;
     size_t name;
-    struct pending_request questions[VERSION_COUNT];
+    struct question questions[VERSION_COUNT];
     unsigned ticks;
-    bool fruitful;
+    bool found_address;
 };
 
 struct lookup {
     struct ev_loop *loop;
     struct random_source random;
-    lookup_callback *tell;
+    lookup_callback *callback;
     void *context;
     struct search_names names;
-    struct request_times inquiries[NAME_SERVERS_MAX];
-    size_t inquiry_count;
+    struct exchange exchanges[NAME_SERVERS_MAX];
+    size_t exchange_count;
     ev_timer tick;
     int status; /* of the failure that says most */
     struct ip_address found[VERSION_COUNT][SERVER_ADDRESSES_MAX];
     size_t found_count[VERSION_COUNT];
-    size_t told_count;
+    size_t reported_count;
 };
 
-static void end_inquiry(struct request_times *inquiry)
+static void end_exchange(struct exchange *exchange)
 {
-    if (!ev_is_active(&inquiry->watcher))
+    if (!ev_is_active(&exchange->watcher))
         return;
-    ev_io_stop(inquiry->lookup->loop, &inquiry->watcher);
-    close(inquiry->watcher.fd);
+    ev_io_stop(exchange->lookup->loop, &exchange->watcher);
+    close(exchange->watcher.fd);
 }
 
-/* A server's own word says more than another's silence. */
-static void give_up(struct request_times *inquiry, int status)
+/* Keeps an earlier status: one server's answer says more than another's silence. */
+static void give_up(struct exchange *exchange, int status)
 {
-    if (inquiry->lookup->status == ARES_SUCCESS)
-        inquiry->lookup->status = status;
-    end_inquiry(inquiry);
+    if (exchange->lookup->status == ARES_SUCCESS)
+        exchange->lookup->status = status;
+    end_exchange(exchange);
 }
 
-static void send_question(struct request_times *inquiry, enum version version)
+static void send_question(struct exchange *exchange, enum version version)
 {
-    const struct pending_request *question = &inquiry->questions[version];
-    if (!question->open || !ev_is_active(&inquiry->watcher))
+    const struct question *question = &exchange->questions[version];
+    if (!question->open || !ev_is_active(&exchange->watcher))
         return;
     unsigned char *query;
     int size;
-    int status = ares_create_query(inquiry->lookup->names.items[inquiry->name], ns_c_in,
+    int status = ares_create_query(exchange->lookup->names.items[exchange->name], ns_c_in,
                                    version == VERSION_6 ? ns_t_aaaa : ns_t_a, question->id, true,
                                    &query, &size, question->large ? EDNS_SIZE : 0);
     if (status != ARES_SUCCESS) {
-        give_up(inquiry, status);
+        give_up(exchange, status);
         return;
     }
-    if (send(inquiry->watcher.fd, query, (size_t)size, 0) < 0 && errno != EAGAIN)
-        give_up(inquiry, ARES_ECONNREFUSED);
+    if (send(exchange->watcher.fd, query, (size_t)size, 0) < 0 && errno != EAGAIN)
+        give_up(exchange, ARES_ECONNREFUSED);
     ares_free_string(query);
 }
 
-static void send_questions(struct request_times *inquiry)
+static void send_questions(struct exchange *exchange)
 {
-    send_question(inquiry, VERSION_6);
-    send_question(inquiry, VERSION_4);
+    send_question(exchange, VERSION_6);
+    send_question(exchange, VERSION_4);
 }
 
-static void ask_for(struct request_times *inquiry, size_t name)
+static void ask_for(struct exchange *exchange, size_t name)
 {
-    if (inquiry->fruitful || name == inquiry->lookup->names.count) {
-        end_inquiry(inquiry);
+    if (exchange->found_address || name == exchange->lookup->names.count) {
+        end_exchange(exchange);
         return;
     }
-    inquiry->name = name;
-    inquiry->ticks = 0;
+    exchange->name = name;
+    exchange->ticks = 0;
     uint16_t id;
-    random_fill(&inquiry->lookup->random, &id, sizeof id);
-    inquiry->questions[VERSION_6] = (struct pending_request){.id = id, .open = true};
-    inquiry->questions[VERSION_4] = (struct pending_request){.id = (uint16_t)~id, .open = true};
-    send_questions(inquiry);
+    random_fill(&exchange->lookup->random, &id, sizeof id);
+    exchange->questions[VERSION_6] = (struct question){.id = id, .open = true};
+    exchange->questions[VERSION_4] = (struct question){.id = (uint16_t)~id, .open = true};
+    send_questions(exchange);
 }
 
 static int take_addresses(struct lookup *lookup, enum version version, struct bytes answer)
@@ -128,32 +128,32 @@ static int take_addresses(struct lookup *lookup, enum version version, struct by
     return status;
 }
 
-static void take_answer(struct request_times *inquiry, struct bytes answer)
+static void take_answer(struct exchange *exchange, struct bytes answer)
 {
     HEADER header;
     if (answer.size < sizeof header)
         return;
     memcpy(&header, answer.data, sizeof header);
     enum version version =
-        ntohs(header.id) == inquiry->questions[VERSION_6].id ? VERSION_6 : VERSION_4;
-    struct pending_request *question = &inquiry->questions[version];
+        ntohs(header.id) == exchange->questions[VERSION_6].id ? VERSION_6 : VERSION_4;
+    struct question *question = &exchange->questions[version];
     if (!header.qr || !question->open || ntohs(header.id) != question->id)
         return;
     if (header.tc && !question->large) {
         question->large = true;
-        send_question(inquiry, version);
+        send_question(exchange, version);
         return;
     }
     question->open = false;
     int status = header.rcode == ns_r_nxdomain  ? ARES_ENOTFOUND
-                 : header.rcode == ns_r_noerror ? take_addresses(inquiry->lookup, version, answer)
+                 : header.rcode == ns_r_noerror ? take_addresses(exchange->lookup, version, answer)
                                                 : ARES_ESERVFAIL;
     if (status == ARES_SUCCESS)
-        inquiry->fruitful = true;
+        exchange->found_address = true;
     else
-        inquiry->lookup->status = status;
-    if (!inquiry->questions[VERSION_6].open && !inquiry->questions[VERSION_4].open)
-        ask_for(inquiry, inquiry->name + 1);
+        exchange->lookup->status = status;
+    if (!exchange->questions[VERSION_6].open && !exchange->questions[VERSION_4].open)
+        ask_for(exchange, exchange->name + 1);
 }
 
 /* The versions take turns (RFC 8305, section 4), so that one that is broken can neither delay the
@@ -169,8 +169,8 @@ static void list_addresses(const struct lookup *lookup, struct lookup_news *news
 
 static bool is_over(const struct lookup *lookup)
 {
-    for (size_t i = 0; i < lookup->inquiry_count; i++)
-        if (ev_is_active(&lookup->inquiries[i].watcher))
+    for (size_t i = 0; i < lookup->exchange_count; i++)
+        if (ev_is_active(&lookup->exchanges[i].watcher))
             return false;
     return true;
 }
@@ -179,50 +179,50 @@ static void report(struct lookup *lookup)
 {
     struct lookup_news news = {.last = is_over(lookup)};
     list_addresses(lookup, &news);
-    if (news.count == lookup->told_count && !news.last)
+    if (news.count == lookup->reported_count && !news.last)
         return;
-    lookup->told_count = news.count;
+    lookup->reported_count = news.count;
     if (news.count == 0)
-        news.problem = lookup->inquiry_count == 0 ? "no name server is within reach"
-                                                  : ares_strerror(lookup->status);
-    lookup_callback *tell = lookup->tell;
+        news.problem = lookup->exchange_count == 0 ? "no name server is within reach"
+                                                   : ares_strerror(lookup->status);
+    lookup_callback *callback = lookup->callback;
     void *context = lookup->context;
     if (news.last)
         lookup_cancel(lookup);
-    tell(context, &news);
+    callback(context, &news);
 }
 
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct request_times *inquiry = watcher->data;
+    struct exchange *exchange = watcher->data;
     uint8_t answer[EDNS_SIZE];
     ssize_t size = recv(watcher->fd, answer, sizeof answer, 0);
     if (size >= 0)
-        take_answer(inquiry, (struct bytes){answer, (size_t)size});
+        take_answer(exchange, (struct bytes){answer, (size_t)size});
     else if (errno != EAGAIN)
-        give_up(inquiry, ARES_ECONNREFUSED);
+        give_up(exchange, ARES_ECONNREFUSED);
     if (!ev_is_active(watcher))
-        report(inquiry->lookup);
+        report(exchange->lookup);
 }
 
 static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     struct lookup *lookup = timer->data;
-    for (size_t i = 0; i < lookup->inquiry_count; i++) {
-        struct request_times *inquiry = &lookup->inquiries[i];
-        if (++inquiry->ticks < TICKS_MAX)
-            send_questions(inquiry);
-        else if (ev_is_active(&inquiry->watcher))
-            give_up(inquiry, ARES_ETIMEOUT);
+    for (size_t i = 0; i < lookup->exchange_count; i++) {
+        struct exchange *exchange = &lookup->exchanges[i];
+        if (++exchange->ticks < TICKS_MAX)
+            send_questions(exchange);
+        else if (ev_is_active(&exchange->watcher))
+            give_up(exchange, ARES_ETIMEOUT);
     }
     report(lookup);
 }
 
 struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *names,
                             const struct lookup_sockets *sockets, struct random_source random,
-                            lookup_callback *tell, void *context)
+                            lookup_callback *callback, void *context)
 {
     struct lookup *lookup = malloc(sizeof *lookup);
     if (!lookup) {
@@ -230,14 +230,15 @@ struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *nam
             close(sockets->items[i]);
         return NULL;
     }
-    *lookup = (struct lookup){loop, random, tell, context, *names, .inquiry_count = sockets->count};
+    *lookup =
+        (struct lookup){loop, random, callback, context, *names, .exchange_count = sockets->count};
     for (size_t i = 0; i < sockets->count; i++) {
-        struct request_times *inquiry = &lookup->inquiries[i];
-        inquiry->lookup = lookup;
-        ev_io_init(&inquiry->watcher, on_readable, sockets->items[i], EV_READ);
-        inquiry->watcher.data = inquiry;
-        ev_io_start(loop, &inquiry->watcher);
-        ask_for(inquiry, 0);
+        struct exchange *exchange = &lookup->exchanges[i];
+        exchange->lookup = lookup;
+        ev_io_init(&exchange->watcher, on_readable, sockets->items[i], EV_READ);
+        exchange->watcher.data = exchange;
+        ev_io_start(loop, &exchange->watcher);
+        ask_for(exchange, 0);
     }
     ev_now_update(loop);
     ev_timer_init(&lookup->tick, on_tick, is_over(lookup) ? 0 : TICK_SECONDS, TICK_SECONDS);
@@ -250,8 +251,8 @@ void lookup_cancel(struct lookup *lookup)
 {
     if (!lookup)
         return;
-    for (size_t i = 0; i < lookup->inquiry_count; i++)
-        end_inquiry(&lookup->inquiries[i]);
+    for (size_t i = 0; i < lookup->exchange_count; i++)
+        end_exchange(&lookup->exchanges[i]);
     ev_timer_stop(lookup->loop, &lookup->tick);
     free(lookup);
 }

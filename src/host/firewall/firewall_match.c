@@ -51,15 +51,15 @@ static struct match compare_one(const struct traffic *traffic, const json_t *lef
     const char *text = json_string_value(value) ?: "";
     const char *meta = listing_text(json_object_get(left, "meta"), "key");
     const char *field = listing_text(json_object_get(left, "payload"), "field");
-    bool arriving = traffic->passage == PASSAGE_ARRIVING;
-    bool answered = traffic->passage == PASSAGE_ANSWERED;
+    bool arriving = traffic->direction == TRAFFIC_INPUT;
+    bool answered = traffic->direction == TRAFFIC_REPLY;
 
-    if (listing_says(json_object_get(left, "ct"), "key", "state"))
+    if (listing_equals(json_object_get(left, "ct"), "key", "state"))
         return known(strcmp(text, answered ? "established" : "new") == 0, answered);
     if (strcmp(meta, "nfproto") == 0)
         return known(strcmp(text, traffic->version == 4 ? "ipv4" : "ipv6") == 0, false);
     if (strcmp(meta, "iifname") == 0 || strcmp(meta, "iif") == 0)
-        return compare_interface(traffic, traffic->passage == PASSAGE_LEAVING, text);
+        return compare_interface(traffic, traffic->direction == TRAFFIC_FORWARD, text);
     if (strcmp(meta, "oifname") == 0 || strcmp(meta, "oif") == 0)
         return compare_interface(traffic, answered, text);
     if (!arriving && strcmp(field, answered ? "daddr" : "saddr") == 0)
@@ -77,30 +77,30 @@ static bool lacks_header(const struct traffic *traffic, const json_t *left)
 {
     static const char *const others[] = {"tcp", "icmp", "icmpv6", "sctp", "dccp", "udplite"};
     const char *header = listing_text(json_object_get(left, "payload"), "protocol");
-    for (size_t i = 0; traffic->passage == PASSAGE_ARRIVING && i < COUNT_OF(others); i++)
+    for (size_t i = 0; traffic->direction == TRAFFIC_INPUT && i < COUNT_OF(others); i++)
         if (strcmp(header, others[i]) == 0)
             return true;
     return strcmp(header, traffic->version == 4 ? "ip6" : "ip") == 0;
 }
 
-struct match firewall_match_compare(const struct trial *trial, const json_t *left,
+struct match firewall_match_compare(const struct chain_walk *walk, const json_t *left,
                                     const json_t *right)
 {
-    if (lacks_header(trial->traffic, left))
+    if (lacks_header(walk->traffic, left))
         return known(false, false);
     const char *name = json_string_value(right);
     const json_t *values = json_is_array(right) ? right : json_object_get(right, "set");
     if (name && name[0] == '@')
-        values = json_object_get(listing_find(trial->ruleset, "set", name + 1, trial->base_chain),
-                                 "elem");
+        values =
+            json_object_get(listing_find(walk->ruleset, "set", name + 1, walk->base_chain), "elem");
     else if (!values)
-        return compare_one(trial->traffic, left, right);
+        return compare_one(walk->traffic, left, right);
 
     struct match best = known(false, false);
     for (size_t i = 0; i < json_array_size(values); i++) {
         const json_t *value = json_array_get(values, i);
         const json_t *annotated = json_object_get(json_object_get(value, "elem"), "val");
-        struct match match = compare_one(trial->traffic, left, annotated ?: value);
+        struct match match = compare_one(walk->traffic, left, annotated ?: value);
         best = (struct match){MAX(best.truth, match.truth), best.names_us || match.names_us};
     }
     return best;
@@ -113,30 +113,30 @@ static struct match test_extension(const struct traffic *traffic, const char *na
         return known(true, false);
     bool about_state = strcmp(name, "conntrack") == 0 || strcmp(name, "state") == 0;
     bool about_ports = strcmp(name, "multiport") == 0 || strcmp(name, "udp") == 0;
-    return (struct match){TRUTH_MAYBE, traffic->passage == PASSAGE_ARRIVING
+    return (struct match){TRUTH_MAYBE, traffic->direction == TRAFFIC_INPUT
                                            ? about_ports
-                                           : about_state && traffic->passage == PASSAGE_ANSWERED};
+                                           : about_state && traffic->direction == TRAFFIC_REPLY};
 }
 
-struct match firewall_match_test(const struct trial *trial, const json_t *statement)
+struct match firewall_match_test(const struct chain_walk *walk, const json_t *statement)
 {
     static const char *const counting[] = {"limit", "quota", "meter", "ct count", "set"};
     for (size_t i = 0; i < COUNT_OF(counting); i++)
         if (json_object_get(statement, counting[i]))
             return unknown;
     const json_t *extension = json_object_get(statement, "xt");
-    if (extension && !listing_says(extension, "type", "target"))
-        return test_extension(trial->traffic, listing_text(extension, "name"));
+    if (extension && !listing_equals(extension, "type", "target"))
+        return test_extension(walk->traffic, listing_text(extension, "name"));
     const json_t *condition = json_object_get(statement, "match");
     if (!condition)
         return known(true, false);
 
     const json_t *left = json_object_get(condition, "left");
-    struct match match = firewall_match_compare(trial, left, json_object_get(condition, "right"));
-    if (listing_says(condition, "op", "==") || listing_says(condition, "op", "in") ||
-        lacks_header(trial->traffic, left))
+    struct match match = firewall_match_compare(walk, left, json_object_get(condition, "right"));
+    if (listing_equals(condition, "op", "==") || listing_equals(condition, "op", "in") ||
+        lacks_header(walk->traffic, left))
         return match;
-    if (listing_says(condition, "op", "!=") && match.truth != TRUTH_MAYBE)
+    if (listing_equals(condition, "op", "!=") && match.truth != TRUTH_MAYBE)
         return known(match.truth == TRUTH_NO, false);
     return unknown;
 }

@@ -10,7 +10,7 @@ struct match {
     bool names_us; /* it was written with such traffic in mind */
 };
 
-struct trial {
+struct chain_walk {
     const json_t *ruleset;
     const json_t *base_chain;
     const struct traffic *traffic;
@@ -18,8 +18,8 @@ struct trial {
 };
 
 /* Whether the expression `left` has the value `right`, which may be a range, a prefix or a set. */
-struct match firewall_match_compare(const struct trial *trial, const json_t *left,
+struct match firewall_match_compare(const struct chain_walk *walk, const json_t *left,
                                     const json_t *right);
 
-/* One statement of a rule. Any that is no condition holds. */
-struct match firewall_match_test(const struct trial *trial, const json_t *statement);
+/* One statement of a rule. One that is not a condition always holds. */
+struct match firewall_match_test(const struct chain_walk *walk, const json_t *statement);

@@ -1,4 +1,4 @@
-/* Tells which tool made a chain, and words the command for it. */
+/* Tells which tool made a chain, and writes the command for it. */
 #include "dtlsvpn/host/firewall/firewall_check.h"
 
 #include "nftables_json.h"
@@ -13,7 +13,7 @@ static bool has_chain(const json_t *ruleset, const json_t *beside, const char *n
 static void write_for_iptables(const char *chain, const struct traffic *traffic, FILE *out)
 {
     const char *tool = traffic->version == 4 ? "iptables" : "ip6tables";
-    if (traffic->passage == PASSAGE_ARRIVING)
+    if (traffic->direction == TRAFFIC_INPUT)
         fprintf(out, "%s -I %s -p udp --dport %u -j ACCEPT", tool, chain, traffic->port);
     else
         fprintf(out,
@@ -35,7 +35,7 @@ static void write_nft_insert(const json_t *chain, FILE *out)
 static void write_for_nft(const json_t *chain, const struct traffic *traffic, FILE *out)
 {
     write_nft_insert(chain, out);
-    if (traffic->passage == PASSAGE_ARRIVING) {
+    if (traffic->direction == TRAFFIC_INPUT) {
         fprintf(out, " udp dport %u accept", traffic->port);
         return;
     }
@@ -47,13 +47,14 @@ static void write_for_nft(const json_t *chain, const struct traffic *traffic, FI
 void firewall_check_write_remedy(const json_t *ruleset, const json_t *chain,
                                  const struct traffic *traffic, FILE *out)
 {
-    bool arriving = traffic->passage == PASSAGE_ARRIVING;
+    bool arriving = traffic->direction == TRAFFIC_INPUT;
     const char *built_in = arriving ? "INPUT" : "FORWARD";
-    bool iptables = !listing_says(chain, "family", "inet") &&
-                    listing_says(chain, "table", "filter") && listing_says(chain, "name", built_in);
+    bool iptables = !listing_equals(chain, "family", "inet") &&
+                    listing_equals(chain, "table", "filter") &&
+                    listing_equals(chain, "name", built_in);
     bool ufw = iptables && has_chain(ruleset, chain,
                                      traffic->version == 4 ? "ufw-user-input" : "ufw6-user-input");
-    bool firewalld = listing_says(chain, "table", "firewalld");
+    bool firewalld = listing_equals(chain, "table", "firewalld");
 
     if (ufw && arriving)
         fprintf(out, "ufw allow %u/udp", traffic->port);

@@ -1,8 +1,10 @@
-/* Words the filter, for one IP version. */
+/* Writes the forward filter's nftables tables, for one IP version. */
 #include "forward_filter.h"
 
 #include "dtlsvpn/host/firewall/nftables.h"
 #include "host/netlink/netlink.h"
+
+#include <assert.h>
 
 /* A drop in any table is final, so each must know the tunnels of the other daemons: they are the
  * links of this group. */
@@ -15,6 +17,7 @@ struct table_name {
 /* With index 0, the shared one. */
 static struct table_name table_name(uint16_t version, unsigned tunnel_index)
 {
+    assert(version == 4 || version == 6);
     struct table_name name;
     if (tunnel_index == 0)
         snprintf(name.text, sizeof name.text, "dtlsvpn-forward-ipv%u", version);
@@ -54,8 +57,8 @@ static void write_source_check(FILE *out, const struct forward_filter *filter)
             family(filter));
 }
 
-/* Lets pass what the host would without us. nftables cannot compare two links, but for a set. */
-static void write_hosts_own(FILE *out, const struct forward_filter *filter)
+/* Lets pass what the host would without us. nftables can compare two links only by way of a set. */
+static void write_host_exceptions(FILE *out, const struct forward_filter *filter)
 {
     if (filter->other_link_count > 0) {
         fputs(filter->links_forward ? "iif != { " : "iif { ", out);
@@ -78,7 +81,7 @@ static void write_forward(FILE *out, const struct forward_filter *filter, bool w
             "chain forward { type filter hook forward priority filter\n"
             "meta nfproto != ipv%u accept\n",
             filter->version);
-    write_hosts_own(out, filter);
+    write_host_exceptions(out, filter);
     if (with_subnets)
         fprintf(out,
                 "iif %u %s daddr != @subnets counter drop\n"

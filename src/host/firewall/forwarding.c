@@ -12,6 +12,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/folder.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <glob.h>
 #include <linux/rtnetlink.h>
@@ -23,7 +24,7 @@
 
 struct version {
     uint16_t number;
-    const char *claim;       /* the "link" whose switch we leave at 0 */
+    const char *untouched;   /* the "link" whose switch we leave at 0 */
     const char *link_switch; /* which has a link forward while "all" does not */
     const char *bridged;     /* whether the firewall sees bridged frames */
 };
@@ -33,10 +34,10 @@ static const struct version versions[] = {
     {6, "default", "force_forwarding", SYSCTL "bridge/bridge-nf-call-ip6tables"},
 };
 
-/* All that there is of one IP version. */
+/* The forwarding of one IP version. */
 struct state {
     const struct version *version;
-    struct sysctl_backup note;
+    struct sysctl_backup backup;
     struct owned_table filter;
     bool is_on;
 };
@@ -81,30 +82,30 @@ static bool each_link(struct state *state, link_visitor *visit, void *context)
 /* As it was before us. A link that has come since would have had the default. */
 static struct sysctl_value old_value(const struct state *state, const char *link, const char *name)
 {
-    struct sysctl_value value = sysctl_backup_find(&state->note, conf(state, link, name).text);
+    struct sysctl_value value = sysctl_backup_find(&state->backup, conf(state, link, name).text);
     return value.text[0] != '\0'
                ? value
-               : sysctl_backup_find(&state->note, conf(state, "default", name).text);
+               : sysctl_backup_find(&state->backup, conf(state, "default", name).text);
 }
 
-static bool put_link_back(struct state *state, const char *link, void *context)
+static bool restore_link(struct state *state, const char *link, void *context)
 {
     (void)context;
     sysctl_set(conf(state, link, "forwarding").text, old_value(state, link, "forwarding").text);
     return true;
 }
 
-static void forget(struct state *state)
+static void discard_backup(struct state *state)
 {
     forward_filter_remove_shared(state->version->number);
-    sysctl_backup_clear(&state->note);
+    sysctl_backup_clear(&state->backup);
 }
 
-static void put_back(struct state *state)
+static void restore(struct state *state)
 {
-    sysctl_backup_put_back(&state->note);
-    each_link(state, put_link_back, NULL);
-    forget(state);
+    sysctl_backup_restore(&state->backup);
+    each_link(state, restore_link, NULL);
+    discard_backup(state);
 }
 
 /* Also for an IP version that the host lacks, which leaves nothing to do. */
@@ -115,36 +116,36 @@ static bool is_all_on(const struct state *state)
 
 static bool is_taken_over(const struct state *state)
 {
-    return sysctl_backup_is_complete(&state->note) && is_all_on(state) &&
-           !sysctl_is(conf(state, state->version->claim, "forwarding").text, "0");
+    return sysctl_backup_is_complete(&state->backup) && is_all_on(state) &&
+           !sysctl_is(conf(state, state->version->untouched, "forwarding").text, "0");
 }
 
-/* Leaves the note empty unless it tells of forwarding that is on, and ours alone. */
-static void settle(struct state *state)
+/* Leaves the backup empty unless it tells of forwarding that is on, and ours alone. */
+static void reconcile_backup(struct state *state)
 {
     if (is_taken_over(state)) {
         log_line("another program has turned on IPv%u forwarding for the whole host; leaving it on",
                  state->version->number);
-        forget(state);
-    } else if (state->note.text && !sysctl_backup_is_complete(&state->note)) {
-        put_back(state);
+        discard_backup(state);
+    } else if (state->backup.text && !sysctl_backup_is_complete(&state->backup)) {
+        restore(state);
     }
 }
 
-static bool note_link(struct state *state, const char *link, void *context)
+static bool back_up_link(struct state *state, const char *link, void *context)
 {
     (void)context;
     const char *link_switch = state->version->link_switch;
-    return sysctl_backup_add(&state->note, conf(state, link, "forwarding").text) &&
+    return sysctl_backup_add(&state->backup, conf(state, link, "forwarding").text) &&
            (strcmp(link_switch, "forwarding") == 0 ||
-            sysctl_backup_add(&state->note, conf(state, link, link_switch).text));
+            sysctl_backup_add(&state->backup, conf(state, link, link_switch).text));
 }
 
 /* "all" comes first, since the kernel resets the others with it. */
-static bool note_old_values(struct state *state)
+static bool back_up_sysctls(struct state *state)
 {
-    return sysctl_backup_add(&state->note, conf(state, "all", "forwarding").text) &&
-           note_link(state, "default", NULL) && each_link(state, note_link, NULL);
+    return sysctl_backup_add(&state->backup, conf(state, "all", "forwarding").text) &&
+           back_up_link(state, "default", NULL) && each_link(state, back_up_link, NULL);
 }
 
 static bool used_to_forward(const struct state *state, const char *link)
@@ -190,7 +191,7 @@ static bool keep_advertisements(struct state *state, const char *link, void *con
     (void)context;
     struct sysctl_path path = conf(state, link, "accept_ra");
     return !sysctl_is(path.text, "1") || !sysctl_is(conf(state, link, "forwarding").text, "0") ||
-           (sysctl_backup_add(&state->note, path.text) && sysctl_set(path.text, "2"));
+           (sysctl_backup_add(&state->backup, path.text) && sysctl_set(path.text, "2"));
 }
 
 static bool turn_link_on(struct state *state, const char *link, void *context)
@@ -208,7 +209,7 @@ static bool turn_on(struct state *state)
                           (is_all_on(state) ||
                            (turn_link_on(state, "all", NULL) && sysctl_set(new_links.text, "0")));
     return done && each_link(state, turn_link_on, NULL) &&
-           sysctl_backup_mark_complete(&state->note);
+           sysctl_backup_mark_complete(&state->backup);
 }
 
 static bool cannot_turn_on(const struct state *state, struct error *error)
@@ -217,43 +218,43 @@ static bool cannot_turn_on(const struct state *state, struct error *error)
                 state->version->number, conf(state, "all", "forwarding").text);
 }
 
-/* Each value is in the note, and the filter in place, before anything changes. */
-static bool hold_locked(struct state *state, const struct forwarding_plan *plan,
-                        struct error *error)
+/* Each value is in the backup, and the filter in place, before anything changes. */
+static bool acquire_locked(struct state *state, const struct forwarding_plan *plan,
+                           struct error *error)
 {
-    settle(state);
-    if (!state->note.text && is_all_on(state))
+    reconcile_backup(state);
+    if (!state->backup.text && is_all_on(state))
         return set_filter(state, plan, true, error);
-    bool done = (state->note.text || note_old_values(state) || cannot_turn_on(state, error)) &&
+    bool done = (state->backup.text || back_up_sysctls(state) || cannot_turn_on(state, error)) &&
                 set_filter(state, plan, false, error) &&
                 (turn_on(state) || cannot_turn_on(state, error));
     if (!done)
-        settle(state);
+        reconcile_backup(state);
     return done;
 }
 
-static bool hold(struct state *state, const struct forwarding_plan *plan, struct error *error)
+static bool acquire(struct state *state, const struct forwarding_plan *plan, struct error *error)
 {
     bool locked = folder_make(FOLDER_RUN_STATE, 0755, error) &&
-                  (sysctl_backup_lock(&state->note, true) ||
-                   fail(error, "cannot write %s: %m", state->note.path));
-    /* Where the host forwards already, we can do without a note. */
+                  (sysctl_backup_lock(&state->backup, true) ||
+                   fail(error, "cannot write %s: %m", state->backup.path));
+    /* Where the host forwards already, we can do without a backup. */
     if (!locked)
-        return !state->note.is_open && is_all_on(state) && set_filter(state, plan, true, error);
-    bool done = hold_locked(state, plan, error);
-    sysctl_backup_unlock(&state->note);
+        return !state->backup.is_open && is_all_on(state) && set_filter(state, plan, true, error);
+    bool done = acquire_locked(state, plan, error);
+    sysctl_backup_unlock(&state->backup);
     return done;
 }
 
 static void release(struct state *state)
 {
     bool is_ours = false;
-    if (sysctl_backup_lock(&state->note, false)) {
-        settle(state);
-        if (state->note.text && sysctl_backup_is_last_user(&state->note))
-            put_back(state);
-        is_ours = state->note.text != NULL;
-        sysctl_backup_close(&state->note);
+    if (sysctl_backup_lock(&state->backup, false)) {
+        reconcile_backup(state);
+        if (state->backup.text && sysctl_backup_is_last_user(&state->backup))
+            restore(state);
+        is_ours = state->backup.text != NULL;
+        sysctl_backup_close(&state->backup);
     }
     owned_table_remove(&state->filter);
     state->is_on = !is_ours && is_all_on(state);
@@ -265,7 +266,7 @@ struct forwarding *forwarding_new(void)
     for (size_t i = 0; forwarding && i < COUNT_OF(versions); i++) {
         struct state *state = &forwarding->states[i];
         state->version = &versions[i];
-        snprintf(state->note.path, sizeof state->note.path,
+        snprintf(state->backup.path, sizeof state->backup.path,
                  FOLDER_RUN_STATE "/forwarding-IPv%u-%llu", versions[i].number,
                  folder_network_namespace());
     }
@@ -282,13 +283,14 @@ bool forwarding_set(struct forwarding *forwarding, const struct forwarding_plan 
         if (!wanted[i])
             release(state);
         else if (done)
-            done = state->is_on = hold(state, plan, error);
+            done = state->is_on = acquire(state, plan, error);
     }
     return done;
 }
 
 bool forwarding_is_on(const struct forwarding *forwarding, uint16_t version)
 {
+    assert(version == 4 || version == 6);
     return forwarding->states[version == 6].is_on;
 }
 

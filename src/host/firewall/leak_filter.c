@@ -29,12 +29,12 @@ static const char link_rules[] =
     "ip6 daddr ff02::/16 icmpv6 type { mld-listener-report, mld-listener-done, "
     "mld2-listener-report } accept\n";
 
-/* Beside its own addresses, a nearby network may be sent what no router passes on to the world. */
+/* Beside its own addresses, a local network may be sent what no router passes on to the world. */
 static const char local_rules[] =
     "ip daddr { 169.254.0.0/16, 224.0.0.0/24, 239.0.0.0/8, 255.255.255.255 } accept\n"
     "ip6 daddr { fe80::/10, ff02::/16, ff05::/16 } accept\n";
 
-/* The first two chains tell the sender at once. The last has the final word, after any NAT or
+/* The first two chains tell the sender at once. The last checks again, after any NAT or
  * firewall mark has sent a packet another way. */
 static const char hooks[] =
     "chain refuse { meta l4proto tcp reject with tcp reset\n"
@@ -55,10 +55,10 @@ static void write_chains(FILE *out, const struct leak_filter_plan *plan)
     if (plan->tunnel_index != 0)
         fprintf(out, "oif %u accept\n", plan->tunnel_index);
     for (size_t i = 0; i < plan->local_networks->network_count; i++) {
-        const struct local_network *near = &plan->local_networks->networks[i];
-        fprintf(out, "oif %u ", near->index);
-        nftables_write_destination(out, &near->network);
-        fprintf(out, "accept\noif %u jump local\n", near->index);
+        const struct local_network *local = &plan->local_networks->networks[i];
+        fprintf(out, "oif %u ", local->index);
+        nftables_write_destination(out, &local->network);
+        fprintf(out, "accept\noif %u jump local\n", local->index);
     }
     fprintf(out, "}\n%s}\n", hooks);
 }
@@ -181,8 +181,8 @@ bool leak_filter_inspect(struct leak_filter_state *state, struct error *error)
         return false;
     for (size_t i = 0; i < json_array_size(chains); i++) {
         const json_t *chain = json_object_get(json_array_get(chains, i), "chain");
-        state->claimed |= listing_says(chain, "table", LEAK_FILTER);
-        if (listing_says(chain, "table", KILL_SWITCH))
+        state->claimed |= listing_equals(chain, "table", LEAK_FILTER);
+        if (listing_equals(chain, "table", KILL_SWITCH))
             inspect_kill_switch(state, listing_text(chain, "name"));
     }
     json_decref(chains);

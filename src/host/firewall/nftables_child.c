@@ -1,5 +1,5 @@
-/* libnftables is loaded only here. It ends its process at some errors, and with its own libraries
- * it would add 3 MiB to a daemon that needs it for moments. */
+/* libnftables is loaded only here. It ends its process at some errors, and with its dependencies it
+ * would add 3 MiB to a daemon that needs it for moments. */
 #include "nftables_child.h"
 
 #include "dtlsvpn/host/process/child.h"
@@ -28,14 +28,14 @@ struct request {
     bool json;
 };
 
-_Noreturn static void answer(int verdict, const char *text)
+_Noreturn static void answer(int status_code, const char *text)
 {
-    _exit(dprintf(ANSWER_FD, "%s", text) >= 0 ? verdict : EXIT_FAILURE);
+    _exit(dprintf(ANSWER_FD, "%s", text) >= 0 ? status_code : EXIT_FAILURE);
 }
 
 typedef void any_function(void);
 
-static any_function *locate(void *library, const char *name)
+static any_function *find_symbol(void *library, const char *name)
 {
     any_function *function;
     void *address = dlsym(library, name);
@@ -61,7 +61,7 @@ static int call_library(void *context, void *result)
     void *library = dlopen("libnftables.so.1", RTLD_LAZY);
     if (!library)
         answer(FAILED, dlerror());
-#define NFT(name) ((__typeof__(name) *)locate(library, #name))
+#define NFT(name) ((__typeof__(name) *)find_symbol(library, #name))
 
     int lowest_free = dup(NETLINK_FD);
     close(lowest_free);
@@ -93,13 +93,13 @@ static char *take_answer(const struct child *child, int fd, struct error *error)
         error_set(error, EXIT_FAILURE, "no answer within %d s", TIMEOUT_SECONDS);
         return NULL;
     }
-    int verdict = WIFEXITED(child->status) ? WEXITSTATUS(child->status) : EXIT_FAILURE;
+    int status_code = WIFEXITED(child->status) ? WEXITSTATUS(child->status) : EXIT_FAILURE;
     char *text = read_text(fd);
-    if (text && verdict == DONE)
+    if (text && status_code == DONE)
         return text;
-    const char *why = !text               ? "out of memory"
-                      : verdict == FAILED ? text
-                                          : "its library has crashed";
+    const char *why = !text                   ? "out of memory"
+                      : status_code == FAILED ? text
+                                              : "its library has crashed";
     error_set(error, EXIT_FAILURE, "%.*s", (int)strcspn(why, "\n"), why);
     free(text);
     return NULL;

@@ -18,7 +18,7 @@ enum { DRAIN_MAX = 4096, DATAGRAM_MAX = 16384 };
 static bool is_foreign_filter(const json_t *chain)
 {
     const char *table = listing_text(chain, "table");
-    return (listing_says(chain, "hook", "input") || listing_says(chain, "hook", "forward")) &&
+    return (listing_equals(chain, "hook", "input") || listing_equals(chain, "hook", "forward")) &&
            strncmp(table, "dtlsvpn", strlen("dtlsvpn")) != 0 && listing_is_plain(table);
 }
 

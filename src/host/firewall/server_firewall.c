@@ -1,4 +1,4 @@
-/* Words a server's table.
+/* Writes a server's nftables table.
  *
  * The inbound rules with the same two prefix lengths share a hash set, so a packet costs a look-up
  * for each such pair of lengths, however many clients there are. One set of intervals would refuse
@@ -126,7 +126,7 @@ static void write_arriving(FILE *out, const struct server_firewall *firewall)
     fputs("}\n", out);
 }
 
-/* The caller's side of a connection is checked with each packet, so it ends with its rule. */
+/* Each packet of a connection's initiator is checked, so the connection ends when its rule goes. */
 static void write_nat(FILE *out, const struct server_firewall *firewall)
 {
     unsigned tunnel = firewall->tunnel_index;

@@ -1,9 +1,10 @@
-/* A note's first line names the boot and the network namespace that it holds for. The others are
+/* A backup's first line names the boot and the network namespace that it holds for. The others are
  * "PATH VALUE", or the mark. */
 #include "sysctl_backup.h"
 
 #include "dtlsvpn/base/log.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,7 +17,8 @@
 
 #define COMPLETE "complete\n"
 
-/* The bytes of a note that are locked: by whoever is changing things, and by all who need them. */
+/* The bytes of a backup that are locked: by whoever is changing things, and by all who need them.
+ */
 enum { LOCK_CHANGE, LOCK_USERS };
 
 struct line {
@@ -51,8 +53,7 @@ bool sysctl_set(const char *path, const char *value)
     return done;
 }
 
-/* A namespace's inode number is used again once it has gone; its cookie, since Linux 5.14, is not.
- */
+/* A namespace's inode number can be reused, but its cookie (Linux 5.14) cannot. */
 static struct line heading(void)
 {
     uint64_t cookie = 0;
@@ -67,88 +68,89 @@ static struct line heading(void)
     return line;
 }
 
-static bool lock(const struct sysctl_backup *note, int command, short type, off_t byte)
+static bool lock(const struct sysctl_backup *backup, int command, short type, off_t byte)
 {
+    assert(backup->is_open);
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return TEMP_FAILURE_RETRY(fcntl(note->fd, command, &range)) == 0;
+    return TEMP_FAILURE_RETRY(fcntl(backup->fd, command, &range)) == 0;
 }
 
-static bool read_text(struct sysctl_backup *note, size_t size)
+static bool read_text(struct sysctl_backup *backup, size_t size)
 {
     struct line first = heading();
-    note->text = calloc(size + 1, 1);
-    if (!note->text || pread(note->fd, note->text, size, 0) < 0)
+    backup->text = calloc(size + 1, 1);
+    if (!backup->text || pread(backup->fd, backup->text, size, 0) < 0)
         return false;
-    if (strncmp(note->text, first.text, strlen(first.text)) != 0)
-        sysctl_backup_clear(note);
+    if (strncmp(backup->text, first.text, strlen(first.text)) != 0)
+        sysctl_backup_clear(backup);
     return true;
 }
 
 /* The last user may remove the file while we wait for it. */
-bool sysctl_backup_lock(struct sysctl_backup *note, bool create)
+bool sysctl_backup_lock(struct sysctl_backup *backup, bool create)
 {
     int flags = O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT : 0);
     struct stat status;
-    for (;; note->is_open = false) {
-        if (!note->is_open && (note->fd = open(note->path, flags, 0600)) < 0)
+    for (;; backup->is_open = false) {
+        if (!backup->is_open && (backup->fd = open(backup->path, flags, 0600)) < 0)
             return false;
-        note->is_open = true;
-        if (!lock(note, F_OFD_SETLKW, F_WRLCK, LOCK_CHANGE) || fstat(note->fd, &status) < 0)
+        backup->is_open = true;
+        if (!lock(backup, F_OFD_SETLKW, F_WRLCK, LOCK_CHANGE) || fstat(backup->fd, &status) < 0)
             break;
         if (status.st_nlink == 0)
-            close(note->fd);
-        else if (lock(note, F_OFD_SETLKW, F_RDLCK, LOCK_USERS) &&
-                 read_text(note, (size_t)status.st_size))
+            close(backup->fd);
+        else if (lock(backup, F_OFD_SETLKW, F_RDLCK, LOCK_USERS) &&
+                 read_text(backup, (size_t)status.st_size))
             return true;
         else
             break;
     }
     int cause = errno;
-    sysctl_backup_unlock(note);
+    sysctl_backup_unlock(backup);
     errno = cause;
     return false;
 }
 
-void sysctl_backup_unlock(struct sysctl_backup *note)
+void sysctl_backup_unlock(struct sysctl_backup *backup)
 {
-    free(note->text);
-    note->text = NULL;
-    lock(note, F_OFD_SETLK, F_UNLCK, LOCK_CHANGE);
+    free(backup->text);
+    backup->text = NULL;
+    lock(backup, F_OFD_SETLK, F_UNLCK, LOCK_CHANGE);
 }
 
-static bool append(struct sysctl_backup *note, const char *line)
+static bool append(struct sysctl_backup *backup, const char *line)
 {
-    size_t size = note->text ? strlen(note->text) : 0, added = strlen(line);
-    char *grown = realloc(note->text, size + added + 1);
+    size_t size = backup->text ? strlen(backup->text) : 0, added = strlen(line);
+    char *grown = realloc(backup->text, size + added + 1);
     if (!grown)
         return false;
-    note->text = grown;
+    backup->text = grown;
     memcpy(grown + size, line, added + 1);
-    return write(note->fd, line, added) == (ssize_t)added;
+    return write(backup->fd, line, added) == (ssize_t)added;
 }
 
-bool sysctl_backup_add(struct sysctl_backup *note, const char *path)
+bool sysctl_backup_add(struct sysctl_backup *backup, const char *path)
 {
     struct line line;
     snprintf(line.text, sizeof line.text, "%.100s %s\n", path, sysctl_get(path).text);
-    return (note->text || append(note, heading().text)) && append(note, line.text);
+    return (backup->text || append(backup, heading().text)) && append(backup, line.text);
 }
 
-struct sysctl_value sysctl_backup_find(const struct sysctl_backup *note, const char *path)
+struct sysctl_value sysctl_backup_find(const struct sysctl_backup *backup, const char *path)
 {
     struct line start;
     struct sysctl_value value = {""};
     int size = snprintf(start.text, sizeof start.text, "\n%.100s ", path);
-    const char *found = note->text ? strstr(note->text, start.text) : NULL;
+    const char *found = backup->text ? strstr(backup->text, start.text) : NULL;
     if (found)
         snprintf(value.text, sizeof value.text, "%.*s", (int)strcspn(found + size, "\n"),
                  found + size);
     return value;
 }
 
-void sysctl_backup_put_back(const struct sysctl_backup *note)
+void sysctl_backup_restore(const struct sysctl_backup *backup)
 {
-    for (const char *at = note->text; at && (at = strchr(at, '\n'));) {
+    for (const char *at = backup->text; at && (at = strchr(at, '\n'));) {
         struct line line;
         at++;
         snprintf(line.text, sizeof line.text, "%.*s", (int)strcspn(at, "\n"), at);
@@ -156,39 +158,39 @@ void sysctl_backup_put_back(const struct sysctl_backup *note)
         const char *path = strsep(&value, " ");
         /* A link may have gone meanwhile. */
         if (value && value[0] != '\0' && !sysctl_set(path, value) && errno != ENOENT)
-            log_line("cannot put %s back: %m", path);
+            log_line("cannot restore %s: %m", path);
     }
 }
 
-void sysctl_backup_clear(struct sysctl_backup *note)
+void sysctl_backup_clear(struct sysctl_backup *backup)
 {
-    free(note->text);
-    note->text = NULL;
-    (void)!ftruncate(note->fd, 0);
+    free(backup->text);
+    backup->text = NULL;
+    (void)!ftruncate(backup->fd, 0);
 }
 
-bool sysctl_backup_mark_complete(struct sysctl_backup *note)
+bool sysctl_backup_mark_complete(struct sysctl_backup *backup)
 {
-    return sysctl_backup_is_complete(note) || append(note, COMPLETE);
+    return sysctl_backup_is_complete(backup) || append(backup, COMPLETE);
 }
 
-bool sysctl_backup_is_complete(const struct sysctl_backup *note)
+bool sysctl_backup_is_complete(const struct sysctl_backup *backup)
 {
-    return note->text && strstr(note->text, "\n" COMPLETE);
+    return backup->text && strstr(backup->text, "\n" COMPLETE);
 }
 
-bool sysctl_backup_is_last_user(const struct sysctl_backup *note)
+bool sysctl_backup_is_last_user(const struct sysctl_backup *backup)
 {
-    return lock(note, F_OFD_SETLK, F_WRLCK, LOCK_USERS);
+    return lock(backup, F_OFD_SETLK, F_WRLCK, LOCK_USERS);
 }
 
 /* A child process may hold the descriptor for a moment more, and with it the locks. */
-void sysctl_backup_close(struct sysctl_backup *note)
+void sysctl_backup_close(struct sysctl_backup *backup)
 {
-    if (sysctl_backup_is_last_user(note))
-        unlink(note->path);
-    lock(note, F_OFD_SETLK, F_UNLCK, LOCK_USERS);
-    sysctl_backup_unlock(note);
-    close(note->fd);
-    note->is_open = false;
+    if (sysctl_backup_is_last_user(backup))
+        unlink(backup->path);
+    lock(backup, F_OFD_SETLK, F_UNLCK, LOCK_USERS);
+    sysctl_backup_unlock(backup);
+    close(backup->fd);
+    backup->is_open = false;
 }

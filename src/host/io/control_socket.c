@@ -72,7 +72,7 @@ static bool socket_address(const char *path, struct sockaddr_un *address, struct
 }
 
 /* Returns a non-blocking socket, or -1 with errno set. */
-static int dial(const struct sockaddr_un *address)
+static int connect_to(const struct sockaddr_un *address)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, (const struct sockaddr *)address, sizeof *address) == 0)
@@ -91,7 +91,7 @@ static bool means_no_daemon(int cause)
 /* A socket that we may not try counts as in use. */
 static bool is_abandoned(const struct sockaddr_un *address)
 {
-    int fd = dial(address);
+    int fd = connect_to(address);
     if (fd < 0)
         return means_no_daemon(errno);
     close(fd);
@@ -211,7 +211,7 @@ bool control_request(const char *path, const char *request, int *fd, struct erro
     bool anywhere = strcmp(request, "down") != 0;
     if (!(path ? socket_address(path, &address, error) : find_daemon(anywhere, &address, error)))
         return false;
-    *fd = dial(&address);
+    *fd = connect_to(&address);
     if (*fd < 0 && means_no_daemon(errno))
         return fail(error, "no daemon is running at %s", address.sun_path);
     if (*fd < 0)

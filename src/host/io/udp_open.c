@@ -22,7 +22,7 @@ static void enlarge_buffer(int fd, int forced_option, int option)
 }
 
 /* Returns -1, and leaves errno as it is. */
-static int abandon(int fd)
+static int close_keeping_errno(int fd)
 {
     int cause = errno;
     close(fd);
@@ -63,7 +63,7 @@ static int open_bound(uint16_t version, uint16_t port, bool server)
     if ((version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
         (server && !ask_for_local_address(fd, version)) || !take_over_mtu(fd, version) ||
         bind(fd, (struct sockaddr *)&address, size) < 0)
-        return abandon(fd);
+        return close_keeping_errno(fd);
     return fd;
 }
 
@@ -110,7 +110,7 @@ bool udp_connect_marked(unsigned interface_index, uint32_t mark, const struct en
     if (*fd >= 0 && (!set_option(*fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)interface_index) ||
                      (mark != 0 && !set_option(*fd, SOL_SOCKET, SO_MARK, (int)mark)) ||
                      connect(*fd, (struct sockaddr *)&address, size) < 0))
-        *fd = abandon(*fd);
+        *fd = close_keeping_errno(*fd);
     if (*fd < 0)
         return fail(error, "cannot open a socket to %s: %m", endpoint_text(remote).text);
     *local = local_endpoint(*fd);

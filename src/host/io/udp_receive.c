@@ -12,8 +12,7 @@
 enum {
     SLOT_COUNT = 16,
     ERRORS_PER_BATCH = 64,
-    /* Any datagram or GSO batch, and a cache line more so that the slots begin in different sets.
-     */
+    /* Any GSO batch, and a cache line more so that the slots begin in different cache sets. */
     SLOT_SIZE = 64 * 1024 + 64,
 };
 

@@ -86,7 +86,7 @@ static size_t send_leading(const struct udp_socket *udp, const struct gso_batch 
     return 0;
 }
 
-/* Sends GSO batches of one datagram each. Like the functions below, returns the number lost. */
+/* Sends batches of one datagram each. Like the functions below, returns the number lost. */
 static size_t send_datagrams(const struct udp_socket *udp, const struct gso_batch *singles,
                              size_t count)
 {
@@ -121,7 +121,7 @@ static size_t send_singly(const struct udp_socket *udp, const struct gso_batch *
 
 /* EIO means that the device cannot offload. EMSGSIZE and EINVAL can mean datagrams over the MTU,
  * of which the last may still fit, and say nothing about the next GSO batch. */
-static size_t rescue_batch(struct udp_socket *udp, const struct gso_batch *batch, int cause)
+static size_t retry_singly(struct udp_socket *udp, const struct gso_batch *batch, int cause)
 {
     if (!has_several(batch) || (cause != EIO && cause != EMSGSIZE && cause != EINVAL))
         return gso_batch_length(batch);
@@ -140,7 +140,7 @@ size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t 
     while (done < count && udp->gso) {
         size_t sent = send_leading(udp, batches + done, count - done);
         if (sent == 0)
-            lost += rescue_batch(udp, &batches[done], errno);
+            lost += retry_singly(udp, &batches[done], errno);
         done += MAX(sent, 1);
     }
     return lost + send_singly(udp, batches + done, count - done);

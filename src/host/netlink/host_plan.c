@@ -4,6 +4,8 @@
 
 #include "dtlsvpn/base/scope.h"
 
+#include <assert.h>
+
 struct planner {
     const struct host_policy *policy;
     const struct settings *settings;
@@ -13,7 +15,7 @@ struct planner {
     size_t named_count;
 };
 
-/* With any nearby network, programs find their neighbours by these. */
+/* On any local network, programs find their neighbours by these. */
 static const struct prefix discovery[] = {
     {{{169, 254}, 4}, 16},
     {{{224}, 4}, 24},
@@ -26,7 +28,7 @@ static bool is_in_subnet(const struct planner *planner, const struct prefix *net
     return prefixes_cover(planner->settings->subnets, planner->settings->subnet_count, network);
 }
 
-static bool is_nearby(const struct planner *planner, const struct prefix *network)
+static bool is_local_network(const struct planner *planner, const struct prefix *network)
 {
     const struct local_networks *local_networks = &planner->plan->local_networks;
     for (size_t i = 0; i < local_networks->network_count; i++)
@@ -38,6 +40,7 @@ static bool is_nearby(const struct planner *planner, const struct prefix *networ
 
 static void add_named(struct planner *planner, const struct prefix *list, size_t count)
 {
+    assert(planner->named_count + count <= COUNT_OF(planner->named));
     for (size_t i = 0; i < count; i++)
         if (!is_in_subnet(planner, &list[i]))
             planner->named[planner->named_count++] = prefix_network(&list[i]);
@@ -59,7 +62,7 @@ static const struct prefix *find_named(const struct planner *planner, const stru
 static bool yields(const struct planner *planner, const struct prefix *named)
 {
     const struct settings *settings = planner->settings;
-    return !planner->policy->full_tunnel && is_nearby(planner, named) &&
+    return !planner->policy->full_tunnel && is_local_network(planner, named) &&
            !prefixes_cover(settings->dns, settings->dns_count, named);
 }
 
@@ -121,7 +124,7 @@ static void plan_split_routes(struct planner *planner)
     }
 }
 
-/* An address in a subnet is the office's to call, and so answers through the tunnel. A split
+/* An address in a subnet is reached through the tunnel, and so answers through it. A split
  * tunnel's sockets have no mark, so where it is an uplink's too, this rule is their way out. */
 static bool uses_host_tables(const struct planner *planner, const struct local_address *address)
 {
@@ -175,8 +178,9 @@ static void find_clashes(struct planner *planner)
         const struct prefix *named = find_named(planner, &route->network);
         if (!named)
             continue;
-        bool yielded = prefix_equal(named, &route->network) ? yields(planner, named)
-                                                            : is_nearby(planner, &route->network);
+        bool yielded = prefix_equal(named, &route->network)
+                           ? yields(planner, named)
+                           : is_local_network(planner, &route->network);
         plan->clashes[plan->clash_count++] =
             (struct route_clash){*named, route->network, route->index, yielded};
     }
@@ -185,13 +189,13 @@ static void find_clashes(struct planner *planner)
 void host_plan_make(const struct host_policy *policy, const struct settings *settings,
                     const struct network_state *state, struct host_plan *plan)
 {
-    struct local_networks_query wishes = {.tunnel_index = policy->tunnel_index,
-                                          .local_lan = policy->local_lan,
-                                          .subnets = settings->subnets,
-                                          .subnet_count = settings->subnet_count,
-                                          .tunnel_networks = settings->addresses,
-                                          .tunnel_network_count = settings->address_count};
-    local_networks_select(&wishes, state, &plan->local_networks);
+    struct local_networks_query query = {.tunnel_index = policy->tunnel_index,
+                                         .local_lan = policy->local_lan,
+                                         .subnets = settings->subnets,
+                                         .subnet_count = settings->subnet_count,
+                                         .tunnel_networks = settings->addresses,
+                                         .tunnel_network_count = settings->address_count};
+    local_networks_select(&query, state, &plan->local_networks);
     plan->routing.tunnel_index = policy->tunnel_index;
     plan->routing.full_tunnel = policy->full_tunnel;
     plan->routing.route_count = plan->routing.rule_count = plan->clash_count = 0;

@@ -16,21 +16,21 @@ static void add_network(struct local_networks *local_networks, const struct pref
     local_networks->networks[local_networks->network_count++].index = index;
 }
 
-static void consider_route(const struct local_networks_query *wishes,
+static void consider_route(const struct local_networks_query *query,
                            const struct network_state *state, const struct local_route *route,
                            struct local_networks *local_networks)
 {
     const struct prefix *network = &route->network;
-    if (network->length == 0 || route->index == wishes->tunnel_index ||
-        prefixes_cover(wishes->tunnel_networks, wishes->tunnel_network_count, network))
+    if (network->length == 0 || route->index == query->tunnel_index ||
+        prefixes_cover(query->tunnel_networks, query->tunnel_network_count, network))
         return;
 
     bool on_link = route->gateway.version == 0;
     bool private = on_link && prefix_scope(network) == SCOPE_PRIVATE;
-    if (wishes->local_lan && private)
+    if (query->local_lan && private)
         add_network(local_networks, network, route->index);
-    for (size_t i = 0; i < wishes->subnet_count; i++) {
-        struct prefix subnet = prefix_network(&wishes->subnets[i]);
+    for (size_t i = 0; i < query->subnet_count; i++) {
+        struct prefix subnet = prefix_network(&query->subnets[i]);
         if (prefix_overlaps(&subnet, network) &&
             ((on_link && (private || prefix_equal(&subnet, network))) ||
              !network_state_has_default_route(state, route->index)))
@@ -39,30 +39,30 @@ static void consider_route(const struct local_networks_query *wishes,
     }
 }
 
-void local_networks_select(const struct local_networks_query *wishes,
+void local_networks_select(const struct local_networks_query *query,
                            const struct network_state *state, struct local_networks *local_networks)
 {
     memset(local_networks, 0, sizeof *local_networks);
     for (size_t i = 0; i < state->route_count; i++)
-        consider_route(wishes, state, &state->routes[i], local_networks);
+        consider_route(query, state, &state->routes[i], local_networks);
     for (size_t i = 0; i < state->address_count; i++) {
         const struct local_address *address = &state->addresses[i];
-        if (address->index != wishes->tunnel_index &&
-            !prefixes_contain(wishes->subnets, wishes->subnet_count, &address->ip))
+        if (address->index != query->tunnel_index &&
+            !prefixes_contain(query->subnets, query->subnet_count, &address->ip))
             ip_list_add(local_networks->sources, &local_networks->source_count, LOCAL_NETWORKS_MAX,
                         &address->ip);
     }
 }
 
-bool local_networks_find(const struct local_networks_query *wishes,
+bool local_networks_find(const struct local_networks_query *query,
                          struct local_networks *local_networks, struct error *error)
 {
     struct network_state state;
-    bool needs_routes = wishes->local_lan || wishes->subnet_count > 0;
+    bool needs_routes = query->local_lan || query->subnet_count > 0;
     bool done = needs_routes ? network_state_read(&state, error)
                              : network_state_read_addresses(&state, error);
     if (done)
-        local_networks_select(wishes, &state, local_networks);
+        local_networks_select(query, &state, local_networks);
     network_state_free(&state);
     return done;
 }
@@ -70,10 +70,10 @@ bool local_networks_find(const struct local_networks_query *wishes,
 const struct prefix *local_networks_find_clash(unsigned tunnel_index, const struct prefix *routes,
                                                size_t count)
 {
-    struct local_networks_query wishes = {.tunnel_index = tunnel_index, .local_lan = true};
+    struct local_networks_query query = {.tunnel_index = tunnel_index, .local_lan = true};
     struct local_networks lan;
     struct error ignored;
-    if (count == 0 || !local_networks_find(&wishes, &lan, &ignored))
+    if (count == 0 || !local_networks_find(&query, &lan, &ignored))
         return NULL;
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < lan.network_count; j++)

@@ -11,15 +11,16 @@
  *
  * A strict reverse-path filter asks the rules for the way back from each ARP request and each
  * answer to the daemon's sockets, and asks without the mark: hence `from ADDRESS`. That rule also
- * answers a link's callers on their link.
+ * answers a connection on the link that it came by.
  *
- * A split tunnel signs what it adds with its device's index: a route in its metric, and a rule in
+ * A split tunnel tags what it adds with its device's index: a route in its metric, and a rule in
  * `fwmark INDEX/0`, which matches every packet. */
 #include "dtlsvpn/host/netlink/policy_routing.h"
 
 #include "dtlsvpn/host/firewall/leak_filter.h"
 #include "netlink.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <net/if.h>
@@ -133,7 +134,7 @@ static int add_rule(struct nl_sock *netlink, const struct routing_plan *plan,
     return netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
 }
 
-static bool is_signed_by(int owner, uint32_t index)
+static bool is_tagged_by(int owner, uint32_t index)
 {
     char name[IFNAMSIZ];
     if (owner == OWNER_GONE)
@@ -154,7 +155,7 @@ static bool identify_route(struct rtnl_route *route, int owner, struct planned_r
     if (owner == OWNER_FULL)
         return table == FULL_TABLE;
     return (table == SPLIT_TABLE || table == FALLBACK_TABLE) &&
-           is_signed_by(owner, rtnl_route_get_priority(route) & ~throw_bit);
+           is_tagged_by(owner, rtnl_route_get_priority(route) & ~throw_bit);
 }
 
 static bool identify_rule(struct rtnl_rule *rule, int owner, struct planned_rule *found)
@@ -165,7 +166,7 @@ static bool identify_rule(struct rtnl_rule *rule, int owner, struct planned_rule
     for (found->kind = RULE_END; found->kind <= RULE_FALLBACK; found->kind++)
         if (priority_of(full, found->kind) == rtnl_rule_get_prio(rule))
             return netlink_is_our_rule(rule) &&
-                   (full || is_signed_by(owner, rtnl_rule_get_mark(rule)));
+                   (full || is_tagged_by(owner, rtnl_rule_get_mark(rule)));
     return false;
 }
 
@@ -258,7 +259,7 @@ static bool reconcile(int owner, const struct routing_plan *plan, struct error *
 
 /* In a tunnel without IPv6, programs then fail at once and choose IPv4. The setting goes with the
  * device, where an `unreachable` route would outlast a crash. */
-static void borrow_no_ipv6_address(unsigned index)
+static void use_only_own_ipv6_addresses(unsigned index)
 {
     char name[IFNAMSIZ];
     char path[PATH_MAX];
@@ -274,9 +275,10 @@ static void borrow_no_ipv6_address(unsigned index)
 
 bool policy_routing_apply(struct routing_plan *plan, struct error *error)
 {
+    assert(plan->tunnel_index != 0); /* 0 stands for OWNER_FULL */
     qsort(plan->routes, plan->route_count, sizeof *plan->routes, compare_routes);
     qsort(plan->rules, plan->rule_count, sizeof *plan->rules, compare_rules);
-    borrow_no_ipv6_address(plan->tunnel_index);
+    use_only_own_ipv6_addresses(plan->tunnel_index);
     return reconcile(plan->full_tunnel ? OWNER_FULL : (int)plan->tunnel_index, plan, error);
 }
 

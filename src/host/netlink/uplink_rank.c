@@ -45,22 +45,21 @@ static bool is_outdone(const struct candidate *candidate, const struct candidate
     return false;
 }
 
-/* A link's best IPv4 route speaks for it if it has one: the versions' metrics are not comparable.
- */
-static void judge_link(struct candidate *candidate, const struct candidate *all, size_t count)
+/* A link is ranked by its best IPv4 route, if any: the two versions' metrics do not compare. */
+static void set_link_merit(struct candidate *candidate, const struct candidate *all, size_t count)
 {
-    const struct candidate *speaker = candidate;
+    const struct candidate *best = candidate;
     candidate->turn = 0;
     for (const struct candidate *other = all; other < all + count; other++) {
         if (other->uplink.index != candidate->uplink.index)
             continue;
         candidate->turn += other->remote_index < candidate->remote_index;
-        int order = compare(other->uplink.remote.ip.version, speaker->uplink.remote.ip.version)
-                        ?: compare_merits(&other->merit, &speaker->merit);
+        int order = compare(other->uplink.remote.ip.version, best->uplink.remote.ip.version)
+                        ?: compare_merits(&other->merit, &best->merit);
         if (order < 0)
-            speaker = other;
+            best = other;
     }
-    candidate->link_merit = speaker->merit;
+    candidate->link_merit = best->merit;
 }
 
 void uplinks_rank(struct candidate *candidates, size_t count, struct uplink_list *list)
@@ -71,7 +70,7 @@ void uplinks_rank(struct candidate *candidates, size_t count, struct uplink_list
     for (size_t i = 0; i < count; i++)
         candidates[i].merit.outdone = is_outdone(&candidates[i], candidates, count);
     for (size_t i = 0; i < count; i++)
-        judge_link(&candidates[i], candidates, count);
+        set_link_merit(&candidates[i], candidates, count);
 
     /* When there are too many, another link is worth more than another address. */
     qsort(candidates, count, sizeof *candidates, by_turn);

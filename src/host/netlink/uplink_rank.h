@@ -1,4 +1,4 @@
-/* Orders the ways to the server. Looks at nothing but what it is given. */
+/* Orders the routes to the server. Looks at nothing but what it is given. */
 #pragma once
 
 #include "dtlsvpn/host/netlink/uplinks.h"
@@ -10,7 +10,7 @@ enum route_origin {
     ORIGIN_OTHER_TABLE, /* one that only sockets bound to this link get */
 };
 
-/* How good a way to the server is, the weightiest field first. */
+/* How good a route to the server is, the most significant field first. */
 struct merit {
     size_t preference;
     bool outdone; /* another link has a better route to the same address; set by uplinks_rank() */

@@ -1,4 +1,4 @@
-/* Finds the ways to the server: one route look-up for each link and each of its addresses. */
+/* Finds the routes to the server: one route look-up for each link and each of its addresses. */
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 #include "dtlsvpn/base/scope.h"
@@ -14,7 +14,7 @@
 /* The same on every host and in every namespace. */
 enum { LOOPBACK_INDEX = 1 };
 
-struct survey {
+struct search {
     const struct uplink_policy *policy;
     struct nl_sock *netlink;
     struct nl_cache *links;
@@ -25,14 +25,14 @@ struct survey {
 
 /* The kernel never picks a tentative address. But for a link that has no fit one yet, it falls back
  * on a link-local one or borrows another link's, and no answer would come back to either. */
-static bool has_usable_source(const struct survey *survey, const struct route_answer *route,
+static bool has_usable_source(const struct search *search, const struct route_answer *route,
                               const struct ip_address *remote)
 {
-    for (struct rtnl_addr *address = netlink_first(survey->addresses); address;
+    for (struct rtnl_addr *address = netlink_first(search->addresses); address;
          address = netlink_next(address)) {
         struct prefix local = netlink_to_prefix(rtnl_addr_get_local(address));
         unsigned owner = (unsigned)rtnl_addr_get_ifindex(address);
-        if (!ip_equal(&local.ip, &route->source) || owner == survey->policy->tunnel_index)
+        if (!ip_equal(&local.ip, &route->source) || owner == search->policy->tunnel_index)
             continue;
         bool meant = owner == route->interface_index || route->names_source ||
                      (owner == LOOPBACK_INDEX && rtnl_addr_get_scope(address) < RT_SCOPE_LINK);
@@ -71,42 +71,43 @@ static struct uplink describe_uplink(const struct uplink_policy *policy, struct 
     return uplink;
 }
 
-static bool find_route(const struct survey *survey, struct rtnl_link *link,
+static bool find_route(const struct search *search, struct rtnl_link *link,
                        const struct ip_address *remote, const struct route_answer *kernel_choice,
                        struct route_answer *route)
 {
     unsigned index = (unsigned)rtnl_link_get_ifindex(link);
     if (!(rtnl_link_get_flags(link) & IFF_UP) ||
-        link_is_excluded(survey->policy, rtnl_link_get_name(link), index))
+        link_is_excluded(search->policy, rtnl_link_get_name(link), index))
         return false;
     /* Other links' default routes cover this host's own addresses too, but do not lead here. */
     if (kernel_choice->local) {
         *route = *kernel_choice;
         return index == route->interface_index;
     }
-    return route_lookup(survey->netlink, remote, index, survey->policy->mark, route) &&
-           has_usable_source(survey, route, remote);
+    return route_lookup(search->netlink, remote, index, search->policy->mark, route) &&
+           has_usable_source(search, route, remote);
 }
 
-static void survey_remote(struct survey *survey, const struct endpoint *remote, size_t remote_index)
+static void add_candidates(struct search *search, const struct endpoint *remote,
+                           size_t remote_index)
 {
     struct route_answer kernel_choice;
-    if (!route_lookup(survey->netlink, &remote->ip, 0, survey->policy->mark, &kernel_choice))
+    if (!route_lookup(search->netlink, &remote->ip, 0, search->policy->mark, &kernel_choice))
         kernel_choice = (struct route_answer){0};
 
-    for (struct rtnl_link *link = netlink_first(survey->links); link; link = netlink_next(link)) {
+    for (struct rtnl_link *link = netlink_first(search->links); link; link = netlink_next(link)) {
         struct route_answer route;
-        if (!find_route(survey, link, &remote->ip, &kernel_choice, &route))
+        if (!find_route(search, link, &remote->ip, &kernel_choice, &route))
             continue;
-        struct uplink uplink = describe_uplink(survey->policy, link, &route, remote);
+        struct uplink uplink = describe_uplink(search->policy, link, &route, remote);
         struct merit merit = {
-            .preference = link_preference(survey->policy, uplink.name),
+            .preference = link_preference(search->policy, uplink.name),
             .origin = origin_of(&route, &kernel_choice),
             .prefix_length = route.prefix_length,
             .metric = route.metric,
             .metered = uplink.metered,
         };
-        survey->candidates[survey->count++] =
+        search->candidates[search->count++] =
             (struct candidate){.uplink = uplink, .remote_index = remote_index, .merit = merit};
     }
 }
@@ -128,15 +129,15 @@ bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *rem
     if (result < 0)
         return fail(error, "cannot list the host's links and addresses: %s", nl_geterror(result));
 
-    struct survey survey = {policy, netlink, links, addresses, .count = 0};
-    survey.candidates =
+    struct search search = {policy, netlink, links, addresses, .count = 0};
+    search.candidates =
         calloc((size_t)nl_cache_nitems(links) * remote_count, sizeof(struct candidate));
-    if (!survey.candidates)
+    if (!search.candidates)
         return fail(error, "cannot list the host's links: out of memory");
     for (size_t i = 0; i < remote_count; i++)
-        survey_remote(&survey, &remotes[i], i);
-    uplinks_rank(survey.candidates, survey.count, list);
-    free(survey.candidates);
+        add_candidates(&search, &remotes[i], i);
+    uplinks_rank(search.candidates, search.count, list);
+    free(search.candidates);
     return true;
 }
 

@@ -87,11 +87,11 @@ static bool run(const char *const *arguments, int input, int output, struct erro
         return fail(error, "cannot run %s: %s", name, strerror(exec_errno));
     if (child.timed_out)
         return fail(error, "%s was not done after %d s", name, TIMEOUT_SECONDS);
-    char said[256] = "";
-    if (pread(output, said, sizeof said - 1, 0) <= 0)
-        snprintf(said, sizeof said, "it does not say why");
+    char message[256] = "";
+    if (pread(output, message, sizeof message - 1, 0) <= 0)
+        snprintf(message, sizeof message, "it does not say why");
     return child.status == 0 ||
-           fail(error, "%s failed: %.*s", name, (int)strcspn(said, "\n"), said);
+           fail(error, "%s failed: %.*s", name, (int)strcspn(message, "\n"), message);
 }
 
 bool program_run(const char *const *arguments, const char *input, struct error *error)

@@ -1,4 +1,4 @@
-/* One datagram to $NOTIFY_SOCKET for each piece of news. */
+/* One datagram to $NOTIFY_SOCKET for each change of state. */
 #include "dtlsvpn/host/process/sd_notify.h"
 
 #include "dtlsvpn/base/log.h"
@@ -35,16 +35,16 @@ struct sd_notify sd_notify_find(void)
 }
 
 /* False if the manager has no room for it now. */
-static bool send_news(const struct sd_notify *notifier, enum sd_notify_state news)
+static bool send_state(const struct sd_notify *notifier, enum sd_notify_state state)
 {
     static const char *const words[] = {[SD_NOTIFY_READY] = "READY=1",
                                         [SD_NOTIFY_RELOADING] = "RELOADING=1",
                                         [SD_NOTIFY_STOPPING] = "STOPPING=1",
                                         [SD_NOTIFY_ALIVE] = "WATCHDOG=1"};
     char message[64];
-    int size = snprintf(message, sizeof message, "%s\n", words[news]);
+    int size = snprintf(message, sizeof message, "%s\n", words[state]);
     struct timespec now;
-    if (news == SD_NOTIFY_RELOADING && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
+    if (state == SD_NOTIFY_RELOADING && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
         size +=
             snprintf(message + size, sizeof message - (size_t)size, "MONOTONIC_USEC=%" PRIu64 "\n",
                      (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
@@ -55,7 +55,7 @@ static bool send_news(const struct sd_notify *notifier, enum sd_notify_state new
                           (const struct sockaddr *)&notifier->address, notifier->address_size) >= 0;
     bool busy = !sent && errno == EAGAIN;
     if (!sent && !busy)
-        log_line("cannot tell the service manager %s: %m", words[news]);
+        log_line("cannot tell the service manager %s: %m", words[state]);
     if (fd >= 0)
         close(fd);
     return !busy;
@@ -65,21 +65,21 @@ static void send_unsent(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)events;
     struct sd_notify *notifier = timer->data;
-    for (enum sd_notify_state news = 0; notifier->unsent != 0; news++) {
-        if ((notifier->unsent & 1U << news) && !send_news(notifier, news)) {
+    for (enum sd_notify_state state = 0; notifier->unsent != 0; state++) {
+        if ((notifier->unsent & 1U << state) && !send_state(notifier, state)) {
             ev_timer_set(timer, retry_seconds, 0);
             ev_timer_start(loop, timer);
             return;
         }
-        notifier->unsent &= ~(1U << news);
+        notifier->unsent &= ~(1U << state);
     }
 }
 
-void sd_notify_send(struct sd_notify *notifier, struct ev_loop *loop, enum sd_notify_state news)
+void sd_notify_send(struct sd_notify *notifier, struct ev_loop *loop, enum sd_notify_state state)
 {
     if (notifier->address_size == 0)
         return;
-    notifier->unsent |= 1U << news;
+    notifier->unsent |= 1U << state;
     ev_timer_stop(loop, &notifier->retry);
     ev_init(&notifier->retry, send_unsent);
     notifier->retry.data = notifier;

@@ -23,13 +23,13 @@ struct lookup_news {
 
 typedef void lookup_callback(void *context, const struct lookup_news *news);
 
-/* Asks all the servers at once and gathers their answers, so that a captive portal's lie on one
- * link cannot hide the truth on another. Takes over the sockets, and caches nothing. `tell` is
- * called from the loop and never from this call: as addresses come, and within some seconds for the
- * last time. Returns NULL without memory. */
+/* Asks all the servers at once and gathers their answers, so that a captive portal's false answer
+ * on one link cannot hide the true one on another. Takes over the sockets, and caches nothing.
+ * `callback` is called from the loop and never from this call: as addresses come, and within some
+ * seconds for the last time. Returns NULL without memory. */
 MUST_CHECK struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *names,
                                        const struct lookup_sockets *sockets,
-                                       struct random_source random, lookup_callback *tell,
+                                       struct random_source random, lookup_callback *callback,
                                        void *context);
 
 /* Ends a lookup that has not given its last news; it gives no more. Not for use in the callback.

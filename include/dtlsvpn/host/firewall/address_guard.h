@@ -1,7 +1,7 @@
 /* Drops packets for the tunnel's addresses that arrive on another interface.
  *
  * Linux accepts a packet for any of its addresses on any link. A neighbour could so reach services
- * that listen in the tunnel alone, or probe for the connections inside it (CVE-2019-14899). */
+ * that listen in the tunnel alone, or detect the connections inside it (CVE-2019-14899). */
 #pragma once
 
 #include "dtlsvpn/base/address.h"

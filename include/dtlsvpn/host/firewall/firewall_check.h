@@ -1,4 +1,5 @@
-/* Finds where a server's own firewall drops its traffic, and words the remedy.
+/* Finds where a server's own firewall drops its traffic, and writes the command that would allow
+ * it.
  *
  * An accept in one nftables table cannot undo a drop in another, so the owner of the firewall has
  * to be asked. The rules of iptables-nft, and so of ufw and Docker, are in the same ruleset. */
@@ -9,18 +10,18 @@
 #include <jansson.h>
 #include <stdio.h>
 
-enum passage {
-    PASSAGE_ARRIVING, /* a stranger's first datagram to our port */
-    PASSAGE_LEAVING,  /* a client's first packet to somewhere beyond this host */
-    PASSAGE_ANSWERED, /* the answer to that */
+enum traffic_direction {
+    TRAFFIC_INPUT,   /* a new client's first datagram to our port */
+    TRAFFIC_FORWARD, /* a client's first packet to somewhere beyond this host */
+    TRAFFIC_REPLY,   /* the answer to that */
 };
 
 struct traffic {
-    enum passage passage;
+    enum traffic_direction direction;
     uint16_t version;
     uint16_t port;
     const char *interface; /* the tunnel's */
-    struct prefix network; /* the tunnel's, of that version, unless the traffic is arriving */
+    struct prefix network; /* the tunnel's, of that version, except for TRAFFIC_INPUT */
 };
 
 /* `ruleset` is from ruleset_list_filters(). Returns the base chain in it that drops the traffic, or
@@ -31,6 +32,6 @@ struct traffic {
 const json_t *firewall_check_find_drop(const json_t *ruleset, const struct traffic *traffic);
 
 /* Writes a shell command that lets the traffic through `chain`, in the terms of the tool that made
- * it. That for PASSAGE_LEAVING and PASSAGE_ANSWERED is the same, and serves both. */
+ * it. One command serves both TRAFFIC_FORWARD and TRAFFIC_REPLY. */
 void firewall_check_write_remedy(const json_t *ruleset, const json_t *chain,
                                  const struct traffic *traffic, FILE *out);

@@ -1,6 +1,6 @@
 /* The host's firewall, through libnftables. Only for a process with one thread.
  *
- * Each call waits for a child, so that the caller has the verdict before it goes on. The watchers
+ * Each call waits for a child, so that the caller has the result before it goes on. The watchers
  * of nested_loop.h are served meanwhile. */
 #pragma once
 
@@ -30,8 +30,7 @@ MUST_CHECK bool nftables_compose(struct nftables *session,
 /* Accepts NULL. */
 void nftables_close(struct nftables *session);
 
-/* Prints the opening of an inet table that replaces any of its name. The caller closes the brace.
- */
+/* Prints the start of an inet table that replaces any of its name. The caller closes the brace. */
 void nftables_begin_table(FILE *out, const char *name, bool owned);
 /* Prints the part of a rule that matches packets to `network`. */
 void nftables_write_destination(FILE *out, const struct prefix *network);

@@ -1,4 +1,4 @@
-/* Making folders, and the one where running daemons keep their state. */
+/* Makes folders, and names those where daemons keep their state. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"

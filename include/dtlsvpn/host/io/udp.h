@@ -36,7 +36,7 @@ size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t 
 /* What has been sent but has not left this host, in bytes of the kernel's memory. */
 size_t udp_backlog(const struct udp_socket *udp);
 
-/* Memory for one batch of received GSO batches. */
+/* Memory for the GSO batches that one call receives. */
 struct udp_inbox;
 
 MUST_CHECK struct udp_inbox *udp_inbox_new(void);
@@ -52,7 +52,7 @@ struct udp_too_big {
 struct udp_received {
     const struct gso_batch *batches; /* valid until the inbox is used again */
     size_t count;
-    bool more;    /* the batch was full, so more may be waiting */
+    bool more;    /* the inbox was full, so more may be waiting */
     bool refused; /* an ICMP "port unreachable" has come */
     const struct udp_too_big *too_big;
     size_t too_big_count;

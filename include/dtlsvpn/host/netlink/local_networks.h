@@ -24,20 +24,20 @@ struct local_network {
 struct local_networks {
     struct local_network networks[LOCAL_NETWORKS_MAX];
     size_t network_count;
-    struct ip_address
-        sources[LOCAL_NETWORKS_MAX]; /* the host's other addresses, but for the subnets' */
+    /* The host's other addresses, except those in the subnets. */
+    struct ip_address sources[LOCAL_NETWORKS_MAX];
     size_t source_count;
 };
 
-/* Neither the local network nor the server is trusted to say what is near. So the local LAN is only
- * the private networks that a link is on, and a subnet counts only as far as the main table leads
- * to it without the help of a link that has a default route and a gateway. */
-void local_networks_select(const struct local_networks_query *wishes,
+/* Neither the local network nor the server is trusted to say what is local. So the local LAN is
+ * only the private networks that a link is on, and a subnet counts only as far as the main table
+ * leads to it without the help of a link that has a default route and a gateway. */
+void local_networks_select(const struct local_networks_query *query,
                            const struct network_state *state,
                            struct local_networks *local_networks);
 
 /* The same for the host as it is now. */
-MUST_CHECK bool local_networks_find(const struct local_networks_query *wishes,
+MUST_CHECK bool local_networks_find(const struct local_networks_query *query,
                                     struct local_networks *local_networks, struct error *error);
 
 /* The first of `routes` that is also a private network on another link. Or NULL. */

@@ -20,7 +20,7 @@ struct network_state {
     /* The main table's unicast routes, and each next hop of any table's default routes. */
     struct local_route *routes;
     size_t route_count;
-    struct local_address *addresses; /* but for loopback and IPv6 link-local ones */
+    struct local_address *addresses; /* except loopback and IPv6 link-local ones */
     size_t address_count;
 };
 

@@ -22,7 +22,7 @@ struct uplink_policy {
     uint32_t mark;                  /* that the sockets will have */
 };
 
-/* One link's way to one address of the server. */
+/* One link's route to one address of the server. */
 struct uplink {
     char name[IFNAMSIZ];
     unsigned index;

@@ -1,4 +1,4 @@
-/* Giving up privilege for good. */
+/* Gives up privilege for good. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"

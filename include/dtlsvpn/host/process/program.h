@@ -1,5 +1,4 @@
-/* Runs the host's programs, without a shell. All of this can block, so a daemon does it in a child.
- */
+/* Runs the host's programs, without a shell. It can block, so a daemon does it in a child. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"

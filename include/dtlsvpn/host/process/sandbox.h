@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/error.h"
 
-/* For good, and for every thread. From now on opening a file fails, and to make a socket, a process
- * or executable memory, or to signal another process, is death by SIGSYS. On a kernel without
+/* For good, and for every thread. From now on opening a file fails. Making a socket, a process or
+ * executable memory, or signalling another process, kills it with SIGSYS. On a kernel without
  * seccomp it logs a warning instead. */
 MUST_CHECK bool sandbox_enter(struct error *error);
