@@ -6,28 +6,28 @@
 #include "dtlsvpn/dtls/tpm_key.h"
 
 static struct tpm_object key;
-static struct worker_process worker;
+static struct worker_process process;
 static struct tpm_signing *signing;
 static struct captured_log captured;
 static int worker_end;
 
-void worker_process_send_fd(struct worker_process *process, enum order order, uint32_t id, int fd)
+void worker_process_send_fd(struct worker_process *worker, enum order order, uint32_t id, int fd)
 {
-    (void)process, (void)id;
+    (void)worker, (void)id;
     ck_assert_int_eq(order, ORDER_SIGNER);
     worker_end = fd;
 }
 
-void worker_process_kill(struct worker_process *process)
+void worker_process_kill(struct worker_process *worker)
 {
-    process->stopping = true;
+    worker->stopping = true;
 }
 
 static void start(void)
 {
     struct error error;
-    worker.loop = ev_loop_new(EVFLAG_NOENV);
-    signing = tpm_signing_start(&worker, &key, "device:/dev/null/no-tpm", &error);
+    process.loop = ev_loop_new(EVFLAG_NOENV);
+    signing = tpm_signing_start(&process, &key, "device:/dev/null/no-tpm", &error);
     ck_assert_ptr_nonnull(signing);
     capture_start(&captured);
 }
@@ -35,7 +35,7 @@ static void start(void)
 static void stop(void)
 {
     tpm_signing_stop(signing);
-    ev_loop_destroy(worker.loop);
+    ev_loop_destroy(process.loop);
 }
 
 static void ask(size_t size, int fd)
@@ -46,7 +46,7 @@ static void ask(size_t size, int fd)
 
 static void expect_refusal(void)
 {
-    ck_assert(worker.stopping);
+    ck_assert(process.stopping);
     capture_stop(&captured);
     expect_within(captured.text, "misused its channel for signatures");
 }
@@ -58,10 +58,10 @@ START_TEST(each_digest_is_answered_and_a_failure_is_logged_once)
     struct channel_message answer;
     for (int i = 0; i < 3; i++) {
         while (channel_receive(worker_end, &answer, false) != CHANNEL_MESSAGE)
-            ev_run(worker.loop, EVRUN_ONCE);
+            ev_run(process.loop, EVRUN_ONCE);
         ck_assert_uint_eq(answer.size, 0);
     }
-    ck_assert(!worker.stopping);
+    ck_assert(!process.stopping);
     ck_assert_uint_eq(capture_stop(&captured), 1);
     expect_within(captured.text, "cannot sign with layer 1's key");
 }
@@ -71,7 +71,7 @@ START_TEST(anything_but_a_digest_stops_the_daemon)
 {
     static const size_t sizes[] = {0, 31, 33, 1000, 32};
     ask(sizes[_i], sizes[_i] == sizeof(struct digest) ? STDOUT_FILENO : -1);
-    ev_run(worker.loop, EVRUN_ONCE);
+    ev_run(process.loop, EVRUN_ONCE);
     expect_refusal();
 }
 END_TEST
@@ -79,10 +79,10 @@ END_TEST
 START_TEST(unread_answers_never_block_the_supervisor)
 {
     /* While it stops it answers at once, which fills the channel without a child for each. */
-    worker.stopping = true;
+    process.stopping = true;
     for (int i = 0; i < 1000000 && lseek(STDERR_FILENO, 0, SEEK_CUR) == 0; i++) {
         ask(sizeof(struct digest), -1);
-        ev_run(worker.loop, EVRUN_ONCE);
+        ev_run(process.loop, EVRUN_ONCE);
     }
     expect_refusal();
 }
