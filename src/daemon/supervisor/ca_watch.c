@@ -1,8 +1,10 @@
-/* Looks at the CA and CRL files, and at the calendar.
+/* Sends the worker each change of the CA and CRL files, and has it check expiry dates.
  *
- * The files are read by themselves, so that a mistake in any other cannot keep a certificate valid.
- * They are polled, since they are often links that lead elsewhere, or lie on a network share. */
+ * The files are read apart from any reload, so that a mistake in another file cannot keep a revoked
+ * certificate valid. */
 #include "ca_watch.h"
+
+#include "ca_reader.h"
 
 #include "daemon/ipc_layer.h"
 
@@ -13,25 +15,15 @@
 #include <assert.h>
 #include <openssl/x509.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const ev_tstamp poll_seconds = 0.5;
 
 enum { EXPIRY_CHECK_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
 
-/* What changes with a file's content. Zero if there is no such file. */
-struct stamp {
-    ino_t inode;
-    off_t size;
-    struct timespec changed;
-};
-
 struct watched_layer {
     X509 *certificate; /* the one in use, which a reload does not replace; or NULL */
     char *authorities; /* what the worker has, or NULL */
-    struct stamp ca, crl;
-    bool unread; /* since they last changed */
     time_t warn_at;
 };
 
@@ -41,22 +33,11 @@ struct ca_watch {
     const struct config *config;
     ca_watch_callback *on_change;
     void *context;
+    struct ca_reader reader;
     ev_timer timer;
     struct watched_layer layers[LAYERS_MAX];
     time_t checked_at;
 };
-
-static bool update_stamp(struct stamp *stamp, const char *path)
-{
-    struct stat status = {0};
-    if (path)
-        stat(path, &status);
-    bool changed = stamp->inode != status.st_ino || stamp->size != status.st_size ||
-                   stamp->changed.tv_sec != status.st_ctim.tv_sec ||
-                   stamp->changed.tv_nsec != status.st_ctim.tv_nsec;
-    *stamp = (struct stamp){status.st_ino, status.st_size, status.st_ctim};
-    return changed;
-}
 
 static void tell_server(struct ca_watch *watch, size_t index)
 {
@@ -101,23 +82,11 @@ static void report_failure(size_t index, struct error *error)
     error_report(error);
 }
 
-/* Only once they have stood still from one look to the next: half a list could expel clients. */
-static void follow_files(struct ca_watch *watch, size_t index)
+static void on_read(void *context, size_t index, const char *pem, struct error *error)
 {
-    const struct config *config = watch->config;
-    struct watched_layer *layer = &watch->layers[index];
-    bool changing = update_stamp(&layer->ca, config->ca_files[index]);
-    changing |= update_stamp(&layer->crl, config->crl_files[index]);
-    bool due = layer->unread && !changing;
-    layer->unread = changing;
-    if (!due)
-        return;
-    char *pem;
-    struct error error;
-    if (!authorities_read(config, index, &pem, &error) ||
-        !send_if_changed(watch, index, pem, &error))
-        report_failure(index, &error);
-    free(pem);
+    struct ca_watch *watch = context;
+    if (!watch->worker->stopping && !(pem && send_if_changed(watch, index, pem, error)))
+        report_failure(index, error);
 }
 
 static bool is_server_with_ca(const struct config *config)
@@ -151,10 +120,7 @@ static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
     struct ca_watch *watch = timer->data;
     if (watch->worker->stopping)
         return;
-    for (size_t i = 0; i < watch->config->layer_count; i++) {
-        if (watch->layers[i].authorities)
-            follow_files(watch, i);
-    }
+    ca_reader_retry(&watch->reader);
     check_expiry(watch);
 }
 
@@ -175,13 +141,16 @@ static ev_tstamp poll_interval(const struct config *config)
 }
 
 struct ca_watch *ca_watch_start(struct worker_process *worker, const struct config *config,
-                                ca_watch_callback *on_change, void *context)
+                                bool sealed, ca_watch_callback *on_change, void *context)
 {
     struct ca_watch *watch = calloc(1, sizeof *watch);
     if (!watch)
         return NULL;
     *watch = (struct ca_watch){worker->loop, worker, config, on_change, .context = context};
-    ev_timer_init(&watch->timer, on_timer, 0, poll_interval(config));
+    ev_tstamp interval = poll_interval(config);
+    watch->reader =
+        (struct ca_reader){watch->loop, (usec_t)(interval * SECOND), on_read, .context = watch};
+    ev_timer_init(&watch->timer, on_timer, 0, interval);
     watch->timer.data = watch;
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
@@ -193,13 +162,15 @@ struct ca_watch *ca_watch_start(struct worker_process *worker, const struct conf
             return NULL;
         }
     }
+    ca_reader_start(&watch->reader, config, sealed);
     ev_timer_start(watch->loop, &watch->timer);
     return watch;
 }
 
-void ca_watch_set_config(struct ca_watch *watch, const struct config *config)
+void ca_watch_set_config(struct ca_watch *watch, const struct config *config, bool sealed)
 {
     watch->config = config;
+    ca_reader_start(&watch->reader, config, sealed);
     struct error error;
     for (size_t i = 0; i < config->layer_count; i++) {
         const char *pem = config->layers[i].authorities;
@@ -213,6 +184,7 @@ void ca_watch_stop(struct ca_watch *watch)
 {
     if (!watch)
         return;
+    ca_reader_stop(&watch->reader);
     ev_timer_stop(watch->loop, &watch->timer);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         X509_free(watch->layers[i].certificate);

@@ -9,11 +9,12 @@ struct ca_watch;
  * server's own certificate, which has been logged. */
 typedef void ca_watch_callback(void *context, bool revoked);
 
-/* The worker must have been sent the layers of `config`. Returns NULL without memory. */
+/* The worker must have been sent the layers of `config`. `sealed` says that it is from a sealed
+ * file. Returns NULL without memory. */
 MUST_CHECK struct ca_watch *ca_watch_start(struct worker_process *worker,
-                                           const struct config *config,
+                                           const struct config *config, bool sealed,
                                            ca_watch_callback *on_change, void *context);
 /* After a reload. Sends the worker what has changed. */
-void ca_watch_set_config(struct ca_watch *watch, const struct config *config);
+void ca_watch_set_config(struct ca_watch *watch, const struct config *config, bool sealed);
 /* Accepts NULL. */
 void ca_watch_stop(struct ca_watch *watch);

@@ -2,6 +2,7 @@
  * again from that. */
 #include "config_loader.h"
 
+#include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/snapshot.h"
 #include "dtlsvpn/host/io/control_socket.h"
@@ -23,6 +24,17 @@ struct loaded {
     struct snapshot snapshot;
 };
 
+/* Puts a server's CRLs into the snapshot. It is for config_load() to report a failure. */
+static void read_crls(const struct config *config)
+{
+    for (size_t i = 0; i < config->layer_count; i++) {
+        char *pem;
+        struct error ignored;
+        if (config->crl_files[i] && authorities_read(config, i, &pem, &ignored))
+            free(pem);
+    }
+}
+
 static int load(void *context, void *result)
 {
     const struct invocation *invocation = ((const struct config_loader *)context)->invocation;
@@ -38,6 +50,8 @@ static int load(void *context, void *result)
     loaded->valid =
         config && (config->role == ROLE_SERVER || config_complete(config, &loaded->error)) &&
         control_find_group(config->control_group, &loaded->control_group, &loaded->error);
+    if (loaded->valid && config->role == ROLE_SERVER)
+        read_crls(config); /* last, so that they are as new as can be */
     config_free(config);
     return EXIT_SUCCESS;
 }

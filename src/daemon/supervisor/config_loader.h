@@ -19,7 +19,7 @@ MUST_CHECK bool config_loader_start(struct config_loader *loader, struct ev_loop
 bool config_loader_is_running(const struct config_loader *loader);
 
 /* Returns the config that was read, with the number of any `control-group`, or NULL. A server's
- * CRLs and clients are read only now. */
+ * clients are read only now. */
 MUST_CHECK struct config *config_loader_finish(struct config_loader *loader, gid_t *control_group,
                                                struct error *error);
 /* Kills the child, if it runs. */

@@ -103,7 +103,8 @@ static void replace_config(struct supervisor *supervisor, struct config *fresh)
         client_setup_set_config(supervisor->client_setup, fresh);
     else
         server_setup_set_config(supervisor->server_setup, fresh);
-    ca_watch_set_config(supervisor->ca_watch, fresh); /* last, since it may call back */
+    /* Last, since it may call back. */
+    ca_watch_set_config(supervisor->ca_watch, fresh, supervisor->invocation->unlocker->has_key);
 }
 
 static bool accept_config(struct supervisor *supervisor, const struct config *fresh,
@@ -290,9 +291,10 @@ static bool start_worker(struct supervisor *supervisor, struct error *error)
         if (!supervisor->tpm_signing)
             return false;
     }
-    if (!start_orders_send_layers(worker, config, invocation->unlocker->has_key, error))
+    bool sealed = invocation->unlocker->has_key;
+    if (!start_orders_send_layers(worker, config, sealed, error))
         return false;
-    supervisor->ca_watch = ca_watch_start(worker, config, on_server_ca_changed, supervisor);
+    supervisor->ca_watch = ca_watch_start(worker, config, sealed, on_server_ca_changed, supervisor);
     if (!supervisor->ca_watch)
         return fail(error, "out of memory");
     start_orders_send_start(worker, config, &supervisor->tun, invocation->verbose);
