@@ -234,7 +234,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/process/program.h src/host/process/program.c \
 	include/dtlsvpn/host/process/sandbox.h src/host/process/sandbox.c \
 	include/dtlsvpn/host/process/sd_notify.h src/host/process/sd_notify.c \
-	include/dtlsvpn/host/process/urgent.h src/host/process/urgent.c
+	include/dtlsvpn/host/process/nested_loop.h src/host/process/nested_loop.c
 
 ## Programs
 
@@ -247,11 +247,12 @@ dtlsvpnd_SOURCES = \
 	src/daemon/ipc_lookup.h \
 	src/daemon/process.h src/daemon/process.c \
 	src/cmd/dtlsvpnd/main.c \
+	src/daemon/supervisor/ca_reader.h src/daemon/supervisor/ca_reader.c \
 	src/daemon/supervisor/ca_watch.h src/daemon/supervisor/ca_watch.c \
 	src/daemon/supervisor/client_setup.h src/daemon/supervisor/client_setup.c \
 	src/daemon/supervisor/clients_watch.h src/daemon/supervisor/clients_watch.c \
 	src/daemon/supervisor/config_loader.h src/daemon/supervisor/config_loader.c \
-	src/daemon/supervisor/control_server.c \
+	src/daemon/supervisor/control_server.h src/daemon/supervisor/control_server.c \
 	src/daemon/supervisor/crl_store.h src/daemon/supervisor/crl_store.c \
 	src/daemon/supervisor/dns_listener.h src/daemon/supervisor/dns_listener.c \
 	src/daemon/supervisor/dns_setup.h src/daemon/supervisor/dns_setup.c \
@@ -261,17 +262,21 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/hook_runner.h src/daemon/supervisor/hook_runner.c \
 	src/daemon/supervisor/hooks.h src/daemon/supervisor/hooks.c \
 	src/daemon/supervisor/inbound_rules.h src/daemon/supervisor/inbound_rules.c \
-	src/daemon/supervisor/keys.h src/daemon/supervisor/keys.c \
+	src/daemon/supervisor/invocation.h src/daemon/supervisor/invocation.c \
 	src/daemon/supervisor/kill_switch.h src/daemon/supervisor/kill_switch.c \
 	src/daemon/supervisor/leak_protection.h src/daemon/supervisor/leak_protection.c \
 	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
-	src/daemon/supervisor/server_setup.c \
+	src/daemon/supervisor/server_setup.h src/daemon/supervisor/server_setup.c \
 	src/daemon/supervisor/settings_check.h src/daemon/supervisor/settings_check.c \
+	src/daemon/supervisor/start_orders.h src/daemon/supervisor/start_orders.c \
 	src/daemon/supervisor/supervisor.h src/daemon/supervisor/supervisor.c \
+	src/daemon/supervisor/timer.h \
 	src/daemon/supervisor/tpm_signing.h src/daemon/supervisor/tpm_signing.c \
 	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
+	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
+	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
 	src/daemon/worker/credentials.c \
 	src/daemon/worker/endpoint_resolver.c \
 	src/daemon/worker/event_log.c \

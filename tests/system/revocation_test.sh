@@ -145,6 +145,20 @@ test_a_server_stops_when_its_own_certificate_is_revoked() {
         server/server.conf
 }
 
+test_a_crl_that_hangs_holds_up_nothing_and_its_successor_counts() {
+    site_with_thief
+    start_both
+    mv site.crl old.crl
+    mkfifo site.crl
+    signal server HUP
+    within 20 logged server 'keeping the old CA and CRL until .*: one of them hangs'
+    expect server_sees client up
+    run_ca site -revoke client.crt
+    run_ca site -gencrl -out new.crl
+    mv new.crl site.crl
+    within 20 logged server 'client: disconnected: its certificate has been revoked'
+}
+
 test_a_profiles_crl_keeps_a_thief_out_even_when_it_is_out_of_date() {
     site_with_thief
     publish_crl site -crl_lastupdate 200101000000Z -crl_nextupdate 200201000000Z

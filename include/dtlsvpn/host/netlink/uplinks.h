@@ -22,7 +22,7 @@ struct uplink_policy {
     uint32_t mark;                  /* that the sockets will have */
 };
 
-/* One link's way to one address of the server. */
+/* One link's route to one address of the server. */
 struct uplink {
     char name[IFNAMSIZ];
     unsigned index;
@@ -45,6 +45,10 @@ struct uplink_list {
  * routes (ignore_routes_with_linkdown). */
 MUST_CHECK bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
                              size_t remote_count, struct uplink_list *list, struct error *error);
+
+/* Each link's route to the internet at large, as a socket that bypasses a full tunnel sees it. The
+ * list is empty after a failure. */
+void uplinks_find_default(const struct uplink_policy *policy, struct uplink_list *list);
 
 /* Tells when it is worth looking again. */
 struct uplink_monitor;
