@@ -78,10 +78,10 @@ int client_table_pack(const struct config *config, time_t now)
     char buffer[BUFSIZ]; /* one that can be wiped of pre-shared keys */
     setvbuf(file, buffer, _IOFBF, sizeof buffer);
     pack(file, config, now);
-    int kept = fflush(file) == 0 && !ferror(file) ? dup(fd) : -1;
+    int copy = fflush(file) == 0 && !ferror(file) ? dup(fd) : -1;
     fclose(file);
     explicit_bzero(buffer, sizeof buffer);
-    return kept;
+    return copy;
 }
 
 static struct prefixes next_list(const struct prefix **next, size_t count)
@@ -97,13 +97,13 @@ static bool unpack(const struct header *header, struct server *server)
     struct client_record *clients = calloc(header->client_count + 1, sizeof *clients);
     if (!clients)
         return false;
-    struct client_table all = {.mtu = header->mtu,
-                               .dns = {header->dns, header->dns_count},
-                               .client_to_client = header->client_to_client,
-                               .clients = clients,
-                               .client_count = header->client_count};
-    all.addresses = next_list(&next, header->address_count);
-    all.routes = next_list(&next, header->route_count);
+    struct client_table table = {.mtu = header->mtu,
+                                 .dns = {header->dns, header->dns_count},
+                                 .client_to_client = header->client_to_client,
+                                 .clients = clients,
+                                 .client_count = header->client_count};
+    table.addresses = next_list(&next, header->address_count);
+    table.routes = next_list(&next, header->route_count);
     for (size_t i = 0; i < header->client_count; i++) {
         clients[i].name = entries[i].name;
         clients[i].credentials = entries[i].credentials;
@@ -115,7 +115,7 @@ static bool unpack(const struct header *header, struct server *server)
         clients[i].allow.rules = (struct acl_rule *)next;
         next = (const struct prefix *)(clients[i].allow.rules + entries[i].allow.rule_count);
     }
-    bool done = server_set_clients(server, &all);
+    bool done = server_set_clients(server, &table);
     explicit_bzero(clients, header->client_count * sizeof *clients);
     free(clients);
     return done;

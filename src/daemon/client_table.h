@@ -8,5 +8,5 @@
 /* `now` says which clients have expired. Returns the file, or -1 and sets errno. */
 MUST_CHECK int client_table_pack(const struct config *config, time_t now);
 
-/* Enrols the clients in the file. */
+/* Replaces the server's clients with those in the file. */
 MUST_CHECK bool client_table_apply(int fd, struct server *server);

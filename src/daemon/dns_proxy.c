@@ -1,5 +1,6 @@
-/* NAT alone cannot take a query for an IPv6 or link-local server to an IPv4 one, nor try a second
- * server. This has no privilege, looks into no message, and gives each query a thread. */
+/* Forwards each DNS query from a thread of its own, without privilege and without parsing it. NAT
+ * alone cannot take a query for an IPv6 or link-local server to an IPv4 one, nor try a second
+ * server. */
 #include "dns_proxy.h"
 
 #include "dtlsvpn/base/address.h"
@@ -76,7 +77,7 @@ static void *serve_datagram(void *context)
     return NULL;
 }
 
-/* Both ways, until both have ended or all is idle. */
+/* Copies both ways, until both have ended or the connection is idle. */
 static void copy_streams(const int ends[2])
 {
     struct pollfd open[] = {{ends[0], POLLIN, 0}, {ends[1], POLLIN, 0}};
@@ -112,7 +113,7 @@ static void *serve_connection(void *context)
     return NULL;
 }
 
-/* Without room a query is dropped, and its sender tries again. */
+/* Beyond THREADS_MAX a query is dropped, and its sender tries again. */
 static bool start_thread(void *(*serve)(void *), void *context)
 {
     pthread_attr_t attributes;

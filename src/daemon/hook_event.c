@@ -1,5 +1,4 @@
-/* A hook event's writer and reader. The reader runs as root, on what an attacker may have written.
- */
+/* Encodes and decodes hook events. The decoder runs as root, on untrusted bytes. */
 #include "hook_event.h"
 
 #include <ctype.h>
@@ -9,7 +8,7 @@ static void write_text(struct writer *writer, const char *text, size_t length_ma
     write_vector(writer, (struct bytes){(const uint8_t *)text, strnlen(text, length_max)}, 1);
 }
 
-/* A hook may well be a script that forgets its quotes. */
+/* Replaces shell metacharacters, since a hook may be a script that does not quote its variables. */
 static void read_text(struct reader *reader, char *text, size_t capacity)
 {
     struct bytes sent = read_vector(reader, 1);
@@ -74,18 +73,18 @@ bool hook_event_write(struct writer *writer, const struct event *event)
     return !writer->failed;
 }
 
-bool hook_event_read(struct bytes encoded, struct hook_event *hook_event)
+bool hook_event_read(struct bytes encoded, struct hook_event *decoded)
 {
     struct reader reader = reader_of(encoded);
     uint8_t hook = read_u8(&reader);
     uint8_t cause = read_u8(&reader);
     if (hook >= HOOK_COUNT || cause > CAUSE_CLIENT_CHOICE)
         return false;
-    hook_event->hook = hook;
-    hook_event->cause = cause;
-    read_text(&reader, hook_event->peer, sizeof hook_event->peer);
-    read_text(&reader, hook_event->reason, sizeof hook_event->reason);
-    read_path(&reader, &hook_event->path);
-    read_path(&reader, &hook_event->from);
+    decoded->hook = hook;
+    decoded->cause = cause;
+    read_text(&reader, decoded->peer, sizeof decoded->peer);
+    read_text(&reader, decoded->reason, sizeof decoded->reason);
+    read_path(&reader, &decoded->path);
+    read_path(&reader, &decoded->from);
     return reader_done(&reader);
 }

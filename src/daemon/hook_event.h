@@ -25,4 +25,4 @@ struct hook_event {
 
 /* False if no hook runs for such an event. */
 MUST_CHECK bool hook_event_write(struct writer *writer, const struct event *event);
-MUST_CHECK bool hook_event_read(struct bytes encoded, struct hook_event *hook_event);
+MUST_CHECK bool hook_event_read(struct bytes encoded, struct hook_event *decoded);

@@ -1,9 +1,9 @@
-/* What the daemon's two processes say to each other.
+/* The messages between the daemon's two processes.
  *
  * The supervisor is privileged and never sees the network's input. The worker moves the packets
- * and holds only what it is handed. Both are the same executable, so an order's body is a plain
- * struct. A request comes from a process that an attacker may have taken over, and is parsed and
- * checked. */
+ * and holds only what it is handed. Both are the same executable, so the body of a message to the
+ * worker is a plain struct. A message to the supervisor comes from a process that an attacker may
+ * have taken over, so it is parsed and checked. */
 #pragma once
 
 #include "dtlsvpn/config/config.h"
@@ -16,36 +16,39 @@
 #define WORKER_ARGUMENT "--worker"
 enum { WORKER_CHANNEL_FD = 3 };
 
-enum order {
-    ORDER_KEYLOG,  /* an open file; only at the very first */
-    ORDER_SIGNER,  /* likewise a channel, which answers each digest with a signature or nothing */
-    ORDER_LAYER,   /* struct layer_order, for each layer; only before ORDER_START */
-    ORDER_START,   /* struct start_order, and the TUN device */
-    ORDER_SOCKET,  /* its id as a uint32_t, and a UDP socket */
-    ORDER_CLIENTS, /* a file from client_table_pack() */
-    ORDER_PATHS,   /* an array of struct offer; sockets that it does not name are closed */
-    ORDER_CONFIGURED,  /* answers REQUEST_CONFIGURE */
-    ORDER_LOOKUP,      /* answers REQUEST_LOOKUP */
-    ORDER_KEYS,        /* news about whom to trust */
-    ORDER_KEPT_CRL,    /* a layer's index as a uint32_t, and a file from REQUEST_KEEP_CRL */
-    ORDER_STATUS,      /* a caller's connection to the control socket */
-    ORDER_EVENTS,      /* likewise */
-    ORDER_PING,        /* to be answered by REQUEST_PONG */
-    ORDER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
-    ORDER_STOP,
+/* "fd" is the descriptor that comes with the message. */
+enum to_worker {
+    /* These four come only while the worker starts, and TO_WORKER_START last. */
+    TO_WORKER_KEYLOG, /* fd: the key log, if there is one */
+    TO_WORKER_SIGNER, /* fd: a channel that answers each digest with a signature, or with nothing */
+    TO_WORKER_LAYER,  /* struct ipc_layer, once for each layer */
+    TO_WORKER_START,  /* struct ipc_start; fd: the TUN device */
+
+    TO_WORKER_SOCKET,      /* its id as a uint32_t; fd: a UDP socket */
+    TO_WORKER_CLIENTS,     /* fd: a file from client_table_pack() */
+    TO_WORKER_PATHS,       /* an array of struct offer; sockets that it does not name are closed */
+    TO_WORKER_CONFIGURED,  /* answers TO_SUPERVISOR_CONFIGURE */
+    TO_WORKER_LOOKUP,      /* struct ipc_lookup; answers TO_SUPERVISOR_LOOKUP */
+    TO_WORKER_TRUST,       /* struct ipc_trust; the worker checks its peers' certificates again */
+    TO_WORKER_STORED_CRL,  /* a layer's index as a uint32_t; fd: a CRL that was stored earlier */
+    TO_WORKER_STATUS,      /* fd: a connection to the control socket, which wants the status */
+    TO_WORKER_EVENTS,      /* fd: one that wants the events */
+    TO_WORKER_PING,        /* to be answered by TO_SUPERVISOR_PONG */
+    TO_WORKER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
+    TO_WORKER_STOP,
 };
 
-enum request {
-    REQUEST_CONFIGURE,     /* encoded settings */
-    REQUEST_SERVERS,       /* for each address: its endpoint's index as a byte, then write_ip() */
-    REQUEST_FRESH_SOCKETS, /* no body */
-    REQUEST_LOOKUP,        /* the means to look an endpoint up */
-    REQUEST_HOOK_EVENT,    /* from hook_event_write() */
-    REQUEST_KEEP_CRL, /* a layer's index as a byte, the CA's pin, and a part; none at the end */
-    REQUEST_PONG,     /* no body; all earlier orders have been carried out */
+enum to_supervisor {
+    TO_SUPERVISOR_CONFIGURE,     /* the server's settings, from settings_write() */
+    TO_SUPERVISOR_SERVERS,       /* for each address: its endpoint's index as a byte, write_ip() */
+    TO_SUPERVISOR_FRESH_SOCKETS, /* no body; no path works, so replace the UDP sockets */
+    TO_SUPERVISOR_LOOKUP,     /* an endpoint's index as a byte; asks for sockets to name servers */
+    TO_SUPERVISOR_HOOK_EVENT, /* from hook_event_write() */
+    TO_SUPERVISOR_STORE_CRL,  /* a layer's index as a byte, the CA's pin, and a part of the CRL */
+    TO_SUPERVISOR_PONG,       /* no body; all earlier messages have been handled */
 };
 
-struct start_order {
+struct ipc_start {
     enum role role;
     bool verbose;
     struct tun tun;
@@ -64,7 +67,7 @@ struct start_order {
 _Static_assert((size_t)SETTINGS_SIZE_MAX <= CHANNEL_BODY_MAX, "settings fit the channel");
 
 /* Leaves only the kinds that the profile's ACCEPT_ bits allow. Each process does it for itself. */
-static inline void settings_strike_out(struct settings *settings, unsigned accepted)
+static inline void settings_keep_accepted(struct settings *settings, unsigned accepted)
 {
     if (!(accepted & ACCEPT_ROUTES))
         settings->route_count = 0;

@@ -1,4 +1,4 @@
-/* A layer travels as its numbers and its PEM text. */
+/* Packs a layer as the codes of its suite and group, and its keys as PEM text. */
 #include "ipc_layer.h"
 
 #include <stdio.h>
@@ -7,58 +7,61 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool layer_order_pack(struct layer_order *order, const struct layer *layer, struct error *error)
+bool ipc_layer_pack(struct ipc_layer *body, const struct layer *layer, struct error *error)
 {
-    *order = (struct layer_order){.suite = layer->suite ? layer->suite->code : 0,
-                                  .group = layer->group ? layer->group->nid : 0};
-    memcpy(order->server_name, layer->server_name, sizeof order->server_name);
+    *body = (struct ipc_layer){.suite = layer->suite ? layer->suite->code : 0,
+                               .group = layer->group ? layer->group->nid : 0};
+    memcpy(body->server_name, layer->server_name, sizeof body->server_name);
     char *pem = layer->identity.key ? identity_to_pem(&layer->identity) : NULL;
-    bool fits = pem ? (size_t)snprintf(order->identity, sizeof order->identity, "%s", pem) <
-                          sizeof order->identity
+    bool fits = pem ? (size_t)snprintf(body->identity, sizeof body->identity, "%s", pem) <
+                          sizeof body->identity
                     : !layer->identity.key;
     identity_free_pem(pem);
-    return fits || fail_usage(error, "a certificate and its key may take %zu KiB",
-                              sizeof order->identity / 1024);
+    return fits ||
+           fail_usage(error,
+                      "the certificate and its key are too large: together they may take %zu KiB",
+                      sizeof body->identity / 1024);
 }
 
-struct dtls_context *layer_order_unpack(struct layer_order *order, const char *authorities,
-                                        struct dtls_options options, struct signer signer,
-                                        struct error *error)
+struct dtls_context *ipc_layer_unpack(struct ipc_layer *body, const char *authorities,
+                                      struct dtls_options options, struct signer signer,
+                                      struct error *error)
 {
-    struct layer layer = {.suite = suite_find(order->suite),
-                          .group = group_of_nid(order->group),
+    struct layer layer = {.suite = suite_find(body->suite),
+                          .group = group_of_nid(body->group),
                           .authorities = (char *)authorities};
-    memcpy(layer.server_name, order->server_name, sizeof layer.server_name);
-    struct bytes pem = {(const uint8_t *)order->identity, strlen(order->identity)};
+    memcpy(layer.server_name, body->server_name, sizeof layer.server_name);
+    struct bytes pem = {(const uint8_t *)body->identity, strlen(body->identity)};
     if (pem.size > 0 && !identity_from_pem(&layer.identity, pem, pem, error))
         return NULL;
     if (layer.identity.tpm_key)
         layer.identity.signer = signer;
     options.layer = &layer;
-    options.server = order->server;
-    options.prefer_chacha20 = order->prefer_chacha20;
+    options.server = body->server;
+    options.prefer_chacha20 = body->prefer_chacha20;
     struct dtls_context *context = dtls_context_new(&options, error);
     identity_free(&layer.identity);
     return context;
 }
 
-int layer_order_pack_authorities(const char *pem, size_t *size, struct error *error)
+int ipc_authorities_pack(const char *pem, size_t *size, struct error *error)
 {
     *size = strlen(pem) + 1;
     int fd = memfd_create("authorities", MFD_CLOEXEC);
     if (fd >= 0 && write(fd, pem, *size) == (ssize_t)*size)
         return fd;
-    error_set(error, EXIT_FAILURE, "cannot pass on the CA's files: %m");
+    error_set(error, EXIT_FAILURE, "cannot pass the CA and CRL files to the network process: %m");
     if (fd >= 0)
         close(fd);
     return -1;
 }
 
-char *layer_order_map_authorities(int fd, size_t size, struct error *error)
+char *ipc_authorities_map(int fd, size_t size, struct error *error)
 {
     void *pem = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (pem == MAP_FAILED)
-        error_set(error, EXIT_FAILURE, "cannot take in the CA's files: %m");
+        error_set(error, EXIT_FAILURE,
+                  "cannot read the CA and CRL files from the privileged process: %m");
     close(fd);
     return pem == MAP_FAILED ? NULL : pem;
 }

@@ -1,4 +1,4 @@
-/* Signals, the log, and libev's habits. */
+/* Sets up signals, the log and libev for a process that runs for months. */
 #include "process.h"
 
 #include "dtlsvpn/base/log.h"
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* libev cannot go on without the memory, and would abort. The next start tidies up the host. */
+/* libev cannot go on without the memory, and would abort. The next start cleans up the host. */
 static void *resize_or_exit(void *memory, long size)
 {
     if (size == 0) {
@@ -22,9 +22,9 @@ static void *resize_or_exit(void *memory, long size)
     return resized;
 }
 
-/* libev wakes up each minute to look for a jump of the calendar, until a periodic watcher has made
- * it ask the kernel to report those. */
-static void forgo_polling(struct ev_loop *loop)
+/* libev wakes up each minute to check whether the wall clock has jumped. Starting a periodic
+ * watcher once makes it ask the kernel to report jumps instead. */
+static void stop_clock_polling(struct ev_loop *loop)
 {
     ev_periodic watcher;
     ev_periodic_init(&watcher, NULL, 0, 0, NULL);
@@ -40,6 +40,6 @@ struct ev_loop *process_begin(void)
     ev_set_allocator(resize_or_exit);
     struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
     if (loop)
-        forgo_polling(loop);
+        stop_clock_polling(loop);
     return loop;
 }

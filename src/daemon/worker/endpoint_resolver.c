@@ -1,6 +1,6 @@
-/* Turns the profile's endpoints into addresses, and tells the supervisor when they change. A name
- * keeps its last addresses while look-ups fail. */
-#include "worker.h"
+/* Looks each name up over sockets from the supervisor, and retries with back-off. A name keeps its
+ * last addresses while look-ups fail. */
+#include "endpoint_resolver.h"
 
 #include "daemon/ipc_lookup.h"
 
@@ -10,12 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define RETRY_FIRST          (500 * MILLISECOND)
-#define RETRY_MOST_WITH_NONE (3 * SECOND)
-#define RETRY_MOST           (5 * MINUTE)
+#define RETRY_FIRST               (500 * MILLISECOND)
+#define RETRY_MAX_WITHOUT_ADDRESS (3 * SECOND)
+#define RETRY_MAX                 (5 * MINUTE)
 
-struct name {
-    struct endpoint_resolver *endpoint_resolver;
+struct host_name {
+    struct endpoint_resolver *resolver;
     const char *host;
     bool literal;
     bool requested; /* and the supervisor has yet to answer */
@@ -27,28 +27,30 @@ struct name {
 };
 
 struct endpoint_resolver {
-    struct worker *worker;
+    struct runtime *runtime;
+    struct random_source random;
     struct config_endpoint endpoints[ENDPOINTS_MAX];
-    struct name names[ENDPOINTS_MAX];
+    struct host_name names[ENDPOINTS_MAX];
     size_t count;
     size_t address_count;
-    struct lookup_sockets sockets; /* for the look-up that is being handed over */
+    struct lookup_sockets sockets; /* collected for the next look-up */
     char problem[HOST_NAME_LENGTH_MAX + 128];
 };
 
-/* Each endpoint's first address comes before any second one, so that none is crowded out. */
-static void tell_supervisor(struct endpoint_resolver *endpoint_resolver)
+/* Each endpoint's first address comes before any second one, so that the limit on addresses leaves
+ * out no endpoint. */
+static void send_addresses(struct endpoint_resolver *resolver)
 {
     uint8_t memory[SERVER_ADDRESSES_MAX * (2 + sizeof(struct ip_address))];
     struct writer writer = writer_of(memory, sizeof memory);
     struct endpoint reported[SERVER_ADDRESSES_MAX];
     size_t count = 0;
     for (size_t round = 0; round < SERVER_ADDRESSES_MAX; round++) {
-        for (size_t i = 0; i < endpoint_resolver->count && count < SERVER_ADDRESSES_MAX; i++) {
-            if (round >= endpoint_resolver->names[i].count)
+        for (size_t i = 0; i < resolver->count && count < SERVER_ADDRESSES_MAX; i++) {
+            if (round >= resolver->names[i].count)
                 continue;
-            reported[count] = (struct endpoint){endpoint_resolver->names[i].addresses[round],
-                                                endpoint_resolver->endpoints[i].port};
+            reported[count] =
+                (struct endpoint){resolver->names[i].addresses[round], resolver->endpoints[i].port};
             size_t first = 0;
             while (!endpoint_equal(&reported[first], &reported[count]))
                 first++;
@@ -58,57 +60,56 @@ static void tell_supervisor(struct endpoint_resolver *endpoint_resolver)
             write_ip(&writer, &reported[count++].ip);
         }
     }
-    endpoint_resolver->address_count = count;
+    resolver->address_count = count;
     if (count > 0)
-        worker_request(endpoint_resolver->worker, REQUEST_SERVERS, writer_bytes(&writer));
+        runtime_send(resolver->runtime, TO_SUPERVISOR_SERVERS, writer_bytes(&writer));
 }
 
-static void plan_retry(struct name *name, const char *problem)
+static void schedule_retry(struct host_name *name, const char *problem)
 {
-    struct endpoint_resolver *endpoint_resolver = name->endpoint_resolver;
-    snprintf(endpoint_resolver->problem, sizeof endpoint_resolver->problem,
-             "cannot look up %s: %s; still trying", name->host, problem);
+    struct endpoint_resolver *resolver = name->resolver;
+    snprintf(resolver->problem, sizeof resolver->problem, "cannot look up %s: %s; still trying",
+             name->host, problem);
     if (name->failures == 0)
-        log_line("%s", endpoint_resolver->problem);
-    usec_t pause =
-        backoff(RETRY_FIRST, name->failures++,
-                endpoint_resolver->address_count == 0 ? RETRY_MOST_WITH_NONE : RETRY_MOST);
-    if (name->count > 0) /* the client asks again for as long as it is stuck */
+        log_line("%s", resolver->problem);
+    usec_t pause = backoff(RETRY_FIRST, name->failures++,
+                           resolver->address_count == 0 ? RETRY_MAX_WITHOUT_ADDRESS : RETRY_MAX);
+    if (name->count > 0) /* the client asks for a refresh whenever no path works */
         return;
     ev_timer_set(&name->retry, (double)pause / (double)SECOND, 0);
-    ev_timer_start(endpoint_resolver->worker->loop, &name->retry);
+    ev_timer_start(resolver->runtime->loop, &name->retry);
 }
 
-static void take_addresses(struct name *name, const struct ip_address *addresses, size_t count)
+static void set_addresses(struct host_name *name, const struct ip_address *addresses, size_t count)
 {
     name->failures = 0;
     name->count = count;
     memcpy(name->addresses, addresses, count * sizeof *addresses);
-    for (size_t i = 0; name->endpoint_resolver->worker->verbose && i < count; i++)
+    for (size_t i = 0; name->resolver->runtime->verbose && i < count; i++)
         log_line("%s is at %s", name->host, ip_text(&addresses[i]).text);
-    tell_supervisor(name->endpoint_resolver);
+    send_addresses(name->resolver);
 }
 
-static void on_news(void *context, const struct lookup_news *news)
+static void on_lookup_result(void *context, const struct lookup_news *result)
 {
-    struct name *name = context;
-    if (news->last)
+    struct host_name *name = context;
+    if (result->last)
         name->lookup = NULL;
-    if (news->count == 0)
-        plan_retry(name, news->problem);
+    if (result->count == 0)
+        schedule_retry(name, result->problem);
     else
-        take_addresses(name, news->addresses, news->count);
+        set_addresses(name, result->addresses, result->count);
 }
 
-static void look_up(struct name *name)
+static void look_up(struct host_name *name)
 {
-    struct endpoint_resolver *endpoint_resolver = name->endpoint_resolver;
+    struct endpoint_resolver *resolver = name->resolver;
     if (name->literal || name->requested || name->lookup)
         return;
-    ev_timer_stop(endpoint_resolver->worker->loop, &name->retry);
+    ev_timer_stop(resolver->runtime->loop, &name->retry);
     name->requested = true;
-    uint8_t index = (uint8_t)(name - endpoint_resolver->names);
-    worker_request(endpoint_resolver->worker, REQUEST_LOOKUP, (struct bytes){&index, sizeof index});
+    uint8_t index = (uint8_t)(name - resolver->names);
+    runtime_send(resolver->runtime, TO_SUPERVISOR_LOOKUP, (struct bytes){&index, sizeof index});
 }
 
 static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
@@ -117,69 +118,68 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
     look_up(timer->data);
 }
 
-void endpoint_resolver_obey(struct endpoint_resolver *endpoint_resolver,
-                            const struct channel_message *order)
+void endpoint_resolver_receive(struct endpoint_resolver *resolver,
+                               const struct channel_message *message)
 {
-    if (order->fd >= 0) {
-        endpoint_resolver->sockets.items[endpoint_resolver->sockets.count++] = order->fd;
+    if (message->fd >= 0) {
+        resolver->sockets.items[resolver->sockets.count++] = message->fd;
         return;
     }
-    const struct lookup_order *means = (const struct lookup_order *)order->body;
-    struct name *name = &endpoint_resolver->names[means->endpoint];
+    const struct ipc_lookup *sources = (const struct ipc_lookup *)message->body;
+    struct host_name *name = &resolver->names[sources->endpoint];
     name->requested = false;
-    if (means->address_count > 0) {
-        take_addresses(name, means->addresses, means->address_count);
+    if (sources->address_count > 0) {
+        set_addresses(name, sources->addresses, sources->address_count);
         return;
     }
-    name->lookup =
-        lookup_start(endpoint_resolver->worker->loop, &means->names, &endpoint_resolver->sockets,
-                     endpoint_resolver->worker->io.random, on_news, name);
-    endpoint_resolver->sockets.count = 0;
+    name->lookup = lookup_start(resolver->runtime->loop, &sources->names, &resolver->sockets,
+                                resolver->random, on_lookup_result, name);
+    resolver->sockets.count = 0;
     if (!name->lookup)
-        plan_retry(name, "out of memory");
+        schedule_retry(name, "out of memory");
 }
 
-void endpoint_resolver_refresh(struct endpoint_resolver *endpoint_resolver)
+void endpoint_resolver_refresh(struct endpoint_resolver *resolver)
 {
-    for (size_t i = 0; i < endpoint_resolver->count; i++)
-        look_up(&endpoint_resolver->names[i]);
+    for (size_t i = 0; i < resolver->count; i++)
+        look_up(&resolver->names[i]);
 }
 
-const char *endpoint_resolver_problem(const struct endpoint_resolver *endpoint_resolver)
+const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver)
 {
-    return endpoint_resolver->address_count == 0 && endpoint_resolver->problem[0] != '\0'
-               ? endpoint_resolver->problem
-               : NULL;
+    return resolver->address_count == 0 && resolver->problem[0] != '\0' ? resolver->problem : NULL;
 }
 
-struct endpoint_resolver *endpoint_resolver_start(struct worker *worker,
-                                                  const struct start_order *order)
+struct endpoint_resolver *
+endpoint_resolver_start(struct runtime *runtime, struct random_source random,
+                        const struct config_endpoint endpoints[ENDPOINTS_MAX], size_t count)
 {
-    struct endpoint_resolver *endpoint_resolver = calloc(1, sizeof *endpoint_resolver);
-    if (!endpoint_resolver)
+    struct endpoint_resolver *resolver = calloc(1, sizeof *resolver);
+    if (!resolver)
         return NULL;
-    endpoint_resolver->worker = worker;
-    endpoint_resolver->count = order->endpoint_count;
-    memcpy(endpoint_resolver->endpoints, order->endpoints, sizeof endpoint_resolver->endpoints);
-    for (size_t i = 0; i < endpoint_resolver->count; i++) {
-        struct name *name = &endpoint_resolver->names[i];
-        name->endpoint_resolver = endpoint_resolver;
-        name->host = endpoint_resolver->endpoints[i].host;
+    resolver->runtime = runtime;
+    resolver->random = random;
+    resolver->count = count;
+    memcpy(resolver->endpoints, endpoints, sizeof resolver->endpoints);
+    for (size_t i = 0; i < resolver->count; i++) {
+        struct host_name *name = &resolver->names[i];
+        name->resolver = resolver;
+        name->host = resolver->endpoints[i].host;
         name->literal = ip_parse(name->host, &name->addresses[0]);
         name->count = name->literal ? 1 : 0;
         ev_init(&name->retry, on_retry);
         name->retry.data = name;
     }
-    tell_supervisor(endpoint_resolver);
-    endpoint_resolver_refresh(endpoint_resolver);
-    return endpoint_resolver;
+    send_addresses(resolver);
+    endpoint_resolver_refresh(resolver);
+    return resolver;
 }
 
-void endpoint_resolver_stop(struct endpoint_resolver *endpoint_resolver)
+void endpoint_resolver_stop(struct endpoint_resolver *resolver)
 {
-    for (size_t i = 0; endpoint_resolver && i < endpoint_resolver->count; i++) {
-        lookup_cancel(endpoint_resolver->names[i].lookup);
-        ev_timer_stop(endpoint_resolver->worker->loop, &endpoint_resolver->names[i].retry);
+    for (size_t i = 0; resolver && i < resolver->count; i++) {
+        lookup_cancel(resolver->names[i].lookup);
+        ev_timer_stop(resolver->runtime->loop, &resolver->names[i].retry);
     }
-    free(endpoint_resolver);
+    free(resolver);
 }

@@ -1,14 +1,15 @@
-/* Words each event for the log. */
-#include "worker.h"
+/* The log line for each kind of event. */
+#include "event_log.h"
 
 #include "dtlsvpn/base/log.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Anyone on the internet can fail a handshake, so those lines are rationed. */
-#define STRANGER_INTERVAL (5 * SECOND)
-enum { STRANGER_BURST = 10 };
+/* Anyone on the internet can fail a handshake, so those lines are rate-limited. */
+#define RATE_LIMIT_INTERVAL (5 * SECOND)
+enum { RATE_LIMIT_BURST = 10 };
 
 struct path_text {
     char text[LINK_NAME_SIZE + 2 * sizeof(struct address_text) + 16];
@@ -25,9 +26,9 @@ static struct path_text path_text(const struct path_view *path)
     return out;
 }
 
-static const char *cause_words(enum cause cause)
+static const char *cause_text(enum cause cause)
 {
-    static const char *const words[] = {
+    static const char *const texts[] = {
         [CAUSE_NONE] = "",
         [CAUSE_NO_ANSWER] = "no answer",
         [CAUSE_NO_CARRIER] = "no carrier",
@@ -37,32 +38,35 @@ static const char *cause_words(enum cause cause)
         [CAUSE_BETTER_PATH] = "better path",
         [CAUSE_CLIENT_CHOICE] = "the client's choice",
     };
-    return words[cause];
+    assert(cause < COUNT_OF(texts) && texts[cause]);
+    return texts[cause];
 }
 
-static bool write_stranger(struct event_log *event_log, const struct event *event, usec_t now)
+static bool write_unauthenticated(struct event_log *event_log, const struct event *event,
+                                  usec_t now)
 {
-    if (event_log->strangers_until >= now + STRANGER_BURST * STRANGER_INTERVAL) {
-        event_log->strangers_skipped++;
+    if (event_log->bucket_empty_at >= now + RATE_LIMIT_BURST * RATE_LIMIT_INTERVAL) {
+        event_log->suppressed++;
         return false;
     }
-    event_log->strangers_until = later(event_log->strangers_until, now) + STRANGER_INTERVAL;
-    if (event_log->strangers_skipped > 0)
-        log_line("%" PRIu64 " more handshakes have failed", event_log->strangers_skipped);
-    event_log->strangers_skipped = 0;
+    event_log->bucket_empty_at = later(event_log->bucket_empty_at, now) + RATE_LIMIT_INTERVAL;
+    if (event_log->suppressed > 0)
+        log_line("%" PRIu64 " more handshakes have failed", event_log->suppressed);
+    event_log->suppressed = 0;
     log_line("handshake with %s failed: %s", path_text(event->path).text, event->reason);
     return true;
 }
 
-/* Only a client can know how long a failure took to hook event. */
+/* Only a client can know how long a failure took to notice. */
 static void write_handover(const struct event *event)
 {
+    assert(event->path);
     char detection[48] = "";
     if (event->path->link[0])
         snprintf(detection, sizeof detection, "detected in %.1f ms, ",
                  milliseconds(event->detection));
     log_line("%s: handover from %s to %s: %s; %sverified in %.1f ms", event->peer,
-             path_text(event->from).text, path_text(event->path).text, cause_words(event->cause),
+             path_text(event->from).text, path_text(event->path).text, cause_text(event->cause),
              detection, milliseconds(event->verification));
 }
 
@@ -70,7 +74,7 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
 {
     const char *peer = event->peer;
     if (!peer)
-        return write_stranger(event_log, event, now);
+        return write_unauthenticated(event_log, event, now);
     struct path_text path = path_text(event->path);
     switch (event->kind) {
     case EVENT_CONNECTED:
@@ -101,8 +105,8 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
         log_line("%s: %s is down: %s", peer, path.text, event->reason);
         break;
     case EVENT_OFFLOAD_OFF:
-        log_line("%s: offloaded sends vanish on %s; going on without UDP segmentation there", peer,
-                 path.text);
+        log_line("%s: offloaded sends vanish on %s; turning UDP segmentation off for that path",
+                 peer, path.text);
         break;
     case EVENT_ACCESS_DENIED:
         log_line("%s: refused %s, which the 'allow' in its client file does not cover", peer,

@@ -1,16 +1,15 @@
-/* Sends hook events to the supervisor as it has room for them, so that a busy one holds up no
- * packet.
- */
-#include "worker.h"
+/* Keeps encoded events in a bounded list, and sends one whenever the channel has room. */
+#include "hook_queue.h"
 
 #include "daemon/hook_event.h"
 
 #include "dtlsvpn/base/log.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
-enum { BACKLOG_MAX = 4096 };
+enum { EVENTS_MAX = 4096 };
 
 struct queued_event {
     struct queued_event *next;
@@ -19,60 +18,61 @@ struct queued_event {
     uint8_t body[];
 };
 
-static void forget_first(struct hook_queue *hook_queue)
+static void remove_first(struct hook_queue *queue)
 {
-    struct queued_event *first = hook_queue->backlog;
-    DL_DELETE(hook_queue->backlog, first);
-    hook_queue->count--;
+    struct queued_event *first = queue->events;
+    DL_DELETE(queue->events, first);
+    queue->count--;
     free(first);
 }
 
-static void on_room(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
-    struct worker *worker = watcher->data;
-    struct hook_queue *hook_queue = &worker->hook_queue;
-    worker_request(worker, REQUEST_HOOK_EVENT,
-                   (struct bytes){hook_queue->backlog->body, hook_queue->backlog->size});
-    forget_first(hook_queue);
-    if (!hook_queue->backlog) {
+    struct hook_queue *queue = watcher->data;
+    assert(queue->events && queue->count > 0);
+    runtime_send(queue->runtime, TO_SUPERVISOR_HOOK_EVENT,
+                 (struct bytes){queue->events->body, queue->events->size});
+    remove_first(queue);
+    if (!queue->events) {
         ev_io_stop(loop, watcher);
-        hook_queue->overrun = false;
+        queue->overflow_logged = false;
     }
 }
 
-void hook_queue_start(struct worker *worker)
+void hook_queue_start(struct hook_queue *queue, struct runtime *runtime)
 {
-    ev_io_init(&worker->hook_queue.room, on_room, worker->channel.fd, EV_WRITE);
-    worker->hook_queue.room.data = worker;
+    *queue = (struct hook_queue){.runtime = runtime};
+    ev_io_init(&queue->writable, on_writable, WORKER_CHANNEL_FD, EV_WRITE);
+    queue->writable.data = queue;
 }
 
-void hook_queue_add(struct worker *worker, const struct event *event)
+void hook_queue_add(struct hook_queue *queue, const struct event *event)
 {
-    struct hook_queue *hook_queue = &worker->hook_queue;
     uint8_t memory[HOOK_EVENT_SIZE_MAX];
     struct writer writer = writer_of(memory, sizeof memory);
-    if (hook_queue->ended || !hook_event_write(&writer, event))
+    if (queue->stopped || !hook_event_write(&writer, event))
         return;
-    struct queued_event *fresh =
-        hook_queue->count < BACKLOG_MAX ? malloc(sizeof *fresh + writer.size) : NULL;
-    if (!fresh) {
-        if (!hook_queue->overrun)
-            log_line("the privileged process falls behind; some hooks may not run");
-        hook_queue->overrun = true;
+    struct queued_event *queued =
+        queue->count < EVENTS_MAX ? malloc(sizeof *queued + writer.size) : NULL;
+    if (!queued) {
+        if (!queue->overflow_logged)
+            log_line(
+                "too many events are waiting for the privileged process; some hooks may not run");
+        queue->overflow_logged = true;
         return;
     }
-    fresh->size = writer.size;
-    memcpy(fresh->body, memory, writer.size);
-    DL_APPEND(hook_queue->backlog, fresh);
-    hook_queue->count++;
-    ev_io_start(worker->loop, &hook_queue->room);
+    queued->size = writer.size;
+    memcpy(queued->body, memory, writer.size);
+    DL_APPEND(queue->events, queued);
+    queue->count++;
+    ev_io_start(queue->runtime->loop, &queue->writable);
 }
 
-void hook_queue_stop(struct worker *worker)
+void hook_queue_stop(struct hook_queue *queue)
 {
-    while (worker->hook_queue.backlog)
-        forget_first(&worker->hook_queue);
-    ev_io_stop(worker->loop, &worker->hook_queue.room);
-    worker->hook_queue.ended = true;
+    while (queue->events)
+        remove_first(queue);
+    ev_io_stop(queue->runtime->loop, &queue->writable);
+    queue->stopped = true;
 }

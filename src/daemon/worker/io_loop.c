@@ -1,40 +1,50 @@
 /* The data path's outer loop. Each turn takes a bounded batch from one device, so that neither
  * direction can starve the other, and ends by flushing what the batch has produced. */
-#include "worker.h"
+#include "io_loop.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/io/udp.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <utlist.h>
 
-/* As many bytes as one turn takes from a socket. */
+/* The limit in bytes matches what one turn can take from a socket. */
 enum { TUN_PACKETS_PER_TURN = 64, TUN_BYTES_PER_TURN = 1024 * 1024 };
 
-static struct port *find_port(const struct worker *worker, uint32_t id)
+struct watched_socket {
+    struct udp_socket udp;
+    ev_io watcher;
+    struct io_loop *io_loop;
+    struct watched_socket *next;
+};
+
+static struct watched_socket *find_socket(const struct io_loop *io_loop, uint32_t id)
 {
-    struct port *port = worker->ports;
-    while (port && port->udp.id != id)
-        port = port->next;
-    return port;
+    struct watched_socket *socket = io_loop->sockets;
+    while (socket && socket->udp.id != id)
+        socket = socket->next;
+    return socket;
 }
 
 static void send_batches(void *context, const struct gso_batch *batches, size_t count)
 {
-    struct worker *worker = context;
+    struct io_loop *io_loop = context;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && batches[end].flow.socket == batches[first].flow.socket)
             end++;
-        struct port *port = find_port(worker, batches[first].flow.socket);
-        worker->drops.count[DROP_SEND_FAILED] +=
-            port ? udp_send(&port->udp, batches + first, end - first) : end - first;
+        struct watched_socket *socket = find_socket(io_loop, batches[first].flow.socket);
+        io_loop->drops.count[DROP_SEND_FAILED] +=
+            socket ? udp_send(&socket->udp, batches + first, end - first) : end - first;
     }
 }
 
-static size_t backlog(void *context, uint32_t socket)
+size_t io_loop_backlog(const struct io_loop *io_loop, uint32_t id)
 {
-    const struct port *port = find_port(context, socket);
-    return port ? udp_backlog(&port->udp) : 0;
+    const struct watched_socket *socket = find_socket(io_loop, id);
+    return socket ? udp_backlog(&socket->udp) : 0;
 }
 
 static enum merging merging_for(const struct tun *tun)
@@ -47,176 +57,180 @@ static enum merging merging_for(const struct tun *tun)
 static void write_to_tun(void *context, const struct offload *offload, const struct iovec *parts,
                          size_t count)
 {
-    struct worker *worker = context;
-    if (tun_write(&worker->tun, offload, parts, count))
+    struct io_loop *io_loop = context;
+    if (tun_write(&io_loop->tun, offload, parts, count))
         return;
-    worker->drops.count[DROP_TUN_FAILED] += count;
-    if (errno == EINVAL && offload_is_merged_udp(offload) && worker->tun.udp_offloads) {
-        worker->tun.udp_offloads = false;
-        coalescer_set_merging(worker->coalescer, merging_for(&worker->tun));
-        log_line("this kernel refuses merged UDP datagrams; going on without them");
+    io_loop->drops.count[DROP_TUN_FAILED] += count;
+    if (errno == EINVAL && offload_is_merged_udp(offload) && io_loop->tun.udp_offloads) {
+        io_loop->tun.udp_offloads = false;
+        coalescer_set_merging(io_loop->coalescer, merging_for(&io_loop->tun));
+        log_line("this kernel refuses merged UDP datagrams; writing them to the TUN device one by "
+                 "one instead");
     }
 }
 
-static void deliver(void *context, struct span packet, bool transient)
-{
-    const struct worker *worker = context;
-    coalescer_add(worker->coalescer, packet);
-    if (transient)
-        coalescer_flush(worker->coalescer);
-}
-
-void io_loop_advance(struct worker *worker, usec_t now)
+void io_loop_advance(struct io_loop *io_loop, usec_t now)
 {
     usec_t deadline = NEVER;
-    if (worker->server)
-        deadline = server_advance(worker->server, now);
-    else if (worker->client)
-        deadline = client_advance(worker->client, now);
-    outbox_flush(&worker->outbox);
-    clock_timer_set(&worker->timer, deadline);
+    if (io_loop->server)
+        deadline = server_advance(io_loop->server, now);
+    else if (io_loop->client)
+        deadline = client_advance(io_loop->client, now);
+    outbox_flush(&io_loop->outbox);
+    clock_timer_set(&io_loop->timer, deadline);
 }
 
-static void drain_tun(struct worker *worker, usec_t now)
+static void drain_tun(struct io_loop *io_loop, usec_t now)
 {
     for (size_t count = 0, size = 0; count < TUN_PACKETS_PER_TURN && size < TUN_BYTES_PER_TURN;
          count++) {
         struct bytes packet;
         struct offload offload;
-        enum tun_result result = tun_read(&worker->tun, worker->tun_buffer, &packet, &offload);
+        enum tun_result result = tun_read(&io_loop->tun, io_loop->tun_buffer, &packet, &offload);
         if (result == TUN_GONE)
-            worker_fail(worker, "someone has deleted the tunnel's interface");
+            runtime_fail(io_loop->runtime, "someone has deleted the tunnel's interface");
         if (result == TUN_GONE || result == TUN_EMPTY)
             break;
         if (result == TUN_UNUSABLE) {
-            worker->drops.count[DROP_BAD_PACKET]++;
+            io_loop->drops.count[DROP_BAD_PACKET]++;
             continue;
         }
-        if (worker->server)
-            server_send(worker->server, packet, &offload, now);
+        if (io_loop->server)
+            server_send(io_loop->server, packet, &offload, now);
         else
-            client_send(worker->client, packet, &offload, now);
+            client_send(io_loop->client, packet, &offload, now);
         size += packet.size;
     }
-    outbox_flush(&worker->outbox);
+    outbox_flush(&io_loop->outbox);
 }
 
 static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct worker *worker = watcher->data;
+    struct io_loop *io_loop = watcher->data;
     usec_t now = clock_now();
-    drain_tun(worker, now);
-    io_loop_advance(worker, now);
+    drain_tun(io_loop, now);
+    io_loop_advance(io_loop, now);
 }
 
-static void pass_on_hints(const struct port *port, const struct udp_received *received, usec_t now)
+static void report_icmp_errors(const struct watched_socket *socket,
+                               const struct udp_received *received, usec_t now)
 {
-    const struct worker *worker = port->worker;
-    if (received->refused && worker->client)
-        client_hint_refused(worker->client, port->udp.id);
+    const struct io_loop *io_loop = socket->io_loop;
+    if (received->refused && io_loop->client)
+        client_hint_refused(io_loop->client, socket->udp.id);
     for (size_t i = 0; i < received->too_big_count; i++) {
         const struct udp_too_big *hint = &received->too_big[i];
-        if (worker->server)
-            server_hint_mtu(worker->server, &hint->remote, hint->mtu, now);
+        if (io_loop->server)
+            server_hint_mtu(io_loop->server, &hint->remote, hint->mtu, now);
         else
-            client_hint_mtu(worker->client, port->udp.id, hint->mtu, now);
+            client_hint_mtu(io_loop->client, socket->udp.id, hint->mtu, now);
     }
 }
 
-static void on_port(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_socket(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    const struct port *port = watcher->data;
-    struct worker *worker = port->worker;
-    struct udp_received received = udp_receive(&port->udp, worker->inbox);
+    const struct watched_socket *socket = watcher->data;
+    struct io_loop *io_loop = socket->io_loop;
+    struct udp_received received = udp_receive(&socket->udp, io_loop->inbox);
     usec_t now = clock_now();
     for (const struct gso_batch *batch = received.batches;
          batch < received.batches + received.count; batch++) {
         for (size_t i = 0, length = gso_batch_length(batch); i < length; i++) {
-            if (worker->server)
-                server_receive(worker->server, &batch->flow, gso_batch_datagram(batch, i),
+            if (io_loop->server)
+                server_receive(io_loop->server, &batch->flow, gso_batch_datagram(batch, i),
                                batch->ecn, now);
             else
-                client_receive(worker->client, port->udp.id, gso_batch_datagram(batch, i),
+                client_receive(io_loop->client, socket->udp.id, gso_batch_datagram(batch, i),
                                batch->ecn, now);
         }
     }
-    coalescer_flush(worker->coalescer);
-    pass_on_hints(port, &received, now);
-    /* The kernel answers a ping or acknowledges TCP within our write, so that need not wait. */
+    coalescer_flush(io_loop->coalescer);
+    report_icmp_errors(socket, &received, now);
+    /* The kernel answers a ping or acknowledges TCP during our write to the TUN device, so that
+     * answer can be read now. */
     if (!received.more)
-        drain_tun(worker, now);
-    io_loop_advance(worker, now);
+        drain_tun(io_loop, now);
+    io_loop_advance(io_loop, now);
 }
 
 static void on_timer(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    struct worker *worker = watcher->data;
-    clock_timer_acknowledge(&worker->timer);
-    io_loop_advance(worker, clock_now());
+    struct io_loop *io_loop = watcher->data;
+    clock_timer_acknowledge(&io_loop->timer);
+    io_loop_advance(io_loop, clock_now());
 }
 
-void io_loop_add_socket(struct worker *worker, uint32_t id, int fd)
+void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd)
 {
-    struct port *port = calloc(1, sizeof *port);
-    if (!port) {
+    struct watched_socket *socket = calloc(1, sizeof *socket);
+    if (!socket) {
         close(fd);
-        worker_fail(worker, "out of memory for a socket");
+        runtime_fail(io_loop->runtime, "out of memory for a socket");
         return;
     }
-    udp_adopt(&port->udp, fd, id, worker->udp_gso, worker->udp_gro);
-    port->worker = worker;
-    ev_io_init(&port->watcher, on_port, fd, EV_READ);
-    port->watcher.data = port;
+    udp_adopt(&socket->udp, fd, id, io_loop->udp_gso, io_loop->udp_gro);
+    socket->io_loop = io_loop;
+    ev_io_init(&socket->watcher, on_socket, fd, EV_READ);
+    socket->watcher.data = socket;
     /* An answer that is waiting must be seen before the timer declares it missing. */
-    ev_set_priority(&port->watcher, 1);
-    ev_io_start(worker->loop, &port->watcher);
-    LL_APPEND(worker->ports, port);
+    ev_set_priority(&socket->watcher, 1);
+    ev_io_start(io_loop->runtime->loop, &socket->watcher);
+    LL_APPEND(io_loop->sockets, socket);
 }
 
-void io_loop_close_sockets_except(struct worker *worker, const struct offer *offers, size_t count)
+void io_loop_close_sockets_except(struct io_loop *io_loop, const struct offer *offers, size_t count)
 {
-    outbox_flush(&worker->outbox);
-    for (struct port **link = &worker->ports, *port; (port = *link) != NULL;) {
+    outbox_flush(&io_loop->outbox);
+    for (struct watched_socket **link = &io_loop->sockets, *socket; (socket = *link) != NULL;) {
         bool offered = false;
         for (size_t i = 0; i < count; i++)
-            offered |= offers[i].flow.socket == port->udp.id;
+            offered |= offers[i].flow.socket == socket->udp.id;
         if (offered) {
-            link = &port->next;
+            link = &socket->next;
             continue;
         }
-        *link = port->next;
-        ev_io_stop(worker->loop, &port->watcher);
-        close(port->udp.fd);
-        free(port);
+        *link = socket->next;
+        ev_io_stop(io_loop->runtime->loop, &socket->watcher);
+        close(socket->udp.fd);
+        free(socket);
     }
 }
 
-bool io_loop_start(struct worker *worker)
+void io_loop_set_tunnel(struct io_loop *io_loop, struct server *server, struct client *client)
 {
-    worker->outbox.sink = send_batches;
-    worker->outbox.context = worker;
-    worker->io.outbox = &worker->outbox;
-    worker->io.drops = &worker->drops;
-    worker->io.deliver = deliver;
-    worker->io.backlog = backlog;
-    worker->inbox = udp_inbox_new();
-    worker->coalescer = coalescer_new(merging_for(&worker->tun), write_to_tun, worker);
-    if (!worker->inbox || !worker->coalescer || !clock_timer_open(&worker->timer))
+    assert(!server || !client);
+    io_loop->server = server;
+    io_loop->client = client;
+}
+
+bool io_loop_start(struct io_loop *io_loop, struct runtime *runtime, const struct tun *tun,
+                   bool udp_gso, bool udp_gro)
+{
+    assert(!io_loop->runtime);
+    io_loop->runtime = runtime;
+    io_loop->tun = *tun;
+    io_loop->udp_gso = udp_gso;
+    io_loop->udp_gro = udp_gro;
+    io_loop->outbox.sink = send_batches;
+    io_loop->outbox.context = io_loop;
+    io_loop->inbox = udp_inbox_new();
+    io_loop->coalescer = coalescer_new(merging_for(&io_loop->tun), write_to_tun, io_loop);
+    if (!io_loop->inbox || !io_loop->coalescer || !clock_timer_open(&io_loop->timer))
         return false;
-    ev_io_init(&worker->tun_watcher, on_tun, worker->tun.fd, EV_READ);
-    ev_io_init(&worker->timer_watcher, on_timer, worker->timer.fd, EV_READ);
-    worker->tun_watcher.data = worker->timer_watcher.data = worker;
-    ev_io_start(worker->loop, &worker->tun_watcher);
-    ev_io_start(worker->loop, &worker->timer_watcher);
+    ev_io_init(&io_loop->tun_watcher, on_tun, io_loop->tun.fd, EV_READ);
+    ev_io_init(&io_loop->timer_watcher, on_timer, io_loop->timer.fd, EV_READ);
+    io_loop->tun_watcher.data = io_loop->timer_watcher.data = io_loop;
+    ev_io_start(io_loop->runtime->loop, &io_loop->tun_watcher);
+    ev_io_start(io_loop->runtime->loop, &io_loop->timer_watcher);
     return true;
 }
 
-void io_loop_stop(struct worker *worker)
+void io_loop_stop(struct io_loop *io_loop)
 {
-    io_loop_close_sockets_except(worker, NULL, 0);
-    coalescer_free(worker->coalescer);
-    udp_inbox_free(worker->inbox);
+    io_loop_close_sockets_except(io_loop, NULL, 0);
+    coalescer_free(io_loop->coalescer);
+    udp_inbox_free(io_loop->inbox);
 }

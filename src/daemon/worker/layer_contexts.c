@@ -1,104 +1,98 @@
-/* The worker's own keys, and whom it trusts. */
-#include "worker.h"
+/* Makes the contexts from the supervisor's messages, and keeps their CAs and CRLs up to date. */
+#include "layer_contexts.h"
 
 #include "daemon/ipc_layer.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/seal/secret.h"
+#include "dtlsvpn/tunnel/layer_stack.h"
 
 #include <openssl/crypto.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
-/* On the handshake thread's thread, so a slow disk never holds up the data. Not by stdio, which
- * would ask a device whether it is a terminal: the sandbox allows no such question. */
+/* Runs on the handshake thread, so a slow disk never holds up the data. It avoids stdio, which
+ * checks for a terminal with an ioctl() that the sandbox forbids. */
 static void write_keylog(void *context, const char *line)
 {
-    const struct worker *worker = context;
+    const struct layer_contexts *contexts = context;
     struct iovec parts[] = {{(char *)line, strlen(line)}, {(char[]){'\n'}, 1}};
-    if (writev(worker->keylog_fd, parts, COUNT_OF(parts)) < 0)
+    if (writev(contexts->keylog_fd, parts, COUNT_OF(parts)) < 0)
         log_line("cannot write to the key log: %m");
 }
 
-/* Likewise for a slow TPM. The supervisor answers in any case. */
+/* Also runs on the handshake thread, since a TPM is slow. The supervisor always answers. */
 static bool ask_for_signature(void *context, const struct digest *digest,
                               struct signature *signature)
 {
-    const struct worker *worker = context;
+    const struct layer_contexts *contexts = context;
     struct channel_message answer;
-    if (!channel_send(worker->signer_fd, 0, digest, sizeof *digest, -1) ||
-        channel_receive(worker->signer_fd, &answer, true) != CHANNEL_MESSAGE)
+    if (!channel_send(contexts->signer_fd, 0, digest, sizeof *digest, -1) ||
+        channel_receive(contexts->signer_fd, &answer, true) != CHANNEL_MESSAGE)
         return false;
     signature->size = MIN(answer.size, sizeof signature->bytes);
     memcpy(signature->bytes, answer.body, signature->size);
     return signature->size > 0;
 }
 
-bool keys_add_layer(struct worker *worker, struct channel_message *message, struct error *error)
+bool layer_contexts_add(struct layer_contexts *contexts, struct channel_message *message,
+                        struct error *error)
 {
-    struct dtls_options options = {.keylog = worker->keylog_fd >= 0 ? write_keylog : NULL,
-                                   .keylog_context = worker};
-    struct dtls_context **context = &worker->contexts[layers_of(worker->contexts).count];
-    struct layer_order *order = (struct layer_order *)message->body;
-    if (order->sealed)
+    struct dtls_options options = {.keylog = contexts->keylog_fd >= 0 ? write_keylog : NULL,
+                                   .keylog_context = contexts};
+    struct dtls_context **context = &contexts->items[layers_of(contexts->items).count];
+    struct ipc_layer *body = (struct ipc_layer *)message->body;
+    if (body->sealed)
         secrets_lock_in_memory();
-    struct signer signer = {ask_for_signature, worker};
-    size_t size = order->authorities_size;
-    char *authorities = size > 0 ? layer_order_map_authorities(message->fd, size, error) : NULL;
+    struct signer signer = {ask_for_signature, contexts};
+    size_t size = body->authorities_size;
+    char *authorities = size > 0 ? ipc_authorities_map(message->fd, size, error) : NULL;
     if (size == 0 || authorities)
-        *context = layer_order_unpack(order, authorities, options, signer, error);
+        *context = ipc_layer_unpack(body, authorities, options, signer, error);
     if (authorities)
         munmap(authorities, size);
     OPENSSL_cleanse(message->body, message->size);
     return *context != NULL;
 }
 
-static bool take_authorities(struct worker *worker, const struct channel_message *message,
-                             struct error *error)
+bool layer_contexts_set_authorities(struct layer_contexts *contexts,
+                                    const struct channel_message *message, struct error *error)
 {
-    const struct trust_order *order = (const struct trust_order *)message->body;
-    char *pem = layer_order_map_authorities(message->fd, order->authorities_size, error);
+    const struct ipc_trust *body = (const struct ipc_trust *)message->body;
+    char *pem = ipc_authorities_map(message->fd, body->authorities_size, error);
     if (!pem)
         return false;
-    bool done = dtls_context_set_authorities(worker->contexts[order->layer], pem, error);
-    munmap(pem, order->authorities_size);
+    bool done = dtls_context_set_authorities(contexts->items[body->layer], pem, error);
+    munmap(pem, body->authorities_size);
     return done;
 }
 
-void keys_obey(struct worker *worker, const struct channel_message *order)
+void layer_contexts_load_crl(struct layer_contexts *contexts, const struct channel_message *message)
 {
-    struct error error;
-    /* To go on would be to trust whom the administrator has seen revoked. */
-    if (order->fd >= 0 && !take_authorities(worker, order, &error))
-        worker_fail(worker, error.message);
-    else if (worker->server)
-        server_expel(worker->server);
-    else
-        client_check_server(worker->client);
-}
-
-void keys_load_crl(struct worker *worker, const struct channel_message *order)
-{
-    size_t layer = *(const uint32_t *)order->body;
+    size_t layer = *(const uint32_t *)message->body;
     uint8_t *der = malloc(CRL_SIZE_MAX);
-    ssize_t size = der ? read(order->fd, der, CRL_SIZE_MAX) : -1;
-    close(order->fd);
+    ssize_t size = der ? read(message->fd, der, CRL_SIZE_MAX) : -1;
+    close(message->fd);
     struct pin signer;
     enum crl_result result =
         size < 0 ? CRL_NO_MEMORY
-                 : dtls_context_receive_crl(worker->contexts[layer],
+                 : dtls_context_receive_crl(contexts->items[layer],
                                             (struct bytes){der, (size_t)size}, &signer);
     free(der);
     if (result == CRL_NO_MEMORY)
-        worker_fail(worker, "cannot read a CRL that was kept from an earlier connection");
+        runtime_fail(contexts->runtime,
+                     "cannot read a CRL that was kept from an earlier connection");
     else if (result == CRL_FOREIGN)
         log_line("warning: layer %zu: a CRL that was kept from an earlier connection is damaged; "
                  "the next from the server will replace it",
                  layer + 1);
 }
 
-static void ask_to_keep(struct worker *worker, size_t layer, const struct pin *signer,
-                        struct bytes der)
+/* A CRL is larger than a message, so it goes in parts. An empty part ends it. */
+static void send_crl_to_store(struct layer_contexts *contexts, size_t layer,
+                              const struct pin *signer, struct bytes der)
 {
     struct reader rest = reader_of(der);
     for (bool ended = false; !ended;) {
@@ -108,23 +102,28 @@ static void ask_to_keep(struct worker *worker, size_t layer, const struct pin *s
         write_bytes(&writer, signer->bytes, sizeof signer->bytes);
         struct bytes part = read_bytes(&rest, MIN(rest.left, sizeof memory - writer.size));
         write_bytes(&writer, part.data, part.size);
-        worker_request(worker, REQUEST_KEEP_CRL, writer_bytes(&writer));
+        runtime_send(contexts->runtime, TO_SUPERVISOR_STORE_CRL, writer_bytes(&writer));
         ended = part.size == 0;
     }
 }
 
-void keys_take_crl(void *context, size_t layer, struct bytes der)
+void layer_contexts_receive_crl(struct layer_contexts *contexts, size_t layer, struct bytes der)
 {
-    struct worker *worker = context;
     struct pin signer;
-    enum crl_result result = dtls_context_receive_crl(worker->contexts[layer], der, &signer);
+    enum crl_result result = dtls_context_receive_crl(contexts->items[layer], der, &signer);
     if (result == CRL_ADDED) {
-        ask_to_keep(worker, layer, &signer, der);
+        send_crl_to_store(contexts, layer, &signer, der);
         log_line("layer %zu: keeping a newer CRL from the server", layer + 1);
-    } else if (result == CRL_NO_MEMORY || worker->verbose) {
+    } else if (result == CRL_NO_MEMORY || contexts->runtime->verbose) {
         log_line("layer %zu: ignoring a CRL from the server: %s", layer + 1,
                  result == CRL_STALE     ? "a newer one is kept"
                  : result == CRL_FOREIGN ? "no CA of this profile has signed it"
                                          : "out of memory");
     }
+}
+
+void layer_contexts_free(struct layer_contexts *contexts)
+{
+    for (size_t i = 0; i < LAYERS_MAX; i++)
+        dtls_context_free(contexts->items[i]);
 }

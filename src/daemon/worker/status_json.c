@@ -1,21 +1,17 @@
-/* Status and events as JSON: doc/status.md. */
-#include "worker.h"
+/* Builds the JSON objects for the status, its peers and paths, and events. */
+#include "status_json.h"
 
+#include "dtlsvpn/host/io/clock.h"
+
+#include <assert.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { PEERS_PER_PART = 64, DUMP_FLAGS = JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13) };
 
-static char *line_of(json_t *object)
-{
-    char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
-    json_decref(object);
-    return line;
-}
-
 /* An interface's name is any bytes, and JSON takes only UTF-8. */
-static json_t *text_of(const char *text)
+static json_t *text_json(const char *text)
 {
     json_t *string = json_string(text);
     if (string)
@@ -26,16 +22,16 @@ static json_t *text_of(const char *text)
     return json_string(plain);
 }
 
-static json_t *ends_of(const struct path_view *path)
+static json_t *path_ends_json(const struct path_view *path)
 {
-    return json_pack("{so ss ss}", "interface", path->link[0] ? text_of(path->link) : json_null(),
+    return json_pack("{so ss ss}", "interface", path->link[0] ? text_json(path->link) : json_null(),
                      "local", endpoint_text(&path->flow.local).text, "remote",
                      endpoint_text(&path->flow.remote).text);
 }
 
-static json_t *path_of(const struct path_view *path)
+static json_t *path_json(const struct path_view *path)
 {
-    json_t *object = ends_of(path);
+    json_t *object = path_ends_json(path);
     json_object_set_new(object, "state", json_string(path_state_name(path->state)));
     json_object_set_new(object, "rtt_ms",
                         path->rtt > 0 ? json_real(milliseconds(path->rtt)) : json_null());
@@ -57,56 +53,54 @@ static void add_peer(void *peers, const struct peer_view *view)
         json_array_append_new(layers, json_pack("{ss ss?}", "suite", view->layers[i].suite, "group",
                                                 view->layers[i].group));
     for (size_t i = 0; i < view->path_count; i++)
-        json_array_append_new(paths, path_of(&view->paths[i]));
+        json_array_append_new(paths, path_json(&view->paths[i]));
     const struct peer_counts *counts = &view->counts;
     json_array_append_new(
         peers, json_pack("{ss ss so* so sI sI sI sI sI so so}", "name", view->name, "state",
                          peer_state_name(view->state), "problem",
-                         view->problem ? text_of(view->problem) : NULL, "addresses", addresses,
+                         view->problem ? text_json(view->problem) : NULL, "addresses", addresses,
                          "handshakes", (json_int_t)counts->handshakes, "handovers",
                          (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes,
                          "tx_bytes", (json_int_t)counts->tx_bytes, "refused",
                          (json_int_t)counts->refused, "layers", layers, "paths", paths));
 }
 
-/* The client knows nothing of look-ups and links, nor whether its addresses have been set. */
-static void add_server_of(const struct worker *worker, json_t *peers)
+/* The server counts as up only once this host has its tunnel addresses. */
+static void add_server_peer(const struct status_source *source, json_t *peers)
 {
     struct peer_view view;
-    client_describe(worker->client, &view);
-    if (endpoint_resolver_problem(worker->endpoint_resolver))
-        view.problem = endpoint_resolver_problem(worker->endpoint_resolver);
-    else if (worker->offered && view.path_count == 0)
-        view.problem = NO_LINK_PROBLEM;
-    if (view.state == PEER_UP && worker->configurations > 0 && !worker->configured)
+    client_describe(source->client, &view);
+    if (source->problem)
+        view.problem = source->problem;
+    if (view.state == PEER_UP && source->configuring && !source->configured)
         view.state = PEER_CONNECTING;
     add_peer(peers, &view);
 }
 
 /* A full tunnel that is up leaves nothing to block. */
-static void add_kill_switch(const struct worker *worker, json_t *head)
+static void add_kill_switch(const struct status_source *source, json_t *head)
 {
     struct peer_view view;
-    client_describe(worker->client, &view);
-    json_object_set_new(head, "kill_switch", json_string(kill_switch_name(worker->kill_switch)));
-    if (worker->kill_switch != KILL_SWITCH_OFF &&
-        !(worker->full_tunnel && view.state == PEER_UP && worker->configured))
+    client_describe(source->client, &view);
+    json_object_set_new(head, "kill_switch", json_string(kill_switch_name(source->kill_switch)));
+    if (source->kill_switch != KILL_SWITCH_OFF &&
+        !(source->full_tunnel && view.state == PEER_UP && source->configured))
         json_object_set_new(head, "blocked",
                             json_string("the kill switch blocks all traffic outside the tunnel; "
                                         "`dtlsvpn down` stops the daemon and lifts it"));
 }
 
 /* All that precedes the peers. JSON_EMBED leaves out the outer braces. */
-static bool write_head(const struct worker *worker, FILE *out)
+static bool write_head(const struct status_source *source, FILE *out)
 {
     json_t *drops = json_object();
     for (enum drop reason = 0; reason < DROP_REASON_COUNT; reason++)
         json_object_set_new(drops, drop_name(reason),
-                            json_integer((json_int_t)worker->drops.count[reason]));
-    json_t *head = json_pack("{ss so so}", "role", worker->server ? "server" : "client",
-                             "interface", text_of(worker->tun.name), "drops", drops);
-    if (worker->client)
-        add_kill_switch(worker, head);
+                            json_integer((json_int_t)source->drops->count[reason]));
+    json_t *head = json_pack("{ss so so}", "role", source->server ? "server" : "client",
+                             "interface", text_json(source->interface), "drops", drops);
+    if (source->client)
+        add_kill_switch(source, head);
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;
     fputs(", \"peers\": [", out);
@@ -114,58 +108,62 @@ static bool write_head(const struct worker *worker, FILE *out)
     return done;
 }
 
-static bool write_peers(const struct worker *worker, struct status_cursor *status_cursor,
+static bool write_peers(const struct status_source *source, struct status_cursor *cursor,
                         usec_t now, FILE *out)
 {
     json_t *peers = json_array();
-    if (worker->server)
-        server_describe(worker->server, status_cursor->last_peer, PEERS_PER_PART, add_peer, peers,
-                        now);
+    if (source->server)
+        server_describe(source->server, cursor->last_peer, PEERS_PER_PART, add_peer, peers, now);
     else
-        add_server_of(worker, peers);
+        add_server_peer(source, peers);
     size_t count = json_array_size(peers);
-    if (count > 0 && status_cursor->last_peer[0] != '\0')
+    if (count > 0 && cursor->last_peer[0] != '\0')
         fputs(", ", out);
     bool done = json_dumpf(peers, out, DUMP_FLAGS | JSON_EMBED) == 0;
-    status_cursor->ended = count < PEERS_PER_PART;
-    if (status_cursor->ended)
+    cursor->ended = count < PEERS_PER_PART;
+    if (cursor->ended)
         fputs("]}\n", out);
     else
-        snprintf(status_cursor->last_peer, sizeof status_cursor->last_peer, "%s",
+        snprintf(cursor->last_peer, sizeof cursor->last_peer, "%s",
                  json_string_value(json_object_get(json_array_get(peers, count - 1), "name")));
     json_decref(peers);
     return done;
 }
 
-char *json_status_part(const struct worker *worker, struct status_cursor *status_cursor, usec_t now)
+char *status_json_next_part(const struct status_source *source, struct status_cursor *cursor,
+                            usec_t now)
 {
+    assert(!source->server != !source->client);
+    assert(!cursor->ended);
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return NULL;
-    bool done = (status_cursor->last_peer[0] != '\0' || write_head(worker, out)) &&
-                write_peers(worker, status_cursor, now, out) && !ferror(out);
+    bool done = (cursor->last_peer[0] != '\0' || write_head(source, out)) &&
+                write_peers(source, cursor, now, out) && !ferror(out);
     if (fclose(out) == 0 && done)
         return text;
     free(text);
     return NULL;
 }
 
-char *json_event_line(const struct event *event)
+char *status_json_event(const struct event *event)
 {
     json_t *object =
         json_pack("{sf ss ss? so*}", "time", clock_calendar(), "event", event_name(event->kind),
-                  "peer", event->peer, "reason", event->reason ? text_of(event->reason) : NULL);
+                  "peer", event->peer, "reason", event->reason ? text_json(event->reason) : NULL);
     if (event->kind == EVENT_HANDOVER) {
         json_object_set_new(object, "cause", json_string(cause_name(event->cause)));
-        json_object_set_new(object, "from", ends_of(event->from));
-        json_object_set_new(object, "to", ends_of(event->path));
+        json_object_set_new(object, "from", path_ends_json(event->from));
+        json_object_set_new(object, "to", path_ends_json(event->path));
         json_object_set_new(object, "detection_ms", json_real(milliseconds(event->detection)));
         json_object_set_new(object, "verification_ms",
                             json_real(milliseconds(event->verification)));
     } else if (event->path) {
-        json_object_set_new(object, "path", path_of(event->path));
+        json_object_set_new(object, "path", path_json(event->path));
     }
-    return line_of(object);
+    char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
+    json_decref(object);
+    return line;
 }

@@ -1,7 +1,10 @@
-/* Writes lines to callers without ever waiting for one. A caller who falls far behind is dropped.
- */
-#include "worker.h"
+/* Writes to each subscriber without ever waiting for it, and drops one that falls far behind. */
+#include "subscribers.h"
 
+#include "dtlsvpn/host/io/clock.h"
+
+#include <assert.h>
+#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,7 +15,7 @@ enum { SUBSCRIBERS_MAX = 64, BACKLOG_MAX = 1 << 20 };
 struct subscriber {
     ev_io watcher;
     struct subscribers *subscribers;
-    bool subscribed; /* else it leaves after the status */
+    bool wants_events; /* else it is closed after one status */
     struct status_cursor status_cursor;
     struct span backlog;
     size_t sent;
@@ -21,13 +24,14 @@ struct subscriber {
 };
 
 struct subscribers {
-    const struct worker *worker;
     struct ev_loop *loop;
+    status_callback *get_status;
+    void *context;
     struct subscriber *list; /* oldest first */
     size_t count;
 };
 
-static void dismiss(struct subscribers *subscribers, struct subscriber *subscriber)
+static void disconnect(struct subscribers *subscribers, struct subscriber *subscriber)
 {
     ev_io_stop(subscribers->loop, &subscriber->watcher);
     close(subscriber->watcher.fd);
@@ -37,7 +41,7 @@ static void dismiss(struct subscribers *subscribers, struct subscriber *subscrib
     free(subscriber);
 }
 
-/* Returns false once the listener is of no further use. */
+/* Returns false if the connection has failed, or has been sent its whole status. */
 static bool flush(struct subscriber *subscriber)
 {
     struct span *backlog = &subscriber->backlog;
@@ -49,17 +53,18 @@ static bool flush(struct subscriber *subscriber)
     bool done = subscriber->sent == backlog->size;
     if (done)
         backlog->size = subscriber->sent = 0;
-    if (done && subscriber->subscribed)
+    if (done && subscriber->wants_events)
         ev_io_stop(subscriber->subscribers->loop, &subscriber->watcher);
     else
         ev_io_start(subscriber->subscribers->loop, &subscriber->watcher);
     return !done || !subscriber->status_cursor.ended;
 }
 
-static bool take_next_part(struct subscriber *subscriber)
+static bool queue_status_part(struct subscriber *subscriber)
 {
-    char *part =
-        json_status_part(subscriber->subscribers->worker, &subscriber->status_cursor, clock_now());
+    const struct subscribers *subscribers = subscriber->subscribers;
+    struct status_source source = subscribers->get_status(subscribers->context);
+    char *part = status_json_next_part(&source, &subscriber->status_cursor, clock_now());
     free(subscriber->backlog.data);
     subscriber->backlog = (struct span){(uint8_t *)part, part ? strlen(part) : 0};
     return part != NULL;
@@ -69,12 +74,13 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
     struct subscriber *subscriber = watcher->data;
-    bool wants_part = !subscriber->subscribed && subscriber->backlog.size == 0;
-    if ((wants_part && !take_next_part(subscriber)) || !flush(subscriber))
-        dismiss(subscriber->subscribers, subscriber);
+    bool wants_part = !subscriber->wants_events && subscriber->backlog.size == 0;
+    if ((wants_part && !queue_status_part(subscriber)) || !flush(subscriber))
+        disconnect(subscriber->subscribers, subscriber);
 }
 
-static void tell(struct subscribers *subscribers, struct subscriber *subscriber, const char *line)
+static void send_line(struct subscribers *subscribers, struct subscriber *subscriber,
+                      const char *line)
 {
     struct span *backlog = &subscriber->backlog;
     size_t size = strlen(line);
@@ -85,29 +91,30 @@ static void tell(struct subscribers *subscribers, struct subscriber *subscriber,
         *backlog = (struct span){grown, backlog->size + size + 1};
     }
     if (!grown || !flush(subscriber))
-        dismiss(subscribers, subscriber);
+        disconnect(subscribers, subscriber);
 }
 
-static bool has_left(const struct subscriber *subscriber)
+static bool has_hung_up(const struct subscriber *subscriber)
 {
-    struct pollfd probe = {.fd = subscriber->watcher.fd};
-    return poll(&probe, 1, 0) > 0;
+    struct pollfd state = {.fd = subscriber->watcher.fd};
+    return poll(&state, 1, 0) > 0;
 }
 
-static struct subscriber *admit(struct subscribers *subscribers, int fd, bool subscribed)
+static struct subscriber *add(struct subscribers *subscribers, int fd, bool wants_events)
 {
     for (struct subscriber *each = subscribers->list, *next; each; each = next) {
         next = each->next;
-        if (has_left(each) || subscribers->count == SUBSCRIBERS_MAX)
-            dismiss(subscribers, each);
+        if (has_hung_up(each) || subscribers->count == SUBSCRIBERS_MAX)
+            disconnect(subscribers, each);
     }
+    assert(subscribers->count < SUBSCRIBERS_MAX);
     struct subscriber *subscriber = calloc(1, sizeof *subscriber);
     if (!subscriber) {
         close(fd);
         return NULL;
     }
     subscriber->subscribers = subscribers;
-    subscriber->subscribed = subscribed;
+    subscriber->wants_events = wants_events;
     ev_io_init(&subscriber->watcher, on_writable, fd, EV_WRITE);
     subscriber->watcher.data = subscriber;
     DL_APPEND(subscribers->list, subscriber);
@@ -115,38 +122,39 @@ static struct subscriber *admit(struct subscribers *subscribers, int fd, bool su
     return subscriber;
 }
 
-struct subscribers *subscribers_new(const struct worker *worker)
+struct subscribers *subscribers_new(struct ev_loop *loop, status_callback *get_status,
+                                    void *context)
 {
     struct subscribers *subscribers = malloc(sizeof *subscribers);
     if (subscribers)
-        *subscribers = (struct subscribers){.worker = worker, .loop = worker->loop};
+        *subscribers =
+            (struct subscribers){.loop = loop, .get_status = get_status, .context = context};
     return subscribers;
 }
 
-void subscribers_send_status(struct subscribers *subscribers, int fd)
+void subscribers_add_for_status(struct subscribers *subscribers, int fd)
 {
-    struct subscriber *subscriber = admit(subscribers, fd, false);
+    struct subscriber *subscriber = add(subscribers, fd, false);
     if (subscriber)
         ev_io_start(subscribers->loop, &subscriber->watcher);
 }
 
-void subscribers_subscribe(struct subscribers *subscribers, int fd)
+void subscribers_add_for_events(struct subscribers *subscribers, int fd)
 {
-    admit(subscribers, fd, true);
+    add(subscribers, fd, true);
 }
 
-bool subscribers_is_listening(const struct subscribers *subscribers)
+void subscribers_publish(struct subscribers *subscribers, const struct event *event)
 {
-    return subscribers->count > 0;
-}
-
-void subscribers_publish(struct subscribers *subscribers, const char *line)
-{
+    char *line = subscribers->count > 0 ? status_json_event(event) : NULL;
+    if (!line)
+        return;
     for (struct subscriber *each = subscribers->list, *next; each; each = next) {
         next = each->next;
-        if (each->subscribed)
-            tell(subscribers, each, line);
+        if (each->wants_events)
+            send_line(subscribers, each, line);
     }
+    free(line);
 }
 
 void subscribers_free(struct subscribers *subscribers)
@@ -154,7 +162,7 @@ void subscribers_free(struct subscribers *subscribers)
     for (struct subscriber *each = subscribers ? subscribers->list : NULL, *next; each;
          each = next) {
         next = each->next;
-        dismiss(subscribers, each);
+        disconnect(subscribers, each);
     }
     free(subscribers);
 }

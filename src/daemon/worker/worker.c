@@ -1,5 +1,14 @@
-/* Builds the tunnel from the supervisor's orders, and takes it down again. */
+/* Builds the tunnel from the supervisor's messages, connects it to the worker's other parts, and
+ * takes it down again. */
 #include "worker.h"
+
+#include "endpoint_resolver.h"
+#include "event_log.h"
+#include "handshake_thread.h"
+#include "hook_queue.h"
+#include "io_loop.h"
+#include "layer_contexts.h"
+#include "subscribers.h"
 
 #include "daemon/client_table.h"
 #include "daemon/process.h"
@@ -10,36 +19,57 @@
 #include "dtlsvpn/host/process/sandbox.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-void worker_fail(struct worker *worker, const char *reason)
+static const char no_link_problem[] = "no link has a route to the server; waiting for one";
+
+struct worker {
+    struct runtime runtime;
+    ev_io channel;
+    struct tunnel_io io;
+    struct server *server; /* one of these two */
+    struct client *client;
+    char interface[IFNAMSIZ];
+
+    /* A client's */
+    struct endpoint_resolver *resolver;
+    unsigned accepted; /* the profile's ACCEPT_ bits */
+    bool full_tunnel;
+    enum kill_switch kill_switch; /* in force */
+    bool no_links;                /* the supervisor has looked for paths, and found none */
+    unsigned configurations;      /* that the supervisor has yet to apply */
+    bool configured;
+
+    struct layer_contexts contexts;
+    struct handshake_thread *handshake_thread;
+    struct subscribers *subscribers;
+    struct event_log event_log;
+    struct hook_queue hook_queue;
+    struct io_loop io_loop;
+};
+
+/* The callbacks of the tunnel and of the other parts. Each gets the worker as its context. */
+
+static void deliver(void *context, struct span packet, bool transient)
 {
-    if (worker->exit_status == EXIT_SUCCESS)
-        log_line("%s", reason);
-    worker->exit_status = EXIT_FAILURE;
-    ev_break(worker->loop, EVBREAK_ALL);
+    const struct worker *worker = context;
+    io_loop_deliver(&worker->io_loop, packet, transient);
 }
 
-void worker_request(struct worker *worker, enum request request, struct bytes body)
+static size_t backlog(void *context, uint32_t socket)
 {
-    if (!channel_send(worker->channel.fd, request, body.data, body.size, -1))
-        worker_fail(worker, "the privileged process does not respond");
+    const struct worker *worker = context;
+    return io_loop_backlog(&worker->io_loop, socket);
 }
 
 static void notify(void *context, const struct event *event)
 {
     struct worker *worker = context;
-    hook_queue_add(worker, event);
-    if (!event_log_write(&worker->event_log, event, clock_now()) ||
-        !subscribers_is_listening(worker->subscribers))
-        return;
-    char *line = json_event_line(event);
-    if (line)
-        subscribers_publish(worker->subscribers, line);
-    free(line);
+    hook_queue_add(&worker->hook_queue, event);
+    if (event_log_write(&worker->event_log, event, clock_now()))
+        subscribers_publish(worker->subscribers, event);
 }
 
 static void submit(void *context, struct job *job)
@@ -58,7 +88,7 @@ static void finish_job(void *context, struct job *job)
         client_finish_job(job, now);
     else
         job_discard(job);
-    io_loop_advance(worker, now);
+    io_loop_advance(&worker->io_loop, now);
 }
 
 static void configure(void *context, struct settings *settings)
@@ -68,132 +98,205 @@ static void configure(void *context, struct settings *settings)
     struct writer writer = writer_of(memory, sizeof memory);
     settings_write(&writer, settings);
     worker->configurations++;
-    worker_request(worker, REQUEST_CONFIGURE, writer_bytes(&writer));
-    settings_strike_out(settings, worker->accepted);
+    runtime_send(&worker->runtime, TO_SUPERVISOR_CONFIGURE, writer_bytes(&writer));
+    settings_keep_accepted(settings, worker->accepted);
 }
 
 static void refresh(void *context)
 {
     struct worker *worker = context;
-    worker_request(worker, REQUEST_FRESH_SOCKETS, (struct bytes){0});
-    endpoint_resolver_refresh(worker->endpoint_resolver);
+    runtime_send(&worker->runtime, TO_SUPERVISOR_FRESH_SOCKETS, (struct bytes){0});
+    endpoint_resolver_refresh(worker->resolver);
 }
 
-static bool make_tunnel(struct worker *worker, const struct start_order *order)
+static void take_crl(void *context, size_t layer, struct bytes der)
 {
-    struct layers layers = layers_of(worker->contexts);
-    worker->io.context = worker;
-    worker->io.random = entropy_source();
-    worker->io.notify = notify;
-    worker->io.submit = submit;
-    if (order->role == ROLE_SERVER) {
-        struct server_options options = {layers, order->keepalive, order->peer_timeout};
-        worker->server = server_new(&worker->io, &options);
-        return worker->server != NULL;
+    struct worker *worker = context;
+    layer_contexts_receive_crl(&worker->contexts, layer, der);
+}
+
+static struct status_source get_status(void *context)
+{
+    const struct worker *worker = context;
+    const char *problem = worker->client ? endpoint_resolver_problem(worker->resolver) : NULL;
+    if (!problem && worker->no_links)
+        problem = no_link_problem;
+    return (struct status_source){.server = worker->server,
+                                  .client = worker->client,
+                                  .interface = worker->interface,
+                                  .drops = worker->io.drops,
+                                  .problem = problem,
+                                  .full_tunnel = worker->full_tunnel,
+                                  .kill_switch = worker->kill_switch,
+                                  .configuring = worker->configurations > 0,
+                                  .configured = worker->configured};
+}
+
+/* The supervisor's messages to a running worker */
+
+static void set_clients(struct worker *worker, int fd)
+{
+    if (!client_table_apply(fd, worker->server))
+        runtime_fail(&worker->runtime, "out of memory for the list of clients");
+    close(fd);
+}
+
+static void set_paths(struct worker *worker, const struct channel_message *message, usec_t now)
+{
+    const struct offer *offers = (const struct offer *)message->body;
+    size_t count = message->size / sizeof *offers;
+    worker->no_links = count == 0;
+    if (worker->no_links)
+        log_line("%s", no_link_problem);
+    client_set_paths(worker->client, offers, count, now);
+    io_loop_close_sockets_except(&worker->io_loop, offers, count);
+}
+
+static void update_trust(struct worker *worker, const struct channel_message *message)
+{
+    struct error error;
+    /* Going on with the old CRLs would trust peers that the administrator has revoked. */
+    if (message->fd >= 0 && !layer_contexts_set_authorities(&worker->contexts, message, &error))
+        runtime_fail(&worker->runtime, error.message);
+    else if (worker->server)
+        server_expel(worker->server);
+    else
+        client_check_server(worker->client);
+}
+
+static void dispatch(struct worker *worker, const struct channel_message *message, usec_t now)
+{
+    switch (message->type) {
+    case TO_WORKER_SOCKET:
+        io_loop_add_socket(&worker->io_loop, *(const uint32_t *)message->body, message->fd);
+        break;
+    case TO_WORKER_CLIENTS:
+        set_clients(worker, message->fd);
+        break;
+    case TO_WORKER_PATHS:
+        set_paths(worker, message, now);
+        break;
+    case TO_WORKER_CONFIGURED:
+        worker->configured |= --worker->configurations == 0;
+        break;
+    case TO_WORKER_KILL_SWITCH:
+        memcpy(&worker->kill_switch, message->body, sizeof worker->kill_switch);
+        break;
+    case TO_WORKER_LOOKUP:
+        endpoint_resolver_receive(worker->resolver, message);
+        break;
+    case TO_WORKER_TRUST:
+        update_trust(worker, message);
+        break;
+    case TO_WORKER_STORED_CRL:
+        layer_contexts_load_crl(&worker->contexts, message);
+        break;
+    case TO_WORKER_STATUS:
+        subscribers_add_for_status(worker->subscribers, message->fd);
+        break;
+    case TO_WORKER_EVENTS:
+        subscribers_add_for_events(worker->subscribers, message->fd);
+        break;
+    case TO_WORKER_PING:
+        runtime_send(&worker->runtime, TO_SUPERVISOR_PONG, (struct bytes){0});
+        break;
+    case TO_WORKER_STOP:
+    default:
+        ev_break(worker->runtime.loop, EVBREAK_ALL);
     }
-    struct client_options options = {.layers = layers,
-                                     .server = order->server,
-                                     .keepalive = order->keepalive,
-                                     .peer_timeout = order->peer_timeout,
-                                     .renew_keys = order->renew_keys,
-                                     .full_tunnel = order->full_tunnel,
+}
+
+static void on_message(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    struct worker *worker = watcher->data;
+    struct channel_message message;
+    enum channel_result result = channel_receive(watcher->fd, &message, false);
+    if (result == CHANNEL_CLOSED) {
+        runtime_fail(&worker->runtime, "the privileged process has ended");
+    } else if (result == CHANNEL_MESSAGE) {
+        usec_t now = clock_now();
+        dispatch(worker, &message, now);
+        io_loop_advance(&worker->io_loop, now);
+    }
+}
+
+/* Starting and stopping */
+
+static bool make_server(struct worker *worker, const struct ipc_start *body)
+{
+    struct server_options options = {layers_of(worker->contexts.items), body->keepalive,
+                                     body->peer_timeout};
+    worker->server = server_new(&worker->io, &options);
+    return worker->server != NULL;
+}
+
+static bool make_client(struct worker *worker, const struct ipc_start *body)
+{
+    struct client_options options = {.layers = layers_of(worker->contexts.items),
+                                     .server = body->server,
+                                     .keepalive = body->keepalive,
+                                     .peer_timeout = body->peer_timeout,
+                                     .renew_keys = body->renew_keys,
+                                     .full_tunnel = body->full_tunnel,
                                      .configure = configure,
                                      .refresh = refresh,
-                                     .take_crl = keys_take_crl};
+                                     .take_crl = take_crl};
+    worker->accepted = body->accepted;
+    worker->full_tunnel = body->full_tunnel;
     worker->client = client_new(&worker->io, &options);
-    worker->endpoint_resolver = worker->client ? endpoint_resolver_start(worker, order) : NULL;
-    return worker->endpoint_resolver != NULL;
+    if (!worker->client)
+        return false;
+    worker->resolver = endpoint_resolver_start(&worker->runtime, worker->io.random, body->endpoints,
+                                               body->endpoint_count);
+    return worker->resolver != NULL;
+}
+
+static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
+{
+    worker->io = (struct tunnel_io){.context = worker,
+                                    .outbox = &worker->io_loop.outbox,
+                                    .drops = &worker->io_loop.drops,
+                                    .random = entropy_source(),
+                                    .deliver = deliver,
+                                    .notify = notify,
+                                    .submit = submit,
+                                    .backlog = backlog};
+    return body->role == ROLE_SERVER ? make_server(worker, body) : make_client(worker, body);
 }
 
 static bool start(struct worker *worker, struct channel_message *message, struct error *error)
 {
-    struct start_order *order = (struct start_order *)message->body;
-    worker->verbose = order->verbose;
-    worker->accepted = order->accepted;
-    worker->full_tunnel = order->full_tunnel;
-    worker->udp_gso = order->udp_gso;
-    worker->udp_gro = order->udp_gro;
-    worker->tun = order->tun;
-    worker->tun.fd = message->fd;
+    struct ipc_start *body = (struct ipc_start *)message->body;
+    struct runtime *runtime = &worker->runtime;
+    runtime->verbose = body->verbose;
+    body->tun.fd = message->fd;
+    memcpy(worker->interface, body->tun.name, sizeof worker->interface);
     if (!privilege_drop(error))
         return false;
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* only now, because a change of user clears it */
 
-    worker->subscribers = subscribers_new(worker);
-    worker->handshake_thread = handshake_thread_start(worker->loop, finish_job, worker);
-    if (!worker->subscribers || !worker->handshake_thread || !io_loop_start(worker) ||
-        !make_tunnel(worker, order))
+    worker->subscribers = subscribers_new(runtime->loop, get_status, worker);
+    worker->handshake_thread = handshake_thread_start(runtime->loop, finish_job, worker);
+    if (!worker->subscribers || !worker->handshake_thread ||
+        !io_loop_start(&worker->io_loop, runtime, &body->tun, body->udp_gso, body->udp_gro) ||
+        !make_tunnel(worker, body))
         return fail(error, "cannot start the tunnel: %m");
+    io_loop_set_tunnel(&worker->io_loop, worker->server, worker->client);
     return sandbox_enter(error);
-}
-
-static void set_paths(struct worker *worker, const struct offer *offers, size_t count, usec_t now)
-{
-    if (count == 0)
-        log_line("%s", NO_LINK_PROBLEM);
-    worker->offered = true;
-    client_set_paths(worker->client, offers, count, now);
-    io_loop_close_sockets_except(worker, offers, count);
-}
-
-static void obey(struct worker *worker, const struct channel_message *order, usec_t now)
-{
-    if (order->type == ORDER_SOCKET) {
-        io_loop_add_socket(worker, *(const uint32_t *)order->body, order->fd);
-    } else if (order->type == ORDER_CLIENTS) {
-        if (!client_table_apply(order->fd, worker->server))
-            worker_fail(worker, "out of memory for the list of clients");
-        close(order->fd);
-    } else if (order->type == ORDER_PATHS) {
-        set_paths(worker, (const struct offer *)order->body, order->size / sizeof(struct offer),
-                  now);
-    } else if (order->type == ORDER_CONFIGURED) {
-        worker->configured |= --worker->configurations == 0;
-    } else if (order->type == ORDER_KILL_SWITCH) {
-        memcpy(&worker->kill_switch, order->body, sizeof worker->kill_switch);
-    } else if (order->type == ORDER_LOOKUP) {
-        endpoint_resolver_obey(worker->endpoint_resolver, order);
-    } else if (order->type == ORDER_KEYS) {
-        keys_obey(worker, order);
-    } else if (order->type == ORDER_KEPT_CRL) {
-        keys_load_crl(worker, order);
-    } else if (order->type == ORDER_STATUS) {
-        subscribers_send_status(worker->subscribers, order->fd);
-    } else if (order->type == ORDER_EVENTS) {
-        subscribers_subscribe(worker->subscribers, order->fd);
-    } else if (order->type == ORDER_PING) {
-        worker_request(worker, REQUEST_PONG, (struct bytes){0});
-    } else {
-        ev_break(worker->loop, EVBREAK_ALL);
-    }
-}
-
-static void on_order(struct ev_loop *loop, ev_io *watcher, int events)
-{
-    (void)loop, (void)events;
-    struct worker *worker = watcher->data;
-    struct channel_message order;
-    enum channel_result result = channel_receive(watcher->fd, &order, false);
-    if (result == CHANNEL_CLOSED) {
-        worker_fail(worker, "the privileged process has ended");
-    } else if (result == CHANNEL_MESSAGE) {
-        usec_t now = clock_now();
-        obey(worker, &order, now);
-        io_loop_advance(worker, now);
-    }
 }
 
 static bool await_start(struct worker *worker, struct error *error)
 {
-    struct channel_message order;
-    while (channel_receive(WORKER_CHANNEL_FD, &order, true) == CHANNEL_MESSAGE) {
-        if (order.type == ORDER_START)
-            return start(worker, &order, error);
-        if (order.type == ORDER_KEYLOG)
-            worker->keylog_fd = order.fd;
-        else if (order.type == ORDER_SIGNER)
-            worker->signer_fd = order.fd;
-        else if (!keys_add_layer(worker, &order, error))
+    struct channel_message message;
+    while (channel_receive(WORKER_CHANNEL_FD, &message, true) == CHANNEL_MESSAGE) {
+        if (message.type == TO_WORKER_START)
+            return start(worker, &message, error);
+        if (message.type == TO_WORKER_KEYLOG)
+            worker->contexts.keylog_fd = message.fd;
+        else if (message.type == TO_WORKER_SIGNER)
+            worker->contexts.signer_fd = message.fd;
+        else if (!layer_contexts_add(&worker->contexts, &message, error))
             return false;
     }
     return fail_usage(error, WORKER_ARGUMENT " is only for the daemon's own use");
@@ -201,24 +304,24 @@ static bool await_start(struct worker *worker, struct error *error)
 
 static void stop(struct worker *worker)
 {
-    hook_queue_stop(worker);
-    /* The tunnel goes first and disowns its jobs, so those that come back are only freed. */
+    hook_queue_stop(&worker->hook_queue);
+    /* The tunnel goes first and lets go of its jobs, so those that come back are only freed. */
+    io_loop_set_tunnel(&worker->io_loop, NULL, NULL);
     server_free(worker->server);
     client_free(worker->client);
     worker->server = NULL;
     worker->client = NULL;
     handshake_thread_stop(worker->handshake_thread);
-    endpoint_resolver_stop(worker->endpoint_resolver);
-    io_loop_stop(worker);
+    endpoint_resolver_stop(worker->resolver);
+    io_loop_stop(&worker->io_loop);
     subscribers_free(worker->subscribers);
-    for (size_t i = 0; i < LAYERS_MAX; i++)
-        dtls_context_free(worker->contexts[i]);
-    ev_loop_destroy(worker->loop);
+    layer_contexts_free(&worker->contexts);
+    ev_loop_destroy(worker->runtime.loop);
 }
 
 int worker_run(void)
 {
-    /* A terminal signals both processes, and the supervisor decides. */
+    /* A terminal signals both processes, and the supervisor decides what happens. */
     static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
@@ -227,24 +330,26 @@ int worker_run(void)
 
     struct error error = {EXIT_FAILURE, "out of memory"};
     struct worker *worker = calloc(1, sizeof *worker);
-    if (worker)
-        worker->loop = process_begin();
-    if (!worker || !worker->loop) {
+    struct ev_loop *loop = worker ? process_begin() : NULL;
+    if (!loop) {
         free(worker);
         return error_report(&error);
     }
-    worker->keylog_fd = worker->signer_fd = -1;
-    ev_io_init(&worker->channel, on_order, WORKER_CHANNEL_FD, EV_READ);
-    worker->channel.data = worker;
-    hook_queue_start(worker);
+    struct runtime *runtime = &worker->runtime;
+    runtime->loop = loop;
+    worker->contexts =
+        (struct layer_contexts){.runtime = runtime, .keylog_fd = -1, .signer_fd = -1};
+    hook_queue_start(&worker->hook_queue, runtime);
     if (await_start(worker, &error)) {
-        ev_io_start(worker->loop, &worker->channel);
-        io_loop_advance(worker, clock_now());
-        ev_run(worker->loop, 0);
+        ev_io_init(&worker->channel, on_message, WORKER_CHANNEL_FD, EV_READ);
+        worker->channel.data = worker;
+        ev_io_start(loop, &worker->channel);
+        io_loop_advance(&worker->io_loop, clock_now());
+        ev_run(loop, 0);
     } else {
-        worker->exit_status = error_report(&error);
+        runtime->exit_status = error_report(&error);
     }
-    int status = worker->exit_status;
+    int status = runtime->exit_status;
     stop(worker);
     free(worker);
     return status;

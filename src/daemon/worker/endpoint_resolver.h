@@ -1,0 +1,24 @@
+/* Turns the endpoints in a client's profile into addresses, and sends them to the supervisor. */
+#pragma once
+
+#include "runtime.h"
+
+#include "dtlsvpn/base/random.h"
+
+/* Begins the first look-ups. NULL without memory. */
+MUST_CHECK struct endpoint_resolver *
+endpoint_resolver_start(struct runtime *runtime, struct random_source random,
+                        const struct config_endpoint endpoints[ENDPOINTS_MAX], size_t count);
+
+/* Accepts NULL. */
+void endpoint_resolver_stop(struct endpoint_resolver *resolver);
+
+/* Takes a TO_WORKER_LOOKUP, and its descriptor. */
+void endpoint_resolver_receive(struct endpoint_resolver *resolver,
+                               const struct channel_message *message);
+
+/* Looks every name up again. */
+void endpoint_resolver_refresh(struct endpoint_resolver *resolver);
+
+/* Why no address is known, or NULL. */
+const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver);

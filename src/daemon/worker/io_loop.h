@@ -1,0 +1,59 @@
+/* Moves packets between the TUN device, the tunnel and the UDP sockets, and runs the tunnel's
+ * timer. */
+#pragma once
+
+#include "runtime.h"
+
+#include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/packet/coalesce.h"
+#include "dtlsvpn/tunnel/client.h"
+#include "dtlsvpn/tunnel/server.h"
+
+/* Starts zeroed. */
+struct io_loop {
+    /* These two are for struct tunnel_io to point at. The rest is private. */
+    struct drops drops;
+    struct outbox outbox;
+
+    struct runtime *runtime;
+    struct server *server; /* at most one of these two */
+    struct client *client;
+    bool udp_gso;
+    bool udp_gro;
+    struct tun tun;
+    ev_io tun_watcher;
+    struct clock_timer timer;
+    ev_io timer_watcher;
+    struct watched_socket *sockets;
+    struct udp_inbox *inbox;
+    struct coalescer *coalescer;
+    uint8_t tun_buffer[TUN_BUFFER_SIZE];
+};
+
+/* Sets errno on failure. */
+MUST_CHECK bool io_loop_start(struct io_loop *io_loop, struct runtime *runtime,
+                              const struct tun *tun, bool udp_gso, bool udp_gro);
+/* Also for one that has not started. */
+void io_loop_stop(struct io_loop *io_loop);
+
+/* Says which tunnel gets the packets. Both may be NULL only while the event loop is not running. */
+void io_loop_set_tunnel(struct io_loop *io_loop, struct server *server, struct client *client);
+
+/* Takes over the descriptor. */
+void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd);
+void io_loop_close_sockets_except(struct io_loop *io_loop, const struct offer *offers,
+                                  size_t count);
+
+/* After anything that has touched the tunnel: runs its timers and sends its datagrams. */
+void io_loop_advance(struct io_loop *io_loop, usec_t now);
+
+/* For the callbacks of the same names in struct tunnel_io. The second runs for every packet. */
+size_t io_loop_backlog(const struct io_loop *io_loop, uint32_t id);
+
+static inline void io_loop_deliver(const struct io_loop *io_loop, struct span packet,
+                                   bool transient)
+{
+    coalescer_add(io_loop->coalescer, packet);
+    if (transient)
+        coalescer_flush(io_loop->coalescer);
+}

@@ -1,0 +1,35 @@
+/* Status and events as JSON: doc/status.md. */
+#pragma once
+
+#include "dtlsvpn/base/kill_switch.h"
+#include "dtlsvpn/tunnel/client.h"
+#include "dtlsvpn/tunnel/server.h"
+
+/* All that a status is made from. */
+struct status_source {
+    const struct server *server; /* one of these two */
+    const struct client *client;
+    const char *interface;
+    const struct drops *drops;
+
+    /* What a client's tunnel does not know about its host */
+    const char *problem; /* if not NULL, replaces the tunnel's own */
+    bool full_tunnel;
+    enum kill_switch kill_switch;
+    bool configuring; /* the supervisor is applying the server's settings */
+    bool configured;  /* it has finished doing so at least once */
+};
+
+/* How far a status has been written. Starts zeroed. */
+struct status_cursor {
+    char last_peer[PEER_NAME_MAX + 1];
+    bool ended;
+};
+
+/* Both return text to free, or NULL without memory. */
+
+/* The status line comes in parts, since that of thousands of clients would hold up their data. */
+char *status_json_next_part(const struct status_source *source, struct status_cursor *cursor,
+                            usec_t now);
+/* Without a newline. */
+char *status_json_event(const struct event *event);
