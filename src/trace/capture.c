@@ -18,8 +18,8 @@
 
 enum {
     KERNEL_BUFFER_SIZE = 32 << 20,
-    ACKS_MS = 50,           /* the kernel holds frames back for this long, to batch them */
-    QUIET_MS = 4 * ACKS_MS, /* so by now it has delivered all */
+    BATCH_MS = 50,           /* the kernel holds frames back for this long, to batch them */
+    QUIET_MS = 4 * BATCH_MS, /* so by now it has delivered all */
     FRAMES_PER_TURN = 4096,
 };
 
@@ -133,7 +133,7 @@ static bool activate(struct capture *capture, struct error *error)
     pcap_t *pcap = capture->pcap = pcap_create(capture->name, reason);
     if (!pcap)
         return fail(error, "cannot capture on %s: %s", capture->name, reason);
-    pcap_set_timeout(pcap, ACKS_MS);
+    pcap_set_timeout(pcap, BATCH_MS);
     pcap_set_buffer_size(pcap, KERNEL_BUFFER_SIZE);
     int status = pcap_activate(pcap);
     if (status == PCAP_ERROR_PERM_DENIED)
@@ -214,7 +214,7 @@ static bool run_file(struct capture *capture, struct error *error)
     if (!feof(pcap_file(capture->pcap)))
         return fail_usage(error, "%s cannot be read to its end: %s", capture->name,
                           pcap_geterr(capture->pcap));
-    log_line("warning: %s is cut off in the middle of a frame; this is what it holds",
+    log_line("warning: %s is cut off in the middle of a frame; showing the frames before that",
              capture->name);
     return true;
 }

@@ -12,7 +12,7 @@ MUST_CHECK struct capture *capture_open_interface(const char *name, uint16_t por
                                                   struct error *error);
 
 /* Gives every frame to the tracer, and flushes standard output before each wait. A file that is cut
- * off earns a warning; one that is damaged fails, after the frames before the damage. */
+ * off gets a warning; one that is damaged fails, after the frames before the damage. */
 MUST_CHECK bool capture_run(struct capture *capture, struct tracer *tracer, struct error *error);
 
 /* Accepts NULL. */

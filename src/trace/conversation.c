@@ -3,10 +3,11 @@
 
 #include "limits.h"
 
+#include <assert.h>
 #include <openssl/crypto.h>
 #include <utlist.h>
 
-static void *take_memory(struct conversations *conversations, size_t size)
+static void *allocate(struct conversations *conversations, size_t size)
 {
     void *memory = OPENSSL_zalloc(size);
     if (memory)
@@ -14,8 +15,9 @@ static void *take_memory(struct conversations *conversations, size_t size)
     return memory;
 }
 
-static void return_memory(struct conversations *conversations, void *memory, size_t size)
+static void release(struct conversations *conversations, void *memory, size_t size)
 {
+    assert(conversations->memory >= size);
     conversations->memory -= size;
     OPENSSL_clear_free(memory, size);
 }
@@ -38,21 +40,21 @@ static void remove_generation(struct conversations *conversations,
         inner = generation->inner;
         clear_stream(conversations, generation, SENT_BY_CLIENT);
         clear_stream(conversations, generation, SENT_BY_SERVER);
-        return_memory(conversations, generation, sizeof *generation);
+        release(conversations, generation, sizeof *generation);
     }
 }
 
-static void remove_traced_path(struct conversations *conversations,
-                               struct conversation *conversation, struct traced_path *traced_path)
+static void remove_path(struct conversations *conversations, struct conversation *conversation,
+                        struct traced_path *path)
 {
-    index_remove(&conversations->by_ends, &traced_path->by_ends);
-    DL_DELETE(conversation->traced_paths, traced_path);
-    return_memory(conversations, traced_path, sizeof *traced_path);
+    index_remove(&conversations->by_ends, &path->by_ends);
+    DL_DELETE(conversation->paths, path);
+    release(conversations, path, sizeof *path);
 }
 
 struct conversation *conversation_add(struct conversations *conversations, usec_t now)
 {
-    struct conversation *conversation = take_memory(conversations, sizeof *conversation);
+    struct conversation *conversation = allocate(conversations, sizeof *conversation);
     if (!conversation)
         return NULL;
     conversation->number = ++conversations->count;
@@ -82,13 +84,13 @@ struct generation *conversation_add_generation(struct conversations *conversatio
                                                usec_t now)
 {
     limit_generations(conversations, conversation);
-    struct generation *generation = take_memory(conversations, sizeof *generation);
+    struct generation *generation = allocate(conversations, sizeof *generation);
     if (!generation)
         return NULL;
     generation->conversation = conversation;
     generation->serial = serial;
     generation->began_at = generation->heard_at = now;
-    generation->over = serial == 0;
+    generation->finished = serial == 0;
     DL_PREPEND(conversation->generations, generation);
     return generation;
 }
@@ -96,7 +98,8 @@ struct generation *conversation_add_generation(struct conversations *conversatio
 struct generation *conversation_add_layer(struct conversations *conversations,
                                           struct generation *outer, usec_t now)
 {
-    struct generation *inner = outer->inner = take_memory(conversations, sizeof *inner);
+    assert(!outer->inner && outer->layer + 1 < LAYERS_MAX);
+    struct generation *inner = outer->inner = allocate(conversations, sizeof *inner);
     if (!inner)
         return NULL;
     inner->conversation = outer->conversation;
@@ -106,72 +109,70 @@ struct generation *conversation_add_layer(struct conversations *conversations,
     return inner;
 }
 
-static void limit_traced_paths(struct conversations *conversations,
-                               struct conversation *conversation)
+static void limit_paths(struct conversations *conversations, struct conversation *conversation)
 {
     size_t count = 0;
     struct traced_path *stalest = NULL;
-    for (struct traced_path *each = conversation->traced_paths; each; each = each->next) {
+    for (struct traced_path *each = conversation->paths; each; each = each->next) {
         count++;
-        bool in_use = each == conversation->directions[SENT_BY_CLIENT].traced_path ||
-                      each == conversation->directions[SENT_BY_SERVER].traced_path;
+        bool in_use = each == conversation->directions[SENT_BY_CLIENT].path ||
+                      each == conversation->directions[SENT_BY_SERVER].path;
         if (!in_use && (!stalest || each->heard_at < stalest->heard_at))
             stalest = each;
     }
-    if (stalest && count >= CONVERSATION_TRACED_PATHS_MAX)
-        remove_traced_path(conversations, conversation, stalest);
+    if (stalest && count >= CONVERSATION_PATHS_MAX)
+        remove_path(conversations, conversation, stalest);
 }
 
-struct traced_path *conversation_add_traced_path(struct conversations *conversations,
-                                                 struct conversation *conversation,
-                                                 const struct ends *ends)
+struct traced_path *conversation_add_path(struct conversations *conversations,
+                                          struct conversation *conversation,
+                                          const struct ends *ends)
 {
-    limit_traced_paths(conversations, conversation);
-    struct traced_path *traced_path = take_memory(conversations, sizeof *traced_path);
-    if (!traced_path)
+    limit_paths(conversations, conversation);
+    struct traced_path *path = allocate(conversations, sizeof *path);
+    if (!path)
         return NULL;
-    traced_path->conversation = conversation;
-    traced_path->number = ++conversation->traced_path_count;
-    traced_path->ends = *ends;
-    DL_APPEND(conversation->traced_paths, traced_path);
-    index_put(&conversations->by_ends, &traced_path->by_ends, traced_path, &traced_path->ends,
-              sizeof traced_path->ends);
-    return traced_path;
+    path->conversation = conversation;
+    path->number = ++conversation->path_count;
+    path->ends = *ends;
+    DL_APPEND(conversation->paths, path);
+    index_put(&conversations->by_ends, &path->by_ends, path, &path->ends, sizeof path->ends);
+    return path;
 }
 
-static size_t memory_of_fragments(const struct direction_stats *direction_stats)
+static size_t memory_of_fragments(const struct direction_stats *stats)
 {
     size_t size = 0;
     for (size_t i = 0; i < REASSEMBLIES_MAX; i++)
-        size += direction_stats->reassembly.wholes[i].memory.size;
+        size += stats->reassembly.wholes[i].memory.size;
     return size;
 }
 
 struct span conversation_add_fragment(struct conversations *conversations,
-                                      struct direction_stats *direction_stats,
+                                      struct direction_stats *stats,
                                       const struct fragment *fragment, usec_t now)
 {
     struct span whole;
-    conversations->memory -= memory_of_fragments(direction_stats);
-    bool fits = reassembly_add(&direction_stats->reassembly, fragment, &whole, now);
-    conversations->memory += memory_of_fragments(direction_stats);
+    conversations->memory -= memory_of_fragments(stats);
+    bool fits = reassembly_add(&stats->reassembly, fragment, &whole, now);
+    conversations->memory += memory_of_fragments(stats);
     return fits ? whole : (struct span){0};
 }
 
 void conversation_remove(struct conversations *conversations, struct conversation *conversation)
 {
-    for (struct direction_stats *direction_stats = conversation->directions;
-         direction_stats < conversation->directions + SENDERS; direction_stats++) {
-        conversations->memory -= memory_of_fragments(direction_stats);
-        reassembly_clear(&direction_stats->reassembly);
+    for (struct direction_stats *stats = conversation->directions;
+         stats < conversation->directions + SENDERS; stats++) {
+        conversations->memory -= memory_of_fragments(stats);
+        reassembly_clear(&stats->reassembly);
     }
     while (conversation->generations)
         remove_generation(conversations, conversation, conversation->generations);
-    while (conversation->traced_paths)
-        remove_traced_path(conversations, conversation, conversation->traced_paths);
+    while (conversation->paths)
+        remove_path(conversations, conversation, conversation->paths);
     index_remove(&conversations->by_instance, &conversation->by_instance);
     DL_DELETE(conversations->list, conversation);
-    return_memory(conversations, conversation, sizeof *conversation);
+    release(conversations, conversation, sizeof *conversation);
 }
 
 void conversation_heard(struct conversations *conversations, struct conversation *conversation,
@@ -192,13 +193,13 @@ void conversations_sort_by_number(struct conversations *conversations)
     DL_SORT(conversations->list, compare_numbers);
 }
 
-struct traced_path *conversation_traced_path(const struct conversation *conversation,
-                                             const struct ends *ends)
+struct traced_path *conversation_path(const struct conversation *conversation,
+                                      const struct ends *ends)
 {
-    struct traced_path *traced_path = conversation->traced_paths;
-    while (traced_path && memcmp(&traced_path->ends, ends, sizeof *ends) != 0)
-        traced_path = traced_path->next;
-    return traced_path;
+    struct traced_path *path = conversation->paths;
+    while (path && memcmp(&path->ends, ends, sizeof *ends) != 0)
+        path = path->next;
+    return path;
 }
 
 struct generation *conversation_generation(const struct conversation *conversation, uint64_t serial)

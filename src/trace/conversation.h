@@ -15,8 +15,8 @@ struct ends {
 struct path_direction {
     uint64_t records;
     usec_t first_data_at;
-    usec_t run_since; /* what may be data has come here, and none on the end's path, since then */
-    usec_t large_at;  /* the last closed record that could be an MTU probe */
+    usec_t run_since; /* since then, all that may be data has come on this path */
+    usec_t large_at;  /* the last undecrypted record that could be an MTU probe */
     size_t large_size;
     unsigned burst; /* how many of that size came close together */
     size_t mtu;     /* the largest probe that was answered */
@@ -27,30 +27,30 @@ struct traced_path {
     struct conversation *conversation;
     uint64_t number;
     struct ends ends;
-    struct entry by_ends;
+    struct index_entry by_ends;
     uint64_t generation; /* the serial of the last handshake that began here */
     bool handshake;      /* one was completed here */
     bool fragmented;
     usec_t heard_at;
     usec_t challenged_at; /* first, by the server */
     usec_t verified_at;
-    struct path_direction path_directions[SENDERS];
+    struct path_direction directions[SENDERS];
     struct traced_path *prev, *next;
 };
 
 /* What one end has sent on all paths. */
 struct direction_stats {
-    struct traced_path *traced_path; /* where it sends its data; NULL before the first */
-    usec_t used_at;                  /* when it last did */
-    uint64_t serial;                 /* the generation and the number of that record */
+    struct traced_path *path; /* where it sends its data; NULL before the first */
+    usec_t used_at;           /* when it last did */
+    uint64_t serial;          /* the generation and the number of that record */
     uint64_t sequence;
     uint64_t moves;
     usec_t longest_gap;
     uint64_t records;
     uint64_t bytes;
     uint64_t packets;
-    uint64_t settings; /* messages that ask for them or carry them */
-    uint64_t sealed;   /* data records of an inner layer that stays closed */
+    uint64_t settings;      /* messages that ask for them or carry them */
+    uint64_t not_decrypted; /* data records of an inner layer that cannot be decrypted */
     uint64_t fragments;
     struct reassembly reassembly;
     size_t largest; /* as an IP packet of its own */
@@ -59,21 +59,21 @@ struct direction_stats {
 struct conversation {
     uint64_t number;
     uint64_t instance;
-    struct entry by_instance;
-    bool introduced; /* by a whole ClientHello */
+    struct index_entry by_instance;
+    bool hello_seen; /* a whole ClientHello */
     bool closed;
     usec_t began_at;
     usec_t heard_at;
-    struct generation *generations;   /* newest first */
-    struct traced_path *traced_paths; /* oldest first */
+    struct generation *generations; /* newest first */
+    struct traced_path *paths;      /* oldest first */
     struct direction_stats directions[SENDERS];
-    uint64_t traced_path_count; /* these count the forgotten ones too */
+    uint64_t path_count; /* these count the evicted ones too */
     uint64_t hellos;
     uint64_t handshakes;
     uint64_t rekeys;
-    size_t layers;        /* as the server last said; 0 if unknown */
-    size_t layers_opened; /* under any of its keys */
-    uint64_t opened;
+    size_t layers;           /* as the server last said; 0 if unknown */
+    size_t layers_decrypted; /* under any of its keys */
+    uint64_t decrypted;
     uint64_t repeats;
     uint64_t forged;
     uint64_t fragmented;
@@ -86,14 +86,14 @@ struct conversations {
     struct conversation *list; /* the least recently heard first */
     uint64_t count;            /* of all there have been */
     size_t memory;
-    struct entry *by_instance;     /* conversations */
-    struct entry *by_ends;         /* paths */
-    struct entry *by_random;       /* generations */
-    struct entry *by_cid[SENDERS]; /* generations */
+    struct index_entry *by_instance;     /* conversations */
+    struct index_entry *by_ends;         /* paths */
+    struct index_entry *by_random;       /* generations */
+    struct index_entry *by_cid[SENDERS]; /* generations */
     bool cid_sizes[SENDERS][CID_MAX + 1];
 };
 
-/* The functions that add give NULL without memory, and forget the stalest of too many. */
+/* These give NULL without memory. At a limit they evict what was least recently heard. */
 struct conversation *conversation_add(struct conversations *conversations, usec_t now);
 struct generation *conversation_add_generation(struct conversations *conversations,
                                                struct conversation *conversation, uint64_t serial,
@@ -101,14 +101,14 @@ struct generation *conversation_add_generation(struct conversations *conversatio
 /* Makes `outer->inner`. */
 struct generation *conversation_add_layer(struct conversations *conversations,
                                           struct generation *outer, usec_t now);
-struct traced_path *conversation_add_traced_path(struct conversations *conversations,
-                                                 struct conversation *conversation,
-                                                 const struct ends *ends);
+struct traced_path *conversation_add_path(struct conversations *conversations,
+                                          struct conversation *conversation,
+                                          const struct ends *ends);
 void conversation_remove(struct conversations *conversations, struct conversation *conversation);
 
 /* The record that this fragment completes, valid until the next call; or an empty span. */
 struct span conversation_add_fragment(struct conversations *conversations,
-                                      struct direction_stats *direction_stats,
+                                      struct direction_stats *stats,
                                       const struct fragment *fragment, usec_t now);
 
 void conversation_heard(struct conversations *conversations, struct conversation *conversation,
@@ -116,8 +116,8 @@ void conversation_heard(struct conversations *conversations, struct conversation
 void conversations_sort_by_number(struct conversations *conversations);
 
 /* NULL if the conversation has no such thing. */
-struct traced_path *conversation_traced_path(const struct conversation *conversation,
-                                             const struct ends *ends);
+struct traced_path *conversation_path(const struct conversation *conversation,
+                                      const struct ends *ends);
 struct generation *conversation_generation(const struct conversation *conversation,
                                            uint64_t serial);
 
@@ -125,6 +125,7 @@ struct generation *conversation_generation(const struct conversation *conversati
 void conversations_set_cid(struct conversations *conversations, struct generation *generation,
                            enum sender sender, struct bytes cid);
 
-/* The generation whose CID `rest` begins with, or NULL. A record does not say how long its is. */
+/* The generation whose CID `rest` begins with, or NULL. A record does not give the length of its
+ * CID. */
 struct generation *conversations_find_cid(const struct conversations *conversations,
                                           enum sender sender, struct bytes rest);

@@ -1,4 +1,4 @@
-/* Peels the link, IP and UDP headers, of a frame that may end anywhere. */
+/* Parses the link, IP and UDP headers of a frame that may end anywhere. */
 #include "frame.h"
 
 #include "dtlsvpn/base/cursor.h"
@@ -17,7 +17,7 @@ enum {
 };
 
 /* What the IP layer says about its payload. */
-struct carried {
+struct ip_payload {
     uint8_t protocol;
     size_t size;
     bool later_fragment;
@@ -59,7 +59,7 @@ static void read_addresses(struct reader *reader, uint16_t version, struct datag
 }
 
 /* RFC 791, 3.1. */
-static struct carried read_ipv4(struct reader *reader, struct datagram *datagram)
+static struct ip_payload read_ipv4(struct reader *reader, struct datagram *datagram)
 {
     size_t header_size = (size_t)(read_u8(reader) & 0x0f) * 4;
     read_u8(reader); /* the type of service */
@@ -71,12 +71,12 @@ static struct carried read_ipv4(struct reader *reader, struct datagram *datagram
     read_u16(reader); /* the checksum */
     read_addresses(reader, 4, datagram);
     if (header_size < sizeof(struct ip) || size < header_size)
-        return (struct carried){.protocol = IPPROTO_NONE};
+        return (struct ip_payload){.protocol = IPPROTO_NONE};
 
     read_bytes(reader, header_size - sizeof(struct ip));
     datagram->fragmented = fragment & IP_MF;
     datagram->may_fragment = !(fragment & IP_DF);
-    return (struct carried){protocol, size - header_size, fragment & IP_OFFMASK};
+    return (struct ip_payload){protocol, size - header_size, fragment & IP_OFFMASK};
 }
 
 static bool is_extension_header(uint8_t protocol)
@@ -86,39 +86,39 @@ static bool is_extension_header(uint8_t protocol)
 }
 
 /* RFC 8200, 3 and 4. */
-static struct carried read_ipv6(struct reader *reader, struct datagram *datagram)
+static struct ip_payload read_ipv6(struct reader *reader, struct datagram *datagram)
 {
-    struct carried carried = {0};
+    struct ip_payload payload = {0};
     read_u32(reader); /* the version, the class and the flow label */
-    carried.size = read_u16(reader);
-    carried.protocol = read_u8(reader);
+    payload.size = read_u16(reader);
+    payload.protocol = read_u8(reader);
     read_u8(reader); /* the hop limit */
     read_addresses(reader, 6, datagram);
 
-    while (!reader->failed && !carried.later_fragment && is_extension_header(carried.protocol)) {
-        bool fragment = carried.protocol == IPPROTO_FRAGMENT;
-        carried.protocol = read_u8(reader);
+    while (!reader->failed && !payload.later_fragment && is_extension_header(payload.protocol)) {
+        bool fragment = payload.protocol == IPPROTO_FRAGMENT;
+        payload.protocol = read_u8(reader);
         size_t units = read_u8(reader);
         size_t size = fragment ? sizeof(struct ip6_frag) : 8 * (units + 1);
         struct reader body = reader_of(read_bytes(reader, size - 2));
         if (fragment) {
             uint16_t place = read_u16(&body);
             datagram->fragmented = place & IPV6_MORE_FRAGMENTS;
-            carried.later_fragment = place & IPV6_OFFSET_MASK;
+            payload.later_fragment = place & IPV6_OFFSET_MASK;
         }
-        carried.size -= MIN(size, carried.size);
+        payload.size -= MIN(size, payload.size);
     }
-    return carried;
+    return payload;
 }
 
 /* RFC 768. A frame may be padded beyond its packet, or cut short of it. */
-static bool read_udp(struct reader *reader, size_t carried_size, struct datagram *datagram)
+static bool read_udp(struct reader *reader, size_t payload_size, struct datagram *datagram)
 {
     datagram->source.port = read_u16(reader);
     datagram->destination.port = read_u16(reader);
     size_t size = read_u16(reader);
     read_u16(reader); /* the checksum, which offloading leaves unfinished in a capture */
-    size_t here = MIN(size, carried_size);
+    size_t here = MIN(size, payload_size);
     if (reader->failed || here < sizeof(struct udphdr) || (here < size && !datagram->fragmented))
         return false;
     datagram->size = size - sizeof(struct udphdr);
@@ -137,13 +137,13 @@ enum frame_kind frame_read(int link_type, struct bytes frame, struct datagram *d
     if (version != 4 && version != 6)
         return FRAME_OTHER;
 
-    struct carried carried =
+    struct ip_payload payload =
         version == 4 ? read_ipv4(&reader, datagram) : read_ipv6(&reader, datagram);
-    if (reader.failed || carried.protocol != IPPROTO_UDP)
+    if (reader.failed || payload.protocol != IPPROTO_UDP)
         return FRAME_OTHER;
-    if (carried.later_fragment)
+    if (payload.later_fragment)
         return FRAME_LATER_FRAGMENT;
-    if (!read_udp(&reader, carried.size, datagram))
+    if (!read_udp(&reader, payload.size, datagram))
         return FRAME_OTHER;
     datagram->header_size = (size_t)(datagram->captured.data - packet);
     return FRAME_DATAGRAM;

@@ -1,4 +1,4 @@
-/* Opens records with the daemon's record layer, or measures those that stay closed. */
+/* Decrypts records with the daemon's record layer, or guesses from their size without the key. */
 #include "generation.h"
 
 #include <openssl/sha.h>
@@ -16,22 +16,22 @@ static bool has_key(struct generation *generation, enum sender sender, struct ke
             record_key_init(&stream->key, &generation->source, sender, &stream->cid));
 }
 
-enum decrypt_result generation_open(struct generation *generation, enum sender sender,
-                                    struct keylog *keylog, const struct captured_record *captured,
-                                    struct plaintext *plaintext)
+enum decrypt_result generation_decrypt(struct generation *generation, enum sender sender,
+                                       struct keylog *keylog,
+                                       const struct captured_record *captured,
+                                       struct plaintext *plaintext)
 {
     if (!captured_is_whole(captured) || !has_key(generation, sender, keylog))
-        return RECORD_CLOSED;
+        return RECORD_NOT_DECRYPTED;
     if (record_key_decrypt(&generation->streams[sender].key, &captured->record, plaintext)) {
-        generation->opened = true;
-        return RECORD_OPENED;
+        generation->decrypted = true;
+        return RECORD_DECRYPTED;
     }
-    return generation->opened ? RECORD_FORGED : RECORD_WRONG_KEY;
+    return generation->decrypted ? RECORD_FORGED : RECORD_WRONG_KEY;
 }
 
-/* Our GCM and CCM records give themselves away: their explicit nonce repeats the record's number.
- */
-static bool shows_its_number(const struct captured_record *captured)
+/* Our GCM and CCM records can be recognised: their explicit nonce is the record's number. */
+static bool nonce_repeats_number(const struct captured_record *captured)
 {
     const struct record *record = &captured->record;
     size_t shown = MIN(captured->body_captured, (size_t)RECORD_NUMBER_SIZE);
@@ -51,15 +51,15 @@ bool generation_may_hold(const struct generation *generation,
     size_t text_size = content_size + (captured->record.header.type == CONTENT_CID); /* its type */
     if (generation->source.suite)
         return size == body_size_under(generation->source.suite, text_size);
-    if (shows_its_number(captured))
+    if (nonce_repeats_number(captured))
         return size == RECORD_NUMBER_SIZE + text_size + USUAL_TAG_SIZE;
     return size == text_size + USUAL_TAG_SIZE ||
            size == cbc_sealed_size(text_size) + SHA256_DIGEST_LENGTH ||
            size == cbc_sealed_size(text_size) + SHA384_DIGEST_LENGTH;
 }
 
-/* A flight that is repeated makes for more turns, and so ends this early. */
-bool generation_is_nesting(const struct generation *generation)
+/* A retransmitted flight adds turns, so then this becomes false too early. */
+bool generation_in_inner_handshakes(const struct generation *generation)
 {
     unsigned layers = generation->features.layer_count;
     return layers > 1 && generation->turns <= OUTERMOST_TURNS + INNER_TURNS * (layers - 1);
@@ -68,7 +68,7 @@ bool generation_is_nesting(const struct generation *generation)
 void generation_count_turn(struct generation *generation, enum sender sender)
 {
     enum sender next = generation->turns % 2 == 0 ? SENT_BY_CLIENT : SENT_BY_SERVER;
-    generation->turns += generation_is_nesting(generation) && sender == next;
+    generation->turns += generation_in_inner_handshakes(generation) && sender == next;
 }
 
 /* A record on a slow standby may be further behind than the window reaches. */

@@ -1,4 +1,4 @@
-/* One handshake as an onlooker sees it, and the records under its keys.
+/* One handshake as a passive observer sees it, and the records under its keys.
  *
  * It knows nothing of addresses, so it serves for a layer at any depth. */
 #pragma once
@@ -25,8 +25,8 @@ static inline const char *sender_name(enum sender sender)
 /* The records that one end sends. */
 struct record_stream {
     bool cid_known;
-    struct cid cid; /* that they bear; their receiver chose it */
-    struct entry by_cid;
+    struct cid cid; /* that they carry; their receiver chose it */
+    struct index_entry by_cid;
     struct record_key key;
     struct replay_window recent;
     struct replay_list late;
@@ -39,16 +39,16 @@ struct generation {
     uint64_t serial;          /* from 1; 0 if the capture lacks the handshake */
     usec_t began_at;
     usec_t heard_at;
-    bool rekey;    /* earlier keys had carried data when it began */
-    bool answered; /* by a ServerHello */
-    bool over;     /* the handshake has ended, one way or the other */
-    bool opened;   /* a record has proved the key log's secret right */
+    bool rekey;     /* earlier keys had carried data when it began */
+    bool answered;  /* by a ServerHello */
+    bool finished;  /* the handshake has ended, one way or the other */
+    bool decrypted; /* a record has proved the key log's secret right */
     uint16_t suite_code;
-    uint8_t client_layers; /* that the client expects; the server's word is in `features` */
+    uint8_t client_layers; /* that the client expects; the server's count is in `features` */
     unsigned turns;        /* runs of protected records from one end, while they matter */
     struct features features;
     struct key_source source;
-    struct entry by_random;
+    struct index_entry by_random;
     struct record_stream streams[SENDERS];
     struct generation *prev, *next;
 };
@@ -65,26 +65,27 @@ static inline bool captured_is_whole(const struct captured_record *captured)
 }
 
 enum decrypt_result {
-    RECORD_OPENED,
-    RECORD_CLOSED,    /* there is no key, or the record is cut */
-    RECORD_WRONG_KEY, /* the secret has opened nothing so far */
+    RECORD_DECRYPTED,
+    RECORD_NOT_DECRYPTED, /* there is no key, or the record is cut */
+    RECORD_WRONG_KEY,     /* the secret has decrypted nothing so far */
     RECORD_FORGED,
 };
 
 /* Destroys the record's body but for its explicit nonce. `keylog` may be NULL. */
-enum decrypt_result generation_open(struct generation *generation, enum sender sender,
-                                    struct keylog *keylog, const struct captured_record *captured,
-                                    struct plaintext *plaintext);
+enum decrypt_result generation_decrypt(struct generation *generation, enum sender sender,
+                                       struct keylog *keylog,
+                                       const struct captured_record *captured,
+                                       struct plaintext *plaintext);
 
-/* Whether a closed record is as large as one with that much content, if its sender does not pad
- * more than it must. An unknown suite may be any that the record could be of. */
+/* Whether an undecrypted record is as large as one with that much content, if its sender does not
+ * pad more than it must. An unknown suite may be any that the record could be of. */
 bool generation_may_hold(const struct generation *generation,
                          const struct captured_record *captured, size_t content_size);
 
 /* Takes note of a new protected record of the outermost layer. */
 void generation_count_turn(struct generation *generation, enum sender sender);
 /* Whether the inner layers' handshakes must still be under way. That is known without any key. */
-bool generation_is_nesting(const struct generation *generation);
+bool generation_in_inner_handshakes(const struct generation *generation);
 
 /* False for a sequence number that was seen before. */
 bool stream_accept(struct record_stream *stream, uint64_t sequence);

@@ -1,4 +1,4 @@
-/* Tells of new paths, and of each end's moves from one to another. */
+/* Reports new paths, and each end's moves from one to another. */
 #include "tracer_state.h"
 
 #include "dtlsvpn/dtls/alert.h"
@@ -15,7 +15,7 @@ enum {
 /* An MTU search repeats a size only after a timeout, which is longer than this. */
 #define BURST_SPACING (25 * MILLISECOND)
 /* How long records under older keys may still be on their way. */
-#define STRAGGLER_TIME (2 * SECOND)
+#define REORDERING_TIME_MAX (2 * SECOND)
 
 json_t *handovers_path_fields(uint64_t number, const struct ends *ends)
 {
@@ -24,37 +24,37 @@ json_t *handovers_path_fields(uint64_t number, const struct ends *ends)
                      endpoint_text(&ends->server).text);
 }
 
-bool handovers_locate(struct tracer *tracer, struct seen_record *seen)
+bool handovers_find_path(struct tracer *tracer, struct seen_record *seen)
 {
     struct conversation *conversation = seen->generation->conversation;
     const struct ends *ends = &seen->ends;
-    struct traced_path *known = conversation_traced_path(conversation, ends);
-    struct traced_path *traced_path =
-        known ? known : conversation_add_traced_path(&tracer->conversations, conversation, ends);
-    seen->traced_path = traced_path;
-    if (!traced_path)
+    struct traced_path *known = conversation_path(conversation, ends);
+    struct traced_path *path =
+        known ? known : conversation_add_path(&tracer->conversations, conversation, ends);
+    seen->path = path;
+    if (!path)
         return false;
-    traced_path->heard_at = seen->generation->heard_at = tracer->now;
+    path->heard_at = seen->generation->heard_at = tracer->now;
     conversation_heard(&tracer->conversations, conversation, tracer->now);
     if (!known)
-        timeline_tell(&tracer->timeline, heading_now(tracer, conversation, "path"),
-                      handovers_path_fields(traced_path->number, ends),
-                      "path %" PRIu64 " appears: %s to %s", traced_path->number,
-                      endpoint_text(&ends->client).text, endpoint_text(&ends->server).text);
+        timeline_event(&tracer->timeline, heading_now(tracer, conversation, "path"),
+                       handovers_path_fields(path->number, ends),
+                       "path %" PRIu64 " appears: %s to %s", path->number,
+                       endpoint_text(&ends->client).text, endpoint_text(&ends->server).text);
     return true;
 }
 
 static enum evidence guess_large(const struct seen_record *seen, usec_t now)
 {
-    struct path_direction *path_direction = &seen->traced_path->path_directions[seen->sender];
+    struct path_direction *direction = &seen->path->directions[seen->sender];
     if (!seen->fresh)
         return EVIDENCE_WEAK;
-    bool burst = path_direction->large_size == seen_size(seen) &&
-                 now - path_direction->large_at < BURST_SPACING;
-    path_direction->burst = burst ? path_direction->burst + 1 : 1;
-    path_direction->large_size = seen_size(seen);
-    path_direction->large_at = now;
-    return path_direction->burst >= BURST_RECORDS ? EVIDENCE_STRONG : EVIDENCE_WEAK;
+    bool burst =
+        direction->large_size == seen_size(seen) && now - direction->large_at < BURST_SPACING;
+    direction->burst = burst ? direction->burst + 1 : 1;
+    direction->large_size = seen_size(seen);
+    direction->large_at = now;
+    return direction->burst >= BURST_RECORDS ? EVIDENCE_STRONG : EVIDENCE_WEAK;
 }
 
 static bool may_hold(const struct seen_record *seen, size_t content_size)
@@ -62,15 +62,14 @@ static bool may_hold(const struct seen_record *seen, size_t content_size)
     return generation_may_hold(seen->generation, &seen->captured, content_size);
 }
 
-enum evidence handovers_guess(const struct seen_record *seen, usec_t now)
+enum evidence handovers_guess_evidence(const struct seen_record *seen, usec_t now)
 {
     const struct record_header *header = &seen->captured.record.header;
     if (header->type != CONTENT_CID)
         return header->type == CONTENT_DATA ? EVIDENCE_STRONG : EVIDENCE_NONE;
 
     bool heartbeat = may_hold(seen, HEARTBEAT_SIZE);
-    struct path_direction *opposite =
-        &seen->traced_path->path_directions[sender_opposite(seen->sender)];
+    struct path_direction *opposite = &seen->path->directions[sender_opposite(seen->sender)];
     if (heartbeat && opposite->run_since == opposite->large_at)
         opposite->run_since = 0; /* one large record and an answer: that was a probe */
     if (header->sequence == 0 || heartbeat || may_hold(seen, FINISHED_SIZE) ||
@@ -80,62 +79,61 @@ enum evidence handovers_guess(const struct seen_record *seen, usec_t now)
 }
 
 /* Whether its sender has since sent data that was captured earlier, on a faster path. */
-static bool is_overtaken(const struct direction_stats *direction_stats,
-                         const struct seen_record *seen, usec_t now)
+static bool is_overtaken(const struct direction_stats *stats, const struct seen_record *seen,
+                         usec_t now)
 {
     uint64_t serial = seen->generation->serial;
-    bool older = serial == direction_stats->serial
-                     ? seen->captured.record.header.sequence < direction_stats->sequence
-                     : serial < direction_stats->serial;
-    return older && now - direction_stats->used_at < STRAGGLER_TIME;
+    bool older = serial == stats->serial ? seen->captured.record.header.sequence < stats->sequence
+                                         : serial < stats->serial;
+    return older && now - stats->used_at < REORDERING_TIME_MAX;
 }
 
-static void tell_move(struct tracer *tracer, const struct seen_record *seen, usec_t gap)
+static void report_move(struct tracer *tracer, const struct seen_record *seen, usec_t gap)
 {
-    const struct traced_path *to = seen->traced_path;
-    const struct traced_path *from = to->conversation->directions[seen->sender].traced_path;
+    const struct traced_path *to = seen->path;
+    const struct traced_path *from = to->conversation->directions[seen->sender].path;
     const char *sender = sender_name(seen->sender);
-    bool follows = seen->sender == SENT_BY_SERVER &&
-                   to == to->conversation->directions[SENT_BY_CLIENT].traced_path;
+    bool follows =
+        seen->sender == SENT_BY_SERVER && to == to->conversation->directions[SENT_BY_CLIENT].path;
     bool same_client = endpoint_equal(&from->ends.client, &to->ends.client);
-    timeline_tell(&tracer->timeline, heading_now(tracer, to->conversation, "move"),
-                  json_pack("{ss so so sf sb}", "sender", sender, "from",
-                            handovers_path_fields(from->number, &from->ends), "to",
-                            handovers_path_fields(to->number, &to->ends), "gap_ms",
-                            milliseconds(gap), "keys", seen->generation->opened),
-                  "%s %s from path %" PRIu64 " to path %" PRIu64 " (%s) after a gap of %.1f ms",
-                  sender, follows ? "follows" : "moves", from->number, to->number,
-                  endpoint_text(same_client ? &to->ends.server : &to->ends.client).text,
-                  milliseconds(gap));
+    timeline_event(&tracer->timeline, heading_now(tracer, to->conversation, "move"),
+                   json_pack("{ss so so sf sb}", "sender", sender, "from",
+                             handovers_path_fields(from->number, &from->ends), "to",
+                             handovers_path_fields(to->number, &to->ends), "gap_ms",
+                             milliseconds(gap), "keys", seen->generation->decrypted),
+                   "%s %s from path %" PRIu64 " to path %" PRIu64 " (%s) after a gap of %.1f ms",
+                   sender, follows ? "follows" : "moves", from->number, to->number,
+                   endpoint_text(same_client ? &to->ends.server : &to->ends.client).text,
+                   milliseconds(gap));
 }
 
 /* A repeat is no proof of a move: it may be a record sent again after one, but also the capture's
  * second look at a packet, past a NAT. Like weak evidence, it only dates a move that is proved. */
-void handovers_weigh(struct tracer *tracer, const struct seen_record *seen, enum evidence evidence)
+void handovers_update(struct tracer *tracer, const struct seen_record *seen, enum evidence evidence)
 {
     if (evidence == EVIDENCE_NONE)
         return;
-    struct traced_path *traced_path = seen->traced_path;
-    struct direction_stats *direction_stats = &traced_path->conversation->directions[seen->sender];
-    struct path_direction *path_direction = &traced_path->path_directions[seen->sender];
-    bool newest = seen->fresh && !is_overtaken(direction_stats, seen, tracer->now);
+    struct traced_path *path = seen->path;
+    struct direction_stats *stats = &path->conversation->directions[seen->sender];
+    struct path_direction *direction = &path->directions[seen->sender];
+    bool newest = seen->fresh && !is_overtaken(stats, seen, tracer->now);
 
-    if (traced_path != direction_stats->traced_path) {
-        if (path_direction->run_since <= direction_stats->used_at)
-            path_direction->run_since = tracer->now;
+    if (path != stats->path) {
+        if (direction->run_since <= stats->used_at)
+            direction->run_since = tracer->now;
         if (evidence == EVIDENCE_WEAK || !newest)
             return;
-        if (direction_stats->traced_path) {
-            usec_t gap = path_direction->run_since - direction_stats->used_at;
-            tell_move(tracer, seen, gap);
-            direction_stats->moves++;
-            direction_stats->longest_gap = later(direction_stats->longest_gap, gap);
+        if (stats->path) {
+            usec_t gap = direction->run_since - stats->used_at;
+            report_move(tracer, seen, gap);
+            stats->moves++;
+            stats->longest_gap = later(stats->longest_gap, gap);
         }
-        direction_stats->traced_path = traced_path;
+        stats->path = path;
     }
     if (newest) {
-        direction_stats->used_at = tracer->now;
-        direction_stats->serial = seen->generation->serial;
-        direction_stats->sequence = seen->captured.record.header.sequence;
+        stats->used_at = tracer->now;
+        stats->serial = seen->generation->serial;
+        stats->sequence = seen->captured.record.header.sequence;
     }
 }

@@ -1,4 +1,4 @@
-/* Tells how connections begin, renew their keys, and end. */
+/* Reports how connections begin, rekey and end. */
 #include "tracer_state.h"
 
 #include "dtlsvpn/dtls/alert.h"
@@ -41,15 +41,13 @@ static struct conversation *conversation_for_hello(struct tracer *tracer, const 
     if (conversation)
         return conversation;
 
-    const struct traced_path *traced_path = index_get(conversations->by_ends, ends, sizeof *ends);
-    bool continues =
-        traced_path && !traced_path->conversation->closed &&
-        (!hello->complete || (instance != 0 && !traced_path->conversation->introduced));
-    conversation =
-        continues ? traced_path->conversation : conversation_add(conversations, tracer->now);
+    const struct traced_path *path = index_get(conversations->by_ends, ends, sizeof *ends);
+    bool continues = path && !path->conversation->closed &&
+                     (!hello->complete || (instance != 0 && !path->conversation->hello_seen));
+    conversation = continues ? path->conversation : conversation_add(conversations, tracer->now);
     if (!conversation || !hello->complete)
         return conversation;
-    conversation->introduced = true;
+    conversation->hello_seen = true;
     conversation->instance = instance;
     if (instance != 0)
         index_put(&conversations->by_instance, &conversation->by_instance, conversation,
@@ -69,8 +67,8 @@ static struct generation *begin(struct tracer *tracer, const struct ends *ends,
                      : NULL;
     if (!generation)
         return NULL;
-    generation->rekey = conversation->directions[SENT_BY_CLIENT].traced_path ||
-                        conversation->directions[SENT_BY_SERVER].traced_path;
+    generation->rekey = conversation->directions[SENT_BY_CLIENT].path ||
+                        conversation->directions[SENT_BY_SERVER].path;
     generation->client_layers = offer->features.layer_count;
     memcpy(generation->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
     index_put(&conversations->by_random, &generation->by_random, generation,
@@ -88,16 +86,15 @@ static void take_client_hello(struct tracer *tracer, struct seen_record *seen,
     struct generation *known =
         index_get(tracer->conversations.by_random, hello->random.data, HELLO_RANDOM_SIZE);
     seen->generation = known ? known : begin(tracer, &seen->ends, hello, offer);
-    if (!seen->generation || !handovers_locate(tracer, seen))
+    if (!seen->generation || !handovers_find_path(tracer, seen))
         return;
-    struct traced_path *traced_path = seen->traced_path;
-    traced_path->generation = seen->generation->serial;
+    struct traced_path *path = seen->path;
+    path->generation = seen->generation->serial;
     if (!known)
-        timeline_tell(&tracer->timeline, heading_now(tracer, traced_path->conversation, "hello"),
-                      handovers_path_fields(traced_path->number, &traced_path->ends),
-                      "client begins %s on path %" PRIu64,
-                      seen->generation->rekey ? "another handshake" : "a handshake",
-                      traced_path->number);
+        timeline_event(&tracer->timeline, heading_now(tracer, path->conversation, "hello"),
+                       handovers_path_fields(path->number, &path->ends),
+                       "client begins %s on path %" PRIu64,
+                       seen->generation->rekey ? "another handshake" : "a handshake", path->number);
 }
 
 /* Only the first ServerHello counts. */
@@ -136,8 +133,8 @@ static void take_alert(struct tracer *tracer, const struct seen_record *seen,
         return;
 
     struct conversation *conversation = generation->conversation;
-    bool established = generation->over;
-    generation->over = true;
+    bool established = generation->finished;
+    generation->finished = true;
     if (established && generation->serial >= conversation->directions[seen->sender].serial) {
         conversation->closed = true; /* the client's next handshake begins another conversation */
         index_remove(&tracer->conversations.by_instance, &conversation->by_instance);
@@ -145,20 +142,20 @@ static void take_alert(struct tracer *tracer, const struct seen_record *seen,
 
     const char *sender = sender_name(seen->sender);
     const char *name = SSL_alert_desc_string_long(code);
-    json_t *fields = handovers_path_fields(seen->traced_path->number, &seen->ends);
+    json_t *fields = handovers_path_fields(seen->path->number, &seen->ends);
     size_t layer = generation->layer + 1;
     json_object_update_new(fields, json_pack("{ss si ss si}", "sender", sender, "code", code,
                                              "alert", name, "layer", (int)layer));
     char where[32] = "";
     if (layer > 1)
         snprintf(where, sizeof where, " at layer %zu", layer);
-    timeline_tell(&tracer->timeline,
-                  heading_now(tracer, conversation, established ? "close" : "alert"), fields,
-                  "%s %s%s: %s (alert %u)", sender,
-                  established ? "closes the connection" : "ends the handshake", where, name, code);
+    timeline_event(&tracer->timeline,
+                   heading_now(tracer, conversation, established ? "close" : "alert"), fields,
+                   "%s %s%s: %s (alert %u)", sender,
+                   established ? "closes the connection" : "ends the handshake", where, name, code);
 }
 
-/* But for the ClientHello, records in clear are told apart by address. */
+/* Unencrypted records other than the ClientHello are matched to a handshake by their addresses. */
 void handshakes_take(struct tracer *tracer, struct seen_record *seen)
 {
     const struct captured_record *captured = &seen->captured;
@@ -173,12 +170,10 @@ void handshakes_take(struct tracer *tracer, struct seen_record *seen)
         return;
     }
 
-    const struct traced_path *traced_path =
+    const struct traced_path *path =
         index_get(tracer->conversations.by_ends, &seen->ends, sizeof seen->ends);
-    seen->generation =
-        traced_path ? conversation_generation(traced_path->conversation, traced_path->generation)
-                    : NULL;
-    if (!seen->generation || !handovers_locate(tracer, seen) || seen->generation->over)
+    seen->generation = path ? conversation_generation(path->conversation, path->generation) : NULL;
+    if (!seen->generation || !handovers_find_path(tracer, seen) || seen->generation->finished)
         return;
     if (is_hello)
         take_server_hello(tracer, seen->generation, &hello, &extensions);
@@ -199,7 +194,7 @@ void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen
             memcpy(outer->inner->source.client_random, hello.random.data, HELLO_RANDOM_SIZE);
     } else if (hello_read(record, HANDSHAKE_SERVER_HELLO, &hello)) {
         take_suite(inner, &hello);
-    } else if (record->header.type == CONTENT_ALERT && !inner->over) {
+    } else if (record->header.type == CONTENT_ALERT && !inner->finished) {
         take_alert(tracer, seen, inner, span_bytes(record->body));
     }
 }
@@ -229,21 +224,22 @@ static struct suite_text suite_text(const struct generation *generation)
     return out;
 }
 
-/* What a finished handshake of any layer tells: PATH, duration_ms, suite and keys. */
+/* The JSON fields of a finished handshake of any layer: the path, duration_ms, suite and keys. */
 static json_t *finish_fields(const struct seen_record *seen, const struct generation *generation,
                              double duration)
 {
     struct suite_text suite = suite_text(generation);
-    json_t *fields = handovers_path_fields(seen->traced_path->number, &seen->ends);
+    json_t *fields = handovers_path_fields(seen->path->number, &seen->ends);
     json_object_update_new(fields, json_pack("{sf ss? sb}", "duration_ms", duration, "suite",
                                              generation->suite_code != 0 ? suite.text : NULL,
-                                             "keys", generation->opened));
+                                             "keys", generation->decrypted));
     return fields;
 }
 
-static const char *remark_on_keys(const struct tracer *tracer, const struct generation *generation)
+static const char *missing_keys_note(const struct tracer *tracer,
+                                     const struct generation *generation)
 {
-    return tracer->options.keylog && !generation->opened ? "; no keys for it" : "";
+    return tracer->options.keylog && !generation->decrypted ? "; no keys for it" : "";
 }
 
 static void describe_layers(struct tracer *tracer, const struct generation *generation)
@@ -251,18 +247,19 @@ static void describe_layers(struct tracer *tracer, const struct generation *gene
     unsigned server = generation->features.layer_count;
     unsigned client = generation->client_layers;
     if (server > 0 && client > 0 && server != client)
-        timeline_add(&tracer->timeline, tracer->now, "  the server has %u layer%s, the client %u",
-                     server, plural(server), client);
+        timeline_detail(&tracer->timeline, tracer->now,
+                        "  the server has %u layer%s, the client %u", server, plural(server),
+                        client);
     else if (server > 1)
-        timeline_add(&tracer->timeline, tracer->now, "  this is the outermost of %u layers",
-                     server);
+        timeline_detail(&tracer->timeline, tracer->now, "  this is the outermost of %u layers",
+                        server);
 }
 
 static void complete_outermost(struct tracer *tracer, const struct seen_record *seen)
 {
     struct generation *generation = seen->generation;
     struct conversation *conversation = generation->conversation;
-    generation->over = seen->traced_path->handshake = true;
+    generation->finished = seen->path->handshake = true;
     conversation->handshakes++;
     conversation->rekeys += generation->rekey;
 
@@ -278,32 +275,32 @@ static void complete_outermost(struct tracer *tracer, const struct seen_record *
                           features->routability, "tunnel_version", features->tunnel_version,
                           "server_layers", features->layer_count, "client_layers",
                           generation->client_layers));
-    timeline_tell(&tracer->timeline,
-                  heading_now(tracer, conversation, generation->rekey ? "renewal" : "handshake"),
-                  fields, "%s in %.1f ms: %s",
-                  generation->rekey ? "keys renewed" : "handshake done", duration,
-                  suite_text(generation).text);
-    timeline_add(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
-                 cid_text(up).text, cid_text(down).text, remark_on_keys(tracer, generation));
+    timeline_event(&tracer->timeline,
+                   heading_now(tracer, conversation, generation->rekey ? "renewal" : "handshake"),
+                   fields, "%s in %.1f ms: %s",
+                   generation->rekey ? "keys renewed" : "handshake done", duration,
+                   suite_text(generation).text);
+    timeline_detail(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
+                    cid_text(up).text, cid_text(down).text, missing_keys_note(tracer, generation));
     describe_layers(tracer, generation);
 }
 
 static void complete_inner(struct tracer *tracer, const struct seen_record *seen,
                            struct generation *inner)
 {
-    inner->over = true;
+    inner->finished = true;
     double duration = milliseconds(tracer->now - inner->began_at);
     json_t *fields = finish_fields(seen, inner, duration);
     json_object_set_new(fields, "layer", json_integer((json_int_t)inner->layer + 1));
-    timeline_tell(&tracer->timeline, heading_now(tracer, inner->conversation, "layer"), fields,
-                  "layer %zu done in %.1f ms: %s%s", inner->layer + 1, duration,
-                  suite_text(inner).text, remark_on_keys(tracer, inner));
+    timeline_event(&tracer->timeline, heading_now(tracer, inner->conversation, "layer"), fields,
+                   "layer %zu done in %.1f ms: %s%s", inner->layer + 1, duration,
+                   suite_text(inner).text, missing_keys_note(tracer, inner));
 }
 
 void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,
                                struct generation *layer, const struct plaintext *plaintext)
 {
-    bool completes = !layer->over && seen->sender == SENT_BY_SERVER;
+    bool completes = !layer->finished && seen->sender == SENT_BY_SERVER;
     if (plaintext && plaintext->type == CONTENT_ALERT)
         take_alert(tracer, seen, layer, span_bytes(plaintext->content));
     else if (completes && layer->layer == 0)

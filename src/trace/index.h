@@ -5,17 +5,17 @@
 #include "dtlsvpn/base/table.h"
 
 /* An object's place in one index. Starts zeroed. */
-struct entry {
+struct index_entry {
     void *object;
     UT_hash_handle hh;
 };
 
 /* Takes the key away from any other object that has it. Without memory, nothing is found by it. */
-void index_put(struct entry **index, struct entry *entry, void *object, const void *key,
+void index_put(struct index_entry **index, struct index_entry *entry, void *object, const void *key,
                size_t key_size);
 
 /* NULL for an unknown key. */
-void *index_get(struct entry *index, const void *key, size_t key_size);
+void *index_get(struct index_entry *index, const void *key, size_t key_size);
 
 /* Accepts an entry that is not in the index. */
-void index_remove(struct entry **index, struct entry *entry);
+void index_remove(struct index_entry **index, struct index_entry *entry);

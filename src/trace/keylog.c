@@ -15,7 +15,7 @@ enum { LINE_SIZE_MAX = 256 };
 
 struct secret {
     struct key_source source;
-    struct entry entry;
+    struct index_entry entry;
     struct secret *prev, *next;
 };
 
@@ -23,7 +23,7 @@ struct keylog {
     FILE *file;
     char line[LINE_SIZE_MAX]; /* so far: its writer may be in the middle of it */
     size_t line_size;
-    struct entry *by_random;
+    struct index_entry *by_random;
     struct secret *secrets; /* oldest first */
     size_t added;
 };
@@ -77,7 +77,7 @@ static bool take_line(struct keylog *keylog)
     return whole;
 }
 
-static void read_on(struct keylog *keylog)
+static void read_new_lines(struct keylog *keylog)
 {
     struct stat status;
     if (fstat(fileno(keylog->file), &status) == 0 && status.st_size < ftello(keylog->file)) {
@@ -108,7 +108,7 @@ struct keylog *keylog_open(const char *path, struct error *error)
     } else if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
         error_set(error, EXIT_USAGE, "the key log %s is not a file", path);
     } else {
-        read_on(keylog);
+        read_new_lines(keylog);
         return keylog;
     }
     keylog_close(keylog);
@@ -129,7 +129,7 @@ void keylog_close(struct keylog *keylog)
 bool keylog_find(struct keylog *keylog, struct key_source *source)
 {
     if (!index_get(keylog->by_random, source->client_random, sizeof source->client_random))
-        read_on(keylog);
+        read_new_lines(keylog);
     const struct secret *secret =
         index_get(keylog->by_random, source->client_random, sizeof source->client_random);
     if (secret)

@@ -1,5 +1,4 @@
-/* Peels application data, layer by layer and fragment by fragment, and counts what is at its heart.
- */
+/* Reassembles fragments, decrypts the inner layers, and counts what is inside. */
 #include "tracer_state.h"
 
 #include "dtlsvpn/base/log.h"
@@ -11,24 +10,25 @@ struct layer_payload {
     struct span content;
 };
 
-enum decrypt_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
-                                const struct captured_record *captured, struct plaintext *plaintext)
+enum decrypt_result layers_decrypt(struct tracer *tracer, struct generation *layer,
+                                   enum sender sender, const struct captured_record *captured,
+                                   struct plaintext *plaintext)
 {
     struct conversation *conversation = layer->conversation;
     enum decrypt_result result =
-        generation_open(layer, sender, tracer->options.keylog, captured, plaintext);
+        generation_decrypt(layer, sender, tracer->options.keylog, captured, plaintext);
     if (result == RECORD_WRONG_KEY && !tracer->warned_of_key)
         log_line("warning: the key log's secret for layer %zu of connection #%" PRIu64
-                 " does not open its records; is it this capture's?",
+                 " does not decrypt its records; is the key log from the same run as the capture?",
                  layer->layer + 1, conversation->number);
     tracer->warned_of_key |= result == RECORD_WRONG_KEY;
     conversation->forged += result == RECORD_FORGED;
-    if (result == RECORD_OPENED)
-        conversation->layers_opened = MAX(conversation->layers_opened, layer->layer + 1);
+    if (result == RECORD_DECRYPTED)
+        conversation->layers_decrypted = MAX(conversation->layers_decrypted, layer->layer + 1);
     return result;
 }
 
-static struct direction_stats *direction_stats_of(const struct seen_record *seen)
+static struct direction_stats *stats_of(const struct seen_record *seen)
 {
     return &seen->generation->conversation->directions[seen->sender];
 }
@@ -38,35 +38,35 @@ static bool holds(const struct layer_payload *payload, enum data_kind kind)
     return payload->content.size > 0 && payload->content.data[0] >> 4 == kind;
 }
 
-/* Takes a record that was inside another. If it is new and holds data, that becomes the parcel,
+/* Takes a record that was inside another. If it is new and holds data, that becomes the payload,
  * which is empty otherwise. */
-static void unwrap(struct tracer *tracer, const struct seen_record *seen, struct generation *layer,
-                   const struct captured_record *captured, struct layer_payload *payload)
+static void decrypt_inner(struct tracer *tracer, const struct seen_record *seen,
+                          struct generation *layer, const struct captured_record *captured,
+                          struct layer_payload *payload)
 {
     const struct record_header *header = &captured->record.header;
     struct plaintext plaintext;
-    enum decrypt_result result = layers_open(tracer, layer, seen->sender, captured, &plaintext);
+    enum decrypt_result result = layers_decrypt(tracer, layer, seen->sender, captured, &plaintext);
     *payload = (struct layer_payload){.layer = layer};
     if (result == RECORD_FORGED || !stream_accept(&layer->streams[seen->sender], header->sequence))
         return;
 
-    bool opened = result == RECORD_OPENED;
-    handshakes_take_protected(tracer, seen, layer, opened ? &plaintext : NULL);
-    if (opened && plaintext.type == CONTENT_DATA)
+    bool decrypted = result == RECORD_DECRYPTED;
+    handshakes_take_protected(tracer, seen, layer, decrypted ? &plaintext : NULL);
+    if (decrypted && plaintext.type == CONTENT_DATA)
         payload->content = plaintext.content;
-    else if (!opened && header->type == CONTENT_DATA)
-        direction_stats_of(seen)->sealed++;
+    else if (!decrypted && header->type == CONTENT_DATA)
+        stats_of(seen)->not_decrypted++;
 }
 
-/* Fragments make up a record of the outermost layer, which may be under older keys than they are.
- */
+/* Fragments make up a record of the outermost layer, possibly under older keys than theirs. */
 static void reassemble(struct tracer *tracer, const struct seen_record *seen,
                        const struct fragment *fragment, struct layer_payload *payload)
 {
-    struct direction_stats *direction_stats = direction_stats_of(seen);
+    struct direction_stats *stats = stats_of(seen);
     struct span whole =
-        conversation_add_fragment(&tracer->conversations, direction_stats, fragment, tracer->now);
-    direction_stats->fragments++;
+        conversation_add_fragment(&tracer->conversations, stats, fragment, tracer->now);
+    stats->fragments++;
     payload->content.size = 0;
 
     struct captured_record captured;
@@ -76,13 +76,13 @@ static void reassemble(struct tracer *tracer, const struct seen_record *seen,
     struct generation *generation =
         conversations_find_cid(&tracer->conversations, seen->sender, captured.record.header.cid);
     if (generation && generation->conversation == seen->generation->conversation)
-        unwrap(tracer, seen, generation, &captured, payload);
+        decrypt_inner(tracer, seen, generation, &captured, payload);
 }
 
-/* As for dtlsvpnd, a parcel holds any records in clear and then at most one that is protected.
+/* As for dtlsvpnd, a payload holds any unencrypted records and then at most one that is protected.
  * Returns whether that one is application data, which an inner layer's header does not hide. */
-static bool peel(struct tracer *tracer, const struct seen_record *seen,
-                 struct layer_payload *payload)
+static bool take_inner_layer(struct tracer *tracer, const struct seen_record *seen,
+                             struct layer_payload *payload)
 {
     struct generation *outer = payload->layer;
     struct span rest = payload->content;
@@ -95,22 +95,21 @@ static bool peel(struct tracer *tracer, const struct seen_record *seen,
         }
         bool data = captured.record.header.type == CONTENT_DATA;
         if (outer->inner)
-            unwrap(tracer, seen, outer->inner, &captured, payload);
+            decrypt_inner(tracer, seen, outer->inner, &captured, payload);
         else
-            direction_stats_of(seen)->sealed += data;
+            stats_of(seen)->not_decrypted += data;
         return data;
     }
     return false;
 }
 
-static void count_innermost(struct direction_stats *direction_stats,
-                            const struct layer_payload *payload)
+static void count_innermost(struct direction_stats *stats, const struct layer_payload *payload)
 {
     struct message message;
     if (holds(payload, DATA_IPV4) || holds(payload, DATA_IPV6))
-        direction_stats->packets++;
+        stats->packets++;
     else if (message_read(span_bytes(payload->content), &message))
-        direction_stats->settings +=
+        stats->settings +=
             message.type == MESSAGE_SETTINGS_WANTED || message.type == MESSAGE_SETTINGS;
 }
 
@@ -121,9 +120,9 @@ bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, str
     if (message_read(span_bytes(content), &message) && message.type == MESSAGE_FRAGMENT)
         reassemble(tracer, seen, &message.fragment, &payload);
     while (holds(&payload, DATA_INNER_LAYER))
-        if (!peel(tracer, seen, &payload))
+        if (!take_inner_layer(tracer, seen, &payload))
             return false;
     if (payload.layer->layer + 1 >= seen->generation->features.layer_count)
-        count_innermost(direction_stats_of(seen), &payload);
+        count_innermost(stats_of(seen), &payload);
     return true;
 }

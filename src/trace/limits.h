@@ -4,8 +4,8 @@
 enum {
     CONVERSATIONS_MEMORY_MAX = 128 << 20, /* beyond it the least recently heard connection ends */
     CONVERSATION_GENERATIONS_MAX = 8,
-    CONVERSATION_TRACED_PATHS_MAX = 32,
-    REQUESTS_MAX = 8192, /* requests that wait for their answers */
+    CONVERSATION_PATHS_MAX = 32,
+    REQUESTS_MAX = 8192, /* heartbeats and challenges that wait for a response */
     LINES_HELD_MAX = 8192,
     SECRETS_MAX = 1 << 18,
     DATAGRAM_MAX = 65535,

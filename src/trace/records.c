@@ -1,29 +1,30 @@
-/* Finds the connection of each protected record, opens it if it can, and sorts its content. */
+/* Finds the connection of each protected record, decrypts it if it can, and dispatches it. */
 #include "tracer_state.h"
 
-static struct conversation *join(struct tracer *tracer)
+static struct conversation *add_conversation_under_way(struct tracer *tracer)
 {
     struct conversation *conversation = conversation_add(&tracer->conversations, tracer->now);
     if (conversation)
-        timeline_tell(&tracer->timeline, heading_now(tracer, conversation, "under-way"),
-                      json_object(), "a connection is under way; the capture lacks its handshake");
+        timeline_event(&tracer->timeline, heading_now(tracer, conversation, "under-way"),
+                       json_object(), "a connection is under way; the capture lacks its handshake");
     return conversation;
 }
 
 /* A record with an unknown CID, or none, belongs to the connection that last used its path. All
  * keys whose handshake was missed share one generation, so that they push out no others. */
-static struct generation *place_by_path(struct tracer *tracer, const struct seen_record *seen)
+static struct generation *generation_by_path(struct tracer *tracer, const struct seen_record *seen)
 {
     struct conversations *conversations = &tracer->conversations;
     struct bytes cid = seen->captured.record.header.cid;
-    const struct traced_path *traced_path =
+    const struct traced_path *path =
         index_get(conversations->by_ends, &seen->ends, sizeof seen->ends);
-    struct conversation *conversation = traced_path ? traced_path->conversation : join(tracer);
+    struct conversation *conversation =
+        path ? path->conversation : add_conversation_under_way(tracer);
     if (!conversation)
         return NULL;
 
     struct generation *generation =
-        traced_path ? conversation_generation(conversation, traced_path->generation) : NULL;
+        path ? conversation_generation(conversation, path->generation) : NULL;
     if (!generation)
         generation = conversation->generations;
     if (generation && generation->streams[seen->sender].cid_known) {
@@ -43,11 +44,11 @@ static enum evidence take_data(struct tracer *tracer, const struct seen_record *
                                struct span content)
 {
     if ((seen->fresh && !layers_take_data(tracer, seen, content)) ||
-        generation_is_nesting(seen->generation))
+        generation_in_inner_handshakes(seen->generation))
         return EVIDENCE_NONE;
-    struct path_direction *path_direction = &seen->traced_path->path_directions[seen->sender];
-    if (path_direction->first_data_at == 0)
-        path_direction->first_data_at = tracer->now;
+    struct path_direction *direction = &seen->path->directions[seen->sender];
+    if (direction->first_data_at == 0)
+        direction->first_data_at = tracer->now;
     return EVIDENCE_STRONG;
 }
 
@@ -58,54 +59,54 @@ static enum evidence take_control(struct tracer *tracer, const struct seen_recor
     if (!seen->fresh)
         return EVIDENCE_NONE;
     if (plaintext->type == CONTENT_HEARTBEAT)
-        return request_pairs_take_heartbeat(tracer, seen, content);
+        return round_trips_take_heartbeat(tracer, seen, content);
     if (plaintext->type == CONTENT_ROUTABILITY)
-        request_pairs_take_routability(tracer, seen, content);
+        round_trips_take_routability(tracer, seen, content);
     return EVIDENCE_NONE;
 }
 
-static void count_record(const struct seen_record *seen, bool opened)
+static void count_record(const struct seen_record *seen, bool decrypted)
 {
     struct conversation *conversation = seen->generation->conversation;
-    struct direction_stats *direction_stats = &conversation->directions[seen->sender];
-    seen->traced_path->path_directions[seen->sender].records++;
+    struct direction_stats *stats = &conversation->directions[seen->sender];
+    seen->path->directions[seen->sender].records++;
     if (!seen->fresh) {
         conversation->repeats++;
         return;
     }
-    conversation->opened += opened;
-    direction_stats->records++;
-    direction_stats->bytes += seen->captured.record.whole.size;
-    direction_stats->largest = MAX(direction_stats->largest, seen_size(seen));
+    conversation->decrypted += decrypted;
+    stats->records++;
+    stats->bytes += seen->captured.record.whole.size;
+    stats->largest = MAX(stats->largest, seen_size(seen));
 }
 
 void records_take(struct tracer *tracer, struct seen_record *seen)
 {
     if (!seen->generation)
-        seen->generation = place_by_path(tracer, seen);
+        seen->generation = generation_by_path(tracer, seen);
     struct generation *generation = seen->generation;
     if (!generation)
         return;
 
     struct plaintext plaintext;
     enum decrypt_result result =
-        layers_open(tracer, generation, seen->sender, &seen->captured, &plaintext);
-    if (result == RECORD_FORGED || !handovers_locate(tracer, seen))
+        layers_decrypt(tracer, generation, seen->sender, &seen->captured, &plaintext);
+    if (result == RECORD_FORGED || !handovers_find_path(tracer, seen))
         return;
 
-    bool opened = result == RECORD_OPENED;
+    bool decrypted = result == RECORD_DECRYPTED;
     seen->fresh =
         stream_accept(&generation->streams[seen->sender], seen->captured.record.header.sequence);
-    count_record(seen, opened);
+    count_record(seen, decrypted);
     if (seen->fresh) {
         generation_count_turn(generation, seen->sender);
-        handshakes_take_protected(tracer, seen, generation, opened ? &plaintext : NULL);
+        handshakes_take_protected(tracer, seen, generation, decrypted ? &plaintext : NULL);
     }
 
-    if (opened && plaintext.type == CONTENT_DATA)
-        handovers_weigh(tracer, seen, take_data(tracer, seen, plaintext.content));
-    else if (opened)
-        handovers_weigh(tracer, seen, take_control(tracer, seen, &plaintext));
-    else if (!generation_is_nesting(generation))
-        handovers_weigh(tracer, seen, handovers_guess(seen, tracer->now));
+    if (decrypted && plaintext.type == CONTENT_DATA)
+        handovers_update(tracer, seen, take_data(tracer, seen, plaintext.content));
+    else if (decrypted)
+        handovers_update(tracer, seen, take_control(tracer, seen, &plaintext));
+    else if (!generation_in_inner_handshakes(generation))
+        handovers_update(tracer, seen, handovers_guess_evidence(seen, tracer->now));
 }

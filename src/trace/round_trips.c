@@ -1,10 +1,11 @@
-/* Pairs heartbeats, MTU probes and path challenges with their answers. Each is told once, at the
- * time when it was asked. */
+/* Pairs heartbeats, MTU probes and path challenges with their responses. Each pair is reported
+ * once, at the time of its request. */
 #include "tracer_state.h"
 
 #include "dtlsvpn/path/heartbeat.h"
 #include "dtlsvpn/path/routability.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -17,19 +18,19 @@ enum {
 
 enum request_kind { REQUEST_HEARTBEAT, REQUEST_PROBE, REQUEST_CHALLENGE };
 
-/* What an answer has in common with its question. No padding: it is a key. */
-struct topic {
+/* What a response has in common with its request. No padding: it is a key. */
+struct match_key {
     uint64_t conversation;
-    uint32_t asker;
+    uint32_t requester;
     uint32_t content_type;
     uint8_t echo[ECHO_MAX];
 };
 
 struct pending_request {
-    struct topic topic;
-    struct entry entry;
+    struct match_key key;
+    struct index_entry entry;
     enum request_kind kind;
-    usec_t asked_at;
+    usec_t sent_at;
     uint64_t path;
     struct ends ends;
     size_t size;
@@ -47,16 +48,16 @@ static const struct outcome standby = {"standby", "answered as a standby", true}
 static const struct outcome unanswered = {"unanswered", "no answer", false};
 static const struct outcome left_open = {"open", "no answer before the capture ends", false};
 
-static struct topic topic_of(const struct seen_record *seen, enum sender asker,
-                             enum content_type type, struct bytes echo)
+static struct match_key match_key_of(const struct seen_record *seen, enum sender requester,
+                                     enum content_type type, struct bytes echo)
 {
-    struct topic topic = {seen->generation->conversation->number, asker, type, {0}};
-    memcpy(topic.echo, echo.data, MIN(echo.size, sizeof topic.echo));
-    return topic;
+    struct match_key key = {seen->generation->conversation->number, requester, type, {0}};
+    memcpy(key.echo, echo.data, MIN(echo.size, sizeof key.echo));
+    return key;
 }
 
-static void tell(struct tracer *tracer, const struct pending_request *request,
-                 const struct outcome *outcome)
+static void report(struct tracer *tracer, const struct pending_request *request,
+                   const struct outcome *outcome)
 {
     static const char *const events[] = {"heartbeat", "mtu-probe", "verification"};
     char what[48] = "heartbeat";
@@ -64,82 +65,82 @@ static void tell(struct tracer *tracer, const struct pending_request *request,
         snprintf(what, sizeof what, "MTU probe of %zu bytes", request->size);
     else if (request->kind == REQUEST_CHALLENGE)
         snprintf(what, sizeof what, "address challenge");
-    double rtt = milliseconds(tracer->now - request->asked_at);
+    double rtt = milliseconds(tracer->now - request->sent_at);
     char when[48] = "";
     if (outcome->answered)
         snprintf(when, sizeof when, " in %.2f ms", rtt);
 
-    const char *asker = sender_name(request->topic.asker);
+    const char *requester = sender_name(request->key.requester);
     json_t *fields = handovers_path_fields(request->path, &request->ends);
     json_object_update_new(fields,
-                           json_pack("{ss sI ss so}", "sender", asker, "size",
+                           json_pack("{ss sI ss so}", "sender", requester, "size",
                                      (json_int_t)request->size, "outcome", outcome->name, "rtt_ms",
                                      outcome->answered ? json_real(rtt) : json_null()));
-    timeline_tell(
+    timeline_event(
         &tracer->timeline,
-        (struct heading){request->asked_at, request->topic.conversation, events[request->kind]},
-        fields, "  path %" PRIu64 ": %s's %s: %s%s", request->path, asker, what, outcome->phrase,
-        when);
+        (struct heading){request->sent_at, request->key.conversation, events[request->kind]},
+        fields, "  path %" PRIu64 ": %s's %s: %s%s", request->path, requester, what,
+        outcome->phrase, when);
 }
 
-static void settle(struct tracer *tracer, struct pending_request *request,
-                   const struct outcome *outcome)
+static void close_request(struct tracer *tracer, struct pending_request *request,
+                          const struct outcome *outcome)
 {
-    tell(tracer, request, outcome);
+    assert(tracer->request_count > 0);
+    report(tracer, request, outcome);
     index_remove(&tracer->by_request, &request->entry);
     DL_DELETE(tracer->requests, request);
     tracer->request_count--;
     free(request);
 }
 
-static void ask(struct tracer *tracer, const struct seen_record *seen, enum request_kind kind,
-                struct topic topic)
+static void add_request(struct tracer *tracer, const struct seen_record *seen,
+                        enum request_kind kind, struct match_key key)
 {
     if (tracer->request_count == REQUESTS_MAX)
-        settle(tracer, tracer->requests, &unanswered);
+        close_request(tracer, tracer->requests, &unanswered);
     struct pending_request *request = malloc(sizeof *request);
     if (!request)
         return;
-    *request = (struct pending_request){.topic = topic,
+    *request = (struct pending_request){.key = key,
                                         .kind = kind,
-                                        .asked_at = tracer->now,
-                                        .path = seen->traced_path->number,
+                                        .sent_at = tracer->now,
+                                        .path = seen->path->number,
                                         .ends = seen->ends,
                                         .size = seen_size(seen)};
     DL_APPEND(tracer->requests, request);
     tracer->request_count++;
-    index_put(&tracer->by_request, &request->entry, request, &request->topic, sizeof topic);
+    index_put(&tracer->by_request, &request->entry, request, &request->key, sizeof key);
 }
 
-/* An answer speaks for the path of its question, wherever it travels itself. */
-static void answer(struct tracer *tracer, const struct seen_record *seen, struct topic topic,
-                   const struct outcome *outcome)
+/* A response counts for the path of its request, whichever path it takes itself. */
+static void take_response(struct tracer *tracer, const struct seen_record *seen,
+                          struct match_key key, const struct outcome *outcome)
 {
-    struct pending_request *request = index_get(tracer->by_request, &topic, sizeof topic);
+    struct pending_request *request = index_get(tracer->by_request, &key, sizeof key);
     if (!request)
         return;
-    struct traced_path *traced_path =
-        conversation_traced_path(seen->generation->conversation, &request->ends);
-    if (traced_path && request->kind == REQUEST_PROBE)
-        traced_path->path_directions[topic.asker].mtu =
-            MAX(traced_path->path_directions[topic.asker].mtu, request->size);
-    if (traced_path && request->kind == REQUEST_CHALLENGE && topic.asker == SENT_BY_SERVER &&
-        traced_path->verified_at == 0)
-        traced_path->verified_at = tracer->now;
-    settle(tracer, request, outcome);
+    struct traced_path *path = conversation_path(seen->generation->conversation, &request->ends);
+    if (path && request->kind == REQUEST_PROBE)
+        path->directions[key.requester].mtu =
+            MAX(path->directions[key.requester].mtu, request->size);
+    if (path && request->kind == REQUEST_CHALLENGE && key.requester == SENT_BY_SERVER &&
+        path->verified_at == 0)
+        path->verified_at = tracer->now;
+    close_request(tracer, request, outcome);
 }
 
-enum evidence request_pairs_take_heartbeat(struct tracer *tracer, const struct seen_record *seen,
-                                           struct bytes content)
+enum evidence round_trips_take_heartbeat(struct tracer *tracer, const struct seen_record *seen,
+                                         struct bytes content)
 {
     struct heartbeat heartbeat;
     if (!heartbeat_read(content, &heartbeat))
         return EVIDENCE_NONE;
     bool request = heartbeat.type == HEARTBEAT_REQUEST;
-    enum sender asker = request ? seen->sender : sender_opposite(seen->sender);
-    struct topic topic = topic_of(seen, asker, CONTENT_HEARTBEAT, heartbeat.payload);
+    enum sender requester = request ? seen->sender : sender_opposite(seen->sender);
+    struct match_key key = match_key_of(seen, requester, CONTENT_HEARTBEAT, heartbeat.payload);
     if (!request) {
-        answer(tracer, seen, topic, &answered);
+        take_response(tracer, seen, key, &answered);
         return EVIDENCE_NONE;
     }
 
@@ -148,39 +149,39 @@ enum evidence request_pairs_take_heartbeat(struct tracer *tracer, const struct s
                 heartbeat_payload_read(heartbeat.payload, &fields);
     bool probe =
         ours ? fields.probe_size > 0 : content.size - heartbeat.payload.size > PROBE_PADDING;
-    ask(tracer, seen, probe ? REQUEST_PROBE : REQUEST_HEARTBEAT, topic);
-    /* Only our client asks on standby paths, and it says when it does. */
-    return ours && asker == SENT_BY_CLIENT && !fields.active ? EVIDENCE_NONE : EVIDENCE_STRONG;
+    add_request(tracer, seen, probe ? REQUEST_PROBE : REQUEST_HEARTBEAT, key);
+    /* Only our client sends heartbeats on standby paths, and it says when it does. */
+    return ours && requester == SENT_BY_CLIENT && !fields.active ? EVIDENCE_NONE : EVIDENCE_STRONG;
 }
 
-void request_pairs_take_routability(struct tracer *tracer, const struct seen_record *seen,
-                                    struct bytes content)
+void round_trips_take_routability(struct tracer *tracer, const struct seen_record *seen,
+                                  struct bytes content)
 {
     struct routability message;
     if (!routability_read(content, &message))
         return;
     bool challenge = message.type == PATH_CHALLENGE;
-    enum sender asker = challenge ? seen->sender : sender_opposite(seen->sender);
+    enum sender requester = challenge ? seen->sender : sender_opposite(seen->sender);
     struct bytes cookie = {(const uint8_t *)&message.cookie, sizeof message.cookie};
-    struct topic topic = topic_of(seen, asker, CONTENT_ROUTABILITY, cookie);
+    struct match_key key = match_key_of(seen, requester, CONTENT_ROUTABILITY, cookie);
     if (!challenge) {
-        answer(tracer, seen, topic, message.type == PATH_DROP ? &standby : &answered);
+        take_response(tracer, seen, key, message.type == PATH_DROP ? &standby : &answered);
         return;
     }
-    ask(tracer, seen, REQUEST_CHALLENGE, topic);
-    if (asker == SENT_BY_SERVER && seen->traced_path->challenged_at == 0)
-        seen->traced_path->challenged_at = tracer->now;
+    add_request(tracer, seen, REQUEST_CHALLENGE, key);
+    if (requester == SENT_BY_SERVER && seen->path->challenged_at == 0)
+        seen->path->challenged_at = tracer->now;
 }
 
-usec_t request_pairs_advance(struct tracer *tracer, usec_t now)
+usec_t round_trips_advance(struct tracer *tracer, usec_t now)
 {
-    while (tracer->requests && tracer->requests->asked_at + TIMEOUT <= now)
-        settle(tracer, tracer->requests, &unanswered);
-    return tracer->requests ? tracer->requests->asked_at : NEVER;
+    while (tracer->requests && tracer->requests->sent_at + TIMEOUT <= now)
+        close_request(tracer, tracer->requests, &unanswered);
+    return tracer->requests ? tracer->requests->sent_at : NEVER;
 }
 
-void request_pairs_finish(struct tracer *tracer)
+void round_trips_finish(struct tracer *tracer)
 {
     while (tracer->requests)
-        settle(tracer, tracer->requests, &left_open);
+        close_request(tracer, tracer->requests, &left_open);
 }

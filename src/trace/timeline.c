@@ -3,6 +3,7 @@
 
 #include "limits.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct line {
 
 static void write_first(struct timeline *timeline)
 {
+    assert(timeline->held && timeline->held_count > 0);
     struct line *line = timeline->held;
     fprintf(timeline->output, "%s\n", line->text);
     DL_DELETE(timeline->held, line);
@@ -55,7 +57,7 @@ static char *object_line(struct heading heading, json_t *fields)
     return text;
 }
 
-/* The local time of day, as in the daemon's journal, and the connection's number. */
+/* The local time of day, as in the daemon's log, and the connection's number. */
 static void write_margin(char *margin, size_t size, struct heading heading)
 {
     time_t seconds = (time_t)(heading.at / SECOND);
@@ -76,8 +78,8 @@ __attribute__((format(printf, 2, 0))) static char *text_line(const char *margin,
     return asprintf(&text, "%-16s %s", margin, sentence) < 0 ? NULL : text;
 }
 
-void timeline_tell(struct timeline *timeline, struct heading heading, json_t *fields,
-                   const char *format, ...)
+void timeline_event(struct timeline *timeline, struct heading heading, json_t *fields,
+                    const char *format, ...)
 {
     if (timeline->json) {
         hold(timeline, heading.at, object_line(heading, fields));
@@ -92,7 +94,7 @@ void timeline_tell(struct timeline *timeline, struct heading heading, json_t *fi
     json_decref(fields);
 }
 
-void timeline_add(struct timeline *timeline, usec_t at, const char *format, ...)
+void timeline_detail(struct timeline *timeline, usec_t at, const char *format, ...)
 {
     if (timeline->json)
         return;

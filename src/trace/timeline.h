@@ -26,11 +26,11 @@ struct heading {
 
 /* Takes over `fields`, an object. The format gives the same facts as a sentence. */
 PRINTF_LIKE(4)
-void timeline_tell(struct timeline *timeline, struct heading heading, json_t *fields,
-                   const char *format, ...);
+void timeline_event(struct timeline *timeline, struct heading heading, json_t *fields,
+                    const char *format, ...);
 
 /* One more line under a sentence of that time. JSON has no counterpart. */
-PRINTF_LIKE(3) void timeline_add(struct timeline *timeline, usec_t at, const char *format, ...);
+PRINTF_LIKE(3) void timeline_detail(struct timeline *timeline, usec_t at, const char *format, ...);
 
 /* Writes the lines up to that time; with NEVER, all. */
 void timeline_release(struct timeline *timeline, usec_t up_to);

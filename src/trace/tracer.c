@@ -1,9 +1,10 @@
-/* Takes datagrams apart into records, and hands each to its teller. */
+/* Takes datagrams apart into records, and passes each on by its epoch. */
 #include "frame.h"
 #include "tracer_state.h"
 
 #include "dtlsvpn/tunnel/layer_stack.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { CID_OFFSET = RECORD_HEADER_SIZE - 2 };
@@ -19,8 +20,8 @@ struct tracer *tracer_new(const struct tracer_options *options)
 }
 
 /* Whether the datagram is to or from the server. */
-static bool orient(const struct tracer *tracer, const struct datagram *datagram,
-                   struct seen_record *seen)
+static bool find_direction(const struct tracer *tracer, const struct datagram *datagram,
+                           struct seen_record *seen)
 {
     struct ends up = {datagram->source, datagram->destination};
     struct ends down = {datagram->destination, datagram->source};
@@ -57,8 +58,7 @@ static bool read_record(const struct tracer *tracer, struct span *rest, size_t c
     return header_size <= captured;
 }
 
-/* With GSO or GRO a capture shows a GSO batch of datagrams as one, whose records follow each other.
- */
+/* With GSO or GRO a capture shows a batch of datagrams as one, their records back to back. */
 static void take_records(struct tracer *tracer, const struct datagram *datagram,
                          struct seen_record *seen)
 {
@@ -80,18 +80,18 @@ static void take_records(struct tracer *tracer, const struct datagram *datagram,
         tracer->totals.cut += !datagram->fragmented;
 }
 
-/* Counts them all, and tells of the first fragments on each path. */
-static void watch_fragments(struct tracer *tracer, const struct datagram *datagram,
-                            const struct seen_record *seen)
+/* Counts them all, and reports the first on each path. */
+static void count_ip_fragments(struct tracer *tracer, const struct datagram *datagram,
+                               const struct seen_record *seen)
 {
-    struct traced_path *traced_path = seen->traced_path;
-    bool reported = traced_path ? traced_path->fragmented : tracer->totals.fragmented > 0;
+    struct traced_path *path = seen->path;
+    bool reported = path ? path->fragmented : tracer->totals.fragmented > 0;
     tracer->totals.fragmented += datagram->fragmented;
     tracer->totals.may_fragment += datagram->may_fragment;
-    if (traced_path) {
-        traced_path->fragmented |= datagram->fragmented;
-        traced_path->conversation->fragmented += datagram->fragmented;
-        traced_path->conversation->may_fragment += datagram->may_fragment;
+    if (path) {
+        path->fragmented |= datagram->fragmented;
+        path->conversation->fragmented += datagram->fragmented;
+        path->conversation->may_fragment += datagram->may_fragment;
     }
     if (!datagram->fragmented || reported)
         return;
@@ -100,15 +100,15 @@ static void watch_fragments(struct tracer *tracer, const struct datagram *datagr
     json_t *fields = json_pack("{ss ss ss sI}", "sender", sender_name(seen->sender), "client",
                                endpoint_text(&seen->ends.client).text, "server",
                                endpoint_text(&seen->ends.server).text, "size", (json_int_t)size);
-    timeline_tell(&tracer->timeline,
-                  heading_now(tracer, traced_path ? traced_path->conversation : NULL, "fragment"),
-                  fields, "IP fragments: a packet of %zu bytes from %s to %s was cut up", size,
-                  endpoint_text(&datagram->source).text,
-                  endpoint_text(&datagram->destination).text);
+    timeline_event(
+        &tracer->timeline, heading_now(tracer, path ? path->conversation : NULL, "fragment"),
+        fields, "IP fragments: a packet of %zu bytes from %s to %s was cut up", size,
+        endpoint_text(&datagram->source).text, endpoint_text(&datagram->destination).text);
 }
 
 static void end_first_conversation(struct tracer *tracer)
 {
+    assert(tracer->conversations.list);
     summary_of_conversation(tracer, tracer->conversations.list);
     conversation_remove(&tracer->conversations, tracer->conversations.list);
 }
@@ -124,25 +124,25 @@ void tracer_take(struct tracer *tracer, int link_type, struct bytes frame, usec_
     enum frame_kind kind = frame_read(link_type, frame, &datagram);
     tracer->totals.frames++;
     tracer->totals.later_fragments += kind == FRAME_LATER_FRAGMENT;
-    if (kind != FRAME_DATAGRAM || !orient(tracer, &datagram, &seen))
+    if (kind != FRAME_DATAGRAM || !find_direction(tracer, &datagram, &seen))
         return;
     tracer->totals.datagrams++;
     take_records(tracer, &datagram, &seen);
-    watch_fragments(tracer, &datagram, &seen);
+    count_ip_fragments(tracer, &datagram, &seen);
 
-    for (; tracer->conversations.memory > tracer->options.memory_max; tracer->totals.forgotten++)
+    for (; tracer->conversations.memory > tracer->options.memory_max; tracer->totals.evicted++)
         end_first_conversation(tracer);
     tracer_advance(tracer, tracer->now);
 }
 
 void tracer_advance(struct tracer *tracer, usec_t now)
 {
-    timeline_release(&tracer->timeline, request_pairs_advance(tracer, now));
+    timeline_release(&tracer->timeline, round_trips_advance(tracer, now));
 }
 
 void tracer_finish(struct tracer *tracer)
 {
-    request_pairs_finish(tracer);
+    round_trips_finish(tracer);
     conversations_sort_by_number(&tracer->conversations);
     while (tracer->conversations.list)
         end_first_conversation(tracer);

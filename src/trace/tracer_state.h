@@ -1,4 +1,5 @@
-/* The tracer's insides, shared by the files that each tell one side of a conversation. */
+/* The tracer's state, and the stages that a record passes through. Each stage's file calls only
+ * those that are declared above it here. */
 #pragma once
 
 #include "conversation.h"
@@ -17,7 +18,7 @@ struct totals {
     uint64_t fragmented;
     uint64_t may_fragment;
     uint64_t later_fragments; /* of any UDP datagram */
-    uint64_t forgotten;       /* connections that were ended to make room */
+    uint64_t evicted;         /* connections that were ended to make room */
 };
 
 struct tracer {
@@ -27,10 +28,10 @@ struct tracer {
     struct conversations conversations;
     struct pending_request *requests; /* oldest first */
     size_t request_count;
-    struct entry *by_request;
+    struct index_entry *by_request;
     struct totals totals;
     bool warned_of_key;
-    uint8_t datagram[DATAGRAM_MAX]; /* a copy, since records are opened in place */
+    uint8_t datagram[DATAGRAM_MAX]; /* a copy, since records are decrypted in place */
 };
 
 /* One record, and where it belongs as far as that is known yet. */
@@ -40,7 +41,7 @@ struct seen_record {
     size_t header_size; /* of IP and UDP */
     struct captured_record captured;
     struct generation *generation;
-    struct traced_path *traced_path;
+    struct traced_path *path;
     bool fresh; /* not a repeat */
 };
 
@@ -56,33 +57,6 @@ static inline struct heading heading_now(const struct tracer *tracer,
     return (struct heading){tracer->now, conversation ? conversation->number : 0, event};
 }
 
-/* handshakes.c */
-
-/* Takes a record of epoch 0. */
-void handshakes_take(struct tracer *tracer, struct seen_record *seen);
-/* Takes a record of epoch 0 that was found inside the layer `outer`. */
-void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen,
-                           struct generation *outer, const struct captured_record *captured);
-/* Takes a protected record of that layer, with NULL for `plaintext` if it stays closed. The
- * server's first ends the handshake. */
-void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,
-                               struct generation *layer, const struct plaintext *plaintext);
-
-/* layers.c */
-
-/* Opens a record of any layer, and reports a wrong secret or counts a forgery. */
-enum decrypt_result layers_open(struct tracer *tracer, struct generation *layer, enum sender sender,
-                                const struct captured_record *captured,
-                                struct plaintext *plaintext);
-/* Takes the application data of a new record, and peels it as far as the keys reach. False if it
- * turns out to be an inner layer's handshake or alert. */
-bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, struct span content);
-
-/* records.c */
-
-/* Takes a record of epoch 1. Its generation is set if its CID is a known one. */
-void records_take(struct tracer *tracer, struct seen_record *seen);
-
 /* handovers.c */
 
 /* What a record says about the path on which its sender sends its data. */
@@ -92,25 +66,53 @@ enum evidence {
     EVIDENCE_STRONG, /* it travels on that path alone */
 };
 
-/* Sets the record's path, given its generation, and tells of a new one. Fails without memory. */
-MUST_CHECK bool handovers_locate(struct tracer *tracer, struct seen_record *seen);
-/* What a record that cannot be opened probably is. */
-enum evidence handovers_guess(const struct seen_record *seen, usec_t now);
-void handovers_weigh(struct tracer *tracer, const struct seen_record *seen, enum evidence evidence);
+/* Sets the record's path, given its generation, and reports a new one. Fails without memory. */
+MUST_CHECK bool handovers_find_path(struct tracer *tracer, struct seen_record *seen);
+/* What a record that cannot be decrypted probably is. */
+enum evidence handovers_guess_evidence(const struct seen_record *seen, usec_t now);
+void handovers_update(struct tracer *tracer, const struct seen_record *seen,
+                      enum evidence evidence);
 /* {path, client, server} */
 json_t *handovers_path_fields(uint64_t number, const struct ends *ends);
 
-/* request_pairs.c */
+/* handshakes.c */
 
-/* Each takes an opened record's content. */
-enum evidence request_pairs_take_heartbeat(struct tracer *tracer, const struct seen_record *seen,
-                                           struct bytes content);
-void request_pairs_take_routability(struct tracer *tracer, const struct seen_record *seen,
-                                    struct bytes content);
-/* Gives up on those that are too old. Returns when the oldest of the rest was asked, or NEVER. */
-usec_t request_pairs_advance(struct tracer *tracer, usec_t now);
-/* Tells of those that the capture leaves open. */
-void request_pairs_finish(struct tracer *tracer);
+/* Takes a record of epoch 0. */
+void handshakes_take(struct tracer *tracer, struct seen_record *seen);
+/* Takes a record of epoch 0 that was found inside the layer `outer`. */
+void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen,
+                           struct generation *outer, const struct captured_record *captured);
+/* Takes a protected record of that layer, with NULL for `plaintext` if it was not decrypted. The
+ * server's first ends the handshake. */
+void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,
+                               struct generation *layer, const struct plaintext *plaintext);
+
+/* round_trips.c */
+
+/* Each takes a decrypted record's content. */
+enum evidence round_trips_take_heartbeat(struct tracer *tracer, const struct seen_record *seen,
+                                         struct bytes content);
+void round_trips_take_routability(struct tracer *tracer, const struct seen_record *seen,
+                                  struct bytes content);
+/* Gives up on those that are too old. Returns when the oldest of the rest was sent, or NEVER. */
+usec_t round_trips_advance(struct tracer *tracer, usec_t now);
+/* Reports those that have no response when the capture ends. */
+void round_trips_finish(struct tracer *tracer);
+
+/* layers.c */
+
+/* Decrypts a record of any layer, and reports a wrong secret or counts a forgery. */
+enum decrypt_result layers_decrypt(struct tracer *tracer, struct generation *layer,
+                                   enum sender sender, const struct captured_record *captured,
+                                   struct plaintext *plaintext);
+/* Takes the application data of a new record, and decrypts inner layers as far as the keys reach.
+ * False if it turns out to be an inner layer's handshake or alert. */
+bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, struct span content);
+
+/* records.c */
+
+/* Takes a record of epoch 1. Its generation is set if its CID is a known one. */
+void records_take(struct tracer *tracer, struct seen_record *seen);
 
 /* summary.c */
 

@@ -1,7 +1,7 @@
 /* Targets for dtlsvpn-trace. */
 #include "fuzz.h"
 
-#include "../unit/trace_scene.h"
+#include "../unit/trace_fixture.h"
 #include "trace/capture.h"
 
 #include "dtlsvpn/config/config.h"
@@ -11,7 +11,7 @@
 
 enum { SCANT_MEMORY = 64 * 1024, AMPLE_MEMORY = 16 << 20, STEPS_MAX = 256 };
 
-static bool tell(const char *path, const struct tracer_options *options)
+static bool trace(const char *path, const struct tracer_options *options)
 {
     sigset_t signals; /* a capture blocks those that would end the fuzzer */
     sigprocmask(SIG_BLOCK, NULL, &signals);
@@ -41,7 +41,7 @@ bool fuzz_capture(struct reader *input)
                                          flags & SHORT_OF_MEMORY ? SCANT_MEMORY : AMPLE_MEMORY,
                                      .output = open_memstream(&output, &size),
                                      .json = flags & AS_JSON};
-    bool done = tell(capture.path, &options);
+    bool done = trace(capture.path, &options);
     fclose(options.output);
     for (size_t i = 0; i < size; i++)
         if ((uint8_t)output[i] < ' ' && output[i] != '\n')
@@ -53,7 +53,7 @@ bool fuzz_capture(struct reader *input)
     return done;
 }
 
-static void play_step(struct scene *scene, struct actor *actor, struct reader *input)
+static void run_step(struct fixture *fixture, struct test_session *session, struct reader *input)
 {
     enum { HANDSHAKE, HELLO, SEALED, RAW, PAUSE, SKIP, STEP_COUNT };
     uint8_t step = read_u8(input) % STEP_COUNT;
@@ -61,44 +61,45 @@ static void play_step(struct scene *scene, struct actor *actor, struct reader *i
     enum sender sender = number & 1;
     unsigned path = number >> 1;
     if (step == HANDSHAKE) {
-        scene_handshake(scene, actor, path);
+        fixture_handshake(fixture, session, path);
     } else if (step == HELLO) {
-        scene_hello(scene, actor, sender, path);
+        fixture_hello(fixture, session, sender, path);
     } else if (step == PAUSE) {
-        scene->now += MILLISECOND * number * number;
+        fixture->now += MILLISECOND * number * number;
     } else if (step == SKIP) {
-        actor->sequences[sender] ^= UINT64_C(1) << path % 40;
+        session->sequences[sender] ^= UINT64_C(1) << path % 40;
     } else {
         uint8_t type = read_u8(input);
         struct bytes content = take_part(input);
-        content.size = MIN(content.size, (size_t)SCENE_DATAGRAM_MAX / 2);
-        scene_show(scene, sender, path,
-                   step == RAW ? content : actor_encrypt(actor, sender, type, content));
+        content.size = MIN(content.size, (size_t)FIXTURE_DATAGRAM_MAX / 2);
+        fixture_capture(fixture, sender, path,
+                        step == RAW ? content
+                                    : test_session_encrypt(session, sender, type, content));
     }
 }
 
 /* A count of layers, and then steps by four handshakes of two clients. The tracer has the keys of
- * three, and so reads hostile plaintext. The scene checks that it tells JSON, in order of time. */
+ * three, and so reads hostile plaintext. The fixture checks for JSON in order of time. */
 bool fuzz_conversation(struct reader *input)
 {
-    static struct scene scene;
-    static struct actor actors[4];
+    static struct fixture fixture;
+    static struct test_session sessions[4];
     uint8_t layer_count = read_u8(input);
-    scene_begin(&scene, AMPLE_MEMORY);
-    for (size_t i = 0; i < COUNT_OF(actors); i++) {
-        actors[i] = (struct actor){
+    fixture_begin(&fixture, AMPLE_MEMORY);
+    for (size_t i = 0; i < COUNT_OF(sessions); i++) {
+        sessions[i] = (struct test_session){
             .seed = (uint16_t)(1 + i), .instance = 1 + i / 2, .layer_count = layer_count};
-        actor_init(&actors[i]);
-        if (i + 1 < COUNT_OF(actors))
-            fprintf(scene.keylog, "%s\n", actor_key_line(&actors[i]));
+        test_session_init(&sessions[i]);
+        if (i + 1 < COUNT_OF(sessions))
+            fprintf(fixture.keylog, "%s\n", test_session_key_line(&sessions[i]));
     }
-    scene_hello(&scene, &actors[0], UP, 0); /* or the summary would have no time */
+    fixture_hello(&fixture, &sessions[0], UP, 0); /* or the summary would have no time */
     for (size_t count = 0; count < STEPS_MAX && input->left > 0; count++)
-        play_step(&scene, &actors[read_u8(input) % COUNT_OF(actors)], input);
-    scene_end(&scene);
-    bool moved = scene_count(&scene, "move") > 0;
-    scene_free(&scene);
-    for (size_t i = 0; i < COUNT_OF(actors); i++)
-        actor_free(&actors[i]);
+        run_step(&fixture, &sessions[read_u8(input) % COUNT_OF(sessions)], input);
+    fixture_end(&fixture);
+    bool moved = fixture_count(&fixture, "move") > 0;
+    fixture_free(&fixture);
+    for (size_t i = 0; i < COUNT_OF(sessions); i++)
+        test_session_free(&sessions[i]);
     return moved;
 }

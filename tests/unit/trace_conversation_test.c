@@ -2,7 +2,7 @@
 #include "trace/limits.h"
 
 #include "suite.h"
-#include "trace_scene.h"
+#include "trace_fixture.h"
 
 #include "dtlsvpn/dtls/alert.h"
 #include "dtlsvpn/path/routability.h"
@@ -14,30 +14,30 @@ static const char *const suites[] = {SUITE_DEFAULT, SUITE_WITHOUT_AES, "ECDHE-AR
                                      "AES128-CCM8", "ECDHE-ECDSA-CAMELLIA256-SHA384"};
 enum { VARIANTS = 2 * COUNT_OF(suites) };
 
-static struct scene scene;
-static struct actor actor;
+static struct fixture fixture;
+static struct test_session session;
 
-static void log_keys(struct actor *whose)
+static void log_keys(struct test_session *whose)
 {
-    fprintf(scene.keylog, "%s\n", actor_key_line(whose));
+    fprintf(fixture.keylog, "%s\n", test_session_key_line(whose));
 }
 
 static void prepare(int variant)
 {
-    scene_begin(&scene, ROOM);
-    actor = (struct actor){.seed = 1, .instance = 7, .suite = suites[variant / 2]};
-    actor_init(&actor);
+    fixture_begin(&fixture, ROOM);
+    session = (struct test_session){.seed = 1, .instance = 7, .suite = suites[variant / 2]};
+    test_session_init(&session);
     if (variant % 2)
-        log_keys(&actor);
+        log_keys(&session);
 }
 
 /* A connection whose data flows on path 1. */
 static void connect_as(int variant)
 {
     prepare(variant);
-    scene_handshake(&scene, &actor, 1);
-    scene_data(&scene, &actor, UP, 1, SMALL);
-    scene_data(&scene, &actor, DOWN, 1, SMALL);
+    fixture_handshake(&fixture, &session, 1);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
+    fixture_data(&fixture, &session, DOWN, 1, SMALL);
 }
 
 static void connect_with_keys(void)
@@ -47,30 +47,31 @@ static void connect_with_keys(void)
 
 static void clean_up(void)
 {
-    actor_free(&actor);
-    scene_free(&scene);
+    test_session_free(&session);
+    fixture_free(&fixture);
 }
 
 static void pass_ms(unsigned count)
 {
-    scene.now += count * MILLISECOND;
+    fixture.now += count * MILLISECOND;
 }
 
 static const char *text_of(const char *event, size_t which, const char *field)
 {
-    return json_string_value(json_object_get(scene_event(&scene, event, which), field)) ?: "(none)";
+    return json_string_value(json_object_get(fixture_event(&fixture, event, which), field))
+               ?: "(none)";
 }
 
 static void expect_number(const char *event, size_t which, const char *field, double expected)
 {
-    ck_assert_double_eq_tol(scene_number(&scene, event, which, field), expected, 1e-6);
+    ck_assert_double_eq_tol(fixture_number(&fixture, event, which, field), expected, 1e-6);
 }
 
 static void expect_one_move(double gap_ms)
 {
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "summary"), 1);
-    ck_assert_uint_eq(scene_count(&scene, "move"), 1);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "summary"), 1);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 1);
     expect_number("move", 0, "from.path", 1);
     expect_number("move", 0, "to.path", 2);
     expect_number("move", 0, "gap_ms", gap_ms);
@@ -78,10 +79,10 @@ static void expect_one_move(double gap_ms)
 
 static void exchange(unsigned path, struct heartbeat_payload fields, unsigned rtt_ms)
 {
-    fields.stamp = (uint32_t)scene.now;
-    scene_heartbeat(&scene, &actor, UP, path, HEARTBEAT_REQUEST, &fields);
+    fields.stamp = (uint32_t)fixture.now;
+    fixture_heartbeat(&fixture, &session, UP, path, HEARTBEAT_REQUEST, &fields);
     pass_ms(rtt_ms);
-    scene_heartbeat(&scene, &actor, DOWN, path, HEARTBEAT_RESPONSE, &fields);
+    fixture_heartbeat(&fixture, &session, DOWN, path, HEARTBEAT_RESPONSE, &fields);
 }
 
 static void send_routability(enum sender sender, unsigned path, uint8_t type, uint64_t cookie)
@@ -89,32 +90,34 @@ static void send_routability(enum sender sender, unsigned path, uint8_t type, ui
     uint8_t memory[ROUTABILITY_SIZE];
     struct writer writer = writer_of(memory, sizeof memory);
     routability_write(&writer, &(struct routability){type, cookie});
-    scene_show(&scene, sender, path,
-               actor_encrypt(&actor, sender, CONTENT_ROUTABILITY, writer_bytes(&writer)));
+    fixture_capture(
+        &fixture, sender, path,
+        test_session_encrypt(&session, sender, CONTENT_ROUTABILITY, writer_bytes(&writer)));
 }
 
-static void tend_standby(unsigned path)
+static void check_standby(unsigned path)
 {
     exchange(path, (struct heartbeat_payload){.path = 2}, 1);
-    send_routability(DOWN, path, PATH_CHALLENGE, scene.now);
-    send_routability(UP, path, PATH_DROP, scene.now);
+    send_routability(DOWN, path, PATH_CHALLENGE, fixture.now);
+    send_routability(UP, path, PATH_DROP, fixture.now);
     for (uint16_t size = 576; size < 1500; size += 100)
         exchange(path, (struct heartbeat_payload){.path = 2, .probe_size = size}, 1);
     for (int i = 0; i < 4; i++, pass_ms(50))
-        scene_heartbeat(
-            &scene, &actor, UP, path, HEARTBEAT_REQUEST,
-            &(struct heartbeat_payload){.stamp = (uint32_t)scene.now, .probe_size = 1500});
+        fixture_heartbeat(
+            &fixture, &session, UP, path, HEARTBEAT_REQUEST,
+            &(struct heartbeat_payload){.stamp = (uint32_t)fixture.now, .probe_size = 1500});
 }
 
-START_TEST(a_handshake_tells_its_suite_and_cids_of_any_size)
+START_TEST(a_handshake_shows_its_suite_and_cids_of_any_size)
 {
-    scene_begin(&scene, ROOM);
-    actor = (struct actor){.seed = 0x0101, .suite = SUITE_WITHOUT_AES, .cid_sizes = {3, 11}};
-    actor_init(&actor);
-    scene_handshake(&scene, &actor, 1);
-    scene_data(&scene, &actor, DOWN, 1, SMALL);
+    fixture_begin(&fixture, ROOM);
+    session =
+        (struct test_session){.seed = 0x0101, .suite = SUITE_WITHOUT_AES, .cid_sizes = {3, 11}};
+    test_session_init(&session);
+    fixture_handshake(&fixture, &session, 1);
+    fixture_data(&fixture, &session, DOWN, 1, SMALL);
     pass_ms(5);
-    scene_data(&scene, &actor, DOWN, 2, SMALL);
+    fixture_data(&fixture, &session, DOWN, 2, SMALL);
     expect_one_move(5);
     ck_assert_str_eq(text_of("handshake", 0, "suite"), "ECDHE-ECDSA-CHACHA20-POLY1305");
     ck_assert_str_eq(text_of("handshake", 0, "server_cid"), "0101a0");
@@ -122,38 +125,38 @@ START_TEST(a_handshake_tells_its_suite_and_cids_of_any_size)
 }
 END_TEST
 
-START_TEST(tending_a_standby_is_no_move)
+START_TEST(heartbeats_on_a_standby_are_no_move)
 {
     connect_as(_i);
-    tend_standby(2);
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "path"), 2);
-    ck_assert_uint_eq(scene_count(&scene, "move"), 0);
+    check_standby(2);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "path"), 2);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 0);
 }
 END_TEST
 
-START_TEST(inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_renewal)
+START_TEST(inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_rekey)
 {
     enum { LAYERS = 3, INNER_FLIGHTS = 4 * (LAYERS - 1) };
-    static struct actor rival;
+    static struct test_session rival;
     prepare(_i);
-    rival = (struct actor){.seed = 2, .instance = actor.instance, .layer_count = LAYERS};
-    actor.layer_count = LAYERS;
-    actor_init(&rival);
-    scene_handshake(&scene, &actor, 1);
-    scene_data(&scene, &actor, UP, 1, SMALL);
-    scene_handshake(&scene, &rival, 2);
+    rival = (struct test_session){.seed = 2, .instance = session.instance, .layer_count = LAYERS};
+    session.layer_count = LAYERS;
+    test_session_init(&rival);
+    fixture_handshake(&fixture, &session, 1);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
+    fixture_handshake(&fixture, &rival, 2);
     for (unsigned flight = 0; flight < 2 * INNER_FLIGHTS; flight++) {
-        scene_data(&scene, &rival, flight / 2 % 2 ? DOWN : UP, 2, SMALL);
-        scene_data(&scene, &actor, flight / 2 % 2 ? DOWN : UP, 1, SMALL);
+        fixture_data(&fixture, &rival, flight / 2 % 2 ? DOWN : UP, 2, SMALL);
+        fixture_data(&fixture, &session, flight / 2 % 2 ? DOWN : UP, 1, SMALL);
     }
-    scene_data(&scene, &actor, UP, 1, SMALL);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
     pass_ms(40);
-    scene_data(&scene, &actor, UP, 2, SMALL);
+    fixture_data(&fixture, &session, UP, 2, SMALL);
     expect_one_move(40);
     expect_number("summary", 0, "renewals", 0);
     expect_number("summary", 0, "layers", LAYERS);
-    actor_free(&rival);
+    test_session_free(&rival);
 }
 END_TEST
 
@@ -164,21 +167,21 @@ START_TEST(large_packets_alone_make_a_move_dated_by_the_first)
     exchange(2, (struct heartbeat_payload){.probe_size = 1500}, 20);
     pass_ms(40);
     for (int i = 0; i < 3; i++, pass_ms(2))
-        scene_data(&scene, &actor, UP, 2, LARGE);
+        fixture_data(&fixture, &session, UP, 2, LARGE);
     expect_one_move(70);
 }
 END_TEST
 
-START_TEST(a_straggler_on_the_old_path_is_no_move_back)
+START_TEST(a_late_record_on_the_old_path_is_no_move_back)
 {
     connect_as(_i);
-    actor.sequences[UP] = 20000;
+    session.sequences[UP] = 20000;
     pass_ms(3);
-    scene_data(&scene, &actor, UP, 2, SMALL);
-    actor.sequences[UP] = 19999;
-    scene_data(&scene, &actor, UP, 1, SMALL);
-    actor.sequences[UP] = 10; /* further behind than a replay window reaches */
-    scene_data(&scene, &actor, UP, 1, SMALL);
+    fixture_data(&fixture, &session, UP, 2, SMALL);
+    session.sequences[UP] = 19999;
+    fixture_data(&fixture, &session, UP, 1, SMALL);
+    session.sequences[UP] = 10; /* further behind than a replay window reaches */
+    fixture_data(&fixture, &session, UP, 1, SMALL);
     expect_one_move(3);
     expect_number("summary", 0, "repeats", 0);
 }
@@ -188,13 +191,13 @@ START_TEST(a_record_seen_twice_counts_once_even_past_a_nat)
 {
     connect_as(_i);
     for (int i = 0; i < 5; i++, pass_ms(1)) {
-        struct bytes record = actor_data(&actor, UP, SMALL);
-        scene_show(&scene, UP, 1, record);
-        scene_show(&scene, UP, 1, record);
-        scene_show(&scene, UP, 2, record);
+        struct bytes record = test_session_data(&session, UP, SMALL);
+        fixture_capture(&fixture, UP, 1, record);
+        fixture_capture(&fixture, UP, 1, record);
+        fixture_capture(&fixture, UP, 2, record);
     }
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "move"), 0);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 0);
     expect_number("summary", 0, "up.records", 2 + 5);
     expect_number("summary", 0, "repeats", 10);
 }
@@ -203,12 +206,12 @@ END_TEST
 START_TEST(a_record_sent_again_on_the_new_path_ends_the_gap)
 {
     connect_as(_i);
-    struct bytes record = actor_data(&actor, UP, SMALL);
-    scene_show(&scene, UP, 1, record);
+    struct bytes record = test_session_data(&session, UP, SMALL);
+    fixture_capture(&fixture, UP, 1, record);
     pass_ms(60);
-    scene_show(&scene, UP, 2, record);
+    fixture_capture(&fixture, UP, 2, record);
     pass_ms(30);
-    scene_data(&scene, &actor, UP, 2, SMALL);
+    fixture_data(&fixture, &session, UP, 2, SMALL);
     expect_one_move(60);
 }
 END_TEST
@@ -216,14 +219,14 @@ END_TEST
 START_TEST(a_batch_is_its_records_and_no_mtu)
 {
     connect_as(_i);
-    uint8_t memory[SCENE_DATAGRAM_MAX];
+    uint8_t memory[FIXTURE_DATAGRAM_MAX];
     struct writer batch = writer_of(memory, sizeof memory);
     for (int i = 0; i < 10; i++) {
-        struct bytes record = actor_data(&actor, UP, LARGE);
+        struct bytes record = test_session_data(&session, UP, LARGE);
         write_bytes(&batch, record.data, record.size);
     }
-    scene_show(&scene, UP, 1, writer_bytes(&batch));
-    scene_end(&scene);
+    fixture_capture(&fixture, UP, 1, writer_bytes(&batch));
+    fixture_end(&fixture);
     expect_number("summary", 0, "up.records", 2 + 10);
     expect_number("summary", 0, "up.largest", 28 + (double)batch.size / 10);
 }
@@ -232,44 +235,44 @@ END_TEST
 START_TEST(a_late_start_and_a_short_snap_length_still_show_the_move)
 {
     prepare(_i);
-    scene.snap_length = 54;
-    actor.sequences[UP] = actor.sequences[DOWN] = 5000;
-    scene_data(&scene, &actor, DOWN, 1, SMALL);
-    tend_standby(1);
-    scene_data(&scene, &actor, UP, 1, SMALL);
+    fixture.snap_length = 54;
+    session.sequences[UP] = session.sequences[DOWN] = 5000;
+    fixture_data(&fixture, &session, DOWN, 1, SMALL);
+    check_standby(1);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
     exchange(2, (struct heartbeat_payload){0}, 20);
-    scene_data(&scene, &actor, UP, 2, SMALL);
+    fixture_data(&fixture, &session, UP, 2, SMALL);
     expect_one_move(20);
-    ck_assert_uint_eq(scene_count(&scene, "under-way"), 1);
+    ck_assert_uint_eq(fixture_count(&fixture, "under-way"), 1);
 }
 END_TEST
 
-START_TEST(fragments_are_all_counted_and_told_once_a_path)
+START_TEST(fragments_are_all_counted_and_reported_once_a_path)
 {
     connect_as(0);
-    scene.fragments = true;
-    scene_data(&scene, &actor, UP, 1, LARGE);
-    scene_data(&scene, &actor, DOWN, 1, LARGE);
-    scene_data(&scene, &actor, UP, 2, LARGE);
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "fragment"), 2);
+    fixture.fragments = true;
+    fixture_data(&fixture, &session, UP, 1, LARGE);
+    fixture_data(&fixture, &session, DOWN, 1, LARGE);
+    fixture_data(&fixture, &session, UP, 2, LARGE);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "fragment"), 2);
     expect_number("fragment", 0, "connection", 1);
     expect_number("summary", 0, "fragmented", 3);
     expect_number("summary", 0, "may_fragment", 3);
 }
 END_TEST
 
-START_TEST(the_instance_tells_a_renewal_from_another_client)
+START_TEST(the_instance_tells_a_rekey_from_another_client)
 {
     connect_as(0);
-    static struct actor next;
-    next = (struct actor){.seed = 2, .instance = actor.instance + (uint64_t)_i};
-    actor_init(&next);
-    scene_handshake(&scene, &next, 2);
-    actor_free(&next);
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "renewal"), _i ? 0 : 1);
-    ck_assert_uint_eq(scene_count(&scene, "summary"), _i ? 2 : 1);
+    static struct test_session next;
+    next = (struct test_session){.seed = 2, .instance = session.instance + (uint64_t)_i};
+    test_session_init(&next);
+    fixture_handshake(&fixture, &next, 2);
+    test_session_free(&next);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "renewal"), _i ? 0 : 1);
+    ck_assert_uint_eq(fixture_count(&fixture, "summary"), _i ? 2 : 1);
 }
 END_TEST
 
@@ -278,8 +281,8 @@ START_TEST(keys_add_heartbeats_probes_verifications_and_the_close)
     connect_with_keys();
     exchange(1, (struct heartbeat_payload){.active = true}, 21);
     exchange(1, (struct heartbeat_payload){.active = true, .probe_size = 1300}, 22);
-    scene_heartbeat(&scene, &actor, UP, 1, HEARTBEAT_REQUEST,
-                    &(struct heartbeat_payload){.active = true, .probe_size = 1301});
+    fixture_heartbeat(&fixture, &session, UP, 1, HEARTBEAT_REQUEST,
+                      &(struct heartbeat_payload){.active = true, .probe_size = 1301});
     send_routability(DOWN, 2, PATH_CHALLENGE, 1);
     pass_ms(1);
     send_routability(DOWN, 3, PATH_CHALLENGE, 2);
@@ -287,9 +290,10 @@ START_TEST(keys_add_heartbeats_probes_verifications_and_the_close)
     send_routability(UP, 3, PATH_RESPONSE, 2);
     pass_ms(10000);
     static const uint8_t alert[] = {ALERT_FATAL, ALERT_ACCESS_DENIED};
-    scene_show(&scene, DOWN, 1,
-               actor_encrypt(&actor, DOWN, CONTENT_ALERT, (struct bytes){alert, sizeof alert}));
-    scene_end(&scene);
+    fixture_capture(
+        &fixture, DOWN, 1,
+        test_session_encrypt(&session, DOWN, CONTENT_ALERT, (struct bytes){alert, sizeof alert}));
+    fixture_end(&fixture);
 
     expect_number("heartbeat", 0, "rtt_ms", 21);
     expect_number("mtu-probe", 0, "size", 1300);
@@ -314,11 +318,11 @@ END_TEST
 START_TEST(with_keys_a_forged_record_moves_nothing)
 {
     connect_with_keys();
-    struct bytes record = actor_data(&actor, UP, SMALL);
-    actor.memory[record.size - 1] ^= 1;
-    scene_show(&scene, UP, 2, record);
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "path"), 1);
+    struct bytes record = test_session_data(&session, UP, SMALL);
+    session.memory[record.size - 1] ^= 1;
+    fixture_capture(&fixture, UP, 2, record);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "path"), 1);
     expect_number("summary", 0, "forged", 1);
 }
 END_TEST
@@ -326,13 +330,13 @@ END_TEST
 START_TEST(a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line)
 {
     connect_as(0);
-    fprintf(scene.keylog, "# a comment\nCLIENT_RANDOM 12 zz\n%09999d\n%.100s", 0,
-            actor_key_line(&actor));
+    fprintf(fixture.keylog, "# a comment\nCLIENT_RANDOM 12 zz\n%09999d\n%.100s", 0,
+            test_session_key_line(&session));
     exchange(1, (struct heartbeat_payload){.active = true}, 5);
-    fprintf(scene.keylog, "%s\r\n", actor_key_line(&actor) + 100);
+    fprintf(fixture.keylog, "%s\r\n", test_session_key_line(&session) + 100);
     exchange(1, (struct heartbeat_payload){.active = true}, 6);
-    scene_end(&scene);
-    ck_assert_uint_eq(scene_count(&scene, "heartbeat"), 1);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "heartbeat"), 1);
     expect_number("heartbeat", 0, "rtt_ms", 6);
 }
 END_TEST
@@ -340,12 +344,12 @@ END_TEST
 START_TEST(a_wrong_secret_is_as_good_as_none)
 {
     prepare(0);
-    actor.source.master_secret[47] ^= 1;
-    log_keys(&actor);
-    scene_handshake(&scene, &actor, 1);
-    scene_data(&scene, &actor, UP, 1, SMALL);
+    session.source.master_secret[47] ^= 1;
+    log_keys(&session);
+    fixture_handshake(&fixture, &session, 1);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
     pass_ms(4);
-    scene_data(&scene, &actor, UP, 2, SMALL);
+    fixture_data(&fixture, &session, UP, 2, SMALL);
     expect_one_move(4);
     expect_number("summary", 0, "opened", 0);
 }
@@ -354,63 +358,63 @@ END_TEST
 START_TEST(a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone)
 {
     connect_as(0);
-    static struct actor stranger;
+    static struct test_session stranger;
     for (uint16_t i = 2; i < 1000; i++, pass_ms(1)) {
-        stranger = (struct actor){.seed = i, .instance = 100U + i};
-        actor_init(&stranger);
-        scene_hello(&scene, &stranger, UP, 1000U + i);
-        actor_free(&stranger);
+        stranger = (struct test_session){.seed = i, .instance = 100U + i};
+        test_session_init(&stranger);
+        fixture_hello(&fixture, &stranger, UP, 1000U + i);
+        test_session_free(&stranger);
         exchange(i, (struct heartbeat_payload){0}, 0);
-        scene_data(&scene, &actor, UP, 1, SMALL);
+        fixture_data(&fixture, &session, UP, 1, SMALL);
     }
-    scene_end(&scene);
-    size_t forgotten = (size_t)scene_number(&scene, "capture", 0, "forgotten");
+    fixture_end(&fixture);
+    size_t forgotten = (size_t)fixture_number(&fixture, "capture", 0, "forgotten");
     ck_assert_uint_gt(forgotten, 500);
     expect_number("summary", forgotten, "connection", 1);
     expect_number("summary", forgotten, "up.moves", 0);
     ck_assert_uint_le(
-        json_array_size(json_object_get(scene_event(&scene, "summary", forgotten), "paths")),
-        CONVERSATION_TRACED_PATHS_MAX);
+        json_array_size(json_object_get(fixture_event(&fixture, "summary", forgotten), "paths")),
+        CONVERSATION_PATHS_MAX);
 }
 END_TEST
 
-/* scene_end() checks that each line is JSON, in the order of time. */
+/* fixture_end() checks that each line is JSON, in the order of time. */
 START_TEST(damaged_packets_give_well_formed_output)
 {
     prepare(_i);
-    scene.noise = 1 + (uint64_t)_i;
+    fixture.noise = 1 + (uint64_t)_i;
     for (uint16_t i = 0; i < 300; i++) {
-        actor_free(&actor);
-        actor = (struct actor){.seed = i, .instance = i % 5, .suite = suites[_i / 2]};
-        actor_init(&actor);
+        test_session_free(&session);
+        session = (struct test_session){.seed = i, .instance = i % 5, .suite = suites[_i / 2]};
+        test_session_init(&session);
         if (_i % 2)
-            log_keys(&actor);
-        scene_handshake(&scene, &actor, i % 50);
-        scene_data(&scene, &actor, DOWN, i % 47, SMALL);
-        tend_standby(i % 43);
+            log_keys(&session);
+        fixture_handshake(&fixture, &session, i % 50);
+        fixture_data(&fixture, &session, DOWN, i % 47, SMALL);
+        check_standby(i % 43);
     }
-    scene_end(&scene);
-    ck_assert_double_gt(scene_number(&scene, "capture", 0, "unreadable"), 0);
-    ck_assert_uint_gt(scene_count(&scene, "renewal"), 0);
+    fixture_end(&fixture);
+    ck_assert_double_gt(fixture_number(&fixture, "capture", 0, "unreadable"), 0);
+    ck_assert_uint_gt(fixture_count(&fixture, "renewal"), 0);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clean_up);
-    tcase_add_test(tests, a_handshake_tells_its_suite_and_cids_of_any_size);
-    tcase_add_loop_test(tests, tending_a_standby_is_no_move, 0, VARIANTS);
-    tcase_add_loop_test(
-        tests, inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_renewal, 0, VARIANTS);
+    tcase_add_test(tests, a_handshake_shows_its_suite_and_cids_of_any_size);
+    tcase_add_loop_test(tests, heartbeats_on_a_standby_are_no_move, 0, VARIANTS);
+    tcase_add_loop_test(tests, inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_rekey,
+                        0, VARIANTS);
     tcase_add_loop_test(tests, large_packets_alone_make_a_move_dated_by_the_first, 0, VARIANTS);
-    tcase_add_loop_test(tests, a_straggler_on_the_old_path_is_no_move_back, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_late_record_on_the_old_path_is_no_move_back, 0, VARIANTS);
     tcase_add_loop_test(tests, a_record_seen_twice_counts_once_even_past_a_nat, 0, VARIANTS);
     tcase_add_loop_test(tests, a_record_sent_again_on_the_new_path_ends_the_gap, 0, VARIANTS);
     tcase_add_loop_test(tests, a_batch_is_its_records_and_no_mtu, 0, VARIANTS);
     tcase_add_loop_test(tests, a_late_start_and_a_short_snap_length_still_show_the_move, 0,
                         VARIANTS);
-    tcase_add_test(tests, fragments_are_all_counted_and_told_once_a_path);
-    tcase_add_loop_test(tests, the_instance_tells_a_renewal_from_another_client, 0, 2);
+    tcase_add_test(tests, fragments_are_all_counted_and_reported_once_a_path);
+    tcase_add_loop_test(tests, the_instance_tells_a_rekey_from_another_client, 0, 2);
     tcase_add_test(tests, keys_add_heartbeats_probes_verifications_and_the_close);
     tcase_add_test(tests, with_keys_an_idle_client_moves_by_saying_so);
     tcase_add_test(tests, with_keys_a_forged_record_moves_nothing);

@@ -1,4 +1,4 @@
-/* Plays both ends of connections in front of a tracer, and collects what it tells. */
+/* Feeds a tracer the packets of both ends of connections, and collects its output. */
 #pragma once
 
 #include "trace/tracer.h"
@@ -10,9 +10,9 @@
 #define UP   SENT_BY_CLIENT
 #define DOWN SENT_BY_SERVER
 
-enum { SCENE_DATAGRAM_MAX = 16384, SCENE_CLIENT_PORT = 40000 };
+enum { FIXTURE_DATAGRAM_MAX = 16384, FIXTURE_CLIENT_PORT = 40000 };
 
-struct scene {
+struct fixture {
     struct tracer *tracer;
     struct tracer_options options;
     char *output;
@@ -22,11 +22,11 @@ struct scene {
     size_t snap_length; /* 0 for whole packets */
     bool fragments;     /* packets are first fragments */
     uint64_t noise;     /* unless 0, the state of a generator that damages packets */
-    json_t *events;     /* after scene_end() */
+    json_t *events;     /* after fixture_end() */
 };
 
 /* The keys of one handshake. The test sets the first fields. */
-struct actor {
+struct test_session {
     uint64_t instance;
     const char *suite;    /* NULL for the default */
     uint16_t seed;        /* of its randoms, secret and CIDs */
@@ -35,37 +35,41 @@ struct actor {
     struct key_source source;
     struct record_key keys[2];
     uint64_t sequences[2];
-    uint8_t memory[SCENE_DATAGRAM_MAX];
+    uint8_t memory[FIXTURE_DATAGRAM_MAX];
 };
 
-void scene_begin(struct scene *scene, size_t memory_max);
-void scene_end(struct scene *scene);
-void scene_free(struct scene *scene);
+void fixture_begin(struct fixture *fixture, size_t memory_max);
+void fixture_end(struct fixture *fixture);
+void fixture_free(struct fixture *fixture);
 
-/* Shows a datagram on the path whose client has the port SCENE_CLIENT_PORT + `path`. */
-void scene_show(struct scene *scene, enum sender sender, unsigned path, struct bytes datagram);
+/* Captures a datagram on the path whose client has the port FIXTURE_CLIENT_PORT + `path`. */
+void fixture_capture(struct fixture *fixture, enum sender sender, unsigned path,
+                     struct bytes datagram);
 
-void scene_hello(struct scene *scene, const struct actor *actor, enum sender sender, unsigned path);
+void fixture_hello(struct fixture *fixture, const struct test_session *session, enum sender sender,
+                   unsigned path);
 /* The hellos, and a Finished each way. */
-void scene_handshake(struct scene *scene, struct actor *actor, unsigned path);
-/* Shows an inner packet of that size. */
-void scene_data(struct scene *scene, struct actor *actor, enum sender sender, unsigned path,
-                size_t size);
-/* Shows a request or its response. An MTU probe is padded to `note->probe_size`. */
-void scene_heartbeat(struct scene *scene, struct actor *actor, enum sender sender, unsigned path,
-                     enum heartbeat_type type, const struct heartbeat_payload *fields);
+void fixture_handshake(struct fixture *fixture, struct test_session *session, unsigned path);
+/* Captures an inner packet of that size. */
+void fixture_data(struct fixture *fixture, struct test_session *session, enum sender sender,
+                  unsigned path, size_t size);
+/* Captures a request or its response. An MTU probe is padded to `fields->probe_size`. */
+void fixture_heartbeat(struct fixture *fixture, struct test_session *session, enum sender sender,
+                       unsigned path, enum heartbeat_type type,
+                       const struct heartbeat_payload *fields);
 
 /* The events of that name. */
-size_t scene_count(const struct scene *scene, const char *event);
-json_t *scene_event(const struct scene *scene, const char *event, size_t which);
+size_t fixture_count(const struct fixture *fixture, const char *event);
+json_t *fixture_event(const struct fixture *fixture, const char *event, size_t which);
 /* The number in one of them at `field`, which may be `outer.inner`. */
-double scene_number(const struct scene *scene, const char *event, size_t which, const char *field);
+double fixture_number(const struct fixture *fixture, const char *event, size_t which,
+                      const char *field);
 
-void actor_init(struct actor *actor);
-void actor_free(struct actor *actor);
+void test_session_init(struct test_session *session);
+void test_session_free(struct test_session *session);
 /* The next record. Valid until the next call. */
-struct bytes actor_encrypt(struct actor *actor, enum sender sender, uint8_t type,
-                           struct bytes content);
-struct bytes actor_data(struct actor *actor, enum sender sender, size_t size);
+struct bytes test_session_encrypt(struct test_session *session, enum sender sender, uint8_t type,
+                                  struct bytes content);
+struct bytes test_session_data(struct test_session *session, enum sender sender, size_t size);
 /* Its line for a key log, without the line's end. Valid until the next call. */
-const char *actor_key_line(struct actor *actor);
+const char *test_session_key_line(struct test_session *session);

@@ -3,51 +3,51 @@
 
 #include <stdlib.h>
 
-#define VERDICT(name, ...) (error_set(error, EXIT_FAILURE, __VA_ARGS__), name)
+#define FAILURE(name, ...) (error_set(error, EXIT_FAILURE, __VA_ARGS__), name)
 
-static const char *diagnose_handshake(const struct statistics *statistics, const char *server,
+static const char *diagnose_handshake(const struct statistics *stats, const char *server,
                                       struct error *error)
 {
-    const struct handshake_failure *failure = &statistics->outcome.failure;
-    bool has_profile = statistics->options->profile != NULL;
+    const struct handshake_failure *failure = &stats->outcome.failure;
+    bool has_profile = stats->options->profile != NULL;
     switch (failure->fault) {
     case FAULT_KEY_REFUSED:
         if (!has_profile)
-            return VERDICT("key_refused",
+            return FAILURE("key_refused",
                            "%s refuses a client without a key; give one with --profile", server);
-        return VERDICT("key_refused",
+        return FAILURE("key_refused",
                        "%s refuses this profile's key, which is unknown or revoked there; "
                        "get a new profile from `dtlsvpn add` on the server",
                        server);
     case FAULT_CERTIFICATE_REFUSED:
-        return VERDICT("key_refused", "%s: %s", server, failure->reason);
+        return FAILURE("key_refused", "%s: %s", server, failure->reason);
     case FAULT_WRONG_KEY:
-        return VERDICT("wrong_key",
+        return FAILURE("wrong_key",
                        "%s has the %s, not the pinned one; this is another server, or it was "
                        "set up anew and you need its new %s",
                        server, failure->reason, has_profile ? "profile" : "fingerprint");
     case FAULT_UNTRUSTED:
         if (has_profile)
-            return VERDICT("untrusted",
+            return FAILURE("untrusted",
                            "the certificate of %s is not trusted: %s; check the profile's ca and "
                            "server-name, and that the certificate is for servers",
                            server, failure->reason);
-        return VERDICT("untrusted",
+        return FAILURE("untrusted",
                        "the certificate of %s is not trusted for %s: %s; say whom to trust with "
                        "--profile, --ca or --fingerprint, or use --insecure",
-                       server, statistics->target->host, failure->reason);
+                       server, stats->target->host, failure->reason);
     default:
-        return VERDICT("handshake_failed", "the handshake with %s failed: %s", server,
+        return FAILURE("handshake_failed", "the handshake with %s failed: %s", server,
                        failure->reason);
     }
 }
 
-static const char *diagnose_silence(const struct statistics *statistics, const char *server,
+static const char *diagnose_silence(const struct statistics *stats, const char *server,
                                     struct error *error)
 {
-    const struct target *target = statistics->target;
-    bool filtered = target->detour && target->uplink.remote.ip.version == 4;
-    return VERDICT(
+    const struct target *target = stats->target;
+    bool filtered = target->not_preferred && target->uplink.remote.ip.version == 4;
+    return FAILURE(
         "no_answer",
         "no answer from %s through %s; check the address, that the server runs, and "
         "that firewalls pass its UDP port%s",
@@ -57,70 +57,70 @@ static const char *diagnose_silence(const struct statistics *statistics, const c
 }
 
 /* No failure has ended it, but it may still have found nothing. */
-static const char *diagnose_end(const struct statistics *statistics, const char *server,
+static const char *diagnose_end(const struct statistics *stats, const char *server,
                                 struct error *error)
 {
-    bool interrupted = statistics->outcome.state == PING_UNDER_WAY;
-    if (interrupted && (statistics->sent == 0 || statistics->options->pmtu))
-        return VERDICT("interrupted", "stopped before the %s was done",
-                       statistics->layer_count > 0 ? "search" : "handshake");
-    if (statistics->received == 0)
-        return VERDICT(
-            "no_reply", "%s completed the handshake, but answered no heartbeat%s", server,
-            statistics->options->size > 0 ? " of that size; --pmtu finds the largest" : "");
+    bool interrupted = stats->outcome.state == PING_UNDER_WAY;
+    if (interrupted && (stats->sent == 0 || stats->options->pmtu))
+        return FAILURE("interrupted", "stopped before the %s was done",
+                       stats->layer_count > 0 ? "search" : "handshake");
+    if (stats->received == 0)
+        return FAILURE("no_reply", "%s completed the handshake, but answered no heartbeat%s",
+                       server,
+                       stats->options->size > 0 ? " of that size; --pmtu finds the largest" : "");
     return NULL;
 }
 
-static const char *diagnose_state(const struct statistics *statistics, struct error *error)
+static const char *diagnose_state(const struct statistics *stats, struct error *error)
 {
-    struct address_text text = endpoint_text(&statistics->target->uplink.remote);
+    struct address_text text = endpoint_text(&stats->target->uplink.remote);
     const char *server = text.text;
-    switch (statistics->outcome.state) {
+    switch (stats->outcome.state) {
     case PING_UNDER_WAY:
     case PING_FINISHED:
         break;
     case PING_NO_ANSWER:
-        return diagnose_silence(statistics, server, error);
+        return diagnose_silence(stats, server, error);
     case PING_PORT_CLOSED:
-        return VERDICT("port_closed",
+        return FAILURE("port_closed",
                        "the port is closed at %s; check its number, and that the server runs",
                        server);
     case PING_NOT_DTLS:
-        return VERDICT("not_dtls", "%s answers, but not with DTLS; another service has that port",
+        return FAILURE("not_dtls", "%s answers, but not with DTLS; another service has that port",
                        server);
     case PING_HANDSHAKE_STALLED:
-        return VERDICT("handshake_stalled",
+        return FAILURE("handshake_stalled",
                        "%s began the handshake and then fell silent; the path may lose large "
                        "packets, or need a longer -W",
                        server);
     case PING_HANDSHAKE_FAILED:
-        return diagnose_handshake(statistics, server, error);
+        return diagnose_handshake(stats, server, error);
     case PING_NO_HEARTBEAT:
-        return VERDICT("no_heartbeat",
+        return FAILURE("no_heartbeat",
                        "%s speaks DTLS, but does not offer heartbeats (RFC 6520); they must be "
                        "turned on there",
                        server);
     case PING_SIZE_TOO_SMALL:
         error_set(error, EXIT_USAGE, "-s %u: a heartbeat to %s takes at least %u bytes",
-                  statistics->options->size, server, statistics->outcome.least_size);
+                  stats->options->size, server, stats->outcome.least_size);
         return "size_too_small";
     case PING_CLOSED:
-        return VERDICT("closed", "%s has closed the connection", server);
+        return FAILURE("closed", "%s has closed the connection", server);
     case PING_SEARCH_FAILED:
-        return VERDICT("search_failed",
+        return FAILURE("search_failed",
                        "%s no longer answers, or the path carries less than IP requires; try "
                        "single sizes with -s",
                        server);
     }
-    return diagnose_end(statistics, server, error);
+    return diagnose_end(stats, server, error);
 }
 
-const char *diagnose(const struct statistics *statistics, struct error *error)
+const char *diagnose(const struct statistics *stats, struct error *error)
 {
-    const char *failure = diagnose_state(statistics, error);
-    if (failure && statistics->options->profile) { /* other servers have no layers to tell apart */
+    const char *failure = diagnose_state(stats, error);
+    if (failure && stats->options->profile) { /* other servers have no layers to tell apart */
         struct error cause = *error;
-        error_set(error, cause.exit_status, "%s%s", statistics->outcome.layer.text, cause.message);
+        error_set(error, cause.exit_status, "%s%s", stats->outcome.layer.text, cause.message);
     }
     return failure;
 }

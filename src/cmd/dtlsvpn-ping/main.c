@@ -1,4 +1,4 @@
-/* dtlsvpn-ping: tries a server's addresses in turn, and probes the first that answers. */
+/* dtlsvpn-ping: tries a server's addresses in turn, and pings the first that answers. */
 #include "run.h"
 
 #include "dtlsvpn/base/log.h"
@@ -39,8 +39,8 @@ static bool use_profile(struct ping *ping, struct error *error)
     if (profile->role != ROLE_CLIENT)
         return fail_usage(error, "%s is a server's file; --profile takes what `dtlsvpn add` writes",
                           file);
-    if (!ping->options.tcti && !received_tcti_is_safe(profile->tcti) &&
-        !received_is_installed(file, profile))
+    if (!ping->options.tcti && !tcti_is_local_tpm(profile->tcti) &&
+        !config_is_installed(file, profile))
         return fail_usage(error, "%s: 'tcti' would write to %s; if you trust it, give it as --tcti",
                           file, profile->tcti);
     ping->server = profile->server;
@@ -92,24 +92,24 @@ static bool catch_signals(struct ping *ping, struct error *error)
     return ping->stop_fd >= 0 || fail(error, "cannot catch signals: %m");
 }
 
-static bool found_no_server(const struct statistics *statistics)
+static bool found_no_server(const struct statistics *stats)
 {
-    enum ping_session_state state = statistics->outcome.state;
+    enum ping_session_state state = stats->outcome.state;
     return state == PING_NO_ANSWER || state == PING_PORT_CLOSED || state == PING_NOT_DTLS;
 }
 
 /* As with ping, one answer makes a success, whatever came after it. */
-static int conclude(const struct statistics *statistics)
+static int conclude(const struct statistics *stats)
 {
     struct error error;
-    const char *failure = diagnose(statistics, &error);
-    statistics_summary(statistics, failure, clock_now());
+    const char *failure = diagnose(stats, &error);
+    statistics_summary(stats, failure, clock_now());
     int status = failure ? error_report(&error) : EXIT_SUCCESS;
-    return statistics->received > 0 && !statistics->options->pmtu ? EXIT_SUCCESS : status;
+    return stats->received > 0 && !stats->options->pmtu ? EXIT_SUCCESS : status;
 }
 
-/* ping's status for all that fails on this host. */
-static int give_up(struct error *error)
+/* As in ping, every failure on this host has the exit status 2. */
+static int fail_locally(struct error *error)
 {
     error->exit_status = EXIT_USAGE;
     return error_report(error);
@@ -120,16 +120,15 @@ static int run(struct ping *ping)
     struct error error;
     if (!(ping->options.profile ? use_profile(ping, &error) : use_no_profile(ping, &error)) ||
         !find_targets(ping, &error) || !catch_signals(ping, &error))
-        return give_up(&error);
+        return fail_locally(&error);
     for (size_t i = 0;; i++) {
-        struct statistics statistics = {.options = &ping->options,
-                                        .target = &ping->targets.items[i]};
-        if (!run_ping_session(&statistics, layers_of(ping->contexts), &ping->server, ping->stop_fd,
+        struct statistics stats = {.options = &ping->options, .target = &ping->targets.items[i]};
+        if (!run_ping_session(&stats, layers_of(ping->contexts), &ping->server, ping->stop_fd,
                               &error))
-            return give_up(&error);
-        if (i + 1 == ping->targets.count || !found_no_server(&statistics))
-            return conclude(&statistics);
-        diagnose(&statistics, &error);
+            return fail_locally(&error);
+        if (i + 1 == ping->targets.count || !found_no_server(&stats))
+            return conclude(&stats);
+        diagnose(&stats, &error);
         log_line("%s", error.message);
     }
 }

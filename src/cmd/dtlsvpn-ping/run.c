@@ -1,4 +1,4 @@
-/* The probe's host: one socket, one loop, and the handshake's jobs in line. */
+/* The I/O of a ping session: one socket and one poll loop, which also runs the handshake's jobs. */
 #include "run.h"
 
 #include "dtlsvpn/dtls/entropy.h"
@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 struct run {
-    struct statistics *statistics;
+    struct statistics *stats;
     struct ping_session *session;
     struct job *job; /* that waits to be run */
-    struct tunnel_io host;
+    struct tunnel_io io;
     struct drops drops;
     struct udp_socket udp;
     struct udp_inbox *inbox;
@@ -24,7 +24,7 @@ struct run {
 
 static void tell(void *context, const struct ping_session_event *event)
 {
-    statistics_event(((struct run *)context)->statistics, event, clock_now());
+    statistics_event(((struct run *)context)->stats, event, clock_now());
 }
 
 static void submit(void *context, struct job *job)
@@ -51,16 +51,15 @@ static void receive(struct run *run)
 {
     struct udp_received received = udp_receive(&run->udp, run->inbox);
     usec_t now = clock_now();
-    for (size_t i = 0; i < received.count; i++)
-        ping_session_receive(run->session, received.batches[i].bytes,
-                             now); /* without GRO, one datagram */
+    for (size_t i = 0; i < received.count; i++) /* without GRO, each batch is one datagram */
+        ping_session_receive(run->session, received.batches[i].bytes, now);
     run_jobs(run);
     for (size_t i = 0; i < received.too_big_count; i++) {
-        statistics_too_big(run->statistics, received.too_big[i].mtu);
+        statistics_too_big(run->stats, received.too_big[i].mtu);
         ping_session_hint_mtu(run->session, received.too_big[i].mtu, now);
     }
     if (received.refused) {
-        statistics_port_closed(run->statistics);
+        statistics_port_closed(run->stats);
         ping_session_hint_refused(run->session);
     }
 }
@@ -88,20 +87,20 @@ static void loop(struct run *run, int stop_fd)
             break;
         receive(run);
     }
-    run->statistics->outcome = *outcome;
+    run->stats->outcome = *outcome;
 }
 
 static bool start(struct run *run, struct layers layers, const struct credentials *server)
 {
-    const struct options *options = run->statistics->options;
-    const struct uplink *uplink = &run->statistics->target->uplink;
+    const struct options *options = run->stats->options;
+    const struct uplink *uplink = &run->stats->target->uplink;
     run->outbox.sink = send_batches;
     run->outbox.context = run;
-    run->host = (struct tunnel_io){.context = run,
-                                   .outbox = &run->outbox,
-                                   .drops = &run->drops,
-                                   .random = entropy_source(),
-                                   .submit = submit};
+    run->io = (struct tunnel_io){.context = run,
+                                 .outbox = &run->outbox,
+                                 .drops = &run->drops,
+                                 .random = entropy_source(),
+                                 .submit = submit};
     struct ping_session_options plan = {.layers = layers,
                                         .server = *server,
                                         .flow = {.local = run->udp.local, .remote = uplink->remote},
@@ -113,28 +112,29 @@ static bool start(struct run *run, struct layers layers, const struct credential
                                         .search = options->pmtu,
                                         .tell = tell};
     run->inbox = udp_inbox_new();
-    run->session = run->inbox ? ping_session_new(&run->host, &plan, clock_now()) : NULL;
+    run->session = run->inbox ? ping_session_new(&run->io, &plan, clock_now()) : NULL;
     return run->session != NULL;
 }
 
-bool run_ping_session(struct statistics *statistics, struct layers layers,
+bool run_ping_session(struct statistics *stats, struct layers layers,
                       const struct credentials *server, int stop_fd, struct error *error)
 {
-    const struct uplink *uplink = &statistics->target->uplink;
-    if (statistics->options->size > uplink->mtu)
+    const struct uplink *uplink = &stats->target->uplink;
+    if (stats->options->size > uplink->mtu)
         return fail_usage(error, "-s %u: the MTU of %s is %u, and heartbeats are never fragmented",
-                          statistics->options->size, uplink->name, uplink->mtu);
-    struct run run = {.statistics = statistics};
+                          stats->options->size, uplink->name, uplink->mtu);
+    struct run run = {.stats = stats};
     struct endpoint local;
     int fd;
-    /* Whoever names a link and may set the mark gets past a full tunnel and a kill switch. */
+    /* With -I and the privilege to set the mark, the socket bypasses a full tunnel and a kill
+     * switch. */
     bool direct =
-        statistics->options->interface &&
+        stats->options->interface &&
         udp_connect_marked(uplink->index, LEAK_FILTER_MARK, &uplink->remote, &fd, &local, error);
     if (!direct && !udp_connect(uplink->index, &uplink->remote, &fd, &local, error))
         return false;
     udp_adopt(&run.udp, fd, 0, false, false);
-    statistics_heading(statistics);
+    statistics_heading(stats);
 
     bool started = start(&run, layers, server);
     if (started)

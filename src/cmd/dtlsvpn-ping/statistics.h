@@ -20,23 +20,22 @@ struct statistics {
     usec_t connected_at;
     uint64_t sent; /* these leave out the MTU search */
     uint64_t received;
-    usec_t least;
-    usec_t most;
+    usec_t rtt_min;
+    usec_t rtt_max;
     double sum_ms;
     double sum_of_squares;
 
-    bool port_closed; /* what ICMP has said, which is told once */
+    bool port_closed; /* what ICMP has said, which is printed once */
     uint16_t hinted_mtu;
 };
 
-void statistics_heading(const struct statistics *statistics);
-void statistics_event(struct statistics *statistics, const struct ping_session_event *event,
-                      usec_t now);
-void statistics_port_closed(struct statistics *statistics);
-void statistics_too_big(struct statistics *statistics, uint16_t mtu);
+void statistics_heading(const struct statistics *stats);
+void statistics_event(struct statistics *stats, const struct ping_session_event *event, usec_t now);
+void statistics_port_closed(struct statistics *stats);
+void statistics_too_big(struct statistics *stats, uint16_t mtu);
 
 /* The statistics, as text or as JSON. `failure` is the name from diagnose(), or NULL. */
-void statistics_summary(const struct statistics *statistics, const char *failure, usec_t now);
+void statistics_summary(const struct statistics *stats, const char *failure, usec_t now);
 
-/* Words what went wrong, and returns its name for scripts; NULL if nothing did. diagnose.c */
-const char *diagnose(const struct statistics *statistics, struct error *error);
+/* In diagnose.c. Describes the failure, and returns its name for scripts; NULL if there is none. */
+const char *diagnose(const struct statistics *stats, struct error *error);

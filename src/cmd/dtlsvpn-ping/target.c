@@ -22,7 +22,7 @@ static bool choose_link(struct target *target, const struct endpoint *remote, co
         return fail_usage(error, "%s, the link to %s, has no carrier", chosen->name,
                           ip_text(&remote->ip).text);
     target->uplink = *chosen;
-    target->detour = chosen != list.items;
+    target->not_preferred = chosen != list.items;
     return true;
 }
 

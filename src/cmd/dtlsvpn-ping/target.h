@@ -8,7 +8,7 @@
 struct target {
     const char *host;
     struct uplink uplink;
-    bool detour; /* the routing table prefers another link */
+    bool not_preferred; /* the routing table prefers another link */
 };
 
 struct targets {

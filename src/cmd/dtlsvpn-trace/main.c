@@ -12,7 +12,7 @@
 
 static const char help[] =
     "Usage: dtlsvpn-trace (-r FILE | -i IFACE) [--port PORT] [--keylog FILE] [--json]\n"
-    "Tells the story of each connection in a capture: its handshakes, its moves from path to\n"
+    "Prints a timeline of each connection in a capture: its handshakes, its moves from path to\n"
     "path, and the gap at each.\n"
     "\n"
     "  -r FILE        read a pcap or pcapng file; - is standard input\n"
@@ -33,7 +33,7 @@ static const char help[] =
     "See dtlsvpn-trace(1).\n";
 
 struct invocation {
-    const char *reply; /* all that there is to do: print this */
+    const char *info; /* the help or the version, to print instead of tracing */
     const char *file;
     const char *interface;
     const char *keylog;
@@ -71,7 +71,7 @@ static bool take_option(int option, const char *word, struct invocation *invocat
         return true;
     case 'h':
     case 'V':
-        invocation->reply = option == 'h' ? help : "dtlsvpn-trace " PACKAGE_VERSION "\n";
+        invocation->info = option == 'h' ? help : "dtlsvpn-trace " PACKAGE_VERSION "\n";
         return true;
     case ':':
         return fail_usage(error, "a value is missing after %s" SEE_HELP, word);
@@ -90,12 +90,14 @@ static bool parse(int argc, char **argv, struct invocation *invocation, struct e
         if (!take_option(option, argv[optind - 1], invocation, error))
             return false;
     if (optind < argc)
-        return fail_usage(error, "%s is no option; a file goes after -r" SEE_HELP, argv[optind]);
-    return invocation->reply || invocation->file || invocation->interface ||
+        return fail_usage(error, "unexpected argument %s; a file goes after -r" SEE_HELP,
+                          argv[optind]);
+    return invocation->info || invocation->file || invocation->interface ||
            fail_usage(error, "name a file with -r, or an interface with -i" SEE_HELP);
 }
 
-static bool tell(struct capture *capture, const struct tracer_options *options, struct error *error)
+static bool trace(struct capture *capture, const struct tracer_options *options,
+                  struct error *error)
 {
     struct tracer *tracer = tracer_new(options);
     if (!tracer)
@@ -118,7 +120,7 @@ static bool run(const struct invocation *invocation, struct error *error)
     struct capture *capture =
         invocation->file ? capture_open_file(invocation->file, error)
                          : capture_open_interface(invocation->interface, invocation->port, error);
-    bool done = capture && tell(capture, &options, error);
+    bool done = capture && trace(capture, &options, error);
     capture_close(capture);
     keylog_close(options.keylog);
     return done;
@@ -130,8 +132,8 @@ int main(int argc, char **argv)
     struct error error;
     if (!parse(argc, argv, &invocation, &error))
         return error_report(&error);
-    if (invocation.reply)
-        fputs(invocation.reply, stdout);
+    if (invocation.info)
+        fputs(invocation.info, stdout);
     else if (!run(&invocation, &error))
         return error_report(&error);
     return EXIT_SUCCESS;
