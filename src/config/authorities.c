@@ -6,6 +6,7 @@
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/dtls/authority.h"
 
+#include <assert.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
@@ -40,7 +41,7 @@ bool authorities_read_certificates(const char *path, char **pem, struct error *e
     bool done = pem_read(&file, path, error) &&
                 append_blocks(pem, &file, PEM_CERTIFICATE, 0, error) &&
                 append_blocks(pem, &file, PEM_AUTHORITY, 0, error) &&
-                (*pem || pem_refuse_absence(path, PEM_CERTIFICATE, error));
+                (*pem || pem_fail_missing(path, PEM_CERTIFICATE, error));
     pem_free(&file);
     return done;
 }
@@ -49,7 +50,7 @@ static bool append_crls(const char *path, char **pem, struct error *error)
 {
     struct pem_file file;
     bool done = pem_read(&file, path, error) &&
-                (file.blocks[PEM_CRL].count > 0 || pem_refuse_absence(path, PEM_CRL, error)) &&
+                (file.blocks[PEM_CRL].count > 0 || pem_fail_missing(path, PEM_CRL, error)) &&
                 append_blocks(pem, &file, PEM_CRL, 0, error);
     pem_free(&file);
     if (!done)
@@ -71,6 +72,7 @@ static char *without_crls(const char *pem)
 
 bool authorities_read(const struct config *config, size_t layer, char **pem, struct error *error)
 {
+    assert(layer < LAYERS_MAX);
     const char *ca_file = config->ca_files[layer], *crl_file = config->crl_files[layer];
     *pem = ca_file ? NULL : without_crls(config->layers[layer].authorities);
     if ((ca_file ? authorities_read_certificates(ca_file, pem, error)
@@ -94,7 +96,7 @@ bool authorities_take_inline(struct config *config, const struct ini *ini,
         if (**pem == '\0') {
             error_set(error, EXIT_USAGE, "the file has no %s block for layer %zu",
                       pem_kind_name(PEM_AUTHORITY), i + 1);
-            return ini_blame(ini, ini_find(ini, ini_key("ca", i).text, NULL), error);
+            return ini_locate_error(ini, ini_find(ini, ini_key("ca", i).text, NULL), error);
         }
     }
     return true;

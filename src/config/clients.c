@@ -1,4 +1,4 @@
-/* Reads the clients folder, and finds room in it for one more. */
+/* Reads the clients folder, and checks a new client against it. */
 #include "dtlsvpn/config/clients.h"
 
 #include "address_pool.h"
@@ -111,7 +111,7 @@ static bool load_files(struct config *config, struct dirent **files, size_t coun
     bool done = true;
     for (size_t i = 0; done && i < count; i++)
         done = load_file(config, files[i]->d_name, &conflicts, error);
-    const struct claim *collision = done ? conflicts_collision(&conflicts, NULL, error) : NULL;
+    const struct client_resource *collision = done ? conflicts_find(&conflicts, NULL, error) : NULL;
     if (collision) {
         error_prefix(error, "%s/%s" SUFFIX ":%u", config->clients_directory,
                      collision->client->name, collision->line);
@@ -192,13 +192,13 @@ static bool check_new_client(const struct config *config, const struct config_cl
     bool done = conflicts_add(&conflicts, new_client, &no_lines, error);
     for (size_t i = 0; done && i < config->client_count; i++)
         done = conflicts_add(&conflicts, &config->clients[i], &no_lines, error);
-    done = done && !conflicts_collision(&conflicts, new_client, error);
+    done = done && !conflicts_find(&conflicts, new_client, error);
     free(conflicts.items);
     return done;
 }
 
-bool clients_admit(struct config *config, const char *name, struct ini *ini,
-                   struct config_client *new_client, struct error *error)
+bool clients_prepare_new(struct config *config, const char *name, struct ini *ini,
+                         struct config_client *new_client, struct error *error)
 {
     if (!clients_check_name(name, error))
         return false;

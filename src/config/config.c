@@ -34,8 +34,8 @@ struct config *config_parse(const char *path, struct bytes content, const char *
     return NULL;
 }
 
-struct config *config_load_alone(const char *path, const char *const *overrides,
-                                 size_t override_count, struct error *error)
+struct config *config_load_main_file(const char *path, const char *const *overrides,
+                                     size_t override_count, struct error *error)
 {
     return config_parse(path, (struct bytes){0}, overrides, override_count, error);
 }
@@ -51,7 +51,7 @@ struct config *config_load_clients_directory(const char *path)
     (void)!ini_read(&ini, path, &pem, &ignored); /* it keeps the lines before a mistake */
     const struct entry *entry = ini_find(&ini, "clients", NULL);
     config->clients_directory = text_path_beside(
-        path, entry ? entry->value : setting_find("clients", INI_SERVER)->fallback);
+        path, entry ? entry->value : setting_find("clients", INI_SERVER)->default_text);
     pem_free(&pem);
     ini_free(&ini);
     if (config->clients_directory && access(config->clients_directory, F_OK) == 0)
@@ -82,7 +82,7 @@ bool config_complete(struct config *config, struct error *error)
 struct config *config_load(const char *path, const char *const *overrides, size_t override_count,
                            struct error *error)
 {
-    struct config *config = config_load_alone(path, overrides, override_count, error);
+    struct config *config = config_load_main_file(path, overrides, override_count, error);
     if (!config || config_complete(config, error))
         return config;
     config_free(config);

@@ -1,9 +1,9 @@
-/* What clients call their own, gathered to find any two that collide. */
+/* Finds two clients that have the same key, or overlapping addresses or subnets. */
 #pragma once
 
 #include "dtlsvpn/config/ini.h"
 
-struct claim {
+struct client_resource {
     const struct config_client *client;
     bool is_key;          /* its key, or else: */
     struct prefix prefix; /* an address or a subnet */
@@ -12,17 +12,17 @@ struct claim {
 
 /* Starts zeroed; free `items`. */
 struct conflicts {
-    struct claim *items;
+    struct client_resource *items;
     size_t count;
     size_t capacity;
 };
 
-/* Keeps `client`. The INI file that it was made from gives the lines; an empty one gives none. */
+/* Keeps `client`. `ini` holds the settings that it was made from, for line numbers, or is empty. */
 MUST_CHECK bool conflicts_add(struct conflicts *conflicts, const struct config_client *client,
                               const struct ini *ini, struct error *error);
 
-/* In n log n time. On a collision, describes it and returns the claim of whichever client is at
+/* In n log n time. On a collision, describes it and returns the resource of whichever client is at
  * fault: `new_client`, if that is one of the two. Else returns NULL. */
-const struct claim *conflicts_collision(struct conflicts *conflicts,
-                                        const struct config_client *new_client,
-                                        struct error *error);
+const struct client_resource *conflicts_find(struct conflicts *conflicts,
+                                             const struct config_client *new_client,
+                                             struct error *error);

@@ -1,5 +1,5 @@
-/* Deals requests, and the keys and certificates that go with them, out to the layers. */
-#include "dtlsvpn/config/requests.h"
+/* Assigns requests, and the keys and certificates that go with them, to the layers. */
+#include "dtlsvpn/config/enrolment.h"
 
 #include "identities.h"
 
@@ -12,14 +12,14 @@
 #include <openssl/err.h>
 #include <stdlib.h>
 
-static bool blame_block(const struct pem_block *block, struct error *error)
+static bool locate_error(const struct pem_block *block, struct error *error)
 {
     error_prefix(error, "%s:%u", block->path, block->line);
     return false;
 }
 
 /* Adds the remedy to the error. Returns false. */
-static bool ask_again(const struct config *config, struct error *error)
+static bool add_request_hint(const struct config *config, struct error *error)
 {
     struct error cause = *error;
     return fail_usage(error, "%s; on the device, run: dtlsvpn request NAME%s", cause.message,
@@ -36,7 +36,7 @@ static bool check_count(const struct pem_file *file, enum pem_kind kind,
         return true;
     error_set(error, EXIT_USAGE, "%s:1: the file has %zu %s block%s, and the layers take %zu",
               file->path, count, pem_kind_name(kind), count == 1 ? "" : "s", wanted);
-    return ask_again(config, error);
+    return add_request_hint(config, error);
 }
 
 static bool check_key(const struct config *config, size_t layer, const struct pem_block *block,
@@ -45,11 +45,11 @@ static bool check_key(const struct config *config, size_t layer, const struct pe
     if (layer_check_key(&config->layers[layer], HOLDER_CLIENT, key, error))
         return true;
     error_prefix(error, "%s:%u: layer %zu", block->path, block->line, layer + 1);
-    return ask_again(config, error);
+    return add_request_hint(config, error);
 }
 
-static bool deal_requests(struct requests *requests, const struct pem_file *file,
-                          const struct config *config, struct error *error)
+static bool assign_requests(struct enrolment_requests *requests, const struct pem_file *file,
+                            const struct config *config, struct error *error)
 {
     if (!check_count(file, PEM_REQUEST, config, error))
         return false;
@@ -58,7 +58,7 @@ static bool deal_requests(struct requests *requests, const struct pem_file *file
         if (layer_has_psk(&config->layers[i]))
             continue;
         if (!key_request_read(&requests->keys[i], block->pem, error))
-            return blame_block(block, error);
+            return locate_error(block, error);
         if (!check_key(config, i, block, requests->keys[i].key, error))
             return false;
         requests->pem[i] = strdup(block++->pem);
@@ -68,23 +68,23 @@ static bool deal_requests(struct requests *requests, const struct pem_file *file
     return true;
 }
 
-bool requests_read(struct requests *requests, const char *path, const struct config *config,
-                   struct error *error)
+bool enrolment_read_requests(struct enrolment_requests *requests, const char *path,
+                             const struct config *config, struct error *error)
 {
-    *requests = (struct requests){0};
+    *requests = (struct enrolment_requests){0};
     struct pem_file file;
-    bool done = pem_read(&file, path, error) && deal_requests(requests, &file, config, error);
+    bool done = pem_read(&file, path, error) && assign_requests(requests, &file, config, error);
     pem_free(&file);
     return done;
 }
 
-void requests_free(struct requests *requests)
+void enrolment_free_requests(struct enrolment_requests *requests)
 {
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         key_request_free(&requests->keys[i]);
         free(requests->pem[i]);
     }
-    *requests = (struct requests){0};
+    *requests = (struct enrolment_requests){0};
 }
 
 /* All that the device has to make a profile from. */
@@ -92,25 +92,25 @@ struct key_material {
     struct pem_file answer;
     struct pem_file keys;
     struct pem_file certificates[LAYERS_MAX];
-    struct requests answered; /* zeroed if the request went to a CA alone */
+    struct enrolment_requests answered; /* zeroed if the request went to a CA alone */
 };
 
-static bool read_key_material(struct key_material *key_material, const struct answer_files *files,
+static bool read_key_material(struct key_material *material, const struct answer_files *files,
                               const struct config *config, struct error *error)
 {
-    if (!pem_read(&key_material->keys, files->keys, error) ||
-        !check_count(&key_material->keys, PEM_KEY, config, error) ||
-        !check_count(&key_material->keys, PEM_CERTIFICATE, config, error))
+    if (!pem_read(&material->keys, files->keys, error) ||
+        !check_count(&material->keys, PEM_KEY, config, error) ||
+        !check_count(&material->keys, PEM_CERTIFICATE, config, error))
         return false;
     for (size_t i = 0; i < LAYERS_MAX && files->certificates[i]; i++) {
-        struct pem_file *file = &key_material->certificates[i];
+        struct pem_file *file = &material->certificates[i];
         if (!pem_read(file, files->certificates[i], error))
             return false;
         if (file->blocks[PEM_CERTIFICATE].count == 0)
-            return pem_refuse_absence(file->path, PEM_CERTIFICATE, error);
+            return pem_fail_missing(file->path, PEM_CERTIFICATE, error);
     }
-    return key_material->answer.blocks[PEM_REQUEST].count == 0 ||
-           deal_requests(&key_material->answered, &key_material->answer, config, error);
+    return material->answer.blocks[PEM_REQUEST].count == 0 ||
+           assign_requests(&material->answered, &material->answer, config, error);
 }
 
 /* Puts the file's certificate for the layer's key, if it has one, in place of the layer's own. */
@@ -145,19 +145,19 @@ static void warn_of_new_name(X509 *fresh, const struct pem_file *answer)
     X509_free(old);
 }
 
-static bool certify(struct layer *layer, size_t index, const struct key_material *key_material,
-                    struct error *error)
+static bool install_certificate(struct layer *layer, size_t index,
+                                const struct key_material *material, struct error *error)
 {
-    const struct pem_block *block = take_certificate(layer, &key_material->answer);
+    const struct pem_block *block = take_certificate(layer, &material->answer);
     for (size_t i = 0; !block && i < LAYERS_MAX; i++)
-        block = take_certificate(layer, &key_material->certificates[i]);
+        block = take_certificate(layer, &material->certificates[i]);
     if (!block)
         return fail_usage(error,
-                          "layer %zu goes by a CA, and no certificate is for its key; have the CA "
+                          "layer %zu uses a CA, and no certificate is for its key; have the CA "
                           "sign this device's request, and give the result with --cert",
                           index + 1);
     if (index == 0)
-        warn_of_new_name(layer->identity.certificate, &key_material->answer);
+        warn_of_new_name(layer->identity.certificate, &material->answer);
     if (!layer->authorities)
         return true;
     struct authority *authority = authority_new(layer->authorities, error);
@@ -173,26 +173,26 @@ static bool certify(struct layer *layer, size_t index, const struct key_material
 }
 
 static bool take_key(struct config *config, size_t index, size_t place,
-                     const struct key_material *key_material, bool certified, struct error *error)
+                     const struct key_material *material, bool certified, struct error *error)
 {
     struct layer *layer = &config->layers[index];
-    const struct pem_block *key = &key_material->keys.blocks[PEM_KEY].items[place];
-    const EVP_PKEY *answered = key_material->answered.keys[index].key;
-    if (!pem_identity(&key_material->keys.blocks[PEM_CERTIFICATE].items[place], key,
-                      &layer->identity, error) ||
+    const struct pem_block *key = &material->keys.blocks[PEM_KEY].items[place];
+    const EVP_PKEY *answered = material->answered.keys[index].key;
+    if (!pem_identity(&material->keys.blocks[PEM_CERTIFICATE].items[place], key, &layer->identity,
+                      error) ||
         !check_key(config, index, key, layer->identity.key, error))
         return false;
     if (answered ? EVP_PKEY_eq(answered, layer->identity.key) != 1 : !certified)
         return fail_usage(error,
                           "%s does not answer this device's request: the server has another key "
                           "for layer %zu; have the request registered with 'dtlsvpn add --request'",
-                          key_material->answer.path, index + 1);
-    return !certified || certify(layer, index, key_material, error);
+                          material->answer.path, index + 1);
+    return !certified || install_certificate(layer, index, material, error);
 }
 
 /* The profile will hold its keys and authorities itself. */
-static bool take_keys(struct config *config, struct ini *ini,
-                      const struct key_material *key_material, struct error *error)
+static bool take_keys(struct config *config, struct ini *ini, const struct key_material *material,
+                      struct error *error)
 {
     for (size_t i = 0, place = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
@@ -203,7 +203,7 @@ static bool take_keys(struct config *config, struct ini *ini,
         ini_remove(ini, certificate.text);
         ini_remove(ini, ini_key("key", i).text);
         ini_remove(ini, ca.text);
-        if (!take_key(config, i, place++, key_material, certified, error) ||
+        if (!take_key(config, i, place++, material, certified, error) ||
             (layer->authorities && !ini_add(ini, ca.text, AUTHORITIES_INLINE, error)))
             return false;
     }
@@ -214,31 +214,30 @@ static bool take_keys(struct config *config, struct ini *ini,
 static void leave_out_local_settings(struct ini *ini)
 {
     for (const struct entry *entry;
-         (entry = received_find_privileged(ini, NULL) ?: ini_find(ini, "tcti", NULL));) {
+         (entry = privileged_settings_next(ini, NULL) ?: ini_find(ini, "tcti", NULL));) {
         log_line("warning: %s:%u: leaving out '%s'; add it to the profile if you want it",
                  ini->path, entry->line, entry->key);
         ini_remove(ini, ini_key(entry->key, 0).text);
     }
 }
 
-bool requests_take_answer(const struct answer_files *files, struct ini *ini, struct config *config,
-                          struct error *error)
+bool enrolment_read_answer(const struct answer_files *files, struct ini *ini, struct config *config,
+                           struct error *error)
 {
-    struct key_material key_material = {0};
+    struct key_material material = {0};
     bool done =
-        ini_read(ini, files->answer, &key_material.answer, error) &&
-        ini_apply(ini, config, error) &&
+        ini_read(ini, files->answer, &material.answer, error) && ini_apply(ini, config, error) &&
         (config->role == ROLE_CLIENT ||
          fail_usage(error, "%s is a server's file, not an answer from 'dtlsvpn add'", ini->path)) &&
-        authorities_take_inline(config, ini, &key_material.answer, error) &&
-        read_key_material(&key_material, files, config, error) &&
-        take_keys(config, ini, &key_material, error);
+        authorities_take_inline(config, ini, &material.answer, error) &&
+        read_key_material(&material, files, config, error) &&
+        take_keys(config, ini, &material, error);
     if (done)
         leave_out_local_settings(ini);
-    pem_free(&key_material.answer);
-    pem_free(&key_material.keys);
+    pem_free(&material.answer);
+    pem_free(&material.keys);
     for (size_t i = 0; i < LAYERS_MAX; i++)
-        pem_free(&key_material.certificates[i]);
-    requests_free(&key_material.answered);
+        pem_free(&material.certificates[i]);
+    enrolment_free_requests(&material.answered);
     return done;
 }

@@ -1,4 +1,4 @@
-/* Deals a file's PEM blocks out to the layers, in order, and refuses to guess. */
+/* Assigns a file's PEM blocks to the layers, in order, and refuses to guess. */
 #include "identities.h"
 
 #include "dtlsvpn/config/layers.h"
@@ -29,9 +29,10 @@ static bool refuse_spare(const struct pem_block *block, enum pem_kind kind, stru
                       block->path, block->line, pem_kind_name(kind), settings_by_kind[kind]);
 }
 
-static bool deal_blocks(const struct config *config, const struct ini *ini,
-                        const struct pem_file *inside, enum pem_kind kind,
-                        struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS], struct error *error)
+static bool assign_blocks(const struct config *config, const struct ini *ini,
+                          const struct pem_file *inside, enum pem_kind kind,
+                          struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS],
+                          struct error *error)
 {
     const struct pem_list *list = &inside->blocks[kind];
     size_t next = 0;
@@ -44,7 +45,7 @@ static bool deal_blocks(const struct config *config, const struct ini *ini,
                               "makes a profile of it",
                               ini->path);
         if (next == list->count && config->layer_count == 1)
-            return pem_refuse_absence(ini->path, kind, error);
+            return pem_fail_missing(ini->path, kind, error);
         if (next == list->count)
             return fail_usage(error, "%s:1: the file has no %s block for layer %zu", ini->path,
                               pem_kind_name(kind), i + 1);
@@ -67,7 +68,7 @@ static bool deal_blocks(const struct config *config, const struct ini *ini,
 static bool take_first_block(struct source *source, enum pem_kind kind, struct error *error)
 {
     if (source->file.blocks[kind].count == 0)
-        return pem_refuse_absence(source->file.path, kind, error);
+        return pem_fail_missing(source->file.path, kind, error);
     source->block = &source->file.blocks[kind].items[0];
     pem_warn_if_exposed(&source->file, kind == PEM_KEY ? "the private key" : NULL);
     return true;
@@ -96,7 +97,7 @@ static bool read_named_file(struct source *source, const struct ini *ini, size_t
     if (!source->path)
         return fail(error, "out of memory");
     if (!pem_read(&source->file, source->path, error))
-        return ini_blame(ini, entry, error);
+        return ini_locate_error(ini, entry, error);
     return take_first_block(source, kind, error);
 }
 
@@ -133,7 +134,7 @@ bool identities_load(struct config *config, const struct ini *ini, const struct 
     struct source sources[LAYERS_MAX][PEM_IDENTITY_KINDS] = {0};
     bool done = true;
     for (enum pem_kind kind = 0; done && kind < PEM_IDENTITY_KINDS; kind++)
-        done = deal_blocks(config, ini, inside, kind, sources, error);
+        done = assign_blocks(config, ini, inside, kind, sources, error);
     for (size_t i = 0; done && i < config->layer_count; i++) {
         done = layer_has_psk(&config->layers[i]) || load_layer(config, i, ini, sources[i], error);
         for (enum pem_kind kind = 0; kind < PEM_IDENTITY_KINDS; kind++) {

@@ -1,7 +1,8 @@
-/* Keeps an INI file's entries. */
+/* Adds, finds and removes the entries of a struct ini. */
 #include "settings_table.h"
 #include "text.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { ENTRIES_AT_FIRST = 8, SECRET_DIGITS_MIN = 32 };
@@ -17,7 +18,7 @@ static void free_entry(struct entry *entry)
 }
 
 /* So that the outermost layer's settings have one spelling. */
-static const char *usual_key(const char *key)
+static const char *canonical_key(const char *key)
 {
     bool outermost = strstr(key, "layer1-") == key && setting_find(key, INI_ANY);
     return outermost ? setting_bare_key(key) : key;
@@ -35,7 +36,7 @@ static bool push(struct ini *ini, struct entry entry, const char *value, size_t 
         ini->entries = entries;
         ini->capacity = capacity;
     }
-    entry.key = strdup(usual_key(entry.key));
+    entry.key = strdup(canonical_key(entry.key));
     entry.value = strndup(value, size);
     if (!entry.key || !entry.value) {
         free_entry(&entry);
@@ -74,7 +75,7 @@ bool ini_add(struct ini *ini, const char *key, const char *value, struct error *
            (ini->count > count || fail_usage(error, "--%s needs a value", key));
 }
 
-static void forget(struct ini *ini, const char *key, enum entry_origin origin)
+static void remove_entries(struct ini *ini, const char *key, enum entry_origin origin)
 {
     size_t kept = 0;
     for (size_t i = 0; i < ini->count; i++) {
@@ -90,7 +91,7 @@ static void forget(struct ini *ini, const char *key, enum entry_origin origin)
 void ini_remove(struct ini *ini, const char *key)
 {
     for (enum entry_origin origin = ENTRY_OPTION; origin <= ENTRY_FILE; origin++)
-        forget(ini, key, origin);
+        remove_entries(ini, key, origin);
 }
 
 bool ini_override(struct ini *ini, const char *assignment, struct error *error)
@@ -104,7 +105,7 @@ bool ini_override(struct ini *ini, const char *assignment, struct error *error)
     copy[key_size] = '\0';
     struct entry entry = {text_lower(text_trim(copy)), text_trim(copy + key_size + 1),
                           ENTRY_OVERRIDE, 0};
-    forget(ini, usual_key(entry.key), ENTRY_FILE);
+    remove_entries(ini, canonical_key(entry.key), ENTRY_FILE);
     bool done = strcmp(entry.key, "format") != 0
                     ? ini_append(ini, &entry, error)
                     : fail_usage(error, "--set %s: only the file can say its format", assignment);
@@ -115,6 +116,7 @@ bool ini_override(struct ini *ini, const char *assignment, struct error *error)
 
 const struct entry *ini_find(const struct ini *ini, const char *key, const struct entry *previous)
 {
+    assert(!previous || (previous >= ini->entries && previous < ini->entries + ini->count));
     for (size_t i = previous ? (size_t)(previous - ini->entries) + 1 : 0; i < ini->count; i++) {
         if (strcmp(ini->entries[i].key, key) == 0)
             return &ini->entries[i];
@@ -136,7 +138,7 @@ bool ini_set_layers(struct ini *ini, const struct config *config, struct error *
     return true;
 }
 
-/* Under a mistyped key, a secret is known by its looks. */
+/* Under a mistyped key, a long hexadecimal value counts as a secret. */
 static bool is_secret(const struct entry *entry)
 {
     const struct setting *setting = setting_find(entry->key, INI_ANY);
@@ -153,7 +155,7 @@ const char *ini_secret(const struct ini *ini)
     return NULL;
 }
 
-bool ini_blame(const struct ini *ini, const struct entry *entry, struct error *error)
+bool ini_locate_error(const struct ini *ini, const struct entry *entry, struct error *error)
 {
     const char *value = is_secret(entry) ? "..." : entry->value;
     switch (entry->origin) {

@@ -1,7 +1,9 @@
-/* Checks an INI file against the table of settings, and fills a struct from it. */
+/* Checks entries against the table of settings, and fills a struct from it. */
 #include "settings_table.h"
 
 #include "dtlsvpn/config/layers.h"
+
+#include <assert.h>
 
 #define PEER_TIMEOUT_DEFAULT (120 * SECOND)
 
@@ -50,14 +52,14 @@ static bool apply_setting(const struct ini *ini, const struct setting *setting, 
                          : fail_usage(error, "--%s is missing", key);
     if (!setting->parse)
         return true;
-    if (!entry && setting->fallback) {
-        value.text = setting->fallback;
+    if (!entry && setting->default_text) {
+        value.text = setting->default_text;
         return setting->parse(&value, error);
     }
     for (; entry; entry = ini_find(ini, key, entry)) {
         value.text = entry->value;
         if (!setting->parse(&value, error))
-            return ini_blame(ini, entry, error);
+            return ini_locate_error(ini, entry, error);
     }
     return true;
 }
@@ -68,10 +70,10 @@ static bool apply_to_layer(const struct ini *ini, const struct setting *setting,
     const struct config *config = value.config;
     struct ini_key key = ini_key(setting->key, layer);
     bool exists = layer < config->layer_count;
-    const char *objection = exists ? setting->objection(&config->layers[layer]) : NULL;
+    const char *not_applicable = exists ? setting->not_applicable(&config->layers[layer]) : NULL;
     value.field = (char *)value.field + layer * setting->stride;
     value.layer = layer;
-    if (exists && !objection)
+    if (exists && !not_applicable)
         return apply_setting(ini, setting, key.text, value, error);
 
     const struct entry *entry = ini_find(ini, key.text, NULL);
@@ -79,28 +81,29 @@ static bool apply_to_layer(const struct ini *ini, const struct setting *setting,
         return true;
     if (exists)
         error_set(error, EXIT_USAGE, "layer %zu takes no '%s': %s", layer + 1, setting->key,
-                  objection);
+                  not_applicable);
     else
         error_set(error, EXIT_USAGE, "there is no layer %zu: %s 'suites' makes %zu", layer + 1,
                   value.client ? "the server's" : "the setting", config->layer_count);
-    return ini_blame(ini, entry, error);
+    return ini_locate_error(ini, entry, error);
 }
 
 static bool apply(const struct ini *ini, enum ini_kind kind, struct config *config,
                   struct config_client *client, struct error *error)
 {
+    assert((kind == INI_CLIENT) == (client != NULL));
     for (size_t i = 0; i < ini->count; i++) {
         if (!check_entry(ini, &ini->entries[i], kind, error))
-            return ini_blame(ini, &ini->entries[i], error);
+            return ini_locate_error(ini, &ini->entries[i], error);
     }
     char *target = client ? (char *)client : (char *)config;
     for (const struct setting *setting = settings; setting->key; setting++) {
         if (!(setting->kinds & kind))
             continue;
         struct value value = {NULL, target + setting->offset, config, client, ini->path, 0};
-        if (!setting->objection && !apply_setting(ini, setting, setting->key, value, error))
+        if (!setting->not_applicable && !apply_setting(ini, setting, setting->key, value, error))
             return false;
-        for (size_t layer = 0; setting->objection && layer < LAYERS_MAX; layer++) {
+        for (size_t layer = 0; setting->not_applicable && layer < LAYERS_MAX; layer++) {
             if (!apply_to_layer(ini, setting, layer, value, error))
                 return false;
         }

@@ -59,7 +59,7 @@ static bool check_format(const struct ini *ini, const struct entry *format, stru
         error_set(error, EXIT_USAGE, "this version reads format " INI_FORMAT "; upgrade dtlsvpn");
     else
         error_set(error, EXIT_USAGE, "must be " INI_FORMAT);
-    return ini_blame(ini, format, error);
+    return ini_locate_error(ini, format, error);
 }
 
 static bool parse(struct ini *ini, const struct text *text, struct error *error)

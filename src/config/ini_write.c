@@ -1,4 +1,4 @@
-/* Writes an INI file out as a file that explains itself. */
+/* Writes settings to a file, each under a comment that explains it. */
 #include "settings_table.h"
 
 static void write_comment(const char *text, FILE *out)
@@ -19,7 +19,8 @@ static void write_setting(const struct ini *ini, const struct setting *setting, 
     if (entry) /* a path can hold what would begin a comment */
         fprintf(out, strpbrk(entry->value, "#; ") ? "%s = \"%s\"" : "%s = %s", key, entry->value);
     else
-        fprintf(out, "#%s = %s", key, setting->fallback ? setting->fallback : setting->example);
+        fprintf(out, "#%s = %s", key,
+                setting->default_text ? setting->default_text : setting->example);
     while (entry && (entry = ini_find(ini, key, entry))) {
         if (setting->one_line)
             fprintf(out, ", %s", entry->value);
@@ -32,7 +33,7 @@ static void write_setting(const struct ini *ini, const struct setting *setting, 
 /* What belongs to no layer is written with the outermost. */
 static bool belongs(const struct setting *setting, const struct config *config, size_t layer)
 {
-    return setting->objection ? !setting->objection(&config->layers[layer]) : layer == 0;
+    return setting->not_applicable ? !setting->not_applicable(&config->layers[layer]) : layer == 0;
 }
 
 void ini_write(const struct ini *ini, enum ini_kind kind, const struct config *config, FILE *out)

@@ -51,7 +51,7 @@ static void print_repeats(const struct uses *uses, const struct config *config, 
         fprintf(out, "Note: %zu more keys are used twice.\n", repeats - NOTES_MAX);
 }
 
-bool reuse_print(const struct config *config, FILE *out, struct error *error)
+bool key_reuse_print(const struct config *config, FILE *out, struct error *error)
 {
     bool server = config->role == ROLE_SERVER;
     struct uses uses = {calloc(config->client_count + 2, LAYERS_MAX * sizeof *uses.items), 0};

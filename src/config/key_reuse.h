@@ -1,4 +1,4 @@
-/* Finds keys that serve in two places, where one theft would open both. */
+/* Finds keys that are used in two places, so that one theft would compromise both. */
 #pragma once
 
 #include "dtlsvpn/config/config.h"
@@ -6,4 +6,4 @@
 #include <stdio.h>
 
 /* Prints a note on each, up to a limit, among this end's keys and those of its peers. */
-MUST_CHECK bool reuse_print(const struct config *config, FILE *out, struct error *error);
+MUST_CHECK bool key_reuse_print(const struct config *config, FILE *out, struct error *error);

@@ -8,6 +8,7 @@
 #include "dtlsvpn/config/expiry.h"
 #include "dtlsvpn/tunnel/layer_stack.h"
 
+#include <assert.h>
 #include <openssl/evp.h>
 #include <stdarg.h>
 
@@ -45,11 +46,13 @@ static const char *mechanism_name(const struct suite *suite, enum mechanism mech
 
 size_t layers_overhead(const struct suite *suite, size_t index)
 {
+    assert(index < LAYERS_MAX);
     return RECORD_HEADER_SIZE + suite_expansion(suite) + (index == 0 ? CID_OVERHEAD : 0);
 }
 
 uint16_t layers_default_mtu(const struct config *config)
 {
+    assert(config->layer_count <= LAYERS_MAX);
     size_t room = USUAL_PATH_ROOM;
     for (size_t i = 0; i < config->layer_count; i++)
         room -= layers_overhead(layer_suite(&config->layers[i]), i);
@@ -88,14 +91,14 @@ static struct cell exchange_cell(const struct layer *layer, const struct suite *
 
 static struct cell authentication_cell(const struct layer *layer, const struct suite *suite)
 {
-    const char *vouched = layer->authorities ? ", CA" : "";
+    const char *suffix = layer->authorities ? ", CA" : "";
     const EVP_PKEY *key = layer->identity.key;
     if (!key)
         return cell("%s %zu", mechanism_name(suite, AUTHENTICATION), 8 * sizeof(struct pin));
     if (EVP_PKEY_is_a(key, "EC"))
-        return cell("ECDSA %s%s", identity_curve(key)->name, vouched);
+        return cell("ECDSA %s%s", identity_curve(key)->name, suffix);
     return cell("%s %d%s", EVP_PKEY_is_a(key, "RSA") ? "RSA" : "DSA", EVP_PKEY_get_bits(key),
-                vouched);
+                suffix);
 }
 
 static struct cell integrity_cell(const struct suite *suite)
@@ -155,7 +158,7 @@ static void note_shared_authorities(const struct config *config, FILE *out)
         fputs("Note: all layers trust the same CA, so its key, if stolen, opens them all.\n", out);
 }
 
-static void note_lasting_secrets(const struct config *config, FILE *out)
+static void note_no_forward_secrecy(const struct config *config, FILE *out)
 {
     for (size_t i = 0; i < config->layer_count; i++) {
         enum exchange exchange = layer_suite(&config->layers[i])->exchange;
@@ -174,9 +177,9 @@ bool layers_print(const struct config *config, FILE *out, struct error *error)
         fputs("The cipher is ChaCha20-Poly1305 instead if the other end prefers it.\n", out);
     note_shared_mechanisms(config, out);
     note_shared_authorities(config, out);
-    note_lasting_secrets(config, out);
+    note_no_forward_secrecy(config, out);
     for (size_t i = 0; i < config->layer_count; i++)
         expiry_warn(i, config->layers[i].identity.certificate, config->layers[i].authorities,
                     time(NULL));
-    return reuse_print(config, out, error);
+    return key_reuse_print(config, out, error);
 }

@@ -1,4 +1,4 @@
-/* Looks at each line by itself, since the parser proper stops at the first mistake. */
+/* Looks at each line by itself, since the usual parser stops at the first mistake. */
 #include "dtlsvpn/config/lenient_read.h"
 
 #include "text.h"

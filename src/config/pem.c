@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/ini.h"
 
+#include <assert.h>
 #include <fnmatch.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -28,6 +29,7 @@ static const struct {
 
 const char *pem_kind_name(enum pem_kind kind)
 {
+    assert(kind < PEM_KINDS);
     return kinds[kind].name;
 }
 
@@ -190,7 +192,7 @@ bool pem_check(const struct pem_block *block, enum pem_kind kind, struct error *
 
 /* A key block holds its public half too, so it still matches the certificate when a character of
  * the private half has changed. */
-static bool check_halves(EVP_PKEY *key, struct error *error)
+static bool check_key_pair(EVP_PKEY *key, struct error *error)
 {
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
     bool damaged = context && EVP_PKEY_pairwise_check(context) == 0;
@@ -199,7 +201,7 @@ static bool check_halves(EVP_PKEY *key, struct error *error)
     return !damaged || fail_usage(error, "the PRIVATE KEY block is damaged");
 }
 
-bool pem_refuse_absence(const char *path, enum pem_kind kind, struct error *error)
+bool pem_fail_missing(const char *path, enum pem_kind kind, struct error *error)
 {
     return fail_usage(error, "%s:1: the file has no %s block", path, pem_kind_name(kind));
 }
@@ -208,12 +210,12 @@ bool pem_identity(const struct pem_block *certificate, const struct pem_block *k
                   struct identity *identity, struct error *error)
 {
     if (identity_from_pem(identity, block_bytes(certificate), block_bytes(key), error) &&
-        (identity->tpm_key || check_halves(identity->key, error)))
+        (identity->tpm_key || check_key_pair(identity->key, error)))
         return true;
     struct error unused;
-    const struct pem_block *culprit =
+    const struct pem_block *faulty =
         pem_check(certificate, PEM_CERTIFICATE, &unused) ? key : certificate;
-    error_prefix(error, "%s:%u", culprit->path, culprit->line);
+    error_prefix(error, "%s:%u", faulty->path, faulty->line);
     identity_free(identity);
     return false;
 }

@@ -40,7 +40,7 @@ MUST_CHECK bool pem_take(struct pem_file *file, struct text *text, struct error 
 MUST_CHECK bool pem_read(struct pem_file *file, const char *path, struct error *error);
 
 /* Says that a file lacks a block. Returns false. */
-bool pem_refuse_absence(const char *path, enum pem_kind kind, struct error *error);
+bool pem_fail_missing(const char *path, enum pem_kind kind, struct error *error);
 
 /* Joins a certificate and its key. */
 MUST_CHECK bool pem_identity(const struct pem_block *certificate, const struct pem_block *key,

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-const char *const received_hook_keys[HOOK_COUNT] = {
+const char *const hook_setting_keys[HOOK_COUNT] = {
     [HOOK_UP] = "on-up", [HOOK_DOWN] = "on-down", [HOOK_HANDOVER] = "on-handover"};
 
 /* By the folder that is named, not by where a symbolic link leads: hooks are found from there. */
@@ -36,12 +36,12 @@ static bool is_own_server_file(const char *path, const struct config *config)
            lstat(path, &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid());
 }
 
-bool received_is_installed(const char *path, const struct config *config)
+bool config_is_installed(const char *path, const struct config *config)
 {
     return is_in_system_folder(path) || is_own_server_file(path, config);
 }
 
-bool received_tcti_is_safe(const char *tcti)
+bool tcti_is_local_tpm(const char *tcti)
 {
     static const char device[] = "device:/dev/tpm";
     if (!tcti || strcmp(tcti, "device") == 0 || strcmp(tcti, "tabrmd") == 0)
@@ -68,12 +68,12 @@ bool privileged_settings_check(const struct config *config, const char *const *o
     for (size_t i = 0; done && i < override_count; i++)
         done = ini_override(&given, overrides[i], error);
     for (size_t i = 0; done && i < HOOK_COUNT; i++)
-        done = check_setting(&given, received_hook_keys[i], config->hooks[i],
+        done = check_setting(&given, hook_setting_keys[i], config->hooks[i],
                              "have root run the hook", error);
     done = done &&
            check_setting(&given, "control-group", config->control_group,
                          "give control of the daemon to the group", error) &&
-           (received_tcti_is_safe(config->tcti) ||
+           (tcti_is_local_tpm(config->tcti) ||
             check_setting(&given, "tcti", config->tcti, "have root write to", error));
     ini_free(&given);
     return done;
@@ -82,13 +82,13 @@ bool privileged_settings_check(const struct config *config, const char *const *o
 static bool is_privileged(const struct entry *entry)
 {
     for (size_t i = 0; i < HOOK_COUNT; i++)
-        if (strcmp(entry->key, received_hook_keys[i]) == 0)
+        if (strcmp(entry->key, hook_setting_keys[i]) == 0)
             return true;
     return strcmp(entry->key, "control-group") == 0 ||
-           (strcmp(entry->key, "tcti") == 0 && !received_tcti_is_safe(entry->value));
+           (strcmp(entry->key, "tcti") == 0 && !tcti_is_local_tpm(entry->value));
 }
 
-const struct entry *received_find_privileged(const struct ini *ini, const struct entry *previous)
+const struct entry *privileged_settings_next(const struct ini *ini, const struct entry *previous)
 {
     for (size_t i = previous ? (size_t)(previous - ini->entries) + 1 : 0; i < ini->count; i++)
         if (is_privileged(&ini->entries[i]))
@@ -96,8 +96,8 @@ const struct entry *received_find_privileged(const struct ini *ini, const struct
     return NULL;
 }
 
-bool received_read_ini(struct ini *ini, const char *path, struct bytes content,
-                       const struct config *config, bool *changed, struct error *error)
+bool ini_parse_for_import(struct ini *ini, const char *path, struct bytes content,
+                          const struct config *config, bool *changed, struct error *error)
 {
     struct pem_file pem;
     bool done = ini_parse(ini, path, content, &pem, error);

@@ -5,6 +5,7 @@
 
 #include "dtlsvpn/config/layers.h"
 
+#include <assert.h>
 #include <fnmatch.h>
 
 #define BOTH_ENDS     (INI_SERVER | INI_PROFILE)
@@ -59,31 +60,31 @@ const struct setting settings[] = {
     {"route", INI_SERVER, .list = true, .parse = value_route, CONFIG(routes),
      .example = "192.168.1.0/24",
      .help = "Networks behind the server, which every client reaches through the tunnel."},
-    {"nat", INI_SERVER, .parse = value_switch, CONFIG(nat), .fallback = "off",
+    {"nat", INI_SERVER, .parse = value_switch, CONFIG(nat), .default_text = "off",
      .help = "Forward the clients' packets to other networks, under this host's own address."},
     {"dns", INI_SERVER, .list = true, .parse = value_dns, CONFIG(dns), .example = "10.77.0.1",
      .help = "Name servers for the clients to use."},
     {"client-to-client", INI_SERVER, .parse = value_switch, CONFIG(client_to_client),
-     .fallback = "off",
+     .default_text = "off",
      .help = "Let clients, and the subnets behind them, reach each other."},
     {"mtu", INI_SERVER, .parse = value_mtu, CONFIG(mtu), .example = "1400",
      .help = "The largest packet inside the tunnel, on the server and on every client.\n"
              "By default 1400, or as much less as the layers need on a path of 1500."},
     {"clients", INI_SERVER, .parse = value_path, CONFIG(clients_directory),
-     .fallback = "clients",
+     .default_text = "clients",
      .help = "The folder that holds a file for each client."},
 
     {"endpoint", INI_PROFILE, .list = true, .required = true, .parse = value_endpoint,
      CONFIG(endpoints),
      .help = "HOST[:PORT] of the server. With several, the client uses whichever answers."},
-    {"full-tunnel", INI_PROFILE, .parse = value_switch, CONFIG(full_tunnel), .fallback = "off",
+    {"full-tunnel", INI_PROFILE, .parse = value_switch, CONFIG(full_tunnel), .default_text = "off",
      .help = "Send all IPv4 and IPv6 through the tunnel."},
     {"kill-switch", INI_PROFILE, .parse = value_kill_switch, CONFIG(kill_switch),
-     .fallback = "auto",
+     .default_text = "auto",
      .help = "Let nothing leave outside the tunnel. auto: for a full tunnel, until a clean stop.\n"
              "on: from boot until 'dtlsvpn down'. off: not before it connects, or after a crash."},
-    {"local-lan", INI_PROFILE, .parse = value_switch, CONFIG(local_lan), .fallback = "off",
-     .help = "Reach the local network directly, despite those two or the server's routes."},
+    {"local-lan", INI_PROFILE, .parse = value_switch, CONFIG(local_lan), .default_text = "off",
+     .help = "Reach the local network directly, despite full-tunnel, kill-switch or routes."},
     {"accept", INI_PROFILE, .list = true, .one_line = true, .parse = value_accept,
      CONFIG(accepted), .example = "routes, dns",
      .help = "What the server may set beside the tunnel's addresses: routes, dns, subnets (to\n"
@@ -96,11 +97,11 @@ const struct setting settings[] = {
      .help = "Links never to use."},
     {"metered", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(metered),
      .example = "usb*",
-     .help = "Links that cost money, beside mobile broadband. On standby they are seldom probed."},
+     .help = "Links that cost money, beside mobile broadband. On standby they get few heartbeats."},
     {"unmetered", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(unmetered),
      .example = "wwan0",
      .help = "Links that are not metered after all."},
-    {"renew-keys", INI_PROFILE, .parse = value_renew_keys, CONFIG(renew_keys), .fallback = "1h",
+    {"renew-keys", INI_PROFILE, .parse = value_renew_keys, CONFIG(renew_keys), .default_text = "1h",
      .help = "How often a fresh handshake replaces the traffic keys."},
     {"tcti", INI_PROFILE, .parse = value_tcti, CONFIG(tcti), .example = "device:/dev/tpmrm0",
      .help = "The TPM, for a key from 'dtlsvpn request --tpm'."},
@@ -111,64 +112,64 @@ const struct setting settings[] = {
      .example = SUITE_DEFAULT,
      .help = "The cipher suite of each layer, outermost first; the same at both ends.\n"
              "Without it there is one layer, and 'cipher' chooses."},
-    {"cipher", BOTH_ENDS, .parse = value_cipher, CONFIG(cipher), .fallback = "auto",
+    {"cipher", BOTH_ENDS, .parse = value_cipher, CONFIG(cipher), .default_text = "auto",
      .help = "auto, aes or chacha20. auto is AES-GCM on a processor with AES instructions."},
-    {"keepalive", BOTH_ENDS, .parse = value_keepalive, CONFIG(keepalive), .fallback = "25s",
+    {"keepalive", BOTH_ENDS, .parse = value_keepalive, CONFIG(keepalive), .default_text = "25s",
      .help = "How long the tunnel may be idle before a heartbeat is sent."},
     {"peer-timeout", BOTH_ENDS, .parse = value_peer_timeout, CONFIG(peer_timeout),
      .example = "120s",
      .help = "The silence after which a peer counts as dead. By default 120s, or four\n"
              "keepalives if that is more."},
     {"on-up", BOTH_ENDS, .parse = value_path, CONFIG(hooks[HOOK_UP]), .example = "up.sh",
-     .help = "A program to run when a peer connects. Its facts are in its environment."},
+     .help = "A program to run when a peer connects. Environment variables give the details."},
     {"on-down", BOTH_ENDS, .parse = value_path, CONFIG(hooks[HOOK_DOWN]), .example = "down.sh",
-     .help = "One to run when a connection ends."},
+     .help = "A program to run when a connection ends."},
     {"on-handover", BOTH_ENDS, .parse = value_path, CONFIG(hooks[HOOK_HANDOVER]),
      .example = "handover.sh",
-     .help = "One to run when a connection moves to another path."},
+     .help = "A program to run when a connection moves to another path."},
     {"control-group", BOTH_ENDS, .parse = value_string, CONFIG(control_group), .example = "netdev",
      .help = "A group whose members may use the control socket, beside root."},
-    {"tun-offload", BOTH_ENDS, .parse = value_switch, CONFIG(tun_offload), .fallback = "on",
+    {"tun-offload", BOTH_ENDS, .parse = value_switch, CONFIG(tun_offload), .default_text = "on",
      .help = "Exchange TCP with the kernel in large packets."},
-    {"udp-gso", BOTH_ENDS, .parse = value_switch, CONFIG(udp_gso), .fallback = "on",
+    {"udp-gso", BOTH_ENDS, .parse = value_switch, CONFIG(udp_gso), .default_text = "on",
      .help = "Send many datagrams as one."},
-    {"udp-gro", BOTH_ENDS, .parse = value_switch, CONFIG(udp_gro), .fallback = "on",
+    {"udp-gro", BOTH_ENDS, .parse = value_switch, CONFIG(udp_gro), .default_text = "on",
      .help = "Receive many datagrams as one."},
 
-    {"group", BOTH_ENDS, .objection = needs_group, .parse = value_group, LAYER(group),
+    {"group", BOTH_ENDS, .not_applicable = needs_group, .parse = value_group, LAYER(group),
      .example = "X25519",
      .help = "The group of the key exchange; the same at both ends."},
-    {"certificate", BOTH_ENDS, .objection = needs_certificates, .example = "certificate.pem",
+    {"certificate", BOTH_ENDS, .not_applicable = needs_certificates, .example = "certificate.pem",
      .help = "A PEM file to use instead of the certificate below."},
-    {"key", BOTH_ENDS, .objection = needs_certificates, .example = "key.pem",
+    {"key", BOTH_ENDS, .not_applicable = needs_certificates, .example = "key.pem",
      .help = "A PEM file to use instead of the private key below."},
-    {"ca", INI_SERVER, .objection = needs_certificates, .parse = value_authorities,
+    {"ca", INI_SERVER, .not_applicable = needs_certificates, .parse = value_authorities,
      LAYER(authorities), .example = "ca.pem",
      .help = "A PEM file of authorities. Clients are then known by their certified names."},
-    {"ca", INI_PROFILE, .objection = needs_certificates, .parse = value_authorities,
+    {"ca", INI_PROFILE, .not_applicable = needs_certificates, .parse = value_authorities,
      LAYER(authorities), .example = "ca.pem",
      .help = "A PEM file of authorities that vouch for the server, in place of its fingerprint;\n"
              "or 'inline' for the trusted certificates below."},
-    {"crl", INI_SERVER, .objection = needs_authorities, .parse = value_path,
+    {"crl", INI_SERVER, .not_applicable = needs_authorities, .parse = value_path,
      CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
      .help = "A file of those authorities' revocation lists. A running server follows both files."},
-    {"crl", INI_PROFILE, .objection = needs_authorities, .parse = value_path,
+    {"crl", INI_PROFILE, .not_applicable = needs_authorities, .parse = value_path,
      CONFIG(crl_files[0]), sizeof(char *), .example = "crl.pem",
      .help = "A file of those authorities' revocation lists, beside the ones that the server sends."},
-    {"server-name", INI_PROFILE, .objection = needs_authorities, .parse = value_host,
+    {"server-name", INI_PROFILE, .not_applicable = needs_authorities, .parse = value_host,
      LAYER(server_name), .example = "vpn.example.org",
      .help = "The name in the server's certificate. By default the first endpoint's host."},
-    {"server-key", INI_PROFILE, .required = true, .objection = needs_pins, .parse = value_pin,
+    {"server-key", INI_PROFILE, .required = true, .not_applicable = needs_pins, .parse = value_pin,
      SERVER_PIN,
      .help = "The fingerprint of the server's public key. No other server is accepted."},
-    {"psk", INI_PROFILE, .required = true, .secret = true, .objection = needs_psk,
+    {"psk", INI_PROFILE, .required = true, .secret = true, .not_applicable = needs_psk,
      .parse = value_psk, SERVER_PIN,
      .help = "The secret key that this client shares with the server."},
 
-    {"public-key", INI_CLIENT, .required = true, .objection = needs_pins, .parse = value_pin,
+    {"public-key", INI_CLIENT, .required = true, .not_applicable = needs_pins, .parse = value_pin,
      CLIENT_PIN,
      .help = "The fingerprint of the client's public key."},
-    {"psk", INI_CLIENT, .required = true, .secret = true, .objection = needs_psk,
+    {"psk", INI_CLIENT, .required = true, .secret = true, .not_applicable = needs_psk,
      .parse = value_psk, CLIENT_PIN,
      .help = "The secret key that the client shares with the server."},
     {"address", INI_CLIENT, .list = true, .required = true, .parse = value_address,
@@ -198,6 +199,7 @@ const struct setting settings[] = {
 
 struct ini_key ini_key(const char *key, size_t layer)
 {
+    assert(layer < LAYERS_MAX);
     struct ini_key out;
     if (layer == 0)
         snprintf(out.text, sizeof out.text, "%s", key);
@@ -215,7 +217,8 @@ const struct setting *setting_find(const char *key, unsigned kinds)
 {
     const char *bare = setting_bare_key(key);
     for (const struct setting *setting = settings; setting->key; setting++) {
-        if ((setting->kinds & kinds) && strcmp(setting->key, setting->objection ? bare : key) == 0)
+        if ((setting->kinds & kinds) &&
+            strcmp(setting->key, setting->not_applicable ? bare : key) == 0)
             return setting;
     }
     return NULL;
@@ -226,9 +229,10 @@ struct ini_key setting_nearest(const char *key, enum ini_kind kind)
     struct nearest nearest = {.typed = setting_bare_key(key)};
     for (const struct setting *setting = settings; setting->key; setting++) {
         if (setting->kinds & kind)
-            text_consider(&nearest, setting->key);
+            nearest_consider(&nearest, setting->key);
     }
-    int prefix_size = setting_find(nearest.word, kind)->objection ? (int)(nearest.typed - key) : 0;
+    int prefix_size =
+        setting_find(nearest.word, kind)->not_applicable ? (int)(nearest.typed - key) : 0;
     struct ini_key out;
     snprintf(out.text, sizeof out.text, "%.*s%s", prefix_size, key, nearest.word);
     return out;

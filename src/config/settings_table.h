@@ -14,13 +14,13 @@ struct setting {
     bool never_empty; /* a list whose absence means more than an empty one would */
     bool secret;      /* its value never appears in a message */
     /* Set for what each layer has of its own. Says why `layer` does not take it, or gives NULL. */
-    const char *(*objection)(const struct layer *layer);
-    value_parser *parse;  /* NULL for one that is looked up in the INI file instead */
-    size_t offset;        /* in struct config_client for INI_CLIENT, else in struct config */
-    size_t stride;        /* from one layer's field to the next's */
-    const char *fallback; /* the default, parsed like any value */
-    const char *example;  /* what a written file shows if there is no default */
-    const char *help;     /* the comment above it in a written file */
+    const char *(*not_applicable)(const struct layer *layer);
+    value_parser *parse;      /* NULL for one that is read with ini_find() instead */
+    size_t offset;            /* in struct config_client for INI_CLIENT, else in struct config */
+    size_t stride;            /* from one layer's field to the next's */
+    const char *default_text; /* the default, parsed like any value */
+    const char *example;      /* what a written file shows if there is no default */
+    const char *help;         /* the comment above it in a written file */
 };
 
 /* In the order in which they are parsed and written, up to a row without a key. */

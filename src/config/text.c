@@ -243,7 +243,7 @@ static unsigned edit_distance(const char *typed, const char *word)
     return row[size];
 }
 
-void text_consider(struct nearest *nearest, const char *word)
+void nearest_consider(struct nearest *nearest, const char *word)
 {
     bool cut_short = strncasecmp(nearest->typed, word, strlen(nearest->typed)) == 0;
     unsigned distance = cut_short ? 0 : edit_distance(nearest->typed, word);

@@ -47,4 +47,4 @@ struct nearest {
 };
 
 /* Keeps `word` if it is spelled more like the typed one than any before it, whatever the case. */
-void text_consider(struct nearest *nearest, const char *word);
+void nearest_consider(struct nearest *nearest, const char *word);

@@ -12,11 +12,11 @@ static const char *nearest_suite(const char *name)
 {
     struct nearest nearest = {.typed = name};
     for (size_t i = 0; suite_at(i); i++)
-        text_consider(&nearest, suite_at(i)->name);
+        nearest_consider(&nearest, suite_at(i)->name);
     return nearest.word;
 }
 
-static bool refuse_foreign_suite(const char *name, struct error *error)
+static bool refuse_unsupported_suite(const char *name, struct error *error)
 {
     if (strcasestr(name, "NULL"))
         return fail_usage(error, "a NULL suite does not encrypt; choose another");
@@ -31,10 +31,10 @@ static bool check_outermost(const struct suite *suite, struct error *error)
 {
     if (suite->authentication == AUTHENTICATION_PSK)
         return fail_usage(error, "a suite with a pre-shared key cannot be outermost, since layer 1 "
-                                 "finds the client by its public key; move it inward");
+                                 "finds the client by its public key; use it in an inner layer");
     return suite->tag_size >= SUITE_BLOCK_SIZE ||
-           fail_usage(error, "a CCM_8 suite cannot be outermost, since its short tag bears too "
-                             "few forgeries; move it inward");
+           fail_usage(error, "a CCM_8 suite cannot be outermost, since its short tag is too easy "
+                             "to forge; use it in an inner layer");
 }
 
 bool value_suite(const struct value *value, struct error *error)
@@ -43,7 +43,7 @@ bool value_suite(const struct value *value, struct error *error)
     size_t index = config->layers[0].suite ? config->layer_count : 0;
     const struct suite *suite = suite_named(value->text);
     if (!suite)
-        return refuse_foreign_suite(value->text, error);
+        return refuse_unsupported_suite(value->text, error);
     if (index == LAYERS_MAX)
         return fail_usage(error, "too many: the limit is %d layers", LAYERS_MAX);
     if (index == 0 && !check_outermost(suite, error))

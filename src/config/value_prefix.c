@@ -31,13 +31,14 @@ static bool parse_network(const char *text, struct prefix *prefix, struct error 
     if (!prefix_parse(text, prefix))
         return fail_usage(error, "must be a network, as in 192.168.1.0/24 or fd00:1::/64");
     if (prefix->length == 0)
-        return fail_usage(error, "a default route (/0) is no network; to send everything through "
-                                 "the tunnel, give the client --full-tunnel");
+        return fail_usage(error,
+                          "a default route (/0) is not allowed here; to send everything through "
+                          "the tunnel, give the client --full-tunnel");
     return value_check_host_bits(prefix, error);
 }
 
-static bool check_apart(const struct prefix *prefix, const struct prefix_list *list,
-                        const char *what, struct error *error)
+static bool check_no_overlap(const struct prefix *prefix, const struct prefix_list *list,
+                             const char *what, struct error *error)
 {
     const struct prefix *other = pool_overlap(list, prefix);
     if (!other)
@@ -50,7 +51,7 @@ bool value_network(const struct value *value, struct error *error)
 {
     struct prefix network;
     if (!parse_network(value->text, &network, error) ||
-        !check_apart(&network, value->field, "the network", error))
+        !check_no_overlap(&network, value->field, "the network", error))
         return false;
     int longest = prefix_of_host(&network.ip).length - HOST_BITS_MIN;
     if (network.length > longest)
@@ -88,8 +89,8 @@ bool value_subnet(const struct value *value, struct error *error)
 {
     struct prefix subnet;
     return parse_network(value->text, &subnet, error) &&
-           check_apart(&subnet, &value->config->addresses, "the tunnel's network", error) &&
-           check_apart(&subnet, value->field, "the subnet", error) &&
+           check_no_overlap(&subnet, &value->config->addresses, "the tunnel's network", error) &&
+           check_no_overlap(&subnet, value->field, "the subnet", error) &&
            append(value->field, subnet, ROUTES_MAX, error);
 }
 

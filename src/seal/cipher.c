@@ -1,6 +1,7 @@
 /* scrypt, HKDF, key wrap and AES-GCM through EVP. */
 #include "cipher.h"
 
+#include <assert.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
@@ -40,6 +41,7 @@ bool cipher_derive(struct bytes secret, const uint8_t salt[SEAL_SALT_SIZE], cons
 
 static bool run_wrap(const struct seal_key *lock, bool wrapping, struct bytes in, struct span out)
 {
+    assert(in.size <= sizeof(struct key_wrap) && out.size <= sizeof(struct key_wrap));
     uint8_t result[2 * sizeof(struct key_wrap)]; /* EVP wants a block to spare */
     int size = 0;
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
@@ -95,6 +97,7 @@ bool cipher_encrypt(const struct seal_key *key, struct bytes header, struct byte
 bool cipher_decrypt(const struct seal_key *key, struct bytes header, struct bytes ciphertext,
                     uint8_t *content)
 {
+    assert(ciphertext.size >= SEAL_TAG_SIZE);
     uint8_t tag[SEAL_TAG_SIZE];
     ciphertext.size -= sizeof tag;
     memcpy(tag, ciphertext.data + ciphertext.size, sizeof tag);

@@ -18,7 +18,7 @@ bool seal_recognise(struct bytes start)
     return start.size >= SEAL_MARK_SIZE && memcmp(start.data, magic, SEAL_MARK_SIZE) == 0;
 }
 
-static bool sum_up(struct bytes bytes, uint8_t checksum[SEAL_CHECKSUM_SIZE])
+static bool compute_checksum(struct bytes bytes, uint8_t checksum[SEAL_CHECKSUM_SIZE])
 {
     return EVP_Digest(bytes.data, bytes.size, checksum, NULL, EVP_sha256(), NULL);
 }
@@ -41,7 +41,7 @@ bool seal_header_write(const struct seal_header *header, struct writer *writer)
     write_tpm_blob(writer, &header->tpm.object.private_area);
     struct bytes summed = writer_bytes(writer);
     uint8_t *checksum = write_room(writer, SEAL_CHECKSUM_SIZE);
-    return checksum && sum_up(summed, checksum);
+    return checksum && compute_checksum(summed, checksum);
 }
 
 static void read_fields(struct seal_header *header, struct reader *reader)
@@ -116,7 +116,8 @@ bool seal_header_read(struct seal_parts *parts, struct bytes file, struct error 
     uint8_t checksum[SEAL_CHECKSUM_SIZE];
     if (header->locks & LOCK_PASSPHRASE && !check_cost(header->cost, error))
         return false;
-    if (!sum_up(summed, checksum) || memcmp(checksum, parts->checksum.data, sizeof checksum) != 0)
+    if (!compute_checksum(summed, checksum) ||
+        memcmp(checksum, parts->checksum.data, sizeof checksum) != 0)
         return refuse("the file was changed: its header is damaged", error);
     if (header->locks & ~(unsigned)LOCKS_KNOWN || !(header->locks & (LOCK_PASSPHRASE | LOCK_TPM)) ||
         header->tpm.pcrs >> TPM_PCR_COUNT)

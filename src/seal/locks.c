@@ -35,17 +35,17 @@ bool lock_main(const struct lock_secrets *secrets, const struct seal_header *hea
 
 bool lock_new_recovery_key(struct recovery_text *recovery)
 {
-    uint8_t drawn[RECOVERY_DIGITS];
-    if (RAND_priv_bytes(drawn, sizeof drawn) <= 0)
+    uint8_t digits[RECOVERY_DIGITS];
+    if (RAND_priv_bytes(digits, sizeof digits) <= 0)
         return false;
     char *end = recovery->text;
-    for (size_t i = 0; i < sizeof drawn; i++) {
+    for (size_t i = 0; i < sizeof digits; i++) {
         if (i > 0 && i % GROUP_DIGITS == 0)
             *end++ = '-';
-        *end++ = "0123456789abcdef"[drawn[i] % 16];
+        *end++ = "0123456789abcdef"[digits[i] % 16];
     }
     *end = '\0';
-    explicit_bzero(drawn, sizeof drawn);
+    explicit_bzero(digits, sizeof digits);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* The keys under which a file's own key is wrapped. Sealing and opening derive them alike. */
+/* The keys under which a file's own key is wrapped. Sealing and unsealing derive them alike. */
 #pragma once
 
 #include "header.h"

@@ -84,7 +84,7 @@ static bool ask(FILE *terminal, const char *prompt, struct span *answer, struct 
     sigprocmask(SIG_SETMASK, &before, NULL);
     answer->size = (size_t)MAX(size, 0);
     cut_line_endings(answer);
-    return size >= 0 || fail(error, "the question was interrupted");
+    return size >= 0 || fail(error, "the prompt was interrupted");
 }
 
 static bool confirm(FILE *terminal, struct span passphrase, struct error *error)
@@ -102,7 +102,7 @@ static bool read_terminal(const struct passphrase_request *request, struct span 
                           struct error *error)
 {
     if (request->unattended)
-        return fail(error, "it was sealed anew, and a running daemon cannot ask for its "
+        return fail(error, "the file was sealed anew, and a running daemon cannot ask for its "
                            "passphrase; restart the daemon");
     FILE *terminal = fopen("/dev/tty", "r+e");
     if (!terminal)

@@ -3,10 +3,11 @@
 
 #include "dtlsvpn/seal/secret.h"
 
+#include <assert.h>
 #include <openssl/rand.h>
 
-/* 128 MiB, and as much time as a start can spare. A TPM limits guessing itself, and takes its own
- * share of that time. */
+/* 128 MiB, and as long as starting the daemon may take. A TPM limits guessing itself, and takes its
+ * own share of that time. */
 static const struct scrypt_cost cost_alone = {.log_n = 17, .r = 8, .p = 1};
 static const struct scrypt_cost cost_with_tpm = {.log_n = 16, .r = 8, .p = 1};
 
@@ -17,7 +18,7 @@ static bool openssl_failed(struct error *error)
     return fail(error, "OpenSSL cannot encrypt");
 }
 
-static bool draw(struct seal_key *key, struct error *error)
+static bool generate_key(struct seal_key *key, struct error *error)
 {
     return RAND_priv_bytes(key->bytes, sizeof key->bytes) > 0 || openssl_failed(error);
 }
@@ -29,7 +30,7 @@ static bool add_main_lock(struct seal_header *header, const struct seal_plan *pl
     struct lock_secrets secrets = {0};
     struct seal_key lock;
     bool done = (!plan->passphrase || lock_take_passphrase(&secrets, header, &request, error)) &&
-                (!plan->tpm || (draw(&secrets.from_tpm, error) &&
+                (!plan->tpm || (generate_key(&secrets.from_tpm, error) &&
                                 tpm_seal(plan->tcti, plan->passphrase ? &secrets.auth : NULL,
                                          plan->pcrs, &secrets.from_tpm, &header->tpm, error))) &&
                 lock_main(&secrets, header, &lock, error) &&
@@ -82,6 +83,7 @@ bool seal_read_plan(struct bytes file, struct seal_plan *plan, struct error *err
 bool seal_content(const struct seal_plan *plan, const char *name, struct bytes content,
                   struct span *file, struct recovery_text *recovery, struct error *error)
 {
+    assert(plan->passphrase || plan->tpm);
     *file = (struct span){0};
     if (content.size > SEAL_CONTENT_MAX)
         return fail_usage(error, "too large: the limit is %d bytes", SEAL_CONTENT_MAX);
@@ -93,7 +95,7 @@ bool seal_content(const struct seal_plan *plan, const char *name, struct bytes c
         header.cost = plan->tpm ? cost_with_tpm : cost_alone;
     struct seal_key key;
     bool done = (RAND_bytes(header.salt, sizeof header.salt) > 0 || openssl_failed(error)) &&
-                draw(&key, error) && add_main_lock(&header, plan, name, &key, error) &&
+                generate_key(&key, error) && add_main_lock(&header, plan, name, &key, error) &&
                 (!recovery || add_recovery_lock(&header, recovery, &key, error)) &&
                 assemble(&header, &key, content, file, error);
     explicit_bzero(&key, sizeof key);

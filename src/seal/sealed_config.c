@@ -31,13 +31,13 @@ bool sealed_config_is_sealed(const char *path)
     return fd >= 0;
 }
 
-struct config *sealed_config_load_alone(struct unlocker *unlocker, const char *path,
-                                        const char *const *overrides, size_t override_count,
-                                        struct error *error)
+struct config *sealed_config_load_main_file(struct unlocker *unlocker, const char *path,
+                                            const char *const *overrides, size_t override_count,
+                                            struct error *error)
 {
     int fd = open_if_sealed(path);
     if (fd < 0)
-        return config_load_alone(path, overrides, override_count, error);
+        return config_load_main_file(path, overrides, override_count, error);
     secrets_lock_in_memory();
     struct span file, text = {0};
     struct config *config = NULL;
@@ -58,7 +58,7 @@ struct config *sealed_config_load(struct unlocker *unlocker, const char *path,
                                   struct error *error)
 {
     struct config *config =
-        sealed_config_load_alone(unlocker, path, overrides, override_count, error);
+        sealed_config_load_main_file(unlocker, path, overrides, override_count, error);
     if (!config || config_complete(config, error))
         return config;
     config_free(config);

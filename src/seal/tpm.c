@@ -10,9 +10,9 @@
 
 enum { TIMEOUT_SECONDS = 15 };
 
-/* It outlives a Ctrl-C, to take its objects out of a TPM that has no resource manager. So it must
- * keep its own time. */
-static int work(void *context, void *result)
+/* It outlives a Ctrl-C, to take its objects out of a TPM that has no resource manager. So it needs
+ * a timeout of its own. */
+static int run_in_child(void *context, void *result)
 {
     const struct tpm_call *call = context;
     sigset_t signals;
@@ -40,8 +40,8 @@ static bool start(struct tpm_call *call, const char *tcti, struct tpm_job *job, 
 {
     call->tcti = tcti;
     call->job = job;
-    struct child_job child = {"dtlsvpn-tpm", work,        on_end,
-                              call,          sizeof *job, .outlives_parent = true};
+    struct child_job child = {"dtlsvpn-tpm", run_in_child, on_end,
+                              call,          sizeof *job,  .outlives_parent = true};
     bool started = child_start(&call->child, call->loop, &child, error);
     call->job = NULL;
     return started;

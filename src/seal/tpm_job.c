@@ -58,7 +58,7 @@ static bool load(struct tss *tss, const struct tpm_object *object)
     return tss_check(tss, code, "load the key");
 }
 
-static bool name_parent(struct tss *tss, struct tpm_blob *blob)
+static bool read_parent_name(struct tss *tss, struct tpm_blob *blob)
 {
     TPM2B_NAME *name;
     if (!tss_check(tss, tss->Esys_TR_GetName(tss->esys, tss->parent, &name), "name its key"))
@@ -75,7 +75,7 @@ static TPML_PCR_SELECTION select_pcrs(uint32_t pcrs)
 }
 
 /* A policy passes over PCRs that the TPM lacks, and would then bind to nothing. */
-static bool survey_pcrs(struct tss *tss, struct tpm_job *job)
+static bool check_pcrs(struct tss *tss, struct tpm_job *job)
 {
     for (unsigned pcr = 0; pcr < TPM_PCR_COUNT; pcr++) {
         if (!(job->sealed.pcrs >> pcr & 1))
@@ -110,7 +110,7 @@ static bool read_property(struct tss *tss, TPM2_PT property, uint32_t *value)
 }
 
 /* A TPM comes with an empty lockout password, and Linux sets none. */
-static bool survey_lockout(struct tss *tss, struct tpm_job *job)
+static bool check_lockout(struct tss *tss, struct tpm_job *job)
 {
     uint32_t permanent, interval;
     if (!read_property(tss, TPM2_PT_PERMANENT, &permanent) ||
@@ -121,8 +121,7 @@ static bool survey_lockout(struct tss *tss, struct tpm_job *job)
     return true;
 }
 
-/* A session that has shown the PCRs as they are now, and will show the auth value if there is one.
- */
+/* A policy session over the present PCR values, and the auth value if there is one. */
 static bool start_policy(struct tss *tss, const struct tpm_job *job)
 {
     TPML_PCR_SELECTION selection = select_pcrs(job->sealed.pcrs);
@@ -138,7 +137,7 @@ static bool start_policy(struct tss *tss, const struct tpm_job *job)
 static bool make_policy(struct tss *tss, struct tpm_job *job, TPM2B_DIGEST *policy)
 {
     TPM2B_DIGEST *digest;
-    if (!survey_pcrs(tss, job) || !start_policy(tss, job) ||
+    if (!check_pcrs(tss, job) || !start_policy(tss, job) ||
         !tss_check(tss, tss->Esys_PolicyGetDigest(tss->esys, tss->session, NO_SESSION, &digest),
                    "make a policy"))
         return false;
@@ -186,8 +185,8 @@ static bool seal(struct tss *tss, struct tpm_job *job)
     memcpy(sensitive.sensitive.data.buffer, job->secret.bytes, sizeof job->secret.bytes);
     set_auth(&sensitive.sensitive.userAuth, job);
     struct seal_key returned;
-    bool done = name_parent(tss, &job->sealed.parent) &&
-                (!job->has_auth || survey_lockout(tss, job)) &&
+    bool done = read_parent_name(tss, &job->sealed.parent) &&
+                (!job->has_auth || check_lockout(tss, job)) &&
                 (!job->sealed.pcrs || make_policy(tss, job, &template.publicArea.authPolicy)) &&
                 tss_start_session(tss, TPM2_SE_HMAC, TPMA_SESSION_DECRYPT) &&
                 create(tss, tss->session, &sensitive, &template, &job->sealed.object) &&
@@ -202,7 +201,7 @@ static bool seal(struct tss *tss, struct tpm_job *job)
 static bool unseal(struct tss *tss, struct tpm_job *job)
 {
     struct tpm_blob parent;
-    if (!name_parent(tss, &parent))
+    if (!read_parent_name(tss, &parent))
         return false;
     if (parent.size != job->sealed.parent.size ||
         memcmp(parent.data, job->sealed.parent.data, parent.size) != 0)

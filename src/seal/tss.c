@@ -1,4 +1,4 @@
-/* Loads tpm2-tss, connects, and puts the TPM's refusals into words. */
+/* Loads tpm2-tss, connects, and turns the TPM's error codes into messages. */
 #include "tss.h"
 
 #include <dlfcn.h>

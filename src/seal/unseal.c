@@ -5,12 +5,12 @@
 
 #include <openssl/crypto.h>
 
-static bool was_changed(struct error *error)
+static bool fail_changed(struct error *error)
 {
     return fail_usage(error, "the file was changed: it fails authentication; use another copy");
 }
 
-static bool wrong_passphrase(bool counted, struct error *error)
+static bool fail_wrong_passphrase(bool counted, struct error *error)
 {
     return fail_usage(error, "wrong passphrase%s",
                       counted ? "; the TPM allows only a few tries" : "");
@@ -26,7 +26,7 @@ static bool ask_tpm(struct unlocker *unlocker, const struct seal_header *header,
         return true;
     if (refused) {
         unlocker->refused = secrets->auth;
-        return auth ? wrong_passphrase(true, error) : was_changed(error);
+        return auth ? fail_wrong_passphrase(true, error) : fail_changed(error);
     }
     struct error cause = *error;
     if (header->locks & LOCK_RECOVERY)
@@ -48,7 +48,7 @@ static bool open_main_lock(struct unlocker *unlocker, const struct seal_header *
                 (!has_tpm || ask_tpm(unlocker, header, &secrets, error)) &&
                 lock_main(&secrets, header, &lock, error) &&
                 (cipher_unwrap(&lock, &header->main, key) ||
-                 (has_tpm ? was_changed(error) : wrong_passphrase(false, error)));
+                 (has_tpm ? fail_changed(error) : fail_wrong_passphrase(false, error)));
     explicit_bzero(&secrets, sizeof secrets);
     explicit_bzero(&lock, sizeof lock);
     return done;
@@ -101,7 +101,7 @@ bool unseal_content(struct unlocker *unlocker, const char *name, struct bytes fi
     if (cipher_decrypt(&unlocker->key, parts.header_bytes, parts.ciphertext, content->data))
         return true;
     secret_free(content);
-    return was_changed(error);
+    return fail_changed(error);
 }
 
 void unlocker_wipe(struct unlocker *unlocker)

@@ -8,7 +8,7 @@
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/config/requests.h"
+#include "dtlsvpn/config/enrolment.h"
 
 #include <openssl/evp.h>
 #include <unistd.h>
@@ -53,7 +53,7 @@ static void try_client(struct config *server, struct bytes file)
     struct pem_file pem;
     struct error error = {0};
     expect_explained(ini_parse(&ini, "client.conf", file, &pem, &error) &&
-                         clients_admit(server, "client", &ini, &client, &error),
+                         clients_prepare_new(server, "client", &ini, &client, &error),
                      &error);
     clients_release(&client);
     pem_free(&pem);
@@ -98,12 +98,13 @@ bool fuzz_config(struct reader *input)
 bool fuzz_key_request(struct reader *input)
 {
     static const struct config server = {.layer_count = 1};
-    struct requests requests;
+    struct enrolment_requests requests;
     struct error error = {0};
     named_file = take_rest(input);
-    bool done = expect_explained(requests_read(&requests, "request", &server, &error), &error);
+    bool done =
+        expect_explained(enrolment_read_requests(&requests, "request", &server, &error), &error);
     ck_assert(!done || (requests.keys[0].key && strlen(requests.keys[0].name) <= PEER_NAME_MAX));
-    requests_free(&requests);
+    enrolment_free_requests(&requests);
     return done;
 }
 
@@ -139,7 +140,7 @@ bool fuzz_answer(struct reader *input)
     struct ini ini;
     struct config *config = calloc(1, sizeof *config);
     struct error error = {0};
-    bool done = expect_explained(requests_take_answer(&files, &ini, config, &error), &error);
+    bool done = expect_explained(enrolment_read_answer(&files, &ini, config, &error), &error);
     if (done)
         expect_nothing_to_run(&ini, config);
     config_free(config);
@@ -149,7 +150,7 @@ bool fuzz_answer(struct reader *input)
 }
 
 /* All that unsealing does with the file's bytes, but for the slow scrypt and the TPM. */
-static void expect_shut(const struct seal_parts *parts, struct bytes recovery_key)
+static void expect_not_unsealed(const struct seal_parts *parts, struct bytes recovery_key)
 {
     const struct seal_header *header = &parts->header;
     struct seal_key lock = {{0}}, key;
@@ -181,7 +182,7 @@ bool fuzz_sealed(struct reader *input)
         ck_assert(!(parts.header.locks & LOCK_PASSPHRASE) ||
                   (uint64_t)cost.r * cost.p << cost.log_n <= 1 << 23);
         ck_assert(parts.header_bytes.size + parts.ciphertext.size == file.size);
-        expect_shut(&parts, recovery_key);
+        expect_not_unsealed(&parts, recovery_key);
     }
     free(file.data);
     return done;

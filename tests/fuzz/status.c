@@ -43,7 +43,7 @@ bool fuzz_status(struct reader *input)
     json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
     bool accepted = json_is_object(status);
     if (accepted) {
-        free(shown_by(report_status, status));
+        free(shown_by(status_text_print, status));
         char *metrics = shown_by(metrics_print, status);
         expect_only_samples_and_comments(metrics);
         free(metrics);

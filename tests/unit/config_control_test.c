@@ -1,4 +1,4 @@
-/* Control sockets. control.c is built into this program with a RUNSTATEDIR of "run". */
+/* Control sockets. control_socket.c is built into this program with a RUNSTATEDIR of "run". */
 #include "config_scratch.h"
 
 #include "dtlsvpn/host/io/control_socket.h"

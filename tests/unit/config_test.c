@@ -408,7 +408,7 @@ START_TEST(two_clients_cannot_share_a_key)
 }
 END_TEST
 
-START_TEST(newcomer_gets_the_one_gap_among_ten_thousand_clients)
+START_TEST(new_client_gets_the_one_free_address_among_ten_thousand)
 {
     enum { CLIENTS = 10000, GAP = 30 * 256 + 255 };
     write_config(SERVER);
@@ -427,7 +427,7 @@ START_TEST(newcomer_gets_the_one_gap_among_ten_thousand_clients)
     ck_assert(ini_add(&ini, "format", INI_FORMAT, &error));
     ck_assert(ini_add(&ini, "public-key", PIN, &error));
     struct config_client client = {0};
-    ck_assert_msg(clients_admit(config, "new", &ini, &client, &error), "%s", error.message);
+    ck_assert_msg(clients_prepare_new(config, "new", &ini, &client, &error), "%s", error.message);
     clients_release(&client);
     const struct entry *first = ini_find(&ini, "address", NULL);
     ck_assert_str_eq(first->value, "10.77.30.255");
@@ -458,5 +458,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, mistake_of_a_client_is_named_with_its_line, 0,
                         COUNT_OF(client_mistakes));
     tcase_add_test(tests, two_clients_cannot_share_a_key);
-    tcase_add_test(tests, newcomer_gets_the_one_gap_among_ten_thousand_clients);
+    tcase_add_test(tests, new_client_gets_the_one_free_address_among_ten_thousand);
 }

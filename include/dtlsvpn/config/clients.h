@@ -3,11 +3,11 @@
 
 #include "dtlsvpn/config/ini.h"
 
-/* config_load() up to the CRLs and the clients, for work that a mistake there must not hinder. */
-MUST_CHECK struct config *config_load_alone(const char *path, const char *const *overrides,
-                                            size_t override_count, struct error *error);
+/* config_load() without the CRLs and the clients, so that a mistake in those is no obstacle. */
+MUST_CHECK struct config *config_load_main_file(const char *path, const char *const *overrides,
+                                                size_t override_count, struct error *error);
 
-/* The same with `content` for what the file holds, which nobody else can read. */
+/* The same, but parses `content` instead of reading the file, as for one that was sealed. */
 MUST_CHECK struct config *config_parse(const char *path, struct bytes content,
                                        const char *const *overrides, size_t override_count,
                                        struct error *error);
@@ -29,7 +29,7 @@ void clients_refresh(struct config *config);
 /* Whether there is no file to read at `path`, as when its client was revoked a moment ago. */
 bool clients_file_is_absent(const char *path);
 
-/* When a file last came or went there. Zero if the folder is missing. */
+/* When a file was last added to the folder or removed. Zero if the folder is missing. */
 struct timespec clients_last_change(const struct config *config);
 
 /* Whether a client may be called `name`. Such a name is safe in a path, a log and a shell. */
@@ -41,11 +41,11 @@ char *clients_path(const struct config *config, const char *name);
 /* Likewise of the file that holds the time at which a name was last revoked. */
 char *clients_revocation_path(const struct config *config, const char *name);
 
-/* Gives a new client's INI file the next free address of each network in which it has none, and
+/* Adds to a new client's settings the next free address of each network in which it has none, and
  * checks it against the server and every other client. Fills a zeroed `new_client`; release that in
  * any case. */
-MUST_CHECK bool clients_admit(struct config *config, const char *name, struct ini *ini,
-                              struct config_client *new_client, struct error *error);
+MUST_CHECK bool clients_prepare_new(struct config *config, const char *name, struct ini *ini,
+                                    struct config_client *new_client, struct error *error);
 
 /* The client in one of whose subnets all of `network` lies, or NULL. */
 const struct config_client *clients_behind(const struct config *config,

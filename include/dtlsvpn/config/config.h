@@ -20,8 +20,7 @@ enum role { ROLE_SERVER, ROLE_CLIENT };
 
 enum config_cipher { CONFIG_CIPHER_AUTO, CONFIG_CIPHER_AES, CONFIG_CIPHER_CHACHA20 };
 
-/* The kinds of pushed setting that a profile can refuse, as bits. Addresses and the MTU it cannot.
- */
+/* The kinds of pushed setting that a profile can refuse: all but addresses and the MTU. */
 enum { ACCEPT_ROUTES = 1, ACCEPT_DNS = 2, ACCEPT_SUBNETS = 4 };
 
 enum hook { HOOK_UP, HOOK_DOWN, HOOK_HANDOVER, HOOK_COUNT };
@@ -116,8 +115,7 @@ struct config {
 MUST_CHECK struct config *config_load(const char *path, const char *const *overrides,
                                       size_t override_count, struct error *error);
 
-/* Takes the first certificate of one PEM file and the first key of another, which may be the same.
- */
+/* Takes the first certificate of one PEM file, and the first key of that or another. */
 MUST_CHECK bool config_read_identity(struct identity *identity, const char *certificate_path,
                                      const char *key_path, struct error *error);
 

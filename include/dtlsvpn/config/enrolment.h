@@ -1,22 +1,22 @@
-/* Keys that stay on their device: its request as the server reads it, and the server's answer as
- * the device reads it. The answer is a profile with the request in place of keys. */
+/* Enrols a device whose keys never leave it: the server reads the device's request, and the device
+ * reads the server's answer. The answer is a profile with the request in place of keys. */
 #pragma once
 
 #include "dtlsvpn/config/ini.h"
 #include "dtlsvpn/dtls/key_request.h"
 
-/* By layer; one with a pre-shared key has none. */
-struct requests {
+/* One for each layer; a layer with a pre-shared key has none. */
+struct enrolment_requests {
     struct key_request keys[LAYERS_MAX];
     char *pem[LAYERS_MAX];
 };
 
 /* Reads a request for each layer of `config` that takes a key, which must suit that layer. Call
- * requests_free() after a failure too. */
-MUST_CHECK bool requests_read(struct requests *requests, const char *path,
-                              const struct config *config, struct error *error);
+ * enrolment_free_requests() after a failure too. */
+MUST_CHECK bool enrolment_read_requests(struct enrolment_requests *requests, const char *path,
+                                        const struct config *config, struct error *error);
 /* Accepts zeroed ones. */
-void requests_free(struct requests *requests);
+void enrolment_free_requests(struct enrolment_requests *requests);
 
 struct answer_files {
     const char *answer;
@@ -25,5 +25,5 @@ struct answer_files {
 };
 
 /* Puts a profile together in `ini` and a zeroed `config`. Free both after a failure too. */
-MUST_CHECK bool requests_take_answer(const struct answer_files *files, struct ini *ini,
-                                     struct config *config, struct error *error);
+MUST_CHECK bool enrolment_read_answer(const struct answer_files *files, struct ini *ini,
+                                      struct config *config, struct error *error);

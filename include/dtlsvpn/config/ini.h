@@ -1,4 +1,4 @@
-/* An INI file of settings as text: read from a file or gathered from options, then applied to a
+/* A list of settings as text: read from a file or gathered from options, then applied to a
  * struct or written out. Each entry remembers where it came from, so that an error can say so. */
 #pragma once
 
@@ -51,7 +51,7 @@ struct pem_file;
 MUST_CHECK bool ini_read(struct ini *ini, const char *path, struct pem_file *pem,
                          struct error *error);
 
-/* The same with `content`, unless that is NULL, for what the file holds. */
+/* The same, but parses `content` instead of reading the file, unless that is NULL. */
 MUST_CHECK bool ini_parse(struct ini *ini, const char *path, struct bytes content,
                           struct pem_file *pem, struct error *error);
 
@@ -69,16 +69,16 @@ void ini_remove(struct ini *ini, const char *key);
 /* The next entry for `key` after `previous`, or with NULL the first. NULL if there is none. */
 const struct entry *ini_find(const struct ini *ini, const char *key, const struct entry *previous);
 
-/* Has the INI file name every suite and group that `config` does, in OpenSSL's spelling. */
+/* Sets every suite and group that `config` has, in OpenSSL's spelling. */
 MUST_CHECK bool ini_set_layers(struct ini *ini, const struct config *config, struct error *error);
 
 /* What to call the secret among its values, or NULL if there is none. */
 const char *ini_secret(const struct ini *ini);
 
 /* Puts the entry and its place in front of the error's message. Returns false. */
-bool ini_blame(const struct ini *ini, const struct entry *entry, struct error *error);
+bool ini_locate_error(const struct ini *ini, const struct entry *entry, struct error *error);
 
-/* Fills a zeroed config with the INI file's settings and the defaults: all but the identities and
+/* Fills a zeroed config with the settings and the defaults: all but the identities and
  * the clients. After a failure it may be part filled. */
 MUST_CHECK bool ini_apply(const struct ini *ini, struct config *config, struct error *error);
 
@@ -90,8 +90,8 @@ MUST_CHECK bool ini_apply_client(const struct ini *ini, struct config *server,
                                  struct config_client *client, struct error *error);
 
 /* Writes every setting of `kind` that the layers of `config` take, under its comment; those that
- * the INI file lacks are commented out. Apply the INI file first: that is what keeps a value from
- * being anything but a value. */
+ * `ini` lacks are commented out. Call ini_apply() first: its checks keep a value from injecting a
+ * line of its own. */
 void ini_write(const struct ini *ini, enum ini_kind kind, const struct config *config, FILE *out);
 
 /* Wipes the values. */

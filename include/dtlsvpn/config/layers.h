@@ -27,8 +27,7 @@ struct layers_option {
     char text[256];
 };
 
-/* " --suites A,B" for a command that is to make keys for these layers, or empty if it needs none.
- */
+/* " --suites A,B" for a command that makes keys for these layers, or empty if it needs none. */
 struct layers_option layers_option(const struct config *config);
 
 /* Prints a table of the layers and a note on each weakness, and warns of what will expire. It

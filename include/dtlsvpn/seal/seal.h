@@ -30,7 +30,7 @@ struct seal_plan {
     uint32_t pcrs;               /* a bit for each PCR that must keep its present value */
 };
 
-/* The means to open sealed files. Starts zeroed but for the first four. */
+/* What is needed to unseal files. Starts zeroed but for the first four. */
 struct unlocker {
     const char *passphrase_file; /* as in a plan */
     const char *tcti;
@@ -41,7 +41,7 @@ struct unlocker {
     bool has_key;
     uint8_t checksum[SEAL_CHECKSUM_SIZE];
     struct seal_key key;
-    struct seal_key refused; /* what a TPM last refused, and is not to count against us again */
+    struct seal_key refused; /* the auth value that a TPM last refused; not tried again */
 };
 
 bool seal_recognise(struct bytes start);
@@ -49,8 +49,7 @@ bool seal_recognise(struct bytes start);
 /* Sets the locks of `plan` to those of a sealed file, but for its recovery key. */
 MUST_CHECK bool seal_read_plan(struct bytes file, struct seal_plan *plan, struct error *error);
 
-/* Makes `file`, for secret_free(), and a recovery key unless that is NULL. A prompt shows `name`.
- */
+/* Makes `file`, for secret_free(), and a recovery key unless NULL. A prompt shows `name`. */
 MUST_CHECK bool seal_content(const struct seal_plan *plan, const char *name, struct bytes content,
                              struct span *file, struct recovery_text *recovery,
                              struct error *error);

@@ -48,7 +48,7 @@ struct signer tpm_signer(struct tpm_signer *tpm);
 /* A job under way, for callers that cannot wait. Starts as zeros but for the first three. */
 struct tpm_call {
     struct ev_loop *loop;
-    void (*done)(void *context); /* once it is over, for better or worse */
+    void (*done)(void *context); /* once it has succeeded or failed */
     void *context;
     struct child child;
     const char *tcti; /* these two are for the child */

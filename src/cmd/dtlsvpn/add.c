@@ -5,9 +5,9 @@
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/config/enrolment.h"
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/config/parse.h"
-#include "dtlsvpn/config/requests.h"
 
 #include <openssl/rand.h>
 #include <signal.h>
@@ -24,7 +24,7 @@ struct new_client {
     const char *output; /* NULL for standard output */
     bool full_tunnel;
     const char *request_file; /* NULL if the keys are made here */
-    struct requests requests;
+    struct enrolment_requests requests;
     struct ini *record;          /* what the server keeps */
     struct config_client client; /* the same, applied */
     struct ini profile;          /* what the client gets */
@@ -65,7 +65,7 @@ static struct path supplied_file(const struct new_client *new_client, size_t lay
 }
 
 /* By a name if the layer's CA vouches for the server too, else by its key. */
-static bool introduce_server(struct ini *profile, const struct config *server, size_t layer,
+static bool add_server_trust(struct ini *profile, const struct config *server, size_t layer,
                              struct error *error)
 {
     char name[HOST_NAME_LENGTH_MAX + 1];
@@ -97,7 +97,7 @@ static bool add_credentials(struct new_client *new_client, const struct config *
 {
     if (layer_has_psk(&server->layers[layer]))
         return add_psk(new_client, layer, error);
-    if (!introduce_server(&new_client->profile, server, layer, error))
+    if (!add_server_trust(&new_client->profile, server, layer, error))
         return false;
     if (server->layers[layer].authorities)
         return expect_certificate(new_client, layer, error);
@@ -142,7 +142,7 @@ static bool compose_profile(struct ini *profile, const struct config *server, st
            ini_add(profile, "role", "client", error) && ini_set_layers(profile, server, error);
 }
 
-static bool allow_what_is_given(struct new_client *new_client, struct error *error)
+static bool add_default_allow(struct new_client *new_client, struct error *error)
 {
     return ini_find(new_client->record, "allow", NULL) ||
            ini_add(new_client->record, "allow",
@@ -152,7 +152,8 @@ static bool allow_what_is_given(struct new_client *new_client, struct error *err
 static bool compose(struct new_client *new_client, struct config *server, struct error *error)
 {
     if ((new_client->request_file &&
-         !requests_read(&new_client->requests, new_client->request_file, server, error)) ||
+         !enrolment_read_requests(&new_client->requests, new_client->request_file, server,
+                                  error)) ||
         !compose_profile(&new_client->profile, server, error) ||
         (new_client->full_tunnel && !ini_add(&new_client->profile, "full-tunnel", "on", error)) ||
         (ini_find(new_client->record, "subnet", NULL) &&
@@ -164,9 +165,10 @@ static bool compose(struct new_client *new_client, struct config *server, struct
     }
     return ini_apply(&new_client->profile, new_client->config, error) &&
            copy_authorities(new_client->config, server, error) &&
-           allow_what_is_given(new_client, error) &&
+           add_default_allow(new_client, error) &&
            ini_add(new_client->record, "format", INI_FORMAT, error) &&
-           clients_admit(server, new_client->name, new_client->record, &new_client->client, error);
+           clients_prepare_new(server, new_client->name, new_client->record, &new_client->client,
+                               error);
 }
 
 /* The server would take a profile there for a client's record, and refuse it. */
@@ -213,7 +215,7 @@ static void print_steps_for_profile(const struct new_client *new_client,
 {
     fputs("Next:\n  1. Move ", stderr);
     output_text(new_client->output ? new_client->output : "the profile", stderr);
-    fputs(" to the client, by a safe way: it opens the tunnel.\n"
+    fputs(" to the client, by a safe way: whoever has it can connect.\n"
           "  2. Connect from there:  sudo dtlsvpnd ",
           stderr);
     output_shell_word(new_client->output ? basename(new_client->output) : "FILE", stderr);
@@ -221,7 +223,7 @@ static void print_steps_for_profile(const struct new_client *new_client,
     for (size_t i = 0; i < server->layer_count; i++) {
         if (server->layers[i].authorities)
             fprintf(stderr,
-                    "Layer %zu goes by a CA, so the profile needs two files beside it: a "
+                    "Layer %zu uses a CA, so the profile needs two files beside it: a "
                     "certificate from that CA\nfor clientAuth, with the common name %s, as %s, and "
                     "its key, as %s.\n",
                     i + 1, new_client->name, supplied_file(new_client, i, "crt").text,
@@ -302,9 +304,10 @@ static void note_what_is_not_allowed(const struct new_client *new_client,
               "listed.\n",
               stderr);
     if (server->client_to_client && allow->rule_count == 0)
-        fputs("Note: to let it call other clients, add the tunnel's network to 'allow' in its "
-              "file.\n",
-              stderr);
+        fputs(
+            "Note: to let it connect to other clients, add the tunnel's network to 'allow' in its "
+            "file.\n",
+            stderr);
 }
 
 static void print_outcome(const struct new_client *new_client, const struct config *server)
@@ -372,7 +375,7 @@ bool command_add(struct arguments *arguments, struct error *error)
     bool done = register_client(&new_client, arguments, error);
     ini_free(&new_client.profile);
     clients_release(&new_client.client);
-    requests_free(&new_client.requests);
+    enrolment_free_requests(&new_client.requests);
     config_free(new_client.config);
     return done;
 }

@@ -1,5 +1,4 @@
-/* Writes a file that has no name yet, so that not even a kill or a power cut leaves a part of it.
- */
+/* Writes to an unnamed temporary file, so that no crash or power cut leaves a partial one. */
 #include "atomic_write.h"
 
 #include "files.h"
@@ -10,13 +9,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct draft {
+struct temporary_file {
     int fd;
     bool named;
     struct path name;
 };
 
-bool store_write_bytes(int fd, const void *content)
+bool write_all_bytes(int fd, const void *content)
 {
     const struct bytes *bytes = content;
     for (size_t done = 0; done < bytes->size;) {
@@ -29,76 +28,77 @@ bool store_write_bytes(int fd, const void *content)
 }
 
 /* FAT and NFS have no nameless files, and without /proc none can be given a name. */
-static bool open_draft(struct draft *draft, const char *folder)
+static bool open_temporary(struct temporary_file *temporary, const char *folder)
 {
     if (access("/proc/self/fd", F_OK) == 0)
-        draft->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    if (draft->fd < 0) {
-        draft->fd = mkostemp(draft->name.text, O_CLOEXEC);
-        draft->named = draft->fd >= 0;
+        temporary->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (temporary->fd < 0) {
+        temporary->fd = mkostemp(temporary->name.text, O_CLOEXEC);
+        temporary->named = temporary->fd >= 0;
     }
-    return draft->fd >= 0;
+    return temporary->fd >= 0;
 }
 
-static bool link_draft(const struct draft *draft, const char *path)
+static bool link_temporary(const struct temporary_file *temporary, const char *path)
 {
     char self[32];
-    snprintf(self, sizeof self, "/proc/self/fd/%d", draft->fd);
+    snprintf(self, sizeof self, "/proc/self/fd/%d", temporary->fd);
     return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
 /* FAT has no links, and NFS no such rename. */
-static bool publish_if_free(struct draft *draft, const char *path)
+static bool publish_if_free(struct temporary_file *temporary, const char *path)
 {
-    if (!draft->named)
-        return link_draft(draft, path);
-    draft->named = renameat2(AT_FDCWD, draft->name.text, AT_FDCWD, path, RENAME_NOREPLACE) < 0;
-    return !draft->named ||
-           ((errno == EINVAL || errno == ENOSYS) && link(draft->name.text, path) == 0);
+    if (!temporary->named)
+        return link_temporary(temporary, path);
+    temporary->named =
+        renameat2(AT_FDCWD, temporary->name.text, AT_FDCWD, path, RENAME_NOREPLACE) < 0;
+    return !temporary->named ||
+           ((errno == EINVAL || errno == ENOSYS) && link(temporary->name.text, path) == 0);
 }
 
-/* A link cannot replace a file, so a nameless draft borrows a free name for a moment. */
-static bool publish_over(struct draft *draft, const char *path)
+/* A link cannot replace a file, so an unnamed file takes a free name for a moment. */
+static bool publish_over(struct temporary_file *temporary, const char *path)
 {
-    if (!draft->named) {
-        int fd = mkostemp(draft->name.text, O_CLOEXEC);
-        if (fd < 0 || close(fd) < 0 || unlink(draft->name.text) < 0 ||
-            !link_draft(draft, draft->name.text))
+    if (!temporary->named) {
+        int fd = mkostemp(temporary->name.text, O_CLOEXEC);
+        if (fd < 0 || close(fd) < 0 || unlink(temporary->name.text) < 0 ||
+            !link_temporary(temporary, temporary->name.text))
             return false;
     }
-    draft->named = rename(draft->name.text, path) < 0;
-    return !draft->named;
+    temporary->named = rename(temporary->name.text, path) < 0;
+    return !temporary->named;
 }
 
-static bool publish(struct draft *draft, const char *path, const struct stat *replaced)
+static bool publish(struct temporary_file *temporary, const char *path, const struct stat *replaced)
 {
-    if (replaced) /* only root can, and need */
-        (void)!fchown(draft->fd, replaced->st_uid, replaced->st_gid);
-    return fsync(draft->fd) == 0 &&
-           (replaced ? publish_over(draft, path) : publish_if_free(draft, path));
+    if (replaced) /* only root can, and only root needs to */
+        (void)!fchown(temporary->fd, replaced->st_uid, replaced->st_gid);
+    return fsync(temporary->fd) == 0 &&
+           (replaced ? publish_over(temporary, path) : publish_if_free(temporary, path));
 }
 
-bool store_file(const char *path, store_writer *writer, const void *content,
-                const struct stat *replaced, struct error *error)
+bool atomic_write(const char *path, content_writer *writer, const void *content,
+                  const struct stat *replaced, struct error *error)
 {
     struct path folder = files_folder_of(path);
-    struct draft draft = {.fd = -1};
-    if (!files_path(&draft.name, folder.text, ".dtlsvpn-XXXXXX", error))
+    struct temporary_file temporary = {.fd = -1};
+    if (!files_path(&temporary.name, folder.text, ".dtlsvpn-XXXXXX", error))
         return false;
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    bool done = open_draft(&draft, folder.text) && writer(draft.fd, content) &&
-                publish(&draft, path, replaced);
+    bool done = open_temporary(&temporary, folder.text) && writer(temporary.fd, content) &&
+                publish(&temporary, path, replaced);
     if (!done && errno == EEXIST)
         error_set(error, EXIT_FAILURE, "%s exists, and is never overwritten; move it away first",
                   path);
     else if (!done)
         error_set(error, EXIT_FAILURE, "cannot write %s: %m", path);
-    if (draft.named)
-        unlink(draft.name.text);
-    if (draft.fd >= 0)
-        close(draft.fd);
+    if (temporary.named)
+        unlink(temporary.name.text);
+    if (temporary.fd >= 0)
+        close(temporary.fd);
     if (done)
         files_sync_folder(folder.text);
     sigprocmask(SIG_SETMASK, &before, NULL);

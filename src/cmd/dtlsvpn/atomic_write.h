@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 
 /* Writes the content, and sets errno on failure. */
-typedef bool store_writer(int fd, const void *content);
+typedef bool content_writer(int fd, const void *content);
 
 /* For a struct bytes. */
-MUST_CHECK store_writer store_write_bytes;
+MUST_CHECK content_writer write_all_bytes;
 
 /* Makes a file for its owner only. With `replaced`, the status of the file now at `path`, it takes
  * that one's place and owner. Otherwise it never replaces one. */
-MUST_CHECK bool store_file(const char *path, store_writer *writer, const void *content,
-                           const struct stat *replaced, struct error *error);
+MUST_CHECK bool atomic_write(const char *path, content_writer *writer, const void *content,
+                             const struct stat *replaced, struct error *error);

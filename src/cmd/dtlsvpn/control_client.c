@@ -1,5 +1,5 @@
-/* Reads a daemon's answers; `dtlsvpn events` and `dtlsvpn reload`, which do little else. */
-#include "daemon.h"
+/* Reads a daemon's replies. Also `dtlsvpn events` and `dtlsvpn reload`, which do little else. */
+#include "control_client.h"
 
 #include "command.h"
 
@@ -14,9 +14,9 @@
 
 enum { WAIT_FOR_EVER = 0, RELOAD_TIMEOUT_SECONDS = 60 };
 
-/* The process that faces the network writes the answers, so their size is not taken on trust. This
+/* The process that faces the network writes the replies, so their size is not taken on trust. This
  * leaves 4 KiB for each of the most clients that a server can have. */
-enum { ANSWER_MAX_MIB = 256 };
+enum { REPLY_MAX_MIB = 256 };
 
 static FILE *open_request(const char *control, const char *request, unsigned timeout_seconds,
                           struct error *error)
@@ -35,66 +35,66 @@ static FILE *open_request(const char *control, const char *request, unsigned tim
 }
 
 /* Up to and with a newline, or until the input ends or fails. */
-static bool read_line(FILE *in, struct answer *answer, size_t *size, struct error *error)
+static bool read_line(FILE *in, struct control_reply *reply, size_t *size, struct error *error)
 {
     *size = 0;
     for (int byte = 0; byte != '\n' && (byte = getc_unlocked(in)) != EOF;) {
-        if (*size + 1 >= answer->capacity) {
-            size_t capacity = MAX(2 * answer->capacity, (size_t)BUFSIZ);
-            if (capacity > (size_t)ANSWER_MAX_MIB << 20)
-                return fail(error, "the daemon's answer exceeds %d MiB", ANSWER_MAX_MIB);
-            char *line = realloc(answer->line, capacity);
+        if (*size + 1 >= reply->capacity) {
+            size_t capacity = MAX(2 * reply->capacity, (size_t)BUFSIZ);
+            if (capacity > (size_t)REPLY_MAX_MIB << 20)
+                return fail(error, "the daemon's answer exceeds %d MiB", REPLY_MAX_MIB);
+            char *line = realloc(reply->line, capacity);
             if (!line)
                 return fail(error, "out of memory");
-            answer->line = line;
-            answer->capacity = capacity;
+            reply->line = line;
+            reply->capacity = capacity;
         }
-        answer->line[(*size)++] = (char)byte;
-        answer->line[*size] = '\0';
+        reply->line[(*size)++] = (char)byte;
+        reply->line[*size] = '\0';
     }
     return true;
 }
 
 /* When the daemon has closed, succeeds without an object. */
-static bool read_answer(FILE *in, struct answer *answer, struct error *error)
+static bool read_reply(FILE *in, struct control_reply *reply, struct error *error)
 {
-    json_decref(answer->object);
-    answer->object = NULL;
+    json_decref(reply->object);
+    reply->object = NULL;
     size_t size;
-    if (!read_line(in, answer, &size, error))
+    if (!read_line(in, reply, &size, error))
         return false;
     if (ferror(in) && errno == EAGAIN)
         return fail(error, "the daemon does not answer; see its log");
     if (size == 0)
         return feof(in) || errno == ECONNRESET || fail(error, "cannot read from the daemon: %m");
-    if (answer->line[size - 1] != '\n')
+    if (reply->line[size - 1] != '\n')
         return fail(error, "the daemon's answer was cut short; see its log");
 
-    answer->object = json_loadb(answer->line, size, 0, NULL);
-    if (!json_is_object(answer->object))
+    reply->object = json_loadb(reply->line, size, 0, NULL);
+    if (!json_is_object(reply->object))
         return fail(error, "the answer is not a JSON object; is that a socket of dtlsvpnd?");
-    const char *refusal = json_string_value(json_object_get(answer->object, "error"));
+    const char *refusal = json_string_value(json_object_get(reply->object, "error"));
     return !refusal || fail(error, "%s", refusal);
 }
 
-bool daemon_ask(const char *control, const char *request, unsigned timeout_seconds,
-                struct answer *answer, struct error *error)
+bool control_ask(const char *control, const char *request, unsigned timeout_seconds,
+                 struct control_reply *reply, struct error *error)
 {
-    *answer = (struct answer){0};
+    *reply = (struct control_reply){0};
     FILE *in = open_request(control, request, timeout_seconds, error);
     if (!in)
         return false;
-    bool done = read_answer(in, answer, error);
+    bool done = read_reply(in, reply, error);
     fclose(in);
-    return done &&
-           (answer->object || fail(error, "the daemon left without an answer; see its log"));
+    return done && (reply->object ||
+                    fail(error, "the daemon closed the connection without an answer; see its log"));
 }
 
-void answer_free(struct answer *answer)
+void control_reply_free(struct control_reply *reply)
 {
-    json_decref(answer->object);
-    free(answer->line);
-    *answer = (struct answer){0};
+    json_decref(reply->object);
+    free(reply->line);
+    *reply = (struct control_reply){0};
 }
 
 bool command_events(struct arguments *arguments, struct error *error)
@@ -102,30 +102,30 @@ bool command_events(struct arguments *arguments, struct error *error)
     FILE *in = open_request(arguments->control, "events", WAIT_FOR_EVER, error);
     if (!in)
         return false;
-    struct answer answer = {0};
-    bool done = read_answer(in, &answer, error);
-    while (done && answer.object) {
-        fputs(answer.line, stdout);
-        done = output_flush(error) && read_answer(in, &answer, error);
+    struct control_reply reply = {0};
+    bool done = read_reply(in, &reply, error);
+    while (done && reply.object) {
+        fputs(reply.line, stdout);
+        done = output_flush(error) && read_reply(in, &reply, error);
     }
     if (done)
         log_line("the daemon has closed the connection");
-    answer_free(&answer);
+    control_reply_free(&reply);
     fclose(in);
     return done;
 }
 
 bool command_reload(struct arguments *arguments, struct error *error)
 {
-    struct answer answer;
-    bool done = daemon_ask(arguments->control, "reload", RELOAD_TIMEOUT_SECONDS, &answer, error) &&
-                (json_is_true(json_object_get(answer.object, "ok")) ||
+    struct control_reply reply;
+    bool done = control_ask(arguments->control, "reload", RELOAD_TIMEOUT_SECONDS, &reply, error) &&
+                (json_is_true(json_object_get(reply.object, "ok")) ||
                  fail(error, "the daemon did not confirm the reload; see its log"));
-    const char *waiting = json_string_value(json_object_get(answer.object, "waiting"));
+    const char *waiting = json_string_value(json_object_get(reply.object, "waiting"));
     if (done)
         fputs("Reloaded.\n", stderr);
     if (done && waiting)
-        log_line("warning: these changes take a restart of the daemon: %s", waiting);
-    answer_free(&answer);
+        log_line("warning: these changes need a restart of the daemon: %s", waiting);
+    control_reply_free(&reply);
     return done;
 }

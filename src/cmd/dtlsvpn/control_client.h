@@ -1,4 +1,4 @@
-/* Asking a running daemon something. */
+/* The client's side of a daemon's control socket. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
@@ -6,15 +6,15 @@
 #include <jansson.h>
 
 /* One line from the daemon. */
-struct answer {
+struct control_reply {
     char *line; /* as it came, with its newline */
     size_t capacity;
     json_t *object;
 };
 
 /* Sends `request` to the daemon at `control`, or with NULL to the one that runs, and reads its one
- * answer. An answer of {"error": ...} is a failure. Free the answer after a failure too. */
-MUST_CHECK bool daemon_ask(const char *control, const char *request, unsigned timeout_seconds,
-                           struct answer *answer, struct error *error);
+ * reply. A reply of {"error": ...} is a failure. Free the reply after a failure too. */
+MUST_CHECK bool control_ask(const char *control, const char *request, unsigned timeout_seconds,
+                            struct control_reply *reply, struct error *error);
 
-void answer_free(struct answer *answer);
+void control_reply_free(struct control_reply *reply);

@@ -1,6 +1,6 @@
 /* `dtlsvpn down`: stops a daemon, or clears up after one, and lifts the kill switch. */
 #include "command.h"
-#include "daemon.h"
+#include "control_client.h"
 #include "help.h"
 
 #include "dtlsvpn/host/dns/dns_manager.h"
@@ -23,11 +23,11 @@ const char help_down[] =
 
 static bool stop_daemon(const char *control, struct error *error)
 {
-    struct answer answer;
-    bool done = daemon_ask(control, "down", STOP_TIMEOUT_SECONDS, &answer, error) &&
-                (json_is_true(json_object_get(answer.object, "ok")) ||
+    struct control_reply reply;
+    bool done = control_ask(control, "down", STOP_TIMEOUT_SECONDS, &reply, error) &&
+                (json_is_true(json_object_get(reply.object, "ok")) ||
                  fail(error, "the daemon did not confirm that it has stopped; see its log"));
-    answer_free(&answer);
+    control_reply_free(&reply);
     if (done)
         fputs("The daemon has stopped.\n", stderr);
     return done;
@@ -55,7 +55,9 @@ bool command_down(struct arguments *arguments, struct error *error)
             return true;
         struct error cause = *error;
         return !known && geteuid() != 0
-                   ? fail(error, "%s; only root can lift a kill switch that is left", cause.message)
+                   ? fail(error,
+                          "%s; only root can lift a kill switch that a daemon has left behind",
+                          cause.message)
                    : false;
     }
     /* Its daemon is gone, so any that would be found now is not the one that was meant. */

@@ -39,7 +39,7 @@ struct config *files_load_server(const struct arguments *arguments, struct error
         return NULL;
     struct unlocker unlocker = {.passphrase_file = arguments->passphrase_file,
                                 .tcti = arguments->tcti};
-    struct config *config = sealed_config_load_alone(&unlocker, path.text, NULL, 0, error);
+    struct config *config = sealed_config_load_main_file(&unlocker, path.text, NULL, 0, error);
     unlocker_wipe(&unlocker);
     if (!config || config->role == ROLE_SERVER)
         return config;
@@ -140,7 +140,7 @@ static bool write_content(int fd, const void *context)
 
 bool files_create(const char *path, const struct content *content, struct error *error)
 {
-    return store_file(path, write_content, content, NULL, error);
+    return atomic_write(path, write_content, content, NULL, error);
 }
 
 bool files_print(const struct content *content, struct error *error)

@@ -21,7 +21,7 @@ const char help_program[] =
     "  revoke NAME  remove a client\n"
     "  list         show the registered clients\n\n"
     "On a client:\n"
-    "  import FILE  show what a received profile does, and install it for the unit\n\n"
+    "  import FILE  show what a received profile does, and install it for systemd\n\n"
     "On a device whose keys are never to leave it:\n"
     "  request      make the keys, and print a request for 'add --request' or a CA\n"
     "  accept FILE  make the profile from the answer\n\n"
@@ -62,7 +62,7 @@ const char help_init[] =
     "  --key FILE              its private key\n"
     "  --crl FILE              the CA's revocation list\n" DIR_OPTION
     "--endpoint, --network, --route and --dns may be repeated, and the CA's options\n"
-    "for each further layer that goes by one.\n\n"
+    "for each further layer that uses a CA.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org\n"
     "  sudo dtlsvpn init --endpoint vpn.example.org --nat --dns 192.0.2.53\n"
@@ -109,7 +109,7 @@ const char help_list[] =
     "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
 
 #define DEVICE_DIR_OPTION                                                                          \
-    "  --dir DIR               where the keys wait (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+    "  --dir DIR               where the keys are kept (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
 
 const char help_request[] =
     "Usage: dtlsvpn request [NAME] [OPTION]...\n"
@@ -169,6 +169,6 @@ const char help_events[] =
 const char help_reload[] =
     "Usage: dtlsvpn reload [--control PATH]\n"
     "Has the daemon read its files again. Endpoints, keys, interface, listen, cipher,\n"
-    "layers, timers, offloads, full-tunnel, kill-switch and accept take a "
+    "layers, timers, offloads, full-tunnel, kill-switch and accept need a "
     "restart.\n\n" CONTROL_OPTION "\nExample:\n"
     "  sudo dtlsvpn reload\n";

@@ -1,4 +1,4 @@
-/* `dtlsvpn import`: installs a received profile, so that it needs nothing where it came from. */
+/* `dtlsvpn import`: installs a received profile, with copies of the files that it names. */
 #include "atomic_write.h"
 #include "command.h"
 #include "files.h"
@@ -12,6 +12,7 @@
 #include "dtlsvpn/seal/seal.h"
 #include "dtlsvpn/seal/secret.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -30,7 +31,7 @@ struct import {
     struct seal_plan locks;
     struct config *config;
     struct ini ini;
-    bool changed; /* the INI file says something else than the file */
+    bool changed; /* `ini` differs from the file */
 
     struct path copies[HOOK_COUNT + LAYERS_MAX]; /* of files that it names */
     size_t copy_count;
@@ -84,8 +85,8 @@ static bool parse(struct import *import, struct bytes text, struct error *error)
     if (import->config->role != ROLE_CLIENT)
         return fail_usage(error, "%s is a server's file, not a client's profile", import->source);
     return config_complete(import->config, error) &&
-           received_read_ini(&import->ini, import->source, text, import->config, &import->changed,
-                             error);
+           ini_parse_for_import(&import->ini, import->source, text, import->config,
+                                &import->changed, error);
 }
 
 static bool parse_sealed(struct import *import, struct error *error)
@@ -121,14 +122,15 @@ static bool load(struct import *import, struct error *error)
 
 static bool write_program(int fd, const void *content)
 {
-    return store_write_bytes(fd, content) && fchmod(fd, HOOK_MODE) == 0;
+    return write_all_bytes(fd, content) && fchmod(fd, HOOK_MODE) == 0;
 }
 
 /* Puts the file that `key` names beside the profile, as NAME.KEY. Root must not depend on what
  * stays in a user's folder, which the unit hides anyway. */
 static bool copy_beside(struct import *import, const char *key, const char *source,
-                        store_writer *writer, struct error *error)
+                        content_writer *writer, struct error *error)
 {
+    assert(import->copy_count < COUNT_OF(import->copies));
     const struct entry *entry = ini_find(&import->ini, key, NULL);
     if (!entry || entry->value[0] == '/')
         return true;
@@ -143,7 +145,7 @@ static bool copy_beside(struct import *import, const char *key, const char *sour
     bool done =
         files_path(copy, import->arguments->directory, name, error) &&
         read_file(&content, source, COPY_SIZE_MAX, error) &&
-        store_file(copy->text, writer, &(struct bytes){content.data, content.size}, NULL, error);
+        atomic_write(copy->text, writer, &(struct bytes){content.data, content.size}, NULL, error);
     secret_free(&content);
     if (!done)
         return false;
@@ -158,20 +160,20 @@ static bool copy_crls(struct import *import, struct error *error)
     bool done = true;
     for (size_t i = 0; done && i < import->config->layer_count; i++)
         done = copy_beside(import, ini_key("crl", i).text, import->config->crl_files[i],
-                           store_write_bytes, error);
+                           write_all_bytes, error);
     return done;
 }
 
-static bool settle_privileged(struct import *import, struct error *error)
+static bool filter_privileged_settings(struct import *import, struct error *error)
 {
     bool done = true;
     if (import->arguments->allow_hooks) {
         for (enum hook hook = 0; done && hook < HOOK_COUNT; hook++)
-            done = copy_beside(import, received_hook_keys[hook], import->config->hooks[hook],
+            done = copy_beside(import, hook_setting_keys[hook], import->config->hooks[hook],
                                write_program, error);
         return done;
     }
-    for (const struct entry *entry; (entry = received_find_privileged(&import->ini, NULL));) {
+    for (const struct entry *entry; (entry = privileged_settings_next(&import->ini, NULL));) {
         ini_remove(&import->ini, ini_key(entry->key, 0).text);
         import->changed = true;
     }
@@ -191,7 +193,7 @@ static bool check_text(const struct import *import, struct bytes text, struct er
 static bool store(const struct import *import, struct span file, struct error *error)
 {
     struct bytes content = span_bytes(file);
-    return store_file(import->destination.text, store_write_bytes, &content, NULL, error);
+    return atomic_write(import->destination.text, write_all_bytes, &content, NULL, error);
 }
 
 /* A sealed profile never reaches the disk in the clear, and keeps its recovery key if it can. */
@@ -200,7 +202,8 @@ static bool install(const struct import *import, struct error *error)
     if (import->is_sealed && !import->changed)
         return store(import, import->file, error);
     if (import->is_sealed)
-        log_line("sealing the changed profile anew; a recovery key opens only the original");
+        log_line("the profile had to be changed, so it is sealed again; its recovery key opens "
+                 "only the original file");
     struct content content = {.heading = FILES_PROFILE_HEADING,
                               .kind = INI_PROFILE,
                               .ini = &import->ini,
@@ -235,20 +238,20 @@ static void print_steps_for_unit(const struct import *import)
 static void print_steps(const struct import *import)
 {
     const char *path = import->destination.text;
-    bool is_installed = received_is_installed(path, import->config);
+    bool is_installed = config_is_installed(path, import->config);
     fputs("Installed ", stderr);
     output_text(path, stderr);
     fputs(import->is_sealed ? ", sealed.\nNext:\n" : ".\nNext:\n", stderr);
     if (is_installed)
         print_steps_for_unit(import);
-    bool needs_leave = !is_installed && received_find_privileged(&import->ini, NULL);
+    bool needs_allow_hooks = !is_installed && privileged_settings_next(&import->ini, NULL);
     fprintf(stderr, "  Connect in the foreground:     sudo dtlsvpnd %s",
-            needs_leave ? "--allow-hooks " : "");
+            needs_allow_hooks ? "--allow-hooks " : "");
     output_shell_word(path, stderr);
     fputc('\n', stderr);
     if (import->is_sealed || is_piped(import->arguments))
         return;
-    fputs("  Delete the original, which opens the tunnel too:  rm ", stderr);
+    fputs("  Delete the original, which holds the same key:  rm ", stderr);
     output_shell_word(import->source, stderr);
     fputc('\n', stderr);
 }
@@ -256,7 +259,7 @@ static void print_steps(const struct import *import)
 static bool show(const struct import *import, struct error *error)
 {
     printf("The profile %s:\n", import->name);
-    effects_print(import->config, &import->ini, import->arguments->allow_hooks, stdout);
+    profile_summary_print(import->config, &import->ini, import->arguments->allow_hooks, stdout);
     return output_flush(error);
 }
 
@@ -267,7 +270,7 @@ bool command_import(struct arguments *arguments, struct error *error)
     secrets_lock_in_memory();
     bool done = choose_name(&import, error) && load(&import, error) && show(&import, error) &&
                 folder_make(arguments->directory, FILES_FOLDER_MODE, error) &&
-                settle_privileged(&import, error) && copy_crls(&import, error) &&
+                filter_privileged_settings(&import, error) && copy_crls(&import, error) &&
                 install(&import, error);
     if (done)
         print_steps(&import);

@@ -108,7 +108,7 @@ bool command_init(struct arguments *arguments, struct error *error)
         return fail(error, "out of memory");
     bool done = complete_ini(ini, error) &&
                 preset_expand(ini, arguments->layers, arguments->suites, error) &&
-                ini_apply(ini, config, error) && keys_take_from_site(arguments, config, error) &&
+                ini_apply(ini, config, error) && keys_load_certified(arguments, config, error) &&
                 ini_set_layers(ini, config, error) &&
                 create_server(arguments->directory, ini, config, error);
     config_free(config);

@@ -40,41 +40,43 @@ bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error 
     return done;
 }
 
-enum site_file { SITE_CERTIFICATE, SITE_KEY, SITE_CA, SITE_CRL, SITE_FILES };
+enum given_kind { GIVEN_CERTIFICATE, GIVEN_KEY, GIVEN_CA, GIVEN_CRL, GIVEN_KINDS };
 
 static const struct {
     const char *option, *setting;
-} site_files[SITE_FILES] = {{"cert", "certificate"}, {"key", "key"}, {"ca", "ca"}, {"crl", "crl"}};
+} given_names[GIVEN_KINDS] = {
+    {"cert", "certificate"}, {"key", "key"}, {"ca", "ca"}, {"crl", "crl"}};
 
-struct site {
-    const char *paths[SITE_FILES][LAYERS_MAX];
-    size_t counts[SITE_FILES];
+struct given_files {
+    const char *paths[GIVEN_KINDS][LAYERS_MAX];
+    size_t counts[GIVEN_KINDS];
 };
 
-static bool gather(struct site *site, const struct arguments *arguments, struct error *error)
+static bool gather_options(struct given_files *given, const struct arguments *arguments,
+                           struct error *error)
 {
-    for (enum site_file file = 0; file < SITE_FILES; file++) {
-        if (!arguments_list(arguments, site_files[file].option, site->paths[file],
-                            &site->counts[file], error))
+    for (enum given_kind file = 0; file < GIVEN_KINDS; file++) {
+        if (!arguments_list(arguments, given_names[file].option, given->paths[file],
+                            &given->counts[file], error))
             return false;
     }
-    size_t count = site->counts[SITE_CERTIFICATE];
+    size_t count = given->counts[GIVEN_CERTIFICATE];
     if (arguments->files.count > 0 &&
-        (count == 0 || site->counts[SITE_KEY] != count || site->counts[SITE_CA] == 0))
+        (count == 0 || given->counts[GIVEN_KEY] != count || given->counts[GIVEN_CA] == 0))
         return fail_usage(error, "a site's CA needs --ca, and a --cert with its --key for each "
-                                 "layer that goes by it");
-    for (enum site_file file = SITE_CA; file < SITE_FILES; file++) {
-        if (site->counts[file] > 1 && site->counts[file] != count)
+                                 "layer that uses it");
+    for (enum given_kind file = GIVEN_CA; file < GIVEN_KINDS; file++) {
+        if (given->counts[file] > 1 && given->counts[file] != count)
             return fail_usage(error, "give one --%s for all layers, or one for each --cert",
-                              site_files[file].option);
-        for (size_t i = 1; site->counts[file] == 1 && i < count; i++)
-            site->paths[file][i] = site->paths[file][0];
+                              given_names[file].option);
+        for (size_t i = 1; given->counts[file] == 1 && i < count; i++)
+            given->paths[file][i] = given->paths[file][0];
     }
     return true;
 }
 
 /* The setting outlasts the working directory. Links stay links, since renewals often move them. */
-static bool add_path(struct ini *ini, enum site_file file, size_t layer, const char *name,
+static bool add_path(struct ini *ini, enum given_kind file, size_t layer, const char *name,
                      struct error *error)
 {
     struct path here = {"/"}, path;
@@ -87,9 +89,9 @@ static bool add_path(struct ini *ini, enum site_file file, size_t layer, const c
             return fail_usage(error,
                               "--%s %s: a setting cannot hold a double quote or a control "
                               "character; rename the file",
-                              site_files[file].option, path.text);
+                              given_names[file].option, path.text);
     }
-    return ini_add(ini, ini_key(site_files[file].setting, layer).text, path.text, error);
+    return ini_add(ini, ini_key(given_names[file].setting, layer).text, path.text, error);
 }
 
 static void fit_suite_to_key(struct layer *layer)
@@ -108,21 +110,21 @@ static void fit_suite_to_key(struct layer *layer)
 }
 
 static bool take_layer(struct arguments *arguments, struct config *config, size_t index,
-                       const struct site *site, size_t place, struct error *error)
+                       const struct given_files *given, size_t place, struct error *error)
 {
-    const char *paths[SITE_FILES];
-    for (enum site_file file = 0; file < SITE_FILES; file++) {
-        paths[file] = site->paths[file][place];
+    const char *paths[GIVEN_KINDS];
+    for (enum given_kind file = 0; file < GIVEN_KINDS; file++) {
+        paths[file] = given->paths[file][place];
         if (paths[file] && !add_path(&arguments->settings, file, index, paths[file], error))
             return false;
     }
     struct layer *layer = &config->layers[index];
-    config->ca_files[index] = strdup(paths[SITE_CA]);
-    config->crl_files[index] = paths[SITE_CRL] ? strdup(paths[SITE_CRL]) : NULL;
-    if (!config->ca_files[index] || (paths[SITE_CRL] && !config->crl_files[index]))
+    config->ca_files[index] = strdup(paths[GIVEN_CA]);
+    config->crl_files[index] = paths[GIVEN_CRL] ? strdup(paths[GIVEN_CRL]) : NULL;
+    if (!config->ca_files[index] || (paths[GIVEN_CRL] && !config->crl_files[index]))
         return fail(error, "out of memory");
     if (!authorities_read(config, index, &layer->authorities, error) ||
-        !config_read_identity(&layer->identity, paths[SITE_CERTIFICATE], paths[SITE_KEY], error))
+        !config_read_identity(&layer->identity, paths[GIVEN_CERTIFICATE], paths[GIVEN_KEY], error))
         return false;
 
     if (!arguments->suites)
@@ -131,19 +133,19 @@ static bool take_layer(struct arguments *arguments, struct config *config, size_
     if (layer_check_key(layer, HOLDER_SERVER, layer->identity.key, error) &&
         authorities_name_server(config, index, name, error))
         return true;
-    error_prefix(error, "--cert %s", paths[SITE_CERTIFICATE]);
+    error_prefix(error, "--cert %s", paths[GIVEN_CERTIFICATE]);
     return false;
 }
 
-bool keys_take_from_site(struct arguments *arguments, struct config *config, struct error *error)
+bool keys_load_certified(struct arguments *arguments, struct config *config, struct error *error)
 {
-    struct site site = {0};
-    if (!gather(&site, arguments, error))
+    struct given_files given = {0};
+    if (!gather_options(&given, arguments, error))
         return false;
-    size_t count = site.counts[SITE_CERTIFICATE], place = 0;
+    size_t count = given.counts[GIVEN_CERTIFICATE], place = 0;
     for (size_t i = 0; i < config->layer_count && place < count; i++) {
         if (!layer_has_psk(&config->layers[i]) &&
-            !take_layer(arguments, config, i, &site, place++, error))
+            !take_layer(arguments, config, i, &given, place++, error))
             return false;
     }
     return place == count ||

@@ -13,5 +13,5 @@ MUST_CHECK bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, st
 
 /* Gives the outer layers of an applied config what --cert, --key, --ca and --crl name, and adds the
  * settings. A suite that --suites did not ask for gives way to one that suits the key. */
-MUST_CHECK bool keys_take_from_site(struct arguments *arguments, struct config *config,
+MUST_CHECK bool keys_load_certified(struct arguments *arguments, struct config *config,
                                     struct error *error);

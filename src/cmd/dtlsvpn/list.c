@@ -24,7 +24,7 @@ static json_t *prefixes_json(const struct prefix_list *list, bool with_length)
     return array;
 }
 
-/* Null for a layer that goes by a certified name, and never a pre-shared key. */
+/* Null for a layer that uses a CA, and never a pre-shared key. */
 static json_t *key_json(const struct config *server, const struct config_client *client,
                         size_t layer)
 {

@@ -5,6 +5,7 @@
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/seal/secret.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <stdlib.h>
 
@@ -142,6 +143,7 @@ static bool take_option(struct invocation *invocation, int index, const char *va
         return ini_add(&arguments->settings, option->name, option->has_arg ? value : "on", error);
     if (option->val == OPTION_FILE)
         return ini_add(&arguments->files, option->name, value, error);
+    assert(option->val >= OPTION_FIELD);
     void *field = (char *)arguments + (option->val - OPTION_FIELD);
     if (option->has_arg)
         *(const char **)field = value;

@@ -8,8 +8,8 @@
 
 struct choice {
     const char *suite;
-    const char *group;             /* NULL for the suite's default */
-    const struct choice *stand_in; /* for a host that lacks the suite */
+    const char *group;               /* NULL for the suite's default */
+    const struct choice *substitute; /* for a host that lacks the suite */
 };
 
 struct preset {
@@ -36,12 +36,12 @@ static const struct preset presets[] = {
 
 static const struct choice *fit_to_host(const struct choice *choice, size_t layer)
 {
-    struct error lack;
-    if (!choice->stand_in || suite_check_host(suite_named(choice->suite), &lack))
+    struct error unused;
+    if (!choice->substitute || suite_check_host(suite_named(choice->suite), &unused))
         return choice;
     log_line("warning: this host's OpenSSL lacks %s, so layer %zu gets %s", choice->suite,
-             layer + 1, choice->stand_in->suite);
-    return choice->stand_in;
+             layer + 1, choice->substitute->suite);
+    return choice->substitute;
 }
 
 static bool add_preset(struct ini *ini, const struct preset *preset, size_t count,

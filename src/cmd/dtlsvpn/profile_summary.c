@@ -1,17 +1,17 @@
-/* One line for each matter. The profile's own text goes through output_text(). */
+/* Prints one line for each effect. The profile's own text goes through output_text(). */
 #include "profile_summary.h"
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/privileged_settings.h"
 
-static void begin_line(const char *matter, FILE *out)
+static void begin_line(const char *label, FILE *out)
 {
-    fprintf(out, "  %-16s", matter);
+    fprintf(out, "  %-16s", label);
 }
 
-static void print_line(const char *matter, const char *text, FILE *out)
+static void print_line(const char *label, const char *text, FILE *out)
 {
-    begin_line(matter, out);
+    begin_line(label, out);
     output_text(text, out);
     fputc('\n', out);
 }
@@ -52,10 +52,10 @@ static void print_accepted(const struct config *profile, FILE *out)
 
 static void print_privileged(const struct ini *ini, bool privileged, FILE *out)
 {
-    const struct entry *entry = received_find_privileged(ini, NULL);
+    const struct entry *entry = privileged_settings_next(ini, NULL);
     if (!entry)
         print_line("hooks", "none", out);
-    for (; entry; entry = received_find_privileged(ini, entry)) {
+    for (; entry; entry = privileged_settings_next(ini, entry)) {
         begin_line(privileged ? "allowed as root" : "left out", out);
         fprintf(out, "%s = ", entry->key);
         output_text(entry->value, out);
@@ -63,7 +63,8 @@ static void print_privileged(const struct ini *ini, bool privileged, FILE *out)
     }
 }
 
-void effects_print(const struct config *profile, const struct ini *ini, bool privileged, FILE *out)
+void profile_summary_print(const struct config *profile, const struct ini *ini, bool privileged,
+                           FILE *out)
 {
     print_endpoints(profile, out);
     if (profile->interface[0] != '\0')

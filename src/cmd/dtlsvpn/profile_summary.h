@@ -3,5 +3,6 @@
 
 #include "dtlsvpn/config/ini.h"
 
-/* `ini` holds its settings. Without `privileged`, those of received.h are shown as left out. */
-void effects_print(const struct config *profile, const struct ini *ini, bool privileged, FILE *out);
+/* `ini` holds its settings. Without `privileged`, the privileged ones are shown as left out. */
+void profile_summary_print(const struct config *profile, const struct ini *ini, bool privileged,
+                           FILE *out);

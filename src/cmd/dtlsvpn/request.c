@@ -7,8 +7,8 @@
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/config/enrolment.h"
 #include "dtlsvpn/config/layers.h"
-#include "dtlsvpn/config/requests.h"
 #include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
@@ -150,7 +150,7 @@ static bool write_profile(const char *path, const struct ini *ini, const struct 
     if (!files_create(path, &content, error))
         return false;
     fputs("The profile:\n", stderr);
-    effects_print(config, ini, false, stderr);
+    profile_summary_print(config, ini, false, stderr);
     print_steps_after_accept(path);
     return true;
 }
@@ -169,7 +169,7 @@ bool command_accept(struct arguments *arguments, struct error *error)
     if (!config)
         return fail(error, "out of memory");
     bool done =
-        requests_take_answer(&files, &ini, config, error) &&
+        enrolment_read_answer(&files, &ini, config, error) &&
         write_profile(arguments->output ? arguments->output : usual.text, &ini, config, error) &&
         (unlink(keys.text) == 0 || fail(error, "cannot remove %s: %m", keys.text));
     ini_free(&ini);

@@ -2,7 +2,7 @@
  * running server confirm that the client is out. */
 #include "atomic_write.h"
 #include "command.h"
-#include "daemon.h"
+#include "control_client.h"
 #include "files.h"
 
 #include "dtlsvpn/base/log.h"
@@ -33,7 +33,7 @@ static bool remove_client(const struct config *server, const char *name, struct 
     return done;
 }
 
-static bool may_go_by_certificates(const struct config *server)
+static bool may_use_ca(const struct config *server)
 {
     bool certified = server->layer_count == 0; /* its file could not be read */
     for (size_t i = 0; i < server->layer_count; i++)
@@ -41,8 +41,8 @@ static bool may_go_by_certificates(const struct config *server)
     return certified;
 }
 
-/* For a later `add` of the same name. */
-static void note_revocation(const struct config *server, const char *name)
+/* So that a later `add` of the same name does not accept the old certificate again. */
+static void record_revocation(const struct config *server, const char *name)
 {
     char line[sizeof(struct date_text) + 1];
     int size = snprintf(line, sizeof line, "%s\n", date_text(time(NULL)).text);
@@ -51,9 +51,9 @@ static void note_revocation(const struct config *server, const char *name)
     struct stat old;
     struct error error = {EXIT_FAILURE, "out of memory"};
     if (!path ||
-        !store_file(path, store_write_bytes, &content, stat(path, &old) == 0 ? &old : NULL, &error))
-        log_line("warning: its certificate will count again if the name is added anew, so have the "
-                 "CA revoke it: %s",
+        !atomic_write(path, write_all_bytes, &content, stat(path, &old) == 0 ? &old : NULL, &error))
+        log_line("warning: cannot record the revocation, so the old certificate will be accepted "
+                 "if this name is added again; have the CA revoke it: %s",
                  error.message);
     free(path);
 }
@@ -75,12 +75,12 @@ static bool check_absence(const json_t *status, const char *name, struct error *
 /* Even a reload that is refused shuts the client out, so only the status counts. */
 static bool confirm(const char *control, const char *name, struct error *error)
 {
-    struct answer answer;
-    (void)!daemon_ask(control, "reload", TIMEOUT_SECONDS, &answer, error);
-    answer_free(&answer);
-    bool done = daemon_ask(control, "status", TIMEOUT_SECONDS, &answer, error) &&
-                check_absence(answer.object, name, error);
-    answer_free(&answer);
+    struct control_reply reply;
+    (void)!control_ask(control, "reload", TIMEOUT_SECONDS, &reply, error);
+    control_reply_free(&reply);
+    bool done = control_ask(control, "status", TIMEOUT_SECONDS, &reply, error) &&
+                check_absence(reply.object, name, error);
+    control_reply_free(&reply);
     if (!done)
         error_prefix(error, "%s is removed, but the running server has NOT confirmed that", name);
     return done;
@@ -111,7 +111,7 @@ bool command_revoke(struct arguments *arguments, struct error *error)
         return false;
     struct error mistake;
     struct config *server = files_load_server(arguments, &mistake);
-    bool sound = server != NULL;
+    bool loaded = server != NULL;
     if (!server && !sealed_config_is_sealed(file.text))
         server = config_load_clients_directory(file.text);
     if (!server) {
@@ -120,10 +120,10 @@ bool command_revoke(struct arguments *arguments, struct error *error)
     }
 
     bool done = remove_client(server, name, error);
-    if (done && may_go_by_certificates(server))
-        note_revocation(server, name);
+    if (done && may_use_ca(server))
+        record_revocation(server, name);
     done = done && tell_servers(arguments->control, file.text, name, error);
-    if (done && !(sound && config_complete(server, &mistake))) {
+    if (done && !(loaded && config_complete(server, &mistake))) {
         *error = mistake;
         error_prefix(
             error,

@@ -1,4 +1,4 @@
-/* A terminal, borrowed for a live view. */
+/* A full-screen live view on the terminal. */
 #pragma once
 
 #include <stdbool.h>

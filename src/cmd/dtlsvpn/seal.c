@@ -25,7 +25,7 @@ const char help_seal[] =
     "Encrypts a profile, or any file of up to 16 MiB, in its place; by default under a\n"
     "passphrase. dtlsvpnd and dtlsvpn-ping take a sealed profile as they take a plain one.\n\n"
     "  --tpm                   seal it to this machine's TPM instead\n"
-    "  --passphrase            with --tpm: it takes both to open it; so with --passphrase-file\n"
+    "  --passphrase            with --tpm: need a passphrase too (--passphrase-file implies it)\n"
     "  --pcrs N,N,...          with --tpm: only while these PCRs hold their present values\n"
     "  --recovery              also print a recovery key, which opens it anywhere\n" SHARED_OPTIONS
     "Examples:\n"
@@ -34,9 +34,9 @@ const char help_seal[] =
 
 const char help_unseal[] =
     "Usage: dtlsvpn unseal FILE [OPTION]...\n"
-    "Decrypts a sealed file in its place. The file says whether that takes the TPM.\n\n"
-    "  --recovery              give the recovery key, in the way of a passphrase\n" SHARED_OPTIONS
-    "Examples:\n"
+    "Decrypts a sealed file in its place. The file says whether that needs the TPM.\n\n"
+    "  --recovery              use the recovery key, typed or from "
+    "--passphrase-file\n" SHARED_OPTIONS "Examples:\n"
     "  sudo dtlsvpn unseal laptop.conf --output - | less\n"
     "  dtlsvpn unseal laptop.conf --recovery\n";
 
@@ -94,20 +94,20 @@ static bool is_unchanged(const struct source *source)
            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec;
 }
 
-static bool deliver(const struct source *source, const char *output, struct bytes result,
-                    struct error *error)
+static bool write_result(const struct source *source, const char *output, struct bytes result,
+                         struct error *error)
 {
     if (is_standard_stream(output))
-        return store_write_bytes(STDOUT_FILENO, &result) ||
+        return write_all_bytes(STDOUT_FILENO, &result) ||
                fail(error, "cannot write to standard output: %m");
     if (output)
-        return store_file(output, store_write_bytes, &result, NULL, error);
+        return atomic_write(output, write_all_bytes, &result, NULL, error);
     if (!is_unchanged(source))
         return fail(error, "%s has changed meanwhile, and is left alone; try again", source->name);
-    return store_file(source->replaced, store_write_bytes, &result, &source->status, error);
+    return atomic_write(source->replaced, write_all_bytes, &result, &source->status, error);
 }
 
-static bool blame(const struct source *source, struct error *error)
+static bool name_source(const struct source *source, struct error *error)
 {
     error_prefix(error, "%s", source->name);
     return false;
@@ -148,7 +148,7 @@ static bool make_plan(struct seal_plan *plan, const struct arguments *arguments,
     return !arguments->pcrs || parse_pcrs(arguments->pcrs, &plan->pcrs, error);
 }
 
-/* A slip of the shell's completion, after which nothing could open the file. */
+/* An easy mistake with the shell's completion, after which nothing could unseal the file. */
 static bool check_passphrase_file(const struct source *source, const char *path,
                                   struct error *error)
 {
@@ -167,7 +167,7 @@ static bool show_recovery_key(const struct recovery_text *recovery, const char *
           stderr);
     int fd = is_standard_stream(output) ? STDERR_FILENO : STDOUT_FILENO;
     struct bytes text = {(const uint8_t *)recovery->text, strlen(recovery->text)};
-    return (store_write_bytes(fd, &text) && write(fd, "\n", 1) == 1) ||
+    return (write_all_bytes(fd, &text) && write(fd, "\n", 1) == 1) ||
            fail(error, "cannot print the recovery key, so nothing is sealed: %m");
 }
 
@@ -183,8 +183,8 @@ static void report_sealed(const struct source *source, const struct arguments *a
     else if (source->replaced && source->status.st_nlink > 1)
         log_line("warning: its other hard links are still plain");
     if (plan->tpm && !plan->passphrase && !plan->pcrs)
-        log_line(
-            "that protects copies of it; for a stolen machine it needs --passphrase or --pcrs");
+        log_line("this protects only copies of the file; against theft of the machine, add "
+                 "--passphrase or --pcrs");
     if (plan->tpm && !arguments->recovery)
         log_line("it has no recovery key, so it is lost with this TPM%s",
                  plan->pcrs ? ", or when an update changes those PCRs" : "");
@@ -205,9 +205,9 @@ bool command_seal(struct arguments *arguments, struct error *error)
         (!seal_recognise(span_bytes(source.content)) ||
          fail_usage(error, "%s is sealed already; unseal it first", source.name)) &&
         (seal_content(&plan, source.name, span_bytes(source.content), &sealed, recovery, error) ||
-         blame(&source, error)) &&
+         name_source(&source, error)) &&
         (!recovery || show_recovery_key(recovery, arguments->output, error));
-    bool done = ready && deliver(&source, arguments->output, span_bytes(sealed), error);
+    bool done = ready && write_result(&source, arguments->output, span_bytes(sealed), error);
     if (done)
         report_sealed(&source, arguments, &plan);
     else if (ready && recovery)
@@ -229,8 +229,8 @@ bool command_unseal(struct arguments *arguments, struct error *error)
     bool done =
         read_source(&source, arguments, SEAL_CONTENT_MAX + SEAL_OVERHEAD_MAX, error) &&
         (unseal_content(&unlocker, source.name, span_bytes(source.content), &content, error) ||
-         blame(&source, error)) &&
-        deliver(&source, arguments->output, span_bytes(content), error);
+         name_source(&source, error)) &&
+        write_result(&source, arguments->output, span_bytes(content), error);
     if (done && source.replaced)
         log_line("%s is plain again", source.name);
     unlocker_wipe(&unlocker);

@@ -1,6 +1,6 @@
 /* `dtlsvpn status`: once, as a series of snapshots, or as a live view. And `dtlsvpn metrics`. */
 #include "command.h"
-#include "daemon.h"
+#include "control_client.h"
 #include "metrics.h"
 #include "screen.h"
 #include "status_text.h"
@@ -42,12 +42,13 @@ static void print_json(const json_t *status, FILE *out)
 }
 
 /* The command still fails, but tells a user who is blocked why. */
-static void explain_no_answer(const struct arguments *arguments, FILE *out, struct error *error)
+static void explain_no_reply(const struct arguments *arguments, FILE *out, struct error *error)
 {
     json_t *status = json_pack("{ss sn s{} s[]}", "role", "client", "interface", "drops", "peers");
     struct error cause = *error;
     if (geteuid() != 0 && strstr(cause.message, "no daemon is running"))
-        error_set(error, cause.exit_status, "%s; only root can see a kill switch that is left",
+        error_set(error, cause.exit_status,
+                  "%s; only root can see a kill switch that a daemon has left behind",
                   cause.message);
     if (add_orphaned_kill_switch(status)) {
         error_set(error, cause.exit_status, "%s; %s", cause.message,
@@ -70,19 +71,19 @@ static bool is_stuck_without_kill_switch(json_t *status)
 static bool print_status(const struct arguments *arguments, unsigned timeout_seconds, FILE *out,
                          struct error *error)
 {
-    struct answer answer;
-    bool done = daemon_ask(arguments->control, "status", timeout_seconds, &answer, error);
-    bool amended = done && is_stuck_without_kill_switch(answer.object) &&
-                   add_orphaned_kill_switch(answer.object);
+    struct control_reply reply;
+    bool done = control_ask(arguments->control, "status", timeout_seconds, &reply, error);
+    bool amended = done && is_stuck_without_kill_switch(reply.object) &&
+                   add_orphaned_kill_switch(reply.object);
     if (!done)
-        explain_no_answer(arguments, out, error);
+        explain_no_reply(arguments, out, error);
     else if (!arguments->json)
-        report_status(answer.object, out);
+        status_text_print(reply.object, out);
     else if (amended)
-        print_json(answer.object, out);
+        print_json(reply.object, out);
     else
-        fputs(answer.line, out);
-    answer_free(&answer);
+        fputs(reply.line, out);
+    control_reply_free(&reply);
     return done;
 }
 
@@ -169,10 +170,10 @@ bool command_status(struct arguments *arguments, struct error *error)
 
 bool command_metrics(struct arguments *arguments, struct error *error)
 {
-    struct answer answer;
-    bool done = daemon_ask(arguments->control, "status", TIMEOUT_SECONDS, &answer, error);
+    struct control_reply reply;
+    bool done = control_ask(arguments->control, "status", TIMEOUT_SECONDS, &reply, error);
     if (done)
-        metrics_print(answer.object, stdout);
-    answer_free(&answer);
+        metrics_print(reply.object, stdout);
+    control_reply_free(&reply);
     return done;
 }

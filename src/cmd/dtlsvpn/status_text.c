@@ -131,7 +131,7 @@ static bool is_down(const json_t *peer)
 }
 
 /* What matters most comes first, since a live view ends at the bottom of the screen. */
-void report_status(const json_t *status, FILE *out)
+void status_text_print(const json_t *status, FILE *out)
 {
     const json_t *peers = json_object_get(status, "peers");
     size_t count = json_array_size(peers), up = 0;

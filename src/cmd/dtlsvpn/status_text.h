@@ -5,4 +5,4 @@
 #include <stdio.h>
 
 /* Shows `-` for a field that is null, missing or of another type. */
-void report_status(const json_t *status, FILE *out);
+void status_text_print(const json_t *status, FILE *out);
