@@ -44,7 +44,8 @@ static const char *mechanism_name(const struct suite *suite, enum mechanism mech
     return names[mechanism];
 }
 
-size_t layers_overhead(const struct suite *suite, size_t index)
+/* The most bytes that `suite` adds to a packet as the layer at `index`. */
+static size_t layers_overhead(const struct suite *suite, size_t index)
 {
     assert(index < LAYERS_MAX);
     return RECORD_HEADER_SIZE + suite_expansion(suite) + (index == 0 ? CID_OVERHEAD : 0);

@@ -17,9 +17,6 @@ static inline const struct suite *layer_suite(const struct layer *layer)
     return layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
 }
 
-/* The most bytes that `suite` adds to a packet as the layer at `index`. */
-size_t layers_overhead(const struct suite *suite, size_t index);
-
 /* The tunnel's MTU unless a setting gives it. */
 uint16_t layers_default_mtu(const struct config *config);
 
