@@ -147,6 +147,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/config.h src/config/config.c \
 	src/config/conflicts.h src/config/conflicts.c \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
+	include/dtlsvpn/config/enrolment.h src/config/enrolment.c \
 	include/dtlsvpn/config/expiry.h src/config/expiry.c \
 	src/config/identities.h src/config/identities.c \
 	include/dtlsvpn/config/ini.h src/config/ini.c \
@@ -159,7 +160,6 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/parse.h \
 	src/config/pem.h src/config/pem.c \
 	include/dtlsvpn/config/privileged_settings.h src/config/privileged_settings.c \
-	include/dtlsvpn/config/requests.h src/config/requests.c \
 	src/config/settings_table.h src/config/settings_table.c \
 	include/dtlsvpn/config/snapshot.h src/config/snapshot.c \
 	src/config/text.h src/config/text.c \
@@ -230,11 +230,11 @@ libhost_a_SOURCES = \
 	src/host/netlink/uplink_rank.h src/host/netlink/uplink_rank.c \
 	include/dtlsvpn/host/netlink/uplinks.h src/host/netlink/uplinks.c \
 	include/dtlsvpn/host/process/child.h src/host/process/child.c \
+	include/dtlsvpn/host/process/nested_loop.h src/host/process/nested_loop.c \
 	include/dtlsvpn/host/process/privilege.h src/host/process/privilege.c \
 	include/dtlsvpn/host/process/program.h src/host/process/program.c \
 	include/dtlsvpn/host/process/sandbox.h src/host/process/sandbox.c \
-	include/dtlsvpn/host/process/sd_notify.h src/host/process/sd_notify.c \
-	include/dtlsvpn/host/process/nested_loop.h src/host/process/nested_loop.c
+	include/dtlsvpn/host/process/sd_notify.h src/host/process/sd_notify.c
 
 ## Programs
 
@@ -277,14 +277,15 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
 	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
 	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
-	src/daemon/worker/credentials.c \
-	src/daemon/worker/endpoint_resolver.c \
-	src/daemon/worker/event_log.c \
-	src/daemon/worker/handshake_thread.c \
-	src/daemon/worker/hook_queue.c \
-	src/daemon/worker/io_loop.c \
-	src/daemon/worker/status_json.c \
-	src/daemon/worker/subscribers.c \
+	src/daemon/worker/endpoint_resolver.h src/daemon/worker/endpoint_resolver.c \
+	src/daemon/worker/event_log.h src/daemon/worker/event_log.c \
+	src/daemon/worker/handshake_thread.h src/daemon/worker/handshake_thread.c \
+	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
+	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
+	src/daemon/worker/layer_contexts.h src/daemon/worker/layer_contexts.c \
+	src/daemon/worker/runtime.h src/daemon/worker/runtime.c \
+	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
+	src/daemon/worker/subscribers.h src/daemon/worker/subscribers.c \
 	src/daemon/worker/worker.h src/daemon/worker/worker.c
 dtlsvpnd_LDADD = \
 	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
@@ -294,7 +295,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
 	src/cmd/dtlsvpn/atomic_write.h src/cmd/dtlsvpn/atomic_write.c \
 	src/cmd/dtlsvpn/command.h \
-	src/cmd/dtlsvpn/daemon.h src/cmd/dtlsvpn/daemon.c \
+	src/cmd/dtlsvpn/control_client.h src/cmd/dtlsvpn/control_client.c \
 	src/cmd/dtlsvpn/down.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
@@ -345,7 +346,7 @@ libtrace_a_SOURCES = \
 	src/trace/layers.c \
 	src/trace/limits.h \
 	src/trace/records.c \
-	src/trace/request_pairs.c \
+	src/trace/round_trips.c \
 	src/trace/summary.c \
 	src/trace/timeline.h src/trace/timeline.c \
 	src/trace/tracer.h src/trace/tracer.c \

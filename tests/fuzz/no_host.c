@@ -59,13 +59,14 @@ void return_route_remove(const struct uplink *uplink, uint16_t port)
     abort();
 }
 
-void worker_process_send(struct worker_process *worker, enum order order, const void *body,
+void worker_process_send(struct worker_process *worker, enum to_worker order, const void *body,
                          size_t size, int fd)
 {
     abort();
 }
 
-void worker_process_send_fd(struct worker_process *worker, enum order order, uint32_t id, int fd)
+void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
+                            int fd)
 {
     abort();
 }

@@ -17,9 +17,6 @@ static inline const struct suite *layer_suite(const struct layer *layer)
     return layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
 }
 
-/* The most bytes that `suite` adds to a packet as the layer at `index`. */
-size_t layers_overhead(const struct suite *suite, size_t index);
-
 /* The tunnel's MTU unless a setting gives it. */
 uint16_t layers_default_mtu(const struct config *config);
 
@@ -27,8 +24,7 @@ struct layers_option {
     char text[256];
 };
 
-/* " --suites A,B" for a command that is to make keys for these layers, or empty if it needs none.
- */
+/* " --suites A,B" for a command that makes keys for these layers, or empty if it needs none. */
 struct layers_option layers_option(const struct config *config);
 
 /* Prints a table of the layers and a note on each weakness, and warns of what will expire. It

@@ -102,8 +102,8 @@ static bool check_layers(const struct config *config, const char *file, struct e
     struct dtls_context *contexts[LAYERS_MAX];
     bool usable = config_make_contexts(config, contexts, error);
     for (size_t i = 0; usable && i < config->layer_count; i++) {
-        struct layer_order order;
-        usable = layer_order_pack(&order, &config->layers[i], error);
+        struct ipc_layer order;
+        usable = ipc_layer_pack(&order, &config->layers[i], error);
         explicit_bzero(&order, sizeof order);
         if (!usable)
             error_prefix(error, "layer %zu", i + 1);

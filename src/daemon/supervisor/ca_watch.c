@@ -59,14 +59,14 @@ static bool send_if_changed(struct ca_watch *watch, size_t index, const char *pe
     char *copy = strdup(pem);
     if (!copy)
         return fail(error, "out of memory");
-    struct trust_order order = {.layer = index};
-    int fd = layer_order_pack_authorities(pem, &order.authorities_size, error);
+    struct ipc_trust order = {.layer = index};
+    int fd = ipc_authorities_pack(pem, &order.authorities_size, error);
     if (fd < 0) {
         free(copy);
         return false;
     }
     log_line("layer %zu: the CA or its CRL has changed", index + 1);
-    worker_process_send(watch->worker, ORDER_KEYS, &order, sizeof order, fd);
+    worker_process_send(watch->worker, TO_WORKER_TRUST, &order, sizeof order, fd);
     close(fd);
     free(layer->authorities);
     layer->authorities = copy;
@@ -111,7 +111,7 @@ static void check_expiry(struct ca_watch *watch)
     /* A client that never rekeys must still be disconnected when its certificate expires. */
     watch->checked_at = now;
     if (is_server_with_ca(config))
-        worker_process_send(watch->worker, ORDER_KEYS, NULL, 0, -1);
+        worker_process_send(watch->worker, TO_WORKER_TRUST, NULL, 0, -1);
 }
 
 static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)

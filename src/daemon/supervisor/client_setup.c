@@ -122,7 +122,7 @@ static bool configure(struct client_setup *setup, struct bytes request)
     struct error error;
     if (check(setup, &settings, &error) && apply(setup, &settings, &error)) {
         setup->on_applied(setup->context, &settings);
-        worker_process_send(setup->worker, ORDER_CONFIGURED, NULL, 0, -1);
+        worker_process_send(setup->worker, TO_WORKER_CONFIGURED, NULL, 0, -1);
     } else {
         error_report(&error);
         worker_process_kill(setup->worker);
@@ -139,15 +139,15 @@ static bool look_up(struct client_setup *setup, struct bytes request)
 
 bool client_setup_take_request(struct client_setup *setup, uint8_t request, struct bytes body)
 {
-    if (request == REQUEST_CONFIGURE)
+    if (request == TO_SUPERVISOR_CONFIGURE)
         return configure(setup, body);
-    if (request == REQUEST_SERVERS)
+    if (request == TO_SUPERVISOR_SERVERS)
         return uplink_sockets_set_servers(setup->uplinks, body);
-    if (request == REQUEST_LOOKUP)
+    if (request == TO_SUPERVISOR_LOOKUP)
         return look_up(setup, body);
-    if (request == REQUEST_FRESH_SOCKETS)
+    if (request == TO_SUPERVISOR_FRESH_SOCKETS)
         uplink_sockets_review(setup->uplinks, true);
-    return request == REQUEST_FRESH_SOCKETS;
+    return request == TO_SUPERVISOR_FRESH_SOCKETS;
 }
 
 static void schedule_upkeep(struct client_setup *setup, ev_tstamp seconds)

@@ -45,8 +45,8 @@ static int load(void *context, void *result)
     snapshot_use(&loaded->snapshot);
     loaded->unlocker = *invocation->unlocker;
     struct config *config =
-        sealed_config_load_alone(&loaded->unlocker, invocation->file, invocation->overrides,
-                                 invocation->override_count, &loaded->error);
+        sealed_config_load_main_file(&loaded->unlocker, invocation->file, invocation->overrides,
+                                     invocation->override_count, &loaded->error);
     loaded->valid =
         config && (config->role == ROLE_SERVER || config_complete(config, &loaded->error)) &&
         control_find_group(config->control_group, &loaded->control_group, &loaded->error);

@@ -79,9 +79,9 @@ static void serve(struct caller *caller)
     const struct control_server_callbacks *callbacks = &caller->server->callbacks;
     struct worker_process *worker = caller->server->worker;
     if (strcmp(caller->request, "status") == 0) {
-        worker_process_send(worker, ORDER_STATUS, NULL, 0, caller->watcher.fd);
+        worker_process_send(worker, TO_WORKER_STATUS, NULL, 0, caller->watcher.fd);
     } else if (strcmp(caller->request, "events") == 0) {
-        worker_process_send(worker, ORDER_EVENTS, NULL, 0, caller->watcher.fd);
+        worker_process_send(worker, TO_WORKER_EVENTS, NULL, 0, caller->watcher.fd);
     } else if (strcmp(caller->request, "down") == 0) {
         caller->awaited = AWAITS_END;
         callbacks->on_down(callbacks->context);

@@ -36,7 +36,7 @@ static bool load(struct worker_process *worker, size_t layer, const X509 *ca, st
     struct crl_path path = path_of(&pin, "");
     int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd >= 0)
-        worker_process_send_fd(worker, ORDER_KEPT_CRL, (uint32_t)layer, fd);
+        worker_process_send_fd(worker, TO_WORKER_STORED_CRL, (uint32_t)layer, fd);
     return fd >= 0 || errno == ENOENT || errno == ENOTDIR ||
            fail(error, "cannot read the CRL %s: %m", path.text);
 }

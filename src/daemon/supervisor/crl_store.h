@@ -8,12 +8,12 @@ struct crl_store {
     struct span arriving; /* a CRL comes in parts */
 };
 
-/* Sends the stored CRLs to the worker: after ORDER_START, so that it parses them without privilege,
- * and before it gets a socket. */
+/* Sends the stored CRLs to the worker: after TO_WORKER_START, so that it parses them without
+ * privilege, and before it gets a socket. */
 MUST_CHECK bool crl_store_load(struct worker_process *worker, const struct config *config,
                                struct error *error);
 
-/* Takes a REQUEST_KEEP_CRL. False if it is malformed. */
+/* Takes a TO_SUPERVISOR_STORE_CRL. False if it is malformed. */
 MUST_CHECK bool crl_store_take(struct crl_store *store, const struct config *config,
                                struct bytes request);
 

@@ -13,7 +13,7 @@ MUST_CHECK struct hooks *hooks_start(struct ev_loop *loop, const struct config *
                                      const char *interface, struct error *error);
 /* After a reload. */
 void hooks_set_config(struct hooks *hooks, const struct config *config);
-/* Takes a REQUEST_HOOK_EVENT. False if it is malformed. */
+/* Takes a TO_SUPERVISOR_HOOK_EVENT. False if it is malformed. */
 MUST_CHECK bool hooks_take_event(struct hooks *hooks, struct bytes request);
 /* Takes the settings that a client has applied, for the hooks' variables. */
 void hooks_take_settings(struct hooks *hooks, const struct settings *settings);

@@ -6,7 +6,7 @@
 bool invocation_allows(const struct invocation *invocation, const struct config *config,
                        struct error *error)
 {
-    if (invocation->allow_hooks || received_is_installed(invocation->file, config) ||
+    if (invocation->allow_hooks || config_is_installed(invocation->file, config) ||
         privileged_settings_check(config, invocation->overrides, invocation->override_count, error))
         return true;
     struct error cause = *error;

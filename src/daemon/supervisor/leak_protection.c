@@ -166,7 +166,7 @@ static bool start_kill_switch(struct leak_protection *protection, struct error *
     log_line("the kill switch blocks all traffic outside the tunnel; to get out, %srun `dtlsvpn "
              "down`",
              protection->kill_switch == KILL_SWITCH_AUTO ? "stop the daemon or " : "");
-    worker_process_send(protection->worker, ORDER_KILL_SWITCH, &protection->kill_switch,
+    worker_process_send(protection->worker, TO_WORKER_KILL_SWITCH, &protection->kill_switch,
                         sizeof protection->kill_switch, -1);
     return true;
 }

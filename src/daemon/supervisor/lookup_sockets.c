@@ -29,7 +29,7 @@ struct query_socket {
 
 /* What the child has read. */
 struct sources {
-    struct lookup_order order;
+    struct ipc_lookup order;
     struct name_servers servers;
 };
 
@@ -68,7 +68,7 @@ static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events)
 }
 
 /* An uplink of index 0 leaves the choice to the kernel. */
-static void open_socket(struct lookups *lookups, const struct lookup_order *order,
+static void open_socket(struct lookups *lookups, const struct ipc_lookup *order,
                         const struct uplink *uplink)
 {
     assert(order->endpoint < lookups->count);
@@ -87,12 +87,12 @@ static void open_socket(struct lookups *lookups, const struct lookup_order *orde
     if (verbose)
         log_line("asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
                  ip_text(&local.ip).text);
-    worker_process_send(lookups->worker, ORDER_LOOKUP, order, sizeof *order, fd);
+    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, order, sizeof *order, fd);
     close(fd);
 }
 
 /* A server on a link's own network is asked there alone. */
-static void open_sockets(struct lookups *lookups, const struct lookup_order *order,
+static void open_sockets(struct lookups *lookups, const struct ipc_lookup *order,
                          const struct ip_address *server)
 {
     struct endpoint remote = {*server, NS_DEFAULTPORT};
@@ -112,7 +112,7 @@ static void open_sockets(struct lookups *lookups, const struct lookup_order *ord
 }
 
 /* A stub whose servers are unknown can only ask through the tunnel. Most gateways can answer. */
-static void ask_gateways(struct lookups *lookups, const struct lookup_order *order)
+static void ask_gateways(struct lookups *lookups, const struct ipc_lookup *order)
 {
     struct uplink_list list;
     uplinks_find_default(lookups->policy, &list);
@@ -162,7 +162,7 @@ static void on_sources(void *context)
                  READ_TIMEOUT_SECONDS, name->host);
     child_release(&name->reader);
 
-    struct lookup_order *order = &sources.order;
+    struct ipc_lookup *order = &sources.order;
     order->endpoint = (uint8_t)(name - lookups->names);
     if (order->address_count == 0) {
         for (size_t i = 0; i < sources.servers.count; i++)
@@ -172,7 +172,7 @@ static void on_sources(void *context)
         ev_timer_set(&name->expiry, return_route_seconds, 0);
         ev_timer_start(lookups->loop, &name->expiry);
     }
-    worker_process_send(lookups->worker, ORDER_LOOKUP, order, sizeof *order, -1);
+    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, order, sizeof *order, -1);
 }
 
 bool lookups_take_request(struct lookups *lookups, struct bytes request,

@@ -94,7 +94,7 @@ void server_setup_send_clients(struct server_setup *setup)
         worker_process_kill(setup->worker);
         return;
     }
-    worker_process_send_fd(setup->worker, ORDER_CLIENTS, 0, fd);
+    worker_process_send_fd(setup->worker, TO_WORKER_CLIENTS, 0, fd);
     schedule_expiry(setup, now);
 }
 
@@ -165,7 +165,7 @@ static bool listen_on(const struct server_setup *setup, uint16_t version, struct
         usleep(LISTEN_PAUSE_US);
     }
     if (fd >= 0)
-        worker_process_send_fd(setup->worker, ORDER_SOCKET, version, fd);
+        worker_process_send_fd(setup->worker, TO_WORKER_SOCKET, version, fd);
     return true;
 }
 

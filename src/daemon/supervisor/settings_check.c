@@ -89,7 +89,7 @@ void settings_check_apply(struct settings *settings, const struct settings_check
     size_t routes = settings->route_count;
     size_t dns = settings->dns_count;
     size_t subnets = settings->subnet_count;
-    settings_strike_out(settings, check->accepted);
+    settings_keep_accepted(settings, check->accepted);
     log_refusal("routes", routes, settings->route_count);
     log_refusal("dns", dns, settings->dns_count);
     log_refusal("subnets", subnets, settings->subnet_count);

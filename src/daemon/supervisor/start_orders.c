@@ -20,25 +20,25 @@ bool start_orders_send_keylog(struct worker_process *worker, const char *path, s
         return fail(error, "cannot open the key log %s: %m", path);
     fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK); /* or a full pipe would stop all handshakes */
     log_line("warning: whoever can read %s can decrypt this tunnel", path);
-    worker_process_send_fd(worker, ORDER_KEYLOG, 0, fd);
+    worker_process_send_fd(worker, TO_WORKER_KEYLOG, 0, fd);
     return true;
 }
 
 static bool send_layer(struct worker_process *worker, const struct config *config,
                        const struct layer *layer, bool sealed, struct error *error)
 {
-    struct layer_order order;
+    struct ipc_layer order;
     int fd = -1;
-    bool done = layer_order_pack(&order, layer, error);
+    bool done = ipc_layer_pack(&order, layer, error);
     if (done && layer->authorities) {
-        fd = layer_order_pack_authorities(layer->authorities, &order.authorities_size, error);
+        fd = ipc_authorities_pack(layer->authorities, &order.authorities_size, error);
         done = fd >= 0;
     }
     order.server = config->role == ROLE_SERVER;
     order.sealed = sealed;
     order.prefer_chacha20 = config_prefers_chacha20(config);
     if (done)
-        worker_process_send(worker, ORDER_LAYER, &order, sizeof order, fd);
+        worker_process_send(worker, TO_WORKER_LAYER, &order, sizeof order, fd);
     if (fd >= 0)
         close(fd);
     OPENSSL_cleanse(&order, sizeof order);
@@ -58,7 +58,7 @@ void start_orders_send_start(struct worker_process *worker, const struct config 
                              struct tun *tun, bool verbose)
 {
     assert(tun->fd >= 0);
-    struct start_order order = {
+    struct ipc_start order = {
         .role = config->role,
         .verbose = verbose,
         .tun = *tun,
@@ -73,7 +73,7 @@ void start_orders_send_start(struct worker_process *worker, const struct config 
         .endpoint_count = config->endpoint_count,
     };
     memcpy(order.endpoints, config->endpoints, sizeof order.endpoints);
-    worker_process_send(worker, ORDER_START, &order, sizeof order, tun->fd);
+    worker_process_send(worker, TO_WORKER_START, &order, sizeof order, tun->fd);
     OPENSSL_cleanse(&order, sizeof order);
     close(tun->fd);
     tun->fd = -1;

@@ -246,13 +246,13 @@ static void on_revoked_stop(struct ev_loop *loop, ev_timer *timer, int events)
 static bool on_request(void *context, uint8_t type, struct bytes body)
 {
     struct supervisor *supervisor = context;
-    if (type == REQUEST_PONG)
+    if (type == TO_SUPERVISOR_PONG)
         return watchdog_take_pong(&supervisor->watchdog);
-    if (type == REQUEST_HOOK_EVENT)
+    if (type == TO_SUPERVISOR_HOOK_EVENT)
         return hooks_take_event(supervisor->hooks, body);
     if (!supervisor->client_setup) /* only a client's worker can have the host changed */
         return false;
-    if (type == REQUEST_KEEP_CRL)
+    if (type == TO_SUPERVISOR_STORE_CRL)
         return crl_store_take(&supervisor->crls, supervisor->config, body);
     return client_setup_take_request(supervisor->client_setup, type, body);
 }

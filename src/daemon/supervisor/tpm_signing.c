@@ -1,4 +1,4 @@
-/* Serves the channel of ORDER_SIGNER: one digest at a time, and never waiting for the TPM. */
+/* Serves the channel of TO_WORKER_SIGNER: one digest at a time, and never waiting for the TPM. */
 #include "tpm_signing.h"
 
 #include "dtlsvpn/base/log.h"
@@ -122,7 +122,7 @@ struct tpm_signing *tpm_signing_start(struct worker_process *worker, const struc
     ev_prepare_init(&signing->stopping, on_stopping);
     signing->channel.data = signing->stopping.data = signing;
     ev_io_start(signing->loop, &signing->channel);
-    worker_process_send_fd(worker, ORDER_SIGNER, 0, ends[1]);
+    worker_process_send_fd(worker, TO_WORKER_SIGNER, 0, ends[1]);
     return signing;
 }
 

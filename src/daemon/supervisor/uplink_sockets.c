@@ -78,7 +78,7 @@ static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *up
     while (sockets->last_id == 0 || find_id(&sockets->open, sockets->last_id));
     entry->uplink = *uplink;
     entry->id = sockets->last_id;
-    worker_process_send_fd(sockets->options.worker, ORDER_SOCKET, entry->id, fd);
+    worker_process_send_fd(sockets->options.worker, TO_WORKER_SOCKET, entry->id, fd);
     if (sockets->options.verbose)
         log_line("opened a socket on %s from %s to %s", uplink->name,
                  endpoint_text(&entry->local).text, endpoint_text(&uplink->remote).text);
@@ -103,7 +103,7 @@ static void offer(struct uplink_sockets *sockets)
         return;
     memcpy(sockets->offered, offers, sizeof offers);
     sockets->offered_count = sockets->open.count;
-    worker_process_send(sockets->options.worker, ORDER_PATHS, offers,
+    worker_process_send(sockets->options.worker, TO_WORKER_PATHS, offers,
                         sockets->open.count * sizeof *offers, -1);
 }
 

@@ -25,7 +25,7 @@ MUST_CHECK struct uplink_sockets *uplink_sockets_start(const struct uplink_socke
 /* Lists the server's addresses and the gateways to them, and returns their count. */
 size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
                                      struct ip_address list[UPLINK_ADDRESSES_MAX]);
-/* Takes a REQUEST_SERVERS. False if it is not one that the profile allows. */
+/* Takes a TO_SUPERVISOR_SERVERS. False if it is not one that the profile allows. */
 MUST_CHECK bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes request);
 /* Looks at the host again soon; with `fresh`, replaces every socket. */
 void uplink_sockets_review(struct uplink_sockets *sockets, bool fresh);

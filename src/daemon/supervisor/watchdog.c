@@ -8,7 +8,7 @@ enum { PINGS_PER_PERIOD = 3 };
 static void on_ping_due(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    worker_process_send(timer->data, ORDER_PING, NULL, 0, -1);
+    worker_process_send(timer->data, TO_WORKER_PING, NULL, 0, -1);
 }
 
 void watchdog_start(struct watchdog *watchdog, struct worker_process *worker,
@@ -17,7 +17,7 @@ void watchdog_start(struct watchdog *watchdog, struct worker_process *worker,
     *watchdog = (struct watchdog){.worker = worker, .notifier = notifier};
     ev_init(&watchdog->ping_timer, on_ping_due);
     watchdog->ping_timer.data = worker;
-    worker_process_send(worker, ORDER_PING, NULL, 0, -1);
+    worker_process_send(worker, TO_WORKER_PING, NULL, 0, -1);
 }
 
 bool watchdog_take_pong(struct watchdog *watchdog)

@@ -16,5 +16,5 @@ struct watchdog {
 /* Sends the first ping. Call it after all the orders that the start takes. */
 void watchdog_start(struct watchdog *watchdog, struct worker_process *worker,
                     struct sd_notify *notifier);
-/* Takes a REQUEST_PONG. False if no ping was sent. */
+/* Takes a TO_SUPERVISOR_PONG. False if no ping was sent. */
 MUST_CHECK bool watchdog_take_pong(struct watchdog *watchdog);

@@ -18,7 +18,7 @@ void worker_process_kill(struct worker_process *worker)
     child_kill(&worker->child);
 }
 
-void worker_process_send(struct worker_process *worker, enum order order, const void *body,
+void worker_process_send(struct worker_process *worker, enum to_worker order, const void *body,
                          size_t size, int fd)
 {
     assert(size <= CHANNEL_BODY_MAX);
@@ -30,7 +30,8 @@ void worker_process_send(struct worker_process *worker, enum order order, const 
     worker_process_kill(worker);
 }
 
-void worker_process_send_fd(struct worker_process *worker, enum order order, uint32_t id, int fd)
+void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
+                            int fd)
 {
     assert(fd >= 0);
     worker_process_send(worker, order, &id, sizeof id, fd);
@@ -51,7 +52,7 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     (void)events;
     struct worker_process *worker = watcher->data;
     /* New settings change the host, as the callback that waits is doing, so they come after it. */
-    if (nested_loop_is_running() && channel_next_is(watcher->fd, REQUEST_CONFIGURE))
+    if (nested_loop_is_running() && channel_next_is(watcher->fd, TO_SUPERVISOR_CONFIGURE))
         return;
     nested_loop_remove(watcher); /* no request may overtake one that waits for a child */
     struct channel_message request;
@@ -101,7 +102,7 @@ void worker_process_stop(struct worker_process *worker)
 {
     assert(!worker->stopping);
     worker->stopping = true;
-    worker_process_send(worker, ORDER_STOP, NULL, 0, -1);
+    worker_process_send(worker, TO_WORKER_STOP, NULL, 0, -1);
     ev_timer_start(worker->loop, &worker->stop_timer);
 }
 

@@ -23,10 +23,11 @@ struct worker_process {
 MUST_CHECK bool worker_process_start(struct worker_process *worker, struct error *error);
 
 /* `fd` is -1 or stays the caller's. A worker that takes no orders is killed. */
-void worker_process_send(struct worker_process *worker, enum order order, const void *body,
+void worker_process_send(struct worker_process *worker, enum to_worker order, const void *body,
                          size_t size, int fd);
 /* Sends a descriptor with its id, and closes it here. */
-void worker_process_send_fd(struct worker_process *worker, enum order order, uint32_t id, int fd);
+void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
+                            int fd);
 
 /* Has it close its connections and end. It is killed if that takes too long. */
 void worker_process_stop(struct worker_process *worker);
