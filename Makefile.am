@@ -270,13 +270,13 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
 	src/daemon/supervisor/server_setup.h src/daemon/supervisor/server_setup.c \
 	src/daemon/supervisor/settings_check.h src/daemon/supervisor/settings_check.c \
-	src/daemon/supervisor/start_orders.h src/daemon/supervisor/start_orders.c \
 	src/daemon/supervisor/supervisor.h src/daemon/supervisor/supervisor.c \
 	src/daemon/supervisor/timer.h \
 	src/daemon/supervisor/tpm_signing.h src/daemon/supervisor/tpm_signing.c \
 	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
 	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
 	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
+	src/daemon/supervisor/worker_setup.h src/daemon/supervisor/worker_setup.c \
 	src/daemon/worker/endpoint_resolver.h src/daemon/worker/endpoint_resolver.c \
 	src/daemon/worker/event_log.h src/daemon/worker/event_log.c \
 	src/daemon/worker/handshake_thread.h src/daemon/worker/handshake_thread.c \

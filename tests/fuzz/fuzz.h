@@ -21,7 +21,7 @@ fuzz_target fuzz_filter;                                             /* packets.
 fuzz_target fuzz_config, fuzz_key_request, fuzz_answer, fuzz_sealed; /* files.c */
 fuzz_target fuzz_firewall, fuzz_name_servers;                        /* host_texts.c */
 fuzz_target fuzz_capture, fuzz_conversation;                         /* captures.c */
-fuzz_target fuzz_settings, fuzz_hook_event, fuzz_servers;            /* requests.c */
+fuzz_target fuzz_settings, fuzz_hook_event, fuzz_servers;            /* ipc.c */
 fuzz_target fuzz_status;                                             /* status.c */
 fuzz_target fuzz_handshake, fuzz_connection;                         /* connection.c */
 

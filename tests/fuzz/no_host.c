@@ -59,13 +59,13 @@ void return_route_remove(const struct uplink *uplink, uint16_t port)
     abort();
 }
 
-void worker_process_send(struct worker_process *worker, enum to_worker order, const void *body,
+void worker_process_send(struct worker_process *worker, enum to_worker type, const void *body,
                          size_t size, int fd)
 {
     abort();
 }
 
-void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
+void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id,
                             int fd)
 {
     abort();

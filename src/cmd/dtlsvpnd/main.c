@@ -102,9 +102,9 @@ static bool check_layers(const struct config *config, const char *file, struct e
     struct dtls_context *contexts[LAYERS_MAX];
     bool usable = config_make_contexts(config, contexts, error);
     for (size_t i = 0; usable && i < config->layer_count; i++) {
-        struct ipc_layer order;
-        usable = ipc_layer_pack(&order, &config->layers[i], error);
-        explicit_bzero(&order, sizeof order);
+        struct ipc_layer message;
+        usable = ipc_layer_pack(&message, &config->layers[i], error);
+        explicit_bzero(&message, sizeof message);
         if (!usable)
             error_prefix(error, "layer %zu", i + 1);
     }

@@ -59,14 +59,14 @@ static bool send_if_changed(struct ca_watch *watch, size_t index, const char *pe
     char *copy = strdup(pem);
     if (!copy)
         return fail(error, "out of memory");
-    struct ipc_trust order = {.layer = index};
-    int fd = ipc_authorities_pack(pem, &order.authorities_size, error);
+    struct ipc_trust message = {.layer = index};
+    int fd = ipc_authorities_pack(pem, &message.authorities_size, error);
     if (fd < 0) {
         free(copy);
         return false;
     }
     log_line("layer %zu: the CA or its CRL has changed", index + 1);
-    worker_process_send(watch->worker, TO_WORKER_TRUST, &order, sizeof order, fd);
+    worker_process_send(watch->worker, TO_WORKER_TRUST, &message, sizeof message, fd);
     close(fd);
     free(layer->authorities);
     layer->authorities = copy;

@@ -29,7 +29,7 @@ struct query_socket {
 
 /* What the child has read. */
 struct sources {
-    struct ipc_lookup order;
+    struct ipc_lookup message;
     struct name_servers servers;
 };
 
@@ -68,11 +68,11 @@ static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events)
 }
 
 /* An uplink of index 0 leaves the choice to the kernel. */
-static void open_socket(struct lookups *lookups, const struct ipc_lookup *order,
+static void open_socket(struct lookups *lookups, const struct ipc_lookup *message,
                         const struct uplink *uplink)
 {
-    assert(order->endpoint < lookups->count);
-    struct name *name = &lookups->names[order->endpoint];
+    assert(message->endpoint < lookups->count);
+    struct name *name = &lookups->names[message->endpoint];
     struct endpoint local;
     struct error error;
     int fd;
@@ -87,12 +87,12 @@ static void open_socket(struct lookups *lookups, const struct ipc_lookup *order,
     if (verbose)
         log_line("asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
                  ip_text(&local.ip).text);
-    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, order, sizeof *order, fd);
+    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, message, sizeof *message, fd);
     close(fd);
 }
 
 /* A server on a link's own network is asked there alone. */
-static void open_sockets(struct lookups *lookups, const struct ipc_lookup *order,
+static void open_sockets(struct lookups *lookups, const struct ipc_lookup *message,
                          const struct ip_address *server)
 {
     struct endpoint remote = {*server, NS_DEFAULTPORT};
@@ -100,7 +100,7 @@ static void open_sockets(struct lookups *lookups, const struct ipc_lookup *order
     struct error ignored;
     if (ip_scope(server) == SCOPE_HOST ||
         !uplinks_find(lookups->policy, &remote, 1, &list, &ignored) || list.count == 0) {
-        open_socket(lookups, order, &(struct uplink){.remote = remote});
+        open_socket(lookups, message, &(struct uplink){.remote = remote});
         return;
     }
     bool on_link = false;
@@ -108,18 +108,18 @@ static void open_sockets(struct lookups *lookups, const struct ipc_lookup *order
         on_link |= list.items[i].gateway.version == 0 && ip_scope(server) != SCOPE_GLOBAL;
     for (const struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++)
         if (uplink->carrier && (!on_link || uplink->gateway.version == 0))
-            open_socket(lookups, order, uplink);
+            open_socket(lookups, message, uplink);
 }
 
 /* A stub whose servers are unknown can only ask through the tunnel. Most gateways can answer. */
-static void ask_gateways(struct lookups *lookups, const struct ipc_lookup *order)
+static void ask_gateways(struct lookups *lookups, const struct ipc_lookup *message)
 {
     struct uplink_list list;
     uplinks_find_default(lookups->policy, &list);
     for (struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++) {
         uplink->remote.ip = uplink->gateway;
         if (uplink->carrier && uplink->gateway.version != 0)
-            open_socket(lookups, order, uplink);
+            open_socket(lookups, message, uplink);
     }
 }
 
@@ -127,10 +127,10 @@ static int read_sources(void *context, void *result)
 {
     const struct name *name = context;
     struct sources *sources = result;
-    sources->order.address_count = name_sources_read_hosts(name->host, sources->order.addresses);
-    if (sources->order.address_count > 0)
+    sources->message.address_count = name_sources_read_hosts(name->host, sources->message.addresses);
+    if (sources->message.address_count > 0)
         return EXIT_SUCCESS;
-    name_sources_search(name->host, &sources->order.names);
+    name_sources_search(name->host, &sources->message.names);
     if (name->in_force)
         name_sources_uplink_servers(name->in_force->dns, name->in_force->dns_count,
                                     &sources->servers);
@@ -153,8 +153,8 @@ static void on_sources(void *context)
 {
     struct name *name = context;
     struct lookups *lookups = name->lookups;
-    struct sources sources = {.order.names.count = 1};
-    memcpy(sources.order.names.items[0], name->host, sizeof name->host);
+    struct sources sources = {.message.names.count = 1};
+    memcpy(sources.message.names.items[0], name->host, sizeof name->host);
     if (name->reader.status == 0)
         sources = *(const struct sources *)name->reader.result;
     else if (name->reader.timed_out)
@@ -162,17 +162,17 @@ static void on_sources(void *context)
                  READ_TIMEOUT_SECONDS, name->host);
     child_release(&name->reader);
 
-    struct ipc_lookup *order = &sources.order;
-    order->endpoint = (uint8_t)(name - lookups->names);
-    if (order->address_count == 0) {
+    struct ipc_lookup *message = &sources.message;
+    message->endpoint = (uint8_t)(name - lookups->names);
+    if (message->address_count == 0) {
         for (size_t i = 0; i < sources.servers.count; i++)
-            open_sockets(lookups, order, &sources.servers.items[i]);
+            open_sockets(lookups, message, &sources.servers.items[i]);
         if (!has_outside_server(&sources.servers, name->in_force))
-            ask_gateways(lookups, order);
+            ask_gateways(lookups, message);
         ev_timer_set(&name->expiry, return_route_seconds, 0);
         ev_timer_start(lookups->loop, &name->expiry);
     }
-    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, order, sizeof *order, -1);
+    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, message, sizeof *message, -1);
 }
 
 bool lookups_take_request(struct lookups *lookups, struct bytes request,

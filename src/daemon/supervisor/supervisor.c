@@ -11,7 +11,7 @@
 #include "kill_switch.h"
 #include "restart_needed.h"
 #include "server_setup.h"
-#include "start_orders.h"
+#include "worker_setup.h"
 #include "timer.h"
 #include "tpm_signing.h"
 #include "watchdog.h"
@@ -276,14 +276,14 @@ static bool open_control_server(struct supervisor *supervisor, struct error *err
            control_server_set_group(supervisor->control_server, group, error);
 }
 
-/* The worker expects its first orders in this sequence. */
+/* The worker expects its first messages in this order. */
 static bool start_worker(struct supervisor *supervisor, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
     const struct config *config = supervisor->config;
     struct worker_process *worker = &supervisor->worker;
     if (!worker_process_start(worker, error) ||
-        !start_orders_send_keylog(worker, invocation->keylog, error))
+        !worker_setup_send_keylog(worker, invocation->keylog, error))
         return false;
     const struct tpm_object *tpm_key = config->layers[0].identity.tpm_key;
     if (tpm_key) {
@@ -292,12 +292,12 @@ static bool start_worker(struct supervisor *supervisor, struct error *error)
             return false;
     }
     bool sealed = invocation->unlocker->has_key;
-    if (!start_orders_send_layers(worker, config, sealed, error))
+    if (!worker_setup_send_layers(worker, config, sealed, error))
         return false;
     supervisor->ca_watch = ca_watch_start(worker, config, sealed, on_server_ca_changed, supervisor);
     if (!supervisor->ca_watch)
         return fail(error, "out of memory");
-    start_orders_send_start(worker, config, &supervisor->tun, invocation->verbose);
+    worker_setup_send_start(worker, config, &supervisor->tun, invocation->verbose);
     return true;
 }
 

@@ -13,7 +13,7 @@ struct watchdog {
     ev_timer ping_timer;
 };
 
-/* Sends the first ping. Call it after all the orders that the start takes. */
+/* Sends the first ping. Call it after all the messages that the start takes. */
 void watchdog_start(struct watchdog *watchdog, struct worker_process *worker,
                     struct sd_notify *notifier);
 /* Takes a TO_SUPERVISOR_PONG. False if no ping was sent. */

@@ -1,4 +1,4 @@
-/* Starts and stops the worker, sends its orders and receives its requests. */
+/* Starts and stops the worker, and exchanges messages with it. */
 #include "worker_process.h"
 
 #include "dtlsvpn/base/log.h"
@@ -18,23 +18,23 @@ void worker_process_kill(struct worker_process *worker)
     child_kill(&worker->child);
 }
 
-void worker_process_send(struct worker_process *worker, enum to_worker order, const void *body,
+void worker_process_send(struct worker_process *worker, enum to_worker type, const void *body,
                          size_t size, int fd)
 {
     assert(size <= CHANNEL_BODY_MAX);
     /* A worker that has ended will be reported when its end of the channel is seen closed. */
-    if (channel_send(worker->channel.fd, order, body, size, fd) || errno == EPIPE ||
+    if (channel_send(worker->channel.fd, type, body, size, fd) || errno == EPIPE ||
         errno == ECONNRESET)
         return;
     log_line("the network process does not respond: %m");
     worker_process_kill(worker);
 }
 
-void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
+void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id,
                             int fd)
 {
     assert(fd >= 0);
-    worker_process_send(worker, order, &id, sizeof id, fd);
+    worker_process_send(worker, type, &id, sizeof id, fd);
     close(fd);
 }
 

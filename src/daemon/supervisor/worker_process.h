@@ -22,11 +22,11 @@ struct worker_process {
 
 MUST_CHECK bool worker_process_start(struct worker_process *worker, struct error *error);
 
-/* `fd` is -1 or stays the caller's. A worker that takes no orders is killed. */
-void worker_process_send(struct worker_process *worker, enum to_worker order, const void *body,
+/* `fd` is -1 or stays the caller's. A worker that reads nothing is killed. */
+void worker_process_send(struct worker_process *worker, enum to_worker type, const void *body,
                          size_t size, int fd);
 /* Sends a descriptor with its id, and closes it here. */
-void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
+void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id,
                             int fd);
 
 /* Has it close its connections and end. It is killed if that takes too long. */

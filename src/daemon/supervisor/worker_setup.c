@@ -1,5 +1,5 @@
-/* Packs the config into the worker's first orders, and wipes the copies. */
-#include "start_orders.h"
+/* Packs the config into the worker's first messages, and wipes the copies. */
+#include "worker_setup.h"
 
 #include "daemon/ipc_layer.h"
 
@@ -11,7 +11,7 @@
 #include <openssl/crypto.h>
 #include <unistd.h>
 
-bool start_orders_send_keylog(struct worker_process *worker, const char *path, struct error *error)
+bool worker_setup_send_keylog(struct worker_process *worker, const char *path, struct error *error)
 {
     if (!path)
         return true;
@@ -27,25 +27,25 @@ bool start_orders_send_keylog(struct worker_process *worker, const char *path, s
 static bool send_layer(struct worker_process *worker, const struct config *config,
                        const struct layer *layer, bool sealed, struct error *error)
 {
-    struct ipc_layer order;
+    struct ipc_layer message;
     int fd = -1;
-    bool done = ipc_layer_pack(&order, layer, error);
+    bool done = ipc_layer_pack(&message, layer, error);
     if (done && layer->authorities) {
-        fd = ipc_authorities_pack(layer->authorities, &order.authorities_size, error);
+        fd = ipc_authorities_pack(layer->authorities, &message.authorities_size, error);
         done = fd >= 0;
     }
-    order.server = config->role == ROLE_SERVER;
-    order.sealed = sealed;
-    order.prefer_chacha20 = config_prefers_chacha20(config);
+    message.server = config->role == ROLE_SERVER;
+    message.sealed = sealed;
+    message.prefer_chacha20 = config_prefers_chacha20(config);
     if (done)
-        worker_process_send(worker, TO_WORKER_LAYER, &order, sizeof order, fd);
+        worker_process_send(worker, TO_WORKER_LAYER, &message, sizeof message, fd);
     if (fd >= 0)
         close(fd);
-    OPENSSL_cleanse(&order, sizeof order);
+    OPENSSL_cleanse(&message, sizeof message);
     return done;
 }
 
-bool start_orders_send_layers(struct worker_process *worker, const struct config *config,
+bool worker_setup_send_layers(struct worker_process *worker, const struct config *config,
                               bool sealed, struct error *error)
 {
     for (size_t i = 0; i < config->layer_count; i++)
@@ -54,11 +54,11 @@ bool start_orders_send_layers(struct worker_process *worker, const struct config
     return true;
 }
 
-void start_orders_send_start(struct worker_process *worker, const struct config *config,
+void worker_setup_send_start(struct worker_process *worker, const struct config *config,
                              struct tun *tun, bool verbose)
 {
     assert(tun->fd >= 0);
-    struct ipc_start order = {
+    struct ipc_start message = {
         .role = config->role,
         .verbose = verbose,
         .tun = *tun,
@@ -72,9 +72,9 @@ void start_orders_send_start(struct worker_process *worker, const struct config 
         .server = config->server,
         .endpoint_count = config->endpoint_count,
     };
-    memcpy(order.endpoints, config->endpoints, sizeof order.endpoints);
-    worker_process_send(worker, TO_WORKER_START, &order, sizeof order, tun->fd);
-    OPENSSL_cleanse(&order, sizeof order);
+    memcpy(message.endpoints, config->endpoints, sizeof message.endpoints);
+    worker_process_send(worker, TO_WORKER_START, &message, sizeof message, tun->fd);
+    OPENSSL_cleanse(&message, sizeof message);
     close(tun->fd);
     tun->fd = -1;
 }

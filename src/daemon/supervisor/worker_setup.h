@@ -1,14 +1,14 @@
-/* The orders that give a new worker its keys, its settings and the TUN device. */
+/* The messages that give a new worker its keys, its settings and the TUN device. */
 #pragma once
 
 #include "worker_process.h"
 
 /* Opens the file of --keylog. Does nothing if `path` is NULL. */
-MUST_CHECK bool start_orders_send_keylog(struct worker_process *worker, const char *path,
+MUST_CHECK bool worker_setup_send_keylog(struct worker_process *worker, const char *path,
                                          struct error *error);
 /* `sealed` says that the keys are from a sealed file. */
-MUST_CHECK bool start_orders_send_layers(struct worker_process *worker, const struct config *config,
+MUST_CHECK bool worker_setup_send_layers(struct worker_process *worker, const struct config *config,
                                          bool sealed, struct error *error);
 /* The last of them. Closes the device's descriptor here. */
-void start_orders_send_start(struct worker_process *worker, const struct config *config,
+void worker_setup_send_start(struct worker_process *worker, const struct config *config,
                              struct tun *tun, bool verbose);
