@@ -3,6 +3,8 @@
 
 #include "hmac.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 

@@ -1,22 +1,8 @@
-/* Decides when to leave a path, and for which. heartbeat_schedule.c says when to gather evidence.
- */
+/* Decides when to leave a path, and for which. heartbeat_schedule.c says when to gather
+ * evidence. */
 #include "dtlsvpn/multipath/failover.h"
 
-/* While records still come in, missing answers may only be stuck in a queue behind them. */
-#define ONE_WAY_TIMEOUT (750 * MILLISECOND)
-/* Three timeouts of a bloated path would be longer than anyone waits. */
-#define SILENCE_MOST (3 * SECOND)
-/* How long a better path must work before it is taken. Each flap doubles it. */
-#define HOLD_FIRST (2 * SECOND)
-#define HOLD_MOST  (2 * MINUTE)
-#define FLAP_TIME  MINUTE
-/* How long a longer round trip must last to count as the path's own, and no queue. With heavy loss
- * it is far more likely to be one. */
-#define LEAST_RTT_SPAN       (5 * SECOND)
-#define LEAST_RTT_SPAN_LOSSY MINUTE
-
-/* A lossy path can pass for steady by luck, so it starts with a longer hold. */
-enum { FLAPS_FOR_LOSS = 3 };
+#include "dtlsvpn/base/timers.h"
 
 static bool is_same_way(const struct offer *a, const struct offer *b)
 {
@@ -185,8 +171,10 @@ static bool clears(const struct failover *failover, const struct candidate *cand
     case BAR_ANSWERED_IN_TROUBLE:
         return path->misses == 0 && path->proved_at >= failover->trouble_since;
     case BAR_STEADY:
-        return path->streak >= STEADY_STREAK && now - path->proved_at < SECOND &&
-               now - candidate->up_since >= backoff(HOLD_FIRST, candidate->flaps, HOLD_MOST) &&
+        return path->streak >= FAILBACK_ANSWERS &&
+               now - path->proved_at < FAILBACK_ANSWER_AGE_MAX &&
+               now - candidate->up_since >=
+                   backoff(HOLD_DOWN_FIRST, candidate->flaps, HOLD_DOWN_MAX) &&
                failover_is_evaluating(failover, candidate, acks);
     }
     return false;
@@ -220,7 +208,7 @@ static void age_round_trips(struct failover *failover, const struct acks *acks, 
         struct candidate *each = &failover->candidates[i];
         bool lossy = each == failover->active && acks_lossy_since(acks) != NEVER;
         if (each->present)
-            rtt_age(&each->path.rtt, lossy ? LEAST_RTT_SPAN_LOSSY : LEAST_RTT_SPAN, now);
+            rtt_age(&each->path.rtt, lossy ? MIN_RTT_WINDOW_LOSSY : MIN_RTT_WINDOW, now);
     }
 }
 
@@ -230,17 +218,18 @@ static void note_trouble(struct failover *failover, usec_t since)
         return;
     failover->trouble_since = since;
     /* On an idle tunnel the last record says nothing about when the trouble began. */
-    if (failover->last_sign > since || since - failover->last_sign > SECOND)
+    if (failover->last_sign > since || since - failover->last_sign > FAILOVER_DETECTION_LOOKBACK)
         failover->last_sign = since;
 }
 
 static bool has_failed(const struct path *path, usec_t now)
 {
-    if (path->misses > 0 && now - later(path->missing_since, path->heard_at) >= SILENCE_MOST)
+    if (path->misses > 0 &&
+        now - later(path->missing_since, path->heard_at) >= FAILOVER_SILENCE_MAX)
         return true;
     bool still_hears = path->heard_at + 2 * rtt_timeout(&path->rtt) > now;
     return path->misses >= PATH_MISSES_MAX &&
-           (!still_hears || now - path->missing_since >= ONE_WAY_TIMEOUT);
+           (!still_hears || now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT);
 }
 
 /* The host says that the active path is no more, so there is nothing to wait for. */

@@ -2,14 +2,12 @@
 #include "dtlsvpn/multipath/fq_codel.h"
 
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ecn.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <utlist.h>
-
-#define TARGET   (5 * MILLISECOND)
-#define INTERVAL (100 * MILLISECOND)
 
 struct slot {
     struct slot *next;
@@ -130,8 +128,8 @@ uint8_t *fq_codel_add(struct fq_codel *queue, uint32_t hash, size_t size, usec_t
 /* INTERVAL over the square root of `count`, by Heron's method. */
 static usec_t signal_spacing(unsigned count)
 {
-    usec_t square = INTERVAL * INTERVAL / count;
-    usec_t root = INTERVAL;
+    usec_t square = CODEL_INTERVAL * CODEL_INTERVAL / count;
+    usec_t root = CODEL_INTERVAL;
     while (root * root > square)
         root = (root + square / root) / 2;
     return root;
@@ -145,14 +143,14 @@ static bool codel_signals(struct codel *codel, bool late, usec_t now)
         codel->dropping = false;
         return false;
     }
-    codel->late_from = codel->late_from ?: now + INTERVAL;
+    codel->late_from = codel->late_from ?: now + CODEL_INTERVAL;
     if (now < (codel->dropping ? codel->signal_at : codel->late_from))
         return false;
     if (codel->dropping) {
         codel->count++;
     } else { /* goes on at the rate that worked last time, if that was not long ago */
         unsigned needed = codel->count - codel->last_count;
-        codel->count = needed > 1 && now < codel->signal_at + 16 * INTERVAL ? needed : 1;
+        codel->count = needed > 1 && now < codel->signal_at + 16 * CODEL_INTERVAL ? needed : 1;
         codel->last_count = codel->count;
         codel->signal_at = now;
         codel->dropping = true;
@@ -166,7 +164,7 @@ static struct slot *take_from(struct fq_codel *queue, struct path_direction *lan
     while (lane->first) {
         struct slot *slot = take_first(queue, lane);
         /* On a very slow link even a single packet takes longer than the target. */
-        bool late = now - slot->added_at >= TARGET && lane->bytes > queue->packet_size_max;
+        bool late = now - slot->added_at >= CODEL_TARGET && lane->bytes > queue->packet_size_max;
         if (!codel_signals(&lane->codel, late, now) || ecn_carry_in(slot->packet, ECN_CE))
             return slot;
         ++*queue->dropped;

@@ -2,14 +2,9 @@
  * the delay in noticing its return is small beside the outage itself. */
 #include "dtlsvpn/multipath/heartbeat_schedule.h"
 
-#define BUSY_TIME       (5 * SECOND) /* after the last packet, someone is still waiting */
-#define SAMPLE_INTERVAL SECOND
-#define COLD_INTERVAL   (30 * MINUTE)
-#define EARLY_REPEAT    (60 * MILLISECOND)
-#define TRIAL_SPACING   (200 * MILLISECOND)
-#define URGENT_SPACING  (20 * MILLISECOND) /* of a trial while the active path loses data */
-#define TRIAL_TIME      (30 * SECOND) /* a path that is not steady by then is tried more slowly */
-#define TRIAL_LOSS_MAX  0.1
+#include "dtlsvpn/base/timers.h"
+
+#define EVALUATION_LOSS_MAX 0.1
 
 /* Left alone as far as possible: a metered link, or a second way over a link that has one. */
 static bool is_cold(const struct failover *failover, const struct candidate *candidate)
@@ -27,13 +22,13 @@ static bool is_cold(const struct failover *failover, const struct candidate *can
 
 static bool is_busy(const struct heartbeat_schedule *plan, usec_t now)
 {
-    return later(plan->acks->sent_at, plan->acks->arrived_at) + BUSY_TIME > now;
+    return later(plan->acks->sent_at, plan->acks->arrived_at) + HEARTBEAT_BUSY_TIME > now;
 }
 
 static usec_t resting_interval(const struct heartbeat_schedule *plan,
                                const struct candidate *candidate)
 {
-    return is_cold(plan->failover, candidate) ? later(COLD_INTERVAL, plan->keepalive)
+    return is_cold(plan->failover, candidate) ? later(COLD_STANDBY_INTERVAL, plan->keepalive)
                                               : plan->keepalive;
 }
 
@@ -44,17 +39,19 @@ static usec_t spacing_while_down(const struct heartbeat_schedule *plan,
     const struct path *path = &candidate->path;
     usec_t silence = path->liveness.asked_at - path->missing_since;
     if (failover->peer != PEER_OURS) /* RFC 6520, 3: the timer doubles */
-        return between(SECOND, silence, MINUTE);
+        return between(STANDARD_HEARTBEAT_FIRST, silence, STANDARD_HEARTBEAT_MAX);
 
     if (failover->trouble_since > 0 && path->liveness.asked_at >= failover->trouble_since) {
         silence = path->liveness.asked_at - failover->trouble_since;
-        return is_busy(plan, now) ? earlier(silence / 32, SECOND)
-                                  : earlier(silence / 4, plan->keepalive);
+        return is_busy(plan, now) ? earlier(silence / DOWN_DIVISOR_FAST, DOWN_INTERVAL_MAX_OUTAGE)
+                                  : earlier(silence / DOWN_DIVISOR_SLOW, plan->keepalive);
     }
     if (!failover_is_evaluating(failover, candidate, plan->acks))
-        return between(SECOND, silence / 4, resting_interval(plan, candidate));
+        return between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_SLOW,
+                       resting_interval(plan, candidate));
     bool eager = is_busy(plan, now) && !candidate->offer.metered;
-    return between(SECOND, silence / 32, eager ? 3 * SECOND : resting_interval(plan, candidate));
+    return between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_FAST,
+                   eager ? DOWN_INTERVAL_MAX_PREFERRED : resting_interval(plan, candidate));
 }
 
 static usec_t next_while_active(const struct heartbeat_schedule *plan, const struct path *path)
@@ -63,7 +60,7 @@ static usec_t next_while_active(const struct heartbeat_schedule *plan, const str
     usec_t at = earlier(path->proved_at + plan->keepalive, acks_suspect_at(plan->acks, timeout));
     if (acks_wants_sample(plan->acks) ||
         (plan->failover->peer == PEER_OURS && acks_wants_second_answer(plan->acks)))
-        at = earlier(at, path->liveness.asked_at + SAMPLE_INTERVAL);
+        at = earlier(at, path->liveness.asked_at + CLIENT_RTT_SAMPLE_INTERVAL);
     if (failover_is_announcing(plan->failover))
         at = earlier(at, path->liveness.asked_at + timeout);
     return at;
@@ -74,11 +71,12 @@ static usec_t spacing_while_standby(const struct heartbeat_schedule *plan,
 {
     if (!failover_is_evaluating(plan->failover, candidate, plan->acks))
         return resting_interval(plan, candidate);
-    if (acks_lossy_since(plan->acks) != NEVER && candidate->path.streak < STEADY_STREAK &&
-        candidate->path.loss < TRIAL_LOSS_MAX)
-        return URGENT_SPACING;
-    bool fresh = candidate->up_since == NEVER || now - candidate->up_since < TRIAL_TIME;
-    return fresh || candidate->path.loss < TRIAL_LOSS_MAX ? TRIAL_SPACING : SECOND;
+    if (acks_lossy_since(plan->acks) != NEVER && candidate->path.streak < FAILBACK_ANSWERS &&
+        candidate->path.loss < EVALUATION_LOSS_MAX)
+        return EVALUATION_INTERVAL_URGENT;
+    bool fresh = candidate->up_since == NEVER || now - candidate->up_since < EVALUATION_TIME;
+    return fresh || candidate->path.loss < EVALUATION_LOSS_MAX ? EVALUATION_INTERVAL
+                                                               : EVALUATION_INTERVAL_SLOW;
 }
 
 /* When the active path's trouble began, if a standby is to be asked about it; else 0. On an idle
@@ -109,7 +107,7 @@ usec_t heartbeat_schedule_next(const struct heartbeat_schedule *plan,
     /* The timeout of an unmeasured path is long, and data is waiting for this announcement. */
     if (active && failover->peer == PEER_OURS && path->rtt.smoothed == 0 && asked_at == news_at &&
         failover->move.cause != CAUSE_NONE)
-        return earlier(path->answer_due, asked_at + EARLY_REPEAT);
+        return earlier(path->answer_due, asked_at + ANNOUNCE_EARLY_REPEAT);
     if (path->answer_due != NEVER)
         return path->answer_due;
     if (path->misses >= PATH_MISSES_MAX)

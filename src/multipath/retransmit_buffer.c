@@ -1,13 +1,9 @@
 /* A ring of records over a ring of bytes. */
-#include "dtlsvpn/multipath/retransmit.h"
+#include "dtlsvpn/multipath/retransmit_buffer.h"
+
+#include "dtlsvpn/base/timers.h"
 
 #include <string.h>
-
-/* TCP's longest timer. Until then, a held packet is the quickest way to wake it. */
-#define HOLD_TIME (2 * MINUTE)
-/* A record that later ones have overtaken was plainly lost, unless a switch follows at once. */
-#define OVERTAKEN_TIME (2 * SECOND)
-#define IDLE_TIME      (5 * SECOND)
 
 struct entry {
     uint64_t mark;
@@ -155,7 +151,7 @@ bool retransmit_buffer_add(struct retransmit_buffer *log, uint64_t mark, struct 
     bool waits = retransmit_buffer_has_waiting(log);
     memcpy(store_bytes(log->store) + offset, record.data, record.size);
     *entry_at(log, log->end++) =
-        (struct entry){mark, now + HOLD_TIME, offset, (uint32_t)record.size};
+        (struct entry){mark, now + RETRANSMIT_HOLD_TIME, offset, (uint32_t)record.size};
     log->first = survivor;
     log->waiting = waits ? MAX(log->waiting, survivor) : log->end;
     log->used_at = now;
@@ -172,7 +168,7 @@ void retransmit_buffer_confirm(struct retransmit_buffer *log, uint64_t end, uint
         if (age < 64 && latest >> age & 1)
             entry->expires_at = 0;
         else if (i < log->waiting)
-            entry->expires_at = earlier(entry->expires_at, now + OVERTAKEN_TIME);
+            entry->expires_at = earlier(entry->expires_at, now + RETRANSMIT_HOLD_OVERTAKEN);
     }
     while (log->first < log->end && entry_at(log, log->first)->expires_at <= now)
         log->first++;
@@ -181,7 +177,8 @@ void retransmit_buffer_confirm(struct retransmit_buffer *log, uint64_t end, uint
 
 void retransmit_buffer_forget(struct retransmit_buffer *log, usec_t before)
 {
-    while (log->first < log->waiting && entry_at(log, log->first)->expires_at < before + HOLD_TIME)
+    while (log->first < log->waiting &&
+           entry_at(log, log->first)->expires_at < before + RETRANSMIT_HOLD_TIME)
         log->first++;
 }
 
@@ -199,14 +196,14 @@ usec_t retransmit_buffer_advance(struct retransmit_buffer *log, usec_t now)
 {
     if (!log->store)
         return NEVER;
-    usec_t useless_at = log->used_at + IDLE_TIME;
+    usec_t useless_at = log->used_at + RETRANSMIT_IDLE_TIME;
     if (log->first < log->end)
         useless_at = later(useless_at, entry_at(log, log->end - 1)->expires_at);
     if (now >= useless_at) {
         retransmit_buffer_clear(log);
         return NEVER;
     }
-    if (now >= log->fitted_at + IDLE_TIME) {
+    if (now >= log->fitted_at + RETRANSMIT_IDLE_TIME) {
         shrink_to_fit(log);
         log->fitted_at = now;
     }

@@ -3,14 +3,17 @@
 
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/table.h"
+#include "dtlsvpn/base/timers.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
-/* As long as Linux's own connection tracking waits, or a little longer. */
 static const usec_t timeouts[FLOW_STATE_COUNT] = {
-    [FLOW_OUTBOUND] = 3 * MINUTE, [FLOW_INBOUND] = 3 * MINUTE,    [FLOW_ESTABLISHED] = 120 * HOUR,
-    [FLOW_CLOSING] = 3 * MINUTE,  [FLOW_FRAGMENTS] = 30 * SECOND,
+    [FLOW_OUTBOUND] = CONNTRACK_TIMEOUT,
+    [FLOW_INBOUND] = CONNTRACK_TIMEOUT,
+    [FLOW_ESTABLISHED] = CONNTRACK_TIMEOUT_ESTABLISHED,
+    [FLOW_CLOSING] = CONNTRACK_TIMEOUT,
+    [FLOW_FRAGMENTS] = CONNTRACK_TIMEOUT_FRAGMENTS,
 };
 
 struct tracked_flow {

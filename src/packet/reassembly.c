@@ -1,6 +1,8 @@
 /* A few buffers, of which the oldest gives way. */
 #include "dtlsvpn/packet/reassembly.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <string.h>
 
 static struct whole *find_or_start(struct reassembly *reassembly, const struct fragment *fragment,

@@ -2,26 +2,18 @@
 #include "dtlsvpn/path/acks.h"
 
 #include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/timers.h"
 
-enum {
-    SENT_PER_REPORT = 16, /* an end that only sends reports too, so that loss can be measured */
-    MOVED_PER_SAMPLE = 32,
-    SPAN_PACKETS_MIN = 20,
-    /* No sender that heeds loss gets so much through a bad link: this one overloads a good link. */
-    OVERLOAD_PER_SECOND = 1000,
-    BAD_SPANS = 2,
-};
+/* No sender that backs off on loss gets so many packets through a bad link. Loss at this rate means
+ * that a good link is overloaded. */
+enum { OVERLOAD_PER_SECOND = 1000 };
 
-#define SENDER_REPORT_DELAY (250 * MILLISECOND)
-#define STEADY_GAP_MAX      (2 * SECOND)
-#define SPAN_MIN            SECOND
-#define LOSS_LIFETIME       (10 * SECOND) /* of a measurement, once no more data flows */
-#define BAD_LOSS            0.15
+#define BAD_LOSS 0.15
 
 void acks_init(struct acks *acks)
 {
     *acks = (struct acks){
-        .report_due = NEVER, .unconfirmed_since = NEVER, .arrival_gap = 2 * STEADY_GAP_MAX};
+        .report_due = NEVER, .unconfirmed_since = NEVER, .arrival_gap = 2 * STEADY_FLOW_GAP_MAX};
 }
 
 void acks_sent(struct acks *acks, uint64_t mark, usec_t now)
@@ -29,18 +21,18 @@ void acks_sent(struct acks *acks, uint64_t mark, usec_t now)
     acks->sent_end = mark + 1;
     acks->sent_at = now;
     acks->unconfirmed_since = earlier(acks->unconfirmed_since, now);
-    if (++acks->sent - acks->sent_when_reported >= SENT_PER_REPORT)
-        acks->report_due = earlier(acks->report_due, now + SENDER_REPORT_DELAY);
+    if (++acks->sent - acks->sent_when_reported >= SENDER_ACK_PACKETS)
+        acks->report_due = earlier(acks->report_due, now + SENDER_ACK_DELAY);
 }
 
 void acks_arrived(struct acks *acks, usec_t now)
 {
-    usec_t gap = earlier(now - acks->arrived_at, 4 * STEADY_GAP_MAX);
+    usec_t gap = earlier(now - acks->arrived_at, 4 * STEADY_FLOW_GAP_MAX);
     acks->arrival_gap = (3 * acks->arrival_gap + gap) / 4;
     acks->arrived_at = now;
     acks->arrived++;
     acks->answers = 0;
-    acks->report_due = earlier(acks->report_due, now + REPORT_DELAY);
+    acks->report_due = earlier(acks->report_due, now + ACK_DELAY);
 }
 
 void acks_write_report(struct acks *acks, struct report *report)
@@ -57,8 +49,8 @@ static void measure(struct loss_meter *meter, uint32_t sent, uint32_t arrived, u
 {
     int32_t span_sent = (int32_t)(sent - meter->sent);
     int32_t span_arrived = (int32_t)(arrived - meter->arrived);
-    if (now < meter->since + SPAN_MIN ||
-        (meter->started && span_sent >= 0 && span_sent < SPAN_PACKETS_MIN))
+    if (now < meter->since + LOSS_INTERVAL_MIN ||
+        (meter->started && span_sent >= 0 && span_sent < LOSS_INTERVAL_PACKETS_MIN))
         return;
 
     if (meter->started && span_sent > 0 && span_arrived >= 0) {
@@ -112,18 +104,19 @@ void acks_restart(struct acks *acks, usec_t now)
 
 usec_t acks_suspect_at(const struct acks *acks, usec_t timeout)
 {
-    usec_t max_wait = REPORT_DELAY + timeout;
+    usec_t max_wait = ACK_DELAY + timeout;
     usec_t at = NEVER;
     if (acks->unconfirmed_since != NEVER)
         at = acks->unconfirmed_since + max_wait;
-    if (acks->arrival_gap < STEADY_GAP_MAX && acks->arrived_at >= acks->explained_up_to)
-        at = earlier(at, acks->arrived_at + later(4 * acks->arrival_gap, max_wait));
+    if (acks->arrival_gap < STEADY_FLOW_GAP_MAX && acks->arrived_at >= acks->explained_up_to)
+        at = earlier(at, acks->arrived_at +
+                             later(STEADY_FLOW_GAPS_MISSED * acks->arrival_gap, max_wait));
     return at;
 }
 
 bool acks_wants_sample(const struct acks *acks)
 {
-    return acks->sent + acks->arrived - acks->moved_when_asked >= MOVED_PER_SAMPLE;
+    return acks->sent + acks->arrived - acks->moved_when_asked >= RTT_SAMPLE_PACKETS;
 }
 
 double acks_loss(const struct acks *acks, double otherwise)
@@ -137,6 +130,6 @@ usec_t acks_lossy_since(const struct acks *acks)
 {
     const struct loss_meter *out = &acks->outbound;
     const struct loss_meter *in = &acks->inbound;
-    return earlier(out->bad_spans >= BAD_SPANS ? out->bad_since : NEVER,
-                   in->bad_spans >= BAD_SPANS ? in->bad_since : NEVER);
+    return earlier(out->bad_spans >= LOSSY_INTERVALS ? out->bad_since : NEVER,
+                   in->bad_spans >= LOSSY_INTERVALS ? in->bad_since : NEVER);
 }

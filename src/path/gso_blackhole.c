@@ -2,9 +2,9 @@
  * arrived. */
 #include "dtlsvpn/path/gso_blackhole.h"
 
-/* Together they outlast the search's check for a black hole, which looks the same at first. */
-#define STRIKE_SPACING (200 * MILLISECOND)
-enum { STRIKES_MAX = 6, WORD_BITS = 64 };
+#include "dtlsvpn/base/timers.h"
+
+enum { WORD_BITS = 64 };
 
 static size_t word_of(uint64_t mark)
 {
@@ -30,13 +30,14 @@ bool gso_blackhole_sent(struct gso_blackhole *watch, uint64_t mark, const struct
     if (watch->strikes > 0) {
         bool overtaken =
             acks->confirmed_end > watch->struck_mark || acks->explained_up_to > watch->struck_at;
-        if (!overtaken || now < watch->struck_at + STRIKE_SPACING + 2 * rtt_timeout(&path->rtt))
+        if (!overtaken ||
+            now < watch->struck_at + GSO_SAMPLE_INTERVAL + 2 * rtt_timeout(&path->rtt))
             return false;
     }
     watch->struck_mark = mark;
     watch->struck_at = now;
     watch->struck_mtu = path->mtu.mtu;
-    return ++watch->strikes >= STRIKES_MAX;
+    return ++watch->strikes >= GSO_SAMPLES_MAX;
 }
 
 static bool shows_a_batch(const struct gso_blackhole *watch, const struct report *report)

@@ -3,17 +3,9 @@
 
 #include "dtlsvpn/base/bytes.h"
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/timers.h"
 
-enum {
-    BASE_IPV4 = 576,
-    BASE_IPV6 = 1280,
-    STRIKES_TO_SETTLE = 7, /* with 10% loss each way, wrong once in 100,000 times */
-    DOUBTS_TO_FALL = 4,
-};
-
-#define RAISE_FIRST (30 * SECOND)
-#define RAISE_MOST  (10 * MINUTE)
-#define HINT_DELAY  (50 * MILLISECOND) /* bounds what a stream of forged hints can cause */
+enum { BASE_IPV4 = 576, BASE_IPV6 = 1280 };
 
 static void start_from_base(struct mtu_search *search)
 {
@@ -36,7 +28,7 @@ void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ce
 static bool is_complete(const struct mtu_search *search)
 {
     return !search->checking &&
-           (search->mtu == search->ceiling || search->strikes >= STRIKES_TO_SETTLE);
+           (search->mtu == search->ceiling || search->strikes >= MTU_LOSSES_TO_SETTLE);
 }
 
 static uint16_t next_size(const struct mtu_search *search)
@@ -65,7 +57,7 @@ static void go_on(struct mtu_search *search, usec_t now)
     }
     search->due = search->mtu == search->ceiling
                       ? NEVER
-                      : now + backoff(RAISE_FIRST, search->raises, RAISE_MOST);
+                      : now + backoff(MTU_RAISE_FIRST, search->raises, MTU_RAISE_MAX);
 }
 
 static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
@@ -75,12 +67,13 @@ static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
     if (size > search->mtu) {
         search->too_big = MIN(search->too_big, size);
         search->checking |= search->just_lost;
-    } else if (++search->doubts >= DOUBTS_TO_FALL && search->mtu > search->base) {
+    } else if (++search->doubts >= MTU_LOSSES_TO_RESTART && search->mtu > search->base) {
         start_from_base(search);
     }
     go_on(search, now);
-    if (search->doubts >= DOUBTS_TO_FALL) /* even the base size is lost: an outage */
-        search->due = now + backoff(timeout, search->doubts - DOUBTS_TO_FALL, MINUTE);
+    if (search->doubts >= MTU_LOSSES_TO_RESTART) /* even the base size is lost: an outage */
+        search->due =
+            now + backoff(timeout, search->doubts - MTU_LOSSES_TO_RESTART, MTU_PROBE_INTERVAL_MAX);
 }
 
 usec_t mtu_search_deadline(const struct mtu_search *search)
@@ -151,5 +144,5 @@ void mtu_search_hint(struct mtu_search *search, uint16_t size, usec_t now)
     if (size >= search->base && size <= search->ceiling)
         search->guess = size;
     if (size < search->mtu)
-        search->confirm_by = earlier(search->confirm_by, now + HINT_DELAY);
+        search->confirm_by = earlier(search->confirm_by, now + MTU_HINT_DELAY);
 }

@@ -1,8 +1,9 @@
 /* Matches answers to requests, and keeps a path's score. */
 #include "dtlsvpn/path/path.h"
 
-#define LOSS_WEIGHT  (1.0 / 16)
-#define RTT_LIFETIME (2 * SECOND)
+#include "dtlsvpn/base/timers.h"
+
+#define LOSS_WEIGHT (1.0 / 16)
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu)
 {

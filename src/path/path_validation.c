@@ -1,17 +1,12 @@
 /* Claims, challenges and their outcomes. */
 #include "dtlsvpn/path/path_validation.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdlib.h>
 #include <utlist.h>
 
-enum {
-    DEFENDER_CHALLENGES = 3,
-    UNKNOWN_LINK_MTU = 1500, /* until the client tells its own */
-};
-
-#define CHECK_TIME_MIN SECOND /* the new path may be much slower than the old */
-#define REFUSAL_FIRST  SECOND
-#define REFUSAL_MOST   (30 * SECOND)
+enum { UNKNOWN_LINK_MTU = 1500 }; /* until the client tells its own */
 
 /* Unbound addresses go first, so a flood of claims cannot push out a real path. */
 static bool is_cheaper(const struct binding *a, const struct binding *b)
@@ -126,7 +121,7 @@ static void contest(struct path_validation *validation, struct binding *claimant
         return;
     struct binding *defender = path_validation_bound(validation, path);
     usec_t spacing = guess_timeout(validation, claimant, path);
-    if (now - claimant->refused_until > REFUSAL_MOST)
+    if (now - claimant->refused_until > CLAIM_BACKOFF_MAX)
         claimant->refusals = 0;
     claimant->claim = ++validation->claims;
     start_check(claimant, path, spacing, now);
@@ -227,7 +222,7 @@ struct binding *path_validation_claim(struct path_validation *validation, const 
 
 void path_validation_doubt(struct path_validation *validation, usec_t now)
 {
-    if (now - validation->doubted_at < CHECK_TIME_MIN)
+    if (now - validation->doubted_at < VALIDATION_TIME_MIN)
         return;
     for (struct binding *each = validation->list; each; each = each->next) {
         bool lost = each->check.path == validation->wanted && !each->check.running &&
@@ -243,7 +238,7 @@ void path_validation_watch(struct path_validation *validation, usec_t now)
 {
     struct binding *active = validation->active;
     if (validation->latest != active && validation->latest->path.verified &&
-        now - active->check.started_at >= CHECK_TIME_MIN)
+        now - active->check.started_at >= VALIDATION_TIME_MIN)
         start_check(active, active->path.id, rtt_timeout(&active->path.rtt), now);
 }
 
@@ -260,7 +255,8 @@ bool path_validation_may_answer(const struct path_validation *validation, struct
 static void refuse(struct binding *binding, usec_t now)
 {
     binding->check.running = false;
-    binding->refused_until = now + backoff(REFUSAL_FIRST, binding->refusals++, REFUSAL_MOST);
+    binding->refused_until =
+        now + backoff(CLAIM_BACKOFF_FIRST, binding->refusals++, CLAIM_BACKOFF_MAX);
 }
 
 static void bind_path(struct path_validation *validation, struct binding *winner, usec_t now)
@@ -316,7 +312,7 @@ struct binding *path_validation_next_challenge(struct path_validation *validatio
 {
     for (struct binding *each = validation->list; each; each = each->next) {
         struct check *check = &each->check;
-        unsigned most = check->defending ? DEFENDER_CHALLENGES : CHALLENGES_MAX;
+        unsigned most = check->defending ? CHALLENGES_TO_OLD_ADDRESS : CHALLENGES_MAX;
         if (!check->running || now < check->next_at)
             continue;
         if (check->sent == most) {
@@ -332,9 +328,10 @@ struct binding *path_validation_next_challenge(struct path_validation *validatio
         check->challenges[check->sent].cookie = *cookie;
         check->challenges[check->sent].sent_at = now;
         check->challenges[check->sent].chosen = check->path == validation->wanted;
-        check->next_at = now + backoff(check->spacing, check->sent, later(check->spacing, SECOND));
+        check->next_at = now + backoff(check->spacing, check->sent,
+                                       later(check->spacing, CHALLENGE_INTERVAL_MAX));
         if (++check->sent == most)
-            check->next_at = later(check->next_at, check->started_at + CHECK_TIME_MIN);
+            check->next_at = later(check->next_at, check->started_at + VALIDATION_TIME_MIN);
         return each;
     }
     return NULL;

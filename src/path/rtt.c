@@ -1,12 +1,7 @@
 /* The round-trip estimator. */
 #include "dtlsvpn/path/rtt.h"
 
-/* A guess that is too short costs one more small request: late answers still count. */
-#define TIMEOUT_UNKNOWN (300 * MILLISECOND)
-/* What a busy host may add to a path that is otherwise perfectly steady. */
-#define MARGIN_MIN (15 * MILLISECOND)
-
-#define TIMEOUT_MOST (3 * SECOND)
+#include "dtlsvpn/base/timers.h"
 
 void rtt_add_sample(struct rtt *rtt, usec_t sample)
 {
@@ -38,11 +33,11 @@ void rtt_age(struct rtt *rtt, usec_t span, usec_t now)
 usec_t rtt_timeout(const struct rtt *rtt)
 {
     if (rtt->smoothed == 0)
-        return TIMEOUT_UNKNOWN;
-    return earlier(rtt->smoothed + later(4 * rtt->variation, MARGIN_MIN), TIMEOUT_MOST);
+        return RTO_INITIAL;
+    return earlier(rtt->smoothed + later(4 * rtt->variation, RTO_MARGIN_MIN), RTO_MAX);
 }
 
 bool rtt_shows_queue(const struct rtt *rtt)
 {
-    return rtt->latest > 2 * rtt->least + 2 * MARGIN_MIN;
+    return rtt->latest > 2 * rtt->least + 2 * RTO_MARGIN_MIN;
 }

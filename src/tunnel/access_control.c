@@ -1,10 +1,9 @@
 /* Puts a client's packets through its filter. */
 #include "access_control.h"
 
-#include <stdio.h>
+#include "dtlsvpn/base/timers.h"
 
-/* A client can be refused a million times a second. */
-#define REPORT_INTERVAL MINUTE
+#include <stdio.h>
 
 static void report(const struct peer *peer, const struct five_tuple *tuple)
 {
@@ -48,7 +47,7 @@ __attribute__((noinline)) static bool check(const struct peer *peer, struct byte
     count_drop(peer->core->io, DROP_NOT_ALLOWED);
     state->counts.refused++;
     if (now >= state->report_refusal_at) {
-        state->report_refusal_at = now + REPORT_INTERVAL;
+        state->report_refusal_at = now + ACCESS_DENIED_EVENT_INTERVAL;
         report(peer, &headers.tuple);
     }
     return false;

@@ -4,11 +4,10 @@
  * its members displaced each other. So only those lose who hold more than the newcomer. */
 #include "admission.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdlib.h>
 #include <utlist.h>
-
-/* Enough for a slow path, or for a flight that is lost three times. */
-#define SILENCE_ALLOWED (2 * SECOND)
 
 /* Who holds so many times what the newcomer would loses a place without being silent. */
 enum { GREED_FACTOR = 8 };
@@ -64,7 +63,7 @@ static bool may_add_job(const struct admission *admission, const struct claim *c
  * any number of them. Greed can: each such loss evens the shares out, which soon ends. */
 static bool is_silent(const struct admission_slot *slot, usec_t now)
 {
-    return now - slot->pending->flight_at >= SILENCE_ALLOWED &&
+    return now - slot->pending->flight_at >= HALF_OPEN_EVICTABLE_AFTER &&
            !layered_handshake_is_working(slot->pending);
 }
 

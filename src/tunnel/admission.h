@@ -21,8 +21,8 @@ struct admission {
 };
 
 /* Whether a handshake from `ip` may begin. If it succeeds one on the same flow, `*leaver` is that
- * one's place, and else NULL. Afterwards it is the place to give up first, or NULL if one is free.
- */
+ * one's place, and else NULL. Afterwards it is the place to give up first, or NULL if one is
+ * free. */
 MUST_CHECK bool admission_find(const struct admission *admission, const struct ip_address *ip,
                                struct admission_slot **evicted, usec_t now);
 

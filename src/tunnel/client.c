@@ -1,21 +1,10 @@
 /* The client's life: connecting, renewing keys, stalling, and starting over. */
 #include "client_state.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-
-/* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
-#define STALL_TIME SECOND
-/* Or whoever can drop handshakes could keep old keys in use for ever. */
-#define REKEY_GRACE   (2 * HOUR)
-#define BUSY_TIME     (10 * SECOND)
-#define REFRESH_FIRST (3 * SECOND)
-#define REFRESH_MOST  (30 * SECOND)
-/* The pause after being replaced. The other machine may be gone by its end, so it does end. */
-#define REPLACED_FIRST (30 * SECOND)
-#define REPLACED_MOST  (16 * MINUTE)
-
-enum { UNANSWERED_REQUESTS_MAX = 5 }; /* 1.5 s on a quick path */
 
 struct client *client_new(const struct tunnel_io *io, const struct client_options *options)
 {
@@ -96,11 +85,10 @@ void client_check_server(struct client *client)
 
 void client_back_off(struct client *client, usec_t now)
 {
-    /* Two machines that take turns replace each other within two pauses. */
-    if (now - client->replaced_at > 3 * REPLACED_MOST)
+    if (now - client->replaced_at > REPLACED_PAUSE_RESET)
         client->replacements = 0;
     client->replaced_at = now;
-    usec_t pause = backoff(REPLACED_FIRST, client->replacements++, REPLACED_MOST);
+    usec_t pause = backoff(REPLACED_PAUSE_FIRST, client->replacements++, REPLACED_PAUSE_MAX);
     char reason[sizeof client->connector.problem];
     snprintf(reason, sizeof reason,
              "another machine has connected with this profile, so this one pauses for %u s; "
@@ -179,7 +167,7 @@ static usec_t stall_at(const struct client *client)
  * data until a request for settings gets through. */
 static bool seems_unadopted(const struct client *client)
 {
-    return client->fetch.asking && client->fetch.asks >= UNANSWERED_REQUESTS_MAX &&
+    return client->fetch.asking && client->fetch.asks >= STALL_SETTINGS_REQUESTS &&
            client->connection.acks.arrived_at <= client->keyed_at;
 }
 
@@ -230,10 +218,11 @@ static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, 
     }
     if (client->refresh_at == 0 ||
         (now >= client->refresh_at && connector_is_answered(&client->connector))) {
-        client->refresh_at = now + REFRESH_FIRST;
+        client->refresh_at = now + SOCKET_REFRESH_FIRST;
     } else if (now >= client->refresh_at) {
         client->options.refresh(client->io->context);
-        client->refresh_at = now + backoff(REFRESH_FIRST, ++client->refreshes, REFRESH_MOST);
+        client->refresh_at =
+            now + backoff(SOCKET_REFRESH_FIRST, ++client->refreshes, SOCKET_REFRESH_MAX);
     }
     return client->refresh_at;
 }
@@ -243,7 +232,7 @@ usec_t client_advance(struct client *client, usec_t now)
     usec_t send_at = client_send_waiting(client, now);
     usec_t deadline = tend_connection(client, now);
     enum connector_mode mode = connector_mode(client, now);
-    bool busy = client->wanted_at > 0 && now - client->wanted_at < BUSY_TIME;
+    bool busy = client->wanted_at > 0 && now - client->wanted_at < CONNECT_BUSY_TIME;
     struct connector_result result =
         connector_advance(&client->connector, &client->failover, mode, busy, now);
     if (result.stack) {

@@ -2,10 +2,9 @@
  * fair queue, before they are encrypted. */
 #include "client_state.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ip.h"
 #include "dtlsvpn/packet/segment.h"
-
-#define QUEUE_IDLE_TIME (5 * SECOND)
 
 /* Whether the link takes a super-packet of `size` bytes now, or with 1, any single packet. */
 static bool link_takes(struct client *client, size_t size, usec_t now)

@@ -7,7 +7,7 @@
 
 #include "dtlsvpn/multipath/fq_codel.h"
 #include "dtlsvpn/packet/prefix_table.h"
-#include "dtlsvpn/path/throttle.h"
+#include "dtlsvpn/path/backlog_limit.h"
 #include "dtlsvpn/tunnel/client.h"
 
 /* What has been said about a path in events. */
@@ -74,8 +74,8 @@ usec_t client_send_waiting(struct client *client, usec_t now);
 
 /* Points the connection at the failover policy's latest move. */
 void client_follow_move(struct client *client, usec_t now);
-/* Moves if the evidence says so, and sends the heartbeats that are due. Returns the next deadline.
- */
+/* Moves if the evidence says so, and sends the heartbeats that are due. Returns the next
+ * deadline. */
 usec_t client_steer(struct client *client, usec_t now);
 void client_take_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now);
 struct path_view client_view_path(const struct client *client, const struct candidate *candidate);

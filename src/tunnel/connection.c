@@ -1,8 +1,9 @@
 /* A connection's life and its timers. */
 #include "dtlsvpn/tunnel/connection.h"
 
-/* The new path's rate is unknown, so the bursts grow as TCP's do, but eight times a round trip. */
-enum { FIRST_BURST_SIZE = 4096, BURSTS_PER_RTT = 8 };
+#include "dtlsvpn/base/timers.h"
+
+enum { FIRST_BURST_SIZE = 4096 };
 
 void connection_init(struct connection *connection, const struct tunnel_io *io,
                      struct budget *buffers, struct stack *stack, usec_t now)
@@ -50,7 +51,8 @@ static usec_t pace(struct connection *connection, usec_t now)
         connection_send_waiting(connection, connection->burst_size, now);
         connection->burst_size = MIN(2 * connection->burst_size, (size_t)RETRANSMIT_BYTES_MAX);
         connection->burst_at =
-            now + later(connection->path->rtt.smoothed / BURSTS_PER_RTT, MILLISECOND);
+            now + later(connection->path->rtt.smoothed / RETRANSMIT_BURSTS_PER_RTT,
+                        RETRANSMIT_BURST_INTERVAL_MIN);
     }
     return retransmit_buffer_has_waiting(&connection->log) ? connection->burst_at : NEVER;
 }

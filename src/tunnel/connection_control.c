@@ -2,9 +2,7 @@
  * are never kept. */
 #include "dtlsvpn/tunnel/connection.h"
 
-/* RFC 8899 waits a second at least. Between our own ends the timer follows the round trip. */
-#define PROBE_TIMEOUT_MIN    (50 * MILLISECOND)
-#define STANDARD_TIMEOUT_MIN SECOND
+#include "dtlsvpn/base/timers.h"
 
 /* Room for the content of a control record, or NULL if the path's credit does not cover it. */
 static uint8_t *begin_control(struct connection *connection, struct path *path, size_t content_size)
@@ -53,7 +51,8 @@ void connection_send_heartbeat(struct connection *connection, struct path *path,
 {
     usec_t timeout = rtt_timeout(&path->rtt);
     if (!connection_is_ours(connection))
-        timeout = backoff(later(timeout, STANDARD_TIMEOUT_MIN), path->misses, MINUTE);
+        timeout =
+            backoff(later(timeout, STANDARD_HEARTBEAT_FIRST), path->misses, STANDARD_HEARTBEAT_MAX);
     path_ask(path, &fields, 0, timeout, now);
     send_request(connection, path, &fields, 0);
     if (path == connection->path)
@@ -71,7 +70,8 @@ void connection_send_mtu_probe(struct connection *connection, struct path *path,
 usec_t connection_search_mtu(struct connection *connection, struct path *path,
                              struct heartbeat_payload fields, usec_t now)
 {
-    usec_t least = connection_is_ours(connection) ? PROBE_TIMEOUT_MIN : STANDARD_TIMEOUT_MIN;
+    usec_t least =
+        connection_is_ours(connection) ? MTU_PROBE_TIMEOUT_MIN : STANDARD_HEARTBEAT_FIRST;
     usec_t timeout = later(rtt_timeout(&path->rtt) * 3 / 2, least);
     uint16_t before = path->mtu.mtu;
     uint16_t size = mtu_search_advance(&path->mtu, timeout, now);

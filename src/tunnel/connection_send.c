@@ -1,11 +1,9 @@
 /* The way out: each packet is cut straight into the outbox, and encrypted there. */
 #include "dtlsvpn/tunnel/connection.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ecn.h"
 #include "dtlsvpn/packet/segment.h"
-
-/* Reports, even late ones, confirm a large record well within this beyond the path's timeouts. */
-#define CONFIRM_TIME (250 * MILLISECOND)
 
 static size_t largest_record(const struct connection *connection)
 {
@@ -110,7 +108,7 @@ static void watch_if_large(struct connection *connection, uint64_t mark, size_t 
         connection->large.mark = mark;
         connection->large.size = outer_size;
         connection->large.overtaken = false;
-        mtu_search_used(&path->mtu, now + CONFIRM_TIME + 2 * rtt_timeout(&path->rtt));
+        mtu_search_used(&path->mtu, now + MTU_CONFIRM_TIME + 2 * rtt_timeout(&path->rtt));
     }
 }
 

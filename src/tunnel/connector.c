@@ -1,20 +1,9 @@
 /* Decides where and when to try a handshake. */
 #include "connector.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdio.h>
-
-/* The head start of each path over the next, as in RFC 8305. */
-#define STAGGER (200 * MILLISECOND)
-/* A server ignores a handshake whose address has changed midway, so the first attempt is brief.
- * Later ones allow for very slow paths. */
-#define TIMEOUT_FIRST (1750 * MILLISECOND)
-#define TIMEOUT_MOST  (7 * SECOND)
-#define PAUSE_FIRST   (500 * MILLISECOND)
-#define PAUSE_MOST    (30 * SECOND)
-
-enum {
-    MISSES_TO_RECONNECT = 2
-}; /* a heartbeat gets there in one round trip, a handshake in three */
 
 static void abort_attempt(struct attempt *attempt)
 {
@@ -36,7 +25,8 @@ void connector_hold(struct connector *connector, usec_t since, unsigned false_st
                     const char *reason)
 {
     connector->started_at =
-        since + (false_starts > 1 ? backoff(PAUSE_FIRST, false_starts, PAUSE_MOST) : 0);
+        since +
+        (false_starts > 1 ? backoff(CONNECT_PAUSE_FIRST, false_starts, CONNECT_PAUSE_MAX) : 0);
     snprintf(connector->problem, sizeof connector->problem, "%s", reason);
 }
 
@@ -125,12 +115,13 @@ static usec_t retry_at(const struct connector *connector, const struct attempt *
 {
     if (attempt->failures == 0 || (attempt->failures == 1 && !attempt->rejected))
         return 0;
-    usec_t most = PAUSE_MOST;
+    usec_t most = CONNECT_PAUSE_MAX;
     /* Late answers to one attempt spoil the next, so only silence is met with haste. */
     if (busy && !attempt->answered)
-        most =
-            between(PAUSE_FIRST, (attempt->failed_at - connector->needed_since) / 128, PAUSE_MOST);
-    usec_t pause = backoff(PAUSE_FIRST, attempt->failures, most);
+        most = between(CONNECT_PAUSE_FIRST,
+                       (attempt->failed_at - connector->needed_since) / CONNECT_BUSY_DIVISOR,
+                       CONNECT_PAUSE_MAX);
+    usec_t pause = backoff(CONNECT_PAUSE_FIRST, attempt->failures, most);
     /* The jitter keeps a server's clients from returning in step. */
     return attempt->failed_at + pause - pause * attempt->jitter / 1024;
 }
@@ -143,7 +134,7 @@ static bool may_connect(const struct failover *failover, const struct candidate 
     if (mode == CONNECTOR_REKEY)
         return candidate == failover->active;
     return mode == CONNECTOR_CONNECT || failover->peer != PEER_OURS ||
-           candidate->path.misses >= MISSES_TO_RECONNECT;
+           candidate->path.misses >= STALL_MISSES_TO_RECONNECT;
 }
 
 static usec_t start_next(struct connector *connector, const struct failover *failover,
@@ -154,7 +145,7 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
     for (size_t i = 0; i < PATHS_MAX; i++)
         if (connector->attempts[i].pending)
             free_at = later(free_at, connector->attempts[i].pending->answered_at);
-    free_at = free_at > 0 ? free_at + STAGGER : 0;
+    free_at = free_at > 0 ? free_at + CONNECT_STAGGER : 0;
 
     usec_t deadline = NEVER;
     struct attempt *next = NULL;
@@ -175,11 +166,12 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
     }
     if (!next)
         return deadline;
-    usec_t max_wait = later(backoff(TIMEOUT_FIRST, next->failures, TIMEOUT_MOST), 3 * round_trip);
+    usec_t max_wait = later(backoff(CONNECT_TIMEOUT_FIRST, next->failures, CONNECT_TIMEOUT_MAX),
+                            CONNECT_TIMEOUT_RTTS * round_trip);
     next->pending = layered_handshake_new(&connector->plan, &next->offer.flow, max_wait, now);
     next->port_closed = false;
     connector->started_at = now;
-    return now + STAGGER;
+    return now + CONNECT_STAGGER;
 }
 
 struct connector_result connector_advance(struct connector *connector, struct failover *failover,

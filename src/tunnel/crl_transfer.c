@@ -1,10 +1,9 @@
 /* One chunk is under way at a time, so even a large CRL takes little from the traffic. */
 #include "crl_transfer.h"
 
-#include <stdlib.h>
+#include "dtlsvpn/base/timers.h"
 
-#define RETRY_FIRST (200 * MILLISECOND)
-#define RETRY_MOST  (30 * SECOND)
+#include <stdlib.h>
 
 static const struct crl *find_crl(const struct dtls_context *context, uint32_t id)
 {
@@ -105,8 +104,8 @@ usec_t crl_fetch_advance(struct crl_fetch *fetch, struct connection *connection,
         struct chunk held = {
             .generation = offer->id, .total = offer->size, .offset = (uint32_t)fetch->der.size};
         connection_send_settings(connection, MESSAGE_CRL_WANTED, &held, now);
-        usec_t first = later(RETRY_FIRST, rtt_timeout(&connection->path->rtt));
-        fetch->ask_at = now + backoff(first, fetch->asks++, RETRY_MOST);
+        usec_t first = later(CRL_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
+        fetch->ask_at = now + backoff(first, fetch->asks++, CRL_RETRY_MAX);
     }
     return fetch->ask_at;
 }

@@ -1,8 +1,7 @@
 /* Orders, promotes and retires stacks. */
 #include "dtlsvpn/tunnel/keyring.h"
 
-#define UNUSED_LIFETIME  (30 * SECOND)
-#define RETIRED_LIFETIME (15 * SECOND)
+#include "dtlsvpn/base/timers.h"
 
 static void discard(struct keyring *keyring, size_t place)
 {
@@ -15,7 +14,7 @@ void keyring_add(struct keyring *keyring, struct stack *stack, usec_t now)
 {
     if (keyring->count == KEY_GENERATIONS_MAX)
         discard(keyring, keyring->stacks[0] == keyring->sending ? 1 : 0);
-    stack->expires_at = now + UNUSED_LIFETIME;
+    stack->expires_at = now + UNUSED_KEYS_LIFETIME;
     keyring->stacks[keyring->count++] = stack;
 }
 
@@ -34,7 +33,7 @@ bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now)
     for (size_t i = 0; keyring->stacks[i] != stack; i++) {
         struct stack *older = keyring->stacks[i];
         newer |= older == keyring->sending;
-        older->expires_at = earlier(older->expires_at, now + RETIRED_LIFETIME);
+        older->expires_at = earlier(older->expires_at, now + OLD_KEYS_LIFETIME);
     }
     if (newer)
         keyring_send_with(keyring, stack);

@@ -1,12 +1,10 @@
 /* Runs the handshakes of one stack, and keeps their time. */
 #include "dtlsvpn/tunnel/layered_handshake.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-
-/* RFC 6347 starts at a second. Flights are small, and a roaming client cannot wait that long. */
-#define RETRANSMIT_FIRST (250 * MILLISECOND)
-#define RETRANSMIT_MOST  (2 * SECOND)
 
 void job_run(struct job *job)
 {
@@ -156,7 +154,7 @@ static void send_flight(struct layered_handshake *pending, usec_t now)
     struct flight_sink sink = flight_sender_sink(&sender);
     handshake_send_flight(pending->job->handshake, &sink);
     pending->retransmit_at =
-        now + backoff(RETRANSMIT_FIRST, pending->retransmits++, RETRANSMIT_MOST);
+        now + backoff(FLIGHT_RETRANSMIT_FIRST, pending->retransmits++, FLIGHT_RETRANSMIT_MAX);
 }
 
 /* A server looks the key up only now that the client has proved to hold it, so a stranger cannot

@@ -2,10 +2,10 @@
  * there is a place for it. */
 #include "listener.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-
-#define TIMEOUT (8 * SECOND)
 
 struct half_open {
     struct flow flow;
@@ -84,7 +84,8 @@ static struct half_open *admit(struct listener *listener, const struct flow *flo
         return NULL;
     *half_open = (struct half_open){.flow = *flow};
     memcpy(half_open->random, hello->random.data, sizeof half_open->random);
-    struct layered_handshake *pending = layered_handshake_new(&listener->plan, flow, TIMEOUT, now);
+    struct layered_handshake *pending =
+        layered_handshake_new(&listener->plan, flow, HALF_OPEN_TIMEOUT, now);
     if (pending && enter(listener, half_open, pending, now))
         return half_open;
     layered_handshake_free(pending);

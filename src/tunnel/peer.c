@@ -3,13 +3,10 @@
 
 #include "access_control.h"
 
+#include "dtlsvpn/base/timers.h"
+
 #include <stdlib.h>
 #include <utlist.h>
-
-#define SAMPLE_INTERVAL (2 * SECOND)
-#define RETRY_FIRST     SECOND
-#define PUSH_FIRST      (500 * MILLISECOND)
-#define PUSH_MOST       (30 * SECOND)
 
 bool peer_is_tunnel(const struct peer *peer)
 {
@@ -128,7 +125,7 @@ void peer_send_settings(struct peer *peer, size_t offset, usec_t now)
         .total = (uint16_t)settings.size,
         .data = {settings.data + offset, MIN(settings.size - offset, (size_t)SETTINGS_CHUNK_MAX)}};
     connection_send_settings(&peer->connection, MESSAGE_SETTINGS, &chunk, now);
-    peer->push_at = now + backoff(PUSH_FIRST, peer->pushes++, PUSH_MOST);
+    peer->push_at = now + backoff(SETTINGS_PUSH_FIRST, peer->pushes++, SETTINGS_PUSH_MAX);
 }
 
 /* The client fetches its first settings by itself, but cannot know when they change. */
@@ -151,7 +148,7 @@ static usec_t next_heartbeat(const struct peer *peer, const struct path *path, u
         return path->answer_due;
     if (path->misses > 0) {
         bool gone = path->misses >= PATH_MISSES_MAX && connection->heard_at <= asked_at;
-        return asked_at + backoff(RETRY_FIRST, gone ? path->misses - 1 : 0, keepalive);
+        return asked_at + backoff(SERVER_HEARTBEAT_RETRY, gone ? path->misses - 1 : 0, keepalive);
     }
     if (peer->stalled || (peer_is_tunnel(peer) && path->rtt.smoothed == 0 && asked_at == 0))
         return now;
@@ -161,9 +158,10 @@ static usec_t next_heartbeat(const struct peer *peer, const struct path *path, u
     if (peer_is_tunnel(peer) && !connection_is_ours(connection))
         return earlier(at, later(path->proved_at, asked_at) + keepalive + keepalive / 4);
     if (acks_wants_sample(&connection->acks))
-        at = earlier(at, asked_at + SAMPLE_INTERVAL);
+        at = earlier(at, asked_at + SERVER_RTT_SAMPLE_INTERVAL);
     usec_t suspect_at = acks_suspect_at(&connection->acks, rtt_timeout(&path->rtt));
-    return suspect_at == NEVER ? at : earlier(at, later(suspect_at, asked_at) + RETRY_FIRST);
+    return suspect_at == NEVER ? at
+                               : earlier(at, later(suspect_at, asked_at) + SERVER_HEARTBEAT_RETRY);
 }
 
 /* Only an answer ends a stall. The way to the client may be dead while its records still come, and
@@ -210,7 +208,7 @@ static usec_t watch_acks(struct peer *peer, usec_t now)
     }
     usec_t since = connection->acks.unconfirmed_since;
     usec_t doubt_at =
-        since == NEVER ? NEVER : since + REPORT_DELAY + 2 * rtt_timeout(&connection->path->rtt);
+        since == NEVER ? NEVER : since + ACK_DELAY + 2 * rtt_timeout(&connection->path->rtt);
     if (now < doubt_at && connection->path->misses == 0)
         return doubt_at;
     path_validation_doubt(&peer->validation, now);

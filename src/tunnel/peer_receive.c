@@ -37,8 +37,8 @@ static bool adopt(struct peer *peer)
     return true;
 }
 
-/* Between clients the server is a switch, so the setting holds whether or not its caller forwards.
- */
+/* Between clients the server is a switch, so the setting holds whether or not its caller
+ * forwards. */
 static void pass_on(const struct peer *peer, const struct arrival *arrival,
                     const struct ip_address *destination, usec_t now)
 {

@@ -1,18 +1,15 @@
 /* A probe's three phases: the handshake, the heartbeats and the MTU search. */
 #include "dtlsvpn/tunnel/ping_session.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/tunnel/connection.h"
 
 #include <openssl/ssl3.h>
 #include <stdlib.h>
 
-/* RFC 6520, 3: a request is in flight until it is answered or DTLS's timer of a second runs out. */
-#define STANDARD_FLIGHT_TIME SECOND
-
 enum {
     PATH_ID = 1,
     REQUESTS_MAX = 1024, /* that await their answers */
-    DOUBTS_MAX = 5,      /* lost in a row at the least size, before the search is given up */
 };
 
 struct request {
@@ -169,7 +166,7 @@ static usec_t search(struct ping_session *session, usec_t now)
         /* The search takes the base size on trust, even where the link is narrower. */
         session->outcome.mtu = MIN(mtu->mtu, session->options.link_mtu);
         end(session, PING_FINISHED);
-    } else if (mtu->doubts >= DOUBTS_MAX) {
+    } else if (mtu->doubts >= MTU_LOSSES_TO_GIVE_UP) {
         end(session, PING_SEARCH_FAILED);
     }
     return deadline;
@@ -199,7 +196,7 @@ static usec_t ping(struct ping_session *session, usec_t now)
 {
     usec_t timeout = session->options.timeout;
     if (!connection_is_ours(&session->connection))
-        timeout = later(timeout, STANDARD_FLIGHT_TIME);
+        timeout = later(timeout, STANDARD_HEARTBEAT_FIRST);
     expire_requests(session, timeout, now);
     if (now >= next_heartbeat(session))
         send_heartbeat(session, now);

@@ -4,11 +4,10 @@
 #include "crl_transfer.h"
 #include "server_state.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ip.h"
 
 #include <stdlib.h>
-
-#define FLOW_SWEEP_INTERVAL MINUTE
 
 static const struct credentials *identify(void *context, const struct pin *pin)
 {
@@ -210,7 +209,7 @@ void server_hint_mtu(struct server *server, const struct endpoint *remote, uint1
 /* This only gives back memory, so nothing is woken for it. */
 static void sweep_flows(struct server *server, usec_t now)
 {
-    server->sweep_flows_at = now + FLOW_SWEEP_INTERVAL;
+    server->sweep_flows_at = now + CONNTRACK_SWEEP_INTERVAL;
     for (struct account *each = server->core.registry.accounts; each; each = each->hh.next)
         conntrack_expire(&each->filter.conntrack, now);
 }

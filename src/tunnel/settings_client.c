@@ -1,8 +1,7 @@
 /* The client's half of the settings exchange. */
 #include "settings_client.h"
 
-#define RETRY_FIRST (100 * MILLISECOND)
-#define RETRY_MOST  (4 * SECOND)
+#include "dtlsvpn/base/timers.h"
 
 void settings_client_start(struct settings_client *fetch)
 {
@@ -48,8 +47,8 @@ usec_t settings_client_advance(struct settings_client *fetch, struct connection 
         struct chunk held = {
             .generation = fetch->generation, .total = fetch->total, .offset = fetch->size};
         connection_send_settings(connection, MESSAGE_SETTINGS_WANTED, &held, now);
-        usec_t first = later(RETRY_FIRST, rtt_timeout(&connection->path->rtt));
-        fetch->ask_at = now + backoff(first, fetch->asks++, RETRY_MOST);
+        usec_t first = later(SETTINGS_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
+        fetch->ask_at = now + backoff(first, fetch->asks++, SETTINGS_RETRY_MAX);
     }
     return fetch->ask_at;
 }

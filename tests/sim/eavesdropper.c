@@ -1,5 +1,5 @@
 /* The search makes no use of how the layers ought to be nested. */
-#include "spy.h"
+#include "eavesdropper.h"
 
 #include "trace/keylog.h"
 

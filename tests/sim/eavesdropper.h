@@ -50,8 +50,8 @@ void spy_free(struct spy *spy);
  *
  * It tries each of their keys on whatever looks like a record, at any offset of anything that it
  * has reached, and puts fragments together. A key needs its handshake's randoms, which the layers
- * around it hide. So search with all layers first: later searches keep what that one has learned.
- */
+ * around it hide. So search with all layers first: later searches keep what that one has
+ * learned. */
 struct loot spy_search(struct spy *spy, unsigned held, size_t first);
 
 /* The latest of a layer's handshakes that a search has found. */

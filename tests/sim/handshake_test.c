@@ -1,5 +1,5 @@
 /* Handshakes that lack a proof, or that do not keep to their order. */
-#include "rogue.h"
+#include "raw_client.h"
 
 #include "dtlsvpn/path/heartbeat.h"
 

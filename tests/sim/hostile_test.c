@@ -1,6 +1,7 @@
 /* Strangers, copied records, and a registered client that misbehaves. */
-#include "rogue.h"
+#include "raw_client.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/dtls/cookie.h"
 #include "dtlsvpn/tunnel/connection.h"
 

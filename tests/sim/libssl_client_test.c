@@ -1,5 +1,5 @@
 /* A client that is libssl alone, with the registered key, asks for what ours never would. */
-#include "rogue.h"
+#include "raw_client.h"
 
 #include "dtlsvpn/dtls/extension.h"
 

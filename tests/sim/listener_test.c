@@ -1,6 +1,7 @@
 /* Cookies, and strangers who open handshakes and abandon them. */
-#include "rogue.h"
+#include "raw_client.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/dtls/cookie.h"
 
 #include <utlist.h>

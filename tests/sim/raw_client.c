@@ -1,5 +1,5 @@
 /* The rogue's host. Its datagrams take no time and pass no link. */
-#include "rogue.h"
+#include "raw_client.h"
 
 #include <utlist.h>
 

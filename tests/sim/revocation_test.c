@@ -26,8 +26,8 @@ static void sign(X509 *certificate, const char *name, int extension_id, const ch
     X509_NAME_free(subject);
 }
 
-/* The authority's certificate and its CRL, which lists `listed` unless that is NULL. To be freed.
- */
+/* The authority's certificate and its CRL, which lists `listed` unless that is NULL. To be
+ * freed. */
 static char *authority_pem(X509 *listed)
 {
     X509_CRL *crl = X509_CRL_new();

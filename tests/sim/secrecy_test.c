@@ -1,7 +1,7 @@
 /* One layer that holds is enough: whoever has the keys of all others can neither read nor forge.
  *
  * Each test also does the same with all the keys, in the same world, and must then succeed. */
-#include "spy.h"
+#include "eavesdropper.h"
 
 #include "dtlsvpn/tunnel/message.h"
 

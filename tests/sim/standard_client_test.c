@@ -1,6 +1,6 @@
 /* Another implementation's client, with Connection IDs and RFC 9853 but none of our own messages.
  * It has a socket on each of a few ports, and the test says which it sends from and which work. */
-#include "rogue.h"
+#include "raw_client.h"
 
 #include "dtlsvpn/dtls/alert.h"
 #include "dtlsvpn/dtls/extension.h"

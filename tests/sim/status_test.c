@@ -1,5 +1,5 @@
 /* What each end says when data cannot flow. The world itself fails a run in which one stays up. */
-#include "rogue.h"
+#include "raw_client.h"
 
 #include "dtlsvpn/path/routability.h"
 

@@ -1,5 +1,5 @@
-/* Whose turn it is, and who is told of congestion. A packet's ID is its number, its TTL its flow.
- */
+/* Whose turn it is, and who is told of congestion. A packet's ID is its number, its TTL its
+ * flow. */
 #include "sample_packets.h"
 #include "suite.h"
 

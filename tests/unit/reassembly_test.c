@@ -1,6 +1,7 @@
 /* Fragments in any order, and the bounds on what is kept. */
 #include "suite.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/reassembly.h"
 
 static struct reassembly reassembly;

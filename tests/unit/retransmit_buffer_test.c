@@ -2,7 +2,7 @@
 #include "sample_packets.h"
 #include "suite.h"
 
-#include "dtlsvpn/multipath/retransmit.h"
+#include "dtlsvpn/multipath/retransmit_buffer.h"
 
 #include <string.h>
 

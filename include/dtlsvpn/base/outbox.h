@@ -46,8 +46,8 @@ struct outbox {
     uint8_t memory[OUTBOX_SIZE];
 };
 
-/* Room to build a datagram of at most `size` bytes, which is at most GSO_BATCH_SIZE_MAX. May flush.
- */
+/* Room to build a datagram of at most `size` bytes, which is at most GSO_BATCH_SIZE_MAX. May
+ * flush. */
 uint8_t *outbox_reserve(struct outbox *outbox, size_t size);
 
 /* Queues the first `size` bytes, at least one, of the room that was reserved last. Returns

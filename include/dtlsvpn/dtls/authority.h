@@ -23,8 +23,8 @@ void authority_free(struct authority *authority);
 MUST_CHECK bool authority_verify(const struct authority *authority, X509_STORE_CTX *check,
                                  enum holder holder);
 
-/* Why a handshake would refuse `certificate`, whatever the date, or NULL. A server's needs `name`.
- */
+/* Why a handshake would refuse `certificate`, whatever the date, or NULL. A server's needs
+ * `name`. */
 const char *authority_try(const struct authority *authority, X509 *certificate, enum holder holder,
                           const char *name);
 

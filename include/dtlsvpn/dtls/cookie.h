@@ -13,9 +13,6 @@ enum {
     VERIFY_REQUEST_SIZE = RECORD_HEADER_SIZE + 15 + COOKIE_SIZE,
 };
 
-/* A cookie is good for one to two of these. */
-#define COOKIE_PERIOD (30 * SECOND)
-
 struct cookie_secret {
     EVP_MAC_CTX *mac;
 };

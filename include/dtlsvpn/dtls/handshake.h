@@ -12,8 +12,8 @@
 
 struct handshake_setup {
     const struct dtls_context *context;
-    /* Only the outermost layer has CIDs, heartbeats and a cookie, which a server's caller checks.
-     */
+    /* Only the outermost layer has CIDs, heartbeats and a cookie, which a server's caller
+     * checks. */
     bool outermost;
     struct cid cid;    /* the one that this end wants to receive */
     uint64_t instance; /* a client's */

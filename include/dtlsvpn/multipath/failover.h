@@ -8,10 +8,7 @@
 #include "dtlsvpn/path/acks.h"
 #include "dtlsvpn/path/path.h"
 
-enum {
-    LINK_NAME_SIZE = 16,
-    STEADY_STREAK = 10, /* answers in a row, before a path is taken without need */
-};
+enum { LINK_NAME_SIZE = 16 };
 
 /* One socket, from one link to one of the server's addresses. */
 struct offer {

@@ -1,5 +1,5 @@
-/* One client's flows, and which side opened each. A flow goes by its tuple as the client sends it.
- */
+/* One client's flows, and which side opened each. A flow goes by its tuple as the client sends
+ * it. */
 #pragma once
 
 #include "dtlsvpn/base/time.h"

@@ -1,5 +1,5 @@
-/* Explicit congestion notification across a tunnel (RFC 6040). Packets have passed ip_read_ends().
- */
+/* Explicit congestion notification across a tunnel (RFC 6040). Packets have passed
+ * ip_read_ends(). */
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"

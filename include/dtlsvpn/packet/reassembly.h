@@ -5,8 +5,6 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 
-#define REASSEMBLY_TIME (2 * SECOND)
-
 struct fragment {
     uint32_t id; /* of the whole */
     uint16_t total;

@@ -7,9 +7,6 @@
 
 #include <stdbool.h>
 
-/* Data that has arrived is reported within this time. */
-#define REPORT_DELAY (20 * MILLISECOND)
-
 struct report {
     uint64_t end;    /* one past the highest record that has arrived */
     uint64_t latest; /* bit i: record `end - 1 - i` has arrived */

@@ -18,8 +18,8 @@ struct gso_blackhole {
     uint16_t struck_mtu;
 };
 
-/* The record with this mark has joined a GSO batch. Returns true if GSO batches are to be given up.
- */
+/* The record with this mark has joined a GSO batch. Returns true if GSO batches are to be given
+ * up. */
 bool gso_blackhole_sent(struct gso_blackhole *watch, uint64_t mark, const struct path *path,
                         const struct acks *acks, usec_t now);
 

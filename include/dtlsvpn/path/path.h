@@ -6,9 +6,6 @@
 #include "dtlsvpn/path/mtu_search.h"
 #include "dtlsvpn/path/rtt.h"
 
-/* After so many unanswered heartbeats in a row, a path is down. */
-enum { PATH_MISSES_MAX = 3 };
-
 enum path_state { PATH_ACTIVE, PATH_STANDBY, PATH_PROBING, PATH_DOWN };
 
 /* The requests of one purpose. Instants are 0 until there has been one. */

@@ -11,10 +11,9 @@
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/path/path.h"
 #include "dtlsvpn/path/routability.h"
-
-enum { CHALLENGES_MAX = 7 };
 
 struct check {
     bool running;

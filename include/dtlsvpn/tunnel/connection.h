@@ -5,7 +5,7 @@
 
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/dtls/alert.h"
-#include "dtlsvpn/multipath/retransmit.h"
+#include "dtlsvpn/multipath/retransmit_buffer.h"
 #include "dtlsvpn/path/gso_blackhole.h"
 #include "dtlsvpn/path/routability.h"
 #include "dtlsvpn/tunnel/keyring.h"

@@ -1,0 +1,318 @@
+/* The protocol's timetable: every interval and timeout, with the counts that go with them.
+ *
+ * A pair X_FIRST and X_MAX is an exponential back-off. "RTO" is a path's rtt_timeout(). The user
+ * sets three more intervals: `keepalive`, `peer-timeout` and `renew-keys`. Sizes are in
+ * limits.h. */
+#pragma once
+
+#include "dtlsvpn/base/time.h"
+
+/* ---- Handshake: dtls/cookie.c, tunnel/layered_handshake.c, listener.c, admission.c ---- */
+
+/* A cookie is valid for one to two periods. */
+#define COOKIE_PERIOD (30 * SECOND)
+
+/* RFC 6347 starts at a second. Flights are small, and a roaming client cannot wait that long. */
+#define FLIGHT_RETRANSMIT_FIRST (250 * MILLISECOND)
+#define FLIGHT_RETRANSMIT_MAX   (2 * SECOND)
+
+/* A server drops a handshake that makes no progress for this long. */
+#define HALF_OPEN_TIMEOUT (8 * SECOND)
+/* A full server may evict it sooner. This allows for a slow path, or a flight lost three times. */
+#define HALF_OPEN_EVICTABLE_AFTER (2 * SECOND)
+
+_Static_assert((1 + 2 + 4) * FLIGHT_RETRANSMIT_FIRST < HALF_OPEN_EVICTABLE_AFTER,
+               "a flight is retransmitted three times before its handshake can be evicted");
+_Static_assert(HALF_OPEN_EVICTABLE_AFTER < HALF_OPEN_TIMEOUT, "eviction comes before the timeout");
+
+/* ---- Connecting and reconnecting: tunnel/connector.c, client.c ---- */
+
+/* The head start of each path over the next, as in RFC 8305. */
+#define CONNECT_STAGGER (200 * MILLISECOND)
+
+/* How long an attempt may make no progress. A server ignores a handshake whose address has changed
+ * midway, so the first attempt is brief. Later ones allow for very slow paths. */
+#define CONNECT_TIMEOUT_FIRST (1750 * MILLISECOND)
+#define CONNECT_TIMEOUT_MAX   (7 * SECOND)
+enum { CONNECT_TIMEOUT_RTTS = 3 }; /* the least, on a path whose round trip is known */
+
+/* The pause between attempts on one path. */
+#define CONNECT_PAUSE_FIRST (500 * MILLISECOND)
+#define CONNECT_PAUSE_MAX   (30 * SECOND)
+/* For this long after a packet from the TUN device, an application is presumably waiting. The pause
+ * is then at most the length of the outage over the divisor. */
+#define CONNECT_BUSY_TIME (10 * SECOND)
+enum { CONNECT_BUSY_DIVISOR = 128 };
+
+/* While nothing answers, the client asks for new sockets and a new look-up of the server. */
+#define SOCKET_REFRESH_FIRST (3 * SECOND)
+#define SOCKET_REFRESH_MAX   (30 * SECOND)
+
+/* The pause after another machine has connected with the same key. That machine may go away, so the
+ * client does try again. Two that take turns replace each other within two pauses, so the back-off
+ * starts again only after three. */
+#define REPLACED_PAUSE_FIRST (30 * SECOND)
+#define REPLACED_PAUSE_MAX   (16 * MINUTE)
+#define REPLACED_PAUSE_RESET (3 * REPLACED_PAUSE_MAX)
+
+_Static_assert(CONNECT_TIMEOUT_MAX < HALF_OPEN_TIMEOUT, "a client gives up before its server does");
+_Static_assert(CONNECT_TIMEOUT_FIRST < SOCKET_REFRESH_FIRST, "an attempt ends before its socket");
+
+/* ---- Settings and CRLs: tunnel/settings_client.c, peer.c, crl_transfer.c ---- */
+
+/* The client repeats a request after this, or after the RTO if that is longer. The tunnel waits for
+ * its settings, but not for a CRL. */
+#define SETTINGS_RETRY_FIRST (100 * MILLISECOND)
+#define SETTINGS_RETRY_MAX   (4 * SECOND)
+#define CRL_RETRY_FIRST      (200 * MILLISECOND)
+#define CRL_RETRY_MAX        (30 * SECOND)
+
+/* The server repeats changed settings until the client acknowledges them. */
+#define SETTINGS_PUSH_FIRST (500 * MILLISECOND)
+#define SETTINGS_PUSH_MAX   (30 * SECOND)
+
+/* ---- Round-trip time: path/rtt.c, path.c, multipath/failover.c ---- */
+
+/* Before the first sample. If it is too short, that costs one small request: late answers count. */
+#define RTO_INITIAL (300 * MILLISECOND)
+/* The least margin over the round trip: what a busy host may add to a perfectly steady path. */
+#define RTO_MARGIN_MIN (15 * MILLISECOND)
+#define RTO_MAX        (3 * SECOND)
+
+/* A much shorter sample replaces an estimate this old, which dates from a queue that has
+ * drained. */
+#define RTT_LIFETIME (2 * SECOND)
+
+/* How long a longer round trip must last to count as the path's own, and not as a queue. With heavy
+ * loss a queue is far more likely. */
+#define MIN_RTT_WINDOW       (5 * SECOND)
+#define MIN_RTT_WINDOW_LOSSY MINUTE
+
+_Static_assert(RTO_MARGIN_MIN < RTO_INITIAL && RTO_INITIAL < RTO_MAX, "the RTO starts in bounds");
+
+/* ---- Heartbeats: multipath/heartbeat_schedule.c, tunnel/peer_heartbeat.c ---- */
+
+/* A heartbeat is missed after one RTO. After so many misses in a row, the path is down. */
+enum { PATH_MISSES_MAX = 3 };
+
+/* With other implementations, DTLS's own timer applies instead (RFC 6520, 3). */
+#define STANDARD_HEARTBEAT_FIRST SECOND
+#define STANDARD_HEARTBEAT_MAX   MINUTE
+
+/* The active path's round trip is sampled again after so many packets, but no more often than this.
+ * The server makes no failover decisions, and so needs fewer samples. */
+enum { RTT_SAMPLE_PACKETS = 32 };
+#define CLIENT_RTT_SAMPLE_INTERVAL SECOND
+#define SERVER_RTT_SAMPLE_INTERVAL (2 * SECOND)
+
+/* The keep-alive of a standby that is metered, or that shares its link with a better path. */
+#define COLD_STANDBY_INTERVAL (30 * MINUTE)
+
+/* A path that is down gets its next heartbeat after the length of its silence over a divisor, so
+ * the delay in noticing its return is small beside the outage. The fast one applies where its
+ * return would change the choice of path. */
+enum { DOWN_DIVISOR_FAST = 32, DOWN_DIVISOR_SLOW = 4 };
+/* For this long after the last packet, the tunnel is busy: an application is presumably waiting. */
+#define HEARTBEAT_BUSY_TIME (5 * SECOND)
+/* The bounds of that interval. */
+#define DOWN_INTERVAL_MIN           SECOND       /* while the active path works */
+#define DOWN_INTERVAL_MAX_PREFERRED (3 * SECOND) /* for a better path of a busy tunnel */
+#define DOWN_INTERVAL_MAX_OUTAGE    SECOND       /* while a busy tunnel has no working path */
+
+/* The server's pause after a miss. While the client is silent too, it doubles up to `keepalive`. */
+#define SERVER_HEARTBEAT_RETRY SECOND
+
+/* ---- Failover: multipath/failover.c, heartbeat_schedule.c, tunnel/client.c ---- */
+
+/* While records still come in, the missed answers may only be queued behind them. So such a path
+ * fails only this long after its first miss. */
+#define FAILOVER_ONE_WAY_TIMEOUT (750 * MILLISECOND)
+/* A silent path fails after this, even if bufferbloat has made three RTOs much longer. */
+#define FAILOVER_SILENCE_MAX (3 * SECOND)
+/* A record counts as the start of the reported detection time only if it is this recent. */
+#define FAILOVER_DETECTION_LOOKBACK SECOND
+
+/* The heartbeat that announces a move to an unmeasured path is repeated early: data is waiting. */
+#define ANNOUNCE_EARLY_REPEAT (60 * MILLISECOND)
+
+/* A shorter outage ends in a handover or by itself, and is not worth a handshake or an event. */
+#define STALL_TIME SECOND
+enum {
+    /* Then a path gets a handshake. A heartbeat needs one round trip, and a handshake three. */
+    STALL_MISSES_TO_RECONNECT = 2,
+    /* So many unanswered requests for settings are a stall too: 1.5 s on a quick path. */
+    STALL_SETTINGS_REQUESTS = 5,
+};
+
+_Static_assert(FAILOVER_ONE_WAY_TIMEOUT < STALL_TIME, "failover comes before a new handshake");
+_Static_assert(FAILOVER_SILENCE_MAX < STALL_TIME + SOCKET_REFRESH_FIRST,
+               "a silent path is left before its socket is replaced");
+_Static_assert(ANNOUNCE_EARLY_REPEAT < RTO_INITIAL, "or the repeat would not be early");
+
+/* ---- Failback, the move to a better path: multipath/failover.c, heartbeat_schedule.c ---- */
+
+/* The better path must have answered so many heartbeats in a row, the last of them this
+ * recently. */
+enum { FAILBACK_ANSWERS = 10 };
+#define FAILBACK_ANSWER_AGE_MAX SECOND
+
+/* It must also have been up for a hold-down time, which doubles with each flap. */
+#define HOLD_DOWN_FIRST (2 * SECOND)
+#define HOLD_DOWN_MAX   (2 * MINUTE)
+/* A path flaps if it fails this soon after a failback. */
+#define FLAP_TIME MINUTE
+/* A lossy path can seem steady by luck, so it starts as if it had flapped so often. */
+enum { FLAPS_FOR_LOSS = 3 };
+
+/* The interval of the heartbeats that evaluate the better path. */
+#define EVALUATION_INTERVAL        (200 * MILLISECOND)
+#define EVALUATION_INTERVAL_URGENT (20 * MILLISECOND) /* while the active path loses data */
+#define EVALUATION_INTERVAL_SLOW   SECOND             /* if it is still lossy after: */
+#define EVALUATION_TIME            (30 * SECOND)
+
+_Static_assert(EVALUATION_INTERVAL <= HOLD_DOWN_FIRST / FAILBACK_ANSWERS,
+               "the answers are in by the end of the first hold-down");
+
+/* ---- Path validation (RFC 9853): path/path_validation.c ---- */
+
+/* Challenges back off from the RTO to this, or stay at the RTO if that is longer. */
+#define CHALLENGE_INTERVAL_MAX SECOND
+enum {
+    CHALLENGES_MAX = 7,            /* to an address that claims a path */
+    CHALLENGES_TO_OLD_ADDRESS = 3, /* to the one that has it */
+};
+/* A check lasts this long at least, as the new path may be much slower than the old. It is also the
+ * least time between checks that the server starts by itself. */
+#define VALIDATION_TIME_MIN SECOND
+
+/* How long an address is ignored after it has lost its claim to the old one. */
+#define CLAIM_BACKOFF_FIRST SECOND
+#define CLAIM_BACKOFF_MAX   (30 * SECOND)
+
+_Static_assert(CHALLENGES_TO_OLD_ADDRESS <= CHALLENGES_MAX, "both use one array of cookies");
+
+/* ---- Acks and loss: path/acks.c ---- */
+
+/* Data that has arrived is acknowledged within this time. */
+#define ACK_DELAY (20 * MILLISECOND)
+/* An end that only sends also acks, this long after so many packets, so that loss is measured. */
+#define SENDER_ACK_DELAY (250 * MILLISECOND)
+enum { SENDER_ACK_PACKETS = 16 };
+
+/* A flow is steady if its usual gap is below this. It has stopped after so many such gaps. */
+#define STEADY_FLOW_GAP_MAX (2 * SECOND)
+enum { STEADY_FLOW_GAPS_MISSED = 4 };
+
+/* Loss is measured over intervals of at least this much time and so many packets. */
+#define LOSS_INTERVAL_MIN SECOND
+enum {
+    LOSS_INTERVAL_PACKETS_MIN = 20,
+    LOSSY_INTERVALS = 2, /* bad ones in a row make a path lossy */
+};
+/* The measurement is forgotten once no data has flowed for this long. */
+#define LOSS_LIFETIME (10 * SECOND)
+
+/* ---- Retransmission: multipath/retransmit_buffer.c, tunnel/connection_retransmit.c ---- */
+
+/* TCP's longest timer. Until then, a retransmitted packet is the quickest way to wake it. */
+#define RETRANSMIT_HOLD_TIME (2 * MINUTE)
+/* A record that later ones have overtaken was plainly lost, unless a failover follows at once. */
+#define RETRANSMIT_HOLD_OVERTAKEN (2 * SECOND)
+
+/* The new path's rate is unknown, so bursts double as in TCP's slow start, but more often. */
+enum { RETRANSMIT_BURSTS_PER_RTT = 8 };
+#define RETRANSMIT_BURST_INTERVAL_MIN MILLISECOND
+
+_Static_assert(FAILOVER_ONE_WAY_TIMEOUT < RETRANSMIT_HOLD_OVERTAKEN &&
+                   FAILOVER_SILENCE_MAX < RETRANSMIT_HOLD_TIME,
+               "records are kept until the failover that retransmits them");
+
+/* ---- MTU search (RFC 8899): path/mtu_search.c, tunnel/connection_heartbeat.c ---- */
+
+/* A probe is lost after 1.5 RTOs, but no sooner than this. Other implementations get the RFC's
+ * second: STANDARD_HEARTBEAT_FIRST. */
+#define MTU_PROBE_TIMEOUT_MIN (50 * MILLISECOND)
+/* While even the base size is lost, probes back off to this. */
+#define MTU_PROBE_INTERVAL_MAX MINUTE
+enum {
+    /* Of one byte more than the MTU. With 10% loss each way, that is wrong once in 100,000
+     * times. */
+    MTU_LOSSES_TO_SETTLE = 7,
+    /* Of the MTU itself: a black hole. The search starts again from the base size. */
+    MTU_LOSSES_TO_RESTART = 4,
+    /* Of the base size. Only a ping session gives up. */
+    MTU_LOSSES_TO_GIVE_UP = 5,
+};
+
+/* When to look for a larger MTU again, on a path that is in use. */
+#define MTU_RAISE_FIRST (30 * SECOND)
+#define MTU_RAISE_MAX   (10 * MINUTE)
+
+/* The MTU is probed again if no ack confirms a large record within this and two RTOs. */
+#define MTU_CONFIRM_TIME (250 * MILLISECOND)
+/* Or this long after an ICMP "too big". The delay bounds what a stream of forged ones can cause. */
+#define MTU_HINT_DELAY (50 * MILLISECOND)
+
+_Static_assert(ACK_DELAY < MTU_CONFIRM_TIME, "a delayed ack must not look like a black hole");
+_Static_assert(MTU_LOSSES_TO_RESTART < MTU_LOSSES_TO_GIVE_UP, "the base size gets its turn");
+
+/* ---- GSO black holes: path/gso_blackhole.c ---- */
+
+/* GSO is turned off at the last of so many batches in a row, each this and two RTOs after the one
+ * before, if none is known to have arrived. */
+#define GSO_SAMPLE_INTERVAL (200 * MILLISECOND)
+enum { GSO_SAMPLES_MAX = 6 };
+
+_Static_assert(MTU_CONFIRM_TIME + MTU_LOSSES_TO_RESTART * MTU_PROBE_TIMEOUT_MIN <
+                   (GSO_SAMPLES_MAX - 1) * GSO_SAMPLE_INTERVAL,
+               "an MTU black hole looks the same at first, and must be found sooner");
+
+/* ---- Queueing on a client: path/backlog_limit.c, multipath/fq_codel.c ---- */
+
+/* A socket holds what its link sends in this time. Wi-Fi needs that much to fill its aggregates. */
+#define BACKLOG_TARGET (4 * MILLISECOND)
+/* The link's rate is measured over this much time without a break. */
+#define BACKLOG_RATE_INTERVAL (10 * MILLISECOND)
+/* How long a reading of the backlog is trusted, and the least wait for the next on a full link. */
+#define BACKLOG_SAMPLE_LIFETIME MILLISECOND
+#define BACKLOG_RETRY_MIN       (MILLISECOND / 4)
+
+/* The defaults of RFC 8289. */
+#define CODEL_TARGET   (5 * MILLISECOND)
+#define CODEL_INTERVAL (100 * MILLISECOND)
+
+/* ---- Rekeying: tunnel/rekey.c, keyring.c ---- */
+
+/* A client disconnects if a rekey is this long overdue. Otherwise an attacker who drops handshakes
+ * could keep old keys in use for ever. */
+#define REKEY_GRACE (2 * HOUR)
+/* New keys are discarded if the client has not used them within this time. */
+#define UNUSED_KEYS_LIFETIME (30 * SECOND)
+/* Old keys still decrypt late records for this long after the peer has used newer ones. */
+#define OLD_KEYS_LIFETIME (15 * SECOND)
+
+_Static_assert(CONNECT_TIMEOUT_MAX < UNUSED_KEYS_LIFETIME, "new keys outlast a slow last flight");
+_Static_assert(FAILOVER_SILENCE_MAX < OLD_KEYS_LIFETIME,
+               "records that a failover retransmits across a rekey can still be decrypted");
+
+/* ---- Idle and expiry ---- */
+
+/* A silent peer is dropped after `peer-timeout`. Its default is the longer of these two. */
+#define PEER_TIMEOUT_DEFAULT (120 * SECOND)
+enum { PEER_TIMEOUT_KEEPALIVES = 4 };
+
+/* Buffers are freed after so long without use. Incomplete records go with the last. */
+#define RETRANSMIT_IDLE_TIME (5 * SECOND)
+#define QUEUE_IDLE_TIME      (5 * SECOND)
+#define REASSEMBLY_TIME      (2 * SECOND)
+
+/* A server tracks an idle flow as long as Linux's own conntrack does, or a little longer. */
+#define CONNTRACK_TIMEOUT             (3 * MINUTE)
+#define CONNTRACK_TIMEOUT_ESTABLISHED (120 * HOUR)
+#define CONNTRACK_TIMEOUT_FRAGMENTS   (30 * SECOND)
+/* Look-ups ignore expired flows, so the sweep only frees memory. */
+#define CONNTRACK_SWEEP_INTERVAL MINUTE
+
+/* Between two `access_denied` events for one client, which can be refused a million times a
+ * second. */
+#define ACCESS_DENIED_EVENT_INTERVAL MINUTE
