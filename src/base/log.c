@@ -14,16 +14,16 @@
 
 enum { MESSAGE_MAX = 960, PREAMBLE_MAX = 192 };
 
-static enum { BY_WRITE, BY_SEND, BY_WRITE_IF_ROOM } manner = BY_WRITE;
-static int outlet = STDERR_FILENO;
+static enum { BY_WRITE, BY_SEND, BY_WRITE_IF_ROOM } write_method = BY_WRITE;
+static int log_fd = STDERR_FILENO;
 static atomic_size_t lines_lost;
 static atomic_bool line_is_open; /* only its start was written */
 
-/* Between the look and the write, another process can still take the last room. */
-static void share_outlet(void)
+/* Between the poll and the write, another process can still fill the pipe. */
+static void fall_back_to_stderr(void)
 {
-    outlet = STDERR_FILENO;
-    manner = BY_WRITE_IF_ROOM;
+    log_fd = STDERR_FILENO;
+    write_method = BY_WRITE_IF_ROOM;
 }
 
 /* O_NONBLOCK on standard error itself would reach all who share it, such as hooks and the user's
@@ -34,25 +34,25 @@ void log_never_wait(void)
     if (fstat(STDERR_FILENO, &status) < 0 || S_ISREG(status.st_mode))
         return;
     if (S_ISSOCK(status.st_mode)) {
-        manner = BY_SEND;
+        write_method = BY_SEND;
         return;
     }
     /* A child may close all descriptors that it does not know. */
-    outlet = pthread_atfork(NULL, NULL, share_outlet) == 0
+    log_fd = pthread_atfork(NULL, NULL, fall_back_to_stderr) == 0
                  ? open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
                  : -1;
-    if (outlet < 0)
-        share_outlet();
+    if (log_fd < 0)
+        fall_back_to_stderr();
 }
 
 /* Returns how much was written. */
 static size_t put(const char *text, size_t size)
 {
-    if (manner == BY_WRITE_IF_ROOM && poll(&(struct pollfd){outlet, POLLOUT, 0}, 1, 0) <= 0)
+    if (write_method == BY_WRITE_IF_ROOM && poll(&(struct pollfd){log_fd, POLLOUT, 0}, 1, 0) <= 0)
         return 0;
-    ssize_t done =
-        TEMP_FAILURE_RETRY(manner == BY_SEND ? send(outlet, text, size, MSG_DONTWAIT | MSG_NOSIGNAL)
-                                             : write(outlet, text, size));
+    ssize_t done = TEMP_FAILURE_RETRY(write_method == BY_SEND
+                                          ? send(log_fd, text, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                          : write(log_fd, text, size));
     return (size_t)MAX(done, 0);
 }
 

@@ -1,8 +1,8 @@
 /* Gathers outgoing datagrams into GSO batches. */
 #include "dtlsvpn/base/outbox.h"
 
-/* A GSO batch costs the kernel much the same whatever its length. So after a full one, the next
- * begins only where it can become full too. */
+/* A GSO batch costs the kernel much the same whatever its length. So after a full batch, the outbox
+ * is flushed unless it has room for another full one. */
 static size_t room_needed(const struct outbox *outbox, size_t size)
 {
     bool after_full_batch =

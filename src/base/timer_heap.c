@@ -1,76 +1,76 @@
-/* The heap behind a schedule. */
+/* A binary min-heap of timers, each of which knows its own index. */
 #include "dtlsvpn/base/timer_heap.h"
 
 #include <stdlib.h>
 
-static void put(struct timer_heap *schedule, struct heap_timer *alarm, size_t place)
+static void put(struct timer_heap *timers, struct heap_timer *timer, size_t index)
 {
-    schedule->heap[place] = alarm;
-    alarm->place = place;
+    timers->heap[index] = timer;
+    timer->index = index;
 }
 
-/* Finds the alarm's place, starting from the one that it names. */
-static void settle(struct timer_heap *schedule, struct heap_timer *alarm)
+/* Moves the timer up or down from its index, until the heap is in order. */
+static void sift(struct timer_heap *timers, struct heap_timer *timer)
 {
-    struct heap_timer **heap = schedule->heap;
-    size_t place = alarm->place;
-    for (; place > 0 && heap[(place - 1) / 2]->due > alarm->due; place = (place - 1) / 2)
-        put(schedule, heap[(place - 1) / 2], place);
-    for (size_t child; (child = 2 * place + 1) < schedule->count; place = child) {
-        if (child + 1 < schedule->count && heap[child + 1]->due < heap[child]->due)
+    struct heap_timer **heap = timers->heap;
+    size_t index = timer->index;
+    for (; index > 0 && heap[(index - 1) / 2]->due > timer->due; index = (index - 1) / 2)
+        put(timers, heap[(index - 1) / 2], index);
+    for (size_t child; (child = 2 * index + 1) < timers->count; index = child) {
+        if (child + 1 < timers->count && heap[child + 1]->due < heap[child]->due)
             child++;
-        if (heap[child]->due >= alarm->due)
+        if (heap[child]->due >= timer->due)
             break;
-        put(schedule, heap[child], place);
+        put(timers, heap[child], index);
     }
-    put(schedule, alarm, place);
+    put(timers, timer, index);
 }
 
-bool timer_heap_add(struct timer_heap *schedule, struct heap_timer *alarm, void *owner, usec_t due)
+bool timer_heap_add(struct timer_heap *timers, struct heap_timer *timer, void *owner, usec_t due)
 {
-    if (schedule->count == schedule->capacity) {
-        size_t capacity = 2 * schedule->capacity + 16;
+    if (timers->count == timers->capacity) {
+        size_t capacity = 2 * timers->capacity + 16;
         struct heap_timer **grown =
-            reallocarray(schedule->heap, capacity, sizeof(struct heap_timer *));
+            reallocarray(timers->heap, capacity, sizeof(struct heap_timer *));
         if (!grown)
             return false;
-        schedule->heap = grown;
-        schedule->capacity = capacity;
+        timers->heap = grown;
+        timers->capacity = capacity;
     }
-    *alarm = (struct heap_timer){.due = due, .place = schedule->count++, .owner = owner};
-    settle(schedule, alarm);
+    *timer = (struct heap_timer){.due = due, .index = timers->count++, .owner = owner};
+    sift(timers, timer);
     return true;
 }
 
-void timer_heap_move(struct timer_heap *schedule, struct heap_timer *alarm, usec_t due)
+void timer_heap_move(struct timer_heap *timers, struct heap_timer *timer, usec_t due)
 {
-    if (alarm->due == due)
+    if (timer->due == due)
         return;
-    alarm->due = due;
-    settle(schedule, alarm);
+    timer->due = due;
+    sift(timers, timer);
 }
 
-void timer_heap_remove(struct timer_heap *schedule, struct heap_timer *alarm)
+void timer_heap_remove(struct timer_heap *timers, struct heap_timer *timer)
 {
-    struct heap_timer *last = schedule->heap[--schedule->count];
-    if (last == alarm)
+    struct heap_timer *last = timers->heap[--timers->count];
+    if (last == timer)
         return;
-    last->place = alarm->place;
-    settle(schedule, last);
+    last->index = timer->index;
+    sift(timers, last);
 }
 
-usec_t timer_heap_deadline(const struct timer_heap *schedule)
+usec_t timer_heap_deadline(const struct timer_heap *timers)
 {
-    return schedule->count > 0 ? schedule->heap[0]->due : NEVER;
+    return timers->count > 0 ? timers->heap[0]->due : NEVER;
 }
 
-void *timer_heap_due(const struct timer_heap *schedule, usec_t now)
+void *timer_heap_due(const struct timer_heap *timers, usec_t now)
 {
-    return schedule->count > 0 && schedule->heap[0]->due <= now ? schedule->heap[0]->owner : NULL;
+    return timers->count > 0 && timers->heap[0]->due <= now ? timers->heap[0]->owner : NULL;
 }
 
-void timer_heap_free(struct timer_heap *schedule)
+void timer_heap_free(struct timer_heap *timers)
 {
-    free(schedule->heap);
-    *schedule = (struct timer_heap){0};
+    free(timers->heap);
+    *timers = (struct timer_heap){0};
 }

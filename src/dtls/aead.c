@@ -16,13 +16,13 @@ struct aead {
     void *state;
     const struct suite *suite;
     /* CCM sets its key up for one direction, which is known only at the first record. */
-    enum { UNKEYED, SEALING, OPENING } direction;
+    enum { UNKEYED, ENCRYPTING, DECRYPTING } direction;
     uint8_t key[SUITE_KEY_MAX];
     EVP_CIPHER *cipher; /* keeps the provider loaded */
     OSSL_FUNC_cipher_newctx_fn *new_state;
     OSSL_FUNC_cipher_freectx_fn *free_state;
-    OSSL_FUNC_cipher_encrypt_init_fn *start_sealing;
-    OSSL_FUNC_cipher_decrypt_init_fn *start_handshake;
+    OSSL_FUNC_cipher_encrypt_init_fn *encrypt_init;
+    OSSL_FUNC_cipher_decrypt_init_fn *decrypt_init;
     OSSL_FUNC_cipher_update_fn *update;
     OSSL_FUNC_cipher_final_fn *finish;
     OSSL_FUNC_cipher_get_ctx_params_fn *get_parameters;
@@ -43,9 +43,9 @@ static void take_functions(struct aead *aead, const OSSL_DISPATCH *entry)
         else if (entry->function_id == OSSL_FUNC_CIPHER_FREECTX)
             aead->free_state = OSSL_FUNC_cipher_freectx(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_ENCRYPT_INIT)
-            aead->start_sealing = OSSL_FUNC_cipher_encrypt_init(entry);
+            aead->encrypt_init = OSSL_FUNC_cipher_encrypt_init(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_DECRYPT_INIT)
-            aead->start_handshake = OSSL_FUNC_cipher_decrypt_init(entry);
+            aead->decrypt_init = OSSL_FUNC_cipher_decrypt_init(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_UPDATE)
             aead->update = OSSL_FUNC_cipher_update(entry);
         else if (entry->function_id == OSSL_FUNC_CIPHER_FINAL)
@@ -65,7 +65,7 @@ static bool find_functions(struct aead *aead, const OSSL_PROVIDER *provider, con
     if (algorithm && algorithm->algorithm_names)
         take_functions(aead, algorithm->implementation);
     OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_CIPHER, all);
-    return aead->new_state && aead->free_state && aead->start_sealing && aead->start_handshake &&
+    return aead->new_state && aead->free_state && aead->encrypt_init && aead->decrypt_init &&
            aead->update && aead->finish && aead->get_parameters;
 }
 
@@ -76,7 +76,7 @@ static bool set_ccm_sizes(struct aead *aead)
         OSSL_PARAM_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, &nonce_size),
         OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, NULL, aead->suite->tag_size),
         OSSL_PARAM_END};
-    return aead->start_sealing(aead->state, NULL, 0, NULL, 0, sizes);
+    return aead->encrypt_init(aead->state, NULL, 0, NULL, 0, sizes);
 }
 
 struct aead *aead_new(const struct suite *suite, const uint8_t *key)
@@ -125,10 +125,10 @@ bool aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], stru
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
                                                 aead->suite->tag_size),
                         OSSL_PARAM_END};
-    const uint8_t *key = aead->direction == SEALING ? NULL : aead->key;
-    aead->direction = SEALING;
-    return aead->start_sealing(aead->state, key, key ? aead->suite->key_size : 0, nonce,
-                               SUITE_NONCE_SIZE, NULL) &&
+    const uint8_t *key = aead->direction == ENCRYPTING ? NULL : aead->key;
+    aead->direction = ENCRYPTING;
+    return aead->encrypt_init(aead->state, key, key ? aead->suite->key_size : 0, nonce,
+                              SUITE_NONCE_SIZE, NULL) &&
            run(aead, additional, text) && aead->get_parameters(aead->state, tag);
 }
 
@@ -138,9 +138,9 @@ bool aead_decrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], stru
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
                                                 aead->suite->tag_size),
                         OSSL_PARAM_END};
-    const uint8_t *key = aead->direction == OPENING ? NULL : aead->key;
-    aead->direction = OPENING;
-    return aead->start_handshake(aead->state, key, key ? aead->suite->key_size : 0, nonce,
-                                 SUITE_NONCE_SIZE, tag) &&
+    const uint8_t *key = aead->direction == DECRYPTING ? NULL : aead->key;
+    aead->direction = DECRYPTING;
+    return aead->decrypt_init(aead->state, key, key ? aead->suite->key_size : 0, nonce,
+                              SUITE_NONCE_SIZE, tag) &&
            run(aead, additional, text);
 }

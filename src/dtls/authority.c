@@ -72,8 +72,8 @@ void authority_free(struct authority *authority)
     free(authority);
 }
 
-/* Or a CA whose clock is a minute ahead would shut everybody out with each new CRL. */
-static int forgive_early_crl(int passed, X509_STORE_CTX *check)
+/* Otherwise a CA whose clock is a minute ahead would shut everybody out with each new CRL. */
+static int allow_early_crl(int passed, X509_STORE_CTX *check)
 {
     if (passed || X509_STORE_CTX_get_error(check) != X509_V_ERR_CRL_NOT_YET_VALID)
         return passed;
@@ -93,7 +93,7 @@ bool authority_verify(const struct authority *authority, X509_STORE_CTX *check, 
 {
     X509_STORE_CTX_set0_trusted_stack(check, authority->certificates);
     X509_STORE_CTX_set0_crls(check, authority->crls);
-    X509_STORE_CTX_set_verify_cb(check, forgive_early_crl);
+    X509_STORE_CTX_set_verify_cb(check, allow_early_crl);
 
     X509_VERIFY_PARAM *parameters = X509_STORE_CTX_get0_param(check);
     X509_VERIFY_PARAM_set_auth_level(parameters, SECURITY_LEVEL);
@@ -155,7 +155,8 @@ static bool is_listed(const struct authority *authority, const X509 *ca)
     return false;
 }
 
-const char *authority_objection(const struct authority *authority, const STACK_OF(X509) * chain)
+const char *authority_distrust_reason(const struct authority *authority,
+                                      const STACK_OF(X509) * chain)
 {
     if (!is_listed(authority, sk_X509_value(chain, sk_X509_num(chain) - 1)))
         return "its certificate's CA is no longer trusted";

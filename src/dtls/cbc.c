@@ -11,19 +11,19 @@
 enum { IVS_PER_DRAW = 32 }; /* a call of the generator costs more than a microsecond */
 
 struct cbc {
-    EVP_CIPHER_CTX *sealer;
-    EVP_CIPHER_CTX *opener;
+    EVP_CIPHER_CTX *encryptor;
+    EVP_CIPHER_CTX *decryptor;
     EVP_MAC_CTX *mac;
     size_t mac_size;
     size_t ivs_left;
     uint8_t ivs[IVS_PER_DRAW][SUITE_BLOCK_SIZE];
 };
 
-static EVP_CIPHER_CTX *new_cipher(const struct suite *suite, const uint8_t *key, bool sealing)
+static EVP_CIPHER_CTX *new_cipher(const struct suite *suite, const uint8_t *key, bool encrypting)
 {
     EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, suite->cipher, NULL);
     EVP_CIPHER_CTX *context = cipher ? EVP_CIPHER_CTX_new() : NULL;
-    if (context && !(EVP_CipherInit_ex2(context, cipher, key, NULL, sealing, NULL) &&
+    if (context && !(EVP_CipherInit_ex2(context, cipher, key, NULL, encrypting, NULL) &&
                      EVP_CIPHER_CTX_set_padding(context, 0))) {
         EVP_CIPHER_CTX_free(context);
         context = NULL;
@@ -37,11 +37,11 @@ struct cbc *cbc_new(const struct suite *suite, const uint8_t *key, const uint8_t
     struct cbc *cbc = calloc(1, sizeof *cbc);
     if (!cbc)
         return NULL;
-    cbc->sealer = new_cipher(suite, key, true);
-    cbc->opener = new_cipher(suite, key, false);
+    cbc->encryptor = new_cipher(suite, key, true);
+    cbc->decryptor = new_cipher(suite, key, false);
     cbc->mac = hmac_new(suite->digest, (struct bytes){mac_key, suite->tag_size});
     cbc->mac_size = suite->tag_size;
-    if (cbc->sealer && cbc->opener && cbc->mac)
+    if (cbc->encryptor && cbc->decryptor && cbc->mac)
         return cbc;
     cbc_free(cbc);
     return NULL;
@@ -51,25 +51,25 @@ void cbc_free(struct cbc *cbc)
 {
     if (!cbc)
         return;
-    EVP_CIPHER_CTX_free(cbc->sealer);
-    EVP_CIPHER_CTX_free(cbc->opener);
+    EVP_CIPHER_CTX_free(cbc->encryptor);
+    EVP_CIPHER_CTX_free(cbc->decryptor);
     EVP_MAC_CTX_free(cbc->mac);
     free(cbc);
 }
 
 /* Runs the cipher over what follows the IV. */
-static bool run(EVP_CIPHER_CTX *cipher, struct span sealed)
+static bool run(EVP_CIPHER_CTX *cipher, struct span body)
 {
-    uint8_t *blocks = sealed.data + SUITE_BLOCK_SIZE;
-    int size = (int)(sealed.size - SUITE_BLOCK_SIZE);
+    uint8_t *blocks = body.data + SUITE_BLOCK_SIZE;
+    int size = (int)(body.size - SUITE_BLOCK_SIZE);
     int written;
-    return EVP_CipherInit_ex2(cipher, NULL, NULL, sealed.data, -1, NULL) &&
+    return EVP_CipherInit_ex2(cipher, NULL, NULL, body.data, -1, NULL) &&
            EVP_CipherUpdate(cipher, blocks, &written, blocks, size) && written == size;
 }
 
-static bool sign(struct cbc *cbc, struct bytes additional, struct span sealed, uint8_t *mac)
+static bool sign(struct cbc *cbc, struct bytes additional, struct span body, uint8_t *mac)
 {
-    const struct bytes parts[] = {additional, span_bytes(sealed)};
+    const struct bytes parts[] = {additional, span_bytes(body)};
     return hmac_of(cbc->mac, parts, COUNT_OF(parts), (struct span){mac, cbc->mac_size});
 }
 
@@ -79,23 +79,22 @@ bool cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)
         cbc->ivs_left = IVS_PER_DRAW;
     if (cbc->ivs_left == 0)
         return false;
-    struct span sealed = {text.data - SUITE_BLOCK_SIZE, cbc_sealed_size(text.size)};
-    size_t padding = sealed.size - SUITE_BLOCK_SIZE - text.size;
-    memcpy(sealed.data, cbc->ivs[--cbc->ivs_left], SUITE_BLOCK_SIZE);
+    struct span body = {text.data - SUITE_BLOCK_SIZE, cbc_encrypted_size(text.size)};
+    size_t padding = body.size - SUITE_BLOCK_SIZE - text.size;
+    memcpy(body.data, cbc->ivs[--cbc->ivs_left], SUITE_BLOCK_SIZE);
     memset(text.data + text.size, (int)padding - 1, padding);
-    return run(cbc->sealer, sealed) && sign(cbc, additional, sealed, sealed.data + sealed.size);
+    return run(cbc->encryptor, body) && sign(cbc, additional, body, body.data + body.size);
 }
 
-bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span sealed, struct span *text)
+bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span body, struct span *text)
 {
     uint8_t mac[SUITE_MAC_MAX];
-    if (sealed.size < cbc_sealed_size(0) || sealed.size % SUITE_BLOCK_SIZE != 0 ||
-        !sign(cbc, additional, sealed, mac) ||
-        CRYPTO_memcmp(mac, sealed.data + sealed.size, cbc->mac_size) != 0 ||
-        !run(cbc->opener, sealed))
+    if (body.size < cbc_encrypted_size(0) || body.size % SUITE_BLOCK_SIZE != 0 ||
+        !sign(cbc, additional, body, mac) ||
+        CRYPTO_memcmp(mac, body.data + body.size, cbc->mac_size) != 0 || !run(cbc->decryptor, body))
         return false;
 
-    *text = (struct span){sealed.data + SUITE_BLOCK_SIZE, sealed.size - SUITE_BLOCK_SIZE};
+    *text = (struct span){body.data + SUITE_BLOCK_SIZE, body.size - SUITE_BLOCK_SIZE};
     uint8_t filler = text->data[text->size - 1];
     for (size_t left = filler + 1U; left > 0; left--)
         if (text->size == 0 || text->data[--text->size] != filler)

@@ -42,7 +42,7 @@ static bool set_signatures(SSL_CTX *ssl, const char *list)
     return SSL_CTX_set1_sigalgs_list(ssl, list) && SSL_CTX_set1_client_sigalgs_list(ssl, list);
 }
 
-/* A probe carries no secrets and never renegotiates, so a server may lack RFC 5746. */
+/* A ping session carries no secrets and never renegotiates, so a server may lack RFC 5746. */
 static bool offer_what_is_common(SSL_CTX *ssl)
 {
     SSL_CTX_set_options(ssl, SSL_OP_LEGACY_SERVER_CONNECT);

@@ -72,8 +72,8 @@ static int parse_extension(SSL *ssl, unsigned type, unsigned message, const uint
 }
 
 /* libssl has no other way to tell whether this was agreed. A server agrees whenever it is asked. */
-static void note_extension(SSL *ssl, int client, int type, const uint8_t *body, int size,
-                           void *engine)
+static void record_extension(SSL *ssl, int client, int type, const uint8_t *body, int size,
+                             void *engine)
 {
     (void)ssl, (void)client, (void)body, (void)size;
     ((struct engine *)engine)->encrypt_then_mac |= type == TLSEXT_TYPE_encrypt_then_mac;
@@ -120,7 +120,7 @@ bool engine_start(struct engine *engine, const struct dtls_context *context)
     BIO_set_init(bio, 1);
     SSL_set_bio(engine->ssl, bio, bio);
     DTLS_set_timer_cb(engine->ssl, never_retransmit);
-    SSL_set_tlsext_debug_callback(engine->ssl, note_extension);
+    SSL_set_tlsext_debug_callback(engine->ssl, record_extension);
     SSL_set_tlsext_debug_arg(engine->ssl, engine);
     if (context->options.server)
         SSL_set_accept_state(engine->ssl);

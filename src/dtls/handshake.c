@@ -1,7 +1,7 @@
 /* Carries records between the wire and libssl.
  *
  * libssl knows no CIDs, and would number its protected records without regard to ours. So each
- * protected record is opened on one side and encrypted again for the other. */
+ * protected record is decrypted on one side and encrypted again for the other. */
 #include "dtlsvpn/dtls/handshake.h"
 
 #include "engine.h"
@@ -15,9 +15,9 @@ struct handshake {
     struct span inbox;
     size_t fed_size;
     size_t cid_size;
-    bool out;
+    bool has_job;
 
-    /* The job's while it is out */
+    /* The job's while there is one */
     const struct dtls_context *context;
     struct span work;
     struct span early; /* protected records that came before their keys */
@@ -147,8 +147,8 @@ static void finish(struct handshake *handshake)
     session->features.fragment_max = fragment_max(handshake->engine.ssl);
 }
 
-/* What libssl would let pass in the flight that it has just answered, or NULL. */
-static const char *objection(const struct handshake *handshake)
+/* Why our policy refuses the flight that libssl has just accepted and answered, or NULL. */
+static const char *policy_violation(const struct handshake *handshake)
 {
     const struct dtls_context *context = handshake->context;
     const struct engine *engine = &handshake->engine;
@@ -164,7 +164,7 @@ static const char *objection(const struct handshake *handshake)
 static void step(struct handshake *handshake, struct bytes record)
 {
     enum engine_result result = engine_step(&handshake->engine, record);
-    const char *problem = result == ENGINE_WAITING ? objection(handshake) : NULL;
+    const char *problem = result == ENGINE_WAITING ? policy_violation(handshake) : NULL;
     struct span unsent = handshake->engine.output;
     struct record first;
     if (problem && record_read(&unsent, 0, &first)) {
@@ -194,7 +194,7 @@ static void step_protected(struct handshake *handshake, const struct record *rec
 {
     struct record_key *key = &handshake->to_libssl;
     struct plaintext plaintext;
-    uint8_t sealed[FLIGHT_DATAGRAM_NARROW];
+    uint8_t encrypted[FLIGHT_DATAGRAM_NARROW];
     if (!record_key_decrypt(&handshake->session->receiving, record, &plaintext)) {
         /* Inside another layer this is no stranger's forgery, so the two ends' keys differ. */
         if (!handshake->engine.extensions.outermost) {
@@ -204,13 +204,13 @@ static void step_protected(struct handshake *handshake, const struct record *rec
         return;
     }
     if ((plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
-        plaintext.content.size + record_key_overhead(key) > sizeof sealed ||
-        !session_take_number(handshake->session, plaintext.type, record->header.sequence))
+        plaintext.content.size + record_key_overhead(key) > sizeof encrypted ||
+        !session_check_replay(handshake->session, plaintext.type, record->header.sequence))
         return;
-    memcpy(sealed + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
-    size_t size = record_key_encrypt(key, plaintext.type, record->header.sequence, sealed,
+    memcpy(encrypted + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
+    size_t size = record_key_encrypt(key, plaintext.type, record->header.sequence, encrypted,
                                      plaintext.content.size);
-    step(handshake, (struct bytes){sealed, size});
+    step(handshake, (struct bytes){encrypted, size});
 }
 
 static bool append(struct span *queue, const struct record *record)
@@ -260,7 +260,7 @@ static void start(struct handshake *handshake)
         step(handshake, (struct bytes){0}); /* libssl takes the hello's second copy as a repeat */
 }
 
-void handshake_work(struct handshake *handshake)
+void handshake_run_job(struct handshake *handshake)
 {
     ERR_clear_error();
     if (!handshake->engine.ssl)
@@ -283,27 +283,27 @@ bool handshake_feed(struct handshake *handshake, const struct record *record)
     return true;
 }
 
-bool handshake_is_out(const struct handshake *handshake)
+bool handshake_has_job(const struct handshake *handshake)
 {
-    return handshake->out;
+    return handshake->has_job;
 }
 
-bool handshake_lend(struct handshake *handshake)
+bool handshake_begin_job(struct handshake *handshake)
 {
-    if (handshake->out || is_over(handshake))
+    if (handshake->has_job || is_over(handshake))
         return false;
     bool speaks_first = !is_server(handshake) && !handshake->engine.ssl;
     if (!speaks_first && handshake->inbox.size == 0)
         return false;
     handshake->work = take(&handshake->inbox);
     handshake->state = HANDSHAKE_WAITING;
-    handshake->out = true;
+    handshake->has_job = true;
     return true;
 }
 
-enum handshake_state handshake_collect(struct handshake *handshake)
+enum handshake_state handshake_end_job(struct handshake *handshake)
 {
-    handshake->out = false;
+    handshake->has_job = false;
     return handshake->state;
 }
 

@@ -117,16 +117,17 @@ size_t record_key_encrypt(struct record_key *key, uint8_t type, uint64_t sequenc
         header.type = CONTENT_CID;
     }
 
-    size_t sealed_size =
-        key->cbc ? cbc_sealed_size(text.size) : suite->explicit_nonce_size + text.size;
+    size_t encrypted_size =
+        key->cbc ? cbc_encrypted_size(text.size) : suite->explicit_nonce_size + text.size;
     struct writer writer = writer_of(record, headroom);
-    record_write_header(&writer, &header, sealed_size + suite->tag_size);
-    size_t size = writer.size + sealed_size + suite->tag_size;
+    record_write_header(&writer, &header, encrypted_size + suite->tag_size);
+    size_t size = writer.size + encrypted_size + suite->tag_size;
     uint8_t additional[ADDITIONAL_DATA_MAX];
     count_blocks(key, text);
     if (key->cbc)
-        return cbc_encrypt(key->cbc, additional_data(additional, &header, sealed_size), text) ? size
-                                                                                              : 0;
+        return cbc_encrypt(key->cbc, additional_data(additional, &header, encrypted_size), text)
+                   ? size
+                   : 0;
 
     if (suite->explicit_nonce_size > 0)
         write_record_number(&writer, &header);
@@ -148,18 +149,18 @@ static bool unwrap(struct span text, struct plaintext *plaintext)
     return true;
 }
 
-static bool open_body(struct record_key *key, const struct record *record, struct span *text)
+static bool decrypt_body(struct record_key *key, const struct record *record, struct span *text)
 {
     size_t explicit_size = key->suite->explicit_nonce_size;
-    struct span sealed = {record->body.data, record->body.size - key->suite->tag_size};
+    struct span body = {record->body.data, record->body.size - key->suite->tag_size};
     uint8_t additional[ADDITIONAL_DATA_MAX];
     if (key->cbc)
-        return cbc_decrypt(key->cbc, additional_data(additional, &record->header, sealed.size),
-                           sealed, text);
+        return cbc_decrypt(key->cbc, additional_data(additional, &record->header, body.size), body,
+                           text);
 
-    *text = (struct span){sealed.data + explicit_size, sealed.size - explicit_size};
+    *text = (struct span){body.data + explicit_size, body.size - explicit_size};
     uint8_t nonce[SUITE_NONCE_SIZE];
-    make_nonce(key, explicit_size > 0 ? sealed.data : record->whole.data + RECORD_NUMBER_OFFSET,
+    make_nonce(key, explicit_size > 0 ? body.data : record->whole.data + RECORD_NUMBER_OFFSET,
                nonce);
     return aead_decrypt(key->aead, nonce, additional_data(additional, &record->header, text->size),
                         *text);
@@ -172,7 +173,7 @@ bool record_key_decrypt(struct record_key *key, const struct record *record,
     struct span text;
     if (header->epoch != 1 || !cid_is(&key->cid, header->cid) ||
         record->body.size < key->suite->explicit_nonce_size + key->suite->tag_size ||
-        !open_body(key, record, &text) || text.size > RECORD_CONTENT_MAX)
+        !decrypt_body(key, record, &text) || text.size > RECORD_CONTENT_MAX)
         return false;
     count_blocks(key, text);
     if (header->type == CONTENT_CID)

@@ -1,4 +1,4 @@
-/* Numbers, encrypts and opens the records of an established session. */
+/* Numbers, encrypts and decrypts the records of an established session. */
 #include "dtlsvpn/dtls/session.h"
 
 #include <stdlib.h>
@@ -59,7 +59,7 @@ static bool is_agreed(const struct features *features, uint8_t type)
            (type == CONTENT_ROUTABILITY && features->routability);
 }
 
-bool session_take_number(struct session *session, uint8_t type, uint64_t sequence)
+bool session_check_replay(struct session *session, uint8_t type, uint64_t sequence)
 {
     if (type == CONTENT_DATA ? !replay_window_accept(&session->data, sequence)
                              : !replay_list_accept(&session->control, sequence))
@@ -81,8 +81,8 @@ bool session_decrypt(struct session *session, const struct record *record,
 
     /* The type is encrypted, so only now is it known which check applies. */
     *reason = DROP_REPLAYED;
-    if (!session_take_number(session, plaintext->type, record->header.sequence)) {
-        session->receiving.blocks = blocks; /* or anyone could wear the key out */
+    if (!session_check_replay(session, plaintext->type, record->header.sequence)) {
+        session->receiving.blocks = blocks; /* or replays could use up the key's limit */
         return false;
     }
 

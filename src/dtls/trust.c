@@ -43,9 +43,9 @@ static bool take_name(struct engine *engine, const X509 *certificate)
     return true;
 }
 
-/* Keeps the chain, so that later news can be held against it. */
-static bool is_vouched_for(const struct dtls_context *context, struct engine *engine,
-                           X509_STORE_CTX *store)
+/* Keeps the chain, so that it can be checked against later CRLs. */
+static bool verify_chain(const struct dtls_context *context, struct engine *engine,
+                         X509_STORE_CTX *store)
 {
     if (!CRYPTO_THREAD_read_lock(context->authority_lock))
         return false;
@@ -76,10 +76,10 @@ static int check_certificate(X509_STORE_CTX *store, void *argument)
     if (trust == TRUST_AUTHORITY)
         return X509_verify_cert(store) > 0;
     if (context->authority_lock && !context->options.server)
-        return is_vouched_for(context, engine, store);
+        return verify_chain(context, engine, store);
     if (context->authority_lock) {
         bool named = take_name(engine, certificate); /* first, so that a refusal can give it */
-        if (!is_vouched_for(context, engine, store))
+        if (!verify_chain(context, engine, store))
             return 0;
         if (!named)
             return reject(store, X509_V_ERR_UNSUPPORTED_NAME_SYNTAX);
@@ -147,10 +147,10 @@ const struct revocations *dtls_context_revocations(const struct dtls_context *co
     return context->authority ? &context->authority->revocations : NULL;
 }
 
-const char *dtls_context_objection(const struct dtls_context *context,
-                                   const struct session *session)
+const char *dtls_context_distrust_reason(const struct dtls_context *context,
+                                         const struct session *session)
 {
-    return session->chain ? authority_objection(context->authority, session->chain) : NULL;
+    return session->chain ? authority_distrust_reason(context->authority, session->chain) : NULL;
 }
 
 static bool trust_layer(struct dtls_context *context, struct error *error)
@@ -174,7 +174,7 @@ static bool trust_layer(struct dtls_context *context, struct error *error)
            fail_usage(error, "a CA file needs the server's name beside it");
 }
 
-static bool trust_for_probing(struct dtls_context *context, struct error *error)
+static bool trust_for_ping(struct dtls_context *context, struct error *error)
 {
     const struct dtls_options *options = &context->options;
     const char *file = options->authorities;
@@ -197,5 +197,5 @@ bool trust_prepare_context(struct dtls_context *context, struct error *error)
     SSL_CTX_set_verify(context->ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_CTX_set_cert_verify_callback(context->ssl, check_certificate, context);
     return context->options.trust == TRUST_LAYER ? trust_layer(context, error)
-                                                 : trust_for_probing(context, error);
+                                                 : trust_for_ping(context, error);
 }

@@ -1,10 +1,9 @@
-/* Decides when to leave a path, and for which. heartbeat_schedule.c says when to gather
- * evidence. */
+/* Decides when to leave a path, and for which. heartbeat_schedule.c says when each is tested. */
 #include "dtlsvpn/multipath/failover.h"
 
 #include "dtlsvpn/base/timers.h"
 
-static bool is_same_way(const struct offer *a, const struct offer *b)
+static bool is_same_link_and_server(const struct path_spec *a, const struct path_spec *b)
 {
     return strcmp(a->link, b->link) == 0 && endpoint_equal(&a->flow.remote, &b->flow.remote);
 }
@@ -12,40 +11,41 @@ static bool is_same_way(const struct offer *a, const struct offer *b)
 /* Forgets everything but the round-trip time, which remains the best guess. */
 static void reset(struct candidate *candidate)
 {
-    const struct offer *offer = &candidate->offer;
+    const struct path_spec *spec = &candidate->spec;
     struct rtt rtt = candidate->path.rtt;
-    path_init(&candidate->path, &offer->flow, (uint16_t)offer->flow.socket, offer->link_mtu);
+    path_init(&candidate->path, &spec->flow, (uint16_t)spec->flow.socket, spec->link_mtu);
     candidate->path.verified = true; /* the address is the profile's, not a packet's */
     candidate->path.rtt = rtt;
     candidate->path.rtt.least = rtt.latest;
     candidate->up_since = NEVER;
 }
 
-static void update(struct candidate *candidate, const struct offer *offer, size_t order)
+static void update(struct candidate *candidate, const struct path_spec *spec, size_t order)
 {
-    struct offer old = candidate->offer;
-    candidate->offer = *offer;
+    struct path_spec old = candidate->spec;
+    candidate->spec = *spec;
     candidate->order = order;
-    if (!candidate->present || !flow_equal(&old.flow, &offer->flow) ||
-        (offer->carrier && !old.carrier))
+    if (!candidate->present || !flow_equal(&old.flow, &spec->flow) ||
+        (spec->carrier && !old.carrier))
         reset(candidate);
-    else if (old.link_mtu != offer->link_mtu)
-        mtu_search_init(&candidate->path.mtu, offer->flow.remote.ip.version, offer->link_mtu);
+    else if (old.link_mtu != spec->link_mtu)
+        mtu_search_init(&candidate->path.mtu, spec->flow.remote.ip.version, spec->link_mtu);
     candidate->present = true;
 }
 
-void failover_offer(struct failover *failover, const struct offer *offers, size_t count)
+void failover_set_paths(struct failover *failover, const struct path_spec *specs, size_t count)
 {
     bool placed[PATHS_MAX] = {false};
     count = MIN(count, (size_t)PATHS_MAX);
     for (struct candidate *each = failover->candidates; each < failover->candidates + PATHS_MAX;
          each++) {
         size_t i = 0;
-        while (i < count && (placed[i] || !each->present || !is_same_way(&each->offer, &offers[i])))
+        while (i < count &&
+               (placed[i] || !each->present || !is_same_link_and_server(&each->spec, &specs[i])))
             i++;
         if (i < count) {
             placed[i] = true;
-            update(each, &offers[i], i);
+            update(each, &specs[i], i);
         } else {
             *each = (struct candidate){0};
         }
@@ -58,7 +58,7 @@ void failover_offer(struct failover *failover, const struct offer *offers, size_
         while (!placed[i] && vacant->present)
             vacant++;
         if (!placed[i])
-            update(vacant, &offers[i], i);
+            update(vacant, &specs[i], i);
     }
 }
 
@@ -79,7 +79,7 @@ static void mark_down(struct candidate *left, enum cause cause, usec_t now)
 }
 
 static bool move_to(struct failover *failover, struct candidate *to, enum cause cause,
-                    usec_t first_sign, usec_t now)
+                    usec_t detection_start, usec_t now)
 {
     if (to != failover->active) {
         if (failover->active && cause != CAUSE_BETTER_PATH)
@@ -88,10 +88,10 @@ static bool move_to(struct failover *failover, struct candidate *to, enum cause 
     }
 
     struct move move = {.cause = cause,
-                        .forced = cause != CAUSE_BETTER_PATH || failover->trouble_since > 0,
+                        .forced = cause != CAUSE_BETTER_PATH || failover->suspect_since > 0,
                         .from = failover->in_use,
                         .at = now,
-                        .detection = now - first_sign};
+                        .detection = now - detection_start};
     /* Moves that the server has not confirmed add up to one handover. */
     const struct move *last = &failover->move;
     if (failover_is_announcing(failover) && last->cause != CAUSE_NONE)
@@ -102,7 +102,7 @@ static bool move_to(struct failover *failover, struct candidate *to, enum cause 
                              .detection = last->detection + now - last->at};
     failover->move = move;
     failover->active = to;
-    failover->in_use = to->offer;
+    failover->in_use = to->spec;
     failover->switches++;
     failover->failed = false;
     return true;
@@ -114,17 +114,17 @@ void failover_start(struct failover *failover, struct candidate *candidate, enum
     for (size_t i = 0; i < PATHS_MAX; i++)
         if (failover->candidates[i].present)
             reset(&failover->candidates[i]);
-    path_proved(&candidate->path, now);
+    path_confirm(&candidate->path, now);
     failover->peer = peer;
     failover->active = NULL;
-    failover->trouble_since = 0;
+    failover->suspect_since = 0;
     failover->move.confirmed = true;
     move_to(failover, candidate, CAUSE_NONE, now, now);
 }
 
 bool failover_is_announcing(const struct failover *failover)
 {
-    return failover->peer != PEER_MUTE && !failover->move.confirmed;
+    return failover->peer != PEER_NO_HEARTBEATS && !failover->move.confirmed;
 }
 
 bool failover_confirm(struct failover *failover, const struct heartbeat_payload *echo)
@@ -132,7 +132,7 @@ bool failover_confirm(struct failover *failover, const struct heartbeat_payload 
     if (!failover_is_announcing(failover) || !echo->active || echo->switches != failover->switches)
         return false;
     failover->move.confirmed = true;
-    /* The first announcement was lost, and perhaps all that was sent again behind it. */
+    /* The first announcement was lost, and perhaps all that was retransmitted behind it. */
     if (failover->move.forced && failover->move.cause != CAUSE_NONE &&
         echo->stamp != (uint32_t)failover->move.at)
         failover->failed = true;
@@ -141,7 +141,7 @@ bool failover_confirm(struct failover *failover, const struct heartbeat_payload 
 
 static bool is_usable(const struct candidate *candidate)
 {
-    return candidate && candidate->present && candidate->offer.carrier;
+    return candidate && candidate->present && candidate->spec.carrier;
 }
 
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
@@ -152,27 +152,27 @@ bool failover_is_evaluating(const struct failover *failover, const struct candid
         return false;
     /* Loss behind a queue is congestion, which another link would not cure. */
     bool lossy = acks_lossy_since(acks) != NEVER && !rtt_shows_queue(&active->path.rtt);
-    return candidate->offer.rank < active->offer.rank ||
-           (lossy && strcmp(candidate->offer.link, active->offer.link) != 0);
+    return candidate->spec.rank < active->spec.rank ||
+           (lossy && strcmp(candidate->spec.link, active->spec.link) != 0);
 }
 
 /* What a path must have shown to be moved to. */
-enum bar { BAR_UNTRIED, BAR_STANDBY, BAR_ANSWERED_IN_TROUBLE, BAR_STEADY };
+enum requirement { REQUIRE_UNTRIED, REQUIRE_STANDBY, REQUIRE_FRESH_ANSWER, REQUIRE_STEADY };
 
-static bool clears(const struct failover *failover, const struct candidate *candidate, enum bar bar,
-                   const struct acks *acks, usec_t now)
+static bool meets(const struct failover *failover, const struct candidate *candidate,
+                  enum requirement requirement, const struct acks *acks, usec_t now)
 {
     const struct path *path = &candidate->path;
-    switch (bar) {
-    case BAR_UNTRIED:
+    switch (requirement) {
+    case REQUIRE_UNTRIED:
         return path_standby_state(path) == PATH_PROBING;
-    case BAR_STANDBY:
+    case REQUIRE_STANDBY:
         return path_standby_state(path) == PATH_STANDBY;
-    case BAR_ANSWERED_IN_TROUBLE:
-        return path->misses == 0 && path->proved_at >= failover->trouble_since;
-    case BAR_STEADY:
+    case REQUIRE_FRESH_ANSWER:
+        return path->misses == 0 && path->confirmed_at >= failover->suspect_since;
+    case REQUIRE_STEADY:
         return path->streak >= FAILBACK_ANSWERS &&
-               now - path->proved_at < FAILBACK_ANSWER_AGE_MAX &&
+               now - path->confirmed_at < FAILBACK_ANSWER_AGE_MAX &&
                now - candidate->up_since >=
                    backoff(HOLD_DOWN_FIRST, candidate->flaps, HOLD_DOWN_MAX) &&
                failover_is_evaluating(failover, candidate, acks);
@@ -180,14 +180,14 @@ static bool clears(const struct failover *failover, const struct candidate *cand
     return false;
 }
 
-static struct candidate *best(struct failover *failover, enum bar bar, const struct acks *acks,
-                              usec_t now)
+static struct candidate *best_candidate(struct failover *failover, enum requirement requirement,
+                                        const struct acks *acks, usec_t now)
 {
     struct candidate *found = NULL;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
         if (each != failover->active && is_usable(each) && (!found || each->order < found->order) &&
-            clears(failover, each, bar, acks, now))
+            meets(failover, each, requirement, acks, now))
             found = each;
     }
     return found;
@@ -212,14 +212,15 @@ static void age_round_trips(struct failover *failover, const struct acks *acks, 
     }
 }
 
-static void note_trouble(struct failover *failover, usec_t since)
+static void mark_suspect(struct failover *failover, usec_t since)
 {
-    if (failover->trouble_since > 0)
+    if (failover->suspect_since > 0)
         return;
-    failover->trouble_since = since;
-    /* On an idle tunnel the last record says nothing about when the trouble began. */
-    if (failover->last_sign > since || since - failover->last_sign > FAILOVER_DETECTION_LOOKBACK)
-        failover->last_sign = since;
+    failover->suspect_since = since;
+    /* On an idle tunnel the last record says nothing about when the path failed. */
+    if (failover->last_heard_at > since ||
+        since - failover->last_heard_at > FAILOVER_DETECTION_LOOKBACK)
+        failover->last_heard_at = since;
 }
 
 static bool has_failed(const struct path *path, usec_t now)
@@ -232,19 +233,19 @@ static bool has_failed(const struct path *path, usec_t now)
            (!still_hears || now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT);
 }
 
-/* The host says that the active path is no more, so there is nothing to wait for. */
+/* The active path's link, carrier or address is gone, so there is no timeout to wait for. */
 static bool replace_lost(struct failover *failover, const struct acks *acks, usec_t now)
 {
-    note_trouble(failover, now);
+    mark_suspect(failover, now);
     failover->failed = true;
     if (is_usable(failover->active))
-        return move_to(failover, failover->active, CAUSE_NEW_ADDRESS, failover->last_sign, now);
-    struct candidate *refuge = best(failover, BAR_STANDBY, acks, now);
-    if (!refuge)
-        refuge = best(failover, BAR_UNTRIED, acks, now);
-    return refuge &&
-           move_to(failover, refuge, failover->active ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE,
-                   failover->last_sign, now);
+        return move_to(failover, failover->active, CAUSE_NEW_ADDRESS, failover->last_heard_at, now);
+    struct candidate *fallback = best_candidate(failover, REQUIRE_STANDBY, acks, now);
+    if (!fallback)
+        fallback = best_candidate(failover, REQUIRE_UNTRIED, acks, now);
+    return fallback &&
+           move_to(failover, fallback, failover->active ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE,
+                   failover->last_heard_at, now);
 }
 
 bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now)
@@ -252,34 +253,35 @@ bool failover_decide(struct failover *failover, const struct acks *acks, usec_t 
     track_uptimes(failover, now);
     age_round_trips(failover, acks, now);
     struct candidate *active = failover->active;
-    if (!is_usable(active) || !flow_equal(&active->offer.flow, &failover->in_use.flow))
+    if (!is_usable(active) || !flow_equal(&active->spec.flow, &failover->in_use.flow))
         return replace_lost(failover, acks, now);
 
     const struct path *path = &active->path;
-    if (failover->trouble_since == 0)
-        failover->last_sign = path->heard_at;
+    if (failover->suspect_since == 0)
+        failover->last_heard_at = path->heard_at;
     if (path->misses > 0)
-        note_trouble(failover, path->missing_since);
-    else if (path->proved_at >= failover->trouble_since || failover->peer == PEER_MUTE)
-        failover->trouble_since = 0;
+        mark_suspect(failover, path->missing_since);
+    else if (path->confirmed_at >= failover->suspect_since || failover->peer == PEER_NO_HEARTBEATS)
+        failover->suspect_since = 0;
 
     if (has_failed(path, now)) {
         failover->failed = true;
-        struct candidate *refuge = best(failover, BAR_ANSWERED_IN_TROUBLE, acks, now);
-        return refuge && move_to(failover, refuge, CAUSE_NO_ANSWER, failover->last_sign, now);
+        struct candidate *fallback = best_candidate(failover, REQUIRE_FRESH_ANSWER, acks, now);
+        return fallback &&
+               move_to(failover, fallback, CAUSE_NO_ANSWER, failover->last_heard_at, now);
     }
-    if (failover->failed && failover->trouble_since == 0)
+    if (failover->failed && failover->suspect_since == 0)
         return move_to(failover, active, CAUSE_NONE, now, now);
 
-    struct candidate *better = best(failover, BAR_STEADY, acks, now);
-    if (better && better->offer.rank >= active->offer.rank)
+    struct candidate *better = best_candidate(failover, REQUIRE_STEADY, acks, now);
+    if (better && better->spec.rank >= active->spec.rank)
         return move_to(failover, better, CAUSE_LOSS, acks_lossy_since(acks), now);
     return better && move_to(failover, better, CAUSE_BETTER_PATH, now, now);
 }
 
 enum path_state failover_state(const struct failover *failover, const struct candidate *candidate)
 {
-    if (!candidate->offer.carrier)
+    if (!candidate->spec.carrier)
         return PATH_DOWN;
     enum path_state state = path_standby_state(&candidate->path);
     return candidate == failover->active && state != PATH_DOWN ? PATH_ACTIVE : state;

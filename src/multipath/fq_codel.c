@@ -24,23 +24,23 @@ struct codel {
     usec_t signal_at;
 };
 
-struct path_direction {
+struct flow_queue {
     struct slot *first;
     struct slot *last;
     size_t bytes;
     ptrdiff_t deficit;
     struct codel codel;
-    struct path_direction *next;
-    struct path_direction *prev; /* NULL while it is in neither list */
+    struct flow_queue *next;
+    struct flow_queue *prev; /* NULL while it is in neither list */
 };
 
 struct fq_codel {
     size_t packet_size_max; /* and so the quantum */
     uint64_t *dropped;
     size_t count;
-    struct path_direction *new_lanes;
-    struct path_direction *old_lanes;
-    struct path_direction lanes[QUEUE_FLOWS_MAX];
+    struct flow_queue *new_flows;
+    struct flow_queue *old_flows;
+    struct flow_queue flows[QUEUE_FLOWS_MAX];
     struct slot *free_slots; /* are used again first, so a short queue touches few pages */
     size_t slots_touched;
     alignas(struct slot) uint8_t memory[];
@@ -72,11 +72,11 @@ bool fq_codel_is_empty(const struct fq_codel *queue)
 }
 
 /* The slot is free from now on, but keeps its packet until it is used again. */
-static struct slot *take_first(struct fq_codel *queue, struct path_direction *lane)
+static struct slot *take_first(struct fq_codel *queue, struct flow_queue *flow)
 {
-    struct slot *slot = lane->first;
-    lane->first = slot->next;
-    lane->bytes -= slot->size;
+    struct slot *slot = flow->first;
+    flow->first = slot->next;
+    flow->bytes -= slot->size;
     queue->count--;
     LL_PREPEND(queue->free_slots, slot);
     return slot;
@@ -86,9 +86,9 @@ static struct slot *take_first(struct fq_codel *queue, struct path_direction *la
 static void shorten_longest(struct fq_codel *queue)
 {
     enum { DROPS_MAX = 16 };
-    struct path_direction *longest = queue->lanes;
-    for (struct path_direction *lane = queue->lanes; lane < queue->lanes + QUEUE_FLOWS_MAX; lane++)
-        longest = lane->bytes > longest->bytes ? lane : longest;
+    struct flow_queue *longest = queue->flows;
+    for (struct flow_queue *flow = queue->flows; flow < queue->flows + QUEUE_FLOWS_MAX; flow++)
+        longest = flow->bytes > longest->bytes ? flow : longest;
     size_t half = longest->bytes / 2;
     for (size_t i = 0; i < DROPS_MAX && longest->bytes > half; i++) {
         take_first(queue, longest);
@@ -113,14 +113,14 @@ uint8_t *fq_codel_add(struct fq_codel *queue, uint32_t hash, size_t size, usec_t
         return NULL;
     struct slot *slot = claim_slot(queue);
     *slot = (struct slot){.added_at = now, .size = size};
-    struct path_direction *lane = &queue->lanes[hash % QUEUE_FLOWS_MAX];
-    *(lane->first ? &lane->last->next : &lane->first) = slot;
-    lane->last = slot;
-    lane->bytes += size;
+    struct flow_queue *flow = &queue->flows[hash % QUEUE_FLOWS_MAX];
+    *(flow->first ? &flow->last->next : &flow->first) = slot;
+    flow->last = slot;
+    flow->bytes += size;
     queue->count++;
-    if (!lane->prev) {
-        lane->deficit = (ptrdiff_t)queue->packet_size_max;
-        DL_APPEND(queue->new_lanes, lane);
+    if (!flow->prev) {
+        flow->deficit = (ptrdiff_t)queue->packet_size_max;
+        DL_APPEND(queue->new_flows, flow);
     }
     return slot->packet;
 }
@@ -159,13 +159,13 @@ static bool codel_signals(struct codel *codel, bool late, usec_t now)
     return true;
 }
 
-static struct slot *take_from(struct fq_codel *queue, struct path_direction *lane, usec_t now)
+static struct slot *take_from(struct fq_codel *queue, struct flow_queue *flow, usec_t now)
 {
-    while (lane->first) {
-        struct slot *slot = take_first(queue, lane);
+    while (flow->first) {
+        struct slot *slot = take_first(queue, flow);
         /* On a very slow link even a single packet takes longer than the target. */
-        bool late = now - slot->added_at >= CODEL_TARGET && lane->bytes > queue->packet_size_max;
-        if (!codel_signals(&lane->codel, late, now) || ecn_carry_in(slot->packet, ECN_CE))
+        bool late = now - slot->added_at >= CODEL_TARGET && flow->bytes > queue->packet_size_max;
+        if (!codel_signals(&flow->codel, late, now) || ecn_carry_in(slot->packet, ECN_CE))
             return slot;
         ++*queue->dropped;
     }
@@ -174,22 +174,22 @@ static struct slot *take_from(struct fq_codel *queue, struct path_direction *lan
 
 struct bytes fq_codel_take(struct fq_codel *queue, usec_t now)
 {
-    while (queue->new_lanes || queue->old_lanes) {
-        struct path_direction **list = queue->new_lanes ? &queue->new_lanes : &queue->old_lanes;
-        struct path_direction *lane = *list;
-        struct slot *slot = lane->deficit > 0 ? take_from(queue, lane, now) : NULL;
+    while (queue->new_flows || queue->old_flows) {
+        struct flow_queue **list = queue->new_flows ? &queue->new_flows : &queue->old_flows;
+        struct flow_queue *flow = *list;
+        struct slot *slot = flow->deficit > 0 ? take_from(queue, flow, now) : NULL;
         if (slot) {
-            lane->deficit -= (ptrdiff_t)slot->size;
+            flow->deficit -= (ptrdiff_t)slot->size;
             return (struct bytes){slot->packet, slot->size};
         }
-        /* A new flow that has run dry goes round once more, or it could starve the old ones. */
-        bool stays = lane->deficit <= 0 || list == &queue->new_lanes;
-        if (lane->deficit <= 0)
-            lane->deficit += (ptrdiff_t)queue->packet_size_max;
-        DL_DELETE(*list, lane);
-        lane->prev = NULL;
+        /* A new flow that has emptied goes round once more, or it could starve the old ones. */
+        bool stays = flow->deficit <= 0 || list == &queue->new_flows;
+        if (flow->deficit <= 0)
+            flow->deficit += (ptrdiff_t)queue->packet_size_max;
+        DL_DELETE(*list, flow);
+        flow->prev = NULL;
         if (stays)
-            DL_APPEND(queue->old_lanes, lane);
+            DL_APPEND(queue->old_flows, flow);
     }
     return (struct bytes){0};
 }

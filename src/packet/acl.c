@@ -1,4 +1,5 @@
-/* A client can have a thousand routes, so whole networks are found by binary search. */
+/* Builds and searches access lists. A client can have a thousand routes, so whole networks are
+ * found by binary search. */
 #include "dtlsvpn/packet/acl.h"
 
 #include "dtlsvpn/base/scope.h"

@@ -164,7 +164,7 @@ static bool can_join(const struct run *run, const struct segment *next)
            (run->count > 1 || is_intact(&run->first)) && is_intact(next);
 }
 
-/* Makes the first segment's headers speak for the whole run. */
+/* Makes the first segment's headers describe the whole run. */
 static struct offload make_super_packet(const struct run *run)
 {
     const struct segment *first = &run->first;
@@ -173,13 +173,13 @@ static struct offload make_super_packet(const struct run *run)
     if (first->udp)
         store_u16(transport_header(first) + UDP_LENGTH_AT, (uint16_t)transport_size);
     uint32_t sum = ip_pseudo_header_sum(first->packet.data, transport_size);
-    store_u16(transport_header(first) + checksum_place(first->udp), checksum_fold(sum));
+    store_u16(transport_header(first) + checksum_offset_of(first->udp), checksum_fold(sum));
     return (struct offload){
         .segment_size = (uint16_t)payload_size(first),
         .header_size = (uint16_t)first->header_size,
         .partial_checksum = true,
         .checksum_start = (uint16_t)first->transport_start,
-        .checksum_offset = checksum_place(first->udp),
+        .checksum_offset = checksum_offset_of(first->udp),
     };
 }
 

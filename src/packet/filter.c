@@ -1,4 +1,5 @@
-/* Flows are tracked for every client, so that a restriction that comes later finds them sorted. */
+/* Decides which of a client's packets pass. Flows are tracked for unrestricted clients too, so that
+ * a restriction that comes later knows which side opened each. */
 #include "dtlsvpn/packet/filter.h"
 
 /* Linux's begin here, and those of other systems higher. */

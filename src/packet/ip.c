@@ -1,4 +1,4 @@
-/* Reads and mends the IP header of an inner packet. */
+/* Reads and updates the IP header of an inner packet. */
 #include "dtlsvpn/packet/ip.h"
 
 #include "dtlsvpn/base/cursor.h"

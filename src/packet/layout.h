@@ -49,7 +49,7 @@ enum {
     TCP_CWR = 0x80,
 };
 
-/* RFC 768; offload.h has the checksum's place. */
+/* RFC 768; offload.h has the checksum's offset. */
 enum { UDP_LENGTH_AT = 4, UDP_HEADER_SIZE = 8 };
 
 /* TCP, UDP and SCTP all begin with them. */
@@ -123,7 +123,7 @@ static inline size_t udp_payload_start(struct bytes packet, size_t udp_start)
     return udp_start + UDP_HEADER_SIZE <= packet.size ? udp_start + UDP_HEADER_SIZE : 0;
 }
 
-static inline uint16_t checksum_place(bool udp)
+static inline uint16_t checksum_offset_of(bool udp)
 {
     return udp ? UDP_CHECKSUM_AT : TCP_CHECKSUM_AT;
 }

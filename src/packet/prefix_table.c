@@ -1,12 +1,12 @@
-/* One hash table of networks, probed once for each prefix length in use, the longest first. A
- * client's own address, the common case, takes one probe however many clients there are. */
+/* One hash table of networks, searched once for each prefix length in use, the longest first. A
+ * client's own address, the common case, takes one look-up however many clients there are. */
 #include "dtlsvpn/packet/prefix_table.h"
 
 #include "dtlsvpn/base/table.h"
 
 #include <stdlib.h>
 
-enum { PREFIX_LENGTH_MAX = 128, ANSWERS_KEPT = 64 };
+enum { PREFIX_LENGTH_MAX = 128, CACHE_SIZE = 64 };
 
 struct entry {
     struct prefix network;
@@ -22,10 +22,10 @@ struct lengths {
 struct prefix_table {
     struct entry *entries;
     struct lengths lengths[2]; /* of IPv4 and of IPv6 */
-    struct answer {
+    struct cached {
         struct ip_address ip;
         void *owner;
-    } answers[ANSWERS_KEPT]; /* to recent look-ups, since packets come in runs */
+    } cache[CACHE_SIZE]; /* of recent look-ups, since packets come in runs */
 };
 
 struct prefix_table *prefix_table_new(void)
@@ -55,7 +55,7 @@ static struct entry *find_entry(const struct prefix_table *table, const struct p
     return entry;
 }
 
-static void note_length(struct lengths *lengths, uint8_t length)
+static void add_length(struct lengths *lengths, uint8_t length)
 {
     size_t at = 0;
     while (at < lengths->count && lengths->items[at] > length)
@@ -68,7 +68,7 @@ static void note_length(struct lengths *lengths, uint8_t length)
 
 bool prefix_table_add(struct prefix_table *table, const struct prefix *prefix, void *owner)
 {
-    memset(table->answers, 0, sizeof table->answers);
+    memset(table->cache, 0, sizeof table->cache);
     struct entry *entry = find_entry(table, prefix);
     if (entry) {
         entry->owner = owner;
@@ -84,7 +84,7 @@ bool prefix_table_add(struct prefix_table *table, const struct prefix *prefix, v
         free(entry);
         return false;
     }
-    note_length(&table->lengths[prefix->ip.version == 6], (uint8_t)prefix->length);
+    add_length(&table->lengths[prefix->ip.version == 6], (uint8_t)prefix->length);
     return true;
 }
 
@@ -102,8 +102,8 @@ static void *search(const struct prefix_table *table, const struct ip_address *i
 void *prefix_table_find(struct prefix_table *table, const struct ip_address *ip)
 {
     /* By the last byte, whichever version it is. */
-    struct answer *answer = &table->answers[(ip->bytes[3] ^ ip->bytes[15]) % ANSWERS_KEPT];
-    if (!ip_equal(&answer->ip, ip))
-        *answer = (struct answer){*ip, search(table, ip)};
-    return answer->owner;
+    struct cached *cached = &table->cache[(ip->bytes[3] ^ ip->bytes[15]) % CACHE_SIZE];
+    if (!ip_equal(&cached->ip, ip))
+        *cached = (struct cached){*ip, search(table, ip)};
+    return cached->owner;
 }

@@ -1,34 +1,35 @@
-/* A few buffers, of which the oldest gives way. */
+/* Reassembly in a few buffers. When all are in use, the oldest is evicted. */
 #include "dtlsvpn/packet/reassembly.h"
 
 #include "dtlsvpn/base/timers.h"
 
 #include <string.h>
 
-static struct whole *find_or_start(struct reassembly *reassembly, const struct fragment *fragment,
-                                   usec_t now)
+static struct reassembly_buffer *find_or_start(struct reassembly *reassembly,
+                                               const struct fragment *fragment, usec_t now)
 {
-    struct whole *place = NULL;
-    for (struct whole *each = reassembly->wholes; each < reassembly->wholes + REASSEMBLIES_MAX;
-         each++) {
+    struct reassembly_buffer *buffer = NULL;
+    for (struct reassembly_buffer *each = reassembly->buffers;
+         each < reassembly->buffers + REASSEMBLIES_MAX; each++) {
         if (each->missing > 0 && each->id == fragment->id &&
             now - each->started_at < REASSEMBLY_TIME)
             return each;
-        if (!place ||
-            (place->missing > 0 && (each->missing == 0 || each->started_at < place->started_at)))
-            place = each;
+        if (!buffer ||
+            (buffer->missing > 0 && (each->missing == 0 || each->started_at < buffer->started_at)))
+            buffer = each;
     }
-    if (place->memory.size < fragment->total) {
-        uint8_t *grown = budget_take(reassembly->budget, fragment->total);
+    if (buffer->memory.size < fragment->total) {
+        uint8_t *grown = budget_alloc(reassembly->budget, fragment->total);
         if (!grown)
             return NULL;
         memset(grown, 0, fragment->total);
-        budget_give_back(reassembly->budget, place->memory.data, place->memory.size);
-        place->memory = (struct span){grown, fragment->total};
+        budget_free(reassembly->budget, buffer->memory.data, buffer->memory.size);
+        buffer->memory = (struct span){grown, fragment->total};
     }
-    reassembly->abandoned += place->missing > 0;
-    *place = (struct whole){place->memory, fragment->id, fragment->total, fragment->total, now};
-    return place;
+    reassembly->abandoned += buffer->missing > 0;
+    *buffer = (struct reassembly_buffer){buffer->memory, fragment->id, fragment->total,
+                                         fragment->total, now};
+    return buffer;
 }
 
 bool reassembly_add(struct reassembly *reassembly, const struct fragment *fragment,
@@ -39,15 +40,15 @@ bool reassembly_add(struct reassembly *reassembly, const struct fragment *fragme
         fragment->offset + fragment->data.size > fragment->total)
         return false;
     reassembly->used_at = now;
-    struct whole *whole = find_or_start(reassembly, fragment, now);
-    if (!whole || whole->total != fragment->total || fragment->data.size > whole->missing)
+    struct reassembly_buffer *buffer = find_or_start(reassembly, fragment, now);
+    if (!buffer || buffer->total != fragment->total || fragment->data.size > buffer->missing)
         return false;
 
-    /* Overlapping fragments can only spoil the whole, which is authenticated afterwards. */
-    memcpy(whole->memory.data + fragment->offset, fragment->data.data, fragment->data.size);
-    whole->missing = (uint16_t)(whole->missing - fragment->data.size);
-    if (whole->missing == 0)
-        *complete = (struct span){whole->memory.data, whole->total};
+    /* Overlapping fragments can only corrupt the record, which is authenticated afterwards. */
+    memcpy(buffer->memory.data + fragment->offset, fragment->data.data, fragment->data.size);
+    buffer->missing = (uint16_t)(buffer->missing - fragment->data.size);
+    if (buffer->missing == 0)
+        *complete = (struct span){buffer->memory.data, buffer->total};
     return true;
 }
 
@@ -62,9 +63,9 @@ void reassembly_clear(struct reassembly *reassembly)
 {
     uint64_t abandoned = reassembly->abandoned;
     for (size_t i = 0; i < REASSEMBLIES_MAX; i++) {
-        abandoned += reassembly->wholes[i].missing > 0;
-        struct span memory = reassembly->wholes[i].memory;
-        budget_give_back(reassembly->budget, memory.data, memory.size);
+        abandoned += reassembly->buffers[i].missing > 0;
+        struct span memory = reassembly->buffers[i].memory;
+        budget_free(reassembly->budget, memory.data, memory.size);
     }
     *reassembly = (struct reassembly){.budget = reassembly->budget, .abandoned = abandoned};
 }

@@ -36,7 +36,7 @@ static bool start_super_packet(struct segmenter *segmenter)
     bool udp = direct ? ip_protocol(packet.data) == IPPROTO_UDP
                       : offload->checksum_offset == UDP_CHECKSUM_AT;
     if ((direct ? !udp && ip_protocol(packet.data) != IPPROTO_TCP : is_ipv4(packet.data)) ||
-        (offload->partial_checksum && offload->checksum_offset != checksum_place(udp)))
+        (offload->partial_checksum && offload->checksum_offset != checksum_offset_of(udp)))
         return false;
 
     size_t header_size = udp ? udp_payload_start(packet, start) : tcp_payload_start(packet, start);
@@ -96,10 +96,10 @@ size_t segmenter_next_size(const struct segmenter *segmenter)
 }
 
 /* To UDP, 0 means no checksum (RFC 768). */
-static void store_checksum(uint8_t *header, size_t place, uint32_t sum)
+static void store_checksum(uint8_t *header, size_t offset, uint32_t sum)
 {
     uint16_t checksum = checksum_finish(sum);
-    store_u16(header + place, checksum == 0 && place == UDP_CHECKSUM_AT ? 0xffff : checksum);
+    store_u16(header + offset, checksum == 0 && offset == UDP_CHECKSUM_AT ? 0xffff : checksum);
 }
 
 static void write_completing_checksum(const struct segmenter *segmenter, uint8_t *out)
@@ -139,11 +139,11 @@ static void write_segment(struct segmenter *segmenter, uint8_t *out)
     else
         fit_tcp_header(segmenter, transport, payload.size);
 
-    store_u16(transport + checksum_place(segmenter->udp), 0);
+    store_u16(transport + checksum_offset_of(segmenter->udp), 0);
     uint32_t sum = segmenter->pseudo_header_sum + (uint32_t)(size - start);
     sum += checksum_copy(out + header_size, payload);
     sum += checksum_sum((struct bytes){transport, header_size - start});
-    store_checksum(transport, checksum_place(segmenter->udp), sum);
+    store_checksum(transport, checksum_offset_of(segmenter->udp), sum);
 
     segmenter->position += payload.size;
     segmenter->count++;

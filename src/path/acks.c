@@ -1,4 +1,5 @@
-/* Keeps the accounts of sent and arrived data. */
+/* Counts sent and arrived data, and derives from the acks the loss rate and when to suspect a
+ * path. */
 #include "dtlsvpn/path/acks.h"
 
 #include "dtlsvpn/base/bytes.h"
@@ -13,16 +14,16 @@ enum { OVERLOAD_PER_SECOND = 1000 };
 void acks_init(struct acks *acks)
 {
     *acks = (struct acks){
-        .report_due = NEVER, .unconfirmed_since = NEVER, .arrival_gap = 2 * STEADY_FLOW_GAP_MAX};
+        .ack_due = NEVER, .unconfirmed_since = NEVER, .arrival_gap = 2 * STEADY_FLOW_GAP_MAX};
 }
 
-void acks_sent(struct acks *acks, uint64_t mark, usec_t now)
+void acks_sent(struct acks *acks, uint64_t record_id, usec_t now)
 {
-    acks->sent_end = mark + 1;
+    acks->sent_end = record_id + 1;
     acks->sent_at = now;
     acks->unconfirmed_since = earlier(acks->unconfirmed_since, now);
-    if (++acks->sent - acks->sent_when_reported >= SENDER_ACK_PACKETS)
-        acks->report_due = earlier(acks->report_due, now + SENDER_ACK_DELAY);
+    if (++acks->sent - acks->sent_at_last_ack >= SENDER_ACK_PACKETS)
+        acks->ack_due = earlier(acks->ack_due, now + SENDER_ACK_DELAY);
 }
 
 void acks_arrived(struct acks *acks, usec_t now)
@@ -32,34 +33,34 @@ void acks_arrived(struct acks *acks, usec_t now)
     acks->arrived_at = now;
     acks->arrived++;
     acks->answers = 0;
-    acks->report_due = earlier(acks->report_due, now + ACK_DELAY);
+    acks->ack_due = earlier(acks->ack_due, now + ACK_DELAY);
 }
 
-void acks_write_report(struct acks *acks, struct report *report)
+void acks_write(struct acks *acks, struct ack *ack)
 {
-    report->sent = acks->sent;
-    report->echo_sent = acks->echo_sent;
-    report->echo_arrived = acks->echo_arrived;
-    acks->sent_when_reported = acks->sent;
-    acks->report_due = NEVER;
+    ack->sent = acks->sent;
+    ack->echo_sent = acks->echo_sent;
+    ack->echo_arrived = acks->echo_arrived;
+    acks->sent_at_last_ack = acks->sent;
+    acks->ack_due = NEVER;
 }
 
-/* A report travels behind the packets that it counts, so the two counts are of the same packets. */
+/* An ack travels behind the packets that it counts, so the two counts are of the same packets. */
 static void measure(struct loss_meter *meter, uint32_t sent, uint32_t arrived, usec_t now)
 {
-    int32_t span_sent = (int32_t)(sent - meter->sent);
-    int32_t span_arrived = (int32_t)(arrived - meter->arrived);
+    int32_t new_sent = (int32_t)(sent - meter->sent);
+    int32_t new_arrived = (int32_t)(arrived - meter->arrived);
     if (now < meter->since + LOSS_INTERVAL_MIN ||
-        (meter->started && span_sent >= 0 && span_sent < LOSS_INTERVAL_PACKETS_MIN))
+        (meter->started && new_sent >= 0 && new_sent < LOSS_INTERVAL_PACKETS_MIN))
         return;
 
-    if (meter->started && span_sent > 0 && span_arrived >= 0) {
+    if (meter->started && new_sent > 0 && new_arrived >= 0) {
         meter->known = true;
-        meter->loss = MAX(0.0, 1.0 - (double)span_arrived / span_sent);
-        bool overload = (usec_t)span_arrived * SECOND / (now - meter->since) > OVERLOAD_PER_SECOND;
+        meter->loss = MAX(0.0, 1.0 - (double)new_arrived / new_sent);
+        bool overload = (usec_t)new_arrived * SECOND / (now - meter->since) > OVERLOAD_PER_SECOND;
         if (meter->loss < BAD_LOSS || overload)
-            meter->bad_spans = 0;
-        else if (meter->bad_spans++ == 0)
+            meter->bad_intervals = 0;
+        else if (meter->bad_intervals++ == 0)
             meter->bad_since = meter->since;
     }
     meter->started = true;
@@ -68,33 +69,33 @@ static void measure(struct loss_meter *meter, uint32_t sent, uint32_t arrived, u
     meter->arrived = arrived;
 }
 
-bool acks_read_report(struct acks *acks, const struct report *report, usec_t now)
+bool acks_read(struct acks *acks, const struct ack *ack, usec_t now)
 {
-    acks->echo_sent = report->sent;
+    acks->echo_sent = ack->sent;
     acks->echo_arrived = acks->arrived;
-    measure(&acks->inbound, report->sent, acks->arrived, now);
-    measure(&acks->outbound, report->echo_sent, report->echo_arrived, now);
+    measure(&acks->inbound, ack->sent, acks->arrived, now);
+    measure(&acks->outbound, ack->echo_sent, ack->echo_arrived, now);
 
-    if (report->end <= acks->confirmed_end)
+    if (ack->end <= acks->confirmed_end)
         return false;
-    acks->confirmed_end = report->end;
-    acks->unconfirmed_since = report->end >= acks->sent_end ? NEVER : now;
+    acks->confirmed_end = ack->end;
+    acks->unconfirmed_since = ack->end >= acks->sent_end ? NEVER : now;
     return true;
 }
 
-void acks_asked(struct acks *acks)
+void acks_heartbeat_sent(struct acks *acks)
 {
-    acks->moved_when_asked = acks->sent + acks->arrived;
+    acks->packets_at_heartbeat = acks->sent + acks->arrived;
 }
 
-void acks_explained(struct acks *acks, usec_t asked_at, usec_t now)
+void acks_heartbeat_answered(struct acks *acks, usec_t requested_at, usec_t now)
 {
-    acks->explained_up_to = asked_at;
+    acks->alive_at = requested_at;
     acks->answers++;
     if (now - later(acks->sent_at, acks->arrived_at) > LOSS_LIFETIME)
         acks_restart(acks, now);
-    if (acks->unconfirmed_since <= asked_at)
-        acks->unconfirmed_since = acks->sent_at > asked_at ? now : NEVER;
+    if (acks->unconfirmed_since <= requested_at)
+        acks->unconfirmed_since = acks->sent_at > requested_at ? now : NEVER;
 }
 
 void acks_restart(struct acks *acks, usec_t now)
@@ -108,7 +109,7 @@ usec_t acks_suspect_at(const struct acks *acks, usec_t timeout)
     usec_t at = NEVER;
     if (acks->unconfirmed_since != NEVER)
         at = acks->unconfirmed_since + max_wait;
-    if (acks->arrival_gap < STEADY_FLOW_GAP_MAX && acks->arrived_at >= acks->explained_up_to)
+    if (acks->arrival_gap < STEADY_FLOW_GAP_MAX && acks->arrived_at >= acks->alive_at)
         at = earlier(at, acks->arrived_at +
                              later(STEADY_FLOW_GAPS_MISSED * acks->arrival_gap, max_wait));
     return at;
@@ -116,7 +117,7 @@ usec_t acks_suspect_at(const struct acks *acks, usec_t timeout)
 
 bool acks_wants_sample(const struct acks *acks)
 {
-    return acks->sent + acks->arrived - acks->moved_when_asked >= RTT_SAMPLE_PACKETS;
+    return acks->sent + acks->arrived - acks->packets_at_heartbeat >= RTT_SAMPLE_PACKETS;
 }
 
 double acks_loss(const struct acks *acks, double otherwise)
@@ -130,6 +131,6 @@ usec_t acks_lossy_since(const struct acks *acks)
 {
     const struct loss_meter *out = &acks->outbound;
     const struct loss_meter *in = &acks->inbound;
-    return earlier(out->bad_spans >= LOSSY_INTERVALS ? out->bad_since : NEVER,
-                   in->bad_spans >= LOSSY_INTERVALS ? in->bad_since : NEVER);
+    return earlier(out->bad_intervals >= LOSSY_INTERVALS ? out->bad_since : NEVER,
+                   in->bad_intervals >= LOSSY_INTERVALS ? in->bad_since : NEVER);
 }

@@ -1,4 +1,4 @@
-/* Counts GSO batches that later datagrams have overtaken, until a report shows that one has
+/* Counts GSO batches that later datagrams have overtaken, until an ack shows that one has
  * arrived. */
 #include "dtlsvpn/path/gso_blackhole.h"
 
@@ -6,57 +6,58 @@
 
 enum { WORD_BITS = 64 };
 
-static size_t word_of(uint64_t mark)
+static size_t word_of(uint64_t record_id)
 {
-    return mark % GSO_BLACKHOLE_MARKS / WORD_BITS;
+    return record_id % GSO_BLACKHOLE_RECORDS / WORD_BITS;
 }
 
-static void remember(struct gso_blackhole *watch, uint64_t mark)
+static void remember(struct gso_blackhole *detector, uint64_t record_id)
 {
-    uint64_t first_new = howmany(watch->end, WORD_BITS);
-    uint64_t count = MIN(mark / WORD_BITS + 1 - first_new, (uint64_t)COUNT_OF(watch->words));
+    uint64_t first_new = howmany(detector->end, WORD_BITS);
+    uint64_t count =
+        MIN(record_id / WORD_BITS + 1 - first_new, (uint64_t)COUNT_OF(detector->words));
     for (uint64_t i = 0; i < count; i++)
-        watch->words[word_of((first_new + i) * WORD_BITS)] = 0;
-    watch->words[word_of(mark)] |= UINT64_C(1) << mark % WORD_BITS;
-    watch->end = mark + 1;
+        detector->words[word_of((first_new + i) * WORD_BITS)] = 0;
+    detector->words[word_of(record_id)] |= UINT64_C(1) << record_id % WORD_BITS;
+    detector->end = record_id + 1;
 }
 
-bool gso_blackhole_sent(struct gso_blackhole *watch, uint64_t mark, const struct path *path,
+bool gso_blackhole_sent(struct gso_blackhole *detector, uint64_t record_id, const struct path *path,
                         const struct acks *acks, usec_t now)
 {
-    remember(watch, mark);
-    if (watch->struck_mtu != path->mtu.mtu)
-        watch->strikes = 0;
-    if (watch->strikes > 0) {
+    remember(detector, record_id);
+    if (detector->sample_mtu != path->mtu.mtu)
+        detector->samples = 0;
+    if (detector->samples > 0) {
         bool overtaken =
-            acks->confirmed_end > watch->struck_mark || acks->explained_up_to > watch->struck_at;
+            acks->confirmed_end > detector->sample_id || acks->alive_at > detector->sampled_at;
         if (!overtaken ||
-            now < watch->struck_at + GSO_SAMPLE_INTERVAL + 2 * rtt_timeout(&path->rtt))
+            now < detector->sampled_at + GSO_SAMPLE_INTERVAL + 2 * rtt_timeout(&path->rtt))
             return false;
     }
-    watch->struck_mark = mark;
-    watch->struck_at = now;
-    watch->struck_mtu = path->mtu.mtu;
-    return ++watch->strikes >= GSO_SAMPLES_MAX;
+    detector->sample_id = record_id;
+    detector->sampled_at = now;
+    detector->sample_mtu = path->mtu.mtu;
+    return ++detector->samples >= GSO_SAMPLES_MAX;
 }
 
-static bool shows_a_batch(const struct gso_blackhole *watch, const struct report *report)
+static bool shows_a_batch(const struct gso_blackhole *detector, const struct ack *ack)
 {
-    /* With too much under way to remember, neighbours that arrive together are proof enough. */
-    if (report->end + GSO_BLACKHOLE_MARKS < watch->end + 2 * (uint64_t)WORD_BITS)
-        return (report->latest & report->latest >> 1) != 0;
-    for (uint64_t age = 0; age < WORD_BITS && age < report->end; age++) {
-        uint64_t mark = report->end - 1 - age;
-        if (mark < watch->end && report->latest >> age & 1 &&
-            watch->words[word_of(mark)] >> mark % WORD_BITS & 1)
+    /* With more in flight than the ring remembers, two adjacent records count as a batch. */
+    if (ack->end + GSO_BLACKHOLE_RECORDS < detector->end + 2 * (uint64_t)WORD_BITS)
+        return (ack->latest & ack->latest >> 1) != 0;
+    for (uint64_t age = 0; age < WORD_BITS && age < ack->end; age++) {
+        uint64_t record_id = ack->end - 1 - age;
+        if (record_id < detector->end && ack->latest >> age & 1 &&
+            detector->words[word_of(record_id)] >> record_id % WORD_BITS & 1)
             return true;
     }
     return false;
 }
 
-void gso_blackhole_report(struct gso_blackhole *watch, const struct report *report)
+void gso_blackhole_ack(struct gso_blackhole *detector, const struct ack *ack)
 {
-    /* A report without gaps may have missed the GSO batches, but shows that nothing is amiss. */
-    if (watch->strikes > 0 && (report->latest == UINT64_MAX || shows_a_batch(watch, report)))
-        watch->strikes = 0;
+    /* An ack without gaps may not cover any batch, but it shows that nothing is being lost. */
+    if (detector->samples > 0 && (ack->latest == UINT64_MAX || shows_a_batch(detector, ack)))
+        detector->samples = 0;
 }

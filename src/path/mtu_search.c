@@ -28,7 +28,7 @@ void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ce
 static bool is_complete(const struct mtu_search *search)
 {
     return !search->checking &&
-           (search->mtu == search->ceiling || search->strikes >= MTU_LOSSES_TO_SETTLE);
+           (search->mtu == search->ceiling || search->losses_above >= MTU_LOSSES_TO_SETTLE);
 }
 
 static uint16_t next_size(const struct mtu_search *search)
@@ -45,7 +45,7 @@ static uint16_t next_size(const struct mtu_search *search)
 }
 
 /* Plans the next step: at once while searching, and upward again much later. */
-static void go_on(struct mtu_search *search, usec_t now)
+static void plan_next(struct mtu_search *search, usec_t now)
 {
     search->in_flight = 0;
     search->due = now;
@@ -67,13 +67,13 @@ static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
     if (size > search->mtu) {
         search->too_big = MIN(search->too_big, size);
         search->checking |= search->just_lost;
-    } else if (++search->doubts >= MTU_LOSSES_TO_RESTART && search->mtu > search->base) {
+    } else if (++search->losses_at_mtu >= MTU_LOSSES_TO_RESTART && search->mtu > search->base) {
         start_from_base(search);
     }
-    go_on(search, now);
-    if (search->doubts >= MTU_LOSSES_TO_RESTART) /* even the base size is lost: an outage */
-        search->due =
-            now + backoff(timeout, search->doubts - MTU_LOSSES_TO_RESTART, MTU_PROBE_INTERVAL_MAX);
+    plan_next(search, now);
+    if (search->losses_at_mtu >= MTU_LOSSES_TO_RESTART) /* even the base size is lost: an outage */
+        search->due = now + backoff(timeout, search->losses_at_mtu - MTU_LOSSES_TO_RESTART,
+                                    MTU_PROBE_INTERVAL_MAX);
 }
 
 usec_t mtu_search_deadline(const struct mtu_search *search)
@@ -96,11 +96,11 @@ uint16_t mtu_search_advance(struct mtu_search *search, usec_t timeout, usec_t no
         search->checking = true;
         search->confirm_by = NEVER;
     } else if (search->mtu == search->ceiling && !search->checking) {
-        go_on(search, now);
+        plan_next(search, now);
         return 0;
     } else if (is_complete(search)) {
         search->settled = false;
-        search->strikes--;
+        search->losses_above--;
         search->raises++;
     }
     search->in_flight = next_size(search);
@@ -116,16 +116,16 @@ void mtu_search_answered(struct mtu_search *search, uint16_t size, usec_t now)
         if (size >= search->too_big)
             search->too_big = (uint16_t)(search->ceiling + 1);
         search->mtu = size;
-        search->strikes = search->raises = 0;
+        search->losses_above = search->raises = 0;
         search->settled = false;
     } else if (search->just_lost) {
-        search->strikes++;
+        search->losses_above++;
     }
     search->checking = search->just_lost = false;
-    search->doubts = 0;
+    search->losses_at_mtu = 0;
     search->confirm_by = NEVER;
     if (search->in_flight <= size)
-        go_on(search, now);
+        plan_next(search, now);
 }
 
 void mtu_search_used(struct mtu_search *search, usec_t confirm_by)

@@ -1,4 +1,4 @@
-/* Matches answers to requests, and keeps a path's score. */
+/* Matches heartbeat responses to requests, and keeps a path's RTT, loss and count of misses. */
 #include "dtlsvpn/path/path.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -11,13 +11,13 @@ void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t
     mtu_search_init(&path->mtu, flow->remote.ip.version, link_mtu);
 }
 
-void path_ask(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,
-              usec_t timeout, usec_t now)
+void path_prepare_request(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,
+                          usec_t timeout, usec_t now)
 {
-    struct request_times *times = probe_size > 0 ? &path->sizing : &path->liveness;
-    if (times->asked_at == 0)
+    struct request_times *times = probe_size > 0 ? &path->mtu_probes : &path->heartbeats;
+    if (times->requested_at == 0)
         times->answered_up_to = now - 1;
-    times->asked_at = now;
+    times->requested_at = now;
     if (probe_size == 0)
         path->answer_due = now + timeout;
     fields->path = path->id;
@@ -28,10 +28,11 @@ void path_ask(struct path *path, struct heartbeat_payload *fields, uint16_t prob
 bool path_answered(struct path *path, const struct heartbeat_payload *fields, usec_t now)
 {
     /* The heartbeat payload says when it left, so an answer is understood however late it is. */
-    struct request_times *times = fields->probe_size > 0 ? &path->sizing : &path->liveness;
+    struct request_times *times = fields->probe_size > 0 ? &path->mtu_probes : &path->heartbeats;
     usec_t age = (uint32_t)((uint32_t)now - fields->stamp);
     usec_t sent_at = now - age;
-    if (fields->path != path->id || sent_at > times->asked_at || sent_at <= times->answered_up_to)
+    if (fields->path != path->id || sent_at > times->requested_at ||
+        sent_at <= times->answered_up_to)
         return false;
     times->answered_up_to = sent_at;
     if (fields->probe_size > 0) {
@@ -40,22 +41,22 @@ bool path_answered(struct path *path, const struct heartbeat_payload *fields, us
     }
 
     /* Neither an answer that is merely late nor an outage is loss. */
-    bool lost_before = sent_at == times->asked_at && path->misses < PATH_MISSES_MAX;
+    bool lost_before = sent_at == times->requested_at && path->misses < PATH_MISSES_MAX;
     for (unsigned i = 0; lost_before && i < path->misses; i++)
         path->loss += LOSS_WEIGHT * (1 - path->loss);
     path->loss -= LOSS_WEIGHT * path->loss;
-    if (now - path->proved_at > RTT_LIFETIME && age < path->rtt.smoothed / 2)
+    if (now - path->confirmed_at > RTT_LIFETIME && age < path->rtt.smoothed / 2)
         path->rtt = (struct rtt){0}; /* it dates from a queue that has long drained */
     rtt_add_sample(&path->rtt, age);
     path->streak++;
     path->answer_due = NEVER;
-    path_proved(path, now);
+    path_confirm(path, now);
     return true;
 }
 
-void path_proved(struct path *path, usec_t now)
+void path_confirm(struct path *path, usec_t now)
 {
-    path->proved_at = now;
+    path->confirmed_at = now;
     path->misses = 0;
 }
 
@@ -65,15 +66,15 @@ void path_expire(struct path *path, usec_t now)
         return;
     path->answer_due = NEVER;
     path->streak = 0;
-    if (path->proved_at > path->liveness.asked_at)
+    if (path->confirmed_at > path->heartbeats.requested_at)
         return;
     if (path->misses++ == 0)
-        path->missing_since = path->liveness.asked_at;
+        path->missing_since = path->heartbeats.requested_at;
 }
 
 enum path_state path_standby_state(const struct path *path)
 {
     if (path->misses >= PATH_MISSES_MAX)
         return PATH_DOWN;
-    return path->proved_at > 0 ? PATH_STANDBY : PATH_PROBING;
+    return path->confirmed_at > 0 ? PATH_STANDBY : PATH_PROBING;
 }

@@ -11,7 +11,7 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
             .smoothed = sample, .variation = sample / 4, .latest = sample, .least = sample};
         return;
     }
-    /* An answer that has waited out a suspend or a stall must not blunt the timers for long. */
+    /* An answer that has waited out a suspend or a stall must not inflate the timeout for long. */
     sample = earlier(sample, 4 * rtt_timeout(rtt));
     usec_t deviation = later(sample, rtt->smoothed) - earlier(sample, rtt->smoothed);
     rtt->variation = (3 * rtt->variation + deviation) / 4;
@@ -21,9 +21,9 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
     rtt->recent_least = earlier(rtt->recent_least ?: NEVER, sample);
 }
 
-void rtt_age(struct rtt *rtt, usec_t span, usec_t now)
+void rtt_age(struct rtt *rtt, usec_t window, usec_t now)
 {
-    if (rtt->recent_least > 0 && now - rtt->recent_since < span)
+    if (rtt->recent_least > 0 && now - rtt->recent_since < window)
         return;
     rtt->least = rtt->recent_least ?: rtt->least;
     rtt->recent_least = 0;

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-static void report(const struct peer *peer, const struct five_tuple *tuple)
+static void notify_denied(const struct peer *peer, const struct five_tuple *tuple)
 {
     char reason[128];
     struct endpoint service = {tuple->destination, tuple->destination_port};
@@ -20,8 +20,8 @@ static void report(const struct peer *peer, const struct five_tuple *tuple)
     peer_notify(peer, (struct event){.kind = EVENT_ACCESS_DENIED, .reason = reason});
 }
 
-/* An error about another caller's packet could shrink its MTU, or end its connection. */
-static bool speaks_for_itself(const struct peer *peer, const struct headers *headers)
+/* A forged ICMP error about another host's packet could shrink its MTU, or end its connection. */
+static bool quotes_own_packet(const struct peer *peer, const struct headers *headers)
 {
     return headers->kind != PACKET_ICMP_ERROR || !peer->account->filter.acl.restricted ||
            registry_owner(&peer->core->registry, &headers->quoted.destination) == peer->account;
@@ -34,7 +34,7 @@ __attribute__((noinline)) static bool check(const struct peer *peer, struct byte
     struct account *account = peer->account;
     struct headers headers;
     bool readable = headers_read(packet, &headers);
-    if (readable && speaks_for_itself(peer, &headers) &&
+    if (readable && quotes_own_packet(peer, &headers) &&
         filter_from_client(&account->filter, &headers, now)) {
         header_copy_take(&account->last_admitted, packet);
         account->last_admitted_at = now;
@@ -46,9 +46,9 @@ __attribute__((noinline)) static bool check(const struct peer *peer, struct byte
     struct account_state *state = &account->state;
     count_drop(peer->core->io, DROP_NOT_ALLOWED);
     state->counts.refused++;
-    if (now >= state->report_refusal_at) {
-        state->report_refusal_at = now + ACCESS_DENIED_EVENT_INTERVAL;
-        report(peer, &headers.tuple);
+    if (now >= state->next_denied_event_at) {
+        state->next_denied_event_at = now + ACCESS_DENIED_EVENT_INTERVAL;
+        notify_denied(peer, &headers.tuple);
     }
     return false;
 }

@@ -1,4 +1,4 @@
-/* Holds each client to what it may reach, and reports what is refused. */
+/* Limits each client to what it may reach, and reports what is refused. */
 #pragma once
 
 #include "peer.h"
@@ -6,5 +6,5 @@
 /* Whether a packet from the peer may pass. Counts a drop if not. */
 MUST_CHECK bool access_admit(const struct peer *peer, struct bytes packet, usec_t now);
 
-/* Heartbeat payloads a packet on its way to a client, so that the answers will pass. */
+/* Tracks a packet on its way to a client, so that the answers will pass. */
 void access_track(struct account *to, struct bytes packet, usec_t now);

@@ -1,7 +1,8 @@
-/* Decides who gets a place, and who loses one for it.
+/* Decides which handshake gets a slot, and which is evicted for it.
  *
- * To end a handshake wastes the work that went into it, and an honest crowd would never get in if
- * its members displaced each other. So only those lose who hold more than the newcomer. */
+ * An eviction wastes the work that went into a handshake, and after a restart no client would get
+ * in if all evicted each other. So only a network or address that holds more than the newcomer's
+ * loses a slot. */
 #include "admission.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -9,8 +10,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-/* Who holds so many times what the newcomer would loses a place without being silent. */
-enum { GREED_FACTOR = 8 };
+/* Whoever holds so many times the newcomer's share can be evicted without being silent. */
+enum { UNFAIR_SHARE_FACTOR = 8 };
 
 struct admission_quota {
     struct prefix prefix;
@@ -19,7 +20,7 @@ struct admission_quota {
 };
 
 /* What a newcomer's network and address hold already; NULL for nothing. */
-struct claim {
+struct usage {
     const struct admission_quota *network;
     const struct admission_quota *address;
     bool over_quota;
@@ -47,36 +48,37 @@ static size_t count_of(const struct admission_quota *quota)
     return quota ? quota->count : 0;
 }
 
-/* Jobs run in turn, so each of a network's delays everybody. */
-static bool may_add_job(const struct admission *admission, const struct claim *claim)
+/* Jobs run in turn, so each job of one network delays all others. */
+static bool may_add_job(const struct admission *admission, const struct usage *usage)
 {
-    size_t most = claim->address ? HALF_OPEN_PER_NETWORK_MAX : JOBS_PER_NETWORK_MAX;
-    if (count_of(claim->network) < most)
+    size_t most = usage->address ? HALF_OPEN_PER_NETWORK_MAX : JOBS_PER_NETWORK_MAX;
+    if (count_of(usage->network) < most)
         return true;
     size_t jobs = 0;
     for (const struct admission_slot *each = admission->taken; each; each = each->next)
-        jobs += each->network == claim->network && layered_handshake_is_working(each->pending);
+        jobs += each->network == usage->network && layered_handshake_is_working(each->pending);
     return jobs < most;
 }
 
-/* A job that is out cannot be recalled, so if silence gave its place away, one address could queue
- * any number of them. Greed can: each such loss evens the shares out, which soon ends. */
+/* A submitted job cannot be cancelled, so its handshake never counts as silent: otherwise one
+ * address could queue any number of jobs. It can still be evicted for an unfair share, since each
+ * such eviction evens the shares out. */
 static bool is_silent(const struct admission_slot *slot, usec_t now)
 {
     return now - slot->pending->flight_at >= HALF_OPEN_EVICTABLE_AFTER &&
            !layered_handshake_is_working(slot->pending);
 }
 
-static bool must_yield(const struct admission_slot *slot, const struct claim *claim, usec_t now)
+static bool may_evict(const struct admission_slot *slot, const struct usage *usage, usec_t now)
 {
-    bool neighbour = slot->network == claim->network;
-    if (claim->over_quota && !neighbour)
+    bool neighbour = slot->network == usage->network;
+    if (usage->over_quota && !neighbour)
         return false;
-    if (slot->address == claim->address)
-        return claim->over_quota && is_silent(slot, now);
+    if (slot->address == usage->address)
+        return usage->over_quota && is_silent(slot, now);
     size_t held = count_of(neighbour ? slot->address : slot->network);
-    size_t wanted = count_of(neighbour ? claim->address : claim->network) + 1;
-    return held >= GREED_FACTOR * wanted || (held > wanted && is_silent(slot, now));
+    size_t wanted = count_of(neighbour ? usage->address : usage->network) + 1;
+    return held >= UNFAIR_SHARE_FACTOR * wanted || (held > wanted && is_silent(slot, now));
 }
 
 static bool holds_more(const struct admission_slot *a, const struct admission_slot *b)
@@ -88,11 +90,11 @@ static bool holds_more(const struct admission_slot *a, const struct admission_sl
 
 /* Of equals, the oldest. */
 static struct admission_slot *choose_evicted(const struct admission *admission,
-                                             const struct claim *claim, usec_t now)
+                                             const struct usage *usage, usec_t now)
 {
     struct admission_slot *evicted = NULL;
     for (struct admission_slot *each = admission->taken; each; each = each->next)
-        if ((!evicted || holds_more(each, evicted)) && must_yield(each, claim, now))
+        if ((!evicted || holds_more(each, evicted)) && may_evict(each, usage, now))
             evicted = each;
     return evicted;
 }
@@ -100,20 +102,20 @@ static struct admission_slot *choose_evicted(const struct admission *admission,
 bool admission_find(const struct admission *admission, const struct ip_address *ip,
                     struct admission_slot **evicted, usec_t now)
 {
-    struct claim claim = {find(admission, network_of(ip)), find(admission, address_of(ip)), false};
-    size_t quota = HALF_OPEN_PER_NETWORK_MAX + (claim.address ? 0 : FIRST_HALF_OPEN_MAX);
-    claim.over_quota = count_of(claim.network) >= quota;
+    struct usage usage = {find(admission, network_of(ip)), find(admission, address_of(ip)), false};
+    size_t quota = HALF_OPEN_PER_NETWORK_MAX + (usage.address ? 0 : FIRST_HALF_OPEN_MAX);
+    usage.over_quota = count_of(usage.network) >= quota;
     if (*evicted && layered_handshake_is_working((*evicted)->pending))
         return false;
-    if (!*evicted && (claim.over_quota || admission->count >= HALF_OPEN_MAX)) {
-        *evicted = choose_evicted(admission, &claim, now);
+    if (!*evicted && (usage.over_quota || admission->count >= HALF_OPEN_MAX)) {
+        *evicted = choose_evicted(admission, &usage, now);
         if (!*evicted)
             return false;
     }
-    return may_add_job(admission, &claim);
+    return may_add_job(admission, &usage);
 }
 
-static struct admission_quota *hold(struct admission *admission, struct prefix prefix)
+static struct admission_quota *acquire(struct admission *admission, struct prefix prefix)
 {
     struct admission_quota *quota = find(admission, prefix);
     if (!quota) {
@@ -144,8 +146,9 @@ bool admission_take(struct admission *admission, struct admission_slot *slot,
                     struct layered_handshake *pending)
 {
     const struct ip_address *ip = &pending->flow.remote.ip;
-    *slot = (struct admission_slot){.pending = pending, .network = hold(admission, network_of(ip))};
-    slot->address = slot->network ? hold(admission, address_of(ip)) : NULL;
+    *slot =
+        (struct admission_slot){.pending = pending, .network = acquire(admission, network_of(ip))};
+    slot->address = slot->network ? acquire(admission, address_of(ip)) : NULL;
     if (!slot->address) {
         release(admission, slot->network);
         return false;

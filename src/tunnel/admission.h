@@ -20,9 +20,9 @@ struct admission {
     struct admission_quota *quotas; /* a hash table by prefix */
 };
 
-/* Whether a handshake from `ip` may begin. If it succeeds one on the same flow, `*leaver` is that
- * one's place, and else NULL. Afterwards it is the place to give up first, or NULL if one is
- * free. */
+/* Whether a handshake from `ip` may begin. On entry `*evicted` is the slot of the handshake that it
+ * replaces on the same flow, or NULL. On return it is the slot to free first, or NULL if there is
+ * room. */
 MUST_CHECK bool admission_find(const struct admission *admission, const struct ip_address *ip,
                                struct admission_slot **evicted, usec_t now);
 

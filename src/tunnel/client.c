@@ -1,4 +1,4 @@
-/* The client's life: connecting, renewing keys, stalling, and starting over. */
+/* The client's states: connecting, up, stalled, and starting over. */
 #include "client_state.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -48,7 +48,7 @@ void client_notify(const struct client *client, struct event event)
     client->io->notify(client->io->context, &event);
 }
 
-void client_come_up(struct client *client)
+void client_mark_up(struct client *client)
 {
     if (client->state != PEER_CONNECTING)
         return;
@@ -68,15 +68,15 @@ void client_disconnect(struct client *client, const char *reason)
     client->connected = false;
     client->state = PEER_CONNECTING;
     /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
-    client->false_starts = came_up ? 0 : client->false_starts + 1;
-    connector_hold(&client->connector, client->keyed_at, client->false_starts, reason);
+    client->early_disconnects = came_up ? 0 : client->early_disconnects + 1;
+    connector_hold(&client->connector, client->keyed_at, client->early_disconnects, reason);
 }
 
 void client_check_server(struct client *client)
 {
-    const char *reason = client->connected
-                             ? keyring_objection(&client->connection.keys, &client->options.layers)
-                             : NULL;
+    const char *reason = client->connected ? keyring_distrust_reason(&client->connection.keys,
+                                                                     &client->options.layers)
+                                           : NULL;
     if (!reason)
         return;
     connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
@@ -95,7 +95,7 @@ void client_back_off(struct client *client, usec_t now)
              "give each its own from `dtlsvpn add` on the server",
              (unsigned)(pause / SECOND));
     client_disconnect(client, reason);
-    connector_reset(&client->connector); /* a renewal under way would take the tunnel back */
+    connector_reset(&client->connector); /* a rekey under way would take the tunnel back */
     connector_hold(&client->connector, now + pause, 0, reason);
 }
 
@@ -108,7 +108,7 @@ static enum peer_kind kind_of(const struct features *features)
 {
     if (features->tunnel_version > 0)
         return PEER_OURS;
-    return features->peer_answers ? PEER_STANDARD : PEER_MUTE;
+    return features->peer_answers ? PEER_STANDARD : PEER_NO_HEARTBEATS;
 }
 
 static void take_keys(struct client *client, const struct connector_result *result, bool rekey,
@@ -140,16 +140,16 @@ static void take_keys(struct client *client, const struct connector_result *resu
     if (features.tunnel_version > 0)
         settings_client_start(&client->fetch);
     else
-        client_come_up(client);
+        client_mark_up(client);
 }
 
-static usec_t watch_for_death(struct client *client, usec_t now)
+static usec_t check_timeouts(struct client *client, usec_t now)
 {
     const struct connection *connection = &client->connection;
     usec_t dead_at = connection->features.peer_answers
                          ? connection->heard_at + client->options.peer_timeout
                          : NEVER;
-    usec_t stale_at = client->keyed_at + client->options.renew_keys + REKEY_GRACE;
+    usec_t stale_at = client->keyed_at + client->options.rekey_interval + REKEY_GRACE;
     if (now >= dead_at)
         client_disconnect(client, "the server no longer answers");
     else if (now >= stale_at || stack_key_usage(connection->keys.sending) == KEY_USAGE_EXHAUSTED)
@@ -159,39 +159,39 @@ static usec_t watch_for_death(struct client *client, usec_t now)
 
 static usec_t stall_at(const struct client *client)
 {
-    usec_t since = client->failover.trouble_since;
+    usec_t since = client->failover.suspect_since;
     return since > 0 ? since + STALL_TIME : NEVER;
 }
 
-/* A server that has restarted around a renewal answers heartbeats under the new keys, but sends no
+/* A server that has restarted around a rekey answers heartbeats under the new keys, but sends no
  * data until a request for settings gets through. */
-static bool seems_unadopted(const struct client *client)
+static bool seems_not_promoted(const struct client *client)
 {
-    return client->fetch.asking && client->fetch.asks >= STALL_SETTINGS_REQUESTS &&
+    return client->fetch.requesting && client->fetch.requests >= STALL_SETTINGS_REQUESTS &&
            client->connection.acks.arrived_at <= client->keyed_at;
 }
 
-static void watch_for_stall(struct client *client, usec_t now)
+static void update_stalled(struct client *client, usec_t now)
 {
-    bool stalled = now >= stall_at(client) || seems_unadopted(client);
+    bool stalled = now >= stall_at(client) || seems_not_promoted(client);
     if (client->state == (stalled ? PEER_UP : PEER_STALLED)) {
         client->state = stalled ? PEER_STALLED : PEER_UP;
         client_notify(client, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
     }
 }
 
-static usec_t tend_connection(struct client *client, usec_t now)
+static usec_t advance_connection(struct client *client, usec_t now)
 {
-    usec_t deadline = client->connected ? watch_for_death(client, now) : NEVER;
+    usec_t deadline = client->connected ? check_timeouts(client, now) : NEVER;
     if (client->connected)
-        deadline = earlier(deadline, client_steer(client, now));
+        deadline = earlier(deadline, client_advance_paths(client, now));
     if (!client->connected)
         return NEVER;
     deadline = earlier(deadline, settings_client_advance(&client->fetch, &client->connection, now));
     deadline = earlier(deadline, crl_fetch_advance(&client->crl_fetch, &client->connection, now));
-    watch_for_stall(client, now);
+    update_stalled(client, now);
     deadline = earlier(deadline, connection_advance(&client->connection, now));
-    usec_t rekey_at = client->keyed_at + client->options.renew_keys;
+    usec_t rekey_at = client->keyed_at + client->options.rekey_interval;
     deadline = earlier(deadline, now < rekey_at ? rekey_at : NEVER);
     return earlier(deadline, now < stall_at(client) ? stall_at(client) : NEVER);
 }
@@ -202,13 +202,13 @@ static enum connector_mode connector_mode(const struct client *client, usec_t no
         return CONNECTOR_CONNECT;
     if (now >= stall_at(client))
         return CONNECTOR_RECOVER;
-    if (now >= client->keyed_at + client->options.renew_keys ||
+    if (now >= client->keyed_at + client->options.rekey_interval ||
         stack_key_usage(client->connection.keys.sending) != KEY_USAGE_LOW)
         return CONNECTOR_REKEY;
     return CONNECTOR_IDLE;
 }
 
-/* A NAT or a firewall may have turned against our port, or the server may have moved. */
+/* A NAT or a firewall may have begun to block our port, or the server may have moved. */
 static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, usec_t now)
 {
     if (mode != CONNECTOR_CONNECT && mode != CONNECTOR_RECOVER) {
@@ -230,14 +230,14 @@ static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, 
 usec_t client_advance(struct client *client, usec_t now)
 {
     usec_t send_at = client_send_waiting(client, now);
-    usec_t deadline = tend_connection(client, now);
+    usec_t deadline = advance_connection(client, now);
     enum connector_mode mode = connector_mode(client, now);
-    bool busy = client->wanted_at > 0 && now - client->wanted_at < CONNECT_BUSY_TIME;
+    bool busy = client->last_packet_at > 0 && now - client->last_packet_at < CONNECT_BUSY_TIME;
     struct connector_result result =
         connector_advance(&client->connector, &client->failover, mode, busy, now);
     if (result.stack) {
         take_keys(client, &result, mode == CONNECTOR_REKEY, now);
-        deadline = tend_connection(client, now);
+        deadline = advance_connection(client, now);
         mode = connector_mode(client, now);
     }
     deadline = earlier(deadline, earlier(send_at, result.deadline));

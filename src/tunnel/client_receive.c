@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/packet/ip.h"
 
-static void take_packet(struct client *client, const struct arrival *arrival, uint8_t ecn)
+static void handle_packet(struct client *client, const struct arrival *arrival, uint8_t ecn)
 {
     struct ip_ends ends;
     if (!ip_read_ends(span_bytes(arrival->packet), &ends))
@@ -23,7 +23,7 @@ static bool add_networks(struct prefix_table *table, const struct prefix *list, 
     return done;
 }
 
-/* The client's own subnets are holes in what lies beyond the server. */
+/* The networks beyond the server. The client's own subnets are exceptions, with no owner. */
 static struct prefix_table *map_networks(struct client *client, const struct settings *settings)
 {
     static const struct prefix everything[] = {{.ip.version = 4}, {.ip.version = 6}};
@@ -60,7 +60,7 @@ static bool apply_settings(struct client *client)
     return true;
 }
 
-static void take_settings(struct client *client, const struct message *message)
+static void handle_settings(struct client *client, const struct message *message)
 {
     enum settings_client_result result =
         message->type == MESSAGE_SETTINGS ? settings_client_receive(&client->fetch, &message->chunk)
@@ -71,12 +71,12 @@ static void take_settings(struct client *client, const struct message *message)
         client_disconnect(client, "the server's settings cannot be used");
     } else if (result == SETTINGS_CLIENT_INVALID) {
         count_drop(client->io, DROP_BAD_MESSAGE);
-    } else if (result != SETTINGS_CLIENT_GOING_ON) {
-        client_come_up(client);
+    } else if (result != SETTINGS_CLIENT_INCOMPLETE) {
+        client_mark_up(client);
     }
 }
 
-static void take_crl(struct client *client, const struct chunk *chunk)
+static void handle_crl(struct client *client, const struct chunk *chunk)
 {
     size_t wanted = client->crl_fetch.wanted.count;
     if (!crl_fetch_receive(&client->crl_fetch, chunk, client->options.take_crl,
@@ -86,8 +86,8 @@ static void take_crl(struct client *client, const struct chunk *chunk)
         client_check_server(client);
 }
 
-static void take_routability(struct client *client, struct candidate *from,
-                             const struct routability *message)
+static void handle_routability(struct client *client, struct candidate *from,
+                               const struct routability *message)
 {
     if (message->type == PATH_CHALLENGE)
         connection_send_routability(&client->connection, &from->path,
@@ -97,8 +97,8 @@ static void take_routability(struct client *client, struct candidate *from,
         count_drop(client->io, DROP_UNEXPECTED);
 }
 
-static void take_record(struct client *client, struct stack *stack, struct candidate *from,
-                        const struct record *record, uint8_t ecn, usec_t now)
+static void handle_record(struct client *client, struct stack *stack, struct candidate *from,
+                          const struct record *record, uint8_t ecn, usec_t now)
 {
     struct arrival arrival;
     if (!connection_receive(&client->connection, stack, record, &from->path, &arrival, now))
@@ -108,22 +108,22 @@ static void take_record(struct client *client, struct stack *stack, struct candi
     case ARRIVAL_HANDLED:
         break;
     case ARRIVAL_PACKET:
-        take_packet(client, &arrival, ecn);
+        handle_packet(client, &arrival, ecn);
         break;
     case ARRIVAL_SETTINGS:
         if (arrival.message.type == MESSAGE_CRL)
-            take_crl(client, &arrival.message.chunk);
+            handle_crl(client, &arrival.message.chunk);
         else
-            take_settings(client, &arrival.message);
+            handle_settings(client, &arrival.message);
         break;
     case ARRIVAL_REQUEST:
         connection_answer_heartbeat(&client->connection, &from->path, arrival.payload);
         break;
     case ARRIVAL_ANSWER:
-        client_take_answer(client, &arrival.echo, now);
+        client_handle_answer(client, &arrival.echo, now);
         break;
     case ARRIVAL_ROUTABILITY:
-        take_routability(client, from, &arrival.routability);
+        handle_routability(client, from, &arrival.routability);
         break;
     case ARRIVAL_REPLACED:
         client_back_off(client, now);
@@ -154,7 +154,7 @@ void client_receive(struct client *client, uint32_t socket, struct span datagram
         struct stack *stack =
             for_handshake ? NULL : keyring_find(&client->connection.keys, record.header.cid);
         if (stack && from)
-            take_record(client, stack, from, &record, ecn, now);
+            handle_record(client, stack, from, &record, ecn, now);
         else if (pending)
             layered_handshake_receive(pending, &record);
         else

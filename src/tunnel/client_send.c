@@ -10,18 +10,19 @@
 static bool link_takes(struct client *client, size_t size, usec_t now)
 {
     const struct path *path = client->connection.path;
-    struct throttle *throttle = &client->throttle;
+    struct backlog_limit *backlog_limit = &client->backlog_limit;
     if (!path)
         return true; /* the connection holds the newest, or drops them */
-    if (client->throttled_socket != path->flow.socket) {
-        client->throttled_socket = path->flow.socket;
-        throttle_init(throttle);
+    if (client->backlog_socket != path->flow.socket) {
+        client->backlog_socket = path->flow.socket;
+        backlog_limit_init(backlog_limit);
     }
-    if (throttle_room(throttle, now) < size) {
+    if (backlog_limit_room(backlog_limit, now) < size) {
         outbox_flush(client->io->outbox);
-        throttle_look(throttle, client->io->backlog(client->io->context, path->flow.socket), now);
+        backlog_limit_sample(backlog_limit,
+                             client->io->backlog(client->io->context, path->flow.socket), now);
     }
-    return throttle_room(throttle, now) >= size;
+    return backlog_limit_room(backlog_limit, now) >= size;
 }
 
 static void send_now(struct client *client, struct bytes packet, const struct offload *offload,
@@ -31,7 +32,7 @@ static void send_now(struct client *client, struct bytes packet, const struct of
         count_drop(client->io, DROP_NOT_CONNECTED);
         return;
     }
-    throttle_sent(&client->throttle, packet.size);
+    backlog_limit_sent(&client->backlog_limit, packet.size);
     connection_send_packet(&client->connection, packet, offload, now);
 }
 
@@ -47,7 +48,7 @@ static void send_next(struct client *client, usec_t now)
         send_now(client, packet, &(struct offload){0}, now);
 }
 
-/* A queue is made for one MTU, and larger packets would pass it by. */
+/* A queue is made for one MTU, and larger packets would bypass it. */
 static bool provide_queue(struct client *client, usec_t now)
 {
     if (client->queue && client->queue_mtu == client->mtu)
@@ -88,7 +89,7 @@ void client_send(struct client *client, struct bytes packet, const struct offloa
     } else if (!client_reaches(client, &ends.destination)) {
         count_drop(client->io, DROP_NO_ROUTE);
     } else {
-        client->wanted_at = now;
+        client->last_packet_at = now;
         bool waits = client->connected &&
                      (has_waiting(client) ||
                       !link_takes(client, offload->segment_size > 0 ? packet.size : 1, now));
@@ -101,7 +102,7 @@ usec_t client_send_waiting(struct client *client, usec_t now)
 {
     while (has_waiting(client)) {
         if (!link_takes(client, 1, now))
-            return throttle_retry_at(&client->throttle);
+            return backlog_limit_retry_at(&client->backlog_limit);
         send_next(client, now);
     }
     if (client->queue && now >= client->queued_at + QUEUE_IDLE_TIME) {

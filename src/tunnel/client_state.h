@@ -24,19 +24,19 @@ struct client {
     struct connector connector;
     usec_t refresh_at; /* 0 while a path works */
     unsigned refreshes;
-    usec_t wanted_at; /* when the TUN device last had a packet for the server */
+    usec_t last_packet_at; /* when the TUN device last had a packet for the server */
 
     bool connected; /* there are keys */
     enum peer_state state;
     struct connection connection;
     usec_t keyed_at;
-    unsigned false_starts;
+    unsigned early_disconnects;
     unsigned replacements; /* by another client with the same key, in a row */
     usec_t replaced_at;
     struct peer_counts counts; /* the bytes of ended connections only */
 
-    struct throttle throttle;
-    uint32_t throttled_socket;
+    struct backlog_limit backlog_limit;
+    uint32_t backlog_socket;
     struct fq_codel *queue; /* NULL unless the link has pushed back lately */
     uint16_t queue_mtu;
     usec_t queued_at;
@@ -60,9 +60,10 @@ static inline bool client_reaches(const struct client *client, const struct ip_a
 
 /* Completes the event with the peer and, unless it has one, the active path, and reports it. */
 void client_notify(const struct client *client, struct event event);
-void client_come_up(struct client *client);
+void client_mark_up(struct client *client);
 void client_disconnect(struct client *client, const char *reason);
-/* Another client with the same key has taken over. Disconnects, and leaves it in peace a while. */
+/* Another client with the same key has taken over. Disconnects, and pauses before the next
+ * attempt. */
 void client_back_off(struct client *client, usec_t now);
 
 /* client_send.c */
@@ -72,10 +73,9 @@ usec_t client_send_waiting(struct client *client, usec_t now);
 
 /* client_paths.c */
 
-/* Points the connection at the failover policy's latest move. */
+/* Points the connection at the path of the latest move. */
 void client_follow_move(struct client *client, usec_t now);
-/* Moves if the evidence says so, and sends the heartbeats that are due. Returns the next
- * deadline. */
-usec_t client_steer(struct client *client, usec_t now);
-void client_take_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now);
+/* Fails over if need be, and sends the heartbeats that are due. Returns the next deadline. */
+usec_t client_advance_paths(struct client *client, usec_t now);
+void client_handle_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now);
 struct path_view client_view_path(const struct client *client, const struct candidate *candidate);

@@ -1,4 +1,4 @@
-/* A connection's life and its timers. */
+/* Sets up, moves and clears a connection, and runs its timers. */
 #include "dtlsvpn/tunnel/connection.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -11,7 +11,7 @@ void connection_init(struct connection *connection, const struct tunnel_io *io,
     *connection = (struct connection){.io = io,
                                       .features = stack_features(stack),
                                       .heard_at = now,
-                                      .log.budget = buffers,
+                                      .retransmit.budget = buffers,
                                       .reassembly.budget = buffers};
     keyring_add(&connection->keys, stack, now);
     keyring_send_with(&connection->keys, stack);
@@ -21,7 +21,7 @@ void connection_init(struct connection *connection, const struct tunnel_io *io,
 void connection_clear(struct connection *connection)
 {
     keyring_clear(&connection->keys);
-    retransmit_buffer_clear(&connection->log);
+    retransmit_buffer_clear(&connection->retransmit);
     reassembly_clear(&connection->reassembly);
     *connection = (struct connection){0};
 }
@@ -35,17 +35,16 @@ void connection_move(struct connection *connection, struct path *path, bool forc
     connection->acks.answers = 0;
     if (!forced)
         return;
-    retransmit_buffer_rewind(&connection->log);
+    retransmit_buffer_rewind(&connection->retransmit);
     connection->burst_at = now;
     connection->burst_size = FIRST_BURST_SIZE;
     if (connection_is_ours(connection))
-        connection->acks.report_due =
-            now; /* spares the peer from retransmission what has arrived */
+        connection->acks.ack_due = now; /* so that the peer retransmits only what is missing */
 }
 
 static usec_t pace(struct connection *connection, usec_t now)
 {
-    if (!connection->path || !retransmit_buffer_has_waiting(&connection->log))
+    if (!connection->path || !retransmit_buffer_has_waiting(&connection->retransmit))
         return NEVER;
     if (now >= connection->burst_at) {
         connection_send_waiting(connection, connection->burst_size, now);
@@ -54,15 +53,15 @@ static usec_t pace(struct connection *connection, usec_t now)
             now + later(connection->path->rtt.smoothed / RETRANSMIT_BURSTS_PER_RTT,
                         RETRANSMIT_BURST_INTERVAL_MIN);
     }
-    return retransmit_buffer_has_waiting(&connection->log) ? connection->burst_at : NEVER;
+    return retransmit_buffer_has_waiting(&connection->retransmit) ? connection->burst_at : NEVER;
 }
 
 usec_t connection_advance(struct connection *connection, usec_t now)
 {
-    if (now >= connection->acks.report_due)
-        connection_send_report(connection);
-    usec_t deadline = earlier(connection->acks.report_due, pace(connection, now));
-    deadline = earlier(deadline, retransmit_buffer_advance(&connection->log, now));
+    if (now >= connection->acks.ack_due)
+        connection_send_ack(connection);
+    usec_t deadline = earlier(connection->acks.ack_due, pace(connection, now));
+    deadline = earlier(deadline, retransmit_buffer_advance(&connection->retransmit, now));
     deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
     connection->io->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
     connection->reassembly.abandoned = 0;

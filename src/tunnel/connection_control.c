@@ -53,16 +53,16 @@ void connection_send_heartbeat(struct connection *connection, struct path *path,
     if (!connection_is_ours(connection))
         timeout =
             backoff(later(timeout, STANDARD_HEARTBEAT_FIRST), path->misses, STANDARD_HEARTBEAT_MAX);
-    path_ask(path, &fields, 0, timeout, now);
+    path_prepare_request(path, &fields, 0, timeout, now);
     send_request(connection, path, &fields, 0);
     if (path == connection->path)
-        acks_asked(&connection->acks);
+        acks_heartbeat_sent(&connection->acks);
 }
 
 void connection_send_mtu_probe(struct connection *connection, struct path *path,
                                struct heartbeat_payload fields, uint16_t size, usec_t now)
 {
-    path_ask(path, &fields, size, 0, now);
+    path_prepare_request(path, &fields, size, 0, now);
     send_request(connection, path, &fields,
                  size - path_header_size(path) - stack_overhead(connection->keys.sending, 1));
 }
@@ -88,15 +88,15 @@ void connection_answer_heartbeat(struct connection *connection, struct path *pat
     send_heartbeat(connection, path, &(struct heartbeat){HEARTBEAT_RESPONSE, payload}, 0);
 }
 
-bool connection_take_answer(struct connection *connection, struct path *path,
-                            const struct heartbeat_payload *echo, usec_t now)
+bool connection_handle_answer(struct connection *connection, struct path *path,
+                              const struct heartbeat_payload *echo, usec_t now)
 {
     if (!path || !path_answered(path, echo, now)) {
         count_drop(connection->io, DROP_UNEXPECTED);
         return false;
     }
     if (path == connection->path && echo->probe_size == 0)
-        acks_explained(&connection->acks, path->liveness.answered_up_to, now);
+        acks_heartbeat_answered(&connection->acks, path->heartbeats.answered_up_to, now);
     return true;
 }
 

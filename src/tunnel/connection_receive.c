@@ -1,5 +1,6 @@
-/* The way in: opens a record in place, deals with what both ends treat alike, and sorts the rest
- * for the owner. Nothing here answers the peer, but for a repeat of the handshake's last flight. */
+/* The receive path: decrypts a record in place, handles what both ends treat alike, and classifies
+ * the rest for the owner. Nothing here answers the peer, except to repeat the handshake's last
+ * flight. */
 #include "dtlsvpn/tunnel/connection.h"
 
 #include "dtlsvpn/packet/ecn.h"
@@ -20,50 +21,49 @@ static void reject(const struct receive_state *rx, enum drop reason)
     count_drop(rx->connection->io, reason);
 }
 
-static void check_large_record(struct connection *connection, const struct report *report)
+static void check_large_record(struct connection *connection, const struct ack *ack)
 {
-    if (!connection->path || connection->large.size == 0 || connection->large.mark >= report->end)
+    if (!connection->path || connection->large.size == 0 || connection->large.record_id >= ack->end)
         return;
-    uint64_t age = report->end - 1 - connection->large.mark;
+    uint64_t age = ack->end - 1 - connection->large.record_id;
     connection->large.overtaken = true;
-    if (age < 64 && report->latest >> age & 1) {
+    if (age < 64 && ack->latest >> age & 1) {
         mtu_search_confirmed(&connection->path->mtu);
         connection->large.size = 0;
     }
 }
 
-static void take_report(const struct receive_state *rx, struct report *report)
+static void handle_ack(const struct receive_state *rx, struct ack *ack)
 {
     struct connection *connection = rx->connection;
-    if (report->end > rx->stack->sessions[0]->next_sequence) {
+    if (ack->end > rx->stack->sessions[0]->next_sequence) {
         reject(rx, DROP_BAD_MESSAGE);
         return;
     }
-    report->end += rx->stack->first_mark;
-    retransmit_buffer_confirm(&connection->log, report->end, report->latest, rx->now);
-    check_large_record(connection, report);
+    ack->end += rx->stack->first_record_id;
+    retransmit_buffer_confirm(&connection->retransmit, ack->end, ack->latest, rx->now);
+    check_large_record(connection, ack);
     for (size_t i = 0; i < COUNT_OF(connection->gso_blackholes); i++)
-        gso_blackhole_report(&connection->gso_blackholes[i], report);
-    if (acks_read_report(&connection->acks, report, rx->now) && rx->from &&
-        rx->from == connection->path)
-        path_proved(rx->from, rx->now);
+        gso_blackhole_ack(&connection->gso_blackholes[i], ack);
+    if (acks_read(&connection->acks, ack, rx->now) && rx->from && rx->from == connection->path)
+        path_confirm(rx->from, rx->now);
 }
 
-static void take_message(struct receive_state *rx, const struct opened *opened)
+static void handle_message(struct receive_state *rx, const struct decrypted *decrypted)
 {
     struct connection *connection = rx->connection;
     struct arrival *arrival = rx->arrival;
     struct message *message = &arrival->message;
     if (!connection_is_ours(connection) ||
-        !message_read(span_bytes(opened->plaintext.content), message)) {
+        !message_read(span_bytes(decrypted->plaintext.content), message)) {
         reject(rx, DROP_BAD_MESSAGE);
-    } else if (message->type == MESSAGE_REPORT) {
-        take_report(rx, &message->report);
+    } else if (message->type == MESSAGE_ACK) {
+        handle_ack(rx, &message->ack);
     } else if (message->type == MESSAGE_FRAGMENT) {
         if (arrival->transient ||
             !reassembly_add(&connection->reassembly, &message->fragment, &rx->reassembled, rx->now))
             reject(rx, DROP_BAD_MESSAGE);
-    } else if (opened->depth < rx->stack->depth) {
+    } else if (decrypted->depth < rx->stack->depth) {
         reject(rx, DROP_UNEXPECTED);
     } else if (message->type == MESSAGE_REPLACED) {
         arrival->kind = ARRIVAL_REPLACED;
@@ -73,12 +73,12 @@ static void take_message(struct receive_state *rx, const struct opened *opened)
     }
 }
 
-static void take_data(struct receive_state *rx, const struct opened *opened)
+static void handle_data(struct receive_state *rx, const struct decrypted *decrypted)
 {
-    struct span content = opened->plaintext.content;
+    struct span content = decrypted->plaintext.content;
     if (content.size > 0 && content.data[0] >> 4 == DATA_MESSAGE) {
-        take_message(rx, opened);
-    } else if (opened->depth < rx->stack->depth) {
+        handle_message(rx, decrypted);
+    } else if (decrypted->depth < rx->stack->depth) {
         reject(rx, DROP_UNEXPECTED); /* it lacks the protection of the inner layers */
     } else {
         rx->arrival->kind = ARRIVAL_PACKET;
@@ -88,7 +88,7 @@ static void take_data(struct receive_state *rx, const struct opened *opened)
     }
 }
 
-static void take_heartbeat(const struct receive_state *rx, struct bytes content)
+static void handle_heartbeat(const struct receive_state *rx, struct bytes content)
 {
     struct arrival *arrival = rx->arrival;
     struct heartbeat heartbeat;
@@ -105,14 +105,14 @@ static void take_heartbeat(const struct receive_state *rx, struct bytes content)
     }
 }
 
-static void take_control(const struct receive_state *rx, const struct opened *opened)
+static void handle_control(const struct receive_state *rx, const struct decrypted *decrypted)
 {
     struct connection *connection = rx->connection;
     struct arrival *arrival = rx->arrival;
-    struct bytes content = span_bytes(opened->plaintext.content);
-    uint8_t type = opened->plaintext.type;
+    struct bytes content = span_bytes(decrypted->plaintext.content);
+    uint8_t type = decrypted->plaintext.type;
     if (type == CONTENT_HEARTBEAT) {
-        take_heartbeat(rx, content);
+        handle_heartbeat(rx, content);
     } else if (type == CONTENT_ROUTABILITY && routability_read(content, &arrival->routability)) {
         arrival->kind = ARRIVAL_ROUTABILITY;
     } else if (type == CONTENT_ALERT && content.size == ALERT_SIZE) {
@@ -120,36 +120,36 @@ static void take_control(const struct receive_state *rx, const struct opened *op
         if (content.data[0] != ALERT_WARNING || arrival->alert == ALERT_CLOSE_NOTIFY)
             arrival->kind = ARRIVAL_CLOSE;
     } else if (type == CONTENT_HANDSHAKE &&
-               rx->stack->sessions[opened->depth - 1]->last_flight.records.size > 0) {
-        stack_send_last_flight(rx->stack, opened->depth, connection->io, &rx->stack->flow);
+               rx->stack->sessions[decrypted->depth - 1]->last_flight.records.size > 0) {
+        stack_send_last_flight(rx->stack, decrypted->depth, connection->io, &rx->stack->flow);
     } else {
         reject(rx, type == CONTENT_HANDSHAKE ? DROP_UNEXPECTED : DROP_BAD_MESSAGE);
     }
 }
 
-static bool take_record(struct receive_state *rx, const struct record *record)
+static bool handle_record(struct receive_state *rx, const struct record *record)
 {
     struct connection *connection = rx->connection;
-    struct opened opened;
+    struct decrypted decrypted;
     enum drop reason;
-    if (!stack_decrypt(rx->stack, record, &opened, &reason)) {
+    if (!stack_decrypt(rx->stack, record, &decrypted, &reason)) {
         reject(rx, reason);
         return false;
     }
     /* A repeated Finished shows that the peer does not have these keys yet. */
-    if (opened.plaintext.type != CONTENT_HANDSHAKE &&
+    if (decrypted.plaintext.type != CONTENT_HANDSHAKE &&
         keyring_heard(&connection->keys, rx->stack, rx->now))
         rx->arrival->new_keys = true;
-    if (opened.plaintext.type == CONTENT_DATA)
-        take_data(rx, &opened);
+    if (decrypted.plaintext.type == CONTENT_DATA)
+        handle_data(rx, &decrypted);
     else if (!rx->arrival->transient)
-        take_control(rx, &opened);
+        handle_control(rx, &decrypted);
     else
         reject(rx, DROP_UNEXPECTED);
     return true;
 }
 
-static void take_reassembled(struct receive_state *rx)
+static void handle_reassembled(struct receive_state *rx)
 {
     struct record record;
     size_t cid_size = rx->stack->sessions[0]->receiving.cid.size;
@@ -158,7 +158,7 @@ static void take_reassembled(struct receive_state *rx)
                     ? keyring_find(&rx->connection->keys, record.header.cid)
                     : NULL;
     if (rx->stack)
-        take_record(rx, &record);
+        handle_record(rx, &record);
     else
         reject(rx, DROP_BAD_MESSAGE);
 }
@@ -169,13 +169,13 @@ bool connection_receive(struct connection *connection, struct stack *stack,
 {
     *arrival = (struct arrival){.kind = ARRIVAL_HANDLED};
     struct receive_state rx = {connection, stack, from, arrival, now, {0}};
-    if (!take_record(&rx, record))
+    if (!handle_record(&rx, record))
         return false;
     connection->heard_at = now;
     arrival->newest = stack == connection->keys.sending &&
                       record->header.sequence + 1 == stack->sessions[0]->received_end;
     if (rx.reassembled.size > 0)
-        take_reassembled(&rx);
+        handle_reassembled(&rx);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* The way out: each packet is cut straight into the outbox, and encrypted there. */
+/* The send path: each packet is segmented straight into the outbox, and encrypted there. */
 #include "dtlsvpn/tunnel/connection.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -30,10 +30,10 @@ size_t connection_room(const struct connection *connection)
 /* Copies and fragments go without ECN, so that congestion drops them. */
 static struct send_options send_options_of_data(const struct connection *connection, uint8_t ecn)
 {
-    return (struct send_options){connection->path->batches == GSO_WORKS, ecn};
+    return (struct send_options){connection->path->gso == GSO_WORKS, ecn};
 }
 
-/* A message of the outermost layer, which is neither kept nor reported. */
+/* A message of the outermost layer, which is neither retransmitted nor acked. */
 static void send_outer_message(struct connection *connection, const struct message *message,
                                size_t most, struct send_options send_options)
 {
@@ -46,13 +46,12 @@ static void send_outer_message(struct connection *connection, const struct messa
         outbox_commit(connection->io->outbox, &connection->path->flow, size, send_options);
 }
 
-void connection_send_report(struct connection *connection)
+void connection_send_ack(struct connection *connection)
 {
     const struct replay_window *window = &connection->keys.sending->sessions[0]->data;
-    struct message message = {
-        .type = MESSAGE_REPORT,
-        .report = {.end = window->end, .latest = replay_window_latest(window)}};
-    acks_write_report(&connection->acks, &message.report);
+    struct message message = {.type = MESSAGE_ACK,
+                              .ack = {.end = window->end, .latest = replay_window_latest(window)}};
+    acks_write(&connection->acks, &message.ack);
     if (connection->path)
         send_outer_message(connection, &message, MESSAGE_OVERHEAD_MAX, (struct send_options){0});
 }
@@ -88,7 +87,7 @@ static void send_copy(struct connection *connection, struct bytes record)
 void connection_send_waiting(struct connection *connection, size_t budget, usec_t now)
 {
     for (size_t sent = 0; sent < budget;) {
-        struct bytes record = retransmit_buffer_next(&connection->log, now);
+        struct bytes record = retransmit_buffer_next(&connection->retransmit, now);
         if (record.size == 0)
             return;
         send_copy(connection, record);
@@ -97,7 +96,8 @@ void connection_send_waiting(struct connection *connection, size_t budget, usec_
 }
 
 /* Watches the largest record since the last that was confirmed, in case the path has shrunk. */
-static void watch_if_large(struct connection *connection, uint64_t mark, size_t size, usec_t now)
+static void track_if_large(struct connection *connection, uint64_t record_id, size_t size,
+                           usec_t now)
 {
     struct path *path = connection->path;
     size_t outer_size = MIN(size + path_header_size(path), (size_t)path->mtu.mtu);
@@ -105,7 +105,7 @@ static void watch_if_large(struct connection *connection, uint64_t mark, size_t 
         return;
     if (path->mtu.confirm_by == NEVER || outer_size > connection->large.size ||
         (outer_size == connection->large.size && connection->large.overtaken)) {
-        connection->large.mark = mark;
+        connection->large.record_id = record_id;
         connection->large.size = outer_size;
         connection->large.overtaken = false;
         mtu_search_used(&path->mtu, now + MTU_CONFIRM_TIME + 2 * rtt_timeout(&path->rtt));
@@ -117,14 +117,14 @@ static uint8_t *begin_record(struct connection *connection, size_t content_size,
 {
     const struct stack *stack = connection->keys.sending;
     size_t size = content_size + stack_overhead(stack, stack->depth);
-    /* Pacing gives way before anything is lost. */
-    while (connection->path && retransmit_buffer_is_blocked(&connection->log, size))
+    /* Send waiting records ahead of their pace, rather than push them out of the buffer. */
+    while (connection->path && retransmit_buffer_is_blocked(&connection->retransmit, size))
         connection_send_waiting(connection, 1, now);
     return outbox_reserve(connection->io->outbox, size) + stack_headroom(stack, stack->depth);
 }
 
-/* The exceptions to sending a record from where it lies. */
-static void send_with_care(struct connection *connection, struct bytes record)
+/* For a record that needs fragments or a second copy. It is first moved out of the outbox. */
+static void send_out_of_place(struct connection *connection, struct bytes record)
 {
     uint8_t copy[PATH_MTU_MAX];
     memcpy(copy, record.data, record.size);
@@ -137,25 +137,25 @@ static void send_with_care(struct connection *connection, struct bytes record)
         count_drop(connection->io, DROP_UNVERIFIED_ADDRESS);
 }
 
-static void send_in_place(struct connection *connection, uint64_t mark, size_t size, uint8_t ecn,
-                          usec_t now)
+static void send_in_place(struct connection *connection, uint64_t record_id, size_t size,
+                          uint8_t ecn, usec_t now)
 {
     struct path *path = connection->path;
     size_t batch_size = outbox_commit(connection->io->outbox, &path->flow, size,
                                       send_options_of_data(connection, ecn));
     if (batch_size == size || !connection_is_ours(connection))
         return;
-    struct gso_blackhole *watch =
+    struct gso_blackhole *detector =
         &connection->gso_blackholes[batch_size > room_on_path(connection)];
-    if (gso_blackhole_sent(watch, mark, path, &connection->acks, now))
-        path->batches = GSO_BLACKHOLED;
+    if (gso_blackhole_sent(detector, record_id, path, &connection->acks, now))
+        path->gso = GSO_BLACKHOLED;
 }
 
 static void finish_record(struct connection *connection, uint8_t *content, size_t content_size,
                           uint8_t ecn, usec_t now)
 {
     struct stack *stack = connection->keys.sending;
-    uint64_t mark = stack->first_mark + stack->sessions[0]->next_sequence;
+    uint64_t record_id = stack->first_record_id + stack->sessions[0]->next_sequence;
     uint8_t *start = content - stack_headroom(stack, stack->depth);
     struct bytes record = {start,
                            stack_encrypt(stack, stack->depth, CONTENT_DATA, start, content_size)};
@@ -165,20 +165,20 @@ static void finish_record(struct connection *connection, uint8_t *content, size_
     }
 
     bool kept = connection->features.routability &&
-                retransmit_buffer_add(&connection->log, mark, record, now);
+                retransmit_buffer_add(&connection->retransmit, record_id, record, now);
     if (connection_is_ours(connection)) {
-        acks_sent(&connection->acks, mark, now);
+        acks_sent(&connection->acks, record_id, now);
         if (connection->path)
-            watch_if_large(connection, mark, record.size, now);
+            track_if_large(connection, record_id, record.size, now);
     }
     if (!connection->path && !kept)
         count_drop(connection->io, DROP_NOT_CONNECTED);
-    if (!connection->path || retransmit_buffer_has_waiting(&connection->log))
+    if (!connection->path || retransmit_buffer_has_waiting(&connection->retransmit))
         return;
     if (record.size > room_on_path(connection) || connection->mirror)
-        send_with_care(connection, record);
+        send_out_of_place(connection, record);
     else
-        send_in_place(connection, mark, record.size, ecn, now);
+        send_in_place(connection, record_id, record.size, ecn, now);
 }
 
 void connection_send_packet(struct connection *connection, struct bytes packet,

@@ -21,12 +21,13 @@ void connector_reset(struct connector *connector)
     connector->problem[0] = '\0';
 }
 
-void connector_hold(struct connector *connector, usec_t since, unsigned false_starts,
+void connector_hold(struct connector *connector, usec_t since, unsigned early_disconnects,
                     const char *reason)
 {
     connector->started_at =
-        since +
-        (false_starts > 1 ? backoff(CONNECT_PAUSE_FIRST, false_starts, CONNECT_PAUSE_MAX) : 0);
+        since + (early_disconnects > 1
+                     ? backoff(CONNECT_PAUSE_FIRST, early_disconnects, CONNECT_PAUSE_MAX)
+                     : 0);
     snprintf(connector->problem, sizeof connector->problem, "%s", reason);
 }
 
@@ -38,20 +39,20 @@ bool connector_is_answered(const struct connector *connector)
     return false;
 }
 
-/* Another network deserves a fresh start, but another port on the same one does not. */
-static void follow_offer(struct attempt *attempt, const struct offer *offer)
+/* A new network resets the back-off, but a new port on the same network does not. */
+static void track_path(struct attempt *attempt, const struct path_spec *spec)
 {
-    const struct offer *old = &attempt->offer;
-    if (flow_equal(&old->flow, &offer->flow) && old->carrier == offer->carrier)
+    const struct path_spec *old = &attempt->spec;
+    if (flow_equal(&old->flow, &spec->flow) && old->carrier == spec->carrier)
         return;
     abort_attempt(attempt);
-    if (old->carrier != offer->carrier || !ip_equal(&old->flow.local.ip, &offer->flow.local.ip) ||
-        !endpoint_equal(&old->flow.remote, &offer->flow.remote))
+    if (old->carrier != spec->carrier || !ip_equal(&old->flow.local.ip, &spec->flow.local.ip) ||
+        !endpoint_equal(&old->flow.remote, &spec->flow.remote))
         *attempt = (struct attempt){0};
-    attempt->offer = *offer;
+    attempt->spec = *spec;
 }
 
-static void word_failure(const struct attempt *attempt, char *text, size_t size)
+static void describe_failure(const struct attempt *attempt, char *text, size_t size)
 {
     const struct layered_handshake *pending = attempt->pending;
     struct address_text server = endpoint_text(&pending->flow.remote);
@@ -85,9 +86,9 @@ static void record_failure(struct connector *connector, struct attempt *attempt,
     char problem[sizeof connector->problem];
     size_t used = (size_t)snprintf(problem, sizeof problem, "%s",
                                    layered_handshake_layer_text(attempt->pending).text);
-    word_failure(attempt, problem + used, sizeof problem - used);
+    describe_failure(attempt, problem + used, sizeof problem - used);
     if (attempt->failures == 0 || rejected != attempt->rejected) {
-        struct path_view path = path_view_of(NULL, &attempt->offer, PATH_DOWN);
+        struct path_view path = path_view_of(NULL, &attempt->spec, PATH_DOWN);
         io->notify(io->context, &(struct event){.kind = EVENT_HANDSHAKE_FAILED,
                                                 .peer = SERVER_PEER_NAME,
                                                 .reason = problem,
@@ -97,7 +98,7 @@ static void record_failure(struct connector *connector, struct attempt *attempt,
     bool outranked = false;
     attempt->rejected = rejected;
     bool answered = attempt->pending->answered_at > 0;
-    if (answered && !attempt->answered) /* the server is back, so the long silence is history */
+    if (answered && !attempt->answered) /* the server is back, so the back-off starts again */
         attempt->failures = MIN(attempt->failures, 1U);
     attempt->answered = answered;
     for (size_t i = 0; i < PATHS_MAX; i++)
@@ -116,7 +117,8 @@ static usec_t retry_at(const struct connector *connector, const struct attempt *
     if (attempt->failures == 0 || (attempt->failures == 1 && !attempt->rejected))
         return 0;
     usec_t most = CONNECT_PAUSE_MAX;
-    /* Late answers to one attempt spoil the next, so only silence is met with haste. */
+    /* Late answers to one attempt disturb the next, so only an unanswered one is retried
+     * quickly. */
     if (busy && !attempt->answered)
         most = between(CONNECT_PAUSE_FIRST,
                        (attempt->failed_at - connector->needed_since) / CONNECT_BUSY_DIVISOR,
@@ -129,7 +131,7 @@ static usec_t retry_at(const struct connector *connector, const struct attempt *
 static bool may_connect(const struct failover *failover, const struct candidate *candidate,
                         enum connector_mode mode)
 {
-    if (!candidate->present || !candidate->offer.carrier)
+    if (!candidate->present || !candidate->spec.carrier)
         return false;
     if (mode == CONNECTOR_REKEY)
         return candidate == failover->active;
@@ -140,7 +142,7 @@ static bool may_connect(const struct failover *failover, const struct candidate 
 static usec_t start_next(struct connector *connector, const struct failover *failover,
                          enum connector_mode mode, bool busy, usec_t now)
 {
-    /* An attempt that is getting somewhere holds the others back. */
+    /* An attempt that makes progress holds the others back. */
     usec_t free_at = connector->started_at;
     for (size_t i = 0; i < PATHS_MAX; i++)
         if (connector->attempts[i].pending)
@@ -149,18 +151,18 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
 
     usec_t deadline = NEVER;
     struct attempt *next = NULL;
-    size_t next_place = SIZE_MAX;
+    size_t next_priority = SIZE_MAX;
     usec_t round_trip = 0;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct attempt *each = &connector->attempts[i];
         if (each->pending || !may_connect(failover, &failover->candidates[i], mode))
             continue;
         usec_t at = later(free_at, retry_at(connector, each, busy));
-        size_t place = (size_t)each->failures * PATHS_MAX + failover->candidates[i].order;
+        size_t priority = (size_t)each->failures * PATHS_MAX + failover->candidates[i].order;
         deadline = earlier(deadline, at);
-        if (at <= now && place < next_place) {
+        if (at <= now && priority < next_priority) {
             next = each;
-            next_place = place;
+            next_priority = priority;
             round_trip = failover->candidates[i].path.rtt.smoothed;
         }
     }
@@ -168,7 +170,7 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
         return deadline;
     usec_t max_wait = later(backoff(CONNECT_TIMEOUT_FIRST, next->failures, CONNECT_TIMEOUT_MAX),
                             CONNECT_TIMEOUT_RTTS * round_trip);
-    next->pending = layered_handshake_new(&connector->plan, &next->offer.flow, max_wait, now);
+    next->pending = layered_handshake_new(&connector->plan, &next->spec.flow, max_wait, now);
     next->port_closed = false;
     connector->started_at = now;
     return now + CONNECT_STAGGER;
@@ -189,7 +191,7 @@ struct connector_result connector_advance(struct connector *connector, struct fa
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct attempt *attempt = &connector->attempts[i];
         struct candidate *candidate = &failover->candidates[i];
-        follow_offer(attempt, &candidate->offer);
+        track_path(attempt, &candidate->spec);
         if (mode == CONNECTOR_REKEY && candidate != failover->active)
             abort_attempt(attempt);
         if (!attempt->pending)

@@ -10,10 +10,10 @@ enum connector_mode {
     CONNECTOR_CONNECT, /* over any path */
 };
 
-/* Belongs to the failover policy's candidate in the same place. */
+/* One for each of `failover.candidates`, at the same index. */
 struct attempt {
     struct layered_handshake *pending;
-    struct offer offer; /* what the rest refers to */
+    struct path_spec spec; /* the path that the other fields are about */
     unsigned failures;
     usec_t failed_at;
     uint8_t jitter;
@@ -49,5 +49,5 @@ void connector_reset(struct connector *connector);
 
 /* A connection has ended, after so many in a row that never came up. The next attempt follows as if
  * the last had begun at `since`. */
-void connector_hold(struct connector *connector, usec_t since, unsigned false_starts,
+void connector_hold(struct connector *connector, usec_t since, unsigned early_disconnects,
                     const char *reason);

@@ -84,8 +84,8 @@ bool crl_fetch_receive(struct crl_fetch *fetch, const struct chunk *chunk, crl_r
         return true; /* it will be asked for again */
     memcpy(fetch->der.data + fetch->der.size, chunk->data.data, chunk->data.size);
     fetch->der.size += chunk->data.size;
-    fetch->ask_at = 0;
-    fetch->asks = 0;
+    fetch->request_at = 0;
+    fetch->requests = 0;
     if (fetch->der.size == offer->size) {
         take(context, offer->layer, span_bytes(fetch->der));
         free(fetch->der.data);
@@ -100,12 +100,12 @@ usec_t crl_fetch_advance(struct crl_fetch *fetch, struct connection *connection,
     const struct crl_offer *offer = under_way(fetch);
     if (!offer || !connection->path)
         return NEVER;
-    if (now >= fetch->ask_at) {
+    if (now >= fetch->request_at) {
         struct chunk held = {
             .generation = offer->id, .total = offer->size, .offset = (uint32_t)fetch->der.size};
         connection_send_settings(connection, MESSAGE_CRL_WANTED, &held, now);
         usec_t first = later(CRL_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
-        fetch->ask_at = now + backoff(first, fetch->asks++, CRL_RETRY_MAX);
+        fetch->request_at = now + backoff(first, fetch->requests++, CRL_RETRY_MAX);
     }
-    return fetch->ask_at;
+    return fetch->request_at;
 }

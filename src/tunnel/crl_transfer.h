@@ -20,11 +20,11 @@ MUST_CHECK bool crl_send_chunk(struct connection *connection, const struct layer
 struct crl_fetch {
     struct crl_offers wanted; /* the last is under way */
     struct span der;          /* what has come of it */
-    usec_t ask_at;
-    unsigned asks;
+    usec_t request_at;
+    unsigned requests;
 };
 
-/* Starts again, on those that a layer has a use for and lacks. */
+/* Starts again, with the offered CRLs that a layer needs and lacks. */
 void crl_fetch_start(struct crl_fetch *fetch, const struct crl_offers *offers,
                      const struct layers *layers);
 

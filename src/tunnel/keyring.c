@@ -3,11 +3,11 @@
 
 #include "dtlsvpn/base/timers.h"
 
-static void discard(struct keyring *keyring, size_t place)
+static void discard(struct keyring *keyring, size_t index)
 {
-    stack_free(keyring->stacks[place]);
-    for (keyring->count--; place < keyring->count; place++)
-        keyring->stacks[place] = keyring->stacks[place + 1];
+    stack_free(keyring->stacks[index]);
+    for (keyring->count--; index < keyring->count; index++)
+        keyring->stacks[index] = keyring->stacks[index + 1];
 }
 
 void keyring_add(struct keyring *keyring, struct stack *stack, usec_t now)
@@ -22,7 +22,7 @@ void keyring_send_with(struct keyring *keyring, struct stack *stack)
 {
     const struct stack *old = keyring->sending;
     if (old)
-        stack->first_mark = old->first_mark + old->sessions[0]->next_sequence;
+        stack->first_record_id = old->first_record_id + old->sessions[0]->next_sequence;
     stack->expires_at = NEVER;
     keyring->sending = stack;
 }
@@ -48,12 +48,12 @@ struct stack *keyring_find(const struct keyring *keyring, struct bytes cid)
     return NULL;
 }
 
-const char *keyring_objection(const struct keyring *keyring, const struct layers *layers)
+const char *keyring_distrust_reason(const struct keyring *keyring, const struct layers *layers)
 {
     const struct stack *newest = keyring->stacks[keyring->count - 1];
     const char *reason = NULL;
     for (size_t layer = 0; !reason && layer < newest->depth; layer++)
-        reason = dtls_context_objection(layers->contexts[layer], newest->sessions[layer]);
+        reason = dtls_context_distrust_reason(layers->contexts[layer], newest->sessions[layer]);
     return reason;
 }
 

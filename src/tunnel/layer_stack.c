@@ -1,4 +1,4 @@
-/* Wraps and peels the layers. */
+/* Encrypts and decrypts a record through the nested layers. */
 #include "dtlsvpn/tunnel/layer_stack.h"
 
 #include "dtlsvpn/tunnel/message.h"
@@ -84,21 +84,21 @@ static bool holds_inner_layer(const struct plaintext *plaintext)
            plaintext->content.data[0] >> 4 == DATA_INNER_LAYER;
 }
 
-bool stack_decrypt(struct stack *stack, const struct record *record, struct opened *opened,
+bool stack_decrypt(struct stack *stack, const struct record *record, struct decrypted *decrypted,
                    enum drop *reason)
 {
     struct record inner;
-    for (opened->depth = 1;; opened->depth++, record = &inner) {
-        if (!session_decrypt(stack->sessions[opened->depth - 1], record, &opened->plaintext,
+    for (decrypted->depth = 1;; decrypted->depth++, record = &inner) {
+        if (!session_decrypt(stack->sessions[decrypted->depth - 1], record, &decrypted->plaintext,
                              reason))
             return false;
-        if (opened->depth == stack->depth || !holds_inner_layer(&opened->plaintext))
+        if (decrypted->depth == stack->depth || !holds_inner_layer(&decrypted->plaintext))
             return true;
 
         /* A repeated flight has records in clear before its Finished. */
         *reason = DROP_UNEXPECTED;
         do {
-            if (!record_read(&opened->plaintext.content, 0, &inner))
+            if (!record_read(&decrypted->plaintext.content, 0, &inner))
                 return false;
         } while (inner.header.epoch == 0);
     }

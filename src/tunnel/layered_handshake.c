@@ -1,4 +1,4 @@
-/* Runs the handshakes of one stack, and keeps their time. */
+/* Runs the handshakes of one stack, with their retransmissions and timeouts. */
 #include "dtlsvpn/tunnel/layered_handshake.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -8,7 +8,7 @@
 
 void job_run(struct job *job)
 {
-    handshake_work(job->handshake);
+    handshake_run_job(job->handshake);
 }
 
 void job_discard(struct job *job)
@@ -25,7 +25,7 @@ static bool is_server(const struct layered_handshake *pending)
 static void submit_if_ready(struct layered_handshake *pending)
 {
     const struct tunnel_io *io = pending->plan->io;
-    if (handshake_lend(pending->job->handshake))
+    if (handshake_begin_job(pending->job->handshake))
         io->submit(io->context, pending->job);
 }
 
@@ -85,7 +85,7 @@ struct layered_handshake *layered_handshake_new(const struct layered_handshake_p
 
 bool layered_handshake_is_working(const struct layered_handshake *pending)
 {
-    return pending->job && pending->job->handshake && handshake_is_out(pending->job->handshake);
+    return pending->job && pending->job->handshake && handshake_has_job(pending->job->handshake);
 }
 
 void layered_handshake_free(struct layered_handshake *pending)
@@ -110,14 +110,15 @@ static void feed(struct layered_handshake *pending, const struct record *record)
 static void receive_wrapped(struct layered_handshake *pending, const struct record *record)
 {
     const struct tunnel_io *io = pending->plan->io;
-    struct opened opened;
+    struct decrypted decrypted;
     enum drop reason = DROP_UNEXPECTED;
-    if (record->header.epoch == 0 || !stack_decrypt(pending->stack, record, &opened, &reason)) {
+    if (record->header.epoch == 0 || !stack_decrypt(pending->stack, record, &decrypted, &reason)) {
         count_drop(io, reason);
-    } else if (opened.plaintext.type == CONTENT_HANDSHAKE) {
-        stack_send_last_flight(pending->stack, opened.depth, io, &pending->flow);
-    } else if (opened.plaintext.type == CONTENT_DATA && opened.depth == pending->stack->depth) {
-        for (struct record inner; record_read(&opened.plaintext.content, 0, &inner);)
+    } else if (decrypted.plaintext.type == CONTENT_HANDSHAKE) {
+        stack_send_last_flight(pending->stack, decrypted.depth, io, &pending->flow);
+    } else if (decrypted.plaintext.type == CONTENT_DATA &&
+               decrypted.depth == pending->stack->depth) {
+        for (struct record inner; record_read(&decrypted.plaintext.content, 0, &inner);)
             feed(pending, &inner);
     } else {
         count_drop(io, DROP_UNEXPECTED);
@@ -159,7 +160,7 @@ static void send_flight(struct layered_handshake *pending, usec_t now)
 
 /* A server looks the key up only now that the client has proved to hold it, so a stranger cannot
  * learn which keys are registered. */
-static bool recognise(struct layered_handshake *pending, usec_t now)
+static bool identify_client(struct layered_handshake *pending, usec_t now)
 {
     struct handshake *handshake = pending->job->handshake;
     const struct pin *pin = handshake_peer(handshake);
@@ -174,7 +175,7 @@ static bool recognise(struct layered_handshake *pending, usec_t now)
     return false;
 }
 
-/* Only now is the peer's word authentic. There is never a fall-back to fewer layers. */
+/* Only now is the peer's count of layers authentic. There is never a fall-back to fewer layers. */
 static bool agrees_on_layers(struct layered_handshake *pending)
 {
     const struct session *session = pending->stack->sessions[pending->stack->depth - 1];
@@ -205,7 +206,7 @@ static bool is_too_old(const struct session *session, int64_t issued_from)
 }
 
 /* A CRL may have come since a layer's certificate was checked. */
-static const char *objection_to(const struct layered_handshake *pending)
+static const char *distrust_reason(const struct layered_handshake *pending)
 {
     const struct stack *stack = pending->stack;
     const char *reason = NULL;
@@ -214,24 +215,25 @@ static const char *objection_to(const struct layered_handshake *pending)
             is_too_old(stack->sessions[i], pending->peer.issued_from)
                 ? "its certificate is older than 'issued-from' in its client file, and so counts "
                   "as revoked"
-                : dtls_context_objection(pending->plan->layers.contexts[i], stack->sessions[i]);
+                : dtls_context_distrust_reason(pending->plan->layers.contexts[i],
+                                               stack->sessions[i]);
     return reason;
 }
 
 static void finish_layer(struct layered_handshake *pending, usec_t now)
 {
     struct stack *stack = pending->stack;
-    if (is_server(pending) && stack->depth == 0 && !recognise(pending, now))
+    if (is_server(pending) && stack->depth == 0 && !identify_client(pending, now))
         return;
     stack->sessions[stack->depth++] = handshake_accept(pending->job->handshake);
     stack_send_last_flight(stack, stack->depth, pending->plan->io, &pending->flow);
     if (!agrees_on_layers(pending))
         return;
-    const char *objection = is_server(pending) && !is_still_registered(pending)
-                                ? "the client's keys were changed or revoked meanwhile"
-                                : objection_to(pending);
-    if (objection)
-        give_up(pending, FAULT_OTHER, objection);
+    const char *refusal = is_server(pending) && !is_still_registered(pending)
+                              ? "the client's keys were changed or revoked meanwhile"
+                              : distrust_reason(pending);
+    if (refusal)
+        give_up(pending, FAULT_OTHER, refusal);
     else if (stack->depth == pending->plan->layers.count)
         pending->state = LAYERED_HANDSHAKE_DONE;
     else if (!start_layer(pending))
@@ -245,7 +247,7 @@ struct layered_handshake *layered_handshake_finish_job(struct job *job, usec_t n
         job_discard(job);
         return NULL;
     }
-    enum handshake_state state = handshake_collect(job->handshake);
+    enum handshake_state state = handshake_end_job(job->handshake);
     if (state != HANDSHAKE_WAITING) {
         if (pending->retransmits > 0)
             pending->answered_at = now;

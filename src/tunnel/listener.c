@@ -1,5 +1,5 @@
 /* Admits handshakes. A stranger costs no memory until it has shown a cookie, and then only if
- * there is a place for it. */
+ * admission.c finds it a slot. */
 #include "listener.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -20,7 +20,7 @@ bool listener_init(struct listener *listener)
     return cookie_secret_init(&listener->cookies, &listener->plan.io->random);
 }
 
-static void dismiss(struct listener *listener, struct half_open *half_open)
+static void remove_half_open(struct listener *listener, struct half_open *half_open)
 {
     HASH_DEL(listener->half_opens, half_open);
     timer_heap_remove(&listener->timers, &half_open->timer);
@@ -33,7 +33,7 @@ void listener_clear(struct listener *listener)
 {
     for (struct half_open *half_open;
          (half_open = timer_heap_due(&listener->timers, NEVER)) != NULL;)
-        dismiss(listener, half_open);
+        remove_half_open(listener, half_open);
     timer_heap_free(&listener->timers);
     cookie_secret_wipe(&listener->cookies);
 }
@@ -50,8 +50,8 @@ bool listener_knows(const struct listener *listener, const struct flow *flow)
     return find(listener, flow) != NULL;
 }
 
-static bool enter(struct listener *listener, struct half_open *half_open,
-                  struct layered_handshake *pending, usec_t now)
+static bool add_half_open(struct listener *listener, struct half_open *half_open,
+                          struct layered_handshake *pending, usec_t now)
 {
     if (!admission_take(&listener->admission, &half_open->slot, pending))
         return false;
@@ -77,7 +77,7 @@ static struct half_open *admit(struct listener *listener, const struct flow *flo
     if (evicted && !former)
         count_drop(listener->plan.io, DROP_HANDSHAKE_LIMIT);
     if (evicted)
-        dismiss(listener, evicted->pending->owner);
+        remove_half_open(listener, evicted->pending->owner);
 
     struct half_open *half_open = malloc(sizeof *half_open);
     if (!half_open)
@@ -86,7 +86,7 @@ static struct half_open *admit(struct listener *listener, const struct flow *flo
     memcpy(half_open->random, hello->random.data, sizeof half_open->random);
     struct layered_handshake *pending =
         layered_handshake_new(&listener->plan, flow, HALF_OPEN_TIMEOUT, now);
-    if (pending && enter(listener, half_open, pending, now))
+    if (pending && add_half_open(listener, half_open, pending, now))
         return half_open;
     layered_handshake_free(pending);
     free(half_open);
@@ -131,7 +131,7 @@ bool listener_receive(struct listener *listener, const struct flow *flow,
     return true;
 }
 
-static void word_failure(const struct handshake_failure *failure, char *text, size_t size)
+static void describe_failure(const struct handshake_failure *failure, char *text, size_t size)
 {
     if (failure->fault == FAULT_WRONG_KEY)
         snprintf(text, size, "its %s is not registered; `dtlsvpn add` makes a profile that is",
@@ -151,7 +151,7 @@ static void report_failure(const struct listener *listener, const struct layered
     char reason[sizeof pending->failure.reason + 128];
     size_t used =
         (size_t)snprintf(reason, sizeof reason, "%s", layered_handshake_layer_text(pending).text);
-    word_failure(&pending->failure, reason + used, sizeof reason - used);
+    describe_failure(&pending->failure, reason + used, sizeof reason - used);
 
     const struct tunnel_io *io = listener->plan.io;
     struct path_view path = {.flow = pending->flow, .state = PATH_DOWN};
@@ -173,7 +173,7 @@ struct stack *listener_finish_job(struct listener *listener, struct job *job, us
         pending->state == LAYERED_HANDSHAKE_DONE ? layered_handshake_take_stack(pending) : NULL;
     if (!stack)
         report_failure(listener, pending);
-    dismiss(listener, half_open);
+    remove_half_open(listener, half_open);
     return stack;
 }
 
@@ -185,7 +185,7 @@ usec_t listener_advance(struct listener *listener, usec_t now)
         timer_heap_move(&listener->timers, &half_open->timer,
                         layered_handshake_advance(pending, now));
         if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT)
-            dismiss(listener, half_open);
+            remove_half_open(listener, half_open);
     }
     return timer_heap_deadline(&listener->timers);
 }

@@ -1,4 +1,4 @@
-/* A server's door: the cookie exchange, and the handshakes that have got past it. */
+/* Where a server's handshakes begin: the cookie exchange, and the half-open handshakes past it. */
 #pragma once
 
 #include "admission.h"
@@ -22,7 +22,7 @@ void listener_clear(struct listener *listener);
 bool listener_knows(const struct listener *listener, const struct flow *flow);
 
 /* A record that belongs to no connection. Returns false if the rest of its datagram is to be
- * ignored: one datagram never earns more than one cookie or refusal. */
+ * ignored: one datagram never causes more than one cookie or refusal. */
 MUST_CHECK bool listener_receive(struct listener *listener, const struct flow *flow,
                                  const struct record *record, usec_t now);
 

@@ -48,12 +48,12 @@ bool message_read(struct bytes content, struct message *message)
         message->chunk.offset = (uint32_t)read_number(&numbers, size_width(message->type));
         message->chunk.data = data;
         break;
-    case MESSAGE_REPORT:
-        message->report.end = read_number(&numbers, 6);
-        message->report.latest = read_number(&numbers, 8);
-        message->report.sent = read_u32(&numbers);
-        message->report.echo_sent = read_u32(&numbers);
-        message->report.echo_arrived = read_u32(&numbers);
+    case MESSAGE_ACK:
+        message->ack.end = read_number(&numbers, 6);
+        message->ack.latest = read_number(&numbers, 8);
+        message->ack.sent = read_u32(&numbers);
+        message->ack.echo_sent = read_u32(&numbers);
+        message->ack.echo_arrived = read_u32(&numbers);
         break;
     case MESSAGE_FRAGMENT:
         message->fragment.id = read_u32(&numbers);
@@ -75,12 +75,12 @@ void message_write(struct writer *writer, const struct message *message)
     uint8_t memory[MESSAGE_OVERHEAD_MAX];
     struct writer numbers = writer_of(memory, sizeof memory);
     struct bytes data = {0};
-    if (message->type == MESSAGE_REPORT) {
-        write_number(&numbers, message->report.end, 6);
-        write_number(&numbers, message->report.latest, 8);
-        write_number(&numbers, message->report.sent, 4);
-        write_number(&numbers, message->report.echo_sent, 4);
-        write_number(&numbers, message->report.echo_arrived, 4);
+    if (message->type == MESSAGE_ACK) {
+        write_number(&numbers, message->ack.end, 6);
+        write_number(&numbers, message->ack.latest, 8);
+        write_number(&numbers, message->ack.sent, 4);
+        write_number(&numbers, message->ack.echo_sent, 4);
+        write_number(&numbers, message->ack.echo_arrived, 4);
     } else if (message->type == MESSAGE_FRAGMENT) {
         write_number(&numbers, message->fragment.id, 4);
         write_number(&numbers, message->fragment.total, 2);

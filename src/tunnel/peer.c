@@ -1,4 +1,4 @@
-/* A peer's life and its timers. */
+/* Creates and ends a server's peers, and runs their timers. */
 #include "peer.h"
 
 #include "access_control.h"
@@ -138,35 +138,37 @@ static usec_t push_settings(struct peer *peer, usec_t now)
     return peer->push_at;
 }
 
-/* The client's keep-alives serve both ends, so the server waits a little longer than it does. */
+/* The client's keep-alives serve both ends, so the server waits a quarter longer. */
 static usec_t next_heartbeat(const struct peer *peer, const struct path *path, usec_t now)
 {
     const struct connection *connection = &peer->connection;
     usec_t keepalive = peer->core->keepalive;
-    usec_t asked_at = path->liveness.asked_at;
+    usec_t requested_at = path->heartbeats.requested_at;
     if (path->answer_due != NEVER)
         return path->answer_due;
     if (path->misses > 0) {
-        bool gone = path->misses >= PATH_MISSES_MAX && connection->heard_at <= asked_at;
-        return asked_at + backoff(SERVER_HEARTBEAT_RETRY, gone ? path->misses - 1 : 0, keepalive);
+        bool gone = path->misses >= PATH_MISSES_MAX && connection->heard_at <= requested_at;
+        return requested_at +
+               backoff(SERVER_HEARTBEAT_RETRY, gone ? path->misses - 1 : 0, keepalive);
     }
-    if (peer->stalled || (peer_is_tunnel(peer) && path->rtt.smoothed == 0 && asked_at == 0))
+    if (peer->stalled || (peer_is_tunnel(peer) && path->rtt.smoothed == 0 && requested_at == 0))
         return now;
     usec_t at =
         connection->heard_at + earlier(keepalive + keepalive / 4, peer->core->peer_timeout / 2);
-    /* Without reports, nothing else shows that the client hears us. */
+    /* Without acks, nothing else shows that the client hears us. */
     if (peer_is_tunnel(peer) && !connection_is_ours(connection))
-        return earlier(at, later(path->proved_at, asked_at) + keepalive + keepalive / 4);
+        return earlier(at, later(path->confirmed_at, requested_at) + keepalive + keepalive / 4);
     if (acks_wants_sample(&connection->acks))
-        at = earlier(at, asked_at + SERVER_RTT_SAMPLE_INTERVAL);
+        at = earlier(at, requested_at + SERVER_RTT_SAMPLE_INTERVAL);
     usec_t suspect_at = acks_suspect_at(&connection->acks, rtt_timeout(&path->rtt));
-    return suspect_at == NEVER ? at
-                               : earlier(at, later(suspect_at, asked_at) + SERVER_HEARTBEAT_RETRY);
+    return suspect_at == NEVER
+               ? at
+               : earlier(at, later(suspect_at, requested_at) + SERVER_HEARTBEAT_RETRY);
 }
 
 /* Only an answer ends a stall. The way to the client may be dead while its records still come, and
- * its reports may be of data from before. */
-static void watch_stall(struct peer *peer, const struct path *path)
+ * its acks may be of data from before. */
+static void update_stalled(struct peer *peer, const struct path *path)
 {
     bool stalled = path->misses >= PATH_MISSES_MAX || (peer->stalled && path->streak == 0);
     if (stalled != peer->stalled)
@@ -174,19 +176,19 @@ static void watch_stall(struct peer *peer, const struct path *path)
     peer->stalled = stalled;
 }
 
-static usec_t watch_path(struct peer *peer, usec_t now)
+static usec_t peer_advance_heartbeats(struct peer *peer, usec_t now)
 {
     struct connection *connection = &peer->connection;
     struct path *path = connection->path;
     if (!connection->features.peer_answers)
         return NEVER;
     path_expire(path, now);
-    watch_stall(peer, path);
+    update_stalled(peer, path);
     if (now >= next_heartbeat(peer, path, now))
         connection_send_heartbeat(connection, path, (struct heartbeat_payload){0}, now);
     usec_t deadline = next_heartbeat(peer, path, now);
 
-    /* A path has its ceiling once the client has named it. */
+    /* A path has its ceiling once a heartbeat has told its id and link MTU. */
     if (peer_is_tunnel(peer) && path->id != 0 && !peer->stalled)
         deadline = earlier(
             deadline, connection_search_mtu(connection, path, (struct heartbeat_payload){0}, now));
@@ -194,24 +196,24 @@ static usec_t watch_path(struct peer *peer, usec_t now)
         peer->reported_mtu = path->mtu.mtu;
         peer_notify(peer, (struct event){.kind = EVENT_PATH_MTU});
     }
-    if (path_has_gso_news(path))
+    if (path_take_gso_event(path))
         peer_notify(peer, (struct event){.kind = EVENT_OFFLOAD_OFF});
     return deadline;
 }
 
-static usec_t watch_acks(struct peer *peer, usec_t now)
+static usec_t check_delivery(struct peer *peer, usec_t now)
 {
     const struct connection *connection = &peer->connection;
-    if (!connection_is_ours(connection) && connection->tx_bytes != peer->watched_bytes) {
-        peer->watched_bytes = connection->tx_bytes;
-        path_validation_watch(&peer->validation, now);
+    if (!connection_is_ours(connection) && connection->tx_bytes != peer->rechecked_bytes) {
+        peer->rechecked_bytes = connection->tx_bytes;
+        path_validation_recheck_active(&peer->validation, now);
     }
     usec_t since = connection->acks.unconfirmed_since;
-    usec_t doubt_at =
+    usec_t overdue_at =
         since == NEVER ? NEVER : since + ACK_DELAY + 2 * rtt_timeout(&connection->path->rtt);
-    if (now < doubt_at && connection->path->misses == 0)
-        return doubt_at;
-    path_validation_doubt(&peer->validation, now);
+    if (now < overdue_at && connection->path->misses == 0)
+        return overdue_at;
+    path_validation_retry_claims(&peer->validation, now);
     return NEVER;
 }
 
@@ -223,22 +225,23 @@ void peer_advance(struct peer *peer, usec_t now)
         peer_end(peer, NULL);
         return;
     }
-    /* A tunnel that cannot be asked may be silent for good reason. There is only one a client. */
-    bool mortal = connection->features.peer_answers || !peer_is_tunnel(peer);
-    usec_t deadline = mortal ? connection->heard_at + peer->core->peer_timeout : NEVER;
+    /* A tunnel without heartbeats may just be idle. Each client has only one, so it can stay. */
+    bool can_time_out = connection->features.peer_answers || !peer_is_tunnel(peer);
+    usec_t deadline = can_time_out ? connection->heard_at + peer->core->peer_timeout : NEVER;
     if (now >= deadline || stack_key_usage(connection->keys.sending) == KEY_USAGE_EXHAUSTED) {
         peer_end(peer, now >= deadline ? "it no longer answers" : "its keys are used up");
         return;
     }
 
-    deadline = earlier(deadline, watch_acks(peer, now));
+    deadline = earlier(deadline, check_delivery(peer, now));
     uint64_t cookie;
-    for (struct binding *binding; (binding = path_validation_next_challenge(
-                                       &peer->validation, &connection->io->random, &cookie, now));)
-        connection_send_routability(connection, &binding->path, PATH_CHALLENGE, cookie);
-    peer_follow(peer, now);
+    for (struct client_address *address;
+         (address = path_validation_next_challenge(&peer->validation, &connection->io->random,
+                                                   &cookie, now));)
+        connection_send_routability(connection, &address->path, PATH_CHALLENGE, cookie);
+    peer_follow_validation(peer, now);
     deadline = earlier(deadline, path_validation_deadline(&peer->validation));
-    deadline = earlier(deadline, watch_path(peer, now));
+    deadline = earlier(deadline, peer_advance_heartbeats(peer, now));
     deadline = earlier(deadline, push_settings(peer, now));
     deadline = earlier(deadline, connection_advance(connection, now));
     timer_heap_move(&peer->core->timers, &peer->timer, later(deadline, now + 1));
@@ -248,10 +251,10 @@ void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now)
 {
     view->state = peer->stalled ? PEER_STALLED : PEER_UP;
     connection_describe(&peer->connection, view);
-    for (const struct binding *each = peer->validation.list; each; each = each->next) {
+    for (const struct client_address *each = peer->validation.list; each; each = each->next) {
         bool active = each == peer->validation.active;
         bool lately = now - each->path.heard_at < peer->core->peer_timeout;
-        bool claiming = each->check.running && !each->check.defending;
+        bool claiming = each->check.running && !each->check.was_bound;
         if (!active && !claiming && !(each->bound && lately))
             continue;
         struct path_view *path = &view->paths[view->path_count++];

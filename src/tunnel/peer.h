@@ -1,7 +1,7 @@
 /* One connection on a server.
  *
- * A peer is only a probe until it carries a packet or asks for its settings. Then it is adopted as
- * its client's tunnel, in place of any earlier one. */
+ * A peer counts as a ping session until it carries a packet or asks for its settings. Then it is
+ * promoted to its client's tunnel, in place of any earlier one. */
 #pragma once
 
 #include "registry.h"
@@ -33,9 +33,9 @@ struct peer {
     struct heap_timer timer;
     struct endpoint address;
     UT_hash_handle hh;
-    bool outdated; /* it wanted to be the tunnel, but a later handshake has been */
+    bool outdated; /* it tried to become the tunnel after a later handshake had */
     bool stalled;
-    uint64_t watched_bytes; /* sent to a client without reports, at the last look */
+    uint64_t rechecked_bytes; /* sent to a client without acks, at the last check */
     uint16_t reported_mtu;
     bool has_settings;
     uint32_t generation; /* of those that it has acknowledged */
@@ -72,10 +72,10 @@ void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now);
 
 /* For the peer's own files */
 bool peer_is_tunnel(const struct peer *peer);
-/* Completes the event and reports it, unless the peer is only a probe. */
+/* Completes the event and reports it, unless the peer is only a ping session. */
 void peer_notify(const struct peer *peer, struct event event);
-/* Sends the data to the active binding from now on. */
+/* Sends the data to the active address from now on. */
 void peer_move(struct peer *peer, bool forced, usec_t now);
-/* The same if the bindings have changed, with an event. */
-void peer_follow(struct peer *peer, usec_t now);
+/* The same if path validation has changed the active address, with a handover event. */
+void peer_follow_validation(struct peer *peer, usec_t now);
 void peer_send_settings(struct peer *peer, size_t offset, usec_t now);

@@ -18,12 +18,12 @@ static void replace(struct peer *old, const struct peer *successor)
 }
 
 /* A later handshake replaces an earlier one, never the reverse. */
-static bool adopt(struct peer *peer)
+static bool promote_to_tunnel(struct peer *peer)
 {
     struct account_state *state = &peer->account->state;
     if (state->tunnel == peer)
         return true;
-    if (peer->serial < state->newest_adopted) {
+    if (peer->serial < state->newest_tunnel_serial) {
         count_drop(peer->core->io, DROP_UNEXPECTED);
         peer->outdated = true;
         return false;
@@ -31,16 +31,15 @@ static bool adopt(struct peer *peer)
     if (state->tunnel)
         replace(state->tunnel, peer);
     state->tunnel = peer;
-    state->newest_adopted = peer->serial;
+    state->newest_tunnel_serial = peer->serial;
     state->counts.handshakes++;
     peer_notify(peer, (struct event){.kind = EVENT_CONNECTED});
     return true;
 }
 
-/* Between clients the server is a switch, so the setting holds whether or not its caller
- * forwards. */
-static void pass_on(const struct peer *peer, const struct arrival *arrival,
-                    const struct ip_address *destination, usec_t now)
+/* Between clients the server is a switch, so the setting holds whether or not the host forwards. */
+static void forward_packet(const struct peer *peer, const struct arrival *arrival,
+                           const struct ip_address *destination, usec_t now)
 {
     const struct server_core *core = peer->core;
     struct account *to = registry_owner(&core->registry, destination);
@@ -54,21 +53,21 @@ static void pass_on(const struct peer *peer, const struct arrival *arrival,
         count_drop(core->io, DROP_CLIENT_TO_CLIENT);
 }
 
-static void take_packet(struct peer *peer, const struct arrival *arrival, uint8_t ecn, usec_t now)
+static void handle_packet(struct peer *peer, const struct arrival *arrival, uint8_t ecn, usec_t now)
 {
     struct ip_ends ends;
     if (!ip_read_ends(span_bytes(arrival->packet), &ends))
         count_drop(peer->core->io, DROP_BAD_PACKET);
     else if (registry_owner(&peer->core->registry, &ends.source) != peer->account)
         count_drop(peer->core->io, DROP_SPOOFED_SOURCE);
-    else if (adopt(peer) && connection_admit(&peer->connection, arrival->packet, ecn) &&
+    else if (promote_to_tunnel(peer) && connection_admit(&peer->connection, arrival->packet, ecn) &&
              access_admit(peer, span_bytes(arrival->packet), now))
-        pass_on(peer, arrival, &ends.destination, now);
+        forward_packet(peer, arrival, &ends.destination, now);
 }
 
-static void take_settings_request(struct peer *peer, const struct message *message, usec_t now)
+static void handle_settings_request(struct peer *peer, const struct message *message, usec_t now)
 {
-    if (!adopt(peer))
+    if (!promote_to_tunnel(peer))
         return;
     const struct account *account = peer->account;
     const struct chunk *had = &message->chunk;
@@ -84,17 +83,17 @@ static void take_settings_request(struct peer *peer, const struct message *messa
         peer->push_at = 0;
 }
 
-static void take_message(struct peer *peer, const struct message *message, usec_t now)
+static void handle_message(struct peer *peer, const struct message *message, usec_t now)
 {
     if (message->type == MESSAGE_SETTINGS_WANTED)
-        take_settings_request(peer, message, now);
+        handle_settings_request(peer, message, now);
     else if (message->type != MESSAGE_CRL_WANTED ||
              !crl_send_chunk(&peer->connection, &peer->core->layers, &message->chunk, now))
         count_drop(peer->core->io, DROP_UNEXPECTED);
 }
 
-static bool read_note(const struct peer *peer, const struct arrival *arrival,
-                      struct heartbeat_payload *fields)
+static bool read_payload(const struct peer *peer, const struct arrival *arrival,
+                         struct heartbeat_payload *fields)
 {
     return arrival->kind == ARRIVAL_REQUEST && connection_is_ours(&peer->connection) &&
            heartbeat_payload_read(arrival->payload, fields) && fields->path != 0;
@@ -102,20 +101,23 @@ static bool read_note(const struct peer *peer, const struct arrival *arrival,
 
 /* If this was a raced copy, the real request has been dropped as a replay. So the path's own
  * address gets the answer too. */
-static void answer_request(struct peer *peer, struct binding *from, const struct arrival *arrival)
+static void answer_request(struct peer *peer, struct client_address *from,
+                           const struct arrival *arrival)
 {
     struct heartbeat_payload fields;
-    bool named = read_note(peer, arrival, &fields);
-    if (!named || path_validation_may_answer(&peer->validation, from, &fields))
+    bool has_path_id = read_payload(peer, arrival, &fields);
+    if (!has_path_id || path_validation_may_answer(&peer->validation, from, &fields))
         connection_answer_heartbeat(&peer->connection, &from->path, arrival->payload);
-    struct binding *bound = named ? path_validation_bound(&peer->validation, fields.path) : NULL;
+    struct client_address *bound =
+        has_path_id ? path_validation_bound(&peer->validation, fields.path) : NULL;
     if (bound && bound != from)
         connection_answer_heartbeat(&peer->connection, &bound->path, arrival->payload);
 }
 
 /* A challenge that others have overtaken claims no path, but is still owed its response. */
-static void answer_challenge(struct peer *peer, struct binding *from, const struct flow *flow,
-                             const struct record *record, uint64_t cookie, usec_t now)
+static void answer_challenge(struct peer *peer, struct client_address *from,
+                             const struct flow *flow, const struct record *record, uint64_t cookie,
+                             usec_t now)
 {
     struct path unknown = {.flow = *flow};
     path_heard(&unknown, record->whole.size, now);
@@ -123,42 +125,43 @@ static void answer_challenge(struct peer *peer, struct binding *from, const stru
                                 cookie);
 }
 
-/* Finds or makes the binding for the record's address, if the record may speak for one. */
-static struct binding *locate(struct peer *peer, struct binding *known, const struct flow *flow,
-                              const struct arrival *arrival, usec_t now)
+/* Finds or adds the record's source address, if the record may claim a path. */
+static struct client_address *track_source(struct peer *peer, struct client_address *known,
+                                           const struct flow *flow, const struct arrival *arrival,
+                                           usec_t now)
 {
     struct heartbeat_payload fields;
-    bool named = read_note(peer, arrival, &fields);
+    bool has_path_id = read_payload(peer, arrival, &fields);
     bool answers =
         arrival->kind == ARRIVAL_ROUTABILITY && arrival->routability.type != PATH_CHALLENGE;
-    if (!named && (!arrival->newest || answers))
+    if (!has_path_id && (!arrival->newest || answers))
         return known;
 
-    struct binding *binding = known;
-    if (named || known != peer->validation.active)
-        binding = path_validation_claim(&peer->validation, flow, named ? &fields : NULL, now);
+    struct client_address *address = known;
+    if (has_path_id || known != peer->validation.active)
+        address = path_validation_claim(&peer->validation, flow, has_path_id ? &fields : NULL, now);
     else if (arrival->kind != ARRIVAL_ANSWER)
         peer->validation.latest = known;
     if (!peer->validation.can_verify)
         peer->connection.mirror =
-            binding && binding != peer->validation.active ? &binding->path : NULL;
-    return binding;
+            address && address != peer->validation.active ? &address->path : NULL;
+    return address;
 }
 
-void peer_follow(struct peer *peer, usec_t now)
+void peer_follow_validation(struct peer *peer, usec_t now)
 {
     struct path_validation *validation = &peer->validation;
     struct path *from = peer->connection.path;
     struct path *to = &validation->active->path;
-    bool forced = validation->forced && to->id == validation->wanted;
+    bool forced = validation->forced && to->id == validation->chosen_path;
     if (from == to && !forced)
         return;
     bool rebound = from->id == to->id || from->id == 0;
     validation->forced &= !forced;
-    if (!connection_is_ours(&peer->connection)) /* no reports: presume that the rest arrived */
-        retransmit_buffer_forget(&peer->connection.log,
+    if (!connection_is_ours(&peer->connection)) /* no acks: presume that the rest arrived */
+        retransmit_buffer_forget(&peer->connection.retransmit,
                                  validation->active->check.started_at - rtt_timeout(&from->rtt));
-    to->misses = from->misses; /* the client's word is no proof that it hears us there */
+    to->misses = from->misses; /* a claim is no proof that it hears us there */
     peer_move(peer, forced || rebound, now);
     if (from == to || !peer_is_tunnel(peer))
         return;
@@ -176,7 +179,7 @@ void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flo
                   const struct record *record, uint8_t ecn, usec_t now)
 {
     struct connection *connection = &peer->connection;
-    struct binding *from = path_validation_find(&peer->validation, flow);
+    struct client_address *from = path_validation_find(&peer->validation, flow);
     struct arrival arrival;
     if (!connection_receive(connection, stack, record, from ? &from->path : NULL, &arrival, now))
         return;
@@ -186,28 +189,28 @@ void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flo
         return;
     }
     if (arrival.new_keys) {
-        peer->account->state.newest_adopted = peer->serial;
+        peer->account->state.newest_tunnel_serial = peer->serial;
         peer->account->state.counts.handshakes++;
         peer_notify(peer, (struct event){.kind = EVENT_KEYS_RENEWED});
     }
-    from = locate(peer, from, flow, &arrival, now);
+    from = track_source(peer, from, flow, &arrival, now);
     if (from)
         path_heard(&from->path, record->whole.size, now);
 
     if (arrival.kind == ARRIVAL_PACKET)
-        take_packet(peer, &arrival, ecn, now);
+        handle_packet(peer, &arrival, ecn, now);
     else if (arrival.kind == ARRIVAL_SETTINGS)
-        take_message(peer, &arrival.message, now);
+        handle_message(peer, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
         answer_request(peer, from, &arrival);
     else if (arrival.kind == ARRIVAL_ANSWER)
-        connection_take_answer(connection, connection->path, &arrival.echo, now);
+        connection_handle_answer(connection, connection->path, &arrival.echo, now);
     else if (arrival.kind == ARRIVAL_ROUTABILITY && arrival.routability.type == PATH_CHALLENGE)
         answer_challenge(peer, from, flow, record, arrival.routability.cookie, now);
     else if (arrival.kind == ARRIVAL_REPLACED ||
              (arrival.kind == ARRIVAL_ROUTABILITY &&
               !path_validation_answer(&peer->validation, &arrival.routability, now)))
         count_drop(peer->core->io, DROP_UNEXPECTED);
-    peer_follow(peer, now);
+    peer_follow_validation(peer, now);
     peer_wake(peer);
 }

@@ -1,4 +1,4 @@
-/* A probe's three phases: the handshake, the heartbeats and the MTU search. */
+/* A ping session's three phases: the handshake, the heartbeats and the MTU search. */
 #include "dtlsvpn/tunnel/ping_session.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -85,9 +85,9 @@ static void end(struct ping_session *session, enum ping_session_state state)
         session->outcome.state = state;
 }
 
-static void tell(const struct ping_session *session, struct ping_session_event event)
+static void notify(const struct ping_session *session, struct ping_session_event event)
 {
-    session->options.tell(session->plan.io->context, &event);
+    session->options.notify(session->plan.io->context, &event);
 }
 
 /* The requests */
@@ -102,11 +102,11 @@ static void mark_request(struct ping_session *session, uint64_t index,
 {
     struct request *request = request_at(session, index);
     request->open = kind == PING_SENT;
-    tell(session, (struct ping_session_event){.kind = kind,
-                                              .time = now - request->sent_at,
-                                              .sequence = index + 1,
-                                              .size = request->size,
-                                              .searching = session->searching});
+    notify(session, (struct ping_session_event){.kind = kind,
+                                                .time = now - request->sent_at,
+                                                .sequence = index + 1,
+                                                .size = request->size,
+                                                .searching = session->searching});
 }
 
 static void add_request(struct ping_session *session, uint16_t size, usec_t now)
@@ -129,10 +129,10 @@ static usec_t expire_requests(struct ping_session *session, usec_t timeout, usec
 }
 
 /* The path takes answers only in order, but one that was overtaken is not lost. */
-static void take_answer(struct ping_session *session, const struct heartbeat_payload *echo,
-                        usec_t now)
+static void handle_answer(struct ping_session *session, const struct heartbeat_payload *echo,
+                          usec_t now)
 {
-    connection_take_answer(&session->connection, &session->path, echo, now);
+    connection_handle_answer(&session->connection, &session->path, echo, now);
     for (uint64_t index = session->oldest; index < session->sent; index++) {
         const struct request *request = request_at(session, index);
         if (request->open && (uint32_t)request->sent_at == echo->stamp) {
@@ -143,7 +143,7 @@ static void take_answer(struct ping_session *session, const struct heartbeat_pay
 }
 
 /* Names the path as the one in use, so that our server follows it through a NAT's changes. */
-static struct heartbeat_payload note_of(const struct ping_session *session)
+static struct heartbeat_payload payload_of(const struct ping_session *session)
 {
     return (struct heartbeat_payload){.active = true, .link_mtu = session->options.link_mtu};
 }
@@ -153,20 +153,20 @@ static struct heartbeat_payload note_of(const struct ping_session *session)
 static usec_t search(struct ping_session *session, usec_t now)
 {
     const struct mtu_search *mtu = &session->path.mtu;
-    usec_t asked_at = session->path.sizing.asked_at;
+    usec_t requested_at = session->path.mtu_probes.requested_at;
     usec_t deadline =
-        connection_search_mtu(&session->connection, &session->path, note_of(session), now);
-    bool asked = session->path.sizing.asked_at != asked_at;
+        connection_search_mtu(&session->connection, &session->path, payload_of(session), now);
+    bool asked = session->path.mtu_probes.requested_at != requested_at;
     if (asked || mtu->in_flight == 0)
         expire_requests(session, 0, now);
     if (asked)
         add_request(session, mtu->in_flight, now);
 
     if (mtu->settled) {
-        /* The search takes the base size on trust, even where the link is narrower. */
+        /* The search assumes that the base size works, even where the link is narrower. */
         session->outcome.mtu = MIN(mtu->mtu, session->options.link_mtu);
         end(session, PING_FINISHED);
-    } else if (mtu->doubts >= MTU_LOSSES_TO_GIVE_UP) {
+    } else if (mtu->losses_at_mtu >= MTU_LOSSES_TO_GIVE_UP) {
         end(session, PING_SEARCH_FAILED);
     }
     return deadline;
@@ -184,10 +184,10 @@ static void send_heartbeat(struct ping_session *session, usec_t now)
 {
     uint16_t size = session->options.size;
     if (size > 0)
-        connection_send_mtu_probe(&session->connection, &session->path, note_of(session), size,
+        connection_send_mtu_probe(&session->connection, &session->path, payload_of(session), size,
                                   now);
     else
-        connection_send_heartbeat(&session->connection, &session->path, note_of(session), now);
+        connection_send_heartbeat(&session->connection, &session->path, payload_of(session), now);
     add_request(session, MAX(size, session->outcome.least_size), now);
     session->next_at = now + session->options.interval;
 }
@@ -220,15 +220,15 @@ static void take_keys(struct ping_session *session, usec_t now)
     session->outcome.least_size =
         (uint16_t)(path_header_size(&session->path) + stack_overhead(stack, 1) +
                    HEARTBEAT_OVERHEAD + HEARTBEAT_PAYLOAD_SIZE);
-    tell(session, (struct ping_session_event){
-                      .kind = PING_CONNECTED, .time = now - session->started_at, .stack = stack});
+    notify(session, (struct ping_session_event){
+                        .kind = PING_CONNECTED, .time = now - session->started_at, .stack = stack});
     if (!session->connection.features.peer_answers)
         end(session, PING_NO_HEARTBEAT);
     else if (session->options.size > 0 && session->options.size < session->outcome.least_size)
         end(session, PING_SIZE_TOO_SMALL);
 }
 
-static usec_t shake_hands(struct ping_session *session, usec_t now)
+static usec_t advance_handshake(struct ping_session *session, usec_t now)
 {
     struct layered_handshake *pending = session->pending;
     usec_t deadline = layered_handshake_advance(pending, now);
@@ -256,7 +256,7 @@ usec_t ping_session_advance(struct ping_session *session, usec_t now)
     if (is_over(session))
         return NEVER;
     if (session->pending)
-        return shake_hands(session, now);
+        return advance_handshake(session, now);
     return session->searching ? search(session, now) : ping(session, now);
 }
 
@@ -267,7 +267,7 @@ void ping_session_finish_job(struct job *job, usec_t now)
     layered_handshake_finish_job(job, now); /* ping_session_advance() sees what has come of it */
 }
 
-static void take_record(struct ping_session *session, const struct record *record, usec_t now)
+static void handle_record(struct ping_session *session, const struct record *record, usec_t now)
 {
     struct connection *connection = &session->connection;
     struct stack *stack = keyring_find(&connection->keys, record->header.cid);
@@ -279,7 +279,7 @@ static void take_record(struct ping_session *session, const struct record *recor
     if (!connection_receive(connection, stack, record, &session->path, &arrival, now))
         return;
     if (arrival.kind == ARRIVAL_ANSWER)
-        take_answer(session, &arrival.echo, now);
+        handle_answer(session, &arrival.echo, now);
     else if (arrival.kind == ARRIVAL_REQUEST)
         connection_answer_heartbeat(connection, &session->path, arrival.payload);
     else if (arrival.kind == ARRIVAL_ROUTABILITY && arrival.routability.type == PATH_CHALLENGE)
@@ -291,7 +291,7 @@ static void take_record(struct ping_session *session, const struct record *recor
         count_drop(connection->io, DROP_UNEXPECTED);
 }
 
-/* What an echo service sends back is well-formed, but it is no server's word. */
+/* What an echo service sends back is well-formed, but does not come from a DTLS server. */
 static bool is_client_hello(const struct record *record)
 {
     return record->header.epoch == 0 && record->header.type == CONTENT_HANDSHAKE &&
@@ -311,7 +311,7 @@ void ping_session_receive(struct ping_session *session, struct span datagram, us
         if (session->pending)
             layered_handshake_receive(session->pending, &record);
         else
-            take_record(session, &record, now);
+            handle_record(session, &record, now);
     } while (datagram.size > 0);
 }
 

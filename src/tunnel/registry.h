@@ -22,9 +22,9 @@ struct account {
         uint32_t generation; /* of the settings */
         struct peer *peers;  /* oldest first */
         struct peer *tunnel; /* the one among them that carries its packets, or NULL */
-        uint64_t newest_adopted;
-        usec_t report_refusal_at;  /* at the earliest */
-        struct peer_counts counts; /* the bytes of ended connections only */
+        uint64_t newest_tunnel_serial;
+        usec_t next_denied_event_at; /* at the earliest */
+        struct peer_counts counts;   /* the bytes of ended connections only */
     } state;
     UT_hash_handle hh;
 };
@@ -33,7 +33,7 @@ struct account {
 struct registry {
     struct conntrack_pool *flows;
     struct crl_offers crls;
-    struct account *accounts; /* a hash table, in the order of enrolment */
+    struct account *accounts; /* a hash table, sorted by name */
     struct prefix_table *owners;
     bool client_to_client;
 };

@@ -96,12 +96,13 @@ bool server_set_clients(struct server *server, const struct client_table *client
     return true;
 }
 
-void server_expel(struct server *server)
+void server_recheck_certificates(struct server *server)
 {
     for (struct account *each = server->core.registry.accounts; each; each = each->hh.next) {
         for (struct peer *peer = each->state.peers, *next; peer; peer = next) {
             next = peer->next;
-            const char *reason = keyring_objection(&peer->connection.keys, &server->core.layers);
+            const char *reason =
+                keyring_distrust_reason(&peer->connection.keys, &server->core.layers);
             if (!reason)
                 continue;
             connection_send_alert(&peer->connection, ALERT_ACCESS_DENIED);

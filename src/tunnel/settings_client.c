@@ -5,9 +5,9 @@
 
 void settings_client_start(struct settings_client *fetch)
 {
-    fetch->asking = true;
-    fetch->ask_at = 0;
-    fetch->asks = 0;
+    fetch->requesting = true;
+    fetch->request_at = 0;
+    fetch->requests = 0;
 }
 
 enum settings_client_result settings_client_receive(struct settings_client *fetch,
@@ -24,31 +24,31 @@ enum settings_client_result settings_client_receive(struct settings_client *fetc
 
     if (chunk->offset != fetch->size) {
         /* A repeat. If the server is still pushing, it has missed the acknowledgement. */
-        if (!fetch->asking)
+        if (!fetch->requesting)
             settings_client_start(fetch);
-        return SETTINGS_CLIENT_GOING_ON;
+        return SETTINGS_CLIENT_INCOMPLETE;
     }
     if (chunk->data.size == 0) {
-        fetch->asking = fetch->size < fetch->total;
-        return fetch->asking ? SETTINGS_CLIENT_INVALID : SETTINGS_CLIENT_CONFIRMED;
+        fetch->requesting = fetch->size < fetch->total;
+        return fetch->requesting ? SETTINGS_CLIENT_INVALID : SETTINGS_CLIENT_CONFIRMED;
     }
     memcpy(fetch->encoded + fetch->size, chunk->data.data, chunk->data.size);
     fetch->size = (uint16_t)(fetch->size + chunk->data.size);
     settings_client_start(fetch);
-    return fetch->size == fetch->total ? SETTINGS_CLIENT_NEW : SETTINGS_CLIENT_GOING_ON;
+    return fetch->size == fetch->total ? SETTINGS_CLIENT_NEW : SETTINGS_CLIENT_INCOMPLETE;
 }
 
 usec_t settings_client_advance(struct settings_client *fetch, struct connection *connection,
                                usec_t now)
 {
-    if (!fetch->asking || !connection->path)
+    if (!fetch->requesting || !connection->path)
         return NEVER;
-    if (now >= fetch->ask_at) {
+    if (now >= fetch->request_at) {
         struct chunk held = {
             .generation = fetch->generation, .total = fetch->total, .offset = fetch->size};
         connection_send_settings(connection, MESSAGE_SETTINGS_WANTED, &held, now);
         usec_t first = later(SETTINGS_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
-        fetch->ask_at = now + backoff(first, fetch->asks++, SETTINGS_RETRY_MAX);
+        fetch->request_at = now + backoff(first, fetch->requests++, SETTINGS_RETRY_MAX);
     }
-    return fetch->ask_at;
+    return fetch->request_at;
 }

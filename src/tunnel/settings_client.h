@@ -5,9 +5,9 @@
 
 /* Starts zeroed. */
 struct settings_client {
-    bool asking;
-    usec_t ask_at;
-    unsigned asks;
+    bool requesting;
+    usec_t request_at;
+    unsigned requests;
     uint32_t generation;
     uint16_t total;
     uint16_t size;
@@ -15,13 +15,13 @@ struct settings_client {
 };
 
 enum settings_client_result {
-    SETTINGS_CLIENT_GOING_ON,
+    SETTINGS_CLIENT_INCOMPLETE,
     SETTINGS_CLIENT_NEW,       /* `encoded` holds new settings, whole */
     SETTINGS_CLIENT_CONFIRMED, /* the server agrees that the client has its current ones */
     SETTINGS_CLIENT_INVALID,
 };
 
-/* Asks until the server confirms. That also makes it adopt new keys. */
+/* Asks until the server confirms. That also makes it send under new keys. */
 void settings_client_start(struct settings_client *fetch);
 
 MUST_CHECK enum settings_client_result settings_client_receive(struct settings_client *fetch,

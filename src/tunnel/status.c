@@ -1,7 +1,7 @@
 /* Snapshots of paths, and the names of states and events. */
 #include "dtlsvpn/tunnel/status.h"
 
-struct path_view path_view_of(const struct path *path, const struct offer *offer,
+struct path_view path_view_of(const struct path *path, const struct path_spec *spec,
                               enum path_state state)
 {
     struct path_view view = {.state = state};
@@ -11,10 +11,10 @@ struct path_view path_view_of(const struct path *path, const struct offer *offer
         view.loss = path->loss;
         view.mtu = path->mtu.settled || path->mtu.mtu > path->mtu.base ? path->mtu.mtu : 0;
     }
-    if (offer) {
-        memcpy(view.link, offer->link, sizeof view.link);
-        view.flow = offer->flow;
-        view.metered = offer->metered;
+    if (spec) {
+        memcpy(view.link, spec->link, sizeof view.link);
+        view.flow = spec->flow;
+        view.metered = spec->metered;
     }
     return view;
 }

@@ -19,13 +19,13 @@ enum { TWO_LAYERS = 1, THREE_LINKS = 2, REKEYS_OFTEN = 4 };
 
 /* Each is followed by a byte whose lowest bit is the direction, and whose next two are the link. */
 enum step {
-    SEAL,
-    SEAL_IN_FRAGMENTS,
+    ENCRYPT,
+    ENCRYPT_IN_FRAGMENTS,
     FORGE,
     DAMAGE,
     SKIP_NUMBERS,
     STREAM,
-    UPSET,
+    DISTURB,
     PAUSE,
     STEP_COUNT
 };
@@ -100,7 +100,8 @@ static struct stack borrow_keys(const struct script *script)
 }
 
 /* Leaves out the inner layer unless `whole`. To be freed; of size 0 without keys. */
-static struct span seal(const struct script *script, bool whole, uint8_t type, struct bytes content)
+static struct span encrypt_record(const struct script *script, bool whole, uint8_t type,
+                                  struct bytes content)
 {
     struct stack stack = borrow_keys(script);
     size_t depth = whole ? stack.depth : MIN(stack.depth, (size_t)1);
@@ -120,7 +121,7 @@ static void inject_fragments(const struct script *script, struct bytes record)
         message.fragment.offset = (uint16_t)(record.size - rest.left);
         message.fragment.data = read_bytes(&rest, MIN(rest.left, (size_t)FRAGMENT_SIZE));
         message_write(&writer, &message);
-        struct span fragment = seal(script, false, CONTENT_DATA, writer_bytes(&writer));
+        struct span fragment = encrypt_record(script, false, CONTENT_DATA, writer_bytes(&writer));
         inject(script, span_bytes(fragment));
         free(fragment.data);
     }
@@ -133,7 +134,7 @@ static void send_plaintext(const struct script *script, bool in_fragments)
     size_t zeros = read_u16(script->input);
     struct bytes start = take_part(script->input);
     struct span content = exact_memory(start, MIN(start.size + zeros, (size_t)RECORD_BODY_MAX));
-    struct span record = seal(script, script->detail & 1, type, span_bytes(content));
+    struct span record = encrypt_record(script, script->detail & 1, type, span_bytes(content));
     if (in_fragments)
         inject_fragments(script, span_bytes(record));
     else
@@ -166,19 +167,19 @@ static void send_packets(const struct script *script)
     stream_send(script->world, script->direction, 1 + script->detail);
 }
 
-static void upset_link(const struct script *script)
+static void disturb_link(const struct script *script)
 {
-    enum { CUT, MEND, REBIND, READDRESS, NARROW, UPSET_COUNT };
+    enum { CUT, REPAIR, REBIND, READDRESS, NARROW, DISTURB_COUNT };
     size_t link = script->link % LINK_COUNT;
-    uint8_t upset = script->detail % UPSET_COUNT;
-    if (upset == REBIND)
+    uint8_t disturb = script->detail % DISTURB_COUNT;
+    if (disturb == REBIND)
         world_rebind(script->world, link);
-    else if (upset == READDRESS)
+    else if (disturb == READDRESS)
         world_readdress(script->world, link);
-    else if (upset == NARROW)
+    else if (disturb == NARROW)
         world_set_mtu(script->world, link, read_u16(script->input));
     else
-        world_cut(script->world, link, upset == CUT);
+        world_cut(script->world, link, disturb == CUT);
 }
 
 static void play_step(struct script *script)
@@ -188,8 +189,8 @@ static void play_step(struct script *script)
     script->direction = choices & 1;
     script->link = choices >> 1 & 3;
     script->detail = choices >> 3;
-    if (step == SEAL || step == SEAL_IN_FRAGMENTS)
-        send_plaintext(script, step == SEAL_IN_FRAGMENTS);
+    if (step == ENCRYPT || step == ENCRYPT_IN_FRAGMENTS)
+        send_plaintext(script, step == ENCRYPT_IN_FRAGMENTS);
     else if (step == FORGE)
         inject(script, take_part(script->input));
     else if (step == DAMAGE)
@@ -198,19 +199,19 @@ static void play_step(struct script *script)
         skip_numbers(script);
     else if (step == STREAM)
         send_packets(script);
-    else if (step == UPSET)
-        upset_link(script);
+    else if (step == DISTURB)
+        disturb_link(script);
     else
         world_run(script->world, MILLISECOND + 2 * (usec_t)choices * choices * choices);
 }
 
-static void set_stage(struct script *script)
+static void set_up(struct script *script)
 {
     uint8_t flags = read_u8(script->input);
     struct world *world = script->world =
         world_new((struct world_options){.layers = flags & TWO_LAYERS ? 2 : 1,
                                          .suites[1] = "ECDHE-PSK-CAMELLIA256-SHA384",
-                                         .renew_keys = flags & REKEYS_OFTEN ? 30 * SECOND : 0});
+                                         .rekey_interval = flags & REKEYS_OFTEN ? 30 * SECOND : 0});
     world->links[WIFI].present = world->links[CELL].present = flags & THREE_LINKS;
     world->test_data = script;
     world->tap = do_damage;
@@ -230,7 +231,7 @@ static void play(struct script *script)
 bool fuzz_handshake(struct reader *input)
 {
     struct script script = {.input = input};
-    set_stage(&script);
+    set_up(&script);
     play(&script);
     bool up = world_client_view(script.world).state == PEER_UP;
     world_free(script.world);
@@ -241,7 +242,7 @@ bool fuzz_handshake(struct reader *input)
 bool fuzz_connection(struct reader *input)
 {
     struct script script = {.input = input};
-    set_stage(&script);
+    set_up(&script);
     ck_assert(world_await_up(script.world, SECOND));
     play(&script);
     world_free(script.world);

@@ -6,7 +6,7 @@
 #include "dtlsvpn/path/routability.h"
 #include "dtlsvpn/tunnel/message.h"
 
-static void expect_note_to_survive(struct bytes payload)
+static void expect_heartbeat_payload_to_survive(struct bytes payload)
 {
     struct heartbeat_payload fields;
     if (!heartbeat_payload_read(payload, &fields))
@@ -28,7 +28,7 @@ bool fuzz_heartbeat(struct reader *input)
     if (!heartbeat_read(content, &heartbeat))
         return false;
     expect_inside(heartbeat.payload, content);
-    expect_note_to_survive(heartbeat.payload);
+    expect_heartbeat_payload_to_survive(heartbeat.payload);
 
     struct random_source random = entropy_source();
     struct span answer =
@@ -56,7 +56,7 @@ bool fuzz_routability(struct reader *input)
 
 static struct bytes data_of(const struct message *message)
 {
-    if (message->type == MESSAGE_REPORT)
+    if (message->type == MESSAGE_ACK)
         return (struct bytes){0};
     return message->type == MESSAGE_FRAGMENT ? message->fragment.data : message->chunk.data;
 }

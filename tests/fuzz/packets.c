@@ -66,7 +66,7 @@ static uint16_t transport_checksum(struct span packet)
     return checksum_finish(ip_pseudo_header_sum(packet.data, body.size) + checksum_sum(body));
 }
 
-/* What to mend, how many zeros to append, and the packet. Empty unless the tunnel would take it. */
+/* What to fix, how many zeros to append, and the packet. Empty unless the tunnel would take it. */
 static struct span take_packet(struct reader *input)
 {
     uint8_t mending = read_u8(input);

@@ -93,25 +93,25 @@ bool fuzz_padding(struct reader *input)
 {
     static const uint8_t key[SUITE_MAC_MAX];
     const struct suite *suite = take_suite(input);
-    struct bytes sealed = take_rest(input);
+    struct bytes encrypted = take_rest(input);
     if (suite->mode != MODE_CBC)
         return false;
     struct cbc *cbc = cbc_new(suite, key, key);
-    struct span body = exact_memory(sealed, sealed.size + suite->tag_size);
+    struct span body = exact_memory(encrypted, encrypted.size + suite->tag_size);
     ck_assert(cbc && HMAC(EVP_get_digestbyname(suite->digest), key, (int)suite->tag_size, body.data,
-                          sealed.size, body.data + sealed.size, NULL));
+                          encrypted.size, body.data + encrypted.size, NULL));
     struct span text;
-    bool opened =
-        cbc_decrypt(cbc, (struct bytes){key, 0}, (struct span){body.data, sealed.size}, &text);
-    if (opened) {
-        uint8_t filler = body.data[sealed.size - 1];
-        ck_assert(SUITE_BLOCK_SIZE + text.size + filler + 1 == sealed.size);
+    bool decrypted =
+        cbc_decrypt(cbc, (struct bytes){key, 0}, (struct span){body.data, encrypted.size}, &text);
+    if (decrypted) {
+        uint8_t filler = body.data[encrypted.size - 1];
+        ck_assert(SUITE_BLOCK_SIZE + text.size + filler + 1 == encrypted.size);
         for (size_t i = 0; i <= filler; i++)
             ck_assert(text.data[text.size + i] == filler);
     }
     free(body.data);
     cbc_free(cbc);
-    return opened;
+    return decrypted;
 }
 
 static void expect_no_amplification(const struct record *record)

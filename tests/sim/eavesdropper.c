@@ -8,11 +8,12 @@
 
 enum { FINDS_MAX = 64, ADDRESSES_OFFSET = 12, ADDRESSES_SIZE = 8, PAYLOAD_STRETCH = 12 };
 
-const struct prefix spy_route = {{{0x20, 0x01, 0x0d, 0xb8, 's', 'e', 'c', 'r', 'e', 't'}, 6}, 80};
+const struct prefix eavesdropper_route = {
+    {{0x20, 0x01, 0x0d, 0xb8, 's', 'e', 'c', 'r', 'e', 't'}, 6}, 80};
 
 /* The search of one datagram. Each find is searched in its turn. */
 struct search {
-    struct spy *spy;
+    struct eavesdropper *eve;
     unsigned held;
     enum direction direction;
     struct reassembly reassemblies[2];
@@ -21,7 +22,7 @@ struct search {
         size_t depth;
     } finds[FINDS_MAX];
     size_t find_count;
-    struct loot loot;
+    struct findings findings;
 };
 
 static struct span duplicate(struct bytes bytes)
@@ -36,50 +37,50 @@ static struct span duplicate(struct bytes bytes)
 static bool tap(struct world *world, size_t link, enum direction direction, struct bytes datagram)
 {
     (void)link;
-    struct spy *spy = world->test_data;
-    ck_assert_uint_lt(spy->count, SPY_DATAGRAMS_MAX);
-    spy->recording[spy->count++] = (struct tapped){direction, duplicate(datagram)};
-    return !spy->intercepts;
+    struct eavesdropper *eve = world->test_data;
+    ck_assert_uint_lt(eve->count, EAVESDROPPER_DATAGRAMS_MAX);
+    eve->recording[eve->count++] = (struct tapped){direction, duplicate(datagram)};
+    return !eve->intercepts;
 }
 
-struct spy *spy_new(struct world *world)
+struct eavesdropper *eavesdropper_new(struct world *world)
 {
-    struct spy *spy = calloc(1, sizeof *spy);
+    struct eavesdropper *eve = calloc(1, sizeof *eve);
     world->keylog = tmpfile();
-    if (!spy || !world->keylog)
+    if (!eve || !world->keylog)
         abort();
     setlinebuf(world->keylog);
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(world->keylog));
     struct error error;
-    spy->keylog = keylog_open(path, &error);
-    ck_assert_msg(spy->keylog, "%s", error.message);
-    spy->world = world;
+    eve->keylog = keylog_open(path, &error);
+    ck_assert_msg(eve->keylog, "%s", error.message);
+    eve->world = world;
     world->tap = tap;
-    world->test_data = spy;
-    return spy;
+    world->test_data = eve;
+    return eve;
 }
 
-void spy_free(struct spy *spy)
+void eavesdropper_free(struct eavesdropper *eve)
 {
-    FILE *keylog = spy->world->keylog;
-    world_free(spy->world);
+    FILE *keylog = eve->world->keylog;
+    world_free(eve->world);
     fclose(keylog);
-    keylog_close(spy->keylog);
-    for (size_t i = 0; i < spy->count; i++)
-        free(spy->recording[i].datagram.data);
-    for (size_t i = 0; i < spy->secret_count; i++) {
-        record_key_wipe(&spy->secrets[i].keys[UP]);
-        record_key_wipe(&spy->secrets[i].keys[DOWN]);
+    keylog_close(eve->keylog);
+    for (size_t i = 0; i < eve->count; i++)
+        free(eve->recording[i].datagram.data);
+    for (size_t i = 0; i < eve->secret_count; i++) {
+        record_key_wipe(&eve->secrets[i].keys[UP]);
+        record_key_wipe(&eve->secrets[i].keys[DOWN]);
     }
-    free(spy);
+    free(eve);
 }
 
-struct secret *spy_secret(struct spy *spy, size_t layer)
+struct secret *eavesdropper_secret(struct eavesdropper *eve, size_t layer)
 {
-    for (size_t i = spy->secret_count; i-- > 0;)
-        if (spy->secrets[i].layer == layer)
-            return &spy->secrets[i];
+    for (size_t i = eve->secret_count; i-- > 0;)
+        if (eve->secrets[i].layer == layer)
+            return &eve->secrets[i];
     abort();
 }
 
@@ -90,29 +91,29 @@ static struct cid cid_wanted(const struct hello *hello, enum handshake_type type
     return extensions.peer_cid;
 }
 
-static void learn_client_hello(struct spy *spy, const struct hello *hello, size_t layer)
+static void learn_client_hello(struct eavesdropper *eve, const struct hello *hello, size_t layer)
 {
-    for (size_t i = 0; i < spy->secret_count; i++)
-        if (memcmp(spy->secrets[i].source.client_random, hello->random.data, HELLO_RANDOM_SIZE) ==
+    for (size_t i = 0; i < eve->secret_count; i++)
+        if (memcmp(eve->secrets[i].source.client_random, hello->random.data, HELLO_RANDOM_SIZE) ==
             0)
             return;
-    ck_assert_uint_lt(spy->secret_count, SPY_HANDSHAKES_MAX);
-    struct secret *secret = &spy->secrets[spy->secret_count++];
+    ck_assert_uint_lt(eve->secret_count, EAVESDROPPER_HANDSHAKES_MAX);
+    struct secret *secret = &eve->secrets[eve->secret_count++];
     secret->layer = layer;
     secret->cids[DOWN] = cid_wanted(hello, HANDSHAKE_CLIENT_HELLO, layer);
     memcpy(secret->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
 }
 
 /* The world's client has one handshake under way at a time, if its first link works. */
-static void learn_server_hello(struct spy *spy, const struct hello *hello, size_t layer)
+static void learn_server_hello(struct eavesdropper *eve, const struct hello *hello, size_t layer)
 {
-    struct secret *secret = spy_secret(spy, layer);
+    struct secret *secret = eavesdropper_secret(eve, layer);
     if (secret->source.suite)
         return;
     secret->source.suite = suite_find(hello->suite);
     secret->cids[UP] = cid_wanted(hello, HANDSHAKE_SERVER_HELLO, layer);
     memcpy(secret->source.server_random, hello->random.data, HELLO_RANDOM_SIZE);
-    ck_assert(keylog_find(spy->keylog, &secret->source));
+    ck_assert(keylog_find(eve->keylog, &secret->source));
     for (enum direction each = UP; each <= DOWN; each++)
         ck_assert(record_key_init(&secret->keys[each], &secret->source, sender_of(each),
                                   &secret->cids[each]));
@@ -134,7 +135,7 @@ static void try_key(struct search *search, struct secret *secret, struct record_
     struct plaintext plaintext;
     if (record_read(&rest, found->header.cid.size, &record) &&
         record_key_decrypt(key, &record, &plaintext)) {
-        search->loot.opened[secret->layer]++;
+        search->findings.decrypted[secret->layer]++;
         add_find(search, span_bytes(plaintext.content), secret->layer + 1);
     }
     free(copy.data);
@@ -142,13 +143,13 @@ static void try_key(struct search *search, struct secret *secret, struct record_
 
 static void try_record(struct search *search, const struct record *record, size_t depth)
 {
-    struct spy *spy = search->spy;
+    struct eavesdropper *eve = search->eve;
     struct hello hello;
     if (hello_read(record, HANDSHAKE_CLIENT_HELLO, &hello))
-        learn_client_hello(spy, &hello, depth);
+        learn_client_hello(eve, &hello, depth);
     else if (hello_read(record, HANDSHAKE_SERVER_HELLO, &hello))
-        learn_server_hello(spy, &hello, depth);
-    for (struct secret *each = spy->secrets; each < spy->secrets + spy->secret_count; each++) {
+        learn_server_hello(eve, &hello, depth);
+    for (struct secret *each = eve->secrets; each < eve->secrets + eve->secret_count; each++) {
         if (each->source.suite && search->held & 1U << each->layer) {
             try_key(search, each, &each->keys[UP], record);
             try_key(search, each, &each->keys[DOWN], record);
@@ -173,19 +174,20 @@ static bool contains_payload(struct span bytes)
 static void examine(struct search *search, struct find find)
 {
     enum direction direction = search->direction;
-    struct loot *loot = &search->loot;
+    struct findings *findings = &search->findings;
     uint8_t packet[32];
     stream_packet(packet, direction, 0, sizeof packet);
-    loot->headers[direction] += contains(find.bytes, packet + ADDRESSES_OFFSET, ADDRESSES_SIZE);
-    loot->payloads[direction] += contains_payload(find.bytes);
-    loot->routes[direction] += contains(find.bytes, spy_route.ip.bytes, spy_route.length / 8);
+    findings->headers[direction] += contains(find.bytes, packet + ADDRESSES_OFFSET, ADDRESSES_SIZE);
+    findings->payloads[direction] += contains_payload(find.bytes);
+    findings->routes[direction] +=
+        contains(find.bytes, eavesdropper_route.ip.bytes, eavesdropper_route.length / 8);
 
     struct message message;
     struct span whole;
     if (message_read(span_bytes(find.bytes), &message) && message.type == MESSAGE_FRAGMENT &&
         reassembly_add(&search->reassemblies[direction], &message.fragment, &whole, SECOND) &&
         whole.size > 0) {
-        loot->wholes[direction]++;
+        findings->reassembled[direction]++;
         add_find(search, span_bytes(whole), 0);
     }
     for (size_t offset = 0; offset < find.bytes.size; offset++) {
@@ -196,13 +198,13 @@ static void examine(struct search *search, struct find find)
     }
 }
 
-struct loot spy_search(struct spy *spy, unsigned held, size_t first)
+struct findings eavesdropper_search(struct eavesdropper *eve, unsigned held, size_t first)
 {
-    struct search search = {.spy = spy, .held = held};
-    for (size_t i = first; i < spy->count; i++) {
-        search.direction = spy->recording[i].direction;
+    struct search search = {.eve = eve, .held = held};
+    for (size_t i = first; i < eve->count; i++) {
+        search.direction = eve->recording[i].direction;
         search.find_count = 0;
-        add_find(&search, span_bytes(spy->recording[i].datagram), 0);
+        add_find(&search, span_bytes(eve->recording[i].datagram), 0);
         for (size_t next = 0; next < search.find_count; next++) {
             examine(&search, search.finds[next]);
             free(search.finds[next].bytes.data);
@@ -210,5 +212,5 @@ struct loot spy_search(struct spy *spy, unsigned held, size_t first)
     }
     reassembly_clear(&search.reassemblies[UP]);
     reassembly_clear(&search.reassemblies[DOWN]);
-    return search.loot;
+    return search.findings;
 }

@@ -5,7 +5,7 @@
 
 #include "dtlsvpn/dtls/record_key.h"
 
-enum { SPY_HANDSHAKES_MAX = 32, SPY_DATAGRAMS_MAX = 4096 };
+enum { EAVESDROPPER_HANDSHAKES_MAX = 32, EAVESDROPPER_DATAGRAMS_MAX = 4096 };
 
 /* All that there is to know of one handshake. */
 struct secret {
@@ -20,31 +20,31 @@ struct tapped {
     struct span datagram;
 };
 
-struct spy {
+struct eavesdropper {
     struct world *world;
     bool intercepts; /* what it records does not arrive */
-    struct tapped recording[SPY_DATAGRAMS_MAX];
+    struct tapped recording[EAVESDROPPER_DATAGRAMS_MAX];
     size_t count;
     struct keylog *keylog;
-    struct secret secrets[SPY_HANDSHAKES_MAX];
+    struct secret secrets[EAVESDROPPER_HANDSHAKES_MAX];
     size_t secret_count;
 };
 
 /* What a search has found, by direction. */
-struct loot {
-    unsigned headers[2];  /* of the streams' packets */
-    unsigned payloads[2]; /* places with a stretch of one */
-    unsigned routes[2];   /* spy_route, as in the settings */
-    unsigned wholes[2];   /* records put together from fragments */
-    unsigned opened[LAYERS_MAX];
+struct findings {
+    unsigned headers[2];     /* of the streams' packets */
+    unsigned payloads[2];    /* places with a stretch of one */
+    unsigned routes[2];      /* eavesdropper_route, as in the settings */
+    unsigned reassembled[2]; /* records put together from fragments */
+    unsigned decrypted[LAYERS_MAX];
 };
 
 /* For the server to push. Ciphertext does not hold these bytes by chance. */
-extern const struct prefix spy_route;
+extern const struct prefix eavesdropper_route;
 
-/* Taps a world in which nothing has happened yet. The spy frees it. */
-struct spy *spy_new(struct world *world);
-void spy_free(struct spy *spy);
+/* Taps a world in which nothing has happened yet. The eavesdropper frees it. */
+struct eavesdropper *eavesdropper_new(struct world *world);
+void eavesdropper_free(struct eavesdropper *eve);
 
 /* Searches the recording, from the datagram `first` on, with the layers that have a bit in `held`.
  *
@@ -52,10 +52,10 @@ void spy_free(struct spy *spy);
  * has reached, and puts fragments together. A key needs its handshake's randoms, which the layers
  * around it hide. So search with all layers first: later searches keep what that one has
  * learned. */
-struct loot spy_search(struct spy *spy, unsigned held, size_t first);
+struct findings eavesdropper_search(struct eavesdropper *eve, unsigned held, size_t first);
 
 /* The latest of a layer's handshakes that a search has found. */
-struct secret *spy_secret(struct spy *spy, size_t layer);
+struct secret *eavesdropper_secret(struct eavesdropper *eve, size_t layer);
 
 static inline enum sender sender_of(enum direction direction)
 {

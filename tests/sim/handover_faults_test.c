@@ -1,7 +1,7 @@
 /* Every handover, with each of its datagrams, and each pair of them, lost, duplicated or late.
  *
- * The process forks at each datagram, once for each mishap, and so does each child until its run
- * has had enough of them. SIM_MISHAPS=N sets how many that is: 3 takes hours. */
+ * The process forks at each datagram, once for each fault, and so does each child until its run has
+ * had enough of them. SIM_FAULTS=N sets how many that is: 3 takes hours. */
 #include "world.h"
 
 #include <sys/wait.h>
@@ -9,7 +9,7 @@
 
 #define INTERVAL (40 * MILLISECOND)
 
-/* A sanitizer makes forking slow, so it sees every single mishap but only a sample of the pairs. */
+/* A sanitizer makes forking slow, so it sees every single fault but only a sample of the pairs. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 enum { PAIR_STRIDE = 16 };
 #else
@@ -21,20 +21,20 @@ enum traffic { UPLOAD = UP, DOWNLOAD = DOWN, BOTH_WAYS, TRAFFIC_COUNT };
 /* This process's run. */
 static struct {
     const struct scenario *scenario;
-    unsigned mishaps;
-    unsigned mishaps_most;
+    unsigned faults;
+    unsigned faults_most;
     unsigned datagrams;
     unsigned branches;
     usec_t agreed_since; /* NEVER while the ends differ */
-    bool spared;
+    bool faults_off;
     bool forked;
-    char story[256];
+    char description[256];
 } run;
 
 static void unplug_cable(struct world *world)
 {
     world->links[CABLE].carrier = false;
-    world_offer(world);
+    world_update_paths(world);
 }
 
 static void cut_cable(struct world *world)
@@ -44,12 +44,12 @@ static void cut_cable(struct world *world)
 
 static void cut_cable_upward(struct world *world)
 {
-    world->links[CABLE].lanes[UP].dead = true;
+    world->links[CABLE].directions[UP].dead = true;
 }
 
 static void cut_cable_downward(struct world *world)
 {
-    world->links[CABLE].lanes[DOWN].dead = true;
+    world->links[CABLE].directions[DOWN].dead = true;
 }
 
 static void rebind_cable(struct world *world)
@@ -74,17 +74,17 @@ static void join_wifi_instead(struct world *world)
 {
     world->links[CABLE].present = false;
     world->links[WIFI].present = true;
-    world_offer(world);
+    world_update_paths(world);
 }
 
 static void prefer_wifi(struct world *world)
 {
     world->links[CABLE].rank = WIFI;
     world->links[WIFI].rank = CABLE;
-    run.spared = true;
-    world_offer(world);
-    world_run(world, 1590 * MILLISECOND); /* all but the last heartbeat of its trial */
-    run.spared = false;
+    run.faults_off = true;
+    world_update_paths(world);
+    world_run(world, 1590 * MILLISECOND); /* all but the last heartbeat of its evaluation */
+    run.faults_off = false;
     world_run(world, 40 * MILLISECOND);
 }
 
@@ -93,7 +93,7 @@ static void unplug_cable_then_wifi(struct world *world)
     unplug_cable(world);
     world_run(world, 15 * MILLISECOND);
     world->links[WIFI].carrier = false;
-    world_offer(world);
+    world_update_paths(world);
 }
 
 /* The client leaves, and is back before the server has followed. */
@@ -103,14 +103,14 @@ static void replug_cable_and_lose_wifi(struct world *world)
     world_run(world, 15 * MILLISECOND);
     world->links[CABLE].carrier = true;
     world->links[WIFI].carrier = false;
-    world_offer(world);
+    world_update_paths(world);
 }
 
 /* The server is still checking the standby's new address when the client moves there. */
 static void unplug_cable_as_wifi_joins(struct world *world)
 {
     world->links[WIFI].present = true;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, 25 * MILLISECOND);
     unplug_cable(world);
 }
@@ -118,7 +118,7 @@ static void unplug_cable_as_wifi_joins(struct world *world)
 static void hand_the_cables_port_to_its_next_socket(struct world *world)
 {
     world->links[CABLE].socket = ++world->last_number;
-    world_offer(world);
+    world_update_paths(world);
 }
 
 static const struct scenario {
@@ -127,7 +127,7 @@ static const struct scenario {
     unsigned standbys; /* a bit for each link */
     bool forgotten;    /* by their NATs */
     size_t ends_on;
-    usec_t gap; /* the longest with no mishap, in ms */
+    usec_t gap; /* the longest with no fault, in ms */
 } scenarios[] = {
     {"no carrier", unplug_cable, 1 << WIFI, false, WIFI, 100},
     {"no carrier, forgotten Wi-Fi", unplug_cable, 1 << WIFI, true, WIFI, 100},
@@ -163,30 +163,30 @@ static bool ends_agree(const struct world *world)
     for (const struct path_view *path = server.paths; path < server.paths + server.path_count;
          path++)
         if (path->state == PATH_ACTIVE && path->flow.remote.port == link->mapping)
-            return !link->lanes[UP].dead && !link->lanes[DOWN].dead;
+            return !link->directions[UP].dead && !link->directions[DOWN].dead;
     return false;
 }
 
-static enum mishap branch(struct world *world, size_t link, enum direction direction,
-                          struct bytes datagram)
+static enum fault branch(struct world *world, size_t link, enum direction direction,
+                         struct bytes datagram)
 {
     static const char *const names[] = {"", "lost", "duplicated", "late"};
     run.datagrams++;
     bool over = run.agreed_since != NEVER && world->now > run.agreed_since + round_trip(world);
-    if (over || run.spared || run.mishaps == run.mishaps_most)
-        return MISHAP_NONE;
-    for (enum mishap mishap = MISHAP_LOST; mishap < MISHAP_COUNT; mishap++) {
-        if (run.branches++ % PAIR_STRIDE != 0 && run.mishaps > 0)
+    if (over || run.faults_off || run.faults == run.faults_most)
+        return DATAGRAM_DELIVERED;
+    for (enum fault fault = DATAGRAM_LOST; fault < DATAGRAM_FAULT_COUNT; fault++) {
+        if (run.branches++ % PAIR_STRIDE != 0 && run.faults > 0)
             continue;
         pid_t child = fork();
         if (child == 0) {
-            size_t used = strlen(run.story);
-            snprintf(run.story + used, sizeof run.story - used, "; #%u (%zu bytes %s link %zu) %s",
-                     run.datagrams, datagram.size, direction == UP ? "up" : "down", link,
-                     names[mishap]);
+            size_t used = strlen(run.description);
+            snprintf(run.description + used, sizeof run.description - used,
+                     "; #%u (%zu bytes %s link %zu) %s", run.datagrams, datagram.size,
+                     direction == UP ? "up" : "down", link, names[fault]);
             run.forked = true;
-            run.mishaps++;
-            return mishap;
+            run.faults++;
+            return fault;
         }
         int status;
         if (child < 0 || waitpid(child, &status, 0) != child)
@@ -194,20 +194,20 @@ static enum mishap branch(struct world *world, size_t link, enum direction direc
         if (status != 0)
             _exit(EXIT_FAILURE); /* the child has said why */
     }
-    return MISHAP_NONE;
+    return DATAGRAM_DELIVERED;
 }
 
-/* A mishap may cost one timeout, and a second one a doubled timeout. */
+/* A fault may cost one timeout, and a second one a doubled timeout. */
 static usec_t longest_gap_allowed(const struct world *world)
 {
     usec_t timeout = 2 * round_trip(world) + 20 * MILLISECOND;
-    return run.scenario->gap * MILLISECOND + ((1U << run.mishaps) - 1) * timeout;
+    return run.scenario->gap * MILLISECOND + ((1U << run.faults) - 1) * timeout;
 }
 
 /* While a download still arrives, only the next routine heartbeat finds the way out dead. */
 static usec_t time_to_agree(const struct world *world)
 {
-    const struct path_direction *cable = world->links[CABLE].lanes;
+    const struct link_direction *cable = world->links[CABLE].directions;
     bool hidden = cable[UP].dead && !cable[DOWN].dead && world->streams[UP].interval == 0;
     return longest_gap_allowed(world) + 2 * INTERVAL + (hidden ? 1500 * MILLISECOND : 0);
 }
@@ -216,7 +216,7 @@ static void require(bool holds, const char *otherwise, const struct world *world
 {
     if (holds)
         return;
-    fprintf(stderr, "%s: %s, with a gap of %.0f ms\n", run.story, otherwise,
+    fprintf(stderr, "%s: %s, with a gap of %.0f ms\n", run.description, otherwise,
             milliseconds(world_longest_gap(world)));
     _exit(EXIT_FAILURE);
 }
@@ -239,14 +239,14 @@ static void watch_handover(struct world *world)
     require(world_client_view(world).counts.handshakes == 1, "it took a handshake", world);
 }
 
-START_TEST(both_ends_soon_agree_on_a_working_path_whatever_befalls_any_two_datagrams)
+START_TEST(both_ends_soon_agree_on_a_working_path_whatever_happens_to_any_two_datagrams)
 {
     const struct scenario *scenario = run.scenario = &scenarios[_i / TRAFFIC_COUNT];
     enum traffic traffic = _i % TRAFFIC_COUNT;
-    const char *most = getenv("SIM_MISHAPS");
-    run.mishaps_most = most ? (unsigned)strtoul(most, NULL, 10) : traffic == BOTH_WAYS ? 1 : 2;
+    const char *most = getenv("SIM_FAULTS");
+    run.faults_most = most ? (unsigned)strtoul(most, NULL, 10) : traffic == BOTH_WAYS ? 1 : 2;
     run.agreed_since = NEVER;
-    snprintf(run.story, sizeof run.story, "%s, %s", scenario->name,
+    snprintf(run.description, sizeof run.description, "%s, %s", scenario->name,
              (const char *[]){"upload", "download", "both ways"}[traffic]);
 
     struct world *world = world_new((struct world_options){0});
@@ -260,13 +260,13 @@ START_TEST(both_ends_soon_agree_on_a_working_path_whatever_befalls_any_two_datag
     for (size_t i = WIFI; i < LINK_COUNT && scenario->forgotten; i++)
         world_rebind(world, i);
 
-    world->mishap = branch;
+    world->fault = branch;
     scenario->event(world);
     watch_handover(world);
     if (run.forked)
         _exit(EXIT_SUCCESS);
     ck_assert_uint_eq(world_active_link(world), scenario->ends_on);
-    world->mishap = NULL;
+    world->fault = NULL;
     ck_assert_uint_eq(world_drain(world), 0);
     world_free(world);
 }
@@ -274,7 +274,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests,
-                        both_ends_soon_agree_on_a_working_path_whatever_befalls_any_two_datagrams,
-                        0, TRAFFIC_COUNT * COUNT_OF(scenarios));
+    tcase_add_loop_test(
+        tests, both_ends_soon_agree_on_a_working_path_whatever_happens_to_any_two_datagrams, 0,
+        TRAFFIC_COUNT * COUNT_OF(scenarios));
 }

@@ -36,7 +36,7 @@ START_TEST(a_link_that_dies_in_one_direction_is_left_with_nothing_lost)
     if (_i / 2 < 2)
         world->streams[_i / 2].interval = 0;
     world_run(world, SECOND);
-    world->links[CABLE].lanes[_i % 2].dead = true;
+    world->links[CABLE].directions[_i % 2].dead = true;
     world_run(world, SECOND);
     expect_seamless(world, WIFI, CAUSE_NO_ANSWER);
 }
@@ -46,7 +46,7 @@ START_TEST(losing_the_carrier_or_the_link_moves_at_once)
 {
     struct world *world = streaming_world((struct world_options){0});
     *(_i == 0 ? &world->links[CABLE].carrier : &world->links[CABLE].present) = false;
-    world_offer(world);
+    world_update_paths(world);
     ck_assert_uint_eq(world_active_link(world), WIFI);
     expect_seamless(world, WIFI, _i == 0 ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE);
 }
@@ -55,9 +55,9 @@ END_TEST
 START_TEST(a_metered_standby_that_its_nat_has_forgotten_takes_over)
 {
     struct world *world = streaming_world((struct world_options){0});
-    uint64_t before = world->links[CELL].lanes[UP].bytes;
+    uint64_t before = world->links[CELL].directions[UP].bytes;
     world_run(world, 40 * SECOND);
-    ck_assert_uint_eq(world->links[CELL].lanes[UP].bytes, before);
+    ck_assert_uint_eq(world->links[CELL].directions[UP].bytes, before);
     world_cut(world, CABLE, true);
     world_cut(world, WIFI, true);
     expect_seamless(world, CELL, CAUSE_NO_ANSWER);
@@ -99,9 +99,10 @@ START_TEST(an_address_that_changes_around_the_handshake_still_connects)
 }
 END_TEST
 
-START_TEST(a_move_at_any_moment_of_a_key_renewal_loses_nothing)
+START_TEST(a_move_at_any_moment_of_a_rekey_loses_nothing)
 {
-    struct world *world = world_with_three_links((struct world_options){.renew_keys = 3 * SECOND});
+    struct world *world =
+        world_with_three_links((struct world_options){.rekey_interval = 3 * SECOND});
     world_stream(world, MILLISECOND, 188);
     world_run(world, HOUR + 3 * SECOND + (usec_t)_i * MILLISECOND - world->now);
     world_cut(world, CABLE, true);
@@ -131,7 +132,7 @@ START_TEST(links_that_swap_ranks_are_followed)
     struct world *world = streaming_world((struct world_options){0});
     world->links[CABLE].rank = WIFI;
     world->links[WIFI].rank = CABLE;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, SECOND);
     expect_seamless(world, WIFI, CAUSE_BETTER_PATH);
 }
@@ -150,15 +151,15 @@ START_TEST(a_flapping_link_is_soon_left_alone)
 }
 END_TEST
 
-START_TEST(a_badly_lossy_link_is_left_until_it_mends)
+START_TEST(a_badly_lossy_link_is_left_until_it_recovers)
 {
     struct world *world = streaming_world((struct world_options){.seed = (uint64_t)_i});
-    world->links[CABLE].lanes[_i % 2].loss = 0.3;
+    world->links[CABLE].directions[_i % 2].loss = 0.3;
     world_run(world, 10 * SECOND);
     ck_assert_uint_eq(world_active_link(world), WIFI);
-    uint64_t before = world->links[WIFI].lanes[UP].bytes;
+    uint64_t before = world->links[WIFI].directions[UP].bytes;
     world_run(world, 5 * MINUTE);
-    ck_assert_uint_gt(world->links[WIFI].lanes[UP].bytes - before, 300 * 200 * 262 * 9 / 10);
+    ck_assert_uint_gt(world->links[WIFI].directions[UP].bytes - before, 300 * 200 * 262 * 9 / 10);
     world_set_loss(world, CABLE, 0);
     world_run(world, 3 * MINUTE);
     ck_assert_uint_eq(world_active_link(world), CABLE);
@@ -168,8 +169,8 @@ END_TEST
 
 static void expect_little_on_cell(struct world *world)
 {
-    const struct path_direction *wifi = world->links[WIFI].lanes;
-    const struct path_direction *cell = world->links[CELL].lanes;
+    const struct link_direction *wifi = world->links[WIFI].directions;
+    const struct link_direction *cell = world->links[CELL].directions;
     ck_assert_uint_eq(world_active_link(world), WIFI);
     ck_assert_uint_lt(100 * (cell[UP].bytes + cell[DOWN].bytes), wifi[UP].bytes + wifi[DOWN].bytes);
     world_free(world);
@@ -179,7 +180,7 @@ static struct world *world_on_wifi(uint64_t seed)
 {
     struct world *world = streaming_world((struct world_options){.seed = seed});
     world->links[CABLE].present = false;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, SECOND);
     return world;
 }
@@ -203,7 +204,7 @@ START_TEST(a_queue_that_fills_causes_no_move)
     struct world *world = world_on_wifi(0);
     for (int round = 0; round < 20; round++) {
         for (usec_t backlog = 0; backlog <= 300 * MILLISECOND; backlog += MILLISECOND) {
-            world->links[WIFI].lanes[_i].backlog = backlog;
+            world->links[WIFI].directions[_i].backlog = backlog;
             world_run(world, MILLISECOND);
         }
         world_run(world, 3 * SECOND);
@@ -219,7 +220,7 @@ START_TEST(with_no_link_the_newest_packets_are_held_for_the_next)
     world_stream(world, 50 * MILLISECOND, 188);
     world_run(world, SECOND);
     world->links[CABLE].present = false;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, 8 * SECOND);
     world->links[_i].present = true;
     world_readdress(world, (size_t)_i);
@@ -243,7 +244,7 @@ START_TEST(an_outage_of_the_only_link_ends_without_a_handshake)
 }
 END_TEST
 
-/* Around each renewal of the sockets, whose first packets go into the void, and in between. */
+/* Around each refresh of the sockets, whose first packets are lost, and in between. */
 START_TEST(an_outage_of_any_length_loses_none_of_the_held_packets)
 {
     static const usec_t around[] = {4 * SECOND, 10 * SECOND, 22 * SECOND};
@@ -255,8 +256,8 @@ START_TEST(an_outage_of_any_length_loses_none_of_the_held_packets)
         ck_assert(world_await_up(world, SECOND));
         world_stream(world, 50 * MILLISECOND, 100);
         world_run(world, SECOND);
-        world->links[CABLE].lanes[UP].dead = _i % 3 != DOWN;
-        world->links[CABLE].lanes[DOWN].dead = _i % 3 != UP;
+        world->links[CABLE].directions[UP].dead = _i % 3 != DOWN;
+        world->links[CABLE].directions[DOWN].dead = _i % 3 != UP;
         world_run(world, length + (_i % 3 < 2 && length < SECOND ? SECOND : 0));
         world_cut(world, CABLE, false);
         world_run(world, 3 * SECOND);
@@ -278,8 +279,8 @@ START_TEST(a_link_whose_round_trip_has_risen_for_good_is_left_when_it_loses_much
         world_run(world, 100 * MILLISECOND);
     world_run(world, 15 * SECOND + world_random(world, SECOND));
     ck_assert_uint_eq(world_active_link(world), CABLE);
-    world->links[CABLE].lanes[UP].loss = _i % 3 != DOWN ? 0.4 : 0;
-    world->links[CABLE].lanes[DOWN].loss = _i % 3 != UP ? 0.4 : 0;
+    world->links[CABLE].directions[UP].loss = _i % 3 != DOWN ? 0.4 : 0;
+    world->links[CABLE].directions[DOWN].loss = _i % 3 != UP ? 0.4 : 0;
     world_run(world, 3 * SECOND);
     ck_assert_uint_eq(world_active_link(world), WIFI);
     world_free(world);
@@ -289,10 +290,10 @@ END_TEST
 START_TEST(loss_behind_a_full_queue_causes_no_move_unless_it_lasts_for_minutes)
 {
     struct world *world = world_on_wifi(0);
-    struct path_direction *lane = &world->links[WIFI].lanes[UP];
-    for (; lane->backlog < 300 * MILLISECOND; lane->backlog += MILLISECOND)
+    struct link_direction *way = &world->links[WIFI].directions[UP];
+    for (; way->backlog < 300 * MILLISECOND; way->backlog += MILLISECOND)
         world_run(world, 5 * MILLISECOND);
-    lane->loss = 0.25;
+    way->loss = 0.25;
     world_run(world, 45 * SECOND);
     ck_assert_uint_eq(world_active_link(world), WIFI);
     world_run(world, 90 * SECOND);
@@ -313,13 +314,13 @@ START_TEST(a_download_moves_to_a_forgotten_standby_whichever_datagram_is_lost)
     struct world *world = streaming_world((struct world_options){0});
     world->streams[UP].interval = 0;
     world->links[WIFI].present = false;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, 40 * SECOND);
     int before_loss = _i;
     world->test_data = &before_loss;
     world->tap = lose_one_datagram;
     world->links[CABLE].carrier = false;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, 30 * SECOND);
     ck_assert_uint_lt(world->streams[DOWN].longest_gap, 500 * MILLISECOND);
     world_free(world);
@@ -339,7 +340,7 @@ END_TEST
 
 START_TEST(a_path_of_several_seconds_round_trip_works)
 {
-    struct world *world = streaming_world((struct world_options){.renew_keys = 20 * SECOND});
+    struct world *world = streaming_world((struct world_options){.rekey_interval = 20 * SECOND});
     world_stream(world, 100 * MILLISECOND, 188);
     world->links[CELL].delay = 1200 * MILLISECOND;
     world_cut(world, CABLE, true);
@@ -354,8 +355,8 @@ START_TEST(a_path_of_several_seconds_round_trip_works)
 END_TEST
 
 /* Ends itself at the client's next heartbeat, which it knows by its size. */
-static bool note_heartbeat(struct world *world, size_t link, enum direction direction,
-                           struct bytes datagram)
+static bool await_heartbeat(struct world *world, size_t link, enum direction direction,
+                            struct bytes datagram)
 {
     if (link == CABLE && direction == UP &&
         datagram.size == 46 + HEARTBEAT_OVERHEAD + HEARTBEAT_PAYLOAD_SIZE)
@@ -363,12 +364,12 @@ static bool note_heartbeat(struct world *world, size_t link, enum direction dire
     return true;
 }
 
-START_TEST(a_suspend_does_not_blunt_the_next_handover)
+START_TEST(a_suspend_does_not_delay_the_next_handover)
 {
     struct world *world = world_with_three_links((struct world_options){0});
     world_stream(world, 5 * MILLISECOND, 188);
     world_run(world, SECOND);
-    world->tap = note_heartbeat;
+    world->tap = await_heartbeat;
     while (world->tap)
         world_run(world, 100);
     world_run(world, 1500); /* the answer is under way */
@@ -379,12 +380,12 @@ START_TEST(a_suspend_does_not_blunt_the_next_handover)
 }
 END_TEST
 
-START_TEST(a_bloated_link_that_dies_is_left_before_its_socket_is_renewed)
+START_TEST(a_bloated_link_that_dies_is_left_before_its_socket_is_replaced)
 {
     struct world *world = world_with_three_links((struct world_options){0});
     world_stream(world, 20 * MILLISECOND, 188);
     for (usec_t backlog = 0; backlog < 2500 * MILLISECOND; backlog += MILLISECOND) {
-        world->links[CABLE].lanes[UP].backlog = backlog;
+        world->links[CABLE].directions[UP].backlog = backlog;
         world_run(world, 40 * MILLISECOND);
     }
     ck_assert_uint_eq(world_active_link(world), CABLE);
@@ -411,13 +412,13 @@ START_TEST(loss_of_hours_ago_causes_no_move)
     struct world *world = world_new((struct world_options){0});
     world_stream(world, 5 * MILLISECOND, 188);
     world_run(world, SECOND);
-    world->links[CABLE].lanes[UP].loss = 0.22;
+    world->links[CABLE].directions[UP].loss = 0.22;
     world_run(world, 4 * SECOND);
     world_stream(world, 0, 0);
     world_set_loss(world, CABLE, 0);
     world_run(world, 20 * MINUTE);
     world->links[CELL].present = true;
-    world_offer(world);
+    world_update_paths(world);
     world_run(world, 5 * SECOND);
     ck_assert_uint_eq(world_active_link(world), CABLE);
     world_free(world);
@@ -435,7 +436,7 @@ static void cause_random_event(struct world *world)
         world_cut(world, index, !good);
         break;
     case 2:
-        link->lanes[world_random(world, 2)].dead = !good;
+        link->directions[world_random(world, 2)].dead = !good;
         break;
     case 3:
         link->carrier = good;
@@ -470,20 +471,20 @@ static void cause_random_event(struct world *world)
             world_start_server(world);
         }
     }
-    world_offer(world);
+    world_update_paths(world);
 }
 
 /* Leaves the others as the events have left them, but for loss, which would blur the outcome. */
-static void mend_one_link(struct world *world)
+static void repair_one_link(struct world *world)
 {
     for (size_t i = 0; i < LINK_COUNT; i++)
-        if (world->links[i].lanes[UP].loss > 0)
+        if (world->links[i].directions[UP].loss > 0)
             world_cut(world, i, true);
     size_t index = world_random(world, LINK_COUNT);
     world->links[index].present = world->links[index].carrier = true;
     world_cut(world, index, false);
     world_set_loss(world, index, 0);
-    world_offer(world);
+    world_update_paths(world);
 }
 
 START_TEST(after_any_events_the_tunnel_recovers_if_any_path_works)
@@ -492,15 +493,15 @@ START_TEST(after_any_events_the_tunnel_recovers_if_any_path_works)
         const char *only = getenv("SIM_SEED");
         if (only && seed != strtoull(only, NULL, 10))
             continue;
-        struct world *world = world_new(
-            (struct world_options){.seed = seed, .renew_keys = seed % 8 == 0 ? 4 * SECOND : HOUR});
+        struct world *world = world_new((struct world_options){
+            .seed = seed, .rekey_interval = seed % 8 == 0 ? 4 * SECOND : HOUR});
         world->links[WIFI].present = world->links[CELL].present = true;
         world_stream(world, 100 * MILLISECOND, seed % 4 == 0 ? 1400 : 100);
         for (int i = 0; i < 16; i++) {
             world_run(world, world_random(world, world_random(world, 2) ? 2 * SECOND : 150000));
             cause_random_event(world);
         }
-        mend_one_link(world);
+        repair_one_link(world);
         world_run(world, 6 * SECOND);
         world_restart_count(world);
         world_run(world, 2 * SECOND);
@@ -522,11 +523,11 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_new_address_keeps_the_link);
     tcase_add_loop_test(tests, a_nat_that_rebinds_loses_nothing, 0, 6);
     tcase_add_loop_test(tests, an_address_that_changes_around_the_handshake_still_connects, 0, 20);
-    tcase_add_loop_test(tests, a_move_at_any_moment_of_a_key_renewal_loses_nothing, 4, 16);
+    tcase_add_loop_test(tests, a_move_at_any_moment_of_a_rekey_loses_nothing, 4, 16);
     tcase_add_loop_test(tests, a_better_link_that_returns_is_taken_again, 0, 3);
     tcase_add_test(tests, links_that_swap_ranks_are_followed);
     tcase_add_test(tests, a_flapping_link_is_soon_left_alone);
-    tcase_add_loop_test(tests, a_badly_lossy_link_is_left_until_it_mends, 0, 2);
+    tcase_add_loop_test(tests, a_badly_lossy_link_is_left_until_it_recovers, 0, 2);
     tcase_add_loop_test(tests, slight_loss_causes_no_move_and_is_measured, 0, 2);
     tcase_add_loop_test(tests, a_queue_that_fills_causes_no_move, UP, DOWN + 1);
     tcase_add_loop_test(tests, with_no_link_the_newest_packets_are_held_for_the_next, 0,
@@ -540,8 +541,8 @@ void add_tests(TCase *tests)
                         0, 50);
     tcase_add_test(tests, a_preferred_link_that_passes_nothing_from_the_start_is_passed_over);
     tcase_add_test(tests, a_path_of_several_seconds_round_trip_works);
-    tcase_add_loop_test(tests, a_suspend_does_not_blunt_the_next_handover, 0, 3);
-    tcase_add_test(tests, a_bloated_link_that_dies_is_left_before_its_socket_is_renewed);
+    tcase_add_loop_test(tests, a_suspend_does_not_delay_the_next_handover, 0, 3);
+    tcase_add_test(tests, a_bloated_link_that_dies_is_left_before_its_socket_is_replaced);
     tcase_add_test(tests, a_mapping_that_lingers_after_a_rebinding_is_left_once_it_closes);
     tcase_add_test(tests, loss_of_hours_ago_causes_no_move);
     tcase_add_loop_test(tests, after_any_events_the_tunnel_recovers_if_any_path_works, 0, 4);

@@ -113,27 +113,27 @@ static void join_fragments(struct recording *flight)
 }
 
 /* Stops with the client's last flight unsent, and takes its keys as if it had been answered. */
-static void approach(struct rogue *rogue, struct world *world, uint16_t port)
+static void approach(struct raw_client *raw, struct world *world, uint16_t port)
 {
-    rogue_begin(rogue, world, port);
-    rogue_proceed(rogue);
-    rogue_proceed(rogue);
-    join_fragments(&rogue->flight);
-    ck_assert_uint_eq(rogue->flight.count, RECORD_COUNT);
-    rogue->stack = layered_handshake_take_stack(rogue->pending);
-    rogue->stack->sessions[rogue->stack->depth++] =
-        handshake_accept(rogue->pending->job->handshake);
-    layered_handshake_free(rogue->pending);
+    raw_client_begin(raw, world, port);
+    raw_client_proceed(raw);
+    raw_client_proceed(raw);
+    join_fragments(&raw->flight);
+    ck_assert_uint_eq(raw->flight.count, RECORD_COUNT);
+    raw->stack = layered_handshake_take_stack(raw->pending);
+    raw->stack->sessions[raw->stack->depth++] = handshake_accept(raw->pending->job->handshake);
+    layered_handshake_free(raw->pending);
 }
 
 /* Whether the server takes a packet. It answers a heartbeat just if it does. */
-static bool is_served(struct rogue *rogue)
+static bool is_served(struct raw_client *raw)
 {
-    struct stream *stream = &rogue->world->streams[UP];
+    struct stream *stream = &raw->world->streams[UP];
     uint32_t before = stream->delivered;
     uint8_t memory[100] = {HEARTBEAT_REQUEST};
-    size_t answers = rogue_send(rogue, 1, CONTENT_HEARTBEAT, (struct bytes){memory, sizeof memory});
-    rogue_send(rogue, 1, CONTENT_DATA, stream_packet(memory, UP, stream->sent++, sizeof memory));
+    size_t answers =
+        raw_client_send(raw, 1, CONTENT_HEARTBEAT, (struct bytes){memory, sizeof memory});
+    raw_client_send(raw, 1, CONTENT_DATA, stream_packet(memory, UP, stream->sent++, sizeof memory));
     ck_assert_uint_eq(answers, stream->delivered - before);
     return answers > 0;
 }
@@ -142,25 +142,25 @@ static bool is_served(struct rogue *rogue)
  * as they are sent, so that they seem to be meant that way and not shuffled by the network. */
 static bool is_served_after(const char *order, bool renumber)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    approach(&rogue, world, 1);
+    approach(&raw, world, 1);
     struct capture real[RECORD_COUNT];
-    memcpy(real, rogue.flight.datagrams, sizeof real);
+    memcpy(real, raw.flight.datagrams, sizeof real);
     uint8_t message_number = real[CERTIFICATE].bytes[MESSAGE_NUMBER_OFFSET];
     uint8_t record_number = real[CERTIFICATE].bytes[RECORD_NUMBER_OFFSET];
-    for (rogue.flight.count = 0; *order; order++) {
+    for (raw.flight.count = 0; *order; order++) {
         int which = *order - '0';
         struct capture record = real[which];
         if (which < FINISHED)
             record.bytes[RECORD_NUMBER_OFFSET] = record_number++;
         if (renumber && which < CHANGE_CIPHER_SPEC)
             record.bytes[MESSAGE_NUMBER_OFFSET] = message_number++;
-        keep(&rogue.flight, bytes_of(&record));
+        keep(&raw.flight, bytes_of(&record));
     }
-    rogue_post(&rogue);
-    bool served = is_served(&rogue);
-    stack_free(rogue.stack);
+    raw_client_flush(&raw);
+    bool served = is_served(&raw);
+    stack_free(raw.stack);
     world_free(world);
     return served;
 }
@@ -195,46 +195,46 @@ END_TEST
 
 START_TEST(data_before_finished_is_dropped_and_spoils_nothing)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    approach(&rogue, world, 1);
-    struct capture finished = rogue.flight.datagrams[--rogue.flight.count];
-    ck_assert_uint_eq(rogue_post(&rogue), 0);
-    ck_assert(!is_served(&rogue));
-    keep(&rogue.flight, bytes_of(&finished));
-    ck_assert_uint_eq(rogue_post(&rogue), 1);
+    approach(&raw, world, 1);
+    struct capture finished = raw.flight.datagrams[--raw.flight.count];
+    ck_assert_uint_eq(raw_client_flush(&raw), 0);
+    ck_assert(!is_served(&raw));
+    keep(&raw.flight, bytes_of(&finished));
+    ck_assert_uint_eq(raw_client_flush(&raw), 1);
     ck_assert_uint_eq(world->streams[UP].delivered, 0);
-    ck_assert(is_served(&rogue));
-    stack_free(rogue.stack);
+    ck_assert(is_served(&raw));
+    stack_free(raw.stack);
     world_free(world);
 }
 END_TEST
 
 START_TEST(the_finished_that_ended_a_handshake_cannot_be_replayed)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    approach(&rogue, world, 1);
-    struct capture finished = rogue.flight.datagrams[FINISHED];
-    ck_assert_uint_eq(rogue_post(&rogue), 1);
-    keep(&rogue.flight, bytes_of(&finished));
-    ck_assert_uint_eq(rogue_post(&rogue), 0);
+    approach(&raw, world, 1);
+    struct capture finished = raw.flight.datagrams[FINISHED];
+    ck_assert_uint_eq(raw_client_flush(&raw), 1);
+    keep(&raw.flight, bytes_of(&finished));
+    ck_assert_uint_eq(raw_client_flush(&raw), 0);
     ck_assert_uint_eq(world->server_end.drops.count[DROP_REPLAYED], 1);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_free(world);
 }
 END_TEST
 
 START_TEST(a_handshake_takes_in_only_so_much)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    approach(&rogue, world, 1);
-    const struct capture *repeat = &rogue.flight.datagrams[CERTIFICATE];
+    approach(&raw, world, 1);
+    const struct capture *repeat = &raw.flight.datagrams[CERTIFICATE];
     for (size_t sent = 0; sent <= HANDSHAKE_INPUT_MAX; sent += repeat->size)
-        world_inject(world, &rogue.flow.local, bytes_of(repeat));
+        world_inject(world, &raw.flow.local, bytes_of(repeat));
     ck_assert_uint_gt(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], 0);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_free(world);
 }
 END_TEST

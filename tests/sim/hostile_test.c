@@ -64,7 +64,7 @@ START_TEST(a_record_with_any_bit_flipped_or_cut_short_is_counted_and_not_answere
 }
 END_TEST
 
-START_TEST(a_replay_of_everything_from_another_address_earns_only_cookies)
+START_TEST(a_replay_of_everything_from_another_address_gets_only_cookies)
 {
     static struct recording recording;
     struct world *world = recorded_world(&recording);
@@ -183,49 +183,50 @@ START_TEST(a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_pa
     uint64_t moves = world_server_view(world).counts.handovers;
     ck_assert(moves >= 2 && moves <= 10);
     ck_assert_uint_lt(50 * world_account(world, &elsewhere)->to,
-                      world->links[CABLE].lanes[DOWN].bytes);
+                      world->links[CABLE].directions[DOWN].bytes);
     ck_assert_uint_eq(world_drain(world), 0);
     world_free(world);
 }
 END_TEST
 
-static size_t rogue_ping(struct rogue *rogue, size_t claimed_size, size_t real_size)
+static size_t raw_client_ping(struct raw_client *raw, size_t claimed_size, size_t real_size)
 {
     uint8_t request[64] = {HEARTBEAT_REQUEST, (uint8_t)(claimed_size >> 8), (uint8_t)claimed_size};
-    return rogue_send(rogue, 1, CONTENT_HEARTBEAT, (struct bytes){request, real_size});
+    return raw_client_send(raw, 1, CONTENT_HEARTBEAT, (struct bytes){request, real_size});
 }
 
 START_TEST(a_heartbeat_that_claims_more_than_it_holds_gets_no_answer)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    rogue_connect(&rogue, world, 1);
-    ck_assert_uint_eq(rogue_ping(&rogue, 4, 4 + HEARTBEAT_OVERHEAD), 1);
-    ck_assert_uint_eq(rogue_ping(&rogue, 5, 4 + HEARTBEAT_OVERHEAD), 0); /* too little padding */
-    ck_assert_uint_eq(rogue_ping(&rogue, 0x3fff, 4 + HEARTBEAT_OVERHEAD), 0);
-    ck_assert_uint_eq(rogue_ping(&rogue, 0xffff, 3), 0);
-    ck_assert_uint_eq(rogue_ping(&rogue, 0, 1), 0);
+    raw_client_connect(&raw, world, 1);
+    ck_assert_uint_eq(raw_client_ping(&raw, 4, 4 + HEARTBEAT_OVERHEAD), 1);
+    ck_assert_uint_eq(raw_client_ping(&raw, 5, 4 + HEARTBEAT_OVERHEAD), 0); /* too little padding */
+    ck_assert_uint_eq(raw_client_ping(&raw, 0x3fff, 4 + HEARTBEAT_OVERHEAD), 0);
+    ck_assert_uint_eq(raw_client_ping(&raw, 0xffff, 3), 0);
+    ck_assert_uint_eq(raw_client_ping(&raw, 0, 1), 0);
     ck_assert_uint_eq(world->server_end.drops.count[DROP_BAD_MESSAGE], 4);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_free(world);
 }
 END_TEST
 
-START_TEST(probes_never_evict_the_tunnel_and_are_capped)
+START_TEST(ping_sessions_never_evict_the_tunnel_and_are_capped)
 {
-    static struct rogue probes[PING_SESSIONS_PER_CLIENT_MAX + 1];
+    static struct raw_client ping_sessions[PING_SESSIONS_PER_CLIENT_MAX + 1];
     struct world *world = world_with_three_links((struct world_options){0});
     world_stream(world, 5 * MILLISECOND, 188);
-    for (size_t i = 0; i < COUNT_OF(probes); i++) {
-        rogue_connect(&probes[i], world, (uint16_t)(1 + i));
+    for (size_t i = 0; i < COUNT_OF(ping_sessions); i++) {
+        raw_client_connect(&ping_sessions[i], world, (uint16_t)(1 + i));
         world_run(world, MILLISECOND);
     }
-    for (size_t i = 0; i < COUNT_OF(probes); i++)
-        ck_assert_uint_eq(rogue_ping(&probes[i], 0, HEARTBEAT_OVERHEAD), i == 0 ? 0 : 1);
+    for (size_t i = 0; i < COUNT_OF(ping_sessions); i++)
+        ck_assert_uint_eq(raw_client_ping(&ping_sessions[i], 0, HEARTBEAT_OVERHEAD),
+                          i == 0 ? 0 : 1);
     world_run(world, 3 * MINUTE);
-    for (size_t i = 0; i < COUNT_OF(probes); i++) {
-        ck_assert_uint_eq(rogue_ping(&probes[i], 0, HEARTBEAT_OVERHEAD), 0);
-        stack_free(probes[i].stack);
+    for (size_t i = 0; i < COUNT_OF(ping_sessions); i++) {
+        ck_assert_uint_eq(raw_client_ping(&ping_sessions[i], 0, HEARTBEAT_OVERHEAD), 0);
+        stack_free(ping_sessions[i].stack);
     }
     expect_undisturbed(world);
 }
@@ -233,16 +234,16 @@ END_TEST
 
 START_TEST(an_earlier_handshake_never_replaces_a_later_one)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    rogue_connect(&rogue, world, 1);
+    raw_client_connect(&raw, world, 1);
     ck_assert(world_await_up(world, SECOND));
     uint8_t memory[100];
     struct bytes packet = stream_packet(memory, UP, 999999, sizeof memory);
-    ck_assert_uint_eq(rogue_send(&rogue, 1, CONTENT_DATA, packet), 1); /* it is told to go */
-    ck_assert_uint_eq(rogue_ping(&rogue, 0, HEARTBEAT_OVERHEAD), 0);
+    ck_assert_uint_eq(raw_client_send(&raw, 1, CONTENT_DATA, packet), 1); /* it is told to go */
+    ck_assert_uint_eq(raw_client_ping(&raw, 0, HEARTBEAT_OVERHEAD), 0);
     ck_assert_uint_eq(world->streams[UP].delivered, 0);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_stream(world, 5 * MILLISECOND, 188);
     expect_undisturbed(world);
 }
@@ -250,34 +251,34 @@ END_TEST
 
 START_TEST(a_packet_needs_the_clients_own_source_and_every_layer)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){.layers = 2});
     const uint64_t *drops = world->server_end.drops.count;
     uint8_t memory[100];
-    rogue_connect(&rogue, world, 1);
-    rogue_send(&rogue, 2, CONTENT_DATA, stream_packet(memory, DOWN, 0, sizeof memory));
+    raw_client_connect(&raw, world, 1);
+    raw_client_send(&raw, 2, CONTENT_DATA, stream_packet(memory, DOWN, 0, sizeof memory));
     ck_assert_uint_eq(drops[DROP_SPOOFED_SOURCE], 1);
     struct bytes packet = stream_packet(memory, UP, 0, sizeof memory);
-    rogue_send(&rogue, 2, CONTENT_DATA, (struct bytes){memory, sizeof memory - 1});
+    raw_client_send(&raw, 2, CONTENT_DATA, (struct bytes){memory, sizeof memory - 1});
     ck_assert_uint_eq(drops[DROP_BAD_PACKET], 1);
-    rogue_send(&rogue, 1, CONTENT_DATA, packet);
+    raw_client_send(&raw, 1, CONTENT_DATA, packet);
     ck_assert_uint_eq(drops[DROP_UNEXPECTED], 1);
     ck_assert_uint_eq(world->streams[UP].delivered, 0);
-    rogue_send(&rogue, 2, CONTENT_DATA, packet);
+    raw_client_send(&raw, 2, CONTENT_DATA, packet);
     ck_assert_uint_eq(world->streams[UP].delivered, 1);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_free(world);
 }
 END_TEST
 
 START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     static const uint8_t types[] = {CONTENT_DATA,        CONTENT_DATA,      CONTENT_HEARTBEAT,
                                     CONTENT_ROUTABILITY, CONTENT_HANDSHAKE, 99};
     struct world *world = world_new((struct world_options){0});
     world->links[CABLE].present = false;
-    rogue_connect(&rogue, world, 1);
+    raw_client_connect(&raw, world, 1);
     for (int i = 0; i < 50000; i++) {
         /* Mostly small numbers, which get past the types, tags and lengths. */
         uint8_t content[48] = {(uint8_t)world_random(world, 5), 1, 0,
@@ -285,14 +286,14 @@ START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
         for (size_t j = 1 + 3 * world_random(world, 2); j < sizeof content; j++)
             content[j] =
                 (uint8_t)world_random(world, (uint64_t[]){1, 4, 256}[world_random(world, 3)]);
-        rogue_send(&rogue, 1, types[world_random(world, COUNT_OF(types))],
-                   (struct bytes){content, 1 + world_random(world, sizeof content)});
+        raw_client_send(&raw, 1, types[world_random(world, COUNT_OF(types))],
+                        (struct bytes){content, 1 + world_random(world, sizeof content)});
         world_run(world, 100);
     }
     ck_assert_uint_gt(world->server_end.drops.count[DROP_BAD_MESSAGE], 10000);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world->links[CABLE].present = true;
-    world_offer(world);
+    world_update_paths(world);
     ck_assert(world_await_up(world, SECOND));
     world_stream(world, 5 * MILLISECOND, 188);
     world_run(world, SECOND);
@@ -339,23 +340,23 @@ END_TEST
 
 START_TEST(a_clients_records_come_back_unauthentic_even_under_its_own_cid)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     struct world *world = world_new((struct world_options){0});
-    rogue_connect(&rogue, world, 1);
-    struct session *session = rogue.stack->sessions[0];
+    raw_client_connect(&raw, world, 1);
+    struct session *session = raw.stack->sessions[0];
     session->sending.cid = session->receiving.cid; /* more than any mirror could do */
-    stack_send(rogue.stack, 1, CONTENT_DATA, (struct bytes){(const uint8_t *)"E", 1}, &rogue.io,
-               &rogue.flow);
-    outbox_flush(&rogue.outbox);
+    stack_send(raw.stack, 1, CONTENT_DATA, (struct bytes){(const uint8_t *)"E", 1}, &raw.io,
+               &raw.flow);
+    outbox_flush(&raw.outbox);
 
-    struct span rest = {rogue.flight.datagrams[0].bytes, rogue.flight.datagrams[0].size};
+    struct span rest = {raw.flight.datagrams[0].bytes, raw.flight.datagrams[0].size};
     struct record record;
     struct plaintext plaintext;
     enum drop reason;
     ck_assert(record_read(&rest, CLIENT_CID_SIZE, &record));
     ck_assert(!session_decrypt(session, &record, &plaintext, &reason));
     ck_assert_int_eq(reason, DROP_UNAUTHENTICATED);
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_free(world);
 }
 END_TEST
@@ -363,7 +364,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_record_with_any_bit_flipped_or_cut_short_is_counted_and_not_answered);
-    tcase_add_test(tests, a_replay_of_everything_from_another_address_earns_only_cookies);
+    tcase_add_test(tests, a_replay_of_everything_from_another_address_gets_only_cookies);
     tcase_add_test(tests, a_replay_or_a_forged_alert_from_the_clients_own_address_disturbs_nothing);
     tcase_add_test(tests, a_cookie_goes_stale);
     tcase_add_loop_test(tests, raced_copies_on_the_active_path_or_a_standby_move_nothing, 1, 4);
@@ -371,7 +372,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(
         tests, a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_packet, 0, 2);
     tcase_add_test(tests, a_heartbeat_that_claims_more_than_it_holds_gets_no_answer);
-    tcase_add_test(tests, probes_never_evict_the_tunnel_and_are_capped);
+    tcase_add_test(tests, ping_sessions_never_evict_the_tunnel_and_are_capped);
     tcase_add_test(tests, an_earlier_handshake_never_replaces_a_later_one);
     tcase_add_test(tests, a_packet_needs_the_clients_own_source_and_every_layer);
     tcase_add_test(tests, random_plaintext_from_a_registered_client_harms_nothing);

@@ -13,18 +13,18 @@ static struct world *world_that_is_up(uint64_t seed)
  * longest time for which its backlog would have lasted. */
 static double overload(struct world *world, uint64_t mbit_s, usec_t *longest)
 {
-    struct path_direction *lane = &world->links[CABLE].lanes[UP];
-    lane->bytes_per_second = mbit_s * 125000;
-    world_stream(world, 700 * SECOND / lane->bytes_per_second, 1400);
+    struct link_direction *way = &world->links[CABLE].directions[UP];
+    way->bytes_per_second = mbit_s * 125000;
+    world_stream(world, 700 * SECOND / way->bytes_per_second, 1400);
     world->streams[DOWN].interval = 0;
     world_run(world, SECOND);
-    uint64_t before = lane->bytes;
+    uint64_t before = way->bytes;
     *longest = 0;
     for (size_t i = 0; i < 1000; i++) {
         world_run(world, MILLISECOND);
-        *longest = later(*longest, later(lane->busy_until, world->now) - world->now);
+        *longest = later(*longest, later(way->busy_until, world->now) - world->now);
     }
-    return (double)(lane->bytes - before) / (double)lane->bytes_per_second;
+    return (double)(way->bytes - before) / (double)way->bytes_per_second;
 }
 
 START_TEST(the_backlog_is_short_and_the_link_full_as_its_rate_changes)
@@ -46,7 +46,7 @@ END_TEST
 START_TEST(a_burst_waits_its_turn_and_none_of_it_is_lost)
 {
     struct world *world = world_that_is_up(0);
-    world->links[CABLE].lanes[UP].bytes_per_second = 2500000;
+    world->links[CABLE].directions[UP].bytes_per_second = 2500000;
     world->streams[UP].size = 1400;
     stream_send(world, UP, 150);
     ck_assert_uint_lt(network_backlog(&world->client_end, world->links[CABLE].socket), 20000);
@@ -59,7 +59,7 @@ START_TEST(the_queue_follows_a_change_of_the_tunnels_mtu)
 {
     struct world *world = world_new((struct world_options){.mtu = 1280});
     ck_assert(world_await_up(world, SECOND));
-    world->links[CABLE].lanes[UP].bytes_per_second = 2500000;
+    world->links[CABLE].directions[UP].bytes_per_second = 2500000;
     world->streams[UP].size = 1280;
     stream_send(world, UP, 50);
     world->options.mtu = 1400;
@@ -79,7 +79,7 @@ START_TEST(what_waits_behind_a_stuck_link_leaves_by_the_next)
     struct world *world = world_with_three_links((struct world_options){0});
     world_stream(world, 2 * MILLISECOND, 1000);
     world_run(world, SECOND);
-    world->links[CABLE].lanes[UP].bytes_per_second = 100;
+    world->links[CABLE].directions[UP].bytes_per_second = 100;
     world_run(world, 2 * SECOND);
     ck_assert_uint_eq(world_active_link(world), WIFI);
     ck_assert_uint_eq(world_drain(world), 0);
@@ -104,7 +104,7 @@ START_TEST(an_end_whose_batches_vanish_gives_them_up_and_says_so_once)
     enum direction direction = _i & 1 ? DOWN : UP;
     size_t size = _i & 2 ? 100 : 1400;
     send_bursts(world, size, SECOND);
-    world->links[CABLE].lanes[direction].loses_batches = true;
+    world->links[CABLE].directions[direction].loses_batches = true;
     send_bursts(world, size, 3 * SECOND);
     world_restart_count(world);
     send_bursts(world, size, 3 * SECOND);

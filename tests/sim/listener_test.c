@@ -42,14 +42,14 @@ static void send_down(void *end, const struct gso_batch *batches, size_t count)
 /* The client waits without a link. */
 static void open_world(usec_t job_time)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     world = world_new((struct world_options){.server_job_time = job_time});
     world->links[CABLE].present = false;
     world->server_end.outbox.sink = send_down;
-    rogue_begin(&rogue, world, 1);
-    rogue_proceed(&rogue);
-    hello = rogue.flight.datagrams[0];
-    layered_handshake_free(rogue.pending);
+    raw_client_begin(&raw, world, 1);
+    raw_client_proceed(&raw);
+    hello = raw.flight.datagrams[0];
+    layered_handshake_free(raw.pending);
     world->stray = NULL;
 }
 
@@ -68,27 +68,27 @@ static uint8_t send_from(struct endpoint from, struct bytes datagram)
 /* Makes `hello` a new one, with the cookie for that address. */
 static void fetch_cookie(struct endpoint from)
 {
-    random_fill(&world->client_end.io.random, hello.bytes + HELLO_RANDOM, HELLO_RANDOM_SIZE);
+    random_fill(&world->client_end.host.random, hello.bytes + HELLO_RANDOM, HELLO_RANDOM_SIZE);
     send_from(from, bytes_of(&hello));
     memcpy(hello.bytes + HELLO_COOKIE, answer.bytes + ANSWER_COOKIE, COOKIE_SIZE);
 }
 
 /* Whether a handshake begins, if the server's jobs take no time. */
-static bool knock(struct endpoint from)
+static bool try_handshake(struct endpoint from)
 {
     fetch_cookie(from);
     return send_from(from, bytes_of(&hello)) == HANDSHAKE_SERVER_HELLO;
 }
 
 /* Network 0 is that of the client's cable, where the client is host 2. */
-static struct endpoint stranger(uint16_t version, size_t network, size_t io, size_t port)
+static struct endpoint stranger(uint16_t version, size_t network, size_t host, size_t port)
 {
     struct endpoint from = {{{198, (uint8_t)(18 + network / 256), (uint8_t)network}, version},
                             (uint16_t)(STRANGERS_FIRST_PORT + port % 50000)};
-    from.ip.bytes[3] = version == 4 ? (uint8_t)io : 2;
+    from.ip.bytes[3] = version == 4 ? (uint8_t)host : 2;
     if (version == 6) {
-        from.ip.bytes[6] = (uint8_t)(io >> 8);
-        from.ip.bytes[7] = (uint8_t)io;
+        from.ip.bytes[6] = (uint8_t)(host >> 8);
+        from.ip.bytes[7] = (uint8_t)host;
     }
     return from;
 }
@@ -177,7 +177,7 @@ static size_t count_admitted(uint16_t version, size_t networks, size_t hosts, si
     size_t admitted = 0;
     for (size_t port = 0; port < ports; port++, next_port++)
         for (size_t i = 0; i < networks * hosts; i++)
-            admitted += knock(stranger(version, i / hosts, i % hosts, next_port));
+            admitted += try_handshake(stranger(version, i / hosts, i % hosts, next_port));
     return admitted;
 }
 
@@ -189,17 +189,18 @@ START_TEST(an_address_keeps_to_its_quota_and_displaces_only_its_own_silent_hands
                       50 - HALF_OPEN_PER_NETWORK_MAX);
     world_run(world, 1900 * MILLISECOND);
     ck_assert_uint_eq(count_admitted(4, 1, 1, 50), 0);
-    ck_assert(knock(stranger(4, 0, 1, 0)));
+    ck_assert(try_handshake(stranger(4, 0, 1, 0)));
     world_run(world, 3 * SECOND);
     ck_assert_uint_eq(count_admitted(4, 1, 1, 50), HALF_OPEN_PER_NETWORK_MAX);
     world_free(world);
 }
 END_TEST
 
-START_TEST(one_network_cannot_take_all_places_and_gives_all_memory_back)
+START_TEST(one_network_cannot_take_all_slots_and_gives_all_memory_back)
 {
     open_world(0);
-    ck_assert(knock(stranger(6, 1, 0, 0))); /* OpenSSL keeps some things from its first use */
+    ck_assert(
+        try_handshake(stranger(6, 1, 0, 0))); /* OpenSSL keeps some things from its first use */
     size_t heap = heap_in_use();
     ck_assert_uint_eq(count_admitted(6, 1, HALF_OPEN_MAX, 1),
                       HALF_OPEN_PER_NETWORK_MAX + FIRST_HALF_OPEN_MAX);
@@ -223,7 +224,7 @@ START_TEST(a_crowd_of_equals_waits_its_turn_and_displaces_nobody)
 END_TEST
 
 /* Each of so many hosts in so many networks opens handshakes, 5000 a second in all. */
-static const struct siege {
+static const struct flood {
     uint16_t version;
     unsigned first_network;
     unsigned networks;
@@ -231,20 +232,20 @@ static const struct siege {
     unsigned hosts;
     enum {
         FRESH_PORTS,
-        SAME_PORTS, /* each handshake replaces one, and the server is never idle */
-        STIRRING,   /* each opens just one, and then keeps it at work with empty records */
-    } manner;
-} sieges[] = {
+        SAME_PORTS,    /* each handshake replaces one, and the server is never idle */
+        EMPTY_RECORDS, /* each opens just one, and then keeps it at work with empty records */
+    } kind;
+} floods[] = {
     /* Another network */
     {4, 9, 1, 0, 256, FRESH_PORTS},
     {4, 9, 1, 0, 256, SAME_PORTS},
     {6, 9, 1, 0, 65536, FRESH_PORTS},
-    /* Enough of them to take all places */
+    /* Enough of them to take all slots */
     {4, 9, 2, 0, 256, FRESH_PORTS},
     {4, 9, 40, 0, 16, FRESH_PORTS},
     {4, 9, 400, 0, 1, FRESH_PORTS},
     {4, 9, 73, 0, 8, SAME_PORTS},
-    {4, 9, 2, 0, 256, STIRRING},
+    {4, 9, 2, 0, 256, EMPTY_RECORDS},
     /* The client's own, and that among others */
     {4, 0, 1, 3, 1, FRESH_PORTS},
     {4, 0, 1, 3, 253, FRESH_PORTS},
@@ -253,25 +254,25 @@ static const struct siege {
     {4, 0, 20, 3, 4, FRESH_PORTS},
 };
 
-#define KNOCK_INTERVAL 200 /* microseconds */
+#define FLOOD_INTERVAL 200 /* microseconds */
 #define JOB_TIME       (2 * MILLISECOND)
 
-static struct endpoint besieger(const struct siege *siege, size_t turn)
+static struct endpoint flood_source(const struct flood *flood, size_t turn)
 {
-    return stranger(siege->version, siege->first_network + turn % siege->networks,
-                    siege->first_host + turn / siege->networks % siege->hosts,
-                    siege->manner == FRESH_PORTS ? turn : 0);
+    return stranger(flood->version, flood->first_network + turn % flood->networks,
+                    flood->first_host + turn / flood->networks % flood->hosts,
+                    flood->kind == FRESH_PORTS ? turn : 0);
 }
 
-static void besiege(const struct siege *siege, size_t *turn, usec_t duration)
+static void run_flood(const struct flood *flood, size_t *turn, usec_t duration)
 {
     static const uint8_t empty[RECORD_HEADER_SIZE] = {CONTENT_HANDSHAKE, 0xfe, 0xfd};
     for (usec_t end = world->now + duration; world->now < end; ++*turn) {
-        if (siege->manner == STIRRING)
-            send_from(besieger(siege, *turn), (struct bytes){empty, sizeof empty});
+        if (flood->kind == EMPTY_RECORDS)
+            send_from(flood_source(flood, *turn), (struct bytes){empty, sizeof empty});
         else
-            knock(besieger(siege, *turn));
-        world_run(world, KNOCK_INTERVAL);
+            try_handshake(flood_source(flood, *turn));
+        world_run(world, FLOOD_INTERVAL);
     }
 }
 
@@ -283,14 +284,14 @@ static size_t count_jobs(void)
     return count;
 }
 
-static void lay_siege(const struct siege *siege, size_t *turn)
+static void start_flood(const struct flood *flood, size_t *turn)
 {
-    for (; siege->manner == STIRRING && *turn < HALF_OPEN_MAX; ++*turn) {
-        knock(besieger(siege, *turn));
+    for (; flood->kind == EMPTY_RECORDS && *turn < HALF_OPEN_MAX; ++*turn) {
+        try_handshake(flood_source(flood, *turn));
         world_run(world, JOB_TIME);
     }
-    besiege(siege, turn, SECOND);
-    if (siege->manner == STIRRING)
+    run_flood(flood, turn, SECOND);
+    if (flood->kind == EMPTY_RECORDS)
         ck_assert_uint_eq(count_jobs(), HALF_OPEN_MAX);
     else
         ck_assert_uint_gt(world->server_end.drops.count[DROP_HANDSHAKE_LIMIT], *turn / 2);
@@ -298,27 +299,27 @@ static void lay_siege(const struct siege *siege, size_t *turn)
 
 START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
 {
-    const struct siege *siege = &sieges[_i];
+    const struct flood *flood = &floods[_i];
     open_world(JOB_TIME);
     size_t turn = 0;
-    lay_siege(siege, &turn);
+    start_flood(flood, &turn);
     /* With a job from every place, each of the client's waits a second, and attempts run out. */
-    bool all_work = siege->manner != FRESH_PORTS && siege->networks > 1;
+    bool all_work = flood->kind != FRESH_PORTS && flood->networks > 1;
     usec_t allowed = all_work ? 20 * SECOND : 5 * SECOND;
-    /* The job of a handshake that has lost its place still waits. */
-    size_t most_jobs = siege->manner == STIRRING || siege->networks > 4
+    /* The job of a handshake that has lost its slot still waits. */
+    size_t most_jobs = flood->kind == EMPTY_RECORDS || flood->networks > 4
                            ? 2 * HALF_OPEN_MAX
-                           : siege->networks * JOBS_PER_NETWORK_MAX + 1;
+                           : flood->networks * JOBS_PER_NETWORK_MAX + 1;
 
     struct link *link = &world->links[CABLE];
     link->present = true;
-    link->version = siege->version;
+    link->version = flood->version;
     link->delay = 100 * MILLISECOND;
-    world_offer(world);
+    world_update_paths(world);
     usec_t began = world->now;
     while (world_client_view(world).state != PEER_UP) {
         ck_assert_uint_lt(world->now - began, allowed);
-        besiege(siege, &turn, 10 * MILLISECOND);
+        run_flood(flood, &turn, 10 * MILLISECOND);
         ck_assert_uint_le(count_jobs(), most_jobs);
     }
     world_free(world);
@@ -332,8 +333,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, without_a_cookie_a_stranger_gets_less_than_it_sent_and_costs_no_memory);
     tcase_add_test(tests,
                    an_address_keeps_to_its_quota_and_displaces_only_its_own_silent_handshakes);
-    tcase_add_test(tests, one_network_cannot_take_all_places_and_gives_all_memory_back);
+    tcase_add_test(tests, one_network_cannot_take_all_slots_and_gives_all_memory_back);
     tcase_add_loop_test(tests, a_crowd_of_equals_waits_its_turn_and_displaces_nobody, 0, 2);
     tcase_add_loop_test(tests, a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes, 0,
-                        COUNT_OF(sieges));
+                        COUNT_OF(floods));
 }

@@ -17,13 +17,13 @@ static void sweep(uint16_t version, size_t least, uint16_t link_mtu, size_t stri
         struct link *link = &world->links[CABLE];
         link->version = version;
         link->link_mtu = link_mtu;
-        link->lanes[UP].mtu = mtu;
-        link->lanes[DOWN].mtu = link_mtu + least - mtu;
+        link->directions[UP].mtu = mtu;
+        link->directions[DOWN].mtu = link_mtu + least - mtu;
         ck_assert(world_await_up(world, 3 * SECOND));
         world_stream(world, 100 * MILLISECOND, link_mtu - 100);
         world_run(world, 2 * SECOND);
         ck_assert_uint_eq(world_drain(world), 0);
-        expect_mtus(world, link->lanes[UP].mtu, link->lanes[DOWN].mtu);
+        expect_mtus(world, link->directions[UP].mtu, link->directions[DOWN].mtu);
         world_free(world);
     }
 }
@@ -63,7 +63,7 @@ START_TEST(a_black_hole_is_found_and_what_it_took_is_sent_again)
     struct world *world = world_with_three_links((struct world_options){0});
     world_stream(world, 20 * MILLISECOND, 1400);
     world_run(world, SECOND);
-    world->links[CABLE].lanes[_i].mtu = 1300;
+    world->links[CABLE].directions[_i].mtu = 1300;
     world_run(world, 3 * SECOND);
     ck_assert_uint_eq(world_drain(world), 0);
     expect_mtus(world, _i == UP ? 1300 : 1500, _i == UP ? 1500 : 1300);

@@ -61,26 +61,26 @@ static void arrive_at(struct world *world, struct datagram header, struct bytes 
 static void launch(struct world *world, struct datagram header, struct bytes bytes)
 {
     struct link *link = &world->links[header.link];
-    struct path_direction *lane = &link->lanes[header.direction];
+    struct link_direction *way = &link->directions[header.direction];
     size_t size = bytes.size + (link->version == 6 ? 48 : 28);
-    lane->bytes += size;
-    lane->busy_until = later(lane->busy_until, world->now);
-    if (lane->bytes_per_second > 0)
-        lane->busy_until += size * SECOND / lane->bytes_per_second;
-    if ((world->tap && !world->tap(world, header.link, header.direction, bytes)) || lane->dead ||
-        !link->carrier || size > MIN(lane->mtu, link->link_mtu) || happens(world, lane->loss) ||
-        (world->sending_batch && lane->loses_batches))
+    way->bytes += size;
+    way->busy_until = later(way->busy_until, world->now);
+    if (way->bytes_per_second > 0)
+        way->busy_until += size * SECOND / way->bytes_per_second;
+    if ((world->tap && !world->tap(world, header.link, header.direction, bytes)) || way->dead ||
+        !link->carrier || size > MIN(way->mtu, link->link_mtu) || happens(world, way->loss) ||
+        (world->sending_batch && way->loses_batches))
         return;
-    enum mishap mishap =
-        world->mishap ? world->mishap(world, header.link, header.direction, bytes) : MISHAP_NONE;
-    usec_t due = lane->busy_until + link->delay + lane->backlog;
-    if (mishap == MISHAP_LATE || mishap == MISHAP_DUPLICATED)
+    enum fault fault = world->fault ? world->fault(world, header.link, header.direction, bytes)
+                                    : DATAGRAM_DELIVERED;
+    usec_t due = way->busy_until + link->delay + way->backlog;
+    if (fault == DATAGRAM_LATE || fault == DATAGRAM_DUPLICATED)
         arrive_at(world, header, bytes, due + 2 * link->delay + MILLISECOND);
-    if (mishap == MISHAP_LATE || mishap == MISHAP_LOST)
+    if (fault == DATAGRAM_LATE || fault == DATAGRAM_LOST)
         return;
     for (int copies = happens(world, link->duplication) ? 2 : 1; copies > 0; copies--) {
-        lane->last_arrival = later(lane->last_arrival + 1, due);
-        arrive_at(world, header, bytes, lane->last_arrival + world_random(world, link->jitter + 1));
+        way->last_arrival = later(way->last_arrival + 1, due);
+        arrive_at(world, header, bytes, way->last_arrival + world_random(world, link->jitter + 1));
     }
 }
 
@@ -136,9 +136,9 @@ size_t network_backlog(void *end, uint32_t socket)
 {
     const struct world *world = ((struct end *)end)->world;
     for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++) {
-        const struct path_direction *lane = &link->lanes[UP];
-        if (link->socket == socket && lane->busy_until > world->now)
-            return (lane->busy_until - world->now) * lane->bytes_per_second / SECOND;
+        const struct link_direction *way = &link->directions[UP];
+        if (link->socket == socket && way->busy_until > world->now)
+            return (way->busy_until - world->now) * way->bytes_per_second / SECOND;
     }
     return 0;
 }
@@ -214,9 +214,9 @@ void network_clear(struct world *world)
     timer_heap_free(&world->in_flight);
 }
 
-void world_offer(struct world *world)
+void world_update_paths(struct world *world)
 {
-    struct offer offers[LINK_COUNT];
+    struct path_spec specs[LINK_COUNT];
     size_t count = 0;
     for (unsigned rank = 0; rank < LINK_COUNT; rank++) {
         for (size_t i = 0; i < LINK_COUNT; i++) {
@@ -224,7 +224,7 @@ void world_offer(struct world *world)
             if (!link->present || link->rank != rank)
                 continue;
             struct endpoint local = {{{192, 168, (uint8_t)i, 2}, link->version}, link->socket};
-            offers[count++] = (struct offer){
+            specs[count++] = (struct path_spec){
                 .link = {(char)('0' + i)},
                 .flow = {local, network_server_flow(&local).local, .socket = link->socket},
                 .rank = rank,
@@ -233,7 +233,7 @@ void world_offer(struct world *world)
                 .metered = link->metered};
         }
     }
-    client_set_paths(world->client, offers, count, world->now);
+    client_set_paths(world->client, specs, count, world->now);
     world_settle(&world->client_end);
 }
 
@@ -246,20 +246,20 @@ void world_readdress(struct world *world, size_t link)
 {
     world->links[link].socket = ++world->last_number;
     world_rebind(world, link);
-    world_offer(world);
+    world_update_paths(world);
 }
 
 void world_cut(struct world *world, size_t link, bool dead)
 {
-    world->links[link].lanes[UP].dead = world->links[link].lanes[DOWN].dead = dead;
+    world->links[link].directions[UP].dead = world->links[link].directions[DOWN].dead = dead;
 }
 
 void world_set_loss(struct world *world, size_t link, double loss)
 {
-    world->links[link].lanes[UP].loss = world->links[link].lanes[DOWN].loss = loss;
+    world->links[link].directions[UP].loss = world->links[link].directions[DOWN].loss = loss;
 }
 
 void world_set_mtu(struct world *world, size_t link, size_t mtu)
 {
-    world->links[link].lanes[UP].mtu = world->links[link].lanes[DOWN].mtu = mtu;
+    world->links[link].directions[UP].mtu = world->links[link].directions[DOWN].mtu = mtu;
 }

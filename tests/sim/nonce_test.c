@@ -48,7 +48,7 @@ struct aead *watch_aead_new(const struct suite *suite, const uint8_t *key)
     return aead;
 }
 
-static void note_use(struct use use, struct bytes nonce)
+static void record_use(struct use use, struct bytes nonce)
 {
     if (use_count == USES_MAX)
         abort();
@@ -63,15 +63,15 @@ bool watch_aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE]
     size_t newest = key_count - 1;
     while (keys[newest].aead != aead)
         newest--;
-    note_use(keys[newest].use, (struct bytes){nonce, SUITE_NONCE_SIZE});
+    record_use(keys[newest].use, (struct bytes){nonce, SUITE_NONCE_SIZE});
     return real_aead_encrypt(aead, nonce, additional, text);
 }
 
 bool watch_cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)
 {
     bool done = real_cbc_encrypt(cbc, additional, text);
-    note_use((struct use){{0}, {0}},
-             (struct bytes){text.data - SUITE_BLOCK_SIZE, SUITE_BLOCK_SIZE});
+    record_use((struct use){{0}, {0}},
+               (struct bytes){text.data - SUITE_BLOCK_SIZE, SUITE_BLOCK_SIZE});
     return done;
 }
 
@@ -81,7 +81,7 @@ static int compare_uses(const void *a, const void *b)
 }
 
 /* Each makes an end send something again, in fragments, on another path or under other keys. */
-static void upset(struct world *world, size_t round)
+static void disturb(struct world *world, size_t round)
 {
     size_t link = world_random(world, LINK_COUNT);
     world_cut(world, link, world_random(world, 3) == 0);
@@ -103,18 +103,18 @@ static const struct world_options stacks[] = {
      .suites = {SUITE_DEFAULT, "ECDHE-ECDSA-AES256-CCM", "ECDHE-PSK-CAMELLIA256-SHA384"}},
 };
 
-START_TEST(no_key_and_nonce_are_used_twice_through_loss_moves_renewals_and_restarts)
+START_TEST(no_key_and_nonce_are_used_twice_through_loss_moves_rekeys_and_restarts)
 {
     struct world_options options = stacks[(size_t)_i % COUNT_OF(stacks)];
     options.seed = (uint64_t)_i;
-    options.renew_keys = 5 * SECOND;
+    options.rekey_interval = 5 * SECOND;
     struct world *world = world_with_three_links(options);
     for (size_t link = 0; link < LINK_COUNT; link++) {
         world_set_loss(world, link, 0.15);
         world->links[link].duplication = 0.1;
     }
     for (size_t round = 0; round < ROUNDS; round++) {
-        upset(world, round);
+        disturb(world, round);
         world_run(world, SECOND);
     }
     ck_assert_uint_gt(world->client_end.events[EVENT_HANDOVER], 0);
@@ -132,6 +132,6 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests,
-                        no_key_and_nonce_are_used_twice_through_loss_moves_renewals_and_restarts, 0,
+                        no_key_and_nonce_are_used_twice_through_loss_moves_rekeys_and_restarts, 0,
                         2 * COUNT_OF(stacks));
 }

@@ -1,4 +1,4 @@
-/* The rogue's host. Its datagrams take no time and pass no link. */
+/* The raw client's callbacks. Its datagrams take no time and pass no link. */
 #include "raw_client.h"
 
 #include <utlist.h>
@@ -16,90 +16,90 @@ void keep(struct recording *recording, struct bytes datagram)
 
 static void hold_back(void *context, const struct gso_batch *batches, size_t count)
 {
-    struct rogue *rogue = context;
-    size_t cid_size = rogue->stack ? rogue->stack->sessions[0]->sending.cid.size : SERVER_CID_SIZE;
+    struct raw_client *raw = context;
+    size_t cid_size = raw->stack ? raw->stack->sessions[0]->sending.cid.size : SERVER_CID_SIZE;
     for (const struct gso_batch *batch = batches; batch < batches + count; batch++) {
         for (size_t i = 0; i < gso_batch_length(batch); i++) {
             struct span rest = gso_batch_datagram(batch, i);
             for (struct record record; record_read(&rest, cid_size, &record);)
-                keep(&rogue->flight, span_bytes(record.whole));
+                keep(&raw->flight, span_bytes(record.whole));
         }
     }
 }
 
 static void submit(void *context, struct job *job)
 {
-    DL_APPEND(((struct rogue *)context)->jobs, job);
+    DL_APPEND(((struct raw_client *)context)->jobs, job);
 }
 
 static void take(struct world *world, const struct endpoint *to, struct bytes datagram)
 {
-    struct rogue *rogue = world->test_data;
-    if (endpoint_equal(to, &rogue->flow.local))
-        keep(&rogue->inbox, datagram);
+    struct raw_client *raw = world->test_data;
+    if (endpoint_equal(to, &raw->flow.local))
+        keep(&raw->inbox, datagram);
 }
 
-static void run_jobs(struct rogue *rogue)
+static void run_jobs(struct raw_client *raw)
 {
-    for (struct job *job; (job = rogue->jobs) != NULL;) {
-        DL_DELETE(rogue->jobs, job);
+    for (struct job *job; (job = raw->jobs) != NULL;) {
+        DL_DELETE(raw->jobs, job);
         job_run(job);
-        layered_handshake_finish_job(job, rogue->world->now);
+        layered_handshake_finish_job(job, raw->world->now);
     }
-    outbox_flush(&rogue->outbox);
+    outbox_flush(&raw->outbox);
 }
 
-void rogue_begin(struct rogue *rogue, struct world *world, uint16_t port)
+void raw_client_begin(struct raw_client *raw, struct world *world, uint16_t port)
 {
-    *rogue = (struct rogue){.world = world, .flow.local = {elsewhere.ip, port}};
-    rogue->outbox.sink = hold_back;
-    rogue->outbox.context = rogue;
-    rogue->io = (struct tunnel_io){rogue, &rogue->outbox, &rogue->drops,
-                                   world->client_end.io.random, .submit = submit};
-    rogue->plan = (struct layered_handshake_plan){.io = &rogue->io,
-                                                  .layers = world_client_layers(world),
-                                                  .server = world_server_pins(world),
-                                                  .instance = world_random(world, UINT64_MAX)};
-    rogue->pending = layered_handshake_new(&rogue->plan, &rogue->flow, SECOND, world->now);
-    run_jobs(rogue);
+    *raw = (struct raw_client){.world = world, .flow.local = {elsewhere.ip, port}};
+    raw->outbox.sink = hold_back;
+    raw->outbox.context = raw;
+    raw->io = (struct tunnel_io){raw, &raw->outbox, &raw->drops, world->client_end.io.random,
+                                 .submit = submit};
+    raw->plan = (struct layered_handshake_plan){.io = &raw->io,
+                                                .layers = world_client_layers(world),
+                                                .server = world_server_pins(world),
+                                                .instance = world_random(world, UINT64_MAX)};
+    raw->pending = layered_handshake_new(&raw->plan, &raw->flow, SECOND, world->now);
+    run_jobs(raw);
 }
 
-size_t rogue_post(struct rogue *rogue)
+size_t raw_client_flush(struct raw_client *raw)
 {
-    rogue->world->test_data = rogue;
-    rogue->world->stray = take;
-    rogue->inbox.count = 0;
-    for (size_t i = 0; i < rogue->flight.count; i++)
-        world_inject(rogue->world, &rogue->flow.local, bytes_of(&rogue->flight.datagrams[i]));
-    rogue->flight.count = 0;
-    return rogue->inbox.count;
+    raw->world->test_data = raw;
+    raw->world->stray = take;
+    raw->inbox.count = 0;
+    for (size_t i = 0; i < raw->flight.count; i++)
+        world_inject(raw->world, &raw->flow.local, bytes_of(&raw->flight.datagrams[i]));
+    raw->flight.count = 0;
+    return raw->inbox.count;
 }
 
-void rogue_proceed(struct rogue *rogue)
+void raw_client_proceed(struct raw_client *raw)
 {
-    size_t count = rogue_post(rogue);
+    size_t count = raw_client_flush(raw);
     for (size_t i = 0; i < count; i++) {
-        struct span rest = {rogue->inbox.datagrams[i].bytes, rogue->inbox.datagrams[i].size};
+        struct span rest = {raw->inbox.datagrams[i].bytes, raw->inbox.datagrams[i].size};
         for (struct record record; record_read(&rest, CLIENT_CID_SIZE, &record);)
-            layered_handshake_receive(rogue->pending, &record);
+            layered_handshake_receive(raw->pending, &record);
     }
-    run_jobs(rogue);
+    run_jobs(raw);
 }
 
-void rogue_connect(struct rogue *rogue, struct world *world, uint16_t port)
+void raw_client_connect(struct raw_client *raw, struct world *world, uint16_t port)
 {
-    rogue_begin(rogue, world, port);
-    while (rogue->flight.count > 0)
-        rogue_proceed(rogue);
-    ck_assert_int_eq(rogue->pending->state, LAYERED_HANDSHAKE_DONE);
-    rogue->stack = layered_handshake_take_stack(rogue->pending);
-    layered_handshake_free(rogue->pending);
-    rogue->pending = NULL;
+    raw_client_begin(raw, world, port);
+    while (raw->flight.count > 0)
+        raw_client_proceed(raw);
+    ck_assert_int_eq(raw->pending->state, LAYERED_HANDSHAKE_DONE);
+    raw->stack = layered_handshake_take_stack(raw->pending);
+    layered_handshake_free(raw->pending);
+    raw->pending = NULL;
 }
 
-size_t rogue_send(struct rogue *rogue, size_t depth, uint8_t type, struct bytes content)
+size_t raw_client_send(struct raw_client *raw, size_t depth, uint8_t type, struct bytes content)
 {
-    stack_send(rogue->stack, depth, type, content, &rogue->io, &rogue->flow);
-    outbox_flush(&rogue->outbox);
-    return rogue_post(rogue);
+    stack_send(raw->stack, depth, type, content, &raw->io, &raw->flow);
+    outbox_flush(&raw->outbox);
+    return raw_client_flush(raw);
 }

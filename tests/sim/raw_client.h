@@ -26,7 +26,7 @@ static inline struct bytes bytes_of(const struct capture *capture)
     return (struct bytes){capture->bytes, capture->size};
 }
 
-struct rogue {
+struct raw_client {
     struct world *world;
     struct tunnel_io io;
     struct layered_handshake_plan plan;
@@ -41,12 +41,12 @@ struct rogue {
 };
 
 /* Begins a handshake from that port of `elsewhere`, as far as its first flight. */
-void rogue_begin(struct rogue *rogue, struct world *world, uint16_t port);
+void raw_client_begin(struct raw_client *raw, struct world *world, uint16_t port);
 /* Sends the flight, and makes the next one from the answers. */
-void rogue_proceed(struct rogue *rogue);
+void raw_client_proceed(struct raw_client *raw);
 /* The whole handshake, which leaves only the stack. */
-void rogue_connect(struct rogue *rogue, struct world *world, uint16_t port);
+void raw_client_connect(struct raw_client *raw, struct world *world, uint16_t port);
 
 /* These return how many datagrams came back, which are then in the inbox. */
-size_t rogue_post(struct rogue *rogue);
-size_t rogue_send(struct rogue *rogue, size_t depth, uint8_t type, struct bytes content);
+size_t raw_client_flush(struct raw_client *raw);
+size_t raw_client_send(struct raw_client *raw, size_t depth, uint8_t type, struct bytes content);

@@ -19,15 +19,15 @@ enum wrapping {
 enum cargo { CARGO_PACKET, CARGO_SETTINGS, CARGO_COUNT };
 
 struct forgery {
-    struct spy *spy;
+    struct eavesdropper *eve;
     enum direction direction;
     size_t size;
     uint8_t bytes[FORGERY_MAX];
 };
 
-static unsigned all_layers(const struct spy *spy)
+static unsigned all_layers(const struct eavesdropper *eve)
 {
-    return (1U << spy->world->options.layers) - 1;
+    return (1U << eve->world->options.layers) - 1;
 }
 
 static void run_stream(struct world *world, size_t size, usec_t duration)
@@ -37,16 +37,16 @@ static void run_stream(struct world *world, size_t size, usec_t duration)
 }
 
 /* Records every way in which a packet or a setting travels: whole and in fragments, sent again
- * after a handover, and under renewed keys. Then learns all the keys. */
-static struct spy *watch_a_tunnel(size_t layers)
+ * after a handover, and after a rekey. Then learns all the keys. */
+static struct eavesdropper *watch_a_tunnel(size_t layers)
 {
     struct world *world =
-        world_new((struct world_options){.layers = layers, .renew_keys = 5 * SECOND});
-    struct spy *spy = spy_new(world);
-    world_register(world, true, (struct prefixes){&spy_route, 1});
+        world_new((struct world_options){.layers = layers, .rekey_interval = 5 * SECOND});
+    struct eavesdropper *eve = eavesdropper_new(world);
+    world_register(world, true, (struct prefixes){&eavesdropper_route, 1});
     ck_assert(world_await_up(world, SECOND));
     world->links[WIFI].present = true;
-    world_offer(world);
+    world_update_paths(world);
     run_stream(world, SMALL_PACKET, SECOND);
     run_stream(world, LARGE_PACKET, SECOND / 2);
     world_cut(world, CABLE, true);
@@ -54,33 +54,34 @@ static struct spy *watch_a_tunnel(size_t layers)
     ck_assert_uint_eq(world_drain(world), 0);
     ck_assert_uint_eq(world_server_view(world).counts.handovers, 1);
     ck_assert_uint_eq(world_server_view(world).counts.handshakes, 2);
-    spy_search(spy, all_layers(spy), 0);
-    return spy;
+    eavesdropper_search(eve, all_layers(eve), 0);
+    return eve;
 }
 
 START_TEST(a_recording_shows_plaintext_only_with_the_keys_of_all_layers)
 {
-    struct spy *spy = watch_a_tunnel((size_t)_i);
-    struct loot all = spy_search(spy, all_layers(spy), 0);
+    struct eavesdropper *eve = watch_a_tunnel((size_t)_i);
+    struct findings all = eavesdropper_search(eve, all_layers(eve), 0);
     ck_assert_uint_gt(all.routes[DOWN], 0);
     for (enum direction direction = UP; direction <= DOWN; direction++) {
-        ck_assert_uint_gt(all.headers[direction], spy->world->streams[direction].sent);
+        ck_assert_uint_gt(all.headers[direction], eve->world->streams[direction].sent);
         ck_assert_uint_eq(all.payloads[direction], all.headers[direction]);
-        ck_assert_uint_gt(all.wholes[direction], 0);
+        ck_assert_uint_gt(all.reassembled[direction], 0);
     }
 
     for (size_t missing = 0; missing < (size_t)_i; missing++) {
-        struct loot loot = spy_search(spy, all_layers(spy) & ~(1U << missing), 0);
+        struct findings findings = eavesdropper_search(eve, all_layers(eve) & ~(1U << missing), 0);
         for (enum direction direction = UP; direction <= DOWN; direction++) {
-            ck_assert_uint_eq(loot.headers[direction], 0);
-            ck_assert_uint_eq(loot.payloads[direction], 0);
-            ck_assert_uint_eq(loot.routes[direction], 0);
+            ck_assert_uint_eq(findings.headers[direction], 0);
+            ck_assert_uint_eq(findings.payloads[direction], 0);
+            ck_assert_uint_eq(findings.routes[direction], 0);
         }
-        /* It gets all that lies outside the missing layer, and its inner keys open nothing. */
+        /* It gets all that lies outside the missing layer, and its inner keys decrypt nothing. */
         for (size_t layer = 0; layer < LAYERS_MAX; layer++)
-            ck_assert_uint_eq(loot.opened[layer], layer < missing ? all.opened[layer] : 0);
+            ck_assert_uint_eq(findings.decrypted[layer],
+                              layer < missing ? all.decrypted[layer] : 0);
     }
-    spy_free(spy);
+    eavesdropper_free(eve);
 }
 END_TEST
 
@@ -96,7 +97,7 @@ static struct bytes forgery_bytes(const struct forgery *forgery)
     return (struct bytes){forgery->bytes, forgery->size};
 }
 
-static void seal(struct forgery *forgery, struct record_key *key)
+static void encrypt_record(struct forgery *forgery, struct record_key *key)
 {
     memmove(forgery->bytes + record_key_headroom(key), forgery->bytes, forgery->size);
     forgery->size =
@@ -106,11 +107,11 @@ static void seal(struct forgery *forgery, struct record_key *key)
 
 static void wrap(struct forgery *forgery, size_t layer, enum wrapping wrapping)
 {
-    struct spy *spy = forgery->spy;
+    struct eavesdropper *eve = forgery->eve;
     enum direction direction = forgery->direction;
-    struct secret *secret = spy_secret(spy, layer);
+    struct secret *secret = eavesdropper_secret(eve, layer);
     if (wrapping == WRAP_GENUINE) {
-        seal(forgery, &secret->keys[direction]);
+        encrypt_record(forgery, &secret->keys[direction]);
     } else if (wrapping == WRAP_IN_CLEAR) {
         struct record_header header = {CONTENT_DATA, RECORD_VERSION, 0, fresh_number(), {0}};
         struct writer writer = writer_of(forgery->bytes, RECORD_HEADER_SIZE);
@@ -118,12 +119,13 @@ static void wrap(struct forgery *forgery, size_t layer, enum wrapping wrapping)
         record_write_header(&writer, &header, forgery->size);
         forgery->size += RECORD_HEADER_SIZE;
     } else if (wrapping == WRAP_BORROWED) {
-        const struct secret *next = spy_secret(spy, (layer + 1) % spy->world->options.layers);
+        const struct secret *next =
+            eavesdropper_secret(eve, (layer + 1) % eve->world->options.layers);
         struct key_source source = secret->source;
         memcpy(source.master_secret, next->source.master_secret, sizeof source.master_secret);
         struct record_key key;
         ck_assert(record_key_init(&key, &source, sender_of(direction), &secret->cids[direction]));
-        seal(forgery, &key);
+        encrypt_record(forgery, &key);
         record_key_wipe(&key);
     }
 }
@@ -138,20 +140,20 @@ static void set_message(struct forgery *forgery, const struct message *message)
 }
 
 /* A packet that the world has not seen; new settings for the client; a request for the server. */
-static struct forgery forge(struct spy *spy, enum direction direction, enum cargo cargo)
+static struct forgery forge(struct eavesdropper *eve, enum direction direction, enum cargo cargo)
 {
-    struct forgery forgery = {.spy = spy, .direction = direction};
+    struct forgery forgery = {.eve = eve, .direction = direction};
     struct message message = {.type = MESSAGE_SETTINGS_WANTED,
                               .chunk.generation = (uint32_t)fresh_number()};
     if (cargo == CARGO_PACKET) {
-        uint32_t number = spy->world->streams[direction].sent++;
+        uint32_t number = eve->world->streams[direction].sent++;
         forgery.size = stream_packet(forgery.bytes, direction, number, SMALL_PACKET).size;
         return forgery;
     }
     uint8_t encoded[SETTINGS_CHUNK_MAX];
     if (direction == DOWN) {
         struct writer writer = writer_of(encoded, sizeof encoded);
-        settings_write(&writer, &spy->world->settings);
+        settings_write(&writer, &eve->world->settings);
         message.type = MESSAGE_SETTINGS;
         message.chunk.total = (uint16_t)writer.size;
         message.chunk.data = writer_bytes(&writer);
@@ -185,9 +187,9 @@ static uint64_t count_effects(const struct world *world)
  * delivered, settings are applied, or a request is answered with them. */
 static bool is_accepted(const struct forgery *forgery)
 {
-    struct spy *spy = forgery->spy;
-    struct world *world = spy->world;
-    size_t recorded = spy->count;
+    struct eavesdropper *eve = forgery->eve;
+    struct world *world = eve->world;
+    size_t recorded = eve->count;
     uint64_t drops = count_drops(world);
     uint64_t effects = count_effects(world);
     struct endpoint client = active_path(world_server_view(world)).flow.remote;
@@ -197,7 +199,7 @@ static bool is_accepted(const struct forgery *forgery)
         world_inject_down(world, world_active_link(world), forgery_bytes(forgery));
 
     bool accepted = count_effects(world) > effects ||
-                    spy_search(spy, all_layers(spy), recorded).routes[DOWN] > 0;
+                    eavesdropper_search(eve, all_layers(eve), recorded).routes[DOWN] > 0;
     ck_assert(accepted != (count_drops(world) > drops));
     return accepted;
 }
@@ -211,13 +213,13 @@ static enum wrapping wrapping_in(unsigned plan, size_t layer)
 }
 
 /* Tries a packet and a settings message in both directions: as they are, and then as fragments. */
-static void expect_of_plan(struct spy *spy, unsigned plan, enum wrapping of_fragments,
+static void expect_of_plan(struct eavesdropper *eve, unsigned plan, enum wrapping of_fragments,
                            bool accepted)
 {
     for (enum direction direction = UP; direction <= DOWN; direction++) {
         for (unsigned i = 0; i < 2 * CARGO_COUNT; i++) {
-            struct forgery forgery = forge(spy, direction, i % CARGO_COUNT);
-            for (size_t layer = spy->world->options.layers; layer-- > 0;)
+            struct forgery forgery = forge(eve, direction, i % CARGO_COUNT);
+            for (size_t layer = eve->world->options.layers; layer-- > 0;)
                 wrap(&forgery, layer, wrapping_in(plan, layer));
             if (i >= CARGO_COUNT)
                 make_fragment(&forgery, of_fragments);
@@ -229,29 +231,29 @@ static void expect_of_plan(struct spy *spy, unsigned plan, enum wrapping of_frag
 
 START_TEST(a_packet_or_settings_can_be_forged_only_with_the_keys_of_all_layers)
 {
-    struct spy *spy = watch_a_tunnel((size_t)_i);
+    struct eavesdropper *eve = watch_a_tunnel((size_t)_i);
     for (size_t missing = 0; missing < (size_t)_i; missing++) {
         for (unsigned plan = 0; wrapping_in(plan, (size_t)_i) == 0; plan++)
             if (wrapping_in(plan, missing) != WRAP_GENUINE)
-                expect_of_plan(spy, plan, missing == 0 ? WRAP_BORROWED : WRAP_GENUINE, false);
-        expect_of_plan(spy, 0, WRAP_GENUINE, true);
+                expect_of_plan(eve, plan, missing == 0 ? WRAP_BORROWED : WRAP_GENUINE, false);
+        expect_of_plan(eve, 0, WRAP_GENUINE, true);
     }
-    spy_free(spy);
+    eavesdropper_free(eve);
 }
 END_TEST
 
 /* Takes a real packet off the wire, and strips it down to the record of the layer `missing`. */
-static struct forgery intercept(struct spy *spy, enum direction direction, size_t missing)
+static struct forgery intercept(struct eavesdropper *eve, enum direction direction, size_t missing)
 {
-    size_t index = spy->count;
-    spy->intercepts = true;
-    spy->world->streams[direction].size = SMALL_PACKET;
-    stream_send(spy->world, direction, 1);
-    ck_assert_uint_gt(spy->count, index);
+    size_t index = eve->count;
+    eve->intercepts = true;
+    eve->world->streams[direction].size = SMALL_PACKET;
+    stream_send(eve->world, direction, 1);
+    ck_assert_uint_gt(eve->count, index);
 
-    struct span rest = spy->recording[index].datagram;
+    struct span rest = eve->recording[index].datagram;
     for (size_t layer = 0; layer < missing; layer++) {
-        struct record_key *key = &spy_secret(spy, layer)->keys[direction];
+        struct record_key *key = &eavesdropper_secret(eve, layer)->keys[direction];
         struct record record;
         struct plaintext plaintext;
         if (!record_read(&rest, key->cid.size, &record) ||
@@ -259,7 +261,7 @@ static struct forgery intercept(struct spy *spy, enum direction direction, size_
             abort();
         rest = plaintext.content;
     }
-    struct forgery forgery = {.spy = spy, .direction = direction, .size = rest.size};
+    struct forgery forgery = {.eve = eve, .direction = direction, .size = rest.size};
     memcpy(forgery.bytes, rest.data, rest.size);
     return forgery;
 }
@@ -275,10 +277,10 @@ static bool is_accepted_wrapped_anew(const struct forgery *record, size_t missin
 /* From the outside in, since fresh numbers put a layer's real records out of its window. */
 START_TEST(a_real_packet_can_be_neither_changed_nor_repeated_from_outside_the_missing_layer)
 {
-    struct spy *spy = watch_a_tunnel((size_t)_i);
+    struct eavesdropper *eve = watch_a_tunnel((size_t)_i);
     for (size_t missing = 0; missing < (size_t)_i; missing++) {
         for (enum direction direction = UP; direction <= DOWN; direction++) {
-            struct forgery real = intercept(spy, direction, missing);
+            struct forgery real = intercept(eve, direction, missing);
             for (size_t i = 0; i < real.size; i++) {
                 struct forgery changed = real;
                 changed.bytes[i] ^= 1;
@@ -288,7 +290,7 @@ START_TEST(a_real_packet_can_be_neither_changed_nor_repeated_from_outside_the_mi
             ck_assert(!is_accepted_wrapped_anew(&real, missing));
         }
     }
-    spy_free(spy);
+    eavesdropper_free(eve);
 }
 END_TEST
 

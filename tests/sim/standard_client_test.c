@@ -11,7 +11,7 @@ enum { OLD = 1, NEW, OTHER, PORT_END };
 #define TICK (10 * MILLISECOND)
 
 static struct world *world;
-static struct rogue rogue;
+static struct raw_client raw;
 static bool offers_heartbeats = true;
 
 static struct port {
@@ -43,24 +43,24 @@ static void take(struct world *from, const struct endpoint *to, struct bytes dat
         keep(&ports[to->port].inbox, datagram);
 }
 
-static struct capture seal(uint8_t type, struct bytes content)
+static struct capture encrypt_record(uint8_t type, struct bytes content)
 {
-    struct capture sealed;
-    memcpy(sealed.bytes + stack_headroom(rogue.stack, 1), content.data, content.size);
-    sealed.size = stack_encrypt(rogue.stack, 1, type, sealed.bytes, content.size);
-    return sealed;
+    struct capture encrypted;
+    memcpy(encrypted.bytes + stack_headroom(raw.stack, 1), content.data, content.size);
+    encrypted.size = stack_encrypt(raw.stack, 1, type, encrypted.bytes, content.size);
+    return encrypted;
 }
 
-static void post(uint16_t port, struct capture sealed)
+static void post(uint16_t port, struct capture encrypted)
 {
-    world_inject(world, &(struct endpoint){elsewhere.ip, port}, bytes_of(&sealed));
+    world_inject(world, &(struct endpoint){elsewhere.ip, port}, bytes_of(&encrypted));
 }
 
 static void send_packet(uint16_t port)
 {
     uint8_t memory[100];
-    post(port,
-         seal(CONTENT_DATA, stream_packet(memory, UP, world->streams[UP].sent++, sizeof memory)));
+    post(port, encrypt_record(CONTENT_DATA,
+                              stream_packet(memory, UP, world->streams[UP].sent++, sizeof memory)));
 }
 
 static void read_record(uint16_t number, struct capture capture)
@@ -68,15 +68,15 @@ static void read_record(uint16_t number, struct capture capture)
     struct port *port = &ports[number];
     struct span rest = {capture.bytes, capture.size};
     struct record record;
-    struct opened opened;
+    struct decrypted decrypted;
     enum drop reason;
     ck_assert(record_read(&rest, CLIENT_CID_SIZE, &record));
-    if (!stack_decrypt(rogue.stack, &record, &opened, &reason)) {
+    if (!stack_decrypt(raw.stack, &record, &decrypted, &reason)) {
         port->repeats++;
         return;
     }
-    uint8_t type = opened.plaintext.type;
-    struct span content = opened.plaintext.content;
+    uint8_t type = decrypted.plaintext.type;
+    struct span content = decrypted.plaintext.content;
     if (type == CONTENT_DATA) {
         port->packets++;
         stream_receive(world, DOWN, span_bytes(content));
@@ -84,11 +84,11 @@ static void read_record(uint16_t number, struct capture capture)
         port->closes += content.data[1] == ALERT_CLOSE_NOTIFY;
     } else if (type == CONTENT_HEARTBEAT) {
         content.data[0] = HEARTBEAT_RESPONSE;
-        post(number, seal(type, span_bytes(content)));
+        post(number, encrypt_record(type, span_bytes(content)));
     } else if (content.data[0] == PATH_CHALLENGE) {
         port->challenges++;
         content.data[0] = PATH_RESPONSE;
-        post(number, seal(type, span_bytes(content)));
+        post(number, encrypt_record(type, span_bytes(content)));
     } else {
         port->responses++;
     }
@@ -117,7 +117,7 @@ static void connect_client(void)
 {
     world = world_new((struct world_options){0});
     world->links[CABLE].present = false;
-    rogue_connect(&rogue, world, OLD);
+    raw_client_connect(&raw, world, OLD);
     world->stray = take;
     world->streams[DOWN].size = 1000;
     send_packet(OLD);
@@ -126,7 +126,7 @@ static void connect_client(void)
 
 static void tear_down(void)
 {
-    stack_free(rogue.stack);
+    stack_free(raw.stack);
     world_free(world);
 }
 
@@ -153,7 +153,7 @@ START_TEST(after_a_change_of_port_only_what_was_in_flight_is_sent_again)
 }
 END_TEST
 
-START_TEST(an_address_that_has_missed_its_challenges_still_defends_its_path)
+START_TEST(an_address_that_has_missed_its_challenges_still_keeps_its_path)
 {
     connect_client();
     ports[OLD].dead = ports[NEW].dead = true;
@@ -212,7 +212,7 @@ START_TEST(close_notify_is_answered_and_a_fatal_alert_is_not)
     const uint8_t alerts[][ALERT_SIZE] = {{ALERT_WARNING, ALERT_CLOSE_NOTIFY},
                                           {ALERT_FATAL, ALERT_INTERNAL_ERROR}};
     connect_client();
-    post(OLD, seal(CONTENT_ALERT, (struct bytes){alerts[_i], ALERT_SIZE}));
+    post(OLD, encrypt_record(CONTENT_ALERT, (struct bytes){alerts[_i], ALERT_SIZE}));
     run(TICK);
     ck_assert_uint_eq(ports[OLD].closes, _i == 0);
     ck_assert_int_eq(world_server_view(world).state, PEER_DOWN);
@@ -223,7 +223,8 @@ START_TEST(a_challenge_that_was_overtaken_is_answered_where_it_came_from_and_mov
 {
     const uint8_t challenge[ROUTABILITY_SIZE] = {PATH_CHALLENGE, 1, 2, 3};
     connect_client();
-    struct capture late = seal(CONTENT_ROUTABILITY, (struct bytes){challenge, sizeof challenge});
+    struct capture late =
+        encrypt_record(CONTENT_ROUTABILITY, (struct bytes){challenge, sizeof challenge});
     send_packet(OLD);
     post(NEW, late);
     post(OTHER, late); /* a replay */
@@ -236,15 +237,15 @@ END_TEST
 
 START_TEST(a_client_that_another_replaces_gets_close_notify)
 {
-    static struct rogue other;
+    static struct raw_client other;
     uint8_t memory[100];
     connect_client();
-    rogue_connect(&other, world, NEW);
+    raw_client_connect(&other, world, NEW);
     world->stray = take;
-    struct stack *first = rogue.stack;
-    rogue.stack = other.stack;
-    post(NEW, seal(CONTENT_DATA, stream_packet(memory, UP, 99, sizeof memory)));
-    rogue.stack = first;
+    struct stack *first = raw.stack;
+    raw.stack = other.stack;
+    post(NEW, encrypt_record(CONTENT_DATA, stream_packet(memory, UP, 99, sizeof memory)));
+    raw.stack = first;
     ports[NEW].inbox.count = 0;
     run(TICK);
     ck_assert_uint_eq(ports[OLD].closes, 1);
@@ -256,7 +257,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_loop_test(tests, after_a_change_of_port_only_what_was_in_flight_is_sent_again, 0, 4);
-    tcase_add_loop_test(tests, an_address_that_has_missed_its_challenges_still_defends_its_path, 0,
+    tcase_add_loop_test(tests, an_address_that_has_missed_its_challenges_still_keeps_its_path, 0,
                         2);
     tcase_add_loop_test(
         tests, a_client_whose_old_socket_has_lingered_is_followed_soon_after_it_closes, 0, 12);

@@ -29,8 +29,8 @@ START_TEST(neither_end_says_up_while_either_direction_is_dead)
     if (_i / 3 < 2)
         world->streams[_i / 3].interval = 0;
     world_run(world, 3 * SECOND);
-    world->links[CABLE].lanes[UP].dead = _i % 3 != DOWN;
-    world->links[CABLE].lanes[DOWN].dead = _i % 3 != UP;
+    world->links[CABLE].directions[UP].dead = _i % 3 != DOWN;
+    world->links[CABLE].directions[DOWN].dead = _i % 3 != UP;
     world_run(world, 7 * SECOND);
     for (int i = 0; i < 60; i++) {
         ck_assert_int_ne(world_client_view(world).state, PEER_UP);
@@ -90,9 +90,9 @@ static bool drop_requests_for_settings(struct world *world, size_t link, enum di
     return direction == DOWN || datagram.size != 46 + 12;
 }
 
-START_TEST(answered_heartbeats_do_not_hide_that_the_server_has_not_adopted_the_connection)
+START_TEST(answered_heartbeats_do_not_hide_that_the_server_has_not_promoted_the_connection)
 {
-    struct world *world = world_new((struct world_options){.renew_keys = 20 * SECOND});
+    struct world *world = world_new((struct world_options){.rekey_interval = 20 * SECOND});
     ck_assert(world_await_up(world, SECOND));
     world_run(world, 19900 * MILLISECOND);
     world_kill_server(world);
@@ -113,14 +113,14 @@ END_TEST
 /* A second machine with the same profile. */
 static void take_over(struct world *world)
 {
-    static struct rogue rogue;
+    static struct raw_client raw;
     static uint16_t port;
     static uint32_t number = STREAM_PACKETS_MAX;
     uint8_t memory[100];
-    rogue_connect(&rogue, world, ++port);
-    rogue_send(&rogue, world->options.layers, CONTENT_DATA,
-               stream_packet(memory, UP, --number, sizeof memory));
-    stack_free(rogue.stack);
+    raw_client_connect(&raw, world, ++port);
+    raw_client_send(&raw, world->options.layers, CONTENT_DATA,
+                    stream_packet(memory, UP, --number, sizeof memory));
+    stack_free(raw.stack);
 }
 
 START_TEST(a_client_that_another_replaces_is_told_why_and_pauses_ever_longer)
@@ -165,6 +165,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_client_that_another_replaces_is_told_why_and_pauses_ever_longer, 1,
                         3);
     tcase_add_test(tests,
-                   answered_heartbeats_do_not_hide_that_the_server_has_not_adopted_the_connection);
+                   answered_heartbeats_do_not_hide_that_the_server_has_not_promoted_the_connection);
     tcase_add_test(tests, a_client_that_restarts_again_and_again_takes_over_at_once_each_time);
 }

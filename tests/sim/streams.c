@@ -36,13 +36,13 @@ void stream_send(struct world *world, enum direction direction, size_t count)
     world_settle(direction == UP ? &world->client_end : &world->server_end);
 }
 
-/* Three heartbeats of a server's take 3 s, and longer after a late report or on a slow link. */
+/* Three heartbeats of a server's take 3 s, and longer after a late ack or on a slow link. */
 static usec_t time_to_notice(const struct world *world)
 {
     usec_t slowest = 0;
     for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++)
-        slowest = later(slowest, 2 * (link->delay + link->jitter) + link->lanes[UP].backlog +
-                                     link->lanes[DOWN].backlog);
+        slowest = later(slowest, 2 * (link->delay + link->jitter) + link->directions[UP].backlog +
+                                     link->directions[DOWN].backlog);
     return 5 * SECOND + 6 * slowest;
 }
 

@@ -38,11 +38,11 @@ START_TEST(chacha20_is_used_when_either_end_lacks_aes)
 }
 END_TEST
 
-START_TEST(it_connects_and_renews_under_loss_reordering_and_duplication)
+START_TEST(it_connects_and_rekeys_under_loss_reordering_and_duplication)
 {
     for (uint64_t seed = 0; seed < 60; seed++) {
-        struct world *world = world_new(
-            (struct world_options){.seed = seed, .layers = 1 + seed % 2, .renew_keys = 2 * SECOND});
+        struct world *world = world_new((struct world_options){
+            .seed = seed, .layers = 1 + seed % 2, .rekey_interval = 2 * SECOND});
         world_set_loss(world, CABLE, 0.2);
         world->links[CABLE].jitter = 30 * MILLISECOND;
         world->links[CABLE].duplication = 0.2;
@@ -58,10 +58,10 @@ START_TEST(it_connects_and_renews_under_loss_reordering_and_duplication)
 }
 END_TEST
 
-START_TEST(renewing_keys_drops_no_packet)
+START_TEST(a_rekey_drops_no_packet)
 {
-    struct world *world =
-        world_new((struct world_options){.seed = 1, .layers = (size_t)_i, .renew_keys = SECOND});
+    struct world *world = world_new(
+        (struct world_options){.seed = 1, .layers = (size_t)_i, .rekey_interval = SECOND});
     world->links[CABLE].delay = 20 * MILLISECOND;
     world->links[CABLE].jitter = 5 * MILLISECOND;
     ck_assert(world_await_up(world, 5 * SECOND));
@@ -162,9 +162,9 @@ START_TEST(both_ends_notice_a_dead_peer_and_the_client_backs_off_for_ever)
     ck_assert_int_eq(world_client_view(world).state, PEER_CONNECTING);
     ck_assert_int_eq(world_server_view(world).state, PEER_DOWN);
 
-    uint64_t before = world->links[CABLE].lanes[UP].bytes;
+    uint64_t before = world->links[CABLE].directions[UP].bytes;
     world_run(world, 10 * HOUR);
-    ck_assert_uint_lt(world->links[CABLE].lanes[UP].bytes - before, 60 * (10 * HOUR / SECOND));
+    ck_assert_uint_lt(world->links[CABLE].directions[UP].bytes - before, 60 * (10 * HOUR / SECOND));
     world_cut(world, CABLE, false);
     ck_assert(world_await_up(world, 35 * SECOND));
     world_free(world);
@@ -212,8 +212,8 @@ START_TEST(an_idle_day_stays_within_its_budget)
         world_set_mtu(world, i, _i & 2 ? 1400 : 1500);
     }
     world_run(world, 24 * HOUR);
-    const struct path_direction *cable = world->links[CABLE].lanes;
-    const struct path_direction *cell = world->links[CELL].lanes;
+    const struct link_direction *cable = world->links[CABLE].directions;
+    const struct link_direction *cell = world->links[CELL].directions;
     printf("idle day, IPv%u, MTU %zu: %ju bytes on the active link, %ju on the metered standby\n",
            world->links[CABLE].version, cable->mtu,
            (uintmax_t)(cable[UP].bytes + cable[DOWN].bytes),
@@ -226,7 +226,7 @@ START_TEST(an_idle_day_stays_within_its_budget)
 }
 END_TEST
 
-static void upset_something(struct world *world)
+static void disturb_something(struct world *world)
 {
     size_t link = world_random(world, LINK_COUNT);
     switch (world_random(world, 4)) {
@@ -262,7 +262,7 @@ START_TEST(thirty_days_of_changes_lose_no_packet_and_take_no_more_memory)
         world_run(world, world_random(world, 50 * MINUTE));
         world_stream(world, 100 * MILLISECOND, 1400);
         world_run(world, SECOND);
-        upset_something(world);
+        disturb_something(world);
         world_run(world, 4 * SECOND);
         ck_assert_msg(world_drain(world) == 0, "hour %u", hour);
         world_run(world, end - world->now);
@@ -281,10 +281,10 @@ START_TEST(lost_keep_alives_do_not_wake_a_metered_standby)
 {
     struct world *world = world_with_three_links((struct world_options){0});
     world->links[WIFI].present = false;
-    world_offer(world);
+    world_update_paths(world);
     world_set_loss(world, CABLE, 0.03);
     world_run(world, 24 * HOUR);
-    const struct path_direction *cell = world->links[CELL].lanes;
+    const struct link_direction *cell = world->links[CELL].directions;
     ck_assert_uint_le(cell[UP].bytes + cell[DOWN].bytes, 100000);
     world_free(world);
 }
@@ -380,8 +380,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_timeout_just_above_the_keep_alive_drops_no_healthy_peer);
     tcase_add_loop_test(tests, packets_pass_both_ways_at_each_number_of_layers, 1, LAYERS_MAX + 1);
     tcase_add_loop_test(tests, chacha20_is_used_when_either_end_lacks_aes, 1, 4);
-    tcase_add_test(tests, it_connects_and_renews_under_loss_reordering_and_duplication);
-    tcase_add_loop_test(tests, renewing_keys_drops_no_packet, 1, 3);
+    tcase_add_test(tests, it_connects_and_rekeys_under_loss_reordering_and_duplication);
+    tcase_add_loop_test(tests, a_rekey_drops_no_packet, 1, 3);
     tcase_add_loop_test(tests, an_unknown_key_is_refused_and_both_ends_say_so, 1, 3);
     tcase_add_loop_test(tests, a_server_with_another_key_is_refused_and_both_ends_say_so, 1, 3);
     tcase_add_test(tests, revoking_a_client_ends_its_connection);

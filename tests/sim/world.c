@@ -1,4 +1,4 @@
-/* The two ends' hosts, and the clock. */
+/* The callbacks of both ends, and the clock. */
 #include "world.h"
 
 #include "dtls/engine.h"
@@ -256,12 +256,12 @@ void world_kill_and_start_client(struct world *world)
                                      .peer_timeout =
                                          world->options.peer_timeout
                                              ?: later(2 * MINUTE, 4 * world->options.keepalive),
-                                     .renew_keys = world->options.renew_keys,
+                                     .rekey_interval = world->options.rekey_interval,
                                      .configure = configure,
                                      .refresh = refresh};
     world->client = client_new(&world->client_end.io, &options);
     world->client_end.deadline = world->now;
-    world->wants_offer = true;
+    world->paths_changed = true;
 }
 
 static void log_key(void *context, const char *line)
@@ -306,7 +306,7 @@ struct world *world_new(struct world_options options)
     options.client_layers = options.client_layers ?: options.layers;
     options.keepalive = options.keepalive ?: 25 * SECOND;
     options.server_keepalive = options.server_keepalive ?: options.keepalive;
-    options.renew_keys = options.renew_keys ?: HOUR;
+    options.rekey_interval = options.rekey_interval ?: HOUR;
     struct world *world = calloc(1, sizeof *world);
     if (!world)
         abort();
@@ -322,7 +322,7 @@ struct world *world_new(struct world_options options)
                                         .version = 4,
                                         .link_mtu = 1500,
                                         .delay = delays[i],
-                                        .lanes = {{.mtu = SIZE_MAX}, {.mtu = SIZE_MAX}},
+                                        .directions = {{.mtu = SIZE_MAX}, {.mtu = SIZE_MAX}},
                                         .nat_timeout = 30 * SECOND,
                                         .socket = ++world->last_number};
     for (size_t i = 0; i < options.client_layers; i++)
@@ -365,13 +365,13 @@ static usec_t stream_deadline(const struct stream *stream)
 /* Does one thing that is due. False if there is none. */
 static bool step(struct world *world)
 {
-    if (world->wants_fresh_sockets || world->wants_offer) {
+    if (world->wants_fresh_sockets || world->paths_changed) {
         for (size_t i = 0; i < LINK_COUNT && world->wants_fresh_sockets; i++) {
             world->links[i].socket = ++world->last_number;
             world_rebind(world, i);
         }
-        world->wants_fresh_sockets = world->wants_offer = false;
-        world_offer(world);
+        world->wants_fresh_sockets = world->paths_changed = false;
+        world_update_paths(world);
     } else if (network_deliver(world)) {
         return true;
     } else if (world->client_end.deadline <= world->now) {

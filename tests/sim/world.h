@@ -23,10 +23,16 @@ enum direction { UP, DOWN }; /* UP is toward the server */
 
 enum { STREAM_PACKETS_MAX = 1 << 20, ADDRESSES_MAX = 4096 };
 
-/* What can befall a single datagram. A late one takes a round trip longer, and is overtaken. */
-enum mishap { MISHAP_NONE, MISHAP_LOST, MISHAP_DUPLICATED, MISHAP_LATE, MISHAP_COUNT };
+/* What can happen to a single datagram. A late one takes a round trip longer, and is overtaken. */
+enum fault {
+    DATAGRAM_DELIVERED,
+    DATAGRAM_LOST,
+    DATAGRAM_DUPLICATED,
+    DATAGRAM_LATE,
+    DATAGRAM_FAULT_COUNT
+};
 
-struct path_direction {
+struct link_direction {
     bool dead;
     double loss;
     size_t mtu;     /* larger packets vanish */
@@ -39,7 +45,7 @@ struct path_direction {
 };
 
 struct link {
-    /* The host's view; call world_offer() after a change. */
+    /* As the client's host sees it. Call world_update_paths() after a change. */
     bool present;
     bool carrier;
     bool metered;
@@ -50,7 +56,7 @@ struct link {
     usec_t delay;  /* each way */
     usec_t jitter; /* reorders */
     double duplication;
-    struct path_direction lanes[2];
+    struct link_direction directions[2];
     usec_t nat_timeout;
 
     uint16_t socket;
@@ -75,7 +81,7 @@ struct stream {
 
 struct world;
 
-/* One end's host. */
+/* What one end runs on: its callbacks, its jobs and what it has reported. */
 struct end {
     struct world *world;
     struct tunnel_io io;
@@ -107,7 +113,7 @@ struct world_options {
     usec_t keepalive;                      /* 25 s */
     usec_t server_keepalive;               /* the same */
     usec_t peer_timeout;                   /* 2 minutes, or four keepalives if that is more */
-    usec_t renew_keys;                     /* an hour */
+    usec_t rekey_interval;                 /* an hour */
     usec_t server_job_time;                /* none; jobs that take time run in turn */
     uint16_t mtu;                          /* the largest */
     bool client_prefers_chacha20;
@@ -140,8 +146,8 @@ struct world {
     /* Sees each datagram as it enters a link, and may take it away by returning false. */
     bool (*tap)(struct world *world, size_t link, enum direction direction, struct bytes datagram);
     /* Decides the fate of each datagram that would otherwise cross its link. */
-    enum mishap (*mishap)(struct world *world, size_t link, enum direction direction,
-                          struct bytes datagram);
+    enum fault (*fault)(struct world *world, size_t link, enum direction direction,
+                        struct bytes datagram);
     /* Gets what the server sends to an address that is no link's. */
     void (*stray)(struct world *world, const struct endpoint *to, struct bytes datagram);
     void *test_data;
@@ -150,7 +156,7 @@ struct world {
     struct timer_heap in_flight;
     bool sending_batch;
     uint16_t last_number; /* of sockets and ports */
-    bool wants_offer;
+    bool paths_changed;
     bool wants_fresh_sockets;
     struct dtls_context *contexts[2][LAYERS_MAX];
     struct address_account accounts[ADDRESSES_MAX];
@@ -171,7 +177,7 @@ bool world_await_up(struct world *world, usec_t most);
 /* In [0, bound). */
 uint64_t world_random(struct world *world, uint64_t bound);
 
-void world_offer(struct world *world);
+void world_update_paths(struct world *world);
 /* The link's NAT forgets its mapping. */
 void world_rebind(struct world *world, size_t link);
 /* The client gets another address on the link, and so another socket. */
@@ -180,7 +186,7 @@ void world_cut(struct world *world, size_t link, bool dead);
 void world_set_loss(struct world *world, size_t link, double loss);
 void world_set_mtu(struct world *world, size_t link, size_t mtu);
 
-/* Without a word to anyone. */
+/* Without telling the peer. */
 void world_kill_server(struct world *world);
 void world_start_server(struct world *world);
 void world_kill_and_start_client(struct world *world);
@@ -218,7 +224,7 @@ void stream_tick(struct world *world, enum direction direction);
 void stream_send(struct world *world, enum direction direction, size_t count);
 void stream_receive(struct world *world, enum direction direction, struct bytes packet);
 
-/* Looking on */
+/* Status */
 
 struct peer_view world_client_view(const struct world *world);
 struct peer_view world_server_view(const struct world *world);

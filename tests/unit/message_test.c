@@ -33,7 +33,7 @@ static const struct {
      "01 01 0008 01020304 0009 0005"},
     {{MESSAGE_SETTINGS, .chunk = {7, 5, 9, {(const uint8_t *)"ab", 2}}},
      "02 01 0008 00000007 0009 0005 02 0002 6162"},
-    {{MESSAGE_REPORT, .report = {0x100, 0xfd, 1, 2, 3}},
+    {{MESSAGE_ACK, .ack = {0x100, 0xfd, 1, 2, 3}},
      "03 01 001a 000000000100 00000000000000fd 00000001 00000002 00000003"},
     {{MESSAGE_FRAGMENT, .fragment = {7, 9, 5, {(const uint8_t *)"ab", 2}}},
      "04 01 0008 00000007 0009 0005 02 0002 6162"},
@@ -100,7 +100,7 @@ START_TEST(settings_have_their_documented_bytes)
 }
 END_TEST
 
-START_TEST(a_note_has_its_documented_bytes)
+START_TEST(a_heartbeat_payload_has_its_documented_bytes)
 {
     struct writer writer = writer_of(written, sizeof written);
     heartbeat_payload_write(&writer, &(struct heartbeat_payload){1, 2, 3, true, true, 4, 1500});
@@ -122,6 +122,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, each_message_has_its_documented_bytes, 0, COUNT_OF(samples));
     tcase_add_test(tests, what_a_later_version_adds_is_skipped);
     tcase_add_test(tests, settings_have_their_documented_bytes);
-    tcase_add_test(tests, a_note_has_its_documented_bytes);
+    tcase_add_test(tests, a_heartbeat_payload_has_its_documented_bytes);
     tcase_add_test(tests, an_unknown_heartbeat_mode_is_refused);
 }

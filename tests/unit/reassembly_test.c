@@ -19,7 +19,7 @@ static bool add(uint32_t id, uint16_t total, uint16_t offset, size_t size, usec_
     return reassembly_add(&reassembly, &fragment, &whole, now);
 }
 
-START_TEST(interleaved_fragments_make_their_wholes)
+START_TEST(interleaved_fragments_make_their_records)
 {
     ck_assert(add(1, 9, 6, 3, SECOND) && add(2, 4, 2, 2, SECOND) && add(1, 9, 0, 3, SECOND));
     ck_assert_uint_eq(whole.size, 0);
@@ -49,7 +49,7 @@ START_TEST(the_oldest_gives_way_and_the_rest_expire)
     ck_assert_uint_eq(reassembly_advance(&reassembly, 2 * SECOND), 2 * SECOND + REASSEMBLY_TIME);
     ck_assert_uint_eq(reassembly_advance(&reassembly, 2 * SECOND + REASSEMBLY_TIME), NEVER);
     ck_assert_uint_eq(reassembly.abandoned, REASSEMBLIES_MAX);
-    ck_assert_ptr_null(reassembly.wholes[0].memory.data);
+    ck_assert_ptr_null(reassembly.buffers[0].memory.data);
 }
 END_TEST
 
@@ -68,7 +68,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_test(tests, its_memory_comes_from_the_budget_and_goes_back);
-    tcase_add_test(tests, interleaved_fragments_make_their_wholes);
+    tcase_add_test(tests, interleaved_fragments_make_their_records);
     tcase_add_test(tests, fragments_that_cannot_be_right_are_refused);
     tcase_add_test(tests, the_oldest_gives_way_and_the_rest_expire);
 }

@@ -32,17 +32,18 @@ static void tear_down(void)
     session_free(server);
 }
 
-static struct span seal(uint8_t type, const char *text, size_t size)
+static struct span encrypt_record(uint8_t type, const char *text, size_t size)
 {
     memcpy(memory + record_key_headroom(&client->sending), text, size);
     return (struct span){memory, session_encrypt(client, type, memory, size)};
 }
 
-/* Opens a copy. DROP_REASON_COUNT stands for success. */
-static enum drop open_at(struct session *session, struct span sealed, struct plaintext *plaintext)
+/* Decrypts a copy. DROP_REASON_COUNT stands for success. */
+static enum drop decrypt_at(struct session *session, struct span encrypted,
+                            struct plaintext *plaintext)
 {
     static uint8_t copy[sizeof memory];
-    struct span rest = {memcpy(copy, sealed.data, sealed.size), sealed.size};
+    struct span rest = {memcpy(copy, encrypted.data, encrypted.size), encrypted.size};
     struct record record;
     enum drop reason = DROP_MALFORMED;
     if (record_read(&rest, server->receiving.cid.size, &record) &&
@@ -51,20 +52,20 @@ static enum drop open_at(struct session *session, struct span sealed, struct pla
     return reason;
 }
 
-START_TEST(a_record_opens_once_and_only_at_the_other_end)
+START_TEST(a_record_decrypts_once_and_only_at_the_other_end)
 {
     connect_sessions(_i);
-    struct span sealed = seal(CONTENT_DATA, "text\0\0", 6);
+    struct span encrypted = encrypt_record(CONTENT_DATA, "text\0\0", 6);
     struct plaintext plaintext;
     size_t most = 6 + record_key_overhead(&client->sending);
-    ck_assert(sealed.size == most ||
-              (client->sending.cbc && most - sealed.size < SUITE_BLOCK_SIZE));
-    ck_assert_ptr_null(memmem(sealed.data, sealed.size, "text", 4));
-    ck_assert_int_eq(open_at(client, sealed, &plaintext), DROP_UNAUTHENTICATED);
-    ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+    ck_assert(encrypted.size == most ||
+              (client->sending.cbc && most - encrypted.size < SUITE_BLOCK_SIZE));
+    ck_assert_ptr_null(memmem(encrypted.data, encrypted.size, "text", 4));
+    ck_assert_int_eq(decrypt_at(client, encrypted, &plaintext), DROP_UNAUTHENTICATED);
+    ck_assert_int_eq(decrypt_at(server, encrypted, &plaintext), DROP_REASON_COUNT);
     ck_assert(plaintext.type == CONTENT_DATA && plaintext.content.size == 6);
     ck_assert_mem_eq(plaintext.content.data, "text\0\0", 6);
-    ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REPLAYED);
+    ck_assert_int_eq(decrypt_at(server, encrypted, &plaintext), DROP_REPLAYED);
     ck_assert_uint_eq(server->receiving.blocks, client->sending.blocks);
 }
 END_TEST
@@ -72,15 +73,15 @@ END_TEST
 START_TEST(no_bit_of_a_record_can_be_changed)
 {
     connect_sessions(_i);
-    struct span sealed = seal(CONTENT_DATA, "text", 4);
+    struct span encrypted = encrypt_record(CONTENT_DATA, "text", 4);
     struct plaintext plaintext;
-    for (size_t bit = 0; bit < 8 * sealed.size; bit++) {
-        sealed.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
-        ck_assert_int_ne(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+    for (size_t bit = 0; bit < 8 * encrypted.size; bit++) {
+        encrypted.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        ck_assert_int_ne(decrypt_at(server, encrypted, &plaintext), DROP_REASON_COUNT);
         server->forgeries = 0; /* or CCM_8 would give up */
-        sealed.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        encrypted.data[bit / 8] ^= (uint8_t)(1 << bit % 8);
     }
-    ck_assert_int_eq(open_at(server, sealed, &plaintext), DROP_REASON_COUNT);
+    ck_assert_int_eq(decrypt_at(server, encrypted, &plaintext), DROP_REASON_COUNT);
 }
 END_TEST
 
@@ -88,9 +89,11 @@ START_TEST(padding_behind_the_real_type_is_removed)
 {
     connect_sessions(WITH_CIDS);
     struct plaintext plaintext;
-    ck_assert_int_eq(open_at(server, seal(0, "hi\x17\0\0", 5), &plaintext), DROP_REASON_COUNT);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(0, "hi\x17\0\0", 5), &plaintext),
+                     DROP_REASON_COUNT);
     ck_assert(plaintext.type == CONTENT_DATA && plaintext.content.size == 2);
-    ck_assert_int_eq(open_at(server, seal(0, "\0\0", 2), &plaintext), DROP_UNAUTHENTICATED);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(0, "\0\0", 2), &plaintext),
+                     DROP_UNAUTHENTICATED);
 }
 END_TEST
 
@@ -98,7 +101,7 @@ START_TEST(a_type_that_was_not_agreed_is_refused)
 {
     connect_sessions(_i);
     struct plaintext plaintext;
-    ck_assert_int_eq(open_at(server, seal(CONTENT_ROUTABILITY, "x", 1), &plaintext),
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_ROUTABILITY, "x", 1), &plaintext),
                      DROP_UNEXPECTED);
 }
 END_TEST
@@ -108,33 +111,38 @@ START_TEST(a_late_control_record_is_accepted_and_an_early_one_keeps_data_accepta
     connect_sessions(WITH_CIDS);
     struct plaintext plaintext;
     client->next_sequence = 500000;
-    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
-    client->next_sequence = 7;
-    ck_assert_int_eq(open_at(server, seal(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
                      DROP_REASON_COUNT);
-    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REPLAYED);
+    client->next_sequence = 7;
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+                     DROP_REASON_COUNT);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
+                     DROP_REPLAYED);
     client->next_sequence = 900000;
-    ck_assert_int_eq(open_at(server, seal(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_HEARTBEAT, "x", 1), &plaintext),
                      DROP_REASON_COUNT);
     client->next_sequence = 499999;
-    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
+                     DROP_REASON_COUNT);
 }
 END_TEST
 
-START_TEST(keys_ask_for_renewal_at_half_their_limit_and_stop_at_the_limit)
+START_TEST(keys_ask_for_a_rekey_at_half_their_limit_and_stop_at_the_limit)
 {
     connect_sessions(_i);
     uint64_t limit = client->sending.suite->block_limit;
     struct plaintext plaintext;
     server->receiving.blocks = limit / 2 - 1;
     ck_assert_int_eq(session_key_usage(server), KEY_USAGE_LOW);
-    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_REASON_COUNT);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
+                     DROP_REASON_COUNT);
     ck_assert_int_eq(session_key_usage(server), KEY_USAGE_HALF);
 
     server->forgeries = server->sending.suite->failure_limit;
     client->sending.blocks = limit - 1;
-    ck_assert_int_eq(open_at(server, seal(CONTENT_DATA, "x", 1), &plaintext), DROP_UNAUTHENTICATED);
-    ck_assert_uint_eq(seal(CONTENT_DATA, "x", 1).size, 0);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
+                     DROP_UNAUTHENTICATED);
+    ck_assert_uint_eq(encrypt_record(CONTENT_DATA, "x", 1).size, 0);
 }
 END_TEST
 
@@ -189,12 +197,12 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_table_of_suites_agrees_with_libssl);
     tcase_add_checked_fixture(tests, NULL, tear_down);
-    tcase_add_loop_test(tests, a_record_opens_once_and_only_at_the_other_end, 0, VARIANTS);
+    tcase_add_loop_test(tests, a_record_decrypts_once_and_only_at_the_other_end, 0, VARIANTS);
     tcase_add_loop_test(tests, no_bit_of_a_record_can_be_changed, 0, VARIANTS);
     tcase_add_test(tests, padding_behind_the_real_type_is_removed);
     tcase_add_loop_test(tests, a_type_that_was_not_agreed_is_refused, 0, VARIANTS);
     tcase_add_test(tests, a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable);
-    tcase_add_loop_test(tests, keys_ask_for_renewal_at_half_their_limit_and_stop_at_the_limit, 0,
+    tcase_add_loop_test(tests, keys_ask_for_a_rekey_at_half_their_limit_and_stop_at_the_limit, 0,
                         VARIANTS);
     tcase_add_loop_test(tests, the_providers_functions_give_the_same_bytes_as_evp, 0, 3);
 }

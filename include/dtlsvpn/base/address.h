@@ -29,7 +29,7 @@ struct flow {
     struct endpoint local;
     struct endpoint remote;
     uint32_t scope;  /* the interface of a link-local remote address, else 0 */
-    uint32_t socket; /* the host's own name for the socket */
+    uint32_t socket; /* the caller's id for the socket */
 };
 
 /* Returned by value, so that `ip_text(&ip).text` can stand in a printf call. */

@@ -1,4 +1,4 @@
-/* One cap on the memory that many owners hold between them. A NULL budget has no cap. */
+/* A cap on the memory that many owners hold together. A NULL budget has no cap. */
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
@@ -10,7 +10,7 @@ struct budget {
 };
 
 /* NULL if the budget or the system has too little. The memory is not cleared. */
-MUST_CHECK static inline void *budget_take(struct budget *budget, size_t size)
+MUST_CHECK static inline void *budget_alloc(struct budget *budget, size_t size)
 {
     void *memory = !budget || size <= budget->left ? malloc(size) : NULL;
     if (budget && memory)
@@ -19,7 +19,7 @@ MUST_CHECK static inline void *budget_take(struct budget *budget, size_t size)
 }
 
 /* Accepts NULL for `memory`. */
-static inline void budget_give_back(struct budget *budget, void *memory, size_t size)
+static inline void budget_free(struct budget *budget, void *memory, size_t size)
 {
     if (budget && memory)
         budget->left += size;

@@ -55,6 +55,6 @@ enum {
     /* Paths. An MTU is the size of the outer IP packet. */
     SERVER_ADDRESSES_MAX = 16, /* of all endpoints together, once looked up */
     PATHS_MAX = 16,            /* of one client */
-    BINDINGS_MAX = 24,         /* addresses that a server remembers for one client */
+    CLIENT_ADDRESSES_MAX = 24, /* addresses that a server keeps for one client */
     PATH_MTU_MAX = 16384,
 };

@@ -6,8 +6,7 @@
 
 /* All zero for an ordinary, finished packet. */
 struct offload {
-    /* If not 0, this is a super-packet, for TCP segments or UDP datagrams with this much
-     * payload. */
+    /* If not 0, this is a TCP or UDP super-packet, with this much payload in each segment. */
     uint16_t segment_size;
     /* The IP and transport headers of a super-packet. Only toward the kernel: its own is
      * unreliable. */

@@ -40,14 +40,13 @@ struct outbox {
     outbox_sink *sink;
     void *context;
     size_t batch_count;
-    bool joinable; /* the last GSO batch */
+    bool joinable; /* the next datagram may join the last batch */
     size_t used;
     struct gso_batch batches[OUTBOX_BATCHES_MAX];
     uint8_t memory[OUTBOX_SIZE];
 };
 
-/* Room to build a datagram of at most `size` bytes, which is at most GSO_BATCH_SIZE_MAX. May
- * flush. */
+/* Room to build a datagram of at most `size` bytes, up to GSO_BATCH_SIZE_MAX. May flush. */
 uint8_t *outbox_reserve(struct outbox *outbox, size_t size);
 
 /* Queues the first `size` bytes, at least one, of the room that was reserved last. Returns

@@ -9,8 +9,7 @@ enum { TABLE_COLUMNS_MAX = 8 };
 
 /* Like fputs(), with `?` for each control character, so that no text can drive a terminal. */
 void output_text(const char *text, FILE *out);
-/* The same for only the first byte or control character of a text, which has one. Returns the
- * rest. */
+/* The same for only the first byte or control character of a non-empty text. Returns the rest. */
 const char *output_next(const char *text, FILE *out);
 
 /* Writes `word` so that a shell reads it back as one word. */

@@ -1,4 +1,4 @@
-/* Time as a value. Only the host reads a clock; everything else is told what time it is. */
+/* Time as a value. Only host/ reads a clock; everything else is told what time it is. */
 #pragma once
 
 #include <stdint.h>

@@ -7,7 +7,7 @@
 /* Lives inside its owner. */
 struct heap_timer {
     usec_t due;
-    size_t place;
+    size_t index;
     void *owner;
 };
 
@@ -19,13 +19,13 @@ struct timer_heap {
 };
 
 /* Fails without memory. */
-MUST_CHECK bool timer_heap_add(struct timer_heap *schedule, struct heap_timer *alarm, void *owner,
+MUST_CHECK bool timer_heap_add(struct timer_heap *timers, struct heap_timer *timer, void *owner,
                                usec_t due);
-void timer_heap_move(struct timer_heap *schedule, struct heap_timer *alarm, usec_t due);
-void timer_heap_remove(struct timer_heap *schedule, struct heap_timer *alarm);
+void timer_heap_move(struct timer_heap *timers, struct heap_timer *timer, usec_t due);
+void timer_heap_remove(struct timer_heap *timers, struct heap_timer *timer);
 
-usec_t timer_heap_deadline(const struct timer_heap *schedule);
-/* The owner of the earliest alarm if that is due, else NULL. The alarm stays. */
-void *timer_heap_due(const struct timer_heap *schedule, usec_t now);
+usec_t timer_heap_deadline(const struct timer_heap *timers);
+/* The owner of the earliest timer if that is due, else NULL. The timer stays in the heap. */
+void *timer_heap_due(const struct timer_heap *timers, usec_t now);
 
-void timer_heap_free(struct timer_heap *schedule);
+void timer_heap_free(struct timer_heap *timers);

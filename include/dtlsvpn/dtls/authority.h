@@ -30,7 +30,8 @@ const char *authority_try(const struct authority *authority, X509 *certificate, 
 
 /* Why a chain that once passed no longer counts, or NULL. It checks no signature, so it is
  * quick enough for the thread that moves the data. */
-const char *authority_objection(const struct authority *authority, const STACK_OF(X509) * chain);
+const char *authority_distrust_reason(const struct authority *authority,
+                                      const STACK_OF(X509) * chain);
 
 /* Has a check require `name`, an address or a host, among a certificate's alternative names. */
 MUST_CHECK bool authority_require_name(X509_VERIFY_PARAM *parameters, const char *name);

@@ -12,7 +12,7 @@ MUST_CHECK struct cbc *cbc_new(const struct suite *suite, const uint8_t *key,
 void cbc_free(struct cbc *cbc);
 
 /* The size of the IV and the ciphertext for so much plaintext. */
-static inline size_t cbc_sealed_size(size_t text_size)
+static inline size_t cbc_encrypted_size(size_t text_size)
 {
     return (text_size / SUITE_BLOCK_SIZE + 2) * SUITE_BLOCK_SIZE;
 }
@@ -20,6 +20,6 @@ static inline size_t cbc_sealed_size(size_t text_size)
 /* The IV goes right before `text`, and the padding and the MAC right behind it. */
 MUST_CHECK bool cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text);
 
-/* `sealed` is the IV and the ciphertext, and the MAC lies right behind it. */
-MUST_CHECK bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span sealed,
+/* `body` is the IV and the ciphertext, and the MAC lies right behind it. */
+MUST_CHECK bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span body,
                             struct span *text);

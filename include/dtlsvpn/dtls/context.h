@@ -7,7 +7,7 @@
 /* How the peer is judged. */
 enum trust {
     TRUST_LAYER, /* as the layer says: by a pin, a certified name or a pre-shared key */
-    /* For probing servers that need not be ours, with no layer. These offer the common suites,
+    /* For pinging servers that need not be ours, with no layer. These offer the common suites,
      * groups and signatures, and do without the extended master secret. */
     TRUST_FINGERPRINT, /* the expected value is the pin, or the SHA-256 of the certificate */
     TRUST_AUTHORITY,   /* a chain from one of `authorities` to a certificate for `host` */
@@ -51,6 +51,6 @@ MUST_CHECK enum crl_result dtls_context_receive_crl(struct dtls_context *context
 /* NULL for a layer without authorities. Valid until they or their CRLs change. */
 const struct revocations *dtls_context_revocations(const struct dtls_context *context);
 
-/* Why the peer of a session from this context may no longer stay, or NULL. */
-const char *dtls_context_objection(const struct dtls_context *context,
-                                   const struct session *session);
+/* Why the peer of a session from this context is no longer trusted, or NULL. */
+const char *dtls_context_distrust_reason(const struct dtls_context *context,
+                                         const struct session *session);

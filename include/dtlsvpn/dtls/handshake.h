@@ -1,9 +1,8 @@
 /* One DTLS handshake, from the first hello to a session.
  *
- * The costly steps are a job. The owner feeds in records and, once there is work, lends the
- * handshake out; any thread may then call handshake_work(), after which the owner collects it.
- * While it is out, the owner may only feed it. The owner also keeps the time: it sends the flight
- * again when no answer comes. */
+ * The costly steps run as jobs. The owner feeds in records and, once there is work, begins a job.
+ * Any thread may then run it, after which the owner ends it. During a job, the owner may only feed
+ * the handshake. The owner also keeps the time: it retransmits the flight when no answer comes. */
 #pragma once
 
 #include "dtlsvpn/dtls/alert.h"
@@ -12,8 +11,7 @@
 
 struct handshake_setup {
     const struct dtls_context *context;
-    /* Only the outermost layer has CIDs, heartbeats and a cookie, which a server's caller
-     * checks. */
+    /* Only the outermost layer has CIDs, heartbeats and a cookie. A server's caller checks that. */
     bool outermost;
     struct cid cid;    /* the one that this end wants to receive */
     uint64_t instance; /* a client's */
@@ -31,10 +29,10 @@ enum handshake_state {
 
 enum handshake_fault {
     FAULT_OTHER,
-    FAULT_KEY_REFUSED,         /* the peer will not have our key */
+    FAULT_KEY_REFUSED,         /* the peer refuses our key */
     FAULT_WRONG_KEY,           /* the peer's key is not the expected one; the reason is its label */
     FAULT_UNTRUSTED,           /* no authority vouches for the peer under that name */
-    FAULT_CERTIFICATE_REFUSED, /* the peer has said why not ours; the reason is a sentence */
+    FAULT_CERTIFICATE_REFUSED, /* the peer refuses our certificate; the reason says why */
 };
 
 enum { PEER_LABEL_SIZE = 80 };
@@ -47,18 +45,18 @@ struct handshake_failure {
 struct handshake;
 
 MUST_CHECK struct handshake *handshake_new(const struct handshake_setup *setup);
-/* Not while it is out. Accepts NULL. */
+/* Not while a job is running. Accepts NULL. */
 void handshake_free(struct handshake *handshake);
 
 /* Keeps a copy of the record for the next job. False if too much is waiting already. */
 MUST_CHECK bool handshake_feed(struct handshake *handshake, const struct record *record);
 
-bool handshake_is_out(const struct handshake *handshake);
+bool handshake_has_job(const struct handshake *handshake);
 
-/* If it is not out and has work, marks it as out and returns true. */
-MUST_CHECK bool handshake_lend(struct handshake *handshake);
-void handshake_work(struct handshake *handshake);
-MUST_CHECK enum handshake_state handshake_collect(struct handshake *handshake);
+/* Returns true if there is work and no job yet. A job has then begun. */
+MUST_CHECK bool handshake_begin_job(struct handshake *handshake);
+void handshake_run_job(struct handshake *handshake);
+MUST_CHECK enum handshake_state handshake_end_job(struct handshake *handshake);
 
 void handshake_send_flight(struct handshake *handshake, const struct flight_sink *sink);
 
@@ -69,7 +67,7 @@ const struct pin *handshake_peer(const struct handshake *handshake);
 const char *handshake_peer_label(const struct handshake *handshake);
 
 /* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the
- * session, or gives way to the alert. */
+ * session, or is replaced by the alert. */
 MUST_CHECK struct session *handshake_accept(struct handshake *handshake);
 void handshake_refuse(struct handshake *handshake, enum alert alert);
 

@@ -24,7 +24,7 @@ MUST_CHECK bool client_hello_read(const struct record *record, struct client_hel
 void hello_write_verify_request(struct writer *writer, const struct record *request,
                                 struct bytes cookie);
 
-/* What an onlooker can learn from either hello. */
+/* What an observer can learn from either hello. */
 struct hello {
     struct bytes random;
     uint16_t suite; /* the server's choice */

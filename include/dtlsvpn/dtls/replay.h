@@ -1,5 +1,5 @@
-/* Two ways to accept each sequence number once. Both start zeroed, and see only records that are
- * authentic. */
+/* Refuses replayed records, by accepting each sequence number once. Both kinds of state start
+ * zeroed, and see only authentic records. */
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
@@ -23,7 +23,7 @@ uint64_t replay_window_latest(const struct replay_window *window);
 /* For control records, whose numbers are sparse: one on a slow path can arrive a hundred thousand
  * data records late. So this remembers the highest few, however far apart they are. */
 struct replay_list {
-    uint64_t ends[REPLAY_LIST_SIZE]; /* each one past its number; 0 is a free place */
+    uint64_t ends[REPLAY_LIST_SIZE]; /* each one past its number; 0 is a free slot */
 };
 
 /* False for a number that was seen, or that REPLAY_LIST_SIZE higher ones have overtaken. */

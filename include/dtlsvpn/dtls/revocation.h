@@ -37,8 +37,7 @@ enum crl_result {
 MUST_CHECK enum crl_result revocations_add(struct revocations *revocations, X509_CRL *crl,
                                            bool received);
 
-/* Whether the certificate is revoked, or the CA that it names as its issuer. Checks no
- * signature. */
+/* Whether the certificate or the CA that it names as its issuer is revoked. Checks no signature. */
 bool revocations_cover(const struct revocations *revocations, X509 *certificate);
 /* The same for a chain that has been verified, and ends in one of the CAs. */
 bool revocations_cover_chain(const struct revocations *revocations, const STACK_OF(X509) * chain);

@@ -26,8 +26,8 @@ struct session {
 
 enum key_usage {
     KEY_USAGE_LOW,
-    KEY_USAGE_HALF,      /* time to renew */
-    KEY_USAGE_EXHAUSTED, /* encrypts and opens nothing more */
+    KEY_USAGE_HALF,      /* time to rekey */
+    KEY_USAGE_EXHAUSTED, /* encrypts and decrypts nothing more */
 };
 
 /* NULL without memory. */
@@ -40,8 +40,8 @@ void session_free(struct session *session);
 MUST_CHECK size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record,
                                   size_t content_size);
 
-/* Whether an authentic record's number is new, which it then no longer is. */
-MUST_CHECK bool session_take_number(struct session *session, uint8_t type, uint64_t sequence);
+/* The replay check: true the first time that an authentic record has this number. */
+MUST_CHECK bool session_check_replay(struct session *session, uint8_t type, uint64_t sequence);
 
 /* Accepts each authentic record of an agreed type once. Otherwise says why not. */
 MUST_CHECK bool session_decrypt(struct session *session, const struct record *record,

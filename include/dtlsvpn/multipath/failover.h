@@ -1,7 +1,7 @@
-/* The client's paths, and its choice among them.
+/* Chooses which of a client's paths carries the data.
  *
- * The host offers paths and ranks them, but only what a path delivers counts as evidence. The
- * failover policy says when to move, and the caller does it. */
+ * The caller lists and ranks the paths, but only what a path delivers counts as evidence that it
+ * works. This module says when to move, and tunnel/client_paths.c carries that out. */
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
@@ -11,7 +11,7 @@
 enum { LINK_NAME_SIZE = 16 };
 
 /* One socket, from one link to one of the server's addresses. */
-struct offer {
+struct path_spec {
     char link[LINK_NAME_SIZE];
     struct flow flow; /* `socket`, from 1 to 65535, is the path's id: new for each new socket */
     unsigned rank;    /* lower is better */
@@ -23,8 +23,8 @@ struct offer {
 /* A link and a server address. It outlives the sockets and local addresses that serve it. */
 struct candidate {
     bool present;
-    size_t order; /* in the host's list, which breaks ties */
-    struct offer offer;
+    size_t order; /* in the caller's list, which breaks ties */
+    struct path_spec spec;
     struct path path;
     usec_t up_since;    /* NEVER while it is not known to work */
     usec_t returned_at; /* when it was last taken for being better; 0 if never */
@@ -46,15 +46,15 @@ struct move {
     enum cause cause;
     bool forced;    /* what was sent lately may be lost */
     bool confirmed; /* by the server */
-    struct offer from;
+    struct path_spec from;
     usec_t at;
-    usec_t detection; /* from the last sign of life, or the first of loss */
+    usec_t detection; /* from the last record received, or from the start of the loss */
 };
 
 /* What the server is able to do. */
 enum peer_kind {
-    PEER_MUTE,     /* answers no heartbeats */
-    PEER_STANDARD, /* answers them, one at a time, and would follow one to another path */
+    PEER_NO_HEARTBEATS, /* answers no heartbeats */
+    PEER_STANDARD,      /* answers them, one at a time, and would follow one to another path */
     PEER_OURS,
 };
 
@@ -63,17 +63,17 @@ struct failover {
     enum peer_kind peer;
     struct candidate candidates[PATHS_MAX];
     struct candidate *active; /* NULL when its link is gone */
-    struct offer in_use;      /* the active path's, as the server was told */
+    struct path_spec in_use;  /* the active path's, as the server was told */
     uint16_t switches;
     struct move move;     /* the latest */
-    usec_t trouble_since; /* 0 while the active path works */
-    usec_t last_sign;     /* of life on the active path, before the trouble */
-    bool failed;          /* the trouble was long enough to lose data */
+    usec_t suspect_since; /* 0 while the active path answers */
+    usec_t last_heard_at; /* on the active path, before it became suspect */
+    bool failed;          /* it was suspect for long enough to lose data */
 };
 
 /* Replaces the set of paths, best first. A pointer to a candidate stays valid, but it may no longer
  * be present. */
-void failover_offer(struct failover *failover, const struct offer *offers, size_t count);
+void failover_set_paths(struct failover *failover, const struct path_spec *specs, size_t count);
 
 /* NULL if no path has this id. */
 struct candidate *failover_find(struct failover *failover, uint32_t id);
@@ -83,7 +83,7 @@ struct candidate *failover_find(struct failover *failover, uint32_t id);
 void failover_start(struct failover *failover, struct candidate *candidate, enum peer_kind peer,
                     usec_t now);
 
-/* Weighs the evidence. Returns true after a move, which `active` and `move` describe. */
+/* Decides whether to move. Returns true after a move, which `active` and `move` describe. */
 MUST_CHECK bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now);
 
 /* Whether the server has yet to confirm the latest move. */
@@ -92,7 +92,7 @@ bool failover_is_announcing(const struct failover *failover);
  * move. */
 MUST_CHECK bool failover_confirm(struct failover *failover, const struct heartbeat_payload *echo);
 
-/* Whether the failover policy would move to `candidate` once it has proved steady. */
+/* Whether the client would move to `candidate` once that has proved steady. */
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
                             const struct acks *acks);
 

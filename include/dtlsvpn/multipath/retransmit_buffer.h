@@ -1,4 +1,4 @@
-/* The latest encrypted records that are not known to have arrived, to send again on another path.
+/* The latest encrypted records that are not known to have arrived, to retransmit on another path.
  *
  * They go out as they were, so the peer's replay window discards any that had arrived after all. */
 #pragma once
@@ -20,35 +20,35 @@ struct retransmit_buffer {
 };
 
 /* Whether adding a record would push out one that is waiting to be sent, even after growing. */
-bool retransmit_buffer_is_blocked(struct retransmit_buffer *log, size_t size);
+bool retransmit_buffer_is_blocked(struct retransmit_buffer *buffer, size_t size);
 
 /* Pushes out the oldest records if need be. If any are waiting, this one waits behind them. Fails
  * without memory for it, and then none is waiting. */
-bool retransmit_buffer_add(struct retransmit_buffer *log, uint64_t mark, struct bytes record,
-                           usec_t now);
+bool retransmit_buffer_add(struct retransmit_buffer *buffer, uint64_t record_id,
+                           struct bytes record, usec_t now);
 
-/* Takes in a report; see `struct report`. */
-void retransmit_buffer_confirm(struct retransmit_buffer *log, uint64_t end, uint64_t latest,
+/* Takes in the fields of a `struct ack`. */
+void retransmit_buffer_confirm(struct retransmit_buffer *buffer, uint64_t end, uint64_t latest,
                                usec_t now);
 
-/* Drops the records that were added before `before`. Only for a log that takes in no reports. */
-void retransmit_buffer_forget(struct retransmit_buffer *log, usec_t before);
+/* Drops the records that were added before `before`. Only for a buffer that takes in no acks. */
+void retransmit_buffer_forget(struct retransmit_buffer *buffer, usec_t before);
 
 /* Makes all that are left wait to be sent. */
-static inline void retransmit_buffer_rewind(struct retransmit_buffer *log)
+static inline void retransmit_buffer_rewind(struct retransmit_buffer *buffer)
 {
-    log->waiting = log->first;
+    buffer->waiting = buffer->first;
 }
 
-static inline bool retransmit_buffer_has_waiting(const struct retransmit_buffer *log)
+static inline bool retransmit_buffer_has_waiting(const struct retransmit_buffer *buffer)
 {
-    return log->waiting < log->end;
+    return buffer->waiting < buffer->end;
 }
 
-/* The next waiting record, valid until the log changes; empty if there is none. */
-struct bytes retransmit_buffer_next(struct retransmit_buffer *log, usec_t now);
+/* The next waiting record, valid until the buffer changes; empty if there is none. */
+struct bytes retransmit_buffer_next(struct retransmit_buffer *buffer, usec_t now);
 
 /* Gives back the memory that is of no use. Returns when to call again. */
-usec_t retransmit_buffer_advance(struct retransmit_buffer *log, usec_t now);
+usec_t retransmit_buffer_advance(struct retransmit_buffer *buffer, usec_t now);
 
-void retransmit_buffer_clear(struct retransmit_buffer *log);
+void retransmit_buffer_clear(struct retransmit_buffer *buffer);

@@ -11,7 +11,7 @@ struct ip_ends {
 /* Fails unless `packet` is IPv4 or IPv6, with a whole header whose length field is its size. */
 MUST_CHECK bool ip_read_ends(struct bytes packet, struct ip_ends *ends);
 
-/* Sets the length field of a whole header, and renews IPv4's header checksum. */
+/* Sets the length field of a whole header, and recomputes IPv4's header checksum. */
 void ip_set_size(uint8_t *header, size_t packet_size);
 
 /* The sum (see checksum.h) of the pseudo-header for the protocol that follows `header` directly. */

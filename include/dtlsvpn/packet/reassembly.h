@@ -1,4 +1,5 @@
-/* Puts together what was too big for the path and came in fragments. Bounded in memory and time. */
+/* Reassembles records that were too big for the path and came in fragments. Bounded in memory and
+ * time. */
 #pragma once
 
 #include "dtlsvpn/base/budget.h"
@@ -6,7 +7,7 @@
 #include "dtlsvpn/base/time.h"
 
 struct fragment {
-    uint32_t id; /* of the whole */
+    uint32_t id; /* of the record */
     uint16_t total;
     uint16_t offset;
     struct bytes data;
@@ -15,19 +16,20 @@ struct fragment {
 /* Starts zeroed, but for the budget. */
 struct reassembly {
     struct budget *budget;
-    struct whole {
+    struct reassembly_buffer {
         struct span memory;
         uint32_t id;
         uint16_t total;
-        uint16_t missing; /* 0 for a free place */
+        uint16_t missing; /* 0 for a free buffer */
         usec_t started_at;
-    } wholes[REASSEMBLIES_MAX];
+    } buffers[REASSEMBLIES_MAX];
     usec_t used_at;     /* 0 while it holds no memory */
-    uint64_t abandoned; /* wholes that lacked a fragment for too long; the caller may reset it */
+    uint64_t abandoned; /* records that lacked a fragment for too long; the caller may reset it */
 };
 
 /* Fails for a fragment that cannot be right, and without memory. Otherwise `complete` is empty, or
- * the whole, which is valid until the next call. The caller has already weeded out repeats. */
+ * the whole record, which is valid until the next call. The caller has already dropped
+ * duplicates. */
 MUST_CHECK bool reassembly_add(struct reassembly *reassembly, const struct fragment *fragment,
                                struct span *complete, usec_t now);
 

@@ -1,5 +1,5 @@
 /* Turns what the TUN device gives into finished IP packets: cuts a super-packet into its segments,
- * and completes a partial checksum. Each is written once, to where it will be encrypted. */
+ * and completes a partial checksum. Each packet is written once, to where it will be encrypted. */
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"

@@ -23,8 +23,8 @@ MUST_CHECK bool heartbeat_read(struct bytes content, struct heartbeat *heartbeat
 void heartbeat_write(struct span content, const struct heartbeat *heartbeat,
                      const struct random_source *random);
 
-/* Any peer echoes a heartbeat payload, which tells its sender what was answered. Ours also reads
- * it. */
+/* The payload of our requests. Any peer echoes it, which tells the sender what was answered. A
+ * dtlsvpn server also reads the client's choice of path from it. */
 struct heartbeat_payload {
     uint16_t path;
     uint32_t stamp;      /* the sender's time, in microseconds */
@@ -32,7 +32,7 @@ struct heartbeat_payload {
     /* From a client only */
     bool active;       /* it sends its data on this path */
     bool forced;       /* its last switch was from a path that had failed */
-    uint16_t switches; /* orders its choices */
+    uint16_t switches; /* counts its switches, so that the newest wins */
     uint16_t link_mtu;
 };
 

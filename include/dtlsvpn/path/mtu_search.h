@@ -11,8 +11,8 @@
 #include <stddef.h>
 
 struct mtu_search {
-    uint16_t base;    /* taken on trust */
-    uint16_t ceiling; /* the link's */
+    uint16_t base;    /* assumed to work */
+    uint16_t ceiling; /* the link's MTU */
     uint16_t mtu;     /* the largest size known to arrive */
     uint16_t too_big; /* the smallest size that seems not to; ceiling + 1 if none */
     uint16_t guess;   /* worth trying first */
@@ -20,12 +20,12 @@ struct mtu_search {
     bool checking;  /* the next probe is of `mtu` itself */
     bool just_lost; /* and follows the loss of one byte more */
     bool settled;
-    bool used;         /* by a packet above `base`, since it settled */
-    unsigned strikes;  /* against mtu + 1 */
-    unsigned doubts;   /* about mtu */
-    unsigned raises;   /* searches upward that found nothing */
-    usec_t due;        /* of the next probe, or of the answer to the one in flight */
-    usec_t confirm_by; /* when a large packet that is still unconfirmed starts a check */
+    bool used;              /* by a packet above `base`, since it settled */
+    unsigned losses_above;  /* of probes of mtu + 1 */
+    unsigned losses_at_mtu; /* of probes of `mtu` itself */
+    unsigned raises;        /* searches upward that found nothing */
+    usec_t due;             /* of the next probe, or of the answer to the one in flight */
+    usec_t confirm_by;      /* when a large packet that is still unconfirmed starts a check */
 };
 
 void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ceiling);
@@ -43,5 +43,6 @@ void mtu_search_answered(struct mtu_search *search, uint16_t size, usec_t now);
 void mtu_search_used(struct mtu_search *search, usec_t confirm_by);
 void mtu_search_confirmed(struct mtu_search *search);
 
-/* Someone who may be lying says that the limit is `size`, or 0 for "lower". Only starts a check. */
+/* An ICMP message, which may be forged, says that the limit is `size`, or with 0 just that it is
+ * lower. This only starts a check. */
 void mtu_search_hint(struct mtu_search *search, uint16_t size, usec_t now);

@@ -1,4 +1,4 @@
-/* What one end knows about one way to its peer, from the heartbeats that it sends there. */
+/* What one end knows about one path to its peer, from the heartbeats that it sends there. */
 #pragma once
 
 #include "dtlsvpn/base/address.h"
@@ -8,31 +8,31 @@
 
 enum path_state { PATH_ACTIVE, PATH_STANDBY, PATH_PROBING, PATH_DOWN };
 
-/* The requests of one purpose. Instants are 0 until there has been one. */
+/* Of heartbeats, or of MTU probes. The times are 0 until the first request. */
 struct request_times {
-    usec_t asked_at;
+    usec_t requested_at;
     usec_t answered_up_to; /* only an answer to a later request counts */
 };
 
 struct path {
     struct flow flow;
-    uint16_t id;     /* the client's name for it */
+    uint16_t id;     /* chosen by the client */
     bool verified;   /* the peer is known to receive there */
     uint64_t credit; /* until then, the bytes that may still be sent */
     struct rtt rtt;
 
-    struct request_times liveness;
+    struct request_times heartbeats;
     usec_t answer_due;    /* NEVER with no request in flight */
     usec_t missing_since; /* when the first of `misses` was sent */
     unsigned misses;
-    unsigned streak;  /* answers since the last miss */
-    double loss;      /* of heartbeats, there and back */
-    usec_t proved_at; /* when it last worked in both directions; 0 if never */
-    usec_t heard_at;  /* when a record last came from it */
+    unsigned streak;     /* answers since the last miss */
+    double loss;         /* of heartbeats, there and back */
+    usec_t confirmed_at; /* when it last worked in both directions; 0 if never */
+    usec_t heard_at;     /* when a record last came from it */
 
-    struct request_times sizing;
+    struct request_times mtu_probes;
     struct mtu_search mtu;
-    enum { GSO_WORKS, GSO_BLACKHOLED, GSO_BLACKHOLED_REPORTED } batches;
+    enum { GSO_WORKS, GSO_BLACKHOLED, GSO_BLACKHOLED_REPORTED } gso;
 };
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu);
@@ -61,26 +61,26 @@ MUST_CHECK static inline bool path_spend(struct path *path, size_t size)
     return true;
 }
 
-/* True once, after GSO batches have been found to vanish. */
-static inline bool path_has_gso_news(struct path *path)
+/* True once, after a GSO black hole has been detected. */
+static inline bool path_take_gso_event(struct path *path)
 {
-    if (path->batches != GSO_BLACKHOLED)
+    if (path->gso != GSO_BLACKHOLED)
         return false;
-    path->batches = GSO_BLACKHOLED_REPORTED;
+    path->gso = GSO_BLACKHOLED_REPORTED;
     return true;
 }
 
 /* Fills in the path's part of the heartbeat payload for a request that leaves now: an MTU probe, or
  * with a `probe_size` of 0, a heartbeat that is missing after `timeout`. */
-void path_ask(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,
-              usec_t timeout, usec_t now);
+void path_prepare_request(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,
+                          usec_t timeout, usec_t now);
 
 /* Takes in an echoed heartbeat payload. False if it answers no open request. */
 MUST_CHECK bool path_answered(struct path *path, const struct heartbeat_payload *fields,
                               usec_t now);
 
 /* Other evidence than a heartbeat shows that the path works in both directions. */
-void path_proved(struct path *path, usec_t now);
+void path_confirm(struct path *path, usec_t now);
 
 /* Counts a miss if the answer is overdue. */
 void path_expire(struct path *path, usec_t now);

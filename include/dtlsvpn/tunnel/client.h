@@ -11,11 +11,11 @@ struct client_options {
     struct credentials server;
     usec_t keepalive;
     usec_t peer_timeout;
-    usec_t renew_keys;
+    usec_t rekey_interval;
     bool full_tunnel; /* any inner address may lie beyond the server */
-    /* These get the caller's context. `configure` is called when the settings first come and
-     * whenever they change, and may strike out what it refuses. `refresh` asks for new sockets and
-     * a new look-up, because nothing works. */
+    /* These get the context of `tunnel_io`. `configure` is called when the settings first come and
+     * whenever they change, and may remove what it refuses. `refresh` asks for new sockets and a
+     * new look-up, because nothing works. */
     void (*configure)(void *context, struct settings *settings);
     void (*refresh)(void *context);
     /* A CRL from the server, not yet verified, for a layer that has authorities. */
@@ -30,11 +30,12 @@ MUST_CHECK struct client *client_new(const struct tunnel_io *io,
 /* Tells the server. Accepts NULL. */
 void client_free(struct client *client);
 
-/* Ends the connection if the layers' authorities no longer vouch for the server. */
+/* Ends the connection if the server's certificate is no longer trusted. */
 void client_check_server(struct client *client);
 
 /* Replaces the set of paths, best first. */
-void client_set_paths(struct client *client, const struct offer *offers, size_t count, usec_t now);
+void client_set_paths(struct client *client, const struct path_spec *specs, size_t count,
+                      usec_t now);
 
 /* `ecn` is the field in the datagram's IP header. */
 void client_receive(struct client *client, uint32_t socket, struct span datagram, uint8_t ecn,
@@ -45,7 +46,7 @@ void client_send(struct client *client, struct bytes packet, const struct offloa
 void client_finish_job(struct job *job, usec_t now);
 usec_t client_advance(struct client *client, usec_t now);
 
-/* What ICMP says. Anyone can forge it, so it only words a message or starts a check. */
+/* What ICMP says. Anyone can forge it, so it only improves an error message or starts a check. */
 void client_hint_refused(struct client *client, uint32_t socket);
 void client_hint_mtu(struct client *client, uint32_t socket, uint16_t mtu, usec_t now);
 

@@ -22,13 +22,13 @@ struct connection {
     uint64_t tx_bytes;
 
     struct acks acks;
-    struct retransmit_buffer log;
+    struct retransmit_buffer retransmit;
     usec_t burst_at; /* retransmission is paced in bursts that double */
     size_t burst_size;
     struct reassembly reassembly;
     uint32_t next_fragment_id;
     struct {
-        uint64_t mark;
+        uint64_t record_id;
         size_t size;
         bool overtaken;
     } large;                                /* the record whose arrival confirms the path's MTU */
@@ -46,10 +46,10 @@ static inline bool connection_is_ours(const struct connection *connection)
     return connection->features.tunnel_version > 0;
 }
 
-/* Sends on `path` from now on. After a `forced` move, first sends again what may have been lost. */
+/* Sends on `path` from now on. After a `forced` move, first retransmits what may have been lost. */
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now);
 
-/* Reports, retransmits, and lets go of what has expired. Returns when to call again. */
+/* Sends a due ack, retransmits, and frees what has expired. Returns when to call again. */
 usec_t connection_advance(struct connection *connection, usec_t now);
 
 /* Adds the layers and the byte counts. */
@@ -64,13 +64,13 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
                             const struct offload *offload, usec_t now);
 void connection_send_settings(struct connection *connection, enum message_type type,
                               const struct chunk *chunk, usec_t now);
-void connection_send_report(struct connection *connection);
+void connection_send_ack(struct connection *connection);
 /* Tells a client of ours that another with its key has taken over. */
 void connection_send_replaced(struct connection *connection);
 /* Sends waiting records until `budget` bytes are used up. */
 void connection_send_waiting(struct connection *connection, size_t budget, usec_t now);
 
-/* Control records, on any path: control_records.c */
+/* Control records, on any path: connection_control.c */
 
 /* Sends a heartbeat. `fields` holds the client's part, or is zero. */
 void connection_send_heartbeat(struct connection *connection, struct path *path,
@@ -84,8 +84,8 @@ usec_t connection_search_mtu(struct connection *connection, struct path *path,
 void connection_answer_heartbeat(struct connection *connection, struct path *path,
                                  struct bytes payload);
 /* Takes in a heartbeat response for `path`. Counts a drop if it answers nothing. */
-bool connection_take_answer(struct connection *connection, struct path *path,
-                            const struct heartbeat_payload *echo, usec_t now);
+bool connection_handle_answer(struct connection *connection, struct path *path,
+                              const struct heartbeat_payload *echo, usec_t now);
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
                                  uint64_t cookie);
 /* Tells the peer that the connection ends. */
@@ -121,12 +121,12 @@ struct arrival {
     };
 };
 
-/* Opens a record under one of the connection's stacks. `from` is the path that it came by, if that
- * is known. Returns false, and counts a drop, unless the record is authentic and new. */
+/* Decrypts a record under one of the connection's stacks. `from` is the path that it came by, if
+ * that is known. Returns false, and counts a drop, unless the record is authentic and new. */
 MUST_CHECK bool connection_receive(struct connection *connection, struct stack *stack,
                                    const struct record *record, struct path *from,
                                    struct arrival *arrival, usec_t now);
 
 /* Takes in a packet that the owner has checked, with the ECN field of its datagram. Returns false,
- * and counts a drop, if that ends its way. */
+ * and counts a drop, if the ECN field requires that. */
 MUST_CHECK bool connection_admit(struct connection *connection, struct span packet, uint8_t ecn);

@@ -1,4 +1,4 @@
-/* What a tunnel needs from whoever runs it: a daemon, or a simulation.
+/* The callbacks that a tunnel needs from whoever runs it: a daemon, or a simulation.
  *
  * No callback may call back into the tunnel. After each batch of input the caller calls the
  * tunnel's advance function, which returns its next deadline, and then flushes the outbox. */

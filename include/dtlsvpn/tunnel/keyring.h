@@ -1,4 +1,4 @@
-/* The generations of a connection's keys. They overlap, so that renewing them drops no packet.
+/* The generations of a connection's keys. They overlap, so that a rekey drops no packet.
  *
  * The client sends under new keys as soon as it has them, and the server once it has seen them in
  * use. Either end lets the older ones go some seconds after the peer has used the newer. */
@@ -24,8 +24,8 @@ bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now);
 /* The newest stack that receives under this CID, which may be empty; or NULL. */
 struct stack *keyring_find(const struct keyring *keyring, struct bytes cid);
 
-/* Why the layers' authorities no longer vouch for the peer of the newest keys, or NULL. */
-const char *keyring_objection(const struct keyring *keyring, const struct layers *layers);
+/* Why the certificates behind the newest keys are no longer trusted, or NULL. */
+const char *keyring_distrust_reason(const struct keyring *keyring, const struct layers *layers);
 
 /* Lets expired keys go. Returns when to call again. */
 usec_t keyring_advance(struct keyring *keyring, usec_t now);

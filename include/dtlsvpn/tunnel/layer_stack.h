@@ -29,7 +29,7 @@ static inline struct layers layers_of(struct dtls_context *const contexts[LAYERS
 struct stack {
     struct session *sessions[LAYERS_MAX];
     size_t depth;
-    uint64_t first_mark; /* the mark of sequence number 0 */
+    uint64_t first_record_id; /* the record id of sequence number 0 */
     usec_t expires_at;
     struct flow flow; /* of its handshake */
 
@@ -40,7 +40,7 @@ struct stack {
 };
 
 /* What was found in a record, and under how many layers. */
-struct opened {
+struct decrypted {
     size_t depth;
     struct plaintext plaintext;
 };
@@ -50,7 +50,7 @@ MUST_CHECK struct stack *stack_new(void);
 /* Also takes it out of its index. Accepts NULL. */
 void stack_free(struct stack *stack);
 
-/* Those of the outermost layer, with the innermost's word on the tunnel's own messages. */
+/* Those of the outermost layer, but with the innermost's tunnel version and instance. */
 struct features stack_features(const struct stack *stack);
 enum key_usage stack_key_usage(const struct stack *stack);
 
@@ -65,9 +65,9 @@ MUST_CHECK size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type,
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
                 const struct tunnel_io *io, const struct flow *flow);
 
-/* Peels as many layers as there are around the content. */
+/* Decrypts as many layers as there are around the content. */
 MUST_CHECK bool stack_decrypt(struct stack *stack, const struct record *record,
-                              struct opened *opened, enum drop *reason);
+                              struct decrypted *decrypted, enum drop *reason);
 
 /* Carries the datagrams of a layer's handshake, wrapped in the `depth` layers around that one. */
 struct flight_sender {
@@ -77,7 +77,7 @@ struct flight_sender {
     const struct flow *flow;
 };
 
-/* Valid as long as the courier. */
+/* Valid as long as `sender`. */
 struct flight_sink flight_sender_sink(struct flight_sender *sender);
 
 /* Sends the last flight of the layer at `depth`, if it is still kept. */

@@ -1,4 +1,4 @@
-/* A stack in the making: each layer's handshake in turn, inside the layers before it. */
+/* Builds a stack: runs each layer's handshake in turn, inside the layers before it. */
 #pragma once
 
 #include "dtlsvpn/dtls/handshake.h"
@@ -46,7 +46,7 @@ struct layered_handshake {
 MUST_CHECK struct layered_handshake *
 layered_handshake_new(const struct layered_handshake_plan *plan, const struct flow *flow,
                       usec_t max_wait, usec_t now);
-/* A job that is out is freed when it comes back. Accepts NULL. */
+/* A job that is still running is freed when it comes back. Accepts NULL. */
 void layered_handshake_free(struct layered_handshake *pending);
 
 void layered_handshake_receive(struct layered_handshake *pending, const struct record *record);
@@ -56,7 +56,7 @@ struct layered_handshake *layered_handshake_finish_job(struct job *job, usec_t n
 
 bool layered_handshake_is_working(const struct layered_handshake *pending);
 
-/* Repeats the flight or gives up, if it is time. Returns when to call again. */
+/* Retransmits the flight or gives up, if it is time. Returns when to call again. */
 usec_t layered_handshake_advance(struct layered_handshake *pending, usec_t now);
 
 /* After LAYERED_HANDSHAKE_DONE. */

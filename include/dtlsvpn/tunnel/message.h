@@ -11,7 +11,7 @@ enum data_kind { DATA_MESSAGE = 0, DATA_INNER_LAYER = 1, DATA_IPV4 = 4, DATA_IPV
 enum message_type {
     MESSAGE_SETTINGS_WANTED = 1,
     MESSAGE_SETTINGS = 2,
-    MESSAGE_REPORT = 3,
+    MESSAGE_ACK = 3,
     MESSAGE_FRAGMENT = 4,
     MESSAGE_CRL_WANTED = 5,
     MESSAGE_CRL = 6,
@@ -38,7 +38,7 @@ struct message {
     uint8_t type;
     union {
         struct chunk chunk;
-        struct report report;
+        struct ack ack;
         struct fragment fragment;
     };
 };

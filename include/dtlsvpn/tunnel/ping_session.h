@@ -34,8 +34,8 @@ struct ping_session_options {
     usec_t timeout; /* for each answer, also within the handshake */
     uint16_t size;  /* of each request's IP packet, at most PATH_MTU_MAX; 0 for the least */
     bool search;    /* for the MTU, after the heartbeats, if any was answered */
-    void (*tell)(void *context,
-                 const struct ping_session_event *event); /* gets the caller's context */
+    void (*notify)(void *context,
+                   const struct ping_session_event *event); /* gets the context of `tunnel_io` */
 };
 
 enum ping_session_state {

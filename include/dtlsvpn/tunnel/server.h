@@ -50,8 +50,8 @@ void server_free(struct server *server);
  * nobody else. Without memory it fails and changes nothing. */
 MUST_CHECK bool server_set_clients(struct server *server, const struct client_table *clients);
 
-/* Ends each connection whose certificate the layers' authorities no longer vouch for. */
-void server_expel(struct server *server);
+/* Ends each connection whose certificate is no longer trusted. */
+void server_recheck_certificates(struct server *server);
 
 /* `ecn` is the field in the datagram's IP header. */
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
@@ -60,7 +60,7 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
 void server_send(struct server *server, struct bytes packet, const struct offload *offload,
                  usec_t now);
 void server_finish_job(struct server *server, struct job *job, usec_t now);
-/* The caller has heard that a datagram was too big on its way to `remote`; `mtu` may be 0. */
+/* ICMP says that a datagram was too big on its way to `remote`; `mtu` may be 0. */
 void server_hint_mtu(struct server *server, const struct endpoint *remote, uint16_t mtu,
                      usec_t now);
 usec_t server_advance(struct server *server, usec_t now);

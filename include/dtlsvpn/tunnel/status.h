@@ -39,7 +39,7 @@ struct peer_view {
         const char *group;
     } layers[LAYERS_MAX];
     size_t layer_count;
-    struct path_view paths[BINDINGS_MAX];
+    struct path_view paths[CLIENT_ADDRESSES_MAX];
     size_t path_count;
 };
 
@@ -71,8 +71,8 @@ struct event {
     usec_t verification;
 };
 
-/* `offer` is NULL on a server. */
-struct path_view path_view_of(const struct path *path, const struct offer *offer,
+/* `spec` is NULL on a server. */
+struct path_view path_view_of(const struct path *path, const struct path_spec *spec,
                               enum path_state state);
 
 /* As they stand in JSON. Scripts depend on these. */
