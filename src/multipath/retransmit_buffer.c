@@ -1,4 +1,5 @@
-/* The retransmit buffer: a ring of entries over a ring of bytes. */
+/* The retransmit buffer: a ring of entries over a ring of bytes. tunnel/connection_retransmit.c
+ * sends from it. */
 #include "dtlsvpn/multipath/retransmit_buffer.h"
 
 #include "dtlsvpn/base/timers.h"

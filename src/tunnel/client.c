@@ -1,5 +1,6 @@
 /* The client's states: connecting, up, stalled, and starting over. */
 #include "client_state.h"
+#include "rekey.h"
 
 #include "dtlsvpn/base/timers.h"
 
@@ -116,12 +117,9 @@ static void take_keys(struct client *client, const struct connector_result *resu
 {
     struct connection *connection = &client->connection;
     struct features features = stack_features(result->stack);
-    bool continues = client->connected && connection_is_ours(connection) &&
-                     features.tunnel_version == connection->features.tunnel_version;
+    bool continues = client->connected && rekey_is_possible(connection, &features);
     if (continues) {
-        keyring_add(&connection->keys, result->stack, now);
-        keyring_send_with(&connection->keys, result->stack);
-        connection->heard_at = now;
+        rekey_client_add_keys(connection, result->stack, now);
     } else {
         client_disconnect(client, "new keys take the place of the old");
         connection_init(connection, client->io, NULL, result->stack, now);
@@ -149,7 +147,7 @@ static usec_t check_timeouts(struct client *client, usec_t now)
     usec_t dead_at = connection->features.peer_answers
                          ? connection->heard_at + client->options.peer_timeout
                          : NEVER;
-    usec_t stale_at = client->keyed_at + client->options.rekey_interval + REKEY_GRACE;
+    usec_t stale_at = rekey_client_deadline(client);
     if (now >= dead_at)
         client_disconnect(client, "the server no longer answers");
     else if (now >= stale_at || stack_key_usage(connection->keys.sending) == KEY_USAGE_EXHAUSTED)
@@ -191,7 +189,7 @@ static usec_t advance_connection(struct client *client, usec_t now)
     deadline = earlier(deadline, crl_fetch_advance(&client->crl_fetch, &client->connection, now));
     update_stalled(client, now);
     deadline = earlier(deadline, connection_advance(&client->connection, now));
-    usec_t rekey_at = client->keyed_at + client->options.rekey_interval;
+    usec_t rekey_at = rekey_client_due_at(client);
     deadline = earlier(deadline, now < rekey_at ? rekey_at : NEVER);
     return earlier(deadline, now < stall_at(client) ? stall_at(client) : NEVER);
 }
@@ -202,10 +200,7 @@ static enum connector_mode connector_mode(const struct client *client, usec_t no
         return CONNECTOR_CONNECT;
     if (now >= stall_at(client))
         return CONNECTOR_RECOVER;
-    if (now >= client->keyed_at + client->options.rekey_interval ||
-        stack_key_usage(client->connection.keys.sending) != KEY_USAGE_LOW)
-        return CONNECTOR_REKEY;
-    return CONNECTOR_IDLE;
+    return rekey_client_is_due(client, now) ? CONNECTOR_REKEY : CONNECTOR_IDLE;
 }
 
 /* A NAT or a firewall may have begun to block our port, or the server may have moved. */

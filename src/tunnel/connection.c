@@ -1,10 +1,6 @@
 /* Sets up, moves and clears a connection, and runs its timers. */
 #include "dtlsvpn/tunnel/connection.h"
 
-#include "dtlsvpn/base/timers.h"
-
-enum { FIRST_BURST_SIZE = 4096 };
-
 void connection_init(struct connection *connection, const struct tunnel_io *io,
                      struct budget *buffers, struct stack *stack, usec_t now)
 {
@@ -35,32 +31,17 @@ void connection_move(struct connection *connection, struct path *path, bool forc
     connection->acks.answers = 0;
     if (!forced)
         return;
-    retransmit_buffer_rewind(&connection->retransmit);
-    connection->burst_at = now;
-    connection->burst_size = FIRST_BURST_SIZE;
+    connection_retransmit_start(connection, now);
     if (connection_is_ours(connection))
         connection->acks.ack_due = now; /* so that the peer retransmits only what is missing */
-}
-
-static usec_t pace(struct connection *connection, usec_t now)
-{
-    if (!connection->path || !retransmit_buffer_has_waiting(&connection->retransmit))
-        return NEVER;
-    if (now >= connection->burst_at) {
-        connection_send_waiting(connection, connection->burst_size, now);
-        connection->burst_size = MIN(2 * connection->burst_size, (size_t)RETRANSMIT_BYTES_MAX);
-        connection->burst_at =
-            now + later(connection->path->rtt.smoothed / RETRANSMIT_BURSTS_PER_RTT,
-                        RETRANSMIT_BURST_INTERVAL_MIN);
-    }
-    return retransmit_buffer_has_waiting(&connection->retransmit) ? connection->burst_at : NEVER;
 }
 
 usec_t connection_advance(struct connection *connection, usec_t now)
 {
     if (now >= connection->acks.ack_due)
         connection_send_ack(connection);
-    usec_t deadline = earlier(connection->acks.ack_due, pace(connection, now));
+    usec_t deadline =
+        earlier(connection->acks.ack_due, connection_retransmit_advance(connection, now));
     deadline = earlier(deadline, retransmit_buffer_advance(&connection->retransmit, now));
     deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
     connection->io->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;

@@ -74,25 +74,13 @@ static void send_in_fragments(struct connection *connection, struct bytes record
     }
 }
 
-/* `record` lies outside the outbox. */
-static void send_copy(struct connection *connection, struct bytes record)
+void connection_send_copy(struct connection *connection, struct bytes record)
 {
     if (record.size > room_on_path(connection))
         send_in_fragments(connection, record);
     else
         outbox_add(connection->io->outbox, &connection->path->flow, record,
                    send_options_of_data(connection, ECN_NOT_ECT));
-}
-
-void connection_send_waiting(struct connection *connection, size_t budget, usec_t now)
-{
-    for (size_t sent = 0; sent < budget;) {
-        struct bytes record = retransmit_buffer_next(&connection->retransmit, now);
-        if (record.size == 0)
-            return;
-        send_copy(connection, record);
-        sent += record.size;
-    }
 }
 
 /* Watches the largest record since the last that was confirmed, in case the path has shrunk. */
@@ -119,7 +107,7 @@ static uint8_t *begin_record(struct connection *connection, size_t content_size,
     size_t size = content_size + stack_overhead(stack, stack->depth);
     /* Send waiting records ahead of their pace, rather than push them out of the buffer. */
     while (connection->path && retransmit_buffer_is_blocked(&connection->retransmit, size))
-        connection_send_waiting(connection, 1, now);
+        connection_retransmit(connection, 1, now);
     return outbox_reserve(connection->io->outbox, size) + stack_headroom(stack, stack->depth);
 }
 
@@ -129,7 +117,7 @@ static void send_out_of_place(struct connection *connection, struct bytes record
     uint8_t copy[PATH_MTU_MAX];
     memcpy(copy, record.data, record.size);
     record.data = copy;
-    send_copy(connection, record);
+    connection_send_copy(connection, record);
     if (connection->mirror && path_spend(connection->mirror, record.size))
         outbox_add(connection->io->outbox, &connection->mirror->flow, record,
                    (struct send_options){0});

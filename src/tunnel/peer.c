@@ -78,15 +78,6 @@ struct peer *peer_new(struct server_core *core, struct account *account, struct 
     return peer;
 }
 
-void peer_add_keys(struct peer *peer, struct stack *stack, usec_t now)
-{
-    peer->serial = ++peer->core->handshakes;
-    stack->owner = peer;
-    keyring_add(&peer->connection.keys, stack, now);
-    peer->connection.heard_at = now;
-    peer_wake(peer);
-}
-
 void peer_end(struct peer *peer, const char *reason)
 {
     struct account_state *state = &peer->account->state;
@@ -138,85 +129,6 @@ static usec_t push_settings(struct peer *peer, usec_t now)
     return peer->push_at;
 }
 
-/* The client's keep-alives serve both ends, so the server waits a quarter longer. */
-static usec_t next_heartbeat(const struct peer *peer, const struct path *path, usec_t now)
-{
-    const struct connection *connection = &peer->connection;
-    usec_t keepalive = peer->core->keepalive;
-    usec_t requested_at = path->heartbeats.requested_at;
-    if (path->answer_due != NEVER)
-        return path->answer_due;
-    if (path->misses > 0) {
-        bool gone = path->misses >= PATH_MISSES_MAX && connection->heard_at <= requested_at;
-        return requested_at +
-               backoff(SERVER_HEARTBEAT_RETRY, gone ? path->misses - 1 : 0, keepalive);
-    }
-    if (peer->stalled || (peer_is_tunnel(peer) && path->rtt.smoothed == 0 && requested_at == 0))
-        return now;
-    usec_t at =
-        connection->heard_at + earlier(keepalive + keepalive / 4, peer->core->peer_timeout / 2);
-    /* Without acks, nothing else shows that the client hears us. */
-    if (peer_is_tunnel(peer) && !connection_is_ours(connection))
-        return earlier(at, later(path->confirmed_at, requested_at) + keepalive + keepalive / 4);
-    if (acks_wants_sample(&connection->acks))
-        at = earlier(at, requested_at + SERVER_RTT_SAMPLE_INTERVAL);
-    usec_t suspect_at = acks_suspect_at(&connection->acks, rtt_timeout(&path->rtt));
-    return suspect_at == NEVER
-               ? at
-               : earlier(at, later(suspect_at, requested_at) + SERVER_HEARTBEAT_RETRY);
-}
-
-/* Only an answer ends a stall. The way to the client may be dead while its records still come, and
- * its acks may be of data from before. */
-static void update_stalled(struct peer *peer, const struct path *path)
-{
-    bool stalled = path->misses >= PATH_MISSES_MAX || (peer->stalled && path->streak == 0);
-    if (stalled != peer->stalled)
-        peer_notify(peer, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
-    peer->stalled = stalled;
-}
-
-static usec_t peer_advance_heartbeats(struct peer *peer, usec_t now)
-{
-    struct connection *connection = &peer->connection;
-    struct path *path = connection->path;
-    if (!connection->features.peer_answers)
-        return NEVER;
-    path_expire(path, now);
-    update_stalled(peer, path);
-    if (now >= next_heartbeat(peer, path, now))
-        connection_send_heartbeat(connection, path, (struct heartbeat_payload){0}, now);
-    usec_t deadline = next_heartbeat(peer, path, now);
-
-    /* A path has its ceiling once a heartbeat has told its id and link MTU. */
-    if (peer_is_tunnel(peer) && path->id != 0 && !peer->stalled)
-        deadline = earlier(
-            deadline, connection_search_mtu(connection, path, (struct heartbeat_payload){0}, now));
-    if (path->mtu.settled && path->mtu.mtu != peer->reported_mtu) {
-        peer->reported_mtu = path->mtu.mtu;
-        peer_notify(peer, (struct event){.kind = EVENT_PATH_MTU});
-    }
-    if (path_take_gso_event(path))
-        peer_notify(peer, (struct event){.kind = EVENT_OFFLOAD_OFF});
-    return deadline;
-}
-
-static usec_t check_delivery(struct peer *peer, usec_t now)
-{
-    const struct connection *connection = &peer->connection;
-    if (!connection_is_ours(connection) && connection->tx_bytes != peer->rechecked_bytes) {
-        peer->rechecked_bytes = connection->tx_bytes;
-        path_validation_recheck_active(&peer->validation, now);
-    }
-    usec_t since = connection->acks.unconfirmed_since;
-    usec_t overdue_at =
-        since == NEVER ? NEVER : since + ACK_DELAY + 2 * rtt_timeout(&connection->path->rtt);
-    if (now < overdue_at && connection->path->misses == 0)
-        return overdue_at;
-    path_validation_retry_claims(&peer->validation, now);
-    return NEVER;
-}
-
 void peer_advance(struct peer *peer, usec_t now)
 {
     struct connection *connection = &peer->connection;
@@ -233,14 +145,7 @@ void peer_advance(struct peer *peer, usec_t now)
         return;
     }
 
-    deadline = earlier(deadline, check_delivery(peer, now));
-    uint64_t cookie;
-    for (struct client_address *address;
-         (address = path_validation_next_challenge(&peer->validation, &connection->io->random,
-                                                   &cookie, now));)
-        connection_send_routability(connection, &address->path, PATH_CHALLENGE, cookie);
-    peer_follow_validation(peer, now);
-    deadline = earlier(deadline, path_validation_deadline(&peer->validation));
+    deadline = earlier(deadline, peer_advance_validation(peer, now));
     deadline = earlier(deadline, peer_advance_heartbeats(peer, now));
     deadline = earlier(deadline, push_settings(peer, now));
     deadline = earlier(deadline, connection_advance(connection, now));

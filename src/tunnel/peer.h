@@ -48,8 +48,7 @@ struct peer {
 /* Takes over the stack, even when it fails for lack of memory. */
 struct peer *peer_new(struct server_core *core, struct account *account, struct stack *stack,
                       usec_t now);
-/* Takes over the keys of a later handshake by the same run of the client. */
-void peer_add_keys(struct peer *peer, struct stack *stack, usec_t now);
+
 /* `reason` is for the event. The peer is not told. */
 void peer_end(struct peer *peer, const char *reason);
 
@@ -76,6 +75,16 @@ bool peer_is_tunnel(const struct peer *peer);
 void peer_notify(const struct peer *peer, struct event event);
 /* Sends the data to the active address from now on. */
 void peer_move(struct peer *peer, bool forced, usec_t now);
-/* The same if path validation has changed the active address, with a handover event. */
-void peer_follow_validation(struct peer *peer, usec_t now);
 void peer_send_settings(struct peer *peer, size_t offset, usec_t now);
+
+/* peer_validation.c */
+
+/* Moves the data if path validation has changed the active address, and reports the handover. */
+void peer_follow_validation(struct peer *peer, usec_t now);
+/* Sends the challenges that are due. Returns when to call again. */
+usec_t peer_advance_validation(struct peer *peer, usec_t now);
+
+/* peer_heartbeat.c */
+
+/* Sends the heartbeat and the MTU probe that are due. Returns when to call again. */
+usec_t peer_advance_heartbeats(struct peer *peer, usec_t now);

@@ -3,6 +3,7 @@
 
 #include "access_control.h"
 #include "crl_transfer.h"
+#include "rekey.h"
 
 #include "dtlsvpn/packet/ip.h"
 
@@ -148,33 +149,6 @@ static struct client_address *track_source(struct peer *peer, struct client_addr
     return address;
 }
 
-void peer_follow_validation(struct peer *peer, usec_t now)
-{
-    struct path_validation *validation = &peer->validation;
-    struct path *from = peer->connection.path;
-    struct path *to = &validation->active->path;
-    bool forced = validation->forced && to->id == validation->chosen_path;
-    if (from == to && !forced)
-        return;
-    bool rebound = from->id == to->id || from->id == 0;
-    validation->forced &= !forced;
-    if (!connection_is_ours(&peer->connection)) /* no acks: presume that the rest arrived */
-        retransmit_buffer_forget(&peer->connection.retransmit,
-                                 validation->active->check.started_at - rtt_timeout(&from->rtt));
-    to->misses = from->misses; /* a claim is no proof that it hears us there */
-    peer_move(peer, forced || rebound, now);
-    if (from == to || !peer_is_tunnel(peer))
-        return;
-
-    struct path_view left = path_view_of(from, NULL, PATH_STANDBY);
-    usec_t since = rebound ? validation->active->check.started_at : validation->switched_at;
-    peer->account->state.counts.handovers++;
-    peer_notify(peer, (struct event){.kind = EVENT_HANDOVER,
-                                     .from = &left,
-                                     .cause = rebound ? CAUSE_NEW_ADDRESS : CAUSE_CLIENT_CHOICE,
-                                     .verification = now - since});
-}
-
 void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flow,
                   const struct record *record, uint8_t ecn, usec_t now)
 {
@@ -188,11 +162,8 @@ void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flo
         peer_end(peer, "the client has closed the connection");
         return;
     }
-    if (arrival.new_keys) {
-        peer->account->state.newest_tunnel_serial = peer->serial;
-        peer->account->state.counts.handshakes++;
-        peer_notify(peer, (struct event){.kind = EVENT_KEYS_RENEWED});
-    }
+    if (arrival.new_keys)
+        rekey_server_complete(peer);
     from = track_source(peer, from, flow, &arrival, now);
     if (from)
         path_heard(&from->path, record->whole.size, now);

@@ -2,6 +2,7 @@
 #include "dtlsvpn/tunnel/server.h"
 
 #include "crl_transfer.h"
+#include "rekey.h"
 #include "server_state.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -175,14 +176,6 @@ static bool index_stack(struct server *server, struct stack *stack)
     return stack->index != NULL;
 }
 
-static bool is_rekey(const struct stack *stack, const struct peer *tunnel)
-{
-    struct features features = stack_features(stack);
-    return tunnel && connection_is_ours(&tunnel->connection) &&
-           features.tunnel_version == tunnel->connection.features.tunnel_version &&
-           features.instance == tunnel->connection.features.instance;
-}
-
 void server_finish_job(struct server *server, struct job *job, usec_t now)
 {
     struct stack *stack = listener_finish_job(&server->listener, job, now);
@@ -191,8 +184,8 @@ void server_finish_job(struct server *server, struct job *job, usec_t now)
     struct account *account = registry_find(&server->core.registry, &stack->sessions[0]->peer);
     if (!account || account->expired || !index_stack(server, stack))
         stack_free(stack);
-    else if (is_rekey(stack, account->state.tunnel))
-        peer_add_keys(account->state.tunnel, stack, now);
+    else if (rekey_server_matches(stack, account->state.tunnel))
+        rekey_server_add_keys(account->state.tunnel, stack, now);
     else
         peer_new(&server->core, account, stack, now);
 }

@@ -67,10 +67,19 @@ void connection_send_settings(struct connection *connection, enum message_type t
 void connection_send_ack(struct connection *connection);
 /* Tells a client of ours that another with its key has taken over. */
 void connection_send_replaced(struct connection *connection);
-/* Sends waiting records until `budget` bytes are used up. */
-void connection_send_waiting(struct connection *connection, size_t budget, usec_t now);
+/* Sends an encrypted record that lies outside the outbox, in fragments if need be. */
+void connection_send_copy(struct connection *connection, struct bytes record);
 
-/* Control records, on any path: connection_control.c */
+/* Retransmission: connection_retransmit.c */
+
+/* Queues every record that is not known to have arrived. New ones wait behind them. */
+void connection_retransmit_start(struct connection *connection, usec_t now);
+/* Sends waiting records now, until `budget` bytes are used up. */
+void connection_retransmit(struct connection *connection, size_t budget, usec_t now);
+/* Sends the next burst if it is due. Returns when to call again. */
+usec_t connection_retransmit_advance(struct connection *connection, usec_t now);
+
+/* Heartbeats, on any path: connection_heartbeat.c */
 
 /* Sends a heartbeat. `fields` holds the client's part, or is zero. */
 void connection_send_heartbeat(struct connection *connection, struct path *path,
@@ -86,6 +95,16 @@ void connection_answer_heartbeat(struct connection *connection, struct path *pat
 /* Takes in a heartbeat response for `path`. Counts a drop if it answers nothing. */
 bool connection_handle_answer(struct connection *connection, struct path *path,
                               const struct heartbeat_payload *echo, usec_t now);
+
+/* Control records, on any path: connection_control.c */
+
+/* Room for a control record's content. Gives NULL, and counts a drop, if the path is unverified and
+ * its credit is too small. */
+uint8_t *connection_begin_control(struct connection *connection, struct path *path,
+                                  size_t content_size);
+/* Encrypts that content and queues the record. */
+void connection_finish_control(struct connection *connection, const struct path *path, uint8_t type,
+                               struct span content);
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
                                  uint64_t cookie);
 /* Tells the peer that the connection ends. */
