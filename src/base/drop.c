@@ -1,6 +1,8 @@
 /* The names of the drop counters. */
 #include "dtlsvpn/base/drop.h"
 
+#include <assert.h>
+
 const char *drop_name(enum drop reason)
 {
     static const char *const names[DROP_REASON_COUNT] = {
@@ -24,5 +26,6 @@ const char *drop_name(enum drop reason)
         [DROP_CLIENT_TO_CLIENT] = "client_to_client",
         [DROP_NOT_ALLOWED] = "not_allowed",
     };
+    assert(reason < DROP_REASON_COUNT && names[reason]);
     return names[reason];
 }

@@ -1,6 +1,8 @@
 /* Gathers outgoing datagrams into GSO batches. */
 #include "dtlsvpn/base/outbox.h"
 
+#include <assert.h>
+
 /* A GSO batch costs the kernel much the same whatever its length. So after a full batch, the outbox
  * is flushed unless it has room for another full one. */
 static size_t room_needed(const struct outbox *outbox, size_t size)
@@ -13,6 +15,7 @@ static size_t room_needed(const struct outbox *outbox, size_t size)
 
 uint8_t *outbox_reserve(struct outbox *outbox, size_t size)
 {
+    assert(size <= GSO_BATCH_SIZE_MAX);
     if (room_needed(outbox, size) > OUTBOX_SIZE - outbox->used ||
         outbox->batch_count == OUTBOX_BATCHES_MAX)
         outbox_flush(outbox);
@@ -30,11 +33,13 @@ static bool can_join(const struct gso_batch *batch, const struct flow *flow, siz
 size_t outbox_commit(struct outbox *outbox, const struct flow *flow, size_t size,
                      struct send_options send_options)
 {
+    assert(size > 0 && size <= OUTBOX_SIZE - outbox->used);
     struct gso_batch *last = outbox->joinable ? &outbox->batches[outbox->batch_count - 1] : NULL;
     if (last && send_options.by_gso && last->ecn == send_options.ecn &&
         can_join(last, flow, size)) {
         last->bytes.size += size;
     } else {
+        assert(outbox->batch_count < OUTBOX_BATCHES_MAX);
         last = &outbox->batches[outbox->batch_count++];
         *last = (struct gso_batch){
             *flow, {outbox->memory + outbox->used, size}, size, send_options.ecn};

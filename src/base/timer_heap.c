@@ -1,6 +1,7 @@
 /* A binary min-heap of timers, each of which knows its own index. */
 #include "dtlsvpn/base/timer_heap.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static void put(struct timer_heap *timers, struct heap_timer *timer, size_t index)
@@ -26,6 +27,11 @@ static void sift(struct timer_heap *timers, struct heap_timer *timer)
     put(timers, timer, index);
 }
 
+static inline bool contains(const struct timer_heap *timers, const struct heap_timer *timer)
+{
+    return timer->index < timers->count && timers->heap[timer->index] == timer;
+}
+
 bool timer_heap_add(struct timer_heap *timers, struct heap_timer *timer, void *owner, usec_t due)
 {
     if (timers->count == timers->capacity) {
@@ -46,12 +52,14 @@ void timer_heap_move(struct timer_heap *timers, struct heap_timer *timer, usec_t
 {
     if (timer->due == due)
         return;
+    assert(contains(timers, timer));
     timer->due = due;
     sift(timers, timer);
 }
 
 void timer_heap_remove(struct timer_heap *timers, struct heap_timer *timer)
 {
+    assert(contains(timers, timer));
     struct heap_timer *last = timers->heap[--timers->count];
     if (last == timer)
         return;

@@ -2,6 +2,7 @@
 #include "engine.h"
 #include "trust.h"
 
+#include <assert.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <stdlib.h>
@@ -83,6 +84,7 @@ static bool set_groups(SSL_CTX *ssl, const struct layer *layer, const struct sui
     for (size_t i = 0; ecdsa && (each = group_at(i)); i++)
         if (each->exchange == EXCHANGE_ECDHE && each->nid != curves[0])
             curves[count++] = each->nid;
+    assert(count <= COUNT_OF(curves));
     return SSL_CTX_set1_groups(ssl, curves, (long)count);
 }
 

@@ -7,6 +7,7 @@
 #include "engine.h"
 #include "failure.h"
 
+#include <assert.h>
 #include <openssl/err.h>
 #include <stdlib.h>
 
@@ -262,6 +263,7 @@ static void start(struct handshake *handshake)
 
 void handshake_run_job(struct handshake *handshake)
 {
+    assert(handshake->has_job);
     ERR_clear_error();
     if (!handshake->engine.ssl)
         start(handshake);
@@ -303,12 +305,14 @@ bool handshake_begin_job(struct handshake *handshake)
 
 enum handshake_state handshake_end_job(struct handshake *handshake)
 {
+    assert(handshake->has_job);
     handshake->has_job = false;
     return handshake->state;
 }
 
 void handshake_send_flight(struct handshake *handshake, const struct flight_sink *sink)
 {
+    assert(!handshake->has_job);
     flight_send(&handshake->flight, handshake->session, sink);
 }
 
@@ -324,6 +328,7 @@ const char *handshake_peer_label(const struct handshake *handshake)
 
 struct session *handshake_accept(struct handshake *handshake)
 {
+    assert(!handshake->has_job && handshake->session);
     struct session *session = handshake->session;
     session->last_flight = handshake->flight;
     handshake->flight = (struct flight){0};

@@ -1,6 +1,7 @@
 /* Key expansion, nonces and additional data for protected records. */
 #include "dtlsvpn/dtls/record_key.h"
 
+#include <assert.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/kdf.h>
@@ -43,6 +44,7 @@ bool record_key_init(struct record_key *key, const struct key_source *source, en
     size_t mac_size = cbc ? suite->tag_size : 0;
     size_t nonce_size = cbc ? 0 : SUITE_NONCE_SIZE - suite->explicit_nonce_size;
     size_t side = sender == SENT_BY_SERVER ? 1 : 0;
+    assert(2 * (mac_size + suite->key_size + nonce_size) <= sizeof block);
     const uint8_t *keys = block + 2 * mac_size;
     if (expand(source, block, 2 * (mac_size + suite->key_size + nonce_size))) {
         if (cbc)

@@ -3,6 +3,8 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
+
 static bool is_same_link_and_server(const struct path_spec *a, const struct path_spec *b)
 {
     return strcmp(a->link, b->link) == 0 && endpoint_equal(&a->flow.remote, &b->flow.remote);
@@ -81,6 +83,7 @@ static void mark_down(struct candidate *left, enum cause cause, usec_t now)
 static bool move_to(struct failover *failover, struct candidate *to, enum cause cause,
                     usec_t detection_start, usec_t now)
 {
+    assert(to->present);
     if (to != failover->active) {
         if (failover->active && cause != CAUSE_BETTER_PATH)
             mark_down(failover->active, cause, now);
@@ -250,6 +253,7 @@ static bool replace_lost(struct failover *failover, const struct acks *acks, use
 
 bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now)
 {
+    assert(!failover->active || failover->active->present);
     track_uptimes(failover, now);
     age_round_trips(failover, acks, now);
     struct candidate *active = failover->active;

@@ -5,6 +5,7 @@
 #include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ecn.h"
 
+#include <assert.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -74,6 +75,7 @@ bool fq_codel_is_empty(const struct fq_codel *queue)
 /* The slot is free from now on, but keeps its packet until it is used again. */
 static struct slot *take_first(struct fq_codel *queue, struct flow_queue *flow)
 {
+    assert(flow->first && queue->count > 0);
     struct slot *slot = flow->first;
     flow->first = slot->next;
     flow->bytes -= slot->size;

@@ -4,6 +4,7 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <string.h>
 
 struct entry {
@@ -59,6 +60,7 @@ static void free_store(struct retransmit_buffer *buffer)
 
 static bool resize(struct retransmit_buffer *buffer, uint32_t capacity)
 {
+    assert(capacity >= FIRST_CAPACITY && powerof2(capacity));
     struct retransmit_store *store = budget_alloc(buffer->budget, store_size(capacity));
     if (!store)
         return false;
@@ -67,6 +69,7 @@ static bool resize(struct retransmit_buffer *buffer, uint32_t capacity)
     uint32_t offset = 0;
     for (uint64_t i = buffer->first; buffer->store && i < buffer->end; i++) {
         struct entry entry = *entry_at(buffer, i);
+        assert(entry.size <= capacity - offset);
         memcpy(store_bytes(store) + offset, store_bytes(buffer->store) + entry.offset, entry.size);
         entry.offset = offset;
         *entry_in(store, i) = entry;
@@ -186,6 +189,7 @@ void retransmit_buffer_forget(struct retransmit_buffer *buffer, usec_t before)
 
 struct bytes retransmit_buffer_next(struct retransmit_buffer *buffer, usec_t now)
 {
+    assert(buffer->first <= buffer->waiting && buffer->waiting <= buffer->end);
     while (retransmit_buffer_has_waiting(buffer)) {
         const struct entry *entry = entry_at(buffer, buffer->waiting++);
         if (entry->expires_at > now)

@@ -6,6 +6,7 @@
 #include "dtlsvpn/packet/ip.h"
 #include "layout.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* A TCP or UDP packet that is whole, and has neither IP options nor extension headers. */
@@ -195,6 +196,7 @@ static void finish_run(const struct coalescer *coalescer, struct run *run)
 static void extend_run(const struct coalescer *coalescer, struct run *run,
                        const struct segment *next)
 {
+    assert(run->count > 0 && run->count < COALESCE_PARTS_MAX);
     size_t size = payload_size(next);
     run->parts[run->count++] = (struct iovec){next->packet.data + next->header_size, size};
     run->size += size;

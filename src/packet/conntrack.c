@@ -5,6 +5,7 @@
 #include "dtlsvpn/base/table.h"
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -41,6 +42,7 @@ static void enlist(struct conntrack *conntrack, struct tracked_flow *flow)
 
 static void delist(struct conntrack *conntrack, struct tracked_flow *flow)
 {
+    assert(conntrack->counts[flow->state] > 0);
     DL_DELETE(conntrack->by_age[flow->state], flow);
     if (conntrack->counts[flow->state]-- > FLOWS_GUARANTEED)
         conntrack->pool->taken[flow->state]--;

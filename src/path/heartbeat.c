@@ -1,6 +1,8 @@
 /* Reads and writes heartbeats and heartbeat payloads. */
 #include "dtlsvpn/path/heartbeat.h"
 
+#include <assert.h>
+
 enum { PADDING_MIN = 16, FLAG_ACTIVE = 1, FLAG_FORCED = 2 };
 
 bool heartbeat_read(struct bytes content, struct heartbeat *heartbeat)
@@ -19,6 +21,7 @@ void heartbeat_write(struct span content, const struct heartbeat *heartbeat,
     struct writer writer = writer_of(content.data, content.size);
     write_number(&writer, heartbeat->type, 1);
     write_vector(&writer, heartbeat->payload, 2);
+    assert(!writer.failed && content.size - writer.size >= PADDING_MIN);
     random_fill(random, content.data + writer.size, content.size - writer.size);
 }
 

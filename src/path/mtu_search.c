@@ -5,6 +5,8 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
+
 enum { BASE_IPV4 = 576, BASE_IPV6 = 1280 };
 
 static void start_from_base(struct mtu_search *search)
@@ -33,6 +35,7 @@ static bool is_complete(const struct mtu_search *search)
 
 static uint16_t next_size(const struct mtu_search *search)
 {
+    assert(search->base <= search->mtu && search->mtu <= search->ceiling);
     if (search->checking)
         return search->mtu;
     if (search->guess > search->mtu && search->guess < search->too_big)

@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -89,6 +90,7 @@ static void follow_choice(struct path_validation *validation)
     if (chosen &&
         !(validation->active->bound && is_claiming(validation->active, validation->chosen_path)))
         validation->active = chosen;
+    assert(validation->active->path.verified);
     validation->active->answered = false;
 }
 
@@ -337,6 +339,7 @@ struct client_address *path_validation_next_challenge(struct path_validation *va
         }
         if (each == validation->active && check->sent > 0)
             path_validation_retry_claims(validation, now);
+        assert(check->sent < COUNT_OF(check->challenges));
         random_fill(random, cookie, sizeof *cookie);
         check->challenges[check->sent].cookie = *cookie;
         check->challenges[check->sent].sent_at = now;

@@ -7,6 +7,7 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -160,6 +161,7 @@ bool admission_take(struct admission *admission, struct admission_slot *slot,
 
 void admission_leave(struct admission *admission, struct admission_slot *slot)
 {
+    assert(admission->count > 0);
     DL_DELETE(admission->taken, slot);
     admission->count--;
     release(admission, slot->address);

@@ -4,6 +4,7 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -143,6 +144,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
 
 static usec_t check_timeouts(struct client *client, usec_t now)
 {
+    assert(client->connected);
     const struct connection *connection = &client->connection;
     usec_t dead_at = connection->features.peer_answers
                          ? connection->heard_at + client->options.peer_timeout
@@ -253,6 +255,7 @@ void client_describe(const struct client *client, struct peer_view *view)
     for (size_t i = 0; i < PATHS_MAX; i++) {
         const struct candidate *each = &client->failover.candidates[i];
         if (each->present) {
+            assert(each->order < COUNT_OF(view->paths));
             view->paths[each->order] = client_view_path(client, each);
             view->path_count++;
         }

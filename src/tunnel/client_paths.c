@@ -4,6 +4,8 @@
 
 #include "dtlsvpn/multipath/heartbeat_schedule.h"
 
+#include <assert.h>
+
 static size_t index_of(const struct client *client, const struct candidate *candidate)
 {
     return (size_t)(candidate - client->failover.candidates);
@@ -100,6 +102,7 @@ static void notify_changes(struct client *client, const struct candidate *candid
 
 usec_t client_advance_paths(struct client *client, usec_t now)
 {
+    assert(client->connected);
     struct failover *failover = &client->failover;
     for (size_t i = 0; i < PATHS_MAX; i++)
         if (failover->candidates[i].present)

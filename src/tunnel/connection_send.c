@@ -5,6 +5,8 @@
 #include "dtlsvpn/packet/ecn.h"
 #include "dtlsvpn/packet/segment.h"
 
+#include <assert.h>
+
 static size_t largest_record(const struct connection *connection)
 {
     size_t asked = connection->features.fragment_max;
@@ -76,6 +78,7 @@ static void send_in_fragments(struct connection *connection, struct bytes record
 
 void connection_send_copy(struct connection *connection, struct bytes record)
 {
+    assert(connection->path);
     if (record.size > room_on_path(connection))
         send_in_fragments(connection, record);
     else
@@ -115,6 +118,7 @@ static uint8_t *begin_record(struct connection *connection, size_t content_size,
 static void send_out_of_place(struct connection *connection, struct bytes record)
 {
     uint8_t copy[PATH_MTU_MAX];
+    assert(record.size <= sizeof copy);
     memcpy(copy, record.data, record.size);
     record.data = copy;
     connection_send_copy(connection, record);
@@ -201,6 +205,7 @@ void connection_send_settings(struct connection *connection, enum message_type t
     size_t most = MESSAGE_OVERHEAD_MAX + chunk->data.size;
     struct writer writer = writer_of(begin_record(connection, most, now), most);
     message_write(&writer, &(struct message){.type = (uint8_t)type, .chunk = *chunk});
+    assert(!writer.failed);
     finish_record(connection, writer.start, writer.size, ECN_NOT_ECT, now);
 }
 

@@ -3,8 +3,11 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
+
 static void discard(struct keyring *keyring, size_t index)
 {
+    assert(index < keyring->count);
     stack_free(keyring->stacks[index]);
     for (keyring->count--; index < keyring->count; index++)
         keyring->stacks[index] = keyring->stacks[index + 1];
@@ -12,6 +15,7 @@ static void discard(struct keyring *keyring, size_t index)
 
 void keyring_add(struct keyring *keyring, struct stack *stack, usec_t now)
 {
+    assert(stack->depth > 0);
     if (keyring->count == KEY_GENERATIONS_MAX)
         discard(keyring, keyring->stacks[0] == keyring->sending ? 1 : 0);
     stack->expires_at = now + UNUSED_KEYS_LIFETIME;
@@ -31,6 +35,7 @@ bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now)
 {
     bool newer = false;
     for (size_t i = 0; keyring->stacks[i] != stack; i++) {
+        assert(i + 1 < keyring->count);
         struct stack *older = keyring->stacks[i];
         newer |= older == keyring->sending;
         older->expires_at = earlier(older->expires_at, now + OLD_KEYS_LIFETIME);
@@ -50,6 +55,7 @@ struct stack *keyring_find(const struct keyring *keyring, struct bytes cid)
 
 const char *keyring_distrust_reason(const struct keyring *keyring, const struct layers *layers)
 {
+    assert(keyring->count > 0);
     const struct stack *newest = keyring->stacks[keyring->count - 1];
     const char *reason = NULL;
     for (size_t layer = 0; !reason && layer < newest->depth; layer++)

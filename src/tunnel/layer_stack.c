@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/tunnel/message.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct stack *stack_new(void)
@@ -26,6 +27,7 @@ void stack_free(struct stack *stack)
 
 struct features stack_features(const struct stack *stack)
 {
+    assert(stack->depth > 0);
     struct features features = stack->sessions[0]->features;
     const struct features *innermost = &stack->sessions[stack->depth - 1]->features;
     /* The tunnel's own messages and heartbeat payloads presuppose all three standard extensions. */
@@ -71,6 +73,7 @@ size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type, uint8_t *r
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
                 const struct tunnel_io *io, const struct flow *flow)
 {
+    assert(depth <= stack->depth);
     uint8_t *record = outbox_reserve(io->outbox, content.size + stack_overhead(stack, depth));
     memcpy(record + stack_headroom(stack, depth), content.data, content.size);
     size_t size = stack_encrypt(stack, depth, type, record, content.size);
@@ -119,6 +122,7 @@ struct flight_sink flight_sender_sink(struct flight_sender *sender)
 void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_io *io,
                             const struct flow *flow)
 {
+    assert(depth > 0 && depth <= stack->depth);
     struct session *session = stack->sessions[depth - 1];
     struct flight_sender sender = {stack, depth - 1, io, flow};
     struct flight_sink sink = flight_sender_sink(&sender);

@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -225,6 +226,7 @@ static void finish_layer(struct layered_handshake *pending, usec_t now)
     struct stack *stack = pending->stack;
     if (is_server(pending) && stack->depth == 0 && !identify_client(pending, now))
         return;
+    assert(stack->depth < LAYERS_MAX);
     stack->sessions[stack->depth++] = handshake_accept(pending->job->handshake);
     stack_send_last_flight(stack, stack->depth, pending->plan->io, &pending->flow);
     if (!agrees_on_layers(pending))

@@ -1,6 +1,8 @@
 /* Each message is a type, a field of fixed numbers and, for some, a field of data. */
 #include "dtlsvpn/tunnel/message.h"
 
+#include <assert.h>
+
 enum { TAG_NUMBERS = 1, TAG_DATA = 2 };
 
 bool field_read(struct reader *reader, uint8_t *tag, struct reader *value)
@@ -92,6 +94,7 @@ void message_write(struct writer *writer, const struct message *message)
         write_number(&numbers, message->chunk.offset, size_width(message->type));
         data = message->chunk.data;
     }
+    assert(!numbers.failed);
     write_number(writer, message->type, 1);
     field_write(writer, TAG_NUMBERS, writer_bytes(&numbers));
     if (data.size > 0)

@@ -5,6 +5,7 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -110,6 +111,7 @@ void account_send(const struct server_core *core, struct account *to, struct byt
 void peer_send_settings(struct peer *peer, size_t offset, usec_t now)
 {
     struct span settings = peer->account->settings;
+    assert(offset <= settings.size);
     struct chunk chunk = {
         .generation = peer->account->state.generation,
         .offset = (uint16_t)offset,
@@ -162,6 +164,7 @@ void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now)
         bool claiming = each->check.running && !each->check.was_bound;
         if (!active && !claiming && !(each->bound && lately))
             continue;
+        assert(view->path_count < COUNT_OF(view->paths));
         struct path_view *path = &view->paths[view->path_count++];
         *path = path_view_of(&each->path, NULL,
                              active     ? PATH_ACTIVE

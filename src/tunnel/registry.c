@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/tunnel/settings.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -47,6 +48,7 @@ static struct span encode_settings(const struct settings *settings)
     uint8_t memory[SETTINGS_SIZE_MAX];
     struct writer writer = writer_of(memory, sizeof memory);
     settings_write(&writer, settings);
+    assert(!writer.failed);
     struct span encoded = {malloc(writer.size), writer.size};
     if (encoded.data)
         memcpy(encoded.data, memory, writer.size);

@@ -6,6 +6,8 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
+
 bool rekey_is_possible(const struct connection *connection, const struct features *features)
 {
     return connection_is_ours(connection) &&
@@ -44,6 +46,7 @@ bool rekey_server_matches(const struct stack *stack, const struct peer *tunnel)
 
 void rekey_server_add_keys(struct peer *peer, struct stack *stack, usec_t now)
 {
+    assert(peer_is_tunnel(peer));
     peer->serial = ++peer->core->handshakes;
     stack->owner = peer;
     keyring_add(&peer->connection.keys, stack, now);

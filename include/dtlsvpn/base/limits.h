@@ -58,3 +58,5 @@ enum {
     CLIENT_ADDRESSES_MAX = 24, /* addresses that a server keeps for one client */
     PATH_MTU_MAX = 16384,
 };
+
+_Static_assert(PATHS_MAX <= CLIENT_ADDRESSES_MAX, "a server can keep an address for each path");
