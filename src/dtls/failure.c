@@ -89,5 +89,6 @@ struct handshake_failure failure_explain(const struct engine *engine,
         return failure_of_suite(context, server ? "the client refuses" : "the server refuses");
     if (has_nothing_in_common(reason))
         return failure_of_suite(context, "the client does not offer");
-    return failure_of(FAULT_OTHER, "%s", ERR_reason_error_string(code) ?: "the peer closed it");
+    return failure_of(FAULT_OTHER, "%s",
+                      ERR_reason_error_string(code) ?: "the peer has closed the connection");
 }

@@ -171,7 +171,9 @@ static bool trust_layer(struct dtls_context *context, struct error *error)
     if (!dtls_context_set_authorities(context, layer->authorities, error))
         return false;
     return context->options.server || require_name(ssl, layer->server_name) ||
-           fail_usage(error, "a CA file needs the server's name beside it");
+           fail_usage(
+               error,
+               "a layer with a CA file needs 'server-name', the name in the server's certificate");
 }
 
 static bool trust_for_ping(struct dtls_context *context, struct error *error)

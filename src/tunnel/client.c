@@ -94,7 +94,7 @@ void client_back_off(struct client *client, usec_t now)
     char reason[sizeof client->connector.problem];
     snprintf(reason, sizeof reason,
              "another machine has connected with this profile, so this one pauses for %u s; "
-             "give each its own from `dtlsvpn add` on the server",
+             "give each machine its own profile with `dtlsvpn add` on the server",
              (unsigned)(pause / SECOND));
     client_disconnect(client, reason);
     connector_reset(&client->connector); /* a rekey under way would take the tunnel back */
@@ -122,7 +122,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
     if (continues) {
         rekey_client_add_keys(connection, result->stack, now);
     } else {
-        client_disconnect(client, "new keys take the place of the old");
+        client_disconnect(client, "a new handshake has replaced this connection");
         connection_init(connection, client->io, NULL, result->stack, now);
         client->connected = true;
     }

@@ -110,7 +110,9 @@ usec_t client_advance_paths(struct client *client, usec_t now)
 
     if (failover_decide(failover, &client->connection.acks, now)) {
         if (!client->connection.features.cid && failover->move.cause != CAUSE_NONE) {
-            client_disconnect(client, "the path is lost, and this server cannot follow to another");
+            client_disconnect(
+                client,
+                "the path is lost, and this server lacks the Connection IDs to move to another");
             return NEVER;
         }
         client_follow_move(client, now);

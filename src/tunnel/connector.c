@@ -73,8 +73,8 @@ static void describe_failure(const struct attempt *attempt, char *text, size_t s
                  "if the server was set up anew, get a new profile from `dtlsvpn add` there",
                  server.text, pending->failure.reason);
     else if (pending->failure.fault == FAULT_UNTRUSTED)
-        snprintf(text, size, "the CA does not vouch for %s: %s", server.text,
-                 pending->failure.reason);
+        snprintf(text, size, "the certificate of %s fails the check against the CA: %s",
+                 server.text, pending->failure.reason);
     else
         snprintf(text, size, "%s: %s", server.text, pending->failure.reason);
 }

@@ -134,14 +134,16 @@ bool listener_receive(struct listener *listener, const struct flow *flow,
 static void describe_failure(const struct handshake_failure *failure, char *text, size_t size)
 {
     if (failure->fault == FAULT_WRONG_KEY)
-        snprintf(text, size, "its %s is not registered; `dtlsvpn add` makes a profile that is",
-                 failure->reason);
+        snprintf(
+            text, size,
+            "its %s is not registered; `dtlsvpn add` registers a client and writes its profile",
+            failure->reason);
     else if (failure->fault == FAULT_KEY_REFUSED)
         snprintf(
             text, size,
             "it refuses this server's key; give it a profile from this server's `dtlsvpn add`");
     else if (failure->fault == FAULT_UNTRUSTED)
-        snprintf(text, size, "the CA does not vouch for its certificate: %s", failure->reason);
+        snprintf(text, size, "its certificate fails the check against the CA: %s", failure->reason);
     else
         snprintf(text, size, "%s", failure->reason);
 }
