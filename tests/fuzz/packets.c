@@ -54,7 +54,7 @@ bool fuzz_reassembly(struct reader *input)
 static uint8_t *checksum_field(struct span packet)
 {
     uint8_t protocol = ip_protocol(packet.data);
-    size_t at = ip_header_size(packet.data) + checksum_place(protocol == IPPROTO_UDP);
+    size_t at = ip_header_size(packet.data) + checksum_offset_of(protocol == IPPROTO_UDP);
     bool known = protocol == IPPROTO_UDP || protocol == IPPROTO_TCP;
     return known && at + 2 <= packet.size ? packet.data + at : NULL;
 }

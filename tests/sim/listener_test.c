@@ -68,7 +68,7 @@ static uint8_t send_from(struct endpoint from, struct bytes datagram)
 /* Makes `hello` a new one, with the cookie for that address. */
 static void fetch_cookie(struct endpoint from)
 {
-    random_fill(&world->client_end.host.random, hello.bytes + HELLO_RANDOM, HELLO_RANDOM_SIZE);
+    random_fill(&world->client_end.io.random, hello.bytes + HELLO_RANDOM, HELLO_RANDOM_SIZE);
     send_from(from, bytes_of(&hello));
     memcpy(hello.bytes + HELLO_COOKIE, answer.bytes + ANSWER_COOKIE, COOKIE_SIZE);
 }
