@@ -51,6 +51,7 @@ static void delist(struct conntrack *conntrack, struct tracked_flow *flow)
 static void forget_oldest(struct conntrack *conntrack, enum flow_state state)
 {
     struct tracked_flow *flow = conntrack->by_age[state];
+    assert(flow && flow->state == state);
     delist(conntrack, flow);
     HASH_DEL(conntrack->table, flow);
     free(flow);
