@@ -47,7 +47,8 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/scope.h src/base/scope.c \
 	include/dtlsvpn/base/table.h \
 	include/dtlsvpn/base/time.h \
-	include/dtlsvpn/base/timer_heap.h src/base/timer_heap.c
+	include/dtlsvpn/base/timer_heap.h src/base/timer_heap.c \
+	include/dtlsvpn/base/timers.h
 
 libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/aead.h src/dtls/aead.c \
@@ -80,20 +81,20 @@ libdtls_a_SOURCES = \
 
 libpath_a_SOURCES = \
 	include/dtlsvpn/path/acks.h src/path/acks.c \
+	include/dtlsvpn/path/backlog_limit.h src/path/backlog_limit.c \
 	include/dtlsvpn/path/gso_blackhole.h src/path/gso_blackhole.c \
 	include/dtlsvpn/path/heartbeat.h src/path/heartbeat.c \
 	include/dtlsvpn/path/mtu_search.h src/path/mtu_search.c \
 	include/dtlsvpn/path/path.h src/path/path.c \
 	include/dtlsvpn/path/path_validation.h src/path/path_validation.c \
 	include/dtlsvpn/path/routability.h \
-	include/dtlsvpn/path/rtt.h src/path/rtt.c \
-	include/dtlsvpn/path/throttle.h src/path/throttle.c
+	include/dtlsvpn/path/rtt.h src/path/rtt.c
 
 libmultipath_a_SOURCES = \
 	include/dtlsvpn/multipath/failover.h src/multipath/failover.c \
 	include/dtlsvpn/multipath/fq_codel.h src/multipath/fq_codel.c \
 	include/dtlsvpn/multipath/heartbeat_schedule.h src/multipath/heartbeat_schedule.c \
-	include/dtlsvpn/multipath/retransmit.h src/multipath/retransmit.c
+	include/dtlsvpn/multipath/retransmit_buffer.h src/multipath/retransmit_buffer.c
 
 libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/acl.h src/packet/acl.c \
@@ -118,10 +119,12 @@ libtunnel_a_SOURCES = \
 	src/tunnel/client_send.c \
 	src/tunnel/client_state.h \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
+	src/tunnel/connection_control.c \
+	src/tunnel/connection_heartbeat.c \
 	src/tunnel/connection_receive.c \
+	src/tunnel/connection_retransmit.c \
 	src/tunnel/connection_send.c \
 	src/tunnel/connector.h src/tunnel/connector.c \
-	src/tunnel/control_records.c \
 	src/tunnel/crl_transfer.h src/tunnel/crl_transfer.c \
 	include/dtlsvpn/tunnel/io.h \
 	include/dtlsvpn/tunnel/keyring.h src/tunnel/keyring.c \
@@ -130,9 +133,12 @@ libtunnel_a_SOURCES = \
 	src/tunnel/listener.h src/tunnel/listener.c \
 	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
 	src/tunnel/peer.h src/tunnel/peer.c \
+	src/tunnel/peer_heartbeat.c \
 	src/tunnel/peer_receive.c \
+	src/tunnel/peer_validation.c \
 	include/dtlsvpn/tunnel/ping_session.h src/tunnel/ping_session.c \
 	src/tunnel/registry.h src/tunnel/registry.c \
+	src/tunnel/rekey.h src/tunnel/rekey.c \
 	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
 	src/tunnel/server_state.h \
 	include/dtlsvpn/tunnel/settings.h src/tunnel/settings.c \

@@ -1,13 +1,10 @@
 /* Checks entries against the table of settings, and fills a struct from it. */
 #include "settings_table.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/config/layers.h"
 
 #include <assert.h>
-
-#define PEER_TIMEOUT_DEFAULT (120 * SECOND)
-
-enum { PEER_TIMEOUT_KEEPALIVES = 4 };
 
 static const char *kind_name(unsigned kinds)
 {

@@ -24,9 +24,9 @@ enum to_worker {
     TO_WORKER_LAYER,  /* struct ipc_layer, once for each layer */
     TO_WORKER_START,  /* struct ipc_start; fd: the TUN device */
 
-    TO_WORKER_SOCKET,      /* its id as a uint32_t; fd: a UDP socket */
-    TO_WORKER_CLIENTS,     /* fd: a file from client_table_pack() */
-    TO_WORKER_PATHS,       /* an array of struct offer; sockets that it does not name are closed */
+    TO_WORKER_SOCKET,  /* its id as a uint32_t; fd: a UDP socket */
+    TO_WORKER_CLIENTS, /* fd: a file from client_table_pack() */
+    TO_WORKER_PATHS,   /* an array of struct path_spec; sockets that it does not name are closed */
     TO_WORKER_CONFIGURED,  /* answers TO_SUPERVISOR_CONFIGURE */
     TO_WORKER_LOOKUP,      /* struct ipc_lookup; answers TO_SUPERVISOR_LOOKUP */
     TO_WORKER_TRUST,       /* struct ipc_trust; the worker checks its peers' certificates again */
@@ -56,7 +56,7 @@ struct ipc_start {
     bool udp_gro;
     usec_t keepalive;
     usec_t peer_timeout;
-    usec_t renew_keys;
+    usec_t rekey_interval;
     bool full_tunnel;
     unsigned accepted;
     struct credentials server;

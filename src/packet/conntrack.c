@@ -3,14 +3,18 @@
 
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/table.h"
+#include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <utlist.h>
 
-/* As long as Linux's own connection tracking waits, or a little longer. */
 static const usec_t timeouts[FLOW_STATE_COUNT] = {
-    [FLOW_OUTBOUND] = 3 * MINUTE, [FLOW_INBOUND] = 3 * MINUTE,    [FLOW_ESTABLISHED] = 120 * HOUR,
-    [FLOW_CLOSING] = 3 * MINUTE,  [FLOW_FRAGMENTS] = 30 * SECOND,
+    [FLOW_OUTBOUND] = CONNTRACK_TIMEOUT,
+    [FLOW_INBOUND] = CONNTRACK_TIMEOUT,
+    [FLOW_ESTABLISHED] = CONNTRACK_TIMEOUT_ESTABLISHED,
+    [FLOW_CLOSING] = CONNTRACK_TIMEOUT,
+    [FLOW_FRAGMENTS] = CONNTRACK_TIMEOUT_FRAGMENTS,
 };
 
 struct tracked_flow {
@@ -38,6 +42,7 @@ static void enlist(struct conntrack *conntrack, struct tracked_flow *flow)
 
 static void delist(struct conntrack *conntrack, struct tracked_flow *flow)
 {
+    assert(conntrack->counts[flow->state] > 0);
     DL_DELETE(conntrack->by_age[flow->state], flow);
     if (conntrack->counts[flow->state]-- > FLOWS_GUARANTEED)
         conntrack->pool->taken[flow->state]--;
@@ -46,6 +51,7 @@ static void delist(struct conntrack *conntrack, struct tracked_flow *flow)
 static void forget_oldest(struct conntrack *conntrack, enum flow_state state)
 {
     struct tracked_flow *flow = conntrack->by_age[state];
+    assert(flow && flow->state == state);
     delist(conntrack, flow);
     HASH_DEL(conntrack->table, flow);
     free(flow);

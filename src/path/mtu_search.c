@@ -3,17 +3,11 @@
 
 #include "dtlsvpn/base/bytes.h"
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/timers.h"
 
-enum {
-    BASE_IPV4 = 576,
-    BASE_IPV6 = 1280,
-    STRIKES_TO_SETTLE = 7, /* with 10% loss each way, wrong once in 100,000 times */
-    DOUBTS_TO_FALL = 4,
-};
+#include <assert.h>
 
-#define RAISE_FIRST (30 * SECOND)
-#define RAISE_MOST  (10 * MINUTE)
-#define HINT_DELAY  (50 * MILLISECOND) /* bounds what a stream of forged hints can cause */
+enum { BASE_IPV4 = 576, BASE_IPV6 = 1280 };
 
 static void start_from_base(struct mtu_search *search)
 {
@@ -36,11 +30,12 @@ void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ce
 static bool is_complete(const struct mtu_search *search)
 {
     return !search->checking &&
-           (search->mtu == search->ceiling || search->strikes >= STRIKES_TO_SETTLE);
+           (search->mtu == search->ceiling || search->losses_above >= MTU_LOSSES_TO_SETTLE);
 }
 
 static uint16_t next_size(const struct mtu_search *search)
 {
+    assert(search->base <= search->mtu && search->mtu <= search->ceiling);
     if (search->checking)
         return search->mtu;
     if (search->guess > search->mtu && search->guess < search->too_big)
@@ -53,7 +48,7 @@ static uint16_t next_size(const struct mtu_search *search)
 }
 
 /* Plans the next step: at once while searching, and upward again much later. */
-static void go_on(struct mtu_search *search, usec_t now)
+static void plan_next(struct mtu_search *search, usec_t now)
 {
     search->in_flight = 0;
     search->due = now;
@@ -65,7 +60,7 @@ static void go_on(struct mtu_search *search, usec_t now)
     }
     search->due = search->mtu == search->ceiling
                       ? NEVER
-                      : now + backoff(RAISE_FIRST, search->raises, RAISE_MOST);
+                      : now + backoff(MTU_RAISE_FIRST, search->raises, MTU_RAISE_MAX);
 }
 
 static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
@@ -75,12 +70,13 @@ static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
     if (size > search->mtu) {
         search->too_big = MIN(search->too_big, size);
         search->checking |= search->just_lost;
-    } else if (++search->doubts >= DOUBTS_TO_FALL && search->mtu > search->base) {
+    } else if (++search->losses_at_mtu >= MTU_LOSSES_TO_RESTART && search->mtu > search->base) {
         start_from_base(search);
     }
-    go_on(search, now);
-    if (search->doubts >= DOUBTS_TO_FALL) /* even the base size is lost: an outage */
-        search->due = now + backoff(timeout, search->doubts - DOUBTS_TO_FALL, MINUTE);
+    plan_next(search, now);
+    if (search->losses_at_mtu >= MTU_LOSSES_TO_RESTART) /* even the base size is lost: an outage */
+        search->due = now + backoff(timeout, search->losses_at_mtu - MTU_LOSSES_TO_RESTART,
+                                    MTU_PROBE_INTERVAL_MAX);
 }
 
 usec_t mtu_search_deadline(const struct mtu_search *search)
@@ -103,11 +99,11 @@ uint16_t mtu_search_advance(struct mtu_search *search, usec_t timeout, usec_t no
         search->checking = true;
         search->confirm_by = NEVER;
     } else if (search->mtu == search->ceiling && !search->checking) {
-        go_on(search, now);
+        plan_next(search, now);
         return 0;
     } else if (is_complete(search)) {
         search->settled = false;
-        search->strikes--;
+        search->losses_above--;
         search->raises++;
     }
     search->in_flight = next_size(search);
@@ -123,16 +119,16 @@ void mtu_search_answered(struct mtu_search *search, uint16_t size, usec_t now)
         if (size >= search->too_big)
             search->too_big = (uint16_t)(search->ceiling + 1);
         search->mtu = size;
-        search->strikes = search->raises = 0;
+        search->losses_above = search->raises = 0;
         search->settled = false;
     } else if (search->just_lost) {
-        search->strikes++;
+        search->losses_above++;
     }
     search->checking = search->just_lost = false;
-    search->doubts = 0;
+    search->losses_at_mtu = 0;
     search->confirm_by = NEVER;
     if (search->in_flight <= size)
-        go_on(search, now);
+        plan_next(search, now);
 }
 
 void mtu_search_used(struct mtu_search *search, usec_t confirm_by)
@@ -151,5 +147,5 @@ void mtu_search_hint(struct mtu_search *search, uint16_t size, usec_t now)
     if (size >= search->base && size <= search->ceiling)
         search->guess = size;
     if (size < search->mtu)
-        search->confirm_by = earlier(search->confirm_by, now + HINT_DELAY);
+        search->confirm_by = earlier(search->confirm_by, now + MTU_HINT_DELAY);
 }

@@ -1,12 +1,7 @@
 /* The round-trip estimator. */
 #include "dtlsvpn/path/rtt.h"
 
-/* A guess that is too short costs one more small request: late answers still count. */
-#define TIMEOUT_UNKNOWN (300 * MILLISECOND)
-/* What a busy host may add to a path that is otherwise perfectly steady. */
-#define MARGIN_MIN (15 * MILLISECOND)
-
-#define TIMEOUT_MOST (3 * SECOND)
+#include "dtlsvpn/base/timers.h"
 
 void rtt_add_sample(struct rtt *rtt, usec_t sample)
 {
@@ -16,7 +11,7 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
             .smoothed = sample, .variation = sample / 4, .latest = sample, .least = sample};
         return;
     }
-    /* An answer that has waited out a suspend or a stall must not blunt the timers for long. */
+    /* An answer that has waited out a suspend or a stall must not inflate the timeout for long. */
     sample = earlier(sample, 4 * rtt_timeout(rtt));
     usec_t deviation = later(sample, rtt->smoothed) - earlier(sample, rtt->smoothed);
     rtt->variation = (3 * rtt->variation + deviation) / 4;
@@ -26,9 +21,9 @@ void rtt_add_sample(struct rtt *rtt, usec_t sample)
     rtt->recent_least = earlier(rtt->recent_least ?: NEVER, sample);
 }
 
-void rtt_age(struct rtt *rtt, usec_t span, usec_t now)
+void rtt_age(struct rtt *rtt, usec_t window, usec_t now)
 {
-    if (rtt->recent_least > 0 && now - rtt->recent_since < span)
+    if (rtt->recent_least > 0 && now - rtt->recent_since < window)
         return;
     rtt->least = rtt->recent_least ?: rtt->least;
     rtt->recent_least = 0;
@@ -38,11 +33,11 @@ void rtt_age(struct rtt *rtt, usec_t span, usec_t now)
 usec_t rtt_timeout(const struct rtt *rtt)
 {
     if (rtt->smoothed == 0)
-        return TIMEOUT_UNKNOWN;
-    return earlier(rtt->smoothed + later(4 * rtt->variation, MARGIN_MIN), TIMEOUT_MOST);
+        return RTO_INITIAL;
+    return earlier(rtt->smoothed + later(4 * rtt->variation, RTO_MARGIN_MIN), RTO_MAX);
 }
 
 bool rtt_shows_queue(const struct rtt *rtt)
 {
-    return rtt->latest > 2 * rtt->least + 2 * MARGIN_MIN;
+    return rtt->latest > 2 * rtt->least + 2 * RTO_MARGIN_MIN;
 }

@@ -144,7 +144,7 @@ static size_t memory_of_fragments(const struct direction_stats *stats)
 {
     size_t size = 0;
     for (size_t i = 0; i < REASSEMBLIES_MAX; i++)
-        size += stats->reassembly.wholes[i].memory.size;
+        size += stats->reassembly.buffers[i].memory.size;
     return size;
 }
 

@@ -40,7 +40,7 @@ static bool nonce_repeats_number(const struct captured_record *captured)
 
 static size_t body_size_under(const struct suite *suite, size_t text_size)
 {
-    return suite->mode == MODE_CBC ? cbc_sealed_size(text_size) + suite->tag_size
+    return suite->mode == MODE_CBC ? cbc_encrypted_size(text_size) + suite->tag_size
                                    : text_size + suite_expansion(suite);
 }
 
@@ -54,8 +54,8 @@ bool generation_may_hold(const struct generation *generation,
     if (nonce_repeats_number(captured))
         return size == RECORD_NUMBER_SIZE + text_size + USUAL_TAG_SIZE;
     return size == text_size + USUAL_TAG_SIZE ||
-           size == cbc_sealed_size(text_size) + SHA256_DIGEST_LENGTH ||
-           size == cbc_sealed_size(text_size) + SHA384_DIGEST_LENGTH;
+           size == cbc_encrypted_size(text_size) + SHA256_DIGEST_LENGTH ||
+           size == cbc_encrypted_size(text_size) + SHA384_DIGEST_LENGTH;
 }
 
 /* A retransmitted flight adds turns, so then this becomes false too early. */

@@ -1,21 +1,12 @@
-/* The client's life: connecting, renewing keys, stalling, and starting over. */
+/* The client's states: connecting, up, stalled, and starting over. */
 #include "client_state.h"
+#include "rekey.h"
 
+#include "dtlsvpn/base/timers.h"
+
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* Shorter trouble ends in a handover or by itself, and is not worth a handshake or a word. */
-#define STALL_TIME SECOND
-/* Or whoever can drop handshakes could keep old keys in use for ever. */
-#define REKEY_GRACE   (2 * HOUR)
-#define BUSY_TIME     (10 * SECOND)
-#define REFRESH_FIRST (3 * SECOND)
-#define REFRESH_MOST  (30 * SECOND)
-/* The pause after being replaced. The other machine may be gone by its end, so it does end. */
-#define REPLACED_FIRST (30 * SECOND)
-#define REPLACED_MOST  (16 * MINUTE)
-
-enum { UNANSWERED_REQUESTS_MAX = 5 }; /* 1.5 s on a quick path */
 
 struct client *client_new(const struct tunnel_io *io, const struct client_options *options)
 {
@@ -59,7 +50,7 @@ void client_notify(const struct client *client, struct event event)
     client->io->notify(client->io->context, &event);
 }
 
-void client_come_up(struct client *client)
+void client_mark_up(struct client *client)
 {
     if (client->state != PEER_CONNECTING)
         return;
@@ -79,15 +70,15 @@ void client_disconnect(struct client *client, const char *reason)
     client->connected = false;
     client->state = PEER_CONNECTING;
     /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
-    client->false_starts = came_up ? 0 : client->false_starts + 1;
-    connector_hold(&client->connector, client->keyed_at, client->false_starts, reason);
+    client->early_disconnects = came_up ? 0 : client->early_disconnects + 1;
+    connector_hold(&client->connector, client->keyed_at, client->early_disconnects, reason);
 }
 
 void client_check_server(struct client *client)
 {
-    const char *reason = client->connected
-                             ? keyring_objection(&client->connection.keys, &client->options.layers)
-                             : NULL;
+    const char *reason = client->connected ? keyring_distrust_reason(&client->connection.keys,
+                                                                     &client->options.layers)
+                                           : NULL;
     if (!reason)
         return;
     connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
@@ -96,18 +87,17 @@ void client_check_server(struct client *client)
 
 void client_back_off(struct client *client, usec_t now)
 {
-    /* Two machines that take turns replace each other within two pauses. */
-    if (now - client->replaced_at > 3 * REPLACED_MOST)
+    if (now - client->replaced_at > REPLACED_PAUSE_RESET)
         client->replacements = 0;
     client->replaced_at = now;
-    usec_t pause = backoff(REPLACED_FIRST, client->replacements++, REPLACED_MOST);
+    usec_t pause = backoff(REPLACED_PAUSE_FIRST, client->replacements++, REPLACED_PAUSE_MAX);
     char reason[sizeof client->connector.problem];
     snprintf(reason, sizeof reason,
              "another machine has connected with this profile, so this one pauses for %u s; "
-             "give each its own from `dtlsvpn add` on the server",
+             "give each machine its own profile with `dtlsvpn add` on the server",
              (unsigned)(pause / SECOND));
     client_disconnect(client, reason);
-    connector_reset(&client->connector); /* a renewal under way would take the tunnel back */
+    connector_reset(&client->connector); /* a rekey under way would take the tunnel back */
     connector_hold(&client->connector, now + pause, 0, reason);
 }
 
@@ -120,7 +110,7 @@ static enum peer_kind kind_of(const struct features *features)
 {
     if (features->tunnel_version > 0)
         return PEER_OURS;
-    return features->peer_answers ? PEER_STANDARD : PEER_MUTE;
+    return features->peer_answers ? PEER_STANDARD : PEER_NO_HEARTBEATS;
 }
 
 static void take_keys(struct client *client, const struct connector_result *result, bool rekey,
@@ -128,14 +118,11 @@ static void take_keys(struct client *client, const struct connector_result *resu
 {
     struct connection *connection = &client->connection;
     struct features features = stack_features(result->stack);
-    bool continues = client->connected && connection_is_ours(connection) &&
-                     features.tunnel_version == connection->features.tunnel_version;
+    bool continues = client->connected && rekey_is_possible(connection, &features);
     if (continues) {
-        keyring_add(&connection->keys, result->stack, now);
-        keyring_send_with(&connection->keys, result->stack);
-        connection->heard_at = now;
+        rekey_client_add_keys(connection, result->stack, now);
     } else {
-        client_disconnect(client, "new keys take the place of the old");
+        client_disconnect(client, "a new handshake has replaced this connection");
         connection_init(connection, client->io, NULL, result->stack, now);
         client->connected = true;
     }
@@ -152,16 +139,17 @@ static void take_keys(struct client *client, const struct connector_result *resu
     if (features.tunnel_version > 0)
         settings_client_start(&client->fetch);
     else
-        client_come_up(client);
+        client_mark_up(client);
 }
 
-static usec_t watch_for_death(struct client *client, usec_t now)
+static usec_t check_timeouts(struct client *client, usec_t now)
 {
+    assert(client->connected);
     const struct connection *connection = &client->connection;
     usec_t dead_at = connection->features.peer_answers
                          ? connection->heard_at + client->options.peer_timeout
                          : NEVER;
-    usec_t stale_at = client->keyed_at + client->options.renew_keys + REKEY_GRACE;
+    usec_t stale_at = rekey_client_deadline(client);
     if (now >= dead_at)
         client_disconnect(client, "the server no longer answers");
     else if (now >= stale_at || stack_key_usage(connection->keys.sending) == KEY_USAGE_EXHAUSTED)
@@ -171,39 +159,39 @@ static usec_t watch_for_death(struct client *client, usec_t now)
 
 static usec_t stall_at(const struct client *client)
 {
-    usec_t since = client->failover.trouble_since;
+    usec_t since = client->failover.suspect_since;
     return since > 0 ? since + STALL_TIME : NEVER;
 }
 
-/* A server that has restarted around a renewal answers heartbeats under the new keys, but sends no
+/* A server that has restarted around a rekey answers heartbeats under the new keys, but sends no
  * data until a request for settings gets through. */
-static bool seems_unadopted(const struct client *client)
+static bool seems_not_promoted(const struct client *client)
 {
-    return client->fetch.asking && client->fetch.asks >= UNANSWERED_REQUESTS_MAX &&
+    return client->fetch.requesting && client->fetch.requests >= STALL_SETTINGS_REQUESTS &&
            client->connection.acks.arrived_at <= client->keyed_at;
 }
 
-static void watch_for_stall(struct client *client, usec_t now)
+static void update_stalled(struct client *client, usec_t now)
 {
-    bool stalled = now >= stall_at(client) || seems_unadopted(client);
+    bool stalled = now >= stall_at(client) || seems_not_promoted(client);
     if (client->state == (stalled ? PEER_UP : PEER_STALLED)) {
         client->state = stalled ? PEER_STALLED : PEER_UP;
         client_notify(client, (struct event){.kind = stalled ? EVENT_STALLED : EVENT_RESUMED});
     }
 }
 
-static usec_t tend_connection(struct client *client, usec_t now)
+static usec_t advance_connection(struct client *client, usec_t now)
 {
-    usec_t deadline = client->connected ? watch_for_death(client, now) : NEVER;
+    usec_t deadline = client->connected ? check_timeouts(client, now) : NEVER;
     if (client->connected)
-        deadline = earlier(deadline, client_steer(client, now));
+        deadline = earlier(deadline, client_advance_paths(client, now));
     if (!client->connected)
         return NEVER;
     deadline = earlier(deadline, settings_client_advance(&client->fetch, &client->connection, now));
     deadline = earlier(deadline, crl_fetch_advance(&client->crl_fetch, &client->connection, now));
-    watch_for_stall(client, now);
+    update_stalled(client, now);
     deadline = earlier(deadline, connection_advance(&client->connection, now));
-    usec_t rekey_at = client->keyed_at + client->options.renew_keys;
+    usec_t rekey_at = rekey_client_due_at(client);
     deadline = earlier(deadline, now < rekey_at ? rekey_at : NEVER);
     return earlier(deadline, now < stall_at(client) ? stall_at(client) : NEVER);
 }
@@ -214,13 +202,10 @@ static enum connector_mode connector_mode(const struct client *client, usec_t no
         return CONNECTOR_CONNECT;
     if (now >= stall_at(client))
         return CONNECTOR_RECOVER;
-    if (now >= client->keyed_at + client->options.renew_keys ||
-        stack_key_usage(client->connection.keys.sending) != KEY_USAGE_LOW)
-        return CONNECTOR_REKEY;
-    return CONNECTOR_IDLE;
+    return rekey_client_is_due(client, now) ? CONNECTOR_REKEY : CONNECTOR_IDLE;
 }
 
-/* A NAT or a firewall may have turned against our port, or the server may have moved. */
+/* A NAT or a firewall may have begun to block our port, or the server may have moved. */
 static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, usec_t now)
 {
     if (mode != CONNECTOR_CONNECT && mode != CONNECTOR_RECOVER) {
@@ -230,10 +215,11 @@ static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, 
     }
     if (client->refresh_at == 0 ||
         (now >= client->refresh_at && connector_is_answered(&client->connector))) {
-        client->refresh_at = now + REFRESH_FIRST;
+        client->refresh_at = now + SOCKET_REFRESH_FIRST;
     } else if (now >= client->refresh_at) {
         client->options.refresh(client->io->context);
-        client->refresh_at = now + backoff(REFRESH_FIRST, ++client->refreshes, REFRESH_MOST);
+        client->refresh_at =
+            now + backoff(SOCKET_REFRESH_FIRST, ++client->refreshes, SOCKET_REFRESH_MAX);
     }
     return client->refresh_at;
 }
@@ -241,14 +227,14 @@ static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, 
 usec_t client_advance(struct client *client, usec_t now)
 {
     usec_t send_at = client_send_waiting(client, now);
-    usec_t deadline = tend_connection(client, now);
+    usec_t deadline = advance_connection(client, now);
     enum connector_mode mode = connector_mode(client, now);
-    bool busy = client->wanted_at > 0 && now - client->wanted_at < BUSY_TIME;
+    bool busy = client->last_packet_at > 0 && now - client->last_packet_at < CONNECT_BUSY_TIME;
     struct connector_result result =
         connector_advance(&client->connector, &client->failover, mode, busy, now);
     if (result.stack) {
         take_keys(client, &result, mode == CONNECTOR_REKEY, now);
-        deadline = tend_connection(client, now);
+        deadline = advance_connection(client, now);
         mode = connector_mode(client, now);
     }
     deadline = earlier(deadline, earlier(send_at, result.deadline));
@@ -269,6 +255,7 @@ void client_describe(const struct client *client, struct peer_view *view)
     for (size_t i = 0; i < PATHS_MAX; i++) {
         const struct candidate *each = &client->failover.candidates[i];
         if (each->present) {
+            assert(each->order < COUNT_OF(view->paths));
             view->paths[each->order] = client_view_path(client, each);
             view->path_count++;
         }

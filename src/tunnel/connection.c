@@ -1,8 +1,5 @@
-/* A connection's life and its timers. */
+/* Sets up, moves and clears a connection, and runs its timers. */
 #include "dtlsvpn/tunnel/connection.h"
-
-/* The new path's rate is unknown, so the bursts grow as TCP's do, but eight times a round trip. */
-enum { FIRST_BURST_SIZE = 4096, BURSTS_PER_RTT = 8 };
 
 void connection_init(struct connection *connection, const struct tunnel_io *io,
                      struct budget *buffers, struct stack *stack, usec_t now)
@@ -10,7 +7,7 @@ void connection_init(struct connection *connection, const struct tunnel_io *io,
     *connection = (struct connection){.io = io,
                                       .features = stack_features(stack),
                                       .heard_at = now,
-                                      .log.budget = buffers,
+                                      .retransmit.budget = buffers,
                                       .reassembly.budget = buffers};
     keyring_add(&connection->keys, stack, now);
     keyring_send_with(&connection->keys, stack);
@@ -20,7 +17,7 @@ void connection_init(struct connection *connection, const struct tunnel_io *io,
 void connection_clear(struct connection *connection)
 {
     keyring_clear(&connection->keys);
-    retransmit_buffer_clear(&connection->log);
+    retransmit_buffer_clear(&connection->retransmit);
     reassembly_clear(&connection->reassembly);
     *connection = (struct connection){0};
 }
@@ -34,33 +31,18 @@ void connection_move(struct connection *connection, struct path *path, bool forc
     connection->acks.answers = 0;
     if (!forced)
         return;
-    retransmit_buffer_rewind(&connection->log);
-    connection->burst_at = now;
-    connection->burst_size = FIRST_BURST_SIZE;
+    connection_retransmit_start(connection, now);
     if (connection_is_ours(connection))
-        connection->acks.report_due =
-            now; /* spares the peer from retransmission what has arrived */
-}
-
-static usec_t pace(struct connection *connection, usec_t now)
-{
-    if (!connection->path || !retransmit_buffer_has_waiting(&connection->log))
-        return NEVER;
-    if (now >= connection->burst_at) {
-        connection_send_waiting(connection, connection->burst_size, now);
-        connection->burst_size = MIN(2 * connection->burst_size, (size_t)RETRANSMIT_BYTES_MAX);
-        connection->burst_at =
-            now + later(connection->path->rtt.smoothed / BURSTS_PER_RTT, MILLISECOND);
-    }
-    return retransmit_buffer_has_waiting(&connection->log) ? connection->burst_at : NEVER;
+        connection->acks.ack_due = now; /* so that the peer retransmits only what is missing */
 }
 
 usec_t connection_advance(struct connection *connection, usec_t now)
 {
-    if (now >= connection->acks.report_due)
-        connection_send_report(connection);
-    usec_t deadline = earlier(connection->acks.report_due, pace(connection, now));
-    deadline = earlier(deadline, retransmit_buffer_advance(&connection->log, now));
+    if (now >= connection->acks.ack_due)
+        connection_send_ack(connection);
+    usec_t deadline =
+        earlier(connection->acks.ack_due, connection_retransmit_advance(connection, now));
+    deadline = earlier(deadline, retransmit_buffer_advance(&connection->retransmit, now));
     deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
     connection->io->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
     connection->reassembly.abandoned = 0;

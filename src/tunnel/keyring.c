@@ -1,21 +1,24 @@
 /* Orders, promotes and retires stacks. */
 #include "dtlsvpn/tunnel/keyring.h"
 
-#define UNUSED_LIFETIME  (30 * SECOND)
-#define RETIRED_LIFETIME (15 * SECOND)
+#include "dtlsvpn/base/timers.h"
 
-static void discard(struct keyring *keyring, size_t place)
+#include <assert.h>
+
+static void discard(struct keyring *keyring, size_t index)
 {
-    stack_free(keyring->stacks[place]);
-    for (keyring->count--; place < keyring->count; place++)
-        keyring->stacks[place] = keyring->stacks[place + 1];
+    assert(index < keyring->count);
+    stack_free(keyring->stacks[index]);
+    for (keyring->count--; index < keyring->count; index++)
+        keyring->stacks[index] = keyring->stacks[index + 1];
 }
 
 void keyring_add(struct keyring *keyring, struct stack *stack, usec_t now)
 {
+    assert(stack->depth > 0);
     if (keyring->count == KEY_GENERATIONS_MAX)
         discard(keyring, keyring->stacks[0] == keyring->sending ? 1 : 0);
-    stack->expires_at = now + UNUSED_LIFETIME;
+    stack->expires_at = now + UNUSED_KEYS_LIFETIME;
     keyring->stacks[keyring->count++] = stack;
 }
 
@@ -23,7 +26,7 @@ void keyring_send_with(struct keyring *keyring, struct stack *stack)
 {
     const struct stack *old = keyring->sending;
     if (old)
-        stack->first_mark = old->first_mark + old->sessions[0]->next_sequence;
+        stack->first_record_id = old->first_record_id + old->sessions[0]->next_sequence;
     stack->expires_at = NEVER;
     keyring->sending = stack;
 }
@@ -32,9 +35,10 @@ bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now)
 {
     bool newer = false;
     for (size_t i = 0; keyring->stacks[i] != stack; i++) {
+        assert(i + 1 < keyring->count);
         struct stack *older = keyring->stacks[i];
         newer |= older == keyring->sending;
-        older->expires_at = earlier(older->expires_at, now + RETIRED_LIFETIME);
+        older->expires_at = earlier(older->expires_at, now + OLD_KEYS_LIFETIME);
     }
     if (newer)
         keyring_send_with(keyring, stack);
@@ -49,12 +53,13 @@ struct stack *keyring_find(const struct keyring *keyring, struct bytes cid)
     return NULL;
 }
 
-const char *keyring_objection(const struct keyring *keyring, const struct layers *layers)
+const char *keyring_distrust_reason(const struct keyring *keyring, const struct layers *layers)
 {
+    assert(keyring->count > 0);
     const struct stack *newest = keyring->stacks[keyring->count - 1];
     const char *reason = NULL;
     for (size_t layer = 0; !reason && layer < newest->depth; layer++)
-        reason = dtls_context_objection(layers->contexts[layer], newest->sessions[layer]);
+        reason = dtls_context_distrust_reason(layers->contexts[layer], newest->sessions[layer]);
     return reason;
 }
 

@@ -1,8 +1,9 @@
-/* Wraps and peels the layers. */
+/* Encrypts and decrypts a record through the nested layers. */
 #include "dtlsvpn/tunnel/layer_stack.h"
 
 #include "dtlsvpn/tunnel/message.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct stack *stack_new(void)
@@ -26,6 +27,7 @@ void stack_free(struct stack *stack)
 
 struct features stack_features(const struct stack *stack)
 {
+    assert(stack->depth > 0);
     struct features features = stack->sessions[0]->features;
     const struct features *innermost = &stack->sessions[stack->depth - 1]->features;
     /* The tunnel's own messages and heartbeat payloads presuppose all three standard extensions. */
@@ -71,6 +73,7 @@ size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type, uint8_t *r
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
                 const struct tunnel_io *io, const struct flow *flow)
 {
+    assert(depth <= stack->depth);
     uint8_t *record = outbox_reserve(io->outbox, content.size + stack_overhead(stack, depth));
     memcpy(record + stack_headroom(stack, depth), content.data, content.size);
     size_t size = stack_encrypt(stack, depth, type, record, content.size);
@@ -84,21 +87,21 @@ static bool holds_inner_layer(const struct plaintext *plaintext)
            plaintext->content.data[0] >> 4 == DATA_INNER_LAYER;
 }
 
-bool stack_decrypt(struct stack *stack, const struct record *record, struct opened *opened,
+bool stack_decrypt(struct stack *stack, const struct record *record, struct decrypted *decrypted,
                    enum drop *reason)
 {
     struct record inner;
-    for (opened->depth = 1;; opened->depth++, record = &inner) {
-        if (!session_decrypt(stack->sessions[opened->depth - 1], record, &opened->plaintext,
+    for (decrypted->depth = 1;; decrypted->depth++, record = &inner) {
+        if (!session_decrypt(stack->sessions[decrypted->depth - 1], record, &decrypted->plaintext,
                              reason))
             return false;
-        if (opened->depth == stack->depth || !holds_inner_layer(&opened->plaintext))
+        if (decrypted->depth == stack->depth || !holds_inner_layer(&decrypted->plaintext))
             return true;
 
         /* A repeated flight has records in clear before its Finished. */
         *reason = DROP_UNEXPECTED;
         do {
-            if (!record_read(&opened->plaintext.content, 0, &inner))
+            if (!record_read(&decrypted->plaintext.content, 0, &inner))
                 return false;
         } while (inner.header.epoch == 0);
     }
@@ -119,6 +122,7 @@ struct flight_sink flight_sender_sink(struct flight_sender *sender)
 void stack_send_last_flight(struct stack *stack, size_t depth, const struct tunnel_io *io,
                             const struct flow *flow)
 {
+    assert(depth > 0 && depth <= stack->depth);
     struct session *session = stack->sessions[depth - 1];
     struct flight_sender sender = {stack, depth - 1, io, flow};
     struct flight_sink sink = flight_sender_sink(&sender);

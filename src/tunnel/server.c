@@ -2,13 +2,13 @@
 #include "dtlsvpn/tunnel/server.h"
 
 #include "crl_transfer.h"
+#include "rekey.h"
 #include "server_state.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ip.h"
 
 #include <stdlib.h>
-
-#define FLOW_SWEEP_INTERVAL MINUTE
 
 static const struct credentials *identify(void *context, const struct pin *pin)
 {
@@ -97,12 +97,13 @@ bool server_set_clients(struct server *server, const struct client_table *client
     return true;
 }
 
-void server_expel(struct server *server)
+void server_recheck_certificates(struct server *server)
 {
     for (struct account *each = server->core.registry.accounts; each; each = each->hh.next) {
         for (struct peer *peer = each->state.peers, *next; peer; peer = next) {
             next = peer->next;
-            const char *reason = keyring_objection(&peer->connection.keys, &server->core.layers);
+            const char *reason =
+                keyring_distrust_reason(&peer->connection.keys, &server->core.layers);
             if (!reason)
                 continue;
             connection_send_alert(&peer->connection, ALERT_ACCESS_DENIED);
@@ -175,14 +176,6 @@ static bool index_stack(struct server *server, struct stack *stack)
     return stack->index != NULL;
 }
 
-static bool is_rekey(const struct stack *stack, const struct peer *tunnel)
-{
-    struct features features = stack_features(stack);
-    return tunnel && connection_is_ours(&tunnel->connection) &&
-           features.tunnel_version == tunnel->connection.features.tunnel_version &&
-           features.instance == tunnel->connection.features.instance;
-}
-
 void server_finish_job(struct server *server, struct job *job, usec_t now)
 {
     struct stack *stack = listener_finish_job(&server->listener, job, now);
@@ -191,8 +184,8 @@ void server_finish_job(struct server *server, struct job *job, usec_t now)
     struct account *account = registry_find(&server->core.registry, &stack->sessions[0]->peer);
     if (!account || account->expired || !index_stack(server, stack))
         stack_free(stack);
-    else if (is_rekey(stack, account->state.tunnel))
-        peer_add_keys(account->state.tunnel, stack, now);
+    else if (rekey_server_matches(stack, account->state.tunnel))
+        rekey_server_add_keys(account->state.tunnel, stack, now);
     else
         peer_new(&server->core, account, stack, now);
 }
@@ -210,7 +203,7 @@ void server_hint_mtu(struct server *server, const struct endpoint *remote, uint1
 /* This only gives back memory, so nothing is woken for it. */
 static void sweep_flows(struct server *server, usec_t now)
 {
-    server->sweep_flows_at = now + FLOW_SWEEP_INTERVAL;
+    server->sweep_flows_at = now + CONNTRACK_SWEEP_INTERVAL;
     for (struct account *each = server->core.registry.accounts; each; each = each->hh.next)
         conntrack_expire(&each->filter.conntrack, now);
 }

@@ -54,7 +54,7 @@ bool fuzz_reassembly(struct reader *input)
 static uint8_t *checksum_field(struct span packet)
 {
     uint8_t protocol = ip_protocol(packet.data);
-    size_t at = ip_header_size(packet.data) + checksum_place(protocol == IPPROTO_UDP);
+    size_t at = ip_header_size(packet.data) + checksum_offset_of(protocol == IPPROTO_UDP);
     bool known = protocol == IPPROTO_UDP || protocol == IPPROTO_TCP;
     return known && at + 2 <= packet.size ? packet.data + at : NULL;
 }
@@ -66,7 +66,7 @@ static uint16_t transport_checksum(struct span packet)
     return checksum_finish(ip_pseudo_header_sum(packet.data, body.size) + checksum_sum(body));
 }
 
-/* What to mend, how many zeros to append, and the packet. Empty unless the tunnel would take it. */
+/* What to fix, how many zeros to append, and the packet. Empty unless the tunnel would take it. */
 static struct span take_packet(struct reader *input)
 {
     uint8_t mending = read_u8(input);

@@ -77,9 +77,9 @@ static bool shake_hands(struct client *client, struct error *error)
     uint8_t memory[DATAGRAM_MAX];
     for (usec_t end = clock_now() + PEER_TIMEOUT_MS * MILLISECOND; clock_now() < end;) {
         enum handshake_state state = HANDSHAKE_WAITING;
-        if (handshake_lend(handshake)) {
-            handshake_work(handshake);
-            state = handshake_collect(handshake);
+        if (handshake_begin_job(handshake)) {
+            handshake_run_job(handshake);
+            state = handshake_end_job(handshake);
         }
         if (state == HANDSHAKE_DONE) {
             client->session = handshake_accept(handshake);

@@ -129,7 +129,8 @@ static void readdress(struct person *person)
 {
     person->flow.local.ip.bytes[3]++;
     person->flow.socket++;
-    struct offer offer = {.link = "crowd", .flow = person->flow, .link_mtu = 1500, .carrier = true};
+    struct path_spec offer = {
+        .link = "crowd", .flow = person->flow, .link_mtu = 1500, .carrier = true};
     client_set_paths(person->client, &offer, 1, clock_now());
     timer_heap_move(&person->crowd->timers, &person->timer, 0);
 }
@@ -179,7 +180,7 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
                                      .server = profile->server,
                                      .keepalive = profile->keepalive,
                                      .peer_timeout = profile->peer_timeout,
-                                     .renew_keys = profile->renew_keys,
+                                     .rekey_interval = profile->renew_keys,
                                      .configure = configure,
                                      .refresh = refresh};
     person->client = client_new(&person->host, &options);

@@ -23,14 +23,15 @@ void authority_free(struct authority *authority);
 MUST_CHECK bool authority_verify(const struct authority *authority, X509_STORE_CTX *check,
                                  enum holder holder);
 
-/* Why a handshake would refuse `certificate`, whatever the date, or NULL. A server's needs `name`.
- */
+/* Why a handshake would refuse `certificate`, whatever the date, or NULL. A server's needs
+ * `name`. */
 const char *authority_try(const struct authority *authority, X509 *certificate, enum holder holder,
                           const char *name);
 
 /* Why a chain that once passed no longer counts, or NULL. It checks no signature, so it is
  * quick enough for the thread that moves the data. */
-const char *authority_objection(const struct authority *authority, const STACK_OF(X509) * chain);
+const char *authority_distrust_reason(const struct authority *authority,
+                                      const STACK_OF(X509) * chain);
 
 /* Has a check require `name`, an address or a host, among a certificate's alternative names. */
 MUST_CHECK bool authority_require_name(X509_VERIFY_PARAM *parameters, const char *name);

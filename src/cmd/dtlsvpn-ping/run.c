@@ -22,7 +22,7 @@ struct run {
     struct outbox outbox;
 };
 
-static void tell(void *context, const struct ping_session_event *event)
+static void on_event(void *context, const struct ping_session_event *event)
 {
     statistics_event(((struct run *)context)->stats, event, clock_now());
 }
@@ -110,7 +110,7 @@ static bool start(struct run *run, struct layers layers, const struct credential
                                         .timeout = options->timeout,
                                         .size = options->size,
                                         .search = options->pmtu,
-                                        .tell = tell};
+                                        .notify = on_event};
     run->inbox = udp_inbox_new();
     run->session = run->inbox ? ping_session_new(&run->io, &plan, clock_now()) : NULL;
     return run->session != NULL;

@@ -39,7 +39,7 @@ struct uplink_sockets {
     uint16_t last_id;
     bool want_fresh;
     unsigned failures; /* reviews in a row */
-    struct offer offered[PATHS_MAX];
+    struct path_spec offered[PATHS_MAX];
     size_t offered_count; /* SIZE_MAX before the first offer */
 };
 
@@ -87,7 +87,7 @@ static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *up
 
 static void offer(struct uplink_sockets *sockets)
 {
-    struct offer offers[PATHS_MAX];
+    struct path_spec offers[PATHS_MAX];
     memset(offers, 0, sizeof offers); /* padding too, for the comparison */
     for (size_t i = 0; i < sockets->open.count; i++) {
         const struct uplink_socket *entry = &sockets->open.items[i];

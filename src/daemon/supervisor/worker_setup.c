@@ -66,7 +66,7 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
         .udp_gro = config->udp_gro,
         .keepalive = config->keepalive,
         .peer_timeout = config->peer_timeout,
-        .renew_keys = config->renew_keys,
+        .rekey_interval = config->renew_keys,
         .full_tunnel = config->full_tunnel,
         .accepted = config->accepted,
         .server = config->server,

@@ -181,7 +181,8 @@ void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd)
     LL_APPEND(io_loop->sockets, socket);
 }
 
-void io_loop_close_sockets_except(struct io_loop *io_loop, const struct offer *offers, size_t count)
+void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spec *offers,
+                                  size_t count)
 {
     outbox_flush(&io_loop->outbox);
     for (struct watched_socket **link = &io_loop->sockets, *socket; (socket = *link) != NULL;) {

@@ -41,7 +41,7 @@ void io_loop_set_tunnel(struct io_loop *io_loop, struct server *server, struct c
 
 /* Takes over the descriptor. */
 void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd);
-void io_loop_close_sockets_except(struct io_loop *io_loop, const struct offer *offers,
+void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spec *offers,
                                   size_t count);
 
 /* After anything that has touched the tunnel: runs its timers and sends its datagrams. */

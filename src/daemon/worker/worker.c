@@ -143,7 +143,7 @@ static void set_clients(struct worker *worker, int fd)
 
 static void set_paths(struct worker *worker, const struct channel_message *message, usec_t now)
 {
-    const struct offer *offers = (const struct offer *)message->body;
+    const struct path_spec *offers = (const struct path_spec *)message->body;
     size_t count = message->size / sizeof *offers;
     worker->no_links = count == 0;
     if (worker->no_links)
@@ -159,7 +159,7 @@ static void update_trust(struct worker *worker, const struct channel_message *me
     if (message->fd >= 0 && !layer_contexts_set_authorities(&worker->contexts, message, &error))
         runtime_fail(&worker->runtime, error.message);
     else if (worker->server)
-        server_expel(worker->server);
+        server_recheck_certificates(worker->server);
     else
         client_check_server(worker->client);
 }
@@ -237,7 +237,7 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
                                      .server = body->server,
                                      .keepalive = body->keepalive,
                                      .peer_timeout = body->peer_timeout,
-                                     .renew_keys = body->renew_keys,
+                                     .rekey_interval = body->rekey_interval,
                                      .full_tunnel = body->full_tunnel,
                                      .configure = configure,
                                      .refresh = refresh,
