@@ -173,6 +173,19 @@ test_a_session_toward_the_client_outlasts_a_change_and_a_restart() {
     expect answers_in_session third
 }
 
+test_multicast_is_dropped_without_an_alarm() {
+    local group before
+    office
+    wait_for reaches client "${GIVEN[0]}"
+    for group in 224.0.0.22 239.255.255.250 255.255.255.255 ff05::c; do
+        before=$(status server '.drops.not_allowed // 0')
+        on client ping -b -I dtlsvpn0 -c 1 -W 0.1 "$group" >/dev/null 2>&1 || true
+        wait_for status_is server ".drops.not_allowed > $before"
+    done
+    expect peer_is server '.refused == 0'
+    expect not logged server refused
+}
+
 test_a_change_cuts_open_connections_even_while_reloads_are_refused() {
     needs socat
     office --allow any
