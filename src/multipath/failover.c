@@ -132,7 +132,8 @@ bool failover_is_announcing(const struct failover *failover)
 
 bool failover_confirm(struct failover *failover, const struct heartbeat_payload *echo)
 {
-    if (!failover_is_announcing(failover) || !echo->active || echo->switches != failover->switches)
+    if (!failover->active || !failover_is_announcing(failover) || !echo->active ||
+        echo->switches != failover->switches)
         return false;
     failover->move.confirmed = true;
     /* The first announcement was lost, and perhaps all that was retransmitted behind it. */
