@@ -32,20 +32,20 @@ include tests/tests.am
 
 libbase_a_SOURCES = \
 	include/dtlsvpn/base/address.h src/base/address.c \
-	include/dtlsvpn/base/budget.h \
+	include/dtlsvpn/base/address_scope.h src/base/address_scope.c \
 	include/dtlsvpn/base/bytes.h \
 	include/dtlsvpn/base/cursor.h src/base/cursor.c \
 	include/dtlsvpn/base/drop.h src/base/drop.c \
 	include/dtlsvpn/base/error.h src/base/error.c \
+	include/dtlsvpn/base/hash_table.h \
 	include/dtlsvpn/base/kill_switch.h \
 	include/dtlsvpn/base/limits.h \
 	include/dtlsvpn/base/log.h src/base/log.c \
+	include/dtlsvpn/base/memory_budget.h \
 	include/dtlsvpn/base/offload.h \
 	include/dtlsvpn/base/outbox.h src/base/outbox.c \
 	include/dtlsvpn/base/output.h src/base/output.c \
 	include/dtlsvpn/base/random.h \
-	include/dtlsvpn/base/scope.h src/base/scope.c \
-	include/dtlsvpn/base/table.h \
 	include/dtlsvpn/base/time.h \
 	include/dtlsvpn/base/timer_heap.h src/base/timer_heap.c \
 	include/dtlsvpn/base/timers.h
@@ -134,8 +134,8 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
 	src/tunnel/peer.h src/tunnel/peer.c \
 	src/tunnel/peer_heartbeat.c \
+	src/tunnel/peer_migration.c \
 	src/tunnel/peer_receive.c \
-	src/tunnel/peer_validation.c \
 	include/dtlsvpn/tunnel/ping_session.h src/tunnel/ping_session.c \
 	src/tunnel/registry.h src/tunnel/registry.c \
 	src/tunnel/rekey.h src/tunnel/rekey.c \
@@ -155,6 +155,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
 	include/dtlsvpn/config/enrolment.h src/config/enrolment.c \
 	include/dtlsvpn/config/expiry.h src/config/expiry.c \
+	include/dtlsvpn/config/file_snapshot.h src/config/file_snapshot.c \
 	src/config/identities.h src/config/identities.c \
 	include/dtlsvpn/config/ini.h src/config/ini.c \
 	src/config/ini_apply.c \
@@ -167,7 +168,6 @@ libconfig_a_SOURCES = \
 	src/config/pem.h src/config/pem.c \
 	include/dtlsvpn/config/privileged_settings.h src/config/privileged_settings.c \
 	src/config/settings_table.h src/config/settings_table.c \
-	include/dtlsvpn/config/snapshot.h src/config/snapshot.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
 	src/config/value_access.c \
@@ -178,7 +178,7 @@ libconfig_a_SOURCES = \
 libseal_a_SOURCES = \
 	src/seal/cipher.h src/seal/cipher.c \
 	src/seal/header.h src/seal/header.c \
-	src/seal/locks.h src/seal/locks.c \
+	src/seal/key_wrapping.h src/seal/key_wrapping.c \
 	src/seal/passphrase.h src/seal/passphrase.c \
 	include/dtlsvpn/seal/seal.h src/seal/seal.c \
 	include/dtlsvpn/seal/sealed_config.h src/seal/sealed_config.c \
@@ -263,7 +263,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/dns_listener.h src/daemon/supervisor/dns_listener.c \
 	src/daemon/supervisor/dns_setup.h src/daemon/supervisor/dns_setup.c \
 	src/daemon/supervisor/firewall_monitor.h src/daemon/supervisor/firewall_monitor.c \
-	src/daemon/supervisor/forwarder.h src/daemon/supervisor/forwarder.c \
+	src/daemon/supervisor/forwarding_setup.h src/daemon/supervisor/forwarding_setup.c \
 	src/daemon/supervisor/gateway.h src/daemon/supervisor/gateway.c \
 	src/daemon/supervisor/hook_runner.h src/daemon/supervisor/hook_runner.c \
 	src/daemon/supervisor/hooks.h src/daemon/supervisor/hooks.c \

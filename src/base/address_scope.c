@@ -1,5 +1,5 @@
 /* The special-purpose networks (RFC 6890) that matter to a tunnel. */
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 static const struct {
     struct prefix network;

@@ -5,8 +5,8 @@
 #include "conflicts.h"
 #include "pem.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 
 #include <ctype.h>
 #include <dirent.h>

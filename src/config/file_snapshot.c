@@ -1,5 +1,5 @@
 /* A short list, searched by path. */
-#include "dtlsvpn/config/snapshot.h"
+#include "dtlsvpn/config/file_snapshot.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "text.h"
 
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/config/snapshot.h"
+#include "dtlsvpn/config/file_snapshot.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "text.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * found by binary search. */
 #include "dtlsvpn/packet/acl.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* A hash table of flows, and for each state a list in the order in which they will time out. */
 #include "dtlsvpn/packet/conntrack.h"
 
+#include "dtlsvpn/base/hash_table.h"
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/base/table.h"
 #include "dtlsvpn/base/timers.h"
 
 #include <assert.h>

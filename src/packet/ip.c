@@ -2,7 +2,7 @@
 #include "dtlsvpn/packet/ip.h"
 
 #include "dtlsvpn/base/cursor.h"
-#include "dtlsvpn/base/table.h"
+#include "dtlsvpn/base/hash_table.h"
 #include "dtlsvpn/packet/checksum.h"
 #include "dtlsvpn/packet/headers.h"
 #include "layout.h"

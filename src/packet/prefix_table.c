@@ -2,7 +2,7 @@
  * client's own address, the common case, takes one look-up however many clients there are. */
 #include "dtlsvpn/packet/prefix_table.h"
 
-#include "dtlsvpn/base/table.h"
+#include "dtlsvpn/base/hash_table.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* From a passphrase, a TPM's secret or a recovery key to the key that unwraps a file's. */
-#include "locks.h"
+#include "key_wrapping.h"
 
 #include "dtlsvpn/seal/secret.h"
 

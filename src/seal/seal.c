@@ -1,5 +1,5 @@
 /* Encrypts content under a new key, and locks that key. */
-#include "locks.h"
+#include "key_wrapping.h"
 
 #include "dtlsvpn/seal/secret.h"
 

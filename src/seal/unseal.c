@@ -1,5 +1,5 @@
 /* Gets a sealed file's key out of its locks, and decrypts it. */
-#include "locks.h"
+#include "key_wrapping.h"
 
 #include "dtlsvpn/seal/secret.h"
 

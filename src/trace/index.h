@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
-#include "dtlsvpn/base/table.h"
+#include "dtlsvpn/base/hash_table.h"
 
 /* An object's place in one index. Starts zeroed. */
 struct index_entry {

@@ -77,7 +77,7 @@ void peer_notify(const struct peer *peer, struct event event);
 void peer_move(struct peer *peer, bool forced, usec_t now);
 void peer_send_settings(struct peer *peer, size_t offset, usec_t now);
 
-/* peer_validation.c */
+/* peer_migration.c */
 
 /* Moves the data if path validation has changed the active address, and reports the handover. */
 void peer_follow_validation(struct peer *peer, usec_t now);

@@ -4,7 +4,7 @@
 #include "config/pem.h"
 #include "config/text.h"
 #include "seal/header.h"
-#include "seal/locks.h"
+#include "seal/key_wrapping.h"
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"

@@ -6,7 +6,7 @@
 #include "daemon/supervisor/settings_check.h"
 #include "daemon/supervisor/uplink_sockets.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 #include <ctype.h>
 

@@ -3,7 +3,7 @@
 
 #include "packet/layout.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/packet/checksum.h"
 #include "dtlsvpn/packet/coalesce.h"
 #include "dtlsvpn/packet/ecn.h"

@@ -1,7 +1,7 @@
 /* lab-strangers: what a server on the internet gets from those who are not its clients. */
 #include "support.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/dtls/hello.h"
 
 #include <ifaddrs.h>

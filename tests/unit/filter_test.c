@@ -2,8 +2,8 @@
 #include "literals.h"
 #include "sample_packets.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/cursor.h"
-#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/packet/filter.h"
 
 /* Each test runs for both IP versions. */

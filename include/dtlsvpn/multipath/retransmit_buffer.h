@@ -3,8 +3,8 @@
  * They go out as they were, so the peer's replay window discards any that had arrived after all. */
 #pragma once
 
-#include "dtlsvpn/base/budget.h"
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/memory_budget.h"
 #include "dtlsvpn/base/time.h"
 
 /* Starts zeroed, but for the budget. It holds memory only while data flows, and grows and shrinks

@@ -2,8 +2,8 @@
  * time. */
 #pragma once
 
-#include "dtlsvpn/base/budget.h"
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/memory_budget.h"
 #include "dtlsvpn/base/time.h"
 
 struct fragment {

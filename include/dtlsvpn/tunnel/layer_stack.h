@@ -4,7 +4,7 @@
  * stack's own depth for packets. */
 #pragma once
 
-#include "dtlsvpn/base/table.h"
+#include "dtlsvpn/base/hash_table.h"
 #include "dtlsvpn/dtls/context.h"
 #include "dtlsvpn/dtls/session.h"
 #include "dtlsvpn/tunnel/io.h"

@@ -2,14 +2,14 @@
 #include "client_setup.h"
 
 #include "dns_setup.h"
-#include "forwarder.h"
+#include "forwarding_setup.h"
 #include "lookup_sockets.h"
 #include "settings_check.h"
 #include "timer.h"
 #include "uplink_sockets.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/dns/dns_filter.h"
 #include "dtlsvpn/host/firewall/address_guard.h"
 #include "dtlsvpn/host/netlink/interface.h"
@@ -34,7 +34,7 @@ struct client_setup {
     struct uplink_sockets *uplinks;
     struct lookups *lookups;
     struct leak_protection *leak_protection;
-    struct forwarder *forwarder;
+    struct forwarding_setup *forwarding;
     struct address_guard guard;
     struct dns_setup *dns;
     ev_timer upkeep;
@@ -105,7 +105,7 @@ static bool apply(struct client_setup *setup, const struct settings *fresh, stru
     if (!interface_configure(tun->index, &setup->plan, error) ||
         !leak_protection_update(setup->leak_protection, fresh, error))
         return false;
-    forwarder_set_subnets(setup->forwarder, fresh->subnets, fresh->subnet_count);
+    forwarding_setup_set_subnets(setup->forwarding, fresh->subnets, fresh->subnet_count);
     for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
         log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
     dns_setup_update(setup->dns, fresh);
@@ -218,8 +218,8 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     if (!setup->leak_protection)
         return false;
     forwarding_sweep(); /* undoes what a killed daemon has left */
-    setup->forwarder = forwarder_new(setup->loop, tunnel_index, &worker->stopping, error);
-    if (!setup->forwarder)
+    setup->forwarding = forwarding_setup_new(setup->loop, tunnel_index, &worker->stopping, error);
+    if (!setup->forwarding)
         return false;
 
     set_uplink_policy(setup);
@@ -269,7 +269,7 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     ev_timer_stop(setup->loop, &setup->upkeep);
     uplink_sockets_stop(setup->uplinks);
     lookups_stop(setup->lookups);
-    forwarder_free(setup->forwarder);
+    forwarding_setup_free(setup->forwarding);
     dns_setup_stop(setup->dns);
     address_guard_clear(&setup->guard);
     leak_protection_stop(setup->leak_protection, &setup->settings, reason);

@@ -4,7 +4,7 @@
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/config/snapshot.h"
+#include "dtlsvpn/config/file_snapshot.h"
 #include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/seal/secret.h"
 

@@ -6,8 +6,8 @@
 
 #include "dns_listener.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/dns/dns_filter.h"
 #include "dtlsvpn/host/dns/dns_manager.h"
 

@@ -2,13 +2,13 @@
 #include "gateway.h"
 
 #include "firewall_monitor.h"
-#include "forwarder.h"
+#include "forwarding_setup.h"
 #include "inbound_rules.h"
 #include "route_conflicts.h"
 #include "timer.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/host/firewall/ruleset_monitor.h"
 #include "dtlsvpn/host/netlink/local_networks.h"
@@ -23,7 +23,7 @@ struct gateway {
     struct ev_loop *loop;
     const struct config *config;
     const struct tun *tun;
-    struct forwarder *forwarder;
+    struct forwarding_setup *forwarding;
     struct owned_table firewall;
     bool masquerading;
     bool warned_of_firewall;
@@ -107,8 +107,8 @@ static void on_change(struct ev_loop *loop, ev_io *watcher, int events)
 static void warn_of_routes(struct gateway *gateway)
 {
     const struct config *config = gateway->config;
-    bool ipv4 = !forwarder_is_on(gateway->forwarder, 4) && needs_forwarding(config, 4);
-    bool ipv6 = !forwarder_is_on(gateway->forwarder, 6) && needs_forwarding(config, 6);
+    bool ipv4 = !forwarding_setup_is_on(gateway->forwarding, 4) && needs_forwarding(config, 4);
+    bool ipv6 = !forwarding_setup_is_on(gateway->forwarding, 6) && needs_forwarding(config, 6);
     if ((ipv4 || ipv6) && !gateway->warned_of_routes)
         log_line("warning: this host does not forward packets, so clients reach no route or "
                  "name server beyond it; set nat = on, or run: sysctl -w%s%s",
@@ -152,14 +152,14 @@ static bool apply_with_nat(struct gateway *gateway, struct error *error)
         error_prefix(error, "cannot set up NAT, which takes Linux 5.13 with nft_masq");
         return false;
     }
-    return forwarder_set_versions(gateway->forwarder, masquerades(config, 4),
-                                  masquerades(config, 6), error);
+    return forwarding_setup_set_versions(gateway->forwarding, masquerades(config, 4),
+                                         masquerades(config, 6), error);
 }
 
 /* A host that has never taken our rules may lack nftables, and can still be a plain server. */
 static bool apply_without_nat(struct gateway *gateway, struct error *error)
 {
-    if (!forwarder_set_versions(gateway->forwarder, false, false, error))
+    if (!forwarding_setup_set_versions(gateway->forwarding, false, false, error))
         return false;
     if (set_firewall(gateway, false, error))
         return true;
@@ -202,8 +202,8 @@ struct gateway *gateway_new(struct ev_loop *loop, const struct config *config,
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    gateway->forwarder = forwarder_new(loop, tun->index, stopping, error);
-    if (!gateway->forwarder) {
+    gateway->forwarding = forwarding_setup_new(loop, tun->index, stopping, error);
+    if (!gateway->forwarding) {
         free(gateway);
         return NULL;
     }
@@ -230,7 +230,7 @@ void gateway_free(struct gateway *gateway)
         ev_io_stop(gateway->loop, &gateway->changes);
         close(gateway->changes.fd);
     }
-    forwarder_free(gateway->forwarder);
+    forwarding_setup_free(gateway->forwarding);
     owned_table_remove(&gateway->firewall);
     free(gateway);
 }

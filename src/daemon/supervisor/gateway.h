@@ -8,7 +8,7 @@
 
 struct gateway;
 
-/* `stopping` is as for forwarder_new(). */
+/* `stopping` is as for forwarding_setup_new(). */
 MUST_CHECK struct gateway *gateway_new(struct ev_loop *loop, const struct config *config,
                                        const struct tun *tun, const bool *stopping,
                                        struct error *error);

@@ -7,8 +7,8 @@
 #include "daemon/hook_event.h"
 #include "hook_runner.h"
 
+#include "dtlsvpn/base/hash_table.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/table.h"
 #include "dtlsvpn/host/process/program.h"
 
 #include <stdio.h>

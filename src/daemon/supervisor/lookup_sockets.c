@@ -5,8 +5,8 @@
 
 #include "daemon/ipc_lookup.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 #include "dtlsvpn/host/process/child.h"
@@ -127,7 +127,8 @@ static int read_sources(void *context, void *result)
 {
     const struct name *name = context;
     struct sources *sources = result;
-    sources->message.address_count = name_sources_read_hosts(name->host, sources->message.addresses);
+    sources->message.address_count =
+        name_sources_read_hosts(name->host, sources->message.addresses);
     if (sources->message.address_count > 0)
         return EXIT_SUCCESS;
     name_sources_search(name->host, &sources->message.names);

@@ -1,7 +1,7 @@
 /* Looks each route up among the clients' subnets. */
 #include "route_conflicts.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/packet/prefix_table.h"
 

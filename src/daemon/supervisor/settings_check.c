@@ -1,8 +1,8 @@
 /* One check for each kind of setting. */
 #include "settings_check.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/base/scope.h"
 
 /* Returns the objection, or NULL. */
 typedef const char *prefix_check(const struct prefix *prefix, const struct settings_check *check);

@@ -5,7 +5,7 @@
  * It would not be redirected when the table comes, and would still be after the table has gone. */
 #include "dtlsvpn/host/dns/dns_filter.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/firewall/nftables.h"
 

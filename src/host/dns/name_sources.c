@@ -1,7 +1,7 @@
 /* Reads the hosts file through c-ares, and files in the format of resolv.conf(5). */
 #include "dtlsvpn/host/dns/name_sources.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 #include <ares.h>
 #include <glob.h>

@@ -2,7 +2,7 @@
  * read files and open sockets. */
 #include "dtlsvpn/host/dns/resolver.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 #define CARES_NO_DEPRECATED
 #include <ares.h>

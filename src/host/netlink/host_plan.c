@@ -2,7 +2,7 @@
  * routes have a say only where the plan hands a network back to them. */
 #include "dtlsvpn/host/netlink/host_plan.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 /* Picks from the main routing table and the host's addresses. */
 #include "dtlsvpn/host/netlink/local_networks.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 
 static void add_network(struct local_networks *local_networks, const struct prefix *network,
                         unsigned index)

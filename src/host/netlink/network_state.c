@@ -1,7 +1,7 @@
 /* Copies what matters out of libnl's dumps. */
 #include "dtlsvpn/host/netlink/network_state.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 #include "netlink.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Finds the routes to the server: one route look-up for each link and each of its addresses. */
 #include "dtlsvpn/host/netlink/uplinks.h"
 
-#include "dtlsvpn/base/scope.h"
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
 #include "link_policy.h"
 #include "route_lookup.h"
