@@ -391,12 +391,12 @@ START_TEST(a_copy_matches_only_packets_with_the_same_headers)
     ck_assert(header_copy_matches(&copy, writer_bytes(&out)));
     ck_assert(!header_copy_matches(&copy, (struct bytes){memory, copy.size - 1U}));
     for (size_t bit = 0; bit < 8 * out.size; bit++) {
-        memory[bit / 8] ^= 1 << bit % 8;
+        memory[bit / 8] ^= (uint8_t)(1U << bit % 8);
         if (header_copy_matches(&copy, writer_bytes(&out)))
             ck_assert(headers_read(writer_bytes(&out), &changed) && changed.kind == first.kind &&
                       !changed.fragmented &&
                       memcmp(&changed.tuple, &first.tuple, sizeof first.tuple) == 0);
-        memory[bit / 8] ^= 1 << bit % 8;
+        memory[bit / 8] ^= (uint8_t)(1U << bit % 8);
     }
 }
 END_TEST
