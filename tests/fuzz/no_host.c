@@ -65,8 +65,7 @@ void worker_process_send(struct worker_process *worker, enum to_worker type, con
     abort();
 }
 
-void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id,
-                            int fd)
+void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id, int fd)
 {
     abort();
 }

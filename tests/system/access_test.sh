@@ -61,7 +61,8 @@ socat_address() {
 # echoes HOST tcp|udp ADDRESS PORT [BYTES]
 echoes() {
     head -c "${5:-10}" /dev/urandom >sent
-    on "$1" timeout 2 socat -t 0.3 - "$(socat_address "${@:2:3}")" <sent | cmp -s - sent
+    on "$1" timeout 2 socat -t 0.3 - "$(socat_address "${@:2:3}")" <sent >echoed &&
+        cmp -s sent echoed
 }
 
 # call_is_refused tcp|udp ADDRESS PORT [BYTES]

@@ -283,7 +283,7 @@ START_TEST(no_flood_displaces_an_established_connection_or_outgrows_the_limit)
     begin(_i);
     send_to_client(down(IPPROTO_TCP, 22, hosts->closed, 1, SYN));
     send_to_client(down(IPPROTO_TCP, 22, hosts->closed, 1, ACK));
-    for (uint16_t port = 2; port < FLOWS_PER_CLIENT_MAX + 100; port++) {
+    for (uint16_t port = 2; port < (uint16_t)(FLOWS_PER_CLIENT_MAX + 100); port++) {
         send_to_client(down(IPPROTO_TCP, port, hosts->closed, port, SYN));
         ck_assert(passes(up(IPPROTO_UDP, port, hosts->open, port, 0)));
     }
@@ -297,9 +297,9 @@ START_TEST(a_client_has_room_when_others_have_taken_all_that_is_shared)
 {
     begin(_i);
     pool.taken[FLOW_INBOUND] = FLOWS_SHARED_MAX;
-    for (uint16_t port = 0; port <= FLOWS_GUARANTEED; port++)
+    for (uint16_t port = 0; port <= (uint16_t)FLOWS_GUARANTEED; port++)
         send_to_client(down(IPPROTO_UDP, port, hosts->closed, 1, 0));
-    for (uint16_t port = 0; port <= FLOWS_GUARANTEED; port++)
+    for (uint16_t port = 0; port <= (uint16_t)FLOWS_GUARANTEED; port++)
         ck_assert(passes(up(IPPROTO_UDP, port, hosts->closed, 1, 0)) == (port > 0));
     pool.taken[FLOW_INBOUND] -= FLOWS_SHARED_MAX;
 }

@@ -11,11 +11,10 @@ static struct tpm_signing *signing;
 static struct captured_log captured;
 static int worker_end;
 
-void worker_process_send_fd(struct worker_process *worker, enum to_worker order, uint32_t id,
-                            int fd)
+void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id, int fd)
 {
     (void)worker, (void)id;
-    ck_assert_int_eq(order, TO_WORKER_SIGNER);
+    ck_assert_int_eq(type, TO_WORKER_SIGNER);
     worker_end = fd;
 }
 

@@ -11,11 +11,11 @@
 #include "kill_switch.h"
 #include "restart_needed.h"
 #include "server_setup.h"
-#include "worker_setup.h"
 #include "timer.h"
 #include "tpm_signing.h"
 #include "watchdog.h"
 #include "worker_process.h"
+#include "worker_setup.h"
 
 #include "daemon/process.h"
 

@@ -30,8 +30,7 @@ void worker_process_send(struct worker_process *worker, enum to_worker type, con
     worker_process_kill(worker);
 }
 
-void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id,
-                            int fd)
+void worker_process_send_fd(struct worker_process *worker, enum to_worker type, uint32_t id, int fd)
 {
     assert(fd >= 0);
     worker_process_send(worker, type, &id, sizeof id, fd);
