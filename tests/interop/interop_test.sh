@@ -115,7 +115,7 @@ decrypts() {
 
 test_tshark_decrypts_cid_and_heartbeat_records_with_the_key_log() {
     needs tshark dumpcap
-    nat_network delay=1 # unlike a veth pair, it carries each datagram of a train by itself
+    nat_network delay=1 # unlike a veth pair, it carries each datagram of a GSO batch by itself
     start capture router dumpcap -q -i wan -f 'udp port 4433' -w wire.pcapng
     wait_for logged capture '^File:'
     tunnel_init

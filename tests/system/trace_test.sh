@@ -11,16 +11,16 @@ rebind_once() {
     wait_for reaches client "$TUNNEL_SERVER"
     rebind router
     wait_for reaches client "$TUNNEL_SERVER"
-    wait_for reaches client "$TUNNEL_SERVER" # the first reply may share a train with the challenge
+    wait_for reaches client "$TUNNEL_SERVER" # the first reply may share a GSO batch with the challenge
 }
 
-# record_story [TCPDUMP OPTION...]: into story.pcap, with its secrets in `keys`.
-record_story() {
+# record_handovers [TCPDUMP OPTION...]: into handovers.pcap, with its secrets in `keys`.
+record_handovers() {
     nat_network
-    capture story server eth0 "$@"
+    capture handovers server eth0 "$@"
     tunnel_up --keylog keys
     rebind_once
-    end_captures story
+    end_captures handovers
 }
 
 # exits_with STATUS REGEX COMMAND...: with such a message. Its output is in `output`.
@@ -54,49 +54,49 @@ read_every_link_type() {
     done
 }
 
-test_every_link_type_and_format_gives_the_story_over_ipv4() {
+test_every_link_type_and_format_gives_the_timeline_over_ipv4() {
     read_every_link_type "$SERVER"
 }
 
-test_every_link_type_and_format_gives_the_story_over_ipv6() {
+test_every_link_type_and_format_gives_the_timeline_over_ipv6() {
     read_every_link_type "[$SERVER6]"
 }
 
 test_an_imperfect_capture_gives_what_it_holds() {
     needs editcap mergecap
-    record_story
+    record_handovers
 
-    editcap -s 96 story.pcap short.pcap
+    editcap -s 96 handovers.pcap short.pcap
     expect shows short.pcap "$ONE_MOVE_EACH"' and count("handshake") == 1 and the("capture").cut > 0'
 
-    tcpdump -Z root -r story.pcap -w late.pcap 'udp[8] = 25' # only records with a CID
+    tcpdump -Z root -r handovers.pcap -w late.pcap 'udp[8] = 25' # only records with a CID
     expect shows late.pcap "$ONE_MOVE_EACH"' and count("under-way") == 1'
 
-    mergecap -F pcap -w twice.pcap story.pcap story.pcap
+    mergecap -F pcap -w twice.pcap handovers.pcap handovers.pcap
     local events='map(.event)'
     expect test "$(told twice.pcap "$events" --keylog keys)" = \
-        "$(told story.pcap "$events" --keylog keys)"
+        "$(told handovers.pcap "$events" --keylog keys)"
 
     local format
     for format in pcap pcapng; do
-        editcap -F "$format" story.pcap - | head -c -7 >cut-off
+        editcap -F "$format" handovers.pcap - | head -c -7 >cut-off
         expect exits_with 0 'warning: cut-off is cut off' dtlsvpn-trace -r cut-off
         expect shows cut-off "$WHOLE_STORY"
     done
 
-    { cat story.pcap && printf 'x%.0s' {1..100}; } >damaged
+    { cat handovers.pcap && printf 'x%.0s' {1..100}; } >damaged
     expect exits_with 2 'damaged cannot be read to its end' dtlsvpn-trace -r damaged
     expect grep -q 'server follows from path 1 to path 2' output
 
     local seed
     for seed in {1..10}; do
-        editcap -E 0.02 --seed "$seed" story.pcap noisy.pcap
+        editcap -E 0.02 --seed "$seed" handovers.pcap noisy.pcap
         expect shows noisy.pcap 'count("capture") == 1' --keylog keys
         expect not grep -q '[^[:print:]]' timeline.log
     done
 
-    expect exits_with 0 'nothing went to or from UDP port 443;' dtlsvpn-trace -r story.pcap --port 443
-    expect exits_with 1 'cannot write' sh -c 'dtlsvpn-trace -r story.pcap >/dev/full'
+    expect exits_with 0 'nothing went to or from UDP port 443;' dtlsvpn-trace -r handovers.pcap --port 443
+    expect exits_with 1 'cannot write' sh -c 'dtlsvpn-trace -r handovers.pcap >/dev/full'
 }
 
 test_a_live_capture_follows_a_growing_key_log_and_ends_at_ctrl_c() {
@@ -122,11 +122,11 @@ test_a_live_capture_follows_a_growing_key_log_and_ends_at_ctrl_c() {
 }
 
 test_a_pipe_that_stays_open_is_told_as_it_comes_and_ends_at_ctrl_c() {
-    record_story
+    record_handovers
     mkfifo pipe
     exec 3<>pipe
     spawn reader - sh -c 'exec dtlsvpn-trace -r - <pipe'
-    cat story.pcap >&3
+    cat handovers.pcap >&3
     wait_for logged reader 'server follows'
     signal reader INT
     finish reader
@@ -167,15 +167,15 @@ peel_all_and_all_but_each() {
     end_captures layers
     expect test "$(wc -l <keys)" = "$layers"
 
-    local seen='[the("handshake"), the("layer")]' story="$ONE_MOVE_EACH"' and count("renewal") == 0'
-    expect shows layers.pcap "$story and ($seen | map(.suite) == $suites and all(.keys)) and
+    local seen='[the("handshake"), the("layer")]' handovers="$ONE_MOVE_EACH"' and count("renewal") == 0'
+    expect shows layers.pcap "$handovers and ($seen | map(.suite) == $suites and all(.keys)) and
         (the(\"summary\") | .layers == $layers and .layers_opened == $layers and .forged == 0 and
             all(.up, .down; .packets >= 2 and .settings >= 2 and .sealed == 0))" --keylog keys
     expect grep -q "layers: $layers, of which the keys open $layers" timeline.log
 
     for ((missing = 1; missing <= layers; missing++)); do
         sed "${missing}d" keys >fewer
-        expect shows layers.pcap "$story and ($seen | map(.suite) == ${suites}[:$missing] and
+        expect shows layers.pcap "$handovers and ($seen | map(.suite) == ${suites}[:$missing] and
                 (map(.keys) | index(false)) == $missing - 1) and
             (the(\"summary\") | .layers == $layers and .layers_opened == $missing - 1 and
                 all(.up, .down; .packets + .settings == 0 and (.sealed > 0) == ($missing > 1)))" \

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What becomes of inner packets: ECN, a link that pushes back or loses trains, and other clients.
+# What becomes of inner packets: ECN, a link that pushes back or loses GSO batches, and other clients.
 . "$(dirname "$0")/common.sh"
 
 readonly OTHER=10.77.0.3 OTHER6=fd77::3

@@ -341,13 +341,13 @@ END_TEST
 
 START_TEST(mangled_packets_stay_within_their_bounds_and_none_is_lost)
 {
-    uint8_t *fences[] = {guard_page_new(), guard_page_new(), guard_page_new()};
+    uint8_t *pages[] = {guard_page_new(), guard_page_new(), guard_page_new()};
     for (uint64_t round = 0, seed = 2; round < 15000; round++) {
         size_t added = 0;
         forget();
-        for (size_t i = 0; i < COUNT_OF(fences); i++) {
+        for (size_t i = 0; i < COUNT_OF(pages); i++) {
             sample_mangled(&sample, &seed);
-            struct span packet = guard_page_place(fences[i], &sample);
+            struct span packet = guard_page_place(pages[i], &sample);
             struct ip_ends ends;
             if (ip_read_ends(span_bytes(packet), &ends)) {
                 coalescer_add(coalescer, packet);

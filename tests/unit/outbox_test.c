@@ -69,10 +69,10 @@ END_TEST
 
 START_TEST(a_batch_has_one_ecn_field_and_no_control_record)
 {
-    const struct send_options postages[] = {{true, 0},  {true, 0},  {true, 2}, {true, 2},
-                                            {false, 2}, {false, 2}, {true, 2}};
-    for (size_t i = 0; i < COUNT_OF(postages); i++) {
-        send_options = postages[i];
+    const struct send_options cases[] = {{true, 0},  {true, 0},  {true, 2}, {true, 2},
+                                         {false, 2}, {false, 2}, {true, 2}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        send_options = cases[i];
         queue(1, 100);
     }
     ck_assert_uint_eq(outbox.batches[1].ecn, 2);

@@ -9,21 +9,21 @@ static int compare(uint64_t a, uint64_t b)
 }
 
 /* Like all comparisons here, negative if `a` is better. */
-static int compare_routes(const struct merit *a, const struct merit *b)
+static int compare_routes(const struct rank_key *a, const struct rank_key *b)
 {
     return compare(a->origin, b->origin) ?: compare(b->prefix_length, a->prefix_length) ?: compare(a->metric, b->metric);
 }
 
-static int compare_merits(const struct merit *a, const struct merit *b)
+static int compare_rank_keys(const struct rank_key *a, const struct rank_key *b)
 {
-    return compare(a->preference, b->preference) ?: compare(a->outdone, b->outdone) ?: compare_routes(a, b) ?: compare(a->metered, b->metered);
+    return compare(a->preference, b->preference) ?: compare(a->shadowed, b->shadowed) ?: compare_routes(a, b) ?: compare(a->metered, b->metered);
 }
 
 static int by_rank(const void *left, const void *right)
 {
     const struct candidate *a = left;
     const struct candidate *b = right;
-    return compare_merits(&a->link_merit, &b->link_merit) ?: compare(a->remote_index, b->remote_index) ?: compare(a->uplink.index, b->uplink.index);
+    return compare_rank_keys(&a->link_rank_key, &b->link_rank_key) ?: compare(a->remote_index, b->remote_index) ?: compare(a->uplink.index, b->uplink.index);
 }
 
 static int by_turn(const void *left, const void *right)
@@ -35,18 +35,20 @@ static int by_turn(const void *left, const void *right)
 
 /* This stands for the kernel's choice among the main table's routes. Its actual choice will not do:
  * it picks one of equal routes, and for IPv6 changes its mind while a router does not answer. */
-static bool is_outdone(const struct candidate *candidate, const struct candidate *all, size_t count)
+static bool is_shadowed(const struct candidate *candidate, const struct candidate *all,
+                        size_t count)
 {
     for (const struct candidate *other = all; other < all + count; other++) {
         if (other->remote_index == candidate->remote_index &&
-            compare_routes(&other->merit, &candidate->merit) < 0)
+            compare_routes(&other->rank_key, &candidate->rank_key) < 0)
             return true;
     }
     return false;
 }
 
 /* A link is ranked by its best IPv4 route, if any: the two versions' metrics do not compare. */
-static void set_link_merit(struct candidate *candidate, const struct candidate *all, size_t count)
+static void set_link_rank_key(struct candidate *candidate, const struct candidate *all,
+                              size_t count)
 {
     const struct candidate *best = candidate;
     candidate->turn = 0;
@@ -55,11 +57,11 @@ static void set_link_merit(struct candidate *candidate, const struct candidate *
             continue;
         candidate->turn += other->remote_index < candidate->remote_index;
         int order = compare(other->uplink.remote.ip.version, best->uplink.remote.ip.version)
-                        ?: compare_merits(&other->merit, &best->merit);
+                        ?: compare_rank_keys(&other->rank_key, &best->rank_key);
         if (order < 0)
             best = other;
     }
-    candidate->link_merit = best->merit;
+    candidate->link_rank_key = best->rank_key;
 }
 
 void uplinks_rank(struct candidate *candidates, size_t count, struct uplink_list *list)
@@ -68,9 +70,9 @@ void uplinks_rank(struct candidate *candidates, size_t count, struct uplink_list
     if (count == 0)
         return;
     for (size_t i = 0; i < count; i++)
-        candidates[i].merit.outdone = is_outdone(&candidates[i], candidates, count);
+        candidates[i].rank_key.shadowed = is_shadowed(&candidates[i], candidates, count);
     for (size_t i = 0; i < count; i++)
-        set_link_merit(&candidates[i], candidates, count);
+        set_link_rank_key(&candidates[i], candidates, count);
 
     /* When there are too many, another link is worth more than another address. */
     qsort(candidates, count, sizeof *candidates, by_turn);
@@ -78,7 +80,8 @@ void uplinks_rank(struct candidate *candidates, size_t count, struct uplink_list
 
     unsigned rank = 0;
     for (size_t i = 0; i < list->count; i++) {
-        if (i > 0 && compare_merits(&candidates[i - 1].link_merit, &candidates[i].link_merit) != 0)
+        if (i > 0 &&
+            compare_rank_keys(&candidates[i - 1].link_rank_key, &candidates[i].link_rank_key) != 0)
             rank++;
         list->items[i] = candidates[i].uplink;
         list->items[i].rank = rank;

@@ -11,9 +11,9 @@ enum route_origin {
 };
 
 /* How good a route to the server is, the most significant field first. */
-struct merit {
+struct rank_key {
     size_t preference;
-    bool outdone; /* another link has a better route to the same address; set by uplinks_rank() */
+    bool shadowed; /* another link has a better route to the same address; set by uplinks_rank() */
     enum route_origin origin;
     uint16_t prefix_length;
     uint32_t metric;
@@ -23,9 +23,9 @@ struct merit {
 struct candidate {
     struct uplink uplink; /* all but the rank */
     size_t remote_index;
-    struct merit merit;
+    struct rank_key rank_key;
     /* For uplinks_rank(): */
-    struct merit link_merit;
+    struct rank_key link_rank_key;
     size_t turn; /* how many of the server's earlier addresses the same link reaches */
 };
 

@@ -100,15 +100,15 @@ static void add_candidates(struct search *search, const struct endpoint *remote,
         if (!find_route(search, link, &remote->ip, &kernel_choice, &route))
             continue;
         struct uplink uplink = describe_uplink(search->policy, link, &route, remote);
-        struct merit merit = {
+        struct rank_key rank_key = {
             .preference = link_preference(search->policy, uplink.name),
             .origin = origin_of(&route, &kernel_choice),
             .prefix_length = route.prefix_length,
             .metric = route.metric,
             .metered = uplink.metered,
         };
-        search->candidates[search->count++] =
-            (struct candidate){.uplink = uplink, .remote_index = remote_index, .merit = merit};
+        search->candidates[search->count++] = (struct candidate){
+            .uplink = uplink, .remote_index = remote_index, .rank_key = rank_key};
     }
 }
 
