@@ -25,7 +25,7 @@ do for [i = 1:panels] {
     stats bars using 5 nooutput
     set xrange [0:STATS_max > 0 ? 1.25 * STATS_max : 1]
     set yrange [rows + 0.6:0.4]
-    set title panel(i) font "sans-serif Bold,12" offset 0, -0.6
+    set title panel(i) font "sans-serif Bold,12" offset -9, -0.6
     plot bars using ($3 / 2):($0 + 1):($3 / 2):(0.42):(strcol(2) eq first ? 0x3b82f6 : 0xcbd5e1):ytic(2) \
              with boxxyerror linecolor rgb variable, \
          bars using 4:($0 + 1):($5 - $4):(0) with vectors nohead linewidth 2 linecolor "#1f2937", \
