@@ -1,6 +1,7 @@
 /* Puts a client's packets through its filter. */
 #include "access_control.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/timers.h"
 
 #include <stdio.h>
@@ -27,12 +28,6 @@ static bool quotes_own_packet(const struct peer *peer, const struct headers *hea
            registry_owner(&peer->core->registry, &headers->quoted.destination) == peer->account;
 }
 
-/* A host sends IGMP, mDNS and the like on each interface by itself, so they raise no alarm. */
-static bool is_multicast_or_broadcast(const struct ip_address *ip)
-{
-    return ip->version == 4 ? ip->bytes[0] >= 224 : ip->bytes[0] == 0xff;
-}
-
 /* Apart from access_admit(), so that a run of one flow does not pay for setting it up. */
 __attribute__((noinline)) static bool check(const struct peer *peer, struct bytes packet,
                                             usec_t now)
@@ -51,7 +46,8 @@ __attribute__((noinline)) static bool check(const struct peer *peer, struct byte
 
     struct account_state *state = &account->state;
     count_drop(peer->core->io, DROP_NOT_ALLOWED);
-    if (is_multicast_or_broadcast(&headers.tuple.destination))
+    /* A host sends IGMP, mDNS and the like on each interface by itself, so they raise no alarm. */
+    if (ip_scope(&headers.tuple.destination) == SCOPE_MULTICAST)
         return false;
     state->counts.refused++;
     if (now >= state->next_denied_event_at) {
