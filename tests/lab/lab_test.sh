@@ -4,7 +4,9 @@
 
 # Prints the address and port from which the server sees the client's port 5000.
 seen_as() {
-    spawn listener server socat -u UDP4-RECVFROM:7 SYSTEM:'printenv SOCAT_PEERADDR SOCAT_PEERPORT'
+    # The program reads the datagram, or socat would fail if it ended before that was written.
+    spawn listener server socat -u UDP4-RECVFROM:7 \
+        SYSTEM:'read -r _; printenv SOCAT_PEERADDR SOCAT_PEERPORT'
     wait_for knock
     finish listener
     paste -sd: listener.log
