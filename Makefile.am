@@ -33,6 +33,7 @@ include tests/tests.am
 libbase_a_SOURCES = \
 	include/dtlsvpn/base/address.h src/base/address.c \
 	include/dtlsvpn/base/address_scope.h src/base/address_scope.c \
+	include/dtlsvpn/base/buffer_pool.h src/base/buffer_pool.c \
 	include/dtlsvpn/base/bytes.h \
 	include/dtlsvpn/base/cursor.h src/base/cursor.c \
 	include/dtlsvpn/base/drop.h src/base/drop.c \
@@ -69,6 +70,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/identity.h src/dtls/identity.c \
 	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
 	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
+	include/dtlsvpn/dtls/path_cid.h src/dtls/path_cid.c \
 	include/dtlsvpn/dtls/record.h src/dtls/record.c \
 	include/dtlsvpn/dtls/record_key.h src/dtls/record_key.c \
 	include/dtlsvpn/dtls/remote_key.h src/dtls/remote_key.c \
@@ -80,21 +82,34 @@ libdtls_a_SOURCES = \
 	src/dtls/trust.h src/dtls/trust.c
 
 libpath_a_SOURCES = \
-	include/dtlsvpn/path/acks.h src/path/acks.c \
-	include/dtlsvpn/path/backlog_limit.h src/path/backlog_limit.c \
-	include/dtlsvpn/path/gso_blackhole.h src/path/gso_blackhole.c \
+	include/dtlsvpn/path/ack.h src/path/ack.c \
+	include/dtlsvpn/path/congestion.h src/path/congestion.c \
+	include/dtlsvpn/path/gso_blackhole.h \
 	include/dtlsvpn/path/heartbeat.h src/path/heartbeat.c \
+	include/dtlsvpn/path/in_flight.h src/path/in_flight.c \
+	include/dtlsvpn/path/kept_packet.h \
+	include/dtlsvpn/path/liveness.h src/path/liveness.c \
+	include/dtlsvpn/path/loss_control.h src/path/loss_control.c \
 	include/dtlsvpn/path/mtu_search.h src/path/mtu_search.c \
 	include/dtlsvpn/path/path.h src/path/path.c \
 	include/dtlsvpn/path/path_validation.h src/path/path_validation.c \
+	include/dtlsvpn/path/quality.h src/path/quality.c \
+	include/dtlsvpn/path/queue_delay.h \
+	include/dtlsvpn/path/round.h \
 	include/dtlsvpn/path/routability.h \
-	include/dtlsvpn/path/rtt.h src/path/rtt.c
+	include/dtlsvpn/path/rtt.h src/path/rtt.c \
+	include/dtlsvpn/path/subflow.h src/path/subflow.c
 
 libmultipath_a_SOURCES = \
+	include/dtlsvpn/multipath/capacity_probe.h src/multipath/capacity_probe.c \
+	include/dtlsvpn/multipath/codel.h src/multipath/codel.c \
 	include/dtlsvpn/multipath/failover.h src/multipath/failover.c \
 	include/dtlsvpn/multipath/fq_codel.h src/multipath/fq_codel.c \
 	include/dtlsvpn/multipath/heartbeat_schedule.h src/multipath/heartbeat_schedule.c \
-	include/dtlsvpn/multipath/retransmit_buffer.h src/multipath/retransmit_buffer.c
+	include/dtlsvpn/multipath/link_speed.h src/multipath/link_speed.c \
+	include/dtlsvpn/multipath/packet_number.h \
+	include/dtlsvpn/multipath/reorder.h src/multipath/reorder.c \
+	include/dtlsvpn/multipath/scheduler.h src/multipath/scheduler.c
 
 libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/acl.h src/packet/acl.c \
@@ -116,13 +131,13 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
 	src/tunnel/client_paths.c \
 	src/tunnel/client_receive.c \
-	src/tunnel/client_send.c \
 	src/tunnel/client_state.h \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
+	src/tunnel/connection_ack.c \
 	src/tunnel/connection_control.c \
 	src/tunnel/connection_heartbeat.c \
 	src/tunnel/connection_receive.c \
-	src/tunnel/connection_retransmit.c \
+	src/tunnel/connection_record.c \
 	src/tunnel/connection_send.c \
 	src/tunnel/connector.h src/tunnel/connector.c \
 	src/tunnel/crl_transfer.h src/tunnel/crl_transfer.c \
@@ -132,6 +147,7 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/layered_handshake.h src/tunnel/layered_handshake.c \
 	src/tunnel/listener.h src/tunnel/listener.c \
 	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
+	include/dtlsvpn/tunnel/number_space.h src/tunnel/number_space.c \
 	src/tunnel/peer.h src/tunnel/peer.c \
 	src/tunnel/peer_heartbeat.c \
 	src/tunnel/peer_migration.c \

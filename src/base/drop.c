@@ -25,6 +25,8 @@ const char *drop_name(enum drop reason)
         [DROP_CONGESTION] = "congestion",
         [DROP_CLIENT_TO_CLIENT] = "client_to_client",
         [DROP_NOT_ALLOWED] = "not_allowed",
+        [DROP_DUPLICATE] = "duplicate",
+        [DROP_GIVEN_UP] = "given_up",
     };
     assert(reason < DROP_REASON_COUNT && names[reason]);
     return names[reason];

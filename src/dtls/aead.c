@@ -107,7 +107,7 @@ void aead_free(struct aead *aead)
     free(aead);
 }
 
-static bool run(struct aead *aead, struct bytes additional, struct span text)
+static bool run(struct aead *aead, struct bytes additional, struct bytes text, uint8_t *out)
 {
     size_t written;
     if (aead->suite->mode == MODE_CCM && /* it must know the length first */
@@ -115,21 +115,21 @@ static bool run(struct aead *aead, struct bytes additional, struct span text)
         return false;
     return aead->update(aead->state, NULL, &written, additional.size, additional.data,
                         additional.size) &&
-           aead->update(aead->state, text.data, &written, text.size, text.data, text.size) &&
-           aead->finish(aead->state, text.data + text.size, &written, 0);
+           aead->update(aead->state, out, &written, text.size, text.data, text.size) &&
+           aead->finish(aead->state, out + text.size, &written, 0);
 }
 
 bool aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
-                  struct span text)
+                  struct bytes text, uint8_t *out)
 {
-    OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text.data + text.size,
-                                                aead->suite->tag_size),
-                        OSSL_PARAM_END};
+    OSSL_PARAM tag[] = {
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, out + text.size, aead->suite->tag_size),
+        OSSL_PARAM_END};
     const uint8_t *key = aead->direction == ENCRYPTING ? NULL : aead->key;
     aead->direction = ENCRYPTING;
     return aead->encrypt_init(aead->state, key, key ? aead->suite->key_size : 0, nonce,
                               SUITE_NONCE_SIZE, NULL) &&
-           run(aead, additional, text) && aead->get_parameters(aead->state, tag);
+           run(aead, additional, text, out) && aead->get_parameters(aead->state, tag);
 }
 
 bool aead_decrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], struct bytes additional,
@@ -142,5 +142,5 @@ bool aead_decrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE], stru
     aead->direction = DECRYPTING;
     return aead->decrypt_init(aead->state, key, key ? aead->suite->key_size : 0, nonce,
                               SUITE_NONCE_SIZE, tag) &&
-           run(aead, additional, text);
+           run(aead, additional, span_bytes(text), text.data);
 }

@@ -2,6 +2,7 @@
 #include "dtlsvpn/dtls/extension.h"
 
 enum { PEER_MAY_SEND = 1, PEER_MAY_NOT_SEND = 2 };
+enum { PACKET_ID_SIZE = 3 };
 
 bool extension_write(const struct extensions *extensions, enum extension_type type, bool server,
                      struct writer *body)
@@ -19,8 +20,11 @@ bool extension_write(const struct extensions *extensions, enum extension_type ty
     case EXTENSION_TUNNEL:
         write_number(body, server ? features->tunnel_version : TUNNEL_VERSION, 1);
         write_number(body, extensions->layer_count, 1);
-        if (!server)
+        if (!server) {
             write_number(body, features->instance, 8);
+            write_number(body, features->first_ids.to_server, PACKET_ID_SIZE);
+            write_number(body, features->first_ids.to_client, PACKET_ID_SIZE);
+        }
         return true;
     }
     return false;
@@ -34,6 +38,10 @@ static bool read_tunnel(struct features *features, bool server, struct reader *b
     features->layer_count = read_u8(body);
     if (server)
         features->instance = read_number(body, 8);
+    if (server && version >= TUNNEL_VERSION_PATHS) {
+        features->first_ids.to_server = (uint32_t)read_number(body, PACKET_ID_SIZE);
+        features->first_ids.to_client = (uint32_t)read_number(body, PACKET_ID_SIZE);
+    }
     features->tunnel_version = MIN(version, (uint8_t)TUNNEL_VERSION);
     return !body->failed && version > 0 && (server || version <= TUNNEL_VERSION);
 }

@@ -41,7 +41,8 @@ struct handshake *handshake_new(const struct handshake_setup *setup)
     handshake->engine.extensions = (struct extensions){.outermost = setup->outermost,
                                                        .own_cid = setup->cid,
                                                        .layer_count = setup->layer_count,
-                                                       .features.instance = setup->instance};
+                                                       .features.instance = setup->instance,
+                                                       .features.first_ids = setup->first_ids};
     handshake->engine.pinned = setup->expected != NULL;
     if (setup->expected)
         handshake->engine.expected = *setup->expected;
@@ -206,7 +207,7 @@ static void step_protected(struct handshake *handshake, const struct record *rec
     }
     if ((plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
         plaintext.content.size + record_key_overhead(key) > sizeof encrypted ||
-        !session_check_replay(handshake->session, plaintext.type, record->header.sequence))
+        !replay_window_accept(&handshake->session->replay, record->header.sequence))
         return;
     memcpy(encrypted + record_key_headroom(key), plaintext.content.data, plaintext.content.size);
     size_t size = record_key_encrypt(key, plaintext.type, record->header.sequence, encrypted,

@@ -7,17 +7,18 @@
 #include <openssl/kdf.h>
 #include <openssl/params.h>
 
-enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, RECORD_NUMBER_SIZE = 8 };
+enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, RECORD_NUMBER_SIZE = 8, LABEL_MAX = 32 };
 
-/* RFC 5246, 6.3. */
-static bool expand(const struct key_source *source, uint8_t *block, size_t size)
+/* RFC 5246, 5. The seed is the label and the two randoms. */
+static bool prf(const struct key_source *source, const char *label, const uint8_t *first_random,
+                const uint8_t *second_random, struct span out)
 {
-    static const char label[] = "key expansion";
-    uint8_t seed[sizeof label + sizeof source->server_random + sizeof source->client_random];
+    uint8_t seed[LABEL_MAX + 2 * sizeof source->client_random];
     struct writer writer = writer_of(seed, sizeof seed);
     write_bytes(&writer, label, strlen(label));
-    write_bytes(&writer, source->server_random, sizeof source->server_random);
-    write_bytes(&writer, source->client_random, sizeof source->client_random);
+    write_bytes(&writer, first_random, sizeof source->client_random);
+    write_bytes(&writer, second_random, sizeof source->client_random);
+    assert(!writer.failed);
 
     OSSL_PARAM parameters[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, (char *)source->suite->digest, 0),
@@ -26,10 +27,15 @@ static bool expand(const struct key_source *source, uint8_t *block, size_t size)
         OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SEED, seed, writer.size), OSSL_PARAM_END};
     EVP_KDF *kdf = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_PRF, NULL);
     EVP_KDF_CTX *context = EVP_KDF_CTX_new(kdf);
-    bool done = context && EVP_KDF_derive(context, block, size, parameters) > 0;
+    bool done = context && EVP_KDF_derive(context, out.data, out.size, parameters) > 0;
     EVP_KDF_CTX_free(context);
     EVP_KDF_free(kdf);
     return done;
+}
+
+bool key_source_export(const struct key_source *source, const char *label, struct span out)
+{
+    return prf(source, label, source->client_random, source->server_random, out);
 }
 
 bool record_key_init(struct record_key *key, const struct key_source *source, enum sender sender,
@@ -38,7 +44,7 @@ bool record_key_init(struct record_key *key, const struct key_source *source, en
     const struct suite *suite = source->suite;
     *key = (struct record_key){.suite = suite, .cid = *cid};
 
-    /* Two MAC keys, two cipher keys and two nonces, each time the client's first. */
+    /* RFC 5246, 6.3: two MAC keys, two cipher keys and two nonces, each time the client's first. */
     uint8_t block[2 * (SUITE_MAC_MAX + SUITE_KEY_MAX + SUITE_NONCE_SIZE)];
     bool cbc = suite->mode == MODE_CBC;
     size_t mac_size = cbc ? suite->tag_size : 0;
@@ -46,7 +52,8 @@ bool record_key_init(struct record_key *key, const struct key_source *source, en
     size_t side = sender == SENT_BY_SERVER ? 1 : 0;
     assert(2 * (mac_size + suite->key_size + nonce_size) <= sizeof block);
     const uint8_t *keys = block + 2 * mac_size;
-    if (expand(source, block, 2 * (mac_size + suite->key_size + nonce_size))) {
+    if (prf(source, "key expansion", source->server_random, source->client_random,
+            (struct span){block, 2 * (mac_size + suite->key_size + nonce_size)})) {
         if (cbc)
             key->cbc = cbc_new(suite, keys + side * suite->key_size, block + side * mac_size);
         else
@@ -107,13 +114,13 @@ static void count_blocks(struct record_key *key, struct span text)
 /* Where the epoch and the sequence number lie in a header. */
 enum { RECORD_NUMBER_OFFSET = 3 };
 
-size_t record_key_encrypt(struct record_key *key, uint8_t type, uint64_t sequence, uint8_t *record,
-                          size_t content_size)
+size_t record_key_encrypt_from(struct record_key *key, uint8_t type, struct record_number number,
+                               uint8_t *record, struct span content)
 {
     const struct suite *suite = key->suite;
-    struct record_header header = {type, RECORD_VERSION, 1, sequence, cid_bytes(&key->cid)};
+    struct record_header header = {type, RECORD_VERSION, 1, number.sequence, number.cid};
     size_t headroom = record_key_headroom(key);
-    struct span text = {record + headroom, content_size};
+    struct span text = content;
     if (header.cid.size > 0) {
         text.data[text.size++] = type;
         header.type = CONTENT_CID;
@@ -126,16 +133,19 @@ size_t record_key_encrypt(struct record_key *key, uint8_t type, uint64_t sequenc
     size_t size = writer.size + encrypted_size + suite->tag_size;
     uint8_t additional[ADDITIONAL_DATA_MAX];
     count_blocks(key, text);
-    if (key->cbc)
+    if (key->cbc) {
+        text.data = memmove(record + headroom, text.data, text.size);
         return cbc_encrypt(key->cbc, additional_data(additional, &header, encrypted_size), text)
                    ? size
                    : 0;
+    }
 
     if (suite->explicit_nonce_size > 0)
         write_record_number(&writer, &header);
     uint8_t nonce[SUITE_NONCE_SIZE];
     make_nonce(key, record + RECORD_NUMBER_OFFSET, nonce);
-    return aead_encrypt(key->aead, nonce, additional_data(additional, &header, text.size), text)
+    return aead_encrypt(key->aead, nonce, additional_data(additional, &header, text.size),
+                        span_bytes(text), record + headroom)
                ? size
                : 0;
 }
@@ -173,7 +183,7 @@ bool record_key_decrypt(struct record_key *key, const struct record *record,
 {
     const struct record_header *header = &record->header;
     struct span text;
-    if (header->epoch != 1 || !cid_is(&key->cid, header->cid) ||
+    if (header->epoch != 1 || header->cid.size != key->cid.size ||
         record->body.size < key->suite->explicit_nonce_size + key->suite->tag_size ||
         !decrypt_body(key, record, &text) || text.size > RECORD_CONTENT_MAX)
         return false;

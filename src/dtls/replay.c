@@ -31,29 +31,18 @@ bool replay_window_accept(struct replay_window *window, uint64_t sequence)
     return true;
 }
 
-uint64_t replay_window_latest(const struct replay_window *window)
+size_t replay_window_run(const struct replay_window *window, uint64_t end, bool seen)
 {
-    uint64_t bits = 0;
-    for (uint64_t i = 0; i < WORD_BITS && i < window->end; i++) {
-        uint64_t sequence = window->end - 1 - i;
-        if (window->words[word_of(sequence)] & bit_of(sequence))
-            bits |= UINT64_C(1) << i;
+    uint64_t edge = window->end - MIN(window->end, (uint64_t)REPLAY_WINDOW_SIZE);
+    uint64_t start = end;
+    while (start > edge) {
+        /* The bits from `start - 1` down move to the top, and those that end the run are set. */
+        uint64_t word = window->words[word_of(start - 1)];
+        unsigned count = (unsigned)((start - 1) % WORD_BITS) + 1;
+        uint64_t others = (seen ? ~word : word) << (WORD_BITS - count);
+        start -= others ? (unsigned)__builtin_clzll(others) : count;
+        if (others)
+            break;
     }
-    return bits;
-}
-
-bool replay_list_accept(struct replay_list *list, uint64_t sequence)
-{
-    uint64_t end = sequence + 1;
-    uint64_t *lowest = &list->ends[0];
-    for (size_t i = 0; i < REPLAY_LIST_SIZE; i++) {
-        if (list->ends[i] == end)
-            return false;
-        if (list->ends[i] < *lowest)
-            lowest = &list->ends[i];
-    }
-    if (end < *lowest)
-        return false;
-    *lowest = end;
-    return true;
+    return end > edge ? (size_t)(end - MAX(start, edge)) : 0;
 }

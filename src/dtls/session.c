@@ -11,12 +11,16 @@ struct session *session_new(const struct key_source *source, enum sender self,
         return NULL;
     session->features = extensions->features;
     session->features.routability &= session->features.cid;
+    session->self = self;
+    bool has_pool =
+        session->features.cid && session->features.tunnel_version >= TUNNEL_VERSION_PATHS;
 
     const struct cid none = {0};
     enum sender peer = self == SENT_BY_CLIENT ? SENT_BY_SERVER : SENT_BY_CLIENT;
     if (record_key_init(&session->sending, source, self, &extensions->peer_cid) &&
         record_key_init(&session->receiving, source, peer,
-                        session->features.cid ? &extensions->own_cid : &none))
+                        session->features.cid ? &extensions->own_cid : &none) &&
+        (!has_pool || path_cid_secret_init(&session->cid_secret, source)))
         return session;
     session_free(session);
     return NULL;
@@ -30,6 +34,7 @@ void session_free(struct session *session)
     record_key_wipe(&session->receiving);
     flight_clear(&session->last_flight);
     sk_X509_pop_free(session->chain, X509_free);
+    explicit_bzero(&session->cid_secret, sizeof session->cid_secret);
     free(session);
 }
 
@@ -37,19 +42,30 @@ enum key_usage session_key_usage(const struct session *session)
 {
     const struct suite *suite = session->sending.suite;
     uint64_t blocks = MAX(session->sending.blocks, session->receiving.blocks);
-    if (blocks >= suite->block_limit || session->forgeries >= suite->failure_limit)
+    if (blocks >= suite->block_limit || session->forgeries >= suite->failure_limit ||
+        session->records_sent >= SESSION_RECORDS_MAX)
         return KEY_USAGE_EXHAUSTED;
-    if (blocks >= suite->block_limit / 2 || session->forgeries >= suite->failure_limit / 2)
+    if (blocks >= suite->block_limit / 2 || session->forgeries >= suite->failure_limit / 2 ||
+        session->records_sent >= SESSION_RECORDS_MAX / 2)
         return KEY_USAGE_HALF;
     return KEY_USAGE_LOW;
 }
 
-size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record, size_t content_size)
+size_t session_encrypt_from(struct session *session, uint8_t type, struct record_number number,
+                            uint8_t *record, struct span content)
 {
     if (session_key_usage(session) == KEY_USAGE_EXHAUSTED)
         return 0;
-    return record_key_encrypt(&session->sending, type, session->next_sequence++, record,
-                              content_size);
+    session->records_sent++;
+    return record_key_encrypt_from(&session->sending, type, number, record, content);
+}
+
+size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record, size_t content_size)
+{
+    const struct record_key *key = &session->sending;
+    struct record_number number = {cid_bytes(&key->cid), session->next_sequence++};
+    return session_encrypt_from(session, type, number, record,
+                                (struct span){record + record_key_headroom(key), content_size});
 }
 
 static bool is_agreed(const struct features *features, uint8_t type)
@@ -59,17 +75,8 @@ static bool is_agreed(const struct features *features, uint8_t type)
            (type == CONTENT_ROUTABILITY && features->routability);
 }
 
-bool session_check_replay(struct session *session, uint8_t type, uint64_t sequence)
-{
-    if (type == CONTENT_DATA ? !replay_window_accept(&session->data, sequence)
-                             : !replay_list_accept(&session->control, sequence))
-        return false;
-    session->received_end = MAX(session->received_end, sequence + 1);
-    return true;
-}
-
-bool session_decrypt(struct session *session, const struct record *record,
-                     struct plaintext *plaintext, enum drop *reason)
+bool session_decrypt_in(struct session *session, struct replay_window *window,
+                        const struct record *record, struct plaintext *plaintext, enum drop *reason)
 {
     *reason = DROP_UNAUTHENTICATED;
     uint64_t blocks = session->receiving.blocks;
@@ -79,9 +86,8 @@ bool session_decrypt(struct session *session, const struct record *record,
         return false;
     }
 
-    /* The type is encrypted, so only now is it known which check applies. */
     *reason = DROP_REPLAYED;
-    if (!session_check_replay(session, plaintext->type, record->header.sequence)) {
+    if (!replay_window_accept(window, record->header.sequence)) {
         session->receiving.blocks = blocks; /* or replays could use up the key's limit */
         return false;
     }
@@ -90,4 +96,12 @@ bool session_decrypt(struct session *session, const struct record *record,
         flight_clear(&session->last_flight);
     *reason = DROP_UNEXPECTED;
     return is_agreed(&session->features, plaintext->type);
+}
+
+bool session_decrypt(struct session *session, const struct record *record,
+                     struct plaintext *plaintext, enum drop *reason)
+{
+    *reason = DROP_UNAUTHENTICATED;
+    return cid_is(&session->receiving.cid, record->header.cid) &&
+           session_decrypt_in(session, &session->replay, record, plaintext, reason);
 }

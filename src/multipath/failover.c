@@ -10,14 +10,16 @@ static bool is_same_link_and_server(const struct path_spec *a, const struct path
     return strcmp(a->link, b->link) == 0 && endpoint_equal(&a->flow.remote, &b->flow.remote);
 }
 
-/* Forgets everything but the round-trip time, which remains the best guess. */
+/* Forgets everything but its counts, and the round-trip time, which remains the best guess. */
 static void reset(struct candidate *candidate)
 {
     const struct path_spec *spec = &candidate->spec;
     struct rtt rtt = candidate->path.rtt;
+    struct path_counts counts = candidate->path.counts;
     path_init(&candidate->path, &spec->flow, (uint16_t)spec->flow.socket, spec->link_mtu);
     candidate->path.verified = true; /* the address is the profile's, not a packet's */
     candidate->path.rtt = rtt;
+    candidate->path.counts = counts;
     candidate->path.rtt.least = rtt.latest;
     candidate->up_since = NEVER;
 }
@@ -88,6 +90,8 @@ static bool move_to(struct failover *failover, struct candidate *to, enum cause 
         if (failover->active && cause != CAUSE_BETTER_PATH)
             mark_down(failover->active, cause, now);
         to->returned_at = cause == CAUSE_BETTER_PATH ? now : 0;
+        for (size_t i = 0; i < PATH_DIRECTIONS; i++)
+            to->path.quality[i].slow_since = to->path.quality[i].lossy_since = 0;
     }
 
     struct move move = {.cause = cause,
@@ -106,6 +110,7 @@ static bool move_to(struct failover *failover, struct candidate *to, enum cause 
     failover->move = move;
     failover->active = to;
     failover->in_use = to->spec;
+    demand_restart(&failover->demand, &to->path, now);
     failover->switches++;
     failover->failed = false;
     return true;
@@ -148,23 +153,69 @@ static bool is_usable(const struct candidate *candidate)
     return candidate && candidate->present && candidate->spec.carrier;
 }
 
+static usec_t lossy_since(const struct path *path, usec_t now)
+{
+    return earlier(quality_lossy_since(&path->quality[PATH_OUTBOUND], now),
+                   quality_lossy_since(&path->quality[PATH_INBOUND], now));
+}
+
+/* Loss behind a queue is congestion, which another link would not cure. */
+usec_t failover_lossy_since(const struct failover *failover, usec_t now)
+{
+    const struct candidate *active = failover->active;
+    return active && !rtt_shows_queue(&active->path.rtt) ? lossy_since(&active->path, now) : NEVER;
+}
+
+static bool is_other_link(const struct failover *failover, const struct candidate *candidate)
+{
+    return strcmp(candidate->spec.link, failover->active->spec.link) != 0;
+}
+
+/* A metered link is presumed to be faster until it has been tried, since probes would cost money.
+ */
+static bool is_faster(const struct failover *failover, const struct candidate *candidate,
+                      usec_t now)
+{
+    bool metered = candidate->spec.metered;
+    enum speed_verdict verdict =
+        link_compare_speed(&failover->active->path, &candidate->path, metered, now);
+    return link_slow_since(&failover->active->path, now) != NEVER &&
+           is_other_link(failover, candidate) &&
+           (verdict == SPEED_BETTER || (metered && verdict == SPEED_UNKNOWN));
+}
+
+static bool is_wanted_when_steady(const struct failover *failover,
+                                  const struct candidate *candidate, usec_t now)
+{
+    return candidate->spec.rank < failover->active->spec.rank ||
+           (failover_lossy_since(failover, now) != NEVER && is_other_link(failover, candidate));
+}
+
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
-                            const struct acks *acks)
+                            usec_t now)
 {
     const struct candidate *active = failover->active;
     if (!active || candidate == active || !is_usable(candidate))
         return false;
-    /* Loss behind a queue is congestion, which another link would not cure. */
-    bool lossy = acks_lossy_since(acks) != NEVER && !rtt_shows_queue(&active->path.rtt);
-    return candidate->spec.rank < active->spec.rank ||
-           (lossy && strcmp(candidate->spec.link, active->spec.link) != 0);
+    if (candidate->spec.metered)
+        return is_faster(failover, candidate, now) ||
+               (is_wanted_when_steady(failover, candidate, now) &&
+                !link_is_too_slow_for(&candidate->path, &active->path, &failover->demand, now));
+    return is_wanted_when_steady(failover, candidate, now) ||
+           (link_slow_since(&active->path, now) != NEVER && is_other_link(failover, candidate));
 }
 
 /* What a path must have shown to be moved to. */
-enum requirement { REQUIRE_UNTRIED, REQUIRE_STANDBY, REQUIRE_FRESH_ANSWER, REQUIRE_STEADY };
+enum requirement {
+    REQUIRE_UNTRIED,
+    REQUIRE_STANDBY,
+    REQUIRE_FRESH_ANSWER,
+    REQUIRE_STEADY,
+    REQUIRE_FASTER
+};
 
 static bool meets(const struct failover *failover, const struct candidate *candidate,
-                  enum requirement requirement, const struct acks *acks, usec_t now)
+                  enum requirement requirement, usec_t now)
 {
     const struct path *path = &candidate->path;
     switch (requirement) {
@@ -179,19 +230,24 @@ static bool meets(const struct failover *failover, const struct candidate *candi
                now - path->confirmed_at < FAILBACK_ANSWER_AGE_MAX &&
                now - candidate->up_since >=
                    backoff(HOLD_DOWN_FIRST, candidate->flaps, HOLD_DOWN_MAX) &&
-               failover_is_evaluating(failover, candidate, acks);
+               is_wanted_when_steady(failover, candidate, now) &&
+               !link_is_too_slow_for(path, &failover->active->path, &failover->demand, now);
+    case REQUIRE_FASTER:
+        return path->misses == 0 && path->confirmed_at > 0 &&
+               now - path->confirmed_at < FAILBACK_ANSWER_AGE_MAX &&
+               is_faster(failover, candidate, now);
     }
     return false;
 }
 
 static struct candidate *best_candidate(struct failover *failover, enum requirement requirement,
-                                        const struct acks *acks, usec_t now)
+                                        usec_t now)
 {
     struct candidate *found = NULL;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
         if (each != failover->active && is_usable(each) && (!found || each->order < found->order) &&
-            meets(failover, each, requirement, acks, now))
+            meets(failover, each, requirement, now))
             found = each;
     }
     return found;
@@ -206,11 +262,11 @@ static void track_uptimes(struct failover *failover, usec_t now)
     }
 }
 
-static void age_round_trips(struct failover *failover, const struct acks *acks, usec_t now)
+static void age_round_trips(struct failover *failover, usec_t now)
 {
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
-        bool lossy = each == failover->active && acks_lossy_since(acks) != NEVER;
+        bool lossy = each == failover->active && lossy_since(&each->path, now) != NEVER;
         if (each->present)
             rtt_age(&each->path.rtt, lossy ? MIN_RTT_WINDOW_LOSSY : MIN_RTT_WINDOW, now);
     }
@@ -238,30 +294,31 @@ static bool has_failed(const struct path *path, usec_t now)
 }
 
 /* The active path's link, carrier or address is gone, so there is no timeout to wait for. */
-static bool replace_lost(struct failover *failover, const struct acks *acks, usec_t now)
+static bool replace_lost(struct failover *failover, usec_t now)
 {
     mark_suspect(failover, now);
     failover->failed = true;
     if (is_usable(failover->active))
         return move_to(failover, failover->active, CAUSE_NEW_ADDRESS, failover->last_heard_at, now);
-    struct candidate *fallback = best_candidate(failover, REQUIRE_STANDBY, acks, now);
+    struct candidate *fallback = best_candidate(failover, REQUIRE_STANDBY, now);
     if (!fallback)
-        fallback = best_candidate(failover, REQUIRE_UNTRIED, acks, now);
+        fallback = best_candidate(failover, REQUIRE_UNTRIED, now);
     return fallback &&
            move_to(failover, fallback, failover->active ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE,
                    failover->last_heard_at, now);
 }
 
-bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now)
+bool failover_decide(struct failover *failover, usec_t now)
 {
     assert(!failover->active || failover->active->present);
     track_uptimes(failover, now);
-    age_round_trips(failover, acks, now);
+    age_round_trips(failover, now);
     struct candidate *active = failover->active;
     if (!is_usable(active) || !flow_equal(&active->spec.flow, &failover->in_use.flow))
-        return replace_lost(failover, acks, now);
+        return replace_lost(failover, now);
 
     const struct path *path = &active->path;
+    demand_update(&failover->demand, path, now);
     if (failover->suspect_since == 0)
         failover->last_heard_at = path->heard_at;
     if (path->misses > 0)
@@ -271,17 +328,20 @@ bool failover_decide(struct failover *failover, const struct acks *acks, usec_t 
 
     if (has_failed(path, now)) {
         failover->failed = true;
-        struct candidate *fallback = best_candidate(failover, REQUIRE_FRESH_ANSWER, acks, now);
+        struct candidate *fallback = best_candidate(failover, REQUIRE_FRESH_ANSWER, now);
         return fallback &&
                move_to(failover, fallback, CAUSE_NO_ANSWER, failover->last_heard_at, now);
     }
     if (failover->failed && failover->suspect_since == 0)
         return move_to(failover, active, CAUSE_NONE, now, now);
 
-    struct candidate *better = best_candidate(failover, REQUIRE_STEADY, acks, now);
+    struct candidate *better = best_candidate(failover, REQUIRE_STEADY, now);
     if (better && better->spec.rank >= active->spec.rank)
-        return move_to(failover, better, CAUSE_LOSS, acks_lossy_since(acks), now);
-    return better && move_to(failover, better, CAUSE_BETTER_PATH, now, now);
+        return move_to(failover, better, CAUSE_LOSS, failover_lossy_since(failover, now), now);
+    if (better)
+        return move_to(failover, better, CAUSE_BETTER_PATH, now, now);
+    struct candidate *faster = best_candidate(failover, REQUIRE_FASTER, now);
+    return faster && move_to(failover, faster, CAUSE_TOO_SLOW, link_slow_since(path, now), now);
 }
 
 enum path_state failover_state(const struct failover *failover, const struct candidate *candidate)
@@ -301,6 +361,7 @@ const char *cause_name(enum cause cause)
         [CAUSE_LINK_GONE] = "link_gone",
         [CAUSE_NEW_ADDRESS] = "new_address",
         [CAUSE_LOSS] = "loss",
+        [CAUSE_TOO_SLOW] = "too_slow",
         [CAUSE_BETTER_PATH] = "better_path",
         [CAUSE_CLIENT_CHOICE] = "client_choice",
     };

@@ -1,4 +1,4 @@
-/* Deficit round robin over flows, each with its own CoDel (RFC 8289). */
+/* Deficit round robin over flows. */
 #include "dtlsvpn/multipath/fq_codel.h"
 
 #include "dtlsvpn/base/limits.h"
@@ -6,192 +6,214 @@
 #include "dtlsvpn/packet/ecn.h"
 
 #include <assert.h>
-#include <stdalign.h>
-#include <stdlib.h>
 #include <utlist.h>
 
-struct slot {
-    struct slot *next;
-    usec_t added_at;
-    size_t size;
-    uint8_t packet[];
+enum {
+    QUANTUM = 1500,
+    SPARSE_BYTES_PER_SECOND = 48000, /* above any call's audio */
+    DROPS_AT_ONCE = 16,              /* or a flood would cost a search for each of its packets */
 };
 
-struct codel {
-    bool dropping;
-    unsigned count; /* of signals, which come closer together as it grows */
-    unsigned last_count;
-    usec_t late_from; /* when waits above the target begin to count; 0 while they are short */
-    usec_t signal_at;
-};
-
-struct flow_queue {
-    struct slot *first;
-    struct slot *last;
-    size_t bytes;
-    ptrdiff_t deficit;
-    struct codel codel;
-    struct flow_queue *next;
-    struct flow_queue *prev; /* NULL while it is in neither list */
-};
-
-struct fq_codel {
-    size_t packet_size_max; /* and so the quantum */
-    uint64_t *dropped;
-    size_t count;
-    struct flow_queue *new_flows;
-    struct flow_queue *old_flows;
-    struct flow_queue flows[QUEUE_FLOWS_MAX];
-    struct slot *free_slots; /* are used again first, so a short queue touches few pages */
-    size_t slots_touched;
-    alignas(struct slot) uint8_t memory[];
-};
-
-static size_t slot_size(size_t packet_size_max)
+static bool is_empty(const struct flow_queue *flow)
 {
-    return roundup(sizeof(struct slot) + packet_size_max, alignof(struct slot));
+    return !flow->lost.first && !flow->fresh.first;
 }
 
-struct fq_codel *fq_codel_new(size_t packet_size_max, uint64_t *dropped)
+bool flow_queue_is_sparse(const struct flow_queue *flow, usec_t now)
 {
-    struct fq_codel *queue = malloc(sizeof *queue + QUEUE_PACKETS_MAX * slot_size(packet_size_max));
-    if (!queue)
-        return NULL;
-    *queue = (struct fq_codel){.packet_size_max = packet_size_max};
-    queue->dropped = dropped;
-    return queue;
+    return flow->sparse_until < now + SPARSE_BURST;
 }
 
-void fq_codel_free(struct fq_codel *queue)
+static void unlist(struct fq_codel *queue, struct flow_queue *flow)
 {
-    free(queue);
+    struct flow_queue **list = flow->is_new ? &queue->new_flows : &queue->old_flows;
+    if (flow->prev)
+        DL_DELETE(*list, flow);
+    flow->prev = NULL;
 }
 
-bool fq_codel_is_empty(const struct fq_codel *queue)
+static void enlist(struct fq_codel *queue, struct flow_queue *flow, bool is_new)
 {
-    return queue->count == 0;
+    struct flow_queue **list = is_new ? &queue->new_flows : &queue->old_flows;
+    unlist(queue, flow);
+    flow->is_new = is_new;
+    DL_APPEND(*list, flow);
 }
 
-/* The slot is free from now on, but keeps its packet until it is used again. */
-static struct slot *take_first(struct fq_codel *queue, struct flow_queue *flow)
+static void free_flow(struct fq_codel *queue, struct flow_queue *flow)
 {
-    assert(flow->first && queue->count > 0);
-    struct slot *slot = flow->first;
-    flow->first = slot->next;
-    flow->bytes -= slot->size;
+    unlist(queue, flow);
+    HASH_DEL(queue->flows, flow);
+    buffer_put(queue->memory, flow, sizeof *flow);
+}
+
+static struct kept_packet *take_first(struct fq_codel *queue, struct flow_queue *flow,
+                                      struct packet_list *list)
+{
+    assert(list->first && queue->count > 0);
+    struct kept_packet *packet = packet_list_remove(list, NULL);
     queue->count--;
-    LL_PREPEND(queue->free_slots, slot);
-    return slot;
+    if (list == &flow->fresh) {
+        flow->bytes -= packet->size;
+        queue->bytes -= kept_packet_footprint(packet->size);
+    }
+    return packet;
 }
 
-/* Several at a time, or a flood would cost a search for each of its packets. */
-static void shorten_longest(struct fq_codel *queue)
+static void drop(struct fq_codel *queue, struct kept_packet *packet, enum drop reason)
 {
-    enum { DROPS_MAX = 16 };
+    queue->drops->count[reason]++;
+    kept_packet_free(queue->memory, packet);
+}
+
+void fq_codel_clear(struct fq_codel *queue, enum drop reason)
+{
+    while (queue->flows) {
+        struct flow_queue *flow = queue->flows;
+        while (!is_empty(flow))
+            drop(queue, take_first(queue, flow, flow->lost.first ? &flow->lost : &flow->fresh),
+                 reason);
+        free_flow(queue, flow);
+    }
+}
+
+static struct flow_queue *find_idle(const struct fq_codel *queue)
+{
+    struct flow_queue *flow = queue->flows;
+    while (flow && !is_empty(flow))
+        flow = flow->hh.next;
+    return flow;
+}
+
+struct flow_queue *fq_codel_flow(struct fq_codel *queue, uint32_t hash)
+{
+    struct flow_queue *flow;
+    HASH_FIND_BYHASHVALUE(hh, queue->flows, &hash, sizeof hash, hash, flow);
+    if (flow)
+        return flow;
+    struct flow_queue *idle = HASH_COUNT(queue->flows) >= QUEUE_FLOWS_MAX ? find_idle(queue) : NULL;
+    if (idle)
+        free_flow(queue, idle);
+    if (HASH_COUNT(queue->flows) < QUEUE_FLOWS_MAX)
+        flow = buffer_get(queue->memory, sizeof *flow);
+    if (!flow)
+        return queue->flows;
+    *flow = (struct flow_queue){.hash = hash};
+    HASH_ADD_BYHASHVALUE(hh, queue->flows, hash, sizeof hash, hash, flow);
+    if (flow->hh.tbl)
+        return flow;
+    buffer_put(queue->memory, flow, sizeof *flow);
+    return queue->flows;
+}
+
+bool fq_codel_shorten(struct fq_codel *queue)
+{
     struct flow_queue *longest = queue->flows;
-    for (struct flow_queue *flow = queue->flows; flow < queue->flows + QUEUE_FLOWS_MAX; flow++)
+    for (struct flow_queue *flow = queue->flows; flow; flow = flow->hh.next)
         longest = flow->bytes > longest->bytes ? flow : longest;
+    if (!longest || longest->bytes == 0)
+        return false;
     size_t half = longest->bytes / 2;
-    for (size_t i = 0; i < DROPS_MAX && longest->bytes > half; i++) {
-        take_first(queue, longest);
-        ++*queue->dropped;
-    }
-}
-
-static struct slot *claim_slot(struct fq_codel *queue)
-{
-    if (!queue->free_slots && queue->slots_touched < QUEUE_PACKETS_MAX)
-        return (void *)(queue->memory + queue->slots_touched++ * slot_size(queue->packet_size_max));
-    while (!queue->free_slots)
-        shorten_longest(queue);
-    struct slot *slot = queue->free_slots;
-    queue->free_slots = slot->next;
-    return slot;
-}
-
-uint8_t *fq_codel_add(struct fq_codel *queue, uint32_t hash, size_t size, usec_t now)
-{
-    if (size > queue->packet_size_max)
-        return NULL;
-    struct slot *slot = claim_slot(queue);
-    *slot = (struct slot){.added_at = now, .size = size};
-    struct flow_queue *flow = &queue->flows[hash % QUEUE_FLOWS_MAX];
-    *(flow->first ? &flow->last->next : &flow->first) = slot;
-    flow->last = slot;
-    flow->bytes += size;
-    queue->count++;
-    if (!flow->prev) {
-        flow->deficit = (ptrdiff_t)queue->packet_size_max;
-        DL_APPEND(queue->new_flows, flow);
-    }
-    return slot->packet;
-}
-
-/* INTERVAL over the square root of `count`, by Heron's method. */
-static usec_t signal_spacing(unsigned count)
-{
-    usec_t square = CODEL_INTERVAL * CODEL_INTERVAL / count;
-    usec_t root = CODEL_INTERVAL;
-    while (root * root > square)
-        root = (root + square / root) / 2;
-    return root;
-}
-
-/* Whether a packet that leaves now is to tell its sender of congestion. */
-static bool codel_signals(struct codel *codel, bool late, usec_t now)
-{
-    if (!late) {
-        codel->late_from = 0;
-        codel->dropping = false;
-        return false;
-    }
-    codel->late_from = codel->late_from ?: now + CODEL_INTERVAL;
-    if (now < (codel->dropping ? codel->signal_at : codel->late_from))
-        return false;
-    if (codel->dropping) {
-        codel->count++;
-    } else { /* goes on at the rate that worked last time, if that was not long ago */
-        unsigned needed = codel->count - codel->last_count;
-        codel->count = needed > 1 && now < codel->signal_at + 16 * CODEL_INTERVAL ? needed : 1;
-        codel->last_count = codel->count;
-        codel->signal_at = now;
-        codel->dropping = true;
-    }
-    codel->signal_at += signal_spacing(codel->count);
+    for (size_t i = 0; i < DROPS_AT_ONCE && longest->bytes > half; i++)
+        drop(queue, take_first(queue, longest, &longest->fresh), DROP_CONGESTION);
     return true;
 }
 
-static struct slot *take_from(struct fq_codel *queue, struct flow_queue *flow, usec_t now)
+/* RFC 8290 has an emptied flow wait for one more turn, so that it cannot starve the others. No
+ * turns pass while a path stalls, so a sparse flow is excused. */
+static void append(struct fq_codel *queue, struct flow_queue *flow, struct packet_list *list,
+                   struct kept_packet *packet, usec_t now)
 {
-    while (flow->first) {
-        struct slot *slot = take_first(queue, flow);
-        /* On a very slow link even a single packet takes longer than the target. */
-        bool late = now - slot->added_at >= CODEL_TARGET && flow->bytes > queue->packet_size_max;
-        if (!codel_signals(&flow->codel, late, now) || ecn_carry_in(slot->packet, ECN_CE))
-            return slot;
-        ++*queue->dropped;
+    if (!flow->prev || (is_empty(flow) && flow_queue_is_sparse(flow, now))) {
+        flow->deficit = QUANTUM;
+        enlist(queue, flow, true);
+    }
+    packet_list_append(list, packet);
+    queue->count++;
+}
+
+struct kept_packet *fq_codel_add(struct fq_codel *queue, struct flow_queue *flow, size_t size,
+                                 usec_t now)
+{
+    size_t footprint = kept_packet_footprint(size);
+    struct kept_packet *packet = NULL;
+    do {
+        if (queue->bytes + footprint <= QUEUE_SIZE_MAX)
+            packet = buffer_get(queue->memory, footprint);
+    } while (!packet && fq_codel_shorten(queue));
+    if (!packet) {
+        queue->drops->count[DROP_CONGESTION]++;
+        return NULL;
+    }
+    *packet =
+        (struct kept_packet){.queued_at = now, .flow_hash = flow->hash, .size = (uint16_t)size};
+    append(queue, flow, &flow->fresh, packet, now);
+    flow->bytes += packet->size;
+    queue->bytes += footprint;
+    flow->sparse_until = between(now, flow->sparse_until, now + 2 * SPARSE_BURST) +
+                         size * SECOND / SPARSE_BYTES_PER_SECOND;
+    return packet;
+}
+
+void fq_codel_add_lost(struct fq_codel *queue, struct kept_packet *packet, usec_t now)
+{
+    struct flow_queue *flow = fq_codel_flow(queue, packet->flow_hash);
+    if (flow)
+        append(queue, flow, &flow->lost, packet, now);
+    else
+        drop(queue, packet, DROP_GIVEN_UP);
+}
+
+/* The flow whose turn it is, or NULL. */
+static struct flow_queue *next_flow(struct fq_codel *queue)
+{
+    while (queue->count > 0) {
+        struct flow_queue *flow = queue->new_flows ?: queue->old_flows;
+        assert(flow);
+        if (flow->deficit > 0 && !is_empty(flow))
+            return flow;
+        if (flow->deficit > 0 && !flow->is_new) {
+            unlist(queue, flow);
+        } else {
+            flow->deficit += flow->deficit <= 0 ? QUANTUM : 0;
+            enlist(queue, flow, false);
+        }
     }
     return NULL;
 }
 
-struct bytes fq_codel_take(struct fq_codel *queue, usec_t now)
+bool fq_codel_next_is_sparse(struct fq_codel *queue)
 {
-    while (queue->new_flows || queue->old_flows) {
-        struct flow_queue **list = queue->new_flows ? &queue->new_flows : &queue->old_flows;
-        struct flow_queue *flow = *list;
-        struct slot *slot = flow->deficit > 0 ? take_from(queue, flow, now) : NULL;
-        if (slot) {
-            flow->deficit -= (ptrdiff_t)slot->size;
-            return (struct bytes){slot->packet, slot->size};
-        }
-        /* A new flow that has emptied goes round once more, or it could starve the old ones. */
-        bool stays = flow->deficit <= 0 || list == &queue->new_flows;
-        if (flow->deficit <= 0)
-            flow->deficit += (ptrdiff_t)queue->packet_size_max;
-        DL_DELETE(*list, flow);
-        flow->prev = NULL;
-        if (stays)
-            DL_APPEND(queue->old_flows, flow);
+    const struct flow_queue *flow = next_flow(queue);
+    return flow && flow->is_new;
+}
+
+static bool passes(struct flow_queue *flow, struct kept_packet *packet,
+                   const struct codel_settings *settings, usec_t now)
+{
+    /* On a very slow link even a single packet takes longer than the target. */
+    usec_t wait = flow->bytes > QUANTUM ? now - packet->queued_at : 0;
+    enum codel_verdict verdict = codel_judge(&flow->codel, settings, wait, now);
+    return verdict == CODEL_PASS ||
+           (verdict == CODEL_SIGNAL && ecn_carry_in(kept_packet_ip(packet), ECN_CE));
+}
+
+struct kept_packet *fq_codel_take(struct fq_codel *queue, const struct codel_settings *settings,
+                                  struct flow_queue **flow, usec_t now)
+{
+    struct flow_queue *from = *flow = next_flow(queue);
+    if (!from)
+        return NULL;
+    bool lost = from->lost.first != NULL;
+    struct kept_packet *packet = take_first(queue, from, lost ? &from->lost : &from->fresh);
+    if (now - packet->queued_at > PACKET_LIFETIME) {
+        drop(queue, packet, DROP_GIVEN_UP);
+        return NULL;
     }
-    return (struct bytes){0};
+    if (!lost && !passes(from, packet, settings, now)) {
+        drop(queue, packet, DROP_CONGESTION);
+        return NULL;
+    }
+    from->deficit -= packet->size;
+    return packet;
 }

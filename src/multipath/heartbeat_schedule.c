@@ -21,11 +21,6 @@ static bool is_cold(const struct failover *failover, const struct candidate *can
     return candidate->spec.metered;
 }
 
-static bool is_busy(const struct heartbeat_schedule *schedule, usec_t now)
-{
-    return later(schedule->acks->sent_at, schedule->acks->arrived_at) + HEARTBEAT_BUSY_TIME > now;
-}
-
 static usec_t idle_interval(const struct heartbeat_schedule *schedule,
                             const struct candidate *candidate)
 {
@@ -45,14 +40,14 @@ static usec_t interval_while_down(const struct heartbeat_schedule *schedule,
 
     if (failover->suspect_since > 0 && path->heartbeats.requested_at >= failover->suspect_since) {
         silence = path->heartbeats.requested_at - failover->suspect_since;
-        return is_busy(schedule, now)
+        return liveness_is_busy(schedule->liveness, now)
                    ? earlier(silence / DOWN_DIVISOR_FAST, DOWN_INTERVAL_MAX_OUTAGE)
                    : earlier(silence / DOWN_DIVISOR_SLOW, schedule->keepalive);
     }
-    if (!failover_is_evaluating(failover, candidate, schedule->acks))
+    if (!failover_is_evaluating(failover, candidate, now))
         return between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_SLOW,
                        idle_interval(schedule, candidate));
-    bool eager = is_busy(schedule, now) && !candidate->spec.metered;
+    bool eager = liveness_is_busy(schedule->liveness, now) && !candidate->spec.metered;
     return between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_FAST,
                    eager ? DOWN_INTERVAL_MAX_PREFERRED : idle_interval(schedule, candidate));
 }
@@ -60,10 +55,10 @@ static usec_t interval_while_down(const struct heartbeat_schedule *schedule,
 static usec_t next_while_active(const struct heartbeat_schedule *schedule, const struct path *path)
 {
     usec_t timeout = rtt_timeout(&path->rtt);
-    usec_t at =
-        earlier(path->confirmed_at + schedule->keepalive, acks_suspect_at(schedule->acks, timeout));
-    if (acks_wants_sample(schedule->acks) ||
-        (schedule->failover->peer == PEER_OURS && acks_wants_second_answer(schedule->acks)))
+    usec_t at = earlier(path->confirmed_at + schedule->keepalive,
+                        liveness_suspect_at(schedule->liveness, timeout));
+    if (liveness_wants_sample(schedule->liveness) ||
+        (schedule->failover->peer == PEER_OURS && liveness_wants_second_answer(schedule->liveness)))
         at = earlier(at, path->heartbeats.requested_at + CLIENT_RTT_SAMPLE_INTERVAL);
     if (failover_is_announcing(schedule->failover))
         at = earlier(at, path->heartbeats.requested_at + timeout);
@@ -73,10 +68,10 @@ static usec_t next_while_active(const struct heartbeat_schedule *schedule, const
 static usec_t interval_while_standby(const struct heartbeat_schedule *schedule,
                                      const struct candidate *candidate, usec_t now)
 {
-    if (!failover_is_evaluating(schedule->failover, candidate, schedule->acks))
+    if (!failover_is_evaluating(schedule->failover, candidate, now))
         return idle_interval(schedule, candidate);
-    if (acks_lossy_since(schedule->acks) != NEVER && candidate->path.streak < FAILBACK_ANSWERS &&
-        candidate->path.loss < EVALUATION_LOSS_MAX)
+    if (failover_lossy_since(schedule->failover, now) != NEVER &&
+        candidate->path.streak < FAILBACK_ANSWERS && candidate->path.loss < EVALUATION_LOSS_MAX)
         return EVALUATION_INTERVAL_URGENT;
     bool fresh = candidate->up_since == NEVER || now - candidate->up_since < EVALUATION_TIME;
     return fresh || candidate->path.loss < EVALUATION_LOSS_MAX ? EVALUATION_INTERVAL
@@ -89,7 +84,7 @@ static usec_t needed_since(const struct heartbeat_schedule *schedule,
                            const struct candidate *standby, usec_t now)
 {
     const struct candidate *active = schedule->failover->active;
-    bool can_wait = standby->spec.metered && !is_busy(schedule, now) && active &&
+    bool can_wait = standby->spec.metered && !liveness_is_busy(schedule->liveness, now) && active &&
                     active->path.misses > 0 && active->path.misses < PATH_MISSES_MAX;
     return can_wait ? 0 : schedule->failover->suspect_since;
 }
@@ -128,4 +123,15 @@ bool heartbeat_schedule_wants_mtu(const struct heartbeat_schedule *schedule,
     const struct path *path = &candidate->path;
     return schedule->failover->peer == PEER_OURS && candidate->spec.carrier && path->misses == 0 &&
            path->confirmed_at > 0;
+}
+
+usec_t heartbeat_schedule_next_train(const struct heartbeat_schedule *schedule,
+                                     const struct candidate *candidate,
+                                     enum path_direction direction, usec_t now)
+{
+    const struct failover *failover = schedule->failover;
+    bool wanted = !candidate->spec.metered && candidate->path.streak > 0 &&
+                  link_speed_matters(&failover->demand, direction) &&
+                  failover_is_evaluating(failover, candidate, now);
+    return wanted ? candidate->trains[direction].sent_at + CAPACITY_PROBE_INTERVAL : NEVER;
 }

@@ -7,7 +7,7 @@
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu)
 {
-    *path = (struct path){.flow = *flow, .id = id, .answer_due = NEVER};
+    *path = (struct path){.flow = *flow, .id = id, .queue = NEVER, .answer_due = NEVER};
     mtu_search_init(&path->mtu, flow->remote.ip.version, link_mtu);
 }
 
@@ -60,6 +60,34 @@ void path_confirm(struct path *path, usec_t now)
     path->misses = 0;
 }
 
+void path_acked(struct path *path, const struct kept_packet *packet)
+{
+    if (packet->batch != BATCH_NONE)
+        path->gso_blackholes[packet->batch == BATCH_BEYOND_MTU] = (struct gso_blackhole){0};
+    if (path->unconfirmed_size > 0 && packet->largest_datagram >= path->unconfirmed_size) {
+        mtu_search_confirmed(&path->mtu);
+        path->unconfirmed_size = 0;
+    }
+}
+
+void path_lost(struct path *path, const struct kept_packet *packet, usec_t now)
+{
+    /* While the MTU is in doubt, it is the likelier cause. */
+    if (packet->batch == BATCH_NONE || packet->largest_datagram > path->mtu.mtu ||
+        path->gso != GSO_WORKS)
+        return;
+    if (gso_blackhole_lost(&path->gso_blackholes[packet->batch == BATCH_BEYOND_MTU], now))
+        path->gso = GSO_BLACKHOLED;
+}
+
+void path_sent_large(struct path *path, size_t size, usec_t now)
+{
+    if (path->mtu.confirm_by != NEVER && size <= path->unconfirmed_size)
+        return;
+    path->unconfirmed_size = (uint16_t)size;
+    mtu_search_used(&path->mtu, now + MTU_CONFIRM_TIME + 2 * rtt_timeout(&path->rtt));
+}
+
 void path_expire(struct path *path, usec_t now)
 {
     if (now < path->answer_due)
@@ -77,4 +105,14 @@ enum path_state path_standby_state(const struct path *path)
     if (path->misses >= PATH_MISSES_MAX)
         return PATH_DOWN;
     return path->confirmed_at > 0 ? PATH_STANDBY : PATH_PROBING;
+}
+
+double path_loss(const struct path *path)
+{
+    double loss = -1;
+    for (const struct quality *each = path->quality; each < path->quality + PATH_DIRECTIONS; each++)
+        if (each->reported_at > 0 &&
+            path->heartbeats.requested_at < each->reported_at + LOSS_LIFETIME)
+            loss = MAX(loss, each->loss);
+    return loss < 0 ? path->loss : loss;
 }

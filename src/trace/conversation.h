@@ -12,7 +12,7 @@ struct ends {
 };
 
 /* What one end has sent on one path. An instant is 0 until it comes. */
-struct path_direction {
+struct path_traffic {
     uint64_t records;
     usec_t first_data_at;
     usec_t run_since; /* since then, all that may be data has come on this path */
@@ -34,7 +34,7 @@ struct traced_path {
     usec_t heard_at;
     usec_t challenged_at; /* first, by the server */
     usec_t verified_at;
-    struct path_direction directions[SENDERS];
+    struct path_traffic directions[SENDERS];
     struct traced_path *prev, *next;
 };
 

@@ -71,10 +71,7 @@ void generation_count_turn(struct generation *generation, enum sender sender)
     generation->turns += generation_in_inner_handshakes(generation) && sender == next;
 }
 
-/* A record on a slow standby may be further behind than the window reaches. */
 bool stream_accept(struct record_stream *stream, uint64_t sequence)
 {
-    return sequence + REPLAY_WINDOW_SIZE >= stream->recent.end
-               ? replay_window_accept(&stream->recent, sequence)
-               : replay_list_accept(&stream->late, sequence);
+    return replay_window_accept(&stream->recent, sequence);
 }

@@ -29,7 +29,6 @@ struct record_stream {
     struct index_entry by_cid;
     struct record_key key;
     struct replay_window recent;
-    struct replay_list late;
 };
 
 struct generation {

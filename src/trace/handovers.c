@@ -46,7 +46,7 @@ bool handovers_find_path(struct tracer *tracer, struct seen_record *seen)
 
 static enum evidence guess_large(const struct seen_record *seen, usec_t now)
 {
-    struct path_direction *direction = &seen->path->directions[seen->sender];
+    struct path_traffic *direction = &seen->path->directions[seen->sender];
     if (!seen->fresh)
         return EVIDENCE_WEAK;
     bool burst =
@@ -69,7 +69,7 @@ enum evidence handovers_guess_evidence(const struct seen_record *seen, usec_t no
         return header->type == CONTENT_DATA ? EVIDENCE_STRONG : EVIDENCE_NONE;
 
     bool heartbeat = may_hold(seen, HEARTBEAT_SIZE);
-    struct path_direction *opposite = &seen->path->directions[sender_opposite(seen->sender)];
+    struct path_traffic *opposite = &seen->path->directions[sender_opposite(seen->sender)];
     if (heartbeat && opposite->run_since == opposite->large_at)
         opposite->run_since = 0; /* one large record and an answer: that was a probe */
     if (header->sequence == 0 || heartbeat || may_hold(seen, FINISHED_SIZE) ||
@@ -115,7 +115,7 @@ void handovers_update(struct tracer *tracer, const struct seen_record *seen, enu
         return;
     struct traced_path *path = seen->path;
     struct direction_stats *stats = &path->conversation->directions[seen->sender];
-    struct path_direction *direction = &path->directions[seen->sender];
+    struct path_traffic *direction = &path->directions[seen->sender];
     bool newest = seen->fresh && !is_overtaken(stats, seen, tracer->now);
 
     if (path != stats->path) {

@@ -46,7 +46,7 @@ static enum evidence take_data(struct tracer *tracer, const struct seen_record *
     if ((seen->fresh && !layers_take_data(tracer, seen, content)) ||
         generation_in_inner_handshakes(seen->generation))
         return EVIDENCE_NONE;
-    struct path_direction *direction = &seen->path->directions[seen->sender];
+    struct path_traffic *direction = &seen->path->directions[seen->sender];
     if (direction->first_data_at == 0)
         direction->first_data_at = tracer->now;
     return EVIDENCE_STRONG;

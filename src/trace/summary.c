@@ -8,7 +8,7 @@ static json_t *count_json(uint64_t count)
     return json_integer((json_int_t)count);
 }
 
-static json_t *path_direction_json(const struct path_direction *direction)
+static json_t *path_direction_json(const struct path_traffic *direction)
 {
     return json_pack("{so so so}", "records", count_json(direction->records), "first_data",
                      timeline_instant(direction->first_data_at), "mtu",
@@ -80,8 +80,8 @@ static void describe_direction(struct tracer *tracer, const struct conversation 
 
 static void describe_path(struct tracer *tracer, const struct traced_path *path)
 {
-    const struct path_direction *up = &path->directions[SENT_BY_CLIENT];
-    const struct path_direction *down = &path->directions[SENT_BY_SERVER];
+    const struct path_traffic *up = &path->directions[SENT_BY_CLIENT];
+    const struct path_traffic *down = &path->directions[SENT_BY_SERVER];
     char up_mtu[32] = "";
     char down_mtu[32] = "";
     if (up->mtu > 0)

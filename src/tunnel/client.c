@@ -3,6 +3,7 @@
 #include "rekey.h"
 
 #include "dtlsvpn/base/timers.h"
+#include "dtlsvpn/packet/ip.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -17,11 +18,11 @@ struct client *client_new(const struct tunnel_io *io, const struct client_option
     client->options = *options;
     client->options.keepalive = earlier(options->keepalive, options->peer_timeout / 2);
     client->state = PEER_CONNECTING;
+    client->buffers.budget.left = CLIENT_BUFFERS_SIZE;
     struct layered_handshake_plan *plan = &client->connector.plan;
     *plan = (struct layered_handshake_plan){
         .io = io, .layers = options->layers, .server = options->server};
     random_fill(&io->random, &plan->instance, sizeof plan->instance);
-    random_fill(&io->random, &client->flow_secret, sizeof client->flow_secret);
     return client;
 }
 
@@ -34,7 +35,6 @@ void client_free(struct client *client)
     client_disconnect(client, "the client is stopping");
     connector_reset(&client->connector);
     prefix_table_free(client->remote_networks);
-    fq_codel_free(client->queue);
     crl_fetch_clear(&client->crl_fetch);
     free(client);
 }
@@ -65,6 +65,7 @@ void client_disconnect(struct client *client, const char *reason)
     client_notify(client, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
     client->counts.rx_bytes += client->connection.rx_bytes;
     client->counts.tx_bytes += client->connection.tx_bytes;
+    client->ids = connection_next_ids(&client->connection);
     connection_clear(&client->connection);
     bool came_up = client->state != PEER_CONNECTING;
     client->connected = false;
@@ -101,6 +102,23 @@ void client_back_off(struct client *client, usec_t now)
     connector_hold(&client->connector, now + pause, 0, reason);
 }
 
+void client_send(struct client *client, struct bytes packet, const struct offload *offload,
+                 usec_t now)
+{
+    struct ip_ends ends;
+    if (!ip_read_ends(packet, &ends)) {
+        count_drop(client->io, DROP_BAD_PACKET);
+    } else if (!client_reaches(client, &ends.destination)) {
+        count_drop(client->io, DROP_NO_ROUTE);
+    } else {
+        client->last_packet_at = now;
+        if (client->connected)
+            connection_send_packet(&client->connection, packet, offload, now);
+        else
+            count_drop(client->io, DROP_NOT_CONNECTED);
+    }
+}
+
 void client_finish_job(struct job *job, usec_t now)
 {
     layered_handshake_finish_job(job, now); /* client_advance() sees what has come of it */
@@ -123,7 +141,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
         rekey_client_add_keys(connection, result->stack, now);
     } else {
         client_disconnect(client, "a new handshake has replaced this connection");
-        connection_init(connection, client->io, NULL, result->stack, now);
+        connection_init(connection, client->io, &client->buffers, result->stack, client->ids, now);
         client->connected = true;
     }
     client->keyed_at = now;
@@ -168,7 +186,7 @@ static usec_t stall_at(const struct client *client)
 static bool seems_not_promoted(const struct client *client)
 {
     return client->fetch.requesting && client->fetch.requests >= STALL_SETTINGS_REQUESTS &&
-           client->connection.acks.arrived_at <= client->keyed_at;
+           client->connection.liveness.arrived_at <= client->keyed_at;
 }
 
 static void update_stalled(struct client *client, usec_t now)
@@ -191,6 +209,7 @@ static usec_t advance_connection(struct client *client, usec_t now)
     deadline = earlier(deadline, crl_fetch_advance(&client->crl_fetch, &client->connection, now));
     update_stalled(client, now);
     deadline = earlier(deadline, connection_advance(&client->connection, now));
+    connection_deliver_released(&client->connection, client_handle_packet, client, now);
     usec_t rekey_at = rekey_client_due_at(client);
     deadline = earlier(deadline, now < rekey_at ? rekey_at : NEVER);
     return earlier(deadline, now < stall_at(client) ? stall_at(client) : NEVER);
@@ -224,12 +243,21 @@ static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, 
     return client->refresh_at;
 }
 
+/* A server that has forgotten the connection starts beyond any id that it may have used in it. */
+static struct packet_ids ids_for_hello(const struct client *client)
+{
+    struct packet_ids ids =
+        client->connected ? connection_next_ids(&client->connection) : client->ids;
+    ids.to_client = (ids.to_client + (PACKET_ID_MASK + 1) / 4) & PACKET_ID_MASK;
+    return ids;
+}
+
 usec_t client_advance(struct client *client, usec_t now)
 {
-    usec_t send_at = client_send_waiting(client, now);
     usec_t deadline = advance_connection(client, now);
     enum connector_mode mode = connector_mode(client, now);
     bool busy = client->last_packet_at > 0 && now - client->last_packet_at < CONNECT_BUSY_TIME;
+    client->connector.plan.first_ids = ids_for_hello(client);
     struct connector_result result =
         connector_advance(&client->connector, &client->failover, mode, busy, now);
     if (result.stack) {
@@ -237,7 +265,7 @@ usec_t client_advance(struct client *client, usec_t now)
         deadline = advance_connection(client, now);
         mode = connector_mode(client, now);
     }
-    deadline = earlier(deadline, earlier(send_at, result.deadline));
+    deadline = earlier(deadline, result.deadline);
     return earlier(deadline, refresh_if_stuck(client, mode, now));
 }
 

@@ -19,11 +19,8 @@ struct path_view client_view_path(const struct client *client, const struct cand
                        client->connector.attempts[index_of(client, candidate)].failures == 0);
         return path_view_of(NULL, &candidate->spec, trying ? PATH_PROBING : PATH_DOWN);
     }
-    struct path_view view = path_view_of(&candidate->path, &candidate->spec,
-                                         failover_state(&client->failover, candidate));
-    if (view.state == PATH_ACTIVE)
-        view.loss = acks_loss(&client->connection.acks, view.loss);
-    return view;
+    return path_view_of(&candidate->path, &candidate->spec,
+                        failover_state(&client->failover, candidate));
 }
 
 static struct path *path_for_data(const struct failover *failover)
@@ -54,10 +51,27 @@ static struct heartbeat_payload payload_for(const struct failover *failover,
                                       .link_mtu = candidate->spec.link_mtu};
 }
 
+static usec_t send_due_trains(struct client *client, const struct heartbeat_schedule *schedule,
+                              struct candidate *candidate, usec_t now)
+{
+    usec_t deadline = NEVER;
+    for (enum path_direction way = 0; way < PATH_DIRECTIONS; way++) {
+        if (now >= heartbeat_schedule_next_train(schedule, candidate, way, now)) {
+            struct message message = {MESSAGE_CAPACITY_PROBE,
+                                      .probe =
+                                          capacity_train_start(&candidate->trains[way], way, now)};
+            for (size_t i = 0; i < CAPACITY_PROBE_TRAIN; i++, message.probe.serial++)
+                connection_send_message(&client->connection, &candidate->path, &message);
+        }
+        deadline = earlier(deadline, heartbeat_schedule_next_train(schedule, candidate, way, now));
+    }
+    return deadline;
+}
+
 static usec_t send_due_heartbeats(struct client *client, struct candidate *candidate, usec_t now)
 {
     struct connection *connection = &client->connection;
-    struct heartbeat_schedule schedule = {&client->failover, &connection->acks,
+    struct heartbeat_schedule schedule = {&client->failover, &connection->liveness,
                                           client->options.keepalive};
     struct heartbeat_payload fields = payload_for(&client->failover, candidate);
     usec_t deadline = heartbeat_schedule_next(&schedule, candidate, now);
@@ -68,6 +82,8 @@ static usec_t send_due_heartbeats(struct client *client, struct candidate *candi
     if (heartbeat_schedule_wants_mtu(&schedule, candidate))
         deadline =
             earlier(deadline, connection_search_mtu(connection, &candidate->path, fields, now));
+    if (connection_has_acks(connection))
+        deadline = earlier(deadline, send_due_trains(client, &schedule, candidate, now));
     return deadline;
 }
 
@@ -108,7 +124,7 @@ usec_t client_advance_paths(struct client *client, usec_t now)
         if (failover->candidates[i].present)
             path_expire(&failover->candidates[i].path, now);
 
-    if (failover_decide(failover, &client->connection.acks, now)) {
+    if (failover_decide(failover, now)) {
         if (!client->connection.features.cid && failover->move.cause != CAUSE_NONE) {
             client_disconnect(
                 client,
@@ -117,7 +133,8 @@ usec_t client_advance_paths(struct client *client, usec_t now)
         }
         client_follow_move(client, now);
     }
-    client->connection.path = path_for_data(failover);
+    if (client->connection.path != path_for_data(failover))
+        connection_move(&client->connection, path_for_data(failover), true, now);
 
     usec_t deadline = NEVER;
     for (size_t i = 0; i < PATHS_MAX; i++) {
@@ -150,6 +167,16 @@ void client_handle_answer(struct client *client, const struct heartbeat_payload 
                                          .cause = move->cause,
                                          .detection = move->detection,
                                          .verification = now - move->at});
+}
+
+void client_handle_capacity_answer(struct client *client, struct candidate *from,
+                                   const struct capacity_probe *answer, usec_t now)
+{
+    size_t size = path_header_size(&from->path) +
+                  stack_overhead(client->connection.keys.sending, 1) + CAPACITY_PROBE_OVERHEAD +
+                  CAPACITY_PROBE_PADDING;
+    for (enum path_direction way = 0; way < PATH_DIRECTIONS; way++)
+        capacity_train_answered(&from->trains[way], way, &from->path, answer, size, now);
 }
 
 void client_hint_refused(struct client *client, uint32_t socket)

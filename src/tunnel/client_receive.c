@@ -3,15 +3,17 @@
 
 #include "dtlsvpn/packet/ip.h"
 
-static void handle_packet(struct client *client, const struct arrival *arrival, uint8_t ecn)
+void client_handle_packet(void *owner, struct span packet, uint8_t ecn, usec_t now)
 {
+    (void)now;
+    struct client *client = owner;
     struct ip_ends ends;
-    if (!ip_read_ends(span_bytes(arrival->packet), &ends))
+    if (!ip_read_ends(span_bytes(packet), &ends))
         count_drop(client->io, DROP_BAD_PACKET);
     else if (!client_reaches(client, &ends.source))
         count_drop(client->io, DROP_SPOOFED_SOURCE);
-    else if (connection_admit(&client->connection, arrival->packet, ecn))
-        client->io->deliver(client->io->context, arrival->packet, arrival->transient);
+    else if (connection_admit(&client->connection, packet, ecn))
+        client->io->deliver(client->io->context, packet);
 }
 
 static bool add_networks(struct prefix_table *table, const struct prefix *list, size_t count,
@@ -52,7 +54,6 @@ static bool apply_settings(struct client *client)
 
     prefix_table_free(client->remote_networks);
     client->remote_networks = networks;
-    client->mtu = settings.mtu;
     crl_fetch_start(&client->crl_fetch, &settings.crls, &client->options.layers);
     client->server_address_count = settings.server_address_count;
     for (size_t i = 0; i < settings.server_address_count; i++)
@@ -97,18 +98,27 @@ static void handle_routability(struct client *client, struct candidate *from,
         count_drop(client->io, DROP_UNEXPECTED);
 }
 
-static void handle_record(struct client *client, struct stack *stack, struct candidate *from,
+static void handle_record(struct client *client, struct number_space *space, struct candidate *from,
                           const struct record *record, uint8_t ecn, usec_t now)
 {
     struct arrival arrival;
-    if (!connection_receive(&client->connection, stack, record, &from->path, &arrival, now))
+    if (!connection_receive(&client->connection, space, record, &from->path, ecn, &arrival, now))
         return;
     path_heard(&from->path, record->whole.size, now);
     switch (arrival.kind) {
     case ARRIVAL_HANDLED:
         break;
     case ARRIVAL_PACKET:
-        handle_packet(client, &arrival, ecn);
+        client_handle_packet(client, arrival.packet, ecn, now);
+        if (arrival.transient)
+            client->io->flush(client->io->context);
+        connection_deliver_released(&client->connection, client_handle_packet, client, now);
+        break;
+    case ARRIVAL_CAPACITY:
+        if (arrival.message.type == MESSAGE_CAPACITY_ANSWER)
+            client_handle_capacity_answer(client, from, &arrival.message.probe, now);
+        else
+            count_drop(client->io, DROP_UNEXPECTED);
         break;
     case ARRIVAL_SETTINGS:
         if (arrival.message.type == MESSAGE_CRL)
@@ -151,10 +161,10 @@ void client_receive(struct client *client, uint32_t socket, struct span datagram
             from ? client->connector.attempts[from - client->failover.candidates].pending : NULL;
         bool for_handshake =
             record.header.epoch == 0 || (pending && record.header.type == CONTENT_HANDSHAKE);
-        struct stack *stack =
+        struct number_space *space =
             for_handshake ? NULL : keyring_find(&client->connection.keys, record.header.cid);
-        if (stack && from)
-            handle_record(client, stack, from, &record, ecn, now);
+        if (space && from)
+            handle_record(client, space, from, &record, ecn, now);
         else if (pending)
             layered_handshake_receive(pending, &record);
         else

@@ -5,9 +5,7 @@
 #include "crl_transfer.h"
 #include "settings_client.h"
 
-#include "dtlsvpn/multipath/fq_codel.h"
 #include "dtlsvpn/packet/prefix_table.h"
-#include "dtlsvpn/path/backlog_limit.h"
 #include "dtlsvpn/tunnel/client.h"
 
 /* What has been said about a path in events. */
@@ -35,16 +33,11 @@ struct client {
     usec_t replaced_at;
     struct peer_counts counts; /* the bytes of ended connections only */
 
-    struct backlog_limit backlog_limit;
-    uint32_t backlog_socket;
-    struct fq_codel *queue; /* NULL unless the link has pushed back lately */
-    uint16_t queue_mtu;
-    usec_t queued_at;
-    uint32_t flow_secret;
+    struct buffer_pool buffers;
+    struct packet_ids ids; /* where the last connection has left off */
 
     struct settings_client fetch;
     struct crl_fetch crl_fetch;
-    uint16_t mtu;
     struct prefix_table *remote_networks; /* NULL until there are settings */
     struct ip_address server_addresses[NETWORKS_MAX];
     size_t server_address_count;
@@ -66,10 +59,9 @@ void client_disconnect(struct client *client, const char *reason);
  * attempt. */
 void client_back_off(struct client *client, usec_t now);
 
-/* client_send.c */
+/* client_receive.c */
 
-/* Sends as much of the queue as the link takes. Returns when to call again. */
-usec_t client_send_waiting(struct client *client, usec_t now);
+packet_handler client_handle_packet;
 
 /* client_paths.c */
 
@@ -78,4 +70,6 @@ void client_follow_move(struct client *client, usec_t now);
 /* Fails over if need be, and sends the heartbeats that are due. Returns the next deadline. */
 usec_t client_advance_paths(struct client *client, usec_t now);
 void client_handle_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now);
+void client_handle_capacity_answer(struct client *client, struct candidate *from,
+                                   const struct capacity_probe *answer, usec_t now);
 struct path_view client_view_path(const struct client *client, const struct candidate *candidate);

@@ -2,47 +2,55 @@
 #include "dtlsvpn/tunnel/connection.h"
 
 void connection_init(struct connection *connection, const struct tunnel_io *io,
-                     struct budget *buffers, struct stack *stack, usec_t now)
+                     struct buffer_pool *buffers, struct stack *stack, struct packet_ids ids,
+                     usec_t now)
 {
     *connection = (struct connection){.io = io,
                                       .features = stack_features(stack),
                                       .heard_at = now,
-                                      .retransmit.budget = buffers,
-                                      .reassembly.budget = buffers};
+                                      .ack_due = NEVER,
+                                      .reassembly.budget = &buffers->budget};
     keyring_add(&connection->keys, stack, now);
     keyring_send_with(&connection->keys, stack);
-    acks_init(&connection->acks);
+    liveness_init(&connection->liveness);
+    bool client = connection_is_client(connection);
+    connection->next_id = client ? ids.to_server : ids.to_client;
+    reorder_init(&connection->reorder, buffers, client ? ids.to_client : ids.to_server);
+    random_fill(&io->random, &connection->flow_secret, sizeof connection->flow_secret);
 }
 
 void connection_clear(struct connection *connection)
 {
-    keyring_clear(&connection->keys);
-    retransmit_buffer_clear(&connection->retransmit);
+    scheduler_free(connection->scheduler);
+    connection->io->drops->count[DROP_GIVEN_UP] += reorder_clear(&connection->reorder);
     reassembly_clear(&connection->reassembly);
+    keyring_clear(&connection->keys);
     *connection = (struct connection){0};
+}
+
+struct packet_ids connection_next_ids(const struct connection *connection)
+{
+    uint32_t sending = connection->scheduler ? connection->scheduler->next_id : connection->next_id;
+    return (struct packet_ids){sending & PACKET_ID_MASK,
+                               (uint32_t)connection->reorder.end & PACKET_ID_MASK};
 }
 
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now)
 {
     connection->path = path;
-    connection->large.size = 0;
-    memset(connection->gso_blackholes, 0, sizeof connection->gso_blackholes);
-    acks_restart(&connection->acks, now);
-    connection->acks.answers = 0;
-    if (!forced)
-        return;
-    connection_retransmit_start(connection, now);
-    if (connection_is_ours(connection))
-        connection->acks.ack_due = now; /* so that the peer retransmits only what is missing */
+    connection->liveness.answers = 0;
+    if (connection->scheduler)
+        scheduler_set_paths(connection->scheduler, &path, path ? 1 : 0, forced, now);
+    if (forced) /* so that the peer retransmits only what is missing */
+        connection_send_acks(connection, true, now);
 }
 
 usec_t connection_advance(struct connection *connection, usec_t now)
 {
-    if (now >= connection->acks.ack_due)
-        connection_send_ack(connection);
-    usec_t deadline =
-        earlier(connection->acks.ack_due, connection_retransmit_advance(connection, now));
-    deadline = earlier(deadline, retransmit_buffer_advance(&connection->retransmit, now));
+    if (now >= connection->ack_due)
+        connection_send_acks(connection, false, now);
+    usec_t deadline = earlier(connection->ack_due, connection_send_waiting(connection, now));
+    deadline = earlier(deadline, reorder_advance(&connection->reorder, now));
     deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
     connection->io->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
     connection->reassembly.abandoned = 0;

@@ -1,48 +1,57 @@
-/* Builds control records, and sends path validation messages and alerts. Control records belong to
- * the outermost layer, can go to any path, and are never retransmitted. */
+/* Sends the tunnel's own messages, path validation messages and alerts. None waits in a queue or is
+ * retransmitted: whoever needs an answer asks again. Each buffer has a byte for the record's type.
+ */
 #include "dtlsvpn/tunnel/connection.h"
 
-uint8_t *connection_begin_control(struct connection *connection, struct path *path,
-                                  size_t content_size)
+#include <assert.h>
+
+static void send_message(struct connection *connection, struct path *path, size_t depth,
+                         const struct message *message)
 {
-    const struct stack *stack = connection->keys.sending;
-    size_t size = content_size + stack_overhead(stack, 1);
-    if (path_spend(path, size))
-        return outbox_reserve(connection->io->outbox, size) + stack_headroom(stack, 1);
-    count_drop(connection->io, DROP_UNVERIFIED_ADDRESS);
-    return NULL;
+    uint8_t memory[MESSAGE_SIZE_MAX + 1];
+    struct writer writer = writer_of(memory, MESSAGE_SIZE_MAX);
+    message_write(&writer, message);
+    assert(!writer.failed);
+    connection_send_record(connection, path, depth, CONTENT_DATA,
+                           (struct span){memory, writer.size}, (struct send_options){0});
 }
 
-void connection_finish_control(struct connection *connection, const struct path *path, uint8_t type,
-                               struct span content)
+void connection_send_message(struct connection *connection, struct path *path,
+                             const struct message *message)
 {
-    struct stack *stack = connection->keys.sending;
-    size_t size =
-        stack_encrypt(stack, 1, type, content.data - stack_headroom(stack, 1), content.size);
-    if (size > 0)
-        outbox_commit(connection->io->outbox, &path->flow, size, (struct send_options){0});
+    send_message(connection, path, 1, message);
+}
+
+void connection_send_settings(struct connection *connection, enum message_type type,
+                              const struct chunk *chunk)
+{
+    send_message(connection, connection->path, connection->keys.sending->depth,
+                 &(struct message){.type = (uint8_t)type, .chunk = *chunk});
+}
+
+void connection_send_replaced(struct connection *connection)
+{
+    send_message(connection, connection->path, connection->keys.sending->depth,
+                 &(struct message){.type = MESSAGE_REPLACED});
 }
 
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
                                  uint64_t cookie)
 {
-    struct span content = {connection_begin_control(connection, path, ROUTABILITY_SIZE),
-                           ROUTABILITY_SIZE};
-    if (!content.data)
-        return;
-    struct writer writer = writer_of(content.data, content.size);
+    uint8_t memory[ROUTABILITY_SIZE + 1];
+    struct writer writer = writer_of(memory, ROUTABILITY_SIZE);
     routability_write(&writer, &(struct routability){type, cookie});
-    connection_finish_control(connection, path, CONTENT_ROUTABILITY, content);
+    connection_send_record(connection, path, 1, CONTENT_ROUTABILITY,
+                           (struct span){memory, writer.size}, (struct send_options){0});
 }
 
 void connection_send_alert(struct connection *connection, enum alert alert)
 {
-    const uint8_t content[ALERT_SIZE] = {alert == ALERT_CLOSE_NOTIFY ? ALERT_WARNING : ALERT_FATAL,
-                                         (uint8_t)alert};
+    uint8_t memory[ALERT_SIZE + 1] = {alert == ALERT_CLOSE_NOTIFY ? ALERT_WARNING : ALERT_FATAL,
+                                      (uint8_t)alert};
     if (connection->path)
-        stack_send(connection->keys.sending, 1, CONTENT_ALERT,
-                   (struct bytes){content, sizeof content}, connection->io,
-                   &connection->path->flow);
+        connection_send_record(connection, connection->path, 1, CONTENT_ALERT,
+                               (struct span){memory, ALERT_SIZE}, (struct send_options){0});
 }
 
 /* RFC 5246, 7.2.1. Our own ends do not stay to listen. */

@@ -6,15 +6,17 @@
 
 #include "dtlsvpn/base/timers.h"
 
+#include <assert.h>
+
 static void send_heartbeat(struct connection *connection, struct path *path,
                            const struct heartbeat *heartbeat, size_t least_size)
 {
-    size_t size = MAX(heartbeat->payload.size + HEARTBEAT_OVERHEAD, least_size);
-    struct span content = {connection_begin_control(connection, path, size), size};
-    if (!content.data)
-        return;
+    uint8_t memory[RECORD_CONTENT_MAX + 1];
+    struct span content = {memory, MAX(heartbeat->payload.size + HEARTBEAT_OVERHEAD, least_size)};
+    assert(content.size < sizeof memory);
     heartbeat_write(content, heartbeat, &connection->io->random);
-    connection_finish_control(connection, path, CONTENT_HEARTBEAT, content);
+    connection_send_record(connection, path, 1, CONTENT_HEARTBEAT, content,
+                           (struct send_options){0});
 }
 
 static void send_request(struct connection *connection, struct path *path,
@@ -37,7 +39,7 @@ void connection_send_heartbeat(struct connection *connection, struct path *path,
     path_prepare_request(path, &fields, 0, timeout, now);
     send_request(connection, path, &fields, 0);
     if (path == connection->path)
-        acks_heartbeat_sent(&connection->acks);
+        connection->liveness.packets = 0;
 }
 
 void connection_send_mtu_probe(struct connection *connection, struct path *path,
@@ -77,6 +79,6 @@ bool connection_handle_answer(struct connection *connection, struct path *path,
         return false;
     }
     if (path == connection->path && echo->probe_size == 0)
-        acks_heartbeat_answered(&connection->acks, path->heartbeats.answered_up_to, now);
+        liveness_heartbeat_answered(&connection->liveness, path->heartbeats.answered_up_to, now);
     return true;
 }

@@ -3,16 +3,20 @@
  * flight. */
 #include "dtlsvpn/tunnel/connection.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/packet/ecn.h"
 
 /* One record on its way through. */
 struct receive_state {
     struct connection *connection;
-    struct stack *stack;
+    struct number_space *space;
     struct path *from;
+    uint8_t ecn;
     struct arrival *arrival;
     usec_t now;
     struct span reassembled;
+    uint64_t sequence;
+    bool in_order; /* it follows the highest record of its space */
 };
 
 static void reject(const struct receive_state *rx, enum drop reason)
@@ -21,32 +25,22 @@ static void reject(const struct receive_state *rx, enum drop reason)
     count_drop(rx->connection->io, reason);
 }
 
-static void check_large_record(struct connection *connection, const struct ack *ack)
+static bool is_innermost(const struct receive_state *rx, const struct decrypted *decrypted)
 {
-    if (!connection->path || connection->large.size == 0 || connection->large.record_id >= ack->end)
-        return;
-    uint64_t age = ack->end - 1 - connection->large.record_id;
-    connection->large.overtaken = true;
-    if (age < 64 && ack->latest >> age & 1) {
-        mtu_search_confirmed(&connection->path->mtu);
-        connection->large.size = 0;
-    }
+    return decrypted->depth == rx->space->pool->stack->depth;
 }
 
-static void handle_ack(const struct receive_state *rx, struct ack *ack)
+static void handle_path_message(const struct receive_state *rx, const struct message *message)
 {
     struct connection *connection = rx->connection;
-    if (ack->end > rx->stack->sessions[0]->next_sequence) {
+    if (!connection_has_acks(connection) ||
+        (message->type == MESSAGE_ACK &&
+         !connection_handle_ack(connection, &message->ack, rx->from, rx->now)))
         reject(rx, DROP_BAD_MESSAGE);
-        return;
-    }
-    ack->end += rx->stack->first_record_id;
-    retransmit_buffer_confirm(&connection->retransmit, ack->end, ack->latest, rx->now);
-    check_large_record(connection, ack);
-    for (size_t i = 0; i < COUNT_OF(connection->gso_blackholes); i++)
-        gso_blackhole_ack(&connection->gso_blackholes[i], ack);
-    if (acks_read(&connection->acks, ack, rx->now) && rx->from && rx->from == connection->path)
-        path_confirm(rx->from, rx->now);
+    else if (message->type == MESSAGE_RATE_REPORT && rx->from)
+        quality_update(&rx->from->quality[PATH_INBOUND], &message->report, rx->now);
+    else if (message->type == MESSAGE_CAPACITY_PROBE || message->type == MESSAGE_CAPACITY_ANSWER)
+        rx->arrival->kind = ARRIVAL_CAPACITY;
 }
 
 static void handle_message(struct receive_state *rx, const struct decrypted *decrypted)
@@ -57,34 +51,68 @@ static void handle_message(struct receive_state *rx, const struct decrypted *dec
     if (!connection_is_ours(connection) ||
         !message_read(span_bytes(decrypted->plaintext.content), message)) {
         reject(rx, DROP_BAD_MESSAGE);
-    } else if (message->type == MESSAGE_ACK) {
-        handle_ack(rx, &message->ack);
+    } else if (message->type >= MESSAGE_ACK) {
+        handle_path_message(rx, message);
     } else if (message->type == MESSAGE_FRAGMENT) {
         if (arrival->transient ||
             !reassembly_add(&connection->reassembly, &message->fragment, &rx->reassembled, rx->now))
             reject(rx, DROP_BAD_MESSAGE);
-    } else if (decrypted->depth < rx->stack->depth) {
+    } else if (!is_innermost(rx, decrypted)) {
         reject(rx, DROP_UNEXPECTED);
     } else if (message->type == MESSAGE_REPLACED) {
         arrival->kind = ARRIVAL_REPLACED;
     } else {
         arrival->kind = ARRIVAL_SETTINGS;
-        acks_arrived(&connection->acks, rx->now);
+        liveness_arrived(&connection->liveness, rx->now);
     }
+}
+
+static usec_t reorder_wait(const struct connection *connection)
+{
+    usec_t rtt = connection->path ? connection->path->rtt.smoothed : 0;
+    return between(REORDER_WAIT_MIN, REORDER_WAIT_RTTS * rtt, REORDER_WAIT_MAX);
+}
+
+static void handle_numbered_packet(const struct receive_state *rx, struct span content)
+{
+    struct connection *connection = rx->connection;
+    struct reader reader = reader_of(span_bytes(content));
+    struct packet_number number = packet_number_read(&reader);
+    if (reader.left == 0 ||
+        !connection_owe_ack(connection, rx->space, rx->sequence, rx->in_order, rx->now)) {
+        reject(rx, DROP_BAD_PACKET);
+        return;
+    }
+    rx->arrival->packet = (struct span){content.data + PACKET_NUMBER_SIZE, reader.left};
+    enum reorder_verdict verdict =
+        reorder_add(&connection->reorder, number, span_bytes(rx->arrival->packet), rx->ecn,
+                    reorder_wait(connection), rx->now);
+    if (verdict == REORDER_DUPLICATE)
+        reject(rx, DROP_DUPLICATE);
+    else if (verdict == REORDER_DELIVER)
+        rx->arrival->kind = ARRIVAL_PACKET;
 }
 
 static void handle_data(struct receive_state *rx, const struct decrypted *decrypted)
 {
+    struct connection *connection = rx->connection;
     struct span content = decrypted->plaintext.content;
     if (content.size > 0 && content.data[0] >> 4 == DATA_MESSAGE) {
         handle_message(rx, decrypted);
-    } else if (decrypted->depth < rx->stack->depth) {
+        return;
+    }
+    if (!is_innermost(rx, decrypted)) {
         reject(rx, DROP_UNEXPECTED); /* it lacks the protection of the inner layers */
+        return;
+    }
+    if (connection_is_ours(connection))
+        liveness_arrived(&connection->liveness, rx->now);
+    if (content.size > 0 && is_numbered_packet(content.data[0]) &&
+        connection_has_acks(connection)) {
+        handle_numbered_packet(rx, content);
     } else {
         rx->arrival->kind = ARRIVAL_PACKET;
         rx->arrival->packet = content;
-        if (connection_is_ours(rx->connection))
-            acks_arrived(&rx->connection->acks, rx->now);
     }
 }
 
@@ -110,6 +138,7 @@ static void handle_control(const struct receive_state *rx, const struct decrypte
     struct connection *connection = rx->connection;
     struct arrival *arrival = rx->arrival;
     struct bytes content = span_bytes(decrypted->plaintext.content);
+    struct stack *stack = rx->space->pool->stack;
     uint8_t type = decrypted->plaintext.type;
     if (type == CONTENT_HEARTBEAT) {
         handle_heartbeat(rx, content);
@@ -120,8 +149,8 @@ static void handle_control(const struct receive_state *rx, const struct decrypte
         if (content.data[0] != ALERT_WARNING || arrival->alert == ALERT_CLOSE_NOTIFY)
             arrival->kind = ARRIVAL_CLOSE;
     } else if (type == CONTENT_HANDSHAKE &&
-               rx->stack->sessions[decrypted->depth - 1]->last_flight.records.size > 0) {
-        stack_send_last_flight(rx->stack, decrypted->depth, connection->io, &rx->stack->flow);
+               stack->sessions[decrypted->depth - 1]->last_flight.records.size > 0) {
+        stack_send_last_flight(stack, decrypted->depth, connection->io, &stack->flow);
     } else {
         reject(rx, type == CONTENT_HANDSHAKE ? DROP_UNEXPECTED : DROP_BAD_MESSAGE);
     }
@@ -132,13 +161,17 @@ static bool handle_record(struct receive_state *rx, const struct record *record)
     struct connection *connection = rx->connection;
     struct decrypted decrypted;
     enum drop reason;
-    if (!stack_decrypt(rx->stack, record, &decrypted, &reason)) {
+    rx->sequence = record->header.sequence;
+    /* A record that was sent in fragments has a lower number than they have. */
+    rx->in_order = rx->arrival->transient ||
+                   (rx->space->window && rx->space->window->end == record->header.sequence);
+    if (!stack_decrypt_in(rx->space, record, &decrypted, &reason)) {
         reject(rx, reason);
         return false;
     }
     /* A repeated Finished shows that the peer does not have these keys yet. */
     if (decrypted.plaintext.type != CONTENT_HANDSHAKE &&
-        keyring_heard(&connection->keys, rx->stack, rx->now))
+        keyring_heard(&connection->keys, rx->space->pool->stack, rx->now))
         rx->arrival->new_keys = true;
     if (decrypted.plaintext.type == CONTENT_DATA)
         handle_data(rx, &decrypted);
@@ -152,31 +185,45 @@ static bool handle_record(struct receive_state *rx, const struct record *record)
 static void handle_reassembled(struct receive_state *rx)
 {
     struct record record;
-    size_t cid_size = rx->stack->sessions[0]->receiving.cid.size;
+    size_t cid_size = rx->space->pool->session->receiving.cid.size;
     rx->arrival->transient = true;
-    rx->stack = record_read(&rx->reassembled, cid_size, &record)
+    rx->space = record_read(&rx->reassembled, cid_size, &record)
                     ? keyring_find(&rx->connection->keys, record.header.cid)
                     : NULL;
-    if (rx->stack)
+    if (rx->space)
         handle_record(rx, &record);
     else
         reject(rx, DROP_BAD_MESSAGE);
 }
 
-bool connection_receive(struct connection *connection, struct stack *stack,
-                        const struct record *record, struct path *from, struct arrival *arrival,
-                        usec_t now)
+bool connection_receive(struct connection *connection, struct number_space *space,
+                        const struct record *record, struct path *from, uint8_t ecn,
+                        struct arrival *arrival, usec_t now)
 {
-    *arrival = (struct arrival){.kind = ARRIVAL_HANDLED};
-    struct receive_state rx = {connection, stack, from, arrival, now, {0}};
+    /* The union is large, and is left as it is. */
+    arrival->kind = ARRIVAL_HANDLED;
+    arrival->new_keys = arrival->transient = false;
+    struct receive_state rx = {connection, space, from, ecn, arrival, .now = now};
     if (!handle_record(&rx, record))
         return false;
     connection->heard_at = now;
-    arrival->newest = stack == connection->keys.sending &&
-                      record->header.sequence + 1 == stack->sessions[0]->received_end;
+    arrival->newest = space->pool->stack == connection->keys.sending &&
+                      record->header.sequence + 1 == space->window->end;
+    number_space_heard(space);
     if (rx.reassembled.size > 0)
         handle_reassembled(&rx);
     return true;
+}
+
+void connection_deliver_released(struct connection *connection, packet_handler *handle, void *owner,
+                                 usec_t now)
+{
+    if (!connection->reorder.released)
+        return;
+    for (struct held_packet *each = connection->reorder.released; each; each = each->next)
+        handle(owner, (struct span){each->data, each->size}, each->ecn, now);
+    connection->io->flush(connection->io->context);
+    reorder_free_released(&connection->reorder);
 }
 
 bool connection_admit(struct connection *connection, struct span packet, uint8_t ecn)

@@ -29,7 +29,7 @@ struct crl_offers crl_offers_of(const struct layers *layers)
 }
 
 bool crl_send_chunk(struct connection *connection, const struct layers *layers,
-                    const struct chunk *wanted, usec_t now)
+                    const struct chunk *wanted)
 {
     const struct crl *crl = NULL;
     for (size_t layer = 0; !crl && layer < layers->count; layer++)
@@ -42,7 +42,7 @@ bool crl_send_chunk(struct connection *connection, const struct layers *layers,
         .total = (uint32_t)crl->der.size,
         .data = {crl->der.data + wanted->offset,
                  MIN(crl->der.size - wanted->offset, (size_t)SETTINGS_CHUNK_MAX)}};
-    connection_send_settings(connection, MESSAGE_CRL, &chunk, now);
+    connection_send_settings(connection, MESSAGE_CRL, &chunk);
     return true;
 }
 
@@ -103,7 +103,7 @@ usec_t crl_fetch_advance(struct crl_fetch *fetch, struct connection *connection,
     if (now >= fetch->request_at) {
         struct chunk held = {
             .generation = offer->id, .total = offer->size, .offset = (uint32_t)fetch->der.size};
-        connection_send_settings(connection, MESSAGE_CRL_WANTED, &held, now);
+        connection_send_settings(connection, MESSAGE_CRL_WANTED, &held);
         usec_t first = later(CRL_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
         fetch->request_at = now + backoff(first, fetch->requests++, CRL_RETRY_MAX);
     }

@@ -12,7 +12,7 @@ struct crl_offers crl_offers_of(const struct layers *layers);
 
 /* False if it has no such CRL, or no such part of it. */
 MUST_CHECK bool crl_send_chunk(struct connection *connection, const struct layers *layers,
-                               const struct chunk *wanted, usec_t now);
+                               const struct chunk *wanted);
 
 /* The client's half */
 

@@ -19,14 +19,12 @@ void keyring_add(struct keyring *keyring, struct stack *stack, usec_t now)
     if (keyring->count == KEY_GENERATIONS_MAX)
         discard(keyring, keyring->stacks[0] == keyring->sending ? 1 : 0);
     stack->expires_at = now + UNUSED_KEYS_LIFETIME;
+    stack->generation = ++keyring->generations;
     keyring->stacks[keyring->count++] = stack;
 }
 
 void keyring_send_with(struct keyring *keyring, struct stack *stack)
 {
-    const struct stack *old = keyring->sending;
-    if (old)
-        stack->first_record_id = old->first_record_id + old->sessions[0]->next_sequence;
     stack->expires_at = NEVER;
     keyring->sending = stack;
 }
@@ -45,12 +43,12 @@ bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now)
     return newer;
 }
 
-struct stack *keyring_find(const struct keyring *keyring, struct bytes cid)
+struct number_space *keyring_find(const struct keyring *keyring, struct bytes cid)
 {
-    for (size_t i = keyring->count; i-- > 0;)
-        if (cid_is(&keyring->stacks[i]->sessions[0]->receiving.cid, cid))
-            return keyring->stacks[i];
-    return NULL;
+    struct number_space *space = NULL;
+    for (size_t i = keyring->count; !space && i-- > 0;)
+        space = number_spaces_find(&keyring->stacks[i]->spaces, cid);
+    return space;
 }
 
 const char *keyring_distrust_reason(const struct keyring *keyring, const struct layers *layers)
@@ -67,6 +65,7 @@ usec_t keyring_advance(struct keyring *keyring, usec_t now)
 {
     usec_t deadline = NEVER;
     for (size_t i = keyring->count; i-- > 0;) {
+        number_spaces_trim(&keyring->stacks[i]->spaces);
         if (now >= keyring->stacks[i]->expires_at)
             discard(keyring, i);
         else

@@ -20,9 +20,26 @@ void stack_free(struct stack *stack)
         return;
     if (stack->index)
         HASH_DEL(*stack->index, stack);
+    number_spaces_clear(&stack->spaces);
     for (size_t i = 0; i < stack->depth; i++)
         session_free(stack->sessions[i]);
     free(stack);
+}
+
+void stack_add_layer(struct stack *stack, struct session *session)
+{
+    assert(stack->depth < LAYERS_MAX);
+    if (stack->depth == 0)
+        number_spaces_init(&stack->spaces, stack, session);
+    stack->sessions[stack->depth++] = session;
+}
+
+static bool allows_path_cids(const struct session *session)
+{
+    size_t own = session->receiving.cid.size;
+    size_t peer = session->sending.cid.size;
+    return session->features.tunnel_version >= TUNNEL_VERSION_PATHS &&
+           MIN(own, peer) >= PATH_CID_MIN && MAX(own, peer) <= PATH_CID_MAX;
 }
 
 struct features stack_features(const struct stack *stack)
@@ -33,13 +50,16 @@ struct features stack_features(const struct stack *stack)
     /* The tunnel's own messages and heartbeat payloads presuppose all three standard extensions. */
     features.tunnel_version =
         features.peer_answers && features.routability ? innermost->tunnel_version : 0;
+    if (!allows_path_cids(stack->sessions[0]))
+        features.tunnel_version = MIN(features.tunnel_version, (uint8_t)(TUNNEL_VERSION_PATHS - 1));
     features.instance = innermost->instance;
+    features.first_ids = innermost->first_ids;
     return features;
 }
 
 enum key_usage stack_key_usage(const struct stack *stack)
 {
-    enum key_usage worst = KEY_USAGE_LOW;
+    enum key_usage worst = number_spaces_run_low(&stack->spaces) ? KEY_USAGE_HALF : KEY_USAGE_LOW;
     for (size_t i = 0; i < stack->depth; i++)
         worst = MAX(worst, session_key_usage(stack->sessions[i]));
     return worst;
@@ -61,13 +81,30 @@ size_t stack_overhead(const struct stack *stack, size_t depth)
     return size;
 }
 
+size_t stack_encrypt_from(struct stack *stack, size_t depth, uint8_t type,
+                          struct record_number number, uint8_t *record, struct span content)
+{
+    assert(depth > 0 && depth <= stack->depth);
+    for (size_t i = depth - 1; i > 0; i--, type = CONTENT_DATA) {
+        struct session *session = stack->sessions[i];
+        uint8_t *inner = record + stack_headroom(stack, i);
+        struct record_number inner_number = {.sequence = session->next_sequence++};
+        content =
+            (struct span){inner, session_encrypt_from(session, type, inner_number, inner, content)};
+        if (content.size == 0)
+            return 0;
+    }
+    return session_encrypt_from(stack->sessions[0], type, number, record, content);
+}
+
 size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
                      size_t content_size)
 {
-    size_t size = content_size;
-    for (size_t i = depth; i-- > 0 && size > 0; type = CONTENT_DATA)
-        size = session_encrypt(stack->sessions[i], type, record + stack_headroom(stack, i), size);
-    return size;
+    if (depth == 0)
+        return content_size;
+    return stack_encrypt_from(stack, depth, type, number_space_take(&stack->spaces.first, NULL),
+                              record,
+                              (struct span){record + stack_headroom(stack, depth), content_size});
 }
 
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
@@ -87,24 +124,38 @@ static bool holds_inner_layer(const struct plaintext *plaintext)
            plaintext->content.data[0] >> 4 == DATA_INNER_LAYER;
 }
 
-bool stack_decrypt(struct stack *stack, const struct record *record, struct decrypted *decrypted,
-                   enum drop *reason)
+bool stack_decrypt_in(struct number_space *space, const struct record *record,
+                      struct decrypted *decrypted, enum drop *reason)
 {
-    struct record inner;
-    for (decrypted->depth = 1;; decrypted->depth++, record = &inner) {
-        if (!session_decrypt(stack->sessions[decrypted->depth - 1], record, &decrypted->plaintext,
-                             reason))
-            return false;
-        if (decrypted->depth == stack->depth || !holds_inner_layer(&decrypted->plaintext))
-            return true;
-
+    struct stack *stack = space->pool->stack;
+    struct replay_window *window = number_space_window(space);
+    *reason = DROP_UNEXPECTED;
+    if (!window ||
+        !session_decrypt_in(stack->sessions[0], window, record, &decrypted->plaintext, reason))
+        return false;
+    for (decrypted->depth = 1;
+         decrypted->depth < stack->depth && holds_inner_layer(&decrypted->plaintext);
+         decrypted->depth++) {
         /* A repeated flight has records in clear before its Finished. */
+        struct record inner;
         *reason = DROP_UNEXPECTED;
         do {
             if (!record_read(&decrypted->plaintext.content, 0, &inner))
                 return false;
         } while (inner.header.epoch == 0);
+        if (!session_decrypt(stack->sessions[decrypted->depth], &inner, &decrypted->plaintext,
+                             reason))
+            return false;
     }
+    return true;
+}
+
+bool stack_decrypt(struct stack *stack, const struct record *record, struct decrypted *decrypted,
+                   enum drop *reason)
+{
+    struct number_space *space = number_spaces_find(&stack->spaces, record->header.cid);
+    *reason = DROP_UNAUTHENTICATED;
+    return space && stack_decrypt_in(space, record, decrypted, reason);
 }
 
 static void flight_sender_send(void *sender, struct bytes datagram)

@@ -46,6 +46,7 @@ static bool start_layer(struct layered_handshake *pending)
         .context = plan->layers.contexts[layer],
         .outermost = layer == 0,
         .instance = plan->instance,
+        .first_ids = plan->first_ids,
         .layer_count = (uint8_t)plan->layers.count,
         .expected = layer == 0 && is_server(pending) ? NULL : &pending->peer.pins[layer]};
     if (setup.outermost) {
@@ -226,8 +227,7 @@ static void finish_layer(struct layered_handshake *pending, usec_t now)
     struct stack *stack = pending->stack;
     if (is_server(pending) && stack->depth == 0 && !identify_client(pending, now))
         return;
-    assert(stack->depth < LAYERS_MAX);
-    stack->sessions[stack->depth++] = handshake_accept(pending->job->handshake);
+    stack_add_layer(stack, handshake_accept(pending->job->handshake));
     stack_send_last_flight(stack, stack->depth, pending->plan->io, &pending->flow);
     if (!agrees_on_layers(pending))
         return;

@@ -4,6 +4,10 @@
 #include <assert.h>
 
 enum { TAG_NUMBERS = 1, TAG_DATA = 2 };
+enum { REPORT_SATURATED = 1, REPORT_LOSSY = 2 };
+
+#define BYTES_PER_KBIT 125.0
+#define LOSS_SCALE     10000.0
 
 bool field_read(struct reader *reader, uint8_t *tag, struct reader *value)
 {
@@ -26,6 +30,101 @@ static size_t size_width(uint8_t type)
     return type == MESSAGE_CRL_WANTED || type == MESSAGE_CRL ? 4 : 2;
 }
 
+static void read_chunk(struct reader *numbers, struct bytes data, struct message *message)
+{
+    message->chunk.generation = read_u32(numbers);
+    message->chunk.total = (uint32_t)read_number(numbers, size_width(message->type));
+    message->chunk.offset = (uint32_t)read_number(numbers, size_width(message->type));
+    message->chunk.data = data;
+}
+
+static struct bytes write_chunk(struct writer *numbers, const struct message *message)
+{
+    write_number(numbers, message->chunk.generation, 4);
+    write_number(numbers, message->chunk.total, size_width(message->type));
+    write_number(numbers, message->chunk.offset, size_width(message->type));
+    return message->chunk.data;
+}
+
+static void read_fragment(struct reader *numbers, struct bytes data, struct fragment *fragment)
+{
+    fragment->id = read_u32(numbers);
+    fragment->total = read_u16(numbers);
+    fragment->offset = read_u16(numbers);
+    fragment->data = data;
+}
+
+static struct bytes write_fragment(struct writer *numbers, const struct fragment *fragment)
+{
+    write_number(numbers, fragment->id, 4);
+    write_number(numbers, fragment->total, 2);
+    write_number(numbers, fragment->offset, 2);
+    return fragment->data;
+}
+
+static void read_ack(struct reader *numbers, struct bytes data, struct ack *ack)
+{
+    ack->space = read_u32(numbers);
+    ack->largest = read_number(numbers, 6);
+    ack->largest_arrival = read_u32(numbers);
+    ack->held = read_u32(numbers);
+    ack->first_distance = read_u16(numbers);
+    ack->first_arrival = read_u32(numbers);
+    struct reader runs = reader_of(data);
+    for (ack->run_count = 0; ack->run_count < ACK_RUNS_MAX && runs.left >= 2; ack->run_count++)
+        ack->runs[ack->run_count] = read_u16(&runs);
+}
+
+static struct bytes write_ack(struct writer *numbers, struct writer *runs, const struct ack *ack)
+{
+    write_number(numbers, ack->space, 4);
+    write_number(numbers, ack->largest, 6);
+    write_number(numbers, ack->largest_arrival, 4);
+    write_number(numbers, ack->held, 4);
+    write_number(numbers, ack->first_distance, 2);
+    write_number(numbers, ack->first_arrival, 4);
+    for (size_t i = 0; i < ack->run_count; i++)
+        write_number(runs, ack->runs[i], 2);
+    return writer_bytes(runs);
+}
+
+static void read_report(struct reader *numbers, struct rate_report *report)
+{
+    report->rate = read_u32(numbers) * BYTES_PER_KBIT;
+    double loss = read_u16(numbers) / LOSS_SCALE;
+    report->loss = MIN(loss, 1);
+    uint8_t flags = read_u8(numbers);
+    report->saturated = flags & REPORT_SATURATED;
+    report->lossy = flags & REPORT_LOSSY;
+}
+
+static void write_report(struct writer *numbers, const struct rate_report *report)
+{
+    write_number(numbers, (uint32_t)MIN(report->rate / BYTES_PER_KBIT, (double)UINT32_MAX), 4);
+    write_number(numbers, (uint16_t)(report->loss * LOSS_SCALE), 2);
+    write_number(numbers,
+                 (report->saturated ? REPORT_SATURATED : 0U) | (report->lossy ? REPORT_LOSSY : 0U),
+                 1);
+}
+
+/* For probes and their answers. */
+static void read_probe(struct reader *numbers, struct bytes data, struct capacity_probe *probe)
+{
+    probe->serial = read_u16(numbers);
+    probe->wanted = read_u16(numbers);
+    probe->arrival = read_u32(numbers);
+    probe->padding = data.size;
+}
+
+static struct bytes write_probe(struct writer *numbers, const struct capacity_probe *probe)
+{
+    static const uint8_t zeros[CAPACITY_PROBE_PADDING];
+    write_number(numbers, probe->serial, 2);
+    write_number(numbers, probe->wanted, 2);
+    write_number(numbers, probe->arrival, 4);
+    return (struct bytes){zeros, MIN(probe->padding, sizeof zeros)};
+}
+
 bool message_read(struct bytes content, struct message *message)
 {
     struct reader reader = reader_of(content);
@@ -45,26 +144,23 @@ bool message_read(struct bytes content, struct message *message)
     case MESSAGE_SETTINGS:
     case MESSAGE_CRL_WANTED:
     case MESSAGE_CRL:
-        message->chunk.generation = read_u32(&numbers);
-        message->chunk.total = (uint32_t)read_number(&numbers, size_width(message->type));
-        message->chunk.offset = (uint32_t)read_number(&numbers, size_width(message->type));
-        message->chunk.data = data;
-        break;
-    case MESSAGE_ACK:
-        message->ack.end = read_number(&numbers, 6);
-        message->ack.latest = read_number(&numbers, 8);
-        message->ack.sent = read_u32(&numbers);
-        message->ack.echo_sent = read_u32(&numbers);
-        message->ack.echo_arrived = read_u32(&numbers);
+        read_chunk(&numbers, data, message);
         break;
     case MESSAGE_FRAGMENT:
-        message->fragment.id = read_u32(&numbers);
-        message->fragment.total = read_u16(&numbers);
-        message->fragment.offset = read_u16(&numbers);
-        message->fragment.data = data;
+        read_fragment(&numbers, data, &message->fragment);
         break;
     case MESSAGE_REPLACED:
         message->chunk = (struct chunk){.data = {content.data, 0}};
+        break;
+    case MESSAGE_ACK:
+        read_ack(&numbers, data, &message->ack);
+        break;
+    case MESSAGE_RATE_REPORT:
+        read_report(&numbers, &message->report);
+        break;
+    case MESSAGE_CAPACITY_PROBE:
+    case MESSAGE_CAPACITY_ANSWER:
+        read_probe(&numbers, data, &message->probe);
         break;
     default:
         return false;
@@ -75,26 +171,30 @@ bool message_read(struct bytes content, struct message *message)
 void message_write(struct writer *writer, const struct message *message)
 {
     uint8_t memory[MESSAGE_OVERHEAD_MAX];
+    uint8_t run_memory[2 * ACK_RUNS_MAX];
     struct writer numbers = writer_of(memory, sizeof memory);
+    struct writer runs = writer_of(run_memory, sizeof run_memory);
     struct bytes data = {0};
-    if (message->type == MESSAGE_ACK) {
-        write_number(&numbers, message->ack.end, 6);
-        write_number(&numbers, message->ack.latest, 8);
-        write_number(&numbers, message->ack.sent, 4);
-        write_number(&numbers, message->ack.echo_sent, 4);
-        write_number(&numbers, message->ack.echo_arrived, 4);
-    } else if (message->type == MESSAGE_FRAGMENT) {
-        write_number(&numbers, message->fragment.id, 4);
-        write_number(&numbers, message->fragment.total, 2);
-        write_number(&numbers, message->fragment.offset, 2);
-        data = message->fragment.data;
-    } else if (message->type != MESSAGE_REPLACED) {
-        write_number(&numbers, message->chunk.generation, 4);
-        write_number(&numbers, message->chunk.total, size_width(message->type));
-        write_number(&numbers, message->chunk.offset, size_width(message->type));
-        data = message->chunk.data;
+    switch (message->type) {
+    case MESSAGE_FRAGMENT:
+        data = write_fragment(&numbers, &message->fragment);
+        break;
+    case MESSAGE_REPLACED:
+        break;
+    case MESSAGE_ACK:
+        data = write_ack(&numbers, &runs, &message->ack);
+        break;
+    case MESSAGE_RATE_REPORT:
+        write_report(&numbers, &message->report);
+        break;
+    case MESSAGE_CAPACITY_PROBE:
+    case MESSAGE_CAPACITY_ANSWER:
+        data = write_probe(&numbers, &message->probe);
+        break;
+    default:
+        data = write_chunk(&numbers, message);
     }
-    assert(!numbers.failed);
+    assert(!numbers.failed && !runs.failed);
     write_number(writer, message->type, 1);
     field_write(writer, TAG_NUMBERS, writer_bytes(&numbers));
     if (data.size > 0)

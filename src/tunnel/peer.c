@@ -73,7 +73,8 @@ struct peer *peer_new(struct server_core *core, struct account *account, struct 
     peer->account = account;
     peer->serial = ++core->handshakes;
     stack->owner = peer;
-    connection_init(&peer->connection, core->io, &core->buffers, stack, now);
+    connection_init(&peer->connection, core->io, &core->buffers, stack,
+                    stack_features(stack).first_ids, now);
     peer_move(peer, false, now);
     DL_APPEND(account->state.peers, peer);
     return peer;
@@ -117,7 +118,7 @@ void peer_send_settings(struct peer *peer, size_t offset, usec_t now)
         .offset = (uint16_t)offset,
         .total = (uint16_t)settings.size,
         .data = {settings.data + offset, MIN(settings.size - offset, (size_t)SETTINGS_CHUNK_MAX)}};
-    connection_send_settings(&peer->connection, MESSAGE_SETTINGS, &chunk, now);
+    connection_send_settings(&peer->connection, MESSAGE_SETTINGS, &chunk);
     peer->push_at = now + backoff(SETTINGS_PUSH_FIRST, peer->pushes++, SETTINGS_PUSH_MAX);
 }
 
@@ -151,6 +152,7 @@ void peer_advance(struct peer *peer, usec_t now)
     deadline = earlier(deadline, peer_advance_heartbeats(peer, now));
     deadline = earlier(deadline, push_settings(peer, now));
     deadline = earlier(deadline, connection_advance(connection, now));
+    connection_deliver_released(connection, peer_handle_packet, peer, now);
     timer_heap_move(&peer->core->timers, &peer->timer, later(deadline, now + 1));
 }
 
@@ -165,12 +167,9 @@ void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now)
         if (!active && !claiming && !(each->bound && lately))
             continue;
         assert(view->path_count < COUNT_OF(view->paths));
-        struct path_view *path = &view->paths[view->path_count++];
-        *path = path_view_of(&each->path, NULL,
-                             active     ? PATH_ACTIVE
-                             : claiming ? PATH_PROBING
-                                        : PATH_STANDBY);
-        if (active)
-            path->loss = acks_loss(&peer->connection.acks, path->loss);
+        view->paths[view->path_count++] = path_view_of(&each->path, NULL,
+                                                       active     ? PATH_ACTIVE
+                                                       : claiming ? PATH_PROBING
+                                                                  : PATH_STANDBY);
     }
 }

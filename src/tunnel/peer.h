@@ -18,7 +18,7 @@ struct server_core {
     usec_t peer_timeout;
     struct registry registry;
     struct timer_heap timers;
-    struct budget buffers;
+    struct buffer_pool buffers;
     struct conntrack_pool flows;
     struct peer *by_address; /* a hash table, to find whom an ICMP message is about */
     uint64_t handshakes;
@@ -63,7 +63,7 @@ void account_send(const struct server_core *core, struct account *to, struct byt
                   const struct offload *offload, usec_t now);
 
 /* These two may end the peer. */
-void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flow,
+void peer_receive(struct peer *peer, struct number_space *space, const struct flow *flow,
                   const struct record *record, uint8_t ecn, usec_t now);
 void peer_advance(struct peer *peer, usec_t now);
 
@@ -76,6 +76,7 @@ void peer_notify(const struct peer *peer, struct event event);
 /* Sends the data to the active address from now on. */
 void peer_move(struct peer *peer, bool forced, usec_t now);
 void peer_send_settings(struct peer *peer, size_t offset, usec_t now);
+packet_handler peer_handle_packet;
 
 /* peer_migration.c */
 

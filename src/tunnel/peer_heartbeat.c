@@ -23,9 +23,9 @@ static usec_t next_heartbeat(const struct peer *peer, const struct path *path, u
     /* Without acks, nothing else shows that the client hears us. */
     if (peer_is_tunnel(peer) && !connection_is_ours(connection))
         return earlier(at, later(path->confirmed_at, requested_at) + keepalive + keepalive / 4);
-    if (acks_wants_sample(&connection->acks))
+    if (liveness_wants_sample(&connection->liveness))
         at = earlier(at, requested_at + SERVER_RTT_SAMPLE_INTERVAL);
-    usec_t suspect_at = acks_suspect_at(&connection->acks, rtt_timeout(&path->rtt));
+    usec_t suspect_at = liveness_suspect_at(&connection->liveness, rtt_timeout(&path->rtt));
     return suspect_at == NEVER
                ? at
                : earlier(at, later(suspect_at, requested_at) + SERVER_HEARTBEAT_RETRY);

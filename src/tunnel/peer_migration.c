@@ -14,9 +14,6 @@ void peer_follow_validation(struct peer *peer, usec_t now)
         return;
     bool rebound = from->id == to->id || from->id == 0;
     validation->forced &= !forced;
-    if (!connection_is_ours(&peer->connection)) /* no acks: presume that the rest arrived */
-        retransmit_buffer_forget(&peer->connection.retransmit,
-                                 validation->active->check.started_at - rtt_timeout(&from->rtt));
     to->misses = from->misses; /* a claim is no proof that it hears us there */
     peer_move(peer, forced || rebound, now);
     if (from == to || !peer_is_tunnel(peer))
@@ -35,11 +32,11 @@ void peer_follow_validation(struct peer *peer, usec_t now)
 static usec_t check_delivery(struct peer *peer, usec_t now)
 {
     const struct connection *connection = &peer->connection;
-    if (!connection_is_ours(connection) && connection->tx_bytes != peer->rechecked_bytes) {
+    if (!connection_has_acks(connection) && connection->tx_bytes != peer->rechecked_bytes) {
         peer->rechecked_bytes = connection->tx_bytes;
         path_validation_recheck_active(&peer->validation, now);
     }
-    usec_t since = connection->acks.unconfirmed_since;
+    usec_t since = connection->liveness.unconfirmed_since;
     usec_t overdue_at =
         since == NEVER ? NEVER : since + ACK_DELAY + 2 * rtt_timeout(&connection->path->rtt);
     if (now < overdue_at && connection->path->misses == 0)

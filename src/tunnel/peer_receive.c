@@ -39,31 +39,52 @@ static bool promote_to_tunnel(struct peer *peer)
 }
 
 /* Between clients the server is a switch, so the setting holds whether or not the host forwards. */
-static void forward_packet(const struct peer *peer, const struct arrival *arrival,
+static void forward_packet(const struct peer *peer, struct span packet,
                            const struct ip_address *destination, usec_t now)
 {
     const struct server_core *core = peer->core;
     struct account *to = registry_owner(&core->registry, destination);
     if (!to)
-        core->io->deliver(core->io->context, arrival->packet, arrival->transient);
+        core->io->deliver(core->io->context, packet);
     else if (to == peer->account) /* it could go round for ever */
         count_drop(core->io, DROP_NO_ROUTE);
     else if (core->registry.client_to_client)
-        account_send(core, to, span_bytes(arrival->packet), &(struct offload){0}, now);
+        account_send(core, to, span_bytes(packet), &(struct offload){0}, now);
     else
         count_drop(core->io, DROP_CLIENT_TO_CLIENT);
 }
 
-static void handle_packet(struct peer *peer, const struct arrival *arrival, uint8_t ecn, usec_t now)
+void peer_handle_packet(void *owner, struct span packet, uint8_t ecn, usec_t now)
 {
+    struct peer *peer = owner;
     struct ip_ends ends;
-    if (!ip_read_ends(span_bytes(arrival->packet), &ends))
+    if (!ip_read_ends(span_bytes(packet), &ends))
         count_drop(peer->core->io, DROP_BAD_PACKET);
     else if (registry_owner(&peer->core->registry, &ends.source) != peer->account)
         count_drop(peer->core->io, DROP_SPOOFED_SOURCE);
-    else if (promote_to_tunnel(peer) && connection_admit(&peer->connection, arrival->packet, ecn) &&
-             access_admit(peer, span_bytes(arrival->packet), now))
-        forward_packet(peer, arrival, &ends.destination, now);
+    else if (promote_to_tunnel(peer) && connection_admit(&peer->connection, packet, ecn) &&
+             access_admit(peer, span_bytes(packet), now))
+        forward_packet(peer, packet, &ends.destination, now);
+}
+
+static void handle_packet(struct peer *peer, const struct arrival *arrival, uint8_t ecn, usec_t now)
+{
+    peer_handle_packet(peer, arrival->packet, ecn, now);
+    if (arrival->transient)
+        peer->core->io->flush(peer->core->io->context);
+    connection_deliver_released(&peer->connection, peer_handle_packet, peer, now);
+}
+
+static void answer_capacity_probe(struct peer *peer, struct client_address *from,
+                                  const struct message *message, usec_t now)
+{
+    struct message answer = {MESSAGE_CAPACITY_ANSWER, .probe = {.serial = message->probe.serial,
+                                                                .arrival = (uint32_t)now,
+                                                                .padding = message->probe.wanted}};
+    if (message->type == MESSAGE_CAPACITY_PROBE && from)
+        connection_send_message(&peer->connection, &from->path, &answer);
+    else
+        count_drop(peer->core->io, DROP_UNEXPECTED);
 }
 
 static void handle_settings_request(struct peer *peer, const struct message *message, usec_t now)
@@ -89,7 +110,7 @@ static void handle_message(struct peer *peer, const struct message *message, use
     if (message->type == MESSAGE_SETTINGS_WANTED)
         handle_settings_request(peer, message, now);
     else if (message->type != MESSAGE_CRL_WANTED ||
-             !crl_send_chunk(&peer->connection, &peer->core->layers, &message->chunk, now))
+             !crl_send_chunk(&peer->connection, &peer->core->layers, &message->chunk))
         count_drop(peer->core->io, DROP_UNEXPECTED);
 }
 
@@ -149,13 +170,14 @@ static struct client_address *track_source(struct peer *peer, struct client_addr
     return address;
 }
 
-void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flow,
+void peer_receive(struct peer *peer, struct number_space *space, const struct flow *flow,
                   const struct record *record, uint8_t ecn, usec_t now)
 {
     struct connection *connection = &peer->connection;
     struct client_address *from = path_validation_find(&peer->validation, flow);
     struct arrival arrival;
-    if (!connection_receive(connection, stack, record, from ? &from->path : NULL, &arrival, now))
+    if (!connection_receive(connection, space, record, from ? &from->path : NULL, ecn, &arrival,
+                            now))
         return;
     if (arrival.kind == ARRIVAL_CLOSE) {
         connection_answer_close(connection, arrival.alert);
@@ -167,11 +189,16 @@ void peer_receive(struct peer *peer, struct stack *stack, const struct flow *flo
     from = track_source(peer, from, flow, &arrival, now);
     if (from)
         path_heard(&from->path, record->whole.size, now);
+    if (from && space->pool->stack == connection->keys.sending)
+        from->path.space =
+            (struct path_space){connection->keys.sending->generation, space->index, false};
 
     if (arrival.kind == ARRIVAL_PACKET)
         handle_packet(peer, &arrival, ecn, now);
     else if (arrival.kind == ARRIVAL_SETTINGS)
         handle_message(peer, &arrival.message, now);
+    else if (arrival.kind == ARRIVAL_CAPACITY)
+        answer_capacity_probe(peer, from, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
         answer_request(peer, from, &arrival);
     else if (arrival.kind == ARRIVAL_ANSWER)

@@ -25,6 +25,7 @@ struct ping_session {
     usec_t started_at;
     struct layered_handshake *pending; /* NULL once connected */
     struct connection connection;
+    struct buffer_pool buffers; /* empty: it takes no packets */
     struct path path;
     bool searching;
 
@@ -215,7 +216,8 @@ static void take_keys(struct ping_session *session, usec_t now)
     struct stack *stack = layered_handshake_take_stack(session->pending);
     layered_handshake_free(session->pending);
     session->pending = NULL;
-    connection_init(&session->connection, session->plan.io, NULL, stack, now);
+    connection_init(&session->connection, session->plan.io, &session->buffers, stack,
+                    session->plan.first_ids, now);
     connection_move(&session->connection, &session->path, false, now);
     session->outcome.least_size =
         (uint16_t)(path_header_size(&session->path) + stack_overhead(stack, 1) +
@@ -270,13 +272,13 @@ void ping_session_finish_job(struct job *job, usec_t now)
 static void handle_record(struct ping_session *session, const struct record *record, usec_t now)
 {
     struct connection *connection = &session->connection;
-    struct stack *stack = keyring_find(&connection->keys, record->header.cid);
+    struct number_space *space = keyring_find(&connection->keys, record->header.cid);
     struct arrival arrival;
-    if (record->header.epoch == 0 || !stack) {
+    if (record->header.epoch == 0 || !space) {
         count_drop(connection->io, DROP_UNKNOWN_CONNECTION);
         return;
     }
-    if (!connection_receive(connection, stack, record, &session->path, &arrival, now))
+    if (!connection_receive(connection, space, record, &session->path, 0, &arrival, now))
         return;
     if (arrival.kind == ARRIVAL_ANSWER)
         handle_answer(session, &arrival.echo, now);

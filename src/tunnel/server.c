@@ -26,7 +26,7 @@ struct server *server_new(const struct tunnel_io *io, const struct server_option
                                         .layers = options->layers,
                                         .keepalive = options->keepalive,
                                         .peer_timeout = options->peer_timeout,
-                                        .buffers = {SERVER_BUFFERS_SIZE}};
+                                        .buffers.budget = {SERVER_BUFFERS_SIZE}};
     server->listener.plan = (struct layered_handshake_plan){
         .io = io, .layers = options->layers, .identify = identify, .context = server};
     random_fill(&io->random, &server->generation, sizeof server->generation);
@@ -112,15 +112,17 @@ void server_recheck_certificates(struct server *server)
     }
 }
 
-static struct stack *find_stack(const struct server *server, struct bytes cid,
-                                const struct flow *flow)
+static struct number_space *find_space(const struct server *server, struct bytes cid,
+                                       const struct flow *flow)
 {
+    if (cid.size > 0) {
+        struct number_space *space;
+        HASH_FIND(hh, server->by_cid, cid.data, SERVER_CID_SIZE, space);
+        return space;
+    }
     struct stack *stack;
-    if (cid.size > 0)
-        HASH_FIND(hh, server->by_cid, cid.data, SERVER_CID_SIZE, stack);
-    else
-        HASH_FIND(hh, server->by_flow, flow, sizeof *flow, stack);
-    return stack;
+    HASH_FIND(hh, server->by_flow, flow, sizeof *flow, stack);
+    return stack ? &stack->spaces.first : NULL;
 }
 
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
@@ -135,9 +137,10 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
         /* Without a CID, a Finished could belong to a connection or to its successor. */
         bool for_listener = record.header.epoch == 0 || (record.header.type == CONTENT_HANDSHAKE &&
                                                          listener_knows(&server->listener, flow));
-        struct stack *stack = for_listener ? NULL : find_stack(server, record.header.cid, flow);
-        if (stack)
-            peer_receive(stack->owner, stack, flow, &record, ecn, now);
+        struct number_space *space =
+            for_listener ? NULL : find_space(server, record.header.cid, flow);
+        if (space)
+            peer_receive(space->pool->stack->owner, space, flow, &record, ecn, now);
         else if (!listener_receive(&server->listener, flow, &record, now))
             return;
     } while (datagram.size > 0);
@@ -160,19 +163,18 @@ void server_send(struct server *server, struct bytes packet, const struct offloa
 
 static bool index_stack(struct server *server, struct stack *stack)
 {
-    const struct cid *cid = &stack->sessions[0]->receiving.cid;
-    const struct stack *taken = find_stack(server, cid_bytes(cid), &stack->flow);
-    if (cid->size > 0) {
-        if (taken)
+    if (stack->sessions[0]->receiving.cid.size > 0) {
+        if (!number_spaces_register(&stack->spaces, &server->by_cid))
             return false;
-        HASH_ADD_KEYPTR(hh, server->by_cid, cid->bytes, cid->size, stack);
-    } else {
-        if (taken)
-            peer_end(taken->owner, "a newer connection comes from the same address");
-        HASH_ADD(hh, server->by_flow, flow, sizeof stack->flow, stack);
+        if (stack_features(stack).tunnel_version >= TUNNEL_VERSION_PATHS)
+            number_spaces_extend(&stack->spaces);
+        return true;
     }
-    if (stack->hh.tbl)
-        stack->index = cid->size > 0 ? &server->by_cid : &server->by_flow;
+    const struct number_space *taken = find_space(server, (struct bytes){0}, &stack->flow);
+    if (taken)
+        peer_end(taken->pool->stack->owner, "a newer connection comes from the same address");
+    HASH_ADD(hh, server->by_flow, flow, sizeof stack->flow, stack);
+    stack->index = stack->hh.tbl ? &server->by_flow : NULL;
     return stack->index != NULL;
 }
 

@@ -7,7 +7,7 @@
 struct server {
     struct server_core core;
     struct listener listener;
-    struct stack *by_cid;
+    struct number_space *by_cid;
     struct stack *by_flow; /* for clients without CIDs */
     uint32_t generation;   /* random at first, so that a restart never repeats one */
     usec_t sweep_flows_at;

@@ -46,7 +46,7 @@ usec_t settings_client_advance(struct settings_client *fetch, struct connection 
     if (now >= fetch->request_at) {
         struct chunk held = {
             .generation = fetch->generation, .total = fetch->total, .offset = fetch->size};
-        connection_send_settings(connection, MESSAGE_SETTINGS_WANTED, &held, now);
+        connection_send_settings(connection, MESSAGE_SETTINGS_WANTED, &held);
         usec_t first = later(SETTINGS_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
         fetch->request_at = now + backoff(first, fetch->requests++, SETTINGS_RETRY_MAX);
     }

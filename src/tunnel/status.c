@@ -4,11 +4,15 @@
 struct path_view path_view_of(const struct path *path, const struct path_spec *spec,
                               enum path_state state)
 {
-    struct path_view view = {.state = state};
+    struct path_view view = {.state = state, .queue = NEVER};
     if (path) {
         view.flow = path->flow;
         view.rtt = path->rtt.smoothed;
-        view.loss = path->loss;
+        view.loss = path_loss(path);
+        view.counts = path->counts;
+        view.queue = path->queue;
+        for (size_t i = 0; i < PATH_DIRECTIONS; i++)
+            view.capacity[i] = path->quality[i].capacity;
         view.mtu = path->mtu.settled || path->mtu.mtu > path->mtu.base ? path->mtu.mtu : 0;
     }
     if (spec) {

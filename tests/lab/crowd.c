@@ -74,9 +74,14 @@ static void submit(void *context, struct job *job)
 
 /* These people have no TUN device, no log, and no other link to try. */
 
-static void deliver(void *context, struct span packet, bool transient)
+static void deliver(void *context, struct span packet)
 {
-    (void)context, (void)packet, (void)transient;
+    (void)context, (void)packet;
+}
+
+static void flush(void *context)
+{
+    (void)context;
 }
 
 static void notify(void *context, const struct event *event)
@@ -169,6 +174,7 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
                                       .drops = &crowd->drops,
                                       .random = entropy_source(),
                                       .deliver = deliver,
+                                      .flush = flush,
                                       .notify = notify,
                                       .submit = submit};
     person->flow.local =

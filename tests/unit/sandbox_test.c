@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -55,10 +54,9 @@ static int in_sandbox(attempt *function)
 static bool use_descriptors(void)
 {
     char byte;
-    int queued;
     struct stat status;
-    return send(ends[0], "x", 1, 0) == 1 && ioctl(ends[0], SIOCOUTQ, &queued) == 0 &&
-           recv(ends[1], &byte, 1, 0) == 1 && fstat(ends[0], &status) == 0 && close(ends[0]) == 0;
+    return send(ends[0], "x", 1, 0) == 1 && recv(ends[1], &byte, 1, 0) == 1 &&
+           fstat(ends[0], &status) == 0 && close(ends[0]) == 0;
 }
 
 static bool make_socket(void)

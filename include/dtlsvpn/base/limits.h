@@ -24,8 +24,16 @@ enum {
     GSO_BATCH_SIZE_MAX = 65507 - 20,
     OUTBOX_SIZE = 4 * GSO_BATCH_SIZE_MAX,
     OUTBOX_BATCHES_MAX = 64,
-    QUEUE_PACKETS_MAX = 768, /* that wait for a client's link; 1 MiB at the default MTU */
+
+    /* Packets that are queued, in flight, or held for their order. One direction of one connection
+     * gets at most half of what is left of its end's buffers. */
+    CLIENT_BUFFERS_SIZE = 64 << 20,
+    SERVER_BUFFERS_SIZE = 128 << 20, /* for all its clients */
+    BUFFERS_CACHED_MAX = 4 << 20,    /* free ones, kept for the next packets */
+    QUEUE_SIZE_MAX = 16 << 20,       /* of one connection */
     QUEUE_FLOWS_MAX = 256,
+    TRANSMISSIONS_MAX = 16,     /* of a packet that is lost while others arrive */
+    DUPLICATE_WINDOW = 1 << 16, /* packet ids that a receiver remembers */
 
     /* Flows that a server tracks, in each state */
     FLOWS_GUARANTEED = 16, /* to each client */
@@ -44,12 +52,10 @@ enum {
     /* Connections */
     LAYERS_MAX = 4,
     KEY_GENERATIONS_MAX = 4,
-    REPLAY_WINDOW_SIZE = 8192,
-    REPLAY_LIST_SIZE = 64,
-    RETRANSMIT_BYTES_MAX = 128 * 1024,
-    RETRANSMIT_RECORDS_MAX = 1024,
+    REPLAY_WINDOW_SIZE = 4096,
+    NUMBER_SPACES_AHEAD = 8,   /* of the highest that has been heard */
+    NUMBER_SPACES_BEHIND = 32, /* likewise */
     REASSEMBLIES_MAX = 8,
-    SERVER_BUFFERS_SIZE = 64 << 20, /* for the retransmission and reassembly of all its clients */
     SETTINGS_SIZE_MAX = 44 * 1024,
 
     /* Paths. An MTU is the size of the outer IP packet. */
@@ -60,3 +66,4 @@ enum {
 };
 
 _Static_assert(PATHS_MAX <= CLIENT_ADDRESSES_MAX, "a server can keep an address for each path");
+_Static_assert(PATHS_MAX <= NUMBER_SPACES_BEHIND, "each path can keep its number space");

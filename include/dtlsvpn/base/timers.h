@@ -73,6 +73,10 @@ _Static_assert(CONNECT_TIMEOUT_FIRST < SOCKET_REFRESH_FIRST, "an attempt ends be
 
 /* ---- Round-trip time: path/rtt.c, path.c, multipath/failover.c ---- */
 
+/* What is presumed of an unmeasured path, and the least that a sample is taken to be. */
+#define RTT_INITIAL    (100 * MILLISECOND)
+#define RTT_SAMPLE_MIN (MILLISECOND / 20)
+
 /* Before the first sample. If it is too short, that costs one small request: late answers count. */
 #define RTO_INITIAL (300 * MILLISECOND)
 /* The least margin over the round trip: what a busy host may add to a perfectly steady path. */
@@ -191,17 +195,98 @@ enum {
 
 _Static_assert(CHALLENGES_TO_OLD_ADDRESS <= CHALLENGES_MAX, "both use one array of cookies");
 
-/* ---- Acks and loss: path/acks.c ---- */
+/* ---- Acks and liveness: path/ack.c, liveness.c ---- */
 
-/* Data that has arrived is acknowledged within this time. */
+/* A packet is acknowledged within this time. After so many packets, or a gap, the ack goes sooner,
+ * but no more often than the last two allow. So acks grow rarer, for each packet, as the rate
+ * rises. */
 #define ACK_DELAY (20 * MILLISECOND)
-/* An end that only sends also acks, this long after so many packets, so that loss is measured. */
-#define SENDER_ACK_DELAY (250 * MILLISECOND)
-enum { SENDER_ACK_PACKETS = 16 };
+enum { ACK_PACKETS = 4, ACKS_PER_RTT = 8 };
+#define ACK_INTERVAL_MIN MILLISECOND
 
 /* A flow is steady if its usual gap is below this. It has stopped after so many such gaps. */
 #define STEADY_FLOW_GAP_MAX (2 * SECOND)
 enum { STEADY_FLOW_GAPS_MISSED = 4 };
+
+/* ---- Retransmission and order: path/in_flight.c, subflow.c, multipath/reorder.c ---- */
+
+/* How much later than its successors a packet may arrive, on a path that has never reordered. */
+#define REORDERING_WINDOW_MIN MILLISECOND
+
+/* Without acks, one packet is sent again after ACK_DELAY and the RTO, and then ever more rarely. So
+ * many of those in a row mean an outage. */
+#define PROBE_INTERVAL_MAX SECOND
+enum { PROBES_OF_OUTAGE = 2 };
+
+/* TCP's longest timer. Until then, a retransmitted packet is the quickest way to wake it. */
+#define PACKET_LIFETIME (2 * MINUTE)
+
+/* A packet waits for its predecessor for so many round trips, within these bounds. */
+enum { REORDER_WAIT_RTTS = 4 };
+#define REORDER_WAIT_MIN (250 * MILLISECOND)
+#define REORDER_WAIT_MAX (2 * SECOND)
+
+_Static_assert(FAILOVER_SILENCE_MAX < PACKET_LIFETIME, "packets outlast a failover");
+
+/* ---- Congestion control: path/congestion.c, loss_control.c, subflow.c ---- */
+
+/* A round lasts a round trip, but long enough that a busy host does not look like a queue. */
+#define ROUND_MIN (20 * MILLISECOND)
+
+/* The bounds of the standing delay that the window aims at. */
+#define QUEUE_TARGET_MIN (8 * MILLISECOND)
+#define QUEUE_TARGET_MAX (200 * MILLISECOND)
+
+/* A drain test comes after so many rounds above the target, and otherwise once a period, which
+ * divides the 32-bit clock. It pauses for the standing delay and a margin, and then samples. */
+enum { DRAIN_AFTER_ROUNDS = 3 };
+#define DRAIN_PERIOD   ((usec_t)1 << 22)
+#define DRAIN_MARGIN   (2 * MILLISECOND)
+#define DRAIN_SAMPLING (20 * MILLISECOND)
+
+/* A delay that will not drain is a rival's queue if it is longer than this, or if it has grown
+ * twice within the interval. */
+#define ROUTE_CHANGE_MAX      (60 * MILLISECOND)
+#define ROUTE_CHANGE_INTERVAL (8 * SECOND)
+
+/* Loss with a shorter standing delay is not a full buffer's. After one that is, the window's growth
+ * is held back for about the longer of the last two. */
+#define OVERFLOW_QUEUE_MIN (3 * MILLISECOND / 2)
+#define OVERFLOW_CAUTION   (8 * SECOND)
+enum { OVERFLOW_CAUTION_RTTS = 40 };
+
+/* A rate limit is back at the rate that caused it after the longer of these. */
+#define RATE_RECOVERY_TIME (1500 * MILLISECOND)
+enum { RATE_RECOVERY_RTTS = 12 };
+
+/* The pacer sends at once what is due in the first time, and falls behind by at most the second. */
+#define PACING_BURST    (2 * MILLISECOND)
+#define PACING_DEBT_MAX (5 * MILLISECOND)
+
+/* ---- Queueing and scheduling: multipath/fq_codel.c, codel.c, scheduler.c ---- */
+
+/* CoDel's target is the round trip, and its interval so many of them, but no less than these. */
+#define CODEL_TARGET_MIN   (20 * MILLISECOND)
+#define CODEL_INTERVAL_MIN (100 * MILLISECOND)
+enum { CODEL_INTERVAL_RTTS = 3 };
+/* What has queued up during a failover is no sign of congestion. */
+#define CODEL_PAUSE_AFTER_MOVE (3 * SECOND)
+/* On a link that is full, a packet that has waited this long beyond the target is of no use. */
+#define QUEUE_WAIT_MAX (3 * SECOND)
+
+/* A flow is sparse while it is no more than this ahead of a sparse flow's rate. */
+#define SPARSE_BURST (125 * MILLISECOND)
+
+/* A path is left out while a packet would take this much longer on it than on the best. */
+#define PATH_LAG_MAX (150 * MILLISECOND)
+
+_Static_assert(PATH_LAG_MAX < REORDER_WAIT_MIN, "the receiver waits for the slower path");
+
+/* ---- A path's quality: path/quality.c, multipath/failover.c, capacity_probe.c ---- */
+
+/* The rate is measured and reported so often, and believed for so long. */
+#define RATE_INTERVAL (250 * MILLISECOND)
+#define RATE_LIFETIME (2 * SECOND)
 
 /* Loss is measured over intervals of at least this much time and so many packets. */
 #define LOSS_INTERVAL_MIN SECOND
@@ -212,20 +297,16 @@ enum {
 /* The measurement is forgotten once no data has flowed for this long. */
 #define LOSS_LIFETIME (10 * SECOND)
 
-/* ---- Retransmission: multipath/retransmit_buffer.c, tunnel/connection_retransmit.c ---- */
-
-/* TCP's longest timer. Until then, a retransmitted packet is the quickest way to wake it. */
-#define RETRANSMIT_HOLD_TIME (2 * MINUTE)
-/* A record that later ones have overtaken was plainly lost, unless a failover follows at once. */
-#define RETRANSMIT_HOLD_OVERTAKEN (2 * SECOND)
-
-/* The new path's rate is unknown, so bursts double as in TCP's slow start, but more often. */
-enum { RETRANSMIT_BURSTS_PER_RTT = 8 };
-#define RETRANSMIT_BURST_INTERVAL_MIN MILLISECOND
-
-_Static_assert(FAILOVER_ONE_WAY_TIMEOUT < RETRANSMIT_HOLD_OVERTAKEN &&
-                   FAILOVER_SILENCE_MAX < RETRANSMIT_HOLD_TIME,
-               "records are kept until the failover that retransmits them");
+/* A faded link is left once it has held traffic back for this long. */
+#define FADE_TIME (2 * SECOND)
+/* The traffic that a link would have to take over is measured over this time. */
+#define DEMAND_INTERVAL SECOND
+/* A standby that might take over is measured so often, unless it is metered. */
+#define CAPACITY_PROBE_INTERVAL (1500 * MILLISECOND)
+#define CAPACITY_PROBE_SPAN_MIN MILLISECOND
+/* How long a standby's capacity is believed. A metered one is measured only by moving there. */
+#define CAPACITY_LIFETIME         MINUTE
+#define CAPACITY_LIFETIME_METERED (30 * MINUTE)
 
 /* ---- MTU search (RFC 8899): path/mtu_search.c, tunnel/connection_heartbeat.c ---- */
 
@@ -256,30 +337,16 @@ enum {
 _Static_assert(ACK_DELAY < MTU_CONFIRM_TIME, "a delayed ack must not look like a black hole");
 _Static_assert(MTU_LOSSES_TO_RESTART < MTU_LOSSES_TO_GIVE_UP, "the base size gets its turn");
 
-/* ---- GSO black holes: path/gso_blackhole.c ---- */
+/* ---- GSO black holes: path/gso_blackhole.h ---- */
 
-/* GSO is turned off at the last of so many batches in a row, each this and two RTOs after the one
- * before, if none is known to have arrived. */
-#define GSO_SAMPLE_INTERVAL (200 * MILLISECOND)
+/* GSO is turned off when so many batches are lost, each this long after the one before, and none
+ * has arrived meanwhile. */
+#define GSO_SAMPLE_INTERVAL (250 * MILLISECOND)
 enum { GSO_SAMPLES_MAX = 6 };
 
 _Static_assert(MTU_CONFIRM_TIME + MTU_LOSSES_TO_RESTART * MTU_PROBE_TIMEOUT_MIN <
                    (GSO_SAMPLES_MAX - 1) * GSO_SAMPLE_INTERVAL,
                "an MTU black hole looks the same at first, and must be found sooner");
-
-/* ---- Queueing on a client: path/backlog_limit.c, multipath/fq_codel.c ---- */
-
-/* A socket holds what its link sends in this time. Wi-Fi needs that much to fill its aggregates. */
-#define BACKLOG_TARGET (4 * MILLISECOND)
-/* The link's rate is measured over this much time without a break. */
-#define BACKLOG_RATE_INTERVAL (10 * MILLISECOND)
-/* How long a reading of the backlog is trusted, and the least wait for the next on a full link. */
-#define BACKLOG_SAMPLE_LIFETIME MILLISECOND
-#define BACKLOG_RETRY_MIN       (MILLISECOND / 4)
-
-/* The defaults of RFC 8289. */
-#define CODEL_TARGET   (5 * MILLISECOND)
-#define CODEL_INTERVAL (100 * MILLISECOND)
 
 /* ---- Rekeying: tunnel/rekey.c, keyring.c ---- */
 
@@ -292,8 +359,6 @@ _Static_assert(MTU_CONFIRM_TIME + MTU_LOSSES_TO_RESTART * MTU_PROBE_TIMEOUT_MIN 
 #define OLD_KEYS_LIFETIME (15 * SECOND)
 
 _Static_assert(CONNECT_TIMEOUT_MAX < UNUSED_KEYS_LIFETIME, "new keys outlast a slow last flight");
-_Static_assert(FAILOVER_SILENCE_MAX < OLD_KEYS_LIFETIME,
-               "records that a failover retransmits across a rekey can still be decrypted");
 
 /* ---- Idle and expiry ---- */
 
@@ -302,9 +367,8 @@ _Static_assert(FAILOVER_SILENCE_MAX < OLD_KEYS_LIFETIME,
 enum { PEER_TIMEOUT_KEEPALIVES = 4 };
 
 /* Buffers are freed after so long without use. Incomplete records go with the last. */
-#define RETRANSMIT_IDLE_TIME (5 * SECOND)
-#define QUEUE_IDLE_TIME      (5 * SECOND)
-#define REASSEMBLY_TIME      (2 * SECOND)
+#define BUFFERS_IDLE_TIME (5 * SECOND)
+#define REASSEMBLY_TIME   (2 * SECOND)
 
 /* A server tracks an idle flow as long as Linux's own conntrack does, or a little longer. */
 #define CONNTRACK_TIMEOUT             (3 * MINUTE)

@@ -10,17 +10,27 @@ enum extension_type {
     EXTENSION_TUNNEL = 0xff64,  /* private use: doc/protocol.md */
 };
 
-enum { TUNNEL_VERSION = 1 };
+enum {
+    TUNNEL_VERSION_PATHS = 2, /* adds number spaces, numbered packets and acks */
+    TUNNEL_VERSION = 2,
+};
+
+/* An id of a numbered packet, in each direction. */
+struct packet_ids {
+    uint32_t to_server;
+    uint32_t to_client;
+};
 
 struct features {
     bool heartbeat;    /* the peer knows heartbeats, and may send requests */
     bool peer_answers; /* and we may send it requests */
     bool cid;
     bool routability;
-    uint8_t tunnel_version; /* 0 if the peer knows none of the tunnel's own messages */
-    uint8_t layer_count;    /* that the peer expects; 0 if it does not say */
-    uint64_t instance;      /* tells one run of a client from the next */
-    uint16_t fragment_max;  /* the max_fragment_length of RFC 6066, or 0 */
+    uint8_t tunnel_version;      /* 0 if the peer knows none of the tunnel's own messages */
+    uint8_t layer_count;         /* that the peer expects; 0 if it does not say */
+    uint64_t instance;           /* tells one run of a client from the next */
+    struct packet_ids first_ids; /* where a server that knows no earlier keys begins to count */
+    uint16_t fragment_max;       /* the max_fragment_length of RFC 6066, or 0 */
 };
 
 /* One end's side of the exchange. */
@@ -29,7 +39,7 @@ struct extensions {
     struct cid own_cid;
     struct cid peer_cid;
     uint8_t layer_count;
-    struct features features; /* a client sets `instance` beforehand */
+    struct features features; /* a client sets `instance` and `first_ids` beforehand */
 };
 
 /* The body that this end sends for `type`. False if it sends none. */

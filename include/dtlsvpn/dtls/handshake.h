@@ -14,7 +14,8 @@ struct handshake_setup {
     /* Only the outermost layer has CIDs, heartbeats and a cookie. A server's caller checks that. */
     bool outermost;
     struct cid cid;    /* the one that this end wants to receive */
-    uint64_t instance; /* a client's */
+    uint64_t instance; /* these two are a client's */
+    struct packet_ids first_ids;
     uint8_t layer_count;
     /* The peer's key. If NULL, any key will do, and the owner judges it in the finished session. */
     const struct pin *expected;

@@ -1,4 +1,4 @@
-/* Protects the records of one direction, in place, with or without a Connection ID. */
+/* Protects the records of one direction, with or without a Connection ID. */
 #pragma once
 
 #include "dtlsvpn/dtls/aead.h"
@@ -29,6 +29,10 @@ struct plaintext {
     struct span content;
 };
 
+/* Keying material for another use, as in RFC 5705 with no context. */
+MUST_CHECK bool key_source_export(const struct key_source *source, const char *label,
+                                  struct span out);
+
 MUST_CHECK bool record_key_init(struct record_key *key, const struct key_source *source,
                                 enum sender sender, const struct cid *cid);
 /* Accepts a zeroed key. */
@@ -47,11 +51,29 @@ static inline size_t record_key_overhead(const struct record_key *key)
            suite_expansion(key->suite);
 }
 
-/* Makes a record around the content that lies at `record + headroom`. The caller never uses a
- * `sequence` twice. Returns the record's size, or 0 if the cipher fails. */
-MUST_CHECK size_t record_key_encrypt(struct record_key *key, uint8_t type, uint64_t sequence,
-                                     uint8_t *record, size_t content_size);
+/* The header's fields that differ between number spaces. The CID has the size of the key's. */
+struct record_number {
+    struct bytes cid;
+    uint64_t sequence; /* never used twice under one key, whatever the CID */
+};
 
-/* Fails unless the record is authentic and in this key's format. Destroys its body either way. */
+/* Makes a record of `content`, which lies at `record + headroom` or outside the record. The byte
+ * after it is overwritten. Returns the record's size, or 0 if the cipher fails. */
+MUST_CHECK size_t record_key_encrypt_from(struct record_key *key, uint8_t type,
+                                          struct record_number number, uint8_t *record,
+                                          struct span content);
+
+/* The same in place, under the key's own CID. */
+MUST_CHECK static inline size_t record_key_encrypt(struct record_key *key, uint8_t type,
+                                                   uint64_t sequence, uint8_t *record,
+                                                   size_t content_size)
+{
+    return record_key_encrypt_from(key, type,
+                                   (struct record_number){cid_bytes(&key->cid), sequence}, record,
+                                   (struct span){record + record_key_headroom(key), content_size});
+}
+
+/* Fails unless the record is authentic, with its CID, and in this key's format. Destroys its body
+ * either way. */
 MUST_CHECK bool record_key_decrypt(struct record_key *key, const struct record *record,
                                    struct plaintext *plaintext);

@@ -6,17 +6,22 @@
 #include "dtlsvpn/dtls/extension.h"
 #include "dtlsvpn/dtls/flight.h"
 #include "dtlsvpn/dtls/identity.h"
-#include "dtlsvpn/dtls/record_key.h"
+#include "dtlsvpn/dtls/path_cid.h"
 #include "dtlsvpn/dtls/replay.h"
+
+/* A sender has 256 slices of the 48-bit record numbers, and starts in the lower half of each. */
+#define SLICE_BITS          40
+#define SESSION_RECORDS_MAX (UINT64_C(1) << (SLICE_BITS - 1))
 
 struct session {
     struct record_key sending;
     struct record_key receiving;
-    uint64_t next_sequence;
-    uint64_t received_end; /* one past the highest record of any type */
+    uint64_t next_sequence; /* these two are for the handshake's own CIDs */
+    struct replay_window replay;
+    uint64_t records_sent; /* under any CID */
     uint64_t forgeries;
-    struct replay_window data;
-    struct replay_list control;
+    enum sender self;
+    struct path_cid_secret cid_secret; /* only with CIDs and TUNNEL_VERSION_PATHS */
     struct features features;
     struct pin peer;
     STACK_OF(X509) * chain; /* the peer's, where authorities vouch for it; else NULL */
@@ -40,11 +45,19 @@ void session_free(struct session *session);
 MUST_CHECK size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record,
                                   size_t content_size);
 
-/* The replay check: true the first time that an authentic record has this number. */
-MUST_CHECK bool session_check_replay(struct session *session, uint8_t type, uint64_t sequence);
+/* As record_key_encrypt_from(). The caller keeps the numbers apart from the session's own. */
+MUST_CHECK size_t session_encrypt_from(struct session *session, uint8_t type,
+                                       struct record_number number, uint8_t *record,
+                                       struct span content);
 
-/* Accepts each authentic record of an agreed type once. Otherwise says why not. */
+/* Accepts each authentic record of an agreed type once, if it has the handshake's CID. Otherwise
+ * says why not. */
 MUST_CHECK bool session_decrypt(struct session *session, const struct record *record,
                                 struct plaintext *plaintext, enum drop *reason);
+
+/* The same for any CID. `window` is the only one that ever sees records with this CID. */
+MUST_CHECK bool session_decrypt_in(struct session *session, struct replay_window *window,
+                                   const struct record *record, struct plaintext *plaintext,
+                                   enum drop *reason);
 
 enum key_usage session_key_usage(const struct session *session);

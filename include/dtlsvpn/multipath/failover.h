@@ -5,8 +5,8 @@
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/path/acks.h"
-#include "dtlsvpn/path/path.h"
+#include "dtlsvpn/multipath/capacity_probe.h"
+#include "dtlsvpn/multipath/link_speed.h"
 
 enum { LINK_NAME_SIZE = 16 };
 
@@ -29,6 +29,7 @@ struct candidate {
     usec_t up_since;    /* NEVER while it is not known to work */
     usec_t returned_at; /* when it was last taken for being better; 0 if never */
     unsigned flaps;     /* times that it failed soon after that */
+    struct capacity_train trains[PATH_DIRECTIONS];
 };
 
 enum cause {
@@ -38,6 +39,7 @@ enum cause {
     CAUSE_LINK_GONE,
     CAUSE_NEW_ADDRESS,
     CAUSE_LOSS,
+    CAUSE_TOO_SLOW,
     CAUSE_BETTER_PATH,
     CAUSE_CLIENT_CHOICE, /* as a server sees any of the above */
 };
@@ -48,7 +50,7 @@ struct move {
     bool confirmed; /* by the server */
     struct path_spec from;
     usec_t at;
-    usec_t detection; /* from the last record received, or from the start of the loss */
+    usec_t detection; /* from the last record received, or from the start of the loss or the fade */
 };
 
 /* What the server is able to do. */
@@ -69,6 +71,7 @@ struct failover {
     usec_t suspect_since; /* 0 while the active path answers */
     usec_t last_heard_at; /* on the active path, before it became suspect */
     bool failed;          /* it was suspect for long enough to lose data */
+    struct demand demand;
 };
 
 /* Replaces the set of paths, best first. A pointer to a candidate stays valid, but it may no longer
@@ -84,7 +87,7 @@ void failover_start(struct failover *failover, struct candidate *candidate, enum
                     usec_t now);
 
 /* Decides whether to move. Returns true after a move, which `active` and `move` describe. */
-MUST_CHECK bool failover_decide(struct failover *failover, const struct acks *acks, usec_t now);
+MUST_CHECK bool failover_decide(struct failover *failover, usec_t now);
 
 /* Whether the server has yet to confirm the latest move. */
 bool failover_is_announcing(const struct failover *failover);
@@ -94,7 +97,10 @@ MUST_CHECK bool failover_confirm(struct failover *failover, const struct heartbe
 
 /* Whether the client would move to `candidate` once that has proved steady. */
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
-                            const struct acks *acks);
+                            usec_t now);
+
+/* Since when the active path has been losing too much, unless that is congestion; else NEVER. */
+usec_t failover_lossy_since(const struct failover *failover, usec_t now);
 
 enum path_state failover_state(const struct failover *failover, const struct candidate *candidate);
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "dtlsvpn/multipath/failover.h"
+#include "dtlsvpn/path/liveness.h"
 
 struct heartbeat_schedule {
     const struct failover *failover;
-    const struct acks *acks;
+    const struct liveness *liveness;
     usec_t keepalive;
 };
 
@@ -16,3 +17,8 @@ usec_t heartbeat_schedule_next(const struct heartbeat_schedule *schedule,
 /* Whether it is worth searching for a candidate's MTU just now. */
 bool heartbeat_schedule_wants_mtu(const struct heartbeat_schedule *schedule,
                                   const struct candidate *candidate);
+
+/* When a standby's capacity in this direction is to be measured next, or NEVER. */
+usec_t heartbeat_schedule_next_train(const struct heartbeat_schedule *schedule,
+                                     const struct candidate *candidate,
+                                     enum path_direction direction, usec_t now);

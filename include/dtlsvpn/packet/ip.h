@@ -19,3 +19,12 @@ uint32_t ip_pseudo_header_sum(const uint8_t *header, size_t transport_size);
 
 /* The same for all packets of one flow: its addresses, its protocol, and its ports if they show. */
 uint32_t ip_flow_hash(struct bytes packet, uint32_t secret);
+
+enum traffic_kind {
+    TRAFFIC_TCP_DATA,
+    TRAFFIC_TCP_ACK,   /* it has no payload, and a later one makes up for it */
+    TRAFFIC_REAL_TIME, /* by its DSCP */
+    TRAFFIC_OTHER,
+};
+
+enum traffic_kind ip_traffic_kind(struct bytes packet);

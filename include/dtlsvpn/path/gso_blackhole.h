@@ -2,24 +2,21 @@
  * hypervisors take an offloaded send without complaint, and then lose it. */
 #pragma once
 
-#include "dtlsvpn/path/acks.h"
-#include "dtlsvpn/path/path.h"
+#include "dtlsvpn/base/timers.h"
 
-enum { GSO_BLACKHOLE_RECORDS = 1024 };
+#include <stdbool.h>
 
-/* Starts zeroed. Batches within the path's MTU and batches beyond it can fare differently, so each
- * kind needs a detector of its own. */
+/* Starts zeroed, and is zeroed again when a record from a batch arrives. */
 struct gso_blackhole {
-    uint64_t end; /* one past the last record id that went in a batch */
-    uint64_t words[GSO_BLACKHOLE_RECORDS / 64]; /* a ring of bits: which earlier records did too */
-    unsigned samples; /* batches in a row that had time to arrive, but were not acked */
-    uint64_t sample_id;
-    usec_t sampled_at;
-    uint16_t sample_mtu;
+    unsigned losses; /* of batches that later datagrams have overtaken, well apart in time */
+    usec_t lost_at;
 };
 
-/* The record with this id has joined a batch. Returns true if GSO should be turned off. */
-bool gso_blackhole_sent(struct gso_blackhole *detector, uint64_t record_id, const struct path *path,
-                        const struct acks *acks, usec_t now);
-
-void gso_blackhole_ack(struct gso_blackhole *detector, const struct ack *ack);
+/* A record from a batch was lost. Returns true if GSO should be turned off. */
+static inline bool gso_blackhole_lost(struct gso_blackhole *detector, usec_t now)
+{
+    if (detector->losses > 0 && now < detector->lost_at + GSO_SAMPLE_INTERVAL)
+        return false;
+    detector->lost_at = now;
+    return ++detector->losses >= GSO_SAMPLES_MAX;
+}

@@ -1,12 +1,22 @@
-/* What one end knows about one path to its peer, from the heartbeats that it sends there. */
+/* What one end knows about one path to its peer, from the heartbeats and packets that it sends. */
 #pragma once
 
 #include "dtlsvpn/base/address.h"
+#include "dtlsvpn/path/gso_blackhole.h"
 #include "dtlsvpn/path/heartbeat.h"
+#include "dtlsvpn/path/kept_packet.h"
 #include "dtlsvpn/path/mtu_search.h"
+#include "dtlsvpn/path/quality.h"
 #include "dtlsvpn/path/rtt.h"
 
 enum path_state { PATH_ACTIVE, PATH_STANDBY, PATH_PROBING, PATH_DOWN };
+
+enum path_direction { PATH_OUTBOUND, PATH_INBOUND, PATH_DIRECTIONS };
+
+struct path_counts {
+    uint64_t bytes[PATH_DIRECTIONS]; /* of outer IP packets */
+    uint64_t retransmitted;          /* packets that were sent here, and not for the first time */
+};
 
 /* Of heartbeats, or of MTU probes. The times are 0 until the first request. */
 struct request_times {
@@ -19,7 +29,16 @@ struct path {
     uint16_t id;     /* chosen by the client */
     bool verified;   /* the peer is known to receive there */
     uint64_t credit; /* until then, the bytes that may still be sent */
+    struct path_space {
+        uint32_t generation; /* of the keys that `index` belongs to; 0 for none */
+        uint8_t index;
+        bool shared; /* with another path, for want of a free one */
+    } space;         /* its number space: tunnel/number_space.h */
+
     struct rtt rtt;
+    usec_t queue; /* the standing delay that our packets have last found there; NEVER if none */
+    struct quality quality[PATH_DIRECTIONS];
+    struct path_counts counts;
 
     struct request_times heartbeats;
     usec_t answer_due;    /* NEVER with no request in flight */
@@ -32,7 +51,10 @@ struct path {
 
     struct request_times mtu_probes;
     struct mtu_search mtu;
+    uint16_t unconfirmed_size; /* the largest datagram that was sent since one as large arrived */
     enum { GSO_WORKS, GSO_BLACKHOLED, GSO_BLACKHOLED_REPORTED } gso;
+    struct gso_blackhole
+        gso_blackholes[2]; /* for batches within the MTU, and for those beyond it */
 };
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu);
@@ -47,6 +69,7 @@ static inline size_t path_header_size(const struct path *path)
 static inline void path_heard(struct path *path, size_t size, usec_t now)
 {
     path->heard_at = now;
+    path->counts.bytes[PATH_INBOUND] += size + path_header_size(path);
     path->credit += 3 * size; /* RFC 9853, 2: the anti-amplification limit */
 }
 
@@ -82,8 +105,19 @@ MUST_CHECK bool path_answered(struct path *path, const struct heartbeat_payload 
 /* Other evidence than a heartbeat shows that the path works in both directions. */
 void path_confirm(struct path *path, usec_t now);
 
+/* A datagram above the base size, `size` with its headers, was sent. Unless one as large is soon
+ * acknowledged, the MTU is checked. */
+void path_sent_large(struct path *path, size_t size, usec_t now);
+
+/* A packet has arrived, or later ones have without it. That tests the MTU and the offload. */
+void path_acked(struct path *path, const struct kept_packet *packet);
+void path_lost(struct path *path, const struct kept_packet *packet, usec_t now);
+
 /* Counts a miss if the answer is overdue. */
 void path_expire(struct path *path, usec_t now);
 
 /* The state of a path that is not the active one. */
 enum path_state path_standby_state(const struct path *path);
+
+/* The loss in the worse direction: of packets if there have been any lately, else of heartbeats. */
+double path_loss(const struct path *path);

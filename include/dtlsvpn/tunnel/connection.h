@@ -5,8 +5,9 @@
 
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/dtls/alert.h"
-#include "dtlsvpn/multipath/retransmit_buffer.h"
-#include "dtlsvpn/path/gso_blackhole.h"
+#include "dtlsvpn/multipath/reorder.h"
+#include "dtlsvpn/multipath/scheduler.h"
+#include "dtlsvpn/path/liveness.h"
 #include "dtlsvpn/path/routability.h"
 #include "dtlsvpn/tunnel/keyring.h"
 #include "dtlsvpn/tunnel/message.h"
@@ -15,29 +16,27 @@ struct connection {
     const struct tunnel_io *io;
     struct features features;
     struct keyring keys;
-    struct path *path;   /* NULL while there is none: the newest records are held */
+    struct path *path;   /* NULL while there is none: packets wait */
     struct path *mirror; /* an address that cannot be verified; it gets copies within its credit */
     usec_t heard_at;
     uint64_t rx_bytes;
     uint64_t tx_bytes;
+    struct liveness liveness;
 
-    struct acks acks;
-    struct retransmit_buffer retransmit;
-    usec_t burst_at; /* retransmission is paced in bursts that double */
-    size_t burst_size;
-    struct reassembly reassembly;
+    struct scheduler *scheduler; /* NULL while idle */
+    uint32_t next_id;            /* of a numbered packet, while there is no scheduler */
+    uint32_t flow_secret;
     uint32_t next_fragment_id;
-    struct {
-        uint64_t record_id;
-        size_t size;
-        bool overtaken;
-    } large;                                /* the record whose arrival confirms the path's MTU */
-    struct gso_blackhole gso_blackholes[2]; /* for those within the path's MTU, and beyond it */
+
+    usec_t ack_due; /* of any number space */
+    struct reorder reorder;
+    struct reassembly reassembly;
 };
 
-/* Takes over the stack. `buffers` is for retransmission and reassembly, and may be NULL. */
+/* Takes over the stack. `ids` are those of the first numbered packets. */
 void connection_init(struct connection *connection, const struct tunnel_io *io,
-                     struct budget *buffers, struct stack *stack, usec_t now);
+                     struct buffer_pool *buffers, struct stack *stack, struct packet_ids ids,
+                     usec_t now);
 void connection_clear(struct connection *connection);
 
 /* Whether the peer knows the tunnel's own messages and heartbeat payloads. */
@@ -46,38 +45,72 @@ static inline bool connection_is_ours(const struct connection *connection)
     return connection->features.tunnel_version > 0;
 }
 
+/* Whether it also knows number spaces, numbered packets and acks. */
+static inline bool connection_has_acks(const struct connection *connection)
+{
+    return connection->features.tunnel_version >= TUNNEL_VERSION_PATHS;
+}
+
+static inline bool connection_is_client(const struct connection *connection)
+{
+    return connection->keys.sending->sessions[0]->self == SENT_BY_CLIENT;
+}
+
+/* The ids that a client would use next. */
+struct packet_ids connection_next_ids(const struct connection *connection);
+
 /* Sends on `path` from now on. After a `forced` move, first retransmits what may have been lost. */
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now);
 
-/* Sends a due ack, retransmits, and frees what has expired. Returns when to call again. */
+/* Sends the acks and packets that are due, and frees what has expired. Returns when to call again.
+ * Then call connection_deliver_released(). */
 usec_t connection_advance(struct connection *connection, usec_t now);
 
 /* Adds the layers and the byte counts. */
 void connection_describe(const struct connection *connection, struct peer_view *view);
 
-/* Sending: connection_send.c */
+/* Records, on any path: connection_record.c */
 
-/* The largest packet that needs no fragments. */
-size_t connection_room(const struct connection *connection);
+/* How a record has left. All zero if it has not. */
+struct departure {
+    const struct number_space *space;
+    uint64_t sequence;
+    size_t wire_size;        /* of its outer IP packets */
+    size_t largest_datagram; /* likewise */
+    size_t batch_size;       /* of the GSO batch that it has joined, or 0 */
+};
+
+/* Encrypts `content` under `depth` layers and queues the record, in fragments if the path needs
+ * that. Overwrites the byte after `content`. Counts a drop if the path is unverified and its credit
+ * is too small. */
+struct departure connection_send_record(struct connection *connection, struct path *path,
+                                        size_t depth, uint8_t type, struct span content,
+                                        struct send_options send_options);
+
+/* The most content that a record of all layers has on this path without fragments. `path` may be
+ * NULL. */
+size_t connection_room(const struct connection *connection, const struct path *path);
+/* The most that the peer takes at all. */
+size_t connection_content_max(const struct connection *connection);
+
+/* Packets: connection_send.c */
+
 /* `packet` has passed ip_read_ends(). */
 void connection_send_packet(struct connection *connection, struct bytes packet,
                             const struct offload *offload, usec_t now);
-void connection_send_settings(struct connection *connection, enum message_type type,
-                              const struct chunk *chunk, usec_t now);
-void connection_send_ack(struct connection *connection);
-/* Tells a client of ours that another with its key has taken over. */
-void connection_send_replaced(struct connection *connection);
-/* Sends an encrypted record that lies outside the outbox, in fragments if need be. */
-void connection_send_copy(struct connection *connection, struct bytes record);
+/* Sends what the scheduler allows by now. Returns when to call again. */
+usec_t connection_send_waiting(struct connection *connection, usec_t now);
 
-/* Retransmission: connection_retransmit.c */
+/* Acks: connection_ack.c */
 
-/* Queues every record that is not known to have arrived. New ones wait behind them. */
-void connection_retransmit_start(struct connection *connection, usec_t now);
-/* Sends waiting records now, until `budget` bytes are used up. */
-void connection_retransmit(struct connection *connection, size_t budget, usec_t now);
-/* Sends the next burst if it is due. Returns when to call again. */
-usec_t connection_retransmit_advance(struct connection *connection, usec_t now);
+/* A record with a numbered packet has arrived. False without memory. */
+MUST_CHECK bool connection_owe_ack(struct connection *connection, struct number_space *space,
+                                   uint64_t sequence, bool in_order, usec_t now);
+/* Sends the acks that are due, or with `all` one for each space that has had packets lately. */
+void connection_send_acks(struct connection *connection, bool all, usec_t now);
+/* False if it is for a record that was never sent. */
+MUST_CHECK bool connection_handle_ack(struct connection *connection, const struct ack *ack,
+                                      struct path *from, usec_t now);
 
 /* Heartbeats, on any path: connection_heartbeat.c */
 
@@ -96,15 +129,16 @@ void connection_answer_heartbeat(struct connection *connection, struct path *pat
 bool connection_handle_answer(struct connection *connection, struct path *path,
                               const struct heartbeat_payload *echo, usec_t now);
 
-/* Control records, on any path: connection_control.c */
+/* Messages and control records, which are never retransmitted: connection_control.c */
 
-/* Room for a control record's content. Gives NULL, and counts a drop, if the path is unverified and
- * its credit is too small. */
-uint8_t *connection_begin_control(struct connection *connection, struct path *path,
-                                  size_t content_size);
-/* Encrypts that content and queues the record. */
-void connection_finish_control(struct connection *connection, const struct path *path, uint8_t type,
-                               struct span content);
+/* A message about paths, in the outermost layer. */
+void connection_send_message(struct connection *connection, struct path *path,
+                             const struct message *message);
+/* Settings or a CRL, in the innermost. */
+void connection_send_settings(struct connection *connection, enum message_type type,
+                              const struct chunk *chunk);
+/* Tells a client of ours that another with its key has taken over. */
+void connection_send_replaced(struct connection *connection);
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
                                  uint64_t cookie);
 /* Tells the peer that the connection ends. */
@@ -118,7 +152,8 @@ enum arrival_kind {
     ARRIVAL_HANDLED, /* nothing is left for the owner to do */
     ARRIVAL_PACKET,
     ARRIVAL_SETTINGS,
-    ARRIVAL_REQUEST, /* a heartbeat's */
+    ARRIVAL_CAPACITY, /* a probe or its answer */
+    ARRIVAL_REQUEST,  /* a heartbeat's */
     ARRIVAL_ANSWER,
     ARRIVAL_ROUTABILITY,
     ARRIVAL_CLOSE,
@@ -127,9 +162,9 @@ enum arrival_kind {
 
 struct arrival {
     enum arrival_kind kind;
-    bool newest;    /* no record so far was sent after it */
+    bool newest;    /* no record so far in its number space was sent after it */
     bool new_keys;  /* it has made its keys the ones to send with */
-    bool transient; /* the packet lies in a reassembly buffer */
+    bool transient; /* the packet lies in a reassembly buffer, and needs a flush */
     union {
         struct span packet; /* not yet checked */
         struct message message;
@@ -140,11 +175,18 @@ struct arrival {
     };
 };
 
-/* Decrypts a record under one of the connection's stacks. `from` is the path that it came by, if
- * that is known. Returns false, and counts a drop, unless the record is authentic and new. */
-MUST_CHECK bool connection_receive(struct connection *connection, struct stack *stack,
-                                   const struct record *record, struct path *from,
+/* Decrypts a record in the number space of its CID. `from` is the path that it came by, if that is
+ * known. Returns false, and counts a drop, unless the record is authentic and new. After handling
+ * the arrival, call connection_deliver_released(). */
+MUST_CHECK bool connection_receive(struct connection *connection, struct number_space *space,
+                                   const struct record *record, struct path *from, uint8_t ecn,
                                    struct arrival *arrival, usec_t now);
+
+typedef void packet_handler(void *owner, struct span packet, uint8_t ecn, usec_t now);
+
+/* Hands over the packets that have waited for their turn, and have it now. */
+void connection_deliver_released(struct connection *connection, packet_handler *handle, void *owner,
+                                 usec_t now);
 
 /* Takes in a packet that the owner has checked, with the ECN field of its datagram. Returns false,
  * and counts a drop, if the ECN field requires that. */

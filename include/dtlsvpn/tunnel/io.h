@@ -28,13 +28,11 @@ struct tunnel_io {
     struct outbox *outbox;
     struct drops *drops;
     struct random_source random;
-    /* An inner packet. It lies in the datagram that it came in, or if `transient`, in memory that
-     * is valid only during the call. */
-    void (*deliver)(void *context, struct span packet, bool transient);
+    /* An inner packet. It stays valid until `flush`, or else as long as its datagram does. */
+    void (*deliver)(void *context, struct span packet);
+    void (*flush)(void *context);
     void (*notify)(void *context, const struct event *event);
     void (*submit)(void *context, struct job *job);
-    /* A client's: the bytes that were sent on a socket and still wait for its link. */
-    size_t (*backlog)(void *context, uint32_t socket);
 };
 
 static inline void count_drop(const struct tunnel_io *io, enum drop reason)

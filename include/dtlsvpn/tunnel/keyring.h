@@ -11,6 +11,7 @@ struct keyring {
     struct stack *stacks[KEY_GENERATIONS_MAX]; /* oldest first */
     size_t count;
     struct stack *sending;
+    uint32_t generations;
 };
 
 /* Takes over the stack. Unless it is used for sending before long, it expires. */
@@ -21,8 +22,8 @@ void keyring_send_with(struct keyring *keyring, struct stack *stack);
 /* The peer has used these keys. Returns true if that makes them the ones to send with. */
 bool keyring_heard(struct keyring *keyring, struct stack *stack, usec_t now);
 
-/* The newest stack that receives under this CID, which may be empty; or NULL. */
-struct stack *keyring_find(const struct keyring *keyring, struct bytes cid);
+/* The newest number space that receives under this CID, which may be empty; or NULL. */
+struct number_space *keyring_find(const struct keyring *keyring, struct bytes cid);
 
 /* Why the certificates behind the newest keys are no longer trusted, or NULL. */
 const char *keyring_distrust_reason(const struct keyring *keyring, const struct layers *layers);

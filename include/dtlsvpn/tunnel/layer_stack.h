@@ -8,6 +8,7 @@
 #include "dtlsvpn/dtls/context.h"
 #include "dtlsvpn/dtls/session.h"
 #include "dtlsvpn/tunnel/io.h"
+#include "dtlsvpn/tunnel/number_space.h"
 
 enum { SERVER_CID_SIZE = 8, CLIENT_CID_SIZE = 4 };
 
@@ -29,11 +30,12 @@ static inline struct layers layers_of(struct dtls_context *const contexts[LAYERS
 struct stack {
     struct session *sessions[LAYERS_MAX];
     size_t depth;
-    uint64_t first_record_id; /* the record id of sequence number 0 */
+    struct number_spaces spaces; /* of the outermost layer */
+    uint32_t generation;         /* counts the connection's stacks, from 1 */
     usec_t expires_at;
     struct flow flow; /* of its handshake */
 
-    /* A server finds it by its CID, or by its flow if it has none. */
+    /* A server finds it by its flow if it has no CID. */
     struct stack **index;
     UT_hash_handle hh;
     void *owner;
@@ -50,6 +52,9 @@ MUST_CHECK struct stack *stack_new(void);
 /* Also takes it out of its index. Accepts NULL. */
 void stack_free(struct stack *stack);
 
+/* Takes over the session, as the next layer inward. */
+void stack_add_layer(struct stack *stack, struct session *session);
+
 /* Those of the outermost layer, but with the innermost's tunnel version and instance. */
 struct features stack_features(const struct stack *stack);
 enum key_usage stack_key_usage(const struct stack *stack);
@@ -57,7 +62,12 @@ enum key_usage stack_key_usage(const struct stack *stack);
 size_t stack_headroom(const struct stack *stack, size_t depth);
 size_t stack_overhead(const struct stack *stack, size_t depth);
 
-/* Wraps the content at `record + headroom` in place. Returns the record's size, or 0. */
+/* Makes a record of `content`, which lies at `record + headroom` or outside the record. The byte
+ * after it is overwritten. Returns the record's size, or 0. */
+MUST_CHECK size_t stack_encrypt_from(struct stack *stack, size_t depth, uint8_t type,
+                                     struct record_number number, uint8_t *record,
+                                     struct span content);
+/* The same in place, in the handshake's number space. At depth 0 it does nothing. */
 MUST_CHECK size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type, uint8_t *record,
                                 size_t content_size);
 
@@ -65,7 +75,10 @@ MUST_CHECK size_t stack_encrypt(struct stack *stack, size_t depth, uint8_t type,
 void stack_send(struct stack *stack, size_t depth, uint8_t type, struct bytes content,
                 const struct tunnel_io *io, const struct flow *flow);
 
-/* Decrypts as many layers as there are around the content. */
+/* Decrypts as many layers as there are around the content. The record has the space's CID. */
+MUST_CHECK bool stack_decrypt_in(struct number_space *space, const struct record *record,
+                                 struct decrypted *decrypted, enum drop *reason);
+/* The same for a record with any of the stack's CIDs. */
 MUST_CHECK bool stack_decrypt(struct stack *stack, const struct record *record,
                               struct decrypted *decrypted, enum drop *reason);
 

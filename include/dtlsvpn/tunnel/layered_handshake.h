@@ -14,6 +14,7 @@ struct layered_handshake_plan {
     /* A client's */
     struct credentials server;
     uint64_t instance;
+    struct packet_ids first_ids;
 };
 
 enum layered_handshake_state {

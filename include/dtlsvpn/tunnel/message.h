@@ -2,27 +2,34 @@
 #pragma once
 
 #include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/multipath/capacity_probe.h"
 #include "dtlsvpn/packet/reassembly.h"
-#include "dtlsvpn/path/acks.h"
+#include "dtlsvpn/path/ack.h"
+#include "dtlsvpn/path/quality.h"
 
-/* The high four bits of application data's first byte. */
+/* The high four bits of application data's first byte, unless it is a numbered packet. */
 enum data_kind { DATA_MESSAGE = 0, DATA_INNER_LAYER = 1, DATA_IPV4 = 4, DATA_IPV6 = 6 };
 
 enum message_type {
     MESSAGE_SETTINGS_WANTED = 1,
     MESSAGE_SETTINGS = 2,
-    MESSAGE_ACK = 3,
     MESSAGE_FRAGMENT = 4,
     MESSAGE_CRL_WANTED = 5,
     MESSAGE_CRL = 6,
     MESSAGE_REPLACED = 7,
+    MESSAGE_ACK = 8,
+    MESSAGE_RATE_REPORT = 9,
+    MESSAGE_CAPACITY_PROBE = 10,
+    MESSAGE_CAPACITY_ANSWER = 11,
 };
 
 enum {
     FIELD_OVERHEAD = 3,
     MESSAGE_OVERHEAD_MAX = 32, /* of any message, beside the data that it carries */
     FRAGMENT_OVERHEAD = 1 + 2 * FIELD_OVERHEAD + 8,
+    CAPACITY_PROBE_OVERHEAD = 1 + 2 * FIELD_OVERHEAD + 8,
     SETTINGS_CHUNK_MAX = 1000,
+    MESSAGE_SIZE_MAX = MESSAGE_OVERHEAD_MAX + SETTINGS_CHUNK_MAX, /* but for a fragment */
 };
 
 /* A stretch of one generation of settings, or of the CRL with that id. In a request, `offset` is
@@ -40,6 +47,8 @@ struct message {
         struct chunk chunk;
         struct ack ack;
         struct fragment fragment;
+        struct rate_report report;
+        struct capacity_probe probe;
     };
 };
 

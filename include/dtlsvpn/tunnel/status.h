@@ -11,6 +11,9 @@ struct path_view {
     uint16_t mtu; /* likewise */
     double loss;
     bool metered;
+    struct path_counts counts;
+    double capacity[PATH_DIRECTIONS]; /* in bytes per second; 0 if unknown */
+    usec_t queue; /* that this end's packets find in the link; NEVER if unknown */
 };
 
 /* What a client calls its only peer. */

@@ -41,12 +41,6 @@ static void send_batches(void *context, const struct gso_batch *batches, size_t 
     }
 }
 
-size_t io_loop_backlog(const struct io_loop *io_loop, uint32_t id)
-{
-    const struct watched_socket *socket = find_socket(io_loop, id);
-    return socket ? udp_backlog(&socket->udp) : 0;
-}
-
 static enum merging merging_for(const struct tun *tun)
 {
     if (tun->udp_offloads)

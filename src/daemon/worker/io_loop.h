@@ -11,9 +11,10 @@
 
 /* Starts zeroed. */
 struct io_loop {
-    /* These two are for struct tunnel_io to point at. The rest is private. */
+    /* These three are for struct tunnel_io. The rest is private. */
     struct drops drops;
     struct outbox outbox;
+    struct coalescer *coalescer;
 
     struct runtime *runtime;
     struct server *server; /* at most one of these two */
@@ -26,7 +27,6 @@ struct io_loop {
     ev_io timer_watcher;
     struct watched_socket *sockets;
     struct udp_inbox *inbox;
-    struct coalescer *coalescer;
     uint8_t tun_buffer[TUN_BUFFER_SIZE];
 };
 
@@ -46,14 +46,3 @@ void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spe
 
 /* After anything that has touched the tunnel: runs its timers and sends its datagrams. */
 void io_loop_advance(struct io_loop *io_loop, usec_t now);
-
-/* For the callbacks of the same names in struct tunnel_io. The second runs for every packet. */
-size_t io_loop_backlog(const struct io_loop *io_loop, uint32_t id);
-
-static inline void io_loop_deliver(const struct io_loop *io_loop, struct span packet,
-                                   bool transient)
-{
-    coalescer_add(io_loop->coalescer, packet);
-    if (transient)
-        coalescer_flush(io_loop->coalescer);
-}

@@ -52,16 +52,16 @@ struct worker {
 
 /* The callbacks of the tunnel and of the other parts. Each gets the worker as its context. */
 
-static void deliver(void *context, struct span packet, bool transient)
+static void deliver(void *context, struct span packet)
 {
     const struct worker *worker = context;
-    io_loop_deliver(&worker->io_loop, packet, transient);
+    coalescer_add(worker->io_loop.coalescer, packet);
 }
 
-static size_t backlog(void *context, uint32_t socket)
+static void flush(void *context)
 {
     const struct worker *worker = context;
-    return io_loop_backlog(&worker->io_loop, socket);
+    coalescer_flush(worker->io_loop.coalescer);
 }
 
 static void notify(void *context, const struct event *event)
@@ -261,7 +261,7 @@ static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
                                     .deliver = deliver,
                                     .notify = notify,
                                     .submit = submit,
-                                    .backlog = backlog};
+                                    .flush = flush};
     return body->role == ROLE_SERVER ? make_server(worker, body) : make_client(worker, body);
 }
 

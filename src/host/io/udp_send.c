@@ -5,9 +5,7 @@
 #include "udp_message.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/udp.h>
-#include <sys/ioctl.h>
 
 enum { MESSAGES_MAX = 64 };
 
@@ -144,10 +142,4 @@ size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t 
         done += MAX(sent, 1);
     }
     return lost + send_singly(udp, batches + done, count - done);
-}
-
-size_t udp_backlog(const struct udp_socket *udp)
-{
-    int size;
-    return ioctl(udp->fd, SIOCOUTQ, &size) == 0 ? (size_t)MAX(size, 0) : 0;
 }

@@ -6,12 +6,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -102,7 +100,6 @@ static void add_rules(struct filter *filter)
     add(filter, SCMP_ACT_ALLOW, allowed, NULL);
     add(filter, SCMP_ACT_ALLOW, for_instruments, NULL);
     add(filter, SCMP_ACT_ERRNO(EACCES), refused, NULL);
-    add_if(filter, SCMP_ACT_ALLOW, "ioctl", 1, UINT32_MAX, SIOCOUTQ);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         add_if(filter, SCMP_ACT_ALLOW, "fcntl fcntl64", 1, UINT32_MAX, commands[i]);
     add_if(filter, SCMP_ACT_ALLOW, "mmap mmap2 mprotect", 2, PROT_EXEC, 0);

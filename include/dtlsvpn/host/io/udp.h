@@ -33,9 +33,6 @@ void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro);
  * number of datagrams that could not be sent. */
 size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t count);
 
-/* What has been sent but has not left this host, in bytes of the kernel's memory. */
-size_t udp_backlog(const struct udp_socket *udp);
-
 /* Memory for the GSO batches that one call receives. */
 struct udp_inbox;
 

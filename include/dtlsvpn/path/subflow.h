@@ -1,0 +1,71 @@
+/* The sending side of one path, while packets flow: what is in flight, and when more may follow.
+ *
+ * The word is Multipath TCP's. A subflow outlives its use of a path, until the last of its packets
+ * are acknowledged or lost. */
+#pragma once
+
+#include "dtlsvpn/path/congestion.h"
+#include "dtlsvpn/path/in_flight.h"
+#include "dtlsvpn/path/loss_control.h"
+#include "dtlsvpn/path/path.h"
+#include "dtlsvpn/path/queue_delay.h"
+
+struct subflow {
+    struct path *path; /* NULL once it takes no more packets */
+    struct flow flow;  /* the path's, when the subflow began */
+    bool toward_server;
+    struct in_flight flight;
+
+    struct rtt rtt;
+    struct queue_delay delay;
+    struct round round;
+    uint32_t round_arrival; /* of the last packet before the round */
+    struct congestion congestion;
+    struct loss_control loss_control;
+    double paced_until; /* in microseconds; a fast link needs their fractions */
+
+    usec_t timer_from;      /* the last ack, probe, or first packet after a pause */
+    unsigned probes;        /* since the last ack */
+    uint64_t outage_serial; /* packets up to this one were sent before the last outage ended */
+    bool may_probe;         /* one packet may go, whatever the window */
+
+    struct rate_meter meter;
+    struct rate_report report;
+    bool report_is_due; /* the caller sends it, and clears this */
+    struct subflow *next;
+};
+
+/* What a packet may ask of a subflow. */
+enum urgency {
+    URGENCY_BACKLOG, /* it has waited, and is paced */
+    URGENCY_FRESH,   /* it has just come, and its own sender has done the pacing */
+    URGENCY_SPARSE,  /* it may exceed the window a little */
+};
+
+void subflow_init(struct subflow *subflow, struct path *path, bool toward_server, usec_t now);
+
+/* When it takes such a packet; NEVER if that needs an ack first. */
+usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, usec_t now);
+
+/* How long a packet that is sent now will take to arrive. */
+usec_t subflow_transit_time(const struct subflow *subflow, usec_t now);
+
+/* The packet has its space, sequence number and wire size. */
+void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now);
+
+/* Moves what has arrived to `acked`. */
+void subflow_ack(struct subflow *subflow, const struct ack *ack, struct packet_list *acked,
+                 usec_t now);
+
+/* Moves what is to be sent again to `lost`. */
+void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t now);
+usec_t subflow_deadline(const struct subflow *subflow);
+
+/* Has the next subflow_advance() ask for an ack, by sending one packet again. */
+static inline void subflow_probe_now(struct subflow *subflow)
+{
+    subflow->timer_from = 0;
+}
+
+/* Whether it is the link that holds packets back, and not a window that has yet to open. */
+bool subflow_is_settled(const struct subflow *subflow, usec_t now);

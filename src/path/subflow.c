@@ -1,0 +1,195 @@
+/* Feeds a path's acks to its loss detection and congestion control, and paces its packets. */
+#include "dtlsvpn/path/subflow.h"
+
+#include "dtlsvpn/base/timers.h"
+
+/* By how much sparse flows may exceed the window, beyond a quarter of it: a second of a call. */
+enum { SPARSE_ALLOWANCE = 16 * 1024 };
+
+void subflow_init(struct subflow *subflow, struct path *path, bool toward_server, usec_t now)
+{
+    *subflow = (struct subflow){.path = path,
+                                .flow = path->flow,
+                                .toward_server = toward_server,
+                                .rtt = path->rtt,
+                                .round.started_at = now};
+    congestion_init(&subflow->congestion, path->rtt.least);
+}
+
+static double pacing_rate(const struct subflow *subflow, usec_t now)
+{
+    double rate = congestion_pacing_rate(&subflow->congestion);
+    double limit = loss_control_limit(&subflow->loss_control, now);
+    return limit > 0 ? MIN(rate, limit) : rate;
+}
+
+usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, usec_t now)
+{
+    const struct congestion *congestion = &subflow->congestion;
+    double in_flight = (double)subflow->flight.bytes;
+    if (subflow->may_probe ||
+        (urgency == URGENCY_SPARSE && in_flight < 1.25 * congestion->window + SPARSE_ALLOWANCE))
+        return now;
+    if (in_flight >= congestion->window)
+        return NEVER;
+    bool paced = urgency == URGENCY_BACKLOG || loss_control_limit(&subflow->loss_control, now) > 0;
+    return later(congestion->drain.paused_until, paced ? (usec_t)subflow->paced_until : now);
+}
+
+usec_t subflow_transit_time(const struct subflow *subflow, usec_t now)
+{
+    usec_t least_rtt = subflow->delay.least_rtt ?: subflow->rtt.least ?: RTT_INITIAL;
+    const struct kept_packet *oldest = subflow->flight.packets.first;
+    usec_t age = oldest ? now - oldest->sent_at : 0;
+    usec_t overdue = later(age, least_rtt + ACK_DELAY) - (least_rtt + ACK_DELAY);
+    return least_rtt / 2 + later(subflow->congestion.queue, overdue);
+}
+
+void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now)
+{
+    if (subflow->flight.bytes == 0 && subflow->probes == 0)
+        subflow->timer_from = now;
+    in_flight_add(&subflow->flight, packet, now);
+    subflow->may_probe = false;
+    /* Packets that were not paced leave no debt that would stop those behind them for long. */
+    double from = MAX(subflow->paced_until, (double)(now - PACING_BURST));
+    double duration = packet->wire_size * (double)SECOND / pacing_rate(subflow, now);
+    subflow->paced_until = MIN(from, (double)(now + PACING_DEBT_MAX)) + duration;
+}
+
+static void take_sample(struct subflow *subflow, const struct kept_packet *packet, uint32_t arrival,
+                        usec_t held, usec_t now)
+{
+    /* A peer that overstates how long it has held the ack could make the round trip vanish. */
+    usec_t elapsed = now - packet->sent_at;
+    usec_t rtt = later(elapsed - earlier(held, elapsed), RTT_SAMPLE_MIN);
+    usec_t queue = queue_delay_sample(&subflow->delay, packet->sent_at, arrival, rtt);
+    if (subflow->rtt.smoothed == 0)
+        rtt_add_sample(&subflow->rtt, rtt);
+    if (subflow->congestion.mode == CONGESTION_STARTUP)
+        subflow->congestion.rtt = (double)subflow->delay.least_rtt;
+    if (packet->sent_at >= subflow->congestion.drain.paused_until)
+        round_add_sample(&subflow->round, queue, rtt, packet->in_flight);
+}
+
+static void end_round(struct subflow *subflow, uint32_t arrival, usec_t now)
+{
+    struct round *round = &subflow->round;
+    struct congestion *congestion = &subflow->congestion;
+    int32_t span = (int32_t)(arrival - subflow->round_arrival);
+    usec_t duration = subflow->round_arrival != 0 && span > (int32_t)ROUND_MIN / 2
+                          ? (usec_t)span
+                          : now - round->started_at;
+    round->rate = (double)round->acked_bytes * (double)SECOND / (double)duration;
+
+    bool queue_is_empty = round->queue <= congestion->foreign_delay + OVERFLOW_QUEUE_MIN;
+    bool overflowed = loss_control_end_round(&subflow->loss_control, round, queue_is_empty, now);
+    congestion_end_round(congestion, round, overflowed, now);
+
+    rtt_add_sample(&subflow->rtt, (usec_t)round->rtt);
+    if (subflow->path) {
+        rtt_add_sample(&subflow->path->rtt, (usec_t)round->rtt);
+        subflow->path->queue = round->queue;
+    }
+    *round = (struct round){.started_at = now};
+    subflow->round_arrival = arrival;
+}
+
+static void measure_rate(struct subflow *subflow, unsigned packets, size_t bytes, uint32_t arrival,
+                         usec_t now)
+{
+    const struct congestion *congestion = &subflow->congestion;
+    bool held_back = congestion->was_limited || subflow->round.limited;
+    subflow->meter.starved |=
+        congestion->queue < congestion->foreign_delay + congestion->target / 2 &&
+        !(held_back && subflow_is_settled(subflow, now));
+    struct rate_report report;
+    if (!rate_meter_acked(&subflow->meter, packets, bytes, arrival, &report, now) || !subflow->path)
+        return;
+    quality_update(&subflow->path->quality[PATH_OUTBOUND], &report, now);
+    subflow->report_is_due = report.saturated || report.loss > 0 || subflow->report.saturated ||
+                             subflow->report.loss > 0;
+    subflow->report = report;
+}
+
+void subflow_ack(struct subflow *subflow, const struct ack *ack, struct packet_list *acked,
+                 usec_t now)
+{
+    in_flight_ack(&subflow->flight, ack, acked, now);
+    if (!acked->first)
+        return;
+    unsigned packets = 0;
+    size_t bytes = 0;
+    for (const struct kept_packet *packet = acked->first; packet; packet = packet->next) {
+        packets++;
+        bytes += packet->wire_size;
+        if (packet->sequence == ack->largest)
+            take_sample(subflow, packet, ack->largest_arrival, ack->held, now);
+        else if (packet->sequence == ack->largest - ack->first_distance)
+            take_sample(subflow, packet, ack->first_arrival,
+                        (usec_t)ack->held + (ack->largest_arrival - ack->first_arrival), now);
+    }
+
+    struct round *round = &subflow->round;
+    const struct kept_packet *latest = acked->last;
+    /* What an outage has taken says nothing about the link's rate or its radio. */
+    if (subflow->probes >= PROBES_OF_OUTAGE)
+        subflow->outage_serial = latest->serial;
+    subflow->probes = 0;
+    subflow->timer_from = now;
+    round->acked += packets;
+    round->acked_bytes += bytes;
+    congestion_acked(&subflow->congestion, bytes, latest->in_flight,
+                     round->limited || subflow->congestion.was_limited);
+    measure_rate(subflow, packets, bytes, ack->largest_arrival, now);
+
+    usec_t from = later(round->started_at, subflow->congestion.drain.paused_until);
+    if (round->samples > 0 && latest->sent_at >= from && now >= from + ROUND_MIN &&
+        (subflow->congestion.drain.paused_until == 0 || latest->sent_at >= from + DRAIN_SAMPLING))
+        end_round(subflow, ack->largest_arrival, now);
+}
+
+/* RFC 9002, 6.2: with no later packet to show a loss, one is sent again to ask. */
+static usec_t probe_at(const struct subflow *subflow)
+{
+    if (subflow->flight.bytes == 0)
+        return NEVER;
+    usec_t timeout = rtt_timeout(&subflow->rtt) + ACK_DELAY;
+    return subflow->timer_from +
+           backoff(timeout, subflow->probes, later(timeout, PROBE_INTERVAL_MAX));
+}
+
+void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t now)
+{
+    uint32_t clock_offset = subflow->toward_server ? subflow->delay.least_delay : 0;
+    congestion_advance(&subflow->congestion, (uint32_t)now + clock_offset, now);
+    for (struct kept_packet *packet; (packet = in_flight_take_lost(&subflow->flight, now));) {
+        if (packet->serial > subflow->outage_serial) {
+            subflow->round.lost++;
+            subflow->meter.lost++;
+            packet->losses++;
+            if (subflow->path)
+                path_lost(subflow->path, packet, now);
+        }
+        packet_list_append(lost, packet);
+    }
+    if (now >= probe_at(subflow)) {
+        packet_list_append(lost, in_flight_take_oldest(&subflow->flight));
+        subflow->may_probe = true;
+        subflow->probes++;
+        subflow->timer_from = now;
+    }
+}
+
+usec_t subflow_deadline(const struct subflow *subflow)
+{
+    return earlier(in_flight_loss_at(&subflow->flight), probe_at(subflow));
+}
+
+bool subflow_is_settled(const struct subflow *subflow, usec_t now)
+{
+    const struct loss_control *control = &subflow->loss_control;
+    if (loss_control_limit(control, now) > 0)
+        return control->cut == CUT_JUDGED;
+    return congestion_is_settled(&subflow->congestion);
+}

@@ -1,0 +1,71 @@
+/* Sends the acks of all number spaces on the path that carries the data, and takes in the peer's.
+ */
+#include "dtlsvpn/tunnel/connection.h"
+
+#include "dtlsvpn/base/timers.h"
+
+static usec_t ack_due(const struct connection *connection, const struct ack_tracker *tracker)
+{
+    return ack_tracker_due(tracker, connection->path ? connection->path->rtt.least : 0);
+}
+
+bool connection_owe_ack(struct connection *connection, struct number_space *space,
+                        uint64_t sequence, bool in_order, usec_t now)
+{
+    if (!space->acks && (space->acks = calloc(1, sizeof *space->acks)) == NULL)
+        return false;
+    ack_tracker_add(space->acks, sequence, in_order, now);
+    connection->ack_due = earlier(connection->ack_due, ack_due(connection, space->acks));
+    return true;
+}
+
+static void send_ack(struct connection *connection, struct number_space *space, usec_t now)
+{
+    struct message message = {MESSAGE_ACK, .ack.space = number_space_receiving_name(space)};
+    ack_tracker_write(space->acks, space->window, &message.ack, now);
+    if (connection->path)
+        connection_send_message(connection, connection->path, &message);
+}
+
+void connection_send_acks(struct connection *connection, bool all, usec_t now)
+{
+    connection->ack_due = NEVER;
+    for (size_t i = 0; i < connection->keys.count; i++) {
+        struct number_space *space = &connection->keys.stacks[i]->spaces.first;
+        for (; space; space = space->next) {
+            if (!space->acks)
+                continue;
+            usec_t due = ack_due(connection, space->acks);
+            if (now >= due || (all && now - space->acks->largest_at < BUFFERS_IDLE_TIME))
+                send_ack(connection, space, now);
+            else
+                connection->ack_due = earlier(connection->ack_due, due);
+        }
+    }
+}
+
+/* An ack for a space that has expired is merely late. */
+static bool is_plausible(const struct keyring *keys, const struct ack *ack)
+{
+    for (size_t i = 0; i < keys->count; i++)
+        for (const struct number_space *each = &keys->stacks[i]->spaces.first; each;
+             each = each->next)
+            if (number_space_sending_name(each) == ack->space)
+                return ack->largest < number_space_sent_end(each);
+    return true;
+}
+
+bool connection_handle_ack(struct connection *connection, const struct ack *ack, struct path *from,
+                           usec_t now)
+{
+    if (!is_plausible(&connection->keys, ack))
+        return false;
+    const struct subflow *subflow =
+        connection->scheduler ? scheduler_ack(connection->scheduler, ack, now) : NULL;
+    if (subflow && subflow->path) {
+        liveness_acked(&connection->liveness, subflow->flight.bytes > 0, now);
+        if (from == subflow->path)
+            path_confirm(from, now);
+    }
+    return true;
+}
