@@ -1,4 +1,5 @@
 /* The links and their NATs. */
+#include "traffic.h"
 #include "world.h"
 
 #include <stdlib.h>
@@ -7,6 +8,7 @@ struct datagram {
     struct heap_timer timer;
     size_t link;
     enum direction direction;
+    bool outside; /* a packet of a flow outside the tunnel */
     uint16_t socket;
     struct endpoint public;
     size_t size;
@@ -58,6 +60,31 @@ static void arrive_at(struct world *world, struct datagram header, struct bytes 
         abort();
 }
 
+/* The heap does not keep the order of equal times, so those in order get a microsecond each. */
+static void cross_model(struct world *world, struct datagram header, struct bytes bytes,
+                        size_t size)
+{
+    struct link *link = &world->links[header.link];
+    struct link_direction *way = &link->directions[header.direction];
+    struct link_model *model = &link->models[header.direction];
+    usec_t at = link_model_offer(model, size, world->now);
+    if (at == NEVER)
+        return;
+    if (at == model->last_arrival)
+        at = way->last_arrival = later(way->last_arrival + 1, at);
+    arrive_at(world, header, bytes, at);
+}
+
+void network_send_outside(struct world *world, size_t link, enum direction direction,
+                          struct bytes head, size_t size)
+{
+    if (!world->links[link].shaped)
+        ck_abort_msg("a flow outside the tunnel needs world_shape()");
+    struct datagram header = {.link = link, .direction = direction, .outside = true};
+    if (!world->links[link].directions[direction].dead)
+        cross_model(world, header, head, size);
+}
+
 static void launch(struct world *world, struct datagram header, struct bytes bytes)
 {
     struct link *link = &world->links[header.link];
@@ -79,6 +106,10 @@ static void launch(struct world *world, struct datagram header, struct bytes byt
     if (fault == DATAGRAM_LATE || fault == DATAGRAM_LOST)
         return;
     for (int copies = happens(world, link->duplication) ? 2 : 1; copies > 0; copies--) {
+        if (link->shaped) {
+            cross_model(world, header, bytes, size);
+            continue;
+        }
         way->last_arrival = later(way->last_arrival + 1, due);
         arrive_at(world, header, bytes, way->last_arrival + world_random(world, link->jitter + 1));
     }
@@ -170,7 +201,7 @@ void world_inject(struct world *world, const struct endpoint *from, struct bytes
     struct flow flow = network_server_flow(from);
     struct span copy = copy_of(datagram);
     account_of(world, from)->from += datagram.size;
-    server_receive(world->server, &flow, copy, 0, world->now);
+    server_receive(world->server, &flow, copy, 0, world_server_now(world));
     free(copy.data);
     world_settle(&world->server_end);
 }
@@ -195,7 +226,9 @@ bool network_deliver(struct world *world)
     struct endpoint mapped = public_address(world, datagram->link);
     if (datagram->public.port == link->lingering)
         mapped.port = link->lingering;
-    if (datagram->direction == UP) {
+    if (datagram->outside) {
+        traffic_receive(world, datagram->direction, bytes);
+    } else if (datagram->direction == UP) {
         world_inject(world, &datagram->public, bytes);
     } else if (link->present && link->carrier && endpoint_equal(&mapped, &datagram->public)) {
         account_of(world, &mapped)->reached = true;
@@ -212,6 +245,8 @@ void network_clear(struct world *world)
          free(each))
         timer_heap_remove(&world->in_flight, &each->timer);
     timer_heap_free(&world->in_flight);
+    for (size_t i = 0; i < LINK_COUNT; i++)
+        link_models_free(world->links[i].models);
 }
 
 void world_update_paths(struct world *world)
@@ -262,4 +297,19 @@ void world_set_loss(struct world *world, size_t link, double loss)
 void world_set_mtu(struct world *world, size_t link, size_t mtu)
 {
     world->links[link].directions[UP].mtu = world->links[link].directions[DOWN].mtu = mtu;
+}
+
+void world_shape(struct world *world, size_t link, const char *settings)
+{
+    struct link_model *models = world->links[link].models;
+    char seed[32] = "";
+    if (!world->links[link].shaped) {
+        world->links[link].shaped = true;
+        link_models_init(models, world->now);
+        snprintf(seed, sizeof seed, "seed=%u", (uint32_t)(world->options.seed * LINK_COUNT + link));
+    }
+    struct error error;
+    if (!link_models_set(models, seed, world->now, &error) ||
+        !link_models_set(models, settings, world->now, &error))
+        ck_abort_msg("%s", error.message);
 }

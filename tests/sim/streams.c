@@ -1,4 +1,5 @@
 /* Numbered packets through the tunnel. */
+#include "traffic.h"
 #include "world.h"
 
 enum { HEADER_SIZE = 20, EXPERIMENTAL_PROTOCOL = 253 };
@@ -31,9 +32,18 @@ void stream_send(struct world *world, enum direction direction, size_t count)
         if (direction == UP)
             client_send(world->client, packet, &(struct offload){0}, world->now);
         else if (world->server)
-            server_send(world->server, packet, &(struct offload){0}, world->now);
+            server_send(world->server, packet, &(struct offload){0}, world_server_now(world));
     }
     world_settle(direction == UP ? &world->client_end : &world->server_end);
+}
+
+/* The longest that a model has held a packet, or may. */
+static usec_t model_delay(const struct link_model *model)
+{
+    const struct link_settings *settings = &model->settings;
+    return (usec_t)(settings->delay_ms + settings->jitter_ms + settings->step_ms +
+                    model->counters.queue_peak_ms) *
+           MILLISECOND;
 }
 
 /* Three heartbeats of a server's take 3 s, and longer after a late ack or on a slow link. */
@@ -41,8 +51,10 @@ static usec_t time_to_notice(const struct world *world)
 {
     usec_t slowest = 0;
     for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++)
-        slowest = later(slowest, 2 * (link->delay + link->jitter) + link->directions[UP].backlog +
-                                     link->directions[DOWN].backlog);
+        slowest =
+            later(slowest, 2 * (link->delay + link->jitter) + link->directions[UP].backlog +
+                               link->directions[DOWN].backlog + model_delay(&link->models[UP]) +
+                               model_delay(&link->models[DOWN]));
     return 5 * SECOND + 6 * slowest;
 }
 
@@ -78,6 +90,8 @@ void stream_tick(struct world *world, enum direction direction)
 
 void stream_receive(struct world *world, enum direction direction, struct bytes packet)
 {
+    if (traffic_receive(world, direction, packet))
+        return;
     struct stream *stream = &world->streams[direction];
     struct reader reader = reader_of(packet);
     read_bytes(&reader, HEADER_SIZE);

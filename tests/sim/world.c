@@ -1,7 +1,9 @@
 /* The callbacks of both ends, and the clock. */
 #include "world.h"
 
+#include "../link/prng.h"
 #include "dtls/engine.h"
+#include "traffic.h"
 
 #include <malloc.h>
 #include <openssl/evp.h>
@@ -92,13 +94,34 @@ SSL_CTX *world_libssl(const struct world *world, enum direction sending, size_t 
     return world->contexts[sending == UP ? CLIENT : SERVER][layer]->ssl;
 }
 
-/* SplitMix64 */
 uint64_t world_random(struct world *world, uint64_t bound)
 {
-    uint64_t z = world->random_state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return (z ^ z >> 31) % bound;
+    return prng_next(&world->random_state) % bound;
+}
+
+static usec_t server_clock(const struct world_options *options, usec_t at)
+{
+    int64_t drift = (int64_t)((double)(at - HOUR) * options->server_clock_ppm / 1e6);
+    return at + (usec_t)(options->server_clock_offset + drift);
+}
+
+usec_t world_server_now(const struct world *world)
+{
+    return server_clock(&world->options, world->now);
+}
+
+/* The first instant, from now on, at which the server's clock shows at least `deadline`. */
+static usec_t from_server_clock(const struct world *world, usec_t deadline)
+{
+    const struct world_options *options = &world->options;
+    if (deadline == NEVER)
+        return NEVER;
+    usec_t now = world_server_now(world), wait = later(deadline, now) - now;
+    usec_t estimate = (usec_t)((double)wait / (1 + options->server_clock_ppm / 1e6));
+    usec_t at = world->now + later(estimate, 2) - 2; /* below it, however both were rounded */
+    while (server_clock(options, at) < deadline)
+        at++;
+    return at;
 }
 
 static void fill_random(void *world, void *out, size_t size)
@@ -184,14 +207,17 @@ void world_settle(struct end *end)
             end->job_done_at = 0;
             job_run(job);
             if (is_server)
-                server_finish_job(world->server, job, world->now);
+                server_finish_job(world->server, job, world_server_now(world));
             else
                 client_finish_job(job, world->now);
         }
-        if (is_server)
-            end->deadline = world->server ? server_advance(world->server, world->now) : NEVER;
-        else
+        if (!is_server)
             end->deadline = client_advance(world->client, world->now);
+        else if (world->server)
+            end->deadline =
+                from_server_clock(world, server_advance(world->server, world_server_now(world)));
+        else
+            end->deadline = NEVER;
     } while (has_job_done(end));
     if (end->jobs)
         end->deadline = earlier(end->deadline, end->job_done_at);
@@ -350,6 +376,7 @@ void world_free(struct world *world)
     world_kill_server(world);
     client_free(world->client);
     network_clear(world);
+    traffic_free_all(world);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         dtls_context_free(world->contexts[CLIENT][i]);
         dtls_context_free(world->contexts[SERVER][i]);
@@ -383,7 +410,7 @@ static bool step(struct world *world)
     } else if (stream_deadline(&world->streams[DOWN]) <= world->now) {
         stream_tick(world, DOWN);
     } else {
-        return false;
+        return traffic_step(world);
     }
     return true;
 }
@@ -397,6 +424,7 @@ void world_run(struct world *world, usec_t duration)
             return;
         usec_t next = earlier(world->client_end.deadline, world->server_end.deadline);
         next = earlier(next, timer_heap_deadline(&world->in_flight));
+        next = earlier(next, traffic_deadline(world));
         next = earlier(next, stream_deadline(&world->streams[UP]));
         world->now = earlier(earlier(next, stream_deadline(&world->streams[DOWN])), end);
     }
@@ -428,7 +456,7 @@ static void keep_view(void *kept, const struct peer_view *view)
 struct peer_view world_server_view(const struct world *world)
 {
     struct peer_view view = {.state = PEER_DOWN};
-    server_describe(world->server, "", 1, keep_view, &view, world->now);
+    server_describe(world->server, "", 1, keep_view, &view, world_server_now(world));
     return view;
 }
 

@@ -9,6 +9,7 @@
  * goes on saying that it is up while a steady stream does not arrive. */
 #pragma once
 
+#include "../link/link_model.h"
 #include "../unit/suite.h"
 
 #include "dtlsvpn/base/timer_heap.h"
@@ -58,6 +59,8 @@ struct link {
     double duplication;
     struct link_direction directions[2];
     usec_t nat_timeout;
+    bool shaped; /* by world_shape(): the models then take the place of `delay` */
+    struct link_model models[2];
 
     uint16_t socket;
     uint16_t mapping;   /* the public port; 0 for none */
@@ -80,6 +83,7 @@ struct stream {
 };
 
 struct world;
+struct traffic;
 
 /* What one end runs on: its callbacks, its jobs and what it has reported. */
 struct end {
@@ -115,6 +119,8 @@ struct world_options {
     usec_t peer_timeout;                   /* 2 minutes, or four keepalives if that is more */
     usec_t rekey_interval;                 /* an hour */
     usec_t server_job_time;                /* none; jobs that take time run in turn */
+    int64_t server_clock_offset;           /* none; in microseconds, above minus an hour */
+    double server_clock_ppm;               /* none; by how much it runs faster than the client's */
     uint16_t mtu;                          /* the largest */
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
@@ -131,10 +137,11 @@ struct address_account {
 
 struct world {
     struct world_options options;
-    usec_t now;
+    usec_t now; /* also the client's clock */
     uint64_t random_state;
     struct link links[LINK_COUNT];
     struct stream streams[2];
+    struct traffic *traffic; /* the flows of traffic.h */
     struct end client_end;
     struct end server_end;
     struct client *client;
@@ -174,6 +181,9 @@ void world_run(struct world *world, usec_t duration);
 /* Runs until the client is up. False if that takes longer than `most`. */
 bool world_await_up(struct world *world, usec_t most);
 
+/* What the server's clock shows. */
+usec_t world_server_now(const struct world *world);
+
 /* In [0, bound). */
 uint64_t world_random(struct world *world, uint64_t bound);
 
@@ -185,6 +195,9 @@ void world_readdress(struct world *world, size_t link);
 void world_cut(struct world *world, size_t link, bool dead);
 void world_set_loss(struct world *world, size_t link, double loss);
 void world_set_mtu(struct world *world, size_t link, size_t mtu);
+/* Gives the link a model, or changes it: "rate=20 delay=20 up-buffer=1000000". The settings are
+ * those of tests/link/link_settings.c. The link's seed is the world's, unless they name one. */
+void world_shape(struct world *world, size_t link, const char *settings);
 
 /* Without telling the peer. */
 void world_kill_server(struct world *world);
@@ -241,6 +254,9 @@ size_t heap_margin(void);
 void network_send_up(void *end, const struct gso_batch *batches, size_t count);
 void network_send_down(void *end, const struct gso_batch *batches, size_t count);
 size_t network_backlog(void *end, uint32_t socket);
+/* An IP packet of `size` bytes that is not the tunnel's, on a shaped link. Only `head` travels. */
+void network_send_outside(struct world *world, size_t link, enum direction direction,
+                          struct bytes head, size_t size);
 /* Delivers the next datagram that is due. False if there is none. */
 bool network_deliver(struct world *world);
 void network_clear(struct world *world);
