@@ -163,17 +163,6 @@ static void send_batches(struct world *world, const struct gso_batch *batches, s
     }
 }
 
-size_t network_backlog(void *end, uint32_t socket)
-{
-    const struct world *world = ((struct end *)end)->world;
-    for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++) {
-        const struct link_direction *way = &link->directions[UP];
-        if (link->socket == socket && way->busy_until > world->now)
-            return (way->busy_until - world->now) * way->bytes_per_second / SECOND;
-    }
-    return 0;
-}
-
 void network_send_up(void *end, const struct gso_batch *batches, size_t count)
 {
     send_batches(((struct end *)end)->world, batches, count, send_up);

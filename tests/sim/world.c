@@ -132,11 +132,15 @@ static void fill_random(void *world, void *out, size_t size)
     }
 }
 
-static void deliver(void *context, struct span packet, bool transient)
+static void deliver(void *context, struct span packet)
 {
-    (void)transient;
     struct end *end = context;
     stream_receive(end->world, end == &end->world->server_end ? UP : DOWN, span_bytes(packet));
+}
+
+static void flush(void *context)
+{
+    (void)context;
 }
 
 static void notify(void *context, const struct event *event)
@@ -184,7 +188,7 @@ static void init_end(struct world *world, struct end *end, outbox_sink *sink)
     end->outbox.sink = sink;
     end->outbox.context = end;
     end->io = (struct tunnel_io){end,     &end->outbox, &end->drops, {fill_random, world},
-                                 deliver, notify,       submit,      network_backlog};
+                                 deliver, flush,        notify,      submit};
 }
 
 static bool has_job_done(struct end *end)

@@ -253,7 +253,6 @@ size_t heap_margin(void);
 /* network.c */
 void network_send_up(void *end, const struct gso_batch *batches, size_t count);
 void network_send_down(void *end, const struct gso_batch *batches, size_t count);
-size_t network_backlog(void *end, uint32_t socket);
 /* An IP packet of `size` bytes that is not the tunnel's, on a shaped link. Only `head` travels. */
 void network_send_outside(struct world *world, size_t link, enum direction direction,
                           struct bytes head, size_t size);
