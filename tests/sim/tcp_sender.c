@@ -22,6 +22,7 @@ struct tcp_segment {
 struct delivery {
     struct tcp_sample sample;
     const struct tcp_segment *latest;
+    usec_t echo;
 };
 
 void tcp_sender_init(struct tcp_sender *sender, struct tcp_flow *flow, uint64_t window,
@@ -120,9 +121,12 @@ static void mark_delivered(struct tcp_sender *sender, struct tcp_segment *segmen
         delivery->sample.rtt = earlier(delivery->sample.rtt ?: NEVER, rtt);
         sender->rack.reordering_seen |= segment->number < sender->highest_delivered;
     }
-    /* An answer that is too quick for the retransmission is the original's. */
-    if ((!segment->retransmitted || rtt >= sender->min_rtt) &&
-        segment->transmission > sender->rack.transmission) {
+    /* An answer that is too quick for the retransmission, or echoes an earlier time, is the
+     * original's. Only the answer to the first hole has its own echo. */
+    bool to_original = segment->retransmitted &&
+                       (rtt < sender->min_rtt ||
+                        (segment->number == sender->unacked && delivery->echo < segment->sent_at));
+    if (!to_original && segment->transmission > sender->rack.transmission) {
         sender->rack.transmission = segment->transmission;
         sender->rack.rtt = rtt;
     }
@@ -276,7 +280,7 @@ static void sample_rate(struct tcp_sender *sender, struct delivery *delivery, us
 
 void tcp_sender_take(struct tcp_sender *sender, const struct tcp_ack *ack, usec_t now)
 {
-    struct delivery delivery = {.sample.prior_in_flight = sender->in_flight};
+    struct delivery delivery = {.sample.prior_in_flight = sender->in_flight, .echo = ack->echo};
     deliver_range(sender, (struct tcp_range){0, ack->next}, &delivery, now);
     uint64_t highest = ack->next;
     for (size_t i = 0; i < ack->block_count; i++) {
