@@ -18,7 +18,8 @@ enum {
 static void trace_reset(struct rate_trace *trace, uint64_t period_ms)
 {
     free(trace->before);
-    *trace = (struct rate_trace){period_ms, calloc(period_ms + 1, sizeof *trace->before)};
+    trace->period_ms = period_ms;
+    trace->before = calloc(period_ms + 1, sizeof *trace->before);
     if (!trace->before)
         abort();
 }

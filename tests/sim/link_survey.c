@@ -80,7 +80,7 @@ static _Noreturn PRINTF_LIKE(1) void refuse(const char *format, ...)
     va_start(arguments, format);
     fputs("link_survey: ", stderr);
     vfprintf(stderr, format, arguments);
-    fputs("; see --help\n", stderr);
+    fputc('\n', stderr);
     va_end(arguments);
     exit(EXIT_USAGE);
 }
@@ -274,7 +274,7 @@ static void print_summary(const char *family, const struct trial *trials, size_t
         [OF_BEFORE] = "/before", [PING_RATIO] = "ping/direct",
         [DROPPED] = "drop%",     [RIVAL] = "rival",
         [LOST] = "lost%"};
-    struct ranked *worst_first = calloc(count, sizeof *worst_first);
+    struct ranked *worst_first = calloc(count + 1, sizeof *worst_first);
     if (!worst_first)
         abort();
     printf("= %-13s", family);
@@ -356,7 +356,7 @@ static bool survey_operand(const struct options *options, char *operand)
     const char *name = strsep(&operand, ":");
     const struct scenario_family *family = scenario_family_named(name);
     if (!family)
-        refuse("%s: no such family", name);
+        refuse("%s: no such family; see --help", name);
     if (family->needs_traces && !options->traces)
         refuse("%s needs --traces", family->name);
     if (!family->link && !family->complete && !options->link)
