@@ -31,6 +31,11 @@ bool replay_window_accept(struct replay_window *window, uint64_t sequence)
     return true;
 }
 
+void replay_window_forget(struct replay_window *window, uint64_t sequence)
+{
+    window->words[word_of(sequence)] &= ~bit_of(sequence);
+}
+
 size_t replay_window_run(const struct replay_window *window, uint64_t end, bool seen)
 {
     uint64_t edge = window->end - MIN(window->end, (uint64_t)REPLAY_WINDOW_SIZE);

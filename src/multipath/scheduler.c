@@ -80,18 +80,19 @@ static void provide_subflow(struct scheduler *scheduler, struct path *path, bool
     if (subflow || (subflow = malloc(sizeof *subflow)) == NULL)
         return;
     subflow_init(subflow, path, scheduler->toward_server, now);
-    LL_APPEND(scheduler->subflows, subflow);
+    LL_PREPEND(scheduler->subflows, subflow);
 }
 
 void scheduler_set_paths(struct scheduler *scheduler, struct path *const *paths, size_t count,
                          bool failed, usec_t now)
 {
+    size_t retired = 0;
     for (struct subflow *subflow = scheduler->subflows, *next; subflow; subflow = next) {
         next = subflow->next;
         bool allowed = false;
         for (size_t i = 0; i < count; i++)
             allowed |= runs_on(subflow, paths[i]);
-        if (!allowed && failed)
+        if (!allowed && (failed || ++retired > PATHS_MAX))
             end_subflow(scheduler, subflow, now);
         else if (!allowed)
             subflow->path = NULL;
@@ -134,7 +135,7 @@ static struct subflow *choose_subflow(struct scheduler *scheduler, enum urgency 
 static struct codel_settings codel_settings_for(const struct scheduler *scheduler,
                                                 const struct subflow *subflow, usec_t now)
 {
-    usec_t rtt = subflow->rtt.smoothed;
+    usec_t rtt = subflow->rtt.smoothed * (now - subflow->lost_at < LOSS_LIFETIME ? 2 : 1);
     if (!subflow_is_settled(subflow, now) || now - scheduler->moved_at < CODEL_PAUSE_AFTER_MOVE)
         return (struct codel_settings){NEVER, CODEL_INTERVAL_MIN};
     return (struct codel_settings){later(rtt, CODEL_TARGET_MIN),
@@ -213,6 +214,21 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
     return progressed;
 }
 
+/* Other connections need the memory. The queue goes first, and then what is in flight. */
+static void shed(struct scheduler *scheduler)
+{
+    struct subflow *subflow = scheduler->subflows;
+    while (buffer_account_is_overdrawn(&scheduler->memory)) {
+        if (fq_codel_shorten(&scheduler->queue))
+            continue;
+        while (subflow && subflow->flight.bytes == 0)
+            subflow = subflow->next;
+        if (!subflow)
+            return;
+        give_up(scheduler, in_flight_take_oldest(&subflow->flight));
+    }
+}
+
 void scheduler_advance(struct scheduler *scheduler, usec_t now)
 {
     for (struct subflow *subflow = scheduler->subflows, *next; subflow; subflow = next) {
@@ -224,8 +240,7 @@ void scheduler_advance(struct scheduler *scheduler, usec_t now)
         if (!subflow->path && (subflow->flight.bytes == 0 || subflow->probes > 0))
             end_subflow(scheduler, subflow, now);
     }
-    while (buffer_account_is_overdrawn(&scheduler->memory) && fq_codel_shorten(&scheduler->queue))
-        continue;
+    shed(scheduler);
 }
 
 usec_t scheduler_deadline(const struct scheduler *scheduler)

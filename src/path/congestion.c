@@ -8,10 +8,12 @@
 
 /* Above the first windows of the flows inside, so that it does not delay their slow start. */
 #define WINDOW_INITIAL (44 * PACKET)
-#define WINDOW_MIN     (4 * PACKET)
+#define WINDOW_MIN     (3 * PACKET)
 
 /* Our share of a rival's queue is this much of what the others have there together. */
 #define FAIR_SHARE 0.8
+/* With more loss than this in a round, we have taken too much. */
+#define OVERSHOOT_LOSS 0.02
 
 static double clamp(double least, double value, double most)
 {
@@ -32,15 +34,38 @@ void congestion_acked(struct congestion *congestion, size_t bytes, size_t in_fli
         congestion->window = clamp(congestion->window, 4 * (double)in_flight, grown);
 }
 
-/* A queue must hold a few packets, and on a link whose rate swings enough to fill its peaks. */
-static void update_target(struct congestion *congestion, const struct round *round)
+/* On a slow link, a full packet takes noticeably longer than the small ones with the least delay.
+ */
+static double packet_time(const struct round *round)
 {
+    return MIN(PACKET * round->rtt / MAX(round->in_flight, WINDOW_MIN), (double)PACKET_TIME_MAX);
+}
+
+bool congestion_queue_is_empty(const struct congestion *congestion, const struct round *round)
+{
+    return round->queue <= congestion->foreign_delay + QUEUE_EMPTY_MAX + (usec_t)packet_time(round);
+}
+
+bool congestion_sample(struct congestion *congestion, usec_t sent_at, usec_t queue)
+{
+    struct drain_test *drain = &congestion->drain;
+    if (drain->paused_until > 0 && sent_at <= drain->started_at)
+        drain->spoiled |= sent_at + queue > drain->paused_until;
+    return sent_at >= drain->paused_until;
+}
+
+/* A queue must hold a few packets, and on a link whose rate swings enough to fill its peaks. */
+static void update_target(struct congestion *congestion, const struct round *round, usec_t now)
+{
+    congestion->reserve /= 1 + (double)(now - round->started_at) / (double)RESERVE_LIFETIME;
+    if (congestion->empty_rounds > 0 && congestion->empty_rounds < 4 &&
+        !congestion_is_cautious(congestion, now))
+        congestion->reserve += (double)congestion->target / 8;
     double spread = (double)earlier(round->most_rtt - round->least_rtt, QUEUE_TARGET_MAX);
     if (congestion->mode != CONGESTION_STARTUP && congestion->drain.paused_until == 0)
         congestion->swing += (spread - congestion->swing) / 8;
-    double rate = MAX(round->in_flight, WINDOW_MIN) / round->rtt;
     double target = (double)QUEUE_TARGET_MIN + (double)(round->least_rtt - round->queue) / 16 +
-                    MIN(2 * PACKET / rate, (double)QUEUE_TARGET_MAX / 4) + congestion->swing;
+                    2 * packet_time(round) + congestion->swing + congestion->reserve;
     congestion->target = earlier((usec_t)target, QUEUE_TARGET_MAX);
 }
 
@@ -55,7 +80,7 @@ static double cautious_window(const struct congestion *congestion, usec_t now)
 {
     double since = (double)(now - congestion->overflowed_at) /
                    MAX((double)OVERFLOW_CAUTION, OVERFLOW_CAUTION_RTTS * congestion->rtt);
-    return congestion->window + MAX(PACKET, congestion->window * since * since * since);
+    return congestion->window + MAX(PACKET / 2, congestion->window * since * since * since);
 }
 
 static void grow(struct congestion *congestion, const struct round *round, usec_t queue, usec_t now)
@@ -64,8 +89,9 @@ static void grow(struct congestion *congestion, const struct round *round, usec_
     congestion->empty_rounds = queue < congestion->target / 4 ? congestion->empty_rounds + 1 : 0;
     if (congestion->empty_rounds > 1)
         window = MAX(window, congestion->window * MIN(1 + 0.125 * congestion->empty_rounds, 1.75));
-    congestion->window = clamp(congestion->window, window,
-                               MIN(2 * congestion->window, cautious_window(congestion, now)));
+    congestion->window = clamp(
+        congestion->window, window,
+        MIN(2 * (double)round->most_in_flight + WINDOW_MIN, cautious_window(congestion, now)));
 }
 
 static void start_drain_test(struct congestion *congestion, usec_t now)
@@ -74,7 +100,8 @@ static void start_drain_test(struct congestion *congestion, usec_t now)
     if (drain->high_rounds == 0)
         drain->window = congestion->window;
     drain->queue_before = congestion->queue;
-    drain->paused_until = now + congestion->queue + congestion->queue / 8 + DRAIN_MARGIN;
+    drain->started_at = now;
+    drain->paused_until = now + congestion->queue + congestion->target / 2 + congestion->queue / 8;
 }
 
 /* A window that has shrunk for rounds on end, without effect on the queue, is not its cause. */
@@ -82,11 +109,15 @@ static void shrink(struct congestion *congestion, const struct round *round, use
                    usec_t now)
 {
     struct drain_test *drain = &congestion->drain;
-    if (drain->high_rounds++ == 0)
+    if (drain->high_rounds++ == 0) {
         drain->window = MIN(congestion->window, round->in_flight);
+        drain->queue_before = round->queue;
+    }
     congestion->window = MIN(congestion->window, window_for(round, queue, congestion->target));
     congestion->empty_rounds = 0;
-    if (drain->high_rounds >= DRAIN_AFTER_ROUNDS && congestion->window < 0.8 * drain->window)
+    if (drain->high_rounds >= DRAIN_AFTER_ROUNDS &&
+        (round->queue > drain->queue_before + DRAIN_MARGIN ||
+         congestion->window < 0.8 * drain->window))
         start_drain_test(congestion, now);
 }
 
@@ -106,12 +137,14 @@ static void follow_delay(struct congestion *congestion, const struct round *roun
         congestion->empty_rounds = 0;
 }
 
-/* The part of the queue that has drained was ours, which gives the others' window in our terms. */
+/* While we paused, the queue fell by our share of the link. */
 static void compete(struct congestion *congestion, const struct round *round)
 {
     const struct drain_test *drain = &congestion->drain;
-    double ours = MAX((double)drain->queue_before - (double)round->queue, 1);
-    double growth = clamp(0.5, FAIR_SHARE * (double)round->least_rtt / ours, 3);
+    double share = ((double)drain->queue_before - (double)round->queue) /
+                   (double)(drain->paused_until - drain->started_at);
+    share = clamp(0.1, share, 0.9);
+    double growth = clamp(0.7, FAIR_SHARE * (1 - share) / share, 4);
     congestion->fair_window = MAX(drain->window, WINDOW_INITIAL / 2) * growth;
     congestion->window = MIN(drain->window, congestion->fair_window);
     congestion->foreign_delay = 0;
@@ -133,12 +166,17 @@ static void finish_drain_test(struct congestion *congestion, const struct round 
     usec_t foreign = round->queue - congestion->foreign_delay;
     usec_t change =
         later(round->queue, drain->queue_after) - earlier(round->queue, drain->queue_after);
-    bool drained = foreign < congestion->target * 3 / 4;
-    if (congestion->mode == CONGESTION_COMPETING && (drained || change < DRAIN_MARGIN)) {
+    usec_t noise = QUEUE_TARGET_MIN * 3 / 4 + (usec_t)congestion->swing / 4;
+    bool drained = foreign < noise || (congestion->mode != CONGESTION_COMPETING &&
+                                       round->queue + foreign < drain->queue_before);
+    if (drain->spoiled && !drained) {
+        /* The link has slowed down meanwhile. The test says nothing. */
+    } else if (congestion->mode == CONGESTION_COMPETING && (drained || change < DRAIN_MARGIN) &&
+               drain->queue_before > round->queue + congestion->target) {
         congestion->foreign_delay = drained ? 0 : round->queue;
         stop_competing(congestion, round);
     } else if (congestion->mode == CONGESTION_COMPETING ||
-               (!drained && (foreign > ROUTE_CHANGE_MAX ||
+               (!drained && (round->queue > ROUTE_CHANGE_MAX ||
                              now - congestion->foreign_delay_at < ROUTE_CHANGE_INTERVAL))) {
         compete(congestion, round);
     } else if (!drained) {
@@ -149,21 +187,52 @@ static void finish_drain_test(struct congestion *congestion, const struct round 
     *drain = (struct drain_test){.due_at = drain->due_at, .queue_after = round->queue};
 }
 
+/* A burst can overflow a buffer that is empty at other times in the round. */
+static bool has_queued(const struct congestion *congestion, const struct round *round)
+{
+    return !congestion_queue_is_empty(congestion, round) ||
+           round->mean_queue > (double)(congestion->foreign_delay + congestion->target);
+}
+
+/* The round after that still loses packets that were sent before. */
+static bool has_just_backed_off(const struct congestion *congestion, const struct round *round)
+{
+    return congestion->overflowed_at >= round->started_at;
+}
+
 /* Takes our queue out of the buffer, which costs no throughput if the loss was the radio's after
  * all. */
 static void back_off(struct congestion *congestion, const struct round *round, usec_t now)
 {
-    double window = MIN(congestion->window, round->in_flight);
-    if (congestion->mode == CONGESTION_COMPETING) {
-        congestion->window = 0.85 * window;
-    } else {
-        usec_t queue = round->queue - congestion->foreign_delay;
-        double delivered = (double)round->acked / (round->acked + round->lost);
-        congestion->window = MIN(window, MAX(0.5, delivered) * window_for(round, queue, 0));
-        congestion->mode = CONGESTION_DELAY;
-    }
+    double rtt = round->rtt - round->mean_queue + (double)congestion->foreign_delay;
+    double rate = MAX(round->rate, round->peak_rate) / (double)SECOND;
+    double unacked =
+        MAX(rate * MIN(rtt / ACKS_PER_RTT, (double)ACK_DELAY) / 2, (ACK_PACKETS - 1) * PACKET);
+    congestion->window = clamp(MIN(congestion->window, round->in_flight) / 2, rate * rtt + unacked,
+                               congestion->window);
+    congestion->mode = CONGESTION_DELAY;
     congestion->overflowed_at = now;
     congestion->empty_rounds = 0;
+}
+
+static void keep_share(struct congestion *congestion, const struct round *round, bool overflowed,
+                       bool limited, usec_t now)
+{
+    congestion->empty_rounds =
+        round->queue < QUEUE_TARGET_MIN / 2 ? congestion->empty_rounds + 1 : 0;
+    if (congestion->empty_rounds >= RIVAL_GONE_ROUNDS) {
+        congestion->mode = CONGESTION_DELAY;
+    } else if (overflowed) {
+        if (has_just_backed_off(congestion, round))
+            return;
+        if (round->lost > OVERSHOOT_LOSS * round->acked)
+            congestion->fair_window = MIN(congestion->fair_window, congestion->window);
+        congestion->window *= 0.8;
+        congestion->overflowed_at = now;
+    } else if (limited) {
+        double most = MAX(congestion->window, 2 * (double)round->most_in_flight);
+        congestion->window = MIN(MIN(1.4 * congestion->window, most), congestion->fair_window);
+    }
 }
 
 void congestion_end_round(struct congestion *congestion, const struct round *round, bool overflowed,
@@ -174,23 +243,19 @@ void congestion_end_round(struct congestion *congestion, const struct round *rou
     congestion->rtt = (double)round->least_rtt;
     congestion->queue = round->queue;
     congestion->foreign_delay = earlier(congestion->foreign_delay, round->queue);
-    update_target(congestion, round);
+    update_target(congestion, round, now);
 
     usec_t queue = round->queue - congestion->foreign_delay;
     congestion->drain.needed &= queue > congestion->target / 3 && limited;
     if (congestion->drain.paused_until > 0) {
         finish_drain_test(congestion, round, now);
     } else if (congestion->mode != CONGESTION_COMPETING) {
-        if (overflowed && queue > OVERFLOW_QUEUE_MIN)
+        if (overflowed && has_queued(congestion, round) && !has_just_backed_off(congestion, round))
             back_off(congestion, round, now);
         if (queue > congestion->target || congestion->overflowed_at != now)
             follow_delay(congestion, round, limited, now);
-    } else if (queue < congestion->target / 2) {
-        congestion->mode = CONGESTION_DELAY;
-    } else if (overflowed) {
-        back_off(congestion, round, now);
-    } else if (limited) {
-        congestion->window = MIN(1.25 * congestion->window, congestion->fair_window);
+    } else {
+        keep_share(congestion, round, overflowed, limited, now);
     }
     congestion->window = MAX(congestion->window, WINDOW_MIN);
 }
@@ -210,9 +275,16 @@ void congestion_advance(struct congestion *congestion, uint32_t server_clock, us
         drain->due_at += DRAIN_PERIOD;
 }
 
-double congestion_pacing_rate(const struct congestion *congestion)
+bool congestion_is_cautious(const struct congestion *congestion, usec_t now)
 {
-    double gain = congestion->mode == CONGESTION_STARTUP ? 2.5 : 1.25;
+    return congestion->overflowed_at > 0 && now - congestion->overflowed_at < OVERFLOW_CAUTION / 2;
+}
+
+double congestion_pacing_rate(const struct congestion *congestion, usec_t now)
+{
+    double gain = congestion->mode == CONGESTION_STARTUP    ? 2.5
+                  : congestion_is_cautious(congestion, now) ? 1.03
+                                                            : 1.25;
     return gain * congestion->window * (double)SECOND / congestion->rtt;
 }
 

@@ -40,6 +40,7 @@ void in_flight_ack(struct in_flight *flight, const struct ack *ack, struct packe
         (packets->first->space != ack->space && packets->last->space != ack->space))
         return;
     bool in_space = false;
+    size_t skipped = 0;
     struct kept_packet *previous = NULL;
     for (struct kept_packet *packet = packets->first, *next; packet; packet = next) {
         next = packet->next;
@@ -48,6 +49,8 @@ void in_flight_ack(struct in_flight *flight, const struct ack *ack, struct packe
         in_space = packet->space == ack->space;
         if (!in_space || !ack_covers(ack, packet->sequence)) {
             previous = packet;
+            if (++skipped > OVERTAKEN_MAX)
+                flight->acked_serial = MAX(flight->acked_serial, packet->serial);
             continue;
         }
         packet_list_append(acked, packet_list_remove(packets, previous));

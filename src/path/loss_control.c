@@ -10,7 +10,8 @@
 #define RADIO_LOSS_PRESUMED_MAX 0.02
 #define RADIO_LOSS_MAX          0.45
 /* The limit, as a share of the rate that has arrived. */
-#define CUT 0.9
+#define CUT       0.9
+#define LIMIT_MIN 4000.0 /* bytes per second */
 /* After so many recovery times it is twelve times that rate, and is lifted. */
 #define RECOVERY_TIMES_MAX 6.0
 
@@ -28,13 +29,23 @@ static bool is_significant(const struct loss_control *control, unsigned lost, un
 static void cut(struct loss_control *control, const struct round *round, double loss, usec_t now)
 {
     double limit = loss_control_limit(control, now);
-    control->limit = CUT * (limit > 0 ? MIN(limit, control->best_rate) : control->best_rate);
+    control->met_again = limit > 0 && limit < 2 * control->rate;
+    control->recovery_time = later(RATE_RECOVERY_TIME, RATE_RECOVERY_RTTS * round->least_rtt) /
+                             (control->met_again ? 1 : 4);
+    control->limit = MAX(CUT * (limit > 0 ? MIN(limit, control->rate) : control->rate), LIMIT_MIN);
     control->cut_at = now;
-    control->recovery_time = later(RATE_RECOVERY_TIME, RATE_RECOVERY_RTTS * round->least_rtt);
     control->cut = CUT_TAKING_EFFECT;
     control->loss_before_cut = loss;
     control->heavy_verdicts = 0;
-    control->best_rate = 0;
+}
+
+/* A radio loses in bursts too, but those are soon over, and do not wait for a certain rate. */
+static bool is_lasting(const struct loss_control *control, usec_t now)
+{
+    double limit = loss_control_limit(control, now);
+    return (control->met_again && limit * CUT > control->limit && limit < 2 * control->rate) ||
+           (__builtin_popcount(control->heavy_verdicts) >= 3 &&
+            now - control->heavy_since >= LOSS_BURST_MAX);
 }
 
 static void judge_cut(struct loss_control *control, const struct round *round, double loss,
@@ -50,7 +61,8 @@ static void judge_cut(struct loss_control *control, const struct round *round, d
     } else if (heavy) {
         cut(control, round, loss, now);
     } else {
-        control->radio_loss = control->confirmed_loss = (control->radio_loss + loss) / 2;
+        control->radio_loss = control->confirmed_loss =
+            (control->radio_loss + MIN(loss, control->radio_loss + HEAVY_LOSS)) / 2;
     }
 }
 
@@ -58,19 +70,23 @@ static void judge(struct loss_control *control, const struct round *round, bool 
                   usec_t now)
 {
     double loss = (double)control->lost / control->packets;
-    bool heavy = loss > control->radio_loss + HEAVY_LOSS &&
+    bool heavy = queue_is_empty && loss > control->radio_loss + HEAVY_LOSS &&
                  is_significant(control, control->lost, control->packets);
-    control->heavy_verdicts = heavy ? control->heavy_verdicts + 1 : 0;
+    if (control->tally_from - control->heavy_at > later(2 * LOSS_BURST_MAX, 6 * round->least_rtt))
+        control->heavy_verdicts = 0;
+    if (control->heavy_verdicts == 0)
+        control->heavy_since = now;
+    if (heavy)
+        control->heavy_at = now;
+    control->heavy_verdicts = (uint8_t)(control->heavy_verdicts << 1 | heavy);
     if (control->cut == CUT_ON_TRIAL) {
         judge_cut(control, round, loss, heavy, now);
-    } else if (control->heavy_verdicts >= 2) { /* one may be a burst */
+    } else if (heavy && is_lasting(control, now)) {
         cut(control, round, loss, now);
-    } else if (queue_is_empty || loss < control->radio_loss) {
+    } else if ((queue_is_empty && !heavy) || loss < control->radio_loss) {
         double most = MAX(control->confirmed_loss, RADIO_LOSS_PRESUMED_MAX);
         control->radio_loss = MIN(control->radio_loss + (loss - control->radio_loss) / 8, most);
     }
-    if (control->heavy_verdicts == 0)
-        control->best_rate = 0;
     control->packets = control->lost = 0;
 }
 
@@ -78,13 +94,16 @@ bool loss_control_end_round(struct loss_control *control, const struct round *ro
                             bool queue_is_empty, usec_t now)
 {
     bool excessive = is_significant(control, round->lost, round->acked + round->lost);
+    double rate = round->limited ? round->rate : MAX(round->rate, round->peak_rate);
+    control->rate += (rate - control->rate) / 3;
     if (control->cut == CUT_TAKING_EFFECT) {
         control->cut = CUT_ON_TRIAL;
         return false;
     }
+    if (control->lost == 0)
+        control->tally_from = now;
     control->packets += round->acked + round->lost;
     control->lost += round->lost;
-    control->best_rate = MAX(control->best_rate, round->rate);
     if (control->packets >= VERDICT_PACKETS || control->lost >= VERDICT_LOSSES)
         judge(control, round, queue_is_empty, now);
     return excessive;

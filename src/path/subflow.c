@@ -18,7 +18,7 @@ void subflow_init(struct subflow *subflow, struct path *path, bool toward_server
 
 static double pacing_rate(const struct subflow *subflow, usec_t now)
 {
-    double rate = congestion_pacing_rate(&subflow->congestion);
+    double rate = congestion_pacing_rate(&subflow->congestion, now);
     double limit = loss_control_limit(&subflow->loss_control, now);
     return limit > 0 ? MIN(rate, limit) : rate;
 }
@@ -32,7 +32,8 @@ usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, use
         return now;
     if (in_flight >= congestion->window)
         return NEVER;
-    bool paced = urgency == URGENCY_BACKLOG || loss_control_limit(&subflow->loss_control, now) > 0;
+    bool paced = urgency == URGENCY_BACKLOG || congestion_is_cautious(congestion, now) ||
+                 loss_control_limit(&subflow->loss_control, now) > 0;
     return later(congestion->drain.paused_until, paced ? (usec_t)subflow->paced_until : now);
 }
 
@@ -42,12 +43,12 @@ usec_t subflow_transit_time(const struct subflow *subflow, usec_t now)
     const struct kept_packet *oldest = subflow->flight.packets.first;
     usec_t age = oldest ? now - oldest->sent_at : 0;
     usec_t overdue = later(age, least_rtt + ACK_DELAY) - (least_rtt + ACK_DELAY);
-    return least_rtt / 2 + later(subflow->congestion.queue, overdue);
+    return least_rtt / 2 + (oldest ? later(subflow->congestion.queue, overdue) : 0);
 }
 
 void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now)
 {
-    if (subflow->flight.bytes == 0 && subflow->probes == 0)
+    if (subflow->flight.bytes == 0)
         subflow->timer_from = now;
     in_flight_add(&subflow->flight, packet, now);
     subflow->may_probe = false;
@@ -68,7 +69,7 @@ static void take_sample(struct subflow *subflow, const struct kept_packet *packe
         rtt_add_sample(&subflow->rtt, rtt);
     if (subflow->congestion.mode == CONGESTION_STARTUP)
         subflow->congestion.rtt = (double)subflow->delay.least_rtt;
-    if (packet->sent_at >= subflow->congestion.drain.paused_until)
+    if (congestion_sample(&subflow->congestion, packet->sent_at, queue))
         round_add_sample(&subflow->round, queue, rtt, packet->in_flight);
 }
 
@@ -82,7 +83,7 @@ static void end_round(struct subflow *subflow, uint32_t arrival, usec_t now)
                           : now - round->started_at;
     round->rate = (double)round->acked_bytes * (double)SECOND / (double)duration;
 
-    bool queue_is_empty = round->queue <= congestion->foreign_delay + OVERFLOW_QUEUE_MIN;
+    bool queue_is_empty = congestion_queue_is_empty(congestion, round);
     bool overflowed = loss_control_end_round(&subflow->loss_control, round, queue_is_empty, now);
     congestion_end_round(congestion, round, overflowed, now);
 
@@ -93,6 +94,18 @@ static void end_round(struct subflow *subflow, uint32_t arrival, usec_t now)
     }
     *round = (struct round){.started_at = now};
     subflow->round_arrival = arrival;
+}
+
+static void measure_peak_rate(struct subflow *subflow, size_t bytes, uint32_t arrival)
+{
+    uint32_t span = arrival - subflow->burst.arrival;
+    subflow->burst.bytes += bytes;
+    if (span < later(subflow->delay.least_rtt, ROUND_MIN) / 4)
+        return;
+    double rate = (double)subflow->burst.bytes * (double)SECOND / span;
+    subflow->round.peak_rate = MAX(subflow->round.peak_rate, rate);
+    subflow->burst.arrival = arrival;
+    subflow->burst.bytes = 0;
 }
 
 static void measure_rate(struct subflow *subflow, unsigned packets, size_t bytes, uint32_t arrival,
@@ -139,8 +152,10 @@ void subflow_ack(struct subflow *subflow, const struct ack *ack, struct packet_l
     subflow->timer_from = now;
     round->acked += packets;
     round->acked_bytes += bytes;
-    congestion_acked(&subflow->congestion, bytes, latest->in_flight,
-                     round->limited || subflow->congestion.was_limited);
+    if (!(subflow->loss_control.heavy_verdicts & 1))
+        congestion_acked(&subflow->congestion, bytes, latest->in_flight,
+                         round->limited || subflow->congestion.was_limited);
+    measure_peak_rate(subflow, bytes, ack->largest_arrival);
     measure_rate(subflow, packets, bytes, ack->largest_arrival, now);
 
     usec_t from = later(round->started_at, subflow->congestion.drain.paused_until);
@@ -166,6 +181,7 @@ void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t n
     for (struct kept_packet *packet; (packet = in_flight_take_lost(&subflow->flight, now));) {
         if (packet->serial > subflow->outage_serial) {
             subflow->round.lost++;
+            subflow->lost_at = now;
             subflow->meter.lost++;
             packet->losses++;
             if (subflow->path)
@@ -173,6 +189,9 @@ void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t n
         }
         packet_list_append(lost, packet);
     }
+    while (subflow->flight.packets.first &&
+           now - subflow->flight.packets.first->queued_at > PACKET_LIFETIME)
+        packet_list_append(lost, in_flight_take_oldest(&subflow->flight));
     if (now >= probe_at(subflow)) {
         packet_list_append(lost, in_flight_take_oldest(&subflow->flight));
         subflow->may_probe = true;

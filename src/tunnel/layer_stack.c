@@ -144,8 +144,13 @@ bool stack_decrypt_in(struct number_space *space, const struct record *record,
                 return false;
         } while (inner.header.epoch == 0);
         if (!session_decrypt(stack->sessions[decrypted->depth], &inner, &decrypted->plaintext,
-                             reason))
+                             reason)) {
+            /* An inner layer has one window for all paths, so a slow path's record can be too old
+             * there. It must not be acknowledged then. A replay of it would be too old as well. */
+            if (*reason == DROP_REPLAYED)
+                replay_window_forget(window, record->header.sequence);
             return false;
+        }
     }
     return true;
 }

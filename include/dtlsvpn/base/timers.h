@@ -236,6 +236,12 @@ _Static_assert(FAILOVER_SILENCE_MAX < PACKET_LIFETIME, "packets outlast a failov
 /* The bounds of the standing delay that the window aims at. */
 #define QUEUE_TARGET_MIN (8 * MILLISECOND)
 #define QUEUE_TARGET_MAX (200 * MILLISECOND)
+/* A queue counts as empty up to this, and the time to send one packet, as far as the second. */
+#define QUEUE_EMPTY_MAX MILLISECOND
+#define PACKET_TIME_MAX (25 * MILLISECOND)
+
+/* The time in which the reserve for a link's swings decays to about a third. */
+#define RESERVE_LIFETIME (8 * SECOND)
 
 /* A drain test comes after so many rounds above the target, and otherwise once a period, which
  * divides the 32-bit clock. It pauses for the standing delay and a margin, and then samples. */
@@ -248,19 +254,23 @@ enum { DRAIN_AFTER_ROUNDS = 3 };
  * twice within the interval. */
 #define ROUTE_CHANGE_MAX      (60 * MILLISECOND)
 #define ROUTE_CHANGE_INTERVAL (8 * SECOND)
+/* The rival has gone after so many rounds with no queue at all. */
+enum { RIVAL_GONE_ROUNDS = 4 };
 
-/* Loss with a shorter standing delay is not a full buffer's. After one that is, the window's growth
- * is held back for about the longer of the last two. */
-#define OVERFLOW_QUEUE_MIN (3 * MILLISECOND / 2)
-#define OVERFLOW_CAUTION   (8 * SECOND)
+/* After the link's buffer has overflowed, the window's growth is held back for about the longer of
+ * these. */
+#define OVERFLOW_CAUTION (8 * SECOND)
 enum { OVERFLOW_CAUTION_RTTS = 40 };
+
+/* Heavy loss that is over sooner than this is a radio's burst. */
+#define LOSS_BURST_MAX (150 * MILLISECOND)
 
 /* A rate limit is back at the rate that caused it after the longer of these. */
 #define RATE_RECOVERY_TIME (1500 * MILLISECOND)
 enum { RATE_RECOVERY_RTTS = 12 };
 
 /* The pacer sends at once what is due in the first time, and falls behind by at most the second. */
-#define PACING_BURST    (2 * MILLISECOND)
+#define PACING_BURST    MILLISECOND
 #define PACING_DEBT_MAX (5 * MILLISECOND)
 
 /* ---- Queueing and scheduling: multipath/fq_codel.c, codel.c, scheduler.c ---- */

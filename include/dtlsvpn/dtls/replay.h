@@ -16,6 +16,9 @@ struct replay_window {
 /* False for a number that was seen, or that is REPLAY_WINDOW_SIZE or more behind the highest. */
 bool replay_window_accept(struct replay_window *window, uint64_t sequence);
 
+/* Takes back the number that was accepted last. */
+void replay_window_forget(struct replay_window *window, uint64_t sequence);
+
 /* How many numbers in a row, counting down from just below `end`, were all seen or all not seen.
  * It stops at the window's lower edge. `end` is at most the window's. */
 size_t replay_window_run(const struct replay_window *window, uint64_t end, bool seen);

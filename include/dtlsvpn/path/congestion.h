@@ -15,11 +15,12 @@ enum congestion_mode {
 
 struct congestion {
     enum congestion_mode mode;
-    double window; /* in bytes */
-    usec_t target; /* for the standing delay */
-    usec_t queue;  /* the latest standing delay */
-    double rtt;    /* over which the window is paced */
-    double swing;  /* the usual spread of a round's delays, in microseconds */
+    double window;  /* in bytes */
+    usec_t target;  /* for the standing delay */
+    usec_t queue;   /* the latest standing delay */
+    double rtt;     /* over which the window is paced */
+    double swing;   /* the usual spread of a round's delays, in microseconds */
+    double reserve; /* more queue, for a link that has been found idle as its rate rose */
     bool was_limited;
     unsigned empty_rounds; /* in a row, in which the window held packets back from an idle link */
     usec_t overflowed_at;  /* when the link's buffer last dropped packets; 0 if never */
@@ -38,6 +39,8 @@ struct congestion {
         unsigned high_rounds; /* in a row, with a queue above the target */
         double window;        /* before those */
         usec_t queue_before;
+        usec_t started_at;
+        bool spoiled;       /* our queue has outlasted the pause */
         usec_t queue_after; /* of the last test */
     } drain;
 };
@@ -48,6 +51,12 @@ void congestion_init(struct congestion *congestion, usec_t rtt);
 /* Packets of so many bytes have arrived. `in_flight` is what was under way when they were sent. */
 void congestion_acked(struct congestion *congestion, size_t bytes, size_t in_flight, bool limited);
 
+/* Takes in the queueing delay of one packet. False if the round is to leave it out. */
+bool congestion_sample(struct congestion *congestion, usec_t sent_at, usec_t queue);
+
+/* Whether the round's packets have found no standing queue. */
+bool congestion_queue_is_empty(const struct congestion *congestion, const struct round *round);
+
 /* `overflowed` says that the round has lost more than the radio usually does. */
 void congestion_end_round(struct congestion *congestion, const struct round *round, bool overflowed,
                           usec_t now);
@@ -56,8 +65,11 @@ void congestion_end_round(struct congestion *congestion, const struct round *rou
  * by its clock, so that those which share a link do not take each other for rivals. */
 void congestion_advance(struct congestion *congestion, uint32_t server_clock, usec_t now);
 
+/* Whether the link's buffer has overflowed so lately that no burst should reach it. */
+bool congestion_is_cautious(const struct congestion *congestion, usec_t now);
+
 /* In bytes per second. */
-double congestion_pacing_rate(const struct congestion *congestion);
+double congestion_pacing_rate(const struct congestion *congestion, usec_t now);
 
 /* Whether the window is what the link carries, and not still on its way there. */
 bool congestion_is_settled(const struct congestion *congestion);

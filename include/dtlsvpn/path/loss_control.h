@@ -15,19 +15,23 @@ struct loss_control {
 
     unsigned packets; /* since the last verdict */
     unsigned lost;
-    unsigned heavy_verdicts; /* in a row */
-    double best_rate;        /* during those */
+    usec_t tally_from;      /* of the first of those losses */
+    uint8_t heavy_verdicts; /* a bit for each of the last eight, the newest lowest */
+    usec_t heavy_since;
+    usec_t heavy_at;
+    double rate; /* that has arrived lately, or that would have if there had been more to send */
 
     double limit; /* bytes per second, just after the cut; 0 for none */
     usec_t cut_at;
     usec_t recovery_time;
+    bool met_again; /* so it is likely to last */
     enum { CUT_JUDGED, CUT_TAKING_EFFECT, CUT_ON_TRIAL } cut;
     double loss_before_cut;
     unsigned futile_cuts;
 };
 
-/* Returns whether the round has lost more than the radio explains. `queue_is_empty` rules out that
- * a buffer has overflowed. */
+/* Returns whether the round has lost more than the radio explains. Only loss from an empty
+ * queue leads to a limit: with a queue, the window shrinks instead. */
 bool loss_control_end_round(struct loss_control *control, const struct round *round,
                             bool queue_is_empty, usec_t now);
 

@@ -15,11 +15,16 @@ struct subflow {
     struct flow flow;  /* the path's, when the subflow began */
     bool toward_server;
     struct in_flight flight;
+    usec_t lost_at; /* when a packet was last lost; 0 if never */
 
     struct rtt rtt;
     struct queue_delay delay;
     struct round round;
     uint32_t round_arrival; /* of the last packet before the round */
+    struct {
+        uint32_t arrival;
+        size_t bytes;
+    } burst; /* what has arrived since then, for the round's peak rate */
     struct congestion congestion;
     struct loss_control loss_control;
     double paced_until; /* in microseconds; a fast link needs their fractions */
