@@ -10,8 +10,7 @@
 
 enum {
     QUANTUM = 1500,
-    SPARSE_BYTES_PER_SECOND = 48000, /* above any call's audio */
-    DROPS_AT_ONCE = 16,              /* or a flood would cost a search for each of its packets */
+    DROPS_AT_ONCE = 16, /* or a flood would cost a search for each of its packets */
 };
 
 static bool is_empty(const struct flow_queue *flow)

@@ -203,7 +203,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
     const struct subflow *progressed = NULL;
     for (struct subflow *subflow = scheduler->subflows; subflow; subflow = subflow->next) {
         struct packet_list acked = {0};
-        subflow_ack(subflow, ack, &acked, now);
+        subflow_ack(subflow, ack, scheduler->backlogged, &acked, now);
         progressed = acked.first ? subflow : progressed;
         for (struct kept_packet *packet; (packet = packet_list_remove(&acked, NULL));) {
             if (subflow->path)

@@ -70,14 +70,16 @@ void path_acked(struct path *path, const struct kept_packet *packet)
     }
 }
 
-void path_lost(struct path *path, const struct kept_packet *packet, usec_t now)
+bool path_lost(struct path *path, const struct kept_packet *packet, usec_t now)
 {
-    /* While the MTU is in doubt, it is the likelier cause. */
-    if (packet->batch == BATCH_NONE || packet->largest_datagram > path->mtu.mtu ||
-        path->gso != GSO_WORKS)
-        return;
-    if (gso_blackhole_lost(&path->gso_blackholes[packet->batch == BATCH_BEYOND_MTU], now))
+    if (packet->largest_datagram > path->mtu.mtu)
+        return true;
+    if (packet->batch == BATCH_NONE)
+        return false;
+    struct gso_blackhole *detector = &path->gso_blackholes[packet->batch == BATCH_BEYOND_MTU];
+    if (gso_blackhole_lost(detector, now) && path->gso == GSO_WORKS)
         path->gso = GSO_BLACKHOLED;
+    return gso_blackhole_is_suspected(detector, now);
 }
 
 void path_sent_large(struct path *path, size_t size, usec_t now)

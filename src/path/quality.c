@@ -85,11 +85,10 @@ bool rate_meter_acked(struct rate_meter *meter, unsigned packets, size_t bytes, 
         return false;
     *report = (struct rate_report){.rate = (double)meter->bytes * (double)SECOND / span,
                                    .loss = meter->loss,
-                                   .saturated = !meter->starved,
+                                   .saturated = 2 * meter->saturated_bytes > meter->bytes,
                                    .lossy = meter->bad_intervals >= LOSSY_INTERVALS};
     meter->since = now;
     meter->since_arrival = arrival;
-    meter->bytes = 0;
-    meter->starved = false;
+    meter->bytes = meter->saturated_bytes = 0;
     return true;
 }

@@ -3,9 +3,6 @@
 
 #include "dtlsvpn/base/timers.h"
 
-/* By how much sparse flows may exceed the window, beyond a quarter of it: a second of a call. */
-enum { SPARSE_ALLOWANCE = 16 * 1024 };
-
 void subflow_init(struct subflow *subflow, struct path *path, bool toward_server, usec_t now)
 {
     *subflow = (struct subflow){.path = path,
@@ -23,12 +20,21 @@ static double pacing_rate(const struct subflow *subflow, usec_t now)
     return limit > 0 ? MIN(rate, limit) : rate;
 }
 
+/* A sparse flow is not held back by a stall of a second, nor by a delay that is not our doing. */
+static double sparse_window(const struct subflow *subflow)
+{
+    enum { SECOND_OF_A_CALL = 16 * 1024 };
+    const struct congestion *congestion = &subflow->congestion;
+    usec_t delay = subflow->delay.least_rtt + congestion_foreign_delay(congestion);
+    return 1.25 * congestion->window + SECOND_OF_A_CALL +
+           (double)(SPARSE_BYTES_PER_SECOND * delay) / (double)SECOND;
+}
+
 usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, usec_t now)
 {
     const struct congestion *congestion = &subflow->congestion;
     double in_flight = (double)subflow->flight.bytes;
-    if (subflow->may_probe ||
-        (urgency == URGENCY_SPARSE && in_flight < 1.25 * congestion->window + SPARSE_ALLOWANCE))
+    if (subflow->may_probe || (urgency == URGENCY_SPARSE && in_flight < sparse_window(subflow)))
         return now;
     if (in_flight >= congestion->window)
         return NEVER;
@@ -109,13 +115,13 @@ static void measure_peak_rate(struct subflow *subflow, size_t bytes, uint32_t ar
 }
 
 static void measure_rate(struct subflow *subflow, unsigned packets, size_t bytes, uint32_t arrival,
-                         usec_t now)
+                         bool backlogged, usec_t now)
 {
     const struct congestion *congestion = &subflow->congestion;
-    bool held_back = congestion->was_limited || subflow->round.limited;
-    subflow->meter.starved |=
-        congestion->queue < congestion->foreign_delay + congestion->target / 2 &&
-        !(held_back && subflow_is_settled(subflow, now));
+    bool link_is_full = subflow_is_settled(subflow, now) ||
+                        congestion->queue > congestion->foreign_delay + congestion->target / 2;
+    if (backlogged && link_is_full)
+        subflow->meter.saturated_bytes += bytes;
     struct rate_report report;
     if (!rate_meter_acked(&subflow->meter, packets, bytes, arrival, &report, now) || !subflow->path)
         return;
@@ -125,8 +131,8 @@ static void measure_rate(struct subflow *subflow, unsigned packets, size_t bytes
     subflow->report = report;
 }
 
-void subflow_ack(struct subflow *subflow, const struct ack *ack, struct packet_list *acked,
-                 usec_t now)
+void subflow_ack(struct subflow *subflow, const struct ack *ack, bool backlogged,
+                 struct packet_list *acked, usec_t now)
 {
     in_flight_ack(&subflow->flight, ack, acked, now);
     if (!acked->first)
@@ -156,12 +162,26 @@ void subflow_ack(struct subflow *subflow, const struct ack *ack, struct packet_l
         congestion_acked(&subflow->congestion, bytes, latest->in_flight,
                          round->limited || subflow->congestion.was_limited);
     measure_peak_rate(subflow, bytes, ack->largest_arrival);
-    measure_rate(subflow, packets, bytes, ack->largest_arrival, now);
+    measure_rate(subflow, packets, bytes, ack->largest_arrival, backlogged, now);
 
     usec_t from = later(round->started_at, subflow->congestion.drain.paused_until);
     if (round->samples > 0 && latest->sent_at >= from && now >= from + ROUND_MIN &&
         (subflow->congestion.drain.paused_until == 0 || latest->sent_at >= from + DRAIN_SAMPLING))
         end_round(subflow, ack->largest_arrival, now);
+}
+
+static void count_loss(struct subflow *subflow, struct kept_packet *packet, usec_t now)
+{
+    if (packet->serial <= subflow->outage_serial)
+        return;
+    if (subflow->path && path_lost(subflow->path, packet, now)) {
+        packet->goes_alone = true;
+        return;
+    }
+    subflow->lost_at = now;
+    subflow->round.lost++;
+    subflow->meter.lost++;
+    packet->losses++;
 }
 
 /* RFC 9002, 6.2: with no later packet to show a loss, one is sent again to ask. */
@@ -179,14 +199,7 @@ void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t n
     uint32_t clock_offset = subflow->toward_server ? subflow->delay.least_delay : 0;
     congestion_advance(&subflow->congestion, (uint32_t)now + clock_offset, now);
     for (struct kept_packet *packet; (packet = in_flight_take_lost(&subflow->flight, now));) {
-        if (packet->serial > subflow->outage_serial) {
-            subflow->round.lost++;
-            subflow->lost_at = now;
-            subflow->meter.lost++;
-            packet->losses++;
-            if (subflow->path)
-                path_lost(subflow->path, packet, now);
-        }
+        count_loss(subflow, packet, now);
         packet_list_append(lost, packet);
     }
     while (subflow->flight.packets.first &&

@@ -12,9 +12,11 @@ static size_t number_size(const struct connection *connection)
     return connection_has_acks(connection) ? PACKET_NUMBER_SIZE : 0;
 }
 
-static void note_departure(struct kept_packet *packet, struct path *path,
+static void note_departure(const struct transmission *transmission,
                            const struct departure *departure)
 {
+    struct kept_packet *packet = transmission->packet;
+    const struct path *path = transmission->subflow->path;
     packet->space = number_space_sending_name(departure->space);
     packet->sequence = departure->sequence;
     packet->largest_datagram = (uint16_t)departure->largest_datagram;
@@ -22,6 +24,12 @@ static void note_departure(struct kept_packet *packet, struct path *path,
                     : departure->batch_size + path_header_size(path) <= path->mtu.mtu
                         ? BATCH_WITHIN_MTU
                         : BATCH_BEYOND_MTU;
+    /* The first record of a batch learns of that only from the second. */
+    const struct packet_list *earlier_ones = &transmission->subflow->flight.packets;
+    if (packet->batch != BATCH_NONE && earlier_ones->first &&
+        earlier_ones->last->sequence + 1 == packet->sequence &&
+        earlier_ones->last->batch == BATCH_NONE)
+        earlier_ones->last->batch = packet->batch;
 }
 
 static void transmit(struct connection *connection, const struct transmission *transmission,
@@ -32,7 +40,7 @@ static void transmit(struct connection *connection, const struct transmission *t
     uint8_t *ip = kept_packet_ip(packet);
     struct span content = {ip - number_size(connection), number_size(connection) + packet->size};
     /* Other implementations would lose a mark of congestion (RFC 6040, 4.3). */
-    struct send_options send_options = {.by_gso = path->gso == GSO_WORKS,
+    struct send_options send_options = {.by_gso = path->gso == GSO_WORKS && !packet->goes_alone,
                                         .ecn = connection_is_ours(connection) ? ecn_of(ip) : 0};
     struct departure departure = connection_send_record(
         connection, path, connection->keys.sending->depth, CONTENT_DATA, content, send_options);
@@ -40,7 +48,7 @@ static void transmit(struct connection *connection, const struct transmission *t
     packet->wire_size = (uint16_t)departure.wire_size;
     path->counts.retransmitted += transmission->is_repeat;
     if (departure.space && connection_has_acks(connection))
-        note_departure(packet, path, &departure);
+        note_departure(transmission, &departure);
     if (connection_is_ours(connection)) {
         liveness_sent(&connection->liveness, now);
         if (departure.largest_datagram > path->mtu.base)

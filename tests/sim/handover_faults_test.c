@@ -16,7 +16,7 @@ enum { PAIR_STRIDE = 16 };
 enum { PAIR_STRIDE = 1 };
 #endif
 
-enum traffic { UPLOAD = UP, DOWNLOAD = DOWN, BOTH_WAYS, TRAFFIC_COUNT };
+enum load { UPLOAD = UP, DOWNLOAD = DOWN, BOTH_WAYS, TRAFFIC_COUNT };
 
 /* This process's run. */
 static struct {
@@ -242,7 +242,7 @@ static void watch_handover(struct world *world)
 START_TEST(both_ends_soon_agree_on_a_working_path_whatever_happens_to_any_two_datagrams)
 {
     const struct scenario *scenario = run.scenario = &scenarios[_i / TRAFFIC_COUNT];
-    enum traffic traffic = _i % TRAFFIC_COUNT;
+    enum load traffic = _i % TRAFFIC_COUNT;
     const char *most = getenv("SIM_FAULTS");
     run.faults_most = most ? (unsigned)strtoul(most, NULL, 10) : traffic == BOTH_WAYS ? 1 : 2;
     run.agreed_since = NEVER;

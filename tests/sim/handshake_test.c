@@ -121,7 +121,7 @@ static void approach(struct raw_client *raw, struct world *world, uint16_t port)
     join_fragments(&raw->flight);
     ck_assert_uint_eq(raw->flight.count, RECORD_COUNT);
     raw->stack = layered_handshake_take_stack(raw->pending);
-    raw->stack->sessions[raw->stack->depth++] = handshake_accept(raw->pending->job->handshake);
+    stack_add_layer(raw->stack, handshake_accept(raw->pending->job->handshake));
     layered_handshake_free(raw->pending);
 }
 

@@ -58,13 +58,13 @@ static void record_use(struct use use, struct bytes nonce)
 }
 
 bool watch_aead_encrypt(struct aead *aead, const uint8_t nonce[SUITE_NONCE_SIZE],
-                        struct bytes additional, struct span text)
+                        struct bytes additional, struct bytes text, uint8_t *out)
 {
     size_t newest = key_count - 1;
     while (keys[newest].aead != aead)
         newest--;
     record_use(keys[newest].use, (struct bytes){nonce, SUITE_NONCE_SIZE});
-    return real_aead_encrypt(aead, nonce, additional, text);
+    return real_aead_encrypt(aead, nonce, additional, text, out);
 }
 
 bool watch_cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)

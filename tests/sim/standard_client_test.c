@@ -135,7 +135,7 @@ static uint16_t served_port(void)
     return active_path(world_server_view(world)).flow.remote.port;
 }
 
-START_TEST(after_a_change_of_port_only_what_was_in_flight_is_sent_again)
+START_TEST(after_a_change_of_port_new_data_follows_at_once_and_none_is_sent_again)
 {
     offers_heartbeats = _i % 2;
     connect_client();
@@ -147,8 +147,9 @@ START_TEST(after_a_change_of_port_only_what_was_in_flight_is_sent_again)
     run(2 * TICK);
     stream_send(world, DOWN, 1);
     run(TICK);
-    ck_assert_uint_eq(ports[NEW].packets, 4);
+    ck_assert_uint_eq(ports[NEW].packets, 1);
     run(SECOND);
+    ck_assert_uint_eq(ports[NEW].packets, 1);
     ck_assert_uint_eq(ports[NEW].repeats, 0);
 }
 END_TEST
@@ -256,7 +257,8 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
-    tcase_add_loop_test(tests, after_a_change_of_port_only_what_was_in_flight_is_sent_again, 0, 4);
+    tcase_add_loop_test(
+        tests, after_a_change_of_port_new_data_follows_at_once_and_none_is_sent_again, 0, 4);
     tcase_add_loop_test(tests, an_address_that_has_missed_its_challenges_still_keeps_its_path, 0,
                         2);
     tcase_add_loop_test(

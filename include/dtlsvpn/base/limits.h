@@ -32,8 +32,9 @@ enum {
     BUFFERS_CACHED_MAX = 4 << 20,    /* free ones, kept for the next packets */
     QUEUE_SIZE_MAX = 16 << 20,       /* of one connection */
     QUEUE_FLOWS_MAX = 256,
-    TRANSMISSIONS_MAX = 16,     /* of a packet that is lost while others arrive */
-    DUPLICATE_WINDOW = 1 << 16, /* packet ids that a receiver remembers */
+    SPARSE_BYTES_PER_SECOND = 48000, /* of a sparse flow; above any call's audio */
+    TRANSMISSIONS_MAX = 16,          /* of a packet that is lost while others arrive */
+    DUPLICATE_WINDOW = 1 << 16,      /* packet ids that a receiver remembers */
 
     /* Flows that a server tracks, in each state */
     FLOWS_GUARANTEED = 16, /* to each client */

@@ -353,6 +353,8 @@ _Static_assert(MTU_LOSSES_TO_RESTART < MTU_LOSSES_TO_GIVE_UP, "the base size get
  * has arrived meanwhile. */
 #define GSO_SAMPLE_INTERVAL (250 * MILLISECOND)
 enum { GSO_SAMPLES_MAX = 6 };
+/* After this much of that time, what is lost in a batch is sent again singly. */
+#define GSO_SUSPICION_TIME (50 * MILLISECOND)
 
 _Static_assert(MTU_CONFIRM_TIME + MTU_LOSSES_TO_RESTART * MTU_PROBE_TIMEOUT_MIN <
                    (GSO_SAMPLES_MAX - 1) * GSO_SAMPLE_INTERVAL,

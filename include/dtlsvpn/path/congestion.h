@@ -65,6 +65,12 @@ void congestion_end_round(struct congestion *congestion, const struct round *rou
  * by its clock, so that those which share a link do not take each other for rivals. */
 void congestion_advance(struct congestion *congestion, uint32_t server_clock, usec_t now);
 
+/* The part of the standing delay that a rival or a longer route has been found to cause. */
+static inline usec_t congestion_foreign_delay(const struct congestion *congestion)
+{
+    return congestion->mode == CONGESTION_COMPETING ? congestion->queue : congestion->foreign_delay;
+}
+
 /* Whether the link's buffer has overflowed so lately that no burst should reach it. */
 bool congestion_is_cautious(const struct congestion *congestion, usec_t now);
 

@@ -21,6 +21,7 @@ struct kept_packet {
     uint8_t order; /* an enum packet_order */
     uint8_t losses;
     bool is_numbered;
+    bool goes_alone; /* not in a GSO batch */
 
     /* Of its latest transmission */
     enum __attribute__((packed)) { BATCH_NONE, BATCH_WITHIN_MTU, BATCH_BEYOND_MTU } batch;

@@ -109,9 +109,10 @@ void path_confirm(struct path *path, usec_t now);
  * acknowledged, the MTU is checked. */
 void path_sent_large(struct path *path, size_t size, usec_t now);
 
-/* A packet has arrived, or later ones have without it. That tests the MTU and the offload. */
+/* A packet has arrived, or later ones have without it. That tests the MTU and the offload. The
+ * second returns true if either of those is the likely cause. */
 void path_acked(struct path *path, const struct kept_packet *packet);
-void path_lost(struct path *path, const struct kept_packet *packet, usec_t now);
+bool path_lost(struct path *path, const struct kept_packet *packet, usec_t now);
 
 /* Counts a miss if the answer is overdue. */
 void path_expire(struct path *path, usec_t now);

@@ -43,7 +43,7 @@ struct rate_meter {
     usec_t since; /* 0 until the first ack */
     uint32_t since_arrival;
     size_t bytes;
-    bool starved; /* the link has had less than it could carry */
+    size_t saturated_bytes; /* the caller's count of those that arrived while more were waiting */
 
     usec_t loss_since;
     unsigned acked;

@@ -58,9 +58,9 @@ usec_t subflow_transit_time(const struct subflow *subflow, usec_t now);
 /* The packet has its space, sequence number and wire size. */
 void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now);
 
-/* Moves what has arrived to `acked`. */
-void subflow_ack(struct subflow *subflow, const struct ack *ack, struct packet_list *acked,
-                 usec_t now);
+/* Moves what has arrived to `acked`. `backlogged` says that packets are waiting for a path. */
+void subflow_ack(struct subflow *subflow, const struct ack *ack, bool backlogged,
+                 struct packet_list *acked, usec_t now);
 
 /* Moves what is to be sent again to `lost`. */
 void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t now);
