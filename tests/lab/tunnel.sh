@@ -6,6 +6,13 @@
 # shellcheck disable=SC2034 # for the scripts that use the lab
 readonly TUNNEL_SERVER=10.77.0.1 TUNNEL_SERVER6=fd77::1 TUNNEL_CLIENT=10.77.0.2 TUNNEL_CLIENT6=fd77::2
 
+declare -A PROGRAM_PREFIX=() # by host
+
+# use_build HOST FOLDER: from now on its daemon, and the commands to that, come from there.
+use_build() {
+    PROGRAM_PREFIX[$1]=$2/
+}
+
 # tunnel_init [OPTION...]: `dtlsvpn init`. The endpoint is $SERVER unless an option names one.
 tunnel_init() {
     local endpoint=(--endpoint "$SERVER")
@@ -24,7 +31,8 @@ tunnel_add() {
 tunnel_start() {
     local file=$1.conf
     [[ $1 != server ]] || file=server/server.conf
-    start "$1" "$1" dtlsvpnd --control "$LAB_DIR/$1.sock" "${@:2}" "$LAB_DIR/$file"
+    start "$1" "$1" "${PROGRAM_PREFIX[$1]:-}dtlsvpnd" --control "$LAB_DIR/$1.sock" "${@:2}" \
+        "$LAB_DIR/$file"
     wait_for control "$1" status
 }
 
@@ -40,7 +48,7 @@ tunnel_up() {
 
 # control HOST COMMAND [OPTION...]: a dtlsvpn command, to that host's daemon.
 control() {
-    on "$1" dtlsvpn "${@:2}" --control "$LAB_DIR/$1.sock"
+    on "$1" "${PROGRAM_PREFIX[$1]:-}dtlsvpn" "${@:2}" --control "$LAB_DIR/$1.sock"
 }
 
 # status HOST FILTER: applies a jq filter to its status.
@@ -62,5 +70,5 @@ path_is() {
 
 # watch_events HOST: records its events from about now on, for `log_json HOST-events`.
 watch_events() {
-    spawn "$1-events" "$1" dtlsvpn events --control "$LAB_DIR/$1.sock"
+    spawn "$1-events" "$1" "${PROGRAM_PREFIX[$1]:-}dtlsvpn" events --control "$LAB_DIR/$1.sock"
 }

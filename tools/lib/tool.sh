@@ -64,6 +64,12 @@ build() {
     quietly make -C "$1" -j "$(nproc)"
 }
 
+# find_commit NAME: prints its hash. A tarball that is unpacked inside a checkout has no history.
+find_commit() {
+    [[ -e $TOP/.git ]] &&
+        git -C "$TOP" rev-parse --quiet --verify --end-of-options "$1^{commit}"
+}
+
 # get_ready SET: installs that set of tools/deps, builds, and makes sure of the lab.
 get_ready() {
     "$TOP/tools/deps" "$1"
@@ -83,9 +89,9 @@ progress() {
     fi
 }
 
-# row TITLE JQ-EXPRESSION [TARGET]
+# row TITLE JQ-EXPRESSION
 row() {
-    printf '  %-62s %8.2f  %s\n' "$1" "$(jq -n "$2")" "${3:-}"
+    printf '  %-62s %8.2f\n' "$1" "$(jq -n "$2")"
 }
 
 # summarise FIELD...: prints those fields of lab-stats, for the samples on standard input.
@@ -93,7 +99,7 @@ summarise() {
     lab-stats - | jq -r '[.[$ARGS.positional[]] | tostring] | join(" ")' --args "$@"
 }
 
-# draw panels|transfer TITLE DATA-FILE: prints SVG, by the gnuplot script of that name here.
+# draw panels|transfer|timeline TITLE DATA-FILE: prints SVG, by the gnuplot script of that name here.
 draw() {
     TITLE=$2 DATA=$3 gnuplot "$TOP/tools/lib/$1.gp"
 }

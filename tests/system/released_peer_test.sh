@@ -1,0 +1,107 @@
+#!/usr/bin/env bash
+# A fleet is upgraded over the tunnel itself, so this build must work with the released one at the
+# other end. That peer gets no retransmission: traffic must go on and nothing may arrive twice, but
+# a handover may lose packets.
+. "$(dirname "$0")/common.sh"
+
+readonly RELEASED_COMMIT=e1354d9
+readonly FULL_PAYLOAD=1372 # of UDP, in a packet of the tunnel's MTU
+
+# connect_released HOST [CLIENT'S OPTION...]: that end runs the release, which made all files.
+connect_released() {
+    PATH=$RELEASED_DIR:$PATH tunnel_files
+    use_build "$1" "$RELEASED_DIR"
+    tunnel_start server
+    tunnel_start client "${@:2}"
+    expect test "/proc/${PID[$1]}/exe" -ef "$RELEASED_DIR/dtlsvpnd"
+    await_tunnel
+}
+
+expect_stream_goes_on() {
+    stop stream
+    expect result_is stream 'all(.up, .down; .recovered and .duplicated == 0)'
+}
+
+expect_tcp_both_ways() {
+    expect transfers client server "$TUNNEL_SERVER" 500000
+    expect transfers server client "$TUNNEL_CLIENT" 500000
+}
+
+# carries HOST
+carries() {
+    nat_network delay=1
+    connect_released "$1"
+    stream_start "size=$FULL_PAYLOAD"
+    expect_whole_stream
+    expect_tcp_both_ways
+    expect_one_handshake
+}
+
+# fragments HOST
+fragments() {
+    nat_network delay=1 mtu=1000
+    connect_released "$1"
+    stream_start "size=$FULL_PAYLOAD"
+    expect_stream_goes_on
+    expect_tcp_both_ways
+}
+
+# renews_keys HOST
+renews_keys() {
+    nat_network delay=1
+    connect_released "$1" --set renew-keys=1s
+    stream_start
+    wait_for peer_is server ".handshakes >= $(status server '.peers[0].handshakes') + 2"
+    expect_stream_goes_on
+    expect_tcp_both_ways
+    expect not logged client disconnected
+    expect not logged server disconnected
+}
+
+# server_follows ROUTER [PORT'S-REGEX]
+server_follows() {
+    wait_for active_path_is server ".remote | test(\"^$(public_address "$1"):${2:-}\")"
+}
+
+# roams HOST COMMAND...: after that fault of the cable, and then a new mapping in Wi-Fi's NAT.
+roams() {
+    two_link_network
+    connect_released "$1"
+    await_links eth0 wlan0
+    stream_start
+    "${@:2}"
+    server_follows wifi
+    rebind wifi
+    server_follows wifi '101..$'
+    expect_stream_goes_on
+    expect_tcp_both_ways
+    expect_one_handshake
+}
+
+test_released_client_carries_udp_and_tcp() { carries client; }
+test_released_server_carries_udp_and_tcp() { carries server; }
+test_released_client_carries_packets_in_fragments() { fragments client; }
+test_released_server_carries_packets_in_fragments() { fragments server; }
+test_released_client_renews_keys() { renews_keys client; }
+test_released_server_renews_keys() { renews_keys server; }
+test_released_client_roams_after_loss_of_carrier() { roams client unplug cable; }
+test_released_server_follows_after_loss_of_carrier() { roams server unplug cable; }
+test_released_client_roams_after_a_silent_death() { roams client black_hole cable; }
+test_released_server_follows_after_a_silent_death() { roams server black_hole cable; }
+
+# The release is built outside the labs, which have a time limit.
+report_with_release() {
+    local status=0
+    export RELEASED_DIR
+    if (needs_lab) 2>/dev/null; then
+        RELEASED_DIR=$("$LAB_SOURCE/../../tools/build-commit" "$RELEASED_COMMIT" -O0) || status=$?
+    fi
+    case $status in
+    0) ;;
+    "$EXIT_SKIP") LAB_SKIP="needs the git history, with commit $RELEASED_COMMIT" ;;
+    *) fail "cannot build commit $RELEASED_COMMIT" ;;
+    esac
+    report_tests "$@"
+}
+
+lab_main report_with_release "$@"
