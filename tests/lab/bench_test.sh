@@ -27,7 +27,7 @@ reported() {
     tr -s ' ' <report | grep -Ex " $1"
 }
 
-test_report_holds_medians_against_the_targets() {
+test_report_gives_medians_and_their_ratios() {
     begin_run
     VPNS=(dtlsvpn openvpn nebula) CHOSEN=(ping small)
     samples dtlsvpn small 10 60 70
@@ -38,9 +38,6 @@ test_report_holds_medians_against_the_targets() {
     no_figure cannot nebula ping
     peers_report >report
     expect reported 'dtlsvpn 60.0 10.0 to 70.0 1.50 1.00'
-    expect reported 'small: dtlsvpn / openvpn 1.50 >= 1.3 met'
-    expect reported 'small: dtlsvpn / the best peer 0.750 > 1 MISSED'
-    expect reported 'ping: dtlsvpn / the best peer 0.500 <= 1 met'
     expect reported 'nebula cannot'
     expect not reported '(upload|udp):.*'
     expect grep -F '>cannot<' peers/peers.svg

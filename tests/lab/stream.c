@@ -5,6 +5,7 @@
 
 #include "dtlsvpn/base/cursor.h"
 
+#include <linux/sock_diag.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,7 +13,8 @@ static const char usage[] =
     "Usage: lab-stream HOST ADDRESS HOST ADDRESS [SETTING...]\n"
     "Sends numbered UDP datagrams, and says \"flowing\" once they arrive. At SIGTERM it goes on\n"
     "until a newer one has arrived each way, waits for stragglers, and prints JSON:\n"
-    "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered}}\n"
+    "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered, overflowed}}\n"
+    "Those of the lost that our own socket had no room for are also counted as overflowed.\n"
     "\n"
     "  size=BYTES     of payload (160)\n"
     "  up=N, down=N   datagrams a second from the first host, and to it (200)\n"
@@ -24,7 +26,7 @@ enum {
     PAYLOAD_MAX = 65507,
     DATAGRAMS_MAX = 1 << 26,
     SENDS_PER_TURN = 32,
-    RECEIVE_BUFFER = 4 << 20,
+    RECEIVE_BUFFER = 256 << 20,
 };
 
 #define STRAGGLER_WAIT (2 * SECOND)
@@ -156,13 +158,20 @@ static void stream_measure(struct stream *stream)
     stream_run(stream, all_arrived, clock_now() + STRAGGLER_WAIT);
 }
 
+static uint32_t socket_drops(int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
+    return memory[SK_MEMINFO_DROPS];
+}
+
 static void direction_print(const char *before, const struct direction *direction)
 {
     printf("%s{\"sent\":%u,\"lost\":%u,\"duplicated\":%u,\"gap_ms\":%.1f,\"gap_end\":%.6f,"
-           "\"recovered\":%s}",
+           "\"recovered\":%s,\"overflowed\":%u}",
            before, direction->sent, direction->sent - direction->received, direction->duplicated,
            milliseconds(direction->gap.longest), clock_unix(direction->gap.ended),
-           is_open(direction) ? "true" : "false");
+           is_open(direction) ? "true" : "false", socket_drops(direction->to));
 }
 
 static bool stream_open(struct stream *stream, char *const *argv, struct error *error)

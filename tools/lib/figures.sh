@@ -1,14 +1,14 @@
 # shellcheck shell=bash
-# The steps of a handover scenario: connecting $VPN, traffic, and recording figures and plots.
+# The steps of a scenario: connecting $VPN, traffic, and recording figures and plots.
 
-readonly RECOVERY_SECONDS=20
-declare -rA LINK_LABELS=([eth0]=cable [wlan0]=Wi-Fi [wwan0]=3G)
+readonly RECOVERY_SECONDS=${RECOVERY_SECONDS:-20}
+declare -rA LINK_LABELS=([eth0]=cable [wlan0]=Wi-Fi [wwan0]=cell)
 
 RECOVERED=true # whether the traffic that the next figures describe came back
 
-# figure NAME UNIT VALUE [AT MOST]
+# figure NAME UNIT VALUE: a line of $FIGURES_FILE.
 figure() {
-    echo "$SCENARIO,$RUN,$1,$2,${4:-},${3:?no value for $1},$RECOVERED" >>"$WORK/$SCENARIO.$RUN.csv"
+    echo "$SCENARIO,$RUN,$1,$2,${3:?no value for $1},$RECOVERED" >>"$FIGURES_FILE"
 }
 
 ours() {
@@ -71,7 +71,7 @@ handover_figures() {
     done
 }
 
-## Numbered datagrams: 160 bytes, 200 a second each way
+## Numbered datagrams: by default 160 bytes, 200 a second each way
 
 # stream_start [SETTING...]: the run's number varies the moment of the event between datagrams.
 stream_start() {
@@ -85,29 +85,31 @@ stream_start() {
 stream_stop() {
     sleep 1
     stop stream
+    result_is stream 'all(.overflowed == 0)' ||
+        fail "lab-stream's own socket has overflowed: run as root, or raise net.core.rmem_max"
     RECOVERED=$(log_json stream 'last | all(.recovered)')
 }
 
-# stream_figures [GAP AT MOST] [PREFIX]: stops it. With a target for the gap, none may be lost.
+# stream_figures [PREFIX]: stops it.
 stream_figures() {
     stream_stop
-    figure "${2:-}longest gap" ms "$(log_json stream 'last | map(.gap_ms) | max')" "${1:-}"
-    figure "${2:-}lost or duplicated" datagrams \
-        "$(log_json stream 'last | map(.lost + .duplicated) | add')" "${1:+0}"
-    handover_figures "$EVENT" "${2:-}"
+    figure "${1:-}longest gap" ms "$(log_json stream 'last | map(.gap_ms) | max')"
+    figure "${1:-}lost" datagrams "$(log_json stream 'last | map(.lost) | add')"
+    figure "${1:-}duplicated" datagrams "$(log_json stream 'last | map(.duplicated) | add')"
+    handover_figures "$EVENT" "${1:-}"
 }
 
-# resume_figure NAME SINCE [AT MOST]: from then until the stopped stream ran again both ways.
+# resume_figure NAME SINCE: from then until the stopped stream ran again both ways.
 resume_figure() {
-    figure "$1" ms "$(log_json stream "last | (map(.gap_end) | max) - $2 | . * 1000")" "${3:-}"
+    figure "$1" ms "$(log_json stream "last | (map(.gap_end) | max) - $2 | . * 1000")"
 }
 
-# move_figure NAME INTERFACE AT-MOST: waits for the move, and records the time since the event.
+# move_figure NAME INTERFACE: waits for the move, and records the time since the event.
 # Another VPN does not say when it moves, so it gets no such figure.
 move_figure() {
     ours || return 0
     within "$RECOVERY_SECONDS" uses "$2" && RECOVERED=true || RECOVERED=false
-    figure "$1" ms "$(jq -n "($(moved_at "$2" "$EVENT" "$EPOCHREALTIME") - $EVENT) * 1000")" "$3"
+    figure "$1" ms "$(jq -n "($(moved_at "$2" "$EVENT" "$EPOCHREALTIME") - $EVENT) * 1000")"
 }
 
 ## A TCP transfer

@@ -14,13 +14,6 @@ layers_run() {
 
     print_table upload "One TCP stream for $DURATION s, Gbit/s" "$BASELINE" \
         "${DEPTHS[@]/#/modern-}" "${DEPTHS[@]/#/multitls-}" "${DEPTHS[@]/#/socat-}" "$BASELINE"
-    print_targets_heading
-    ratio_target upload modern-2 modern-1 '>=' 0.45
-    ratio_target upload multitls-2 multitls-1 '>=' 0.45
-    ratio_target upload modern-4 "$BASELINE" '>=' 0.4
-    for k in "${DEPTHS[@]}"; do
-        ratio_target upload "multitls-$k" "socat-$k" '>=' 5
-    done
 }
 
 layers_sample() {

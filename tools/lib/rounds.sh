@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Rounds, tables and targets, for the experiments of tools/bench.
+# Rounds and tables, for the experiments of tools/bench.
 #
 # The file $SAMPLES/TUNNEL.FIGURE has one sample a line. In its place, TUNNEL.FIGURE.why says why
 # there is no figure.
@@ -84,20 +84,4 @@ print_row() {
         printf ' %13s' "${ratio:+$(digits "$ratio")}"
     done
     echo
-}
-
-print_targets_heading() {
-    printf '\n%-60s %10s %10s\n' "Targets, by the medians" result target
-}
-
-# print_target WHAT VALUE COMPARISON LIMIT: by <, <=, >= or >. An empty value prints nothing.
-print_target() {
-    [[ -n $2 ]] || return 0
-    printf '  %-58s %10s %10s  %s\n' "$1" "$(digits "$2")" "$3 $4" \
-        "$(jq -rn "if $2 $3 $4 then \"met\" else \"MISSED\" end")"
-}
-
-# ratio_target FIGURE TUNNEL OTHER-TUNNEL COMPARISON LIMIT
-ratio_target() {
-    print_target "$1: $2 / $3" "$(median_ratio "$1" "$2" "$1" "$3")" "$4" "$5"
 }

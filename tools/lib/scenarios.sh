@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The scenarios of tools/handover. Each runs on new hosts, and records figures with their targets.
+# The scenarios of tools/handover. Each runs on new hosts, and records figures.
 
 SCENARIOS=()
 declare -A DESCRIPTIONS=()
@@ -17,40 +17,45 @@ leave() {
     unlease "$1"
 }
 
-# start_traffic [SETTING...]: the stream, at the rate of --rate. A link too slow for that would lose
-# datagrams with no handover at all.
-start_traffic() {
-    local link settings=() per_second=$(((${RATE:-0} + 9) / 10))
-    if [[ -n $RATE ]]; then
-        settings=(size=1250 "up=$per_second" "down=$per_second")
-        for link in wifi cell "${MORE_LINKS[@]}"; do
-            set_link "$link" rate=100
-        done
-    fi
-    stream_start "${settings[@]}" "$@"
-}
+readonly WIFI_MBIT_S=80 CELL_MBIT_S=40
 
-MORE_LINKS=()
+# fast_network [CABLE WIFI CELL]: the lab's three links, with radios that can carry video.
+fast_network() {
+    three_link_network "$@"
+    set_link wifi "rate=$WIFI_MBIT_S"
+    set_link cell "rate=$CELL_MBIT_S"
+}
 
 add_second_wifi() {
-    add_router wifi2 "${WIFI_LINK[@]}"
-    MORE_LINKS+=(wifi2)
+    add_router wifi2 "${WIFI_LINK[@]}" "rate=$WIFI_MBIT_S"
 }
 
-# fail_over GAP-AT-MOST EVENT...
+readonly FROM_CABLE=50000 FROM_WIFI=20000 # kbit/s, which the next link has room for
+
+# start_traffic KBIT/S [SETTING...]: the stream, at that rate unless --rate names another. A slow one
+# has smaller datagrams, so that they are never more than 5 ms apart.
+start_traffic() {
+    local bytes_per_second=$((${RATE:-$1} * 125)) size per_second
+    size=$((bytes_per_second / 200))
+    size=$((size > 1250 ? 1250 : size < 4 ? 4 : size))
+    per_second=$((bytes_per_second / size))
+    stream_start "size=$size" "up=$per_second" "down=$per_second" "${@:2}"
+}
+
+# fail_over KBIT/S EVENT...
 fail_over() {
-    start_traffic
+    start_traffic "$1"
     "${@:2}"
-    stream_figures "$1"
+    stream_figures
 }
 
 ## A link fails under a stream of datagrams
 
 scenario cable-unplugged "the cable loses carrier and its route stays; Wi-Fi is ready"
 scenario_cable_unplugged() {
-    three_link_network
+    fast_network
     connect eth0 wlan0
-    fail_over 150 unplug cable
+    fail_over "$FROM_CABLE" unplug cable
 }
 
 unplug_and_withdraw() {
@@ -60,79 +65,78 @@ unplug_and_withdraw() {
 
 scenario cable-withdrawn "the cable loses carrier and the host withdraws its route; Wi-Fi is ready"
 scenario_cable_withdrawn() {
-    three_link_network
+    fast_network
     connect eth0 wlan0
-    fail_over 150 unplug_and_withdraw
+    fail_over "$FROM_CABLE" unplug_and_withdraw
 }
 
 scenario cable-silent "the cable silently drops everything; Wi-Fi is ready"
 scenario_cable_silent() {
-    three_link_network
+    fast_network
     connect eth0 wlan0
-    fail_over 200 black_hole cable
+    fail_over "$FROM_CABLE" black_hole cable
 }
 
-scenario wifi-silent "Wi-Fi silently drops everything; 3G is ready"
+scenario wifi-silent "Wi-Fi silently drops everything; the cell link is ready"
 scenario_wifi_silent() {
-    three_link_network - 4 4
+    fast_network - 4 4
     unmetered
     connect wlan0 wwan0
-    fail_over 400 black_hole wifi
+    fail_over "$FROM_WIFI" black_hole wifi
 }
 
-scenario cold-3g "Wi-Fi silently drops everything; 3G is metered, and its NAT has forgotten us"
-scenario_cold_3g() {
-    three_link_network - 4 4
+scenario cold-cell "Wi-Fi silently drops everything; the cell link is metered, and its NAT has forgotten us"
+scenario_cold_cell() {
+    fast_network - 4 4
     nat_timeout cell 2
     connect wlan0 wwan0
     wait_for nat_is_empty cell
-    fail_over 600 black_hole wifi
+    fail_over "$FROM_WIFI" black_hole wifi
 }
 
 scenario ipv6-wifi "the cable loses carrier; Wi-Fi has IPv6 only"
 scenario_ipv6_wifi() {
-    three_link_network 4 6 4
+    fast_network 4 6 4
     connect eth0 wlan0
-    fail_over 150 unplug cable
+    fail_over "$FROM_CABLE" unplug cable
 }
 
 scenario nat-rebinds "the cable's NAT rebinds while only the server is sending"
 scenario_nat_rebinds() {
-    three_link_network
+    fast_network
     connect eth0 wlan0
-    start_traffic up=0
+    start_traffic "$FROM_CABLE" up=0
     rebind cable
-    stream_figures 200
+    stream_figures
 }
 
-# Datagrams are 5 ms apart, and the machine adds some jitter: up to 25 ms counts as no gap.
 scenario better-link "the cable returns while Wi-Fi works"
 scenario_better_link() {
-    three_link_network - 4 4
+    fast_network - 4 4
     unplug cable
     connect wlan0
-    start_traffic
+    start_traffic "$FROM_WIFI"
     plug cable
     lease cable
-    move_figure "moved after" eth0 10000
-    stream_figures 25
+    move_figure "moved after" eth0
+    stream_figures
 }
 
 ## Narrow paths, which drop what is too big and send no ICMP
 
 scenario narrow-wifi "the cable silently drops everything, under full-size packets; Wi-Fi's MTU is 1300"
 scenario_narrow_wifi() {
-    three_link_network
+    fast_network
     set_link wifi mtu=1300
     connect eth0 wlan0
-    start_traffic size=1372
+    start_traffic "$FROM_CABLE" size=1372
     black_hole cable
-    stream_figures 200
+    stream_figures
 }
 
 # shrink_under_transfer SENDER RECEIVER ADDRESS
 shrink_under_transfer() {
-    three_link_network 4 - -
+    fast_network 4 - -
     connect eth0
     transfer_start "$@"
     sleep 1
@@ -143,7 +147,7 @@ shrink_under_transfer() {
     sleep 2
     settled=$EPOCHREALTIME
     sleep 3
-    figure "longest TCP stall" ms "$(stretch "$shrunk" "$EPOCHREALTIME" gap_ms)" 2000
+    figure "longest TCP stall" ms "$(stretch "$shrunk" "$EPOCHREALTIME" gap_ms)"
     figure "goodput afterwards" Mbit/s "$(stretch "$settled" "$EPOCHREALTIME" mbit_s)"
 }
 
@@ -161,7 +165,7 @@ scenario_shrinks_down() {
 
 scenario outage "no link at all for 8 s under a TCP transfer, then a new address"
 scenario_outage() {
-    three_link_network - 4 -
+    fast_network - 4 -
     connect wlan0
     transfer_start client server "$TUNNEL_SERVER"
     band Wi-Fi
@@ -174,22 +178,22 @@ scenario_outage() {
     lease wifi 4 3
     await_transfer "$back"
     band Wi-Fi "$back"
-    figure "TCP resumes after the address" ms "$(stretch "$back" "$EPOCHREALTIME" first_ms)" 300
+    figure "TCP resumes after the address" ms "$(stretch "$back" "$EPOCHREALTIME" first_ms)"
     ((RUN > 1)) || sleep 2 # for the plot
     plot "a TCP transfer across 8 s with no link"
 }
 
 scenario server-restart "the server is killed and started again under a busy client"
 scenario_server_restart() {
-    three_link_network
+    fast_network
     connect eth0 wlan0
-    start_traffic
+    start_traffic "$FROM_CABLE"
     crash server
     wait_for not ip -n server route get "$TUNNEL_CLIENT" from "$TUNNEL_SERVER"
     local restarted=$EPOCHREALTIME
     "${VPN//-/_}_serve"
     stream_stop
-    resume_figure "back after the restart" "$restarted" 3000
+    resume_figure "back after the restart" "$restarted"
 }
 
 ## A poor link that still works
@@ -208,10 +212,10 @@ cross_traffic() {
         "size=$((CROSS_PACKET - 28))" "up=$2" "seconds=$3"
 }
 
-# share_on_3g COMMAND...: while it runs. It adds to CROSS_BYTES what was not the tunnel's.
-share_on_3g() {
+# share_on_cell COMMAND...: while it runs. It adds to CROSS_BYTES what was not the tunnel's.
+share_on_cell() {
     local wifi cell
-    three_link_network - 4 4
+    fast_network - 4 4
     unmetered
     connect wlan0 wwan0
     stream_start
@@ -219,7 +223,7 @@ share_on_3g() {
     "$@"
     wifi=$(($(carried wifi) - wifi - CROSS_BYTES)) cell=$(($(carried cell) - cell))
     stop stream
-    figure "bytes over 3G" % "$(jq -n "100 * $cell / ($wifi + $cell)")" 1
+    figure "bytes over cell" % "$(jq -n "100 * $cell / ($wifi + $cell)")"
 }
 
 lose_packets() {
@@ -229,7 +233,7 @@ lose_packets() {
 
 fill_queue() {
     local name
-    set_link wifi queue=500
+    set_link wifi rate=12 queue=500
     cross_traffic steady "$CROSS_RATE" 7
     cross_traffic excess 180 2 # 360 packets of 0.83 ms each
     for name in excess steady; do
@@ -238,31 +242,31 @@ fill_queue() {
     done
 }
 
-scenario lossy-wifi "Wi-Fi loses 3% each way for 10 s; 3G is ready"
+scenario lossy-wifi "Wi-Fi loses 3% each way for 10 s; the cell link is ready"
 scenario_lossy_wifi() {
-    share_on_3g lose_packets
+    share_on_cell lose_packets
 }
 
-scenario bloated-wifi "other traffic fills Wi-Fi's queue to 300 ms in 2 s and holds it 5 s"
+scenario bloated-wifi "Wi-Fi has 12 Mbit/s; other traffic fills its queue to 300 ms in 2 s and holds it 5 s"
 scenario_bloated_wifi() {
-    share_on_3g fill_queue
+    share_on_cell fill_queue
     figure "queue reached" ms "$(link_counts wifi .up.queue_peak_ms)"
 }
 
 # Keys are renewed hourly and a metered standby gets two heartbeats an hour. A shorter window sees
-# only the keep-alives, so it has no targets.
-scenario idle "no traffic on Wi-Fi, with 3G as a metered standby; IP bytes, both ways"
+# only the keep-alives.
+scenario idle "no traffic on Wi-Fi, with the cell link as a metered standby; IP bytes, both ways"
 scenario_idle() {
-    local wifi cell seen="from $IDLE_SECONDS s" targets=(1000 100)
-    ((IDLE_SECONDS >= 3600)) || seen="no hourly costs in $IDLE_SECONDS s" targets=('' '')
-    three_link_network - 4 4
+    local wifi cell seen="from $IDLE_SECONDS s"
+    ((IDLE_SECONDS >= 3600)) || seen="no hourly costs in $IDLE_SECONDS s"
+    fast_network - 4 4
     connect wlan0 wwan0
     sleep 10
     wifi=$(carried wifi) cell=$(carried cell)
     sleep "$IDLE_SECONDS"
     wifi=$(($(carried wifi) - wifi)) cell=$(($(carried cell) - cell))
-    figure "Wi-Fi; $seen" KB/day "$(jq -n "$wifi * 86.4 / $IDLE_SECONDS")" "${targets[0]}"
-    figure "3G; $seen" KB/day "$(jq -n "$cell * 86.4 / $IDLE_SECONDS")" "${targets[1]}"
+    figure "Wi-Fi; $seen" KB/day "$(jq -n "$wifi * 86.4 / $IDLE_SECONDS")"
+    figure "cell; $seen" KB/day "$(jq -n "$cell * 86.4 / $IDLE_SECONDS")"
 }
 
 ## The four of the DTLS Mobility prototype. Where its radios took seconds, a link here takes one.
@@ -278,9 +282,9 @@ ready_again() {
 
 scenario dsl-reconnect "the only router is down for 1 s, and returns with another public address"
 scenario_dsl_reconnect() {
-    three_link_network - 4 -
+    fast_network - 4 -
     connect wlan0
-    start_traffic
+    start_traffic "$FROM_WIFI"
     black_hole wifi
     change_public_address wifi
     ready_again mend wifi
@@ -288,30 +292,30 @@ scenario_dsl_reconnect() {
 
 scenario wifi-to-wifi "the only link leaves one Wi-Fi, and joins another 1 s later"
 scenario_wifi_to_wifi() {
-    three_link_network - 4 -
+    fast_network - 4 -
     add_second_wifi
     connect wlan0
-    start_traffic
+    start_traffic "$FROM_WIFI"
     leave wifi
     replug wifi wifi2
     ready_again lease wifi2
 }
 
-scenario wifi-3g-wifi "from Wi-Fi to metered 3G, then to another Wi-Fi"
-scenario_wifi_3g_wifi() {
-    three_link_network - 4 4
+scenario wifi-cell-wifi "from Wi-Fi to a metered cell link, then to another Wi-Fi"
+scenario_wifi_cell_wifi() {
+    fast_network - 4 4
     add_second_wifi
     connect wlan0 wwan0
-    start_traffic
+    start_traffic "$FROM_WIFI"
     leave wifi
-    stream_figures '' "to 3G: "
+    stream_figures "to cell: "
 
     $RECOVERED || return 0
     replug wifi wifi2
-    start_traffic
-    lease wifi2 4 2 200 # preferred to 3G, as the first Wi-Fi was
-    move_figure "to Wi-Fi: moved after" wlan0 ''
-    stream_figures '' "to Wi-Fi: "
+    start_traffic "$FROM_WIFI"
+    lease wifi2 4 2 200 # preferred to cell, as the first Wi-Fi was
+    move_figure "to Wi-Fi: moved after" wlan0
+    stream_figures "to Wi-Fi: "
 }
 
 # ride_on INTERFACE SINCE SECONDS: the transfer's figures on the link that it moves to. Throughput
@@ -331,9 +335,9 @@ ride_on() {
     figure "on $label" Mbit/s "$(stretch "$settled" "$EPOCHREALTIME" mbit_s)"
 }
 
-scenario site-to-site "cable to Wi-Fi to 3G under a TCP transfer between hosts behind the two ends"
+scenario site-to-site "cable to Wi-Fi to cell under a TCP transfer between hosts behind the two ends"
 scenario_site_to_site() {
-    three_link_network
+    fast_network
     add_sites
     connect eth0 wlan0 wwan0
     transfer_start client-site server-site "${SERVER_SITE%.*}.2"
@@ -344,5 +348,5 @@ scenario_site_to_site() {
     EVENT=$EPOCHREALTIME
     leave wifi
     ride_on wwan0 "$EVENT" 3
-    plot "one TCP transfer from cable to Wi-Fi to 3G"
+    plot "one TCP transfer from cable to Wi-Fi to cell"
 }

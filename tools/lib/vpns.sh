@@ -16,6 +16,8 @@
 #
 # The file NAME.sh of `tools/bench --with` defines the same, and does nothing else.
 
+readonly PEERS=(openvpn wireguard-go openconnect nebula)
+
 # vpn_has NAME FUNCTION
 vpn_has() {
     declare -F "${1//-/_}_$2" >/dev/null
@@ -56,6 +58,61 @@ vpn_up() {
     "${vpn}_serve"
     "${vpn}_connect" "${@:2}"
     wait_for reaches client "$TUNNEL_SERVER"
+}
+
+## Tunnels from outside
+
+declare -A OUTSIDERS=() # by name: the file of --with, or the folder of a build
+
+# add_outsider NAME PATH
+add_outsider() {
+    [[ $1 =~ ^[a-z0-9][a-z0-9-]{0,23}$ ]] ||
+        bad_usage "'$1' is no name for a tunnel: take up to 24 small letters, digits and hyphens"
+    [[ " dtlsvpn none ${PEERS[*]} ${!OUTSIDERS[*]} " != *" $1 "* ]] ||
+        bad_usage "there is a tunnel named $1 already"
+    OUTSIDERS[$1]=$(realpath "$2")
+}
+
+# add_file FILE: leaves the tunnel's name in $REPLY.
+add_file() {
+    local step
+    [[ -f $1 && -r $1 ]] || bad_usage "--with takes a file, and cannot read '$1'"
+    REPLY=$(basename "$1" .sh)
+    add_outsider "$REPLY" "$1"
+    # shellcheck source=/dev/null
+    . "${OUTSIDERS[$REPLY]}"
+    for step in configure serve connect; do
+        vpn_has "$REPLY" "$step" || bad_usage "$1 has no function ${REPLY//-/_}_$step"
+    done
+}
+
+# add_build NAME=FOLDER: likewise.
+add_build() {
+    [[ $1 == *=* && -x ${1#*=}/dtlsvpnd && -x ${1#*=}/dtlsvpn ]] ||
+        bad_usage "--build takes NAME=FOLDER, with dtlsvpnd and dtlsvpn in that folder"
+    REPLY=${1%%=*}
+    add_outsider "$REPLY" "${1#*=}"
+}
+
+# add_commit COMMIT: likewise, for a build of that commit.
+add_commit() {
+    local commit folder
+    commit=$(find_commit "$1") || bad_usage "--commit takes a commit of this checkout's history"
+    "$TOP/tools/deps" build || exit
+    folder=$("$TOP/tools/build-commit" "$commit") || exit
+    REPLY=${commit:0:7}
+    add_outsider "$REPLY" "$folder"
+}
+
+# vpn_choose TUNNEL OUTSIDER'S-PATH: in a lab, sets $VPN to the name for `vpn_up`.
+vpn_choose() {
+    export VPN=$1
+    if [[ -d $2 ]]; then
+        PATH=$2:$PATH VPN=dtlsvpn
+    elif [[ -n $2 ]]; then
+        # shellcheck source=/dev/null
+        . "$2"
+    fi
 }
 
 ## dtlsvpn, with its defaults
@@ -109,6 +166,13 @@ openvpn_connect() {
 }
 
 ## wireguard-go, with the keep-alive that it advises behind a NAT
+
+# The labs run in another folder.
+wireguard_go_resolve() {
+    [[ -n ${WIREGUARD_GO:-} ]] || return 0
+    WIREGUARD_GO=$(command -v "$WIREGUARD_GO") || bad_usage "WIREGUARD_GO names no program"
+    WIREGUARD_GO=$(realpath "$WIREGUARD_GO")
+}
 
 wireguard_go_version() {
     "${WIREGUARD_GO:-wireguard-go}" --version | sed -n '1s/.* v//p'
