@@ -61,8 +61,8 @@ reaches() {
 
 ## Emulated links
 
-# add_link NAME HOST INTERFACE HOST INTERFACE [SETTING...]: like a cable, with the delay, rate and
-# loss of `lab-link --help`. Up is from the first host to the second.
+# add_link NAME HOST INTERFACE HOST INTERFACE [SETTING...]: like a cable, with the settings of
+# `lab-link --help`. Up is from the first host to the second.
 add_link() {
     start "$1-link" - lab-link "$LAB_DIR/$1.link" "${@:2}"
     wait_for logged "$1-link" ready

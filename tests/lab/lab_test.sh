@@ -79,6 +79,42 @@ test_link_limits_the_rate_of_a_transfer() {
     expect holds '.bytes > 500000 and .queue_peak_ms <= 20' link_counts wire .up
 }
 
+test_link_follows_a_trace_and_overflows_a_buffer_of_bytes() {
+    echo 6 >trace # 1500 bytes every 6 ms are 2 Mbit/s
+    linked_pair up-trace=trace buffer=6000
+    expect holds '.mbit_s < 2.1' lab-transfer a b 192.0.2.2 bytes=100000
+    expect holds '.overflowed > 0 and .overflowed == .dropped' link_counts wire .up
+    expect not set_link wire trace=missing
+}
+
+test_link_lets_packets_overtake_one_that_is_reordered() {
+    linked_pair up-reorder=100 reorder-delay=60000
+    expect not reaches a 192.0.2.2 -W 0.1
+    set_link wire reorder=0
+    wait_for reaches a 192.0.2.2
+    expect holds '.dropped == 0' link_counts wire .up
+}
+
+test_link_drops_in_an_outage_and_beyond_a_policer() {
+    linked_pair outage=60000
+    expect not reaches a 192.0.2.2 -W 0.1
+    set_link wire outage=0 police=1 police-burst=1000
+    wait_for reaches a 192.0.2.2
+    expect not reaches a 192.0.2.2 -W 0.1 -s 1000
+    expect holds '.policed > 0 and .dropped > .policed' link_counts wire .up
+}
+
+test_daemon_with_a_fast_clock_sees_a_longer_round_trip() {
+    nat_network delay=10
+    tunnel_init
+    tunnel_add client
+    tunnel_start server
+    drifting 1000000 tunnel_start client
+    wait_for status_is client '.peers[0].paths[0].rtt_ms != null'
+    expect status_is client '.peers[0].paths[0].rtt_ms >= 39'
+    wait_for reaches client "$TUNNEL_SERVER"
+}
+
 test_transfer_fails_when_bytes_are_missing() {
     linked_pair mtu=500
     expect not lab-transfer a b 192.0.2.2 bytes=500000 seconds=0.5
@@ -128,6 +164,8 @@ test_statistics_agree_with_the_t_table() {
     expect holds '.interval == 12.71' lab-stats <(seq 0 2 2)
     expect holds '. == {mbit_s: 2, first_ms: 1000, gap_ms: 2000}' \
         lab-stats <(printf '%s\n' '9 1e6' '11 1.5e6' '13 2e6') from=10 to=14
+    expect diff <(printf '%s\n' '1.000 2.000' '3.000 4.000') \
+        <(lab-stats <(printf '%s\n' '9 1e6' '11 1.5e6' '13 2.5e6') from=10 to=14 step=2)
 }
 
 daemon_dies() {

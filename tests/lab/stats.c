@@ -8,12 +8,13 @@
 
 static const char usage[] =
     "Usage: lab-stats FILE\n"
-    "       lab-stats TRANSFER-LOG from=UNIX-TIME to=UNIX-TIME\n"
+    "       lab-stats TRANSFER-LOG from=UNIX-TIME to=UNIX-TIME [step=SECONDS]\n"
     "The first form reads one sample a line (FILE - is standard input) and prints JSON:\n"
     "{count, mean, interval, median, min, max}. The mean's 95% interval is mean +- interval, by\n"
     "Student's t; null for one sample.\n"
     "The second prints {mbit_s, first_ms, gap_ms}: the throughput between those times, the wait\n"
-    "for the first bytes, and the longest wait for any.\n";
+    "for the first bytes, and the longest wait for any. With a step it prints, for a plot, a\n"
+    "line of \"SECONDS MBIT/S\" for each.\n";
 
 /* The t that |T| stays under 95% of the time. With T = sqrt(freedom) tan(angle), the angle's
  * density is proportional to cos(angle)^(freedom - 1), which is easy to integrate. */
@@ -58,14 +59,26 @@ static void samples_print(struct series *samples)
            rows[count - 1].number);
 }
 
+static void steps_print(const struct series *log, double from, double to, double step)
+{
+    for (int i = 0; from + (i + 1) * step <= to; i++)
+        printf("%.3f %.3f\n", (i + 0.5) * step,
+               series_mbit_s(log, from + i * step, from + (i + 1) * step));
+}
+
 static bool stretch_print(const struct series *log, char *const *words, struct error *error)
 {
-    double from = 0, to = 0;
-    const struct setting table[] = {{"from", &from, 0, 1e12}, {"to", &to, 0, 1e12}, {0}};
+    double from = 0, to = 0, step = 0;
+    const struct setting table[] = {
+        {"from", &from, 0, 1e12}, {"to", &to, 0, 1e12}, {"step", &step, 0.01, 1e12}, {0}};
     if (!settings_parse(table, words, error))
         return false;
     if (to <= from)
         return fail_usage(error, "to= must be later than from=");
+    if (step > 0) {
+        steps_print(log, from, to, step);
+        return true;
+    }
 
     double first = to, last = from, gap = 0;
     for (size_t i = 0; i < log->count; i++) {

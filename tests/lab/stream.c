@@ -10,12 +10,13 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "Usage: lab-stream HOST ADDRESS HOST ADDRESS [SETTING...]\n"
+    "Usage: lab-stream HOST ADDRESS HOST ADDRESS [--log FILE] [SETTING...]\n"
     "Sends numbered UDP datagrams, and says \"flowing\" once they arrive. At SIGTERM it goes on\n"
     "until a newer one has arrived each way, waits for stragglers, and prints JSON:\n"
     "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered, overflowed}}\n"
     "Those of the lost that our own socket had no room for are also counted as overflowed.\n"
     "\n"
+    "  --log FILE     as lab-transfer's, of both ways together\n"
     "  size=BYTES     of payload (160)\n"
     "  up=N, down=N   datagrams a second from the first host, and to it (200)\n"
     "  seconds=S      ends by itself after this long (120)\n"
@@ -47,6 +48,7 @@ struct direction {
 struct stream {
     struct direction directions[DIRECTIONS];
     double size, seconds, max_wait;
+    struct byte_log log;
     int signals;
     usec_t start;
     bool sending, stopped;
@@ -131,8 +133,12 @@ static void stream_run(struct stream *stream, bool (*done)(const struct stream *
             next = earlier(next, direction_send(&stream->directions[i], stream));
         }
         poll_until(fds, COUNT_OF(fds), next);
-        for (int i = 0; i < DIRECTIONS; i++)
+        uint64_t received = 0;
+        for (int i = 0; i < DIRECTIONS; i++) {
             direction_receive(&stream->directions[i], (size_t)stream->size);
+            received += stream->directions[i].received;
+        }
+        byte_log_note(&stream->log, received * (uint64_t)stream->size, clock_now());
         stream->stopped |= fds[DIRECTIONS].revents != 0;
     }
 }
@@ -185,7 +191,9 @@ static bool stream_open(struct stream *stream, char *const *argv, struct error *
         {"patience", &stream->max_wait, 0, 86400},
         {0},
     };
-    if (!settings_parse(table, argv + 5, error) || !stop_signals_open(&stream->signals, error) ||
+    char *const *words = argv + 5;
+    if (!byte_log_open(&stream->log, &words, error) || !settings_parse(table, words, error) ||
+        !stop_signals_open(&stream->signals, error) ||
         !host_bind(argv[1], argv[2], SOCK_DGRAM, &down->to, &down->destination, error) ||
         !host_bind(argv[3], argv[4], SOCK_DGRAM, &up->to, &up->destination, error))
         return false;
@@ -216,5 +224,6 @@ int main(int argc, char **argv)
     }
     for (int i = 0; i < DIRECTIONS; i++)
         free(stream.directions[i].seen);
+    byte_log_close(&stream.log);
     return opened ? EXIT_SUCCESS : error_report(&error);
 }

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
@@ -10,6 +11,8 @@
 #include <sys/signalfd.h>
 #include <time.h>
 #include <unistd.h>
+
+#define LOG_INTERVAL (10 * MILLISECOND)
 
 bool setting_parse(const struct setting *table, const char *text, struct error *error)
 {
@@ -126,4 +129,29 @@ void gap_note(struct gap *gap, usec_t now)
         gap->ended = now;
     }
     gap->last = now;
+}
+
+bool byte_log_open(struct byte_log *log, char *const **words, struct error *error)
+{
+    char *const *option = *words;
+    if (!option[0] || !option[1] || strcmp(option[0], "--log") != 0)
+        return true;
+    *words += 2;
+    log->file = fopen(option[1], "w");
+    return log->file || fail(error, "cannot write %s: %m", option[1]);
+}
+
+void byte_log_note(struct byte_log *log, uint64_t bytes, usec_t now)
+{
+    if (!log->file || now - log->written_at < LOG_INTERVAL)
+        return;
+    fprintf(log->file, "%.6f %" PRIu64 "\n", clock_unix(now), bytes);
+    fflush(log->file);
+    log->written_at = now;
+}
+
+void byte_log_close(struct byte_log *log)
+{
+    if (log->file)
+        fclose(log->file);
 }

@@ -6,6 +6,7 @@
 #include "dtlsvpn/base/time.h"
 
 #include <poll.h>
+#include <stdio.h>
 
 /* A number that `NAME=VALUE` sets. A table of them ends with a NULL name. */
 struct setting {
@@ -53,3 +54,14 @@ struct gap {
 };
 
 void gap_note(struct gap *gap, usec_t now);
+
+/* Lines of "UNIX-TIME BYTES-SO-FAR", for lab-stats and plots. Zeroed, it writes nothing. */
+struct byte_log {
+    FILE *file;
+    usec_t written_at;
+};
+
+/* If `*words` begin with `--log FILE`, opens that and steps past them. */
+MUST_CHECK bool byte_log_open(struct byte_log *log, char *const **words, struct error *error);
+void byte_log_note(struct byte_log *log, uint64_t bytes, usec_t now);
+void byte_log_close(struct byte_log *log);

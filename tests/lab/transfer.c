@@ -15,18 +15,17 @@ static const char usage[] =
     "\n"
     "  --log FILE    lines of \"UNIX-TIME BYTES-SO-FAR\", for lab-stats and plots\n"
     "  bytes=N       ends when so many have arrived, and fails if they do not\n"
-    "  seconds=S     ends after this long (120)\n";
+    "  seconds=S     ends after this long (120)\n"
+    "  bbr=1         sends with BBR, not with cubic\n";
 
 enum { CHUNK_WORDS = 8192, WORD = sizeof(uint64_t), CHUNK = CHUNK_WORDS * WORD };
 
-#define LOG_INTERVAL (10 * MILLISECOND)
-
 struct transfer {
-    double bytes, seconds;
-    FILE *log;
+    double bytes, seconds, bbr;
+    struct byte_log log;
     int signals, listener, sender, receiver;
     uint64_t goal, sent, received;
-    usec_t start, logged;
+    usec_t start;
     struct gap gap;
 };
 
@@ -68,11 +67,7 @@ static bool transfer_receive(struct transfer *transfer, struct error *error)
 
     usec_t now = clock_now();
     gap_note(&transfer->gap, now);
-    if (transfer->log && now - transfer->logged >= LOG_INTERVAL) {
-        fprintf(transfer->log, "%.6f %" PRIu64 "\n", clock_unix(now), transfer->received);
-        fflush(transfer->log);
-        transfer->logged = now;
-    }
+    byte_log_note(&transfer->log, transfer->received, now);
     return true;
 }
 
@@ -114,8 +109,11 @@ static bool transfer_connect(struct transfer *transfer, char *const *argv, struc
     struct sockaddr_storage name;
     socklen_t size = endpoint_to_sockaddr(&remote, &name);
     transfer->sender = socket(ip_family(&remote.ip), SOCK_STREAM | SOCK_NONBLOCK, 0);
-    /* Linux's usual choice, so that figures do not depend on this machine's. Best effort. */
-    setsockopt(transfer->sender, IPPROTO_TCP, TCP_CONGESTION, "cubic", sizeof "cubic");
+    /* Named, so that figures do not depend on this machine's default. */
+    const char *control = transfer->bbr > 0 ? "bbr" : "cubic";
+    if (setsockopt(transfer->sender, IPPROTO_TCP, TCP_CONGESTION, control,
+                   (socklen_t)strlen(control)) < 0)
+        return fail(error, "cannot use TCP's congestion control %s: %m", control);
     if (listen(transfer->listener, 1) < 0 ||
         (connect(transfer->sender, (struct sockaddr *)&name, size) < 0 && errno != EINPROGRESS))
         return fail(error, "cannot connect from %s to %s: %m", argv[1], argv[3]);
@@ -124,18 +122,13 @@ static bool transfer_connect(struct transfer *transfer, char *const *argv, struc
 
 static bool transfer_parse(struct transfer *transfer, char *const *words, struct error *error)
 {
-    if (words[0] && words[1] && strcmp(words[0], "--log") == 0) {
-        transfer->log = fopen(words[1], "w");
-        if (!transfer->log)
-            return fail(error, "cannot write %s: %m", words[1]);
-        words += 2;
-    }
     const struct setting table[] = {
         {"bytes", &transfer->bytes, 1, 1e15},
         {"seconds", &transfer->seconds, 0, 86400},
+        {"bbr", &transfer->bbr, 0, 1},
         {0},
     };
-    return settings_parse(table, words, error);
+    return byte_log_open(&transfer->log, &words, error) && settings_parse(table, words, error);
 }
 
 int main(int argc, char **argv)
@@ -146,7 +139,6 @@ int main(int argc, char **argv)
     bool done = transfer_parse(&transfer, argv + 4, &error) &&
                 stop_signals_open(&transfer.signals, &error) &&
                 transfer_connect(&transfer, argv, &error) && transfer_run(&transfer, &error);
-    if (transfer.log)
-        fclose(transfer.log);
+    byte_log_close(&transfer.log);
     return done ? EXIT_SUCCESS : error_report(&error);
 }

@@ -36,6 +36,12 @@ tunnel_start() {
     wait_for control "$1" status
 }
 
+# drifting PPM COMMAND...: a daemon that it starts has a clock that runs so much too fast.
+drifting() {
+    DRIFT_PPM=$1 LD_PRELOAD=$BUILD_DIR/tests/lab/drift.so \
+        ASAN_OPTIONS=verify_asan_link_order=0:$ASAN_OPTIONS "${@:2}"
+}
+
 # tunnel_up [CLIENT'S OPTION...]: all of the above for `server` and `client`, until a ping passes.
 tunnel_up() {
     tunnel_init
