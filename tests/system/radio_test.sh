@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Links as radios are: they lose packets, fade, and die under load.
+. "$(dirname "$0")/common.sh"
+
+# carries_more HOST BYTES: until that end has received so much more.
+carries_more() {
+    wait_for peer_is "$1" ".rx_bytes > $(status "$1" '.peers[0].rx_bytes') + $2"
+}
+
+test_what_a_lossy_link_drops_is_retransmitted() {
+    nat_network delay=5
+    tunnel_up
+    stream_start up=200 down=200
+    set_link router loss=8
+    wait_for prints true link_counts router 'all(.dropped >= 20)'
+    set_link router loss=0
+    expect_whole_stream
+    expect active_path_is client '.retransmitted > 0'
+    expect active_path_is server '.retransmitted > 0'
+}
+
+# At this rate and round trip, far more is in flight than in the other tests of handovers.
+test_silent_death_under_video_loses_nothing() {
+    two_link_network
+    set_link cable delay=50
+    set_link wifi delay=50
+    tunnel_up
+    await_links eth0 wlan0
+    stream_start size=1250 up=500 down=500
+    carries_more server 300000
+    black_hole cable
+    wait_for path_is wlan0 active
+    expect_whole_stream
+    expect_one_handshake
+}
+
+# leaves_and_returns SENDER RECEIVER ADDRESS: the buffer is deep, so the fade hardly loses a packet.
+leaves_and_returns() {
+    two_link_network
+    set_link cable rate=20 buffer=250000
+    set_link wifi rate=20 buffer=250000
+    tunnel_up
+    await_links eth0 wlan0
+    start transfer - lab-transfer "$@"
+    carries_more "$2" 1000000
+    set_link cable rate=0.5
+    wait_for path_is wlan0 active
+    carries_more "$2" 1000000
+    set_link cable rate=20
+    wait_for path_is eth0 active
+    carries_more "$2" 1000000
+    expect_one_handshake
+}
+
+test_link_that_fades_under_an_upload_is_left_until_it_recovers() {
+    leaves_and_returns client server "$TUNNEL_SERVER"
+}
+
+test_link_that_fades_under_a_download_is_left_until_it_recovers() {
+    leaves_and_returns server client "$TUNNEL_CLIENT"
+}
+
+# watch_ids ROUTER: collects the first four bytes of each Connection ID, toward either end.
+watch_ids() {
+    on "$1" nft -f - <<'RULES'
+table inet ids {
+    set to_server { typeof @th,152,32; flags dynamic; }
+    set to_client { typeof @th,152,32; flags dynamic; }
+    chain watch {
+        type filter hook forward priority filter;
+        udp dport 4433 @th,64,8 25 add @to_server { @th,152,32 }
+        udp sport 4433 @th,64,8 25 add @to_client { @th,152,32 }
+    }
+}
+RULES
+}
+
+# seen_ids ROUTER SET
+seen_ids() {
+    on "$1" nft --json list set inet ids "$2" | jq -r '.nftables[1].set.elem[]?' | sort
+}
+
+test_two_links_never_show_the_same_connection_id() {
+    local set
+    two_link_network
+    watch_ids cable
+    watch_ids wifi
+    tunnel_up
+    await_links eth0 wlan0
+    stream_start
+    unplug cable
+    wait_for path_is wlan0 active
+    stop stream
+    for set in to_server to_client; do
+        seen_ids cable "$set" >cable.ids
+        seen_ids wifi "$set" >wifi.ids
+        expect test -s cable.ids -a -s wifi.ids
+        expect test -z "$(comm -12 cable.ids wifi.ids)"
+    done
+}
+
+run_tests "$@"
