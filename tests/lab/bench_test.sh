@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What tools/bench makes of its samples, and of a tunnel that fails. No figure here is a speed.
+# What tools/bench and tools/links make of their samples, and of a tunnel that fails. No figure here is a speed.
 . "$(dirname "$0")/lab.sh"
 . "$(dirname "$0")/../../tools/lib/tool.sh"
 . "$(dirname "$0")/../../tools/lib/vpns.sh"
@@ -75,6 +75,19 @@ FILE
     expect reported 'no-ping FAILED'
     expect reported 'no-ping cannot'
     expect reported 'no-ping [0-9.]+ [0-9.]+ to [0-9.]+'
+}
+
+test_links_table_gives_medians_ratios_and_lower_bounds() {
+    local links=(jq -L "$TOP/tools/lib")
+    printf 'row,1,%s\n' rate,Mbit/s,{30,1,20},true left,s,{9,7},false >new.csv
+    echo row,1,rate,Mbit/s,8,true >old.csv
+    "${links[@]}" -nR 'include "links"; {title: "new", figures: figures_from_csv}' new.csv >new.json
+    "${links[@]}" -nR 'include "links"; {title: "old", figures: figures_from_csv}' old.csv >old.json
+    "${links[@]}" -rs 'include "links"; {new: .[0], old: .[1]} | table(["old", "absent"])' \
+        new.json old.json >report
+    expect reported 'rate, Mbit/s / old left, s'
+    expect reported 'new 20 2.5 >8'
+    expect reported 'old 8 1 -'
 }
 
 run_tests "$@"

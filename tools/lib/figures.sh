@@ -75,7 +75,7 @@ handover_figures() {
 
 # stream_start [SETTING...]: the run's number varies the moment of the event between datagrams.
 stream_start() {
-    start stream - lab-stream client "$TUNNEL_CLIENT" server "$TUNNEL_SERVER" \
+    start stream - lab-stream client "$TUNNEL_CLIENT" server "$TUNNEL_SERVER" --log stream.bytes \
         "patience=$RECOVERY_SECONDS" "$@"
     wait_for logged stream flowing
     sleep "0.$((500 + RUN * 37 % 100))"
@@ -114,9 +114,9 @@ move_figure() {
 
 ## A TCP transfer
 
-# transfer_start SENDER RECEIVER ADDRESS
+# transfer_start SENDER RECEIVER ADDRESS [SETTING...]
 transfer_start() {
-    start transfer - lab-transfer "$@" --log transfer.bytes seconds=300
+    start transfer - lab-transfer "${@:1:3}" --log transfer.bytes "seconds=$LAB_TIME_LIMIT" "${@:4}"
     wait_for test -s transfer.bytes
 }
 

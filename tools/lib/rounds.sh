@@ -16,7 +16,7 @@ take_turns() {
         done
     done
     progress ""
-    echo "$rounds rounds, on $(nproc) cores of$(grep -m 1 '^model name' /proc/cpuinfo | cut -d : -f 2)"
+    echo "$rounds rounds, on $(describe_machine)"
 }
 
 # sample TUNNEL [ARGUMENT...]: runs the experiment's NAME_sample in a new lab.

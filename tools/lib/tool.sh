@@ -89,6 +89,10 @@ progress() {
     fi
 }
 
+describe_machine() {
+    echo "$(nproc) cores of$(grep -m 1 '^model name' /proc/cpuinfo | cut -d : -f 2)"
+}
+
 # row TITLE JQ-EXPRESSION
 row() {
     printf '  %-62s %8.2f\n' "$1" "$(jq -n "$2")"

@@ -131,6 +131,39 @@ dtlsvpn_connect() {
     wait_for status_is client '.peers[0].state == "up"'
 }
 
+## No tunnel
+
+# route_plainly CLIENT'S-ADDRESS SERVER'S-ADDRESS: gives the two these further addresses, which reach
+# each other through the client's preferred router, past its NAT.
+route_plainly() {
+    local link router n
+    link=$(ip -n client -json route get "$SERVER" | jq -r '.[0].dev')
+    for router in "${!ROUTER_LINK[@]}"; do
+        [[ ${ROUTER_LINK[$router]} != "$link" ]] || break
+    done
+    n=${ROUTER_NUMBER[$router]}
+    add_address client lo "$1/32"
+    add_address server lo "$2/32"
+    ip -n client route add "$2" via "192.168.$n.1" src "$1"
+    ip -n server route add "$1" via 203.0.113.254 src "$2"
+    ip -n "$router" route add "$1" via "192.168.$n.2"
+    ip -n internet route add "$1" via "$(public_address "$router")"
+    ip -n internet route add "$2" via "$SERVER"
+    on "$router" nft "add chain inet router plain { type filter hook prerouting priority raw; };" \
+        "add rule inet router plain ip saddr { $1, $2 } notrack"
+}
+
+none_label() {
+    echo "no tunnel"
+}
+
+none_configure() {
+    route_plainly "$TUNNEL_CLIENT" "$TUNNEL_SERVER"
+}
+
+none_serve() { :; }
+none_connect() { :; }
+
 ## OpenVPN, tuned for speed. Only in its server mode does it follow a client that moves.
 
 openvpn_label() {
@@ -195,10 +228,16 @@ wireguard_go_configure() {
     (umask 077 && wg genkey >client.key && wg genkey >server.key)
 }
 
+# wireguard_go_listens HOST: until then, `wg` would take its socket for a stale one and delete it.
+wireguard_go_listens() {
+    [[ $(on "$1" ss --unix --listening) == *"wg-$1.sock"* ]]
+}
+
 # wireguard_go_start HOST OTHER-HOST PEER'S-SETTING...
 wireguard_go_start() {
     start "$1" "$1" "${WIREGUARD_GO:-wireguard-go}" --foreground "wg-$1"
-    wait_for on "$1" wg set "wg-$1" listen-port 51820 private-key "$1.key" \
+    wait_for wireguard_go_listens "$1"
+    on "$1" wg set "wg-$1" listen-port 51820 private-key "$1.key" \
         peer "$(wg pubkey <"$2.key")" allowed-ips 0.0.0.0/0,::/0 "${@:3}"
     tun_up "$1" "wg-$1"
 }
