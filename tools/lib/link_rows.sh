@@ -315,6 +315,7 @@ row_low_orbit() {
     flow_over down rate=50 delay=15 step=20 step-every=5000 jitter=3 buffer=500000
 }
 
+# On two cores the relay may be the limit here, and not the link: see the figure CPU.
 link_row fast '*!' "an upload; 1 Gbit/s, 100 ms, a buffer of 12.5 MB"
 row_fast() {
     DURATION=$(((DURATION + 1) / 2))
