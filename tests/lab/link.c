@@ -4,6 +4,7 @@
 #include "../link/link_model.h"
 #include "support.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/if_tun.h>
@@ -89,7 +90,8 @@ static usec_t direction_deliver(struct direction *direction, usec_t now)
 {
     while (direction->packets && direction->packets->due <= now) {
         struct packet *packet = direction->packets;
-        if (write(direction->to, packet->data, packet->size) < 0)
+        /* EIO is a device that is down, as at the start: the host's loss, and not the link's. */
+        if (write(direction->to, packet->data, packet->size) < 0 && errno != EIO)
             direction->model->counters.dropped++;
         DL_DELETE(direction->packets, packet);
         direction->held_bytes -= packet->size;
