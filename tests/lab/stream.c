@@ -5,15 +5,18 @@
 
 #include "dtlsvpn/base/cursor.h"
 
+#include <linux/sock_diag.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static const char usage[] =
-    "Usage: lab-stream HOST ADDRESS HOST ADDRESS [SETTING...]\n"
+    "Usage: lab-stream HOST ADDRESS HOST ADDRESS [--log FILE] [SETTING...]\n"
     "Sends numbered UDP datagrams, and says \"flowing\" once they arrive. At SIGTERM it goes on\n"
     "until a newer one has arrived each way, waits for stragglers, and prints JSON:\n"
-    "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered}}\n"
+    "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered, overflowed}}\n"
+    "Those of the lost that our own socket had no room for are also counted as overflowed.\n"
     "\n"
+    "  --log FILE     as lab-transfer's, of both ways together\n"
     "  size=BYTES     of payload (160)\n"
     "  up=N, down=N   datagrams a second from the first host, and to it (200)\n"
     "  seconds=S      ends by itself after this long (120)\n"
@@ -24,7 +27,7 @@ enum {
     PAYLOAD_MAX = 65507,
     DATAGRAMS_MAX = 1 << 26,
     SENDS_PER_TURN = 32,
-    RECEIVE_BUFFER = 4 << 20,
+    RECEIVE_BUFFER = 256 << 20,
 };
 
 #define STRAGGLER_WAIT (2 * SECOND)
@@ -45,6 +48,7 @@ struct direction {
 struct stream {
     struct direction directions[DIRECTIONS];
     double size, seconds, max_wait;
+    struct byte_log log;
     int signals;
     usec_t start;
     bool sending, stopped;
@@ -129,8 +133,12 @@ static void stream_run(struct stream *stream, bool (*done)(const struct stream *
             next = earlier(next, direction_send(&stream->directions[i], stream));
         }
         poll_until(fds, COUNT_OF(fds), next);
-        for (int i = 0; i < DIRECTIONS; i++)
+        uint64_t received = 0;
+        for (int i = 0; i < DIRECTIONS; i++) {
             direction_receive(&stream->directions[i], (size_t)stream->size);
+            received += stream->directions[i].received;
+        }
+        byte_log_note(&stream->log, received * (uint64_t)stream->size, clock_now());
         stream->stopped |= fds[DIRECTIONS].revents != 0;
     }
 }
@@ -156,13 +164,20 @@ static void stream_measure(struct stream *stream)
     stream_run(stream, all_arrived, clock_now() + STRAGGLER_WAIT);
 }
 
+static uint32_t socket_drops(int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
+    return memory[SK_MEMINFO_DROPS];
+}
+
 static void direction_print(const char *before, const struct direction *direction)
 {
     printf("%s{\"sent\":%u,\"lost\":%u,\"duplicated\":%u,\"gap_ms\":%.1f,\"gap_end\":%.6f,"
-           "\"recovered\":%s}",
+           "\"recovered\":%s,\"overflowed\":%u}",
            before, direction->sent, direction->sent - direction->received, direction->duplicated,
            milliseconds(direction->gap.longest), clock_unix(direction->gap.ended),
-           is_open(direction) ? "true" : "false");
+           is_open(direction) ? "true" : "false", socket_drops(direction->to));
 }
 
 static bool stream_open(struct stream *stream, char *const *argv, struct error *error)
@@ -176,7 +191,9 @@ static bool stream_open(struct stream *stream, char *const *argv, struct error *
         {"patience", &stream->max_wait, 0, 86400},
         {0},
     };
-    if (!settings_parse(table, argv + 5, error) || !stop_signals_open(&stream->signals, error) ||
+    char *const *words = argv + 5;
+    if (!byte_log_open(&stream->log, &words, error) || !settings_parse(table, words, error) ||
+        !stop_signals_open(&stream->signals, error) ||
         !host_bind(argv[1], argv[2], SOCK_DGRAM, &down->to, &down->destination, error) ||
         !host_bind(argv[3], argv[4], SOCK_DGRAM, &up->to, &up->destination, error))
         return false;
@@ -207,5 +224,6 @@ int main(int argc, char **argv)
     }
     for (int i = 0; i < DIRECTIONS; i++)
         free(stream.directions[i].seen);
+    byte_log_close(&stream.log);
     return opened ? EXIT_SUCCESS : error_report(&error);
 }

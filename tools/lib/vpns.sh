@@ -16,6 +16,8 @@
 #
 # The file NAME.sh of `tools/bench --with` defines the same, and does nothing else.
 
+readonly PEERS=(openvpn wireguard-go openconnect nebula)
+
 # vpn_has NAME FUNCTION
 vpn_has() {
     declare -F "${1//-/_}_$2" >/dev/null
@@ -58,6 +60,61 @@ vpn_up() {
     wait_for reaches client "$TUNNEL_SERVER"
 }
 
+## Tunnels from outside
+
+declare -A OUTSIDERS=() # by name: the file of --with, or the folder of a build
+
+# add_outsider NAME PATH
+add_outsider() {
+    [[ $1 =~ ^[a-z0-9][a-z0-9-]{0,23}$ ]] ||
+        bad_usage "'$1' is no name for a tunnel: take up to 24 small letters, digits and hyphens"
+    [[ " dtlsvpn none ${PEERS[*]} ${!OUTSIDERS[*]} " != *" $1 "* ]] ||
+        bad_usage "there is a tunnel named $1 already"
+    OUTSIDERS[$1]=$(realpath "$2")
+}
+
+# add_file FILE: leaves the tunnel's name in $REPLY.
+add_file() {
+    local step
+    [[ -f $1 && -r $1 ]] || bad_usage "--with takes a file, and cannot read '$1'"
+    REPLY=$(basename "$1" .sh)
+    add_outsider "$REPLY" "$1"
+    # shellcheck source=/dev/null
+    . "${OUTSIDERS[$REPLY]}"
+    for step in configure serve connect; do
+        vpn_has "$REPLY" "$step" || bad_usage "$1 has no function ${REPLY//-/_}_$step"
+    done
+}
+
+# add_build NAME=FOLDER: likewise.
+add_build() {
+    [[ $1 == *=* && -x ${1#*=}/dtlsvpnd && -x ${1#*=}/dtlsvpn ]] ||
+        bad_usage "--build takes NAME=FOLDER, with dtlsvpnd and dtlsvpn in that folder"
+    REPLY=${1%%=*}
+    add_outsider "$REPLY" "${1#*=}"
+}
+
+# add_commit COMMIT: likewise, for a build of that commit.
+add_commit() {
+    local commit folder
+    commit=$(find_commit "$1") || bad_usage "--commit takes a commit of this checkout's history"
+    "$TOP/tools/deps" build || exit
+    folder=$("$TOP/tools/build-commit" "$commit") || exit
+    REPLY=${commit:0:7}
+    add_outsider "$REPLY" "$folder"
+}
+
+# vpn_choose TUNNEL OUTSIDER'S-PATH: in a lab, sets $VPN to the name for `vpn_up`.
+vpn_choose() {
+    export VPN=$1
+    if [[ -d $2 ]]; then
+        PATH=$2:$PATH VPN=dtlsvpn
+    elif [[ -n $2 ]]; then
+        # shellcheck source=/dev/null
+        . "$2"
+    fi
+}
+
 ## dtlsvpn, with its defaults
 
 dtlsvpn_configure() {
@@ -73,6 +130,39 @@ dtlsvpn_connect() {
     tunnel_start client "$@"
     wait_for status_is client '.peers[0].state == "up"'
 }
+
+## No tunnel
+
+# route_plainly CLIENT'S-ADDRESS SERVER'S-ADDRESS: gives the two these further addresses, which reach
+# each other through the client's preferred router, past its NAT.
+route_plainly() {
+    local link router n
+    link=$(ip -n client -json route get "$SERVER" | jq -r '.[0].dev')
+    for router in "${!ROUTER_LINK[@]}"; do
+        [[ ${ROUTER_LINK[$router]} != "$link" ]] || break
+    done
+    n=${ROUTER_NUMBER[$router]}
+    add_address client lo "$1/32"
+    add_address server lo "$2/32"
+    ip -n client route add "$2" via "192.168.$n.1" src "$1"
+    ip -n server route add "$1" via 203.0.113.254 src "$2"
+    ip -n "$router" route add "$1" via "192.168.$n.2"
+    ip -n internet route add "$1" via "$(public_address "$router")"
+    ip -n internet route add "$2" via "$SERVER"
+    on "$router" nft "add chain inet router plain { type filter hook prerouting priority raw; };" \
+        "add rule inet router plain ip saddr { $1, $2 } notrack"
+}
+
+none_label() {
+    echo "no tunnel"
+}
+
+none_configure() {
+    route_plainly "$TUNNEL_CLIENT" "$TUNNEL_SERVER"
+}
+
+none_serve() { :; }
+none_connect() { :; }
 
 ## OpenVPN, tuned for speed. Only in its server mode does it follow a client that moves.
 
@@ -110,6 +200,13 @@ openvpn_connect() {
 
 ## wireguard-go, with the keep-alive that it advises behind a NAT
 
+# The labs run in another folder.
+wireguard_go_resolve() {
+    [[ -n ${WIREGUARD_GO:-} ]] || return 0
+    WIREGUARD_GO=$(command -v "$WIREGUARD_GO") || bad_usage "WIREGUARD_GO names no program"
+    WIREGUARD_GO=$(realpath "$WIREGUARD_GO")
+}
+
 wireguard_go_version() {
     "${WIREGUARD_GO:-wireguard-go}" --version | sed -n '1s/.* v//p'
 }
@@ -131,10 +228,16 @@ wireguard_go_configure() {
     (umask 077 && wg genkey >client.key && wg genkey >server.key)
 }
 
+# wireguard_go_listens HOST: until then, `wg` would take its socket for a stale one and delete it.
+wireguard_go_listens() {
+    [[ $(on "$1" ss --unix --listening) == *"wg-$1.sock"* ]]
+}
+
 # wireguard_go_start HOST OTHER-HOST PEER'S-SETTING...
 wireguard_go_start() {
     start "$1" "$1" "${WIREGUARD_GO:-wireguard-go}" --foreground "wg-$1"
-    wait_for on "$1" wg set "wg-$1" listen-port 51820 private-key "$1.key" \
+    wait_for wireguard_go_listens "$1"
+    on "$1" wg set "wg-$1" listen-port 51820 private-key "$1.key" \
         peer "$(wg pubkey <"$2.key")" allowed-ips 0.0.0.0/0,::/0 "${@:3}"
     tun_up "$1" "wg-$1"
 }
