@@ -88,9 +88,13 @@ client_status() {
   "handshakes": 1, "handovers": 2, "rx_bytes": 1572864, "tx_bytes": 12,
   "layers": [{"suite": "ECDHE-ECDSA-AES128-GCM-SHA256", "group": "X25519"}],
   "paths": [{"interface": "wlan0", "local": "192.168.2.12:40112", "remote": "203.0.113.1:4433",
-             "state": "active", "rtt_ms": 20.4, "loss": 0.025, "mtu": 1500, "metered": false},
+             "state": "active", "rtt_ms": 20.4, "loss": 0.025, "mtu": 1500, "metered": false,
+             "rx_bytes": 2097152, "tx_bytes": 4096, "retransmitted": 7, "capacity_mbit": 0.5,
+             "rx_capacity_mbit": 47.25, "queue_ms": 12.5},
             {"interface": "wwan0", "local": "100.64.0.2:40113", "remote": "203.0.113.1:4433",
-             "state": "probing", "rtt_ms": null, "loss": 0, "mtu": null, "metered": true}]}]}
+             "state": "probing", "rtt_ms": null, "loss": 0, "mtu": null, "metered": true,
+             "rx_bytes": 0, "tx_bytes": 98, "retransmitted": 0, "capacity_mbit": null,
+             "rx_capacity_mbit": null, "queue_ms": null}]}]}
 END
     mv status.new status.answer
 }
@@ -447,7 +451,12 @@ server: up, at 10.77.0.1
   LINK             STATE    RTT      LOSS  MTU   LOCAL               REMOTE
   wlan0            active   20.4 ms  2.5%  1500  192.168.2.12:40112  203.0.113.1:4433
   wwan0 (metered)  probing  -        0.0%  -     100.64.0.2:40113    203.0.113.1:4433
+  LINK             STATE    QUEUE    MBIT/S OUT  MBIT/S IN  SENT     RECEIVED  RESENT
+  wlan0            active   12.5 ms  0.50        47.25      4.0 KiB  2.0 MiB   7
+  wwan0 (metered)  probing  -        -           -          98 B     0 B       0
 END
+    client_status '.peers[0].paths |= .[1:]'
+    same "$(dtlsvpn status --control socket | grep -c LINK)" 1
 }
 
 test_status_shows_a_servers_connected_clients_first() {
@@ -469,7 +478,8 @@ test_status_shows_a_problem_as_plain_text() {
 }
 
 test_metrics_give_the_status_in_base_units() {
-    client_status '.peers[0].rx_bytes = 123456789012345 | .peers[0].paths += [.peers[0].paths[1]]'
+    client_status '.peers[0].rx_bytes = 123456789012345 |
+        .peers[0].paths += [.peers[0].paths[1] | .remote = "[2001:db8::1]:4433"]'
     start_daemon
     dtlsvpn metrics --control socket >out
     diff - <(grep -Ev '^#| 0$' out) <<'END'
@@ -484,11 +494,36 @@ dtlsvpn_peer_transmit_bytes_total{peer="server"} 12
 dtlsvpn_peer_rtt_seconds{peer="server"} 0.0204
 dtlsvpn_peer_loss_ratio{peer="server"} 0.025
 dtlsvpn_peer_mtu_bytes{peer="server"} 1500
+dtlsvpn_peer_queue_seconds{peer="server"} 0.0125
+dtlsvpn_peer_receive_capacity_bytes_per_second{peer="server"} 5906250
+dtlsvpn_peer_transmit_capacity_bytes_per_second{peer="server"} 62500
+dtlsvpn_path_receive_bytes_total{peer="server",remote="203.0.113.1:4433",link="wlan0"} 2097152
+dtlsvpn_path_transmit_bytes_total{peer="server",remote="203.0.113.1:4433",link="wlan0"} 4096
+dtlsvpn_path_transmit_bytes_total{peer="server",remote="203.0.113.1:4433",link="wwan0"} 98
+dtlsvpn_path_transmit_bytes_total{peer="server",remote="[2001:db8::1]:4433",link="wwan0"} 98
+dtlsvpn_path_retransmitted_packets_total{peer="server",remote="203.0.113.1:4433",link="wlan0"} 7
+dtlsvpn_path_rtt_seconds{peer="server",remote="203.0.113.1:4433",link="wlan0"} 0.0204
+dtlsvpn_path_loss_ratio{peer="server",remote="203.0.113.1:4433",link="wlan0"} 0.025
+dtlsvpn_path_queue_seconds{peer="server",remote="203.0.113.1:4433",link="wlan0"} 0.0125
+dtlsvpn_path_receive_capacity_bytes_per_second{peer="server",remote="203.0.113.1:4433",link="wlan0"} 5906250
+dtlsvpn_path_transmit_capacity_bytes_per_second{peer="server",remote="203.0.113.1:4433",link="wlan0"} 62500
 dtlsvpn_link_paths{link="wlan0",state="active"} 1
 dtlsvpn_link_paths{link="wwan0",state="probing"} 2
 END
     has out '# TYPE dtlsvpn_drops_total counter'
     has out 'dtlsvpn_drops_total{reason="malformed"} 0'
+}
+
+test_a_servers_metrics_have_series_only_for_active_paths() {
+    client_status '.role = "server" | .peers[0].name = "phone" | .peers[0].paths[].interface = null'
+    start_daemon
+    dtlsvpn metrics --control socket >out
+    diff - <(grep '^dtlsvpn_path' out) <<'END'
+dtlsvpn_path_receive_bytes_total{peer="phone",remote="203.0.113.1:4433"} 2097152
+dtlsvpn_path_transmit_bytes_total{peer="phone",remote="203.0.113.1:4433"} 4096
+dtlsvpn_path_retransmitted_packets_total{peer="phone",remote="203.0.113.1:4433"} 7
+END
+    has out 'dtlsvpn_peer_queue_seconds{peer="phone"} 0.0125'
 }
 
 test_metrics_keep_text_inside_its_label_and_leave_out_what_is_unknown() {

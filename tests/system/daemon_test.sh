@@ -118,6 +118,17 @@ keepalives_from() {
     expect peer_is "$1" '.tx_bytes == 0 and .rx_bytes == 0'
 }
 
+test_status_gives_each_paths_bytes_capacity_queue_and_retransmissions() {
+    nat_network delay=5 up-rate=4 down-rate=40
+    tunnel_up
+    expect active_path_is client '.tx_bytes > 0 and .rx_bytes > 0 and has("queue_ms")'
+    set_link router up-loss=5
+    lab-transfer client server "$TUNNEL_SERVER" bytes=600000
+    expect active_path_is client '.tx_bytes > 600000 and .rx_bytes < .tx_bytes and
+        .retransmitted > 0 and .queue_ms >= 0 and .capacity_mbit > 0 and .capacity_mbit < 20'
+    wait_for active_path_is server '.rx_bytes > 600000 and .rx_capacity_mbit > 0'
+}
+
 test_client_sends_keepalives_and_measures_the_round_trip() {
     keepalives_from client
 }

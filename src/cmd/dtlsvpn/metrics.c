@@ -6,23 +6,57 @@
 
 #include <string.h>
 
-/* A number that each peer has, or its active path. */
+#define BYTES_PER_MBIT 125000.0
+
+/* Whose number it is. On a server, with its thousands of clients, only active paths have series. */
+enum scope {
+    OF_PEER,
+    OF_ACTIVE_PATH,  /* under the peer's name alone, so that it goes on across handovers */
+    OF_PATH,         /* each of a client's, and on a server each active one */
+    OF_CLIENTS_PATH, /* on a server it would repeat a series of the active path */
+};
+
 static const struct family {
     const char *name, *type, *help;
-    bool of_path;
+    enum scope scope;
     const char *field;
     double scale;
 } families[] = {
-    {"peer_handshakes_total", "counter", "Completed handshakes, key renewals included.", false,
+    {"peer_handshakes_total", "counter", "Completed handshakes, key renewals included.", OF_PEER,
      "handshakes", 1},
-    {"peer_handovers_total", "counter", "Moves to another path or address.", false, "handovers", 1},
-    {"peer_receive_bytes_total", "counter", "Inner packets from the peer.", false, "rx_bytes", 1},
-    {"peer_transmit_bytes_total", "counter", "Inner packets to the peer.", false, "tx_bytes", 1},
-    {"peer_refused_packets_total", "counter", "Packets to where the client may not reach.", false,
+    {"peer_handovers_total", "counter", "Moves to another path or address.", OF_PEER, "handovers",
+     1},
+    {"peer_receive_bytes_total", "counter", "Inner packets from the peer.", OF_PEER, "rx_bytes", 1},
+    {"peer_transmit_bytes_total", "counter", "Inner packets to the peer.", OF_PEER, "tx_bytes", 1},
+    {"peer_refused_packets_total", "counter", "Packets to where the client may not reach.", OF_PEER,
      "refused", 1},
-    {"peer_rtt_seconds", "gauge", "The active path's round-trip time.", true, "rtt_ms", 1e-3},
-    {"peer_loss_ratio", "gauge", "The active path's recent loss.", true, "loss", 1},
-    {"peer_mtu_bytes", "gauge", "The active path's largest outer IP packet.", true, "mtu", 1},
+    {"peer_rtt_seconds", "gauge", "The active path's round-trip time.", OF_ACTIVE_PATH, "rtt_ms",
+     1e-3},
+    {"peer_loss_ratio", "gauge", "The active path's recent loss.", OF_ACTIVE_PATH, "loss", 1},
+    {"peer_mtu_bytes", "gauge", "The active path's largest outer IP packet.", OF_ACTIVE_PATH, "mtu",
+     1},
+    {"peer_queue_seconds", "gauge", "The standing delay in the active path, toward the peer.",
+     OF_ACTIVE_PATH, "queue_ms", 1e-3},
+    {"peer_receive_capacity_bytes_per_second", "gauge",
+     "What the active path can carry from the peer.", OF_ACTIVE_PATH, "rx_capacity_mbit",
+     BYTES_PER_MBIT},
+    {"peer_transmit_capacity_bytes_per_second", "gauge",
+     "What the active path can carry to the peer.", OF_ACTIVE_PATH, "capacity_mbit",
+     BYTES_PER_MBIT},
+    {"path_receive_bytes_total", "counter", "Outer IP packets from the peer.", OF_PATH, "rx_bytes",
+     1},
+    {"path_transmit_bytes_total", "counter", "Outer IP packets to the peer.", OF_PATH, "tx_bytes",
+     1},
+    {"path_retransmitted_packets_total", "counter", "Packets that this end has sent again.",
+     OF_PATH, "retransmitted", 1},
+    {"path_rtt_seconds", "gauge", "The round-trip time.", OF_CLIENTS_PATH, "rtt_ms", 1e-3},
+    {"path_loss_ratio", "gauge", "The recent loss.", OF_CLIENTS_PATH, "loss", 1},
+    {"path_queue_seconds", "gauge", "The standing delay toward the server.", OF_CLIENTS_PATH,
+     "queue_ms", 1e-3},
+    {"path_receive_capacity_bytes_per_second", "gauge", "What it can carry from the server.",
+     OF_CLIENTS_PATH, "rx_capacity_mbit", BYTES_PER_MBIT},
+    {"path_transmit_capacity_bytes_per_second", "gauge", "What it can carry to the server.",
+     OF_CLIENTS_PATH, "capacity_mbit", BYTES_PER_MBIT},
 };
 
 static const char *const peer_states[] = {"connecting", "up", "stalled", "down"};
@@ -79,16 +113,40 @@ static const json_t *active_path(const json_t *peer)
     return NULL;
 }
 
-static void print_family(FILE *out, const struct family *family, const json_t *peers)
+static void print_number(FILE *out, const struct family *family, const json_t *object,
+                         const char *const *labels)
 {
+    const json_t *number = json_object_get(object, family->field);
+    if (json_is_number(number))
+        print_sample(out, family->name, labels, json_number_value(number) * family->scale);
+}
+
+/* A client has one path for each link and server address, whatever its own address and port. */
+static void print_paths(FILE *out, const struct family *family, const json_t *peer, bool client)
+{
+    const json_t *paths = json_object_get(peer, "paths");
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+        if (client || has_state(path, "active"))
+            print_number(out, family, path,
+                         (const char *[]){"peer", text_of(peer, "name"), "remote",
+                                          text_of(path, "remote"), client ? "link" : NULL,
+                                          text_of(path, "interface"), NULL});
+    }
+}
+
+static void print_family(FILE *out, const struct family *family, const json_t *peers, bool client)
+{
+    if (family->scope == OF_CLIENTS_PATH && !client)
+        return;
     begin_family(out, family->name, family->type, family->help);
     for (size_t i = 0; i < json_array_size(peers); i++) {
         const json_t *peer = json_array_get(peers, i);
-        const json_t *number =
-            json_object_get(family->of_path ? active_path(peer) : peer, family->field);
-        if (json_is_number(number))
-            print_sample(out, family->name, (const char *[]){"peer", text_of(peer, "name"), NULL},
-                         json_number_value(number) * family->scale);
+        if (family->scope == OF_PEER || family->scope == OF_ACTIVE_PATH)
+            print_number(out, family, family->scope == OF_PEER ? peer : active_path(peer),
+                         (const char *[]){"peer", text_of(peer, "name"), NULL});
+        else
+            print_paths(out, family, peer, client);
     }
 }
 
@@ -117,7 +175,6 @@ static void print_states(FILE *out, const json_t *peers)
     }
 }
 
-/* Addresses and ports come and go, so paths are counted by link, not listed. */
 static void print_links(FILE *out, const json_t *paths)
 {
     begin_family(out, "link_paths", "gauge", "A client's paths in each state, by link.");
@@ -149,9 +206,10 @@ void metrics_print(const json_t *status, FILE *out)
     }
 
     const json_t *peers = json_object_get(status, "peers");
+    bool client = strcmp(role, "client") == 0;
     print_states(out, peers);
     for (size_t i = 0; i < COUNT_OF(families); i++)
-        print_family(out, &families[i], peers);
-    if (strcmp(role, "client") == 0)
+        print_family(out, &families[i], peers, client);
+    if (client)
         print_links(out, json_object_get(json_array_get(peers, 0), "paths"));
 }

@@ -51,17 +51,28 @@ static void print_field(const char *before, const json_t *object, const char *fi
     output_text(text_of(object, field), out);
 }
 
+/* A server does not know its clients' links, so its tables leave that column out. */
+static size_t first_column(const json_t *paths)
+{
+    return json_is_string(json_object_get(json_array_get(paths, 0), "interface")) ? 0 : 1;
+}
+
+static struct figure link_of(const json_t *path)
+{
+    struct figure link;
+    snprintf(link.text, sizeof link.text, "%.32s%s", text_of(path, "interface"),
+             json_is_true(json_object_get(path, "metered")) ? " (metered)" : "");
+    return link;
+}
+
 static void path_rows(struct table *table, const void *paths)
 {
-    /* A server does not know its clients' links. */
-    size_t first = json_is_string(json_object_get(json_array_get(paths, 0), "interface")) ? 0 : 1;
+    size_t first = first_column(paths);
     const char *heading[] = {"LINK", "STATE", "RTT", "LOSS", "MTU", "LOCAL", "REMOTE", NULL};
     table_row(table, heading + first);
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const json_t *path = json_array_get(paths, i);
-        struct figure link;
-        snprintf(link.text, sizeof link.text, "%.32s%s", text_of(path, "interface"),
-                 json_is_true(json_object_get(path, "metered")) ? " (metered)" : "");
+        struct figure link = link_of(path);
         struct figure rtt = figure_of(path, "rtt_ms", 1, 1, " ms");
         struct figure loss = figure_of(path, "loss", PERCENT, 1, "%");
         struct figure mtu = count_of(path, "mtu");
@@ -73,6 +84,44 @@ static void path_rows(struct table *table, const void *paths)
                                text_of(path, "local"),
                                text_of(path, "remote"),
                                NULL};
+        table_row(table, cells + first);
+    }
+}
+
+/* Heartbeats alone measure no capacity, and would only fill the screen with dashes. */
+static bool is_measured(const json_t *path)
+{
+    return json_is_number(json_object_get(path, "capacity_mbit")) ||
+           json_is_number(json_object_get(path, "rx_capacity_mbit")) ||
+           json_is_number(json_object_get(path, "queue_ms")) ||
+           json_number_value(json_object_get(path, "retransmitted")) > 0;
+}
+
+static bool any_is_measured(const json_t *paths)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        if (is_measured(json_array_get(paths, i)))
+            return true;
+    return false;
+}
+
+static void load_rows(struct table *table, const void *paths)
+{
+    size_t first = first_column(paths);
+    const char *heading[] = {"LINK", "STATE",    "QUEUE",  "MBIT/S OUT", "MBIT/S IN",
+                             "SENT", "RECEIVED", "RESENT", NULL};
+    table_row(table, heading + first);
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+        struct figure link = link_of(path);
+        struct figure queue = figure_of(path, "queue_ms", 1, 1, " ms");
+        struct figure out = figure_of(path, "capacity_mbit", 1, 2, "");
+        struct figure in = figure_of(path, "rx_capacity_mbit", 1, 2, "");
+        struct figure sent = size_of(path, "tx_bytes");
+        struct figure received = size_of(path, "rx_bytes");
+        struct figure resent = count_of(path, "retransmitted");
+        const char *cells[] = {link.text, text_of(path, "state"), queue.text,  out.text, in.text,
+                               sent.text, received.text,          resent.text, NULL};
         table_row(table, cells + first);
     }
 }
@@ -107,6 +156,8 @@ static void print_peer(const json_t *peer, FILE *out)
     fputc('\n', out);
     if (json_array_size(paths) > 0)
         table_print(out, "  ", path_rows, paths);
+    if (any_is_measured(paths))
+        table_print(out, "  ", load_rows, paths);
 }
 
 static void print_drops(json_t *drops, FILE *out)

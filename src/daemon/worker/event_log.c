@@ -35,6 +35,7 @@ static const char *cause_text(enum cause cause)
         [CAUSE_LINK_GONE] = "link gone",
         [CAUSE_NEW_ADDRESS] = "new address",
         [CAUSE_LOSS] = "heavy loss",
+        [CAUSE_TOO_SLOW] = "the link has become too slow",
         [CAUSE_BETTER_PATH] = "better path",
         [CAUSE_CLIENT_CHOICE] = "the client's choice",
     };
@@ -65,9 +66,12 @@ static void write_handover(const struct event *event)
     if (event->path->link[0])
         snprintf(detection, sizeof detection, "detected in %.1f ms, ",
                  milliseconds(event->detection));
-    log_line("%s: handover from %s to %s: %s; %sverified in %.1f ms", event->peer,
+    char detail[64] = "";
+    if (event->reason)
+        snprintf(detail, sizeof detail, " (%s)", event->reason);
+    log_line("%s: handover from %s to %s: %s%s; %sverified in %.1f ms", event->peer,
              path_text(event->from).text, path_text(event->path).text, cause_text(event->cause),
-             detection, milliseconds(event->verification));
+             detail, detection, milliseconds(event->verification));
 }
 
 bool event_log_write(struct event_log *event_log, const struct event *event, usec_t now)

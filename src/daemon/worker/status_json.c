@@ -29,16 +29,46 @@ static json_t *path_ends_json(const struct path_view *path)
                      endpoint_text(&path->flow.remote).text);
 }
 
+static json_t *capacity_json(double bytes_per_second)
+{
+    double kbit = (double)(uint64_t)(bytes_per_second * 8 / 1e3 + 0.5);
+    return bytes_per_second > 0 ? json_real(kbit / 1e3) : json_null();
+}
+
+static json_t *measurements_json(const struct path_view *path)
+{
+    const struct path_counts *counts = &path->counts;
+    return json_pack("{so sf sI sI sI so so so}", "rtt_ms",
+                     path->rtt > 0 ? json_real(milliseconds(path->rtt)) : json_null(), "loss",
+                     (double)(int)(path->loss * 1e4 + 0.5) / 1e4, "rx_bytes",
+                     (json_int_t)counts->bytes[PATH_INBOUND], "tx_bytes",
+                     (json_int_t)counts->bytes[PATH_OUTBOUND], "retransmitted",
+                     (json_int_t)counts->retransmitted, "capacity_mbit",
+                     capacity_json(path->capacity[PATH_OUTBOUND]), "rx_capacity_mbit",
+                     capacity_json(path->capacity[PATH_INBOUND]), "queue_ms",
+                     path->queue != NEVER ? json_real(milliseconds(path->queue)) : json_null());
+}
+
 static json_t *path_json(const struct path_view *path)
 {
     json_t *object = path_ends_json(path);
     json_object_set_new(object, "state", json_string(path_state_name(path->state)));
-    json_object_set_new(object, "rtt_ms",
-                        path->rtt > 0 ? json_real(milliseconds(path->rtt)) : json_null());
-    json_object_set_new(object, "loss", json_real((double)(int)(path->loss * 1e4 + 0.5) / 1e4));
+    json_object_update_new(object, measurements_json(path));
     json_object_set_new(object, "mtu", path->mtu > 0 ? json_integer(path->mtu) : json_null());
     if (path->link[0])
         json_object_set_new(object, "metered", json_boolean(path->metered));
+    return object;
+}
+
+/* Either path of a handover has been used. If it counts no bytes, it has gone with its figures. */
+static json_t *handover_path_json(const struct path_view *path)
+{
+    bool gone = path->counts.bytes[PATH_OUTBOUND] + path->counts.bytes[PATH_INBOUND] == 0;
+    json_t *object = path_ends_json(path), *measurements = measurements_json(path), *value;
+    const char *name;
+    json_object_foreach (measurements, name, value)
+        json_object_set(object, name, gone ? json_null() : value);
+    json_decref(measurements);
     return object;
 }
 
@@ -155,8 +185,8 @@ char *status_json_event(const struct event *event)
                   "peer", event->peer, "reason", event->reason ? text_json(event->reason) : NULL);
     if (event->kind == EVENT_HANDOVER) {
         json_object_set_new(object, "cause", json_string(cause_name(event->cause)));
-        json_object_set_new(object, "from", path_ends_json(event->from));
-        json_object_set_new(object, "to", path_ends_json(event->path));
+        json_object_set_new(object, "from", handover_path_json(event->from));
+        json_object_set_new(object, "to", handover_path_json(event->path));
         json_object_set_new(object, "detection_ms", json_real(milliseconds(event->detection)));
         json_object_set_new(object, "verification_ms",
                             json_real(milliseconds(event->verification)));
