@@ -17,16 +17,29 @@ static void *allocate(struct conversations *conversations, size_t size)
 
 static void release(struct conversations *conversations, void *memory, size_t size)
 {
+    if (!memory)
+        return;
     assert(conversations->memory >= size);
     conversations->memory -= size;
     OPENSSL_clear_free(memory, size);
+}
+
+static void remove_first_space(struct conversations *conversations, struct record_stream *stream,
+                               enum sender sender)
+{
+    struct traced_space *space = stream->spaces;
+    stream->spaces = space->next;
+    index_remove(&conversations->by_cid[sender], &space->by_cid);
+    release(conversations, space->numbers, sizeof *space->numbers);
+    release(conversations, space, sizeof *space + space->cid_size);
 }
 
 static void clear_stream(struct conversations *conversations, struct generation *generation,
                          enum sender sender)
 {
     struct record_stream *stream = &generation->streams[sender];
-    index_remove(&conversations->by_cid[sender], &stream->by_cid);
+    while (stream->spaces)
+        remove_first_space(conversations, stream, sender);
     record_key_wipe(&stream->key);
     *stream = (struct record_stream){0};
 }
@@ -106,6 +119,8 @@ struct generation *conversation_add_layer(struct conversations *conversations,
     inner->layer = outer->layer + 1;
     inner->serial = outer->serial;
     inner->began_at = now;
+    conversations_set_cid(conversations, inner, SENT_BY_CLIENT, (struct bytes){0});
+    conversations_set_cid(conversations, inner, SENT_BY_SERVER, (struct bytes){0});
     return inner;
 }
 
@@ -135,6 +150,9 @@ struct traced_path *conversation_add_path(struct conversations *conversations,
     path->conversation = conversation;
     path->number = ++conversation->path_count;
     path->ends = *ends;
+    const struct traced_path *before = index_get(conversations->by_ends, ends, sizeof *ends);
+    for (size_t i = 0; i < SENDERS; i++)
+        path->directions[i].undated = before && before->conversation->directions[i].path == before;
     DL_APPEND(conversation->paths, path);
     index_put(&conversations->by_ends, &path->by_ends, path, &path->ends, sizeof path->ends);
     return path;
@@ -165,6 +183,7 @@ void conversation_remove(struct conversations *conversations, struct conversatio
          stats < conversation->directions + SENDERS; stats++) {
         conversations->memory -= memory_of_fragments(stats);
         reassembly_clear(&stats->reassembly);
+        release(conversations, stats->history, sizeof *stats->history);
     }
     while (conversation->generations)
         remove_generation(conversations, conversation, conversation->generations);
@@ -210,27 +229,94 @@ struct generation *conversation_generation(const struct conversation *conversati
     return generation;
 }
 
+static struct traced_space *add_space(struct conversations *conversations,
+                                      struct generation *generation, enum sender sender,
+                                      struct bytes cid, uint8_t index)
+{
+    struct traced_space *space = allocate(conversations, sizeof *space + cid.size);
+    if (!space)
+        return NULL;
+    space->generation = generation;
+    space->id = ++generation->conversation->space_count;
+    space->index = index;
+    space->cid_size = (uint8_t)cid.size;
+    LL_APPEND(generation->streams[sender].spaces, space);
+    if (cid.size > 0) {
+        memcpy(space->cid, cid.data, cid.size);
+        conversations->cid_sizes[sender][cid.size] = true;
+        index_put(&conversations->by_cid[sender], &space->by_cid, space, space->cid, cid.size);
+    }
+    return space;
+}
+
 void conversations_set_cid(struct conversations *conversations, struct generation *generation,
                            enum sender sender, struct bytes cid)
 {
     struct record_stream *stream = &generation->streams[sender];
     clear_stream(conversations, generation, sender);
     stream->cid_known = true;
-    if (cid.size == 0)
-        return;
     stream->cid.size = (uint8_t)cid.size;
-    memcpy(stream->cid.bytes, cid.data, cid.size);
-    conversations->cid_sizes[sender][cid.size] = true;
-    index_put(&conversations->by_cid[sender], &stream->by_cid, generation, stream->cid.bytes,
-              cid.size);
+    if (cid.size > 0)
+        memcpy(stream->cid.bytes, cid.data, cid.size);
+    add_space(conversations, generation, sender, cid, 0);
 }
 
-struct generation *conversations_find_cid(const struct conversations *conversations,
-                                          enum sender sender, struct bytes rest)
+struct traced_space *conversations_add_unknown_cid(struct conversations *conversations,
+                                                   struct generation *generation,
+                                                   enum sender sender, struct bytes cid)
 {
-    struct generation *generation = NULL;
-    for (size_t size = MIN(rest.size, (size_t)CID_MAX); size > 0 && !generation; size--)
+    struct record_stream *stream = &generation->streams[sender];
+    const struct traced_space *each;
+    size_t count;
+    LL_COUNT(stream->spaces, each, count);
+    if (count >= UNKNOWN_SPACES_MAX)
+        remove_first_space(conversations, stream, sender);
+    return add_space(conversations, generation, sender, cid, 0);
+}
+
+void conversations_extend_pool(struct conversations *conversations,
+                               const struct traced_space *space)
+{
+    struct generation *generation = space->generation;
+    unsigned wanted = MIN(space->index + (unsigned)POOL_SPACES_AHEAD, (unsigned)UINT8_MAX);
+    struct path_cid_secret secret;
+    if (generation->pool_size >= wanted || !generation_has_pool(generation) ||
+        !path_cid_secret_init(&secret, &generation->source))
+        return;
+    struct path_cids cids;
+    while (generation->pool_size < wanted &&
+           path_cids_derive(&secret, (uint8_t)(generation->pool_size + 1), &cids)) {
+        generation->pool_size++;
+        for (enum sender sender = SENT_BY_CLIENT; sender <= SENT_BY_SERVER; sender++)
+            add_space(conversations, generation, sender,
+                      (struct bytes){cids.by_sender[sender], generation->streams[sender].cid.size},
+                      generation->pool_size);
+    }
+    OPENSSL_cleanse(&secret, sizeof secret);
+}
+
+struct traced_space *conversations_find_cid(const struct conversations *conversations,
+                                            enum sender sender, struct bytes rest)
+{
+    struct traced_space *space = NULL;
+    for (size_t size = MIN(rest.size, (size_t)CID_MAX); size > 0 && !space; size--)
         if (conversations->cid_sizes[sender][size])
-            generation = index_get(conversations->by_cid[sender], rest.data, size);
-    return generation;
+            space = index_get(conversations->by_cid[sender], rest.data, size);
+    return space;
+}
+
+struct record_numbers *conversations_numbers(struct conversations *conversations,
+                                             struct traced_space *space)
+{
+    if (!space->numbers)
+        space->numbers = allocate(conversations, sizeof *space->numbers);
+    return space->numbers;
+}
+
+struct packet_history *conversations_history(struct conversations *conversations,
+                                             struct direction_stats *stats)
+{
+    if (!stats->history)
+        stats->history = allocate(conversations, sizeof *stats->history);
+    return stats->history;
 }

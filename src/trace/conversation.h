@@ -20,6 +20,11 @@ struct path_traffic {
     size_t large_size;
     unsigned burst; /* how many of that size came close together */
     size_t mtu;     /* the largest probe that was answered */
+    uint64_t retransmitted;
+    bool left;      /* its data has been here, and has moved on */
+    bool undated;   /* its earlier records here went to another flow, so a move has no known time */
+    bool probed;    /* the capacity of this direction was measured */
+    uint16_t train; /* the serial with which that last began */
 };
 
 /* A path, as far as the capture shows it. */
@@ -42,15 +47,23 @@ struct traced_path {
 struct direction_stats {
     struct traced_path *path; /* where it sends its data; NULL before the first */
     usec_t used_at;           /* when it last did */
-    uint64_t serial;          /* the generation and the number of that record */
+    uint64_t serial;          /* the generation, the space and the number of that record */
+    uint64_t space;
     uint64_t sequence;
     uint64_t moves;
     usec_t longest_gap;
     uint64_t records;
     uint64_t bytes;
-    uint64_t packets;
-    uint64_t settings;      /* messages that ask for them or carry them */
-    uint64_t not_decrypted; /* data records of an inner layer that cannot be decrypted */
+    uint64_t missing; /* these two are sums over its number spaces */
+    uint64_t reordered;
+    uint64_t packets; /* each once, however often it was sent */
+    uint64_t retransmitted;
+    struct packet_history *history; /* NULL before the first numbered packet */
+    uint64_t acks;
+    uint64_t rate_reports;
+    uint64_t capacity_probes; /* or the answers to them */
+    uint64_t settings;        /* messages that ask for them or carry them */
+    uint64_t not_decrypted;   /* data records of an inner layer that cannot be decrypted */
     uint64_t fragments;
     struct reassembly reassembly;
     size_t largest; /* as an IP packet of its own */
@@ -62,12 +75,15 @@ struct conversation {
     struct index_entry by_instance;
     bool hello_seen; /* a whole ClientHello */
     bool closed;
+    bool announced;    /* the client has marked a path as active, */
+    uint16_t switches; /* and this was the newest count of its switches */
     usec_t began_at;
     usec_t heard_at;
     struct generation *generations; /* newest first */
     struct traced_path *paths;      /* oldest first */
     struct direction_stats directions[SENDERS];
     uint64_t path_count; /* these count the evicted ones too */
+    uint64_t space_count;
     uint64_t hellos;
     uint64_t handshakes;
     uint64_t rekeys;
@@ -89,7 +105,7 @@ struct conversations {
     struct index_entry *by_instance;     /* conversations */
     struct index_entry *by_ends;         /* paths */
     struct index_entry *by_random;       /* generations */
-    struct index_entry *by_cid[SENDERS]; /* generations */
+    struct index_entry *by_cid[SENDERS]; /* number spaces */
     bool cid_sizes[SENDERS][CID_MAX + 1];
 };
 
@@ -125,7 +141,22 @@ struct generation *conversation_generation(const struct conversation *conversati
 void conversations_set_cid(struct conversations *conversations, struct generation *generation,
                            enum sender sender, struct bytes cid);
 
-/* The generation whose CID `rest` begins with, or NULL. A record does not give the length of its
- * CID. */
-struct generation *conversations_find_cid(const struct conversations *conversations,
-                                          enum sender sender, struct bytes rest);
+/* Adds a space for a CID that no handshake in the capture explains. NULL without memory. */
+struct traced_space *conversations_add_unknown_cid(struct conversations *conversations,
+                                                   struct generation *generation,
+                                                   enum sender sender, struct bytes cid);
+
+/* A record of this space is authentic. Derives the CIDs that its pool may bring next. */
+void conversations_extend_pool(struct conversations *conversations,
+                               const struct traced_space *space);
+
+/* The space whose CID `rest` begins with, or NULL. A record does not give the length of its CID. */
+struct traced_space *conversations_find_cid(const struct conversations *conversations,
+                                            enum sender sender, struct bytes rest);
+
+/* These make the space's `numbers` and the direction's `history`, if need be. NULL without memory.
+ */
+struct record_numbers *conversations_numbers(struct conversations *conversations,
+                                             struct traced_space *space);
+struct packet_history *conversations_history(struct conversations *conversations,
+                                             struct direction_stats *stats);

@@ -2,6 +2,7 @@
 #include "generation.h"
 
 #include <openssl/sha.h>
+#include <stdio.h>
 
 enum { USUAL_TAG_SIZE = 16, RECORD_NUMBER_OFFSET = 3, RECORD_NUMBER_SIZE = 8 };
 
@@ -71,7 +72,31 @@ void generation_count_turn(struct generation *generation, enum sender sender)
     generation->turns += generation_in_inner_handshakes(generation) && sender == next;
 }
 
-bool stream_accept(struct record_stream *stream, uint64_t sequence)
+static bool fits_pool(const struct cid *cid)
 {
-    return replay_window_accept(&stream->recent, sequence);
+    return cid->size >= PATH_CID_MIN && cid->size <= PATH_CID_MAX;
+}
+
+bool generation_has_pool(const struct generation *generation)
+{
+    return generation->decrypted && generation->features.tunnel_version >= TUNNEL_VERSION_PATHS &&
+           fits_pool(&generation->streams[SENT_BY_CLIENT].cid) &&
+           fits_pool(&generation->streams[SENT_BY_SERVER].cid);
+}
+
+struct traced_space *stream_space(const struct record_stream *stream, struct bytes cid)
+{
+    struct traced_space *space = stream->spaces;
+    while (space && (space->cid_size != cid.size ||
+                     (cid.size > 0 && memcmp(space->cid, cid.data, cid.size) != 0)))
+        space = space->next;
+    return space;
+}
+
+struct cid_text cid_text(struct bytes cid)
+{
+    struct cid_text out = {""};
+    for (size_t i = 0; i < cid.size; i++)
+        snprintf(out.text + 2 * i, 3, "%02x", cid.data[i]);
+    return out;
 }

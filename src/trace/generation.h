@@ -5,10 +5,11 @@
 
 #include "index.h"
 #include "keylog.h"
+#include "numbering.h"
 
 #include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/extension.h"
-#include "dtlsvpn/dtls/replay.h"
+#include "dtlsvpn/dtls/path_cid.h"
 
 enum { SENDERS = 2 };
 
@@ -22,13 +23,38 @@ static inline const char *sender_name(enum sender sender)
     return sender == SENT_BY_CLIENT ? "client" : "server";
 }
 
+/* One sender's half of a number space: its records under one CID, or under none. */
+struct traced_space {
+    struct generation *generation;
+    uint64_t id;   /* unique in its connection */
+    uint8_t index; /* in the pool; 0 for the handshake's CID, and for one that nothing explains */
+    uint64_t path; /* where it was first heard */
+    struct record_numbers *numbers; /* NULL until then */
+    uint64_t reordered;
+    struct index_entry by_cid;
+    struct traced_space *next;
+    uint8_t cid_size;
+    uint8_t cid[];
+};
+
+static inline struct bytes space_cid(const struct traced_space *space)
+{
+    return (struct bytes){space->cid, space->cid_size};
+}
+
+struct cid_text {
+    char text[2 * CID_MAX + 1];
+};
+
+/* In hexadecimal. */
+struct cid_text cid_text(struct bytes cid);
+
 /* The records that one end sends. */
 struct record_stream {
     bool cid_known;
-    struct cid cid; /* that they carry; their receiver chose it */
-    struct index_entry by_cid;
+    struct cid cid; /* the handshake's; their receiver chose it */
     struct record_key key;
-    struct replay_window recent;
+    struct traced_space *spaces; /* oldest first */
 };
 
 struct generation {
@@ -45,6 +71,7 @@ struct generation {
     uint16_t suite_code;
     uint8_t client_layers; /* that the client expects; the server's count is in `features` */
     unsigned turns;        /* runs of protected records from one end, while they matter */
+    uint8_t pool_size;     /* number spaces whose CIDs have been derived */
     struct features features;
     struct key_source source;
     struct index_entry by_random;
@@ -86,5 +113,8 @@ void generation_count_turn(struct generation *generation, enum sender sender);
 /* Whether the inner layers' handshakes must still be under way. That is known without any key. */
 bool generation_in_inner_handshakes(const struct generation *generation);
 
-/* False for a sequence number that was seen before. */
-bool stream_accept(struct record_stream *stream, uint64_t sequence);
+/* Whether the handshake has issued a pool of CIDs, and the secret to derive them is known. */
+bool generation_has_pool(const struct generation *generation);
+
+/* NULL if the stream has no space with this CID. */
+struct traced_space *stream_space(const struct record_stream *stream, struct bytes cid);

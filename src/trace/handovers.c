@@ -9,7 +9,10 @@ enum {
     HEARTBEAT_SIZE = HEARTBEAT_OVERHEAD + HEARTBEAT_PAYLOAD_SIZE,
     FINISHED_SIZE = 12 + 12,                   /* the handshake header and the verify data */
     PROBE_PACKET_MIN = 576 - SUITE_BLOCK_SIZE, /* CBC rounds a probe down */
-    BURST_RECORDS = 3,                         /* a queue may well bunch two probes */
+    RATE_REPORT_SIZE = 1 + FIELD_OVERHEAD + 7,
+    BARE_CAPACITY_PROBE_SIZE = CAPACITY_PROBE_OVERHEAD - FIELD_OVERHEAD,
+    PADDED_CAPACITY_PROBE_SIZE = CAPACITY_PROBE_OVERHEAD + CAPACITY_PROBE_PADDING,
+    BURST_RECORDS = 3, /* a queue may well bunch two probes */
 };
 
 /* An MTU search repeats a size only after a timeout, which is longer than this. */
@@ -62,6 +65,21 @@ static bool may_hold(const struct seen_record *seen, size_t content_size)
     return generation_may_hold(seen->generation, &seen->captured, content_size);
 }
 
+static bool may_travel_on_standby(const struct seen_record *seen)
+{
+    static const size_t sizes[] = {HEARTBEAT_SIZE,
+                                   FINISHED_SIZE,
+                                   ROUTABILITY_SIZE,
+                                   ALERT_SIZE,
+                                   RATE_REPORT_SIZE,
+                                   BARE_CAPACITY_PROBE_SIZE,
+                                   PADDED_CAPACITY_PROBE_SIZE};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (may_hold(seen, sizes[i]))
+            return true;
+    return false;
+}
+
 enum evidence handovers_guess_evidence(const struct seen_record *seen, usec_t now)
 {
     const struct record_header *header = &seen->captured.record.header;
@@ -72,20 +90,31 @@ enum evidence handovers_guess_evidence(const struct seen_record *seen, usec_t no
     struct path_traffic *opposite = &seen->path->directions[sender_opposite(seen->sender)];
     if (heartbeat && opposite->run_since == opposite->large_at)
         opposite->run_since = 0; /* one large record and an answer: that was a probe */
-    if (header->sequence == 0 || heartbeat || may_hold(seen, FINISHED_SIZE) ||
-        may_hold(seen, ROUTABILITY_SIZE) || may_hold(seen, ALERT_SIZE))
+    if (header->sequence == 0 || may_travel_on_standby(seen))
         return EVIDENCE_NONE;
     return seen_size(seen) < PROBE_PACKET_MIN ? EVIDENCE_STRONG : guess_large(seen, now);
 }
 
-/* Whether its sender has since sent data that was captured earlier, on a faster path. */
-static bool is_overtaken(const struct direction_stats *stats, const struct seen_record *seen,
-                         usec_t now)
+/* Numbers of different spaces say nothing about their order. So a record on a path that its sender
+ * has left counts as an old one, until the client announces its return there. */
+static bool is_older(const struct direction_stats *stats, const struct seen_record *seen,
+                     enum evidence evidence)
 {
     uint64_t serial = seen->generation->serial;
-    bool older = serial == stats->serial ? seen->captured.record.header.sequence < stats->sequence
-                                         : serial < stats->serial;
-    return older && now - stats->used_at < REORDERING_TIME_MAX;
+    if (seen->space->id == stats->space)
+        return seen->captured.record.header.sequence < stats->sequence;
+    if (serial != stats->serial && serial > 0 && stats->serial > 0)
+        return serial < stats->serial;
+    const struct traced_path *path = seen->path;
+    return path->directions[seen->sender].left && evidence != EVIDENCE_SWITCH &&
+           path != stats->path && path != path->conversation->directions[SENT_BY_CLIENT].path;
+}
+
+/* Whether its sender has since sent data that was captured earlier, on a faster path. */
+static bool is_overtaken(const struct direction_stats *stats, const struct seen_record *seen,
+                         enum evidence evidence, usec_t now)
+{
+    return is_older(stats, seen, evidence) && now - stats->used_at < REORDERING_TIME_MAX;
 }
 
 static void report_move(struct tracer *tracer, const struct seen_record *seen, usec_t gap)
@@ -116,24 +145,28 @@ void handovers_update(struct tracer *tracer, const struct seen_record *seen, enu
     struct traced_path *path = seen->path;
     struct direction_stats *stats = &path->conversation->directions[seen->sender];
     struct path_traffic *direction = &path->directions[seen->sender];
-    bool newest = seen->fresh && !is_overtaken(stats, seen, tracer->now);
+    bool newest = seen->fresh && !is_overtaken(stats, seen, evidence, tracer->now);
 
     if (path != stats->path) {
         if (direction->run_since <= stats->used_at)
             direction->run_since = tracer->now;
         if (evidence == EVIDENCE_WEAK || !newest)
             return;
-        if (stats->path) {
+        if (stats->path)
+            stats->path->directions[seen->sender].left = true;
+        if (stats->path && !direction->undated) {
             usec_t gap = direction->run_since - stats->used_at;
             report_move(tracer, seen, gap);
             stats->moves++;
             stats->longest_gap = later(stats->longest_gap, gap);
         }
+        direction->undated = false;
         stats->path = path;
     }
     if (newest) {
         stats->used_at = tracer->now;
         stats->serial = seen->generation->serial;
+        stats->space = seen->space->id;
         stats->sequence = seen->captured.record.header.sequence;
     }
 }

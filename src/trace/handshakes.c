@@ -13,10 +13,6 @@ struct suite_text {
     char text[48];
 };
 
-struct cid_text {
-    char text[2 * CID_MAX + 1];
-};
-
 /* Marks as incomplete a hello whose extensions are cut off or invalid. */
 static bool read_hello(const struct captured_record *captured, enum handshake_type type,
                        struct hello *hello, struct extensions *extensions)
@@ -55,6 +51,16 @@ static struct conversation *conversation_for_hello(struct tracer *tracer, const 
     return conversation;
 }
 
+/* A client that has lost its connection may number its packets anew, under the same instance. */
+static void expect_ids(struct conversation *conversation, const struct packet_ids *first)
+{
+    const uint32_t ids[] = {
+        [SENT_BY_CLIENT] = first->to_server, [SENT_BY_SERVER] = first->to_client};
+    for (size_t i = 0; i < SENDERS; i++)
+        if (conversation->directions[i].history)
+            packet_history_expect(conversation->directions[i].history, ids[i]);
+}
+
 static struct generation *begin(struct tracer *tracer, const struct ends *ends,
                                 const struct hello *hello, const struct extensions *offer)
 {
@@ -69,6 +75,8 @@ static struct generation *begin(struct tracer *tracer, const struct ends *ends,
         return NULL;
     generation->rekey = conversation->directions[SENT_BY_CLIENT].path ||
                         conversation->directions[SENT_BY_SERVER].path;
+    if (offer->features.tunnel_version >= TUNNEL_VERSION_PATHS)
+        expect_ids(conversation, &offer->features.first_ids);
     generation->client_layers = offer->features.layer_count;
     memcpy(generation->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
     index_put(&conversations->by_random, &generation->by_random, generation,
@@ -199,19 +207,16 @@ void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen
     }
 }
 
-static struct cid_text cid_text(const struct record_stream *stream)
+static struct cid_text stream_cid_text(const struct record_stream *stream)
 {
-    struct cid_text out = {"none"};
-    for (size_t i = 0; i < stream->cid.size; i++)
-        snprintf(out.text + 2 * i, 3, "%02x", stream->cid.bytes[i]);
-    return stream->cid_known ? out : (struct cid_text){"unknown"};
+    if (!stream->cid_known)
+        return (struct cid_text){"unknown"};
+    return stream->cid.size > 0 ? cid_text(cid_bytes(&stream->cid)) : (struct cid_text){"none"};
 }
 
 static json_t *cid_json(const struct record_stream *stream)
 {
-    if (!stream->cid_known)
-        return json_null();
-    return json_string(stream->cid.size > 0 ? cid_text(stream).text : "");
+    return stream->cid_known ? json_string(cid_text(cid_bytes(&stream->cid)).text) : json_null();
 }
 
 static struct suite_text suite_text(const struct generation *generation)
@@ -281,7 +286,8 @@ static void complete_outermost(struct tracer *tracer, const struct seen_record *
                    generation->rekey ? "keys renewed" : "handshake done", duration,
                    suite_text(generation).text);
     timeline_detail(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
-                    cid_text(up).text, cid_text(down).text, missing_keys_note(tracer, generation));
+                    stream_cid_text(up).text, stream_cid_text(down).text,
+                    missing_keys_note(tracer, generation));
     describe_layers(tracer, generation);
 }
 

@@ -2,7 +2,7 @@
 #include "tracer_state.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/tunnel/message.h"
+#include "dtlsvpn/multipath/packet_number.h"
 
 /* Application data, and the innermost of the layers that were around it. */
 struct layer_payload {
@@ -28,9 +28,19 @@ enum decrypt_result layers_decrypt(struct tracer *tracer, struct generation *lay
     return result;
 }
 
-static struct direction_stats *stats_of(const struct seen_record *seen)
+bool layers_count_number(struct tracer *tracer, const struct seen_record *seen,
+                         struct traced_space *space, uint64_t sequence)
 {
-    return &seen->generation->conversation->directions[seen->sender];
+    struct record_numbers *numbers = conversations_numbers(&tracer->conversations, space);
+    if (!numbers)
+        return false;
+    if (numbers->count == 0)
+        space->path = seen->path->number;
+    uint64_t missing = record_numbers_missing(numbers);
+    bool fresh = record_numbers_add(numbers, sequence);
+    if (space->generation->layer == 0)
+        seen_stats(seen)->missing += record_numbers_missing(numbers) - missing;
+    return fresh;
 }
 
 static bool holds(const struct layer_payload *payload, enum data_kind kind)
@@ -41,14 +51,15 @@ static bool holds(const struct layer_payload *payload, enum data_kind kind)
 /* Takes a record that was inside another. If it is new and holds data, that becomes the payload,
  * which is empty otherwise. */
 static void decrypt_inner(struct tracer *tracer, const struct seen_record *seen,
-                          struct generation *layer, const struct captured_record *captured,
+                          struct traced_space *space, const struct captured_record *captured,
                           struct layer_payload *payload)
 {
+    struct generation *layer = space->generation;
     const struct record_header *header = &captured->record.header;
     struct plaintext plaintext;
     enum decrypt_result result = layers_decrypt(tracer, layer, seen->sender, captured, &plaintext);
     *payload = (struct layer_payload){.layer = layer};
-    if (result == RECORD_FORGED || !stream_accept(&layer->streams[seen->sender], header->sequence))
+    if (result == RECORD_FORGED || !layers_count_number(tracer, seen, space, header->sequence))
         return;
 
     bool decrypted = result == RECORD_DECRYPTED;
@@ -56,14 +67,14 @@ static void decrypt_inner(struct tracer *tracer, const struct seen_record *seen,
     if (decrypted && plaintext.type == CONTENT_DATA)
         payload->content = plaintext.content;
     else if (!decrypted && header->type == CONTENT_DATA)
-        stats_of(seen)->not_decrypted++;
+        seen_stats(seen)->not_decrypted++;
 }
 
 /* Fragments make up a record of the outermost layer, possibly under older keys than theirs. */
 static void reassemble(struct tracer *tracer, const struct seen_record *seen,
                        const struct fragment *fragment, struct layer_payload *payload)
 {
-    struct direction_stats *stats = stats_of(seen);
+    struct direction_stats *stats = seen_stats(seen);
     struct span whole =
         conversation_add_fragment(&tracer->conversations, stats, fragment, tracer->now);
     stats->fragments++;
@@ -73,10 +84,10 @@ static void reassemble(struct tracer *tracer, const struct seen_record *seen,
     if (!record_read(&whole, seen->captured.record.header.cid.size, &captured.record))
         return;
     captured.body_captured = captured.record.body.size;
-    struct generation *generation =
+    struct traced_space *space =
         conversations_find_cid(&tracer->conversations, seen->sender, captured.record.header.cid);
-    if (generation && generation->conversation == seen->generation->conversation)
-        decrypt_inner(tracer, seen, generation, &captured, payload);
+    if (space && space->generation->conversation == seen->generation->conversation)
+        decrypt_inner(tracer, seen, space, &captured, payload);
 }
 
 /* As for dtlsvpnd, a payload holds any unencrypted records and then at most one that is protected.
@@ -94,35 +105,62 @@ static bool take_inner_layer(struct tracer *tracer, const struct seen_record *se
             continue;
         }
         bool data = captured.record.header.type == CONTENT_DATA;
-        if (outer->inner)
-            decrypt_inner(tracer, seen, outer->inner, &captured, payload);
+        struct traced_space *space =
+            outer->inner ? outer->inner->streams[seen->sender].spaces : NULL;
+        if (space)
+            decrypt_inner(tracer, seen, space, &captured, payload);
         else
-            stats_of(seen)->not_decrypted += data;
+            seen_stats(seen)->not_decrypted += data;
         return data;
     }
     return false;
 }
 
-static void count_innermost(struct direction_stats *stats, const struct layer_payload *payload)
+static void count_numbered_packet(struct tracer *tracer, const struct seen_record *seen,
+                                  struct bytes content)
 {
-    struct message message;
-    if (holds(payload, DATA_IPV4) || holds(payload, DATA_IPV6))
+    struct direction_stats *stats = seen_stats(seen);
+    struct reader reader = reader_of(content);
+    struct packet_number number = packet_number_read(&reader);
+    if (reader.failed || reader.left == 0)
+        return;
+    struct packet_history *history = conversations_history(&tracer->conversations, stats);
+    if (!history || packet_history_add(history, number.id)) {
         stats->packets++;
-    else if (message_read(span_bytes(payload->content), &message))
+    } else {
+        stats->retransmitted++;
+        seen->path->directions[seen->sender].retransmitted++;
+    }
+}
+
+static void count_innermost(struct tracer *tracer, const struct seen_record *seen,
+                            const struct layer_payload *payload)
+{
+    struct direction_stats *stats = seen_stats(seen);
+    struct bytes content = span_bytes(payload->content);
+    struct message message;
+    if (content.size > 0 && is_numbered_packet(content.data[0]))
+        count_numbered_packet(tracer, seen, content);
+    else if (holds(payload, DATA_IPV4) || holds(payload, DATA_IPV6))
+        stats->packets++;
+    else if (message_read(content, &message))
         stats->settings +=
             message.type == MESSAGE_SETTINGS_WANTED || message.type == MESSAGE_SETTINGS;
 }
 
-bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, struct span content)
+enum evidence layers_take_data(struct tracer *tracer, const struct seen_record *seen,
+                               struct span content)
 {
     struct layer_payload payload = {seen->generation, content};
     struct message message;
     if (message_read(span_bytes(content), &message) && message.type == MESSAGE_FRAGMENT)
         reassemble(tracer, seen, &message.fragment, &payload);
+    if (message_read(span_bytes(payload.content), &message) && message.type >= MESSAGE_ACK)
+        return path_messages_take(tracer, seen, &message);
     while (holds(&payload, DATA_INNER_LAYER))
         if (!take_inner_layer(tracer, seen, &payload))
-            return false;
+            return EVIDENCE_NONE;
     if (payload.layer->layer + 1 >= seen->generation->features.layer_count)
-        count_innermost(stats_of(seen), &payload);
-    return true;
+        count_innermost(tracer, seen, &payload);
+    return EVIDENCE_STRONG;
 }

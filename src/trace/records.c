@@ -1,25 +1,34 @@
 /* Finds the connection of each protected record, decrypts it if it can, and dispatches it. */
 #include "tracer_state.h"
 
-static struct conversation *add_conversation_under_way(struct tracer *tracer)
+#include "dtlsvpn/dtls/session.h"
+
+/* Only the further paths of a connection number their records outside the first slice. */
+static struct conversation *add_conversation_under_way(struct tracer *tracer,
+                                                       const struct seen_record *seen)
 {
     struct conversation *conversation = conversation_add(&tracer->conversations, tracer->now);
+    bool further = seen->captured.record.header.sequence >> SLICE_BITS != 0;
     if (conversation)
         timeline_event(&tracer->timeline, heading_now(tracer, conversation, "under-way"),
-                       json_object(), "a connection is under way; the capture lacks its handshake");
+                       json_pack("{sb}", "further_path", further), "%s",
+                       further ? "a further path of some connection: it has CIDs of its own, and "
+                                 "only the keys and the handshake tell whose"
+                               : "a connection is under way; the capture lacks its handshake");
     return conversation;
 }
 
 /* A record with an unknown CID, or none, belongs to the connection that last used its path. All
- * keys whose handshake was missed share one generation, so that they push out no others. */
-static struct generation *generation_by_path(struct tracer *tracer, const struct seen_record *seen)
+ * CIDs that no handshake explains share one generation, so that they push out no others. */
+static struct traced_space *space_by_path(struct tracer *tracer, const struct seen_record *seen)
 {
     struct conversations *conversations = &tracer->conversations;
+    enum sender sender = seen->sender;
     struct bytes cid = seen->captured.record.header.cid;
     const struct traced_path *path =
         index_get(conversations->by_ends, &seen->ends, sizeof seen->ends);
     struct conversation *conversation =
-        path ? path->conversation : add_conversation_under_way(tracer);
+        path ? path->conversation : add_conversation_under_way(tracer, seen);
     if (!conversation)
         return NULL;
 
@@ -27,29 +36,33 @@ static struct generation *generation_by_path(struct tracer *tracer, const struct
         path ? conversation_generation(conversation, path->generation) : NULL;
     if (!generation)
         generation = conversation->generations;
-    if (generation && generation->streams[seen->sender].cid_known) {
-        if (cid_is(&generation->streams[seen->sender].cid, cid))
-            return generation;
-        generation = conversation_generation(conversation, 0);
-    }
+    if (generation && generation->serial > 0 && !generation->streams[sender].cid_known)
+        conversations_set_cid(conversations, generation, sender, cid);
+    struct traced_space *space =
+        generation ? stream_space(&generation->streams[sender], cid) : NULL;
+    if (space)
+        return space;
+
+    generation = conversation_generation(conversation, 0);
     if (!generation)
         generation = conversation_add_generation(conversations, conversation, 0, tracer->now);
-    if (generation)
-        conversations_set_cid(conversations, generation, seen->sender, cid);
-    return generation;
+    if (!generation)
+        return NULL;
+    space = stream_space(&generation->streams[sender], cid);
+    return space ? space : conversations_add_unknown_cid(conversations, generation, sender, cid);
 }
 
 /* Inner handshakes are data too. But a client may run them on several paths, and has not moved. */
 static enum evidence take_data(struct tracer *tracer, const struct seen_record *seen,
                                struct span content)
 {
-    if ((seen->fresh && !layers_take_data(tracer, seen, content)) ||
-        generation_in_inner_handshakes(seen->generation))
+    enum evidence evidence = seen->fresh ? layers_take_data(tracer, seen, content) : EVIDENCE_WEAK;
+    if (evidence == EVIDENCE_NONE || generation_in_inner_handshakes(seen->generation))
         return EVIDENCE_NONE;
     struct path_traffic *direction = &seen->path->directions[seen->sender];
     if (direction->first_data_at == 0)
         direction->first_data_at = tracer->now;
-    return EVIDENCE_STRONG;
+    return evidence;
 }
 
 static enum evidence take_control(struct tracer *tracer, const struct seen_record *seen,
@@ -75,6 +88,9 @@ static void count_record(const struct seen_record *seen, bool decrypted)
         return;
     }
     conversation->decrypted += decrypted;
+    bool overtaken = seen->captured.record.header.sequence + 1 < seen->space->numbers->window.end;
+    seen->space->reordered += overtaken;
+    stats->reordered += overtaken;
     stats->records++;
     stats->bytes += seen->captured.record.whole.size;
     stats->largest = MAX(stats->largest, seen_size(seen));
@@ -82,11 +98,11 @@ static void count_record(const struct seen_record *seen, bool decrypted)
 
 void records_take(struct tracer *tracer, struct seen_record *seen)
 {
-    if (!seen->generation)
-        seen->generation = generation_by_path(tracer, seen);
-    struct generation *generation = seen->generation;
-    if (!generation)
+    if (!seen->space)
+        seen->space = space_by_path(tracer, seen);
+    if (!seen->space)
         return;
+    struct generation *generation = seen->generation = seen->space->generation;
 
     struct plaintext plaintext;
     enum decrypt_result result =
@@ -95,8 +111,10 @@ void records_take(struct tracer *tracer, struct seen_record *seen)
         return;
 
     bool decrypted = result == RECORD_DECRYPTED;
+    if (decrypted)
+        conversations_extend_pool(&tracer->conversations, seen->space);
     seen->fresh =
-        stream_accept(&generation->streams[seen->sender], seen->captured.record.header.sequence);
+        layers_count_number(tracer, seen, seen->space, seen->captured.record.header.sequence);
     count_record(seen, decrypted);
     if (seen->fresh) {
         generation_count_turn(generation, seen->sender);

@@ -130,6 +130,19 @@ static void take_response(struct tracer *tracer, const struct seen_record *seen,
     close_request(tracer, request, outcome);
 }
 
+/* Our client also sends heartbeats on standby paths, and says which kind each is. */
+static enum evidence take_clients_mark(struct conversation *conversation,
+                                       const struct heartbeat_payload *fields)
+{
+    if (!fields->active)
+        return EVIDENCE_NONE;
+    if (conversation->announced && (int16_t)(fields->switches - conversation->switches) <= 0)
+        return EVIDENCE_STRONG;
+    conversation->announced = true;
+    conversation->switches = fields->switches;
+    return EVIDENCE_SWITCH;
+}
+
 enum evidence round_trips_take_heartbeat(struct tracer *tracer, const struct seen_record *seen,
                                          struct bytes content)
 {
@@ -150,8 +163,9 @@ enum evidence round_trips_take_heartbeat(struct tracer *tracer, const struct see
     bool probe =
         ours ? fields.probe_size > 0 : content.size - heartbeat.payload.size > PROBE_PADDING;
     add_request(tracer, seen, probe ? REQUEST_PROBE : REQUEST_HEARTBEAT, key);
-    /* Only our client sends heartbeats on standby paths, and it says when it does. */
-    return ours && requester == SENT_BY_CLIENT && !fields.active ? EVIDENCE_NONE : EVIDENCE_STRONG;
+    return ours && requester == SENT_BY_CLIENT
+               ? take_clients_mark(seen->generation->conversation, &fields)
+               : EVIDENCE_STRONG;
 }
 
 void round_trips_take_routability(struct tracer *tracer, const struct seen_record *seen,

@@ -10,7 +10,8 @@ static json_t *count_json(uint64_t count)
 
 static json_t *path_direction_json(const struct path_traffic *direction)
 {
-    return json_pack("{so so so}", "records", count_json(direction->records), "first_data",
+    return json_pack("{so so so so}", "records", count_json(direction->records), "retransmitted",
+                     count_json(direction->retransmitted), "first_data",
                      timeline_instant(direction->first_data_at), "mtu",
                      direction->mtu > 0 ? count_json(direction->mtu) : json_null());
 }
@@ -33,18 +34,68 @@ static json_t *paths_json(const struct conversation *conversation)
 
 static json_t *direction_json(const struct direction_stats *stats)
 {
-    return json_pack("{so so so so so so so so sf}", "records", count_json(stats->records), "bytes",
-                     count_json(stats->bytes), "largest", count_json(stats->largest), "packets",
-                     count_json(stats->packets), "settings", count_json(stats->settings), "sealed",
-                     count_json(stats->not_decrypted), "pieces", count_json(stats->fragments),
-                     "moves", count_json(stats->moves), "longest_gap_ms",
-                     milliseconds(stats->longest_gap));
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        {"records", stats->records},
+        {"bytes", stats->bytes},
+        {"largest", stats->largest},
+        {"missing", stats->missing},
+        {"reordered", stats->reordered},
+        {"packets", stats->packets},
+        {"retransmitted", stats->retransmitted},
+        {"acks", stats->acks},
+        {"rate_reports", stats->rate_reports},
+        {"capacity_probes", stats->capacity_probes},
+        {"settings", stats->settings},
+        {"sealed", stats->not_decrypted},
+        {"pieces", stats->fragments},
+        {"moves", stats->moves},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        json_object_set_new(object, counts[i].name, count_json(counts[i].value));
+    json_object_set_new(object, "longest_gap_ms", json_real(milliseconds(stats->longest_gap)));
+    return object;
+}
+
+typedef void space_visitor(void *context, const struct traced_space *space, enum sender sender);
+
+/* Those that were heard, under the oldest keys first. */
+static void visit_spaces(const struct conversation *conversation, space_visitor *visit,
+                         void *context)
+{
+    const struct generation *newest = conversation->generations;
+    for (const struct generation *each = newest ? newest->prev : NULL; each;
+         each = each == newest ? NULL : each->prev)
+        for (enum sender sender = SENT_BY_CLIENT; sender <= SENT_BY_SERVER; sender++)
+            for (const struct traced_space *space = each->streams[sender].spaces; space;
+                 space = space->next)
+                if (space->numbers)
+                    visit(context, space, sender);
+}
+
+static void append_space(void *array, const struct traced_space *space, enum sender sender)
+{
+    const struct record_numbers *numbers = space->numbers;
+    json_array_append_new(
+        array,
+        json_pack("{ss ss so so so so so so so}", "sender", sender_name(sender), "cid",
+                  cid_text(space_cid(space)).text, "index",
+                  space->generation->serial > 0 ? count_json(space->index) : json_null(), "path",
+                  count_json(space->path), "lowest", count_json(numbers->lowest), "highest",
+                  count_json(numbers->window.end - 1), "records", count_json(numbers->count),
+                  "missing", count_json(record_numbers_missing(numbers)), "reordered",
+                  count_json(space->reordered)));
 }
 
 static json_t *conversation_json(const struct conversation *conversation)
 {
+    json_t *spaces = json_array();
+    visit_spaces(conversation, append_space, spaces);
     return json_pack(
-        "{so so so so so sb so so so so so so so so so so}", "first",
+        "{so so so so so sb so so so so so so so so so so so}", "first",
         timeline_instant(conversation->began_at), "last", timeline_instant(conversation->heard_at),
         "hellos", count_json(conversation->hellos), "handshakes",
         count_json(conversation->handshakes), "renewals", count_json(conversation->rekeys),
@@ -55,7 +106,7 @@ static json_t *conversation_json(const struct conversation *conversation)
         count_json(conversation->may_fragment), "up",
         direction_json(&conversation->directions[SENT_BY_CLIENT]), "down",
         direction_json(&conversation->directions[SENT_BY_SERVER]), "paths",
-        paths_json(conversation));
+        paths_json(conversation), "spaces", spaces);
 }
 
 static void describe_direction(struct tracer *tracer, const struct conversation *conversation,
@@ -76,6 +127,27 @@ static void describe_direction(struct tracer *tracer, const struct conversation 
                         "    inside: %" PRIu64 " packet%s, %" PRIu64 " settings message%s",
                         stats->packets, plural(stats->packets), stats->settings,
                         plural(stats->settings));
+    if (stats->retransmitted + stats->acks + stats->rate_reports + stats->capacity_probes > 0)
+        timeline_detail(&tracer->timeline, tracer->now,
+                        "    also: %" PRIu64 " retransmission%s, %" PRIu64 " ack%s, %" PRIu64
+                        " rate report%s, %" PRIu64 " capacity %s%s",
+                        stats->retransmitted, plural(stats->retransmitted), stats->acks,
+                        plural(stats->acks), stats->rate_reports, plural(stats->rate_reports),
+                        stats->capacity_probes, sender == SENT_BY_CLIENT ? "probe" : "answer",
+                        plural(stats->capacity_probes));
+}
+
+static void describe_gaps(void *context, const struct traced_space *space, enum sender sender)
+{
+    struct tracer *tracer = context;
+    uint64_t missing = record_numbers_missing(space->numbers);
+    if (missing + space->reordered > 0)
+        timeline_detail(&tracer->timeline, tracer->now,
+                        "  %s's records from path %" PRIu64 "%s%s: %" PRIu64 " seen, %" PRIu64
+                        " missing, %" PRIu64 " reordered",
+                        sender_name(sender), space->path, space->cid_size > 0 ? ", CID " : "",
+                        cid_text(space_cid(space)).text, space->numbers->count, missing,
+                        space->reordered);
 }
 
 static void describe_path(struct tracer *tracer, const struct traced_path *path)
@@ -118,6 +190,7 @@ void summary_of_conversation(struct tracer *tracer, const struct conversation *c
     describe_direction(tracer, conversation, SENT_BY_SERVER);
     for (const struct traced_path *path = conversation->paths; path; path = path->next)
         describe_path(tracer, path);
+    visit_spaces(conversation, describe_gaps, tracer);
     print_if_nonzero(tracer, "handshakes that renewed the keys", conversation->rekeys);
     print_if_nonzero(tracer, "handshakes not completed",
                      conversation->hellos - conversation->handshakes);

@@ -42,13 +42,14 @@ static bool read_record(const struct tracer *tracer, struct span *rest, size_t c
 {
     enum sender sender = seen->sender;
     seen->generation = NULL;
+    seen->space = NULL;
     if (rest->data[0] == CONTENT_CID)
-        seen->generation =
+        seen->space =
             conversations_find_cid(&tracer->conversations, sender,
                                    (struct bytes){rest->data + CID_OFFSET, captured - CID_OFFSET});
     size_t cid_size = sender == SENT_BY_CLIENT ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
-    if (seen->generation)
-        cid_size = seen->generation->streams[sender].cid.size;
+    if (seen->space)
+        cid_size = seen->space->cid_size;
 
     struct record *record = &seen->captured.record;
     if (!record_read(rest, cid_size, record))

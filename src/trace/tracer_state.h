@@ -7,6 +7,8 @@
 #include "timeline.h"
 #include "tracer.h"
 
+#include "dtlsvpn/tunnel/message.h"
+
 #include <inttypes.h>
 
 /* Of the whole capture. */
@@ -41,6 +43,7 @@ struct seen_record {
     size_t header_size; /* of IP and UDP */
     struct captured_record captured;
     struct generation *generation;
+    struct traced_space *space; /* of a protected record */
     struct traced_path *path;
     bool fresh; /* not a repeat */
 };
@@ -49,6 +52,11 @@ struct seen_record {
 static inline size_t seen_size(const struct seen_record *seen)
 {
     return seen->header_size + seen->captured.record.whole.size;
+}
+
+static inline struct direction_stats *seen_stats(const struct seen_record *seen)
+{
+    return &seen->generation->conversation->directions[seen->sender];
 }
 
 static inline struct heading heading_now(const struct tracer *tracer,
@@ -64,6 +72,7 @@ enum evidence {
     EVIDENCE_NONE,   /* it may travel on any path */
     EVIDENCE_WEAK,   /* data, or an MTU probe */
     EVIDENCE_STRONG, /* it travels on that path alone */
+    EVIDENCE_SWITCH, /* it is the first to announce a newer switch, to that path */
 };
 
 /* Sets the record's path, given its generation, and reports a new one. Fails without memory. */
@@ -99,19 +108,29 @@ usec_t round_trips_advance(struct tracer *tracer, usec_t now);
 /* Reports those that have no response when the capture ends. */
 void round_trips_finish(struct tracer *tracer);
 
+/* path_messages.c */
+
+/* Takes an ack, a rate report, a capacity probe or its answer. */
+enum evidence path_messages_take(struct tracer *tracer, const struct seen_record *seen,
+                                 const struct message *message);
+
 /* layers.c */
 
+/* Enters a record of any layer in its number space. False if it was seen before. */
+bool layers_count_number(struct tracer *tracer, const struct seen_record *seen,
+                         struct traced_space *space, uint64_t sequence);
 /* Decrypts a record of any layer, and reports a wrong secret or counts a forgery. */
 enum decrypt_result layers_decrypt(struct tracer *tracer, struct generation *layer,
                                    enum sender sender, const struct captured_record *captured,
                                    struct plaintext *plaintext);
 /* Takes the application data of a new record, and decrypts inner layers as far as the keys reach.
- * False if it turns out to be an inner layer's handshake or alert. */
-bool layers_take_data(struct tracer *tracer, const struct seen_record *seen, struct span content);
+ * An inner layer's handshake or alert is no evidence. */
+enum evidence layers_take_data(struct tracer *tracer, const struct seen_record *seen,
+                               struct span content);
 
 /* records.c */
 
-/* Takes a record of epoch 1. Its generation is set if its CID is a known one. */
+/* Takes a record of epoch 1. Its space is set if its CID is a known one. */
 void records_take(struct tracer *tracer, struct seen_record *seen);
 
 /* summary.c */

@@ -5,6 +5,7 @@
 #include "trace/capture.h"
 
 #include "dtlsvpn/config/config.h"
+#include "dtlsvpn/dtls/session.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -66,8 +67,10 @@ static void run_step(struct fixture *fixture, struct test_session *session, stru
         fixture_hello(fixture, session, sender, path);
     } else if (step == PAUSE) {
         fixture->now += MILLISECOND * number * number;
+    } else if (step == SKIP && path < SLICE_BITS) {
+        session->sequences[session->space][sender] ^= UINT64_C(1) << path;
     } else if (step == SKIP) {
-        session->sequences[sender] ^= UINT64_C(1) << path % 40;
+        session->space = (uint8_t)(path - SLICE_BITS);
     } else {
         uint8_t type = read_u8(input);
         struct bytes content = take_part(input);

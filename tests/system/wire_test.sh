@@ -57,8 +57,8 @@ test_a_handover_takes_no_handshake() {
     local no_handshake="$since | count(\"move\") >= 4 and count(\"hello\") == 0"
     hand_over
     end_captures server
-    expect shows server.pcap "$no_handshake"
-    expect shows server.pcap 'count("summary") == 1'
+    expect shows server.pcap "$no_handshake" --keylog keys
+    expect shows server.pcap 'count("summary") == 1' --keylog keys
 
     # A client that is started anew does shake hands.
     capture restart server eth0
@@ -67,7 +67,42 @@ test_a_handover_takes_no_handshake() {
     wait_for reaches client "$TUNNEL_SERVER"
     end_captures restart
     { cat server.pcap && tail -c +25 restart.pcap; } >both.pcap # without the file's header
-    expect not shows both.pcap "$no_handshake"
+    expect not shows both.pcap "$no_handshake" --keylog keys
+}
+
+# marks_of TCPDUMP-FILTER: the CIDs and the slices of record numbers that an observer without keys
+# reads there. Slice 0 is left out, since every handshake has it.
+marks_of() {
+    tcpdump -Z root -r server.pcap -w part.pcap "$1"
+    expect shows part.pcap '[the("summary").spaces[].sender] | unique == ["client", "server"]'
+    told part.pcap '[the("summary").spaces[] | .cid, "\(.sender) \((.lowest, .highest) /
+        pow(2; 40) | floor | select(. > 0))"] | unique[]'
+}
+
+# share_nothing TCPDUMP-FILTER...
+share_nothing() {
+    local filter
+    for filter; do
+        marks_of "$filter"
+    done >marks
+    [[ -z $(sort marks | uniq -d) ]]
+}
+
+test_paths_share_no_cid_and_no_range_of_record_numbers() {
+    three_links_up
+    wait_for path_is wwan0 standby
+    hand_over
+    end_captures server
+    local wifi
+    wifi="host $(public_address wifi)"
+    expect share_nothing "host $(public_address cable)" "$wifi" "host $(public_address cell)"
+    expect test "$(grep -Ec '^(client|server) ' marks)" -ge 4
+    expect shows server.pcap 'count("under-way") == 0 and (the("summary") |
+        all(.up, .down; .packets > 0 and .acks > 0) and .up.retransmitted + .down.retransmitted > 0)' \
+        --keylog keys
+
+    # A NAT's new port is not a new path to the client, which keeps its CID.
+    expect not share_nothing "$wifi and portrange 10100-10199" "$wifi and not portrange 10100-10199"
 }
 
 # narrow_tunnel_up ENDPOINT: over a hop of 1300 bytes whose routers cut up all that they may.

@@ -5,6 +5,7 @@
 #include "trace_fixture.h"
 
 #include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/multipath/packet_number.h"
 #include "dtlsvpn/path/routability.h"
 
 enum { SMALL = 100, LARGE = 1400, ROOM = 1 << 20 };
@@ -95,6 +96,33 @@ static void send_routability(enum sender sender, unsigned path, uint8_t type, ui
         test_session_encrypt(&session, sender, CONTENT_ROUTABILITY, writer_bytes(&writer)));
 }
 
+static void measure_capacity(unsigned path, enum sender way, uint16_t first_serial)
+{
+    uint16_t up = way == UP ? CAPACITY_PROBE_PADDING : 0;
+    uint16_t down = CAPACITY_PROBE_PADDING - up;
+    for (uint16_t serial = first_serial; serial < first_serial + CAPACITY_PROBE_TRAIN; serial++) {
+        fixture_message(
+            &fixture, &session, UP, path,
+            &(struct message){MESSAGE_CAPACITY_PROBE, .probe = {serial, down, .padding = up}});
+        fixture_message(
+            &fixture, &session, DOWN, path,
+            &(struct message){MESSAGE_CAPACITY_ANSWER, .probe = {serial, .padding = down}});
+    }
+}
+
+/* Path 1 has the handshake's number space, and each further one the next. */
+static void send_numbered(enum sender sender, unsigned path, uint32_t id)
+{
+    session.space = (uint8_t)(path - 1);
+    fixture_numbered(&fixture, &session, sender, path, id);
+}
+
+static void announce(unsigned path, uint16_t switches)
+{
+    session.space = (uint8_t)(path - 1);
+    exchange(path, (struct heartbeat_payload){.active = true, .switches = switches}, 1);
+}
+
 static void check_standby(unsigned path)
 {
     exchange(path, (struct heartbeat_payload){.path = 2}, 1);
@@ -102,6 +130,8 @@ static void check_standby(unsigned path)
     send_routability(UP, path, PATH_DROP, fixture.now);
     for (uint16_t size = 576; size < 1500; size += 100)
         exchange(path, (struct heartbeat_payload){.path = 2, .probe_size = size}, 1);
+    measure_capacity(path, UP, 32);
+    measure_capacity(path, DOWN, 48);
     for (int i = 0; i < 4; i++, pass_ms(50))
         fixture_heartbeat(
             &fixture, &session, UP, path, HEARTBEAT_REQUEST,
@@ -175,15 +205,18 @@ END_TEST
 START_TEST(a_late_record_on_the_old_path_is_no_move_back)
 {
     connect_as(_i);
-    session.sequences[UP] = 20000;
+    session.sequences[0][UP] = 20000;
     pass_ms(3);
     fixture_data(&fixture, &session, UP, 2, SMALL);
-    session.sequences[UP] = 19999;
+    session.sequences[0][UP] = 19999;
     fixture_data(&fixture, &session, UP, 1, SMALL);
-    session.sequences[UP] = 10; /* further behind than a replay window reaches */
-    fixture_data(&fixture, &session, UP, 1, SMALL);
+    session.sequences[0][UP] = 10; /* further behind than a replay window reaches */
+    struct bytes straggler = test_session_data(&session, UP, SMALL);
+    fixture_capture(&fixture, UP, 1, straggler);
+    fixture_capture(&fixture, UP, 1, straggler);
     expect_one_move(3);
-    expect_number("summary", 0, "repeats", 0);
+    expect_number("summary", 0, "repeats", 1);
+    expect_number("summary", 0, "up.records", 5);
 }
 END_TEST
 
@@ -236,7 +269,7 @@ START_TEST(a_late_start_and_a_short_snap_length_still_show_the_move)
 {
     prepare(_i);
     fixture.snap_length = 54;
-    session.sequences[UP] = session.sequences[DOWN] = 5000;
+    session.sequences[0][UP] = session.sequences[0][DOWN] = 5000;
     fixture_data(&fixture, &session, DOWN, 1, SMALL);
     check_standby(1);
     fixture_data(&fixture, &session, UP, 1, SMALL);
@@ -324,6 +357,151 @@ START_TEST(with_keys_a_forged_record_moves_nothing)
     fixture_end(&fixture);
     ck_assert_uint_eq(fixture_count(&fixture, "path"), 1);
     expect_number("summary", 0, "forged", 1);
+}
+END_TEST
+
+START_TEST(keys_tie_together_every_space_of_the_pool)
+{
+    connect_with_keys();
+    for (unsigned path = 2; path <= UINT8_MAX + 1; path += path < 200 ? POOL_SPACES_AHEAD : 1) {
+        send_numbered(UP, path, path);
+        send_numbered(DOWN, path, path);
+    }
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "summary"), 1);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 2 * (fixture_count(&fixture, "path") - 1));
+    expect_number("summary", 0, "up.missing", 0);
+    json_t *spaces = json_object_get(fixture_event(&fixture, "summary", 0), "spaces");
+    json_t *last = json_array_get(spaces, json_array_size(spaces) - 1);
+    ck_assert_int_eq(json_integer_value(json_object_get(last, "index")), UINT8_MAX);
+}
+END_TEST
+
+START_TEST(without_keys_each_space_is_a_flow_of_its_own)
+{
+    connect_as(0);
+    for (uint32_t id = 0; id < 3; id++) {
+        send_numbered(UP, 2, id);
+        send_numbered(DOWN, 2, id);
+    }
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "summary"), 2);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 0);
+    ck_assert(
+        json_is_true(json_object_get(fixture_event(&fixture, "under-way", 0), "further_path")));
+    expect_number("summary", 1, "up.records", 3);
+    expect_number("summary", 1, "down.records", 3);
+    expect_number("summary", 1, "up.missing", 0);
+}
+END_TEST
+
+START_TEST(without_keys_a_rekey_on_a_further_path_invents_no_gap)
+{
+    static struct test_session next;
+    connect_as(0);
+    send_numbered(UP, 2, 0);
+    pass_ms(60000);
+    next = (struct test_session){.seed = 2, .instance = session.instance};
+    test_session_init(&next);
+    fixture_handshake(&fixture, &next, 2);
+    fixture_numbered(&fixture, &next, UP, 2, 1);
+    pass_ms(7);
+    fixture_numbered(&fixture, &next, UP, 3, 2); /* its NAT picks another port */
+    test_session_free(&next);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 1);
+    expect_number("move", 0, "gap_ms", 7);
+}
+END_TEST
+
+START_TEST(a_path_that_was_left_is_regained_only_by_an_announcement)
+{
+    connect_with_keys();
+    announce(1, 1);
+    announce(2, 2);
+    send_numbered(DOWN, 2, 0);
+    announce(1, 1); /* these three were held up on the old path */
+    send_numbered(UP, 1, 1);
+    send_numbered(DOWN, 1, 1);
+    send_numbered(UP, 2, 2);
+    send_numbered(DOWN, 2, 2);
+    pass_ms(50);
+    announce(1, 3);
+    send_numbered(DOWN, 1, 3);
+    fixture_end(&fixture);
+    expect_number("summary", 0, "up.moves", 2);
+    expect_number("summary", 0, "down.moves", 2);
+    expect_number("move", 2, "gap_ms", 50);
+}
+END_TEST
+
+START_TEST(each_space_has_its_own_missing_and_reordered_records)
+{
+    static const uint64_t arrivals[] = {100, 101, 104, 102, 102, 107};
+    connect_as(_i);
+    for (uint32_t i = 0; i < COUNT_OF(arrivals); i++) {
+        session.sequences[1][UP] = arrivals[i];
+        send_numbered(UP, 2, 2 * i);
+        send_numbered(UP, 1, 2 * i + 1);
+    }
+    fixture_end(&fixture);
+    size_t last = fixture_count(&fixture, "summary") - 1;
+    expect_number("summary", last, "up.missing", 3);
+    expect_number("summary", last, "up.reordered", 1);
+    expect_number("summary", last, "repeats", 1);
+}
+END_TEST
+
+START_TEST(an_id_seen_before_is_a_retransmission_across_paths_and_the_wrap)
+{
+    enum { FIRST = PACKET_ID_MASK - 5, FAR = PACKET_IDS_KEPT / 2 };
+    connect_with_keys();
+    for (uint32_t id = FIRST; id < FIRST + 10; id++)
+        send_numbered(UP, 1, id);
+    send_numbered(UP, 1, FIRST + FAR);
+    send_numbered(UP, 1, FIRST + 10); /* late, but new */
+    for (uint32_t id = FIRST + 4; id < FIRST + 8; id++)
+        send_numbered(UP, 2, id);
+    fixture_end(&fixture);
+    expect_number("summary", 0, "up.packets", 1 + 12);
+    expect_number("summary", 0, "up.retransmitted", 4);
+    expect_number("summary", 0, "repeats", 0);
+}
+END_TEST
+
+START_TEST(ids_that_a_hello_begins_anew_are_no_retransmissions)
+{
+    static struct test_session next;
+    connect_with_keys();
+    send_numbered(UP, 1, 0);
+    next = (struct test_session){.seed = 2, .instance = session.instance};
+    test_session_init(&next);
+    log_keys(&next);
+    fixture_handshake(&fixture, &next, 1);
+    fixture_numbered(&fixture, &next, UP, 1, 0);
+    test_session_free(&next);
+    fixture_end(&fixture);
+    expect_number("summary", 0, "up.packets", 1 + 2);
+}
+END_TEST
+
+START_TEST(keys_name_acks_rate_reports_and_capacity_probes)
+{
+    connect_with_keys();
+    fixture_message(&fixture, &session, DOWN, 1, &(struct message){.type = MESSAGE_ACK});
+    fixture_message(&fixture, &session, UP, 1,
+                    &(struct message){MESSAGE_RATE_REPORT, .report = {62500, 0.25, true, false}});
+    session.space = 1;
+    check_standby(2);
+    measure_capacity(2, UP, 64);
+    fixture_end(&fixture);
+    expect_number("summary", 0, "down.acks", 1);
+    expect_number("rate-report", 0, "rate_mbit", 0.5);
+    expect_number("rate-report", 0, "loss", 0.25);
+    ck_assert_uint_eq(fixture_count(&fixture, "capacity-probe"), 3);
+    ck_assert_str_eq(text_of("capacity-probe", 1, "direction"), "down");
+    expect_number("summary", 0, "down.capacity_probes", 3 * CAPACITY_PROBE_TRAIN);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 0);
 }
 END_TEST
 
@@ -418,6 +596,14 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, keys_add_heartbeats_probes_verifications_and_the_close);
     tcase_add_test(tests, with_keys_an_idle_client_moves_by_saying_so);
     tcase_add_test(tests, with_keys_a_forged_record_moves_nothing);
+    tcase_add_test(tests, keys_tie_together_every_space_of_the_pool);
+    tcase_add_test(tests, without_keys_each_space_is_a_flow_of_its_own);
+    tcase_add_test(tests, without_keys_a_rekey_on_a_further_path_invents_no_gap);
+    tcase_add_test(tests, a_path_that_was_left_is_regained_only_by_an_announcement);
+    tcase_add_loop_test(tests, each_space_has_its_own_missing_and_reordered_records, 0, 2);
+    tcase_add_test(tests, an_id_seen_before_is_a_retransmission_across_paths_and_the_wrap);
+    tcase_add_test(tests, ids_that_a_hello_begins_anew_are_no_retransmissions);
+    tcase_add_test(tests, keys_name_acks_rate_reports_and_capacity_probes);
     tcase_add_test(tests, a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line);
     tcase_add_test(tests, a_wrong_secret_is_as_good_as_none);
     tcase_add_test(tests, a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone);

@@ -5,6 +5,7 @@
 #include "trace_packets.h"
 
 #include "dtlsvpn/dtls/hello.h"
+#include "dtlsvpn/multipath/packet_number.h"
 #include "dtlsvpn/tunnel/layer_stack.h"
 
 #include <openssl/crypto.h>
@@ -143,6 +144,27 @@ void fixture_data(struct fixture *fixture, struct test_session *session, enum se
     fixture_capture(fixture, sender, path, test_session_data(session, sender, size));
 }
 
+void fixture_numbered(struct fixture *fixture, struct test_session *session, enum sender sender,
+                      unsigned path, uint32_t id)
+{
+    uint8_t content[100] = {[PACKET_NUMBER_SIZE] = 0x45};
+    struct writer writer = writer_of(content, sizeof content);
+    packet_number_write(&writer, (struct packet_number){.id = id});
+    fixture_capture(fixture, sender, path,
+                    test_session_encrypt(session, sender, CONTENT_DATA,
+                                         (struct bytes){content, sizeof content}));
+}
+
+void fixture_message(struct fixture *fixture, struct test_session *session, enum sender sender,
+                     unsigned path, const struct message *message)
+{
+    uint8_t memory[MESSAGE_SIZE_MAX];
+    struct writer writer = writer_of(memory, sizeof memory);
+    message_write(&writer, message);
+    fixture_capture(fixture, sender, path,
+                    test_session_encrypt(session, sender, CONTENT_DATA, writer_bytes(&writer)));
+}
+
 static void fill_with_zeros(void *context, void *out, size_t size)
 {
     (void)context;
@@ -228,10 +250,20 @@ struct bytes test_session_encrypt(struct test_session *session, enum sender send
                                   struct bytes content)
 {
     struct record_key *key = &session->keys[sender];
-    memcpy(session->memory + record_key_headroom(key), content.data, content.size);
-    return (struct bytes){
-        session->memory,
-        record_key_encrypt(key, type, session->sequences[sender]++, session->memory, content.size)};
+    struct record_number number = {cid_bytes(&key->cid),
+                                   (uint64_t)session->space << SLICE_BITS |
+                                       session->sequences[session->space][sender]++};
+    struct path_cids cids;
+    if (session->space > 0) {
+        struct path_cid_secret secret;
+        ck_assert(path_cid_secret_init(&secret, &session->source) &&
+                  path_cids_derive(&secret, session->space, &cids));
+        number.cid.data = cids.by_sender[sender];
+    }
+    struct span text = {session->memory + record_key_headroom(key), content.size};
+    memcpy(text.data, content.data, content.size);
+    return (struct bytes){session->memory,
+                          record_key_encrypt_from(key, type, number, session->memory, text)};
 }
 
 struct bytes test_session_data(struct test_session *session, enum sender sender, size_t size)

@@ -4,6 +4,7 @@
 #include "trace/tracer.h"
 
 #include "dtlsvpn/path/heartbeat.h"
+#include "dtlsvpn/tunnel/message.h"
 
 #include <jansson.h>
 
@@ -32,9 +33,10 @@ struct test_session {
     uint16_t seed;        /* of its randoms, secret and CIDs */
     uint8_t cid_sizes[2]; /* by sender; 0 for dtlsvpnd's */
     uint8_t layer_count;  /* that its hellos announce */
+    uint8_t space;        /* the number space of its next records */
     struct key_source source;
     struct record_key keys[2];
-    uint64_t sequences[2];
+    uint64_t sequences[UINT8_MAX + 1][2]; /* by space and sender */
     uint8_t memory[FIXTURE_DATAGRAM_MAX];
 };
 
@@ -53,6 +55,11 @@ void fixture_handshake(struct fixture *fixture, struct test_session *session, un
 /* Captures an inner packet of that size. */
 void fixture_data(struct fixture *fixture, struct test_session *session, enum sender sender,
                   unsigned path, size_t size);
+/* Captures a small packet with that id. */
+void fixture_numbered(struct fixture *fixture, struct test_session *session, enum sender sender,
+                      unsigned path, uint32_t id);
+void fixture_message(struct fixture *fixture, struct test_session *session, enum sender sender,
+                     unsigned path, const struct message *message);
 /* Captures a request or its response. An MTU probe is padded to `fields->probe_size`. */
 void fixture_heartbeat(struct fixture *fixture, struct test_session *session, enum sender sender,
                        unsigned path, enum heartbeat_type type,
@@ -67,7 +74,8 @@ double fixture_number(const struct fixture *fixture, const char *event, size_t w
 
 void test_session_init(struct test_session *session);
 void test_session_free(struct test_session *session);
-/* The next record. Valid until the next call. */
+/* The next record. Its number lies in the slice that has the space's index. Valid until the next
+ * call. */
 struct bytes test_session_encrypt(struct test_session *session, enum sender sender, uint8_t type,
                                   struct bytes content);
 struct bytes test_session_data(struct test_session *session, enum sender sender, size_t size);
