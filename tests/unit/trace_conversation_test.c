@@ -100,7 +100,8 @@ static void measure_capacity(unsigned path, enum sender way, uint16_t first_seri
 {
     uint16_t up = way == UP ? CAPACITY_PROBE_PADDING : 0;
     uint16_t down = CAPACITY_PROBE_PADDING - up;
-    for (uint16_t serial = first_serial; serial < first_serial + CAPACITY_PROBE_TRAIN; serial++) {
+    for (unsigned i = 0; i < CAPACITY_PROBE_TRAIN; i++) {
+        uint16_t serial = (uint16_t)(first_serial + i);
         fixture_message(
             &fixture, &session, UP, path,
             &(struct message){MESSAGE_CAPACITY_PROBE, .probe = {serial, down, .padding = up}});
