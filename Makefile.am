@@ -367,6 +367,8 @@ libtrace_a_SOURCES = \
 	src/trace/keylog.h src/trace/keylog.c \
 	src/trace/layers.c \
 	src/trace/limits.h \
+	src/trace/numbering.h src/trace/numbering.c \
+	src/trace/path_messages.c \
 	src/trace/records.c \
 	src/trace/round_trips.c \
 	src/trace/summary.c \

@@ -5,6 +5,7 @@
 #include "dtlsvpn/multipath/heartbeat_schedule.h"
 
 #include <assert.h>
+#include <stdio.h>
 
 static size_t index_of(const struct client *client, const struct candidate *candidate)
 {
@@ -151,6 +152,36 @@ usec_t client_advance_paths(struct client *client, usec_t now)
     return deadline;
 }
 
+/* Writes the rate of a path that was left for being slow. NULL if that is no longer known. */
+static const char *describe_fade(const struct path *path, char *text, size_t size)
+{
+    for (enum path_direction way = 0; way < PATH_DIRECTIONS; way++) {
+        if (path->quality[way].slow_since > 0) {
+            snprintf(text, size, "%.2f Mbit/s %s the server", path->quality[way].capacity * 8 / 1e6,
+                     way == PATH_OUTBOUND ? "to" : "from");
+            return text;
+        }
+    }
+    return NULL;
+}
+
+static void notify_handover(struct client *client, usec_t now)
+{
+    const struct move *move = &client->failover.move;
+    const struct candidate *left = failover_find(&client->failover, move->from.flow.socket);
+    struct path_view from = path_view_of(left ? &left->path : NULL, &move->from, PATH_DOWN);
+    char text[48];
+    const char *rate = left && move->cause == CAUSE_TOO_SLOW
+                           ? describe_fade(&left->path, text, sizeof text)
+                           : NULL;
+    client_notify(client, (struct event){.kind = EVENT_HANDOVER,
+                                         .reason = rate,
+                                         .from = &from,
+                                         .cause = move->cause,
+                                         .detection = move->detection,
+                                         .verification = now - move->at});
+}
+
 void client_handle_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now)
 {
     struct failover *failover = &client->failover;
@@ -159,14 +190,8 @@ void client_handle_answer(struct client *client, const struct heartbeat_payload 
                                   now) ||
         !failover_confirm(failover, echo) || failover->move.cause == CAUSE_NONE)
         return;
-    const struct move *move = &failover->move;
-    struct path_view from = path_view_of(NULL, &move->from, PATH_DOWN);
     client->counts.handovers++;
-    client_notify(client, (struct event){.kind = EVENT_HANDOVER,
-                                         .from = &from,
-                                         .cause = move->cause,
-                                         .detection = move->detection,
-                                         .verification = now - move->at});
+    notify_handover(client, now);
 }
 
 void client_handle_capacity_answer(struct client *client, struct candidate *from,
