@@ -42,15 +42,22 @@ static bool has_arrived(const struct reorder *reorder, uint64_t id)
     return id < reorder->complete || (id < reorder->end && *word_of(reorder, id) & bit_of(id));
 }
 
+/* A word at a time, since the peer chooses how far its ids jump. */
+static void forget_below(struct reorder *reorder, uint64_t oldest)
+{
+    for (uint64_t id = reorder->complete; id < MIN(oldest, reorder->end);) {
+        uint64_t count = MIN(WORD_BITS - id % WORD_BITS, oldest - id);
+        *word_of(reorder, id) &= ~(UINT64_MAX >> (WORD_BITS - count) << id % WORD_BITS);
+        id += count;
+    }
+    reorder->complete = oldest;
+}
+
 /* Bits are cleared as `complete` passes them, so the ring is ready for the ids to come. */
 static void mark_arrived(struct reorder *reorder, uint64_t id)
 {
-    if (id >= reorder->complete + DUPLICATE_WINDOW) {
-        uint64_t oldest = id + 1 - DUPLICATE_WINDOW;
-        for (; reorder->complete < MIN(oldest, reorder->end); reorder->complete++)
-            *word_of(reorder, reorder->complete) &= ~bit_of(reorder->complete);
-        reorder->complete = oldest;
-    }
+    if (id >= reorder->complete + DUPLICATE_WINDOW)
+        forget_below(reorder, id + 1 - DUPLICATE_WINDOW);
     *word_of(reorder, id) |= bit_of(id);
     reorder->end = MAX(reorder->end, id + 1);
     for (; has_arrived(reorder, reorder->complete); reorder->complete++)
