@@ -164,9 +164,17 @@ static void close_window(struct reorder *reorder)
     buffer_pool_trim(reorder->memory.pool);
 }
 
+/* An id that has left the window can no longer arrive. Giving up on it also keeps the buckets short,
+ * whatever ids the peer chooses. */
+static bool is_worth_waiting(const struct reorder *reorder, const struct held_packet *missing,
+                             usec_t now)
+{
+    return now < missing->deadline && missing->id >= reorder->complete;
+}
+
 usec_t reorder_advance(struct reorder *reorder, usec_t now)
 {
-    while (reorder->missing && now >= reorder->missing->deadline)
+    while (reorder->missing && !is_worth_waiting(reorder, reorder->missing, now))
         release(reorder, remove_missing(reorder, reorder->missing));
     if (reorder->missing || !reorder->window)
         return reorder->missing ? reorder->missing->deadline : NEVER;
