@@ -174,7 +174,8 @@ static bool is_worth_waiting(const struct reorder *reorder, const struct held_pa
 
 usec_t reorder_advance(struct reorder *reorder, usec_t now)
 {
-    while (reorder->missing && !is_worth_waiting(reorder, reorder->missing, now))
+    bool overdrawn = buffer_account_is_overdrawn(&reorder->memory);
+    while (reorder->missing && (overdrawn || !is_worth_waiting(reorder, reorder->missing, now)))
         release(reorder, remove_missing(reorder, reorder->missing));
     if (reorder->missing || !reorder->window)
         return reorder->missing ? reorder->missing->deadline : NEVER;
