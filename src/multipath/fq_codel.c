@@ -106,13 +106,24 @@ struct flow_queue *fq_codel_flow(struct fq_codel *queue, uint32_t hash)
     return queue->flows;
 }
 
+static bool give_up_lost(struct fq_codel *queue)
+{
+    struct flow_queue *flow = queue->flows;
+    while (flow && !flow->lost.first)
+        flow = flow->hh.next;
+    for (size_t i = 0; flow && flow->lost.first && i < DROPS_AT_ONCE; i++)
+        drop(queue, take_first(queue, flow, &flow->lost), DROP_GIVEN_UP);
+    return flow != NULL;
+}
+
 bool fq_codel_shorten(struct fq_codel *queue)
 {
     struct flow_queue *longest = queue->flows;
     for (struct flow_queue *flow = queue->flows; flow; flow = flow->hh.next)
         longest = flow->bytes > longest->bytes ? flow : longest;
-    if (!longest || longest->bytes == 0)
-        return false;
+    if (!longest ||
+        longest->bytes == 0) /* a repair is worth more than the connection's new packets */
+        return buffer_account_is_overdrawn(queue->memory) && give_up_lost(queue);
     size_t half = longest->bytes / 2;
     for (size_t i = 0; i < DROPS_AT_ONCE && longest->bytes > half; i++)
         drop(queue, take_first(queue, longest, &longest->fresh), DROP_CONGESTION);
