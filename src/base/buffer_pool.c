@@ -9,6 +9,18 @@
 static const size_t class_sizes[BUFFER_CLASSES] = {256, 1600, TUNNEL_MTU_MAX + 200,
                                                    PATH_MTU_MAX + 200};
 
+/* ASan finds a use after free only in what is really freed. GCC and clang announce it differently.
+ */
+#ifndef __has_feature
+#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)  \
+                               */
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { CACHED_MAX = 0 };
+#else
+enum { CACHED_MAX = BUFFERS_CACHED_MAX };
+#endif
+
 struct free_buffer {
     struct free_buffer *next;
 };
@@ -51,15 +63,13 @@ void buffer_put(struct buffer_account *account, void *buffer, size_t size)
     account->used -= size;
     pool->used -= size;
     pool->budget.left += size;
-#ifndef __SANITIZE_ADDRESS__ /* which finds a use after free only in what is really freed */
-    if (pool->cached + size <= BUFFERS_CACHED_MAX) {
+    if (pool->cached + size <= CACHED_MAX) {
         struct free_buffer *freed = buffer;
         freed->next = pool->free_lists[size_class];
         pool->free_lists[size_class] = freed;
         pool->cached += size;
         return;
     }
-#endif
     free(buffer);
 }
 
