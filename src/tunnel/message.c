@@ -101,7 +101,7 @@ static void read_report(struct reader *numbers, struct rate_report *report)
 static void write_report(struct writer *numbers, const struct rate_report *report)
 {
     write_number(numbers, (uint32_t)MIN(report->rate / BYTES_PER_KBIT, (double)UINT32_MAX), 4);
-    write_number(numbers, (uint16_t)(report->loss * LOSS_SCALE), 2);
+    write_number(numbers, ((unsigned)(2 * LOSS_SCALE * report->loss) + 1) / 2, 2); /* rounded */
     write_number(numbers,
                  (report->saturated ? REPORT_SATURATED : 0U) | (report->lossy ? REPORT_LOSSY : 0U),
                  1);
