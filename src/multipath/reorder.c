@@ -164,8 +164,8 @@ static void close_window(struct reorder *reorder)
     buffer_pool_trim(reorder->memory.pool);
 }
 
-/* An id that has left the window can no longer arrive. Giving up on it also keeps the buckets short,
- * whatever ids the peer chooses. */
+/* An id that has left the window can no longer arrive. Giving up on it also keeps the buckets
+ * short, whatever ids the peer chooses. */
 static bool is_worth_waiting(const struct reorder *reorder, const struct held_packet *missing,
                              usec_t now)
 {
