@@ -27,6 +27,8 @@ void ack_tracker_add(struct ack_tracker *tracker, uint64_t sequence, bool in_ord
         tracker->largest_at = now;
     }
     tracker->reordered |= !in_order;
+    /* However late it is, the next ack reaches down to it. */
+    tracker->acked_ends[0] = MIN(tracker->acked_ends[0], sequence);
 }
 
 usec_t ack_tracker_due(const struct ack_tracker *tracker, usec_t rtt)
@@ -43,7 +45,7 @@ usec_t ack_tracker_due(const struct ack_tracker *tracker, usec_t rtt)
 static void write_runs(const struct ack_tracker *tracker, const struct replay_window *window,
                        struct ack *ack)
 {
-    uint64_t needed = MIN(tracker->acked_ends[0], tracker->first);
+    uint64_t needed = tracker->acked_ends[0];
     uint64_t end = tracker->end;
     for (ack->run_count = 0; ack->run_count < ACK_RUNS_MAX; ack->run_count++) {
         bool arrived = ack->run_count % 2 == 0;
