@@ -2,6 +2,7 @@
 #include "literals.h"
 
 #include "dtlsvpn/dtls/extension.h"
+#include "dtlsvpn/multipath/packet_number.h"
 #include "dtlsvpn/path/heartbeat.h"
 #include "dtlsvpn/tunnel/message.h"
 #include "dtlsvpn/tunnel/settings.h"
@@ -33,8 +34,6 @@ static const struct {
      "01 01 0008 01020304 0009 0005"},
     {{MESSAGE_SETTINGS, .chunk = {7, 5, 9, {(const uint8_t *)"ab", 2}}},
      "02 01 0008 00000007 0009 0005 02 0002 6162"},
-    {{MESSAGE_ACK, .ack = {0x100, 0xfd, 1, 2, 3}},
-     "03 01 001a 000000000100 00000000000000fd 00000001 00000002 00000003"},
     {{MESSAGE_FRAGMENT, .fragment = {7, 9, 5, {(const uint8_t *)"ab", 2}}},
      "04 01 0008 00000007 0009 0005 02 0002 6162"},
     {{MESSAGE_CRL_WANTED, .chunk = {.generation = 7, .total = 0x10009, .offset = 5}},
@@ -42,6 +41,23 @@ static const struct {
     {{MESSAGE_CRL, .chunk = {7, 0x10005, 0x10009, {(const uint8_t *)"ab", 2}}},
      "06 01 000c 00000007 00010009 00010005 02 0002 6162"},
     {{.type = MESSAGE_REPLACED}, "07 01 0000"},
+    {{MESSAGE_ACK, .ack = {.space = 0xc1c2c3c4,
+                           .largest = 0xa1a2a3a4a5a6,
+                           .largest_arrival = 1,
+                           .held = 2,
+                           .first_distance = 3,
+                           .first_arrival = 4,
+                           .run_count = 3,
+                           .runs = {5, 0x106, 7}}},
+     "08 01 0018 c1c2c3c4 a1a2a3a4a5a6 00000001 00000002 0003 00000004 02 0006 0005 0106 0007"},
+    {{MESSAGE_RATE_REPORT, .report = {.rate = 125000, .loss = 0.0003, .saturated = true}},
+     "09 01 0007 000003e8 0003 01"},
+    {{MESSAGE_RATE_REPORT, .report = {.rate = 1e18, .loss = 1, .lossy = true}},
+     "09 01 0007 ffffffff 2710 02"},
+    {{MESSAGE_CAPACITY_PROBE, .probe = {.serial = 0x102, .wanted = 400, .padding = 3}},
+     "0a 01 0008 0102 0190 00000000 02 0003 000000"},
+    {{MESSAGE_CAPACITY_ANSWER, .probe = {.serial = 0x102, .arrival = 0xa1a2a3a4}},
+     "0b 01 0008 0102 0000 a1a2a3a4"},
 };
 
 START_TEST(each_message_has_its_documented_bytes)
@@ -66,16 +82,97 @@ START_TEST(what_a_later_version_adds_is_skipped)
     ck_assert(message_read(hex("01 63 0001 ff 01 000a 00000007 0009 0005 ffff"), &message));
     ck_assert(message.chunk.generation == 7 && message.chunk.offset == 5);
     ck_assert(!message_read(hex("0f 01 0008 00000007 0009 0005"), &message));
+    ck_assert(!message_read(hex("03 01 0008 00000007 0009 0005"), &message)); /* reserved */
 
     static struct settings settings;
     ck_assert(settings_read(hex("01 0003 0578ff 63 0001 ff 02 0007 040a4d000210ff"), &settings));
     ck_assert_uint_eq(settings.mtu, 1400);
 
     struct extensions extensions = {0};
-    ck_assert(
-        extension_read(&extensions, EXTENSION_TUNNEL, true, hex("09 02 0000000000000005 ffff")));
-    ck_assert(extensions.features.tunnel_version == 1 && extensions.features.instance == 5);
+    ck_assert(extension_read(&extensions, EXTENSION_TUNNEL, true,
+                             hex("09 02 0000000000000005 000006 000007 ffff")));
+    ck_assert(extensions.features.tunnel_version == 2 && extensions.features.instance == 5);
     ck_assert_uint_eq(extensions.features.layer_count, 2);
+}
+END_TEST
+
+START_TEST(excessive_values_are_cut_down)
+{
+    struct message message;
+    ck_assert(message_read(hex("09 01 0007 00000001 ffff fc"), &message));
+    ck_assert(message.report.loss == 1 && !message.report.saturated && !message.report.lossy);
+
+    uint8_t memory[MESSAGE_SIZE_MAX] = {0};
+    struct writer writer = writer_of(memory, sizeof memory);
+    message_write(&writer, &(struct message){MESSAGE_CAPACITY_ANSWER, .probe.padding = UINT16_MAX});
+    ck_assert_uint_eq(writer.size, CAPACITY_PROBE_OVERHEAD + 400);
+
+    static const uint8_t runs[200];
+    writer = writer_of(memory, sizeof memory);
+    message_write(&writer, &(struct message){.type = MESSAGE_ACK});
+    field_write(&writer, 2, (struct bytes){runs, sizeof runs});
+    ck_assert(message_read(writer_bytes(&writer), &message));
+    ck_assert_uint_eq(message.ack.run_count, 63);
+}
+END_TEST
+
+START_TEST(the_tunnel_extension_has_its_documented_bytes)
+{
+    static const char hello[] = "02 03 0102030405060708 0a0b0c 0d0e0f";
+    struct extensions client = {
+        .layer_count = 3,
+        .features = {.instance = 0x0102030405060708,
+                     .first_ids = {.to_server = 0x0a0b0c, .to_client = 0x0d0e0f}}};
+    struct writer writer = writer_of(written, sizeof written);
+    ck_assert(extension_write(&client, EXTENSION_TUNNEL, false, &writer));
+    expect_written(&writer, hello);
+
+    struct extensions server = {.layer_count = 3};
+    ck_assert(extension_read(&server, EXTENSION_TUNNEL, true, hex(hello)));
+    ck_assert_uint_eq(server.features.first_ids.to_server, 0x0a0b0c);
+    ck_assert_uint_eq(server.features.first_ids.to_client, 0x0d0e0f);
+    writer = writer_of(written, sizeof written);
+    ck_assert(extension_write(&server, EXTENSION_TUNNEL, true, &writer));
+    expect_written(&writer, "02 03");
+
+    ck_assert(!extension_read(&server, EXTENSION_TUNNEL, true, hex("02 03 0102030405060708")));
+    ck_assert(!extension_read(&client, EXTENSION_TUNNEL, false, hex("03 03"))); /* not offered */
+}
+END_TEST
+
+START_TEST(either_end_falls_back_to_version_1)
+{
+    struct extensions server = {.layer_count = 1}, client = {0};
+    ck_assert(extension_read(&server, EXTENSION_TUNNEL, true, hex("01 01 0102030405060708")));
+    struct writer writer = writer_of(written, sizeof written);
+    ck_assert(extension_write(&server, EXTENSION_TUNNEL, true, &writer));
+    expect_written(&writer, "01 01");
+    ck_assert(extension_read(&client, EXTENSION_TUNNEL, false, writer_bytes(&writer)));
+    ck_assert_uint_eq(client.features.tunnel_version, 1);
+}
+END_TEST
+
+START_TEST(a_packet_number_has_its_documented_bits)
+{
+    static const struct {
+        struct packet_number number;
+        const char *text;
+    } numbers[] = {{{0, 0}, "80000000"},
+                   {{1, 0}, "80000800"},
+                   {{0xfffff, 0}, "fffff800"},
+                   {{0, 0x7ff}, "800007ff"},
+                   {{0x112345, 1}, "891a2801"}};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct writer writer = writer_of(written, sizeof written);
+        packet_number_write(&writer, numbers[i].number);
+        expect_written(&writer, numbers[i].text);
+        ck_assert(is_numbered_packet(written[0]));
+        struct reader reader = reader_of(hex(numbers[i].text));
+        struct packet_number read = packet_number_read(&reader);
+        ck_assert_uint_eq(read.id, numbers[i].number.id % (1 << 20));
+        ck_assert_uint_eq(read.distance, numbers[i].number.distance);
+    }
+    ck_assert(!is_numbered_packet(0x7f));
 }
 END_TEST
 
@@ -121,6 +218,10 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, each_message_has_its_documented_bytes, 0, COUNT_OF(samples));
     tcase_add_test(tests, what_a_later_version_adds_is_skipped);
+    tcase_add_test(tests, excessive_values_are_cut_down);
+    tcase_add_test(tests, the_tunnel_extension_has_its_documented_bytes);
+    tcase_add_test(tests, either_end_falls_back_to_version_1);
+    tcase_add_test(tests, a_packet_number_has_its_documented_bits);
     tcase_add_test(tests, settings_have_their_documented_bytes);
     tcase_add_test(tests, a_heartbeat_payload_has_its_documented_bytes);
     tcase_add_test(tests, an_unknown_heartbeat_mode_is_refused);

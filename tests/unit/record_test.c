@@ -106,24 +106,34 @@ START_TEST(a_type_that_was_not_agreed_is_refused)
 }
 END_TEST
 
-START_TEST(a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable)
+START_TEST(a_record_that_is_too_old_is_refused_whatever_its_type)
 {
     connect_sessions(WITH_CIDS);
     struct plaintext plaintext;
+    uint8_t type = _i == 0 ? CONTENT_DATA : CONTENT_HEARTBEAT;
     client->next_sequence = 500000;
     ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
                      DROP_REASON_COUNT);
-    client->next_sequence = 7;
-    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+    client->next_sequence = 500000 - REPLAY_WINDOW_SIZE;
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(type, "x", 1), &plaintext), DROP_REPLAYED);
+    ck_assert_int_eq(decrypt_at(server, encrypt_record(type, "x", 1), &plaintext),
                      DROP_REASON_COUNT);
-    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
-                     DROP_REPLAYED);
-    client->next_sequence = 900000;
-    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_HEARTBEAT, "x", 1), &plaintext),
+}
+END_TEST
+
+START_TEST(encrypting_from_elsewhere_keeps_the_content)
+{
+    connect_sessions(_i);
+    uint8_t content[] = "text";
+    struct record_number number = {cid_bytes(&client->sending.cid), 7};
+    size_t size =
+        session_encrypt_from(client, CONTENT_DATA, number, memory, (struct span){content, 4});
+    struct plaintext plaintext;
+    ck_assert_int_eq(decrypt_at(server, (struct span){memory, size}, &plaintext),
                      DROP_REASON_COUNT);
-    client->next_sequence = 499999;
-    ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "x", 1), &plaintext),
-                     DROP_REASON_COUNT);
+    ck_assert_uint_eq(plaintext.content.size, 4);
+    ck_assert_mem_eq(plaintext.content.data, "text", 4);
+    ck_assert_mem_eq(content, "text", 4);
 }
 END_TEST
 
@@ -154,7 +164,7 @@ START_TEST(the_providers_functions_give_the_same_bytes_as_evp)
     uint8_t ours[100 + 16] = {6};
     uint8_t theirs[sizeof ours] = {6};
     struct aead *aead = aead_new(suite, key);
-    ck_assert(aead_encrypt(aead, nonce, (struct bytes){key, 5}, (struct span){ours, 100}));
+    ck_assert(aead_encrypt(aead, nonce, (struct bytes){key, 5}, (struct bytes){ours, 100}, ours));
     aead_free(aead);
 
     int size;
@@ -201,7 +211,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, no_bit_of_a_record_can_be_changed, 0, VARIANTS);
     tcase_add_test(tests, padding_behind_the_real_type_is_removed);
     tcase_add_loop_test(tests, a_type_that_was_not_agreed_is_refused, 0, VARIANTS);
-    tcase_add_test(tests, a_late_control_record_is_accepted_and_an_early_one_keeps_data_acceptable);
+    tcase_add_loop_test(tests, a_record_that_is_too_old_is_refused_whatever_its_type, 0, 2);
+    tcase_add_loop_test(tests, encrypting_from_elsewhere_keeps_the_content, 0, VARIANTS);
     tcase_add_loop_test(tests, keys_ask_for_a_rekey_at_half_their_limit_and_stop_at_the_limit, 0,
                         VARIANTS);
     tcase_add_loop_test(tests, the_providers_functions_give_the_same_bytes_as_evp, 0, 3);

@@ -1,4 +1,4 @@
-/* The replay checks, against the plainest model of each. */
+/* The replay window, against a table of all numbers. */
 #include "sample_packets.h"
 #include "suite.h"
 
@@ -6,6 +6,16 @@
 
 enum { NUMBERS = 1 << 22 };
 static bool seen[NUMBERS];
+
+static void expect_run(const struct replay_window *window, uint64_t end, bool wanted)
+{
+    uint64_t start = end;
+    while (start > 0 && start + REPLAY_WINDOW_SIZE > window->end && seen[start - 1] == wanted)
+        start--;
+    if (replay_window_run(window, end, wanted) != end - start)
+        ck_abort_msg("wrong run below %ju with the end at %ju", (uintmax_t)end,
+                     (uintmax_t)window->end);
+}
 
 START_TEST(the_window_agrees_with_a_table_of_all_numbers)
 {
@@ -22,11 +32,9 @@ START_TEST(the_window_agrees_with_a_table_of_all_numbers)
         seen[number] |= expected;
         end = MAX(end, number + 1);
 
-        uint64_t latest = 0;
-        for (uint64_t i = 0; i < 64 && i < end; i++)
-            latest |= (uint64_t)seen[end - 1 - i] << i;
-        if (replay_window_latest(&window) != latest)
-            ck_abort_msg("wrong latest bits with the end at %ju", (uintmax_t)end);
+        step = sample_draw(&seed, reach);
+        expect_run(&window, end - MIN(step, end), true);
+        expect_run(&window, end - MIN(step, end), false);
     }
 }
 END_TEST
@@ -41,18 +49,13 @@ START_TEST(the_window_ends_exactly_at_its_size)
 }
 END_TEST
 
-START_TEST(the_list_refuses_only_repeats_and_what_many_have_overtaken)
+START_TEST(a_run_without_a_gap_stops_at_the_edge)
 {
-    uint64_t seed = 1;
-    struct replay_list list = {0};
-    for (size_t round = 0; round < 5000; round++) {
-        size_t number = round + sample_draw(&seed, 150);
-        size_t higher = 0;
-        for (size_t i = number + 1; i < round + 150; i++)
-            higher += seen[i];
-        bool expected = !seen[number] && higher < REPLAY_LIST_SIZE;
-        ck_assert(replay_list_accept(&list, (uint64_t)number * 100000) == expected);
-        seen[number] |= expected;
+    struct replay_window window = {0};
+    for (uint64_t end = 1; end < 3 * (uint64_t)REPLAY_WINDOW_SIZE; end++) {
+        quick_assert(replay_window_accept(&window, end - 1));
+        quick_assert(replay_window_run(&window, end, true) ==
+                     MIN(end, (uint64_t)REPLAY_WINDOW_SIZE));
     }
 }
 END_TEST
@@ -61,5 +64,5 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, the_window_agrees_with_a_table_of_all_numbers, 0, 4);
     tcase_add_loop_test(tests, the_window_ends_exactly_at_its_size, 30, 34);
-    tcase_add_test(tests, the_list_refuses_only_repeats_and_what_many_have_overtaken);
+    tcase_add_test(tests, a_run_without_a_gap_stops_at_the_edge);
 }
