@@ -32,6 +32,7 @@ const struct target targets[] = {
     {"servers", fuzz_servers},
     {"settings", fuzz_settings},
     {"status", fuzz_status},
+    {"transport", fuzz_transport},
     {"conversation", fuzz_conversation},
 };
 const size_t target_count = COUNT_OF(targets);

@@ -56,7 +56,7 @@ bool fuzz_routability(struct reader *input)
 
 static struct bytes data_of(const struct message *message)
 {
-    if (message->type == MESSAGE_ACK)
+    if (message->type >= MESSAGE_ACK)
         return (struct bytes){0};
     return message->type == MESSAGE_FRAGMENT ? message->fragment.data : message->chunk.data;
 }
@@ -64,8 +64,7 @@ static struct bytes data_of(const struct message *message)
 /* To be freed. */
 static struct span encode(const struct message *message)
 {
-    struct span room =
-        exact_memory((struct bytes){0}, MESSAGE_OVERHEAD_MAX + data_of(message).size);
+    struct span room = exact_memory((struct bytes){0}, MESSAGE_SIZE_MAX + data_of(message).size);
     struct writer writer = writer_of(room.data, room.size);
     message_write(&writer, message);
     ck_assert(!writer.failed);
