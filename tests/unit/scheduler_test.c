@@ -31,8 +31,9 @@ static size_t sent[PATH_COUNT];
 static void set_up(void)
 {
     scheduler = scheduler_new(&pool, &drops, true, true, FIRST_ID);
-    for (uint16_t i = 0; i < PATH_COUNT; i++) {
-        path_init(&paths[i], &(struct flow){.remote.ip.version = 4, .socket = i}, i, 1500);
+    for (uint32_t i = 0; i < PATH_COUNT; i++) {
+        path_init(&paths[i], &(struct flow){.remote.ip.version = 4, .socket = i}, (uint16_t)i,
+                  1500);
         rtt_add_sample(&paths[i].rtt, rtts[i]);
     }
 }
