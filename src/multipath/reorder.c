@@ -42,15 +42,22 @@ static bool has_arrived(const struct reorder *reorder, uint64_t id)
     return id < reorder->complete || (id < reorder->end && *word_of(reorder, id) & bit_of(id));
 }
 
+/* A word at a time, since the peer chooses how far its ids jump. */
+static void forget_below(struct reorder *reorder, uint64_t oldest)
+{
+    for (uint64_t id = reorder->complete; id < MIN(oldest, reorder->end);) {
+        uint64_t count = MIN(WORD_BITS - id % WORD_BITS, oldest - id);
+        *word_of(reorder, id) &= ~(UINT64_MAX >> (WORD_BITS - count) << id % WORD_BITS);
+        id += count;
+    }
+    reorder->complete = oldest;
+}
+
 /* Bits are cleared as `complete` passes them, so the ring is ready for the ids to come. */
 static void mark_arrived(struct reorder *reorder, uint64_t id)
 {
-    if (id >= reorder->complete + DUPLICATE_WINDOW) {
-        uint64_t oldest = id + 1 - DUPLICATE_WINDOW;
-        for (; reorder->complete < MIN(oldest, reorder->end); reorder->complete++)
-            *word_of(reorder, reorder->complete) &= ~bit_of(reorder->complete);
-        reorder->complete = oldest;
-    }
+    if (id >= reorder->complete + DUPLICATE_WINDOW)
+        forget_below(reorder, id + 1 - DUPLICATE_WINDOW);
     *word_of(reorder, id) |= bit_of(id);
     reorder->end = MAX(reorder->end, id + 1);
     for (; has_arrived(reorder, reorder->complete); reorder->complete++)
@@ -157,9 +164,18 @@ static void close_window(struct reorder *reorder)
     buffer_pool_trim(reorder->memory.pool);
 }
 
+/* An id that has left the window can no longer arrive. Giving up on it also keeps the buckets
+ * short, whatever ids the peer chooses. */
+static bool is_worth_waiting(const struct reorder *reorder, const struct held_packet *missing,
+                             usec_t now)
+{
+    return now < missing->deadline && missing->id >= reorder->complete;
+}
+
 usec_t reorder_advance(struct reorder *reorder, usec_t now)
 {
-    while (reorder->missing && now >= reorder->missing->deadline)
+    bool overdrawn = buffer_account_is_overdrawn(&reorder->memory);
+    while (reorder->missing && (overdrawn || !is_worth_waiting(reorder, reorder->missing, now)))
         release(reorder, remove_missing(reorder, reorder->missing));
     if (reorder->missing || !reorder->window)
         return reorder->missing ? reorder->missing->deadline : NEVER;
