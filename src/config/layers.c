@@ -54,7 +54,7 @@ static size_t layers_overhead(const struct suite *suite, size_t index)
 uint16_t layers_default_mtu(const struct config *config)
 {
     assert(config->layer_count <= LAYERS_MAX);
-    size_t room = USUAL_PATH_ROOM;
+    size_t room = USUAL_PATH_ROOM - PACKET_NUMBER_SIZE;
     for (size_t i = 0; i < config->layer_count; i++)
         room -= layers_overhead(layer_suite(&config->layers[i]), i);
     return (uint16_t)MAX(MIN(room, USUAL_MTU), TUNNEL_MTU_MIN);

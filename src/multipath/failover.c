@@ -318,7 +318,7 @@ bool failover_decide(struct failover *failover, usec_t now)
         return replace_lost(failover, now);
 
     const struct path *path = &active->path;
-    demand_update(&failover->demand, path, now);
+    demand_update(&failover->demand, &active->path, now);
     if (failover->suspect_since == 0)
         failover->last_heard_at = path->heard_at;
     if (path->misses > 0)

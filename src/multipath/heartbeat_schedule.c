@@ -131,7 +131,7 @@ usec_t heartbeat_schedule_next_train(const struct heartbeat_schedule *schedule,
 {
     const struct failover *failover = schedule->failover;
     bool wanted = !candidate->spec.metered && candidate->path.streak > 0 &&
-                  link_speed_matters(&failover->demand, direction) &&
-                  failover_is_evaluating(failover, candidate, now);
+                  failover_is_evaluating(failover, candidate, now) &&
+                  link_speed_matters(&failover->active->path, &failover->demand, direction, now);
     return wanted ? candidate->trains[direction].sent_at + CAPACITY_PROBE_INTERVAL : NEVER;
 }

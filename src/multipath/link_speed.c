@@ -16,7 +16,20 @@ void demand_restart(struct demand *demand, const struct path *active, usec_t now
     demand->counts = active->counts;
 }
 
-void demand_update(struct demand *demand, const struct path *active, usec_t now)
+/* A link that fades under a download delays the server's reports with all else, by seconds. But
+ * behind such a queue, what arrives is what the link carries. */
+static void report_for_server(const struct demand *demand, struct path *active, usec_t now)
+{
+    struct quality *quality = &active->quality[PATH_INBOUND];
+    if (!path_reports_are_late(active, now) ||
+        demand->rate[PATH_INBOUND] <= demand->rate[PATH_OUTBOUND])
+        return;
+    struct rate_report report = {demand->rate[PATH_INBOUND], quality->loss, .saturated = true};
+    quality_update(quality, &report, now);
+    quality->slow_since = earlier(quality->slow_since, demand->since);
+}
+
+void demand_update(struct demand *demand, struct path *active, usec_t now)
 {
     if (now - demand->since < DEMAND_INTERVAL)
         return;
@@ -25,19 +38,14 @@ void demand_update(struct demand *demand, const struct path *active, usec_t now)
             active->counts.bytes[i] - MIN(demand->counts.bytes[i], active->counts.bytes[i]);
         demand->rate[i] = (double)bytes * (double)SECOND / (double)(now - demand->since);
     }
+    report_for_server(demand, active, now);
     demand_restart(demand, active, now);
-}
-
-static bool is_slow(const struct quality *quality, usec_t now)
-{
-    return quality_slow_since(quality, now) <= now - FADE_TIME;
 }
 
 usec_t link_slow_since(const struct path *active, usec_t now)
 {
-    usec_t since = earlier(quality_slow_since(&active->quality[PATH_OUTBOUND], now),
-                           quality_slow_since(&active->quality[PATH_INBOUND], now));
-    return since <= now - FADE_TIME ? since : NEVER;
+    return earlier(quality_slow_since(&active->quality[PATH_OUTBOUND], now),
+                   quality_slow_since(&active->quality[PATH_INBOUND], now));
 }
 
 static bool is_measured(const struct quality *quality, usec_t lifetime, usec_t now)
@@ -52,7 +60,8 @@ enum speed_verdict link_compare_speed(const struct path *active, const struct pa
     enum speed_verdict verdict = SPEED_UNKNOWN;
     for (size_t i = 0; i < PATH_DIRECTIONS; i++) {
         const struct quality *quality = &standby->quality[i];
-        if (!is_slow(&active->quality[i], now) || !is_measured(quality, lifetime, now))
+        if (quality_slow_since(&active->quality[i], now) == NEVER ||
+            !is_measured(quality, lifetime, now))
             continue;
         if (quality->capacity < FASTER_TO_TAKE * active->quality[i].capacity)
             return SPEED_NO_BETTER;
@@ -76,7 +85,9 @@ bool link_is_too_slow_for(const struct path *standby, const struct path *active,
     return false;
 }
 
-bool link_speed_matters(const struct demand *demand, enum path_direction direction)
+bool link_speed_matters(const struct path *active, const struct demand *demand,
+                        enum path_direction direction, usec_t now)
 {
-    return demand->rate[direction] > DEMAND_MIN;
+    return demand->rate[direction] > DEMAND_MIN ||
+           quality_slow_since(&active->quality[direction], now) != NEVER;
 }

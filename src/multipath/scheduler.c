@@ -1,10 +1,10 @@
 /* Moves packets from the flow queues to the subflows, and lost ones back. */
 #include "dtlsvpn/multipath/scheduler.h"
 
-#include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/multipath/packet_number.h"
 
+#include <assert.h>
 #include <utlist.h>
 
 struct scheduler *scheduler_new(struct buffer_pool *pool, struct drops *drops, bool acknowledged,
@@ -69,18 +69,19 @@ static bool runs_on(const struct subflow *subflow, const struct path *path)
     return subflow->path == path && flow_equal(&subflow->flow, &path->flow);
 }
 
-static void provide_subflow(struct scheduler *scheduler, struct path *path, bool failed, usec_t now)
+static void provide_subflows(struct scheduler *scheduler, usec_t now)
 {
-    struct subflow *subflow = scheduler->subflows;
-    while (subflow && !runs_on(subflow, path))
-        subflow = subflow->next;
-    if (subflow && failed)
-        subflow_probe_now(
-            subflow); /* it may only have stalled, and still deliver all that it has */
-    if (subflow || (subflow = malloc(sizeof *subflow)) == NULL)
-        return;
-    subflow_init(subflow, path, scheduler->toward_server, now);
-    LL_PREPEND(scheduler->subflows, subflow);
+    scheduler->lacks_subflow = false;
+    for (size_t i = 0; i < scheduler->path_count; i++) {
+        struct subflow *subflow = scheduler->subflows;
+        while (subflow && !runs_on(subflow, scheduler->paths[i]))
+            subflow = subflow->next;
+        if (!subflow && (subflow = malloc(sizeof *subflow)) != NULL) {
+            subflow_init(subflow, scheduler->paths[i], scheduler->toward_server, now);
+            LL_PREPEND(scheduler->subflows, subflow);
+        }
+        scheduler->lacks_subflow |= !subflow;
+    }
 }
 
 void scheduler_set_paths(struct scheduler *scheduler, struct path *const *paths, size_t count,
@@ -96,9 +97,13 @@ void scheduler_set_paths(struct scheduler *scheduler, struct path *const *paths,
             end_subflow(scheduler, subflow, now);
         else if (!allowed)
             subflow->path = NULL;
+        else if (failed) /* it may only have stalled, and still deliver all that it has */
+            subflow_probe_now(subflow);
     }
-    for (size_t i = 0; i < count; i++)
-        provide_subflow(scheduler, paths[i], failed, now);
+    assert(count <= PATHS_MAX);
+    for (scheduler->path_count = 0; scheduler->path_count < count; scheduler->path_count++)
+        scheduler->paths[scheduler->path_count] = paths[scheduler->path_count];
+    provide_subflows(scheduler, now);
     if (failed)
         scheduler->moved_at = now;
 }
@@ -163,6 +168,8 @@ static void give_number(struct scheduler *scheduler, struct kept_packet *packet,
 bool scheduler_next(struct scheduler *scheduler, struct transmission *transmission, usec_t now)
 {
     scheduler->ready_at = NEVER;
+    if (scheduler->lacks_subflow)
+        provide_subflows(scheduler, now);
     while (scheduler->queue.count > 0) {
         scheduler->used_at = now;
         enum urgency urgency = fq_codel_next_is_sparse(&scheduler->queue) ? URGENCY_SPARSE

@@ -7,13 +7,28 @@
 #include <assert.h>
 #include <string.h>
 
+struct ack_cursor ack_cursor_of(const struct ack *ack)
+{
+    struct ack_cursor cursor = {.ack = ack};
+    while (cursor.run < ack->run_count)
+        cursor.distance += ack->runs[cursor.run++];
+    return cursor;
+}
+
+bool ack_cursor_covers(struct ack_cursor *cursor, uint64_t sequence)
+{
+    const struct ack *ack = cursor->ack;
+    if (sequence > ack->largest)
+        return false;
+    while (ack->largest - sequence < cursor->distance)
+        cursor->distance -= ack->runs[--cursor->run];
+    return cursor->run < ack->run_count && cursor->run % 2 == 0;
+}
+
 bool ack_covers(const struct ack *ack, uint64_t sequence)
 {
-    uint64_t distance = ack->largest - sequence;
-    for (size_t i = 0; i < ack->run_count; distance -= ack->runs[i++])
-        if (distance < ack->runs[i])
-            return i % 2 == 0;
-    return false;
+    struct ack_cursor cursor = ack_cursor_of(ack);
+    return ack_cursor_covers(&cursor, sequence);
 }
 
 void ack_tracker_add(struct ack_tracker *tracker, uint64_t sequence, bool in_order, usec_t now)

@@ -14,6 +14,14 @@
 #define FAIR_SHARE 0.8
 /* With more loss than this in a round, we have taken too much. */
 #define OVERSHOOT_LOSS 0.02
+/* While competing, the window's steps in one round: toward the fair share, and after loss. */
+#define COMPETING_GROWTH   1.4
+#define COMPETING_BACK_OFF 0.8
+
+/* The pacing rate, in windows per round trip. */
+#define PACING_GAIN_STARTUP  2.5
+#define PACING_GAIN          1.25
+#define PACING_GAIN_CAUTIOUS 1.03
 
 static double clamp(double least, double value, double most)
 {
@@ -34,8 +42,7 @@ void congestion_acked(struct congestion *congestion, size_t bytes, size_t in_fli
         congestion->window = clamp(congestion->window, 4 * (double)in_flight, grown);
 }
 
-/* On a slow link, a full packet takes noticeably longer than the small ones with the least delay.
- */
+/* On a slow link, a full packet takes noticeably longer than the small one with the least delay. */
 static double packet_time(const struct round *round)
 {
     return MIN(PACKET * round->rtt / MAX(round->in_flight, WINDOW_MIN), (double)PACKET_TIME_MAX);
@@ -83,6 +90,7 @@ static double cautious_window(const struct congestion *congestion, usec_t now)
     return congestion->window + MAX(PACKET / 2, congestion->window * since * since * since);
 }
 
+/* A link that stays idle for rounds on end has become faster, and the steps grow ever larger. */
 static void grow(struct congestion *congestion, const struct round *round, usec_t queue, usec_t now)
 {
     double window = window_for(round, queue, congestion->target);
@@ -160,19 +168,14 @@ static void stop_competing(struct congestion *congestion, const struct round *ro
 }
 
 /* A longer route adds a delay once, which then stays the same. A rival's queue keeps changing. */
-static void finish_drain_test(struct congestion *congestion, const struct round *round, usec_t now)
+static void judge_remaining_delay(struct congestion *congestion, const struct round *round,
+                                  bool drained, usec_t now)
 {
-    struct drain_test *drain = &congestion->drain;
-    usec_t foreign = round->queue - congestion->foreign_delay;
+    const struct drain_test *drain = &congestion->drain;
     usec_t change =
         later(round->queue, drain->queue_after) - earlier(round->queue, drain->queue_after);
-    usec_t noise = QUEUE_TARGET_MIN * 3 / 4 + (usec_t)congestion->swing / 4;
-    bool drained = foreign < noise || (congestion->mode != CONGESTION_COMPETING &&
-                                       round->queue + foreign < drain->queue_before);
-    if (drain->spoiled && !drained) {
-        /* The link has slowed down meanwhile. The test says nothing. */
-    } else if (congestion->mode == CONGESTION_COMPETING && (drained || change < DRAIN_MARGIN) &&
-               drain->queue_before > round->queue + congestion->target) {
+    if (congestion->mode == CONGESTION_COMPETING && (drained || change < DRAIN_MARGIN) &&
+        drain->queue_before > round->queue + congestion->target) {
         congestion->foreign_delay = drained ? 0 : round->queue;
         stop_competing(congestion, round);
     } else if (congestion->mode == CONGESTION_COMPETING ||
@@ -184,6 +187,18 @@ static void finish_drain_test(struct congestion *congestion, const struct round 
         congestion->foreign_delay_at = now;
         congestion->window = MAX(congestion->window, drain->window);
     }
+}
+
+/* If the link has slowed down during the pause, a delay that remains proves nothing. */
+static void finish_drain_test(struct congestion *congestion, const struct round *round, usec_t now)
+{
+    struct drain_test *drain = &congestion->drain;
+    usec_t foreign = round->queue - congestion->foreign_delay;
+    usec_t noise = QUEUE_TARGET_MIN * 3 / 4 + (usec_t)congestion->swing / 4;
+    bool drained = foreign < noise || (congestion->mode != CONGESTION_COMPETING &&
+                                       round->queue + foreign < drain->queue_before);
+    if (drained || !drain->spoiled)
+        judge_remaining_delay(congestion, round, drained, now);
     *drain = (struct drain_test){.due_at = drain->due_at, .queue_after = round->queue};
 }
 
@@ -227,11 +242,12 @@ static void keep_share(struct congestion *congestion, const struct round *round,
             return;
         if (round->lost > OVERSHOOT_LOSS * round->acked)
             congestion->fair_window = MIN(congestion->fair_window, congestion->window);
-        congestion->window *= 0.8;
+        congestion->window *= COMPETING_BACK_OFF;
         congestion->overflowed_at = now;
     } else if (limited) {
         double most = MAX(congestion->window, 2 * (double)round->most_in_flight);
-        congestion->window = MIN(MIN(1.4 * congestion->window, most), congestion->fair_window);
+        congestion->window =
+            MIN(MIN(COMPETING_GROWTH * congestion->window, most), congestion->fair_window);
     }
 }
 
@@ -282,9 +298,9 @@ bool congestion_is_cautious(const struct congestion *congestion, usec_t now)
 
 double congestion_pacing_rate(const struct congestion *congestion, usec_t now)
 {
-    double gain = congestion->mode == CONGESTION_STARTUP    ? 2.5
-                  : congestion_is_cautious(congestion, now) ? 1.03
-                                                            : 1.25;
+    double gain = congestion->mode == CONGESTION_STARTUP    ? PACING_GAIN_STARTUP
+                  : congestion_is_cautious(congestion, now) ? PACING_GAIN_CAUTIOUS
+                                                            : PACING_GAIN;
     return gain * congestion->window * (double)SECOND / congestion->rtt;
 }
 

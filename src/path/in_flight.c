@@ -3,7 +3,8 @@
 
 #include "dtlsvpn/base/timers.h"
 
-/* A packet that so many have overtaken is lost at once. That bounds the work for one ack. */
+/* An ack is read past no more missing packets than this, which bounds the work for one. Those are
+ * then lost, as is any packet that so many have overtaken, and the next ack is read further. */
 enum { OVERTAKEN_MAX = 2048 };
 
 void in_flight_add(struct in_flight *flight, struct kept_packet *packet, usec_t now)
@@ -15,13 +16,17 @@ void in_flight_add(struct in_flight *flight, struct kept_packet *packet, usec_t 
     packet_list_append(&flight->packets, packet);
 }
 
+static bool has_arrived(const struct sent_record *record, const struct ack *ack)
+{
+    return record->end > 0 && record->space == ack->space && ack_covers(ack, record->end - 1);
+}
+
 static void notice_reordering(struct in_flight *flight, const struct ack *ack)
 {
     bool spurious = false;
-    for (struct lost_record *each = flight->losses; each < flight->losses + LOSSES_REMEMBERED;
-         each++) {
-        if (each->end > 0 && each->space == ack->space && ack_covers(ack, each->end - 1)) {
-            each->end = 0;
+    for (size_t i = 0; i < LOSSES_REMEMBERED; i++) {
+        if (has_arrived(&flight->losses[i], ack)) {
+            flight->losses[i].end = 0;
             spurious = true;
         }
     }
@@ -30,34 +35,46 @@ static void notice_reordering(struct in_flight *flight, const struct ack *ack)
                                      later(flight->acked_rtt, flight->reordering));
 }
 
+static void move_to_acked(struct in_flight *flight, struct kept_packet *previous,
+                          struct packet_list *acked)
+{
+    struct kept_packet *packet = packet_list_remove(&flight->packets, previous);
+    flight->bytes -= packet->wire_size;
+    packet_list_append(acked, packet);
+}
+
 void in_flight_ack(struct in_flight *flight, const struct ack *ack, struct packet_list *acked,
                    usec_t now)
 {
     notice_reordering(flight, ack);
     /* After a rekey, the list begins with packets of the old space and ends with the new. */
-    struct packet_list *packets = &flight->packets;
+    const struct packet_list *packets = &flight->packets;
     if (!packets->first ||
         (packets->first->space != ack->space && packets->last->space != ack->space))
         return;
+    struct ack_cursor cursor = ack_cursor_of(ack);
     bool in_space = false;
     size_t skipped = 0;
     struct kept_packet *previous = NULL;
     for (struct kept_packet *packet = packets->first, *next; packet; packet = next) {
         next = packet->next;
-        if (packet->space == ack->space ? packet->sequence > ack->largest : in_space)
-            break;
-        in_space = packet->space == ack->space;
-        if (!in_space || !ack_covers(ack, packet->sequence)) {
-            previous = packet;
-            if (++skipped > OVERTAKEN_MAX)
-                flight->acked_serial = MAX(flight->acked_serial, packet->serial);
-            continue;
+        if (packet->space == ack->space ? packet->sequence > ack->largest : in_space) {
+            if (has_arrived(&packet->probed, ack))
+                move_to_acked(flight, previous, acked);
+            return;
         }
-        packet_list_append(acked, packet_list_remove(packets, previous));
-        flight->bytes -= packet->wire_size;
-        if (packet->serial > flight->acked_serial) {
-            flight->acked_serial = packet->serial;
-            flight->acked_rtt = now - packet->sent_at;
+        in_space = packet->space == ack->space;
+        if (in_space && ack_cursor_covers(&cursor, packet->sequence)) {
+            if (packet->serial > flight->acked_serial) {
+                flight->acked_serial = packet->serial;
+                flight->acked_rtt = now - packet->sent_at;
+            }
+            move_to_acked(flight, previous, acked);
+        } else if (++skipped <= OVERTAKEN_MAX) {
+            previous = packet;
+        } else {
+            flight->acked_serial = MAX(flight->acked_serial, packet->serial);
+            return;
         }
     }
 }
@@ -67,7 +84,7 @@ usec_t in_flight_loss_at(const struct in_flight *flight)
     const struct kept_packet *oldest = flight->packets.first;
     if (!oldest || oldest->serial > flight->acked_serial)
         return NEVER;
-    if (flight->acked_serial - oldest->serial > OVERTAKEN_MAX)
+    if (flight->acked_serial - oldest->serial >= OVERTAKEN_MAX)
         return oldest->sent_at;
     return oldest->sent_at + flight->acked_rtt + REORDERING_WINDOW_MIN + flight->reordering;
 }
@@ -78,7 +95,7 @@ struct kept_packet *in_flight_take_lost(struct in_flight *flight, usec_t now)
         now >= in_flight_loss_at(flight) ? in_flight_take_oldest(flight) : NULL;
     if (packet)
         flight->losses[flight->loss_count++ % LOSSES_REMEMBERED] =
-            (struct lost_record){packet->space, packet->sequence + 1};
+            (struct sent_record){packet->space, packet->sequence + 1};
     return packet;
 }
 
@@ -87,5 +104,13 @@ struct kept_packet *in_flight_take_oldest(struct in_flight *flight)
     struct kept_packet *packet = packet_list_remove(&flight->packets, NULL);
     if (packet)
         flight->bytes -= packet->wire_size;
+    return packet;
+}
+
+struct kept_packet *in_flight_take_probe(struct in_flight *flight)
+{
+    struct kept_packet *packet = in_flight_take_oldest(flight);
+    if (packet && packet->probed.end == 0)
+        packet->probed = (struct sent_record){packet->space, packet->sequence + 1};
     return packet;
 }

@@ -26,8 +26,10 @@ bool quality_is_faded(const struct quality *quality)
     return quality->measured_at > 0 && quality->capacity < least;
 }
 
+/* The flows inside back off now and then, so a slow link is not saturated all the time. */
 void quality_update(struct quality *quality, const struct rate_report *report, usec_t now)
 {
+    bool was_slow = quality->slow_since > 0 && now - quality->measured_at < RATE_LIFETIME;
     if (report->saturated)
         quality_set_capacity(quality, report->rate, now);
     else
@@ -35,19 +37,20 @@ void quality_update(struct quality *quality, const struct rate_report *report, u
     quality->peak = MAX(quality->peak, report->rate);
     quality->loss = report->loss;
 
-    usec_t slow_since = earlier(quality_slow_since(quality, now), now);
+    if (!quality_is_faded(quality))
+        quality->slow_since = 0;
+    else if (!was_slow)
+        quality->slow_since = report->saturated ? now : 0;
     usec_t lossy_since =
         earlier(quality_lossy_since(quality, now), now - LOSSY_INTERVALS * LOSS_INTERVAL_MIN);
-    quality->slow_since = report->saturated && quality_is_faded(quality) ? slow_since : 0;
     quality->lossy_since = report->lossy ? lossy_since : 0;
     quality->reported_at = now;
 }
 
 usec_t quality_slow_since(const struct quality *quality, usec_t now)
 {
-    return quality->slow_since > 0 && now - quality->reported_at < RATE_LIFETIME
-               ? quality->slow_since
-               : NEVER;
+    bool lasts = quality->slow_since > 0 && quality->slow_since + FADE_TIME <= quality->measured_at;
+    return lasts && now - quality->measured_at < RATE_LIFETIME ? quality->slow_since : NEVER;
 }
 
 usec_t quality_lossy_since(const struct quality *quality, usec_t now)
@@ -72,15 +75,16 @@ bool rate_meter_acked(struct rate_meter *meter, unsigned packets, size_t bytes, 
                       struct rate_report *report, usec_t now)
 {
     meter->acked += packets;
-    if (meter->since == 0) {
+    /* Arrival times give the link's rate even if the acks come in bunches. */
+    int32_t span = (int32_t)(arrival - meter->since_arrival);
+    if (meter->since == 0 || span < -(int32_t)SECOND) { /* or the peer has another clock now */
+        meter->bytes = meter->saturated_bytes = 0;
         meter->since = meter->loss_since = now;
         meter->since_arrival = arrival;
         return false;
     }
     meter->bytes += bytes;
     measure_loss(meter, now);
-    /* Arrival times give the link's rate even if the acks come in bunches. */
-    int32_t span = (int32_t)(arrival - meter->since_arrival);
     if (now - meter->since < RATE_INTERVAL || span < (int32_t)RATE_INTERVAL / 2)
         return false;
     *report = (struct rate_report){.rate = (double)meter->bytes * (double)SECOND / span,

@@ -65,12 +65,16 @@ void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t no
 }
 
 static void take_sample(struct subflow *subflow, const struct kept_packet *packet, uint32_t arrival,
-                        usec_t held, usec_t now)
+                        uint32_t held, usec_t now)
 {
-    /* A peer that overstates how long it has held the ack could make the round trip vanish. */
     usec_t elapsed = now - packet->sent_at;
-    usec_t rtt = later(elapsed - earlier(held, elapsed), RTT_SAMPLE_MIN);
+    if (held > elapsed)
+        return;
+    usec_t rtt = later(elapsed - held, RTT_SAMPLE_MIN);
     usec_t queue = queue_delay_sample(&subflow->delay, packet->sent_at, arrival, rtt);
+    if (subflow->path)
+        subflow->path->late_ack_at =
+            rtt - subflow->delay.least_rtt - queue > REPORT_DELAY_MAX ? now : 0;
     if (subflow->rtt.smoothed == 0)
         rtt_add_sample(&subflow->rtt, rtt);
     if (subflow->congestion.mode == CONGESTION_STARTUP)
@@ -93,6 +97,8 @@ static void end_round(struct subflow *subflow, uint32_t arrival, usec_t now)
     bool overflowed = loss_control_end_round(&subflow->loss_control, round, queue_is_empty, now);
     congestion_end_round(congestion, round, overflowed, now);
 
+    if (round->lost > 0)
+        in_flight_age_reordering(&subflow->flight);
     rtt_add_sample(&subflow->rtt, (usec_t)round->rtt);
     if (subflow->path) {
         rtt_add_sample(&subflow->path->rtt, (usec_t)round->rtt);
@@ -146,7 +152,7 @@ void subflow_ack(struct subflow *subflow, const struct ack *ack, bool backlogged
             take_sample(subflow, packet, ack->largest_arrival, ack->held, now);
         else if (packet->sequence == ack->largest - ack->first_distance)
             take_sample(subflow, packet, ack->first_arrival,
-                        (usec_t)ack->held + (ack->largest_arrival - ack->first_arrival), now);
+                        ack->held + ack->largest_arrival - ack->first_arrival, now);
     }
 
     struct round *round = &subflow->round;
@@ -189,7 +195,8 @@ static usec_t probe_at(const struct subflow *subflow)
 {
     if (subflow->flight.bytes == 0)
         return NEVER;
-    usec_t timeout = rtt_timeout(&subflow->rtt) + ACK_DELAY;
+    const struct rtt *by_heartbeats = subflow->path ? &subflow->path->rtt : &subflow->rtt;
+    usec_t timeout = later(rtt_timeout(&subflow->rtt), rtt_timeout(by_heartbeats)) + ACK_DELAY;
     return subflow->timer_from +
            backoff(timeout, subflow->probes, later(timeout, PROBE_INTERVAL_MAX));
 }
@@ -206,7 +213,7 @@ void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t n
            now - subflow->flight.packets.first->queued_at > PACKET_LIFETIME)
         packet_list_append(lost, in_flight_take_oldest(&subflow->flight));
     if (now >= probe_at(subflow)) {
-        packet_list_append(lost, in_flight_take_oldest(&subflow->flight));
+        packet_list_append(lost, in_flight_take_probe(&subflow->flight));
         subflow->may_probe = true;
         subflow->probes++;
         subflow->timer_from = now;

@@ -4,18 +4,14 @@
 
 #include "dtlsvpn/base/timers.h"
 
-static usec_t ack_due(const struct connection *connection, const struct ack_tracker *tracker)
-{
-    return ack_tracker_due(tracker, connection->path ? connection->path->rtt.least : 0);
-}
-
 bool connection_owe_ack(struct connection *connection, struct number_space *space,
                         uint64_t sequence, bool in_order, usec_t now)
 {
     if (!space->acks && (space->acks = calloc(1, sizeof *space->acks)) == NULL)
         return false;
     ack_tracker_add(space->acks, sequence, in_order, now);
-    connection->ack_due = earlier(connection->ack_due, ack_due(connection, space->acks));
+    usec_t rtt = connection->path ? connection->path->rtt.least : 0;
+    connection->ack_due = earlier(connection->ack_due, ack_tracker_due(space->acks, rtt));
     return true;
 }
 
@@ -27,19 +23,17 @@ static void send_ack(struct connection *connection, struct number_space *space, 
         connection_send_message(connection, connection->path, &message);
 }
 
-void connection_send_acks(struct connection *connection, bool all, usec_t now)
+/* The oldest keys go first, or the last packets under them would seem to have been overtaken. */
+void connection_send_acks(struct connection *connection, bool again, usec_t now)
 {
     connection->ack_due = NEVER;
     for (size_t i = 0; i < connection->keys.count; i++) {
         struct number_space *space = &connection->keys.stacks[i]->spaces.first;
         for (; space; space = space->next) {
-            if (!space->acks)
-                continue;
-            usec_t due = ack_due(connection, space->acks);
-            if (now >= due || (all && now - space->acks->largest_at < BUFFERS_IDLE_TIME))
+            const struct ack_tracker *acks = space->acks;
+            if (acks &&
+                (acks->waiting > 0 || (again && now - acks->largest_at < BUFFERS_IDLE_TIME)))
                 send_ack(connection, space, now);
-            else
-                connection->ack_due = earlier(connection->ack_due, due);
         }
     }
 }

@@ -37,7 +37,8 @@ static void handle_path_message(const struct receive_state *rx, const struct mes
         (message->type == MESSAGE_ACK &&
          !connection_handle_ack(connection, &message->ack, rx->from, rx->now)))
         reject(rx, DROP_BAD_MESSAGE);
-    else if (message->type == MESSAGE_RATE_REPORT && rx->from)
+    else if (message->type == MESSAGE_RATE_REPORT && rx->from &&
+             !path_reports_are_late(rx->from, rx->now))
         quality_update(&rx->from->quality[PATH_INBOUND], &message->report, rx->now);
     else if (message->type == MESSAGE_CAPACITY_PROBE || message->type == MESSAGE_CAPACITY_ANSWER)
         rx->arrival->kind = ARRIVAL_CAPACITY;
@@ -83,6 +84,8 @@ static void handle_numbered_packet(const struct receive_state *rx, struct span c
         reject(rx, DROP_BAD_PACKET);
         return;
     }
+    if (connection->holds_nothing)
+        number.distance = 0;
     rx->arrival->packet = (struct span){content.data + PACKET_NUMBER_SIZE, reader.left};
     enum reorder_verdict verdict =
         reorder_add(&connection->reorder, number, span_bytes(rx->arrival->packet), rx->ecn,

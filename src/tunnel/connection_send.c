@@ -7,6 +7,9 @@
 #include "dtlsvpn/packet/ip.h"
 #include "dtlsvpn/packet/segment.h"
 
+/* A server's clients take turns: one that has more to send goes behind the others that are due. */
+enum { TURN_PACKETS_MAX = 256 };
+
 static size_t number_size(const struct connection *connection)
 {
     return connection_has_acks(connection) ? PACKET_NUMBER_SIZE : 0;
@@ -57,10 +60,16 @@ static void transmit(struct connection *connection, const struct transmission *t
     scheduler_sent(connection->scheduler, transmission, now);
 }
 
-static void transmit_all(struct connection *connection, usec_t now)
+/* False if its turn has ended first. */
+static bool transmit_all(struct connection *connection, usec_t now)
 {
-    for (struct transmission next; scheduler_next(connection->scheduler, &next, now);)
+    struct transmission next;
+    for (size_t sent = 0; sent < TURN_PACKETS_MAX; sent++) {
+        if (!scheduler_next(connection->scheduler, &next, now))
+            return true;
         transmit(connection, &next, now);
+    }
+    return false;
 }
 
 static bool provide_scheduler(struct connection *connection, usec_t now)
@@ -143,7 +152,8 @@ usec_t connection_send_waiting(struct connection *connection, usec_t now)
         return NEVER;
     scheduler_advance(scheduler, now);
     send_reports(connection);
-    transmit_all(connection, now);
+    if (!transmit_all(connection, now))
+        return now + 1;
     if (!scheduler_is_empty(scheduler))
         return scheduler_deadline(scheduler);
     if (now < scheduler->used_at + BUFFERS_IDLE_TIME)

@@ -66,12 +66,13 @@ bool number_spaces_register(struct number_spaces *pool, struct number_space **ta
     return enter(&pool->first);
 }
 
-/* A server keeps all that its client does, since it counts from a space that the client has used.
- */
+/* Each end keeps all spaces in which the other may still send. The server counts from one that the
+ * client has used, which is up to NUMBER_SPACES_AHEAD below the client's highest. */
 void number_spaces_trim(struct number_spaces *pool)
 {
-    unsigned newest = pool->table ? pool->highest_heard : pool->highest;
-    while (pool->first.next && pool->first.next->index + (unsigned)NUMBER_SPACES_BEHIND < newest)
+    int oldest = (pool->table ? pool->highest_heard : pool->highest - NUMBER_SPACES_AHEAD) -
+                 NUMBER_SPACES_BEHIND;
+    while (pool->first.next && pool->first.next->index < oldest)
         drop_oldest(pool);
 }
 
@@ -104,6 +105,8 @@ void number_spaces_extend(struct number_spaces *pool)
 
 struct number_space *number_spaces_get(struct number_spaces *pool, uint8_t index)
 {
+    if (!pool->table && index > 0 && index + NUMBER_SPACES_BEHIND < pool->highest)
+        return NULL;
     struct number_space *space = &pool->first;
     while (space && space->index != index)
         space = space->next;

@@ -75,6 +75,7 @@ struct peer *peer_new(struct server_core *core, struct account *account, struct 
     stack->owner = peer;
     connection_init(&peer->connection, core->io, &core->buffers, stack,
                     stack_features(stack).first_ids, now);
+    peer->connection.holds_nothing = true;
     peer_move(peer, false, now);
     DL_APPEND(account->state.peers, peer);
     return peer;

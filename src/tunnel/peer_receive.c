@@ -32,6 +32,7 @@ static bool promote_to_tunnel(struct peer *peer)
     if (state->tunnel)
         replace(state->tunnel, peer);
     state->tunnel = peer;
+    peer->connection.holds_nothing = false;
     state->newest_tunnel_serial = peer->serial;
     state->counts.handshakes++;
     peer_notify(peer, (struct event){.kind = EVENT_CONNECTED});

@@ -281,7 +281,7 @@ START_TEST(a_link_whose_round_trip_has_risen_for_good_is_left_when_it_loses_much
     ck_assert_uint_eq(world_active_link(world), CABLE);
     world->links[CABLE].directions[UP].loss = _i % 3 != DOWN ? 0.4 : 0;
     world->links[CABLE].directions[DOWN].loss = _i % 3 != UP ? 0.4 : 0;
-    world_run(world, 3 * SECOND);
+    world_run(world, 4 * SECOND);
     ck_assert_uint_eq(world_active_link(world), WIFI);
     world_free(world);
 }
@@ -290,10 +290,11 @@ END_TEST
 START_TEST(loss_behind_a_full_queue_causes_no_move_unless_it_lasts_for_minutes)
 {
     struct world *world = world_on_wifi(0);
+    world_stream(world, 20 * MILLISECOND, 188); /* a call, which no window holds back */
     struct link_direction *way = &world->links[WIFI].directions[UP];
     for (; way->backlog < 300 * MILLISECOND; way->backlog += MILLISECOND)
         world_run(world, 5 * MILLISECOND);
-    way->loss = 0.25;
+    way->loss = 0.35;
     world_run(world, 45 * SECOND);
     ck_assert_uint_eq(world_active_link(world), WIFI);
     world_run(world, 90 * SECOND);

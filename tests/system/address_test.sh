@@ -45,7 +45,7 @@ test_connection_outlives_the_address_of_the_client() {
 # Keeps in `datagram` the next one that reaches the server, if it holds a ping of 500 bytes.
 capture_ping() {
     on server timeout 1 socat -u IP4-RECVFROM:17 - | tail -c +9 >datagram
-    (($(wc -c <datagram) > 528 && $(wc -c <datagram) < 576))
+    (($(wc -c <datagram) > 528 && $(wc -c <datagram) < 600))
 }
 
 test_datagram_replayed_from_another_address_moves_nothing() {

@@ -49,12 +49,20 @@ test_upload_is_held_back_in_the_daemon_and_not_in_the_links_queue() {
     stop flood
 }
 
+# gives_up_offload HOST PEER ADDRESS: until then, each transfer gets through by retransmission.
+gives_up_offload() {
+    expect transfers "$@"
+    logged "$1" 'offloaded sends vanish'
+}
+
 # veth passes an offloaded send on whole, so a filter by size takes those and nothing else.
 test_offloaded_sends_that_vanish_are_given_up_with_one_line_at_each_end() {
     local host
     nat_network
     black_hole router meta length gt 1500
     tunnel_up
+    wait_for gives_up_offload client server "$TUNNEL_SERVER"
+    wait_for gives_up_offload server client "$TUNNEL_CLIENT"
     expect transfers client server "$TUNNEL_SERVER"
     expect transfers server client "$TUNNEL_CLIENT"
     for host in client server; do

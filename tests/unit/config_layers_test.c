@@ -138,8 +138,8 @@ static const struct {
     unsigned mtu;
 } mtus[] = {
     {SERVER, 1, 1400},
-    {SERVER "suites = " AES " " CHACHA, 2, 1452 - 46 - 29},
-    {SERVER THREE, 2, 1452 - 46 - 93 - 29},
+    {SERVER "suites = " AES " " CHACHA, 2, 1452 - 4 - 46 - 29},
+    {SERVER THREE, 2, 1452 - 4 - 46 - 93 - 29},
     {SERVER THREE "suites = PSK-AES128-CCM", 2, 1280},
     {SERVER THREE "mtu = 1500", 2, 1500},
 };

@@ -148,14 +148,33 @@ START_TEST(after_a_rekey_the_new_space_shows_the_loss_of_the_old_ones_tail)
 }
 END_TEST
 
-START_TEST(what_thousands_have_overtaken_is_lost_at_once)
+/* So a peer cannot make each of its acks cost a search through all that is in flight. */
+START_TEST(an_ack_is_read_past_thousands_of_missing_packets_only_once_those_are_lost)
 {
     while (sent < PACKETS)
         send_packet(OLD_SPACE, sent, SECOND);
-    ck_assert_uint_eq(acknowledge(OLD_SPACE, PACKETS - 1, 1, SECOND + RTT), 1);
-    while (in_flight_take_lost(&flight, SECOND + RTT))
-        continue;
-    ck_assert(flight.bytes > 0 && flight.bytes <= (size_t)REPLAY_WINDOW_SIZE * WIRE_SIZE);
+    size_t acks = 0;
+    for (size_t taken = 0; taken == 0; acks++) {
+        ck_assert_uint_lt(acks, 10);
+        taken = acknowledge(OLD_SPACE, PACKETS - 1, 1, SECOND + RTT);
+        while (in_flight_take_lost(&flight, SECOND + 2 * RTT + REORDERING_WINDOW_MIN))
+            continue;
+    }
+    ck_assert(acks > 1 && flight.bytes == 0);
+}
+END_TEST
+
+START_TEST(the_ack_of_a_packet_counts_although_a_probe_has_repeated_it)
+{
+    send_packet(OLD_SPACE, 7, SECOND);
+    for (uint64_t sequence = 8; sequence < 11; sequence++) {
+        struct kept_packet *packet = in_flight_take_probe(&flight);
+        packet->sequence = sequence;
+        in_flight_add(&flight, packet, sequence * SECOND);
+    }
+    ck_assert_uint_eq(acknowledge(OLD_SPACE, 6, 1, MINUTE), 0);
+    ck_assert_uint_eq(acknowledge(OLD_SPACE, 7, 1, MINUTE), 1);
+    ck_assert_uint_eq(flight.bytes, 0);
 }
 END_TEST
 
@@ -168,5 +187,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_window_learns_a_paths_reordering_up_to_a_round_trip);
     tcase_add_test(tests, real_losses_do_not_widen_the_window);
     tcase_add_test(tests, after_a_rekey_the_new_space_shows_the_loss_of_the_old_ones_tail);
-    tcase_add_test(tests, what_thousands_have_overtaken_is_lost_at_once);
+    tcase_add_test(tests,
+                   an_ack_is_read_past_thousands_of_missing_packets_only_once_those_are_lost);
+    tcase_add_test(tests, the_ack_of_a_packet_counts_although_a_probe_has_repeated_it);
 }

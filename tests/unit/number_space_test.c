@@ -205,10 +205,13 @@ START_TEST(a_dropped_space_never_comes_back_and_the_first_is_never_dropped)
     exchange_in_next_space(oldest);
     for (size_t newer = 1; newer < UINT8_MAX; newer++) {
         exchange_in_next_space(others);
-        enum drop expected =
-            newer <= NUMBER_SPACES_BEHIND ? DROP_REPLAYED : DROP_UNKNOWN_CONNECTION;
-        quick_assert(receive(server, oldest[SENT_BY_CLIENT]) == expected);
-        quick_assert(receive(client, oldest[SENT_BY_SERVER]) == expected);
+        bool kept = newer <= NUMBER_SPACES_BEHIND;
+        bool kept_by_client = newer <= NUMBER_SPACES_BEHIND + NUMBER_SPACES_AHEAD;
+        quick_assert(receive(server, oldest[SENT_BY_CLIENT]) ==
+                     (kept ? DROP_REPLAYED : DROP_UNKNOWN_CONNECTION));
+        quick_assert(receive(client, oldest[SENT_BY_SERVER]) ==
+                     (kept_by_client ? DROP_REPLAYED : DROP_UNKNOWN_CONNECTION));
+        quick_assert((number_spaces_get(&client->spaces, 1) != NULL) == kept);
     }
     ck_assert_int_eq(receive(server, encrypt_in(&client->spaces.first)), ACCEPTED);
     ck_assert_int_eq(receive(client, encrypt_in(&server->spaces.first)), ACCEPTED);

@@ -21,7 +21,7 @@ static struct path paths[PATH_COUNT];
 static usec_t now = HOUR;
 
 /* What has been sent, by path and record number. */
-static struct sent_record {
+static struct transmitted {
     struct packet_number number;
     bool is_repeat;
     usec_t at;
@@ -77,7 +77,7 @@ static void transmit(void)
         quick_assert(packet->sequence < RECORDS_MAX);
         struct reader reader = reader_of((struct bytes){packet->content, PACKET_NUMBER_SIZE});
         records[packet->space][packet->sequence] =
-            (struct sent_record){packet_number_read(&reader), next.is_repeat, now};
+            (struct transmitted){packet_number_read(&reader), next.is_repeat, now};
         scheduler_sent(scheduler, &next, now);
     }
 }
@@ -149,7 +149,7 @@ START_TEST(what_a_failed_path_has_not_delivered_goes_on_another_with_the_same_nu
     transmit();
     ck_assert(sent[FAST] == 4 && sent[SLOW] == 2);
     for (size_t i = 0; i < 2; i++) {
-        const struct sent_record *first = &records[FAST][2 + i], *again = &records[SLOW][i];
+        const struct transmitted *first = &records[FAST][2 + i], *again = &records[SLOW][i];
         ck_assert(!first->is_repeat && again->is_repeat);
         ck_assert(again->number.id == first->number.id && again->number.distance == 1);
     }
@@ -167,6 +167,7 @@ START_TEST(a_path_that_is_left_in_peace_has_its_packets_repeated_only_if_no_ack_
     if (acked)
         acknowledge(FAST, 2, 3);
     advance(earlier(scheduler_deadline(scheduler), now + MINUTE));
+    advance(now + PACING_DEBT_MAX);
     ck_assert(sent[FAST] == 3 && sent[SLOW] == (acked ? 0 : 3));
     ck_assert(scheduler_is_empty(scheduler) == acked && !scheduler->subflows->next);
 }

@@ -34,6 +34,7 @@ enum {
     QUEUE_FLOWS_MAX = 256,
     SPARSE_BYTES_PER_SECOND = 48000, /* of a sparse flow; above any call's audio */
     TRANSMISSIONS_MAX = 16,          /* of a packet that is lost while others arrive */
+    PACKET_NUMBER_SIZE = 4,          /* before each inner packet: multipath/packet_number.h */
     DUPLICATE_WINDOW = 1 << 16,      /* packet ids that a receiver remembers */
 
     /* Flows that a server tracks, in each state */

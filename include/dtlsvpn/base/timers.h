@@ -235,7 +235,7 @@ _Static_assert(FAILOVER_SILENCE_MAX < PACKET_LIFETIME, "packets outlast a failov
 
 /* The bounds of the standing delay that the window aims at. */
 #define QUEUE_TARGET_MIN (8 * MILLISECOND)
-#define QUEUE_TARGET_MAX (200 * MILLISECOND)
+#define QUEUE_TARGET_MAX (100 * MILLISECOND)
 /* A queue counts as empty up to this, and the time to send one packet, as far as the second. */
 #define QUEUE_EMPTY_MAX MILLISECOND
 #define PACKET_TIME_MAX (25 * MILLISECOND)
@@ -297,6 +297,8 @@ _Static_assert(PATH_LAG_MAX < REORDER_WAIT_MIN, "the receiver waits for the slow
 /* The rate is measured and reported so often, and believed for so long. */
 #define RATE_INTERVAL (250 * MILLISECOND)
 #define RATE_LIFETIME (2 * SECOND)
+/* If a queue delays the peer's reports by more than this, the client goes by what arrives. */
+#define REPORT_DELAY_MAX SECOND
 
 /* Loss is measured over intervals of at least this much time and so many packets. */
 #define LOSS_INTERVAL_MIN SECOND

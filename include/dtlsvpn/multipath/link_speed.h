@@ -15,7 +15,7 @@ struct demand {
 
 /* After a move, it goes on from the rates that the old path had. */
 void demand_restart(struct demand *demand, const struct path *active, usec_t now);
-void demand_update(struct demand *demand, const struct path *active, usec_t now);
+void demand_update(struct demand *demand, struct path *active, usec_t now);
 
 /* Since when the active path has been too slow, if that is long enough to leave it; else NEVER. */
 usec_t link_slow_since(const struct path *active, usec_t now);
@@ -31,4 +31,5 @@ bool link_is_too_slow_for(const struct path *standby, const struct path *active,
                           const struct demand *demand, usec_t now);
 
 /* Whether a standby's speed in this direction could decide anything. */
-bool link_speed_matters(const struct demand *demand, enum path_direction direction);
+bool link_speed_matters(const struct path *active, const struct demand *demand,
+                        enum path_direction direction, usec_t now);

@@ -6,6 +6,7 @@
  * It exists only while packets flow. The caller says which paths it may use. */
 #pragma once
 
+#include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/multipath/fq_codel.h"
 #include "dtlsvpn/path/subflow.h"
 
@@ -13,7 +14,10 @@ struct scheduler {
     struct buffer_account memory;
     struct fq_codel queue;
     struct subflow *subflows;
-    bool acknowledged; /* else there is no window, and nothing is numbered or kept once sent */
+    struct path *paths[PATHS_MAX]; /* that it may use */
+    size_t path_count;
+    bool lacks_subflow; /* for one of those, since memory was short */
+    bool acknowledged;  /* else there is no window, and nothing is numbered or kept once sent */
     bool toward_server;
     uint32_t next_id;
     bool backlogged; /* packets have had to wait since the queue was last empty */

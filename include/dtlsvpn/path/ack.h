@@ -21,6 +21,16 @@ struct ack {
 /* Whether the ack says that this record has arrived. */
 bool ack_covers(const struct ack *ack, uint64_t sequence);
 
+/* The same for many records in rising order, in one pass over the runs. */
+struct ack_cursor {
+    const struct ack *ack;
+    size_t run;        /* in which the last record lay, or `run_count` */
+    uint64_t distance; /* from `largest` to the highest record of that run */
+};
+
+struct ack_cursor ack_cursor_of(const struct ack *ack);
+bool ack_cursor_covers(struct ack_cursor *cursor, uint64_t sequence);
+
 /* Starts zeroed. */
 struct ack_tracker {
     uint64_t end; /* one past the highest record with a packet */

@@ -19,10 +19,8 @@ struct in_flight {
     usec_t acked_rtt;      /* from its sending to its ack */
     usec_t reordering;     /* the window, beyond the least */
 
-    struct lost_record {
-        uint32_t space;
-        uint64_t end;            /* one past its number; 0 for none */
-    } losses[LOSSES_REMEMBERED]; /* if one of these arrives after all, the window was too short */
+    /* If one of these arrives after all, the window was too short. */
+    struct sent_record losses[LOSSES_REMEMBERED];
     size_t loss_count;
 };
 
@@ -41,3 +39,12 @@ struct kept_packet *in_flight_take_lost(struct in_flight *flight, usec_t now);
 
 /* The oldest packet, whatever became of it, or NULL. */
 struct kept_packet *in_flight_take_oldest(struct in_flight *flight);
+
+/* The same, to ask for an ack with. The ack of this transmission still counts, however late. */
+struct kept_packet *in_flight_take_probe(struct in_flight *flight);
+
+/* Shortens the reordering window a little, since it has delayed a repair. */
+static inline void in_flight_age_reordering(struct in_flight *flight)
+{
+    flight->reordering -= flight->reordering / 16;
+}

@@ -2,15 +2,19 @@
 #pragma once
 
 #include "dtlsvpn/base/buffer_pool.h"
+#include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
-
-enum { PACKET_NUMBER_SIZE = 4 };
 
 /* What a packet waits for at the receiver. */
 enum packet_order {
     ORDER_NEVER,
     ORDER_ALWAYS,
     ORDER_UNLESS_SPARSE, /* bulk transfers suffer from reordering, and calls from waiting */
+};
+
+struct sent_record {
+    uint32_t space;
+    uint64_t end; /* one past its number; 0 for none */
 };
 
 struct kept_packet {
@@ -21,7 +25,8 @@ struct kept_packet {
     uint8_t order; /* an enum packet_order */
     uint8_t losses;
     bool is_numbered;
-    bool goes_alone; /* not in a GSO batch */
+    bool goes_alone;           /* not in a GSO batch */
+    struct sent_record probed; /* its first transmission that was repeated without being lost */
 
     /* Of its latest transmission */
     enum __attribute__((packed)) { BATCH_NONE, BATCH_WITHIN_MTU, BATCH_BEYOND_MTU } batch;

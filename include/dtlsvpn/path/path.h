@@ -37,6 +37,7 @@ struct path {
 
     struct rtt rtt;
     usec_t queue; /* the standing delay that our packets have last found there; NEVER if none */
+    usec_t late_ack_at; /* when an ack last came, if it had waited long on its way back; else 0 */
     struct quality quality[PATH_DIRECTIONS];
     struct path_counts counts;
 
@@ -82,6 +83,12 @@ MUST_CHECK static inline bool path_spend(struct path *path, size_t size)
         return false;
     path->credit -= size;
     return true;
+}
+
+/* Whether the peer's rate reports wait in so long a queue that they are out of date. */
+static inline bool path_reports_are_late(const struct path *path, usec_t now)
+{
+    return path->late_ack_at > 0 && now - path->late_ack_at < RATE_LIFETIME;
 }
 
 /* True once, after a GSO black hole has been detected. */

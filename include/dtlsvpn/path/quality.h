@@ -33,7 +33,8 @@ void quality_set_capacity(struct quality *quality, double capacity, usec_t now);
 /* Whether the link has faded: it carries too little for most uses, or a fraction of what it did. */
 bool quality_is_faded(const struct quality *quality);
 
-/* Since when a faded link has been holding traffic back, or NEVER. */
+/* Since when a faded link has been holding traffic back, if that is long enough to leave it; else
+ * NEVER. */
 usec_t quality_slow_since(const struct quality *quality, usec_t now);
 /* Since when it has been losing too much to be of use, or NEVER. */
 usec_t quality_lossy_since(const struct quality *quality, usec_t now);

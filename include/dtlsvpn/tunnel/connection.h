@@ -30,6 +30,7 @@ struct connection {
 
     usec_t ack_due; /* of any number space */
     struct reorder reorder;
+    bool holds_nothing; /* a client can have many connections, but only its tunnel gets memory */
     struct reassembly reassembly;
 };
 
@@ -106,8 +107,8 @@ usec_t connection_send_waiting(struct connection *connection, usec_t now);
 /* A record with a numbered packet has arrived. False without memory. */
 MUST_CHECK bool connection_owe_ack(struct connection *connection, struct number_space *space,
                                    uint64_t sequence, bool in_order, usec_t now);
-/* Sends the acks that are due, or with `all` one for each space that has had packets lately. */
-void connection_send_acks(struct connection *connection, bool all, usec_t now);
+/* Sends all acks that are owed, and with `again` one for each space that has had packets lately. */
+void connection_send_acks(struct connection *connection, bool again, usec_t now);
 /* False if it is for a record that was never sent. */
 MUST_CHECK bool connection_handle_ack(struct connection *connection, const struct ack *ack,
                                       struct path *from, usec_t now);

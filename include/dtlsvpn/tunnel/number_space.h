@@ -54,7 +54,7 @@ static inline bool number_spaces_run_low(const struct number_spaces *pool)
     return pool->highest > UINT8_MAX / 2;
 }
 
-/* NULL if there is none. */
+/* A space to send in. NULL if there is none, or if the server may have dropped it. */
 struct number_space *number_spaces_get(struct number_spaces *pool, uint8_t index);
 struct number_space *number_spaces_find(struct number_spaces *pool, struct bytes own_cid);
 
