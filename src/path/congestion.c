@@ -123,7 +123,8 @@ static void shrink(struct congestion *congestion, const struct round *round, use
     }
     congestion->window = MIN(congestion->window, window_for(round, queue, congestion->target));
     congestion->empty_rounds = 0;
-    if (drain->high_rounds >= DRAIN_AFTER_ROUNDS &&
+    bool beyond_rounding = (double)(queue - congestion->target) > packet_time(round);
+    if (drain->high_rounds >= DRAIN_AFTER_ROUNDS && beyond_rounding &&
         (round->queue > drain->queue_before + DRAIN_MARGIN ||
          congestion->window < 0.8 * drain->window))
         start_drain_test(congestion, now);

@@ -63,6 +63,8 @@ static void judge_cut(struct loss_control *control, const struct round *round, d
     } else {
         control->radio_loss = control->confirmed_loss =
             (control->radio_loss + MIN(loss, control->radio_loss + HEAVY_LOSS)) / 2;
+        if (loss > control->loss_before_cut / 3) /* the cut has answered a run of bad luck */
+            control->limit = 0;
     }
 }
 

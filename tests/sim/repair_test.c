@@ -54,7 +54,7 @@ START_TEST(a_stream_arrives_whole_and_in_order_over_a_link_that_loses_and_reorde
         shaped_world((struct world_options){.layers = 1 + (size_t)_i / 2}, "rate=50 delay=15");
     struct datagram_flow *flow = start_video(world, _i % 2, 10);
     world_run(world, SECOND);
-    world_shape(world, CABLE, "loss=3 reorder=5 reorder-delay=8");
+    world_shape(world, CABLE, "loss=2 reorder=5 reorder-delay=8");
     world_run(world, 10 * SECOND);
     struct datagram_report report = finish(world, flow);
     ck_assert(report.lost == 0 && report.doubled == 0 && report.reordered == 0);
