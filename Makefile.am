@@ -107,6 +107,7 @@ libmultipath_a_SOURCES = \
 	include/dtlsvpn/multipath/fq_codel.h src/multipath/fq_codel.c \
 	include/dtlsvpn/multipath/heartbeat_schedule.h src/multipath/heartbeat_schedule.c \
 	include/dtlsvpn/multipath/link_speed.h src/multipath/link_speed.c \
+	include/dtlsvpn/multipath/multipath_mode.h \
 	include/dtlsvpn/multipath/packet_number.h \
 	include/dtlsvpn/multipath/reorder.h src/multipath/reorder.c \
 	include/dtlsvpn/multipath/scheduler.h src/multipath/scheduler.c

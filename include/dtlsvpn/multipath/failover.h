@@ -18,6 +18,7 @@ struct path_spec {
     uint16_t link_mtu;
     bool carrier;
     bool metered;
+    bool has_quota; /* so it may be bonded although it is metered */
 };
 
 /* A link and a server address. It outlives the sockets and local addresses that serve it. */

@@ -16,6 +16,7 @@ enum path_direction { PATH_OUTBOUND, PATH_INBOUND, PATH_DIRECTIONS };
 struct path_counts {
     uint64_t bytes[PATH_DIRECTIONS]; /* of outer IP packets */
     uint64_t retransmitted;          /* packets that were sent here, and not for the first time */
+    uint64_t copies;                 /* of packets that were sent on another path too */
 };
 
 /* Of heartbeats, or of MTU probes. The times are 0 until the first request. */

@@ -12,6 +12,7 @@ struct client_options {
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t rekey_interval;
+    enum multipath_mode multipath;
     bool full_tunnel; /* any inner address may lie beyond the server */
     /* These get the context of `tunnel_io`. `configure` is called when the settings first come and
      * whenever they change, and may remove what it refuses. `refresh` asks for new sockets and a

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/multipath/failover.h"
+#include "dtlsvpn/multipath/multipath_mode.h"
 
 struct path_view {
     char link[LINK_NAME_SIZE]; /* empty on a server */
@@ -42,6 +43,7 @@ struct peer_view {
         const char *group;
     } layers[LAYERS_MAX];
     size_t layer_count;
+    enum multipath_mode multipath; /* in effect, which takes a peer that knows it */
     struct path_view paths[CLIENT_ADDRESSES_MAX];
     size_t path_count;
 };
