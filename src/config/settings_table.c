@@ -89,6 +89,10 @@ const struct setting settings[] = {
      CONFIG(accepted), .example = "routes, dns",
      .help = "What the server may set beside the tunnel's addresses: routes, dns, subnets (to\n"
              "forward for), or none. By default routes and dns."},
+    {"multipath", INI_PROFILE, .parse = value_multipath, CONFIG(multipath),
+     .default_text = "failover",
+     .help = "failover: one link at a time. bond: as many as the traffic needs, and calls on two.\n"
+             "redundant: everything on all. Those two spare a metered link that has no quota."},
     {"prefer", INI_PROFILE, .list = true, .parse = value_pattern, CONFIG(prefer),
      .example = "eth* wlan*",
      .help = "Links to use first, best first. The others follow in the routing table's order."},

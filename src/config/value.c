@@ -93,6 +93,17 @@ bool value_kill_switch(const struct value *value, struct error *error)
     return true;
 }
 
+bool value_multipath(const struct value *value, struct error *error)
+{
+    for (enum multipath_mode mode = MULTIPATH_FAILOVER; mode <= MULTIPATH_REDUNDANT; mode++) {
+        if (strcasecmp(value->text, multipath_mode_name(mode)) == 0) {
+            *(enum multipath_mode *)value->field = mode;
+            return true;
+        }
+    }
+    return fail_usage(error, "must be failover, bond or redundant");
+}
+
 static bool parse_duration(const char *text, usec_t *duration, struct error *error)
 {
     static const struct word units[] = {{"ms", MILLISECOND},

@@ -26,6 +26,7 @@ value_parser value_peer_timeout; /* usec_t */
 value_parser value_renew_keys;   /* usec_t */
 value_parser value_switch;       /* bool */
 value_parser value_kill_switch;  /* enum kill_switch */
+value_parser value_multipath;    /* enum multipath_mode */
 value_parser value_port;         /* uint16_t */
 value_parser value_mtu;          /* uint16_t */
 value_parser value_string;       /* char * */

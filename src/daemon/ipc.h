@@ -57,6 +57,7 @@ struct ipc_start {
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t rekey_interval;
+    enum multipath_mode multipath;
     bool full_tunnel;
     unsigned accepted;
     struct credentials server;

@@ -55,6 +55,7 @@ START_TEST(profile_has_the_documented_defaults)
     ck_assert_uint_eq(config->keepalive, 25 * SECOND);
     ck_assert_uint_eq(config->peer_timeout, 120 * SECOND);
     ck_assert_uint_eq(config->renew_keys, HOUR);
+    ck_assert_int_eq(config->multipath, MULTIPATH_FAILOVER);
     ck_assert(config->tun_offload && config->udp_gso && config->udp_gro);
     config_free(config);
 }
@@ -66,7 +67,7 @@ START_TEST(every_profile_setting_reaches_its_field)
         load(PROFILE "endpoint = [2001:db8::1]:443, 192.0.2.1\ninterface = work0\n"
                      "cipher = ChaCha20\nkeepalive = 1.5 s\npeer-timeout = 2m\nrenew-keys = 1d\n"
                      "udp-gso = off\nprefer = eth* wl[a-z]*\nexclude = x\nmetered = \"m\"\n"
-                     "unmetered = u");
+                     "unmetered = u\nmultipath = Redundant");
     ck_assert_uint_eq(config->endpoint_count, 3);
     ck_assert_str_eq(config->endpoints[1].host, "2001:db8::1");
     ck_assert_uint_eq(config->endpoints[1].port, 443);
@@ -80,6 +81,7 @@ START_TEST(every_profile_setting_reaches_its_field)
     ck_assert_str_eq(config->exclude.items[0], "x");
     ck_assert_str_eq(config->metered.items[0], "m");
     ck_assert_str_eq(config->unmetered.items[0], "u");
+    ck_assert_int_eq(config->multipath, MULTIPATH_REDUNDANT);
     config_free(config);
 }
 END_TEST
@@ -118,6 +120,7 @@ static const struct mistake {
     {PROFILE "cipher = # none", "a.conf:5: ", "needs a value"},
     {PROFILE "cipher = des", "a.conf:5: ", "auto, aes or chacha20"},
     {PROFILE "udp-gro = maybe", "a.conf:5: ", "on or off"},
+    {PROFILE "multipath = bonded", "a.conf:5: ", "failover, bond or redundant"},
     {PROFILE "keepalive = 25", "a.conf:5: ", "with a unit"},
     {PROFILE "keepalive = -1s", "a.conf:5: ", "with a unit"},
     {PROFILE "keepalive = 0x10s", "a.conf:5: ", "with a unit"},

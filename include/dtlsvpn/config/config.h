@@ -6,6 +6,7 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/layer.h"
+#include "dtlsvpn/multipath/multipath_mode.h"
 #include "dtlsvpn/packet/acl.h"
 
 #include <net/if.h>
@@ -104,6 +105,7 @@ struct config {
     bool local_lan;
     enum kill_switch kill_switch;
     unsigned accepted; /* ACCEPT_ bits */
+    enum multipath_mode multipath;
     struct pattern_list prefer;
     struct pattern_list exclude;
     struct pattern_list metered;

@@ -193,6 +193,7 @@ static void set_uplink_policy(struct client_setup *setup)
         .exclude = patterns_of(&config->exclude),
         .metered = patterns_of(&config->metered),
         .unmetered = patterns_of(&config->unmetered),
+        .metered_last = setup->first_config->multipath != MULTIPATH_FAILOVER,
         .tunnel_index = setup->tun->index,
         .mark = leak_protection_mark(setup->leak_protection) ?: DNS_FILTER_MARK,
     };

@@ -40,6 +40,7 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         {"full-tunnel", first->full_tunnel != now->full_tunnel},
         {"kill-switch", first->kill_switch != now->kill_switch},
         {"accept", first->accepted != now->accepted},
+        {"multipath", first->multipath != now->multipath},
         {"interface", strcmp(first->interface, now->interface) != 0},
         {"cipher", first->cipher != now->cipher},
         {"keepalive", first->keepalive != now->keepalive},

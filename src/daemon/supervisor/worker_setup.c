@@ -67,6 +67,7 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
         .keepalive = config->keepalive,
         .peer_timeout = config->peer_timeout,
         .rekey_interval = config->renew_keys,
+        .multipath = config->multipath,
         .full_tunnel = config->full_tunnel,
         .accepted = config->accepted,
         .server = config->server,

@@ -38,12 +38,13 @@ static json_t *capacity_json(double bytes_per_second)
 static json_t *measurements_json(const struct path_view *path)
 {
     const struct path_counts *counts = &path->counts;
-    return json_pack("{so sf sI sI sI so so so}", "rtt_ms",
+    return json_pack("{so sf sI sI sI sI so so so}", "rtt_ms",
                      path->rtt > 0 ? json_real(milliseconds(path->rtt)) : json_null(), "loss",
                      (double)(int)(path->loss * 1e4 + 0.5) / 1e4, "rx_bytes",
                      (json_int_t)counts->bytes[PATH_INBOUND], "tx_bytes",
                      (json_int_t)counts->bytes[PATH_OUTBOUND], "retransmitted",
-                     (json_int_t)counts->retransmitted, "capacity_mbit",
+                     (json_int_t)counts->retransmitted, "copies", (json_int_t)counts->copies,
+                     "capacity_mbit",
                      capacity_json(path->capacity[PATH_OUTBOUND]), "rx_capacity_mbit",
                      capacity_json(path->capacity[PATH_INBOUND]), "queue_ms",
                      path->queue != NEVER ? json_real(milliseconds(path->queue)) : json_null());
@@ -86,13 +87,14 @@ static void add_peer(void *peers, const struct peer_view *view)
         json_array_append_new(paths, path_json(&view->paths[i]));
     const struct peer_counts *counts = &view->counts;
     json_array_append_new(
-        peers, json_pack("{ss ss so* so sI sI sI sI sI so so}", "name", view->name, "state",
+        peers, json_pack("{ss ss so* so sI sI sI sI sI so ss so}", "name", view->name, "state",
                          peer_state_name(view->state), "problem",
                          view->problem ? text_json(view->problem) : NULL, "addresses", addresses,
                          "handshakes", (json_int_t)counts->handshakes, "handovers",
                          (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes,
                          "tx_bytes", (json_int_t)counts->tx_bytes, "refused",
-                         (json_int_t)counts->refused, "layers", layers, "paths", paths));
+                         (json_int_t)counts->refused, "layers", layers, "multipath",
+                         multipath_mode_name(view->multipath), "paths", paths));
 }
 
 /* The server counts as up only once this host has its tunnel addresses. */

@@ -238,6 +238,7 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
                                      .keepalive = body->keepalive,
                                      .peer_timeout = body->peer_timeout,
                                      .rekey_interval = body->rekey_interval,
+                                     .multipath = body->multipath,
                                      .full_tunnel = body->full_tunnel,
                                      .configure = configure,
                                      .refresh = refresh,

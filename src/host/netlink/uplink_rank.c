@@ -16,7 +16,7 @@ static int compare_routes(const struct rank_key *a, const struct rank_key *b)
 
 static int compare_rank_keys(const struct rank_key *a, const struct rank_key *b)
 {
-    return compare(a->preference, b->preference) ?: compare(a->shadowed, b->shadowed) ?: compare_routes(a, b) ?: compare(a->metered, b->metered);
+    return compare(a->last_resort, b->last_resort) ?: compare(a->preference, b->preference) ?: compare(a->shadowed, b->shadowed) ?: compare_routes(a, b) ?: compare(a->metered, b->metered);
 }
 
 static int by_rank(const void *left, const void *right)

@@ -12,6 +12,7 @@ enum route_origin {
 
 /* How good a route to the server is, the most significant field first. */
 struct rank_key {
+    bool last_resort;
     size_t preference;
     bool shadowed; /* another link has a better route to the same address; set by uplinks_rank() */
     enum route_origin origin;

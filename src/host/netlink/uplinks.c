@@ -101,6 +101,7 @@ static void add_candidates(struct search *search, const struct endpoint *remote,
             continue;
         struct uplink uplink = describe_uplink(search->policy, link, &route, remote);
         struct rank_key rank_key = {
+            .last_resort = search->policy->metered_last && uplink.metered,
             .preference = link_preference(search->policy, uplink.name),
             .origin = origin_of(&route, &kernel_choice),
             .prefix_length = route.prefix_length,

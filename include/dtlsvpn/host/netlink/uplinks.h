@@ -18,6 +18,7 @@ struct uplink_policy {
     struct link_patterns exclude;
     struct link_patterns metered;   /* beside mobile-broadband devices */
     struct link_patterns unmetered; /* overrules both */
+    bool metered_last;              /* whatever `prefer` says, unless the link has a quota */
     unsigned tunnel_index;          /* our own interface, which is never an uplink */
     uint32_t mark;                  /* that the sockets will have */
 };
