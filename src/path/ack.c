@@ -50,6 +50,8 @@ usec_t ack_tracker_due(const struct ack_tracker *tracker, usec_t rtt)
 {
     if (tracker->waiting == 0)
         return NEVER;
+    if (tracker->waiting >= ACK_PACKETS_MAX)
+        return tracker->largest_at;
     usec_t latest = tracker->first_at + ACK_DELAY;
     if (tracker->waiting < ACK_PACKETS && !tracker->reordered)
         return latest;

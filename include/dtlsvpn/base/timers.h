@@ -203,6 +203,8 @@ _Static_assert(CHALLENGES_TO_OLD_ADDRESS <= CHALLENGES_MAX, "both use one array 
 #define ACK_DELAY (20 * MILLISECOND)
 enum { ACK_PACKETS = 4, ACKS_PER_RTT = 8 };
 #define ACK_INTERVAL_MIN MILLISECOND
+/* After so many it goes at once, which keeps a fast sender's packets in its cache. */
+enum { ACK_PACKETS_MAX = 128 };
 
 /* A flow is steady if its usual gap is below this. It has stopped after so many such gaps. */
 #define STEADY_FLOW_GAP_MAX (2 * SECOND)

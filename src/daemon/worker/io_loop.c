@@ -11,8 +11,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-/* The limit in bytes matches what one turn can take from a socket. */
-enum { TUN_PACKETS_PER_TURN = 64, TUN_BYTES_PER_TURN = 1024 * 1024 };
+/* Packets are kept until their acks are read, so longer turns push them out of the cache. */
+enum { TUN_PACKETS_PER_TURN = 64, TUN_BYTES_PER_TURN = 256 * 1024 };
 
 struct watched_socket {
     struct udp_socket udp;
