@@ -101,6 +101,7 @@ libpath_a_SOURCES = \
 	include/dtlsvpn/path/subflow.h src/path/subflow.c
 
 libmultipath_a_SOURCES = \
+	include/dtlsvpn/multipath/bond.h src/multipath/bond.c \
 	include/dtlsvpn/multipath/capacity_probe.h src/multipath/capacity_probe.c \
 	include/dtlsvpn/multipath/codel.h src/multipath/codel.c \
 	include/dtlsvpn/multipath/failover.h src/multipath/failover.c \
@@ -109,6 +110,8 @@ libmultipath_a_SOURCES = \
 	include/dtlsvpn/multipath/link_speed.h src/multipath/link_speed.c \
 	include/dtlsvpn/multipath/multipath_mode.h \
 	include/dtlsvpn/multipath/packet_number.h \
+	include/dtlsvpn/multipath/path_selection.h src/multipath/path_selection.c \
+	include/dtlsvpn/multipath/path_set.h \
 	include/dtlsvpn/multipath/reorder.h src/multipath/reorder.c \
 	include/dtlsvpn/multipath/scheduler.h src/multipath/scheduler.c
 
@@ -130,7 +133,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/access_control.h src/tunnel/access_control.c \
 	src/tunnel/admission.h src/tunnel/admission.c \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
-	src/tunnel/client_paths.c \
+	src/tunnel/client_bond.c src/tunnel/client_paths.c \
 	src/tunnel/client_receive.c \
 	src/tunnel/client_state.h \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
@@ -150,7 +153,7 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/message.h src/tunnel/message.c \
 	include/dtlsvpn/tunnel/number_space.h src/tunnel/number_space.c \
 	src/tunnel/peer.h src/tunnel/peer.c \
-	src/tunnel/peer_heartbeat.c \
+	src/tunnel/peer_bond.c src/tunnel/peer_heartbeat.c \
 	src/tunnel/peer_migration.c \
 	src/tunnel/peer_receive.c \
 	include/dtlsvpn/tunnel/ping_session.h src/tunnel/ping_session.c \

@@ -107,12 +107,15 @@ static bool move_to(struct failover *failover, struct candidate *to, enum cause 
                              .from = last->from,
                              .at = now,
                              .detection = last->detection + now - last->at};
+    move.within_bond = to->bonded && to != failover->active && cause != CAUSE_BETTER_PATH;
     failover->move = move;
     failover->active = to;
     failover->in_use = to->spec;
     demand_restart(&failover->demand, &to->path, now);
     failover->switches++;
     failover->failed = false;
+    if (to->bonded && cause == CAUSE_NO_ANSWER)
+        failover->suspect_since = 0;
     return true;
 }
 
@@ -153,6 +156,16 @@ static bool is_usable(const struct candidate *candidate)
     return candidate && candidate->present && candidate->spec.carrier;
 }
 
+bool failover_has_bondable_standby(const struct failover *failover)
+{
+    for (const struct candidate *each = failover->candidates;
+         each < failover->candidates + PATHS_MAX; each++)
+        if (each != failover->active && is_usable(each) && path_spec_may_bond(&each->spec) &&
+            path_standby_state(&each->path) == PATH_STANDBY)
+            return true;
+    return false;
+}
+
 static usec_t lossy_since(const struct path *path, usec_t now)
 {
     return earlier(quality_lossy_since(&path->quality[PATH_OUTBOUND], now),
@@ -179,7 +192,7 @@ static bool is_faster(const struct failover *failover, const struct candidate *c
     bool metered = candidate->spec.metered;
     enum speed_verdict verdict =
         link_compare_speed(&failover->active->path, &candidate->path, metered, now);
-    return link_slow_since(&failover->active->path, now) != NEVER &&
+    return !failover->bonding && link_slow_since(&failover->active->path, now) != NEVER &&
            is_other_link(failover, candidate) &&
            (verdict == SPEED_BETTER || (metered && verdict == SPEED_UNKNOWN));
 }
@@ -187,6 +200,8 @@ static bool is_faster(const struct failover *failover, const struct candidate *c
 static bool is_wanted_when_steady(const struct failover *failover,
                                   const struct candidate *candidate, usec_t now)
 {
+    if (failover->bonding) /* the scheduler makes up for any other shortcoming */
+        return path_spec_may_bond(&candidate->spec) && !path_spec_may_bond(&failover->active->spec);
     return candidate->spec.rank < failover->active->spec.rank ||
            (failover_lossy_since(failover, now) != NEVER && is_other_link(failover, candidate));
 }
@@ -197,6 +212,8 @@ bool failover_is_evaluating(const struct failover *failover, const struct candid
     const struct candidate *active = failover->active;
     if (!active || candidate == active || !is_usable(candidate))
         return false;
+    if (failover->bonding)
+        return is_wanted_when_steady(failover, candidate, now);
     if (candidate->spec.metered)
         return is_faster(failover, candidate, now) ||
                (is_wanted_when_steady(failover, candidate, now) &&
@@ -231,7 +248,8 @@ static bool meets(const struct failover *failover, const struct candidate *candi
                now - candidate->up_since >=
                    backoff(HOLD_DOWN_FIRST, candidate->flaps, HOLD_DOWN_MAX) &&
                is_wanted_when_steady(failover, candidate, now) &&
-               !link_is_too_slow_for(path, &failover->active->path, &failover->demand, now);
+               (failover->bonding ||
+                !link_is_too_slow_for(path, &failover->active->path, &failover->demand, now));
     case REQUIRE_FASTER:
         return path->misses == 0 && path->confirmed_at > 0 &&
                now - path->confirmed_at < FAILBACK_ANSWER_AGE_MAX &&
@@ -243,10 +261,12 @@ static bool meets(const struct failover *failover, const struct candidate *candi
 static struct candidate *best_candidate(struct failover *failover, enum requirement requirement,
                                         usec_t now)
 {
+    bool spare_metered = failover->bonding && failover_has_bondable_standby(failover);
     struct candidate *found = NULL;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
         if (each != failover->active && is_usable(each) && (!found || each->order < found->order) &&
+            (!spare_metered || path_spec_may_bond(&each->spec)) &&
             meets(failover, each, requirement, now))
             found = each;
     }
@@ -283,8 +303,13 @@ static void mark_suspect(struct failover *failover, usec_t since)
         failover->last_heard_at = since;
 }
 
-static bool has_failed(const struct path *path, usec_t now)
+static bool has_failed(const struct failover *failover, const struct path *path, usec_t now)
 {
+    /* Other paths carry the data, so the tunnel must not seem to have stalled. */
+    if (failover->bonding && path->misses > 0 &&
+        now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT &&
+        failover_has_bondable_standby(failover))
+        return true;
     if (path->misses > 0 &&
         now - later(path->missing_since, path->heard_at) >= FAILOVER_SILENCE_MAX)
         return true;
@@ -326,7 +351,7 @@ bool failover_decide(struct failover *failover, usec_t now)
     else if (path->confirmed_at >= failover->suspect_since || failover->peer == PEER_NO_HEARTBEATS)
         failover->suspect_since = 0;
 
-    if (has_failed(path, now)) {
+    if (has_failed(failover, path, now)) {
         failover->failed = true;
         struct candidate *fallback = best_candidate(failover, REQUIRE_FRESH_ANSWER, now);
         return fallback &&
@@ -336,7 +361,7 @@ bool failover_decide(struct failover *failover, usec_t now)
         return move_to(failover, active, CAUSE_NONE, now, now);
 
     struct candidate *better = best_candidate(failover, REQUIRE_STEADY, now);
-    if (better && better->spec.rank >= active->spec.rank)
+    if (better && better->spec.rank >= active->spec.rank && !failover->bonding)
         return move_to(failover, better, CAUSE_LOSS, failover_lossy_since(failover, now), now);
     if (better)
         return move_to(failover, better, CAUSE_BETTER_PATH, now, now);
@@ -349,6 +374,10 @@ enum path_state failover_state(const struct failover *failover, const struct can
     if (!candidate->spec.carrier)
         return PATH_DOWN;
     enum path_state state = path_standby_state(&candidate->path);
+    if (failover->bonding)
+        return candidate->bonded && (state != PATH_DOWN || candidate != failover->active)
+                   ? PATH_ACTIVE
+                   : state;
     return candidate == failover->active && state != PATH_DOWN ? PATH_ACTIVE : state;
 }
 

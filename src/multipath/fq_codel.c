@@ -174,8 +174,7 @@ void fq_codel_add_lost(struct fq_codel *queue, struct kept_packet *packet, usec_
         drop(queue, packet, DROP_GIVEN_UP);
 }
 
-/* The flow whose turn it is, or NULL. */
-static struct flow_queue *next_flow(struct fq_codel *queue)
+struct flow_queue *fq_codel_next(struct fq_codel *queue)
 {
     while (queue->count > 0) {
         struct flow_queue *flow = queue->new_flows ?: queue->old_flows;
@@ -192,12 +191,6 @@ static struct flow_queue *next_flow(struct fq_codel *queue)
     return NULL;
 }
 
-bool fq_codel_next_is_sparse(struct fq_codel *queue)
-{
-    const struct flow_queue *flow = next_flow(queue);
-    return flow && flow->is_new;
-}
-
 static bool passes(struct flow_queue *flow, struct kept_packet *packet,
                    const struct codel_settings *settings, usec_t now)
 {
@@ -211,7 +204,7 @@ static bool passes(struct flow_queue *flow, struct kept_packet *packet,
 struct kept_packet *fq_codel_take(struct fq_codel *queue, const struct codel_settings *settings,
                                   struct flow_queue **flow, usec_t now)
 {
-    struct flow_queue *from = *flow = next_flow(queue);
+    struct flow_queue *from = *flow = fq_codel_next(queue);
     if (!from)
         return NULL;
     bool lost = from->lost.first != NULL;

@@ -10,15 +10,18 @@
  * a better path. */
 static bool is_cold(const struct failover *failover, const struct candidate *candidate)
 {
+    if (candidate->bonded)
+        return false;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         const struct candidate *other = &failover->candidates[i];
         if (other != candidate && other->present &&
             strcmp(other->spec.link, candidate->spec.link) == 0 &&
             (other == failover->active ||
-             (other->order < candidate->order && failover_state(failover, other) == PATH_STANDBY)))
+             (other->order < candidate->order &&
+              (other->bonded || failover_state(failover, other) == PATH_STANDBY))))
             return true;
     }
-    return candidate->spec.metered;
+    return failover->bonding ? !path_spec_may_bond(&candidate->spec) : candidate->spec.metered;
 }
 
 static usec_t idle_interval(const struct heartbeat_schedule *schedule,
@@ -44,10 +47,15 @@ static usec_t interval_while_down(const struct heartbeat_schedule *schedule,
                    ? earlier(silence / DOWN_DIVISOR_FAST, DOWN_INTERVAL_MAX_OUTAGE)
                    : earlier(silence / DOWN_DIVISOR_SLOW, schedule->keepalive);
     }
+    bool busy = liveness_is_busy(schedule->liveness, now);
+    if (failover->bonding && busy && !is_cold(failover, candidate))
+        return candidate->bonded ? EVALUATION_INTERVAL
+                                 : between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_FAST,
+                                           DOWN_INTERVAL_MAX_PREFERRED);
     if (!failover_is_evaluating(failover, candidate, now))
         return between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_SLOW,
                        idle_interval(schedule, candidate));
-    bool eager = liveness_is_busy(schedule->liveness, now) && !candidate->spec.metered;
+    bool eager = busy && !candidate->spec.metered;
     return between(DOWN_INTERVAL_MIN, silence / DOWN_DIVISOR_FAST,
                    eager ? DOWN_INTERVAL_MAX_PREFERRED : idle_interval(schedule, candidate));
 }
@@ -76,6 +84,16 @@ static usec_t interval_while_standby(const struct heartbeat_schedule *schedule,
     bool fresh = candidate->up_since == NEVER || now - candidate->up_since < EVALUATION_TIME;
     return fresh || candidate->path.loss < EVALUATION_LOSS_MAX ? EVALUATION_INTERVAL
                                                                : EVALUATION_INTERVAL_SLOW;
+}
+
+/* The connection's traffic says little about any one path of a bond, so each that carries some is
+ * asked by itself. */
+static usec_t next_while_bonded(const struct candidate *candidate)
+{
+    const struct path *path = &candidate->path;
+    return candidate->bonded && later(path->data_sent_at, path->data_heard_at) > path->confirmed_at
+               ? later(path->confirmed_at, path->heartbeats.requested_at) + BOND_HEARTBEAT_INTERVAL
+               : NEVER;
 }
 
 /* When the active path became suspect, if that calls for a heartbeat on this standby; else 0. On an
@@ -113,8 +131,9 @@ usec_t heartbeat_schedule_next(const struct heartbeat_schedule *schedule,
         return requested_at + interval_while_down(schedule, candidate, now);
     if (path->misses > 0)
         return now;
-    return active ? next_while_active(schedule, path)
-                  : requested_at + interval_while_standby(schedule, candidate, now);
+    return earlier(next_while_bonded(candidate),
+                   active ? next_while_active(schedule, path)
+                          : requested_at + interval_while_standby(schedule, candidate, now));
 }
 
 bool heartbeat_schedule_wants_mtu(const struct heartbeat_schedule *schedule,
@@ -130,7 +149,7 @@ usec_t heartbeat_schedule_next_train(const struct heartbeat_schedule *schedule,
                                      enum path_direction direction, usec_t now)
 {
     const struct failover *failover = schedule->failover;
-    bool wanted = !candidate->spec.metered && candidate->path.streak > 0 &&
+    bool wanted = !failover->bonding && !candidate->spec.metered && candidate->path.streak > 0 &&
                   failover_is_evaluating(failover, candidate, now) &&
                   link_speed_matters(&failover->active->path, &failover->demand, direction, now);
     return wanted ? candidate->trains[direction].sent_at + CAPACITY_PROBE_INTERVAL : NEVER;

@@ -23,7 +23,7 @@ struct scheduler *scheduler_new(struct buffer_pool *pool, struct drops *drops, b
 
 static void give_up(struct scheduler *scheduler, struct kept_packet *packet)
 {
-    scheduler->queue.drops->count[DROP_GIVEN_UP]++;
+    scheduler->queue.drops->count[DROP_GIVEN_UP] += !packet->is_spare;
     kept_packet_free(&scheduler->memory, packet);
 }
 
@@ -37,17 +37,34 @@ static bool is_too_old(const struct scheduler *scheduler, const struct kept_pack
 
 static void queue_lost(struct scheduler *scheduler, struct kept_packet *packet, usec_t now)
 {
-    if (packet->losses >= TRANSMISSIONS_MAX || is_too_old(scheduler, packet))
+    if (packet->is_spare || packet->losses >= TRANSMISSIONS_MAX || is_too_old(scheduler, packet)) {
         give_up(scheduler, packet);
-    else
-        fq_codel_add_lost(&scheduler->queue, packet, now);
+        return;
+    }
+    fq_codel_add_lost(&scheduler->queue, packet, now);
     scheduler->backlogged = true;
+}
+
+static struct kept_packet *take_copy(struct scheduler *scheduler, struct subflow *subflow)
+{
+    struct kept_packet *copy = subflow->use.copy;
+    subflow->use.copy = NULL;
+    scheduler->copies -= copy != NULL;
+    return copy;
+}
+
+static void retire(struct scheduler *scheduler, struct subflow *subflow)
+{
+    subflow->path = NULL;
+    if (subflow->use.copy)
+        give_up(scheduler, take_copy(scheduler, subflow));
 }
 
 static void end_subflow(struct scheduler *scheduler, struct subflow *subflow, usec_t now)
 {
     for (struct kept_packet *packet; (packet = in_flight_take_oldest(&subflow->flight));)
         queue_lost(scheduler, packet, now);
+    retire(scheduler, subflow);
     LL_DELETE(scheduler->subflows, subflow);
     free(subflow);
 }
@@ -71,77 +88,59 @@ static bool runs_on(const struct subflow *subflow, const struct path *path)
 
 static void provide_subflows(struct scheduler *scheduler, usec_t now)
 {
-    scheduler->lacks_subflow = false;
-    for (size_t i = 0; i < scheduler->path_count; i++) {
+    const struct path_set *allowed = &scheduler->allowed;
+    struct path_selection *selection = &scheduler->selection;
+    *selection = (struct path_selection){.mode = allowed->mode};
+    for (size_t i = 0; i < allowed->count; i++) {
         struct subflow *subflow = scheduler->subflows;
-        while (subflow && !runs_on(subflow, scheduler->paths[i]))
+        while (subflow && !runs_on(subflow, allowed->paths[i]))
             subflow = subflow->next;
         if (!subflow && (subflow = malloc(sizeof *subflow)) != NULL) {
-            subflow_init(subflow, scheduler->paths[i], scheduler->toward_server, now);
+            subflow_init(subflow, allowed->paths[i], scheduler->toward_server, now);
             LL_PREPEND(scheduler->subflows, subflow);
         }
-        scheduler->lacks_subflow |= !subflow;
+        if (subflow)
+            selection->subflows[selection->count++] = subflow;
     }
 }
 
-void scheduler_set_paths(struct scheduler *scheduler, struct path *const *paths, size_t count,
-                         bool failed, usec_t now)
+void scheduler_set_paths(struct scheduler *scheduler, const struct path_set *paths, bool failed,
+                         usec_t now)
 {
     size_t retired = 0;
     for (struct subflow *subflow = scheduler->subflows, *next; subflow; subflow = next) {
         next = subflow->next;
         bool allowed = false;
-        for (size_t i = 0; i < count; i++)
-            allowed |= runs_on(subflow, paths[i]);
+        for (size_t i = 0; i < paths->count; i++)
+            allowed |= runs_on(subflow, paths->paths[i]);
         if (!allowed && (failed || ++retired > PATHS_MAX))
             end_subflow(scheduler, subflow, now);
         else if (!allowed)
-            subflow->path = NULL;
-        else if (failed) /* it may only have stalled, and still deliver all that it has */
-            subflow_probe_now(subflow);
+            retire(scheduler, subflow);
+        else if (failed && (paths->count == 1 || subflow->probes > 0))
+            subflow_probe_now(subflow); /* it may only have stalled, and still deliver it all */
     }
-    assert(count <= PATHS_MAX);
-    for (scheduler->path_count = 0; scheduler->path_count < count; scheduler->path_count++)
-        scheduler->paths[scheduler->path_count] = paths[scheduler->path_count];
+    scheduler->allowed = *paths;
     provide_subflows(scheduler, now);
     if (failed)
         scheduler->moved_at = now;
 }
 
-/* Of the subflows that are ready, the one on which a packet arrives first. One that is far behind
- * the best would only keep the best one's packets waiting at the receiver. */
-static struct subflow *choose_subflow(struct scheduler *scheduler, enum urgency urgency, usec_t now)
-{
-    usec_t shortest = NEVER;
-    for (const struct subflow *each = scheduler->subflows; each; each = each->next)
-        if (each->path)
-            shortest = earlier(shortest, subflow_transit_time(each, now));
-
-    struct subflow *chosen = NULL;
-    usec_t chosen_time = NEVER;
-    for (struct subflow *each = scheduler->subflows; each; each = each->next) {
-        usec_t time = each->path ? subflow_transit_time(each, now) : NEVER;
-        if (time >= chosen_time || time > shortest + PATH_LAG_MAX)
-            continue;
-        usec_t ready_at = scheduler->acknowledged ? subflow_ready_at(each, urgency, now) : now;
-        if (ready_at <= now) {
-            chosen = each;
-            chosen_time = time;
-        } else {
-            each->round.limited = true;
-            scheduler->ready_at = earlier(scheduler->ready_at, ready_at);
-        }
-    }
-    return chosen;
-}
-
 /* The flows inside need a queue in proportion to their round trip, to keep the link busy after they
  * have backed off. A repair, too, stops a flow for a round trip and then releases a burst. */
 static struct codel_settings codel_settings_for(const struct scheduler *scheduler,
-                                                const struct subflow *subflow, usec_t now)
+                                                const struct subflow *chosen, usec_t now)
 {
-    usec_t rtt = subflow->rtt.smoothed * (now - subflow->lost_at < LOSS_LIFETIME ? 2 : 1);
-    if (!subflow_is_settled(subflow, now) || now - scheduler->moved_at < CODEL_PAUSE_AFTER_MOVE)
+    bool settled = now - scheduler->moved_at >= CODEL_PAUSE_AFTER_MOVE;
+    usec_t rtt = 0;
+    for (size_t i = 0; i < scheduler->selection.count; i++) {
+        const struct subflow *each = scheduler->selection.subflows[i];
+        if (each != chosen && each->use.lagging_since > 0)
+            continue;
+        rtt = later(rtt, each->rtt.smoothed * (now - each->lost_at < LOSS_LIFETIME ? 2 : 1));
+        settled &= subflow_is_settled(each, now);
+    }
+    if (!settled)
         return (struct codel_settings){NEVER, CODEL_INTERVAL_MIN};
     return (struct codel_settings){later(rtt, CODEL_TARGET_MIN),
                                    later(CODEL_INTERVAL_RTTS * rtt, CODEL_INTERVAL_MIN)};
@@ -165,17 +164,70 @@ static void give_number(struct scheduler *scheduler, struct kept_packet *packet,
     packet->is_numbered = true;
 }
 
+static enum packet_class class_of(const struct flow_queue *flow, usec_t now)
+{
+    const struct kept_packet *packet = flow_queue_head(flow);
+    if (packet->order == ORDER_NEVER && !packet->is_real_time)
+        return CLASS_TCP_ACK;
+    if (flow_queue_is_sparse(flow, now))
+        return CLASS_SPARSE;
+    if (packet->is_numbered)
+        return CLASS_REPEAT;
+    return packet->is_real_time ? CLASS_REAL_TIME : CLASS_BULK;
+}
+
+static struct send_request next_request(struct scheduler *scheduler, usec_t now)
+{
+    const struct flow_queue *flow = fq_codel_next(&scheduler->queue);
+    return (struct send_request){.class = class_of(flow, now),
+                                 .urgency = flow->is_new            ? URGENCY_SPARSE
+                                            : scheduler->backlogged ? URGENCY_BACKLOG
+                                                                    : URGENCY_FRESH,
+                                 .size = flow_queue_head(flow)->size,
+                                 .backlogged = scheduler->backlogged};
+}
+
+static void make_copies(struct scheduler *scheduler, const struct send_request *request,
+                        const struct transmission *original, usec_t now)
+{
+    struct subflow *copiers[PATHS_MAX];
+    size_t count =
+        path_selection_copiers(&scheduler->selection, request, original->subflow, copiers, now);
+    for (size_t i = 0; i < count; i++) {
+        struct kept_packet *copy = kept_packet_clone(&scheduler->memory, original->packet);
+        if (!copy)
+            return;
+        copy->is_spare = true;
+        copiers[i]->use.copy = copy;
+        scheduler->copies++;
+    }
+}
+
+static struct transmission next_copy(struct scheduler *scheduler)
+{
+    struct subflow *const *holder = scheduler->selection.subflows;
+    while (!(*holder)->use.copy)
+        holder++;
+    return (struct transmission){take_copy(scheduler, *holder), *holder, false};
+}
+
 bool scheduler_next(struct scheduler *scheduler, struct transmission *transmission, usec_t now)
 {
+    struct path_selection *selection = &scheduler->selection;
     scheduler->ready_at = NEVER;
-    if (scheduler->lacks_subflow)
+    if (scheduler->copies > 0) {
+        *transmission = next_copy(scheduler);
+        return true;
+    }
+    if (selection->count < scheduler->allowed.count) /* memory was short */
         provide_subflows(scheduler, now);
     while (scheduler->queue.count > 0) {
         scheduler->used_at = now;
-        enum urgency urgency = fq_codel_next_is_sparse(&scheduler->queue) ? URGENCY_SPARSE
-                               : scheduler->backlogged                    ? URGENCY_BACKLOG
-                                                                          : URGENCY_FRESH;
-        struct subflow *subflow = choose_subflow(scheduler, urgency, now);
+        struct send_request request = next_request(scheduler, now);
+        struct subflow *subflow =
+            scheduler->acknowledged
+                ? path_selection_choose(selection, &request, &scheduler->ready_at, now)
+                : selection->subflows[0];
         if (!subflow) {
             scheduler->backlogged = true;
             return false;
@@ -188,6 +240,8 @@ bool scheduler_next(struct scheduler *scheduler, struct transmission *transmissi
         *transmission = (struct transmission){packet, subflow, packet->is_numbered};
         if (scheduler->acknowledged && !packet->is_numbered)
             give_number(scheduler, packet, flow, now);
+        if (selection->count > 1)
+            make_copies(scheduler, &request, transmission, now);
         return true;
     }
     scheduler->backlogged = false;
@@ -210,7 +264,8 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
     const struct subflow *progressed = NULL;
     for (struct subflow *subflow = scheduler->subflows; subflow; subflow = subflow->next) {
         struct packet_list acked = {0};
-        subflow_ack(subflow, ack, scheduler->backlogged, &acked, now);
+        bool spills = scheduler->selection.count > 1 && now - subflow->use.full_at < FULL_GAP_MAX;
+        subflow_ack(subflow, ack, scheduler->backlogged || spills, &acked, now);
         progressed = acked.first ? subflow : progressed;
         for (struct kept_packet *packet; (packet = packet_list_remove(&acked, NULL));) {
             if (subflow->path)
@@ -218,6 +273,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
             kept_packet_free(&scheduler->memory, packet);
         }
     }
+    scheduler->selection.surveyed_at = 0;
     return progressed;
 }
 
@@ -236,6 +292,35 @@ static void shed(struct scheduler *scheduler)
     }
 }
 
+/* Packets that are stuck on one path go on another too, before their flows have waited for long. */
+static void reinject_overdue(struct scheduler *scheduler, struct subflow *subflow, usec_t now)
+{
+    while (now >= path_selection_reinject_at(&scheduler->selection, subflow, now)) {
+        struct kept_packet *clone = kept_packet_clone(&scheduler->memory, subflow->flight.needed);
+        if (!clone)
+            return;
+        in_flight_release(&subflow->flight);
+        queue_lost(scheduler, clone, now);
+    }
+}
+
+static void couple_drain_tests(struct path_selection *selection, usec_t now)
+{
+    for (size_t i = 0; i < selection->count; i++) {
+        const struct congestion *testing = &selection->subflows[i]->congestion;
+        for (size_t j = 0; testing->drain.started_at == now && j < selection->count; j++)
+            congestion_join_drain_test(&selection->subflows[j]->congestion, testing, now);
+    }
+}
+
+static void advance_bond(struct scheduler *scheduler, usec_t now)
+{
+    couple_drain_tests(&scheduler->selection, now);
+    path_selection_survey(&scheduler->selection, now);
+    for (struct subflow *each = scheduler->subflows; each; each = each->next)
+        reinject_overdue(scheduler, each, now);
+}
+
 void scheduler_advance(struct scheduler *scheduler, usec_t now)
 {
     for (struct subflow *subflow = scheduler->subflows, *next; subflow; subflow = next) {
@@ -247,22 +332,27 @@ void scheduler_advance(struct scheduler *scheduler, usec_t now)
         if (!subflow->path && (subflow->flight.bytes == 0 || subflow->probes > 0))
             end_subflow(scheduler, subflow, now);
     }
+    if (scheduler->allowed.mode != MULTIPATH_FAILOVER)
+        advance_bond(scheduler, now);
     shed(scheduler);
 }
 
-usec_t scheduler_deadline(const struct scheduler *scheduler)
+usec_t scheduler_deadline(const struct scheduler *scheduler, usec_t now)
 {
     /* Waking for each packet would cost more than sending a few together. */
     usec_t deadline = scheduler->ready_at == NEVER ? NEVER : scheduler->ready_at + PACING_BURST / 2;
-    for (const struct subflow *each = scheduler->subflows; each; each = each->next)
+    for (const struct subflow *each = scheduler->subflows; each; each = each->next) {
+        usec_t reinject_at = path_selection_reinject_at(&scheduler->selection, each, now);
+        deadline = earlier(deadline, later(reinject_at, now + PACING_BURST));
         deadline = earlier(deadline, subflow_deadline(each));
+    }
     return deadline;
 }
 
 bool scheduler_is_empty(const struct scheduler *scheduler)
 {
     const struct subflow *busy = scheduler->subflows;
-    while (busy && busy->flight.bytes == 0)
+    while (busy && !busy->flight.needed)
         busy = busy->next;
     return !busy && scheduler->queue.count == 0;
 }

@@ -66,7 +66,7 @@ uint32_t ip_flow_hash(struct bytes packet, uint32_t secret)
 }
 
 /* RFC 4594: from real-time interactive (CS4) to telephony (EF). */
-static bool has_real_time_dscp(const uint8_t *header)
+bool ip_is_real_time(const uint8_t *header)
 {
     enum { DSCP_CS4 = 32, DSCP_EF = 46 };
     unsigned dscp = (unsigned)(is_ipv4(header) ? header[1] >> 2 : load_u16(header) >> 6 & 0x3f);
@@ -76,7 +76,7 @@ static bool has_real_time_dscp(const uint8_t *header)
 enum traffic_kind ip_traffic_kind(struct bytes packet)
 {
     if (ip_protocol(packet.data) != IPPROTO_TCP || is_ipv4_fragment(packet.data))
-        return has_real_time_dscp(packet.data) ? TRAFFIC_REAL_TIME : TRAFFIC_OTHER;
+        return ip_is_real_time(packet.data) ? TRAFFIC_REAL_TIME : TRAFFIC_OTHER;
     size_t tcp_start = ip_header_size(packet.data);
     return tcp_payload_start(packet, tcp_start) == packet.size &&
                    !(packet.data[tcp_start + TCP_FLAGS_AT] & (TCP_FIN | TCP_RST))

@@ -292,6 +292,15 @@ void congestion_advance(struct congestion *congestion, uint32_t server_clock, us
         drain->due_at += DRAIN_PERIOD;
 }
 
+void congestion_join_drain_test(struct congestion *congestion, const struct congestion *other,
+                                usec_t now)
+{
+    usec_t longer = later(congestion->queue, other->queue);
+    if (congestion->drain.paused_until == 0 && congestion->was_limited &&
+        longer - earlier(congestion->queue, other->queue) < longer / 4 + DRAIN_MARGIN)
+        start_drain_test(congestion, now);
+}
+
 bool congestion_is_cautious(const struct congestion *congestion, usec_t now)
 {
     return congestion->overflowed_at > 0 && now - congestion->overflowed_at < OVERFLOW_CAUTION / 2;

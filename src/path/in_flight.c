@@ -14,6 +14,31 @@ void in_flight_add(struct in_flight *flight, struct kept_packet *packet, usec_t 
     packet->sent_at = now;
     packet->in_flight = (uint32_t)flight->bytes;
     packet_list_append(&flight->packets, packet);
+    if (!flight->needed && !packet->is_spare)
+        flight->needed = packet;
+}
+
+static void find_next_needed(struct in_flight *flight)
+{
+    do
+        flight->needed = flight->needed->next;
+    while (flight->needed && flight->needed->is_spare);
+}
+
+void in_flight_release(struct in_flight *flight)
+{
+    flight->needed->is_spare = true;
+    find_next_needed(flight);
+}
+
+static struct kept_packet *take_after(struct in_flight *flight, struct kept_packet *previous)
+{
+    struct kept_packet *packet = packet_list_remove(&flight->packets, previous);
+    if (packet)
+        flight->bytes -= packet->wire_size;
+    if (packet && packet == flight->needed)
+        find_next_needed(flight);
+    return packet;
 }
 
 static bool has_arrived(const struct sent_record *record, const struct ack *ack)
@@ -35,14 +60,6 @@ static void notice_reordering(struct in_flight *flight, const struct ack *ack)
                                      later(flight->acked_rtt, flight->reordering));
 }
 
-static void move_to_acked(struct in_flight *flight, struct kept_packet *previous,
-                          struct packet_list *acked)
-{
-    struct kept_packet *packet = packet_list_remove(&flight->packets, previous);
-    flight->bytes -= packet->wire_size;
-    packet_list_append(acked, packet);
-}
-
 void in_flight_ack(struct in_flight *flight, const struct ack *ack, struct packet_list *acked,
                    usec_t now)
 {
@@ -60,7 +77,7 @@ void in_flight_ack(struct in_flight *flight, const struct ack *ack, struct packe
         next = packet->next;
         if (packet->space == ack->space ? packet->sequence > ack->largest : in_space) {
             if (has_arrived(&packet->probed, ack))
-                move_to_acked(flight, previous, acked);
+                packet_list_append(acked, take_after(flight, previous));
             return;
         }
         in_space = packet->space == ack->space;
@@ -69,7 +86,7 @@ void in_flight_ack(struct in_flight *flight, const struct ack *ack, struct packe
                 flight->acked_serial = packet->serial;
                 flight->acked_rtt = now - packet->sent_at;
             }
-            move_to_acked(flight, previous, acked);
+            packet_list_append(acked, take_after(flight, previous));
         } else if (++skipped <= OVERTAKEN_MAX) {
             previous = packet;
         } else {
@@ -101,16 +118,19 @@ struct kept_packet *in_flight_take_lost(struct in_flight *flight, usec_t now)
 
 struct kept_packet *in_flight_take_oldest(struct in_flight *flight)
 {
-    struct kept_packet *packet = packet_list_remove(&flight->packets, NULL);
-    if (packet)
-        flight->bytes -= packet->wire_size;
-    return packet;
+    return take_after(flight, NULL);
 }
 
 struct kept_packet *in_flight_take_probe(struct in_flight *flight)
 {
-    struct kept_packet *packet = in_flight_take_oldest(flight);
-    if (packet && packet->probed.end == 0)
+    if (!flight->needed)
+        return NULL;
+    struct kept_packet *previous = NULL;
+    for (struct kept_packet *each = flight->packets.first; each != flight->needed;
+         each = each->next)
+        previous = each;
+    struct kept_packet *packet = take_after(flight, previous);
+    if (packet->probed.end == 0)
         packet->probed = (struct sent_record){packet->space, packet->sequence + 1};
     return packet;
 }

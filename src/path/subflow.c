@@ -9,6 +9,7 @@ void subflow_init(struct subflow *subflow, struct path *path, bool toward_server
                                 .flow = path->flow,
                                 .toward_server = toward_server,
                                 .rtt = path->rtt,
+                                .long_queue_since = NEVER,
                                 .round.started_at = now};
     congestion_init(&subflow->congestion, path->rtt.least);
 }
@@ -36,20 +37,38 @@ usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, use
     double in_flight = (double)subflow->flight.bytes;
     if (subflow->may_probe || (urgency == URGENCY_SPARSE && in_flight < sparse_window(subflow)))
         return now;
+    bool drops = congestion_is_cautious(congestion, now) ||
+                 loss_control_limit(&subflow->loss_control, now) > 0;
+    if (urgency == URGENCY_COPY && !drops && in_flight < 0.875 * sparse_window(subflow))
+        return now;
     if (in_flight >= congestion->window)
         return NEVER;
-    bool paced = urgency == URGENCY_BACKLOG || congestion_is_cautious(congestion, now) ||
-                 loss_control_limit(&subflow->loss_control, now) > 0;
+    bool paced = urgency == URGENCY_BACKLOG || drops;
     return later(congestion->drain.paused_until, paced ? (usec_t)subflow->paced_until : now);
 }
 
-usec_t subflow_transit_time(const struct subflow *subflow, usec_t now)
+usec_t subflow_least_rtt(const struct subflow *subflow)
 {
-    usec_t least_rtt = subflow->delay.least_rtt ?: subflow->rtt.least ?: RTT_INITIAL;
-    const struct kept_packet *oldest = subflow->flight.packets.first;
-    usec_t age = oldest ? now - oldest->sent_at : 0;
-    usec_t overdue = later(age, least_rtt + ACK_DELAY) - (least_rtt + ACK_DELAY);
-    return least_rtt / 2 + (oldest ? later(subflow->congestion.queue, overdue) : 0);
+    return subflow->delay.least_rtt ?: subflow->rtt.least ?: RTT_INITIAL;
+}
+
+double subflow_rate(const struct subflow *subflow, usec_t now)
+{
+    double rate = subflow->congestion.window * (double)SECOND / subflow->congestion.rtt;
+    double limit = loss_control_limit(&subflow->loss_control, now);
+    return limit > 0 ? MIN(rate, limit) : rate;
+}
+
+/* The receiver waits longer with the ack of the last few packets. */
+usec_t subflow_overdue_at(const struct subflow *subflow, const struct kept_packet *packet)
+{
+    const struct congestion *congestion = &subflow->congestion;
+    usec_t rtt = subflow_least_rtt(subflow);
+    usec_t held = subflow->flight.sent - packet->serial < ACK_PACKETS
+                      ? ACK_DELAY
+                      : earlier(rtt / ACKS_PER_RTT, ACK_DELAY);
+    return packet->sent_at + rtt + congestion_foreign_delay(congestion) + congestion->target +
+           congestion->target / 2 + held + OVERDUE_MARGIN;
 }
 
 void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now)
@@ -58,6 +77,7 @@ void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t no
         subflow->timer_from = now;
     in_flight_add(&subflow->flight, packet, now);
     subflow->may_probe = false;
+    subflow->path->data_sent_at = now;
     /* Packets that were not paced leave no debt that would stop those behind them for long. */
     double from = MAX(subflow->paced_until, (double)(now - PACING_BURST));
     double duration = packet->wire_size * (double)SECOND / pacing_rate(subflow, now);
@@ -72,6 +92,9 @@ static void take_sample(struct subflow *subflow, const struct kept_packet *packe
         return;
     usec_t rtt = later(elapsed - held, RTT_SAMPLE_MIN);
     usec_t queue = queue_delay_sample(&subflow->delay, packet->sent_at, arrival, rtt);
+    subflow->latest_queue = queue;
+    subflow->long_queue_since =
+        queue > COPY_QUEUE_MAX ? earlier(subflow->long_queue_since, now) : NEVER;
     if (subflow->path)
         subflow->path->late_ack_at =
             rtt - subflow->delay.least_rtt - queue > REPORT_DELAY_MAX ? now : 0;
@@ -213,7 +236,8 @@ void subflow_advance(struct subflow *subflow, struct packet_list *lost, usec_t n
            now - subflow->flight.packets.first->queued_at > PACKET_LIFETIME)
         packet_list_append(lost, in_flight_take_oldest(&subflow->flight));
     if (now >= probe_at(subflow)) {
-        packet_list_append(lost, in_flight_take_probe(&subflow->flight));
+        if (subflow->flight.needed)
+            packet_list_append(lost, in_flight_take_probe(&subflow->flight));
         subflow->may_probe = true;
         subflow->probes++;
         subflow->timer_from = now;

@@ -146,6 +146,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
     }
     client->keyed_at = now;
     client->counts.handshakes++;
+    client_start_bond(client);
 
     if (continues && rekey) {
         client_notify(client, (struct event){.kind = EVENT_KEYS_RENEWED});

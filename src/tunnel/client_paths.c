@@ -31,6 +31,7 @@ static struct path *path_for_data(const struct failover *failover)
 
 void client_follow_move(struct client *client, usec_t now)
 {
+    client_update_bond(client, now);
     connection_move(&client->connection, path_for_data(&client->failover),
                     client->failover.move.forced, now);
 }
@@ -101,6 +102,8 @@ static void notify_changes(struct client *client, const struct candidate *candid
     const struct path *path = &candidate->path;
     struct reported_path *reported = &client->reported[index_of(client, candidate)];
     enum path_state state = candidate->spec.carrier ? path_standby_state(path) : PATH_DOWN;
+    if (candidate->bonded && state == PATH_DOWN) /* it may only have stalled */
+        state = PATH_PROBING;
     /* Misses on the active path are not reported as such. If they last, the stall is. */
     if (state != PATH_PROBING && state != reported->state &&
         !(state == PATH_DOWN && candidate == failover->active && candidate->spec.carrier)) {
@@ -134,10 +137,11 @@ usec_t client_advance_paths(struct client *client, usec_t now)
         }
         client_follow_move(client, now);
     }
+    client_update_bond(client, now);
     if (client->connection.path != path_for_data(failover))
         connection_move(&client->connection, path_for_data(failover), true, now);
 
-    usec_t deadline = NEVER;
+    usec_t deadline = client_announce_bond(client, now);
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
         if (each->present) {
@@ -189,6 +193,8 @@ void client_handle_answer(struct client *client, const struct heartbeat_payload 
     if (!connection_handle_answer(&client->connection, candidate ? &candidate->path : NULL, echo,
                                   now) ||
         !failover_confirm(failover, echo) || failover->move.cause == CAUSE_NONE)
+        return;
+    if (failover->move.within_bond) /* the loss of the other path is an event of its own */
         return;
     client->counts.handovers++;
     notify_handover(client, now);

@@ -120,6 +120,9 @@ static void handle_record(struct client *client, struct number_space *space, str
         else
             count_drop(client->io, DROP_UNEXPECTED);
         break;
+    case ARRIVAL_BOND:
+        client_handle_bond_ack(client, &arrival.message);
+        break;
     case ARRIVAL_SETTINGS:
         if (arrival.message.type == MESSAGE_CRL)
             handle_crl(client, &arrival.message.chunk);

@@ -14,10 +14,18 @@ struct reported_path {
     uint16_t mtu;
 };
 
+struct client_bond {
+    struct path_set paths;
+    struct bond_list list;
+    usec_t send_at; /* NEVER once the server has the list */
+    unsigned sent;
+};
+
 struct client {
     const struct tunnel_io *io;
     struct client_options options;
     struct failover failover;
+    struct client_bond bond;
     struct reported_path reported[PATHS_MAX];
     struct connector connector;
     usec_t refresh_at; /* 0 while a path works */
@@ -62,6 +70,16 @@ void client_back_off(struct client *client, usec_t now);
 /* client_receive.c */
 
 packet_handler client_handle_packet;
+
+/* client_bond.c */
+
+/* After each handshake, since the server may have forgotten the bond. */
+void client_start_bond(struct client *client);
+/* Points the connection at the paths that belong to the bond now. */
+void client_update_bond(struct client *client, usec_t now);
+/* Tells the server of them. Returns when to call again. */
+usec_t client_announce_bond(struct client *client, usec_t now);
+void client_handle_bond_ack(struct client *client, const struct message *message);
 
 /* client_paths.c */
 

@@ -35,14 +35,45 @@ struct packet_ids connection_next_ids(const struct connection *connection)
                                (uint32_t)connection->reorder.end & PACKET_ID_MASK};
 }
 
+struct path_set connection_data_paths(const struct connection *connection)
+{
+    if (connection->bond)
+        return *connection->bond;
+    return (struct path_set){MULTIPATH_FAILOVER, connection->path != NULL, {connection->path}};
+}
+
+static void update_scheduler(struct connection *connection, bool forced, usec_t now)
+{
+    struct path_set paths = connection_data_paths(connection);
+    if (connection->scheduler)
+        scheduler_set_paths(connection->scheduler, &paths, forced, now);
+}
+
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now)
 {
     connection->path = path;
     connection->liveness.answers = 0;
-    if (connection->scheduler)
-        scheduler_set_paths(connection->scheduler, &path, path ? 1 : 0, forced, now);
+    update_scheduler(connection, forced, now);
     if (forced) /* so that the peer retransmits only what is missing */
         connection_send_acks(connection, true, now);
+}
+
+void connection_set_bond(struct connection *connection, const struct path_set *bond, usec_t now)
+{
+    connection->bond = bond;
+    update_scheduler(connection, false, now);
+}
+
+struct path *connection_bonded_path_of(const struct connection *connection,
+                                       const struct number_space *space)
+{
+    for (size_t i = 0; connection->bond && i < connection->bond->count; i++) {
+        struct path *path = connection->bond->paths[i];
+        if (path->space.generation == space->pool->stack->generation &&
+            path->space.index == space->index)
+            return path;
+    }
+    return NULL;
 }
 
 usec_t connection_advance(struct connection *connection, usec_t now)
@@ -62,6 +93,7 @@ void connection_describe(const struct connection *connection, struct peer_view *
     const struct stack *stack = connection->keys.sending;
     view->counts.rx_bytes += connection->rx_bytes;
     view->counts.tx_bytes += connection->tx_bytes;
+    view->multipath = connection_data_paths(connection).mode;
     view->layer_count = stack->depth;
     for (size_t i = 0; i < stack->depth; i++) {
         view->layers[i].suite = stack->sessions[i]->sending.suite->name;

@@ -1,5 +1,4 @@
-/* Sends the acks of all number spaces on the path that carries the data, and takes in the peer's.
- */
+/* Sends the acks of all number spaces, and takes in the peer's. */
 #include "dtlsvpn/tunnel/connection.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -15,12 +14,30 @@ bool connection_owe_ack(struct connection *connection, struct number_space *spac
     return true;
 }
 
+/* A link's way back often stalls while its way out works. So an ack also takes the quickest other
+ * path that is in use anyway. */
+static struct path *second_path(const struct path_set *bond, const struct path *first, usec_t now)
+{
+    struct path *found = NULL;
+    for (size_t i = 0; bond && i < bond->count; i++) {
+        struct path *each = bond->paths[i];
+        if (each != first && now - each->data_heard_at < PATH_IN_USE_TIME &&
+            (!found || each->rtt.smoothed < found->rtt.smoothed))
+            found = each;
+    }
+    return found;
+}
+
 static void send_ack(struct connection *connection, struct number_space *space, usec_t now)
 {
     struct message message = {MESSAGE_ACK, .ack.space = number_space_receiving_name(space)};
     ack_tracker_write(space->acks, space->window, &message.ack, now);
-    if (connection->path)
-        connection_send_message(connection, connection->path, &message);
+    struct path *first = connection_bonded_path_of(connection, space) ?: connection->path;
+    struct path *second = second_path(connection->bond, first, now);
+    if (first)
+        connection_send_message(connection, first, &message);
+    if (second)
+        connection_send_message(connection, second, &message);
 }
 
 /* The oldest keys go first, or the last packets under them would seem to have been overtaken. */

@@ -42,6 +42,8 @@ static void handle_path_message(const struct receive_state *rx, const struct mes
         quality_update(&rx->from->quality[PATH_INBOUND], &message->report, rx->now);
     else if (message->type == MESSAGE_CAPACITY_PROBE || message->type == MESSAGE_CAPACITY_ANSWER)
         rx->arrival->kind = ARRIVAL_CAPACITY;
+    else if (message->type == MESSAGE_BOND || message->type == MESSAGE_BOND_ACK)
+        rx->arrival->kind = ARRIVAL_BOND;
 }
 
 static void handle_message(struct receive_state *rx, const struct decrypted *decrypted)
@@ -70,6 +72,8 @@ static void handle_message(struct receive_state *rx, const struct decrypted *dec
 
 static usec_t reorder_wait(const struct connection *connection)
 {
+    if (connection->bond) /* any of its paths may be the slow one */
+        return REORDER_WAIT_MAX;
     usec_t rtt = connection->path ? connection->path->rtt.smoothed : 0;
     return between(REORDER_WAIT_MIN, REORDER_WAIT_RTTS * rtt, REORDER_WAIT_MAX);
 }
@@ -84,6 +88,8 @@ static void handle_numbered_packet(const struct receive_state *rx, struct span c
         reject(rx, DROP_BAD_PACKET);
         return;
     }
+    if (rx->from)
+        rx->from->data_heard_at = rx->now;
     if (connection->holds_nothing)
         number.distance = 0;
     rx->arrival->packet = (struct span){content.data + PACKET_NUMBER_SIZE, reader.left};

@@ -50,6 +50,7 @@ static void transmit(struct connection *connection, const struct transmission *t
 
     packet->wire_size = (uint16_t)departure.wire_size;
     path->counts.retransmitted += transmission->is_repeat;
+    path->counts.copies += packet->is_spare;
     if (departure.space && connection_has_acks(connection))
         note_departure(transmission, &departure);
     if (connection_is_ours(connection)) {
@@ -79,8 +80,9 @@ static bool provide_scheduler(struct connection *connection, usec_t now)
     connection->scheduler = scheduler_new(connection->reorder.memory.pool, connection->io->drops,
                                           connection_has_acks(connection),
                                           connection_is_client(connection), connection->next_id);
-    if (connection->scheduler && connection->path)
-        scheduler_set_paths(connection->scheduler, &connection->path, 1, false, now);
+    struct path_set paths = connection_data_paths(connection);
+    if (connection->scheduler)
+        scheduler_set_paths(connection->scheduler, &paths, false, now);
     return connection->scheduler != NULL;
 }
 
@@ -97,14 +99,27 @@ static void enqueue(struct connection *connection, struct segmenter *segmenter,
                     struct flow_queue *flow, usec_t now)
 {
     enum packet_order order = order_of(segmenter->packet);
+    bool is_real_time = ip_is_real_time(segmenter->packet.data);
     for (size_t size; (size = segmenter_next_size(segmenter)) > 0;) {
         struct kept_packet *kept = fq_codel_add(&connection->scheduler->queue, flow, size, now);
         if (!kept)
             return;
         kept->order = (uint8_t)order;
+        kept->is_real_time = is_real_time;
         segmenter_write(segmenter, kept_packet_ip(kept));
         connection->tx_bytes += size;
     }
+}
+
+/* What fits all paths of a bond. A path with an unusually small MTU, or none yet, is left to its
+ * fragments rather than have the others carry tiny packets. */
+static size_t common_room(const struct connection *connection)
+{
+    size_t room = SIZE_MAX;
+    for (size_t i = 0; connection->bond && i < connection->bond->count; i++)
+        if (connection->bond->paths[i]->mtu.mtu >= TUNNEL_MTU_MIN)
+            room = MIN(room, connection_room(connection, connection->bond->paths[i]));
+    return room < SIZE_MAX ? room : connection_room(connection, connection->path);
 }
 
 void connection_send_packet(struct connection *connection, struct bytes packet,
@@ -116,8 +131,7 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
         return;
     }
     /* TCP can be cut anywhere, so it never needs fragments. */
-    segmenter_limit(&segmenter,
-                    connection_room(connection, connection->path) - number_size(connection));
+    segmenter_limit(&segmenter, common_room(connection) - number_size(connection));
     if (number_size(connection) + segmenter_next_size(&segmenter) >
         connection_content_max(connection)) {
         count_drop(connection->io, DROP_TOO_BIG);
@@ -155,7 +169,7 @@ usec_t connection_send_waiting(struct connection *connection, usec_t now)
     if (!transmit_all(connection, now))
         return now + 1;
     if (!scheduler_is_empty(scheduler))
-        return scheduler_deadline(scheduler);
+        return scheduler_deadline(scheduler, now);
     if (now < scheduler->used_at + BUFFERS_IDLE_TIME)
         return scheduler->used_at + BUFFERS_IDLE_TIME;
     connection->next_id = scheduler->next_id;

@@ -125,6 +125,28 @@ static struct bytes write_probe(struct writer *numbers, const struct capacity_pr
     return (struct bytes){zeros, MIN(probe->padding, sizeof zeros)};
 }
 
+/* For a list and its ack, which names no paths. */
+static void read_bond(struct reader *numbers, struct bytes data, struct bond_list *bond)
+{
+    bond->serial = read_u16(numbers);
+    uint8_t mode = read_u8(numbers);
+    numbers->failed |= mode != MULTIPATH_BOND && mode != MULTIPATH_REDUNDANT;
+    bond->mode = mode == MULTIPATH_REDUNDANT ? MULTIPATH_REDUNDANT : MULTIPATH_BOND;
+    struct reader ids = reader_of(data);
+    for (bond->count = 0; bond->count < PATHS_MAX && ids.left >= 2; bond->count++)
+        bond->ids[bond->count] = read_u16(&ids);
+}
+
+static struct bytes write_bond(struct writer *numbers, struct writer *ids,
+                               const struct bond_list *bond)
+{
+    write_number(numbers, bond->serial, 2);
+    write_number(numbers, bond->mode, 1);
+    for (size_t i = 0; i < bond->count; i++)
+        write_number(ids, bond->ids[i], 2);
+    return writer_bytes(ids);
+}
+
 bool message_read(struct bytes content, struct message *message)
 {
     struct reader reader = reader_of(content);
@@ -162,6 +184,10 @@ bool message_read(struct bytes content, struct message *message)
     case MESSAGE_CAPACITY_ANSWER:
         read_probe(&numbers, data, &message->probe);
         break;
+    case MESSAGE_BOND:
+    case MESSAGE_BOND_ACK:
+        read_bond(&numbers, data, &message->bond);
+        break;
     default:
         return false;
     }
@@ -171,9 +197,9 @@ bool message_read(struct bytes content, struct message *message)
 void message_write(struct writer *writer, const struct message *message)
 {
     uint8_t memory[MESSAGE_OVERHEAD_MAX];
-    uint8_t run_memory[2 * ACK_RUNS_MAX];
+    uint8_t list_memory[2 * ACK_RUNS_MAX];
     struct writer numbers = writer_of(memory, sizeof memory);
-    struct writer runs = writer_of(run_memory, sizeof run_memory);
+    struct writer list = writer_of(list_memory, sizeof list_memory);
     struct bytes data = {0};
     switch (message->type) {
     case MESSAGE_FRAGMENT:
@@ -182,7 +208,7 @@ void message_write(struct writer *writer, const struct message *message)
     case MESSAGE_REPLACED:
         break;
     case MESSAGE_ACK:
-        data = write_ack(&numbers, &runs, &message->ack);
+        data = write_ack(&numbers, &list, &message->ack);
         break;
     case MESSAGE_RATE_REPORT:
         write_report(&numbers, &message->report);
@@ -191,10 +217,14 @@ void message_write(struct writer *writer, const struct message *message)
     case MESSAGE_CAPACITY_ANSWER:
         data = write_probe(&numbers, &message->probe);
         break;
+    case MESSAGE_BOND:
+    case MESSAGE_BOND_ACK:
+        data = write_bond(&numbers, &list, &message->bond);
+        break;
     default:
         data = write_chunk(&numbers, message);
     }
-    assert(!numbers.failed && !runs.failed);
+    assert(!numbers.failed && !list.failed);
     write_number(writer, message->type, 1);
     field_write(writer, TAG_NUMBERS, writer_bytes(&numbers));
     if (data.size > 0)

@@ -94,6 +94,7 @@ void peer_end(struct peer *peer, const char *reason)
     timer_heap_remove(&peer->core->timers, &peer->timer);
     connection_clear(&peer->connection);
     path_validation_free(&peer->validation);
+    free(peer->bond);
     free(peer);
 }
 
@@ -162,7 +163,8 @@ void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now)
     view->state = peer->stalled ? PEER_STALLED : PEER_UP;
     connection_describe(&peer->connection, view);
     for (const struct client_address *each = peer->validation.list; each; each = each->next) {
-        bool active = each == peer->validation.active;
+        bool active = peer->bond ? connection_is_bonded_on(&peer->connection, &each->path)
+                                 : each == peer->validation.active;
         bool lately = now - each->path.heard_at < peer->core->peer_timeout;
         bool claiming = each->check.running && !each->check.was_bound;
         if (!active && !claiming && !(each->bound && lately))

@@ -24,12 +24,19 @@ struct server_core {
     uint64_t handshakes;
 };
 
+/* The paths that the client has asked for, and those of them that are verified. */
+struct peer_bond {
+    struct bond_list list;
+    struct path_set paths;
+};
+
 struct peer {
     struct server_core *core;
     struct account *account;
     uint64_t serial; /* of its newest handshake, among all of the server's */
     struct connection connection;
     struct path_validation validation;
+    struct peer_bond *bond; /* NULL unless the client bonds its links */
     struct heap_timer timer;
     struct endpoint address;
     UT_hash_handle hh;
@@ -84,6 +91,13 @@ packet_handler peer_handle_packet;
 void peer_follow_validation(struct peer *peer, usec_t now);
 /* Sends the challenges that are due. Returns when to call again. */
 usec_t peer_advance_validation(struct peer *peer, usec_t now);
+
+/* peer_bond.c */
+
+void peer_handle_bond(struct peer *peer, struct client_address *from,
+                      const struct message *message);
+/* Points the connection at the addresses that the bond's paths have now. */
+void peer_update_bond(struct peer *peer, usec_t now);
 
 /* peer_heartbeat.c */
 

@@ -41,6 +41,18 @@ static void update_stalled(struct peer *peer, const struct path *path)
     peer->stalled = stalled;
 }
 
+/* A path has its ceiling once a heartbeat has told its id and link MTU. */
+static usec_t search_mtus(struct connection *connection, usec_t now)
+{
+    struct path_set set = connection_data_paths(connection);
+    usec_t deadline = NEVER;
+    for (size_t i = 0; i < set.count; i++)
+        if (set.paths[i]->id != 0)
+            deadline = earlier(deadline, connection_search_mtu(connection, set.paths[i],
+                                                               (struct heartbeat_payload){0}, now));
+    return deadline;
+}
+
 usec_t peer_advance_heartbeats(struct peer *peer, usec_t now)
 {
     struct connection *connection = &peer->connection;
@@ -53,10 +65,8 @@ usec_t peer_advance_heartbeats(struct peer *peer, usec_t now)
         connection_send_heartbeat(connection, path, (struct heartbeat_payload){0}, now);
     usec_t deadline = next_heartbeat(peer, path, now);
 
-    /* A path has its ceiling once a heartbeat has told its id and link MTU. */
-    if (peer_is_tunnel(peer) && path->id != 0 && !peer->stalled)
-        deadline = earlier(
-            deadline, connection_search_mtu(connection, path, (struct heartbeat_payload){0}, now));
+    if (peer_is_tunnel(peer) && !peer->stalled)
+        deadline = earlier(deadline, search_mtus(connection, now));
     if (path->mtu.settled && path->mtu.mtu != peer->reported_mtu) {
         peer->reported_mtu = path->mtu.mtu;
         peer_notify(peer, (struct event){.kind = EVENT_PATH_MTU});

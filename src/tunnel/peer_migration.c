@@ -10,13 +10,15 @@ void peer_follow_validation(struct peer *peer, usec_t now)
     struct path *from = peer->connection.path;
     struct path *to = &validation->active->path;
     bool forced = validation->forced && to->id == validation->chosen_path;
+    bool within_bond = connection_is_bonded_on(&peer->connection, to);
+    peer_update_bond(peer, now);
     if (from == to && !forced)
         return;
     bool rebound = from->id == to->id || from->id == 0;
     validation->forced &= !forced;
     to->misses = from->misses; /* a claim is no proof that it hears us there */
     peer_move(peer, forced || rebound, now);
-    if (from == to || !peer_is_tunnel(peer))
+    if (from == to || within_bond || !peer_is_tunnel(peer))
         return;
 
     struct path_view left = path_view_of(from, NULL, PATH_STANDBY);

@@ -148,10 +148,31 @@ static void answer_challenge(struct peer *peer, struct client_address *from,
                                 cookie);
 }
 
+static struct path *answered_path(const struct connection *connection,
+                                  const struct heartbeat_payload *echo)
+{
+    struct path_set set = connection_data_paths(connection);
+    for (size_t i = 0; i < set.count; i++)
+        if (set.paths[i]->id == echo->path)
+            return set.paths[i];
+    return connection->path;
+}
+
+/* In a bond, a record's number space says which path it has taken. */
+static struct client_address *track_bonded_source(struct peer *peer, struct client_address *known,
+                                                  const struct flow *flow, const struct path *path,
+                                                  usec_t now)
+{
+    struct heartbeat_payload fields = {.path = path->id, .link_mtu = path->mtu.ceiling};
+    return known && known->bound ? known
+                                 : path_validation_claim(&peer->validation, flow, &fields, now);
+}
+
 /* Finds or adds the record's source address, if the record may claim a path. */
 static struct client_address *track_source(struct peer *peer, struct client_address *known,
-                                           const struct flow *flow, const struct arrival *arrival,
-                                           usec_t now)
+                                           const struct flow *flow,
+                                           const struct number_space *space,
+                                           const struct arrival *arrival, usec_t now)
 {
     struct heartbeat_payload fields;
     bool has_path_id = read_payload(peer, arrival, &fields);
@@ -159,6 +180,9 @@ static struct client_address *track_source(struct peer *peer, struct client_addr
         arrival->kind == ARRIVAL_ROUTABILITY && arrival->routability.type != PATH_CHALLENGE;
     if (!has_path_id && (!arrival->newest || answers))
         return known;
+    const struct path *bonded = connection_bonded_path_of(&peer->connection, space);
+    if (!has_path_id && bonded && bonded->id != peer->validation.chosen_path && bonded->id != 0)
+        return track_bonded_source(peer, known, flow, bonded, now);
 
     struct client_address *address = known;
     if (has_path_id || known != peer->validation.active)
@@ -187,7 +211,7 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
     }
     if (arrival.new_keys)
         rekey_server_complete(peer);
-    from = track_source(peer, from, flow, &arrival, now);
+    from = track_source(peer, from, flow, space, &arrival, now);
     if (from)
         path_heard(&from->path, record->whole.size, now);
     if (from && space->pool->stack == connection->keys.sending)
@@ -200,10 +224,13 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
         handle_message(peer, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_CAPACITY)
         answer_capacity_probe(peer, from, &arrival.message, now);
+    else if (arrival.kind == ARRIVAL_BOND)
+        peer_handle_bond(peer, from, &arrival.message);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
         answer_request(peer, from, &arrival);
     else if (arrival.kind == ARRIVAL_ANSWER)
-        connection_handle_answer(connection, connection->path, &arrival.echo, now);
+        connection_handle_answer(connection, answered_path(connection, &arrival.echo),
+                                 &arrival.echo, now);
     else if (arrival.kind == ARRIVAL_ROUTABILITY && arrival.routability.type == PATH_CHALLENGE)
         answer_challenge(peer, from, flow, record, arrival.routability.cookie, now);
     else if (arrival.kind == ARRIVAL_REPLACED ||

@@ -67,7 +67,7 @@ static size_t check_connection(const struct connection *connection, usec_t now)
 {
     const struct scheduler *scheduler = connection->scheduler;
     quick_assert(!scheduler || scheduler_is_empty(scheduler) ||
-                 scheduler_deadline(scheduler) > now);
+                 scheduler_deadline(scheduler, now) > now);
     quick_assert(connection->ack_due > now && !connection->reorder.released);
     return connection->reorder.memory.used + (scheduler ? scheduler->memory.used : 0);
 }

@@ -151,7 +151,7 @@ struct datagram_report datagram_flow_report(const struct datagram_flow *flow)
             sorted[count++] = flow->delays[i];
     qsort(sorted, count, sizeof *sorted, compare_delays);
     for (size_t i = 0; i < count; i++)
-        report.late += sorted[i] > sorted[0] + LATE_MS * MILLISECOND;
+        report.late += sorted[i] > LATE_MS * MILLISECOND;
     report.lost = report.sent - (uint32_t)count;
     report.least = sorted[0];
     report.median = sorted[count / 2];

@@ -10,7 +10,7 @@ struct datagram_report {
     uint32_t lost; /* or still on the way */
     uint32_t doubled;
     uint32_t reordered; /* came after one with a higher number */
-    uint32_t late;      /* took 150 ms longer than the fastest, too long for a call */
+    uint32_t late;      /* took over 150 ms, too long for a call */
     usec_t longest_gap;
     /* Of those that came: a ping's round trip, or else the one-way delay. */
     usec_t least, median, percentile_95, most;

@@ -20,6 +20,8 @@ static const char usage[] =
     "  --flows N        TCP flows at once\n"
     "  --window BYTES   TCP's receive window\n"
     "  --udp MBIT/S     a UDP stream in place of TCP\n"
+    "  --call           a call in place of TCP\n"
+    "  --with-call      a call beside TCP\n"
     "  --seconds N      of each run\n"
     "  --series         print a line every 100 ms\n"
     "  --summary        print only the summaries\n"
@@ -31,13 +33,16 @@ static const char usage[] =
     "Columns: Mbit/s is the goodput; /link, /direct and /before divide it by the link's capacity,\n"
     "by that with no tunnel, and by the earlier one. Pings are in ms, median and 95th percentile.\n"
     "drop% is what the link's buffer or policer dropped; rival is the rival's share; lost% is of\n"
-    "a UDP stream. Values in brackets are with no tunnel. A summary gives the median, the value\n"
-    "that a tenth are worse than, and the worst with its seed.\n";
+    "a UDP stream, and late% took over 150 ms. Values in brackets are with no tunnel, or for a "
+    "bond\n"
+    "on one link alone. A summary gives the median, the value that a tenth are worse than, and "
+    "the\n"
+    "worst with its seed.\n";
 
 struct options {
     const char *traces, *link;
     double seeds, flows, window, udp_mbit_s, seconds, jobs;
-    int up, bbr, series, summary, write_trace;
+    int up, bbr, call, with_call, series, summary, write_trace;
     FILE *against;
 };
 
@@ -49,7 +54,7 @@ struct trial {
     double earlier_mbit_s;
 };
 
-enum metric { OF_LINK, OF_DIRECT, OF_BEFORE, PING_RATIO, DROPPED, RIVAL, LOST, METRIC_COUNT };
+enum metric { OF_LINK, OF_DIRECT, OF_BEFORE, PING_RATIO, DROPPED, RIVAL, LOST, LATE, METRIC_COUNT };
 
 /* The world reports through Check, whose own functions work only inside a test. */
 _Noreturn PRINTF_LIKE(4) void check_failed(const char *file, int line, const char *expression,
@@ -119,6 +124,8 @@ static void parse_options(int argc, char **argv, struct options *options)
         {"help", no_argument, NULL, 'h'},
         {"up", no_argument, &options->up, 1},
         {"bbr", no_argument, &options->bbr, 1},
+        {"call", no_argument, &options->call, 1},
+        {"with-call", no_argument, &options->with_call, 1},
         {"series", no_argument, &options->series, 1},
         {"summary", no_argument, &options->summary, 1},
         {"write-trace", no_argument, &options->write_trace, 1},
@@ -182,6 +189,9 @@ static struct scenario make_scenario(const struct options *options, const char *
     scenario.udp_mbit_s = options->udp_mbit_s;
     if (options->udp_mbit_s > 0)
         scenario.load = LOAD_UDP;
+    if (options->call)
+        scenario.load = LOAD_CALL;
+    scenario.with_call = options->with_call;
     scenario.series = options->series ? stdout : NULL;
     return scenario;
 }
@@ -210,6 +220,7 @@ static double metric_of(const struct trial *trial, enum metric metric)
         [DROPPED] = 100 * tunnel->dropped_share,
         [RIVAL] = trial->scenario.rival ? tunnel->rival_share : NAN,
         [LOST] = 100.0 * tunnel->datagrams.lost / tunnel->datagrams.sent,
+        [LATE] = 100.0 * tunnel->datagrams.late / tunnel->datagrams.sent,
     };
     return trial->finished ? values[metric] : NAN;
 }
@@ -245,7 +256,9 @@ static void print_trial(const char *family, const struct trial *trial)
                direct->rival_share);
     if (scenario->server_clock_ppm != 0)
         printf("; %+.0f ppm", scenario->server_clock_ppm);
-    if (scenario->standby)
+    for (size_t i = 0; i < COUNT_OF(scenario->others) && scenario->others[i][0] != '\0'; i++)
+        printf("; %s", scenario->others[i]);
+    if (scenario->others[0][0] != '\0' && scenario->multipath == MULTIPATH_FAILOVER)
         printf("; ends on link %zu", tunnel->final_link);
     const struct datagram_report *udp = &tunnel->datagrams;
     if (udp->sent > 0)
@@ -273,7 +286,7 @@ static void print_summary(const char *family, const struct trial *trials, size_t
         [OF_LINK] = "/link",     [OF_DIRECT] = "/direct",
         [OF_BEFORE] = "/before", [PING_RATIO] = "ping/direct",
         [DROPPED] = "drop%",     [RIVAL] = "rival",
-        [LOST] = "lost%"};
+        [LOST] = "lost%",        [LATE] = "late%"};
     struct ranked *worst_first = calloc(count + 1, sizeof *worst_first);
     if (!worst_first)
         abort();

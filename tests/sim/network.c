@@ -64,7 +64,7 @@ static void arrive_at(struct world *world, struct datagram header, struct bytes 
 static void cross_model(struct world *world, struct datagram header, struct bytes bytes,
                         size_t size)
 {
-    struct link *link = &world->links[header.link];
+    struct link *link = &world->links[world->links[header.link].behind_cable ? CABLE : header.link];
     struct link_direction *way = &link->directions[header.direction];
     struct link_model *model = &link->models[header.direction];
     usec_t at = link_model_offer(model, size, world->now);
@@ -254,7 +254,8 @@ void world_update_paths(struct world *world)
                 .rank = rank,
                 .link_mtu = link->link_mtu,
                 .carrier = link->carrier,
-                .metered = link->metered};
+                .metered = link->metered,
+                .has_quota = link->has_quota};
         }
     }
     client_set_paths(world->client, specs, count, world->now);

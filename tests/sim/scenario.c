@@ -24,6 +24,7 @@ struct run {
 /* Counts that only grow. */
 struct totals {
     double bytes, rival_bytes, capacity, offered, dropped;
+    double on_links[LINK_COUNT];
 };
 
 void scenario_shape(struct scenario *scenario, const char *format, ...)
@@ -45,12 +46,17 @@ static struct world *connect_world(const struct scenario *scenario)
     struct world *world =
         world_new((struct world_options){.seed = scenario->seed,
                                          .mtu = TUNNEL_MTU,
+                                         .multipath = scenario->multipath,
                                          .server_clock_offset = scenario->server_clock_offset,
                                          .server_clock_ppm = scenario->server_clock_ppm});
-    const char *const links[] = {[CABLE] = scenario->link, [WIFI] = scenario->standby};
-    size_t count = scenario->standby ? 2 : 1;
+    const char *const links[] = {scenario->link, scenario->others[0], scenario->others[1]};
+    size_t count = 1;
+    while (count < LINK_COUNT && links[count][0] != '\0')
+        count++;
     for (size_t i = 0; i < count; i++) {
         world->links[i].present = true;
+        world->links[i].metered = false;
+        world->links[i].behind_cable = i > 0 && scenario->others_share_link;
         world_shape(world, i, links[i]);
         world_shape(world, i, "rate=0 police=0 loss=0 burst=0 outage=0 stall=0");
     }
@@ -67,9 +73,9 @@ static void start_load(struct run *run)
     const struct scenario *scenario = run->scenario;
     if (scenario->load == LOAD_UDP)
         run->datagrams = udp_flow_start(run->world, run->route, scenario->udp_mbit_s, UDP_SIZE);
-    else if (scenario->load == LOAD_CALL)
+    else if (scenario->load == LOAD_CALL || scenario->with_call)
         run->datagrams = call_flow_start(run->world, run->route);
-    else
+    if (scenario->load == LOAD_TCP)
         run->flow_count = MIN(scenario->tcp_flows ?: 1, (size_t)SCENARIO_FLOWS_MAX);
     for (size_t i = 0; i < run->flow_count; i++)
         run->flows[i] = tcp_flow_start(run->world, run->route, scenario->tcp);
@@ -116,29 +122,32 @@ static struct totals totals_of(const struct run *run, double capacity)
     struct totals totals = {.capacity = capacity,
                             .offered = (double)link->packets,
                             .dropped = (double)(link->overflowed + link->policed)};
+    for (size_t i = 0; i < LINK_COUNT; i++)
+        totals.on_links[i] = (double)run->world->links[i].directions[run->route.direction].bytes;
     for (size_t i = 0; i < run->flow_count; i++)
         totals.bytes += (double)tcp_flow_report(run->flows[i]).bytes;
-    if (run->datagrams)
+    if (run->flow_count == 0)
         totals.bytes = (double)datagram_flow_bytes(run->datagrams);
     if (run->rival)
         totals.rival_bytes = (double)tcp_flow_report(run->rival).bytes;
     return totals;
 }
 
-/* Runs the world, and returns the bytes that its best link could have carried. */
+/* Runs the world, and returns the bytes that its links could have carried. */
 static double tick(const struct run *run, usec_t duration)
 {
     struct world *world = run->world;
-    double best = 0;
+    double capacity = 0;
     for (const struct link *link = world->links; link < world->links + LINK_COUNT; link++) {
-        if (!link->shaped)
+        if (!link->shaped || link->behind_cable)
             continue;
         const struct link_model *model = &link->models[run->route.direction];
         double bytes = link_model_capacity(model, world->now, world->now + duration);
-        best = MAX(best, bytes);
+        capacity = run->scenario->multipath == MULTIPATH_FAILOVER ? MAX(capacity, bytes)
+                                                                  : capacity + bytes;
     }
     world_run(world, duration);
-    return best;
+    return capacity;
 }
 
 static double mbit_s(double bytes, usec_t duration)
@@ -156,9 +165,9 @@ static void print_tick(const struct run *run, usec_t at, struct totals before, s
     if (at == 0)
         fprintf(file,
                 "# %s\n#    s capacity  goodput    rival queue_kB queue_ms dropped    cwnd "
-                "srtt_ms resent ping_ms link\n",
+                "srtt_ms resent ping_ms link  sent on each\n",
                 run->route.outside ? "direct" : "tunnel");
-    fprintf(file, "%6.1f %8.2f %8.2f %8.2f %8.1f %8.1f %7.0f %7.0f %7.1f %6ju %7.1f %4zu\n",
+    fprintf(file, "%6.1f %8.2f %8.2f %8.2f %8.1f %8.1f %7.0f %7.0f %7.1f %6ju %7.1f %4zu",
             milliseconds(at + length) / 1000, mbit_s(after.capacity - before.capacity, length),
             mbit_s(after.bytes - before.bytes, length),
             mbit_s(after.rival_bytes - before.rival_bytes, length),
@@ -166,6 +175,9 @@ static void print_tick(const struct run *run, usec_t at, struct totals before, s
             milliseconds(link_model_queue_delay(model, world->now)), after.dropped - before.dropped,
             tcp.cwnd, milliseconds(tcp.smoothed_rtt), (uintmax_t)tcp.retransmissions,
             milliseconds(datagram_flow_last_delay(run->ping)), world_active_link(world));
+    for (size_t i = 0; i < LINK_COUNT && world->links[i].present; i++)
+        fprintf(file, " %6.2f", mbit_s(after.on_links[i] - before.on_links[i], length));
+    fputc('\n', file);
 }
 
 static struct scenario_measures measure(const struct run *run)
@@ -213,6 +225,13 @@ struct scenario_measures scenario_measure(const struct scenario *scenario, bool 
 struct scenario_result scenario_run(struct scenario scenario)
 {
     struct scenario_result result = {.tunnel = scenario_measure(&scenario, true)};
-    result.direct = scenario_measure(&scenario, false);
+    bool bonded = scenario.multipath != MULTIPATH_FAILOVER;
+    if (bonded) {
+        if (scenario.best_link > 0)
+            memcpy(scenario.link, scenario.others[scenario.best_link - 1], sizeof scenario.link);
+        scenario.others[0][0] = '\0';
+        scenario.multipath = MULTIPATH_FAILOVER;
+    }
+    result.direct = scenario_measure(&scenario, bonded);
     return result;
 }

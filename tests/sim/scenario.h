@@ -12,9 +12,12 @@ enum { SCENARIO_FLOWS_MAX = 16, SCENARIO_SETTINGS_MAX = 1024 };
 
 struct scenario {
     uint64_t seed;
-    char link[SCENARIO_SETTINGS_MAX]; /* for world_shape() */
-    const char *standby;              /* if set, the same for a second, less preferred link */
-    const char *change;               /* if set, new settings for the first link at `change_at` */
+    char link[SCENARIO_SETTINGS_MAX];                   /* for world_shape() */
+    char others[LINK_COUNT - 1][SCENARIO_SETTINGS_MAX]; /* if set, for less preferred links */
+    bool others_share_link; /* they lead through the first one's bottleneck */
+    enum multipath_mode multipath;
+    size_t best_link;   /* of a bond */
+    const char *change; /* if set, new settings for the first link at `change_at` */
     usec_t change_at;
     usec_t duration;
     int64_t server_clock_offset;
@@ -26,6 +29,7 @@ struct scenario {
     struct tcp_options tcp;
     size_t tcp_flows; /* 0 for one */
     double udp_mbit_s;
+    bool with_call; /* beside TCP */
     /* A CUBIC flow outside the tunnel. The measurement begins when both have started. */
     enum { RIVAL_NONE, RIVAL_BEFORE, RIVAL_AFTER } rival;
 
@@ -34,7 +38,7 @@ struct scenario {
 
 struct scenario_measures {
     double goodput_mbit_s;  /* TCP's payload, or the IP packets of UDP */
-    double capacity_mbit_s; /* of the link, or at each moment of the faster of the two */
+    double capacity_mbit_s; /* at each moment of the fastest link, or of all in a bond */
     double rival_share;     /* of its goodput and ours together */
     double dropped_share;   /* by the first link's buffer and policer, of all it got that way */
     struct tcp_report tcp;  /* of the first flow */
@@ -42,6 +46,7 @@ struct scenario_measures {
     size_t final_link; /* the client's active one */
 };
 
+/* A bond is compared with a tunnel on its best link alone, and not with none. */
 struct scenario_result {
     struct scenario_measures tunnel, direct;
 };

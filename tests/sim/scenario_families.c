@@ -59,9 +59,12 @@ FAMILY(call)
     scenario->load = LOAD_CALL;
 }
 
+static const char first_of_unequal[] = "rate=50 delay=10 buffer=250000";
+static const char second_of_unequal[] = "rate=30 delay=40 buffer=400000";
+
 FAMILY(unequal)
 {
-    scenario->standby = "rate=30 delay=40 buffer=400000";
+    strcpy(scenario->others[0], second_of_unequal);
     scenario->change = "rate=0.5";
     scenario->change_at = 10 * SECOND;
 }
@@ -198,6 +201,94 @@ FAMILY(drift)
     scenario->duration = 2 * MINUTE;
 }
 
+/* Makes the link so far one of the others in a bond, so that the first can be drawn anew. */
+static void bond_link(struct scenario *scenario)
+{
+    scenario->multipath = MULTIPATH_BOND;
+    scenario_shape(scenario, "seed=%u",
+                   (uint32_t)scenario->seed + (scenario->others[0][0] ? 2U << 20 : 1U << 20));
+    memcpy(scenario->others[1], scenario->others[0], sizeof scenario->link);
+    memcpy(scenario->others[0], scenario->link, sizeof scenario->link);
+    scenario->link[0] = '\0';
+}
+
+FAMILY(bond_unequal)
+{
+    scenario_shape(scenario, "%s", second_of_unequal);
+    bond_link(scenario);
+    scenario_shape(scenario, "%s", first_of_unequal);
+}
+
+FAMILY(bond_drive)
+{
+    scenario_shape(scenario, "delay=20 buffer=1000000 down-trace=%s/Verizon-LTE-short.down",
+                   traces);
+    scenario_shape(scenario, "up-trace=%s/Verizon-LTE-short.up", traces);
+    bond_link(scenario);
+    scenario_shape(scenario, "delay=30 buffer=1000000");
+    cellular(scenario, random, traces);
+}
+
+FAMILY(bond_fading)
+{
+    fading(scenario, random, traces);
+    bond_link(scenario);
+    fading(scenario, random, traces);
+}
+
+FAMILY(bond_steady)
+{
+    for (uint64_t others = 1 + scenario->seed % 2; others > 0; others--) {
+        draw_path(scenario, random, ordinary);
+        bond_link(scenario);
+    }
+    draw_path(scenario, random, ordinary);
+}
+
+/* It is slow, late, lossy or stalling, or the first three at once. */
+static void draw_bad_link(struct scenario *scenario, uint64_t *random)
+{
+    uint64_t flaw = scenario->seed / 2 % 5;
+    bool slow = flaw == 0 || flaw == 4, late = flaw == 1 || flaw == 4;
+    draw_path(scenario, random,
+              (struct path_bounds){slow ? (struct bounds){0.1, 2} : (struct bounds){2, 30},
+                                   late ? (struct bounds){200, 700} : (struct bounds){10, 100},
+                                   {0.5, 20}});
+    if (flaw == 2 || flaw == 4)
+        draw_setting(scenario, random, "loss", 3, 30);
+    if (flaw == 3) {
+        draw_setting(scenario, random, scenario->seed / 10 % 2 ? "outage" : "stall", 200, 1500);
+        draw_setting(scenario, random, scenario->seed / 10 % 2 ? "outage-every" : "stall-every",
+                     2000, 5000);
+    }
+}
+
+FAMILY(bond_bad)
+{
+    scenario->best_link = scenario->seed % 2;
+    for (size_t link = 2; link-- > 0;) {
+        if (link == scenario->best_link)
+            draw_path(scenario, random, (struct path_bounds){{20, 80}, {10, 80}, {1, 8}});
+        else
+            draw_bad_link(scenario, random);
+        if (link > 0)
+            bond_link(scenario);
+    }
+}
+
+FAMILY(bond_shared)
+{
+    bond_link(scenario);
+    scenario->others_share_link = true;
+    draw_path(scenario, random, ordinary);
+}
+
+FAMILY(bond_shared_rival)
+{
+    bond_shared(scenario, random, traces);
+    scenario->rival = scenario->seed % 2 ? RIVAL_BEFORE : RIVAL_AFTER;
+}
+
 static const char bloated[] = "rate=20 delay=20 buffer=1000000";
 
 const struct scenario_family scenario_families[] = {
@@ -206,8 +297,7 @@ const struct scenario_family scenario_families[] = {
     {"rival-after", "that, with a rival that starts later", bloated, rival_after, .seeds_max = 1},
     {"lossy", "50 Mbit/s, 50 ms, 2% lost", "rate=50 delay=25 buffer=300000 loss=2", .seeds_max = 5},
     {"call", "a call, 8% lost", "rate=20 delay=20 loss=8", call, .seeds_max = 5},
-    {"unequal", "50 Mbit/s that fall to 0.5, beside 30", "rate=50 delay=10 buffer=250000", unequal,
-     .seeds_max = 1},
+    {"unequal", "50 Mbit/s that fall to 0.5, beside 30", first_of_unequal, unequal, .seeds_max = 1},
     {"cellular", "two recordings of LTE, 60 ms, 1 MB", "delay=30 buffer=1000000", cellular,
      .seeds_max = 1, .needs_traces = true},
     {"recorded", "pairs of traces, *.down and *.up", .complete = recorded, .needs_traces = true},
@@ -225,6 +315,15 @@ const struct scenario_family scenario_families[] = {
     {"low-orbit", "steps in delay, with short outages", .complete = low_orbit},
     {"gigabit", "1 Gbit/s, 100 ms, for 8 s", "rate=1000 delay=50", gigabit, .seeds_max = 2},
     {"drift", "clocks 20 to 500 ppm apart, for two minutes", .complete = drift},
+    {"bond-unequal", "50 Mbit/s, 20 ms and 30 Mbit/s, 80 ms", .complete = bond_unequal,
+     .seeds_max = 1},
+    {"bond-drive", "recordings of two LTE links", .complete = bond_drive, .seeds_max = 1,
+     .needs_traces = true},
+    {"bond-fading", "two links of the family fading", .complete = bond_fading},
+    {"bond-steady", "two or three steady links", .complete = bond_steady},
+    {"bond-bad", "a good link beside a slow, late, lossy or stalling one", .complete = bond_bad},
+    {"bond-shared", "two links through one bottleneck", .complete = bond_shared},
+    {"bond-rival", "that, with a CUBIC flow in the same buffer", .complete = bond_shared_rival},
     {"custom", "only what --link says", .link = NULL},
     {0},
 };

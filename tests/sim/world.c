@@ -287,6 +287,7 @@ void world_kill_and_start_client(struct world *world)
                                          world->options.peer_timeout
                                              ?: later(2 * MINUTE, 4 * world->options.keepalive),
                                      .rekey_interval = world->options.rekey_interval,
+                                     .multipath = world->options.multipath,
                                      .configure = configure,
                                      .refresh = refresh};
     world->client = client_new(&world->client_end.io, &options);

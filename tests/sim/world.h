@@ -50,6 +50,7 @@ struct link {
     bool present;
     bool carrier;
     bool metered;
+    bool has_quota;
     unsigned rank;
     uint16_t version;
     uint16_t link_mtu;
@@ -61,6 +62,7 @@ struct link {
     usec_t nat_timeout;
     bool shaped; /* by world_shape(): the models then take the place of `delay` */
     struct link_model models[2];
+    bool behind_cable; /* its datagrams pass the cable's models in place of its own */
 
     uint16_t socket;
     uint16_t mapping;   /* the public port; 0 for none */
@@ -122,6 +124,7 @@ struct world_options {
     int64_t server_clock_offset;           /* none; in microseconds, above minus an hour */
     double server_clock_ppm;               /* none; by how much it runs faster than the client's */
     uint16_t mtu;                          /* the largest */
+    enum multipath_mode multipath;
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
     bool client_is_stranger; /* its innermost key is not registered */

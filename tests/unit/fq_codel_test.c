@@ -70,9 +70,9 @@ START_TEST(a_flow_with_nothing_waiting_goes_ahead_of_a_bulk_one)
     for (size_t i = 0; i < 10; i++) {
         for (size_t j = 0; j < 3; j++)
             ck_assert_uint_eq(next_flow(), 1);
-        ck_assert(!fq_codel_next_is_sparse(&queue));
+        ck_assert(!fq_codel_next(&queue)->is_new);
         add_many(2, 84, 1);
-        ck_assert(fq_codel_next_is_sparse(&queue));
+        ck_assert(fq_codel_next(&queue)->is_new);
         ck_assert_uint_eq(next_flow(), 2);
     }
 }

@@ -11,8 +11,7 @@ enum { FAST, SLOW, LAGGING, PATH_COUNT };
 enum { SIZE = 1200, BUDGET = 64 << 20, RECORDS_MAX = 8192, FIRST_ID = PACKET_ID_MASK - 2 };
 enum { BEYOND_ANY_WINDOW = 2000 };
 
-static const usec_t rtts[PATH_COUNT] = {10 * MILLISECOND, 10 * MILLISECOND + PATH_LAG_MAX / 2,
-                                        10 * MILLISECOND + 3 * PATH_LAG_MAX};
+static const usec_t rtts[PATH_COUNT] = {10 * MILLISECOND, 40 * MILLISECOND, 460 * MILLISECOND};
 
 static struct buffer_pool pool = {.budget = {BUDGET}};
 static struct drops drops;
@@ -23,7 +22,7 @@ static usec_t now = HOUR;
 /* What has been sent, by path and record number. */
 static struct transmitted {
     struct packet_number number;
-    bool is_repeat;
+    bool is_repeat, is_copy;
     usec_t at;
 } records[PATH_COUNT][RECORDS_MAX];
 static size_t sent[PATH_COUNT];
@@ -44,15 +43,15 @@ static void tear_down(void)
     ck_assert(pool.used == 0 && pool.cached == 0);
 }
 
-/* A bit for each path. The slowest is named first. */
+/* A bit for each path. */
 static void allow(unsigned mask, bool failed)
 {
-    struct path *allowed[PATH_COUNT];
-    size_t count = 0;
-    for (size_t i = PATH_COUNT; i-- > 0;)
+    struct path_set allowed = {0};
+    for (size_t i = 0; i < PATH_COUNT; i++)
         if (mask >> i & 1)
-            allowed[count++] = &paths[i];
-    scheduler_set_paths(scheduler, allowed, count, failed, now);
+            allowed.paths[allowed.count++] = &paths[i];
+    allowed.mode = allowed.count > 1 ? MULTIPATH_BOND : MULTIPATH_FAILOVER;
+    scheduler_set_paths(scheduler, &allowed, failed, now);
 }
 
 enum { ALL = (1 << PATH_COUNT) - 1 };
@@ -76,14 +75,15 @@ static void transmit(void)
         packet->wire_size = SIZE;
         quick_assert(packet->sequence < RECORDS_MAX);
         struct reader reader = reader_of((struct bytes){packet->content, PACKET_NUMBER_SIZE});
-        records[packet->space][packet->sequence] =
-            (struct transmitted){packet_number_read(&reader), next.is_repeat, now};
+        records[packet->space][packet->sequence] = (struct transmitted){
+            packet_number_read(&reader), next.is_repeat, packet->is_spare, now};
         scheduler_sent(scheduler, &next, now);
     }
 }
 
 static void send_packets(size_t count)
 {
+    fq_codel_flow(&scheduler->queue, 1)->sparse_until = now + SECOND; /* a bulk flow */
     enqueue(1, ORDER_ALWAYS, count);
     transmit();
 }
@@ -103,39 +103,56 @@ static void acknowledge(uint32_t path, size_t largest, size_t count)
     scheduler_ack(scheduler, &ack, now);
 }
 
-START_TEST(a_packet_takes_the_path_on_which_it_arrives_first)
+START_TEST(a_sparse_flow_takes_the_two_quickest_paths)
 {
     allow(ALL, false);
-    send_packets(2);
-    allow(1 << SLOW | 1 << LAGGING, false);
-    send_packets(1);
-    ck_assert(sent[FAST] == 2 && sent[SLOW] == 1 && sent[LAGGING] == 0);
+    enqueue(1, ORDER_UNLESS_SPARSE, 1);
+    transmit();
+    ck_assert(sent[FAST] == 1 && sent[SLOW] == 1 && sent[LAGGING] == 0);
+    ck_assert(!records[FAST][0].is_copy && records[SLOW][0].is_copy);
+    ck_assert_uint_eq(records[FAST][0].number.id, records[SLOW][0].number.id);
+    now += rtts[FAST];
+    acknowledge(FAST, 0, 1);
+    ck_assert(scheduler_is_empty(scheduler));
+    advance(now + MINUTE);
+    ck_assert(sent[FAST] == 1 && sent[SLOW] == 1); /* a copy is never sent again */
 }
 END_TEST
 
-START_TEST(a_full_path_spills_over_to_a_slower_one_but_not_to_one_that_lags)
+START_TEST(a_path_that_stays_full_spills_over_and_one_that_lags_gets_only_copies)
 {
     allow(ALL, false);
     send_packets(BEYOND_ANY_WINDOW);
-    ck_assert(sent[FAST] > 0 && sent[SLOW] > 0 && sent[LAGGING] == 0);
-    ck_assert(scheduler->queue.count > 0 && scheduler_deadline(scheduler) > now);
-    allow(1 << LAGGING, false);
-    transmit();
-    ck_assert_uint_gt(sent[LAGGING], 0);
+    ck_assert(sent[FAST] > 0 && sent[SLOW] == 0);
+    for (size_t i = 0, acked[PATH_COUNT] = {0}; i < 100; i++) {
+        for (uint32_t path = FAST; path <= SLOW; path++)
+            for (; acked[path] < sent[path] && records[path][acked[path]].at + rtts[path] <= now;
+                 acked[path]++)
+                acknowledge(path, acked[path], 1);
+        advance(now + MILLISECOND);
+    }
+    ck_assert(sent[SLOW] > 0 && !records[SLOW][0].is_copy);
+    for (size_t i = 0; i < sent[LAGGING]; i++)
+        ck_assert(records[LAGGING][i].is_copy);
 }
 END_TEST
 
-START_TEST(a_path_whose_acks_are_overdue_is_avoided_until_they_come)
+START_TEST(an_overdue_packet_goes_on_another_path_which_is_used_until_the_ack_comes)
 {
     allow(1 << FAST | 1 << SLOW, false);
     send_packets(1);
-    now += rtts[SLOW] + ACK_DELAY;
+    advance(now + rtts[FAST] + ACK_DELAY);
+    ck_assert_uint_eq(sent[SLOW], 0);
+    advance(scheduler_deadline(scheduler, now));
+    advance(now + 10 * MILLISECOND);
+    ck_assert(sent[SLOW] == 1 && records[SLOW][0].is_repeat);
+    ck_assert_uint_eq(records[SLOW][0].number.id, records[FAST][0].number.id);
     send_packets(1);
-    ck_assert(sent[FAST] == 1 && sent[SLOW] == 1);
-    acknowledge(FAST, 0, 1);
-    now += rtts[SLOW] + ACK_DELAY + PATH_LAG_MAX;
+    ck_assert(sent[SLOW] == 2 && (sent[FAST] == 1 || records[FAST][sent[FAST] - 1].is_copy));
+    now += rtts[FAST];
+    acknowledge(FAST, sent[FAST] - 1, sent[FAST]);
     send_packets(1);
-    ck_assert(sent[FAST] == 2 && sent[SLOW] == 1);
+    ck_assert(sent[SLOW] == 2 && !records[FAST][sent[FAST] - 1].is_copy);
 }
 END_TEST
 
@@ -166,7 +183,7 @@ START_TEST(a_path_that_is_left_in_peace_has_its_packets_repeated_only_if_no_ack_
     ck_assert_uint_eq(sent[SLOW], 0);
     if (acked)
         acknowledge(FAST, 2, 3);
-    advance(earlier(scheduler_deadline(scheduler), now + MINUTE));
+    advance(earlier(scheduler_deadline(scheduler, now), now + MINUTE));
     advance(now + PACING_DEBT_MAX);
     ck_assert(sent[FAST] == 3 && sent[SLOW] == (acked ? 0 : 3));
     ck_assert(scheduler_is_empty(scheduler) == acked && !scheduler->subflows->next);
@@ -176,7 +193,7 @@ END_TEST
 START_TEST(without_a_path_packets_wait_and_set_no_timer)
 {
     send_packets(2);
-    ck_assert_uint_eq(scheduler_deadline(scheduler), NEVER);
+    ck_assert_uint_eq(scheduler_deadline(scheduler, now), NEVER);
     allow(1 << SLOW, true);
     advance(now + SECOND);
     ck_assert(sent[SLOW] == 2 && !records[SLOW][0].is_repeat);
@@ -219,7 +236,7 @@ START_TEST(a_packet_that_never_arrives_is_given_up_and_counted)
     allow(1 << FAST, false);
     send_packets(1);
     while (!scheduler_is_empty(scheduler) && now < HOUR + 2 * PACKET_LIFETIME)
-        advance(scheduler_deadline(scheduler));
+        advance(scheduler_deadline(scheduler, now));
     ck_assert(now > HOUR + PACKET_LIFETIME && scheduler_is_empty(scheduler));
     ck_assert_uint_eq(drops.count[DROP_GIVEN_UP], 1);
 }
@@ -259,7 +276,7 @@ START_TEST(with_loss_and_changing_paths_every_packet_arrives_unless_its_queue_ha
         }
         arrived += receive_due(received, seen, &seed);
         advance(now);
-        quick_assert(scheduler_deadline(scheduler) > now && now < HOUR + MINUTE);
+        quick_assert(scheduler_deadline(scheduler, now) > now && now < HOUR + MINUTE);
         now += MILLISECOND;
     }
     ck_assert_uint_eq(arrived + drops.count[DROP_CONGESTION], PACKETS);
@@ -270,9 +287,9 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, a_packet_takes_the_path_on_which_it_arrives_first);
-    tcase_add_test(tests, a_full_path_spills_over_to_a_slower_one_but_not_to_one_that_lags);
-    tcase_add_test(tests, a_path_whose_acks_are_overdue_is_avoided_until_they_come);
+    tcase_add_test(tests, a_sparse_flow_takes_the_two_quickest_paths);
+    tcase_add_test(tests, a_path_that_stays_full_spills_over_and_one_that_lags_gets_only_copies);
+    tcase_add_test(tests, an_overdue_packet_goes_on_another_path_which_is_used_until_the_ack_comes);
     tcase_add_test(tests,
                    what_a_failed_path_has_not_delivered_goes_on_another_with_the_same_numbers);
     tcase_add_loop_test(

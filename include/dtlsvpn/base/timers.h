@@ -289,10 +289,38 @@ enum { CODEL_INTERVAL_RTTS = 3 };
 /* A flow is sparse while it is no more than this ahead of a sparse flow's rate. */
 #define SPARSE_BURST (125 * MILLISECOND)
 
-/* A path is left out while a packet would take this much longer on it than on the best. */
-#define PATH_LAG_MAX (150 * MILLISECOND)
+/* ---- Bonding: multipath/bond.c, path_selection.c, heartbeat_schedule.c, tunnel/client_bond.c ----
+ */
 
-_Static_assert(PATH_LAG_MAX < REORDER_WAIT_MIN, "the receiver waits for the slower path");
+/* A path leaves the bond after this long without an answer. */
+#define BOND_SILENCE_MAX (3 * SECOND)
+/* One that carries data gets a heartbeat when nothing has confirmed it for this long. */
+#define BOND_HEARTBEAT_INTERVAL SECOND
+/* The list of a bond's paths is repeated after the RTO, doubling to this. */
+#define BOND_RETRY_MAX (4 * SECOND)
+/* A path is in use, for acks and for CoDel's round trip, this long after its last packet. */
+#define PATH_IN_USE_TIME SECOND
+
+/* Traffic spills over to the next path once a path has been full for the first time. It stays full
+ * while it turns a packet away at least so often. */
+#define SPILL_AFTER  (20 * MILLISECOND)
+#define FULL_GAP_MAX (100 * MILLISECOND)
+
+/* A path may lag behind the quickest by the first, and by its share of the rate times the second.
+ * For real-time flows the third is the limit. */
+#define LAG_FREE          (10 * MILLISECOND)
+#define LAG_PER_SHARE     (600 * MILLISECOND)
+#define LAG_REAL_TIME_MAX (150 * MILLISECOND)
+/* A path that lags by more is tested with copies, for the first time in each second. */
+#define LAG_TEST_TIME   (2 * SECOND)
+#define LAG_TEST_PERIOD (20 * SECOND)
+
+/* A packet is overdue this long after its ack was to be expected. */
+#define OVERDUE_MARGIN (10 * MILLISECOND)
+
+/* A path gets no copies once its queue has been longer than the first for the second. */
+#define COPY_QUEUE_MAX  (100 * MILLISECOND)
+#define COPY_QUEUE_TIME (300 * MILLISECOND)
 
 /* ---- A path's quality: path/quality.c, multipath/failover.c, capacity_probe.c ---- */
 

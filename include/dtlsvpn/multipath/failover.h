@@ -18,12 +18,18 @@ struct path_spec {
     uint16_t link_mtu;
     bool carrier;
     bool metered;
-    bool has_quota; /* so it may be bonded although it is metered */
+    bool has_quota;
 };
+
+static inline bool path_spec_may_bond(const struct path_spec *spec)
+{
+    return !spec->metered || spec->has_quota;
+}
 
 /* A link and a server address. It outlives the sockets and local addresses that serve it. */
 struct candidate {
     bool present;
+    bool bonded;  /* multipath/bond.h */
     size_t order; /* in the caller's list, which breaks ties */
     struct path_spec spec;
     struct path path;
@@ -47,8 +53,9 @@ enum cause {
 
 struct move {
     enum cause cause;
-    bool forced;    /* what was sent lately may be lost */
-    bool confirmed; /* by the server */
+    bool forced;      /* what was sent lately may be lost */
+    bool confirmed;   /* by the server */
+    bool within_bond; /* to a path that was carrying data already */
     struct path_spec from;
     usec_t at;
     usec_t detection; /* from the last record received, or from the start of the loss or the fade */
@@ -64,6 +71,7 @@ enum peer_kind {
 /* Starts zeroed. */
 struct failover {
     enum peer_kind peer;
+    bool bonding; /* the data goes on all bonded paths, and the active one just leads them */
     struct candidate candidates[PATHS_MAX];
     struct candidate *active; /* NULL when its link is gone */
     struct path_spec in_use;  /* the active path's, as the server was told */
@@ -99,6 +107,9 @@ MUST_CHECK bool failover_confirm(struct failover *failover, const struct heartbe
 /* Whether the client would move to `candidate` once that has proved steady. */
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
                             usec_t now);
+
+/* Whether a path that may be bonded answers, other than the active one. */
+bool failover_has_bondable_standby(const struct failover *failover);
 
 /* Since when the active path has been losing too much, unless that is congestion; else NEVER. */
 usec_t failover_lossy_since(const struct failover *failover, usec_t now);

@@ -54,11 +54,16 @@ void fq_codel_add_lost(struct fq_codel *queue, struct kept_packet *packet, usec_
 /* Drops some packets of the longest flow. False if there are none. */
 bool fq_codel_shorten(struct fq_codel *queue);
 
-/* Whether a sparse flow has its turn next. */
-bool fq_codel_next_is_sparse(struct fq_codel *queue);
+/* The flow whose turn it is, or NULL. It `is_new` if it has its turn for being sparse. */
+struct flow_queue *fq_codel_next(struct fq_codel *queue);
 
 /* The packet whose turn it is, and its flow; or NULL, also if CoDel has just dropped it. */
 struct kept_packet *fq_codel_take(struct fq_codel *queue, const struct codel_settings *settings,
                                   struct flow_queue **flow, usec_t now);
 
 bool flow_queue_is_sparse(const struct flow_queue *flow, usec_t now);
+
+static inline const struct kept_packet *flow_queue_head(const struct flow_queue *flow)
+{
+    return flow->lost.first ?: flow->fresh.first;
+}

@@ -1,23 +1,22 @@
 /* Decides which packet goes next, on which path, and when: doc/links.md.
  *
- *     flow queues --> the subflow on which it arrives first --> acknowledged, or
- *          ^------------------------ lost -------------------------'
+ *     flow queues --> a subflow, and copies on others --> acknowledged, or
+ *          ^---------------- lost or overdue -----------------'
  *
  * It exists only while packets flow. The caller says which paths it may use. */
 #pragma once
 
-#include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/multipath/fq_codel.h"
-#include "dtlsvpn/path/subflow.h"
+#include "dtlsvpn/multipath/path_selection.h"
 
 struct scheduler {
     struct buffer_account memory;
     struct fq_codel queue;
     struct subflow *subflows;
-    struct path *paths[PATHS_MAX]; /* that it may use */
-    size_t path_count;
-    bool lacks_subflow; /* for one of those, since memory was short */
-    bool acknowledged;  /* else there is no window, and nothing is numbered or kept once sent */
+    struct path_set allowed;
+    struct path_selection selection; /* their subflows */
+    size_t copies;                   /* that wait in those */
+    bool acknowledged; /* else there is no window, and nothing is numbered or kept once sent */
     bool toward_server;
     uint32_t next_id;
     bool backlogged; /* packets have had to wait since the queue was last empty */
@@ -30,7 +29,7 @@ struct scheduler {
 struct transmission {
     struct kept_packet *packet;
     struct subflow *subflow;
-    bool is_repeat;
+    bool is_repeat; /* and not just a copy */
 };
 
 /* It may use no path yet. NULL without memory. */
@@ -41,8 +40,8 @@ void scheduler_free(struct scheduler *scheduler);
 
 /* From now on it may use just these paths. If the others have `failed`, what they have in flight is
  * sent again at once. The paths must stay until the next call. */
-void scheduler_set_paths(struct scheduler *scheduler, struct path *const *paths, size_t count,
-                         bool failed, usec_t now);
+void scheduler_set_paths(struct scheduler *scheduler, const struct path_set *paths, bool failed,
+                         usec_t now);
 
 /* False if nothing may be sent now. `ready_at` then says when to ask again. */
 MUST_CHECK bool scheduler_next(struct scheduler *scheduler, struct transmission *transmission,
@@ -57,6 +56,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
 /* Queues what is lost. Call it before scheduler_next() after any ack or timeout. */
 void scheduler_advance(struct scheduler *scheduler, usec_t now);
 /* After scheduler_next() has failed: when to advance again. */
-usec_t scheduler_deadline(const struct scheduler *scheduler);
+usec_t scheduler_deadline(const struct scheduler *scheduler, usec_t now);
 
+/* Whether it holds nothing but spare packets. */
 bool scheduler_is_empty(const struct scheduler *scheduler);

@@ -28,3 +28,6 @@ enum traffic_kind {
 };
 
 enum traffic_kind ip_traffic_kind(struct bytes packet);
+
+/* Whether its DSCP says so, whatever its protocol. */
+bool ip_is_real_time(const uint8_t *header);

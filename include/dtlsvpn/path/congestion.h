@@ -65,6 +65,11 @@ void congestion_end_round(struct congestion *congestion, const struct round *rou
  * by its clock, so that those which share a link do not take each other for rivals. */
 void congestion_advance(struct congestion *congestion, uint32_t server_clock, usec_t now);
 
+/* Another path of the connection has just begun a drain test. If this one finds the same queue,
+ * they may share a bottleneck, so it pauses too. Together they then take one flow's share. */
+void congestion_join_drain_test(struct congestion *congestion, const struct congestion *other,
+                                usec_t now);
+
 /* The part of the standing delay that a rival or a longer route has been found to cause. */
 static inline usec_t congestion_foreign_delay(const struct congestion *congestion)
 {

@@ -12,6 +12,7 @@ enum { LOSSES_REMEMBERED = 8 };
 /* Starts zeroed. */
 struct in_flight {
     struct packet_list packets; /* in the order in which they were sent */
+    struct kept_packet *needed; /* the oldest of them that is not spare, or NULL */
     size_t bytes;
     uint64_t sent; /* packets so far */
 
@@ -40,7 +41,11 @@ struct kept_packet *in_flight_take_lost(struct in_flight *flight, usec_t now);
 /* The oldest packet, whatever became of it, or NULL. */
 struct kept_packet *in_flight_take_oldest(struct in_flight *flight);
 
-/* The same, to ask for an ack with. The ack of this transmission still counts, however late. */
+/* Makes `needed` spare, since it has been sent on another path. */
+void in_flight_release(struct in_flight *flight);
+
+/* Takes `needed`, or gives NULL, to ask for an ack with. The ack of this transmission still counts,
+ * however late. */
 struct kept_packet *in_flight_take_probe(struct in_flight *flight);
 
 /* Shortens the reordering window a little, since it has delayed a repair. */

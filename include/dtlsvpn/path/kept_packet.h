@@ -5,6 +5,8 @@
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
 
+#include <string.h>
+
 /* What a packet waits for at the receiver. */
 enum packet_order {
     ORDER_NEVER,
@@ -25,7 +27,9 @@ struct kept_packet {
     uint8_t order; /* an enum packet_order */
     uint8_t losses;
     bool is_numbered;
-    bool goes_alone;           /* not in a GSO batch */
+    bool is_real_time; /* by its DSCP */
+    bool is_spare;     /* it is under way on another path too, so this one is not sent again */
+    bool goes_alone;   /* not in a GSO batch */
     struct sent_record probed; /* its first transmission that was repeated without being lost */
 
     /* Of its latest transmission */
@@ -50,6 +54,14 @@ static inline size_t kept_packet_footprint(size_t size)
 static inline uint8_t *kept_packet_ip(struct kept_packet *packet)
 {
     return packet->content + PACKET_NUMBER_SIZE;
+}
+
+/* NULL without memory. */
+static inline struct kept_packet *kept_packet_clone(struct buffer_account *account,
+                                                    const struct kept_packet *packet)
+{
+    struct kept_packet *clone = buffer_get(account, kept_packet_footprint(packet->size));
+    return clone ? memcpy(clone, packet, kept_packet_footprint(packet->size)) : NULL;
 }
 
 static inline void kept_packet_free(struct buffer_account *account, struct kept_packet *packet)

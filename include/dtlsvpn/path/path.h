@@ -46,10 +46,12 @@ struct path {
     usec_t answer_due;    /* NEVER with no request in flight */
     usec_t missing_since; /* when the first of `misses` was sent */
     unsigned misses;
-    unsigned streak;     /* answers since the last miss */
-    double loss;         /* of heartbeats, there and back */
-    usec_t confirmed_at; /* when it last worked in both directions; 0 if never */
-    usec_t heard_at;     /* when a record last came from it */
+    unsigned streak;      /* answers since the last miss */
+    double loss;          /* of heartbeats, there and back */
+    usec_t confirmed_at;  /* when it last worked in both directions; 0 if never */
+    usec_t heard_at;      /* when a record last came from it */
+    usec_t data_heard_at; /* and a numbered packet */
+    usec_t data_sent_at;
 
     struct request_times mtu_probes;
     struct mtu_search mtu;

@@ -19,6 +19,8 @@ struct subflow {
 
     struct rtt rtt;
     struct queue_delay delay;
+    usec_t latest_queue;     /* that a packet has found */
+    usec_t long_queue_since; /* NEVER while that is short enough for a call */
     struct round round;
     uint32_t round_arrival; /* of the last packet before the round */
     struct {
@@ -37,6 +39,16 @@ struct subflow {
     struct rate_meter meter;
     struct rate_report report;
     bool report_is_due; /* the caller sends it, and clears this */
+
+    /* Among several: multipath/path_selection.h */
+    struct {
+        usec_t transit;       /* how long a packet that is sent now will take */
+        usec_t lagging_since; /* 0 while it is worth using for bulk */
+        usec_t full_since;
+        usec_t full_at;           /* when it last turned a packet away */
+        usec_t copies_until;      /* when its copies will have taken no more than their share */
+        struct kept_packet *copy; /* to be sent next */
+    } use;
     struct subflow *next;
 };
 
@@ -44,6 +56,7 @@ struct subflow {
 enum urgency {
     URGENCY_BACKLOG, /* it has waited, and is paced */
     URGENCY_FRESH,   /* it has just come, and its own sender has done the pacing */
+    URGENCY_COPY,    /* of a sparse flow's packet, for which it leaves room */
     URGENCY_SPARSE,  /* it may exceed the window a little */
 };
 
@@ -52,8 +65,14 @@ void subflow_init(struct subflow *subflow, struct path *path, bool toward_server
 /* When it takes such a packet; NEVER if that needs an ack first. */
 usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, usec_t now);
 
-/* How long a packet that is sent now will take to arrive. */
-usec_t subflow_transit_time(const struct subflow *subflow, usec_t now);
+/* The round trip without any queue. */
+usec_t subflow_least_rtt(const struct subflow *subflow);
+
+/* What its window carries, in bytes per second. */
+double subflow_rate(const struct subflow *subflow, usec_t now);
+
+/* When the ack of a packet in flight is overdue. */
+usec_t subflow_overdue_at(const struct subflow *subflow, const struct kept_packet *packet);
 
 /* The packet has its space, sequence number and wire size. */
 void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now);

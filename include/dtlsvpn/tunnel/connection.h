@@ -18,6 +18,7 @@ struct connection {
     struct keyring keys;
     struct path *path;   /* NULL while there is none: packets wait */
     struct path *mirror; /* an address that cannot be verified; it gets copies within its credit */
+    const struct path_set *bond; /* if set, the packets go on these, and `path` gets the rest */
     usec_t heard_at;
     uint64_t rx_bytes;
     uint64_t tx_bytes;
@@ -62,6 +63,22 @@ struct packet_ids connection_next_ids(const struct connection *connection);
 
 /* Sends on `path` from now on. After a `forced` move, first retransmits what may have been lost. */
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now);
+
+/* Sends packets on the paths of `bond` from now on. Call it again whenever those change. */
+void connection_set_bond(struct connection *connection, const struct path_set *bond, usec_t now);
+
+/* The paths that carry its packets. */
+struct path_set connection_data_paths(const struct connection *connection);
+
+static inline bool connection_is_bonded_on(const struct connection *connection,
+                                           const struct path *path)
+{
+    return connection->bond && path_set_has(connection->bond, path);
+}
+
+/* The bonded path whose records come in this number space, or NULL. */
+struct path *connection_bonded_path_of(const struct connection *connection,
+                                       const struct number_space *space);
 
 /* Sends the acks and packets that are due, and frees what has expired. Returns when to call again.
  * Then call connection_deliver_released(). */
@@ -154,6 +171,7 @@ enum arrival_kind {
     ARRIVAL_PACKET,
     ARRIVAL_SETTINGS,
     ARRIVAL_CAPACITY, /* a probe or its answer */
+    ARRIVAL_BOND,     /* a list of paths, or its ack */
     ARRIVAL_REQUEST,  /* a heartbeat's */
     ARRIVAL_ANSWER,
     ARRIVAL_ROUTABILITY,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/multipath/bond.h"
 #include "dtlsvpn/multipath/capacity_probe.h"
 #include "dtlsvpn/packet/reassembly.h"
 #include "dtlsvpn/path/ack.h"
@@ -21,6 +22,8 @@ enum message_type {
     MESSAGE_RATE_REPORT = 9,
     MESSAGE_CAPACITY_PROBE = 10,
     MESSAGE_CAPACITY_ANSWER = 11,
+    MESSAGE_BOND = 12,
+    MESSAGE_BOND_ACK = 13,
 };
 
 enum {
@@ -49,6 +52,7 @@ struct message {
         struct fragment fragment;
         struct rate_report report;
         struct capacity_probe probe;
+        struct bond_list bond;
     };
 };
 

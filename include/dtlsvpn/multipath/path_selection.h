@@ -1,0 +1,50 @@
+/* Which of several paths takes a packet, and which get copies of it: doc/bonding.md.
+ *
+ * Bulk traffic fills the paths in order of preference, but for those that would delay it by more
+ * than they add. Whatever is urgent takes the path on which it arrives first. */
+#pragma once
+
+#include "dtlsvpn/multipath/path_set.h"
+#include "dtlsvpn/path/subflow.h"
+
+enum packet_class {
+    CLASS_BULK,
+    CLASS_TCP_ACK,
+    CLASS_REPEAT,    /* its flow is waiting for it at the receiver */
+    CLASS_REAL_TIME, /* marked so, and faster than a sparse flow */
+    CLASS_SPARSE,
+};
+
+/* Set the first three, and zero the rest. */
+struct path_selection {
+    enum multipath_mode mode;
+    size_t count;
+    struct subflow *subflows[PATHS_MAX]; /* the most preferred first */
+    struct subflow *quickest;
+    usec_t surveyed_at;
+};
+
+/* What is to be sent next. */
+struct send_request {
+    enum packet_class class;
+    enum urgency urgency;
+    size_t size;
+    bool backlogged;
+};
+
+/* Estimates each subflow's `use` anew. The functions below go by that. */
+void path_selection_survey(struct path_selection *selection, usec_t now);
+
+/* The subflow to send on now. With NULL, it lowers `ready_at` to when one may be ready. */
+struct subflow *path_selection_choose(struct path_selection *selection,
+                                      const struct send_request *request, usec_t *ready_at,
+                                      usec_t now);
+
+/* Fills `copiers` with the subflows that are to send it too, and returns their number. */
+size_t path_selection_copiers(struct path_selection *selection, const struct send_request *request,
+                              const struct subflow *chosen, struct subflow *copiers[PATHS_MAX],
+                              usec_t now);
+
+/* When the oldest packet that depends on `subflow` is to be sent on another too, or NEVER. */
+usec_t path_selection_reinject_at(const struct path_selection *selection,
+                                  const struct subflow *subflow, usec_t now);
