@@ -149,7 +149,9 @@ static void measure_rate(struct subflow *subflow, unsigned packets, size_t bytes
     const struct congestion *congestion = &subflow->congestion;
     bool link_is_full = subflow_is_settled(subflow, now) ||
                         congestion->queue > congestion->foreign_delay + congestion->target / 2;
-    if (backlogged && link_is_full)
+    /* When a link slows down suddenly, its buffer can take all that the flows inside will send. */
+    bool overwhelmed = subflow->latest_queue > congestion_foreign_delay(congestion) + FADE_QUEUE;
+    if ((backlogged && link_is_full) || overwhelmed)
         subflow->meter.saturated_bytes += bytes;
     struct rate_report report;
     if (!rate_meter_acked(&subflow->meter, packets, bytes, arrival, &report, now) || !subflow->path)

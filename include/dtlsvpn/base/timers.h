@@ -339,6 +339,8 @@ enum {
 /* The measurement is forgotten once no data has flowed for this long. */
 #define LOSS_LIFETIME (10 * SECOND)
 
+/* With this much of our own queue, a link carries all that it can, even if no packets wait. */
+#define FADE_QUEUE (500 * MILLISECOND)
 /* A faded link is left once it has held traffic back for this long. */
 #define FADE_TIME (2 * SECOND)
 /* The traffic that a link would have to take over is measured over this time. */
