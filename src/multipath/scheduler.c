@@ -259,7 +259,8 @@ void scheduler_sent(struct scheduler *scheduler, const struct transmission *tran
         kept_packet_free(&scheduler->memory, transmission->packet);
 }
 
-const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ack *ack, usec_t now)
+const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ack *ack,
+                                    const struct path *from, usec_t now)
 {
     const struct subflow *progressed = NULL;
     for (struct subflow *subflow = scheduler->subflows; subflow; subflow = subflow->next) {
@@ -267,6 +268,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
         bool spills = scheduler->selection.count > 1 && now - subflow->use.full_at < FULL_GAP_MAX;
         subflow_ack(subflow, ack, scheduler->backlogged || spills, &acked, now);
         progressed = acked.first ? subflow : progressed;
+        subflow->round.detoured |= acked.first && from != subflow->path;
         for (struct kept_packet *packet; (packet = packet_list_remove(&acked, NULL));) {
             if (subflow->path)
                 path_acked(subflow->path, packet);

@@ -63,7 +63,7 @@ double subflow_rate(const struct subflow *subflow, usec_t now)
 usec_t subflow_overdue_at(const struct subflow *subflow, const struct kept_packet *packet)
 {
     const struct congestion *congestion = &subflow->congestion;
-    usec_t rtt = subflow_least_rtt(subflow);
+    usec_t rtt = later(subflow_least_rtt(subflow), subflow->latest_rtt - subflow->latest_queue);
     usec_t held = subflow->flight.sent - packet->serial < ACK_PACKETS
                       ? ACK_DELAY
                       : earlier(rtt / ACKS_PER_RTT, ACK_DELAY);
@@ -93,6 +93,7 @@ static void take_sample(struct subflow *subflow, const struct kept_packet *packe
     usec_t rtt = later(elapsed - held, RTT_SAMPLE_MIN);
     usec_t queue = queue_delay_sample(&subflow->delay, packet->sent_at, arrival, rtt);
     subflow->latest_queue = queue;
+    subflow->latest_rtt = rtt;
     subflow->long_queue_since =
         queue > COPY_QUEUE_MAX ? earlier(subflow->long_queue_since, now) : NEVER;
     if (subflow->path)
@@ -123,10 +124,10 @@ static void end_round(struct subflow *subflow, uint32_t arrival, usec_t now)
     if (round->lost > 0)
         in_flight_age_reordering(&subflow->flight);
     rtt_add_sample(&subflow->rtt, (usec_t)round->rtt);
-    if (subflow->path) {
+    if (subflow->path && !round->detoured)
         rtt_add_sample(&subflow->path->rtt, (usec_t)round->rtt);
+    if (subflow->path)
         subflow->path->queue = round->queue;
-    }
     *round = (struct round){.started_at = now};
     subflow->round_arrival = arrival;
 }

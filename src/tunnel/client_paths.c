@@ -36,9 +36,31 @@ void client_follow_move(struct client *client, usec_t now)
                     client->failover.move.forced, now);
 }
 
+static void notify_path(const struct client *client, const struct candidate *candidate,
+                        enum event_kind kind, const char *reason)
+{
+    struct path_view view = client_view_path(client, candidate);
+    client_notify(client, (struct event){.kind = kind, .reason = reason, .path = &view});
+}
+
+/* No handover says so, since the other links carry on. */
+static void notify_gone(const struct client *client, const struct candidate *candidate,
+                        const struct path_spec *specs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(specs[i].link, candidate->spec.link) == 0)
+            return;
+    struct path_view view = path_view_of(&candidate->path, &candidate->spec, PATH_DOWN);
+    client_notify(client,
+                  (struct event){.kind = EVENT_PATH_DOWN, .reason = "link gone", .path = &view});
+}
+
 void client_set_paths(struct client *client, const struct path_spec *specs, size_t count,
                       usec_t now)
 {
+    for (size_t i = 0; client->connected && i < PATHS_MAX; i++)
+        if (client->failover.candidates[i].bonded)
+            notify_gone(client, &client->failover.candidates[i], specs, count);
     failover_set_paths(&client->failover, specs, count);
     if (client->connected)
         client_advance_paths(client, now); /* the connection may point at a path that is gone */
@@ -87,13 +109,6 @@ static usec_t send_due_heartbeats(struct client *client, struct candidate *candi
     if (connection_has_acks(connection))
         deadline = earlier(deadline, send_due_trains(client, &schedule, candidate, now));
     return deadline;
-}
-
-static void notify_path(const struct client *client, const struct candidate *candidate,
-                        enum event_kind kind, const char *reason)
-{
-    struct path_view view = client_view_path(client, candidate);
-    client_notify(client, (struct event){.kind = kind, .reason = reason, .path = &view});
 }
 
 static void notify_changes(struct client *client, const struct candidate *candidate)

@@ -72,7 +72,7 @@ bool connection_handle_ack(struct connection *connection, const struct ack *ack,
     if (!is_plausible(&connection->keys, ack))
         return false;
     const struct subflow *subflow =
-        connection->scheduler ? scheduler_ack(connection->scheduler, ack, now) : NULL;
+        connection->scheduler ? scheduler_ack(connection->scheduler, ack, from, now) : NULL;
     if (subflow && subflow->path) {
         liveness_acked(&connection->liveness, subflow->flight.bytes > 0, now);
         if (from == subflow->path)

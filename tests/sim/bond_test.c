@@ -141,6 +141,7 @@ START_TEST(links_leave_and_join_under_load_with_nothing_lost_or_out_of_order)
     expect_active_paths(world, 3);
     ck_assert_double_gt(run_for(world, NULL, 2 * SECOND).mbit_s[link], 1);
     ck_assert_uint_eq(world->client_end.events[EVENT_STALLED], 0);
+    ck_assert_uint_eq(world->client_end.events[EVENT_PATH_DOWN], change <= GOES);
     struct datagram_report report = finish(world, flow);
     ck_assert(report.lost == 0 && report.doubled == 0 && report.reordered == reordered);
     ck_assert_uint_lt(report.longest_gap, 250 * MILLISECOND);

@@ -100,7 +100,7 @@ static void acknowledge(uint32_t path, size_t largest, size_t count)
 {
     struct ack ack = {path, largest, (uint32_t)(now - rtts[path] / 2), .run_count = 1,
                       .runs = {(uint16_t)count}};
-    scheduler_ack(scheduler, &ack, now);
+    scheduler_ack(scheduler, &ack, &paths[path], now);
 }
 
 START_TEST(a_sparse_flow_takes_the_two_quickest_paths)

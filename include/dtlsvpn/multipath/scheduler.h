@@ -50,8 +50,10 @@ MUST_CHECK bool scheduler_next(struct scheduler *scheduler, struct transmission 
 void scheduler_sent(struct scheduler *scheduler, const struct transmission *transmission,
                     usec_t now);
 
-/* Returns the subflow that has made progress, or NULL. */
-const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ack *ack, usec_t now);
+/* `from` is the path that it came by, if known. Returns the subflow that has made progress, or
+ * NULL. */
+const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ack *ack,
+                                    const struct path *from, usec_t now);
 
 /* Queues what is lost. Call it before scheduler_next() after any ack or timeout. */
 void scheduler_advance(struct scheduler *scheduler, usec_t now);

@@ -12,6 +12,7 @@ struct round {
     double rate;      /* at which those arrived, in bytes per second; set at its end */
     double peak_rate; /* the highest over a quarter of a round trip */
     bool limited;     /* the window or the pacer has held packets back */
+    bool detoured;    /* its acks have come by another path, so its round trip is not the path's */
 
     unsigned samples;
     usec_t queue; /* the standing delay: the least, which jitter and bursts do not raise */

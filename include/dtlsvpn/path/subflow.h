@@ -19,6 +19,7 @@ struct subflow {
 
     struct rtt rtt;
     struct queue_delay delay;
+    usec_t latest_rtt;
     usec_t latest_queue;     /* that a packet has found */
     usec_t long_queue_since; /* NEVER while that is short enough for a call */
     struct round round;
