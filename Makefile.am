@@ -362,6 +362,7 @@ dtlsvpn_trace_LDADD = libtrace.a $(CORE_LIBS) $(PCAP_LIBS) $(JANSSON_LIBS) $(OPE
 
 # The rest of dtlsvpn-trace is a library, for the tests.
 libtrace_a_SOURCES = \
+	src/trace/bonds.c \
 	src/trace/conversation.h src/trace/conversation.c \
 	src/trace/frame.h src/trace/frame.c \
 	src/trace/generation.h src/trace/generation.c \

@@ -21,6 +21,9 @@ struct path_traffic {
     unsigned burst; /* how many of that size came close together */
     size_t mtu;     /* the largest probe that was answered */
     uint64_t retransmitted;
+    uint64_t copies;
+    uint32_t highest_id; /* of its numbered packets */
+    bool has_highest_id;
     bool left;      /* its data has been here, and has moved on */
     bool undated;   /* its earlier records here went to another flow, so a move has no known time */
     bool probed;    /* the capacity of this direction was measured */
@@ -31,6 +34,7 @@ struct path_traffic {
 struct traced_path {
     struct conversation *conversation;
     uint64_t number;
+    uint16_t id; /* the client's; 0 until it has told it */
     struct ends ends;
     struct index_entry by_ends;
     uint64_t generation; /* the serial of the last handshake that began here */
@@ -58,6 +62,7 @@ struct direction_stats {
     uint64_t reordered;
     uint64_t packets; /* each once, however often it was sent */
     uint64_t retransmitted;
+    uint64_t copies;
     struct packet_history *history; /* NULL before the first numbered packet */
     uint64_t acks;
     uint64_t rate_reports;
@@ -75,8 +80,10 @@ struct conversation {
     struct index_entry by_instance;
     bool hello_seen; /* a whole ClientHello */
     bool closed;
-    bool announced;    /* the client has marked a path as active, */
-    uint16_t switches; /* and this was the newest count of its switches */
+    bool announced;       /* the client has marked a path as active, */
+    uint16_t switches;    /* and this was the newest count of its switches */
+    bool bonded;          /* the client has listed its bonded paths, */
+    uint16_t bond_serial; /* and this was the newest list */
     usec_t began_at;
     usec_t heard_at;
     struct generation *generations; /* newest first */

@@ -154,7 +154,7 @@ void handovers_update(struct tracer *tracer, const struct seen_record *seen, enu
             return;
         if (stats->path)
             stats->path->directions[seen->sender].left = true;
-        if (stats->path && !direction->undated) {
+        if (stats->path && !direction->undated && !path->conversation->bonded) {
             usec_t gap = direction->run_since - stats->used_at;
             report_move(tracer, seen, gap);
             stats->moves++;

@@ -125,8 +125,12 @@ static void count_numbered_packet(struct tracer *tracer, const struct seen_recor
     if (reader.failed || reader.left == 0)
         return;
     struct packet_history *history = conversations_history(&tracer->conversations, stats);
+    bool may_be_copy = bonds_note_id(seen, number.id);
     if (!history || packet_history_add(history, number.id)) {
         stats->packets++;
+    } else if (may_be_copy) {
+        stats->copies++;
+        seen->path->directions[seen->sender].copies++;
     } else {
         stats->retransmitted++;
         seen->path->directions[seen->sender].retransmitted++;

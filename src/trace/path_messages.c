@@ -50,7 +50,10 @@ enum evidence path_messages_take(struct tracer *tracer, const struct seen_record
     if (message->type == MESSAGE_RATE_REPORT) {
         stats->rate_reports++;
         report_rate(tracer, seen, &message->report);
-    } else {
+    } else if (message->type == MESSAGE_BOND && seen->sender == SENT_BY_CLIENT) {
+        bonds_take_list(tracer, seen, &message->bond);
+    } else if (message->type == MESSAGE_CAPACITY_PROBE ||
+               message->type == MESSAGE_CAPACITY_ANSWER) {
         stats->capacity_probes++;
         if (message->type == MESSAGE_CAPACITY_PROBE)
             report_train(tracer, seen, &message->probe);

@@ -163,9 +163,10 @@ enum evidence round_trips_take_heartbeat(struct tracer *tracer, const struct see
     bool probe =
         ours ? fields.probe_size > 0 : content.size - heartbeat.payload.size > PROBE_PADDING;
     add_request(tracer, seen, probe ? REQUEST_PROBE : REQUEST_HEARTBEAT, key);
-    return ours && requester == SENT_BY_CLIENT
-               ? take_clients_mark(seen->generation->conversation, &fields)
-               : EVIDENCE_STRONG;
+    if (!ours || requester != SENT_BY_CLIENT)
+        return EVIDENCE_STRONG;
+    seen->path->id = fields.path;
+    return take_clients_mark(seen->generation->conversation, &fields);
 }
 
 void round_trips_take_routability(struct tracer *tracer, const struct seen_record *seen,

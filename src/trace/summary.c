@@ -10,9 +10,9 @@ static json_t *count_json(uint64_t count)
 
 static json_t *path_direction_json(const struct path_traffic *direction)
 {
-    return json_pack("{so so so so}", "records", count_json(direction->records), "retransmitted",
-                     count_json(direction->retransmitted), "first_data",
-                     timeline_instant(direction->first_data_at), "mtu",
+    return json_pack("{so so so so so}", "records", count_json(direction->records), "retransmitted",
+                     count_json(direction->retransmitted), "copies", count_json(direction->copies),
+                     "first_data", timeline_instant(direction->first_data_at), "mtu",
                      direction->mtu > 0 ? count_json(direction->mtu) : json_null());
 }
 
@@ -45,6 +45,7 @@ static json_t *direction_json(const struct direction_stats *stats)
         {"reordered", stats->reordered},
         {"packets", stats->packets},
         {"retransmitted", stats->retransmitted},
+        {"copies", stats->copies},
         {"acks", stats->acks},
         {"rate_reports", stats->rate_reports},
         {"capacity_probes", stats->capacity_probes},
@@ -114,7 +115,9 @@ static void describe_direction(struct tracer *tracer, const struct conversation 
 {
     const struct direction_stats *stats = &conversation->directions[sender];
     char moves[80] = "no move";
-    if (stats->moves > 0)
+    if (conversation->bonded)
+        snprintf(moves, sizeof moves, "bonded");
+    else if (stats->moves > 0)
         snprintf(moves, sizeof moves, "%" PRIu64 " move%s, longest gap %.1f ms", stats->moves,
                  plural(stats->moves), milliseconds(stats->longest_gap));
     if (stats->records > 0)
@@ -135,6 +138,9 @@ static void describe_direction(struct tracer *tracer, const struct conversation 
                         plural(stats->acks), stats->rate_reports, plural(stats->rate_reports),
                         stats->capacity_probes, sender == SENT_BY_CLIENT ? "probe" : "answer",
                         plural(stats->capacity_probes));
+    if (stats->copies > 0)
+        timeline_detail(&tracer->timeline, tracer->now, "    copies on further paths: %" PRIu64,
+                        stats->copies);
 }
 
 static void describe_gaps(void *context, const struct traced_space *space, enum sender sender)

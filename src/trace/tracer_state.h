@@ -108,9 +108,17 @@ usec_t round_trips_advance(struct tracer *tracer, usec_t now);
 /* Reports those that have no response when the capture ends. */
 void round_trips_finish(struct tracer *tracer);
 
+/* bonds.c */
+
+void bonds_take_list(struct tracer *tracer, const struct seen_record *seen,
+                     const struct bond_list *list);
+/* Takes the id of each numbered packet. Returns whether it is a copy, if it has been seen before.
+ */
+bool bonds_note_id(const struct seen_record *seen, uint32_t id);
+
 /* path_messages.c */
 
-/* Takes an ack, a rate report, a capacity probe or its answer. */
+/* Takes an ack, a rate report, a capacity probe, a list of bonded paths, or their answers. */
 enum evidence path_messages_take(struct tracer *tracer, const struct seen_record *seen,
                                  const struct message *message);
 

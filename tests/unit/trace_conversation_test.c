@@ -124,6 +124,31 @@ static void announce(unsigned path, uint16_t switches)
     exchange(path, (struct heartbeat_payload){.active = true, .switches = switches}, 1);
 }
 
+/* A heartbeat tells the client's id for the path. */
+static void introduce(unsigned path, uint16_t id)
+{
+    session.space = (uint8_t)(path - 1);
+    exchange(path, (struct heartbeat_payload){.path = id}, 1);
+}
+
+static void list_bond(unsigned path, struct bond_list list)
+{
+    session.space = (uint8_t)(path - 1);
+    fixture_message(&fixture, &session, UP, path, &(struct message){MESSAGE_BOND, .bond = list});
+    list.count = 0;
+    fixture_message(&fixture, &session, DOWN, path,
+                    &(struct message){MESSAGE_BOND_ACK, .bond = list});
+}
+
+/* The number of a path in a `bond` event, or 0 for an unseen one. */
+static json_int_t bonded_path(size_t which, size_t place)
+{
+    json_t *path =
+        json_array_get(json_object_get(fixture_event(&fixture, "bond", which), "paths"), place);
+    ck_assert_ptr_nonnull(path);
+    return json_integer_value(json_object_get(path, "path"));
+}
+
 static void check_standby(unsigned path)
 {
     exchange(path, (struct heartbeat_payload){.path = 2}, 1);
@@ -506,6 +531,69 @@ START_TEST(keys_name_acks_rate_reports_and_capacity_probes)
 }
 END_TEST
 
+START_TEST(each_new_list_of_bonded_paths_is_reported_once)
+{
+    const struct bond_list second = {0, MULTIPATH_REDUNDANT, 3, {52, 53, 51}};
+    connect_with_keys();
+    list_bond(1, (struct bond_list){UINT16_MAX, MULTIPATH_BOND, 1, {51}});
+    introduce(2, 52);
+    list_bond(2, second);
+    list_bond(1, second);
+    list_bond(1, (struct bond_list){UINT16_MAX, MULTIPATH_BOND, 1, {51}}); /* it was held up */
+    introduce(3, 52); /* a NAT has picked another port */
+    list_bond(3, (struct bond_list){1, MULTIPATH_BOND, 2, {51, 52}});
+    fixture_message(&fixture, &session, DOWN, 3,
+                    &(struct message){MESSAGE_BOND, .bond = {2, MULTIPATH_BOND}});
+    fixture_end(&fixture);
+
+    ck_assert_uint_eq(fixture_count(&fixture, "bond"), 3);
+    ck_assert_str_eq(text_of("bond", 0, "mode"), "bond");
+    ck_assert_int_eq(bonded_path(0, 0), 1);
+    ck_assert_str_eq(text_of("bond", 1, "mode"), "redundant");
+    ck_assert(bonded_path(1, 0) == 2 && bonded_path(1, 1) == 0 && bonded_path(1, 2) == 1);
+    ck_assert_int_eq(bonded_path(2, 1), 3);
+    expect_number("summary", 0, "up.capacity_probes", 0);
+    expect_number("summary", 0, "down.capacity_probes", 0);
+}
+END_TEST
+
+START_TEST(data_that_alternates_between_bonded_paths_is_no_move)
+{
+    connect_with_keys();
+    list_bond(1, (struct bond_list){1, MULTIPATH_BOND, 2, {51, 52}});
+    for (uint32_t id = 0; id < 6; id++, pass_ms(3000)) {
+        send_numbered(UP, 1 + id % 2, id);
+        send_numbered(DOWN, 1 + id % 2, id);
+    }
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "move"), 0);
+    expect_number("summary", 0, "down.packets", 1 + 6);
+}
+END_TEST
+
+START_TEST(a_bonds_copies_are_no_retransmissions_however_late_they_come)
+{
+    enum { FIRST = PACKET_ID_MASK - 2, COUNT = 6 };
+    bool bonded = _i;
+    connect_with_keys();
+    if (bonded)
+        list_bond(1, (struct bond_list){1, MULTIPATH_REDUNDANT, 2, {51, 52}});
+    for (unsigned path = 1; path <= 2; path++, pass_ms(300))
+        for (uint32_t id = FIRST; id < FIRST + COUNT; id++)
+            send_numbered(DOWN, path, id);
+    send_numbered(DOWN, 1, FIRST + COUNT - 1);
+    send_numbered(DOWN, 2, FIRST + 1);
+    fixture_end(&fixture);
+    expect_number("summary", 0, "down.packets", 1 + COUNT);
+    expect_number("summary", 0, "down.copies", bonded ? COUNT : 0);
+    expect_number("summary", 0, "down.retransmitted", bonded ? 2 : 2 + COUNT);
+    json_t *path =
+        json_array_get(json_object_get(fixture_event(&fixture, "summary", 0), "paths"), 1);
+    ck_assert_int_eq(json_integer_value(json_object_get(json_object_get(path, "down"), "copies")),
+                     bonded ? COUNT : 0);
+}
+END_TEST
+
 START_TEST(a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line)
 {
     connect_as(0);
@@ -605,6 +693,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_id_seen_before_is_a_retransmission_across_paths_and_the_wrap);
     tcase_add_test(tests, ids_that_a_hello_begins_anew_are_no_retransmissions);
     tcase_add_test(tests, keys_name_acks_rate_reports_and_capacity_probes);
+    tcase_add_test(tests, each_new_list_of_bonded_paths_is_reported_once);
+    tcase_add_test(tests, data_that_alternates_between_bonded_paths_is_no_move);
+    tcase_add_loop_test(tests, a_bonds_copies_are_no_retransmissions_however_late_they_come, 0, 2);
     tcase_add_test(tests, a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line);
     tcase_add_test(tests, a_wrong_secret_is_as_good_as_none);
     tcase_add_test(tests, a_flood_of_hellos_and_addresses_leaves_a_live_connection_alone);
