@@ -138,6 +138,21 @@ START_TEST(urgent_acks_are_spaced_by_the_round_trip_within_bounds)
 }
 END_TEST
 
+START_TEST(the_ack_of_a_fast_stream_does_not_wait_for_the_round_trip)
+{
+    arrive(0, SECOND);
+    write_ack(SECOND);
+    for (size_t i = 0; i < ACK_PACKETS_MAX - 1; i++)
+        arrive(window.end, SECOND + 1);
+    ck_assert_uint_eq(ack_tracker_due(&tracker, MINUTE), SECOND + 1 + ACK_DELAY);
+    arrive(window.end, SECOND + 2);
+    ck_assert_uint_le(ack_tracker_due(&tracker, MINUTE), SECOND + 2);
+    write_ack(SECOND + 2);
+    arrive(window.end, SECOND + 3);
+    ck_assert_uint_eq(ack_tracker_due(&tracker, MINUTE), SECOND + 3 + ACK_DELAY);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, runs_count_down_from_the_largest_and_say_nothing_beyond);
@@ -148,4 +163,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_ack_times_its_first_and_its_largest_record_on_a_clock_that_wraps);
     tcase_add_test(tests, an_ack_is_delayed_unless_several_packets_or_a_gap_have_come);
     tcase_add_test(tests, urgent_acks_are_spaced_by_the_round_trip_within_bounds);
+    tcase_add_test(tests, the_ack_of_a_fast_stream_does_not_wait_for_the_round_trip);
 }

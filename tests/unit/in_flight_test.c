@@ -19,14 +19,26 @@ static void tear_down(void)
         free(packets[--sent]);
 }
 
-static struct kept_packet *send_packet(uint32_t space, uint64_t sequence, usec_t now)
+static struct kept_packet *add_packet(struct kept_packet fields, usec_t now)
 {
     struct kept_packet *packet = packets[sent++] = malloc(sizeof *packet);
     if (!packet)
         abort();
-    *packet = (struct kept_packet){.space = space, .sequence = sequence, .wire_size = WIRE_SIZE};
+    *packet = fields;
+    packet->wire_size = WIRE_SIZE;
     in_flight_add(&flight, packet, now);
     return packet;
+}
+
+static struct kept_packet *send_packet(uint32_t space, uint64_t sequence, usec_t now)
+{
+    return add_packet((struct kept_packet){.space = space, .sequence = sequence}, now);
+}
+
+static struct kept_packet *send_next(bool is_spare, usec_t now)
+{
+    return add_packet(
+        (struct kept_packet){.space = OLD_SPACE, .sequence = sent, .is_spare = is_spare}, now);
 }
 
 /* Of `count` records up to `largest`. Returns how many packets that has taken out. */
@@ -178,6 +190,56 @@ START_TEST(the_ack_of_a_packet_counts_although_a_probe_has_repeated_it)
 }
 END_TEST
 
+START_TEST(a_spare_packet_takes_room_but_is_never_the_probe)
+{
+    send_next(true, SECOND);
+    ck_assert(!flight.needed && !in_flight_take_probe(&flight));
+    struct kept_packet *released = send_next(false, SECOND);
+    send_next(true, SECOND);
+    struct kept_packet *last = send_next(false, SECOND);
+    in_flight_release(&flight);
+    ck_assert(released->is_spare && flight.bytes == 4 * (size_t)WIRE_SIZE);
+    ck_assert_ptr_eq(in_flight_take_probe(&flight), last);
+    ck_assert_ptr_null(in_flight_take_probe(&flight));
+    send_next(true, SECOND);
+    ck_assert_uint_eq(acknowledge(OLD_SPACE, 4, 5, SECOND + RTT), 4);
+    ck_assert_uint_eq(flight.bytes, 0);
+}
+END_TEST
+
+START_TEST(needed_stays_the_oldest_packet_that_is_not_spare)
+{
+    enum { ANSWER, LOSS, PROBE, OLDEST, RELEASE, SEND, CHOICES = SEND + 8 };
+    uint64_t seed = (uint64_t)_i;
+    size_t behind_spares = 0;
+    send_next(false, SECOND);
+    for (usec_t now = SECOND; sent < 2000; now += MILLISECOND) {
+        size_t choice = sample_draw(&seed, CHOICES);
+        struct ack ack = random_ack(&seed);
+        if (choice == ANSWER)
+            in_flight_ack(&flight, &ack, &(struct packet_list){0}, now);
+        else if (choice == LOSS)
+            while (in_flight_take_lost(&flight, now))
+                continue;
+        else if (choice == PROBE)
+            in_flight_take_probe(&flight);
+        else if (choice == OLDEST)
+            in_flight_take_oldest(&flight);
+        else if (choice == RELEASE && flight.needed)
+            in_flight_release(&flight);
+        else
+            send_next(sample_draw(&seed, 2), now);
+
+        const struct kept_packet *expected = flight.packets.first;
+        while (expected && expected->is_spare)
+            expected = expected->next;
+        quick_assert(flight.needed == expected);
+        behind_spares += expected && expected != flight.packets.first;
+    }
+    ck_assert_uint_gt(behind_spares, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, tear_down);
@@ -190,4 +252,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests,
                    an_ack_is_read_past_thousands_of_missing_packets_only_once_those_are_lost);
     tcase_add_test(tests, the_ack_of_a_packet_counts_although_a_probe_has_repeated_it);
+    tcase_add_test(tests, a_spare_packet_takes_room_but_is_never_the_probe);
+    tcase_add_loop_test(tests, needed_stays_the_oldest_packet_that_is_not_spare, 0, 4);
 }

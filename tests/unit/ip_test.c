@@ -26,7 +26,7 @@ START_TEST(a_flow_is_known_by_its_ports_and_not_by_its_contents)
 }
 END_TEST
 
-static enum traffic_kind kind_of(struct shape shape, unsigned protocol, unsigned dscp)
+static struct bytes packet_of(struct shape shape, unsigned protocol, unsigned dscp)
 {
     sample_build(&sample, &shape);
     unsigned traffic_class = dscp << 2 | 3; /* with a mark of congestion */
@@ -38,7 +38,12 @@ static enum traffic_kind kind_of(struct shape shape, unsigned protocol, unsigned
         sample.data[1] = (uint8_t)(traffic_class << 4 | 0xf);
         sample.data[6] = (uint8_t)protocol;
     }
-    return ip_traffic_kind((struct bytes){sample.data, sample.size});
+    return (struct bytes){sample.data, sample.size};
+}
+
+static enum traffic_kind kind_of(struct shape shape, unsigned protocol, unsigned dscp)
+{
+    return ip_traffic_kind(packet_of(shape, protocol, dscp));
 }
 
 START_TEST(tcp_is_an_ack_unless_it_has_a_payload_or_ends_its_connection)
@@ -63,6 +68,15 @@ START_TEST(other_protocols_are_real_time_from_cs4_to_ef)
     for (unsigned dscp = 0; dscp < 64; dscp++)
         ck_assert_int_eq(kind_of(shape, IPPROTO_UDP, dscp),
                          dscp >= 32 && dscp <= 46 ? TRAFFIC_REAL_TIME : TRAFFIC_OTHER);
+}
+END_TEST
+
+START_TEST(the_dscp_marks_even_tcp_as_real_time)
+{
+    struct shape shape = {.version = _i == 0 ? 4 : 6, .payload = 1};
+    for (unsigned dscp = 0; dscp < 64; dscp++)
+        ck_assert_int_eq(ip_is_real_time(packet_of(shape, IPPROTO_TCP, dscp).data),
+                         dscp >= 32 && dscp <= 46);
 }
 END_TEST
 
@@ -96,6 +110,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_flow_is_known_by_its_ports_and_not_by_its_contents, 0, 2);
     tcase_add_loop_test(tests, tcp_is_an_ack_unless_it_has_a_payload_or_ends_its_connection, 0, 2);
     tcase_add_loop_test(tests, other_protocols_are_real_time_from_cs4_to_ef, 0, 2);
+    tcase_add_loop_test(tests, the_dscp_marks_even_tcp_as_real_time, 0, 2);
     tcase_add_test(tests, a_fragment_is_not_read_as_tcp);
     tcase_add_test(tests, a_mangled_packet_is_not_read_beyond_its_end);
 }

@@ -58,6 +58,9 @@ static const struct {
      "0a 01 0008 0102 0190 00000000 02 0003 000000"},
     {{MESSAGE_CAPACITY_ANSWER, .probe = {.serial = 0x102, .arrival = 0xa1a2a3a4}},
      "0b 01 0008 0102 0000 a1a2a3a4"},
+    {{MESSAGE_BOND, .bond = {0x102, MULTIPATH_BOND, 2, {0xa1a2, 3}}},
+     "0c 01 0003 0102 01 02 0004 a1a2 0003"},
+    {{MESSAGE_BOND_ACK, .bond = {0x102, MULTIPATH_REDUNDANT}}, "0d 01 0003 0102 02"},
 };
 
 START_TEST(each_message_has_its_documented_bytes)
@@ -113,6 +116,21 @@ START_TEST(excessive_values_are_cut_down)
     field_write(&writer, 2, (struct bytes){runs, sizeof runs});
     ck_assert(message_read(writer_bytes(&writer), &message));
     ck_assert_uint_eq(message.ack.run_count, 63);
+
+    writer = writer_of(memory, sizeof memory);
+    message_write(&writer, &(struct message){MESSAGE_BOND, .bond.mode = MULTIPATH_BOND});
+    field_write(&writer, 2, (struct bytes){runs, sizeof runs});
+    ck_assert(message_read(writer_bytes(&writer), &message));
+    ck_assert_uint_eq(message.bond.count, 16);
+}
+END_TEST
+
+START_TEST(a_bond_of_an_unknown_mode_is_refused)
+{
+    struct message message;
+    ck_assert(message_read(hex("0c 01 0003 0001 02 02 0002 0007"), &message));
+    ck_assert(!message_read(hex("0c 01 0003 0001 00 02 0002 0007"), &message));
+    ck_assert(!message_read(hex("0c 01 0003 0001 03 02 0002 0007"), &message));
 }
 END_TEST
 
@@ -219,6 +237,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, each_message_has_its_documented_bytes, 0, COUNT_OF(samples));
     tcase_add_test(tests, what_a_later_version_adds_is_skipped);
     tcase_add_test(tests, excessive_values_are_cut_down);
+    tcase_add_test(tests, a_bond_of_an_unknown_mode_is_refused);
     tcase_add_test(tests, the_tunnel_extension_has_its_documented_bytes);
     tcase_add_test(tests, either_end_falls_back_to_version_1);
     tcase_add_test(tests, a_packet_number_has_its_documented_bits);
