@@ -22,6 +22,7 @@ dist_doc_DATA = \
 	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/handover.md \
 	doc/bonding.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md doc/links.md doc/mtu.md \
 	doc/performance.md doc/performance.svg doc/protocol.md doc/sealing.md doc/security.md \
+	doc/quota.md \
 	doc/service.md doc/status.md doc/testing.md doc/vehicle.md
 
 EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc README.md debian src/share tools
@@ -187,6 +188,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/parse.h \
 	src/config/pem.h src/config/pem.c \
 	include/dtlsvpn/config/privileged_settings.h src/config/privileged_settings.c \
+	include/dtlsvpn/config/quota.h src/config/quota.c \
 	src/config/settings_table.h src/config/settings_table.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
@@ -271,7 +273,9 @@ dtlsvpnd_SOURCES = \
 	src/daemon/ipc.h \
 	src/daemon/ipc_layer.h src/daemon/ipc_layer.c \
 	src/daemon/ipc_lookup.h \
+	src/daemon/ipc_quota.h \
 	src/daemon/process.h src/daemon/process.c \
+	src/daemon/usage.h src/daemon/usage.c \
 	src/cmd/dtlsvpnd/main.c \
 	src/daemon/supervisor/ca_reader.h src/daemon/supervisor/ca_reader.c \
 	src/daemon/supervisor/ca_watch.h src/daemon/supervisor/ca_watch.c \
@@ -292,6 +296,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/kill_switch.h src/daemon/supervisor/kill_switch.c \
 	src/daemon/supervisor/leak_protection.h src/daemon/supervisor/leak_protection.c \
 	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
+	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
 	src/daemon/supervisor/server_setup.h src/daemon/supervisor/server_setup.c \
@@ -300,6 +305,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/timer.h \
 	src/daemon/supervisor/tpm_signing.h src/daemon/supervisor/tpm_signing.c \
 	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
+	src/daemon/supervisor/usage_file.h src/daemon/supervisor/usage_file.c \
 	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
 	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
 	src/daemon/supervisor/worker_setup.h src/daemon/supervisor/worker_setup.c \
@@ -309,6 +315,8 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
 	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
 	src/daemon/worker/layer_contexts.h src/daemon/worker/layer_contexts.c \
+	src/daemon/worker/path_offers.h src/daemon/worker/path_offers.c \
+	src/daemon/worker/quota_meter.h src/daemon/worker/quota_meter.c \
 	src/daemon/worker/runtime.h src/daemon/worker/runtime.c \
 	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
 	src/daemon/worker/subscribers.h src/daemon/worker/subscribers.c \

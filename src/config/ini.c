@@ -51,7 +51,7 @@ bool ini_append(struct ini *ini, const struct entry *entry, struct error *error)
     const struct setting *setting = setting_find(entry->key, INI_ANY);
     const char *value = entry->value;
     size_t size = strlen(value);
-    if (!setting || !setting->list) {
+    if (!setting || !setting->list || (setting->whole_lines && size > 0)) {
         size_t quote = size >= 2 && strchr("\"'", value[0]) && value[size - 1] == value[0];
         return push(ini, *entry, value + quote, size - 2 * quote, error);
     }

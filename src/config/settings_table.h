@@ -11,6 +11,7 @@ struct setting {
     bool list;        /* the same in all rows of a key */
     bool required;    /* of a layer's setting: in each layer that takes it */
     bool one_line;    /* a list that is written on one line */
+    bool whole_lines; /* a list whose items have blanks, so that a line holds only one */
     bool never_empty; /* a list whose absence means more than an empty one would */
     bool secret;      /* its value never appears in a message */
     /* Set for what each layer has of its own. Says why `layer` does not take it, or gives NULL. */

@@ -294,14 +294,20 @@ bool value_pin(const struct value *value, struct error *error)
            fail_usage(error, "must be sha256: and 64 hexadecimal digits");
 }
 
+/* Typographic quotes or a stray comment would make a pattern that silently matches nothing. */
+bool value_check_pattern(const char *text, struct error *error)
+{
+    return made_of(text, LETTERS DIGITS "-_.+@:*?[]!^\\") ||
+           fail_usage(error, "a link must be an interface's name or a pattern, as in wlan*");
+}
+
 bool value_pattern(const struct value *value, struct error *error)
 {
     struct pattern_list *list = value->field;
     if (list->count == LINK_PATTERNS_MAX)
         return fail_usage(error, "too many: the limit is %d", LINK_PATTERNS_MAX);
-    /* Typographic quotes or a stray comment would make a pattern that silently matches nothing. */
-    if (!made_of(value->text, LETTERS DIGITS "-_.+@:*?[]!^\\"))
-        return fail_usage(error, "must be an interface's name or a pattern, as in wlan*");
+    if (!value_check_pattern(value->text, error))
+        return false;
     if (!list->items)
         list->items = calloc(LINK_PATTERNS_MAX, sizeof *list->items);
     char *pattern = list->items ? strdup(value->text) : NULL;

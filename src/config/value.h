@@ -36,6 +36,7 @@ value_parser value_dns;          /* the config's name servers */
 value_parser value_accept;       /* unsigned */
 value_parser value_pin;          /* struct pin */
 value_parser value_pattern;      /* struct pattern_list */
+value_parser value_quota;        /* the config's quotas */
 value_parser value_network;      /* struct prefix_list, of the server's address in each */
 value_parser value_address;      /* struct prefix_list */
 value_parser value_subnet;       /* struct prefix_list */
@@ -47,6 +48,9 @@ value_parser value_host;         /* char[HOST_NAME_LENGTH_MAX + 1] */
 value_parser value_psk;          /* struct pin */
 value_parser value_allow;        /* struct config_access */
 value_parser value_date;         /* int64_t, in Unix time */
+
+/* Fails unless `text` could be an interface's name or a pattern for such. */
+MUST_CHECK bool value_check_pattern(const char *text, struct error *error);
 
 /* Fails, and names the network, if `prefix` is an address within one. */
 MUST_CHECK bool value_check_host_bits(const struct prefix *prefix, struct error *error);

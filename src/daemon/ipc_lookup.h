@@ -4,8 +4,17 @@
 
 #include "dtlsvpn/host/dns/name_sources.h"
 
+#include <net/if.h>
+
+/* Which way a socket's queries go. */
+struct lookup_route {
+    char link[IFNAMSIZ]; /* empty if the kernel chooses, as for a name server on this host */
+    uint16_t ip_version;
+};
+
 struct ipc_lookup {
     uint8_t endpoint;
+    struct lookup_route route;                         /* with a socket */
     struct ip_address addresses[SERVER_ADDRESSES_MAX]; /* from the hosts file, which comes first */
     size_t address_count;
     struct search_names names;

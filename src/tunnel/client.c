@@ -30,9 +30,7 @@ void client_free(struct client *client)
 {
     if (!client)
         return;
-    if (client->connected)
-        connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
-    client_disconnect(client, "the client is stopping");
+    client_close(client, "the client is stopping");
     connector_reset(&client->connector);
     prefix_table_free(client->remote_networks);
     crl_fetch_clear(&client->crl_fetch);
@@ -73,6 +71,13 @@ void client_disconnect(struct client *client, const char *reason)
     /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
     client->early_disconnects = came_up ? 0 : client->early_disconnects + 1;
     connector_hold(&client->connector, client->keyed_at, client->early_disconnects, reason);
+}
+
+void client_close(struct client *client, const char *reason)
+{
+    if (client->connected)
+        connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
+    client_disconnect(client, reason);
 }
 
 void client_check_server(struct client *client)

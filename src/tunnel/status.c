@@ -56,6 +56,9 @@ const char *event_name(enum event_kind kind)
         [EVENT_OFFLOAD_OFF] = "offload_off",
         [EVENT_PATH_MTU] = "path_mtu",
         [EVENT_ACCESS_DENIED] = "access_denied",
+        [EVENT_QUOTA_WARNING] = "quota_warning",
+        [EVENT_QUOTA_SPENT] = "quota_spent",
+        [EVENT_QUOTA_AVAILABLE] = "quota_available",
     };
     return names[kind];
 }

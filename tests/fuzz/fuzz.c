@@ -33,6 +33,7 @@ const struct target targets[] = {
     {"settings", fuzz_settings},
     {"status", fuzz_status},
     {"transport", fuzz_transport},
+    {"usage", fuzz_usage},
     {"conversation", fuzz_conversation},
 };
 const size_t target_count = COUNT_OF(targets);

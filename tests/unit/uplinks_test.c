@@ -106,13 +106,16 @@ START_TEST(equal_links_share_a_rank_unless_one_is_metered)
 }
 END_TEST
 
-START_TEST(a_bond_ranks_a_metered_link_last_even_if_it_is_preferred)
+START_TEST(a_bond_ranks_a_metered_link_last_unless_it_has_a_quota)
 {
     add_default_routes(100, 600);
     policy.prefer = policy.metered = PATTERN("eth0");
     ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4$ 1:wlan0/4");
     policy.metered_last = true;
     ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4 1:eth0/4$");
+    policy.quotas = PATTERN("eth*");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4$ 1:wlan0/4");
+    ck_assert(list.items[0].has_quota && !list.items[1].has_quota);
 }
 END_TEST
 
@@ -302,7 +305,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_links_ipv4_metric_speaks_for_its_ipv6_route_too);
     tcase_add_test(tests, the_only_link_with_ipv6_comes_before_a_second_choice_for_ipv4);
     tcase_add_test(tests, equal_links_share_a_rank_unless_one_is_metered);
-    tcase_add_test(tests, a_bond_ranks_a_metered_link_last_even_if_it_is_preferred);
+    tcase_add_test(tests, a_bond_ranks_a_metered_link_last_unless_it_has_a_quota);
     tcase_add_test(tests, settings_prefer_and_exclude_links_and_the_tunnel_never_counts);
     tcase_add_test(tests, mobile_broadband_is_metered_by_name_or_by_type_unless_overruled);
     tcase_add_test(tests, a_link_without_carrier_keeps_its_rank_and_one_that_is_down_goes);

@@ -10,6 +10,7 @@ enum {
     NETWORKS_MAX = 8,       /* and so the tunnel addresses of one end */
     ROUTES_MAX = 1024,      /* pushed to one client, and subnets behind one */
     LINK_PATTERNS_MAX = 16, /* in each of prefer, exclude, metered and unmetered */
+    QUOTAS_MAX = 16,
     DNS_SERVERS_MAX = 8,
     ALLOW_RULES_MAX = 256, /* of one client */
     CLIENTS_MAX = 65534,

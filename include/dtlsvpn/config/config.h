@@ -5,6 +5,7 @@
 #include "dtlsvpn/base/kill_switch.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
+#include "dtlsvpn/config/quota.h"
 #include "dtlsvpn/dtls/layer.h"
 #include "dtlsvpn/multipath/multipath_mode.h"
 #include "dtlsvpn/packet/acl.h"
@@ -110,6 +111,8 @@ struct config {
     struct pattern_list exclude;
     struct pattern_list metered;
     struct pattern_list unmetered;
+    struct quota quotas[QUOTAS_MAX];
+    size_t quota_count;
 };
 
 /* Reads `path`, then each KEY=VALUE of `overrides`, then for a server its CRLs and clients.

@@ -31,6 +31,9 @@ MUST_CHECK struct client *client_new(const struct tunnel_io *io,
 /* Tells the server. Accepts NULL. */
 void client_free(struct client *client);
 
+/* Tells the server and ends the connection, if there is one. The next begins as after any other. */
+void client_close(struct client *client, const char *reason);
+
 /* Ends the connection if the server's certificate is no longer trusted. */
 void client_check_server(struct client *client);
 

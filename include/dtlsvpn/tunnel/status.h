@@ -48,6 +48,19 @@ struct peer_view {
     size_t path_count;
 };
 
+/* A client's quota. Whoever runs the tunnel keeps those, since the tunnel sees no socket. */
+struct quota_view {
+    const char *link;   /* a name or a pattern */
+    const char *period; /* "day", "month" or NULL */
+    uint64_t limit_bytes;
+    uint64_t used_bytes;
+    bool spent;
+    int64_t resets_at;  /* in Unix time; 0 for never, or if unknown */
+    const char *file;   /* that keeps the usage */
+    char problem[1024]; /* these two are empty for none */
+    char remedy[400];   /* how to lift it, if it is spent */
+};
+
 enum event_kind {
     EVENT_CONNECTED,
     EVENT_DISCONNECTED,
@@ -61,14 +74,18 @@ enum event_kind {
     EVENT_OFFLOAD_OFF,
     EVENT_PATH_MTU,
     EVENT_ACCESS_DENIED,
+    EVENT_QUOTA_WARNING,
+    EVENT_QUOTA_SPENT,
+    EVENT_QUOTA_AVAILABLE,
 };
 
 /* Valid during the call that reports it. */
 struct event {
     enum event_kind kind;
-    const char *peer;             /* NULL for a stranger */
-    const char *reason;           /* or NULL */
-    const struct path_view *path; /* or NULL; of a handover, the new one */
+    const char *peer;               /* NULL for a stranger */
+    const char *reason;             /* or NULL */
+    const struct path_view *path;   /* or NULL; of a handover, the new one */
+    const struct quota_view *quota; /* or NULL */
     /* Of a handover */
     const struct path_view *from;
     enum cause cause;

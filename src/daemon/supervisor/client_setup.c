@@ -4,6 +4,7 @@
 #include "dns_setup.h"
 #include "forwarding_setup.h"
 #include "lookup_sockets.h"
+#include "quota_store.h"
 #include "settings_check.h"
 #include "timer.h"
 #include "uplink_sockets.h"
@@ -31,6 +32,8 @@ struct client_setup {
     void *context;
 
     struct uplink_policy uplink_policy; /* points into `config`; the parts below point to it */
+    char *quota_links[QUOTAS_MAX];      /* for the policy */
+    struct quota_store *quotas;
     struct uplink_sockets *uplinks;
     struct lookups *lookups;
     struct leak_protection *leak_protection;
@@ -145,6 +148,8 @@ bool client_setup_take_request(struct client_setup *setup, uint8_t request, stru
         return uplink_sockets_set_servers(setup->uplinks, body);
     if (request == TO_SUPERVISOR_LOOKUP)
         return look_up(setup, body);
+    if (request == TO_SUPERVISOR_USAGE)
+        return quota_store_take_usage(setup->quotas, body);
     if (request == TO_SUPERVISOR_FRESH_SOCKETS)
         uplink_sockets_review(setup->uplinks, true);
     return request == TO_SUPERVISOR_FRESH_SOCKETS;
@@ -162,6 +167,7 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
     struct client_setup *setup = timer->data;
     if (setup->worker->stopping)
         return;
+    quota_store_check_links(setup->quotas);
     if (setup->settings.address_count > 0)
         interface_restore(setup->tun->index, &setup->plan);
     struct error error;
@@ -188,11 +194,14 @@ static struct link_patterns patterns_of(const struct pattern_list *list)
 static void set_uplink_policy(struct client_setup *setup)
 {
     const struct config *config = setup->config;
+    for (size_t i = 0; i < config->quota_count; i++)
+        setup->quota_links[i] = (char *)config->quotas[i].link;
     setup->uplink_policy = (struct uplink_policy){
         .prefer = patterns_of(&config->prefer),
         .exclude = patterns_of(&config->exclude),
         .metered = patterns_of(&config->metered),
         .unmetered = patterns_of(&config->unmetered),
+        .quotas = {setup->quota_links, config->quota_count},
         .metered_last = setup->first_config->multipath != MULTIPATH_FAILOVER,
         .tunnel_index = setup->tun->index,
         .mark = leak_protection_mark(setup->leak_protection) ?: DNS_FILTER_MARK,
@@ -203,6 +212,7 @@ void client_setup_set_config(struct client_setup *setup, const struct config *co
 {
     setup->config = config;
     set_uplink_policy(setup);
+    quota_store_set_config(setup->quotas, config);
     leak_protection_set_local_lan(setup->leak_protection, config->local_lan);
     uplink_sockets_review(setup->uplinks, false);
     schedule_upkeep(setup, 0);
@@ -226,8 +236,10 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     set_uplink_policy(setup);
     setup->dns = dns_setup_start(setup->loop, &setup->uplink_policy, &worker->stopping);
     setup->lookups = lookups_start(worker, config, &setup->uplink_policy, invocation->verbose);
-    if (!setup->dns || !setup->lookups)
+    setup->quotas = quota_store_new(worker, invocation->file);
+    if (!setup->dns || !setup->lookups || !setup->quotas)
         return fail(error, "out of memory");
+    quota_store_set_config(setup->quotas, config);
     struct uplink_sockets_options options = {worker, &setup->uplink_policy, invocation->verbose,
                                              on_host_changed, setup};
     setup->uplinks = uplink_sockets_start(&options, config, error);
@@ -274,5 +286,6 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     dns_setup_stop(setup->dns);
     address_guard_clear(&setup->guard);
     leak_protection_stop(setup->leak_protection, &setup->settings, reason);
+    quota_store_stop(setup->quotas);
     free(setup);
 }

@@ -87,7 +87,10 @@ static void open_socket(struct lookups *lookups, const struct ipc_lookup *messag
     if (verbose)
         log_line("asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
                  ip_text(&local.ip).text);
-    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, message, sizeof *message, fd);
+    struct ipc_lookup routed = *message;
+    memcpy(routed.route.link, uplink->name, sizeof routed.route.link);
+    routed.route.ip_version = uplink->remote.ip.version;
+    worker_process_send(lookups->worker, TO_WORKER_LOOKUP, &routed, sizeof routed, fd);
     close(fd);
 }
 

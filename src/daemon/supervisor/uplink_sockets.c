@@ -97,6 +97,7 @@ static void offer(struct uplink_sockets *sockets)
         offers[i].link_mtu = entry->uplink.mtu;
         offers[i].carrier = entry->uplink.carrier;
         offers[i].metered = entry->uplink.metered;
+        offers[i].has_quota = entry->uplink.has_quota;
     }
     if (sockets->open.count == sockets->offered_count &&
         memcmp((uint8_t *)offers, (uint8_t *)sockets->offered, sizeof offers) == 0)

@@ -58,7 +58,8 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     enum channel_result result = channel_receive(watcher->fd, &request, false);
     if (result == CHANNEL_CLOSED)
         ev_break(loop, EVBREAK_ALL);
-    else if (result == CHANNEL_MESSAGE && !worker->stopping)
+    else if (result == CHANNEL_MESSAGE &&
+             (!worker->stopping || (request.type == TO_SUPERVISOR_USAGE && !worker->killed)))
         dispatch(worker, &request);
     nested_loop_add(watcher);
 }

@@ -6,9 +6,11 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/dns/resolver.h"
+#include "dtlsvpn/host/io/udp.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define RETRY_FIRST               (500 * MILLISECOND)
 #define RETRY_MAX_WITHOUT_ADDRESS (3 * SECOND)
@@ -20,6 +22,7 @@ struct host_name {
     bool literal;
     bool requested; /* and the supervisor has yet to answer */
     struct lookup *lookup;
+    struct lookup_route routes[NAME_SERVERS_MAX]; /* of its sockets */
     ev_timer retry;
     unsigned failures;
     struct ip_address addresses[SERVER_ADDRESSES_MAX];
@@ -28,12 +31,14 @@ struct host_name {
 
 struct endpoint_resolver {
     struct runtime *runtime;
+    struct quota_meter *quotas;
     struct random_source random;
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     struct host_name names[ENDPOINTS_MAX];
     size_t count;
     size_t address_count;
     struct lookup_sockets sockets; /* collected for the next look-up */
+    struct quota_text spent;       /* the quota that has cost it a socket; empty for none */
     char problem[HOST_NAME_LENGTH_MAX + 128];
 };
 
@@ -90,11 +95,25 @@ static void set_addresses(struct host_name *name, const struct ip_address *addre
     send_addresses(name->resolver);
 }
 
+static void meter_lookup(const struct host_name *name, const struct lookup_traffic *traffic)
+{
+    struct quota_meter *quotas = name->resolver->quotas;
+    for (size_t i = 0; i < NAME_SERVERS_MAX; i++) {
+        const struct lookup_route *route = &name->routes[i];
+        if (route->link[0] != '\0')
+            quota_meter_add(quotas, quota_meter_match(quotas, route->link),
+                            traffic[i].bytes +
+                                traffic[i].datagrams * udp_header_size(route->ip_version));
+    }
+}
+
 static void on_lookup_result(void *context, const struct lookup_news *result)
 {
     struct host_name *name = context;
-    if (result->last)
+    if (result->last) {
         name->lookup = NULL;
+        meter_lookup(name, result->traffic);
+    }
     if (result->count == 0)
         schedule_retry(name, result->problem);
     else
@@ -118,25 +137,51 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
     look_up(timer->data);
 }
 
+static void take_socket(struct host_name *name, const struct lookup_route *route, int fd)
+{
+    struct endpoint_resolver *resolver = name->resolver;
+    const struct quota *spent =
+        route->link[0] != '\0' ? quota_meter_find_spent(resolver->quotas, route->link) : NULL;
+    if (spent) {
+        resolver->spent = quota_text(spent);
+        close(fd);
+        return;
+    }
+    name->routes[resolver->sockets.count] = *route;
+    resolver->sockets.items[resolver->sockets.count++] = fd;
+}
+
+static void start_lookup(struct host_name *name, const struct search_names *names)
+{
+    struct endpoint_resolver *resolver = name->resolver;
+    if (resolver->sockets.count == 0 && resolver->spent.text[0] != '\0') {
+        char problem[sizeof resolver->spent + 16];
+        snprintf(problem, sizeof problem, "%s is spent", resolver->spent.text);
+        schedule_retry(name, problem);
+        return;
+    }
+    name->lookup = lookup_start(resolver->runtime->loop, names, &resolver->sockets,
+                                resolver->random, on_lookup_result, name);
+    if (!name->lookup)
+        schedule_retry(name, "out of memory");
+}
+
 void endpoint_resolver_receive(struct endpoint_resolver *resolver,
                                const struct channel_message *message)
 {
-    if (message->fd >= 0) {
-        resolver->sockets.items[resolver->sockets.count++] = message->fd;
-        return;
-    }
     const struct ipc_lookup *sources = (const struct ipc_lookup *)message->body;
     struct host_name *name = &resolver->names[sources->endpoint];
-    name->requested = false;
-    if (sources->address_count > 0) {
-        set_addresses(name, sources->addresses, sources->address_count);
+    if (message->fd >= 0) {
+        take_socket(name, &sources->route, message->fd);
         return;
     }
-    name->lookup = lookup_start(resolver->runtime->loop, &sources->names, &resolver->sockets,
-                                resolver->random, on_lookup_result, name);
+    name->requested = false;
+    if (sources->address_count > 0)
+        set_addresses(name, sources->addresses, sources->address_count);
+    else
+        start_lookup(name, &sources->names);
     resolver->sockets.count = 0;
-    if (!name->lookup)
-        schedule_retry(name, "out of memory");
+    resolver->spent.text[0] = '\0';
 }
 
 void endpoint_resolver_refresh(struct endpoint_resolver *resolver)
@@ -151,13 +196,15 @@ const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver)
 }
 
 struct endpoint_resolver *
-endpoint_resolver_start(struct runtime *runtime, struct random_source random,
+endpoint_resolver_start(struct runtime *runtime, struct quota_meter *quotas,
+                        struct random_source random,
                         const struct config_endpoint endpoints[ENDPOINTS_MAX], size_t count)
 {
     struct endpoint_resolver *resolver = calloc(1, sizeof *resolver);
     if (!resolver)
         return NULL;
     resolver->runtime = runtime;
+    resolver->quotas = quotas;
     resolver->random = random;
     resolver->count = count;
     memcpy(resolver->endpoints, endpoints, sizeof resolver->endpoints);

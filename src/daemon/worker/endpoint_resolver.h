@@ -1,13 +1,15 @@
 /* Turns the endpoints in a client's profile into addresses, and sends them to the supervisor. */
 #pragma once
 
+#include "quota_meter.h"
 #include "runtime.h"
 
 #include "dtlsvpn/base/random.h"
 
-/* Begins the first look-ups. NULL without memory. */
+/* Begins the first look-ups, which count against the quotas. NULL without memory. */
 MUST_CHECK struct endpoint_resolver *
-endpoint_resolver_start(struct runtime *runtime, struct random_source random,
+endpoint_resolver_start(struct runtime *runtime, struct quota_meter *quotas,
+                        struct random_source random,
                         const struct config_endpoint endpoints[ENDPOINTS_MAX], size_t count);
 
 /* Accepts NULL. */

@@ -74,6 +74,14 @@ static void write_handover(const struct event *event)
              detail, detection, milliseconds(event->verification));
 }
 
+static void write_quota(const struct event *event)
+{
+    const struct quota_view *quota = event->quota;
+    log_line("%s: %" PRIu64 " of %" PRIu64 " bytes are used%s%s", event->reason, quota->used_bytes,
+             quota->limit_bytes, event->kind == EVENT_QUOTA_SPENT ? "; to lift it, " : "",
+             event->kind == EVENT_QUOTA_SPENT ? quota->remedy : "");
+}
+
 bool event_log_write(struct event_log *event_log, const struct event *event, usec_t now)
 {
     const char *peer = event->peer;
@@ -118,6 +126,11 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
         break;
     case EVENT_PATH_MTU:
         log_line("%s: the MTU of %s is %u", peer, path.text, event->path->mtu);
+        break;
+    case EVENT_QUOTA_WARNING:
+    case EVENT_QUOTA_SPENT:
+    case EVENT_QUOTA_AVAILABLE:
+        write_quota(event);
         break;
     }
     return true;

@@ -16,6 +16,7 @@ enum { TUN_PACKETS_PER_TURN = 64, TUN_BYTES_PER_TURN = 256 * 1024 };
 
 struct watched_socket {
     struct udp_socket udp;
+    quota_set quotas;
     ev_io watcher;
     struct io_loop *io_loop;
     struct watched_socket *next;
@@ -29,6 +30,30 @@ static struct watched_socket *find_socket(const struct io_loop *io_loop, uint32_
     return socket;
 }
 
+/* Datagrams that the kernel has refused are taken to be of the average size. */
+static void meter_batches(const struct watched_socket *socket, const struct gso_batch *batches,
+                          size_t count, size_t refused)
+{
+    if (socket->quotas == 0 || count == 0)
+        return;
+    uint64_t datagrams = 0, bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        datagrams += gso_batch_length(&batches[i]);
+        bytes += batches[i].bytes.size;
+    }
+    bytes += datagrams * udp_header_size(socket->udp.local.ip.version);
+    if (refused > 0)
+        bytes -= bytes * refused / datagrams;
+    quota_meter_add(socket->io_loop->quota_meter, socket->quotas, bytes);
+}
+
+static size_t send_on(struct watched_socket *socket, const struct gso_batch *batches, size_t count)
+{
+    size_t refused = udp_send(&socket->udp, batches, count);
+    meter_batches(socket, batches, count, refused);
+    return refused;
+}
+
 static void send_batches(void *context, const struct gso_batch *batches, size_t count)
 {
     struct io_loop *io_loop = context;
@@ -37,7 +62,7 @@ static void send_batches(void *context, const struct gso_batch *batches, size_t 
             end++;
         struct watched_socket *socket = find_socket(io_loop, batches[first].flow.socket);
         io_loop->drops.count[DROP_SEND_FAILED] +=
-            socket ? udp_send(&socket->udp, batches + first, end - first) : end - first;
+            socket ? send_on(socket, batches + first, end - first) : end - first;
     }
 }
 
@@ -128,6 +153,7 @@ static void on_socket(struct ev_loop *loop, ev_io *watcher, int events)
     const struct watched_socket *socket = watcher->data;
     struct io_loop *io_loop = socket->io_loop;
     struct udp_received received = udp_receive(&socket->udp, io_loop->inbox);
+    meter_batches(socket, received.batches, received.count, 0);
     usec_t now = clock_now();
     for (const struct gso_batch *batch = received.batches;
          batch < received.batches + received.count; batch++) {
@@ -191,6 +217,17 @@ void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spe
         ev_io_stop(io_loop->runtime->loop, &socket->watcher);
         close(socket->udp.fd);
         free(socket);
+    }
+}
+
+void io_loop_meter_sockets(struct io_loop *io_loop, struct quota_meter *quota_meter,
+                           const struct path_spec *offers, size_t count)
+{
+    io_loop->quota_meter = quota_meter;
+    for (size_t i = 0; i < count; i++) {
+        struct watched_socket *socket = find_socket(io_loop, offers[i].flow.socket);
+        if (socket)
+            socket->quotas = quota_meter_match(quota_meter, offers[i].link);
     }
 }
 

@@ -2,6 +2,7 @@
  * timer. */
 #pragma once
 
+#include "quota_meter.h"
 #include "runtime.h"
 
 #include "dtlsvpn/host/io/clock.h"
@@ -19,6 +20,7 @@ struct io_loop {
     struct runtime *runtime;
     struct server *server; /* at most one of these two */
     struct client *client;
+    struct quota_meter *quota_meter;
     bool udp_gso;
     bool udp_gro;
     struct tun tun;
@@ -43,6 +45,10 @@ void io_loop_set_tunnel(struct io_loop *io_loop, struct server *server, struct c
 void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd);
 void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spec *offers,
                                   size_t count);
+
+/* From now on, counts what each of these sockets carries against the quotas of its link. */
+void io_loop_meter_sockets(struct io_loop *io_loop, struct quota_meter *quota_meter,
+                           const struct path_spec *offers, size_t count);
 
 /* After anything that has touched the tunnel: runs its timers and sends its datagrams. */
 void io_loop_advance(struct io_loop *io_loop, usec_t now);

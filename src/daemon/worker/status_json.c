@@ -16,7 +16,7 @@ static json_t *text_json(const char *text)
     json_t *string = json_string(text);
     if (string)
         return string;
-    char plain[512] = "";
+    char plain[1024] = "";
     for (size_t i = 0; text[i] != '\0' && i < sizeof plain - 1; i++)
         plain[i] = (char)((uint8_t)text[i] < 0x80 ? text[i] : '?');
     return json_string(plain);
@@ -44,9 +44,8 @@ static json_t *measurements_json(const struct path_view *path)
                      (json_int_t)counts->bytes[PATH_INBOUND], "tx_bytes",
                      (json_int_t)counts->bytes[PATH_OUTBOUND], "retransmitted",
                      (json_int_t)counts->retransmitted, "copies", (json_int_t)counts->copies,
-                     "capacity_mbit",
-                     capacity_json(path->capacity[PATH_OUTBOUND]), "rx_capacity_mbit",
-                     capacity_json(path->capacity[PATH_INBOUND]), "queue_ms",
+                     "capacity_mbit", capacity_json(path->capacity[PATH_OUTBOUND]),
+                     "rx_capacity_mbit", capacity_json(path->capacity[PATH_INBOUND]), "queue_ms",
                      path->queue != NEVER ? json_real(milliseconds(path->queue)) : json_null());
 }
 
@@ -71,6 +70,30 @@ static json_t *handover_path_json(const struct path_view *path)
         json_object_set(object, name, gone ? json_null() : value);
     json_decref(measurements);
     return object;
+}
+
+static json_t *text_or_null_json(const char *text)
+{
+    return text[0] != '\0' ? text_json(text) : json_null();
+}
+
+static json_t *quota_json(const struct quota_view *quota)
+{
+    return json_pack("{ss sI ss? sI sb so so so so}", "link", quota->link, "limit_bytes",
+                     (json_int_t)quota->limit_bytes, "period", quota->period, "used_bytes",
+                     (json_int_t)quota->used_bytes, "spent", quota->spent, "resets_at",
+                     quota->resets_at != 0 ? json_integer(quota->resets_at) : json_null(),
+                     "problem", text_or_null_json(quota->problem), "remedy",
+                     text_or_null_json(quota->remedy), "usage_file", text_json(quota->file));
+}
+
+static void add_quotas(const struct status_source *source, json_t *head)
+{
+    json_t *quotas = json_array();
+    struct quota_view view;
+    for (size_t i = 0; quota_meter_describe(source->quotas, i, &view); i++)
+        json_array_append_new(quotas, quota_json(&view));
+    json_object_set_new(head, "quotas", quotas);
 }
 
 static void add_peer(void *peers, const struct peer_view *view)
@@ -131,8 +154,10 @@ static bool write_head(const struct status_source *source, FILE *out)
                             json_integer((json_int_t)source->drops->count[reason]));
     json_t *head = json_pack("{ss so so}", "role", source->server ? "server" : "client",
                              "interface", text_json(source->interface), "drops", drops);
-    if (source->client)
+    if (source->client) {
         add_kill_switch(source, head);
+        add_quotas(source, head);
+    }
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;
     fputs(", \"peers\": [", out);
@@ -194,6 +219,8 @@ char *status_json_event(const struct event *event)
                             json_real(milliseconds(event->verification)));
     } else if (event->path) {
         json_object_set_new(object, "path", path_json(event->path));
+    } else if (event->quota) {
+        json_object_set_new(object, "quota", quota_json(event->quota));
     }
     char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
     json_decref(object);

@@ -8,6 +8,7 @@
 #include "hook_queue.h"
 #include "io_loop.h"
 #include "layer_contexts.h"
+#include "path_offers.h"
 #include "subscribers.h"
 
 #include "daemon/client_table.h"
@@ -35,6 +36,8 @@ struct worker {
 
     /* A client's */
     struct endpoint_resolver *resolver;
+    struct quota_meter *quotas;
+    struct path_offers offers;
     unsigned accepted; /* the profile's ACCEPT_ bits */
     bool full_tunnel;
     enum kill_switch kill_switch; /* in force */
@@ -105,6 +108,8 @@ static void configure(void *context, struct settings *settings)
 static void refresh(void *context)
 {
     struct worker *worker = context;
+    if (path_offers_problem(&worker->offers)) /* neither would help */
+        return;
     runtime_send(&worker->runtime, TO_SUPERVISOR_FRESH_SOCKETS, (struct bytes){0});
     endpoint_resolver_refresh(worker->resolver);
 }
@@ -115,10 +120,27 @@ static void take_crl(void *context, size_t layer, struct bytes der)
     layer_contexts_receive_crl(&worker->contexts, layer, der);
 }
 
+static void use_offers(struct worker *worker, usec_t now)
+{
+    struct path_offers *offers = &worker->offers;
+    io_loop_meter_sockets(&worker->io_loop, worker->quotas, offers->items, offers->count);
+    path_offers_apply(offers, worker->quotas, worker->client, now);
+}
+
+static void on_quotas_changed(void *context)
+{
+    struct worker *worker = context;
+    usec_t now = clock_now();
+    use_offers(worker, now);
+    io_loop_advance(&worker->io_loop, now);
+}
+
 static struct status_source get_status(void *context)
 {
     const struct worker *worker = context;
-    const char *problem = worker->client ? endpoint_resolver_problem(worker->resolver) : NULL;
+    const char *problem = path_offers_problem(&worker->offers);
+    if (!problem && worker->client)
+        problem = endpoint_resolver_problem(worker->resolver);
     if (!problem && worker->no_links)
         problem = no_link_problem;
     return (struct status_source){.server = worker->server,
@@ -126,6 +148,7 @@ static struct status_source get_status(void *context)
                                   .interface = worker->interface,
                                   .drops = worker->io.drops,
                                   .problem = problem,
+                                  .quotas = worker->quotas,
                                   .full_tunnel = worker->full_tunnel,
                                   .kill_switch = worker->kill_switch,
                                   .configuring = worker->configurations > 0,
@@ -148,7 +171,9 @@ static void set_paths(struct worker *worker, const struct channel_message *messa
     worker->no_links = count == 0;
     if (worker->no_links)
         log_line("%s", no_link_problem);
-    client_set_paths(worker->client, offers, count, now);
+    memcpy(worker->offers.items, offers, message->size);
+    worker->offers.count = count;
+    use_offers(worker, now);
     io_loop_close_sockets_except(&worker->io_loop, offers, count);
 }
 
@@ -182,6 +207,10 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
     case TO_WORKER_KILL_SWITCH:
         memcpy(&worker->kill_switch, message->body, sizeof worker->kill_switch);
         break;
+    case TO_WORKER_QUOTAS:
+        quota_meter_set(worker->quotas, (const struct ipc_quota *)message->body,
+                        message->size / sizeof(struct ipc_quota));
+        break;
     case TO_WORKER_LOOKUP:
         endpoint_resolver_receive(worker->resolver, message);
         break;
@@ -192,6 +221,8 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
         layer_contexts_load_crl(&worker->contexts, message);
         break;
     case TO_WORKER_STATUS:
+        if (worker->quotas)
+            quota_meter_review(worker->quotas);
         subscribers_add_for_status(worker->subscribers, message->fd);
         break;
     case TO_WORKER_EVENTS:
@@ -215,9 +246,8 @@ static void on_message(struct ev_loop *loop, ev_io *watcher, int events)
     if (result == CHANNEL_CLOSED) {
         runtime_fail(&worker->runtime, "the privileged process has ended");
     } else if (result == CHANNEL_MESSAGE) {
-        usec_t now = clock_now();
-        dispatch(worker, &message, now);
-        io_loop_advance(&worker->io_loop, now);
+        dispatch(worker, &message, clock_now());
+        io_loop_advance(&worker->io_loop, clock_now());
     }
 }
 
@@ -246,10 +276,12 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
     worker->accepted = body->accepted;
     worker->full_tunnel = body->full_tunnel;
     worker->client = client_new(&worker->io, &options);
-    if (!worker->client)
+    worker->quotas = quota_meter_new(
+        &worker->runtime, (struct quota_meter_callbacks){notify, on_quotas_changed, worker});
+    if (!worker->client || !worker->quotas)
         return false;
-    worker->resolver = endpoint_resolver_start(&worker->runtime, worker->io.random, body->endpoints,
-                                               body->endpoint_count);
+    worker->resolver = endpoint_resolver_start(&worker->runtime, worker->quotas, worker->io.random,
+                                               body->endpoints, body->endpoint_count);
     return worker->resolver != NULL;
 }
 
@@ -315,6 +347,7 @@ static void stop(struct worker *worker)
     handshake_thread_stop(worker->handshake_thread);
     endpoint_resolver_stop(worker->resolver);
     io_loop_stop(&worker->io_loop);
+    quota_meter_free(worker->quotas);
     subscribers_free(worker->subscribers);
     layer_contexts_free(&worker->contexts);
     ev_loop_destroy(worker->runtime.loop);

@@ -36,6 +36,7 @@ struct exchange {
     struct question questions[VERSION_COUNT];
     unsigned ticks;
     bool found_address;
+    struct lookup_traffic traffic;
 };
 
 struct lookup {
@@ -69,6 +70,12 @@ static void give_up(struct exchange *exchange, int status)
     end_exchange(exchange);
 }
 
+static void count_datagram(struct exchange *exchange, size_t size)
+{
+    exchange->traffic.datagrams++;
+    exchange->traffic.bytes += size;
+}
+
 static void send_question(struct exchange *exchange, enum version version)
 {
     const struct question *question = &exchange->questions[version];
@@ -83,7 +90,9 @@ static void send_question(struct exchange *exchange, enum version version)
         give_up(exchange, status);
         return;
     }
-    if (send(exchange->watcher.fd, query, (size_t)size, 0) < 0 && errno != EAGAIN)
+    if (send(exchange->watcher.fd, query, (size_t)size, 0) >= 0)
+        count_datagram(exchange, (size_t)size);
+    else if (errno != EAGAIN)
         give_up(exchange, ARES_ECONNREFUSED);
     ares_free_string(query);
 }
@@ -182,6 +191,8 @@ static void report(struct lookup *lookup)
     if (news.count == lookup->reported_count && !news.last)
         return;
     lookup->reported_count = news.count;
+    for (size_t i = 0; i < lookup->exchange_count; i++)
+        news.traffic[i] = lookup->exchanges[i].traffic;
     if (news.count == 0)
         news.problem = lookup->exchange_count == 0 ? "no name server is within reach"
                                                    : ares_strerror(lookup->status);
@@ -198,10 +209,12 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
     struct exchange *exchange = watcher->data;
     uint8_t answer[EDNS_SIZE];
     ssize_t size = recv(watcher->fd, answer, sizeof answer, 0);
-    if (size >= 0)
+    if (size >= 0) {
+        count_datagram(exchange, (size_t)size);
         take_answer(exchange, (struct bytes){answer, (size_t)size});
-    else if (errno != EAGAIN)
+    } else if (errno != EAGAIN) {
         give_up(exchange, ARES_ECONNREFUSED);
+    }
     if (!ev_is_active(watcher))
         report(exchange->lookup);
 }

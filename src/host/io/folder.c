@@ -2,11 +2,13 @@
 #include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { PARENT_MODE = 0755 };
 
@@ -39,4 +41,13 @@ bool folder_make(const char *path, mode_t mode, struct error *error)
                         errno == EACCES ? "; try with sudo" : "");
     }
     return true;
+}
+
+void folder_sync(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
 }

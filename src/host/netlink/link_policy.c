@@ -62,6 +62,11 @@ bool link_is_metered(const struct uplink_policy *policy, const char *name, unsig
             has_mobile_type(name, index));
 }
 
+bool link_has_quota(const struct uplink_policy *policy, const char *name)
+{
+    return matches(&policy->quotas, name);
+}
+
 size_t link_preference(const struct uplink_policy *policy, const char *name)
 {
     return first_match(&policy->prefer, name);

@@ -68,6 +68,7 @@ static struct uplink describe_uplink(const struct uplink_policy *policy, struct 
     };
     snprintf(uplink.name, sizeof uplink.name, "%s", rtnl_link_get_name(link));
     uplink.metered = link_is_metered(policy, uplink.name, uplink.index);
+    uplink.has_quota = link_has_quota(policy, uplink.name);
     return uplink;
 }
 
@@ -101,7 +102,7 @@ static void add_candidates(struct search *search, const struct endpoint *remote,
             continue;
         struct uplink uplink = describe_uplink(search->policy, link, &route, remote);
         struct rank_key rank_key = {
-            .last_resort = search->policy->metered_last && uplink.metered,
+            .last_resort = search->policy->metered_last && uplink.metered && !uplink.has_quota,
             .preference = link_preference(search->policy, uplink.name),
             .origin = origin_of(&route, &kernel_choice),
             .prefix_length = route.prefix_length,

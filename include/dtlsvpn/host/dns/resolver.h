@@ -14,11 +14,18 @@ struct lookup_sockets {
     size_t count;
 };
 
+/* What one socket has sent and received. */
+struct lookup_traffic {
+    size_t datagrams;
+    size_t bytes; /* of their payloads */
+};
+
 struct lookup_news {
     struct ip_address addresses[SERVER_ADDRESSES_MAX]; /* all so far, in the order to try them */
     size_t count;
-    const char *problem; /* why there is none */
-    bool last;           /* the lookup is gone */
+    const char *problem;                             /* why there is none */
+    bool last;                                       /* the lookup is gone */
+    struct lookup_traffic traffic[NAME_SERVERS_MAX]; /* so far, in the order of the sockets */
 };
 
 typedef void lookup_callback(void *context, const struct lookup_news *news);

@@ -15,3 +15,6 @@ unsigned long long folder_network_namespace(void);
 
 /* Like `mkdir -p -m MODE`: a folder that exists is left as it is. */
 MUST_CHECK bool folder_make(const char *path, mode_t mode, struct error *error);
+
+/* Makes a change to the folder's names outlast a power cut, where the file system can. */
+void folder_sync(const char *path);

@@ -18,6 +18,7 @@ struct uplink_policy {
     struct link_patterns exclude;
     struct link_patterns metered;   /* beside mobile-broadband devices */
     struct link_patterns unmetered; /* overrules both */
+    struct link_patterns quotas;    /* the links that have one */
     bool metered_last;              /* whatever `prefer` says, unless the link has a quota */
     unsigned tunnel_index;          /* our own interface, which is never an uplink */
     uint32_t mark;                  /* that the sockets will have */
@@ -34,6 +35,7 @@ struct uplink {
     uint16_t mtu;
     bool carrier;
     bool metered;
+    bool has_quota;
 };
 
 struct uplink_list {
