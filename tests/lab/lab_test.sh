@@ -79,6 +79,15 @@ test_link_limits_the_rate_of_a_transfer() {
     expect holds '.bytes > 500000 and .queue_peak_ms <= 20' link_counts wire .up
 }
 
+test_link_logs_what_it_delivers_of_a_transfer_that_the_receiver_opens() {
+    linked_pair --log up.bytes --log down.bytes rate=8 queue=20
+    on a nft 'add table ip t; add chain ip t c { type filter hook input priority 0; };
+        add rule ip t c tcp flags == syn drop'
+    expect holds '.bytes == 500000' lab-transfer b a 192.0.2.2 bytes=500000 pull=1
+    expect holds 'last > 400000' jq -s . down.bytes
+    expect holds 'last < 100000' jq -s . up.bytes
+}
+
 test_link_follows_a_trace_and_overflows_a_buffer_of_bytes() {
     echo 6 >trace # 1500 bytes every 6 ms are 2 Mbit/s
     linked_pair up-trace=trace buffer=6000
@@ -147,6 +156,20 @@ test_stream_counts_what_was_lost_and_duplicated() {
     expect result_is stream '.up | .lost == 0 and .duplicated == 1 and .recovered'
     expect result_is stream ".down.lost == $(link_counts wire .down.dropped) - $before"
     expect result_is stream '.down | .lost > .sent / 10 and .lost < .sent / 3'
+}
+
+test_stream_counts_what_was_reordered_and_late() {
+    linked_pair up-reorder=20 reorder-delay=900
+    lab-stream a 192.0.2.1 b 192.0.2.2 seconds=0.5 deadline=850 >stream.log
+    expect result_is stream '.up | all(.reordered, .late; . > 5) and .reordered < .sent / 2'
+    expect result_is stream '.down.reordered == 0 and .down.late < .up.late'
+}
+
+test_bound_adds_the_rates_and_takes_the_first_copy() {
+    local stalling='rate=8 delay=40 stall=1100 stall-after=1000'
+    expect holds '.up | .mbit_s == 7.12 and (.late_percent | round) == 10' lab-bound to=10 -- "$stalling"
+    expect holds '.up == {mbit_s: 9.12, late_percent: 0} and .down.late_percent > 9' \
+        lab-bound to=10 -- "$stalling" 'rate=2 down-delay=200'
 }
 
 test_stream_reports_a_gap_that_never_ends() {

@@ -19,10 +19,11 @@
 #include <utlist.h>
 
 static const char usage[] =
-    "Usage: lab-link SOCKET HOST INTERFACE HOST INTERFACE [SETTING...]\n"
+    "Usage: lab-link SOCKET HOST INTERFACE HOST INTERFACE [--log UP --log DOWN] [SETTING...]\n"
     "       lab-link SOCKET [SETTING...]\n"
     "The first form runs a link. The second changes it, and prints its counts as JSON.\n"
     "A setting holds both ways, unless it begins with up- (from the first host) or down-.\n"
+    "The files UP and DOWN are as lab-transfer's log, of the IP packets that have crossed.\n"
     "\n";
 
 enum {
@@ -47,6 +48,8 @@ struct direction {
     struct link_model *model;
     struct packet *packets; /* in the order in which they are due */
     size_t held_bytes;
+    uint64_t delivered_bytes;
+    struct byte_log log;
 };
 
 struct link {
@@ -93,6 +96,8 @@ static usec_t direction_deliver(struct direction *direction, usec_t now)
         /* EIO is a device that is down, as at the start: the host's loss, and not the link's. */
         if (write(direction->to, packet->data, packet->size) < 0 && errno != EIO)
             direction->model->counters.dropped++;
+        direction->delivered_bytes += packet->size;
+        byte_log_note(&direction->log, direction->delivered_bytes, packet->due);
         DL_DELETE(direction->packets, packet);
         direction->held_bytes -= packet->size;
         free(packet);
@@ -213,7 +218,12 @@ static bool link_run(char *const *argv, struct error *error)
                         }};
     link_models_init(link.models, clock_now());
     bool valid = true;
-    for (char *const *setting = argv + 6; valid && *setting; setting++)
+    char *const *setting = argv + 6;
+    for (int i = 0; valid && i < DIRECTIONS; i++) {
+        valid = byte_log_open(&link.directions[i].log, &setting, error);
+        byte_log_note(&link.directions[i].log, 0, clock_now());
+    }
+    for (; valid && *setting; setting++)
         valid = link_models_set(link.models, *setting, clock_now(), error);
     if (valid) {
         /* A link that waits for the processor looks like one that stalls. Both are best effort. */
@@ -222,6 +232,8 @@ static bool link_run(char *const *argv, struct error *error)
         fputs("ready\n", stderr);
         link_relay(&link, control, signals);
     }
+    for (int i = 0; i < DIRECTIONS; i++)
+        byte_log_close(&link.directions[i].log);
     link_models_free(link.models);
     unlink(argv[1]);
     return valid;

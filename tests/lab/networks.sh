@@ -4,17 +4,23 @@
 readonly SERVER=203.0.113.1 SERVER6=2001:db8::1
 readonly CLIENT_SITE=10.1.0.0/24 SERVER_SITE=10.2.0.0/24
 
-# add_server HOST INTERFACE: cables the server to the host that will be its gateway.
+# add_server HOST INTERFACE [SETTING...]: cables the server to the host that will be its gateway.
+# With settings, it is on an emulated link `server` instead.
 add_server() {
     add_host server "$1"
-    add_cable server eth0 "$1" "$2"
+    if (($# > 2)); then
+        add_link server "$1" "$2" server eth0 "${@:3}"
+    else
+        add_cable server eth0 "$1" "$2"
+    fi
     add_address server eth0 "$SERVER/24" "$SERVER6/64"
     add_address "$1" "$2" 203.0.113.254/24 2001:db8::fe/64
     add_gateway server 203.0.113.254 2001:db8::fe
 }
 
+# add_internet [SETTING...]
 add_internet() {
-    add_server internet to-server
+    add_server internet to-server "$@"
     forwarding internet
 }
 

@@ -13,12 +13,14 @@ static const char usage[] =
     "Usage: lab-stream HOST ADDRESS HOST ADDRESS [--log FILE] [SETTING...]\n"
     "Sends numbered UDP datagrams, and says \"flowing\" once they arrive. At SIGTERM it goes on\n"
     "until a newer one has arrived each way, waits for stragglers, and prints JSON:\n"
-    "{up, down: {sent, lost, duplicated, gap_ms, gap_end, recovered, overflowed}}\n"
-    "Those of the lost that our own socket had no room for are also counted as overflowed.\n"
+    "{up, down: {sent, lost, duplicated, reordered, late, gap_ms, gap_end, recovered,\n"
+    "overflowed}}. A datagram is reordered if a newer one came before it. Those of the lost that\n"
+    "our own socket had no room for are also counted as overflowed.\n"
     "\n"
     "  --log FILE     as lab-transfer's, of both ways together\n"
     "  size=BYTES     of payload (160)\n"
     "  up=N, down=N   datagrams a second from the first host, and to it (200)\n"
+    "  deadline=MS    a datagram that takes longer is late (150)\n"
     "  seconds=S      ends by itself after this long (120)\n"
     "  patience=S     how long to wait for that newer one (20)\n";
 
@@ -38,7 +40,7 @@ struct direction {
     int from, to;
     struct endpoint destination;
     double rate;
-    uint32_t sent, received, duplicated;
+    uint32_t sent, received, duplicated, reordered, late;
     uint32_t reached; /* one more than the highest number that arrived */
     uint32_t awaited; /* `reached` must pass this to prove that the way is open */
     uint8_t *seen;    /* a bit for each number */
@@ -47,12 +49,18 @@ struct direction {
 
 struct stream {
     struct direction directions[DIRECTIONS];
-    double size, seconds, max_wait;
+    double size, deadline_ms, seconds, max_wait;
     struct byte_log log;
     int signals;
     usec_t start;
     bool sending, stopped;
 };
+
+static usec_t due_at(const struct direction *direction, const struct stream *stream,
+                     uint32_t number)
+{
+    return stream->start + from_seconds(number / direction->rate);
+}
 
 /* Sends what is due, and returns when more will be. A refused datagram counts as lost. */
 static usec_t direction_send(struct direction *direction, const struct stream *stream)
@@ -64,7 +72,7 @@ static usec_t direction_send(struct direction *direction, const struct stream *s
     struct sockaddr_storage name;
     socklen_t name_size = endpoint_to_sockaddr(&direction->destination, &name);
     for (int i = 0; direction->sent < DATAGRAMS_MAX; i++) {
-        usec_t due = stream->start + from_seconds(direction->sent / direction->rate);
+        usec_t due = due_at(direction, stream, direction->sent);
         if (due > clock_now() || i == SENDS_PER_TURN)
             return due;
         struct writer writer = writer_of(data, NUMBER_SIZE);
@@ -75,14 +83,14 @@ static usec_t direction_send(struct direction *direction, const struct stream *s
     return NEVER;
 }
 
-static void direction_receive(struct direction *direction, size_t size)
+static void direction_receive(struct direction *direction, const struct stream *stream)
 {
     uint8_t data[NUMBER_SIZE];
     ssize_t got;
     while ((got = recv(direction->to, data, sizeof data, MSG_DONTWAIT | MSG_TRUNC)) >= 0) {
         struct reader reader = reader_of((struct bytes){data, MIN((size_t)got, sizeof data)});
         uint32_t number = read_u32(&reader);
-        if ((size_t)got != size || number >= direction->sent)
+        if (got != (ssize_t)stream->size || number >= direction->sent)
             continue;
         uint8_t bit = (uint8_t)(1 << number % 8);
         if (direction->seen[number / 8] & bit) {
@@ -91,8 +99,12 @@ static void direction_receive(struct direction *direction, size_t size)
         }
         direction->seen[number / 8] |= bit;
         direction->received++;
+        direction->reordered += number < direction->reached;
         direction->reached = MAX(direction->reached, number + 1);
-        gap_note(&direction->gap, clock_now());
+        usec_t now = clock_now();
+        direction->late +=
+            milliseconds(now - due_at(direction, stream, number)) > stream->deadline_ms;
+        gap_note(&direction->gap, now);
     }
 }
 
@@ -135,7 +147,7 @@ static void stream_run(struct stream *stream, bool (*done)(const struct stream *
         poll_until(fds, COUNT_OF(fds), next);
         uint64_t received = 0;
         for (int i = 0; i < DIRECTIONS; i++) {
-            direction_receive(&stream->directions[i], (size_t)stream->size);
+            direction_receive(&stream->directions[i], stream);
             received += stream->directions[i].received;
         }
         byte_log_note(&stream->log, received * (uint64_t)stream->size, clock_now());
@@ -173,11 +185,12 @@ static uint32_t socket_drops(int fd)
 
 static void direction_print(const char *before, const struct direction *direction)
 {
-    printf("%s{\"sent\":%u,\"lost\":%u,\"duplicated\":%u,\"gap_ms\":%.1f,\"gap_end\":%.6f,"
-           "\"recovered\":%s,\"overflowed\":%u}",
+    printf("%s{\"sent\":%u,\"lost\":%u,\"duplicated\":%u,\"reordered\":%u,\"late\":%u,"
+           "\"gap_ms\":%.1f,\"gap_end\":%.6f,\"recovered\":%s,\"overflowed\":%u}",
            before, direction->sent, direction->sent - direction->received, direction->duplicated,
-           milliseconds(direction->gap.longest), clock_unix(direction->gap.ended),
-           is_open(direction) ? "true" : "false", socket_drops(direction->to));
+           direction->reordered, direction->late, milliseconds(direction->gap.longest),
+           clock_unix(direction->gap.ended), is_open(direction) ? "true" : "false",
+           socket_drops(direction->to));
 }
 
 static bool stream_open(struct stream *stream, char *const *argv, struct error *error)
@@ -187,6 +200,7 @@ static bool stream_open(struct stream *stream, char *const *argv, struct error *
         {"size", &stream->size, NUMBER_SIZE, PAYLOAD_MAX},
         {"up", &up->rate, 0, 1e6},
         {"down", &down->rate, 0, 1e6},
+        {"deadline", &stream->deadline_ms, 0, 86400000},
         {"seconds", &stream->seconds, 0, 86400},
         {"patience", &stream->max_wait, 0, 86400},
         {0},
@@ -213,7 +227,12 @@ int main(int argc, char **argv)
 {
     usage_check(argc, argv, 4, usage);
     struct stream stream = {
-        .directions = {{.rate = 200}, {.rate = 200}}, .size = 160, .seconds = 120, .max_wait = 20};
+        .directions = {{.rate = 200}, {.rate = 200}},
+        .size = 160,
+        .deadline_ms = 150,
+        .seconds = 120,
+        .max_wait = 20,
+    };
     struct error error;
     bool opened = stream_open(&stream, argv, &error);
     if (opened) {

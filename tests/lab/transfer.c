@@ -9,19 +9,20 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "Usage: lab-transfer SENDER RECEIVER RECEIVER'S-ADDRESS [--log FILE] [SETTING...]\n"
-    "Sends over TCP, says \"flowing\" once bytes arrive, and checks each of them. At the end, or\n"
-    "at SIGTERM, prints JSON: {bytes, mbit_s, gap_ms}\n"
+    "Usage: lab-transfer SENDER RECEIVER ADDRESS [--log FILE] [SETTING...]\n"
+    "Sends over TCP to the receiver's address, says \"flowing\" once bytes arrive, and checks\n"
+    "each of them. At the end, or at SIGTERM, prints JSON: {bytes, mbit_s, gap_ms}\n"
     "\n"
     "  --log FILE    lines of \"UNIX-TIME BYTES-SO-FAR\", for lab-stats and plots\n"
     "  bytes=N       ends when so many have arrived, and fails if they do not\n"
     "  seconds=S     ends after this long (120)\n"
-    "  bbr=1         sends with BBR, not with cubic\n";
+    "  bbr=1         sends with BBR, not with cubic\n"
+    "  pull=1        the receiver connects, as from behind a NAT, and ADDRESS is the sender's\n";
 
 enum { CHUNK_WORDS = 8192, WORD = sizeof(uint64_t), CHUNK = CHUNK_WORDS * WORD };
 
 struct transfer {
-    double bytes, seconds, bbr;
+    double bytes, seconds, bbr, pull;
     struct byte_log log;
     int signals, listener, sender, receiver;
     uint64_t goal, sent, received;
@@ -50,13 +51,11 @@ static bool transfer_send(struct transfer *transfer, struct error *error)
 
 static bool transfer_receive(struct transfer *transfer, struct error *error)
 {
-    if (transfer->receiver < 0) {
-        transfer->receiver = accept(transfer->listener, NULL, NULL);
-        return transfer->receiver >= 0 || fail(error, "cannot accept: %m");
-    }
     uint8_t data[CHUNK];
     uint64_t words[CHUNK_WORDS + 1];
     ssize_t size = recv(transfer->receiver, data, sizeof data, 0);
+    if (size < 0 && errno == EAGAIN)
+        return true;
     if (size <= 0)
         return fail(error, "the connection broke after %" PRIu64 " bytes", transfer->received);
     if (memcmp(data, content(words, transfer->received, (size_t)size), (size_t)size) != 0)
@@ -71,6 +70,13 @@ static bool transfer_receive(struct transfer *transfer, struct error *error)
     return true;
 }
 
+static bool transfer_accept(struct transfer *transfer, struct error *error)
+{
+    int *fd = transfer->pull > 0 ? &transfer->sender : &transfer->receiver;
+    *fd = accept4(transfer->listener, NULL, NULL, SOCK_NONBLOCK);
+    return *fd >= 0 || fail(error, "cannot accept: %m");
+}
+
 static bool transfer_run(struct transfer *transfer, struct error *error)
 {
     transfer->goal = transfer->bytes > 0 ? (uint64_t)transfer->bytes : UINT64_MAX;
@@ -80,13 +86,15 @@ static bool transfer_run(struct transfer *transfer, struct error *error)
         struct pollfd fds[] = {
             {transfer->signals, POLLIN, 0},
             {transfer->sent < transfer->goal ? transfer->sender : -1, POLLOUT, 0},
-            {transfer->receiver >= 0 ? transfer->receiver : transfer->listener, POLLIN, 0},
+            {transfer->receiver, POLLIN, 0},
+            {transfer->sender < 0 || transfer->receiver < 0 ? transfer->listener : -1, POLLIN, 0},
         };
         poll_until(fds, COUNT_OF(fds), end);
         if (fds[0].revents)
             break;
         if ((fds[1].revents && !transfer_send(transfer, error)) ||
-            (fds[2].revents && !transfer_receive(transfer, error)))
+            (fds[2].revents && !transfer_receive(transfer, error)) ||
+            (fds[3].revents && !transfer_accept(transfer, error)))
             return false;
     }
     if (transfer->received < MAX((uint64_t)transfer->bytes, 1))
@@ -102,21 +110,24 @@ static bool transfer_run(struct transfer *transfer, struct error *error)
 
 static bool transfer_connect(struct transfer *transfer, char *const *argv, struct error *error)
 {
+    bool pull = transfer->pull > 0;
+    const char *caller = argv[pull ? 2 : 1], *called = argv[pull ? 1 : 2];
     struct endpoint remote;
-    if (!host_bind(argv[2], argv[3], SOCK_STREAM, &transfer->listener, &remote, error) ||
-        !host_enter(argv[1], error))
+    if (!host_bind(called, argv[3], SOCK_STREAM, &transfer->listener, &remote, error) ||
+        !host_enter(caller, error))
         return false;
     struct sockaddr_storage name;
     socklen_t size = endpoint_to_sockaddr(&remote, &name);
-    transfer->sender = socket(ip_family(&remote.ip), SOCK_STREAM | SOCK_NONBLOCK, 0);
-    /* Named, so that figures do not depend on this machine's default. */
+    int fd = socket(ip_family(&remote.ip), SOCK_STREAM | SOCK_NONBLOCK, 0);
+    *(pull ? &transfer->receiver : &transfer->sender) = fd;
+    /* Named, so that figures do not depend on this machine's default. A listener hands it on. */
     const char *control = transfer->bbr > 0 ? "bbr" : "cubic";
-    if (setsockopt(transfer->sender, IPPROTO_TCP, TCP_CONGESTION, control,
+    if (setsockopt(pull ? transfer->listener : fd, IPPROTO_TCP, TCP_CONGESTION, control,
                    (socklen_t)strlen(control)) < 0)
         return fail(error, "cannot use TCP's congestion control %s: %m", control);
     if (listen(transfer->listener, 1) < 0 ||
-        (connect(transfer->sender, (struct sockaddr *)&name, size) < 0 && errno != EINPROGRESS))
-        return fail(error, "cannot connect from %s to %s: %m", argv[1], argv[3]);
+        (connect(fd, (struct sockaddr *)&name, size) < 0 && errno != EINPROGRESS))
+        return fail(error, "cannot connect from %s to %s: %m", caller, argv[3]);
     return true;
 }
 
@@ -126,6 +137,7 @@ static bool transfer_parse(struct transfer *transfer, char *const *words, struct
         {"bytes", &transfer->bytes, 1, 1e15},
         {"seconds", &transfer->seconds, 0, 86400},
         {"bbr", &transfer->bbr, 0, 1},
+        {"pull", &transfer->pull, 0, 1},
         {0},
     };
     return byte_log_open(&transfer->log, &words, error) && settings_parse(table, words, error);
@@ -134,7 +146,7 @@ static bool transfer_parse(struct transfer *transfer, char *const *words, struct
 int main(int argc, char **argv)
 {
     usage_check(argc, argv, 3, usage);
-    struct transfer transfer = {.seconds = 120, .receiver = -1};
+    struct transfer transfer = {.seconds = 120, .sender = -1, .receiver = -1};
     struct error error;
     bool done = transfer_parse(&transfer, argv + 4, &error) &&
                 stop_signals_open(&transfer.signals, &error) &&

@@ -36,6 +36,11 @@ tunnel_start() {
     wait_for control "$1" status
 }
 
+# worker_of NAME: the process ID of that daemon's unprivileged half.
+worker_of() {
+    pgrep --oldest --parent "${PID[$1]}"
+}
+
 # drifting PPM COMMAND...: a daemon that it starts has a clock that runs so much too fast.
 drifting() {
     DRIFT_PPM=$1 LD_PRELOAD=$BUILD_DIR/tests/lab/drift.so \
@@ -72,6 +77,11 @@ status_is() {
 # path_is INTERFACE STATE: whether the client has such a path.
 path_is() {
     status_is client "any(.peers[0].paths[]; .interface == \"$1\" and .state == \"$2\")"
+}
+
+# path_works INTERFACE: whether it has one there that is active or a standby.
+path_works() {
+    path_is "$1" active || path_is "$1" standby
 }
 
 # watch_events HOST: records its events from about now on, for `log_json HOST-events`.

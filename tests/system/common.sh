@@ -105,11 +105,6 @@ expect_one_handshake() {
     expect peer_is server '.handshakes == 1'
 }
 
-# worker_of NAME: the process ID of that daemon's unprivileged half.
-worker_of() {
-    pgrep --oldest --parent "${PID[$1]}"
-}
-
 # has_ended PID
 has_ended() {
     [[ ! -e /proc/$1 ]]

@@ -15,7 +15,7 @@ ours() {
     [[ $VPN == dtlsvpn ]]
 }
 
-# connect ACTIVE [STANDBY...]: the other VPNs have no standbys, and take no options.
+# connect ACTIVE [OTHER-LINK...]: the other VPNs have no paths to wait for, and take no options.
 connect() {
     local link
     vpn_up "$VPN" "${CLIENT_OPTIONS[@]}"
@@ -24,7 +24,7 @@ connect() {
     watch_events server
     wait_for uses "$1"
     for link in "${@:2}"; do
-        wait_for path_is "$link" standby
+        wait_for path_works "$link"
     done
 }
 
@@ -114,9 +114,12 @@ move_figure() {
 
 ## A TCP transfer
 
+TRANSFER_WRAPPER=() # a command that runs the transfer
+
 # transfer_start SENDER RECEIVER ADDRESS [SETTING...]
 transfer_start() {
-    start transfer - lab-transfer "${@:1:3}" --log transfer.bytes "seconds=$LAB_TIME_LIMIT" "${@:4}"
+    start transfer - "${TRANSFER_WRAPPER[@]}" lab-transfer "${@:1:3}" --log transfer.bytes \
+        "seconds=$LAB_TIME_LIMIT" "${@:4}"
     wait_for test -s transfer.bytes
 }
 

@@ -1,4 +1,4 @@
-# The results of tools/links, and its table.
+# The results of tools/links and tools/bond, and their table.
 
 # From the lines of `figure`, as raw input.
 def figures_from_csv:
@@ -19,7 +19,7 @@ def cell: if . == null then "-" else (if .lower_bound then ">" else "" end) + "\
 # A column is its heading, and then a cell for each tunnel.
 def figure_column($name):
     [.[].figures[$name]]
-    | (map(.unit // empty)[0] | if IN("count", "datagrams") then "" else ", \(.)" end) as $unit
+    | (map(.unit // empty)[0] | if IN("count", "datagrams", "ratio") then "" else ", \(.)" end) as $unit
     | [$name + $unit] + map(cell);
 
 def ratio_column($reference):
@@ -34,5 +34,6 @@ def table($references):
     | transpose[] | "  " + join("   ");
 
 def report($references):
-    "\(.rounds) x \(.seconds) s on \(.machine); cellular links are \(if .traces then "recorded" else "generated" end)",
+    "\(.rounds) x \(.seconds) s on \(.machine)"
+    + if .rows.cellular then "; cellular links are \(if .traces then "recorded" else "generated" end)" else "" end,
     (.rows | to_entries[] | "", "\(.key): \(.value.description)", (.value.tunnels | table($references)));

@@ -103,7 +103,7 @@ summarise() {
     lab-stats - | jq -r '[.[$ARGS.positional[]] | tostring] | join(" ")' --args "$@"
 }
 
-# draw panels|transfer|timeline TITLE DATA-FILE: prints SVG, by the gnuplot script of that name here.
+# draw SCRIPT TITLE DATA-FILE: prints SVG, by the gnuplot script SCRIPT.gp here.
 draw() {
     TITLE=$2 DATA=$3 gnuplot "$TOP/tools/lib/$1.gp"
 }

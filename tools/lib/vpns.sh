@@ -68,7 +68,7 @@ declare -A OUTSIDERS=() # by name: the file of --with, or the folder of a build
 add_outsider() {
     [[ $1 =~ ^[a-z0-9][a-z0-9-]{0,23}$ ]] ||
         bad_usage "'$1' is no name for a tunnel: take up to 24 small letters, digits and hyphens"
-    [[ " dtlsvpn none ${PEERS[*]} ${!OUTSIDERS[*]} " != *" $1 "* ]] ||
+    [[ " dtlsvpn none ${PEERS[*]} ${USUAL_TUNNELS[*]:-} ${OTHER_TUNNELS[*]:-} ${!OUTSIDERS[*]} " != *" $1 "* ]] ||
         bad_usage "there is a tunnel named $1 already"
     OUTSIDERS[$1]=$(realpath "$2")
 }
