@@ -28,30 +28,39 @@ counted_bytes() {
     on "$2" nft --json list counter inet "$1" seen | jq '.nftables[1].counter.bytes'
 }
 
-# Whether the quota has counted the very bytes that have passed the link.
+# has_counted_all CHECK: by quota_is or file_is, whether the count is what has passed the link. A
+# datagram or two may have found its socket closed. A header missed in each would be 40 kB.
 has_counted_all() {
-    quota_is ".used_bytes == $(($(counted_bytes up internet) + $(counted_bytes down router)))"
+    "$1" "$(counted_bytes up internet) + $(counted_bytes down router) - .used_bytes | fabs < 3000"
+}
+
+# Whether a download arrives whole, and the quota is then spent.
+download_spends_quota() {
+    transfers server client "$TUNNEL_CLIENT" 700000 || fail "the download broke"
+    quota_is .spent
 }
 
 test_usage_is_every_outer_byte_and_outlasts_a_stop() {
     nat_network delay=1
     use_lab_dns
-    name_server "$SERVER6"
     tunnel_files --endpoint "$SERVER_NAME"
     set_quotas 'eth0 1GB'
     # Beyond the emulated link, where each datagram travels by itself.
     count up internet prerouting iifname != lo udp dport '{ 53, 4433 }'
     count down router prerouting udp sport '{ 53, 4433 }'
-    start_both
+    tunnel_start server
+    tunnel_start client
+    wait_for quota_is '.used_bytes > 0' # by look-ups alone
+    name_server "$SERVER6"
+    await_tunnel
     expect transfers client server "$TUNNEL_SERVER" 500000
     expect transfers server client "$TUNNEL_CLIENT" 500000
-    wait_for has_counted_all
+    wait_for has_counted_all quota_is
     expect quota_is '.used_bytes > 1000000 and .limit_bytes == 1e9 and .link == "eth0" and
         [.spent, .period, .resets_at, .problem, .remedy] == [false, null, null, null, null]'
 
     stop_both
-    expect file_is '.used_bytes > 1000000'
-    expect file_is ".used_bytes >= $(counted_bytes up internet) + $(counted_bytes down router) - 2000"
+    expect has_counted_all file_is
 }
 
 test_traffic_leaves_a_spent_link_and_returns_when_the_quota_is_raised() {
@@ -61,11 +70,14 @@ test_traffic_leaves_a_spent_link_and_returns_when_the_quota_is_raised() {
     start_both
     await_links eth0 wlan0
     watch_events client
-    expect transfers server client "$TUNNEL_CLIENT" 1000000
-    expect quota_is '.spent and (.remedy | contains("dtlsvpn reload"))'
-    expect peer_is client '.state == "up" and [.paths[].interface] == ["wlan0"]'
+    wait_for download_spends_quota
+    expect quota_is '.remedy | contains("dtlsvpn reload")'
+    wait_for peer_is client '.state == "up" and [.paths[].interface] == ["wlan0"]'
     count used cable prerouting udp dport 4433
     expect transfers client server "$TUNNEL_SERVER" 100000
+    black_hole wifi
+    expect not reaches client "$TUNNEL_SERVER"
+    wait_for peer_is client '.problem | contains("quota of eth* is spent, and no other link works")'
     expect not has_counted used cable
 
     set_quotas 'eth* 1GB'

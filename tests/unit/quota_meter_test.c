@@ -14,7 +14,7 @@ static const int64_t february_1 = 1832976000, march_1 = 1835481600, april_1 = 18
 
 static usec_t now;
 static int64_t calendar;
-static struct runtime runtime;
+static struct runtime worker;
 static struct quota_meter *meter;
 static struct ipc_quota quotas[2];
 static struct usage stored; /* of the first quota */
@@ -31,11 +31,11 @@ double clock_calendar(void)
     return (double)calendar;
 }
 
-void runtime_send(struct runtime *sender, enum to_supervisor type, struct bytes body)
+void runtime_send(struct runtime *runtime, enum to_supervisor type, struct bytes body)
 {
     uint32_t id;
     struct usage usage;
-    quick_assert(sender == &runtime && type == TO_SUPERVISOR_USAGE);
+    quick_assert(runtime == &worker && type == TO_SUPERVISOR_USAGE);
     quick_assert(usage_report_read(body, &id, &usage));
     if (id == quotas[0].id)
         stored = usage;
@@ -70,7 +70,7 @@ static void expect_events(const char *expected)
 static void start(enum quota_period period)
 {
     quota_meter_free(meter);
-    meter = quota_meter_new(&runtime, (struct quota_meter_callbacks){on_event, on_change, NULL});
+    meter = quota_meter_new(&worker, (struct quota_meter_callbacks){on_event, on_change, NULL});
     quotas[0] = (struct ipc_quota){1, {"wwan0", period, LIMIT}, stored, "file", ""};
     quota_meter_set(meter, quotas, 1);
     events[0] = '\0';
@@ -81,19 +81,19 @@ static void set_up(void)
     now = HOUR;
     calendar = february_1 + INT64_C(10) * DAY_SECONDS;
     stored = (struct usage){.time = calendar};
-    runtime.loop = ev_loop_new(EVFLAG_NOENV);
+    worker.loop = ev_loop_new(EVFLAG_NOENV);
 }
 
 static void tear_down(void)
 {
     quota_meter_free(meter);
-    ev_loop_destroy(runtime.loop);
+    ev_loop_destroy(worker.loop);
 }
 
 static void carry(const char *link, uint64_t bytes)
 {
     quota_meter_add(meter, quota_meter_match(meter, link), bytes);
-    ev_invoke_pending(runtime.loop);
+    ev_invoke_pending(worker.loop);
 }
 
 static void set_calendar(int64_t time)

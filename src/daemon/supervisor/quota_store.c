@@ -22,14 +22,14 @@
 static const ev_tstamp retry_seconds = 60;
 
 struct record {
-    uint32_t id;
     struct quota quota;
     struct usage usage;
+    size_t outcome; /* from 1, its place in the result of the child that is writing it; else 0 */
+    uint32_t id;
     enum usage_file_state file; /* as it was when it was last read or written */
+    struct error write_error;   /* with an empty message for none */
     bool unsaved;
     bool no_link;
-    size_t outcome; /* from 1, its place in the result of the child that is writing it; else 0 */
-    struct error write_error; /* with an empty message for none */
 };
 
 /* What the child has made of one record. Zeros mean that it has not got that far. */

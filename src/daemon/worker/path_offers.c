@@ -6,7 +6,7 @@
 
 /* The client leaves a path by telling the server over another. Without one that works, it has to
  * close the connection while it still can, or the server would go on sending. */
-static void close_if_stranded(const struct quota_meter *quotas, struct client *client)
+static void close_if_no_other_works(const struct quota_meter *quotas, struct client *client)
 {
     struct peer_view view;
     client_describe(client, &view);
@@ -39,18 +39,9 @@ void path_offers_apply(struct path_offers *offers, const struct quota_meter *quo
         if (!quota)
             usable[count++] = *each;
     }
-    offers->problem[0] = '\0';
-    if (spent && !any_carrier)
-        snprintf(offers->problem, sizeof offers->problem,
-                 "%s is spent, and there is no other link; raise or remove the quota in the "
-                 "profile, and run `dtlsvpn reload`",
-                 quota_text(spent).text);
+    offers->spent = spent ? quota_text(spent) : (struct quota_text){""};
+    offers->stranded = spent && !any_carrier;
     if (spent)
-        close_if_stranded(quotas, client);
+        close_if_no_other_works(quotas, client);
     client_set_paths(client, usable, count, now);
-}
-
-const char *path_offers_problem(const struct path_offers *offers)
-{
-    return offers->problem[0] != '\0' ? offers->problem : NULL;
 }

@@ -9,12 +9,10 @@
 struct path_offers {
     struct path_spec items[PATHS_MAX];
     size_t count;
-    char problem[sizeof(struct quota_text) + 128]; /* private */
+    struct quota_text spent; /* the first quota that withholds one of them; empty for none */
+    bool stranded;           /* and no other has a carrier */
 };
 
 /* After the offers or the quotas have changed. */
 void path_offers_apply(struct path_offers *offers, const struct quota_meter *quotas,
                        struct client *client, usec_t now);
-
-/* A sentence if spent quotas have left the client no path with a carrier; else NULL. */
-const char *path_offers_problem(const struct path_offers *offers);

@@ -26,8 +26,8 @@ enum level { LEVEL_NORMAL, LEVEL_WARNING, LEVEL_SPENT };
 struct account {
     struct ipc_quota given; /* its usage is the live count */
     uint64_t review_at_bytes;
-    enum level level; /* as events have told it */
     uint64_t reported_bytes;
+    enum level level; /* as events have told it */
     /* The calendar has been earlier than the stored period ever since that was read, as on a router
      * that has just booted. Until it gets there, time runs on from the stored one. */
     bool clock_behind;

@@ -120,6 +120,17 @@ static void add_peer(void *peers, const struct peer_view *view)
                          multipath_mode_name(view->multipath), "paths", paths));
 }
 
+/* `other` is what else is known to be wrong, or NULL. */
+static void describe_spent(const struct path_offers *offers, const char *other, char *text,
+                           size_t size)
+{
+    if (offers->stranded)
+        snprintf(text, size, "%s is spent, and there is no other link", offers->spent.text);
+    else
+        snprintf(text, size, "%s is spent, and no other link works%s%s", offers->spent.text,
+                 other ? ": " : "", other ?: "");
+}
+
 /* The server counts as up only once this host has its tunnel addresses. */
 static void add_server_peer(const struct status_source *source, json_t *peers)
 {
@@ -127,6 +138,13 @@ static void add_server_peer(const struct status_source *source, json_t *peers)
     client_describe(source->client, &view);
     if (source->problem)
         view.problem = source->problem;
+    char problem[768];
+    const char *spent = source->offers->spent.text;
+    if (view.state != PEER_UP && spent[0] != '\0' &&
+        !(view.problem && strstr(view.problem, spent))) {
+        describe_spent(source->offers, view.problem, problem, sizeof problem);
+        view.problem = problem;
+    }
     if (view.state == PEER_UP && source->configuring && !source->configured)
         view.state = PEER_CONNECTING;
     add_peer(peers, &view);

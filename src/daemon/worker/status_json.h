@@ -1,7 +1,7 @@
 /* Status and events as JSON: doc/status.md. */
 #pragma once
 
-#include "quota_meter.h"
+#include "path_offers.h"
 
 #include "dtlsvpn/base/kill_switch.h"
 #include "dtlsvpn/tunnel/client.h"
@@ -17,6 +17,7 @@ struct status_source {
     /* What a client's tunnel does not know about its host */
     const char *problem; /* if not NULL, replaces the tunnel's own */
     const struct quota_meter *quotas;
+    const struct path_offers *offers;
     bool full_tunnel;
     enum kill_switch kill_switch;
     bool configuring; /* the supervisor is applying the server's settings */

@@ -108,7 +108,7 @@ static void configure(void *context, struct settings *settings)
 static void refresh(void *context)
 {
     struct worker *worker = context;
-    if (path_offers_problem(&worker->offers)) /* neither would help */
+    if (worker->offers.stranded) /* neither would help */
         return;
     runtime_send(&worker->runtime, TO_SUPERVISOR_FRESH_SOCKETS, (struct bytes){0});
     endpoint_resolver_refresh(worker->resolver);
@@ -138,9 +138,7 @@ static void on_quotas_changed(void *context)
 static struct status_source get_status(void *context)
 {
     const struct worker *worker = context;
-    const char *problem = path_offers_problem(&worker->offers);
-    if (!problem && worker->client)
-        problem = endpoint_resolver_problem(worker->resolver);
+    const char *problem = worker->client ? endpoint_resolver_problem(worker->resolver) : NULL;
     if (!problem && worker->no_links)
         problem = no_link_problem;
     return (struct status_source){.server = worker->server,
@@ -149,6 +147,7 @@ static struct status_source get_status(void *context)
                                   .drops = worker->io.drops,
                                   .problem = problem,
                                   .quotas = worker->quotas,
+                                  .offers = &worker->offers,
                                   .full_tunnel = worker->full_tunnel,
                                   .kill_switch = worker->kill_switch,
                                   .configuring = worker->configurations > 0,
