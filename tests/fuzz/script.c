@@ -11,7 +11,7 @@ enum { STEPS_MAX = 200, FRAGMENT_SIZE = 1000 };
 #define SCRIPT_TIME_MAX (3 * MINUTE)
 
 /* A script's first byte. */
-enum { TWO_LAYERS = 1, THREE_LINKS = 2, REKEYS_OFTEN = 4 };
+enum { TWO_LAYERS = 1, THREE_LINKS = 2, REKEYS_OFTEN = 4, BONDS = 8, REDUNDANT = 16, QUOTA = 32 };
 
 static void ignore_stray(struct world *world, const struct endpoint *to, struct bytes datagram)
 {
@@ -128,11 +128,16 @@ void script_pause(struct script *script)
 void script_set_up(struct script *script)
 {
     uint8_t flags = read_u8(script->input);
+    enum multipath_mode multipath = flags & REDUNDANT ? MULTIPATH_REDUNDANT
+                                    : flags & BONDS   ? MULTIPATH_BOND
+                                                      : MULTIPATH_FAILOVER;
     struct world *world = script->world =
         world_new((struct world_options){.layers = flags & TWO_LAYERS ? 2 : 1,
                                          .suites[1] = "ECDHE-PSK-CAMELLIA256-SHA384",
-                                         .rekey_interval = flags & REKEYS_OFTEN ? 30 * SECOND : 0});
+                                         .rekey_interval = flags & REKEYS_OFTEN ? 30 * SECOND : 0,
+                                         .multipath = multipath});
     world->links[WIFI].present = world->links[CELL].present = flags & THREE_LINKS;
+    world->links[CELL].has_quota = flags & QUOTA;
     world->test_data = script;
     world->stray = ignore_stray;
     world->client_end.io.deliver = world->server_end.io.deliver = deliver;

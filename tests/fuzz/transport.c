@@ -1,6 +1,6 @@
-/* The target for an authenticated peer that lies: in acks, rate reports, capacity probes and the
- * numbers of packets, in any number space and in either role. Meanwhile its victim sends, moves,
- * rekeys and runs short of memory.
+/* The target for an authenticated peer that lies: in acks, rate reports, capacity probes, lists of
+ * bonded paths and the numbers of packets, in any number space and in either role. Meanwhile its
+ * victim sends, moves, loses links, rekeys and runs short of memory.
  *
  * The script gives record numbers and ids relative to the victim's, or few would mean anything. */
 #include "script.h"
@@ -62,6 +62,23 @@ static struct buffer_pool *pool_of(const struct world *world, enum direction rec
     return receiving == UP ? &world->server->core.buffers : &world->client->buffers;
 }
 
+/* Packets go only to verified addresses, and on a path that has not been replaced meanwhile. */
+static void check_subflows(const struct connection *connection)
+{
+    struct path_set paths = connection_data_paths(connection);
+    size_t in_use = 0;
+    for (const struct subflow *each = connection->scheduler->subflows; each; each = each->next) {
+        const struct kept_packet *needed = each->flight.packets.first;
+        while (needed && needed->is_spare)
+            needed = needed->next;
+        quick_assert(each->flight.needed == needed);
+        quick_assert(!each->path || (path_set_has(&paths, each->path) && each->path->verified &&
+                                     flow_equal(&each->flow, &each->path->flow)));
+        in_use += each->path != NULL;
+    }
+    quick_assert(in_use == paths.count);
+}
+
 /* Returns the memory that its accounts hold. The server hides a spin by waiting a microsecond. */
 static size_t check_connection(const struct connection *connection, usec_t now)
 {
@@ -69,6 +86,8 @@ static size_t check_connection(const struct connection *connection, usec_t now)
     quick_assert(!scheduler || scheduler_is_empty(scheduler) ||
                  scheduler_deadline(scheduler, now) > now);
     quick_assert(connection->ack_due > now && !connection->reorder.released);
+    if (scheduler)
+        check_subflows(connection);
     return connection->reorder.memory.used + (scheduler ? scheduler->memory.used : 0);
 }
 
@@ -230,6 +249,27 @@ static void lie_in_probes(struct script *script)
     }
 }
 
+/* Its serial is an offset from the client's. Each id is that of a link's socket, or any small one.
+ */
+static void lie_in_bond(struct script *script)
+{
+    const struct world *world = script->world;
+    uint8_t route_choice = read_u8(script->input);
+    struct message message = {script->detail & 1 ? MESSAGE_BOND_ACK : MESSAGE_BOND,
+                              .bond.mode =
+                                  script->detail & 2 ? MULTIPATH_REDUNDANT : MULTIPATH_BOND};
+    message.bond.serial = (uint16_t)(world->client->bond.list.serial + read_u16(script->input));
+    message.bond.count = read_u8(script->input) % (PATHS_MAX + 1U);
+    for (size_t i = 0; i < message.bond.count; i++) {
+        uint8_t id = read_u8(script->input);
+        message.bond.ids[i] =
+            id < LINK_COUNT ? world->links[id].socket : (uint16_t)(id - LINK_COUNT);
+    }
+    struct route route;
+    if (find_route(script, route_choice, &route))
+        tell_message(script, &route, &message);
+}
+
 /* A series of packets, each with its id at the same offset from the one that is then expected. */
 static void lie_in_numbers(struct script *script)
 {
@@ -262,6 +302,17 @@ static void impair_link(struct script *script)
     way->backlog = 16 * (usec_t)read_u16(script->input);
 }
 
+/* As the client's host sees it. */
+static void change_link(struct script *script)
+{
+    struct link *link = &script->world->links[script->link % LINK_COUNT];
+    link->present = script->detail & 1;
+    link->carrier = script->detail & 2;
+    link->metered = script->detail & 4;
+    link->has_quota = script->detail & 8;
+    world_update_paths(script->world);
+}
+
 static void rekey(struct script *script)
 {
     struct client *client = script->world->client;
@@ -291,7 +342,8 @@ bool fuzz_transport(struct reader *input)
     static script_step *const steps[] = {
         lie_in_acks,         lie_in_report, lie_in_probes,       lie_in_numbers,
         script_send_packets, script_pause,  script_disturb_link, impair_link,
-        script_skip_numbers, rekey,         restart_server,      change_budget};
+        script_skip_numbers, rekey,         restart_server,      change_budget,
+        lie_in_bond,         change_link};
     struct lying_script state = {
         {.input = input, .check = check_ends},
         .budgets = {[UP] = SERVER_BUFFERS_SIZE, [DOWN] = CLIENT_BUFFERS_SIZE}};
