@@ -204,6 +204,22 @@ test_packets_in_pieces_are_put_together_and_peeled() {
         all(.up, .down; .pieces >= 40 and .packets >= 20)' --keylog keys
 }
 
+test_a_bond_shows_its_paths_and_copies_and_no_move() {
+    three_link_network
+    capture bond server eth0
+    tunnel_up --keylog keys --set multipath=bond
+    wait_for status_is server '[.peers[0].paths[] | select(.state == "active")] | length == 2'
+    local i
+    for ((i = 0; i < 10; i++)); do
+        wait_for reaches client "$TUNNEL_SERVER"
+    done
+    end_captures bond
+    expect shows bond.pcap 'count("move") == 0 and
+        any(the("bond"); .paths | map(.path) | length == 2 and all) and
+        (the("summary") | all(.up, .down; .copies > 0 and .capacity_probes == 0))' --keylog keys
+    expect grep -Eq 'client bonds path [0-9]+, path [0-9]+ \(multipath = bond\)' timeline.log
+}
+
 test_an_inner_layers_alert_shows_once_the_layer_around_it_is_open() {
     direct_network
     capture refusal server eth0
