@@ -22,7 +22,7 @@ static struct path_spec *add_path(unsigned link)
     return spec;
 }
 
-static struct path *path_of(uint16_t id)
+static struct path *path_of(uint32_t id)
 {
     return &failover_find(&failover, id)->path;
 }
@@ -33,7 +33,7 @@ static void start_on(uint16_t active)
     failover.bonding = true;
     failover_set_paths(&failover, specs, spec_count);
     failover_start(&failover, failover_find(&failover, active), PEER_OURS, NOW);
-    for (uint16_t id = 1; id <= spec_count; id++)
+    for (uint32_t id = 1; id <= spec_count; id++)
         path_confirm(path_of(id), NOW);
 }
 
