@@ -201,13 +201,13 @@ call_start() {
 
 # call_figures: stops it.
 call_figures() {
-    local way ended
+    local way until
     stream_stop
     for way in up down; do
-        ended="$CALL_BEGAN + $(log_json stream "last.$way.sent / $CALL_RATE")"
+        until="$CALL_BEGAN + $(log_json stream "last.$way.sent / $CALL_RATE")"
         figure "late $way" % "$(log_json stream "last.$way | 100 * (.lost + .late) / .sent")"
         figure "at best $way" % \
-            "$(bound ".$way.late_percent" "$CALL_BEGAN" "$ended" "rate=$CALL_RATE" "size=$CALL_PACKET")"
+            "$(bound ".$way.late_percent" "$CALL_BEGAN" "$until" "rate=$CALL_RATE" "size=$CALL_PACKET")"
     done
     figure lost datagrams "$(log_json stream 'last | map(.lost) | add')"
     figure duplicated datagrams "$(log_json stream 'last | map(.duplicated) | add')"

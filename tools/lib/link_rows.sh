@@ -161,6 +161,7 @@ unequal_links() {
 }
 
 # settled_figure NAME INTERFACE FROM TO: how long after FROM the client moved there, to stay until TO.
+# shellcheck disable=SC2034 # RECOVERED is for `figure`
 settled_figure() {
     local moved RECOVERED=true
     moved=$(handovers client "$3" "map(select(.time < $4)) | last | select(.to.interface == \"$2\").time")

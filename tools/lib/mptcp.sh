@@ -23,10 +23,10 @@ mptcp_serve() {
 }
 
 mptcp_connect() {
-    local router
+    local router n
     for router in "${!ROUTER_LINK[@]}"; do
-        ((ROUTER_NUMBER[$router] == 1)) || ip -n client mptcp endpoint add \
-            "192.168.${ROUTER_NUMBER[$router]}.2" dev "${ROUTER_LINK[$router]}" subflow
+        n=${ROUTER_NUMBER[$router]}
+        ((n == 1)) || ip -n client mptcp endpoint add "192.168.$n.2" dev "${ROUTER_LINK[$router]}" subflow
     done
 }
 

@@ -20,6 +20,7 @@ link_row() {
 }
 
 # run_row ROW ROUND TUNNEL BUILD'S-FOLDER
+# shellcheck disable=SC2034 # for the rows
 run_row() {
     local row=${1%-bbr}
     SCENARIO=$1 RUN=$2 FIGURES_FILE=$WORK/$1.$3.$2.csv PLOT_DATA=$WORK/$1.$3
@@ -172,7 +173,7 @@ traces_option() {
 }
 
 rows_main() {
-    local jobs=$USUAL_JOBS bbr=false output=$TOP/build/${0##*/}
+    local jobs=$USUAL_JOBS bbr=false folder=$TOP/build/${0##*/}
     export DURATION=30 ROUNDS=1 TRACES='' RATE='' LAB_TIME_LIMIT
     while (($# > 0)); do
         case $1 in
@@ -187,7 +188,7 @@ rows_main() {
         --traces) TRACES=$(traces_option "${2:-}") && shift || exit ;;
         --output)
             [[ -n ${2:-} ]] || bad_usage "$1 takes a folder"
-            output=$2 && shift
+            folder=$2 && shift
             ;;
         *) choose "$1" ;;
         esac
@@ -195,7 +196,7 @@ rows_main() {
     done
     settle_choice "$bbr"
     prepare
-    jobs_begin "$output"
+    jobs_begin "$folder"
     LAB_TIME_LIMIT=$((120 + 3 * DURATION))
     run_all "$jobs"
     report

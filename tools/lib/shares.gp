@@ -28,7 +28,7 @@ set format x ""
 set multiplot layout tunnels, 1 margins 0.09, 0.98, 45 / height, 1 - 55 / height spacing 0, 16 / height \
     title system("printenv TITLE") font "sans-serif Bold,12"
 
-set key at screen 0.53, 1 - 28 / height center top horizontal maxrows 1 samplen 1 reverse Left invert
+set key at screen 0.53, 1 - 28 / height center top horizontal maxrows 1 samplen 1 reverse Left
 do for [i = 1:tunnels] {
     if (i == tunnels) {
         set format x "%g"
@@ -36,7 +36,8 @@ do for [i = 1:tunnels] {
     }
     set label 1 field(i, 2) at graph 0.01, 0.93 font "sans-serif Bold,12" front
     plot for [link = LINKS[i]:1:-1] shares(i) using 1:(sum [k = 1:link] column(k + 1)) \
-        with filledcurves y=0 linecolor rgb colour(link) title "link ".link
+        with filledcurves y=0 linecolor rgb colour(link) notitle, \
+        for [link = 1:LINKS[i]] keyentry with boxes linecolor rgb colour(link) title "link ".link
     unset key
 }
 unset multiplot
