@@ -89,6 +89,19 @@ test_released_server_follows_after_loss_of_carrier() { roams server unplug cable
 test_released_client_roams_after_a_silent_death() { roams client black_hole cable; }
 test_released_server_follows_after_a_silent_death() { roams server black_hole cable; }
 
+test_released_server_gives_a_bonding_client_failover() {
+    two_link_network
+    connect_released server --set multipath=bond
+    await_links eth0 wlan0
+    expect peer_is client '.multipath == "failover"'
+    stream_start
+    black_hole cable
+    server_follows wifi
+    expect_stream_goes_on
+    expect_tcp_both_ways
+    expect_one_handshake
+}
+
 # The release is built outside the labs, which have a time limit.
 report_with_release() {
     local status=0
