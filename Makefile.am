@@ -332,7 +332,9 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/control_client.h src/cmd/dtlsvpn/control_client.c \
 	src/cmd/dtlsvpn/down.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
+	src/cmd/dtlsvpn/graphs.h src/cmd/dtlsvpn/graphs.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
+	src/cmd/dtlsvpn/history.h src/cmd/dtlsvpn/history.c \
 	src/cmd/dtlsvpn/import.c \
 	src/cmd/dtlsvpn/init.c \
 	src/cmd/dtlsvpn/keys.h src/cmd/dtlsvpn/keys.c \
@@ -345,11 +347,14 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
 	src/cmd/dtlsvpn/seal.c \
+	src/cmd/dtlsvpn/sparkline.h src/cmd/dtlsvpn/sparkline.c \
 	src/cmd/dtlsvpn/status.c \
+	src/cmd/dtlsvpn/status_fields.h src/cmd/dtlsvpn/status_fields.c \
+	src/cmd/dtlsvpn/status_quotas.h src/cmd/dtlsvpn/status_quotas.c \
 	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c
 dtlsvpn_LDADD = \
 	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(EV_LIBS)
+	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(EV_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \
@@ -396,6 +401,7 @@ sysusersdir = $(prefix)/lib/sysusers.d
 completiondir = $(datadir)/bash-completion/completions
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \
+	doc/examples/dtlsvpn-metrics.service \
 	doc/examples/passphrase.drop-in doc/examples/router.conf \
 	doc/examples/server.conf
 dist_examples_SCRIPTS = doc/examples/log-hook

@@ -1,6 +1,7 @@
 /* The target for the status that the worker writes and `dtlsvpn` shows, often to root. */
 #include "fuzz.h"
 
+#include "cmd/dtlsvpn/graphs.h"
 #include "cmd/dtlsvpn/metrics.h"
 #include "cmd/dtlsvpn/status_text.h"
 
@@ -37,6 +38,18 @@ static void expect_only_samples_and_comments(const char *metrics)
     }
 }
 
+/* Twice, since a rate takes two samples. */
+static void draw_graphs(const json_t *status, FILE *out)
+{
+    struct history history = {0};
+    for (size_t i = 1; i <= 2; i++) {
+        struct screen_format format = {.rows = 12 * i, .columns = 50 * i, .unicode = i == 2};
+        ck_assert(history_add(&history, status, i * SECOND));
+        ck_assert(graphs_print(&history, status, NULL, &format, out));
+    }
+    history_free(&history);
+}
+
 bool fuzz_status(struct reader *input)
 {
     struct bytes text = take_rest(input);
@@ -44,6 +57,7 @@ bool fuzz_status(struct reader *input)
     bool accepted = json_is_object(status);
     if (accepted) {
         free(shown_by(status_text_print, status));
+        free(shown_by(draw_graphs, status));
         char *metrics = shown_by(metrics_print, status);
         expect_only_samples_and_comments(metrics);
         free(metrics);

@@ -99,6 +99,19 @@ END
     mv status.new status.answer
 }
 
+# bonded_status [FILTER]: both links are active, and a third is spent.
+bonded_status() {
+    client_status '.peers[0].multipath = "bond" | .peers[0].paths[].copies = 0 |
+        .peers[0].paths[1] += {remote: "203.0.113.2:4433", state: "active", rtt_ms: 80, loss: 0.05,
+                               mtu: 1400, capacity_mbit: 1.5, queue_ms: 30, copies: 9} |
+        .quotas = [{link: "wwan0", limit_bytes: 20e9, period: "month", used_bytes: 12345e6,
+                    spent: false, resets_at: 1801440000, problem: "its file was damaged"},
+                   {link: "wwan1", limit_bytes: 5e8, period: "day", used_bytes: 500001000,
+                    spent: true, resets_at: 1798848000, problem: null, remedy: "raise it"},
+                   {link: "wwan1", limit_bytes: 1e12, period: null, used_bytes: 0, spent: false,
+                    resets_at: null, problem: null}] | '"${1:-.}"
+}
+
 test_every_command_has_help_with_an_example() {
     local command
     for command in "" init add revoke list request accept status metrics events reload; do
@@ -451,12 +464,30 @@ server: up, at 10.77.0.1
   LINK             STATE    RTT      LOSS  MTU   LOCAL               REMOTE
   wlan0            active   20.4 ms  2.5%  1500  192.168.2.12:40112  203.0.113.1:4433
   wwan0 (metered)  probing  -        0.0%  -     100.64.0.2:40113    203.0.113.1:4433
-  LINK             STATE    QUEUE    MBIT/S OUT  MBIT/S IN  SENT     RECEIVED  RESENT
-  wlan0            active   12.5 ms  0.50        47.25      4.0 KiB  2.0 MiB   7
-  wwan0 (metered)  probing  -        -           -          98 B     0 B       0
+  LINK   QUEUE    MBIT/S OUT  MBIT/S IN  SENT     RECEIVED  RESENT
+  wlan0  12.5 ms  0.50        47.25      4.0 KiB  2.0 MiB   7
+  wwan0  -        -           -          98 B     0 B       0
 END
     client_status '.peers[0].paths |= .[1:]'
     same "$(dtlsvpn status --control socket | grep -c LINK)" 1
+}
+
+test_status_shows_a_bond_and_its_quotas() {
+    bonded_status
+    start_daemon
+    dtlsvpn status --control socket >out
+    diff - <(sed -n '2,7p; /mode/p; /QUEUE/,$p' out) <<'END'
+quota: wwan0 has used 12.35 GB of 20 GB/month (61%)
+  problem  its file was damaged
+quota: wwan1 has used 500 MB of 500 MB/day (100%)
+  spent    it carries nothing more until 2027-01-02 00:00 UTC
+  to lift  raise it
+quota: wwan1 has used 0 B of 1 TB (0%)
+  mode     bond, 2 active paths
+  LINK   QUEUE    MBIT/S OUT  MBIT/S IN  SENT     RECEIVED  RESENT  COPIES
+  wlan0  12.5 ms  0.50        47.25      4.0 KiB  2.0 MiB   7       0
+  wwan0  30.0 ms  1.50        -          98 B     0 B       0       9
+END
 }
 
 test_status_shows_a_servers_connected_clients_first() {
@@ -486,6 +517,7 @@ test_metrics_give_the_status_in_base_units() {
 dtlsvpn_info{role="client",interface="dtlsvpn0"} 1
 dtlsvpn_drops_total{reason="replayed"} 3
 dtlsvpn_peers{state="up"} 1
+dtlsvpn_peer_multipath_info{peer="server",mode="failover"} 1
 dtlsvpn_peer_up{peer="server"} 1
 dtlsvpn_peer_handshakes_total{peer="server"} 1
 dtlsvpn_peer_handovers_total{peer="server"} 2
@@ -497,6 +529,8 @@ dtlsvpn_peer_mtu_bytes{peer="server"} 1500
 dtlsvpn_peer_queue_seconds{peer="server"} 0.0125
 dtlsvpn_peer_receive_capacity_bytes_per_second{peer="server"} 5906250
 dtlsvpn_peer_transmit_capacity_bytes_per_second{peer="server"} 62500
+dtlsvpn_path_up{peer="server",remote="203.0.113.1:4433",link="wlan0"} 1
+dtlsvpn_path_active{peer="server",remote="203.0.113.1:4433",link="wlan0"} 1
 dtlsvpn_path_receive_bytes_total{peer="server",remote="203.0.113.1:4433",link="wlan0"} 2097152
 dtlsvpn_path_transmit_bytes_total{peer="server",remote="203.0.113.1:4433",link="wlan0"} 4096
 dtlsvpn_path_transmit_bytes_total{peer="server",remote="203.0.113.1:4433",link="wwan0"} 98
@@ -524,6 +558,57 @@ dtlsvpn_path_transmit_bytes_total{peer="phone",remote="203.0.113.1:4433"} 4096
 dtlsvpn_path_retransmitted_packets_total{peer="phone",remote="203.0.113.1:4433"} 7
 END
     has out 'dtlsvpn_peer_queue_seconds{peer="phone"} 0.0125'
+}
+
+test_metrics_combine_a_bonds_paths_and_give_its_quotas() {
+    bonded_status
+    start_daemon
+    dtlsvpn metrics --control socket >out
+    diff - <(grep -E '^dtlsvpn_(peer_(mu|rtt|loss|mtu|queue|transmit_c)|path_cop|quota)' out |
+        grep -v ' 0$') <<'END'
+dtlsvpn_peer_multipath_info{peer="server",mode="bond"} 1
+dtlsvpn_peer_rtt_seconds{peer="server"} 0.0204
+dtlsvpn_peer_loss_ratio{peer="server"} 0.05
+dtlsvpn_peer_mtu_bytes{peer="server"} 1400
+dtlsvpn_peer_queue_seconds{peer="server"} 0.03
+dtlsvpn_peer_transmit_capacity_bytes_per_second{peer="server"} 250000
+dtlsvpn_path_copied_packets_total{peer="server",remote="203.0.113.2:4433",link="wwan0"} 9
+dtlsvpn_quota_limit_bytes{link="wwan0",period="month"} 20000000000
+dtlsvpn_quota_limit_bytes{link="wwan1",period="day"} 500000000
+dtlsvpn_quota_limit_bytes{link="wwan1",period="none"} 1000000000000
+dtlsvpn_quota_used_bytes{link="wwan0",period="month"} 12345000000
+dtlsvpn_quota_used_bytes{link="wwan1",period="day"} 500001000
+dtlsvpn_quota_spent{link="wwan1",period="day"} 1
+dtlsvpn_quota_reset_timestamp_seconds{link="wwan0",period="month"} 1801440000
+dtlsvpn_quota_reset_timestamp_seconds{link="wwan1",period="day"} 1798848000
+dtlsvpn_quota_problem{link="wwan0",period="month"} 1
+END
+}
+
+test_a_servers_metrics_detail_a_bonds_paths_and_repeat_no_series() {
+    bonded_status '.role = "server" | .peers[0].paths[].interface = null | .peers[0].paths |= . + [
+        .[1] + {local: "100.64.0.3:4433"}, .[1] + {remote: "192.0.2.1:1", state: "standby"},
+        .[1] + {remote: "192.0.2.2:2", state: "probing"}]'
+    start_daemon
+    dtlsvpn metrics --control socket >out
+    same "$(grep -v '^#' out | cut -d ' ' -f 1 | sort | uniq -d)" ""
+    diff - <(grep -E '^dtlsvpn_path_(active|transmit_bytes)' out) <<'END'
+dtlsvpn_path_active{peer="server",remote="203.0.113.1:4433"} 1
+dtlsvpn_path_active{peer="server",remote="203.0.113.2:4433"} 1
+dtlsvpn_path_active{peer="server",remote="192.0.2.1:1"} 0
+dtlsvpn_path_transmit_bytes_total{peer="server",remote="203.0.113.1:4433"} 4096
+dtlsvpn_path_transmit_bytes_total{peer="server",remote="203.0.113.2:4433"} 196
+dtlsvpn_path_transmit_bytes_total{peer="server",remote="192.0.2.1:1"} 98
+END
+}
+
+# They would fall to 0 and come back, and all that they had counted would count again.
+test_metrics_leave_out_a_paths_counters_between_connections() {
+    client_status '.peers[0].state = "connecting"'
+    start_daemon
+    dtlsvpn metrics --control socket >out
+    has out 'dtlsvpn_path_up{'
+    same "$(grep '^dtlsvpn_path.*_total' out)" ""
 }
 
 test_metrics_keep_text_inside_its_label_and_leave_out_what_is_unknown() {
@@ -587,6 +672,8 @@ test_watch_redraws_a_terminal_and_gives_it_back() {
     client_status
     start_daemon
     cat >session.sh <<'END'
+stty rows 20 cols 100
+tty >terminal
 stty -g >before
 sh -c 'echo $$ >viewer; exec dtlsvpn status --control socket --watch'
 echo $? >result
@@ -595,12 +682,15 @@ END
     mkfifo keyboard
     TERM=xterm script -qfc 'sh session.sh' /dev/null <>keyboard >screen &
     local session=$!
-    eventually grep -qs 'server: up' screen
+    eventually grep -qs 'last 27 s' screen
+    eventually grep -q 'rtt  20ms .*==' screen
+    stty -F "$(<terminal)" cols 120
+    eventually grep -q 'last 37 s' screen
     stop_daemon
     eventually grep -q 'no daemon is running' screen
     client_status '.peers[0].state = "stalled"'
     start_daemon
-    eventually grep -q 'server: stalled' screen
+    eventually grep -q stalled screen
     kill -INT "$(<viewer)"
     wait "$session"
     same "$(<result) $(<after)" "0 $(<before)"

@@ -35,11 +35,14 @@ test_import_shows_the_profile_and_installs_it_without_its_hooks() {
     receive --full-tunnel --subnet "$CLIENT_SITE"
     add_hook
     sed -i $'1i control-group = \e[2Jusers\\ntcti = device:/dev/null\\nkill-switch = on' inbox/laptop.conf
+    sed -i '1i multipath = bond\nquota = wwan* 1.5GB/month' inbox/laptop.conf
     chmod 666 inbox/laptop.conf
     (umask 0 && import inbox/laptop.conf)
     expect logged shown "connects to +$SERVER:4433"
     expect logged shown 'full tunnel +on'
     expect logged shown 'kill switch +on'
+    expect logged shown 'multipath +bond'
+    expect logged shown 'quota +wwan\* may carry 1.5 GB/month'
     expect logged shown 'subnets: '
     expect logged shown 'left out +on-up = up.sh; --allow-hooks'
     expect logged shown 'left out +control-group = \?\[2Jusers'

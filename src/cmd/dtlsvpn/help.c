@@ -149,7 +149,7 @@ const char help_status[] =
     "Usage: dtlsvpn status [--json] [--watch] [--control PATH]\n"
     "Shows a running daemon's peers, their layers and paths, and what it has dropped.\n\n"
     "  --json                  print one object on one line\n"
-    "  --watch                 show it afresh twice a second, until Ctrl-C\n" CONTROL_OPTION
+    "  --watch                 draw each link's rate, delay and loss, until Ctrl-C\n" CONTROL_OPTION
     "\nExamples:\n"
     "  sudo dtlsvpn status --watch\n"
     "  sudo dtlsvpn status --json | jq -r '.peers[].state'\n";

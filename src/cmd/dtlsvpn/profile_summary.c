@@ -1,6 +1,8 @@
 /* Prints one line for each effect. The profile's own text goes through output_text(). */
 #include "profile_summary.h"
 
+#include "status_quotas.h"
+
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/privileged_settings.h"
 
@@ -39,6 +41,23 @@ static const char *kill_switch_text(const struct config *profile)
     return texts[kill_switch_for(profile->kill_switch, profile->full_tunnel)];
 }
 
+static void print_costs(const struct config *profile, FILE *out)
+{
+    if (profile->multipath == MULTIPATH_BOND)
+        print_line("multipath", "bond: several links at once, and calls are sent twice", out);
+    if (profile->multipath == MULTIPATH_REDUNDANT)
+        print_line("multipath", "redundant: everything is sent on every link", out);
+    if (profile->multipath != MULTIPATH_FAILOVER)
+        print_line("", "a metered link joins the others only if it has a quota", out);
+    for (size_t i = 0; i < profile->quota_count; i++) {
+        const struct quota *quota = &profile->quotas[i];
+        begin_line(i == 0 ? "quota" : "", out);
+        output_text(quota->link, out);
+        fprintf(out, " may carry %s\n",
+                quota_figure((double)quota->limit_bytes, quota_period_name(quota->period)).text);
+    }
+}
+
 static void print_accepted(const struct config *profile, FILE *out)
 {
     print_line("the server sets", "the tunnel's addresses", out);
@@ -75,6 +94,7 @@ void profile_summary_print(const struct config *profile, const struct ini *ini, 
     print_line("kill switch", kill_switch_text(profile), out);
     if (profile->local_lan)
         print_line("local network", "is still reached directly", out);
+    print_costs(profile, out);
     print_accepted(profile, out);
     print_privileged(ini, privileged, out);
 }

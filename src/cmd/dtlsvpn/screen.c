@@ -1,6 +1,8 @@
 /* Draws on the terminal's alternate screen. */
 #include "screen.h"
 
+#include <langinfo.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +16,17 @@
 #define CLEAR_LINE  "\033[K"
 #define CLEAR_BELOW "\033[J"
 
-enum { DEFAULT_ROWS = 24 };
+enum { DEFAULT_ROWS = 24, DEFAULT_COLUMNS = 80 };
+
+static bool terminal_is(const char *type)
+{
+    const char *terminal = getenv("TERM");
+    return terminal && strcmp(terminal, type) == 0;
+}
 
 bool screen_available(void)
 {
-    const char *terminal = getenv("TERM");
-    return isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return isatty(STDOUT_FILENO) && !terminal_is("dumb");
 }
 
 void screen_enter(struct screen *screen)
@@ -34,14 +41,33 @@ void screen_enter(struct screen *screen)
     fflush(stdout);
 }
 
-void screen_draw(const char *lines)
+static bool locale_is_utf8(void)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
+    if (!locale)
+        return false;
+    bool utf8 = strcmp(nl_langinfo_l(CODESET, locale), "UTF-8") == 0;
+    freelocale(locale);
+    return utf8;
+}
+
+/* The last row is for the cursor. The fonts of Linux's console lack most block characters. */
+struct screen_format screen_format(void)
 {
     struct winsize window;
-    bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_row > 0;
-    unsigned rows = known ? window.ws_row : DEFAULT_ROWS;
+    bool known =
+        ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_row > 0 && window.ws_col > 0;
+    const char *no_colour = getenv("NO_COLOR");
+    return (struct screen_format){.rows = (known ? window.ws_row : (size_t)DEFAULT_ROWS) - 1,
+                                  .columns = known ? window.ws_col : DEFAULT_COLUMNS,
+                                  .unicode = locale_is_utf8() && !terminal_is("linux"),
+                                  .colour = !no_colour || no_colour[0] == '\0'};
+}
 
+void screen_draw(const char *lines, const struct screen_format *format)
+{
     fputs(HOME, stdout);
-    for (unsigned row = 1; row < rows && *lines != '\0'; row++) {
+    for (size_t row = 0; row < format->rows && *lines != '\0'; row++) {
         size_t size = strcspn(lines, "\n");
         printf(CLEAR_LINE "%.*s\n", (int)size, lines);
         lines += size + (lines[size] == '\n');

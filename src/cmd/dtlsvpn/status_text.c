@@ -1,21 +1,17 @@
 /* Lays out peers, layers, paths and drops. */
 #include "status_text.h"
 
+#include "status_quotas.h"
+
 #include "dtlsvpn/base/output.h"
 
 #include <string.h>
 
 enum { KIBI = 1024, PERCENT = 100 };
 
-/* Returned by value, to stand in a list of cells. */
-struct figure {
-    char text[48];
-};
-
 static const char *text_of(const json_t *object, const char *field)
 {
-    const char *text = json_string_value(json_object_get(object, field));
-    return text ? text : "-";
+    return field_text(object, field, "-");
 }
 
 static struct figure figure_of(const json_t *object, const char *field, double scale, int decimals,
@@ -51,10 +47,10 @@ static void print_field(const char *before, const json_t *object, const char *fi
     output_text(text_of(object, field), out);
 }
 
-/* A server does not know its clients' links, so its tables leave that column out. */
-static size_t first_column(const json_t *paths)
+/* A server does not know its clients' links. */
+static bool has_links(const json_t *paths)
 {
-    return json_is_string(json_object_get(json_array_get(paths, 0), "interface")) ? 0 : 1;
+    return field_text(json_array_get(paths, 0), "interface", NULL);
 }
 
 static struct figure link_of(const json_t *path)
@@ -67,7 +63,7 @@ static struct figure link_of(const json_t *path)
 
 static void path_rows(struct table *table, const void *paths)
 {
-    size_t first = first_column(paths);
+    size_t first = has_links(paths) ? 0 : 1;
     const char *heading[] = {"LINK", "STATE", "RTT", "LOSS", "MTU", "LOCAL", "REMOTE", NULL};
     table_row(table, heading + first);
     for (size_t i = 0; i < json_array_size(paths); i++) {
@@ -94,7 +90,7 @@ static bool is_measured(const json_t *path)
     return json_is_number(json_object_get(path, "capacity_mbit")) ||
            json_is_number(json_object_get(path, "rx_capacity_mbit")) ||
            json_is_number(json_object_get(path, "queue_ms")) ||
-           json_number_value(json_object_get(path, "retransmitted")) > 0;
+           field_number(path, "retransmitted") > 0 || field_number(path, "copies") > 0;
 }
 
 static bool any_is_measured(const json_t *paths)
@@ -105,25 +101,35 @@ static bool any_is_measured(const json_t *paths)
     return false;
 }
 
-static void load_rows(struct table *table, const void *paths)
+/* The first table has the states. */
+static void load_rows(struct table *table, const void *peer)
 {
-    size_t first = first_column(paths);
-    const char *heading[] = {"LINK", "STATE",    "QUEUE",  "MBIT/S OUT", "MBIT/S IN",
-                             "SENT", "RECEIVED", "RESENT", NULL};
-    table_row(table, heading + first);
+    const json_t *paths = json_object_get(peer, "paths");
+    bool with_copies = peer_is_multipath(peer);
+    table_row(table, (const char *[]){has_links(paths) ? "LINK" : "REMOTE", "QUEUE", "MBIT/S OUT",
+                                      "MBIT/S IN", "SENT", "RECEIVED", "RESENT",
+                                      with_copies ? "COPIES" : NULL, NULL});
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const json_t *path = json_array_get(paths, i);
-        struct figure link = link_of(path);
         struct figure queue = figure_of(path, "queue_ms", 1, 1, " ms");
         struct figure out = figure_of(path, "capacity_mbit", 1, 2, "");
         struct figure in = figure_of(path, "rx_capacity_mbit", 1, 2, "");
         struct figure sent = size_of(path, "tx_bytes");
         struct figure received = size_of(path, "rx_bytes");
         struct figure resent = count_of(path, "retransmitted");
-        const char *cells[] = {link.text, text_of(path, "state"), queue.text,  out.text, in.text,
-                               sent.text, received.text,          resent.text, NULL};
-        table_row(table, cells + first);
+        struct figure copies = count_of(path, "copies");
+        table_row(table, (const char *[]){text_of(path, has_links(paths) ? "interface" : "remote"),
+                                          queue.text, out.text, in.text, sent.text, received.text,
+                                          resent.text, with_copies ? copies.text : NULL, NULL});
     }
+}
+
+static void print_mode(const char *before, const json_t *peer, FILE *out)
+{
+    const json_t *paths = json_object_get(peer, "paths");
+    size_t active = count_in_state(paths, "active");
+    print_field(before, peer, "multipath", out);
+    fprintf(out, ", %zu active path%s", active, active == 1 ? "" : "s");
 }
 
 static void print_peer(const json_t *peer, FILE *out)
@@ -141,6 +147,8 @@ static void print_peer(const json_t *peer, FILE *out)
     }
     if (json_is_string(json_object_get(peer, "problem")))
         print_field("\n  problem  ", peer, "problem", out);
+    if (peer_is_multipath(peer))
+        print_mode("\n  mode     ", peer, out);
     for (size_t i = 0; i < json_array_size(layers); i++) {
         fprintf(out, "\n  layer %zu", i + 1);
         print_field("  ", json_array_get(layers, i), "suite", out);
@@ -157,7 +165,7 @@ static void print_peer(const json_t *peer, FILE *out)
     if (json_array_size(paths) > 0)
         table_print(out, "  ", path_rows, paths);
     if (any_is_measured(paths))
-        table_print(out, "  ", load_rows, paths);
+        table_print(out, "  ", load_rows, peer);
 }
 
 static void print_drops(json_t *drops, FILE *out)
@@ -176,36 +184,56 @@ static void print_drops(json_t *drops, FILE *out)
         fputc('\n', out);
 }
 
-static bool is_down(const json_t *peer)
-{
-    return strcmp(text_of(peer, "state"), "down") == 0;
-}
-
-/* What matters most comes first, since a live view ends at the bottom of the screen. */
-void status_text_print(const json_t *status, FILE *out)
+static void print_title(const json_t *status, FILE *out)
 {
     const json_t *peers = json_object_get(status, "peers");
-    size_t count = json_array_size(peers), up = 0;
-    for (size_t i = 0; i < count; i++)
-        up += strcmp(text_of(json_array_get(peers, i), "state"), "up") == 0;
-
     print_field("", status, "interface", out);
     print_field(": ", status, "role", out);
-    if (strcmp(text_of(status, "role"), "server") == 0)
-        fprintf(out, ", %zu of %zu clients up", up, count);
+    if (field_is(status, "role", "server"))
+        fprintf(out, ", %zu of %zu clients up", count_in_state(peers, "up"),
+                json_array_size(peers));
     if (json_is_string(json_object_get(status, "blocked")))
         print_field("\nblocked: ", status, "blocked", out);
     fputc('\n', out);
+}
+
+void status_text_print_heading(const json_t *status, FILE *out)
+{
+    print_title(status, out);
+    if (!field_is(status, "role", "client"))
+        return;
+    const json_t *server = json_array_get(json_object_get(status, "peers"), 0);
+    if (json_is_string(json_object_get(server, "problem"))) {
+        print_field("problem: ", server, "problem", out);
+        fputc('\n', out);
+    }
+    if (peer_is_multipath(server)) {
+        print_mode("mode: ", server, out);
+        fputc('\n', out);
+    }
+}
+
+void status_text_print_notes(const json_t *status, FILE *out)
+{
+    status_quotas_print(status, out);
     print_drops(json_object_get(status, "drops"), out);
+}
+
+void status_text_print(const json_t *status, FILE *out)
+{
+    const json_t *peers = json_object_get(status, "peers");
+    size_t count = json_array_size(peers);
+    print_title(status, out);
+    status_text_print_notes(status, out);
 
     for (size_t i = 0; i < count; i++) {
-        if (!is_down(json_array_get(peers, i))) {
+        if (!field_is(json_array_get(peers, i), "state", "down")) {
             fputc('\n', out);
             print_peer(json_array_get(peers, i), out);
         }
     }
     for (size_t i = 0, shown = 0; i < count; i++) {
-        if (is_down(json_array_get(peers, i))) {
+        if (field_is(json_array_get(peers, i), "state", "down")) {
             fputs(shown++ == 0 ? "\n" : "", out);
             print_peer(json_array_get(peers, i), out);
         }
