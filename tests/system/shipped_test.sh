@@ -27,6 +27,7 @@ test_unit_and_its_drop_ins_pass_verification() {
         cp "$drop_in" "$UNIT.d/example.conf"
         expect verifies
     done
+    expect systemd-analyze verify "$TOP/doc/examples/dtlsvpn-metrics.service"
     echo 'NoSuchSetting=yes' >>"$UNIT.d/example.conf"
     expect not verifies
 }
