@@ -697,6 +697,20 @@ END
     [[ $(<screen) == $'\e[?1049h'*$'\e[?25h\e[?1049l' ]]
 }
 
+test_watch_draws_blocks_in_a_utf8_locale_and_can_do_without_colour() {
+    needs script
+    client_status
+    start_daemon
+    mkfifo keyboard
+    # shellcheck disable=SC2016 # for the shell that script starts
+    LC_ALL=C.UTF-8 NO_COLOR=1 TERM=xterm script -qfc \
+        'echo $$ >viewer; exec dtlsvpn status --control socket --watch' /dev/null <>keyboard >screen &
+    eventually grep -qs '▁' screen
+    kill "$(<viewer)"
+    wait "$!"
+    same "$(grep -c $'\e\\[[0-9]*m' screen)" 0
+}
+
 # In a subshell, so that the first command to fail ends the test and its background programs.
 run_test() (
     set -eE

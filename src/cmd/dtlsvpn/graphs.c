@@ -322,8 +322,9 @@ static void print_block(const struct frame *frame, const struct block *block)
         else
             print_label(frame, row == frame->height ? state : "", state_style(state));
         bool upper = row < frame->height;
-        print_graph_row(frame, block, upper ? MEASURE_OUT : MEASURE_IN, row % frame->height);
-        print_graph_row(frame, block, upper ? MEASURE_RTT : MEASURE_LOSS, row % frame->height);
+        size_t graph_row = upper ? row : row - frame->height;
+        print_graph_row(frame, block, upper ? MEASURE_OUT : MEASURE_IN, graph_row);
+        print_graph_row(frame, block, upper ? MEASURE_RTT : MEASURE_LOSS, graph_row);
         fputc('\n', frame->out);
     }
 }
@@ -332,7 +333,7 @@ static void print_blocks(const struct frame *frame)
 {
     char span[32] = "";
     if (frame->width >= strlen("last 10 s"))
-        snprintf(span, sizeof span, "last %zu s", frame->width * (size_t)(HISTORY_PERIOD / SECOND));
+        snprintf(span, sizeof span, "last %zu s", (size_t)(frame->width * HISTORY_PERIOD / SECOND));
     set_style(frame, FAINT);
     fprintf(frame->out, "%*s", (int)frame->label_width, "");
     for (size_t i = 0; i < 2; i++)

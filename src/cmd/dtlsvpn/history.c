@@ -171,6 +171,7 @@ static void set_previous(struct peer_history *history, json_t *peer)
 
 static void forget_peer(struct history *history, struct peer_history *peer)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know that the head has no `prev` */
     HASH_DEL(history->peers, peer);
     forget_links(peer, 0);
     set_previous(peer, NULL);
