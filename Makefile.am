@@ -99,7 +99,8 @@ libpath_a_SOURCES = \
 	include/dtlsvpn/path/round.h \
 	include/dtlsvpn/path/routability.h \
 	include/dtlsvpn/path/rtt.h src/path/rtt.c \
-	include/dtlsvpn/path/subflow.h src/path/subflow.c
+	include/dtlsvpn/path/subflow.h src/path/subflow.c \
+	src/path/subflow_estimate.c src/path/subflow_estimate.h
 
 libmultipath_a_SOURCES = \
 	include/dtlsvpn/multipath/bond.h src/multipath/bond.c \
@@ -112,6 +113,7 @@ libmultipath_a_SOURCES = \
 	include/dtlsvpn/multipath/multipath_mode.h \
 	include/dtlsvpn/multipath/packet_number.h \
 	include/dtlsvpn/multipath/path_selection.h src/multipath/path_selection.c \
+	src/multipath/path_copies.c src/multipath/path_survey.c src/multipath/subflow_use.h \
 	include/dtlsvpn/multipath/path_set.h \
 	include/dtlsvpn/multipath/reorder.h src/multipath/reorder.c \
 	include/dtlsvpn/multipath/scheduler.h src/multipath/scheduler.c

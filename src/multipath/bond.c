@@ -25,12 +25,10 @@ static bool is_link_taken(const struct failover *failover, const struct candidat
 
 static bool belongs(const struct failover *failover, const struct candidate *candidate, usec_t now)
 {
-    if (!candidate->spec.carrier)
-        return false;
-    if (candidate == failover->active)
-        return path_spec_may_bond(&candidate->spec) || !failover_has_bondable_standby(failover);
-    return path_spec_may_bond(&candidate->spec) && is_alive(candidate, now) &&
-           !is_link_taken(failover, candidate);
+    return candidate->spec.carrier &&
+           (candidate == failover->active ||
+            (path_spec_may_bond(&candidate->spec) && is_alive(candidate, now) &&
+             !is_link_taken(failover, candidate)));
 }
 
 void bond_select(struct failover *failover, struct path_set *set, usec_t now)

@@ -156,7 +156,7 @@ static bool is_usable(const struct candidate *candidate)
     return candidate && candidate->present && candidate->spec.carrier;
 }
 
-bool failover_has_bondable_standby(const struct failover *failover)
+static bool has_bondable_standby(const struct failover *failover)
 {
     for (const struct candidate *each = failover->candidates;
          each < failover->candidates + PATHS_MAX; each++)
@@ -261,7 +261,7 @@ static bool meets(const struct failover *failover, const struct candidate *candi
 static struct candidate *best_candidate(struct failover *failover, enum requirement requirement,
                                         usec_t now)
 {
-    bool spare_metered = failover->bonding && failover_has_bondable_standby(failover);
+    bool spare_metered = failover->bonding && has_bondable_standby(failover);
     struct candidate *found = NULL;
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
@@ -307,8 +307,7 @@ static bool has_failed(const struct failover *failover, const struct path *path,
 {
     /* Other paths carry the data, so the tunnel must not seem to have stalled. */
     if (failover->bonding && path->misses > 0 &&
-        now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT &&
-        failover_has_bondable_standby(failover))
+        now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT && has_bondable_standby(failover))
         return true;
     if (path->misses > 0 &&
         now - later(path->missing_since, path->heard_at) >= FAILOVER_SILENCE_MAX)

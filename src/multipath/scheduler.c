@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/multipath/packet_number.h"
+#include "dtlsvpn/packet/ip.h"
 
 #include <assert.h>
 #include <utlist.h>
@@ -90,7 +91,7 @@ static void provide_subflows(struct scheduler *scheduler, usec_t now)
 {
     const struct path_set *allowed = &scheduler->allowed;
     struct path_selection *selection = &scheduler->selection;
-    *selection = (struct path_selection){.mode = allowed->mode};
+    *selection = (struct path_selection){.mode = allowed->mode, .demand_since = now};
     for (size_t i = 0; i < allowed->count; i++) {
         struct subflow *subflow = scheduler->subflows;
         while (subflow && !runs_on(subflow, allowed->paths[i]))
@@ -131,16 +132,17 @@ void scheduler_set_paths(struct scheduler *scheduler, const struct path_set *pat
 static struct codel_settings codel_settings_for(const struct scheduler *scheduler,
                                                 const struct subflow *chosen, usec_t now)
 {
-    bool settled = now - scheduler->moved_at >= CODEL_PAUSE_AFTER_MOVE;
+    bool settled = false, starting = false;
     usec_t rtt = 0;
     for (size_t i = 0; i < scheduler->selection.count; i++) {
         const struct subflow *each = scheduler->selection.subflows[i];
-        if (each != chosen && each->use.lagging_since > 0)
+        if (each != chosen && (each->use.lagging_since > 0 || each->use.delay == NEVER))
             continue;
         rtt = later(rtt, each->rtt.smoothed * (now - each->lost_at < LOSS_LIFETIME ? 2 : 1));
-        settled &= subflow_is_settled(each, now);
+        settled |= subflow_is_settled(each, now);
+        starting |= each != chosen && each->congestion.mode == CONGESTION_STARTUP;
     }
-    if (!settled)
+    if (!settled || starting || now - scheduler->moved_at < CODEL_PAUSE_AFTER_MOVE)
         return (struct codel_settings){NEVER, CODEL_INTERVAL_MIN};
     return (struct codel_settings){later(rtt, CODEL_TARGET_MIN),
                                    later(CODEL_INTERVAL_RTTS * rtt, CODEL_INTERVAL_MIN)};
@@ -169,7 +171,10 @@ static enum packet_class class_of(const struct flow_queue *flow, usec_t now)
     const struct kept_packet *packet = flow_queue_head(flow);
     if (packet->order == ORDER_NEVER && !packet->is_real_time)
         return CLASS_TCP_ACK;
-    if (flow_queue_is_sparse(flow, now))
+    /* A transfer begins as a sparse flow, but TCP would end its slow start if the delay then rose.
+     */
+    bool is_transfer = packet->order == ORDER_ALWAYS && packet->size >= BULK_PACKET_MIN;
+    if (flow_queue_is_sparse(flow, now) && !is_transfer)
         return CLASS_SPARSE;
     if (packet->is_numbered)
         return CLASS_REPEAT;
@@ -179,12 +184,26 @@ static enum packet_class class_of(const struct flow_queue *flow, usec_t now)
 static struct send_request next_request(struct scheduler *scheduler, usec_t now)
 {
     const struct flow_queue *flow = fq_codel_next(&scheduler->queue);
-    return (struct send_request){.class = class_of(flow, now),
+    return (struct send_request){.kind = class_of(flow, now),
                                  .urgency = flow->is_new            ? URGENCY_SPARSE
                                             : scheduler->backlogged ? URGENCY_BACKLOG
                                                                     : URGENCY_FRESH,
                                  .size = flow_queue_head(flow)->size,
+                                 .queued = scheduler->queue.bytes,
                                  .backlogged = scheduler->backlogged};
+}
+
+/* A call is a sparse flow of UDP that keeps on sending. */
+static void notice_call(struct scheduler *scheduler, struct flow_queue *flow,
+                        struct kept_packet *packet, usec_t now)
+{
+    if (!ip_is_udp(kept_packet_ip(packet)))
+        return;
+    if (now > flow->steady_until)
+        flow->steady_since = now;
+    flow->steady_until = now + CALL_GAP_MAX;
+    if (now - flow->steady_since >= CALL_TIME_MIN)
+        scheduler->selection.call_until = now + CALL_SILENCE_MAX;
 }
 
 static void make_copies(struct scheduler *scheduler, const struct send_request *request,
@@ -211,6 +230,26 @@ static struct transmission next_copy(struct scheduler *scheduler)
     return (struct transmission){take_copy(scheduler, *holder), *holder, false};
 }
 
+/* A packet that is stuck on one path goes on another too, before its flow has waited for long. */
+static bool next_reinjection(struct scheduler *scheduler, struct transmission *transmission,
+                             usec_t now)
+{
+    for (struct subflow *stuck = scheduler->subflows; stuck; stuck = stuck->next) {
+        struct subflow *helper = path_selection_helper(
+            &scheduler->selection, stuck, scheduler->queue.bytes, &scheduler->ready_at, now);
+        struct kept_packet *clone =
+            helper && !is_too_old(scheduler, stuck->flight.needed)
+                ? kept_packet_clone(&scheduler->memory, stuck->flight.needed)
+                : NULL;
+        if (clone) {
+            in_flight_release(&stuck->flight);
+            *transmission = (struct transmission){clone, helper, true};
+            return true;
+        }
+    }
+    return false;
+}
+
 bool scheduler_next(struct scheduler *scheduler, struct transmission *transmission, usec_t now)
 {
     struct path_selection *selection = &scheduler->selection;
@@ -221,6 +260,8 @@ bool scheduler_next(struct scheduler *scheduler, struct transmission *transmissi
     }
     if (selection->count < scheduler->allowed.count) /* memory was short */
         provide_subflows(scheduler, now);
+    if (selection->mode != MULTIPATH_FAILOVER && next_reinjection(scheduler, transmission, now))
+        return true;
     while (scheduler->queue.count > 0) {
         scheduler->used_at = now;
         struct send_request request = next_request(scheduler, now);
@@ -240,6 +281,8 @@ bool scheduler_next(struct scheduler *scheduler, struct transmission *transmissi
         *transmission = (struct transmission){packet, subflow, packet->is_numbered};
         if (scheduler->acknowledged && !packet->is_numbered)
             give_number(scheduler, packet, flow, now);
+        if (selection->count > 1 && request.kind == CLASS_SPARSE)
+            notice_call(scheduler, flow, packet, now);
         if (selection->count > 1)
             make_copies(scheduler, &request, transmission, now);
         return true;
@@ -294,18 +337,6 @@ static void shed(struct scheduler *scheduler)
     }
 }
 
-/* Packets that are stuck on one path go on another too, before their flows have waited for long. */
-static void reinject_overdue(struct scheduler *scheduler, struct subflow *subflow, usec_t now)
-{
-    while (now >= path_selection_reinject_at(&scheduler->selection, subflow, now)) {
-        struct kept_packet *clone = kept_packet_clone(&scheduler->memory, subflow->flight.needed);
-        if (!clone)
-            return;
-        in_flight_release(&subflow->flight);
-        queue_lost(scheduler, clone, now);
-    }
-}
-
 static void couple_drain_tests(struct path_selection *selection, usec_t now)
 {
     for (size_t i = 0; i < selection->count; i++) {
@@ -313,14 +344,6 @@ static void couple_drain_tests(struct path_selection *selection, usec_t now)
         for (size_t j = 0; testing->drain.started_at == now && j < selection->count; j++)
             congestion_join_drain_test(&selection->subflows[j]->congestion, testing, now);
     }
-}
-
-static void advance_bond(struct scheduler *scheduler, usec_t now)
-{
-    couple_drain_tests(&scheduler->selection, now);
-    path_selection_survey(&scheduler->selection, now);
-    for (struct subflow *each = scheduler->subflows; each; each = each->next)
-        reinject_overdue(scheduler, each, now);
 }
 
 void scheduler_advance(struct scheduler *scheduler, usec_t now)
@@ -334,20 +357,16 @@ void scheduler_advance(struct scheduler *scheduler, usec_t now)
         if (!subflow->path && (subflow->flight.bytes == 0 || subflow->probes > 0))
             end_subflow(scheduler, subflow, now);
     }
-    if (scheduler->allowed.mode != MULTIPATH_FAILOVER)
-        advance_bond(scheduler, now);
+    couple_drain_tests(&scheduler->selection, now);
     shed(scheduler);
 }
 
-usec_t scheduler_deadline(const struct scheduler *scheduler, usec_t now)
+usec_t scheduler_deadline(const struct scheduler *scheduler)
 {
     /* Waking for each packet would cost more than sending a few together. */
     usec_t deadline = scheduler->ready_at == NEVER ? NEVER : scheduler->ready_at + PACING_BURST / 2;
-    for (const struct subflow *each = scheduler->subflows; each; each = each->next) {
-        usec_t reinject_at = path_selection_reinject_at(&scheduler->selection, each, now);
-        deadline = earlier(deadline, later(reinject_at, now + PACING_BURST));
+    for (const struct subflow *each = scheduler->subflows; each; each = each->next)
         deadline = earlier(deadline, subflow_deadline(each));
-    }
     return deadline;
 }
 

@@ -73,6 +73,11 @@ bool ip_is_real_time(const uint8_t *header)
     return dscp >= DSCP_CS4 && dscp <= DSCP_EF;
 }
 
+bool ip_is_udp(const uint8_t *header)
+{
+    return ip_protocol(header) == IPPROTO_UDP;
+}
+
 enum traffic_kind ip_traffic_kind(struct bytes packet)
 {
     if (ip_protocol(packet.data) != IPPROTO_TCP || is_ipv4_fragment(packet.data))

@@ -68,7 +68,9 @@ static void update_target(struct congestion *congestion, const struct round *rou
     if (congestion->empty_rounds > 0 && congestion->empty_rounds < 4 &&
         !congestion_is_cautious(congestion, now))
         congestion->reserve += (double)congestion->target / 8;
-    double spread = (double)earlier(round->most_rtt - round->least_rtt, QUEUE_TARGET_MAX);
+    double spread = (double)earlier(round->detoured ? round->most_queue - round->queue
+                                                    : round->most_rtt - round->least_rtt,
+                                    QUEUE_TARGET_MAX);
     if (congestion->mode != CONGESTION_STARTUP && congestion->drain.paused_until == 0)
         congestion->swing += (spread - congestion->swing) / 8;
     double target = (double)QUEUE_TARGET_MIN + (double)(round->least_rtt - round->queue) / 16 +

@@ -229,16 +229,16 @@ struct client_address *path_validation_claim(struct path_validation *validation,
     return address;
 }
 
-void path_validation_retry_claims(struct path_validation *validation, usec_t now)
+void path_validation_retry_claims(struct path_validation *validation, uint16_t path, usec_t now)
 {
     if (now - validation->retried_at < VALIDATION_TIME_MIN)
         return;
     for (struct client_address *each = validation->list; each; each = each->next) {
-        bool lost = each->check.path == validation->chosen_path && !each->check.running &&
-                    each != path_validation_bound(validation, validation->chosen_path);
+        bool lost = each->check.path == path && !each->check.running &&
+                    each != path_validation_bound(validation, path);
         if (lost && (now < each->ignored_until || each == validation->latest)) {
             validation->retried_at = each->ignored_until = now;
-            start_validation(validation, each, validation->chosen_path, now);
+            start_validation(validation, each, path, now);
         }
     }
 }
@@ -299,7 +299,7 @@ static void finish_check(struct path_validation *validation, struct client_addre
         (address->check.was_bound || !old_address || old_address->claim < address->claim))
         bind_path(validation, address, now);
     else if (not_preferred && address == validation->active)
-        path_validation_retry_claims(validation, now);
+        path_validation_retry_claims(validation, validation->chosen_path, now);
     follow_choice(validation);
 }
 
@@ -338,7 +338,7 @@ struct client_address *path_validation_next_challenge(struct path_validation *va
             continue;
         }
         if (each == validation->active && check->sent > 0)
-            path_validation_retry_claims(validation, now);
+            path_validation_retry_claims(validation, validation->chosen_path, now);
         assert(check->sent < COUNT_OF(check->challenges));
         random_fill(random, cookie, sizeof *cookie);
         check->challenges[check->sent].cookie = *cookie;

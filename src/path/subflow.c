@@ -1,6 +1,8 @@
 /* Feeds a path's acks to its loss detection and congestion control, and paces its packets. */
 #include "dtlsvpn/path/subflow.h"
 
+#include "subflow_estimate.h"
+
 #include "dtlsvpn/base/timers.h"
 
 void subflow_init(struct subflow *subflow, struct path *path, bool toward_server, usec_t now)
@@ -9,9 +11,9 @@ void subflow_init(struct subflow *subflow, struct path *path, bool toward_server
                                 .flow = path->flow,
                                 .toward_server = toward_server,
                                 .rtt = path->rtt,
-                                .long_queue_since = NEVER,
                                 .round.started_at = now};
     congestion_init(&subflow->congestion, path->rtt.least);
+    estimate_init(subflow);
 }
 
 static double pacing_rate(const struct subflow *subflow, usec_t now)
@@ -47,34 +49,13 @@ usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, use
     return later(congestion->drain.paused_until, paced ? (usec_t)subflow->paced_until : now);
 }
 
-usec_t subflow_least_rtt(const struct subflow *subflow)
-{
-    return subflow->delay.least_rtt ?: subflow->rtt.least ?: RTT_INITIAL;
-}
-
-double subflow_rate(const struct subflow *subflow, usec_t now)
-{
-    double rate = subflow->congestion.window * (double)SECOND / subflow->congestion.rtt;
-    double limit = loss_control_limit(&subflow->loss_control, now);
-    return limit > 0 ? MIN(rate, limit) : rate;
-}
-
-/* The receiver waits longer with the ack of the last few packets. */
-usec_t subflow_overdue_at(const struct subflow *subflow, const struct kept_packet *packet)
-{
-    const struct congestion *congestion = &subflow->congestion;
-    usec_t rtt = later(subflow_least_rtt(subflow), subflow->latest_rtt - subflow->latest_queue);
-    usec_t held = subflow->flight.sent - packet->serial < ACK_PACKETS
-                      ? ACK_DELAY
-                      : earlier(rtt / ACKS_PER_RTT, ACK_DELAY);
-    return packet->sent_at + rtt + congestion_foreign_delay(congestion) + congestion->target +
-           congestion->target / 2 + held + OVERDUE_MARGIN;
-}
-
 void subflow_sent(struct subflow *subflow, struct kept_packet *packet, usec_t now)
 {
     if (subflow->flight.bytes == 0)
         subflow->timer_from = now;
+    if (subflow->flight.bytes == 0 && subflow->probes == 0)
+        subflow->progress_at = now;
+    estimate_sent(subflow, packet, now);
     in_flight_add(&subflow->flight, packet, now);
     subflow->may_probe = false;
     subflow->path->data_sent_at = now;
@@ -92,10 +73,7 @@ static void take_sample(struct subflow *subflow, const struct kept_packet *packe
         return;
     usec_t rtt = later(elapsed - held, RTT_SAMPLE_MIN);
     usec_t queue = queue_delay_sample(&subflow->delay, packet->sent_at, arrival, rtt);
-    subflow->latest_queue = queue;
-    subflow->latest_rtt = rtt;
-    subflow->long_queue_since =
-        queue > COPY_QUEUE_MAX ? earlier(subflow->long_queue_since, now) : NEVER;
+    estimate_sample(subflow, queue, rtt, now);
     if (subflow->path)
         subflow->path->late_ack_at =
             rtt - subflow->delay.least_rtt - queue > REPORT_DELAY_MAX ? now : 0;
@@ -118,6 +96,7 @@ static void end_round(struct subflow *subflow, uint32_t arrival, usec_t now)
     round->rate = (double)round->acked_bytes * (double)SECOND / (double)duration;
 
     bool queue_is_empty = congestion_queue_is_empty(congestion, round);
+    estimate_end_round(subflow, round);
     bool overflowed = loss_control_end_round(&subflow->loss_control, round, queue_is_empty, now);
     congestion_end_round(congestion, round, overflowed, now);
 
@@ -183,11 +162,12 @@ void subflow_ack(struct subflow *subflow, const struct ack *ack, bool backlogged
 
     struct round *round = &subflow->round;
     const struct kept_packet *latest = acked->last;
+    estimate_acked(subflow, latest, now);
     /* What an outage has taken says nothing about the link's rate or its radio. */
     if (subflow->probes >= PROBES_OF_OUTAGE)
         subflow->outage_serial = latest->serial;
     subflow->probes = 0;
-    subflow->timer_from = now;
+    subflow->timer_from = subflow->progress_at = now;
     round->acked += packets;
     round->acked_bytes += bytes;
     if (!(subflow->loss_control.heavy_verdicts & 1))

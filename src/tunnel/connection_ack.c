@@ -21,7 +21,7 @@ static struct path *second_path(const struct path_set *bond, const struct path *
     struct path *found = NULL;
     for (size_t i = 0; bond && i < bond->count; i++) {
         struct path *each = bond->paths[i];
-        if (each != first && now - each->data_heard_at < PATH_IN_USE_TIME &&
+        if (each != first && now - each->bulk_heard_at < PATH_IN_USE_TIME &&
             (!found || each->rtt.smoothed < found->rtt.smoothed))
             found = each;
     }

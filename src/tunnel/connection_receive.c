@@ -90,6 +90,8 @@ static void handle_numbered_packet(const struct receive_state *rx, struct span c
     }
     if (rx->from)
         rx->from->data_heard_at = rx->now;
+    if (rx->from && reader.left >= BULK_PACKET_MIN)
+        rx->from->bulk_heard_at = rx->now;
     if (connection->holds_nothing)
         number.distance = 0;
     rx->arrival->packet = (struct span){content.data + PACKET_NUMBER_SIZE, reader.left};

@@ -169,7 +169,7 @@ usec_t connection_send_waiting(struct connection *connection, usec_t now)
     if (!transmit_all(connection, now))
         return now + 1;
     if (!scheduler_is_empty(scheduler))
-        return scheduler_deadline(scheduler, now);
+        return scheduler_deadline(scheduler);
     if (now < scheduler->used_at + BUFFERS_IDLE_TIME)
         return scheduler->used_at + BUFFERS_IDLE_TIME;
     connection->next_id = scheduler->next_id;

@@ -43,14 +43,26 @@ static usec_t check_delivery(struct peer *peer, usec_t now)
         since == NEVER ? NEVER : since + ACK_DELAY + 2 * rtt_timeout(&connection->path->rtt);
     if (now < overdue_at && connection->path->misses == 0)
         return overdue_at;
-    path_validation_retry_claims(&peer->validation, now);
+    path_validation_retry_claims(&peer->validation, peer->validation.chosen_path, now);
     return NEVER;
+}
+
+/* The same for each path of a bond, where the others' acks hide it from the connection. */
+static void check_bonded_delivery(struct peer *peer, usec_t now)
+{
+    const struct scheduler *scheduler = peer->connection.scheduler;
+    for (size_t i = 0; peer->bond && scheduler && i < scheduler->selection.count; i++) {
+        const struct subflow *each = scheduler->selection.subflows[i];
+        if (each->probes > 0)
+            path_validation_retry_claims(&peer->validation, each->path->id, now);
+    }
 }
 
 usec_t peer_advance_validation(struct peer *peer, usec_t now)
 {
     struct connection *connection = &peer->connection;
     usec_t deadline = check_delivery(peer, now);
+    check_bonded_delivery(peer, now);
     for (;;) {
         uint64_t cookie;
         struct client_address *address = path_validation_next_challenge(

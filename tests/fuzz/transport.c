@@ -84,7 +84,7 @@ static size_t check_connection(const struct connection *connection, usec_t now)
 {
     const struct scheduler *scheduler = connection->scheduler;
     quick_assert(!scheduler || scheduler_is_empty(scheduler) ||
-                 scheduler_deadline(scheduler, now) > now);
+                 scheduler_deadline(scheduler) > now);
     quick_assert(connection->ack_due > now && !connection->reorder.released);
     if (scheduler)
         check_subflows(connection);

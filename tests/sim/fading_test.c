@@ -61,6 +61,21 @@ START_TEST(a_link_that_fades_under_a_transfer_is_left_until_it_recovers)
 }
 END_TEST
 
+/* All that TCP will send then lies in the link's buffer, and nothing waits in ours. */
+START_TEST(a_link_is_left_although_its_buffer_has_taken_the_whole_transfer)
+{
+    struct world *world = world_with_standby(WIFI, STANDBY);
+    world_shape(world, CABLE, "buffer=1000000");
+    tcp_flow_start(world, (struct traffic_route){.direction = _i % 2},
+                   (struct tcp_options){.receive_window = _i / 2 ? 60000 : 120000});
+    world_run(world, 5 * SECOND);
+    world_shape(world, CABLE, "rate=0.25");
+    world_run(world, 5 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    world_free(world);
+}
+END_TEST
+
 START_TEST(the_handover_says_how_slow_the_link_was)
 {
     struct world *world = world_with_standby(WIFI, STANDBY);
@@ -120,6 +135,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_link_that_fades_under_a_transfer_is_left_until_it_recovers, 0,
                         4 * (int)COUNT_OF(fades));
+    tcase_add_loop_test(tests, a_link_is_left_although_its_buffer_has_taken_the_whole_transfer, 0,
+                        4);
     tcase_add_loop_test(tests, the_handover_says_how_slow_the_link_was, UP, DOWN + 1);
     tcase_add_loop_test(tests, a_link_that_is_merely_slower_is_kept_and_the_standby_left_in_peace,
                         0, 4);

@@ -219,6 +219,15 @@ FAMILY(bond_unequal)
     scenario_shape(scenario, "%s", first_of_unequal);
 }
 
+FAMILY(bond_three)
+{
+    for (int delay = 30; delay >= 20; delay -= 5) {
+        scenario_shape(scenario, "rate=5 delay=%d buffer=250000", delay);
+        if (delay > 20)
+            bond_link(scenario);
+    }
+}
+
 FAMILY(bond_drive)
 {
     scenario_shape(scenario, "delay=20 buffer=1000000 down-trace=%s/Verizon-LTE-short.down",
@@ -251,7 +260,7 @@ static void draw_bad_link(struct scenario *scenario, uint64_t *random)
     uint64_t flaw = scenario->seed / 2 % 5;
     bool slow = flaw == 0 || flaw == 4, late = flaw == 1 || flaw == 4;
     draw_path(scenario, random,
-              (struct path_bounds){slow ? (struct bounds){0.1, 2} : (struct bounds){2, 30},
+              (struct path_bounds){slow ? (struct bounds){0.1, 2} : (struct bounds){2, 80},
                                    late ? (struct bounds){200, 700} : (struct bounds){10, 100},
                                    {0.5, 20}});
     if (flaw == 2 || flaw == 4)
@@ -316,6 +325,8 @@ const struct scenario_family scenario_families[] = {
     {"gigabit", "1 Gbit/s, 100 ms, for 8 s", "rate=1000 delay=50", gigabit, .seeds_max = 2},
     {"drift", "clocks 20 to 500 ppm apart, for two minutes", .complete = drift},
     {"bond-unequal", "50 Mbit/s, 20 ms and 30 Mbit/s, 80 ms", .complete = bond_unequal,
+     .seeds_max = 1},
+    {"bond-three", "three links of 5 Mbit/s, with deep buffers", .complete = bond_three,
      .seeds_max = 1},
     {"bond-drive", "recordings of two LTE links", .complete = bond_drive, .seeds_max = 1,
      .needs_traces = true},

@@ -135,7 +135,7 @@ START_TEST(a_metered_link_needs_a_quota)
 }
 END_TEST
 
-START_TEST(an_active_metered_link_without_a_quota_carries_data_only_while_no_other_answers)
+START_TEST(a_metered_link_without_a_quota_is_bonded_only_while_it_is_the_active_one)
 {
     add_path(0);
     add_path(1)->metered = true;
@@ -144,6 +144,8 @@ START_TEST(an_active_metered_link_without_a_quota_carries_data_only_while_no_oth
     fall_silent(1, NOW);
     expect_bond(NOW, "2");
     path_confirm(path_of(1), NOW);
+    expect_bond(NOW, "1 2");
+    failover.active = failover_find(&failover, 1);
     expect_bond(NOW, "1");
 }
 END_TEST
@@ -187,8 +189,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_path_joins_once_it_has_answered_and_leaves_with_its_carrier, 0, 2);
     tcase_add_test(tests, a_member_outlasts_a_stall_but_a_stalled_path_does_not_join);
     tcase_add_test(tests, a_metered_link_needs_a_quota);
-    tcase_add_test(tests,
-                   an_active_metered_link_without_a_quota_carries_data_only_while_no_other_answers);
+    tcase_add_test(tests, a_metered_link_without_a_quota_is_bonded_only_while_it_is_the_active_one);
     tcase_add_test(tests, nothing_is_bonded_toward_a_server_that_cannot_bond);
     tcase_add_test(tests, a_list_counts_each_change_of_its_paths_their_order_or_its_mode_once);
 }

@@ -14,7 +14,7 @@ static struct bytes encode(const char *peer, const char *link, const char *reaso
     struct path_view path = {
         .flow = {endpoint_from("2001:db8::2", 40000), endpoint_from("2001:db8::1", 4433)}};
     memcpy(path.link, link, strlen(link) + 1);
-    struct event event = {EVENT_HANDOVER, peer, reason, &path, &path, .cause = CAUSE_LOSS};
+    struct event event = {EVENT_HANDOVER, peer, reason, &path, .from = &path, .cause = CAUSE_LOSS};
     struct writer writer = writer_of(memory, sizeof memory);
     ck_assert(hook_event_write(&writer, &event));
     return writer_bytes(&writer);

@@ -143,7 +143,7 @@ START_TEST(an_overdue_packet_goes_on_another_path_which_is_used_until_the_ack_co
     send_packets(1);
     advance(now + rtts[FAST] + ACK_DELAY);
     ck_assert_uint_eq(sent[SLOW], 0);
-    advance(scheduler_deadline(scheduler, now));
+    advance(scheduler_deadline(scheduler));
     advance(now + 10 * MILLISECOND);
     ck_assert(sent[SLOW] == 1 && records[SLOW][0].is_repeat);
     ck_assert_uint_eq(records[SLOW][0].number.id, records[FAST][0].number.id);
@@ -183,7 +183,7 @@ START_TEST(a_path_that_is_left_in_peace_has_its_packets_repeated_only_if_no_ack_
     ck_assert_uint_eq(sent[SLOW], 0);
     if (acked)
         acknowledge(FAST, 2, 3);
-    advance(earlier(scheduler_deadline(scheduler, now), now + MINUTE));
+    advance(earlier(scheduler_deadline(scheduler), now + MINUTE));
     advance(now + PACING_DEBT_MAX);
     ck_assert(sent[FAST] == 3 && sent[SLOW] == (acked ? 0 : 3));
     ck_assert(scheduler_is_empty(scheduler) == acked && !scheduler->subflows->next);
@@ -193,7 +193,7 @@ END_TEST
 START_TEST(without_a_path_packets_wait_and_set_no_timer)
 {
     send_packets(2);
-    ck_assert_uint_eq(scheduler_deadline(scheduler, now), NEVER);
+    ck_assert_uint_eq(scheduler_deadline(scheduler), NEVER);
     allow(1 << SLOW, true);
     advance(now + SECOND);
     ck_assert(sent[SLOW] == 2 && !records[SLOW][0].is_repeat);
@@ -236,7 +236,7 @@ START_TEST(a_packet_that_never_arrives_is_given_up_and_counted)
     allow(1 << FAST, false);
     send_packets(1);
     while (!scheduler_is_empty(scheduler) && now < HOUR + 2 * PACKET_LIFETIME)
-        advance(scheduler_deadline(scheduler, now));
+        advance(scheduler_deadline(scheduler));
     ck_assert(now > HOUR + PACKET_LIFETIME && scheduler_is_empty(scheduler));
     ck_assert_uint_eq(drops.count[DROP_GIVEN_UP], 1);
 }
@@ -276,7 +276,7 @@ START_TEST(with_loss_and_changing_paths_every_packet_arrives_unless_its_queue_ha
         }
         arrived += receive_due(received, seen, &seed);
         advance(now);
-        quick_assert(scheduler_deadline(scheduler, now) > now && now < HOUR + MINUTE);
+        quick_assert(scheduler_deadline(scheduler) > now && now < HOUR + MINUTE);
         now += MILLISECOND;
     }
     ck_assert_uint_eq(arrived + drops.count[DROP_CONGESTION], PACKETS);

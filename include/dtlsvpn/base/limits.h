@@ -19,6 +19,7 @@ enum {
 
     /* Packets */
     TUNNEL_MTU_MIN = 1280,
+    BULK_PACKET_MIN = 1000, /* a smaller one is no sign of a transfer */
     TUNNEL_MTU_MAX = 9000,
     SUPER_PACKET_MAX = 65535 + 40, /* an offloaded IPv6 packet with its header */
     GSO_BATCH_DATAGRAMS_MAX = 64,  /* the kernel's limits on one UDP_SEGMENT send */

@@ -289,8 +289,7 @@ enum { CODEL_INTERVAL_RTTS = 3 };
 /* A flow is sparse while it is no more than this ahead of a sparse flow's rate. */
 #define SPARSE_BURST (125 * MILLISECOND)
 
-/* ---- Bonding: multipath/bond.c, path_selection.c, heartbeat_schedule.c, tunnel/client_bond.c ----
- */
+/* ---- Bonding: multipath/bond.c, path_*.c, path/subflow_estimate.c ---- */
 
 /* A path leaves the bond after this long without an answer. */
 #define BOND_SILENCE_MAX (3 * SECOND)
@@ -298,27 +297,44 @@ enum { CODEL_INTERVAL_RTTS = 3 };
 #define BOND_HEARTBEAT_INTERVAL SECOND
 /* The list of a bond's paths is repeated after the RTO, doubling to this. */
 #define BOND_RETRY_MAX (4 * SECOND)
-/* A path is in use, for acks and for CoDel's round trip, this long after its last packet. */
+/* A path counts as in use for this long after its last bulk packet. */
 #define PATH_IN_USE_TIME SECOND
 
-/* Traffic spills over to the next path once a path has been full for the first time. It stays full
- * while it turns a packet away at least so often. */
-#define SPILL_AFTER  (20 * MILLISECOND)
-#define FULL_GAP_MAX (100 * MILLISECOND)
+/* A path is full once it has a quarter of the queue that it aims at, or this much. */
+#define SPILL_QUEUE_MAX (10 * MILLISECOND)
+/* It stays full while that happens at least so often. */
+#define FULL_GAP_MAX (250 * MILLISECOND)
+/* Traffic spills over to the next path once it has been full for this long. */
+#define SPILL_AFTER (20 * MILLISECOND)
 
-/* A path may lag behind the quickest by the first, and by its share of the rate times the second.
- * For real-time flows the third is the limit. */
-#define LAG_FREE          (10 * MILLISECOND)
-#define LAG_PER_SHARE     (600 * MILLISECOND)
+/* A path may lag behind the quicker ones by LAG_FREE + LAG_ALONE_MAX * (its share of the rate)^2.
+ */
+#define LAG_FREE      (10 * MILLISECOND)
+#define LAG_ALONE_MAX (1200 * MILLISECOND)
+/* The limit for real-time flows. */
 #define LAG_REAL_TIME_MAX (150 * MILLISECOND)
-/* A path that lags by more is tested with copies, for the first time in each second. */
+/* TCP keeps its rate when its delay rises by this much. */
+#define LAG_UNNOTICED (80 * MILLISECOND)
+/* A path that lags too far is tested with copies for so long in each period. */
 #define LAG_TEST_TIME   (2 * SECOND)
 #define LAG_TEST_PERIOD (20 * SECOND)
 
 /* A packet is overdue this long after its ack was to be expected. */
 #define OVERDUE_MARGIN (10 * MILLISECOND)
+/* It is then sent on another path too, but this much later if that has enough else to send. */
+#define REINJECT_PATIENCE (300 * MILLISECOND)
 
-/* A path gets no copies once its queue has been longer than the first for the second. */
+/* A flow is a call once it has sent for CALL_TIME_MIN with no longer gap than CALL_GAP_MAX. */
+#define CALL_TIME_MIN (300 * MILLISECOND)
+#define CALL_GAP_MAX  (70 * MILLISECOND)
+/* Transfers make room for it until it has been silent for this long. */
+#define CALL_SILENCE_MAX (5 * SECOND)
+/* They keep each path's queue below this. */
+#define CALL_QUEUE_MAX (70 * MILLISECOND)
+/* After a fade, their window nearly triples in this time. */
+#define CALL_WINDOW_RECOVERY SECOND
+
+/* A path gets no copies once its queue has exceeded COPY_QUEUE_MAX for COPY_QUEUE_TIME. */
 #define COPY_QUEUE_MAX  (100 * MILLISECOND)
 #define COPY_QUEUE_TIME (300 * MILLISECOND)
 

@@ -108,9 +108,6 @@ MUST_CHECK bool failover_confirm(struct failover *failover, const struct heartbe
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
                             usec_t now);
 
-/* Whether a path that may be bonded answers, other than the active one. */
-bool failover_has_bondable_standby(const struct failover *failover);
-
 /* Since when the active path has been losing too much, unless that is congestion; else NEVER. */
 usec_t failover_lossy_since(const struct failover *failover, usec_t now);
 

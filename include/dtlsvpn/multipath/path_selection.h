@@ -15,20 +15,27 @@ enum packet_class {
     CLASS_SPARSE,
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first three and `demand_since`, and zero the rest. */
 struct path_selection {
     enum multipath_mode mode;
     size_t count;
     struct subflow *subflows[PATHS_MAX]; /* the most preferred first */
     struct subflow *quickest;
     usec_t surveyed_at;
+    struct subflow *latest; /* that has taken a bulk packet */
+    usec_t switched_at;     /* when that last changed */
+    double demand;          /* of bulk traffic, in bytes per second */
+    usec_t demand_since;
+    size_t bulk_bytes; /* since then */
+    usec_t call_until; /* the caller's: a call is under way until then */
 };
 
 /* What is to be sent next. */
 struct send_request {
-    enum packet_class class;
+    enum packet_class kind;
     enum urgency urgency;
     size_t size;
+    size_t queued; /* the bytes that wait, with these */
     bool backlogged;
 };
 
@@ -45,6 +52,7 @@ size_t path_selection_copiers(struct path_selection *selection, const struct sen
                               const struct subflow *chosen, struct subflow *copiers[PATHS_MAX],
                               usec_t now);
 
-/* When the oldest packet that depends on `subflow` is to be sent on another too, or NEVER. */
-usec_t path_selection_reinject_at(const struct path_selection *selection,
-                                  const struct subflow *subflow, usec_t now);
+/* The subflow that is to send the oldest packet of `stuck` again now, while so many bytes are
+ * `queued`. With NULL, it lowers `ready_at` to when there may be one. */
+struct subflow *path_selection_helper(struct path_selection *selection, const struct subflow *stuck,
+                                      size_t queued, usec_t *ready_at, usec_t now);

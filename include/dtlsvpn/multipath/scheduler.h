@@ -58,7 +58,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
 /* Queues what is lost. Call it before scheduler_next() after any ack or timeout. */
 void scheduler_advance(struct scheduler *scheduler, usec_t now);
 /* After scheduler_next() has failed: when to advance again. */
-usec_t scheduler_deadline(const struct scheduler *scheduler, usec_t now);
+usec_t scheduler_deadline(const struct scheduler *scheduler);
 
 /* Whether it holds nothing but spare packets. */
 bool scheduler_is_empty(const struct scheduler *scheduler);

@@ -31,3 +31,4 @@ enum traffic_kind ip_traffic_kind(struct bytes packet);
 
 /* Whether its DSCP says so, whatever its protocol. */
 bool ip_is_real_time(const uint8_t *header);
+bool ip_is_udp(const uint8_t *header);

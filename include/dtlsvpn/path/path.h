@@ -52,6 +52,7 @@ struct path {
     usec_t heard_at;      /* when a record last came from it */
     usec_t data_heard_at; /* and a numbered packet */
     usec_t data_sent_at;
+    usec_t bulk_heard_at; /* one that was large */
 
     struct request_times mtu_probes;
     struct mtu_search mtu;

@@ -76,10 +76,10 @@ struct client_address *path_validation_claim(struct path_validation *validation,
                                              const struct flow *flow,
                                              const struct heartbeat_payload *fields, usec_t now);
 
-/* Call it when data does not seem to arrive at the active address. Challenges again the addresses
+/* Call it when data does not seem to arrive on a path. Challenges again the addresses
  * whose claims were rejected: a NAT may keep an old mapping open for a while after it has begun to
  * use a new one. */
-void path_validation_retry_claims(struct path_validation *validation, usec_t now);
+void path_validation_retry_claims(struct path_validation *validation, uint16_t path, usec_t now);
 
 /* Call it when data goes to a client that sends no acks. While that client sends from another
  * address, the active one is challenged from time to time. */

@@ -17,6 +17,7 @@ struct round {
     unsigned samples;
     usec_t queue; /* the standing delay: the least, which jitter and bursts do not raise */
     double mean_queue;
+    usec_t most_queue;
     usec_t least_rtt;
     usec_t most_rtt;
     double rtt;       /* the mean */
@@ -30,6 +31,7 @@ static inline void round_add_sample(struct round *round, usec_t queue, usec_t rt
     round->queue = first ? queue : earlier(round->queue, queue);
     round->least_rtt = first ? rtt : earlier(round->least_rtt, rtt);
     round->most_rtt = later(round->most_rtt, rtt);
+    round->most_queue = later(round->most_queue, queue);
     round->mean_queue += ((double)queue - round->mean_queue) / round->samples;
     round->most_in_flight = MAX(round->most_in_flight, in_flight);
     round->rtt += ((double)rtt - round->rtt) / round->samples;

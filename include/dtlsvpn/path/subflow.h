@@ -19,9 +19,6 @@ struct subflow {
 
     struct rtt rtt;
     struct queue_delay delay;
-    usec_t latest_rtt;
-    usec_t latest_queue;     /* that a packet has found */
-    usec_t long_queue_since; /* NEVER while that is short enough for a call */
     struct round round;
     uint32_t round_arrival; /* of the last packet before the round */
     struct {
@@ -33,6 +30,7 @@ struct subflow {
     double paced_until; /* in microseconds; a fast link needs their fractions */
 
     usec_t timer_from;      /* the last ack, probe, or first packet after a pause */
+    usec_t progress_at;     /* the same without the probes */
     unsigned probes;        /* since the last ack */
     uint64_t outage_serial; /* packets up to this one were sent before the last outage ended */
     bool may_probe;         /* one packet may go, whatever the window */
@@ -41,12 +39,24 @@ struct subflow {
     struct rate_report report;
     bool report_is_due; /* the caller sends it, and clears this */
 
-    /* Among several: multipath/path_selection.h */
+    /* Estimates, for a bond */
+    double rate; /* in bytes per second: what it carries when full, or any more; 0 if unknown */
+    usec_t busy_until; /* when the link will have sent all that it has, at that rate */
+    usec_t latest_rtt;
+    usec_t latest_queue;
+    double usual_queue;
+    usec_t long_queue_since; /* NEVER while its queue is short enough for a call */
+    double usual_loss;       /* but for what its buffer drops when that is full */
+    double call_window;      /* with so many bytes in flight, a call would seldom have been late */
+
+    /* Its part in a bond: multipath/path_selection.h */
     struct {
         usec_t transit;       /* how long a packet that is sent now will take */
+        usec_t delay;         /* and what its flows must reckon with; NEVER while it is silent */
         usec_t lagging_since; /* 0 while it is worth using for bulk */
+        usec_t bulk_at;       /* when it last took a bulk packet */
+        usec_t full_at;       /* when it last turned one away */
         usec_t full_since;
-        usec_t full_at;           /* when it last turned a packet away */
         usec_t copies_until;      /* when its copies will have taken no more than their share */
         struct kept_packet *copy; /* to be sent next */
     } use;
@@ -69,8 +79,11 @@ usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, use
 /* The round trip without any queue. */
 usec_t subflow_least_rtt(const struct subflow *subflow);
 
-/* What its window carries, in bytes per second. */
-double subflow_rate(const struct subflow *subflow, usec_t now);
+/* How long a packet that is sent now will wait behind our others. */
+usec_t subflow_expected_queue(const struct subflow *subflow, usec_t now);
+
+/* When it has stalled or died, unless an ack comes first. */
+usec_t subflow_silent_at(const struct subflow *subflow);
 
 /* When the ack of a packet in flight is overdue. */
 usec_t subflow_overdue_at(const struct subflow *subflow, const struct kept_packet *packet);
