@@ -3,6 +3,8 @@
 
 #include "files.h"
 
+#include "dtlsvpn/host/io/folder.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -100,7 +102,7 @@ bool atomic_write(const char *path, content_writer *writer, const void *content,
     if (temporary.fd >= 0)
         close(temporary.fd);
     if (done)
-        files_sync_folder(folder.text);
+        folder_sync(folder.text);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return done;
 }

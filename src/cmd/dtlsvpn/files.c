@@ -163,12 +163,3 @@ bool files_compose(const struct content *content, struct span *text, struct erro
     fclose(out);
     return done || fail_usage(error, "the file would be too large");
 }
-
-void files_sync_folder(const char *folder)
-{
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0) {
-        fsync(fd);
-        close(fd);
-    }
-}

@@ -48,6 +48,3 @@ MUST_CHECK bool files_print(const struct content *content, struct error *error);
 /* Gives the same text in memory, for secret_free(). */
 MUST_CHECK bool files_compose(const struct content *content, struct span *text,
                               struct error *error);
-
-/* Makes a change to the folder's names outlast a power cut, where the file system can. */
-void files_sync_folder(const char *folder);

@@ -9,6 +9,7 @@
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/host/io/folder.h"
 #include "dtlsvpn/seal/sealed_config.h"
 
 #include <errno.h>
@@ -24,7 +25,7 @@ static bool remove_client(const struct config *server, const char *name, struct 
         return fail(error, "out of memory");
     bool done = unlink(path) == 0;
     if (done)
-        files_sync_folder(server->clients_directory);
+        folder_sync(server->clients_directory);
     else if (errno == ENOENT)
         error_set(error, EXIT_FAILURE, "there is no client %s; 'dtlsvpn list' shows them", name);
     else
