@@ -9,11 +9,10 @@
 static const size_t class_sizes[BUFFER_CLASSES] = {256, 1600, TUNNEL_MTU_MAX + 200,
                                                    PATH_MTU_MAX + 200};
 
-/* ASan finds a use after free only in what is really freed. GCC and clang announce it differently.
- */
+/* ASan finds a use after free only in what is really freed. Only GCC has a macro for it. */
 #ifndef __has_feature
-#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)  \
-                               */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define __has_feature(name) 0
 #endif
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { CACHED_MAX = 0 };

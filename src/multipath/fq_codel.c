@@ -26,6 +26,7 @@ bool flow_queue_is_sparse(const struct flow_queue *flow, usec_t now)
 static void unlist(struct fq_codel *queue, struct flow_queue *flow)
 {
     struct flow_queue **list = flow->is_new ? &queue->new_flows : &queue->old_flows;
+    assert(flow != *list || flow->next || flow->prev == flow);
     if (flow->prev)
         DL_DELETE(*list, flow);
     flow->prev = NULL;
@@ -36,6 +37,7 @@ static void enlist(struct fq_codel *queue, struct flow_queue *flow, bool is_new)
     struct flow_queue **list = is_new ? &queue->new_flows : &queue->old_flows;
     unlist(queue, flow);
     flow->is_new = is_new;
+    assert(!*list || (*list)->prev);
     DL_APPEND(*list, flow);
 }
 

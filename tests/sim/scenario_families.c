@@ -64,7 +64,7 @@ static const char second_of_unequal[] = "rate=30 delay=40 buffer=400000";
 
 FAMILY(unequal)
 {
-    strcpy(scenario->others[0], second_of_unequal);
+    snprintf(scenario->others[0], sizeof scenario->others[0], "%s", second_of_unequal);
     scenario->change = "rate=0.5";
     scenario->change_at = 10 * SECOND;
 }
