@@ -148,15 +148,28 @@ static struct codel_settings codel_settings_for(const struct scheduler *schedule
                                    later(CODEL_INTERVAL_RTTS * rtt, CODEL_INTERVAL_MIN)};
 }
 
+static bool is_sparse(const struct flow_queue *flow, usec_t now)
+{
+    return flow_queue_is_sparse(flow, now) && now >= flow->bulk_until;
+}
+
+/* A fast flow that pauses still has packets waiting or under way, which the next must not pass. */
+static void notice_bulk(struct flow_queue *flow, usec_t now)
+{
+    if (!flow_queue_is_sparse(flow, now) || (now < flow->bulk_until && flow->bytes > 0))
+        flow->bulk_until = now + BULK_PAUSE_MAX;
+}
+
 /* Numbers are given only now, so that what the queue drops leaves no gap to wait for. */
 static void give_number(struct scheduler *scheduler, struct kept_packet *packet,
                         struct flow_queue *flow, usec_t now)
 {
+    notice_bulk(flow, now);
     struct packet_number number = {.id = scheduler->next_id++};
     if (packet->order != ORDER_NEVER) {
         uint32_t distance = number.id - flow->last_id;
         if (flow->has_last_id && distance <= PACKET_DISTANCE_MAX &&
-            (packet->order == ORDER_ALWAYS || !flow_queue_is_sparse(flow, now)))
+            (packet->order == ORDER_ALWAYS || !is_sparse(flow, now)))
             number.distance = (uint16_t)distance;
         flow->last_id = number.id;
         flow->has_last_id = true;
@@ -174,7 +187,7 @@ static enum packet_class class_of(const struct flow_queue *flow, usec_t now)
     /* A transfer begins as a sparse flow, but TCP would end its slow start if the delay then rose.
      */
     bool is_transfer = packet->order == ORDER_ALWAYS && packet->size >= BULK_PACKET_MIN;
-    if (flow_queue_is_sparse(flow, now) && !is_transfer)
+    if (is_sparse(flow, now) && !is_transfer)
         return CLASS_SPARSE;
     if (packet->is_numbered)
         return CLASS_REPEAT;

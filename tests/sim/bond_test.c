@@ -108,6 +108,19 @@ START_TEST(links_fill_in_order_of_preference_and_only_as_far_as_needed)
 }
 END_TEST
 
+START_TEST(a_stream_stays_in_order_while_its_backlog_drains)
+{
+    struct world *world = bonded_world(false);
+    struct datagram_flow *flow = udp_flow_start(world, toward(_i), 6, 1200);
+    world_run(world, 3 * SECOND);
+    uint32_t reordered = datagram_flow_report(flow).reordered;
+    world_shape(world, CABLE, "rate=1");
+    world_shape(world, WIFI, "rate=1");
+    world_run(world, 500 * MILLISECOND);
+    ck_assert_uint_eq(finish(world, flow).reordered, reordered);
+}
+END_TEST
+
 enum change { DIES, LOSES_CARRIER, GOES, REBINDS, GETS_ADDRESS, MTU_SHRINKS, CHANGE_COUNT };
 
 static void change_link(struct world *world, size_t link, enum change change, bool undo)
@@ -357,6 +370,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, one_transfer_gets_the_sum_of_three_links, UP, DOWN + 1);
     tcase_add_loop_test(tests, links_fill_in_order_of_preference_and_only_as_far_as_needed, 0, 4);
+    tcase_add_loop_test(tests, a_stream_stays_in_order_while_its_backlog_drains, UP, DOWN + 1);
     tcase_add_loop_test(tests, links_leave_and_join_under_load_with_nothing_lost_or_out_of_order, 0,
                         4 * CHANGE_COUNT);
     tcase_add_loop_test(tests, a_link_is_used_again_once_its_old_port_has_closed, CABLE, WIFI + 1);

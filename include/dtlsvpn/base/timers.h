@@ -288,6 +288,8 @@ enum { CODEL_INTERVAL_RTTS = 3 };
 
 /* A flow is sparse while it is no more than this ahead of a sparse flow's rate. */
 #define SPARSE_BURST (125 * MILLISECOND)
+/* One that was faster is treated so until it has paused for this long. */
+#define BULK_PAUSE_MAX SECOND
 
 /* ---- Bonding: multipath/bond.c, path_*.c, path/subflow_estimate.c ---- */
 

@@ -20,6 +20,7 @@ struct flow_queue {
     bool has_last_id;    /* these two are the caller's */
     bool is_new;         /* which list it is in */
     usec_t sparse_until; /* when it will have sent no more than a sparse flow does */
+    usec_t bulk_until;   /* the caller's: it is kept in order until then, whatever its rate */
     usec_t steady_since; /* also the caller's: since when it has sent without a pause, */
     usec_t steady_until; /* and when the next pause begins */
     struct codel codel;
