@@ -11,6 +11,7 @@
 enum {
     QUANTUM = 1500,
     DROPS_AT_ONCE = 16, /* or a flood would cost a search for each of its packets */
+    SORTED_MAX = 256,   /* which bounds the work for a lost packet */
 };
 
 static bool is_empty(const struct flow_queue *flow)
@@ -133,14 +134,12 @@ bool fq_codel_shorten(struct fq_codel *queue)
 
 /* RFC 8290 has an emptied flow wait for one more turn, so that it cannot starve the others. No
  * turns pass while a path stalls, so a sparse flow is excused. */
-static void append(struct fq_codel *queue, struct flow_queue *flow, struct packet_list *list,
-                   struct kept_packet *packet, usec_t now)
+static void count_in(struct fq_codel *queue, struct flow_queue *flow, usec_t now)
 {
     if (!flow->prev || (is_empty(flow) && flow_queue_is_sparse(flow, now))) {
         flow->deficit = QUANTUM;
         enlist(queue, flow, true);
     }
-    packet_list_append(list, packet);
     queue->count++;
 }
 
@@ -159,7 +158,8 @@ struct kept_packet *fq_codel_add(struct fq_codel *queue, struct flow_queue *flow
     }
     *packet =
         (struct kept_packet){.queued_at = now, .flow_hash = flow->hash, .size = (uint16_t)size};
-    append(queue, flow, &flow->fresh, packet, now);
+    count_in(queue, flow, now);
+    packet_list_append(&flow->fresh, packet);
     flow->bytes += packet->size;
     queue->bytes += footprint;
     flow->sparse_until = between(now, flow->sparse_until, now + 2 * SPARSE_BURST) +
@@ -167,13 +167,29 @@ struct kept_packet *fq_codel_add(struct fq_codel *queue, struct flow_queue *flow
     return packet;
 }
 
+/* The receiver waits for the oldest, so one that is lost twice must not go behind all others. */
+static void insert_by_age(struct packet_list *list, struct kept_packet *packet)
+{
+    if (!list->first || list->last->queued_at <= packet->queued_at) {
+        packet_list_append(list, packet);
+        return;
+    }
+    struct kept_packet **link = &list->first;
+    for (size_t i = 0; i < SORTED_MAX && (*link)->queued_at <= packet->queued_at; i++)
+        link = &(*link)->next;
+    packet->next = *link;
+    *link = packet;
+}
+
 void fq_codel_add_lost(struct fq_codel *queue, struct kept_packet *packet, usec_t now)
 {
     struct flow_queue *flow = fq_codel_flow(queue, packet->flow_hash);
-    if (flow)
-        append(queue, flow, &flow->lost, packet, now);
-    else
+    if (!flow) {
         drop(queue, packet, DROP_GIVEN_UP);
+        return;
+    }
+    count_in(queue, flow, now);
+    insert_by_age(&flow->lost, packet);
 }
 
 struct flow_queue *fq_codel_next(struct fq_codel *queue)

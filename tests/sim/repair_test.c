@@ -105,8 +105,27 @@ START_TEST(a_client_that_never_acknowledges_gets_little_and_holds_bounded_memory
 }
 END_TEST
 
+/* The server first sends the oldest packets to a port that the standby's NAT has closed. */
+START_TEST(packets_that_are_lost_twice_still_go_first)
+{
+    struct world *world = shaped_world((struct world_options){0}, "rate=80 delay=10");
+    world_shape(world, WIFI, "rate=40 delay=45");
+    world_rebind(world, WIFI);
+    udp_flow_start(world, (struct traffic_route){.direction = UP}, 20, 1280);
+    struct datagram_flow *down =
+        udp_flow_start(world, (struct traffic_route){.direction = DOWN}, 20, 1280);
+    world_run(world, 2 * SECOND);
+    world_cut(world, CABLE, true);
+    world_run(world, 2 * SECOND);
+    ck_assert_uint_eq(world_active_link(world), WIFI);
+    ck_assert_uint_lt(datagram_flow_report(down).longest_gap, 320 * MILLISECOND);
+    world_free(world);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, packets_that_are_lost_twice_still_go_first);
     tcase_add_loop_test(tests, a_silent_death_under_video_both_ways_loses_and_doubles_nothing, 0,
                         2);
     tcase_add_loop_test(
