@@ -19,10 +19,10 @@ dist_man_MANS = \
 	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
 
 dist_doc_DATA = \
-	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/handover.md \
-	doc/bonding.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md doc/links.md doc/mtu.md \
-	doc/performance.md doc/performance.svg doc/protocol.md doc/sealing.md doc/security.md \
-	doc/quota.md \
+	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/bonding.md \
+	doc/bonding.svg doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
+	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/performance.md \
+	doc/performance.svg doc/protocol.md doc/quota.md doc/sealing.md doc/security.md \
 	doc/service.md doc/status.md doc/testing.md doc/vehicle.md
 
 EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc README.md debian src/share tools
