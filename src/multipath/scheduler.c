@@ -1,4 +1,4 @@
-/* Moves packets from the flow queues to the subflows, and lost ones back. */
+/* Moves packets from the flow queues to the subflows, and lost ones back to be retransmitted. */
 #include "dtlsvpn/multipath/scheduler.h"
 
 #include "dtlsvpn/base/timers.h"

@@ -1,4 +1,5 @@
-/* Matches acks to the packets in flight. */
+/* Matches acks to the packets in flight, and finds the lost ones. multipath/scheduler.c retransmits
+ * them. */
 #include "dtlsvpn/path/in_flight.h"
 
 #include "dtlsvpn/base/timers.h"
