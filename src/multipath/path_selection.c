@@ -142,8 +142,7 @@ struct subflow *path_selection_choose(struct path_selection *selection,
         return takes(selection->subflows[0], request->urgency, ready_at, now)
                    ? selection->subflows[0]
                    : NULL;
-    if (selection->surveyed_at != now)
-        path_selection_survey(selection, now);
+    path_selection_survey(selection, now);
     return request->kind == CLASS_BULK || request->kind == CLASS_TCP_ACK
                ? choose_preferred(selection, request, ready_at, now)
                : choose_quickest(selection, request, ready_at, now);
@@ -164,8 +163,7 @@ static usec_t reinject_at(const struct subflow *stuck, const struct subflow *hel
 struct subflow *path_selection_helper(struct path_selection *selection, const struct subflow *stuck,
                                       size_t queued, usec_t *ready_at, usec_t now)
 {
-    if (selection->surveyed_at != now)
-        path_selection_survey(selection, now);
+    path_selection_survey(selection, now);
     struct subflow *chosen = NULL;
     for (size_t i = 0; i < selection->count; i++) {
         struct subflow *each = selection->subflows[i];

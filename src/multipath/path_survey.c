@@ -53,6 +53,8 @@ static bool is_worth_its_lag(const struct path_selection *selection, const struc
 /* Acks return on the quickest path too, so all else of a round trip is the way out. */
 void path_selection_survey(struct path_selection *selection, usec_t now)
 {
+    if (selection->surveyed_at == now)
+        return;
     if (now - selection->demand_since >= DEMAND_INTERVAL) {
         selection->demand =
             (double)(selection->bulk_bytes * SECOND) / (double)(now - selection->demand_since);

@@ -1,6 +1,8 @@
 /* Moves packets from the flow queues to the subflows, and lost ones back to be retransmitted. */
 #include "dtlsvpn/multipath/scheduler.h"
 
+#include "subflow_use.h"
+
 #include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/multipath/packet_number.h"
 #include "dtlsvpn/packet/ip.h"
@@ -50,7 +52,7 @@ static struct kept_packet *take_copy(struct scheduler *scheduler, struct subflow
 {
     struct kept_packet *copy = subflow->use.copy;
     subflow->use.copy = NULL;
-    scheduler->copies -= copy != NULL;
+    scheduler->copies--;
     return copy;
 }
 
@@ -321,7 +323,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
     const struct subflow *progressed = NULL;
     for (struct subflow *subflow = scheduler->subflows; subflow; subflow = subflow->next) {
         struct packet_list acked = {0};
-        bool spills = scheduler->selection.count > 1 && now - subflow->use.full_at < FULL_GAP_MAX;
+        bool spills = scheduler->selection.count > 1 && is_full(subflow, now);
         subflow_ack(subflow, ack, scheduler->backlogged || spills, &acked, now);
         progressed = acked.first ? subflow : progressed;
         subflow->round.detoured |= acked.first && from != subflow->path;

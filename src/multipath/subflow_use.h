@@ -1,4 +1,4 @@
-/* What the files behind multipath/path_selection.h share. */
+/* What the scheduler and the files behind multipath/path_selection.h share. */
 #pragma once
 
 #include "dtlsvpn/base/timers.h"
@@ -31,6 +31,9 @@ static inline bool is_fit_for_bulk(const struct path_selection *selection,
     return subflow->use.delay == NEVER ? subflow == selection->quickest
                                        : subflow->use.lagging_since == 0;
 }
+
+/* Estimates each subflow's `use` anew, unless that was done at `now`. */
+void path_selection_survey(struct path_selection *selection, usec_t now);
 
 /* Whether its window and its pacer allow a bulk packet now. Beside a call, it takes no more than it
  * has lately carried without a long queue. If not, it may lower `ready_at`. */

@@ -85,10 +85,8 @@ void client_check_server(struct client *client)
     const char *reason = client->connected ? keyring_distrust_reason(&client->connection.keys,
                                                                      &client->options.layers)
                                            : NULL;
-    if (!reason)
-        return;
-    connection_send_alert(&client->connection, ALERT_CLOSE_NOTIFY);
-    client_disconnect(client, reason);
+    if (reason)
+        client_close(client, reason);
 }
 
 void client_back_off(struct client *client, usec_t now)

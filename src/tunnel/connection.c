@@ -42,7 +42,7 @@ struct path_set connection_data_paths(const struct connection *connection)
     return (struct path_set){MULTIPATH_FAILOVER, connection->path != NULL, {connection->path}};
 }
 
-static void update_scheduler(struct connection *connection, bool forced, usec_t now)
+void connection_update_scheduler(struct connection *connection, bool forced, usec_t now)
 {
     struct path_set paths = connection_data_paths(connection);
     if (connection->scheduler)
@@ -53,7 +53,7 @@ void connection_move(struct connection *connection, struct path *path, bool forc
 {
     connection->path = path;
     connection->liveness.answers = 0;
-    update_scheduler(connection, forced, now);
+    connection_update_scheduler(connection, forced, now);
     if (forced) /* so that the peer retransmits only what is missing */
         connection_send_acks(connection, true, now);
 }
@@ -61,7 +61,7 @@ void connection_move(struct connection *connection, struct path *path, bool forc
 void connection_set_bond(struct connection *connection, const struct path_set *bond, usec_t now)
 {
     connection->bond = bond;
-    update_scheduler(connection, false, now);
+    connection_update_scheduler(connection, false, now);
 }
 
 struct path *connection_bonded_path_of(const struct connection *connection,

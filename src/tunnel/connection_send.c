@@ -80,9 +80,7 @@ static bool provide_scheduler(struct connection *connection, usec_t now)
     connection->scheduler = scheduler_new(connection->reorder.memory.pool, connection->io->drops,
                                           connection_has_acks(connection),
                                           connection_is_client(connection), connection->next_id);
-    struct path_set paths = connection_data_paths(connection);
-    if (connection->scheduler)
-        scheduler_set_paths(connection->scheduler, &paths, false, now);
+    connection_update_scheduler(connection, false, now);
     return connection->scheduler != NULL;
 }
 

@@ -39,9 +39,6 @@ struct send_request {
     bool backlogged;
 };
 
-/* Estimates each subflow's `use` anew. The functions below go by that. */
-void path_selection_survey(struct path_selection *selection, usec_t now);
-
 /* The subflow to send on now. With NULL, it lowers `ready_at` to when one may be ready. */
 struct subflow *path_selection_choose(struct path_selection *selection,
                                       const struct send_request *request, usec_t *ready_at,

@@ -69,6 +69,8 @@ void connection_set_bond(struct connection *connection, const struct path_set *b
 
 /* The paths that carry its packets. */
 struct path_set connection_data_paths(const struct connection *connection);
+/* Gives those to its scheduler, if it has one. */
+void connection_update_scheduler(struct connection *connection, bool forced, usec_t now);
 
 static inline bool connection_is_bonded_on(const struct connection *connection,
                                            const struct path *path)
