@@ -165,8 +165,10 @@ mend() {
     on "$1" nft flush chain inet router faults
 }
 
+# forget_mappings ROUTER: those that it has now. A flush could also catch the mapping that a busy
+# flow makes meanwhile, and that flow would change its port twice.
 forget_mappings() {
-    on "$1" conntrack --flush 2>/dev/null
+    on "$1" conntrack --delete --mark 0 &>/dev/null || true # it fails if there is none
 }
 
 # rebind ROUTER: forgets its mappings, and uses other UDP ports from now on.
