@@ -1,4 +1,4 @@
-/* IP addresses, prefixes and UDP endpoints of either version, as plain values.
+/* IP addresses, prefixes and endpoints of either version, as plain values.
  *
  * The types have no padding and unused bytes are zero, so they compare and hash as memory. */
 #pragma once
@@ -24,12 +24,16 @@ struct endpoint {
     uint16_t port;
 };
 
+/* What carries a flow's datagrams. TCP is a TLS stream of them, which loses and reorders none. */
+enum transport { TRANSPORT_UDP, TRANSPORT_TCP };
+
 /* Where a datagram came from or goes to. */
 struct flow {
     struct endpoint local;
     struct endpoint remote;
     uint32_t scope;  /* the interface of a link-local remote address, else 0 */
     uint32_t socket; /* the caller's id for the socket */
+    enum transport transport;
 };
 
 /* Returned by value, so that `ip_text(&ip).text` can stand in a printf call. */
@@ -60,6 +64,18 @@ static inline bool endpoint_equal(const struct endpoint *a, const struct endpoin
 static inline bool flow_equal(const struct flow *a, const struct flow *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
+}
+
+/* The size of the IP and UDP headers. */
+static inline size_t udp_header_size(uint16_t ip_version)
+{
+    return ip_version == 6 ? 48 : 28;
+}
+
+/* As it stands in settings and in JSON. */
+static inline const char *transport_name(enum transport transport)
+{
+    return transport == TRANSPORT_TCP ? "tcp" : "udp";
 }
 
 /* AF_INET or AF_INET6. */

@@ -67,7 +67,7 @@ void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t
 /* The size of the IP and UDP headers. */
 static inline size_t path_header_size(const struct path *path)
 {
-    return path->flow.remote.ip.version == 6 ? 48 : 28;
+    return udp_header_size(path->flow.remote.ip.version);
 }
 
 /* An authentic record of `size` bytes came from the path. */

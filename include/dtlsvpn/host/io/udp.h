@@ -33,12 +33,6 @@ void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro);
  * number of datagrams that could not be sent. */
 size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t count);
 
-/* The size of the IP and UDP headers. */
-static inline size_t udp_header_size(uint16_t ip_version)
-{
-    return ip_version == 6 ? 48 : 28;
-}
-
 /* Memory for the GSO batches that one call receives. */
 struct udp_inbox;
 
