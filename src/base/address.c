@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-_Static_assert(sizeof(struct flow) == 48 && sizeof(struct prefix) == 20, "no padding");
+_Static_assert(sizeof(struct flow) == 52 && sizeof(struct prefix) == 20, "no padding");
 
 int ip_family(const struct ip_address *ip)
 {
