@@ -7,7 +7,8 @@
 
 static bool is_same_link_and_server(const struct path_spec *a, const struct path_spec *b)
 {
-    return strcmp(a->link, b->link) == 0 && endpoint_equal(&a->flow.remote, &b->flow.remote);
+    return strcmp(a->link, b->link) == 0 && endpoint_equal(&a->flow.remote, &b->flow.remote) &&
+           a->flow.transport == b->flow.transport;
 }
 
 /* Forgets everything but its counts, and the round-trip time, which remains the best guess. */
@@ -33,7 +34,7 @@ static void update(struct candidate *candidate, const struct path_spec *spec, si
         (spec->carrier && !old.carrier))
         reset(candidate);
     else if (old.link_mtu != spec->link_mtu)
-        mtu_search_init(&candidate->path.mtu, spec->flow.remote.ip.version, spec->link_mtu);
+        mtu_search_init(&candidate->path.mtu, &spec->flow, spec->link_mtu);
     candidate->present = true;
 }
 
@@ -200,10 +201,19 @@ static bool is_faster(const struct failover *failover, const struct candidate *c
 static bool is_wanted_when_steady(const struct failover *failover,
                                   const struct candidate *candidate, usec_t now)
 {
+    if (!is_other_link(failover, candidate))
+        return candidate->spec.rank < failover->active->spec.rank; /* UDP instead of TCP */
     if (failover->bonding) /* the scheduler makes up for any other shortcoming */
         return path_spec_may_bond(&candidate->spec) && !path_spec_may_bond(&failover->active->spec);
     return candidate->spec.rank < failover->active->spec.rank ||
-           (failover_lossy_since(failover, now) != NEVER && is_other_link(failover, candidate));
+           failover_lossy_since(failover, now) != NEVER;
+}
+
+static bool is_too_slow(const struct failover *failover, const struct candidate *candidate,
+                        usec_t now)
+{
+    return is_other_link(failover, candidate) &&
+           link_is_too_slow_for(&candidate->path, &failover->active->path, &failover->demand, now);
 }
 
 bool failover_is_evaluating(const struct failover *failover, const struct candidate *candidate,
@@ -217,7 +227,7 @@ bool failover_is_evaluating(const struct failover *failover, const struct candid
     if (candidate->spec.metered)
         return is_faster(failover, candidate, now) ||
                (is_wanted_when_steady(failover, candidate, now) &&
-                !link_is_too_slow_for(&candidate->path, &active->path, &failover->demand, now));
+                !is_too_slow(failover, candidate, now));
     return is_wanted_when_steady(failover, candidate, now) ||
            (link_slow_since(&active->path, now) != NEVER && is_other_link(failover, candidate));
 }
@@ -248,8 +258,7 @@ static bool meets(const struct failover *failover, const struct candidate *candi
                now - candidate->up_since >=
                    backoff(HOLD_DOWN_FIRST, candidate->flaps, HOLD_DOWN_MAX) &&
                is_wanted_when_steady(failover, candidate, now) &&
-               (failover->bonding ||
-                !link_is_too_slow_for(path, &failover->active->path, &failover->demand, now));
+               (failover->bonding || !is_too_slow(failover, candidate, now));
     case REQUIRE_FASTER:
         return path->misses == 0 && path->confirmed_at > 0 &&
                now - path->confirmed_at < FAILBACK_ANSWER_AGE_MAX &&
@@ -312,9 +321,10 @@ static bool has_failed(const struct failover *failover, const struct path *path,
     if (path->misses > 0 &&
         now - later(path->missing_since, path->heard_at) >= FAILOVER_SILENCE_MAX)
         return true;
-    bool still_hears = path->heard_at + 2 * rtt_timeout(&path->rtt) > now;
+    /* Answers may wait behind data that still comes, or behind a segment that TCP has lost. */
+    bool may_be_late = path->heard_at + 2 * rtt_timeout(&path->rtt) > now || path_is_tcp(path);
     return path->misses >= PATH_MISSES_MAX &&
-           (!still_hears || now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT);
+           (!may_be_late || now - path->missing_since >= FAILOVER_ONE_WAY_TIMEOUT);
 }
 
 /* The active path's link, carrier or address is gone, so there is no timeout to wait for. */
@@ -327,9 +337,10 @@ static bool replace_lost(struct failover *failover, usec_t now)
     struct candidate *fallback = best_candidate(failover, REQUIRE_STANDBY, now);
     if (!fallback)
         fallback = best_candidate(failover, REQUIRE_UNTRIED, now);
-    return fallback &&
-           move_to(failover, fallback, failover->active ? CAUSE_NO_CARRIER : CAUSE_LINK_GONE,
-                   failover->last_heard_at, now);
+    enum cause cause = failover->active                                   ? CAUSE_NO_CARRIER
+                       : failover->in_use.flow.transport == TRANSPORT_TCP ? CAUSE_TCP_CLOSED
+                                                                          : CAUSE_LINK_GONE;
+    return fallback && move_to(failover, fallback, cause, failover->last_heard_at, now);
 }
 
 bool failover_decide(struct failover *failover, usec_t now)
@@ -387,6 +398,7 @@ const char *cause_name(enum cause cause)
         [CAUSE_NO_ANSWER] = "no_answer",
         [CAUSE_NO_CARRIER] = "no_carrier",
         [CAUSE_LINK_GONE] = "link_gone",
+        [CAUSE_TCP_CLOSED] = "tcp_closed",
         [CAUSE_NEW_ADDRESS] = "new_address",
         [CAUSE_LOSS] = "loss",
         [CAUSE_TOO_SLOW] = "too_slow",

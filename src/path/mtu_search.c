@@ -19,9 +19,11 @@ static void start_from_base(struct mtu_search *search)
                                   .confirm_by = NEVER};
 }
 
-void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ceiling)
+void mtu_search_init(struct mtu_search *search, const struct flow *flow, uint16_t ceiling)
 {
-    uint16_t base = ip_version == 6 ? BASE_IPV6 : BASE_IPV4;
+    uint16_t base = flow->transport == TRANSPORT_TCP ? PATH_MTU_MAX
+                    : flow->remote.ip.version == 6   ? BASE_IPV6
+                                                     : BASE_IPV4;
     *search = (struct mtu_search){.base = base,
                                   .ceiling = MAX(base, MIN(ceiling, (uint16_t)PATH_MTU_MAX))};
     start_from_base(search);
@@ -81,6 +83,8 @@ static void probe_lost(struct mtu_search *search, usec_t timeout, usec_t now)
 
 usec_t mtu_search_deadline(const struct mtu_search *search)
 {
+    if (search->base == PATH_MTU_MAX)
+        return NEVER;
     if (search->in_flight != 0)
         return search->due;
     /* An idle path is not searched again. */

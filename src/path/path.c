@@ -8,7 +8,7 @@
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu)
 {
     *path = (struct path){.flow = *flow, .id = id, .queue = NEVER, .answer_due = NEVER};
-    mtu_search_init(&path->mtu, flow->remote.ip.version, link_mtu);
+    mtu_search_init(&path->mtu, flow, link_mtu);
 }
 
 void path_prepare_request(struct path *path, struct heartbeat_payload *fields, uint16_t probe_size,

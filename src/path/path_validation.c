@@ -9,12 +9,16 @@
 
 enum { UNKNOWN_LINK_MTU = 1500 }; /* until the client tells its own */
 
+static bool matters(const struct client_address *address)
+{
+    return !address->closed &&
+           (address->bound || (address->check.running && address->check.was_bound));
+}
+
 /* Unbound addresses go first, so a flood of claims cannot push out a real path. */
 static bool is_evicted_before(const struct client_address *a, const struct client_address *b)
 {
-    bool a_matters = a->bound || (a->check.running && a->check.was_bound);
-    bool b_matters = b->bound || (b->check.running && b->check.was_bound);
-    return a_matters != b_matters ? b_matters : a->path.heard_at < b->path.heard_at;
+    return matters(a) != matters(b) ? matters(b) : a->path.heard_at < b->path.heard_at;
 }
 
 static struct client_address *add(struct path_validation *validation, const struct flow *flow,
@@ -197,7 +201,7 @@ static void apply_path_id(struct path_validation *validation, struct client_addr
         path->id = fields->path;
     }
     struct mtu_search fresh;
-    mtu_search_init(&fresh, path->flow.remote.ip.version, fields->link_mtu);
+    mtu_search_init(&fresh, &path->flow, fields->link_mtu);
     if (fresh.ceiling != path->mtu.ceiling)
         path->mtu = fresh;
 }
@@ -212,8 +216,8 @@ struct client_address *path_validation_claim(struct path_validation *validation,
         if (!address)
             return NULL;
         const struct client_address *old = path_validation_bound(validation, address->path.id);
-        if (old) /* a NAT has probably only changed the port */
-            mtu_search_init(&address->path.mtu, flow->remote.ip.version, old->path.mtu.ceiling);
+        if (old && old->path.flow.transport == flow->transport) /* probably just a new NAT port */
+            mtu_search_init(&address->path.mtu, flow, old->path.mtu.ceiling);
         if (old && old->path.mtu.settled)
             address->path.mtu.guess = old->path.mtu.mtu;
     }

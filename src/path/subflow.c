@@ -37,6 +37,8 @@ usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, use
 {
     const struct congestion *congestion = &subflow->congestion;
     double in_flight = (double)subflow->flight.bytes;
+    if (path_is_tcp(subflow->path) && subflow->path->room == 0)
+        return NEVER;
     if (subflow->may_probe || (urgency == URGENCY_SPARSE && in_flight < sparse_window(subflow)))
         return now;
     bool drops = congestion_is_cautious(congestion, now) ||
@@ -203,6 +205,8 @@ static usec_t probe_at(const struct subflow *subflow)
         return NEVER;
     const struct rtt *by_heartbeats = subflow->path ? &subflow->path->rtt : &subflow->rtt;
     usec_t timeout = later(rtt_timeout(&subflow->rtt), rtt_timeout(by_heartbeats)) + ACK_DELAY;
+    if (subflow->flow.transport == TRANSPORT_TCP)
+        timeout += TCP_REPAIR_TIME;
     return subflow->timer_from +
            backoff(timeout, subflow->probes, later(timeout, PROBE_INTERVAL_MAX));
 }
@@ -235,6 +239,9 @@ usec_t subflow_deadline(const struct subflow *subflow)
 bool subflow_is_settled(const struct subflow *subflow, usec_t now)
 {
     const struct loss_control *control = &subflow->loss_control;
+    if (subflow->path && subflow->path->blocked_at > 0 &&
+        now - subflow->path->blocked_at < FULL_GAP_MAX)
+        return true;
     if (loss_control_limit(control, now) > 0)
         return control->cut == CUT_JUDGED;
     return congestion_is_settled(&subflow->congestion);

@@ -56,6 +56,17 @@ void client_mark_up(struct client *client)
     client_notify(client, (struct event){.kind = EVENT_CONNECTED});
 }
 
+bool client_is_awaited(const struct client *client, usec_t now)
+{
+    return client->last_packet_at > 0 && now - client->last_packet_at < CONNECT_BUSY_TIME;
+}
+
+void client_hurry(struct client *client, const char *link, usec_t until)
+{
+    snprintf(client->connector.hurry_link, sizeof client->connector.hurry_link, "%s", link);
+    client->connector.hurry_until = until;
+}
+
 void client_disconnect(struct client *client, const char *reason)
 {
     if (!client->connected)
@@ -260,16 +271,16 @@ usec_t client_advance(struct client *client, usec_t now)
 {
     usec_t deadline = advance_connection(client, now);
     enum connector_mode mode = connector_mode(client, now);
-    bool busy = client->last_packet_at > 0 && now - client->last_packet_at < CONNECT_BUSY_TIME;
     client->connector.plan.first_ids = ids_for_hello(client);
-    struct connector_result result =
-        connector_advance(&client->connector, &client->failover, mode, busy, now);
+    struct connector_result result = connector_advance(&client->connector, &client->failover, mode,
+                                                       client_is_awaited(client, now), now);
     if (result.stack) {
         take_keys(client, &result, mode == CONNECTOR_REKEY, now);
         deadline = advance_connection(client, now);
         mode = connector_mode(client, now);
     }
     deadline = earlier(deadline, result.deadline);
+    deadline = earlier(deadline, client_advance_tcp(client, now));
     return earlier(deadline, refresh_if_stuck(client, mode, now));
 }
 
@@ -281,6 +292,8 @@ void client_describe(const struct client *client, struct peer_view *view)
                                .address_count = client->server_address_count};
     if (client->state != PEER_UP && client->connector.problem[0] != '\0')
         view->problem = client->connector.problem;
+    if (client->state != PEER_UP && !connector_is_rejected(&client->connector))
+        view->tcp_problem = client_tcp_problem(client);
     memcpy(view->addresses, client->server_addresses, sizeof view->addresses);
     if (client->connected)
         connection_describe(&client->connection, view);

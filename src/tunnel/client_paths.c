@@ -2,6 +2,7 @@
  * and reports changes as events. */
 #include "client_state.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/multipath/heartbeat_schedule.h"
 
 #include <assert.h>
@@ -55,15 +56,28 @@ static void notify_gone(const struct client *client, const struct candidate *can
                   (struct event){.kind = EVENT_PATH_DOWN, .reason = "link gone", .path = &view});
 }
 
-void client_set_paths(struct client *client, const struct path_spec *specs, size_t count,
-                      usec_t now)
+void client_update_paths(struct client *client, usec_t now)
 {
+    struct path_spec specs[PATHS_MAX];
+    memcpy(specs, client->udp_paths, sizeof specs);
+    size_t count = tcp_fallback_add_paths(&client->tcp, specs, client->udp_path_count);
     for (size_t i = 0; client->connected && i < PATHS_MAX; i++)
         if (client->failover.candidates[i].bonded)
             notify_gone(client, &client->failover.candidates[i], specs, count);
     failover_set_paths(&client->failover, specs, count);
     if (client->connected)
         client_advance_paths(client, now); /* the connection may point at a path that is gone */
+}
+
+void client_set_paths(struct client *client, const struct path_spec *specs, size_t count,
+                      usec_t now)
+{
+    client->udp_path_count = 0;
+    for (size_t i = 0; i < count && client->udp_path_count < PATHS_MAX; i++)
+        if (specs[i].flow.transport == TRANSPORT_UDP)
+            client->udp_paths[client->udp_path_count++] = specs[i];
+    client_set_tcp_routes(client, specs, count, now);
+    client_update_paths(client, now);
 }
 
 static struct heartbeat_payload payload_for(const struct failover *failover,
@@ -92,16 +106,27 @@ static usec_t send_due_trains(struct client *client, const struct heartbeat_sche
     return deadline;
 }
 
+static usec_t next_heartbeat(const struct client *client, const struct heartbeat_schedule *schedule,
+                             const struct candidate *candidate, usec_t now)
+{
+    const struct path *path = &candidate->path;
+    const char *hurry_link = connector_hurry_link(&client->connector, now);
+    usec_t at = heartbeat_schedule_next(schedule, candidate, now);
+    bool hurried = hurry_link && strcmp(hurry_link, candidate->spec.link) == 0 && at != NEVER &&
+                   path->misses > 0 && path->answer_due == NEVER;
+    return hurried ? earlier(at, path->heartbeats.requested_at + HURRY_INTERVAL) : at;
+}
+
 static usec_t send_due_heartbeats(struct client *client, struct candidate *candidate, usec_t now)
 {
     struct connection *connection = &client->connection;
     struct heartbeat_schedule schedule = {&client->failover, &connection->liveness,
                                           client->options.keepalive};
     struct heartbeat_payload fields = payload_for(&client->failover, candidate);
-    usec_t deadline = heartbeat_schedule_next(&schedule, candidate, now);
+    usec_t deadline = next_heartbeat(client, &schedule, candidate, now);
     if (now >= deadline) {
         connection_send_heartbeat(connection, &candidate->path, fields, now);
-        deadline = heartbeat_schedule_next(&schedule, candidate, now);
+        deadline = next_heartbeat(client, &schedule, candidate, now);
     }
     if (heartbeat_schedule_wants_mtu(&schedule, candidate))
         deadline =

@@ -5,6 +5,7 @@
 #include "crl_transfer.h"
 #include "settings_client.h"
 
+#include "dtlsvpn/multipath/tcp_fallback.h"
 #include "dtlsvpn/packet/prefix_table.h"
 #include "dtlsvpn/tunnel/client.h"
 
@@ -24,7 +25,10 @@ struct client_bond {
 struct client {
     const struct tunnel_io *io;
     struct client_options options;
-    struct failover failover;
+    struct path_spec udp_paths[PATHS_MAX];
+    size_t udp_path_count;
+    struct tcp_fallback tcp;
+    struct failover failover; /* among those and the open TCP connections */
     struct client_bond bond;
     struct reported_path reported[PATHS_MAX];
     struct connector connector;
@@ -62,6 +66,8 @@ static inline bool client_reaches(const struct client *client, const struct ip_a
 /* Completes the event with the peer and, unless it has one, the active path, and reports it. */
 void client_notify(const struct client *client, struct event event);
 void client_mark_up(struct client *client);
+/* Whether an application is presumably waiting for the tunnel. */
+bool client_is_awaited(const struct client *client, usec_t now);
 void client_disconnect(struct client *client, const char *reason);
 /* Another client with the same key has taken over. Disconnects, and pauses before the next
  * attempt. */
@@ -83,6 +89,8 @@ void client_handle_bond_ack(struct client *client, const struct message *message
 
 /* client_paths.c */
 
+/* After the UDP paths or the TCP connections have changed. */
+void client_update_paths(struct client *client, usec_t now);
 /* Points the connection at the path of the latest move. */
 void client_follow_move(struct client *client, usec_t now);
 /* Fails over if need be, and sends the heartbeats that are due. Returns the next deadline. */
@@ -91,3 +99,13 @@ void client_handle_answer(struct client *client, const struct heartbeat_payload 
 void client_handle_capacity_answer(struct client *client, struct candidate *from,
                                    const struct capacity_probe *answer, usec_t now);
 struct path_view client_view_path(const struct client *client, const struct candidate *candidate);
+
+/* client_tcp.c */
+
+/* Takes the TCP ones among `specs`. */
+void client_set_tcp_routes(struct client *client, const struct path_spec *specs, size_t count,
+                           usec_t now);
+/* Dials and hangs up. Returns the next deadline. */
+usec_t client_advance_tcp(struct client *client, usec_t now);
+/* Why the best route that has been tried has failed, or NULL. */
+const char *client_tcp_problem(const struct client *client);

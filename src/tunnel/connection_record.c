@@ -66,6 +66,7 @@ static void commit(const struct connection *connection, struct path *path, size_
     size_t batch_size = outbox_commit(connection->io->outbox, &path->flow, size, send_options);
     size_t wire_size = size + path_header_size(path);
     path->counts.bytes[PATH_OUTBOUND] += wire_size;
+    path->room -= MIN(size, path->room);
     departure->wire_size += wire_size;
     departure->largest_datagram = MAX(departure->largest_datagram, wire_size);
     departure->batch_size = batch_size > size ? batch_size : 0;

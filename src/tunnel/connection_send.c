@@ -61,11 +61,27 @@ static void transmit(struct connection *connection, const struct transmission *t
     scheduler_sent(connection->scheduler, transmission, now);
 }
 
+/* Asks the TCP sockets that seem full. */
+static void find_room(const struct connection *connection, usec_t now)
+{
+    const struct path_set *paths = &connection->scheduler->allowed;
+    for (size_t i = 0; i < paths->count && connection->scheduler->queue.count > 0; i++) {
+        struct path *path = paths->paths[i];
+        if (!path_is_tcp(path) || path->room > 0)
+            continue;
+        outbox_flush(connection->io->outbox);
+        path->room = connection->io->room(connection->io->context, &path->flow);
+        if (path->room == 0)
+            path->blocked_at = now;
+    }
+}
+
 /* False if its turn has ended first. */
 static bool transmit_all(struct connection *connection, usec_t now)
 {
     struct transmission next;
     for (size_t sent = 0; sent < TURN_PACKETS_MAX; sent++) {
+        find_room(connection, now);
         if (!scheduler_next(connection->scheduler, &next, now))
             return true;
         transmit(connection, &next, now);

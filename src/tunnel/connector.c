@@ -17,14 +17,14 @@ void connector_reset(struct connector *connector)
         abort_attempt(&connector->attempts[i]);
         connector->attempts[i] = (struct attempt){0};
     }
-    connector->needed_since = connector->started_at = 0;
+    connector->needed_since = connector->started_at = connector->held_until = 0;
     connector->problem[0] = '\0';
 }
 
 void connector_hold(struct connector *connector, usec_t since, unsigned early_disconnects,
                     const char *reason)
 {
-    connector->started_at =
+    connector->started_at = connector->held_until =
         since + (early_disconnects > 1
                      ? backoff(CONNECT_PAUSE_FIRST, early_disconnects, CONNECT_PAUSE_MAX)
                      : 0);
@@ -39,15 +39,30 @@ bool connector_is_answered(const struct connector *connector)
     return false;
 }
 
-/* A new network resets the back-off, but a new port on the same network does not. */
+bool connector_is_rejected(const struct connector *connector)
+{
+    for (size_t i = 0; i < PATHS_MAX; i++)
+        if (connector->attempts[i].rejected)
+            return true;
+    return false;
+}
+
+/* A new network resets the back-off, but a new port on the same network does not. TCP backs off
+ * between its connections, so each is used at once; what the server said over the last is kept. */
 static void track_path(struct attempt *attempt, const struct path_spec *spec)
 {
     const struct path_spec *old = &attempt->spec;
     if (flow_equal(&old->flow, &spec->flow) && old->carrier == spec->carrier)
         return;
     abort_attempt(attempt);
+    if (old->flow.transport == TRANSPORT_TCP) {
+        attempt->failed_at = 0;
+        if (spec->flow.socket == 0)
+            return;
+    }
     if (old->carrier != spec->carrier || !ip_equal(&old->flow.local.ip, &spec->flow.local.ip) ||
-        !endpoint_equal(&old->flow.remote, &spec->flow.remote))
+        !endpoint_equal(&old->flow.remote, &spec->flow.remote) ||
+        old->flow.transport != spec->flow.transport)
         *attempt = (struct attempt){0};
     attempt->spec = *spec;
 }
@@ -58,6 +73,9 @@ static void describe_failure(const struct attempt *attempt, char *text, size_t s
     struct address_text server = endpoint_text(&pending->flow.remote);
     if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT && attempt->port_closed)
         snprintf(text, size, "the port is closed at %s; is dtlsvpnd running there?", server.text);
+    else if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT &&
+             pending->flow.transport == TRANSPORT_TCP)
+        snprintf(text, size, "what speaks TLS at %s does not answer as dtlsvpnd does", server.text);
     else if (pending->state == LAYERED_HANDSHAKE_TIMED_OUT)
         snprintf(
             text, size,
@@ -94,16 +112,13 @@ static void record_failure(struct connector *connector, struct attempt *attempt,
                                                 .reason = problem,
                                                 .path = &path});
     }
-    /* What a server has said tells more than another path's silence. */
-    bool outranked = false;
     attempt->rejected = rejected;
     bool answered = attempt->pending->answered_at > 0;
     if (answered && !attempt->answered) /* the server is back, so the back-off starts again */
         attempt->failures = MIN(attempt->failures, 1U);
     attempt->answered = answered;
-    for (size_t i = 0; i < PATHS_MAX; i++)
-        outranked |= !rejected && connector->attempts[i].rejected;
-    if (!outranked)
+    /* What a server has said tells more than another path's silence. */
+    if (rejected || !connector_is_rejected(connector))
         memcpy(connector->problem, problem, sizeof problem);
 
     abort_attempt(attempt);
@@ -112,9 +127,18 @@ static void record_failure(struct connector *connector, struct attempt *attempt,
     random_fill(&io->random, &attempt->jitter, sizeof attempt->jitter);
 }
 
-static usec_t retry_at(const struct connector *connector, const struct attempt *attempt, bool busy)
+static bool is_hurried(const struct connector *connector, const struct attempt *attempt, usec_t now)
 {
-    if (attempt->failures == 0 || (attempt->failures == 1 && !attempt->rejected))
+    const char *link = connector_hurry_link(connector, now);
+    return link && strcmp(link, attempt->spec.link) == 0 && !attempt->answered &&
+           !attempt->rejected;
+}
+
+static usec_t retry_at(const struct connector *connector, const struct attempt *attempt, bool busy,
+                       usec_t now)
+{
+    if (attempt->failures == 0 || (attempt->failures == 1 && !attempt->rejected) ||
+        attempt->failed_at == 0 || is_hurried(connector, attempt, now))
         return 0;
     usec_t most = CONNECT_PAUSE_MAX;
     /* Late answers to one attempt disturb the next, so only an unanswered one is retried
@@ -157,8 +181,9 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
         struct attempt *each = &connector->attempts[i];
         if (each->pending || !may_connect(failover, &failover->candidates[i], mode))
             continue;
-        usec_t at = later(free_at, retry_at(connector, each, busy));
-        size_t priority = (size_t)each->failures * PATHS_MAX + failover->candidates[i].order;
+        usec_t at = later(free_at, retry_at(connector, each, busy, now));
+        size_t turn = each->failed_at > 0 ? each->failures : 0;
+        size_t priority = turn * PATHS_MAX + failover->candidates[i].order;
         deadline = earlier(deadline, at);
         if (at <= now && priority < next_priority) {
             next = each;
@@ -168,7 +193,8 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
     }
     if (!next)
         return deadline;
-    usec_t max_wait = later(backoff(CONNECT_TIMEOUT_FIRST, next->failures, CONNECT_TIMEOUT_MAX),
+    unsigned failures = is_hurried(connector, next, now) ? 0 : next->failures;
+    usec_t max_wait = later(backoff(CONNECT_TIMEOUT_FIRST, failures, CONNECT_TIMEOUT_MAX),
                             CONNECT_TIMEOUT_RTTS * round_trip);
     next->pending = layered_handshake_new(&connector->plan, &next->spec.flow, max_wait, now);
     next->port_closed = false;

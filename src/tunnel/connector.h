@@ -28,7 +28,10 @@ struct connector {
     struct attempt attempts[PATHS_MAX];
     usec_t started_at;   /* the latest attempt */
     usec_t needed_since; /* 0 under CONNECTOR_IDLE */
-    char problem[320];   /* the latest failure, for people; empty if none */
+    usec_t held_until;   /* by connector_hold() */
+    char hurry_link[LINK_NAME_SIZE];
+    usec_t hurry_until;
+    char problem[320]; /* the latest failure, for people; empty if none */
 };
 
 struct connector_result {
@@ -41,8 +44,17 @@ struct connector_result {
 struct connector_result connector_advance(struct connector *connector, struct failover *failover,
                                           enum connector_mode mode, bool busy, usec_t now);
 
+/* The link that is tried without back-off, or NULL. */
+static inline const char *connector_hurry_link(const struct connector *connector, usec_t now)
+{
+    return now < connector->hurry_until ? connector->hurry_link : NULL;
+}
+
 /* Whether a server is answering some attempt. */
 bool connector_is_answered(const struct connector *connector);
+
+/* Whether a server has refused the last attempt on some path. */
+bool connector_is_rejected(const struct connector *connector);
 
 /* Ends all attempts and forgets their failures. */
 void connector_reset(struct connector *connector);

@@ -77,6 +77,8 @@ struct peer *peer_new(struct server_core *core, struct account *account, struct 
                     stack_features(stack).first_ids, now);
     peer->connection.holds_nothing = true;
     peer_move(peer, false, now);
+    if (stack->flow.transport == TRANSPORT_TCP)
+        peer_claim_stream(peer, &stack->flow);
     DL_APPEND(account->state.peers, peer);
     return peer;
 }
@@ -90,6 +92,7 @@ void peer_end(struct peer *peer, const char *reason)
     state->counts.rx_bytes += peer->connection.rx_bytes;
     state->counts.tx_bytes += peer->connection.tx_bytes;
     forget_address(peer);
+    peer_forget_streams(peer);
     DL_DELETE(state->peers, peer);
     timer_heap_remove(&peer->core->timers, &peer->timer);
     connection_clear(&peer->connection);
@@ -165,7 +168,7 @@ void peer_describe(const struct peer *peer, struct peer_view *view, usec_t now)
     for (const struct client_address *each = peer->validation.list; each; each = each->next) {
         bool active = peer->bond ? connection_is_bonded_on(&peer->connection, &each->path)
                                  : each == peer->validation.active;
-        bool lately = now - each->path.heard_at < peer->core->peer_timeout;
+        bool lately = !each->closed && now - each->path.heard_at < peer->core->peer_timeout;
         bool claiming = each->check.running && !each->check.was_bound;
         if (!active && !claiming && !(each->bound && lately))
             continue;

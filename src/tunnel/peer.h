@@ -20,7 +20,8 @@ struct server_core {
     struct timer_heap timers;
     struct buffer_pool buffers;
     struct conntrack_pool flows;
-    struct peer *by_address; /* a hash table, to find whom an ICMP message is about */
+    struct peer *by_address;     /* a hash table, to find whom an ICMP message is about */
+    struct peer_stream *streams; /* another, of the TCP connections that belong to peers */
     uint64_t handshakes;
 };
 
@@ -37,6 +38,7 @@ struct peer {
     struct connection connection;
     struct path_validation validation;
     struct peer_bond *bond; /* NULL unless the client bonds its links */
+    struct peer_stream *streams;
     struct heap_timer timer;
     struct endpoint address;
     UT_hash_handle hh;
@@ -98,6 +100,12 @@ void peer_handle_bond(struct peer *peer, struct client_address *from,
                       const struct message *message);
 /* Points the connection at the addresses that the bond's paths have now. */
 void peer_update_bond(struct peer *peer, usec_t now);
+
+/* peer_streams.c */
+
+/* An authentic record of the peer's has come over this TCP flow. */
+void peer_claim_stream(struct peer *peer, const struct flow *flow);
+void peer_forget_streams(struct peer *peer);
 
 /* peer_heartbeat.c */
 

@@ -214,6 +214,8 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
     from = track_source(peer, from, flow, space, &arrival, now);
     if (from)
         path_heard(&from->path, record->whole.size, now);
+    if (from && flow->transport == TRANSPORT_TCP)
+        peer_claim_stream(peer, flow);
     if (from && space->pool->stack == connection->keys.sending)
         from->path.space =
             (struct path_space){connection->keys.sending->generation, space->index, false};

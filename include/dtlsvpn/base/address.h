@@ -25,7 +25,7 @@ struct endpoint {
 };
 
 /* What carries a flow's datagrams. TCP is a TLS stream of them, which loses and reorders none. */
-enum transport { TRANSPORT_UDP, TRANSPORT_TCP };
+enum transport { TRANSPORT_UDP, TRANSPORT_TCP, TRANSPORT_COUNT };
 
 /* Where a datagram came from or goes to. */
 struct flow {

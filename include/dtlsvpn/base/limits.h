@@ -7,9 +7,10 @@ enum {
     PEER_NAME_MAX = 63,
     HOST_NAME_LENGTH_MAX = 253,
     ENDPOINTS_MAX = 8,
-    NETWORKS_MAX = 8,       /* and so the tunnel addresses of one end */
-    ROUTES_MAX = 1024,      /* pushed to one client, and subnets behind one */
-    LINK_PATTERNS_MAX = 16, /* in each of prefer, exclude, metered and unmetered */
+    HOSTS_MAX = ENDPOINTS_MAX + 1, /* with a proxy */
+    NETWORKS_MAX = 8,              /* and so the tunnel addresses of one end */
+    ROUTES_MAX = 1024,             /* pushed to one client, and subnets behind one */
+    LINK_PATTERNS_MAX = 16,        /* in each of prefer, exclude, metered and unmetered */
     QUOTAS_MAX = 16,
     DNS_SERVERS_MAX = 8,
     ALLOW_RULES_MAX = 256, /* of one client */
@@ -63,10 +64,17 @@ enum {
     SETTINGS_SIZE_MAX = 44 * 1024,
 
     /* Paths. An MTU is the size of the outer IP packet. */
-    SERVER_ADDRESSES_MAX = 16, /* of all endpoints together, once looked up */
-    PATHS_MAX = 16,            /* of one client */
-    CLIENT_ADDRESSES_MAX = 24, /* addresses that a server keeps for one client */
+    SERVER_ADDRESSES_MAX = 16,  /* of all endpoints together, once looked up */
+    PATHS_MAX = 16,             /* of one client */
+    OFFERS_MAX = 2 * PATHS_MAX, /* its UDP paths and its TCP routes */
+    CLIENT_ADDRESSES_MAX = 24,  /* addresses that a server keeps for one client */
     PATH_MTU_MAX = 16384,
+
+    /* TCP as a path */
+    TCP_PROBLEM_SIZE = 160,       /* of the text that says why a connection has failed */
+    TCP_PENDING_MAX = 256 * 1024, /* bytes that wait for one socket; more are dropped */
+    PROXY_CREDENTIALS_MAX = 512,  /* USER:PASSWORD */
+    PROXY_RESPONSE_MAX = 8192,    /* the head of a proxy's answer to CONNECT */
 };
 
 _Static_assert(PATHS_MAX <= CLIENT_ADDRESSES_MAX, "a server can keep an address for each path");

@@ -44,6 +44,10 @@ enum { CONNECT_TIMEOUT_RTTS = 3 }; /* the least, on a path whose round trip is k
 #define CONNECT_BUSY_TIME (10 * SECOND)
 enum { CONNECT_BUSY_DIVISOR = 128 };
 
+/* The longest pause on a link that is expected to open at any moment, as during a portal's login.
+ */
+#define HURRY_INTERVAL (250 * MILLISECOND)
+
 /* While nothing answers, the client asks for new sockets and a new look-up of the server. */
 #define SOCKET_REFRESH_FIRST (3 * SECOND)
 #define SOCKET_REFRESH_MAX   (30 * SECOND)
@@ -176,6 +180,35 @@ enum { FLAPS_FOR_LOSS = 3 };
 
 _Static_assert(EVALUATION_INTERVAL <= HOLD_DOWN_FIRST / FAILBACK_ANSWERS,
                "the answers are in by the end of the first hold-down");
+
+/* ---- TCP as a path: multipath/tcp_fallback.c, path/subflow.c ---- */
+
+/* TCP is dialled once UDP has had this head start, or has missed so many heartbeats of a busy
+ * tunnel. That is one miss before the path is down, so the two waits overlap. */
+#define TCP_DIAL_HEAD_START (300 * MILLISECOND)
+enum { TCP_DIAL_MISSES = 2 };
+
+/* How long a dial, and then the first exchange over it, may make no progress. The kernel repeats a
+ * SYN after 1, 3 and 7 s. */
+#define TCP_PATIENCE_FIRST   (3500 * MILLISECOND)
+#define TCP_PATIENCE_MAX     (7500 * MILLISECOND)
+#define TCP_PATIENCE_HURRIED (1250 * MILLISECOND)
+
+/* Dials pause as handshakes do. Each costs more, so the pause of a busy tunnel grows sooner. */
+enum { TCP_DIAL_BUSY_DIVISOR = 16 };
+/* A connection that has lasted this long is replaced without a pause. */
+#define TCP_STEADY_TIME (10 * SECOND)
+
+/* A connection that has worked is given up after this silence. */
+#define TCP_SILENCE_MAX (5 * SECOND)
+/* One that is no longer needed stays this long, for what is still under way. */
+#define TCP_LINGER (3 * SECOND)
+
+/* TCP repairs its own losses, so an ack that is merely this late says nothing. */
+#define TCP_REPAIR_TIME (2 * SECOND)
+
+_Static_assert((int)TCP_DIAL_MISSES <= (int)PATH_MISSES_MAX, "a path that is down has TCP dialled");
+_Static_assert(TCP_PATIENCE_MAX < TCP_STEADY_TIME, "a silent connection counts as a failure");
 
 /* ---- Path validation (RFC 9853): path/path_validation.c ---- */
 

@@ -5,6 +5,7 @@
  * own size that arrived. So neither loss nor an outage is taken for a limit. */
 #pragma once
 
+#include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/time.h"
 
 #include <stdbool.h>
@@ -28,7 +29,8 @@ struct mtu_search {
     usec_t confirm_by;      /* when a large packet that is still unconfirmed starts a check */
 };
 
-void mtu_search_init(struct mtu_search *search, uint16_t ip_version, uint16_t ceiling);
+/* TCP carries any size, so for such a flow there is nothing to search, and it never settles. */
+void mtu_search_init(struct mtu_search *search, const struct flow *flow, uint16_t ceiling);
 
 usec_t mtu_search_deadline(const struct mtu_search *search);
 

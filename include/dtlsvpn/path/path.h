@@ -42,6 +42,10 @@ struct path {
     struct quality quality[PATH_DIRECTIONS];
     struct path_counts counts;
 
+    /* Over TCP */
+    size_t room;       /* the bytes that its socket takes before it must be asked again */
+    usec_t blocked_at; /* when that last had none */
+
     struct request_times heartbeats;
     usec_t answer_due;    /* NEVER with no request in flight */
     usec_t missing_since; /* when the first of `misses` was sent */
@@ -64,7 +68,12 @@ struct path {
 
 void path_init(struct path *path, const struct flow *flow, uint16_t id, uint16_t link_mtu);
 
-/* The size of the IP and UDP headers. */
+static inline bool path_is_tcp(const struct path *path)
+{
+    return path->flow.transport == TRANSPORT_TCP;
+}
+
+/* The size of the IP and UDP headers. TCP and TLS add about as much to each datagram. */
 static inline size_t path_header_size(const struct path *path)
 {
     return udp_header_size(path->flow.remote.ip.version);

@@ -35,6 +35,7 @@ struct check {
 struct client_address {
     struct path path; /* its id is 0 until a heartbeat has told it */
     bool bound;
+    bool closed;    /* it was a TCP connection */
     bool answered;  /* a heartbeat of the chosen path, while the data went elsewhere */
     uint64_t claim; /* the number of its latest claim; a later claim wins */
     struct check check;

@@ -73,7 +73,7 @@ enum urgency {
 
 void subflow_init(struct subflow *subflow, struct path *path, bool toward_server, usec_t now);
 
-/* When it takes such a packet; NEVER if that needs an ack first. */
+/* When it takes such a packet; NEVER if that needs an ack first, or room in a TCP socket. */
 usec_t subflow_ready_at(const struct subflow *subflow, enum urgency urgency, usec_t now);
 
 /* The round trip without any queue. */

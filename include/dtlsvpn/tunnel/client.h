@@ -21,6 +21,10 @@ struct client_options {
     void (*refresh)(void *context);
     /* A CRL from the server, not yet verified, for a layer that has authorities. */
     void (*take_crl)(void *context, size_t layer, struct bytes der);
+    /* `dial` asks for a TCP connection over a route, and fails it after `patience` without
+     * progress. Nothing more is heard of it after `hang_up`. */
+    void (*dial)(void *context, const struct path_spec *route, usec_t patience);
+    void (*hang_up)(void *context, uint32_t route_id);
 };
 
 struct client;
@@ -37,9 +41,17 @@ void client_close(struct client *client, const char *reason);
 /* Ends the connection if the server's certificate is no longer trusted. */
 void client_check_server(struct client *client);
 
-/* Replaces the set of paths, best first. */
+/* Replaces the set of paths: up to PATHS_MAX for each transport, best first. A TCP one is only a
+ * route, which the client has dialled when it needs it (multipath/tcp_fallback.h). */
 void client_set_paths(struct client *client, const struct path_spec *specs, size_t count,
                       usec_t now);
+/* What has come of a dial. The socket of `flow` is a new id for each connection. */
+void client_tcp_opened(struct client *client, uint32_t route_id, const struct flow *flow,
+                       usec_t now);
+void client_tcp_closed(struct client *client, uint32_t route_id, const char *problem, usec_t now);
+
+/* The link may open at any moment before `until`, so it is tried without back-off. */
+void client_hurry(struct client *client, const char *link, usec_t until);
 
 /* `ecn` is the field in the datagram's IP header. */
 void client_receive(struct client *client, uint32_t socket, struct span datagram, uint8_t ecn,

@@ -33,6 +33,9 @@ struct tunnel_io {
     void (*flush)(void *context);
     void (*notify)(void *context, const struct event *event);
     void (*submit)(void *context, struct job *job);
+    /* How many bytes a TCP flow takes now. After a 0, the caller advances the tunnel once there is
+     * room again. Packets wait for that in their queues, where they can be reordered or dropped. */
+    size_t (*room)(void *context, const struct flow *flow);
 };
 
 static inline void count_drop(const struct tunnel_io *io, enum drop reason)

@@ -65,6 +65,12 @@ void server_hint_mtu(struct server *server, const struct endpoint *remote, uint1
                      usec_t now);
 usec_t server_advance(struct server *server, usec_t now);
 
+/* About TCP connections, each of which has a flow with a `socket` of its own. One is in use while a
+ * client has proved to be behind it, and has not been silent there for long. */
+bool server_uses_stream(const struct server *server, const struct flow *flow, usec_t now);
+void server_stream_has_room(struct server *server, const struct flow *flow);
+void server_stream_closed(struct server *server, const struct flow *flow);
+
 typedef void peer_visitor(void *context, const struct peer_view *view);
 /* Visits the registered clients whose names sort after `after`, but no more than `most`. */
 void server_describe(const struct server *server, const char *after, size_t most,

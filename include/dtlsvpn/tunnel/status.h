@@ -34,7 +34,8 @@ struct peer_counts {
 struct peer_view {
     const char *name;
     enum peer_state state;
-    const char *problem; /* why it is not up, or NULL */
+    const char *problem;     /* why it is not up, or NULL */
+    const char *tcp_problem; /* on a client, why it has no TCP connection either; or NULL */
     struct peer_counts counts;
     struct ip_address addresses[NETWORKS_MAX];
     size_t address_count;
