@@ -79,6 +79,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/revocation.h src/dtls/revocation.c \
 	include/dtlsvpn/dtls/session.h src/dtls/session.c \
 	include/dtlsvpn/dtls/suite.h src/dtls/suite.c \
+	include/dtlsvpn/dtls/tls_context.h src/dtls/tls_context.c \
 	include/dtlsvpn/dtls/tpm_key.h src/dtls/tpm_key.c \
 	src/dtls/trust.h src/dtls/trust.c
 
@@ -116,7 +117,9 @@ libmultipath_a_SOURCES = \
 	src/multipath/path_copies.c src/multipath/path_survey.c src/multipath/subflow_use.h \
 	include/dtlsvpn/multipath/path_set.h \
 	include/dtlsvpn/multipath/reorder.h src/multipath/reorder.c \
-	include/dtlsvpn/multipath/scheduler.h src/multipath/scheduler.c
+	include/dtlsvpn/multipath/scheduler.h src/multipath/scheduler.c \
+	include/dtlsvpn/multipath/tcp_fallback.h src/multipath/tcp_fallback.c \
+	include/dtlsvpn/multipath/transport_rank.h src/multipath/transport_rank.c
 
 libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/acl.h src/packet/acl.c \
@@ -125,6 +128,7 @@ libpacket_a_SOURCES = \
 	include/dtlsvpn/packet/conntrack.h src/packet/conntrack.c \
 	include/dtlsvpn/packet/ecn.h src/packet/ecn.c \
 	include/dtlsvpn/packet/filter.h src/packet/filter.c \
+	include/dtlsvpn/packet/framing.h \
 	include/dtlsvpn/packet/headers.h src/packet/headers.c \
 	include/dtlsvpn/packet/ip.h src/packet/ip.c \
 	src/packet/layout.h \
@@ -139,6 +143,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/client_bond.c src/tunnel/client_paths.c \
 	src/tunnel/client_receive.c \
 	src/tunnel/client_state.h \
+	src/tunnel/client_tcp.c \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
 	src/tunnel/connection_ack.c \
 	src/tunnel/connection_control.c \
@@ -159,6 +164,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/peer_bond.c src/tunnel/peer_heartbeat.c \
 	src/tunnel/peer_migration.c \
 	src/tunnel/peer_receive.c \
+	src/tunnel/peer_streams.c \
 	include/dtlsvpn/tunnel/ping_session.h src/tunnel/ping_session.c \
 	src/tunnel/registry.h src/tunnel/registry.c \
 	src/tunnel/rekey.h src/tunnel/rekey.c \
@@ -196,7 +202,8 @@ libconfig_a_SOURCES = \
 	src/config/value.h src/config/value.c \
 	src/config/value_access.c \
 	src/config/value_layer.c \
-	src/config/value_prefix.c
+	src/config/value_prefix.c \
+	src/config/value_tcp.c
 
 # tpm2-tss and libnftables are loaded when they are needed, and not linked.
 libseal_a_SOURCES = \
@@ -239,7 +246,12 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/io/clock.h src/host/io/clock.c \
 	include/dtlsvpn/host/io/control_socket.h src/host/io/control_socket.c \
 	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
+	include/dtlsvpn/host/io/http_proxy.h src/host/io/http_proxy.c \
 	include/dtlsvpn/host/io/ipc_channel.h src/host/io/ipc_channel.c \
+	src/host/io/socket_options.h \
+	include/dtlsvpn/host/io/tcp.h src/host/io/tcp_open.c \
+	include/dtlsvpn/host/io/tcp_stream.h src/host/io/tcp_stream.c \
+	src/host/io/tcp_stream_data.c src/host/io/tcp_stream_state.h \
 	include/dtlsvpn/host/io/tun.h src/host/io/tun.c \
 	include/dtlsvpn/host/io/udp.h \
 	src/host/io/udp_message.h \
@@ -304,6 +316,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/server_setup.h src/daemon/supervisor/server_setup.c \
 	src/daemon/supervisor/settings_check.h src/daemon/supervisor/settings_check.c \
 	src/daemon/supervisor/supervisor.h src/daemon/supervisor/supervisor.c \
+	src/daemon/supervisor/tcp_routes.h src/daemon/supervisor/tcp_routes.c \
 	src/daemon/supervisor/timer.h \
 	src/daemon/supervisor/tpm_signing.h src/daemon/supervisor/tpm_signing.c \
 	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
@@ -321,7 +334,10 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/quota_meter.h src/daemon/worker/quota_meter.c \
 	src/daemon/worker/runtime.h src/daemon/worker/runtime.c \
 	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
+	src/daemon/worker/streams.h src/daemon/worker/streams.c \
 	src/daemon/worker/subscribers.h src/daemon/worker/subscribers.c \
+	src/daemon/worker/tcp_dialler.h src/daemon/worker/tcp_dialler.c \
+	src/daemon/worker/tcp_listener.h src/daemon/worker/tcp_listener.c \
 	src/daemon/worker/worker.h src/daemon/worker/worker.c
 dtlsvpnd_LDADD = \
 	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \

@@ -118,5 +118,6 @@ void config_free(struct config *config)
     free_patterns(&config->metered);
     free_patterns(&config->unmetered);
     explicit_bzero(&config->server, sizeof config->server);
+    explicit_bzero(&config->tcp, sizeof config->tcp);
     free(config);
 }

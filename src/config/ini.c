@@ -98,7 +98,8 @@ bool ini_override(struct ini *ini, const char *assignment, struct error *error)
 {
     size_t key_size = strcspn(assignment, "=");
     if (key_size == 0 || assignment[key_size] == '\0')
-        return fail_usage(error, "--set %s: must be KEY=VALUE", assignment);
+        return fail_usage(error, "--set %s: must be KEY=VALUE",
+                          strchr(assignment, '@') ? "..." : assignment);
     char *copy = strdup(assignment);
     if (!copy)
         return fail(error, "out of memory");
@@ -138,19 +139,26 @@ bool ini_set_layers(struct ini *ini, const struct config *config, struct error *
     return true;
 }
 
-/* Under a mistyped key, a long hexadecimal value counts as a secret. */
+/* Under a mistyped key, a long hexadecimal value counts as a secret, and so does a proxy's. */
 static bool is_secret(const struct entry *entry)
 {
     const struct setting *setting = setting_find(entry->key, INI_ANY);
+    if (strstr(entry->value, "://") && strchr(entry->value, '@'))
+        return true;
     return setting ? setting->secret
-                   : strspn(entry->value, "0123456789abcdefABCDEF") >= SECRET_DIGITS_MIN;
+                   : strspn(entry->value, "0123456789abcdefABCDEF") >= SECRET_DIGITS_MIN ||
+                         strchr(entry->value, '@');
 }
 
 const char *ini_secret(const struct ini *ini)
 {
-    for (size_t i = 0; i < ini->count; i++) {
-        if (ini->entries[i].origin == ENTRY_FILE && is_secret(&ini->entries[i]))
+    for (const struct entry *each = ini->entries; each < ini->entries + ini->count; each++) {
+        if (each->origin != ENTRY_FILE || !is_secret(each))
+            continue;
+        if (strcmp(each->key, "proxy") != 0)
             return "the pre-shared key";
+        if (strchr(each->value, '@'))
+            return "the proxy's password";
     }
     return NULL;
 }

@@ -154,7 +154,8 @@ bool ini_apply(const struct ini *ini, struct config *config, struct error *error
         if (config->layers[i].authorities)
             complete_server_name(&config->layers[i], &config->endpoints[0]);
     }
-    return true;
+    const struct entry *tcp_port = ini_find(ini, "tcp-port", NULL);
+    return config_complete_tcp(config, tcp_port, error) || ini_locate_error(ini, tcp_port, error);
 }
 
 bool ini_apply_layers(const struct ini *ini, struct config *config, struct error *error)

@@ -48,6 +48,14 @@ value_parser value_host;         /* char[HOST_NAME_LENGTH_MAX + 1] */
 value_parser value_psk;          /* struct pin */
 value_parser value_allow;        /* struct config_access */
 value_parser value_date;         /* int64_t, in Unix time */
+value_parser value_transport;    /* unsigned */
+value_parser value_tcp_port;     /* uint16_t */
+value_parser value_tcp_listen;   /* struct endpoint */
+value_parser value_proxy;        /* struct config_tcp */
+value_parser value_sni;          /* char[HOST_NAME_LENGTH_MAX + 1] */
+
+/* Fills in the TCP settings that follow from others. `port_given` says that the file has one. */
+MUST_CHECK bool config_complete_tcp(struct config *config, bool port_given, struct error *error);
 
 /* Fails unless `text` could be an interface's name or a pattern for such. */
 MUST_CHECK bool value_check_pattern(const char *text, struct error *error);

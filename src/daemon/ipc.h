@@ -24,9 +24,11 @@ enum to_worker {
     TO_WORKER_LAYER,  /* struct ipc_layer, once for each layer */
     TO_WORKER_START,  /* struct ipc_start; fd: the TUN device */
 
-    TO_WORKER_SOCKET,  /* its id as a uint32_t; fd: a UDP socket */
-    TO_WORKER_CLIENTS, /* fd: a file from client_table_pack() */
-    TO_WORKER_PATHS,   /* an array of struct path_spec; sockets that it does not name are closed */
+    TO_WORKER_SOCKET,   /* its id as a uint32_t; fd: a UDP socket */
+    TO_WORKER_LISTENER, /* fd: a server's TCP socket */
+    TO_WORKER_DIALLED,  /* struct ipc_dialled; fd: a TCP socket that is connecting, if it has one */
+    TO_WORKER_CLIENTS,  /* fd: a file from client_table_pack() */
+    TO_WORKER_PATHS,    /* an array of struct path_spec; sockets that it does not name are closed */
     TO_WORKER_CONFIGURED,  /* answers TO_SUPERVISOR_CONFIGURE */
     TO_WORKER_LOOKUP,      /* struct ipc_lookup; answers TO_SUPERVISOR_LOOKUP */
     TO_WORKER_TRUST,       /* struct ipc_trust; the worker checks its peers' certificates again */
@@ -41,13 +43,14 @@ enum to_worker {
 
 enum to_supervisor {
     TO_SUPERVISOR_CONFIGURE,     /* the server's settings, from settings_write() */
-    TO_SUPERVISOR_SERVERS,       /* for each address: its endpoint's index as a byte, write_ip() */
+    TO_SUPERVISOR_SERVERS,       /* for each address: its host's index as a byte, write_ip() */
     TO_SUPERVISOR_FRESH_SOCKETS, /* no body; no path works, so replace the UDP sockets */
-    TO_SUPERVISOR_LOOKUP,     /* an endpoint's index as a byte; asks for sockets to name servers */
-    TO_SUPERVISOR_HOOK_EVENT, /* from hook_event_write() */
-    TO_SUPERVISOR_STORE_CRL,  /* a layer's index as a byte, the CA's pin, and a part of the CRL */
-    TO_SUPERVISOR_USAGE,      /* from usage_report_write(); also while the worker stops */
-    TO_SUPERVISOR_PONG,       /* no body; all earlier messages have been handled */
+    TO_SUPERVISOR_DIAL,          /* a TCP route's id in two bytes; asks for a socket there */
+    TO_SUPERVISOR_LOOKUP,        /* a host's index as a byte; asks for sockets to name servers */
+    TO_SUPERVISOR_HOOK_EVENT,    /* from hook_event_write() */
+    TO_SUPERVISOR_STORE_CRL, /* a layer's index as a byte, the CA's pin, and a part of the CRL */
+    TO_SUPERVISOR_USAGE,     /* from usage_report_write(); also while the worker stops */
+    TO_SUPERVISOR_PONG,      /* no body; all earlier messages have been handled */
 };
 
 struct ipc_start {
@@ -65,6 +68,16 @@ struct ipc_start {
     struct credentials server;
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
+    struct config_host hosts[HOSTS_MAX];
+    size_t host_count;
+    bool uses_tcp;
+    struct config_tcp tcp;
+};
+
+struct ipc_dialled {
+    uint16_t route_id;
+    uint16_t socket_id;
+    int error; /* why there is no socket */
 };
 
 _Static_assert((size_t)SETTINGS_SIZE_MAX <= CHANNEL_BODY_MAX, "settings fit the channel");

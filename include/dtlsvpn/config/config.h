@@ -43,6 +43,23 @@ struct config_endpoint {
     uint16_t port;
 };
 
+/* The transports that a client may use. */
+enum { USE_UDP = 1 << TRANSPORT_UDP, USE_TCP = 1 << TRANSPORT_TCP };
+
+/* How a client reaches its server over TCP. */
+struct config_tcp {
+    uint16_t port;                      /* 0 for none; on a server, the one for new profiles */
+    char sni[HOST_NAME_LENGTH_MAX + 1]; /* empty for none */
+    struct config_endpoint proxy;       /* its port is 0 for none */
+    char proxy_credentials[PROXY_CREDENTIALS_MAX + 1]; /* USER:PASSWORD; empty for none */
+};
+
+/* A host that a client sends to: the server at one of its endpoints, or the proxy. */
+struct config_host {
+    char name[HOST_NAME_LENGTH_MAX + 1];
+    uint16_t ports[TRANSPORT_COUNT]; /* 0 where that transport does not go there */
+};
+
 /* What a client may reach, and until when. */
 struct config_access {
     struct allowance allow;
@@ -74,6 +91,7 @@ struct config {
     char *crl_files[LAYERS_MAX]; /* NULL for none */
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
+    struct config_tcp tcp;
     char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */
     enum config_cipher cipher;
     usec_t keepalive;
@@ -86,6 +104,7 @@ struct config {
 
     /* Server only */
     uint16_t listen_port;
+    struct endpoint tcp_listen; /* its address has version 0 for all; its port is 0 for none */
     uint16_t mtu;
     struct prefix_list addresses;           /* its own, each with the length of its network */
     struct prefix_list routes;              /* pushed to every client */
@@ -107,6 +126,7 @@ struct config {
     enum kill_switch kill_switch;
     unsigned accepted; /* ACCEPT_ bits */
     enum multipath_mode multipath;
+    unsigned transports; /* USE_ bits */
     struct pattern_list prefer;
     struct pattern_list exclude;
     struct pattern_list metered;
@@ -119,6 +139,9 @@ struct config {
  * A mistake gives "FILE:LINE: cause" and EXIT_USAGE. */
 MUST_CHECK struct config *config_load(const char *path, const char *const *overrides,
                                       size_t override_count, struct error *error);
+
+/* Lists a profile's hosts, and returns their count. */
+size_t config_list_hosts(const struct config *profile, struct config_host hosts[HOSTS_MAX]);
 
 /* Takes the first certificate of one PEM file, and the first key of that or another. */
 MUST_CHECK bool config_read_identity(struct identity *identity, const char *certificate_path,

@@ -138,7 +138,10 @@ static bool compose_profile(struct ini *profile, const struct config *server, st
         if (!ini_add(profile, "endpoint", text, error))
             return false;
     }
-    return ini_add(profile, "format", INI_FORMAT, error) &&
+    char tcp_port[sizeof "65535"];
+    snprintf(tcp_port, sizeof tcp_port, "%u", server->tcp.port);
+    return (server->tcp.port == 0 || ini_add(profile, "tcp-port", tcp_port, error)) &&
+           ini_add(profile, "format", INI_FORMAT, error) &&
            ini_add(profile, "role", "client", error) && ini_set_layers(profile, server, error);
 }
 

@@ -49,6 +49,8 @@ const char help_init[] =
     "  --endpoint HOST[:PORT]  where clients reach this server (default port: 4433);\n"
     "                          IPv6 is written [2001:db8::1]\n"
     "  --listen PORT           the UDP port to listen on (default: the first endpoint's)\n"
+    "  --tcp PORT|off          the TCP port, for networks that block UDP (default: the first\n"
+    "                          endpoint's); 443 passes the most firewalls and proxies\n"
     "  --network CIDR          a network for the tunnel's addresses\n"
     "                          (default: 10.77.0.0/16 and a random IPv6 /64)\n"
     "  --route CIDR            a network behind the server, for all clients\n"

@@ -6,15 +6,17 @@
 
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/host/io/folder.h"
 
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #define DEFAULT_IPV4_NETWORK "10.77.0.0/16"
 
-enum { ULA_GLOBAL_ID_SIZE = 5 };
+enum { ULA_GLOBAL_ID_SIZE = 5, HTTPS_PORT = 443 };
 
 static const char heading[] = "# A dtlsvpn server; see dtlsvpn.conf(5). Keep this file private.\n";
 
@@ -28,13 +30,33 @@ static bool add_default_networks(struct ini *ini, struct error *error)
            ini_add(ini, "network", prefix_text(&ula).text, error);
 }
 
+/* --tcp, or else the number of the port at which clients reach the server over UDP. */
+static bool add_tcp_port(struct ini *ini, struct error *error)
+{
+    const struct entry *given = ini_find(ini, "tcp", NULL);
+    struct config_endpoint first;
+    unsigned long number;
+    char port[sizeof "65535"] = "off";
+    if (given && ini_find(ini, "tcp", given))
+        return fail_usage(error, "--tcp is given twice");
+    if (given && parse_number(given->value, 1, UINT16_MAX, &number))
+        snprintf(port, sizeof port, "%u", (uint16_t)number);
+    else if (given && strcasecmp(given->value, "off") != 0)
+        return fail_usage(error, "--tcp must be off, or a port from 1 to %d", UINT16_MAX);
+    else if (!given && parse_endpoint(ini_find(ini, "endpoint", NULL)->value, &first, error))
+        snprintf(port, sizeof port, "%u", first.port);
+    ini_remove(ini, "tcp");
+    return ini_add(ini, "tcp-port", port, error);
+}
+
 static bool complete_ini(struct ini *ini, struct error *error)
 {
     if (!ini_find(ini, "endpoint", NULL))
         return fail_usage(error, "init needs --endpoint HOST[:PORT], the name or address at which "
                                  "clients reach this server");
     return (ini_find(ini, "network", NULL) || add_default_networks(ini, error)) &&
-           ini_add(ini, "format", INI_FORMAT, error) && ini_add(ini, "role", "server", error);
+           add_tcp_port(ini, error) && ini_add(ini, "format", INI_FORMAT, error) &&
+           ini_add(ini, "role", "server", error);
 }
 
 static bool make_keys(struct config *config, struct error *error)
@@ -47,6 +69,20 @@ static bool make_keys(struct config *config, struct error *error)
     return true;
 }
 
+static void print_ports(const struct config *config)
+{
+    uint16_t tcp_port = config->tcp.port;
+    fprintf(stderr, "  1. Let UDP port %u ", config->listen_port);
+    if (tcp_port != 0)
+        fprintf(stderr, "and TCP port %u ", tcp_port);
+    fputs("in through the firewall.\n", stderr);
+    if (tcp_port != 0 && tcp_port != HTTPS_PORT)
+        fputs("     TCP is for networks that block UDP. Strict ones, and most proxies, pass only "
+              "port 443:\n     for clients that travel, set 'tcp-port = 443' now (init --tcp "
+              "443).\n",
+              stderr);
+}
+
 static void print_next_steps(const char *directory, const char *file, const struct config *config)
 {
     bool usual = strcmp(directory, CONFIG_DEFAULT_DIRECTORY) == 0;
@@ -56,11 +92,9 @@ static void print_next_steps(const char *directory, const char *file, const stru
     for (size_t i = 0; i < config->addresses.count; i++)
         fprintf(stderr, " %s", prefix_text(&config->addresses.items[i]).text);
     bool certified = config->layers[0].authorities != NULL;
-    fprintf(stderr,
-            "\nNext:\n"
-            "  1. Let UDP port %u in through the firewall.\n"
-            "  2. %s  dtlsvpn add NAME%s%s",
-            config->listen_port,
+    fputs("\nNext:\n", stderr);
+    print_ports(config);
+    fprintf(stderr, "  2. %s  dtlsvpn add NAME%s%s",
             certified ? "Register each client:          " : "Make a profile for each client:",
             certified ? " --request FILE" : "",
             config->nat && config->dns_count > 0 ? " --full-tunnel" : "");

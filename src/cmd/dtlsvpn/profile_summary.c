@@ -18,16 +18,37 @@ static void print_line(const char *label, const char *text, FILE *out)
     fputc('\n', out);
 }
 
+static void print_endpoint(const struct config_endpoint *endpoint, FILE *out)
+{
+    bool ipv6 = strchr(endpoint->host, ':');
+    fputs(ipv6 ? "[" : "", out);
+    output_text(endpoint->host, out);
+    fprintf(out, "%s:%u", ipv6 ? "]" : "", endpoint->port);
+}
+
 static void print_endpoints(const struct config *profile, FILE *out)
 {
     begin_line("connects to", out);
     for (size_t i = 0; i < profile->endpoint_count; i++) {
-        const struct config_endpoint *endpoint = &profile->endpoints[i];
-        bool ipv6 = strchr(endpoint->host, ':');
-        fprintf(out, "%s%s", i > 0 ? ", " : "", ipv6 ? "[" : "");
-        output_text(endpoint->host, out);
-        fprintf(out, "%s:%u", ipv6 ? "]" : "", endpoint->port);
+        fputs(i > 0 ? ", " : "", out);
+        print_endpoint(&profile->endpoints[i], out);
     }
+    fputc('\n', out);
+    if ((profile->transports & USE_TCP) && profile->tcp.port != 0) {
+        begin_line("", out);
+        fprintf(out, "over TCP port %u%s\n", profile->tcp.port,
+                profile->transports & USE_UDP ? " where UDP is blocked" : " only");
+    }
+}
+
+/* Never the password. */
+static void print_proxy(const struct config *profile, FILE *out)
+{
+    const struct config_endpoint *proxy = &profile->tcp.proxy;
+    if (proxy->port == 0)
+        return;
+    begin_line("proxy for TCP", out);
+    print_endpoint(proxy, out);
     fputc('\n', out);
 }
 
@@ -86,6 +107,7 @@ void profile_summary_print(const struct config *profile, const struct ini *ini, 
                            FILE *out)
 {
     print_endpoints(profile, out);
+    print_proxy(profile, out);
     if (profile->interface[0] != '\0')
         print_line("interface", profile->interface, out);
     print_line("full tunnel",

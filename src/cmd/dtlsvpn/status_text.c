@@ -61,6 +61,14 @@ static struct figure link_of(const json_t *path)
     return link;
 }
 
+/* UDP goes without saying. */
+static const char *remote_of(const json_t *path, char *text, size_t size)
+{
+    snprintf(text, size, "%s%s", text_of(path, "remote"),
+             field_is(path, "transport", "tcp") ? " (TCP)" : "");
+    return text;
+}
+
 static void path_rows(struct table *table, const void *paths)
 {
     size_t first = has_links(paths) ? 0 : 1;
@@ -72,13 +80,14 @@ static void path_rows(struct table *table, const void *paths)
         struct figure rtt = figure_of(path, "rtt_ms", 1, 1, " ms");
         struct figure loss = figure_of(path, "loss", PERCENT, 1, "%");
         struct figure mtu = count_of(path, "mtu");
+        char remote[80];
         const char *cells[] = {link.text,
                                text_of(path, "state"),
                                rtt.text,
                                loss.text,
                                mtu.text,
                                text_of(path, "local"),
-                               text_of(path, "remote"),
+                               remote_of(path, remote, sizeof remote),
                                NULL};
         table_row(table, cells + first);
     }

@@ -146,6 +146,8 @@ bool client_setup_take_request(struct client_setup *setup, uint8_t request, stru
         return configure(setup, body);
     if (request == TO_SUPERVISOR_SERVERS)
         return uplink_sockets_set_servers(setup->uplinks, body);
+    if (request == TO_SUPERVISOR_DIAL)
+        return uplink_sockets_dial(setup->uplinks, body);
     if (request == TO_SUPERVISOR_LOOKUP)
         return look_up(setup, body);
     if (request == TO_SUPERVISOR_USAGE)

@@ -28,6 +28,12 @@ static bool has_same_endpoints(const struct config *a, const struct config *b)
     return same;
 }
 
+static bool has_same_proxy(const struct config_tcp *a, const struct config_tcp *b)
+{
+    return strcmp(a->proxy.host, b->proxy.host) == 0 && a->proxy.port == b->proxy.port &&
+           strcmp(a->proxy_credentials, b->proxy_credentials) == 0;
+}
+
 struct restart_needed restart_needed_for(const struct config *first, const struct config *now)
 {
     const struct {
@@ -37,6 +43,12 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         {"the keys", !has_same_keys(first, now)},
         {"endpoint", first->role == ROLE_CLIENT && !has_same_endpoints(first, now)},
         {"listen", first->listen_port != now->listen_port},
+        {"tcp-listen",
+         !endpoint_equal(&first->tcp_listen, &now->tcp_listen) && first->tcp.port == now->tcp.port},
+        {"tcp-port", first->tcp.port != now->tcp.port},
+        {"transport", first->transports != now->transports},
+        {"proxy", !has_same_proxy(&first->tcp, &now->tcp)},
+        {"sni", strcmp(first->tcp.sni, now->tcp.sni) != 0 && has_same_endpoints(first, now)},
         {"full-tunnel", first->full_tunnel != now->full_tunnel},
         {"kill-switch", first->kill_switch != now->kill_switch},
         {"accept", first->accepted != now->accepted},

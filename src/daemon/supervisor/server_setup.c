@@ -8,6 +8,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/interface.h"
 #include "dtlsvpn/host/netlink/local_networks.h"
@@ -155,17 +156,47 @@ static bool begin_upkeep(struct server_setup *setup, struct error *error)
     return true;
 }
 
+static bool open_socket(const struct config *config, enum transport transport, uint16_t version,
+                        int *fd, struct error *error)
+{
+    if (transport == TRANSPORT_UDP)
+        return udp_listen(version, config->listen_port, fd, error);
+    struct endpoint local = config->tcp_listen;
+    local.ip.version = local.ip.version ?: version;
+    *fd = -1;
+    return local.port == 0 || local.ip.version != version || tcp_listen(&local, fd, error);
+}
+
 /* A daemon that was killed a moment ago may still hold the port. */
-static bool listen_on(const struct server_setup *setup, uint16_t version, struct error *error)
+static bool listen_on(const struct server_setup *setup, enum transport transport, uint16_t version,
+                      struct error *error)
 {
     int fd;
-    for (int tries = 1; !udp_listen(version, setup->config->listen_port, &fd, error); tries++) {
+    for (int tries = 1; !open_socket(setup->config, transport, version, &fd, error); tries++) {
         if (tries == LISTEN_TRIES)
             return false;
         usleep(LISTEN_PAUSE_US);
     }
     if (fd >= 0)
-        worker_process_send_fd(setup->worker, TO_WORKER_SOCKET, version, fd);
+        worker_process_send_fd(setup->worker,
+                               transport == TRANSPORT_TCP ? TO_WORKER_LISTENER : TO_WORKER_SOCKET,
+                               version, fd);
+    return true;
+}
+
+static bool listen_on_all(const struct server_setup *setup, struct error *error)
+{
+    const struct config *config = setup->config;
+    for (enum transport each = 0; each < TRANSPORT_COUNT; each++)
+        if (!listen_on(setup, each, 4, error) || !listen_on(setup, each, 6, error))
+            return false;
+    log_line("listening on UDP port %u as %s on %s, for %zu client%s", config->listen_port,
+             ip_text(&config->addresses.items[0].ip).text, setup->tun->name, config->client_count,
+             config->client_count == 1 ? "" : "s");
+    if (config->tcp_listen.ip.version != 0)
+        log_line("listening for TCP on %s too", endpoint_text(&config->tcp_listen).text);
+    else if (config->tcp_listen.port != 0)
+        log_line("listening on TCP port %u too", config->tcp_listen.port);
     return true;
 }
 
@@ -186,13 +217,10 @@ struct server_setup *server_setup_start(struct worker_process *worker, struct co
     setup->gateway = gateway_new(setup->loop, config, tun, &worker->stopping, error);
     if (!setup->gateway || (!setup->watch && !fail(error, "out of memory")) ||
         !begin_upkeep(setup, error) || !server_setup_apply(setup, error) ||
-        !listen_on(setup, 4, error) || !listen_on(setup, 6, error)) {
+        !listen_on_all(setup, error)) {
         server_setup_stop(setup);
         return NULL;
     }
-    log_line("listening on UDP port %u as %s on %s, for %zu client%s", config->listen_port,
-             ip_text(&config->addresses.items[0].ip).text, tun->name, config->client_count,
-             config->client_count == 1 ? "" : "s");
     return setup;
 }
 

@@ -1,10 +1,14 @@
-/* Keeps one socket open for each uplink and server address, and offers them to the worker. */
+/* Keeps one UDP socket open for each uplink and server address, and offers them to the worker,
+ * together with the routes for TCP. */
 #include "uplink_sockets.h"
+
+#include "tcp_routes.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 #include "dtlsvpn/host/process/nested_loop.h"
+#include "dtlsvpn/multipath/transport_rank.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -31,23 +35,21 @@ struct uplink_sockets {
     struct uplink_monitor *monitor;
     ev_io announcements;
     ev_timer review;
-    struct config_endpoint endpoints[ENDPOINTS_MAX]; /* as the worker has them */
-    size_t endpoint_count;
-    struct endpoint servers[SERVER_ADDRESSES_MAX];
+    struct config_host hosts[HOSTS_MAX]; /* as the worker has them */
+    size_t host_count;
+    struct server_address {
+        struct ip_address ip;
+        const struct config_host *host;
+    } servers[SERVER_ADDRESSES_MAX];
     size_t server_count;
     struct socket_list open;
+    struct tcp_routes tcp;
     uint16_t last_id;
     bool want_fresh;
     unsigned failures; /* reviews in a row */
-    struct path_spec offered[PATHS_MAX];
+    struct path_spec offered[OFFERS_MAX];
     size_t offered_count; /* SIZE_MAX before the first offer */
 };
-
-static bool is_same_socket(const struct uplink *a, const struct uplink *b)
-{
-    return a->index == b->index && ip_equal(&a->local, &b->local) &&
-           endpoint_equal(&a->remote, &b->remote);
-}
 
 static const struct uplink_socket *find_id(const struct socket_list *list, uint16_t id)
 {
@@ -57,11 +59,20 @@ static const struct uplink_socket *find_id(const struct socket_list *list, uint1
     return NULL;
 }
 
+static uint16_t next_socket_id(struct uplink_sockets *sockets)
+{
+    do
+        sockets->last_id++;
+    while (sockets->last_id == 0 || find_id(&sockets->open, sockets->last_id) ||
+           tcp_routes_have_socket(&sockets->tcp, sockets->last_id));
+    return sockets->last_id;
+}
+
 static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *uplink,
                          struct uplink_socket *entry, struct error *error)
 {
     for (size_t i = 0; i < sockets->open.count && !sockets->want_fresh; i++) {
-        if (is_same_socket(&sockets->open.items[i].uplink, uplink)) {
+        if (uplinks_share_ends(&sockets->open.items[i].uplink, uplink)) {
             *entry = sockets->open.items[i];
             if (!ip_equal(&entry->uplink.gateway, &uplink->gateway))
                 return_route_remove(&entry->uplink, entry->local.port);
@@ -73,11 +84,8 @@ static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *up
     if (!udp_connect_marked(uplink->index, sockets->options.policy->mark, &uplink->remote, &fd,
                             &entry->local, error))
         return false;
-    do
-        sockets->last_id++;
-    while (sockets->last_id == 0 || find_id(&sockets->open, sockets->last_id));
     entry->uplink = *uplink;
-    entry->id = sockets->last_id;
+    entry->id = next_socket_id(sockets);
     worker_process_send_fd(sockets->options.worker, TO_WORKER_SOCKET, entry->id, fd);
     if (sockets->options.verbose)
         log_line("opened a socket on %s from %s to %s", uplink->name,
@@ -85,27 +93,43 @@ static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *up
     return true;
 }
 
+static void describe_offer(struct path_spec *spec, const struct uplink *uplink, struct flow flow)
+{
+    snprintf(spec->link, sizeof spec->link, "%s", uplink->name);
+    spec->flow = flow;
+    spec->flow.remote = uplink->remote;
+    spec->rank = uplink->rank;
+    spec->link_mtu = uplink->mtu;
+    spec->carrier = uplink->carrier;
+    spec->metered = uplink->metered;
+    spec->has_quota = uplink->has_quota;
+}
+
 static void offer(struct uplink_sockets *sockets)
 {
-    struct path_spec offers[PATHS_MAX];
+    struct path_spec offers[OFFERS_MAX];
     memset(offers, 0, sizeof offers); /* padding too, for the comparison */
+    size_t count = 0;
     for (size_t i = 0; i < sockets->open.count; i++) {
         const struct uplink_socket *entry = &sockets->open.items[i];
-        snprintf(offers[i].link, sizeof offers[i].link, "%s", entry->uplink.name);
-        offers[i].flow = (struct flow){entry->local, entry->uplink.remote, .socket = entry->id};
-        offers[i].rank = entry->uplink.rank;
-        offers[i].link_mtu = entry->uplink.mtu;
-        offers[i].carrier = entry->uplink.carrier;
-        offers[i].metered = entry->uplink.metered;
-        offers[i].has_quota = entry->uplink.has_quota;
+        describe_offer(&offers[count++], &entry->uplink,
+                       (struct flow){.local = entry->local, .socket = entry->id});
     }
-    if (sockets->open.count == sockets->offered_count &&
+    for (size_t i = 0; i < sockets->tcp.count; i++) {
+        const struct tcp_route_entry *entry = &sockets->tcp.items[i];
+        describe_offer(&offers[count++], &entry->uplink,
+                       (struct flow){.local.ip = entry->uplink.local,
+                                     .socket = entry->id,
+                                     .transport = TRANSPORT_TCP});
+    }
+    transport_rank(offers, sockets->open.count, count);
+    if (count == sockets->offered_count &&
         memcmp((uint8_t *)offers, (uint8_t *)sockets->offered, sizeof offers) == 0)
         return;
     memcpy(sockets->offered, offers, sizeof offers);
-    sockets->offered_count = sockets->open.count;
-    worker_process_send(sockets->options.worker, TO_WORKER_PATHS, offers,
-                        sockets->open.count * sizeof *offers, -1);
+    sockets->offered_count = count;
+    worker_process_send(sockets->options.worker, TO_WORKER_PATHS, offers, count * sizeof *offers,
+                        -1);
 }
 
 static void replace_list(struct uplink_sockets *sockets, const struct socket_list *fresh)
@@ -117,16 +141,32 @@ static void replace_list(struct uplink_sockets *sockets, const struct socket_lis
             return_route_remove(&old.items[i].uplink, old.items[i].local.port);
 }
 
+static bool find_uplinks(const struct uplink_sockets *sockets, enum transport transport,
+                         struct uplink_list *found, struct error *error)
+{
+    struct endpoint remotes[SERVER_ADDRESSES_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < sockets->server_count; i++) {
+        const struct server_address *server = &sockets->servers[i];
+        remotes[count] = (struct endpoint){server->ip, server->host->ports[transport]};
+        size_t first = 0;
+        while (!endpoint_equal(&remotes[first], &remotes[count]))
+            first++;
+        count += first == count && remotes[count].port != 0;
+    }
+    return uplinks_find(sockets->options.policy, remotes, count, found, error);
+}
+
 /* Does what it can. Returns false if something failed. */
 static bool review(struct uplink_sockets *sockets, struct error *error)
 {
-    struct uplink_list found;
-    if (!uplinks_find(sockets->options.policy, sockets->servers, sockets->server_count, &found,
-                      error))
+    struct uplink_list found, found_for_tcp;
+    if (!find_uplinks(sockets, TRANSPORT_UDP, &found, error) ||
+        !find_uplinks(sockets, TRANSPORT_TCP, &found_for_tcp, error))
         return false;
 
     assert(found.count <= PATHS_MAX);
-    bool clean = true;
+    bool clean = tcp_routes_update(&sockets->tcp, &found_for_tcp, error);
     struct socket_list fresh = {.count = 0};
     for (size_t i = 0; i < found.count; i++) {
         struct uplink_socket *entry = &fresh.items[fresh.count];
@@ -192,14 +232,25 @@ bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes req
         uint8_t index = read_u8(&reader);
         struct ip_address ip = read_ip(&reader);
         struct ip_address literal;
-        if (index >= sockets->endpoint_count ||
-            (ip_parse(sockets->endpoints[index].host, &literal) && !ip_equal(&literal, &ip)))
+        if (index >= sockets->host_count ||
+            (ip_parse(sockets->hosts[index].name, &literal) && !ip_equal(&literal, &ip)))
             return false;
-        sockets->servers[count] = (struct endpoint){ip, sockets->endpoints[index].port};
+        sockets->servers[count] = (struct server_address){ip, &sockets->hosts[index]};
     }
     sockets->server_count = count;
     uplink_sockets_review(sockets, false);
     return reader_done(&reader);
+}
+
+bool uplink_sockets_dial(struct uplink_sockets *sockets, struct bytes request)
+{
+    struct reader reader = reader_of(request);
+    uint16_t route_id = read_u16(&reader);
+    if (!reader_done(&reader))
+        return false;
+    tcp_routes_dial(&sockets->tcp, route_id, next_socket_id(sockets), sockets->options.policy->mark,
+                    sockets->options.worker);
+    return true;
 }
 
 size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
@@ -210,6 +261,8 @@ size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
         list[count++] = sockets->servers[i].ip;
     for (size_t i = 0; i < sockets->open.count; i++)
         list[count++] = sockets->open.items[i].uplink.gateway;
+    for (size_t i = 0; i < sockets->tcp.count; i++)
+        list[count++] = sockets->tcp.items[i].uplink.gateway;
     return count;
 }
 
@@ -229,8 +282,7 @@ struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options 
     sockets->loop = options->worker->loop;
     sockets->options = *options;
     sockets->offered_count = SIZE_MAX;
-    sockets->endpoint_count = config->endpoint_count;
-    memcpy(sockets->endpoints, config->endpoints, sizeof sockets->endpoints);
+    sockets->host_count = config_list_hosts(config, sockets->hosts);
     return_route_sweep();
     ev_io_init(&sockets->announcements, on_announcement, uplink_monitor_fd(sockets->monitor),
                EV_READ);
@@ -247,6 +299,7 @@ void uplink_sockets_stop(struct uplink_sockets *sockets)
     if (!sockets)
         return;
     replace_list(sockets, &(struct socket_list){.count = 0});
+    tcp_routes_clear(&sockets->tcp);
     ev_timer_stop(sockets->loop, &sockets->review);
     ev_io_stop(sockets->loop, &sockets->announcements);
     nested_loop_remove(&sockets->announcements);

@@ -1,11 +1,11 @@
-/* A client's sockets, one for each link and server address. */
+/* A client's UDP sockets, one for each link and server address, and likewise its TCP routes. */
 #pragma once
 
 #include "worker_process.h"
 
 #include "dtlsvpn/host/netlink/uplinks.h"
 
-enum { UPLINK_ADDRESSES_MAX = SERVER_ADDRESSES_MAX + PATHS_MAX };
+enum { UPLINK_ADDRESSES_MAX = SERVER_ADDRESSES_MAX + OFFERS_MAX };
 
 struct uplink_sockets;
 
@@ -18,16 +18,19 @@ struct uplink_sockets_options {
     void *context;
 };
 
-/* Copies the options, and the config's endpoints. */
+/* Copies the options, and the config's hosts. */
 MUST_CHECK struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options *options,
                                                        const struct config *config,
                                                        struct error *error);
-/* Lists the server's addresses and the gateways to them, and returns their count. */
+/* Lists the addresses of the server and the proxy, and the gateways to them, and returns their
+ * count. */
 size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
                                      struct ip_address list[UPLINK_ADDRESSES_MAX]);
 /* Takes a TO_SUPERVISOR_SERVERS. False if it is not one that the profile allows. */
 MUST_CHECK bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes request);
-/* Looks at the host again soon; with `fresh`, replaces every socket. */
+/* Takes a TO_SUPERVISOR_DIAL. False if it is malformed. */
+MUST_CHECK bool uplink_sockets_dial(struct uplink_sockets *sockets, struct bytes request);
+/* Looks at the host again soon; with `fresh`, replaces every UDP socket. */
 void uplink_sockets_review(struct uplink_sockets *sockets, bool fresh);
 /* Accepts NULL. */
 void uplink_sockets_stop(struct uplink_sockets *sockets);

@@ -72,8 +72,12 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
         .accepted = config->accepted,
         .server = config->server,
         .endpoint_count = config->endpoint_count,
+        .uses_tcp = config->tcp_listen.port != 0 ||
+                    ((config->transports & USE_TCP) && config->tcp.port != 0),
+        .tcp = config->tcp,
     };
     memcpy(message.endpoints, config->endpoints, sizeof message.endpoints);
+    message.host_count = config_list_hosts(config, message.hosts);
     worker_process_send(worker, TO_WORKER_START, &message, sizeof message, tun->fd);
     OPENSSL_cleanse(&message, sizeof message);
     close(tun->fd);

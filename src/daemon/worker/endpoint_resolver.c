@@ -33,8 +33,8 @@ struct endpoint_resolver {
     struct runtime *runtime;
     struct quota_meter *quotas;
     struct random_source random;
-    struct config_endpoint endpoints[ENDPOINTS_MAX];
-    struct host_name names[ENDPOINTS_MAX];
+    struct config_host hosts[HOSTS_MAX];
+    struct host_name names[HOSTS_MAX];
     size_t count;
     size_t address_count;
     struct lookup_sockets sockets; /* collected for the next look-up */
@@ -42,8 +42,8 @@ struct endpoint_resolver {
     char problem[HOST_NAME_LENGTH_MAX + 128];
 };
 
-/* Each endpoint's first address comes before any second one, so that the limit on addresses leaves
- * out no endpoint. */
+/* Each host's first address comes before any second one, so that the limit on addresses leaves out
+ * no host. */
 static void send_addresses(struct endpoint_resolver *resolver)
 {
     uint8_t memory[SERVER_ADDRESSES_MAX * (2 + sizeof(struct ip_address))];
@@ -54,8 +54,8 @@ static void send_addresses(struct endpoint_resolver *resolver)
         for (size_t i = 0; i < resolver->count && count < SERVER_ADDRESSES_MAX; i++) {
             if (round >= resolver->names[i].count)
                 continue;
-            reported[count] =
-                (struct endpoint){resolver->names[i].addresses[round], resolver->endpoints[i].port};
+            reported[count] = (struct endpoint){resolver->names[i].addresses[round],
+                                                resolver->hosts[i].ports[TRANSPORT_UDP]};
             size_t first = 0;
             while (!endpoint_equal(&reported[first], &reported[count]))
                 first++;
@@ -195,10 +195,11 @@ const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver)
     return resolver->address_count == 0 && resolver->problem[0] != '\0' ? resolver->problem : NULL;
 }
 
-struct endpoint_resolver *
-endpoint_resolver_start(struct runtime *runtime, struct quota_meter *quotas,
-                        struct random_source random,
-                        const struct config_endpoint endpoints[ENDPOINTS_MAX], size_t count)
+struct endpoint_resolver *endpoint_resolver_start(struct runtime *runtime,
+                                                  struct quota_meter *quotas,
+                                                  struct random_source random,
+                                                  const struct config_host hosts[HOSTS_MAX],
+                                                  size_t count)
 {
     struct endpoint_resolver *resolver = calloc(1, sizeof *resolver);
     if (!resolver)
@@ -207,11 +208,11 @@ endpoint_resolver_start(struct runtime *runtime, struct quota_meter *quotas,
     resolver->quotas = quotas;
     resolver->random = random;
     resolver->count = count;
-    memcpy(resolver->endpoints, endpoints, sizeof resolver->endpoints);
+    memcpy(resolver->hosts, hosts, sizeof resolver->hosts);
     for (size_t i = 0; i < resolver->count; i++) {
         struct host_name *name = &resolver->names[i];
         name->resolver = resolver;
-        name->host = resolver->endpoints[i].host;
+        name->host = resolver->hosts[i].name;
         name->literal = ip_parse(name->host, &name->addresses[0]);
         name->count = name->literal ? 1 : 0;
         ev_init(&name->retry, on_retry);

@@ -1,4 +1,4 @@
-/* Turns the endpoints in a client's profile into addresses, and sends them to the supervisor. */
+/* Turns the hosts in a client's profile into addresses, and sends them to the supervisor. */
 #pragma once
 
 #include "quota_meter.h"
@@ -9,8 +9,8 @@
 /* Begins the first look-ups, which count against the quotas. NULL without memory. */
 MUST_CHECK struct endpoint_resolver *
 endpoint_resolver_start(struct runtime *runtime, struct quota_meter *quotas,
-                        struct random_source random,
-                        const struct config_endpoint endpoints[ENDPOINTS_MAX], size_t count);
+                        struct random_source random, const struct config_host hosts[HOSTS_MAX],
+                        size_t count);
 
 /* Accepts NULL. */
 void endpoint_resolver_stop(struct endpoint_resolver *resolver);

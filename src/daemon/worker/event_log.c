@@ -18,11 +18,19 @@ struct path_text {
 static struct path_text path_text(const struct path_view *path)
 {
     struct path_text out = {"no path"};
-    if (path && path->link[0])
-        snprintf(out.text, sizeof out.text, "%s (%s to %s)", path->link,
-                 endpoint_text(&path->flow.local).text, endpoint_text(&path->flow.remote).text);
-    else if (path)
-        snprintf(out.text, sizeof out.text, "%s", endpoint_text(&path->flow.remote).text);
+    if (!path)
+        return out;
+    const struct flow *flow = &path->flow;
+    bool is_tcp = flow->transport == TRANSPORT_TCP;
+    if (!path->link[0])
+        snprintf(out.text, sizeof out.text, "%s%s", endpoint_text(&flow->remote).text,
+                 is_tcp ? " (TCP)" : "");
+    else if (flow->local.port == 0) /* it has never connected */
+        snprintf(out.text, sizeof out.text, "%s (TCP to %s)", path->link,
+                 endpoint_text(&flow->remote).text);
+    else
+        snprintf(out.text, sizeof out.text, "%s (%s%s to %s)", path->link, is_tcp ? "TCP, " : "",
+                 endpoint_text(&flow->local).text, endpoint_text(&flow->remote).text);
     return out;
 }
 
@@ -33,6 +41,7 @@ static const char *cause_text(enum cause cause)
         [CAUSE_NO_ANSWER] = "no answer",
         [CAUSE_NO_CARRIER] = "no carrier",
         [CAUSE_LINK_GONE] = "link gone",
+        [CAUSE_TCP_CLOSED] = "the TCP connection has ended",
         [CAUSE_NEW_ADDRESS] = "new address",
         [CAUSE_LOSS] = "heavy loss",
         [CAUSE_TOO_SLOW] = "the link has become too slow",

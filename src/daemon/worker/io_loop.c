@@ -2,6 +2,8 @@
  * direction can starve the other, and ends by flushing what the batch has produced. */
 #include "io_loop.h"
 
+#include "streams.h"
+
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/udp.h"
 
@@ -60,6 +62,11 @@ static void send_batches(void *context, const struct gso_batch *batches, size_t 
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && batches[end].flow.socket == batches[first].flow.socket)
             end++;
+        if (batches[first].flow.transport == TRANSPORT_TCP) {
+            io_loop->drops.count[DROP_SEND_FAILED] +=
+                streams_send(io_loop, batches + first, end - first);
+            continue;
+        }
         struct watched_socket *socket = find_socket(io_loop, batches[first].flow.socket);
         io_loop->drops.count[DROP_SEND_FAILED] +=
             socket ? send_on(socket, batches + first, end - first) : end - first;
@@ -147,6 +154,25 @@ static void report_icmp_errors(const struct watched_socket *socket,
     }
 }
 
+void io_loop_receive(struct io_loop *io_loop, const struct flow *flow, struct span datagram,
+                     uint8_t ecn, usec_t now)
+{
+    if (io_loop->server)
+        server_receive(io_loop->server, flow, datagram, ecn, now);
+    else
+        client_receive(io_loop->client, flow->socket, datagram, ecn, now);
+}
+
+void io_loop_end_turn(struct io_loop *io_loop, bool drained, usec_t now)
+{
+    coalescer_flush(io_loop->coalescer);
+    /* The kernel answers a ping or acknowledges TCP during our write to the TUN device, so that
+     * answer can be read now. */
+    if (drained)
+        drain_tun(io_loop, now);
+    io_loop_advance(io_loop, now);
+}
+
 static void on_socket(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
@@ -157,22 +183,11 @@ static void on_socket(struct ev_loop *loop, ev_io *watcher, int events)
     usec_t now = clock_now();
     for (const struct gso_batch *batch = received.batches;
          batch < received.batches + received.count; batch++) {
-        for (size_t i = 0, length = gso_batch_length(batch); i < length; i++) {
-            if (io_loop->server)
-                server_receive(io_loop->server, &batch->flow, gso_batch_datagram(batch, i),
-                               batch->ecn, now);
-            else
-                client_receive(io_loop->client, socket->udp.id, gso_batch_datagram(batch, i),
-                               batch->ecn, now);
-        }
+        for (size_t i = 0, length = gso_batch_length(batch); i < length; i++)
+            io_loop_receive(io_loop, &batch->flow, gso_batch_datagram(batch, i), batch->ecn, now);
     }
-    coalescer_flush(io_loop->coalescer);
     report_icmp_errors(socket, &received, now);
-    /* The kernel answers a ping or acknowledges TCP during our write to the TUN device, so that
-     * answer can be read now. */
-    if (!received.more)
-        drain_tun(io_loop, now);
-    io_loop_advance(io_loop, now);
+    io_loop_end_turn(io_loop, !received.more, now);
 }
 
 static void on_timer(struct ev_loop *loop, ev_io *watcher, int events)
@@ -195,8 +210,7 @@ void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd)
     socket->io_loop = io_loop;
     ev_io_init(&socket->watcher, on_socket, fd, EV_READ);
     socket->watcher.data = socket;
-    /* An answer that is waiting must be seen before the timer declares it missing. */
-    ev_set_priority(&socket->watcher, 1);
+    ev_set_priority(&socket->watcher, SOCKET_PRIORITY);
     ev_io_start(io_loop->runtime->loop, &socket->watcher);
     LL_APPEND(io_loop->sockets, socket);
 }
@@ -208,7 +222,8 @@ void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spe
     for (struct watched_socket **link = &io_loop->sockets, *socket; (socket = *link) != NULL;) {
         bool offered = false;
         for (size_t i = 0; i < count; i++)
-            offered |= offers[i].flow.socket == socket->udp.id;
+            offered |= offers[i].flow.transport == TRANSPORT_UDP &&
+                       offers[i].flow.socket == socket->udp.id;
         if (offered) {
             link = &socket->next;
             continue;
@@ -226,7 +241,7 @@ void io_loop_meter_sockets(struct io_loop *io_loop, struct quota_meter *quota_me
     io_loop->quota_meter = quota_meter;
     for (size_t i = 0; i < count; i++) {
         struct watched_socket *socket = find_socket(io_loop, offers[i].flow.socket);
-        if (socket)
+        if (socket && offers[i].flow.transport == TRANSPORT_UDP)
             socket->quotas = quota_meter_match(quota_meter, offers[i].link);
     }
 }
@@ -265,4 +280,5 @@ void io_loop_stop(struct io_loop *io_loop)
     io_loop_close_sockets_except(io_loop, NULL, 0);
     coalescer_free(io_loop->coalescer);
     udp_inbox_free(io_loop->inbox);
+    free(io_loop->stream_memory);
 }

@@ -1,5 +1,5 @@
 /* Moves packets between the TUN device, the tunnel and the UDP sockets, and runs the tunnel's
- * timer. */
+ * timer. streams.h adds TCP. */
 #pragma once
 
 #include "quota_meter.h"
@@ -10,9 +10,12 @@
 #include "dtlsvpn/tunnel/client.h"
 #include "dtlsvpn/tunnel/server.h"
 
+/* An answer that is waiting must be seen before the timer declares it missing. */
+enum { SOCKET_PRIORITY = 1 };
+
 /* Starts zeroed. */
 struct io_loop {
-    /* These three are for struct tunnel_io. The rest is private. */
+    /* These three are for struct tunnel_io. The rest is for the parts that move data. */
     struct drops drops;
     struct outbox outbox;
     struct coalescer *coalescer;
@@ -29,6 +32,8 @@ struct io_loop {
     ev_io timer_watcher;
     struct watched_socket *sockets;
     struct udp_inbox *inbox;
+    struct watched_stream *streams;          /* a hash table */
+    struct tcp_stream_memory *stream_memory; /* NULL before the first of them */
     uint8_t tun_buffer[TUN_BUFFER_SIZE];
 };
 
@@ -49,6 +54,11 @@ void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spe
 /* From now on, counts what each of these sockets carries against the quotas of its link. */
 void io_loop_meter_sockets(struct io_loop *io_loop, struct quota_meter *quota_meter,
                            const struct path_spec *offers, size_t count);
+
+/* For a socket's turn: its datagrams, and then its end. `drained` says that it has no more. */
+void io_loop_receive(struct io_loop *io_loop, const struct flow *flow, struct span datagram,
+                     uint8_t ecn, usec_t now);
+void io_loop_end_turn(struct io_loop *io_loop, bool drained, usec_t now);
 
 /* After anything that has touched the tunnel: runs its timers and sends its datagrams. */
 void io_loop_advance(struct io_loop *io_loop, usec_t now);

@@ -25,9 +25,9 @@ static void close_if_no_other_works(const struct quota_meter *quotas, struct cli
 }
 
 void path_offers_apply(struct path_offers *offers, const struct quota_meter *quotas,
-                       struct client *client, usec_t now)
+                       struct client *client, struct outbox *outbox, usec_t now)
 {
-    struct path_spec usable[PATHS_MAX];
+    struct path_spec usable[OFFERS_MAX];
     size_t count = 0;
     bool any_carrier = false;
     const struct quota *spent = NULL;
@@ -41,7 +41,9 @@ void path_offers_apply(struct path_offers *offers, const struct quota_meter *quo
     }
     offers->spent = spent ? quota_text(spent) : (struct quota_text){""};
     offers->stranded = spent && !any_carrier;
-    if (spent)
+    if (spent) {
         close_if_no_other_works(quotas, client);
+        outbox_flush(outbox); /* while a TCP connection there is still open */
+    }
     client_set_paths(client, usable, count, now);
 }

@@ -7,7 +7,7 @@
 
 /* Starts zeroed. */
 struct path_offers {
-    struct path_spec items[PATHS_MAX];
+    struct path_spec items[OFFERS_MAX];
     size_t count;
     struct quota_text spent; /* the first quota that withholds one of them; empty for none */
     bool stranded;           /* and no other has a carrier */
@@ -15,4 +15,4 @@ struct path_offers {
 
 /* After the offers or the quotas have changed. */
 void path_offers_apply(struct path_offers *offers, const struct quota_meter *quotas,
-                       struct client *client, usec_t now);
+                       struct client *client, struct outbox *outbox, usec_t now);

@@ -24,9 +24,10 @@ static json_t *text_json(const char *text)
 
 static json_t *path_ends_json(const struct path_view *path)
 {
-    return json_pack("{so ss ss}", "interface", path->link[0] ? text_json(path->link) : json_null(),
-                     "local", endpoint_text(&path->flow.local).text, "remote",
-                     endpoint_text(&path->flow.remote).text);
+    return json_pack(
+        "{so ss ss ss}", "interface", path->link[0] ? text_json(path->link) : json_null(),
+        "transport", transport_name(path->flow.transport), "local",
+        endpoint_text(&path->flow.local).text, "remote", endpoint_text(&path->flow.remote).text);
 }
 
 static json_t *capacity_json(double bytes_per_second)
@@ -138,7 +139,12 @@ static void add_server_peer(const struct status_source *source, json_t *peers)
     client_describe(source->client, &view);
     if (source->problem)
         view.problem = source->problem;
-    char problem[768];
+    char with_tcp[640], problem[768];
+    if (view.tcp_problem) {
+        snprintf(with_tcp, sizeof with_tcp, "%s%sover TCP: %s", view.problem ?: "",
+                 view.problem ? "; " : "", view.tcp_problem);
+        view.problem = with_tcp;
+    }
     const char *spent = source->offers->spent.text;
     if (view.state != PEER_UP && spent[0] != '\0' &&
         !(view.problem && strstr(view.problem, spent))) {

@@ -9,7 +9,10 @@
 #include "io_loop.h"
 #include "layer_contexts.h"
 #include "path_offers.h"
+#include "streams.h"
 #include "subscribers.h"
+#include "tcp_dialler.h"
+#include "tcp_listener.h"
 
 #include "daemon/client_table.h"
 #include "daemon/process.h"
@@ -33,9 +36,11 @@ struct worker {
     struct server *server; /* one of these two */
     struct client *client;
     char interface[IFNAMSIZ];
+    struct tcp_listener *listener; /* a server's, if it has a TCP port */
 
     /* A client's */
     struct endpoint_resolver *resolver;
+    struct tcp_dialler *dialler; /* NULL unless it may use TCP */
     struct quota_meter *quotas;
     struct path_offers offers;
     unsigned accepted; /* the profile's ACCEPT_ bits */
@@ -81,6 +86,12 @@ static void submit(void *context, struct job *job)
     handshake_thread_submit(worker->handshake_thread, job);
 }
 
+static size_t room(void *context, const struct flow *flow)
+{
+    struct worker *worker = context;
+    return streams_room(&worker->io_loop, flow);
+}
+
 static void finish_job(void *context, struct job *job)
 {
     struct worker *worker = context;
@@ -120,11 +131,24 @@ static void take_crl(void *context, size_t layer, struct bytes der)
     layer_contexts_receive_crl(&worker->contexts, layer, der);
 }
 
+static void dial(void *context, const struct path_spec *route, usec_t patience)
+{
+    const struct worker *worker = context;
+    tcp_dialler_dial(worker->dialler, route, patience);
+}
+
+static void hang_up(void *context, uint32_t route_id)
+{
+    const struct worker *worker = context;
+    tcp_dialler_hang_up(worker->dialler, route_id);
+}
+
 static void use_offers(struct worker *worker, usec_t now)
 {
     struct path_offers *offers = &worker->offers;
     io_loop_meter_sockets(&worker->io_loop, worker->quotas, offers->items, offers->count);
-    path_offers_apply(offers, worker->quotas, worker->client, now);
+    tcp_dialler_match_quotas(worker->dialler);
+    path_offers_apply(offers, worker->quotas, worker->client, &worker->io_loop.outbox, now);
 }
 
 static void on_quotas_changed(void *context)
@@ -193,6 +217,12 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
     switch (message->type) {
     case TO_WORKER_SOCKET:
         io_loop_add_socket(&worker->io_loop, *(const uint32_t *)message->body, message->fd);
+        break;
+    case TO_WORKER_LISTENER:
+        tcp_listener_add_socket(worker->listener, message->fd);
+        break;
+    case TO_WORKER_DIALLED:
+        tcp_dialler_receive(worker->dialler, message);
         break;
     case TO_WORKER_CLIENTS:
         set_clients(worker, message->fd);
@@ -271,7 +301,9 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
                                      .full_tunnel = body->full_tunnel,
                                      .configure = configure,
                                      .refresh = refresh,
-                                     .take_crl = take_crl};
+                                     .take_crl = take_crl,
+                                     .dial = dial,
+                                     .hang_up = hang_up};
     worker->accepted = body->accepted;
     worker->full_tunnel = body->full_tunnel;
     worker->client = client_new(&worker->io, &options);
@@ -280,7 +312,7 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
     if (!worker->client || !worker->quotas)
         return false;
     worker->resolver = endpoint_resolver_start(&worker->runtime, worker->quotas, worker->io.random,
-                                               body->endpoints, body->endpoint_count);
+                                               body->hosts, body->host_count);
     return worker->resolver != NULL;
 }
 
@@ -293,8 +325,18 @@ static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
                                     .deliver = deliver,
                                     .notify = notify,
                                     .submit = submit,
+                                    .room = room,
                                     .flush = flush};
     return body->role == ROLE_SERVER ? make_server(worker, body) : make_client(worker, body);
+}
+
+static bool start_tcp(struct worker *worker, const struct ipc_start *body, struct error *error)
+{
+    if (body->role == ROLE_SERVER)
+        worker->listener = tcp_listener_new(&worker->io_loop, error);
+    else
+        worker->dialler = tcp_dialler_new(&worker->io_loop, body, error);
+    return worker->listener || worker->dialler;
 }
 
 static bool start(struct worker *worker, struct channel_message *message, struct error *error)
@@ -315,7 +357,7 @@ static bool start(struct worker *worker, struct channel_message *message, struct
         !make_tunnel(worker, body))
         return fail(error, "cannot start the tunnel: %m");
     io_loop_set_tunnel(&worker->io_loop, worker->server, worker->client);
-    return sandbox_enter(error);
+    return (!body->uses_tcp || start_tcp(worker, body, error)) && sandbox_enter(error);
 }
 
 static bool await_start(struct worker *worker, struct error *error)
@@ -345,6 +387,9 @@ static void stop(struct worker *worker)
     worker->client = NULL;
     handshake_thread_stop(worker->handshake_thread);
     endpoint_resolver_stop(worker->resolver);
+    outbox_flush(&worker->io_loop.outbox);
+    tcp_listener_free(worker->listener);
+    tcp_dialler_free(worker->dialler);
     io_loop_stop(&worker->io_loop);
     quota_meter_free(worker->quotas);
     subscribers_free(worker->subscribers);

@@ -1,33 +1,19 @@
 /* Opens UDP sockets, and sets whatever needs privilege or must precede the first datagram. */
 #include "dtlsvpn/host/io/udp.h"
 
-#include <errno.h>
+#include "socket_options.h"
+
 #include <netinet/in.h>
 #include <netinet/udp.h>
-#include <unistd.h>
 
 /* Some milliseconds at full speed: what arrives while the process is not scheduled. */
 enum { SOCKET_BUFFER_SIZE = 4 << 20 };
-
-static bool set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
 
 /* Without privilege the kernel grants as much as net.core.rmem_max and wmem_max allow. */
 static void enlarge_buffer(int fd, int forced_option, int option)
 {
     if (!set_option(fd, SOL_SOCKET, forced_option, SOCKET_BUFFER_SIZE))
         set_option(fd, SOL_SOCKET, option, SOCKET_BUFFER_SIZE);
-}
-
-/* Returns -1, and leaves errno as it is. */
-static int close_keeping_errno(int fd)
-{
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
 }
 
 static bool ask_for_local_address(int fd, uint16_t version)
@@ -67,14 +53,6 @@ static int open_bound(uint16_t version, uint16_t port, bool server)
     return fd;
 }
 
-static struct endpoint local_endpoint(int fd)
-{
-    struct sockaddr_storage address = {0};
-    socklen_t size = sizeof address;
-    getsockname(fd, (struct sockaddr *)&address, &size);
-    return endpoint_from_sockaddr((struct sockaddr *)&address);
-}
-
 bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
 {
     *fd = open_bound(version, port, true);
@@ -107,8 +85,7 @@ bool udp_connect_marked(unsigned interface_index, uint32_t mark, const struct en
 
     /* The port first: sockets that are already tied to different interfaces may share one. */
     *fd = open_bound(remote->ip.version, 0, false);
-    if (*fd >= 0 && (!set_option(*fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)interface_index) ||
-                     (mark != 0 && !set_option(*fd, SOL_SOCKET, SO_MARK, (int)mark)) ||
+    if (*fd >= 0 && (!tie_to_uplink(*fd, interface_index, mark) ||
                      connect(*fd, (struct sockaddr *)&address, size) < 0))
         *fd = close_keeping_errno(*fd);
     if (*fd < 0)

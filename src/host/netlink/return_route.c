@@ -1,6 +1,6 @@
 /* Keeps two rules and one table for each socket:
  *
- *     from all ipproto udp sport PORT lookup TABLE
+ *     from all ipproto udp|tcp sport PORT lookup TABLE
  *     from LOCAL to NEIGHBOUR lookup TABLE
  *     SERVER via GATEWAY dev UPLINK table TABLE
  *     GATEWAY dev UPLINK table TABLE
@@ -18,18 +18,25 @@
 #include <unistd.h>
 
 enum {
-    TABLE_BASE = 1443300000, /* plus the port, which so can be read from the number */
-    RULE_PRIORITY = 4433,    /* before the rules of other VPNs, which catch everything */
+    /* Plus the port, which so can be read from the number. */
+    TABLE_BASE_UDP = 1443300000,
+    TABLE_BASE_TCP = 1443400000,
+    RULE_PRIORITY = 4433, /* before the rules of other VPNs, which catch everything */
 };
 
 static const struct ip_address no_gateway;
 
-static uint32_t table_of(uint16_t port)
+static bool is_for_tcp(uint32_t table)
 {
-    return (uint32_t)TABLE_BASE + port;
+    return table >= TABLE_BASE_TCP;
 }
 
-static struct rtnl_rule *new_rule(uint16_t port)
+static uint32_t port_of(uint32_t table)
+{
+    return table - (is_for_tcp(table) ? TABLE_BASE_TCP : TABLE_BASE_UDP);
+}
+
+static struct rtnl_rule *new_rule(uint32_t table)
 {
     struct rtnl_rule *rule = rtnl_rule_alloc();
     if (!rule)
@@ -38,17 +45,17 @@ static struct rtnl_rule *new_rule(uint16_t port)
     rtnl_rule_set_prio(rule, RULE_PRIORITY);
     rtnl_rule_set_protocol(rule, NETLINK_OUR_PROTOCOL);
     rtnl_rule_set_action(rule, FR_ACT_TO_TBL);
-    rtnl_rule_set_table(rule, table_of(port));
+    rtnl_rule_set_table(rule, table);
     return rule;
 }
 
 static struct rtnl_route *new_route(const struct ip_address *host, unsigned index,
-                                    const struct ip_address *gateway, uint16_t port)
+                                    const struct ip_address *gateway, uint32_t table)
 {
     struct prefix destination = prefix_of_host(host);
     struct rtnl_route *route = netlink_new_route(&destination, index, gateway);
     if (route)
-        rtnl_route_set_table(route, table_of(port));
+        rtnl_route_set_table(route, table);
     return route;
 }
 
@@ -59,22 +66,22 @@ static int add_pair(struct nl_sock *netlink, struct rtnl_route *route, struct rt
     return result < 0 ? result : netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
 }
 
-static int admit_answers(struct nl_sock *netlink, const struct uplink *uplink, uint16_t port)
+static int admit_answers(struct nl_sock *netlink, const struct uplink *uplink, uint32_t table)
 {
     const struct ip_address *server = &uplink->remote.ip;
     const struct ip_address *via =
         ip_equal(&uplink->gateway, server) ? &no_gateway : &uplink->gateway;
-    SCOPED(rtnl_route) route = new_route(server, uplink->index, via, port);
-    SCOPED(rtnl_rule) rule = new_rule(port);
+    SCOPED(rtnl_route) route = new_route(server, uplink->index, via, table);
+    SCOPED(rtnl_rule) rule = new_rule(table);
     if (!route || !rule)
         return -NLE_NOMEM;
     /* No `iif lo`, tempting as it is: with it the kernel reads no ports for rp_filter. */
-    rtnl_rule_set_ipproto(rule, IPPROTO_UDP);
-    rtnl_rule_set_sport(rule, port);
+    rtnl_rule_set_ipproto(rule, is_for_tcp(table) ? IPPROTO_TCP : IPPROTO_UDP);
+    rtnl_rule_set_sport(rule, (uint16_t)port_of(table));
     return add_pair(netlink, route, rule);
 }
 
-static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink, uint16_t port)
+static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink, uint32_t table)
 {
     if (uplink->gateway.version == 6) /* which needs no ARP */
         return 0;
@@ -83,24 +90,24 @@ static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink,
         prefix_of_host(uplink->gateway.version == 4 ? &uplink->gateway : &uplink->remote.ip);
     SCOPED(nl_addr) from = netlink_from_prefix(&local);
     SCOPED(nl_addr) to = netlink_from_prefix(&neighbour);
-    SCOPED(rtnl_route) route = new_route(&neighbour.ip, uplink->index, &no_gateway, port);
-    SCOPED(rtnl_rule) rule = new_rule(port);
+    SCOPED(rtnl_route) route = new_route(&neighbour.ip, uplink->index, &no_gateway, table);
+    SCOPED(rtnl_rule) rule = new_rule(table);
     if (!from || !to || !route || !rule || rtnl_rule_set_src(rule, from) < 0 ||
         rtnl_rule_set_dst(rule, to) < 0)
         return -NLE_NOMEM;
     return add_pair(netlink, route, rule);
 }
 
-bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *error)
+static bool set_route(const struct uplink *uplink, uint32_t table, struct error *error)
 {
     if (uplink->remote.ip.version != 4)
         return true;
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
         return false;
-    int result = admit_answers(netlink, uplink, port);
+    int result = admit_answers(netlink, uplink, table);
     if (result >= 0)
-        result = admit_neighbour(netlink, uplink, port);
+        result = admit_neighbour(netlink, uplink, table);
     if (result < 0)
         return fail(error,
                     "cannot add a route and a rule for answers through %s: %s; with strict "
@@ -109,39 +116,59 @@ bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *
     return true;
 }
 
-static void empty_table(struct nl_sock *netlink, uint16_t port)
+static void empty_table(struct nl_sock *netlink, uint32_t table)
 {
     SCOPED(nl_cache) routes = NULL;
-    if (netlink_our_routes(netlink, 0, table_of(port), &routes) < 0)
+    if (netlink_our_routes(netlink, 0, table, &routes) < 0)
         return;
     for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
         rtnl_route_delete(netlink, route, 0);
 }
 
-void return_route_remove(const struct uplink *uplink, uint16_t port)
+static void remove_route(const struct uplink *uplink, uint32_t table)
 {
     if (uplink->remote.ip.version != 4)
         return;
     struct error ignored;
     SCOPED(nl_sock) netlink = netlink_open(&ignored);
-    SCOPED(rtnl_rule) any_rule = new_rule(port);
+    SCOPED(rtnl_rule) any_rule = new_rule(table);
     if (!netlink || !any_rule)
         return;
     while (rtnl_rule_delete(netlink, any_rule, 0) >= 0)
         continue;
-    empty_table(netlink, port);
+    empty_table(netlink, table);
+}
+
+bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *error)
+{
+    return set_route(uplink, (uint32_t)TABLE_BASE_UDP + port, error);
+}
+
+void return_route_remove(const struct uplink *uplink, uint16_t port)
+{
+    remove_route(uplink, (uint32_t)TABLE_BASE_UDP + port);
+}
+
+bool return_route_set_tcp(const struct uplink *uplink, uint16_t port, struct error *error)
+{
+    return set_route(uplink, (uint32_t)TABLE_BASE_TCP + port, error);
+}
+
+void return_route_remove_tcp(const struct uplink *uplink, uint16_t port)
+{
+    remove_route(uplink, (uint32_t)TABLE_BASE_TCP + port);
 }
 
 /* Binds the port that a table stands for, so that no daemon takes it while the table is removed.
  * Returns -1 if the table is not one of these, or its port is in use. */
 static int claim_port(uint32_t table)
 {
-    if (table <= table_of(0) || table > table_of(UINT16_MAX))
+    if (port_of(table) == 0 || port_of(table) > UINT16_MAX)
         return -1;
-    struct endpoint any = {.ip.version = 4, .port = (uint16_t)(table - TABLE_BASE)};
+    struct endpoint any = {.ip.version = 4, .port = (uint16_t)port_of(table)};
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(&any, &address);
-    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_INET, (is_for_tcp(table) ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
     if (fd >= 0 && bind(fd, (struct sockaddr *)&address, size) < 0) {
         close(fd);
         return -1;

@@ -30,7 +30,7 @@ static const char allowed[] =
     "read readv write writev close lseek _llseek fstat fstat64 "
     /* sockets */
     "recv recvfrom recvmsg recvmmsg recvmmsg_time64 send sendto sendmsg sendmmsg "
-    "getsockopt setsockopt getsockname getpeername "
+    "getsockopt setsockopt getsockname getpeername accept4 "
     /* the event loop; libev makes its set anew when it suspects a stale entry */
     "epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 poll ppoll ppoll_time64 "
     /* time */

@@ -1,0 +1,16 @@
+/* Opens the TCP sockets that carry a tunnel. The privileged process does so, and hands them on. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/error.h"
+
+/* Opens a server's socket. Sets `*fd` to -1, and succeeds, if `local` stands for every address of
+ * an IP version that the host lacks altogether. */
+MUST_CHECK bool tcp_listen(const struct endpoint *local, int *fd, struct error *error);
+
+/* Opens a client's socket on one interface, and tells its port, which no other TCP socket of that
+ * IP version has. A mark other than 0 takes CAP_NET_ADMIN. Returns -1 and sets errno on failure. */
+int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint16_t *port);
+
+/* Sends the SYN, and does not wait. Sets errno on failure. */
+MUST_CHECK bool tcp_connect(int fd, const struct endpoint *remote);

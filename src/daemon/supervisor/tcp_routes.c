@@ -1,0 +1,105 @@
+/* Keeps the TCP routes, and the return route of each one's latest socket. */
+#include "tcp_routes.h"
+
+#include "dtlsvpn/host/io/tcp.h"
+#include "dtlsvpn/host/netlink/return_route.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static struct tcp_route_entry *find_id(struct tcp_routes *routes, uint16_t id)
+{
+    for (size_t i = 0; i < routes->count; i++)
+        if (routes->items[i].id == id)
+            return &routes->items[i];
+    return NULL;
+}
+
+static void remove_return_route(const struct tcp_route_entry *entry)
+{
+    if (entry->port != 0)
+        return_route_remove_tcp(&entry->uplink, entry->port);
+}
+
+static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struct uplink *uplink)
+{
+    for (const struct tcp_route_entry *old = routes->items; old < routes->items + routes->count;
+         old++) {
+        if (!uplinks_share_ends(&old->uplink, uplink))
+            continue;
+        if (!ip_equal(&old->uplink.gateway, &uplink->gateway))
+            remove_return_route(old);
+        return (struct tcp_route_entry){*uplink, old->id, old->socket_id, old->port};
+    }
+    do
+        routes->last_id++;
+    while (routes->last_id == 0 || find_id(routes, routes->last_id));
+    return (struct tcp_route_entry){.uplink = *uplink, .id = routes->last_id};
+}
+
+bool tcp_routes_update(struct tcp_routes *routes, const struct uplink_list *found,
+                       struct error *error)
+{
+    bool clean = true;
+    struct tcp_routes fresh = {.count = found->count};
+    for (size_t i = 0; i < found->count; i++) {
+        const struct tcp_route_entry *entry = &fresh.items[i];
+        fresh.items[i] = keep_or_add(routes, &found->items[i]);
+        if (entry->port != 0 && entry->uplink.carrier)
+            clean &= return_route_set_tcp(&entry->uplink, entry->port, error);
+    }
+    for (size_t i = 0; i < routes->count; i++)
+        if (!find_id(&fresh, routes->items[i].id))
+            remove_return_route(&routes->items[i]);
+    fresh.last_id = routes->last_id;
+    *routes = fresh;
+    return clean;
+}
+
+void tcp_routes_clear(struct tcp_routes *routes)
+{
+    while (routes->count > 0)
+        remove_return_route(&routes->items[--routes->count]);
+}
+
+bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
+{
+    for (size_t i = 0; i < routes->count; i++)
+        if (routes->items[i].socket_id == socket_id)
+            return true;
+    return false;
+}
+
+/* The return route comes before the SYN, or the answer could be dropped. Without one the link still
+ * works while it is the default, and the next update says what is wrong. */
+static int open_socket(struct tcp_route_entry *entry, uint32_t mark)
+{
+    const struct uplink *uplink = &entry->uplink;
+    remove_return_route(entry);
+    entry->port = 0;
+    int fd = tcp_open(uplink->index, mark, uplink->remote.ip.version, &entry->port);
+    if (fd < 0)
+        return -1;
+    struct error ignored;
+    (void)!return_route_set_tcp(uplink, entry->port, &ignored);
+    if (tcp_connect(fd, &uplink->remote))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+void tcp_routes_dial(struct tcp_routes *routes, uint16_t route_id, uint16_t socket_id,
+                     uint32_t mark, struct worker_process *worker)
+{
+    struct tcp_route_entry *entry = find_id(routes, route_id);
+    if (!entry) /* the worker is about to learn that it is gone */
+        return;
+    entry->socket_id = socket_id;
+    int fd = open_socket(entry, mark);
+    struct ipc_dialled answer = {route_id, socket_id, fd < 0 ? errno : 0};
+    worker_process_send(worker, TO_WORKER_DIALLED, &answer, sizeof answer, fd);
+    if (fd >= 0)
+        close(fd);
+}

@@ -1,0 +1,38 @@
+/* The links and addresses on which a client may try TCP, and a socket on one when it asks. */
+#pragma once
+
+#include "worker_process.h"
+
+#include "dtlsvpn/host/netlink/uplinks.h"
+
+struct tcp_route_entry {
+    struct uplink uplink;
+    uint16_t id;
+    uint16_t socket_id; /* of its latest socket; 0 for none */
+    uint16_t port;      /* likewise; it has a return route */
+};
+
+/* Starts zeroed. */
+struct tcp_routes {
+    struct tcp_route_entry items[PATHS_MAX];
+    size_t count;
+    uint16_t last_id;
+};
+
+/* A route keeps its id while its link and addresses stay. Does what it can, and returns false if
+ * something failed. */
+MUST_CHECK bool tcp_routes_update(struct tcp_routes *routes, const struct uplink_list *found,
+                                  struct error *error);
+void tcp_routes_clear(struct tcp_routes *routes);
+
+bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id);
+
+/* Answers a TO_SUPERVISOR_DIAL, with `socket_id` for the new socket. */
+void tcp_routes_dial(struct tcp_routes *routes, uint16_t route_id, uint16_t socket_id,
+                     uint32_t mark, struct worker_process *worker);
+
+static inline bool uplinks_share_ends(const struct uplink *a, const struct uplink *b)
+{
+    return a->index == b->index && ip_equal(&a->local, &b->local) &&
+           endpoint_equal(&a->remote, &b->remote);
+}

@@ -1,0 +1,22 @@
+/* Opens the TCP connections that a client asks for, over sockets from the supervisor. */
+#pragma once
+
+#include "io_loop.h"
+
+struct tcp_dialler;
+
+/* Copies what it needs of `start`. */
+MUST_CHECK struct tcp_dialler *tcp_dialler_new(struct io_loop *io_loop,
+                                               const struct ipc_start *start, struct error *error);
+/* Accepts NULL. */
+void tcp_dialler_free(struct tcp_dialler *dialler);
+
+/* For struct client_options. */
+void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route, usec_t patience);
+void tcp_dialler_hang_up(struct tcp_dialler *dialler, uint32_t route_id);
+
+/* Takes a TO_WORKER_DIALLED, and its descriptor. */
+void tcp_dialler_receive(struct tcp_dialler *dialler, const struct channel_message *message);
+
+/* After the quotas have changed. Accepts NULL. */
+void tcp_dialler_match_quotas(struct tcp_dialler *dialler);

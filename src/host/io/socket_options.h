@@ -1,0 +1,36 @@
+/* What the code for UDP and for TCP sockets shares. */
+#pragma once
+
+#include "dtlsvpn/base/address.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static inline bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+/* Returns -1, and leaves errno as it is. */
+static inline int close_keeping_errno(int fd)
+{
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+/* A mark of 0 is none. */
+static inline bool tie_to_uplink(int fd, unsigned interface_index, uint32_t mark)
+{
+    return set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)interface_index) &&
+           (mark == 0 || set_option(fd, SOL_SOCKET, SO_MARK, (int)mark));
+}
+
+static inline struct endpoint local_endpoint(int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    getsockname(fd, (struct sockaddr *)&address, &size);
+    return endpoint_from_sockaddr((struct sockaddr *)&address);
+}

@@ -1,0 +1,59 @@
+/* Opens TCP sockets, and sets whatever needs privilege. */
+#include "dtlsvpn/host/io/tcp.h"
+
+#include "socket_options.h"
+
+#include <netinet/in.h>
+
+/* Returns -1 and sets errno on failure. */
+static int open_bound(const struct endpoint *local, bool server)
+{
+    int fd = socket(ip_family(&local->ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(local, &address);
+    /* A server may start before its address is there, and again while old connections linger. */
+    if ((local->ip.version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+        (server && !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1)) ||
+        (server && !set_option(fd, IPPROTO_IP, IP_FREEBIND, 1)) ||
+        bind(fd, (struct sockaddr *)&address, size) < 0 || (server && listen(fd, SOMAXCONN) < 0))
+        return close_keeping_errno(fd);
+    return fd;
+}
+
+bool tcp_listen(const struct endpoint *local, int *fd, struct error *error)
+{
+    bool is_any = ip_equal(&local->ip, &(struct ip_address){.version = local->ip.version});
+    *fd = open_bound(local, true);
+    if (*fd >= 0 || (errno == EAFNOSUPPORT && is_any))
+        return true;
+    if (errno == EADDRINUSE)
+        return fail(error,
+                    "TCP port %u is in use; stop the program that has it (`ss -tlpn sport = :%u` "
+                    "names it), or change 'tcp-port'; 'tcp-listen' lets a web server share it",
+                    local->port, local->port);
+    if (errno == EACCES)
+        return fail(error,
+                    "TCP port %u is privileged; run as root or with CAP_NET_BIND_SERVICE, "
+                    "or listen on a port above 1023",
+                    local->port);
+    return fail(error, "cannot listen for TCP on %s: %m", endpoint_text(local).text);
+}
+
+int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint16_t *port)
+{
+    /* The port first: sockets that are already tied to different interfaces may share one. */
+    int fd = open_bound(&(struct endpoint){.ip.version = ip_version}, false);
+    if (fd < 0)
+        return -1;
+    *port = local_endpoint(fd).port;
+    return tie_to_uplink(fd, interface_index, mark) ? fd : close_keeping_errno(fd);
+}
+
+bool tcp_connect(int fd, const struct endpoint *remote)
+{
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(remote, &address);
+    return connect(fd, (struct sockaddr *)&address, size) == 0 || errno == EINPROGRESS;
+}
