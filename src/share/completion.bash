@@ -31,7 +31,7 @@ _dtlsvpn_value() {
     K) _dtlsvpn_offer "$1" -W '1 2 3 4' ;;
     WHAT) _dtlsvpn_offer "$1" -W 'routes internet any none' ;;
     SUITES) _dtlsvpn_offer "$1" -W 'modern multitls' ;;
-    'PORT|off') _dtlsvpn_offer "$1" -W '443 off' ;;
+    PORT) _dtlsvpn_offer "$1" -W '443 4433' ;;
     esac
 }
 

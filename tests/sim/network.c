@@ -2,6 +2,8 @@
 #include "traffic.h"
 #include "world.h"
 
+#include "dtlsvpn/multipath/transport_rank.h"
+
 #include <stdlib.h>
 
 struct datagram {
@@ -95,8 +97,8 @@ static void launch(struct world *world, struct datagram header, struct bytes byt
     if (way->bytes_per_second > 0)
         way->busy_until += size * SECOND / way->bytes_per_second;
     if ((world->tap && !world->tap(world, header.link, header.direction, bytes)) || way->dead ||
-        !link->carrier || size > MIN(way->mtu, link->link_mtu) || happens(world, way->loss) ||
-        (world->sending_batch && way->loses_batches))
+        link->blocks_udp || !link->carrier || size > MIN(way->mtu, link->link_mtu) ||
+        happens(world, way->loss) || (world->sending_batch && way->loses_batches))
         return;
     enum fault fault = world->fault ? world->fault(world, header.link, header.direction, bytes)
                                     : DATAGRAM_DELIVERED;
@@ -123,6 +125,10 @@ static void forget_idle_mapping(const struct world *world, struct link *link)
 
 static void send_up(struct world *world, const struct flow *flow, struct bytes bytes)
 {
+    if (flow->transport == TRANSPORT_TCP) {
+        tcp_path_send(world, UP, flow, bytes);
+        return;
+    }
     for (size_t i = 0; i < LINK_COUNT; i++) {
         struct link *link = &world->links[i];
         if (!link->present || link->socket != flow->socket)
@@ -137,6 +143,10 @@ static void send_up(struct world *world, const struct flow *flow, struct bytes b
 
 static void send_down(struct world *world, const struct flow *flow, struct bytes bytes)
 {
+    if (flow->transport == TRANSPORT_TCP) {
+        tcp_path_send(world, DOWN, flow, bytes);
+        return;
+    }
     struct address_account *account = account_of(world, &flow->remote);
     account->to += bytes.size;
     if (!account->reached && account->to > 3 * account->from)
@@ -240,7 +250,7 @@ void network_clear(struct world *world)
 
 void world_update_paths(struct world *world)
 {
-    struct path_spec specs[LINK_COUNT];
+    struct path_spec specs[2 * LINK_COUNT];
     size_t count = 0;
     for (unsigned rank = 0; rank < LINK_COUNT; rank++) {
         for (size_t i = 0; i < LINK_COUNT; i++) {
@@ -258,6 +268,10 @@ void world_update_paths(struct world *world)
                 .has_quota = link->has_quota};
         }
     }
+    size_t udp_count = count;
+    for (size_t i = 0; world->options.tcp && i < udp_count; i++)
+        specs[count++] = tcp_path_route(&specs[i]);
+    transport_rank(specs, udp_count, count);
     client_set_paths(world->client, specs, count, world->now);
     world_settle(&world->client_end);
 }

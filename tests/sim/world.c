@@ -187,8 +187,8 @@ static void init_end(struct world *world, struct end *end, outbox_sink *sink)
     end->world = world;
     end->outbox.sink = sink;
     end->outbox.context = end;
-    end->io = (struct tunnel_io){end,     &end->outbox, &end->drops, {fill_random, world},
-                                 deliver, flush,        notify,      submit};
+    end->io = (struct tunnel_io){end,   &end->outbox, &end->drops, {fill_random, world}, deliver,
+                                 flush, notify,       submit,      tcp_path_room};
 }
 
 static bool has_job_done(struct end *end)
@@ -280,6 +280,7 @@ void world_kill_and_start_client(struct world *world)
 {
     client_free(world->client);
     silence(&world->client_end);
+    tcp_paths_clear(world);
     struct client_options options = {.layers = layers_of(world->contexts[CLIENT]),
                                      .server = pins_of(world, SERVER),
                                      .keepalive = world->options.keepalive,
@@ -289,7 +290,9 @@ void world_kill_and_start_client(struct world *world)
                                      .rekey_interval = world->options.rekey_interval,
                                      .multipath = world->options.multipath,
                                      .configure = configure,
-                                     .refresh = refresh};
+                                     .refresh = refresh,
+                                     .dial = tcp_path_dial,
+                                     .hang_up = tcp_path_hang_up};
     world->client = client_new(&world->client_end.io, &options);
     world->client_end.deadline = world->now;
     world->paths_changed = true;
@@ -381,6 +384,7 @@ void world_free(struct world *world)
     world_kill_server(world);
     client_free(world->client);
     network_clear(world);
+    tcp_paths_clear(world);
     traffic_free_all(world);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         dtls_context_free(world->contexts[CLIENT][i]);
@@ -404,7 +408,7 @@ static bool step(struct world *world)
         }
         world->wants_fresh_sockets = world->paths_changed = false;
         world_update_paths(world);
-    } else if (network_deliver(world)) {
+    } else if (network_deliver(world) || tcp_paths_step(world)) {
         return true;
     } else if (world->client_end.deadline <= world->now) {
         world_settle(&world->client_end);
@@ -430,6 +434,7 @@ void world_run(struct world *world, usec_t duration)
         usec_t next = earlier(world->client_end.deadline, world->server_end.deadline);
         next = earlier(next, timer_heap_deadline(&world->in_flight));
         next = earlier(next, traffic_deadline(world));
+        next = earlier(next, tcp_paths_deadline(world));
         next = earlier(next, stream_deadline(&world->streams[UP]));
         world->now = earlier(earlier(next, stream_deadline(&world->streams[DOWN])), end);
     }

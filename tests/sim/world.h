@@ -11,6 +11,7 @@
 
 #include "../link/link_model.h"
 #include "../unit/suite.h"
+#include "tcp_path.h"
 
 #include "dtlsvpn/base/timer_heap.h"
 #include "dtlsvpn/tunnel/client.h"
@@ -60,6 +61,9 @@ struct link {
     double duplication;
     struct link_direction directions[2];
     usec_t nat_timeout;
+    bool blocks_udp;
+    bool blocks_tcp;
+    struct tcp_path tcp;
     bool shaped; /* by world_shape(): the models then take the place of `delay` */
     struct link_model models[2];
     bool behind_cable; /* its datagrams pass the cable's models in place of its own */
@@ -125,6 +129,7 @@ struct world_options {
     double server_clock_ppm;               /* none; by how much it runs faster than the client's */
     uint16_t mtu;                          /* the largest */
     enum multipath_mode multipath;
+    bool tcp; /* the server has a TCP port */
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
     bool client_is_stranger; /* its innermost key is not registered */

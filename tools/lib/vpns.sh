@@ -190,12 +190,30 @@ openvpn_serve() {
     openvpn_start server client --server "${TUNNEL_SERVER%.*}.0" 255.255.255.0 --topology subnet \
         --server-ipv6 "${TUNNEL_SERVER6%1}/64" \
         --dh none --proto udp6 --keepalive 10 60 --client-config-dir clients \
-        --route "${CLIENT_SITE%/*}" 255.255.255.0 --push "route ${SERVER_SITE%/*} 255.255.255.0"
+        --route "${CLIENT_SITE%/*}" 255.255.255.0 --push "route ${SERVER_SITE%/*} 255.255.255.0" "$@"
     wait_for logged server 'Initialization Sequence Completed'
 }
 
 openvpn_connect() {
-    openvpn_start client server --client --nobind --remote "$SERVER" --remote "$SERVER6"
+    openvpn_start client server --client --nobind "$@" --remote "$SERVER" --remote "$SERVER6"
+}
+
+## OpenVPN over TCP, with the kernel's own tuning of its buffers
+
+openvpn_tcp_label() {
+    echo "$(openvpn_label), TCP"
+}
+
+openvpn_tcp_configure() {
+    openvpn_configure
+}
+
+openvpn_tcp_serve() {
+    openvpn_serve --proto tcp6-server --tcp-nodelay --sndbuf 0 --rcvbuf 0
+}
+
+openvpn_tcp_connect() {
+    openvpn_connect --proto tcp-client --sndbuf 0 --rcvbuf 0
 }
 
 ## wireguard-go, with the keep-alive that it advises behind a NAT
