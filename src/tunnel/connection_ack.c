@@ -28,12 +28,14 @@ static struct path *second_path(const struct path_set *bond, const struct path *
     return found;
 }
 
-static void send_ack(struct connection *connection, struct number_space *space, usec_t now)
+/* With NULL for `only`, on the paths that carry the data. */
+static void send_ack(struct connection *connection, struct number_space *space, struct path *only,
+                     usec_t now)
 {
     struct message message = {MESSAGE_ACK, .ack.space = number_space_receiving_name(space)};
     ack_tracker_write(space->acks, space->window, &message.ack, now);
-    struct path *first = connection_bonded_path_of(connection, space) ?: connection->path;
-    struct path *second = second_path(connection->bond, first, now);
+    struct path *first = only ?: connection_bonded_path_of(connection, space) ?: connection->path;
+    struct path *second = only ? NULL : second_path(connection->bond, first, now);
     if (first)
         connection_send_message(connection, first, &message);
     if (second)
@@ -41,7 +43,7 @@ static void send_ack(struct connection *connection, struct number_space *space, 
 }
 
 /* The oldest keys go first, or the last packets under them would seem to have been overtaken. */
-void connection_send_acks(struct connection *connection, bool again, usec_t now)
+static void send_acks(struct connection *connection, bool again, struct path *only, usec_t now)
 {
     connection->ack_due = NEVER;
     for (size_t i = 0; i < connection->keys.count; i++) {
@@ -50,9 +52,19 @@ void connection_send_acks(struct connection *connection, bool again, usec_t now)
             const struct ack_tracker *acks = space->acks;
             if (acks &&
                 (acks->waiting > 0 || (again && now - acks->largest_at < BUFFERS_IDLE_TIME)))
-                send_ack(connection, space, now);
+                send_ack(connection, space, only, now);
         }
     }
+}
+
+void connection_send_acks(struct connection *connection, bool again, usec_t now)
+{
+    send_acks(connection, again, NULL, now);
+}
+
+void connection_repeat_acks_on(struct connection *connection, struct path *path, usec_t now)
+{
+    send_acks(connection, true, path, now);
 }
 
 /* An ack for a space that has expired is merely late. */

@@ -125,10 +125,14 @@ static bool read_payload(const struct peer *peer, const struct arrival *arrival,
 /* If this was a raced copy, the real request has been dropped as a replay. So the path's own
  * address gets the answer too. */
 static void answer_request(struct peer *peer, struct client_address *from,
-                           const struct arrival *arrival)
+                           const struct arrival *arrival, usec_t now)
 {
     struct heartbeat_payload fields;
     bool has_path_id = read_payload(peer, arrival, &fields);
+    /* The client is about to move here, and a new TCP connection is too slow for what it has only
+     * missed the acks of. */
+    if (path_is_tcp(&from->path) && !from->path.verified)
+        connection_repeat_acks_on(&peer->connection, &from->path, now);
     if (!has_path_id || path_validation_may_answer(&peer->validation, from, &fields))
         connection_answer_heartbeat(&peer->connection, &from->path, arrival->payload);
     struct client_address *bound =
@@ -229,7 +233,7 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
     else if (arrival.kind == ARRIVAL_BOND)
         peer_handle_bond(peer, from, &arrival.message);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
-        answer_request(peer, from, &arrival);
+        answer_request(peer, from, &arrival, now);
     else if (arrival.kind == ARRIVAL_ANSWER)
         connection_handle_answer(connection, answered_path(connection, &arrival.echo),
                                  &arrival.echo, now);

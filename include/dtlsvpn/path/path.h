@@ -87,10 +87,10 @@ static inline void path_heard(struct path *path, size_t size, usec_t now)
     path->credit += 3 * size; /* RFC 9853, 2: the anti-amplification limit */
 }
 
-/* Whether `size` bytes may be sent; if so, they are charged. */
+/* Whether `size` bytes may be sent; if so, they are charged. TCP's source is never forged. */
 MUST_CHECK static inline bool path_spend(struct path *path, size_t size)
 {
-    if (path->verified)
+    if (path->verified || path_is_tcp(path))
         return true;
     if (size > path->credit)
         return false;

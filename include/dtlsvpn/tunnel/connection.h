@@ -128,6 +128,7 @@ MUST_CHECK bool connection_owe_ack(struct connection *connection, struct number_
                                    uint64_t sequence, bool in_order, usec_t now);
 /* Sends all acks that are owed, and with `again` one for each space that has had packets lately. */
 void connection_send_acks(struct connection *connection, bool again, usec_t now);
+void connection_repeat_acks_on(struct connection *connection, struct path *path, usec_t now);
 /* False if it is for a record that was never sent. */
 MUST_CHECK bool connection_handle_ack(struct connection *connection, const struct ack *ack,
                                       struct path *from, usec_t now);
