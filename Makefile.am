@@ -141,6 +141,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/admission.h src/tunnel/admission.c \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
 	src/tunnel/client_bond.c src/tunnel/client_paths.c \
+	src/tunnel/client_express.c \
 	src/tunnel/client_receive.c \
 	src/tunnel/client_state.h \
 	src/tunnel/client_tcp.c \

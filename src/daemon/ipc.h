@@ -45,7 +45,7 @@ enum to_supervisor {
     TO_SUPERVISOR_CONFIGURE,     /* the server's settings, from settings_write() */
     TO_SUPERVISOR_SERVERS,       /* for each address: its host's index as a byte, write_ip() */
     TO_SUPERVISOR_FRESH_SOCKETS, /* no body; no path works, so replace the UDP sockets */
-    TO_SUPERVISOR_DIAL,          /* a TCP route's id in two bytes; asks for a socket there */
+    TO_SUPERVISOR_DIAL,          /* a TCP route's id in four bytes; asks for a socket there */
     TO_SUPERVISOR_LOOKUP,        /* a host's index as a byte; asks for sockets to name servers */
     TO_SUPERVISOR_HOOK_EVENT,    /* from hook_event_write() */
     TO_SUPERVISOR_STORE_CRL, /* a layer's index as a byte, the CA's pin, and a part of the CRL */
@@ -75,7 +75,7 @@ struct ipc_start {
 };
 
 struct ipc_dialled {
-    uint16_t route_id;
+    uint32_t route_id;
     uint16_t socket_id;
     int error; /* why there is no socket */
 };

@@ -159,6 +159,10 @@ struct kept_packet *fq_codel_add(struct fq_codel *queue, struct flow_queue *flow
     *packet =
         (struct kept_packet){.queued_at = now, .flow_hash = flow->hash, .size = (uint16_t)size};
     count_in(queue, flow, now);
+    if (queue->sparse_first && is_empty(flow) && flow_queue_is_sparse(flow, now)) {
+        flow->deficit = QUANTUM;
+        enlist(queue, flow, true);
+    }
     packet_list_append(&flow->fresh, packet);
     flow->bytes += packet->size;
     queue->bytes += footprint;

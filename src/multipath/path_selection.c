@@ -132,13 +132,27 @@ static struct subflow *choose_quickest(struct path_selection *selection,
     return chosen;
 }
 
+/* While the first path is idle, it is as quick, and its traffic shows that it works. */
+static bool goes_express(const struct path_selection *selection, const struct send_request *request,
+                         usec_t now)
+{
+    if (selection->count < 2 || request->kind != CLASS_SPARSE)
+        return false;
+    const struct subflow *express = selection->subflows[1];
+    return selection->subflows[0]->flight.bytes > BULK_PACKET_MIN &&
+           now < subflow_silent_at(express) &&
+           subflow_ready_at(express, URGENCY_SPARSE, now) <= now;
+}
+
 struct subflow *path_selection_choose(struct path_selection *selection,
                                       const struct send_request *request, usec_t *ready_at,
                                       usec_t now)
 {
     if (selection->count == 0)
         return NULL;
-    if (selection->count == 1)
+    if (selection->mode == MULTIPATH_FAILOVER && goes_express(selection, request, now))
+        return selection->subflows[1];
+    if (selection->count == 1 || selection->mode == MULTIPATH_FAILOVER)
         return takes(selection->subflows[0], request->urgency, ready_at, now)
                    ? selection->subflows[0]
                    : NULL;

@@ -124,9 +124,23 @@ void scheduler_set_paths(struct scheduler *scheduler, const struct path_set *pat
             subflow_probe_now(subflow); /* it may only have stalled, and still deliver it all */
     }
     scheduler->allowed = *paths;
+    scheduler->queue.sparse_first = paths->mode == MULTIPATH_FAILOVER && paths->count > 1;
     provide_subflows(scheduler, now);
     if (failed)
         scheduler->moved_at = now;
+}
+
+void scheduler_abandon(struct scheduler *scheduler, const struct path *path, usec_t now)
+{
+    struct subflow *subflow;
+    LL_SEARCH_SCALAR(scheduler->subflows, subflow, path, path);
+    if (subflow)
+        end_subflow(scheduler, subflow, now);
+}
+
+static bool is_bond(const struct path_selection *selection)
+{
+    return selection->count > 1 && selection->mode != MULTIPATH_FAILOVER;
 }
 
 /* The flows inside need a queue in proportion to their round trip, to keep the link busy after they
@@ -138,7 +152,8 @@ static struct codel_settings codel_settings_for(const struct scheduler *schedule
     usec_t rtt = 0;
     for (size_t i = 0; i < scheduler->selection.count; i++) {
         const struct subflow *each = scheduler->selection.subflows[i];
-        if (each != chosen && (each->use.lagging_since > 0 || each->use.delay == NEVER))
+        if (each != chosen && (!is_bond(&scheduler->selection) || each->use.lagging_since > 0 ||
+                               each->use.delay == NEVER))
             continue;
         rtt = later(rtt, each->rtt.smoothed * (now - each->lost_at < LOSS_LIFETIME ? 2 : 1));
         settled |= subflow_is_settled(each, now);
@@ -296,9 +311,9 @@ bool scheduler_next(struct scheduler *scheduler, struct transmission *transmissi
         *transmission = (struct transmission){packet, subflow, packet->is_numbered};
         if (scheduler->acknowledged && !packet->is_numbered)
             give_number(scheduler, packet, flow, now);
-        if (selection->count > 1 && request.kind == CLASS_SPARSE)
+        if (is_bond(selection) && request.kind == CLASS_SPARSE)
             notice_call(scheduler, flow, packet, now);
-        if (selection->count > 1)
+        if (is_bond(selection))
             make_copies(scheduler, &request, transmission, now);
         return true;
     }
@@ -323,7 +338,7 @@ const struct subflow *scheduler_ack(struct scheduler *scheduler, const struct ac
     const struct subflow *progressed = NULL;
     for (struct subflow *subflow = scheduler->subflows; subflow; subflow = subflow->next) {
         struct packet_list acked = {0};
-        bool spills = scheduler->selection.count > 1 && is_full(subflow, now);
+        bool spills = is_bond(&scheduler->selection) && is_full(subflow, now);
         subflow_ack(subflow, ack, scheduler->backlogged || spills, &acked, now);
         progressed = acked.first ? subflow : progressed;
         subflow->round.detoured |= acked.first && from != subflow->path;
@@ -372,7 +387,8 @@ void scheduler_advance(struct scheduler *scheduler, usec_t now)
         if (!subflow->path && (subflow->flight.bytes == 0 || subflow->probes > 0))
             end_subflow(scheduler, subflow, now);
     }
-    couple_drain_tests(&scheduler->selection, now);
+    if (is_bond(&scheduler->selection))
+        couple_drain_tests(&scheduler->selection, now);
     shed(scheduler);
 }
 

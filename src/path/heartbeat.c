@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-enum { PADDING_MIN = 16, FLAG_ACTIVE = 1, FLAG_FORCED = 2 };
+enum { PADDING_MIN = 16, FLAG_ACTIVE = 1, FLAG_FORCED = 2, FLAG_EXPRESS = 8 };
 
 bool heartbeat_read(struct bytes content, struct heartbeat *heartbeat)
 {
@@ -34,6 +34,7 @@ bool heartbeat_payload_read(struct bytes payload, struct heartbeat_payload *fiel
     uint8_t flags = read_u8(&reader);
     fields->active = flags & FLAG_ACTIVE;
     fields->forced = flags & FLAG_FORCED;
+    fields->express = flags & FLAG_EXPRESS;
     fields->switches = read_u16(&reader);
     fields->link_mtu = read_u16(&reader);
     return !reader.failed;
@@ -44,7 +45,9 @@ void heartbeat_payload_write(struct writer *writer, const struct heartbeat_paylo
     write_number(writer, fields->path, 2);
     write_number(writer, fields->stamp, 4);
     write_number(writer, fields->probe_size, 2);
-    write_number(writer, (fields->active ? FLAG_ACTIVE : 0U) | (fields->forced ? FLAG_FORCED : 0U),
+    write_number(writer,
+                 (fields->active ? FLAG_ACTIVE : 0U) | (fields->forced ? FLAG_FORCED : 0U) |
+                     (fields->express ? FLAG_EXPRESS : 0U),
                  1);
     write_number(writer, fields->switches, 2);
     write_number(writer, fields->link_mtu, 2);

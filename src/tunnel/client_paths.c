@@ -229,10 +229,13 @@ static void notify_handover(struct client *client, usec_t now)
 void client_handle_answer(struct client *client, const struct heartbeat_payload *echo, usec_t now)
 {
     struct failover *failover = &client->failover;
-    struct candidate *candidate = failover_find(failover, echo->path);
+    struct candidate *candidate = client_find_path(client, echo->path);
     if (!connection_handle_answer(&client->connection, candidate ? &candidate->path : NULL, echo,
-                                  now) ||
-        !failover_confirm(failover, echo) || failover->move.cause == CAUSE_NONE)
+                                  now))
+        return;
+    if (candidate == &client->express.candidate)
+        client_express_answered(client, now);
+    if (!failover_confirm(failover, echo) || failover->move.cause == CAUSE_NONE)
         return;
     if (failover->move.within_bond) /* the loss of the other path is an event of its own */
         return;

@@ -153,7 +153,8 @@ static void handle_record(struct client *client, struct number_space *space, str
 void client_receive(struct client *client, uint32_t socket, struct span datagram, uint8_t ecn,
                     usec_t now)
 {
-    struct candidate *from = failover_find(&client->failover, socket);
+    struct candidate *from = client_find_path(client, socket);
+    bool may_shake_hands = from && from != &client->express.candidate;
     do {
         struct record record;
         if (!record_read(&datagram, CLIENT_CID_SIZE, &record)) {
@@ -161,7 +162,8 @@ void client_receive(struct client *client, uint32_t socket, struct span datagram
             return;
         }
         struct layered_handshake *pending =
-            from ? client->connector.attempts[from - client->failover.candidates].pending : NULL;
+            may_shake_hands ? client->connector.attempts[from - client->failover.candidates].pending
+                            : NULL;
         bool for_handshake =
             record.header.epoch == 0 || (pending && record.header.type == CONTENT_HANDSHAKE);
         struct number_space *space =

@@ -22,6 +22,12 @@ struct client_bond {
     unsigned sent;
 };
 
+struct client_express {
+    struct tcp_route route;
+    struct candidate candidate; /* present while that is open */
+    uint32_t beside;            /* the id of the path that it serves */
+};
+
 struct client {
     const struct tunnel_io *io;
     struct client_options options;
@@ -29,6 +35,7 @@ struct client {
     size_t udp_path_count;
     struct tcp_fallback tcp;
     struct failover failover; /* among those and the open TCP connections */
+    struct client_express express;
     struct client_bond bond;
     struct reported_path reported[PATHS_MAX];
     struct connector connector;
@@ -86,6 +93,16 @@ void client_update_bond(struct client *client, usec_t now);
 /* Tells the server of them. Returns when to call again. */
 usec_t client_announce_bond(struct client *client, usec_t now);
 void client_handle_bond_ack(struct client *client, const struct message *message);
+
+/* client_express.c */
+
+/* The express path or one of the failover's, or NULL. */
+struct candidate *client_find_path(struct client *client, uint32_t id);
+void client_express_opened(struct client *client, const struct flow *flow, usec_t now);
+void client_express_answered(struct client *client, usec_t now);
+void client_express_closed(struct client *client, const char *problem, usec_t now);
+/* Dials, hangs up and sends heartbeats. Returns the next deadline. */
+usec_t client_advance_express(struct client *client, usec_t now);
 
 /* client_paths.c */
 

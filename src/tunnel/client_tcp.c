@@ -31,6 +31,10 @@ void client_set_tcp_routes(struct client *client, const struct path_spec *specs,
 void client_tcp_opened(struct client *client, uint32_t route_id, const struct flow *flow,
                        usec_t now)
 {
+    if (route_id & ROUTE_EXPRESS) {
+        client_express_opened(client, flow, now);
+        return;
+    }
     struct tcp_route *route = tcp_fallback_find(&client->tcp, route_id);
     route->state = TCP_ROUTE_OPEN;
     route->changed_at = now;
@@ -54,7 +58,10 @@ static void end_route(struct client *client, struct tcp_route *route, const char
 
 void client_tcp_closed(struct client *client, uint32_t route_id, const char *problem, usec_t now)
 {
-    end_route(client, tcp_fallback_find(&client->tcp, route_id), problem, now);
+    if (route_id & ROUTE_EXPRESS)
+        client_express_closed(client, problem, now);
+    else
+        end_route(client, tcp_fallback_find(&client->tcp, route_id), problem, now);
 }
 
 static struct tcp_situation situation_of(const struct client *client, usec_t now)
@@ -80,7 +87,7 @@ static struct tcp_situation situation_of(const struct client *client, usec_t now
 
 usec_t client_advance_tcp(struct client *client, usec_t now)
 {
-    usec_t deadline = NEVER;
+    usec_t deadline = client_advance_express(client, now);
     struct tcp_situation situation = situation_of(client, now);
     for (struct tcp_route *each = client->tcp.routes; each < client->tcp.routes + PATHS_MAX;
          each++) {

@@ -39,7 +39,8 @@ struct path_set connection_data_paths(const struct connection *connection)
 {
     if (connection->bond)
         return *connection->bond;
-    return (struct path_set){MULTIPATH_FAILOVER, connection->path != NULL, {connection->path}};
+    size_t count = connection->express ? 2 : connection->path != NULL;
+    return (struct path_set){MULTIPATH_FAILOVER, count, {connection->path, connection->express}};
 }
 
 void connection_update_scheduler(struct connection *connection, bool forced, usec_t now)
@@ -51,11 +52,25 @@ void connection_update_scheduler(struct connection *connection, bool forced, use
 
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now)
 {
+    if (path != connection->path || !path || !path_is_tcp(path))
+        connection->express = NULL;
     connection->path = path;
     connection->liveness.answers = 0;
     connection_update_scheduler(connection, forced, now);
     if (forced) /* so that the peer retransmits only what is missing */
         connection_send_acks(connection, true, now);
+}
+
+void connection_set_express(struct connection *connection, struct path *express, usec_t now)
+{
+    const struct path *path = connection->path;
+    if (express == connection->express ||
+        (express && (!path || !path_is_tcp(path) || express == path || connection->bond)))
+        return;
+    if (connection->scheduler && connection->express)
+        scheduler_abandon(connection->scheduler, connection->express, now);
+    connection->express = express;
+    connection_update_scheduler(connection, false, now);
 }
 
 void connection_set_bond(struct connection *connection, const struct path_set *bond, usec_t now)
@@ -67,8 +82,10 @@ void connection_set_bond(struct connection *connection, const struct path_set *b
 struct path *connection_bonded_path_of(const struct connection *connection,
                                        const struct number_space *space)
 {
-    for (size_t i = 0; connection->bond && i < connection->bond->count; i++) {
-        struct path *path = connection->bond->paths[i];
+    const struct path_set *bond = connection->bond;
+    size_t count = bond ? bond->count : connection->express != NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct path *path = bond ? bond->paths[i] : connection->express;
         if (path->space.generation == space->pool->stack->generation &&
             path->space.index == space->index)
             return path;

@@ -86,7 +86,8 @@ bool connection_handle_ack(struct connection *connection, const struct ack *ack,
     const struct subflow *subflow =
         connection->scheduler ? scheduler_ack(connection->scheduler, ack, from, now) : NULL;
     if (subflow && subflow->path) {
-        liveness_acked(&connection->liveness, subflow->flight.bytes > 0, now);
+        if (subflow->path != connection->express)
+            liveness_acked(&connection->liveness, subflow->flight.bytes > 0, now);
         if (from == subflow->path)
             path_confirm(from, now);
     }

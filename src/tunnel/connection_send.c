@@ -53,7 +53,7 @@ static void transmit(struct connection *connection, const struct transmission *t
     path->counts.copies += packet->is_spare;
     if (departure.space && connection_has_acks(connection))
         note_departure(transmission, &departure);
-    if (connection_is_ours(connection)) {
+    if (connection_is_ours(connection) && path != connection->express) {
         liveness_sent(&connection->liveness, now);
         if (departure.largest_datagram > path->mtu.base)
             path_sent_large(path, departure.largest_datagram, now);
@@ -179,6 +179,9 @@ usec_t connection_send_waiting(struct connection *connection, usec_t now)
     if (!scheduler)
         return NEVER;
     scheduler_advance(scheduler, now);
+    if (connection->express && scheduler->selection.count > 1 &&
+        scheduler->selection.subflows[1]->probes > 0)
+        connection_set_express(connection, NULL, now);
     send_reports(connection);
     if (!transmit_all(connection, now))
         return now + 1;

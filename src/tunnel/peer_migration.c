@@ -12,6 +12,11 @@ void peer_follow_validation(struct peer *peer, usec_t now)
     bool forced = validation->forced && to->id == validation->chosen_path;
     bool within_bond = connection_is_bonded_on(&peer->connection, to);
     peer_update_bond(peer, now);
+    const struct path *express = peer->connection.express;
+    const struct client_address *holder =
+        express ? path_validation_find(validation, &express->flow) : NULL;
+    if (holder && (holder->closed || !holder->bound))
+        connection_set_express(&peer->connection, NULL, now);
     if (from == to && !forced)
         return;
     bool rebound = from->id == to->id || from->id == 0;

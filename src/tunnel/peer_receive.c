@@ -137,6 +137,8 @@ static void answer_request(struct peer *peer, struct client_address *from,
         connection_answer_heartbeat(&peer->connection, &from->path, arrival->payload);
     struct client_address *bound =
         has_path_id ? path_validation_bound(&peer->validation, fields.path) : NULL;
+    if (bound == from && fields.express && path_is_tcp(&from->path))
+        connection_set_express(&peer->connection, &from->path, now);
     if (bound && bound != from)
         connection_answer_heartbeat(&peer->connection, &bound->path, arrival->payload);
 }

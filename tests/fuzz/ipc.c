@@ -84,7 +84,8 @@ bool fuzz_hook_event(struct reader *input)
  * loop never runs, so nothing comes of them. */
 bool fuzz_servers(struct reader *input)
 {
-    static struct config config = {.endpoints = {{"203.0.113.1", 443}, {"vpn.example.org", 443}}};
+    static struct config config = {.endpoints = {{"203.0.113.1", 443}, {"vpn.example.org", 443}},
+                                   .transports = USE_UDP};
     bool named = read_u8(input) & 1;
     config.endpoint_count = named ? 2 : 1;
     struct worker_process worker = {.loop = ev_loop_new(EVFLAG_NOENV)};

@@ -2,6 +2,7 @@
  * input can open a socket or change a route. */
 #include "daemon/supervisor/worker_process.h"
 
+#include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 
@@ -55,6 +56,26 @@ bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *
 }
 
 void return_route_remove(const struct uplink *uplink, uint16_t port)
+{
+    abort();
+}
+
+int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint16_t *port)
+{
+    abort();
+}
+
+bool tcp_connect(int fd, const struct endpoint *remote)
+{
+    abort();
+}
+
+bool return_route_set_tcp(const struct uplink *uplink, uint16_t port, struct error *error)
+{
+    abort();
+}
+
+void return_route_remove_tcp(const struct uplink *uplink, uint16_t port)
 {
     abort();
 }

@@ -1,4 +1,5 @@
 /* Networks that block UDP: when the client falls back to TCP, and when it returns. */
+#include "datagram_flow.h"
 #include "world.h"
 
 static const usec_t delays[] = {MILLISECOND, 20 * MILLISECOND, 50 * MILLISECOND, 75 * MILLISECOND};
@@ -109,13 +110,67 @@ START_TEST(what_tcp_repairs_is_not_sent_again)
     struct world *world = one_link_world((size_t)_i, true);
     ck_assert(world_await_up(world, 2 * SECOND));
     world_set_loss(world, CABLE, 0.01);
-    world_stream(world, 20 * MILLISECOND, 1200);
+    world_stream(world, 20 * MILLISECOND, 600);
     world_run(world, MINUTE);
     world_set_loss(world, CABLE, 0);
     world_run(world, SECOND);
     ck_assert_uint_eq(active_path(world_client_view(world)).counts.retransmitted, 0);
     ck_assert_uint_eq(active_path(world_server_view(world)).counts.retransmitted, 0);
     ck_assert_uint_eq(world->links[CABLE].tcp.dials, 1);
+    expect_whole(world, TRANSPORT_TCP);
+}
+END_TEST
+
+/* A stream of 10 Mbit/s each way over TCP, with its express path. */
+static struct world *loaded_world(void)
+{
+    struct world *world = one_link_world(1, true);
+    ck_assert(world_await_up(world, 2 * SECOND));
+    world_stream(world, MILLISECOND, 1200);
+    world_run(world, 3 * SECOND);
+    ck_assert(world->links[CABLE].express.open);
+    return world;
+}
+
+START_TEST(a_call_does_not_wait_for_what_a_transfer_has_lost)
+{
+    struct world *world = loaded_world();
+    struct datagram_flow *call = call_flow_start(world, (struct traffic_route){.direction = _i});
+    for (int stalls = 0; stalls < 10; stalls++) {
+        world->links[CABLE].tcp.stuck = true;
+        world_run(world, 250 * MILLISECOND);
+        world->links[CABLE].tcp.stuck = false;
+        world_run(world, SECOND);
+    }
+    ck_assert_uint_le(datagram_flow_report(call).most, world->links[CABLE].delay + MILLISECOND);
+    expect_whole(world, TRANSPORT_TCP);
+}
+END_TEST
+
+START_TEST(an_express_path_that_fails_loses_nothing)
+{
+    struct world *world = loaded_world();
+    struct datagram_flow *call = call_flow_start(world, (struct traffic_route){.direction = _i});
+    world_run(world, SECOND);
+    world->links[CABLE].express.stuck = true;
+    world_run(world, 15 * SECOND);
+    datagram_flow_stop(call);
+    world_run(world, SECOND);
+    struct datagram_report report = datagram_flow_report(call);
+    ck_assert_uint_eq(report.lost + report.doubled, 0);
+    ck_assert_uint_lt(report.longest_gap, 150 * MILLISECOND);
+    ck_assert_uint_eq(world->links[CABLE].express.dials, 2);
+    expect_whole(world, TRANSPORT_TCP);
+}
+END_TEST
+
+START_TEST(an_express_path_ends_with_the_load)
+{
+    struct world *world = loaded_world();
+    world_stream(world, 20 * MILLISECOND, 188);
+    world_run(world, 30 * SECOND);
+    ck_assert(!world->links[CABLE].express.dialled);
+    ck_assert_uint_eq(world_server_view(world).path_count, 1);
     expect_whole(world, TRANSPORT_TCP);
 }
 END_TEST
@@ -181,7 +236,8 @@ START_TEST(after_any_events_nothing_is_lost_once_tcp_works_on_one_link)
 {
     struct world *world = world_with_three_links((struct world_options){
         .seed = (uint64_t)_i, .tcp = true, .multipath = _i % 3, .rekey_interval = 20 * SECOND});
-    world_stream(world, 20 * MILLISECOND, 600);
+    world_stream(world, _i % 2 ? 20 * MILLISECOND : 5 * MILLISECOND, 600);
+    struct datagram_flow *ping = ping_flow_start(world, (struct traffic_route){0}, SECOND / 10);
     for (int events = 0; events < 25; events++) {
         do_something(world);
         world_run(world, world_random(world, 3 * SECOND));
@@ -196,7 +252,9 @@ START_TEST(after_any_events_nothing_is_lost_once_tcp_works_on_one_link)
     world_run(world, 45 * SECOND);
     ck_assert_uint_eq(world_active_link(world), last);
     ck_assert_int_eq(active_transport(world), TRANSPORT_TCP);
+    datagram_flow_stop(ping);
     ck_assert_uint_eq(world_drain(world), 0);
+    ck_assert_uint_eq(datagram_flow_report(ping).lost, 0);
     world_free(world);
 }
 END_TEST
@@ -210,6 +268,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, tcp_is_never_dialled_while_udp_works);
     tcase_add_test(tests, another_unmetered_link_over_udp_comes_before_tcp_and_a_metered_one_after);
     tcase_add_loop_test(tests, what_tcp_repairs_is_not_sent_again, 0, 4);
+    tcase_add_loop_test(tests, a_call_does_not_wait_for_what_a_transfer_has_lost, UP, DOWN + 1);
+    tcase_add_loop_test(tests, an_express_path_that_fails_loses_nothing, UP, DOWN + 1);
+    tcase_add_test(tests, an_express_path_ends_with_the_load);
     tcase_add_test(tests, a_dead_network_is_dialled_ever_more_rarely);
     tcase_add_loop_test(tests, a_hurried_link_is_used_within_two_seconds_of_its_opening, 0, 32);
     tcase_add_loop_test(tests, after_any_events_nothing_is_lost_once_tcp_works_on_one_link, 0, 30);

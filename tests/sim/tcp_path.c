@@ -14,6 +14,29 @@ struct tcp_segment {
     uint8_t bytes[];
 };
 
+/* The connections are numbered: first each link's own, and then their express ones. */
+enum { CONNECTIONS = 2 * LINK_COUNT };
+
+static struct link *link_at(struct world *world, size_t index)
+{
+    return &world->links[index % LINK_COUNT];
+}
+
+static struct tcp_path *tcp_at(struct world *world, size_t index)
+{
+    return index < LINK_COUNT ? &link_at(world, index)->tcp : &link_at(world, index)->express;
+}
+
+static uint32_t route_of(size_t index)
+{
+    return (uint32_t)(index % LINK_COUNT + 1) | (index < LINK_COUNT ? 0U : ROUTE_EXPRESS);
+}
+
+static size_t index_of_route(uint32_t id)
+{
+    return (uint16_t)id - 1U + (id & ROUTE_EXPRESS ? LINK_COUNT : 0U);
+}
+
 struct path_spec tcp_path_route(const struct path_spec *udp)
 {
     struct path_spec route = *udp;
@@ -23,24 +46,24 @@ struct path_spec tcp_path_route(const struct path_spec *udp)
     return route;
 }
 
-static struct flow flow_at(const struct world *world, size_t index, enum direction arriving)
+static struct flow flow_at(struct world *world, size_t index, enum direction arriving)
 {
-    const struct link *link = &world->links[index];
-    struct endpoint local = {{{192, 168, (uint8_t)index, 2}, link->version}, link->tcp.socket};
-    struct endpoint public = {{{198, 18, (uint8_t)index, 2}, link->version}, link->tcp.socket};
+    uint16_t version = link_at(world, index)->version, socket = tcp_at(world, index)->socket;
+    struct endpoint local = {{{192, 168, (uint8_t)(index % LINK_COUNT), 2}, version}, socket};
+    struct endpoint public = {{{198, 18, (uint8_t)(index % LINK_COUNT), 2}, version}, socket};
     struct flow flow = network_server_flow(&public);
     if (arriving == DOWN)
         flow = (struct flow){.local = local, .remote = flow.local};
-    flow.socket = link->tcp.socket;
+    flow.socket = socket;
     flow.transport = TRANSPORT_TCP;
     return flow;
 }
 
-static size_t link_of(const struct world *world, const struct flow *flow)
+static size_t index_of_flow(struct world *world, const struct flow *flow)
 {
     size_t index = 0;
-    while (index < LINK_COUNT &&
-           !(world->links[index].tcp.open && world->links[index].tcp.socket == flow->socket))
+    while (index < CONNECTIONS &&
+           !(tcp_at(world, index)->open && tcp_at(world, index)->socket == flow->socket))
         index++;
     return index;
 }
@@ -64,38 +87,40 @@ static void clear(struct tcp_path *tcp)
 
 void tcp_paths_clear(struct world *world)
 {
-    for (size_t i = 0; i < LINK_COUNT; i++)
-        clear(&world->links[i].tcp);
+    for (size_t i = 0; i < CONNECTIONS; i++)
+        clear(tcp_at(world, i));
 }
 
 void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience)
 {
     struct world *world = ((struct end *)end)->world;
-    struct link *link = &world->links[route->flow.socket - 1];
-    ck_assert(!link->tcp.dialled);
+    size_t index = index_of_route(route->flow.socket);
+    struct link *link = link_at(world, index);
+    struct tcp_path *tcp = tcp_at(world, index);
+    ck_assert(!tcp->dialled);
     link->directions[UP].bytes += DIAL_BYTES;
-    link->tcp = (struct tcp_path){.dialled = true,
-                                  .socket = ++world->last_number,
-                                  .dials = link->tcp.dials + 1,
-                                  .dialled_at = world->now,
-                                  .patience = patience,
-                                  .due = world->now + link->delay * 2 * DIAL_ROUND_TRIPS};
+    *tcp = (struct tcp_path){.dialled = true,
+                             .socket = ++world->last_number,
+                             .dials = tcp->dials + 1,
+                             .dialled_at = world->now,
+                             .patience = patience,
+                             .due = world->now + link->delay * 2 * DIAL_ROUND_TRIPS};
 }
 
 void tcp_path_hang_up(void *end, uint32_t route_id)
 {
     struct world *world = ((struct end *)end)->world;
-    struct flow flow = flow_at(world, route_id - 1, UP);
-    ck_assert(world->links[route_id - 1].tcp.dialled);
+    struct flow flow = flow_at(world, index_of_route(route_id), UP);
+    ck_assert(tcp_at(world, index_of_route(route_id))->dialled);
     if (world->server)
         server_stream_closed(world->server, &flow);
-    clear(&world->links[route_id - 1].tcp);
+    clear(tcp_at(world, index_of_route(route_id)));
 }
 
-static void end_with(struct world *world, size_t link, const char *problem)
+static void end_with(struct world *world, size_t index, const char *problem)
 {
-    tcp_path_hang_up(&world->client_end, (uint32_t)link + 1);
-    client_tcp_closed(world->client, (uint32_t)link + 1, problem, world->now);
+    tcp_path_hang_up(&world->client_end, route_of(index));
+    client_tcp_closed(world->client, route_of(index), problem, world->now);
     world_settle(&world->client_end);
 }
 
@@ -107,10 +132,10 @@ void tcp_path_reset(struct world *world, size_t link)
 size_t tcp_path_room(void *context, const struct flow *flow)
 {
     struct end *end = context;
-    size_t link = link_of(end->world, flow);
-    if (link == LINK_COUNT)
+    size_t index = index_of_flow(end->world, flow);
+    if (index == CONNECTIONS)
         return 0;
-    struct tcp_path *tcp = &end->world->links[link].tcp;
+    struct tcp_path *tcp = tcp_at(end->world, index);
     enum direction way = end == &end->world->server_end ? DOWN : UP;
     tcp->blocked[way] = tcp->queued[way] >= WINDOW;
     return tcp->blocked[way] ? 0 : WINDOW - tcp->queued[way];
@@ -119,25 +144,26 @@ size_t tcp_path_room(void *context, const struct flow *flow)
 void tcp_path_send(struct world *world, size_t direction, const struct flow *flow,
                    struct bytes datagram)
 {
-    size_t index = link_of(world, flow);
-    if (index == LINK_COUNT)
+    size_t index = index_of_flow(world, flow);
+    if (index == CONNECTIONS)
         return;
-    struct link *link = &world->links[index];
+    struct link *link = link_at(world, index);
+    struct tcp_path *tcp = tcp_at(world, index);
     struct tcp_segment *segment = malloc(sizeof *segment + datagram.size);
     if (!segment)
         abort();
     *segment = (struct tcp_segment){.due = world->now + link->delay, .size = datagram.size};
     memcpy(segment->bytes, datagram.data, datagram.size);
-    DL_APPEND(link->tcp.queues[direction], segment);
-    link->tcp.queued[direction] += datagram.size;
+    DL_APPEND(tcp->queues[direction], segment);
+    tcp->queued[direction] += datagram.size;
     link->directions[direction].bytes += datagram.size + HEADERS;
 }
 
 /* The SYN is repeated after 1, 3 and 7 s. */
 static void step_dial(struct world *world, size_t index)
 {
-    struct link *link = &world->links[index];
-    struct tcp_path *tcp = &link->tcp;
+    struct link *link = link_at(world, index);
+    struct tcp_path *tcp = tcp_at(world, index);
     usec_t waited = world->now - tcp->dialled_at;
     if (waited >= tcp->patience + link->delay * 2 * DIAL_ROUND_TRIPS) {
         end_with(world, index, "no answer");
@@ -149,27 +175,28 @@ static void step_dial(struct world *world, size_t index)
     } else {
         tcp->open = true;
         struct flow flow = flow_at(world, index, DOWN);
-        client_tcp_opened(world->client, (uint32_t)index + 1, &flow, world->now);
+        client_tcp_opened(world->client, route_of(index), &flow, world->now);
         world_settle(&world->client_end);
     }
 }
 
 static void step_queue(struct world *world, size_t index, enum direction way)
 {
-    struct link *link = &world->links[index];
-    struct tcp_segment *segment = link->tcp.queues[way];
-    if (!passes(world, link)) {
+    struct link *link = link_at(world, index);
+    struct tcp_path *tcp = tcp_at(world, index);
+    struct tcp_segment *segment = tcp->queues[way];
+    if (!passes(world, link) || tcp->stuck) {
         segment->due = world->now + RETRANSMIT_TIME;
         return;
     }
     if (!world->server) {
-        tcp_path_reset(world, index);
+        end_with(world, index, "reset");
         return;
     }
-    DL_DELETE(link->tcp.queues[way], segment);
-    link->tcp.queued[way] -= segment->size;
-    bool unblocks = link->tcp.blocked[way];
-    link->tcp.blocked[way] = false;
+    DL_DELETE(tcp->queues[way], segment);
+    tcp->queued[way] -= segment->size;
+    bool unblocks = tcp->blocked[way];
+    tcp->blocked[way] = false;
     struct flow flow = flow_at(world, index, UP);
     struct span datagram = {segment->bytes, segment->size};
     if (way == UP)
@@ -196,8 +223,8 @@ static usec_t queue_due(const struct tcp_path *tcp, enum direction way)
 
 bool tcp_paths_step(struct world *world)
 {
-    for (size_t i = 0; i < LINK_COUNT; i++) {
-        const struct tcp_path *tcp = &world->links[i].tcp;
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        const struct tcp_path *tcp = tcp_at(world, i);
         if (dial_due(tcp) <= world->now)
             step_dial(world, i);
         else if (queue_due(tcp, UP) <= world->now)
@@ -211,11 +238,11 @@ bool tcp_paths_step(struct world *world)
     return false;
 }
 
-usec_t tcp_paths_deadline(const struct world *world)
+usec_t tcp_paths_deadline(struct world *world)
 {
     usec_t deadline = NEVER;
-    for (size_t i = 0; i < LINK_COUNT; i++) {
-        const struct tcp_path *tcp = &world->links[i].tcp;
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        const struct tcp_path *tcp = tcp_at(world, i);
         deadline = earlier(earlier(deadline, dial_due(tcp)),
                            earlier(queue_due(tcp, UP), queue_due(tcp, DOWN)));
     }

@@ -9,6 +9,7 @@ struct world;
 struct tcp_path {
     bool dialled;
     bool open;
+    bool stuck; /* this one connection passes nothing */
     uint16_t socket;
     unsigned dials;
     usec_t dialled_at;
@@ -31,6 +32,6 @@ size_t tcp_path_room(void *end, const struct flow *flow);
 void tcp_path_send(struct world *world, size_t direction, const struct flow *flow,
                    struct bytes datagram);
 bool tcp_paths_step(struct world *world);
-usec_t tcp_paths_deadline(const struct world *world);
+usec_t tcp_paths_deadline(struct world *world);
 /* Tells nobody. */
 void tcp_paths_clear(struct world *world);

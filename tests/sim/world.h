@@ -64,6 +64,7 @@ struct link {
     bool blocks_udp;
     bool blocks_tcp;
     struct tcp_path tcp;
+    struct tcp_path express;
     bool shaped; /* by world_shape(): the models then take the place of `delay` */
     struct link_model models[2];
     bool behind_cable; /* its datagrams pass the cable's models in place of its own */

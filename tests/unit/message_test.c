@@ -218,7 +218,8 @@ END_TEST
 START_TEST(a_heartbeat_payload_has_its_documented_bytes)
 {
     struct writer writer = writer_of(written, sizeof written);
-    heartbeat_payload_write(&writer, &(struct heartbeat_payload){1, 2, 3, true, true, 4, 1500});
+    heartbeat_payload_write(&writer,
+                            &(struct heartbeat_payload){1, 2, 3, true, true, 4, .link_mtu = 1500});
     expect_written(&writer, "0001 00000002 0003 03 0004 05dc");
 }
 END_TEST

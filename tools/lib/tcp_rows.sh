@@ -4,14 +4,13 @@
 
 # udp_blocked_link SETTING...
 udp_blocked_link() {
-    local host control=cubic
+    local control=cubic
     [[ ${TCP_SETTINGS[*]} != *bbr* ]] || control=bbr
     nat_network "$@"
-    for host in client server; do
-        ip -n "$host" route show default | sed "s/^/route change /; s/$/ congctl $control/" |
-            ip -n "$host" -batch -
-        ip -n "$host" -6 route flush default
-    done
+    printf '%s\n' "route add default via 192.168.1.1 table 100 congctl $control" \
+        "rule add pref 100 to $SERVER lookup 100" | ip -n client -batch -
+    ip -n server route change default via 203.0.113.254 congctl "$control"
+    ip -n client -6 route flush default
     black_hole router meta l4proto udp
 }
 

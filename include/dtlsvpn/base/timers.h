@@ -181,7 +181,7 @@ enum { FLAPS_FOR_LOSS = 3 };
 _Static_assert(EVALUATION_INTERVAL <= HOLD_DOWN_FIRST / FAILBACK_ANSWERS,
                "the answers are in by the end of the first hold-down");
 
-/* ---- TCP as a path: multipath/tcp_fallback.c, path/subflow.c ---- */
+/* ---- TCP as a path: multipath/tcp_fallback.c, tunnel/client_express.c, path/subflow.c ---- */
 
 /* TCP is dialled once UDP has had this head start, or has missed so many heartbeats of a busy
  * tunnel. That is one miss before the path is down, so the two waits overlap. */
@@ -206,6 +206,13 @@ enum { TCP_DIAL_BUSY_DIVISOR = 16 };
 
 /* TCP repairs its own losses, so an ack that is merely this late says nothing. */
 #define TCP_REPAIR_TIME (2 * SECOND)
+
+/* An express path stays this long after the load has ended, with a heartbeat so often. */
+#define EXPRESS_LINGER             (20 * SECOND)
+#define EXPRESS_HEARTBEAT_INTERVAL (4 * SECOND)
+/* A proxy may allow only one connection. */
+#define EXPRESS_PAUSE_FIRST (2 * SECOND)
+#define EXPRESS_PAUSE_MAX   (10 * MINUTE)
 
 _Static_assert((int)TCP_DIAL_MISSES <= (int)PATH_MISSES_MAX, "a path that is down has TCP dialled");
 _Static_assert(TCP_PATIENCE_MAX < TCP_STEADY_TIME, "a silent connection counts as a failure");

@@ -38,6 +38,7 @@ struct fq_codel {
     struct flow_queue *flows;
     struct flow_queue *new_flows;
     struct flow_queue *old_flows;
+    bool sparse_first; /* such flows have a path of their own, so they never wait for a turn */
 };
 
 /* Counts its packets as dropped for `reason`. */

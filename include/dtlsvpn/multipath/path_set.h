@@ -8,7 +8,8 @@
 struct path_set {
     enum multipath_mode mode;
     size_t count;
-    struct path *paths[PATHS_MAX]; /* the most preferred first */
+    struct path
+        *paths[PATHS_MAX]; /* the most preferred first; under failover, the second is express */
 };
 
 static inline bool path_set_has(const struct path_set *set, const struct path *path)

@@ -43,6 +43,9 @@ void scheduler_free(struct scheduler *scheduler);
 void scheduler_set_paths(struct scheduler *scheduler, const struct path_set *paths, bool failed,
                          usec_t now);
 
+/* Has what is in flight on this path sent again. Call scheduler_set_paths() next, without it. */
+void scheduler_abandon(struct scheduler *scheduler, const struct path *path, usec_t now);
+
 /* False if nothing may be sent now. `ready_at` then says when to ask again. */
 MUST_CHECK bool scheduler_next(struct scheduler *scheduler, struct transmission *transmission,
                                usec_t now);

@@ -34,6 +34,7 @@ struct heartbeat_payload {
     bool forced;       /* its last switch was from a path that had failed */
     uint16_t switches; /* counts its switches, so that the newest wins */
     uint16_t link_mtu;
+    bool express; /* this TCP path is for sparse flows, beside the active one */
 };
 
 MUST_CHECK bool heartbeat_payload_read(struct bytes payload, struct heartbeat_payload *fields);

@@ -6,6 +6,9 @@
 #include "dtlsvpn/tunnel/layer_stack.h"
 #include "dtlsvpn/tunnel/settings.h"
 
+/* Added to a route's id, for a second connection over it: client_express.c. */
+enum { ROUTE_EXPRESS = 1 << 16 };
+
 struct client_options {
     struct layers layers;
     struct credentials server;

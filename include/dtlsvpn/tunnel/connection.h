@@ -19,6 +19,7 @@ struct connection {
     struct path *path;   /* NULL while there is none: packets wait */
     struct path *mirror; /* an address that cannot be verified; it gets copies within its credit */
     const struct path_set *bond; /* if set, the packets go on these, and `path` gets the rest */
+    struct path *express;        /* beside a TCP `path`, another one for sparse flows; or NULL */
     usec_t heard_at;
     uint64_t rx_bytes;
     uint64_t tx_bytes;
@@ -64,6 +65,8 @@ struct packet_ids connection_next_ids(const struct connection *connection);
 /* Sends on `path` from now on. After a `forced` move, first retransmits what may have been lost. */
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now);
 
+/* NULL for none. It ends by itself when the data moves, or when it stalls. */
+void connection_set_express(struct connection *connection, struct path *express, usec_t now);
 /* Sends packets on the paths of `bond` from now on. Call it again whenever those change. */
 void connection_set_bond(struct connection *connection, const struct path_set *bond, usec_t now);
 
@@ -78,7 +81,7 @@ static inline bool connection_is_bonded_on(const struct connection *connection,
     return connection->bond && path_set_has(connection->bond, path);
 }
 
-/* The bonded path whose records come in this number space, or NULL. */
+/* The bonded or express path whose records come in this number space, or NULL. */
 struct path *connection_bonded_path_of(const struct connection *connection,
                                        const struct number_space *space);
 

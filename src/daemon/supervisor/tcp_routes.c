@@ -1,8 +1,9 @@
-/* Keeps the TCP routes, and the return route of each one's latest socket. */
+/* Keeps the TCP routes, and the return routes of their latest sockets. */
 #include "tcp_routes.h"
 
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
+#include "dtlsvpn/tunnel/client.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,10 +16,11 @@ static struct tcp_route_entry *find_id(struct tcp_routes *routes, uint16_t id)
     return NULL;
 }
 
-static void remove_return_route(const struct tcp_route_entry *entry)
+static void remove_return_routes(const struct tcp_route_entry *entry)
 {
-    if (entry->port != 0)
-        return_route_remove_tcp(&entry->uplink, entry->port);
+    for (size_t i = 0; i < COUNT_OF(entry->sockets); i++)
+        if (entry->sockets[i].port != 0)
+            return_route_remove_tcp(&entry->uplink, entry->sockets[i].port);
 }
 
 static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struct uplink *uplink)
@@ -28,8 +30,10 @@ static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struc
         if (!uplinks_share_ends(&old->uplink, uplink))
             continue;
         if (!ip_equal(&old->uplink.gateway, &uplink->gateway))
-            remove_return_route(old);
-        return (struct tcp_route_entry){*uplink, old->id, old->socket_id, old->port};
+            remove_return_routes(old);
+        struct tcp_route_entry kept = *old;
+        kept.uplink = *uplink;
+        return kept;
     }
     do
         routes->last_id++;
@@ -45,12 +49,13 @@ bool tcp_routes_update(struct tcp_routes *routes, const struct uplink_list *foun
     for (size_t i = 0; i < found->count; i++) {
         const struct tcp_route_entry *entry = &fresh.items[i];
         fresh.items[i] = keep_or_add(routes, &found->items[i]);
-        if (entry->port != 0 && entry->uplink.carrier)
-            clean &= return_route_set_tcp(&entry->uplink, entry->port, error);
+        for (size_t j = 0; j < COUNT_OF(entry->sockets) && entry->uplink.carrier; j++)
+            if (entry->sockets[j].port != 0)
+                clean &= return_route_set_tcp(&entry->uplink, entry->sockets[j].port, error);
     }
     for (size_t i = 0; i < routes->count; i++)
         if (!find_id(&fresh, routes->items[i].id))
-            remove_return_route(&routes->items[i]);
+            remove_return_routes(&routes->items[i]);
     fresh.last_id = routes->last_id;
     *routes = fresh;
     return clean;
@@ -59,29 +64,30 @@ bool tcp_routes_update(struct tcp_routes *routes, const struct uplink_list *foun
 void tcp_routes_clear(struct tcp_routes *routes)
 {
     while (routes->count > 0)
-        remove_return_route(&routes->items[--routes->count]);
+        remove_return_routes(&routes->items[--routes->count]);
 }
 
 bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
 {
     for (size_t i = 0; i < routes->count; i++)
-        if (routes->items[i].socket_id == socket_id)
+        if (routes->items[i].sockets[0].id == socket_id ||
+            routes->items[i].sockets[1].id == socket_id)
             return true;
     return false;
 }
 
 /* The return route comes before the SYN, or the answer could be dropped. Without one the link still
  * works while it is the default, and the next update says what is wrong. */
-static int open_socket(struct tcp_route_entry *entry, uint32_t mark)
+static int open_socket(const struct uplink *uplink, uint32_t mark, struct tcp_socket *socket)
 {
-    const struct uplink *uplink = &entry->uplink;
-    remove_return_route(entry);
-    entry->port = 0;
-    int fd = tcp_open(uplink->index, mark, uplink->remote.ip.version, &entry->port);
+    if (socket->port != 0)
+        return_route_remove_tcp(uplink, socket->port);
+    socket->port = 0;
+    int fd = tcp_open(uplink->index, mark, uplink->remote.ip.version, &socket->port);
     if (fd < 0)
         return -1;
     struct error ignored;
-    (void)!return_route_set_tcp(uplink, entry->port, &ignored);
+    (void)!return_route_set_tcp(uplink, socket->port, &ignored);
     if (tcp_connect(fd, &uplink->remote))
         return fd;
     int cause = errno;
@@ -90,14 +96,15 @@ static int open_socket(struct tcp_route_entry *entry, uint32_t mark)
     return -1;
 }
 
-void tcp_routes_dial(struct tcp_routes *routes, uint16_t route_id, uint16_t socket_id,
+void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t socket_id,
                      uint32_t mark, struct worker_process *worker)
 {
-    struct tcp_route_entry *entry = find_id(routes, route_id);
+    struct tcp_route_entry *entry = find_id(routes, (uint16_t)route_id);
     if (!entry) /* the worker is about to learn that it is gone */
         return;
-    entry->socket_id = socket_id;
-    int fd = open_socket(entry, mark);
+    struct tcp_socket *socket = &entry->sockets[(route_id & ROUTE_EXPRESS) != 0];
+    socket->id = socket_id;
+    int fd = open_socket(&entry->uplink, mark, socket);
     struct ipc_dialled answer = {route_id, socket_id, fd < 0 ? errno : 0};
     worker_process_send(worker, TO_WORKER_DIALLED, &answer, sizeof answer, fd);
     if (fd >= 0)

@@ -8,8 +8,11 @@
 struct tcp_route_entry {
     struct uplink uplink;
     uint16_t id;
-    uint16_t socket_id; /* of its latest socket; 0 for none */
-    uint16_t port;      /* likewise; it has a return route */
+    /* Its latest socket, and its latest express one. Each has a return route. */
+    struct tcp_socket {
+        uint16_t id;
+        uint16_t port; /* 0 for none */
+    } sockets[2];
 };
 
 /* Starts zeroed. */
@@ -28,7 +31,7 @@ void tcp_routes_clear(struct tcp_routes *routes);
 bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id);
 
 /* Answers a TO_SUPERVISOR_DIAL, with `socket_id` for the new socket. */
-void tcp_routes_dial(struct tcp_routes *routes, uint16_t route_id, uint16_t socket_id,
+void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t socket_id,
                      uint32_t mark, struct worker_process *worker);
 
 static inline bool uplinks_share_ends(const struct uplink *a, const struct uplink *b)

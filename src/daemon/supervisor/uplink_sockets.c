@@ -245,7 +245,7 @@ bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes req
 bool uplink_sockets_dial(struct uplink_sockets *sockets, struct bytes request)
 {
     struct reader reader = reader_of(request);
-    uint16_t route_id = read_u16(&reader);
+    uint32_t route_id = read_u32(&reader);
     if (!reader_done(&reader))
         return false;
     tcp_routes_dial(&sockets->tcp, route_id, next_socket_id(sockets), sockets->options.policy->mark,

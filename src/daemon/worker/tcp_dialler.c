@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { DIALS_MAX = PATHS_MAX + 1 }; /* with the express one */
+
 struct dial {
     struct tcp_dialler *dialler;
     struct path_spec route; /* `flow.socket` is 0 in a vacant entry */
@@ -26,12 +28,12 @@ struct tcp_dialler {
     struct config_endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
     size_t next_endpoint; /* to ask a proxy for */
-    struct dial dials[PATHS_MAX];
+    struct dial dials[DIALS_MAX];
 };
 
 static struct dial *find(struct tcp_dialler *dialler, uint32_t route_id)
 {
-    for (size_t i = 0; i < PATHS_MAX; i++)
+    for (size_t i = 0; i < DIALS_MAX; i++)
         if (dialler->dials[i].route.flow.socket == route_id)
             return &dialler->dials[i];
     return NULL;
@@ -51,7 +53,7 @@ static void fail_dial(struct dial *dial, const char *problem, usec_t now)
     uint32_t route_id = dial->route.flow.socket;
     char copy[TCP_PROBLEM_SIZE];
     snprintf(copy, sizeof copy, "%s", problem);
-    if (dial->reached != TCP_STREAM_OPEN)
+    if (dial->reached != TCP_STREAM_OPEN && !(route_id & ROUTE_EXPRESS))
         dialler->next_endpoint = (dialler->next_endpoint + 1) % dialler->endpoint_count;
     end_dial(dial);
     client_tcp_closed(dialler->io_loop->client, route_id, copy, now);
@@ -100,7 +102,7 @@ void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route
     if (runtime->verbose)
         log_line("dialling %s over %s", endpoint_text(&route->flow.remote).text, route->link);
 
-    uint8_t memory[sizeof(uint16_t)];
+    uint8_t memory[sizeof(uint32_t)];
     struct writer writer = writer_of(memory, sizeof memory);
     write_number(&writer, route->flow.socket, sizeof memory);
     runtime_send(runtime, TO_SUPERVISOR_DIAL, writer_bytes(&writer));
@@ -146,7 +148,7 @@ void tcp_dialler_receive(struct tcp_dialler *dialler, const struct channel_messa
 
 void tcp_dialler_match_quotas(struct tcp_dialler *dialler)
 {
-    for (size_t i = 0; dialler && i < PATHS_MAX; i++) {
+    for (size_t i = 0; dialler && i < DIALS_MAX; i++) {
         struct dial *dial = &dialler->dials[i];
         if (!dial->stream.tcp)
             continue;
@@ -180,7 +182,7 @@ void tcp_dialler_free(struct tcp_dialler *dialler)
 {
     if (!dialler)
         return;
-    for (size_t i = 0; i < PATHS_MAX; i++)
+    for (size_t i = 0; i < DIALS_MAX; i++)
         if (dialler->dials[i].dialler)
             end_dial(&dialler->dials[i]);
     SSL_CTX_free(dialler->tls);
