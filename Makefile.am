@@ -89,6 +89,7 @@ libpath_a_SOURCES = \
 	include/dtlsvpn/path/gso_blackhole.h \
 	include/dtlsvpn/path/heartbeat.h src/path/heartbeat.c \
 	include/dtlsvpn/path/in_flight.h src/path/in_flight.c \
+	include/dtlsvpn/path/keepalive.h src/path/keepalive.c \
 	include/dtlsvpn/path/kept_packet.h \
 	include/dtlsvpn/path/liveness.h src/path/liveness.c \
 	include/dtlsvpn/path/loss_control.h src/path/loss_control.c \

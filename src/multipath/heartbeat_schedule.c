@@ -32,6 +32,64 @@ static usec_t idle_interval(const struct heartbeat_schedule *schedule,
                : schedule->keepalive;
 }
 
+static bool gets_heartbeats(const struct failover *failover, const struct candidate *candidate)
+{
+    return candidate->spec.carrier &&
+           (failover->peer == PEER_OURS ||
+            (failover->peer == PEER_STANDARD && candidate == failover->active));
+}
+
+/* The server calls only on the paths that carry data. On a standby, the client speaks first. */
+static bool adapts_to_nat(const struct heartbeat_schedule *schedule,
+                          const struct candidate *candidate)
+{
+    return schedule->nat_probes && (candidate == schedule->failover->active || candidate->bonded) &&
+           candidate->spec.flow.transport == TRANSPORT_UDP &&
+           schedule->keepalive >= KEEPALIVE_SHORTEST + NAT_SILENCE_UNIT;
+}
+
+usec_t heartbeat_schedule_adapt(const struct heartbeat_schedule *schedule,
+                                struct candidate *candidate, usec_t now)
+{
+    struct path *path = &candidate->path;
+    return adapts_to_nat(schedule, candidate)
+               ? keepalive_advance(&path->keepalive, schedule->keepalive, path_quiet_since(path),
+                                   rtt_timeout(&path->rtt), now)
+               : 0;
+}
+
+usec_t heartbeat_schedule_keepalive(const struct heartbeat_schedule *schedule,
+                                    const struct candidate *candidate)
+{
+    if (!gets_heartbeats(schedule->failover, candidate))
+        return 0;
+    if (adapts_to_nat(schedule, candidate))
+        return candidate->path.keepalive.shortened ?: schedule->keepalive;
+    return candidate == schedule->failover->active ? schedule->keepalive
+                                                   : idle_interval(schedule, candidate);
+}
+
+static usec_t next_keepalive(const struct heartbeat_schedule *schedule,
+                             const struct candidate *candidate)
+{
+    const struct path *path = &candidate->path;
+    if (adapts_to_nat(schedule, candidate))
+        return keepalive_due_at(&path->keepalive, path->confirmed_at, rtt_timeout(&path->rtt));
+    usec_t since = candidate == schedule->failover->active ? path->confirmed_at
+                                                           : path->heartbeats.requested_at;
+    return since + heartbeat_schedule_keepalive(schedule, candidate);
+}
+
+/* TCP only stands in for UDP, so UDP's return is looked for even if nobody is waiting. */
+static usec_t longest_while_down(const struct failover *failover, const struct candidate *candidate)
+{
+    const struct candidate *active = failover->active;
+    bool awaited = active && active->spec.flow.transport == TRANSPORT_TCP &&
+                   candidate->spec.flow.transport == TRANSPORT_UDP &&
+                   candidate->spec.rank < active->spec.rank;
+    return awaited ? DOWN_INTERVAL_MAX_OVER_TCP : NEVER;
+}
+
 static usec_t interval_while_down(const struct heartbeat_schedule *schedule,
                                   const struct candidate *candidate, usec_t now)
 {
@@ -63,8 +121,7 @@ static usec_t interval_while_down(const struct heartbeat_schedule *schedule,
 static usec_t next_while_active(const struct heartbeat_schedule *schedule, const struct path *path)
 {
     usec_t timeout = rtt_timeout(&path->rtt);
-    usec_t at = earlier(path->confirmed_at + schedule->keepalive,
-                        liveness_suspect_at(schedule->liveness, timeout));
+    usec_t at = liveness_suspect_at(schedule->liveness, timeout);
     if (liveness_wants_sample(schedule->liveness) ||
         (schedule->failover->peer == PEER_OURS && liveness_wants_second_answer(schedule->liveness)))
         at = earlier(at, path->heartbeats.requested_at + CLIENT_RTT_SAMPLE_INTERVAL);
@@ -73,11 +130,9 @@ static usec_t next_while_active(const struct heartbeat_schedule *schedule, const
     return at;
 }
 
-static usec_t interval_while_standby(const struct heartbeat_schedule *schedule,
-                                     const struct candidate *candidate, usec_t now)
+static usec_t interval_while_evaluated(const struct heartbeat_schedule *schedule,
+                                       const struct candidate *candidate, usec_t now)
 {
-    if (!failover_is_evaluating(schedule->failover, candidate, now))
-        return idle_interval(schedule, candidate);
     if (failover_lossy_since(schedule->failover, now) != NEVER &&
         candidate->path.streak < FAILBACK_ANSWERS && candidate->path.loss < EVALUATION_LOSS_MAX)
         return EVALUATION_INTERVAL_URGENT;
@@ -113,8 +168,7 @@ usec_t heartbeat_schedule_next(const struct heartbeat_schedule *schedule,
     const struct failover *failover = schedule->failover;
     const struct path *path = &candidate->path;
     bool active = candidate == failover->active;
-    if (!candidate->spec.carrier || failover->peer == PEER_NO_HEARTBEATS ||
-        (failover->peer == PEER_STANDARD && !active))
+    if (!gets_heartbeats(failover, candidate))
         return NEVER;
 
     usec_t requested_at = path->heartbeats.requested_at;
@@ -128,12 +182,15 @@ usec_t heartbeat_schedule_next(const struct heartbeat_schedule *schedule,
     if (path->answer_due != NEVER)
         return path->answer_due;
     if (path->misses >= PATH_MISSES_MAX)
-        return requested_at + interval_while_down(schedule, candidate, now);
+        return requested_at + earlier(interval_while_down(schedule, candidate, now),
+                                      longest_while_down(failover, candidate));
     if (path->misses > 0)
         return now;
-    return earlier(next_while_bonded(candidate),
-                   active ? next_while_active(schedule, path)
-                          : requested_at + interval_while_standby(schedule, candidate, now));
+    usec_t at = next_while_bonded(candidate);
+    if (failover_is_evaluating(failover, candidate, now))
+        return earlier(at, requested_at + interval_while_evaluated(schedule, candidate, now));
+    at = earlier(at, next_keepalive(schedule, candidate));
+    return active ? earlier(at, next_while_active(schedule, path)) : at;
 }
 
 bool heartbeat_schedule_wants_mtu(const struct heartbeat_schedule *schedule,

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-enum { PADDING_MIN = 16, FLAG_ACTIVE = 1, FLAG_FORCED = 2, FLAG_EXPRESS = 8 };
+enum { PADDING_MIN = 16, FLAG_ACTIVE = 1, FLAG_FORCED = 2, FLAG_NAT_PROBE = 4, FLAG_EXPRESS = 8 };
 
 bool heartbeat_read(struct bytes content, struct heartbeat *heartbeat)
 {
@@ -30,8 +30,10 @@ bool heartbeat_payload_read(struct bytes payload, struct heartbeat_payload *fiel
     struct reader reader = reader_of(payload);
     fields->path = read_u16(&reader);
     fields->stamp = read_u32(&reader);
-    fields->probe_size = read_u16(&reader);
+    uint16_t probe = read_u16(&reader);
     uint8_t flags = read_u8(&reader);
+    fields->probe_size = flags & FLAG_NAT_PROBE ? 0 : probe;
+    fields->nat_silence = flags & FLAG_NAT_PROBE ? probe * NAT_SILENCE_UNIT : 0;
     fields->active = flags & FLAG_ACTIVE;
     fields->forced = flags & FLAG_FORCED;
     fields->express = flags & FLAG_EXPRESS;
@@ -42,12 +44,14 @@ bool heartbeat_payload_read(struct bytes payload, struct heartbeat_payload *fiel
 
 void heartbeat_payload_write(struct writer *writer, const struct heartbeat_payload *fields)
 {
+    bool nat_probe = fields->nat_silence > 0 && fields->probe_size == 0;
     write_number(writer, fields->path, 2);
     write_number(writer, fields->stamp, 4);
-    write_number(writer, fields->probe_size, 2);
+    write_number(writer, nat_probe ? fields->nat_silence / NAT_SILENCE_UNIT : fields->probe_size,
+                 2);
     write_number(writer,
                  (fields->active ? FLAG_ACTIVE : 0U) | (fields->forced ? FLAG_FORCED : 0U) |
-                     (fields->express ? FLAG_EXPRESS : 0U),
+                     (nat_probe ? FLAG_NAT_PROBE : 0U) | (fields->express ? FLAG_EXPRESS : 0U),
                  1);
     write_number(writer, fields->switches, 2);
     write_number(writer, fields->link_mtu, 2);

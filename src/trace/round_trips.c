@@ -1,4 +1,4 @@
-/* Pairs heartbeats, MTU probes and path challenges with their responses. Each pair is reported
+/* Pairs heartbeats, probes and path challenges with their responses. Each pair is reported
  * once, at the time of its request. */
 #include "tracer_state.h"
 
@@ -16,7 +16,7 @@ enum {
     PROBE_PADDING = 256, /* a foreign heartbeat with more padding than this is taken for a probe */
 };
 
-enum request_kind { REQUEST_HEARTBEAT, REQUEST_PROBE, REQUEST_CHALLENGE };
+enum request_kind { REQUEST_HEARTBEAT, REQUEST_PROBE, REQUEST_CHALLENGE, REQUEST_NAT_PROBE };
 
 /* What a response has in common with its request. No padding: it is a key. */
 struct match_key {
@@ -59,12 +59,14 @@ static struct match_key match_key_of(const struct seen_record *seen, enum sender
 static void report(struct tracer *tracer, const struct pending_request *request,
                    const struct outcome *outcome)
 {
-    static const char *const events[] = {"heartbeat", "mtu-probe", "verification"};
+    static const char *const events[] = {"heartbeat", "mtu-probe", "verification", "nat-probe"};
     char what[48] = "heartbeat";
     if (request->kind == REQUEST_PROBE)
         snprintf(what, sizeof what, "MTU probe of %zu bytes", request->size);
     else if (request->kind == REQUEST_CHALLENGE)
         snprintf(what, sizeof what, "address challenge");
+    else if (request->kind == REQUEST_NAT_PROBE)
+        snprintf(what, sizeof what, "NAT probe");
     double rtt = milliseconds(tracer->now - request->sent_at);
     char when[48] = "";
     if (outcome->answered)
@@ -162,7 +164,12 @@ enum evidence round_trips_take_heartbeat(struct tracer *tracer, const struct see
                 heartbeat_payload_read(heartbeat.payload, &fields);
     bool probe =
         ours ? fields.probe_size > 0 : content.size - heartbeat.payload.size > PROBE_PADDING;
-    add_request(tracer, seen, probe ? REQUEST_PROBE : REQUEST_HEARTBEAT, key);
+    bool nat_probe = ours && requester == SENT_BY_SERVER && fields.nat_silence > 0;
+    add_request(tracer, seen,
+                probe       ? REQUEST_PROBE
+                : nat_probe ? REQUEST_NAT_PROBE
+                            : REQUEST_HEARTBEAT,
+                key);
     if (!ours || requester != SENT_BY_CLIENT)
         return EVIDENCE_STRONG;
     seen->path->id = fields.path;

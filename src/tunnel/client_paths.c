@@ -13,6 +13,13 @@ static size_t index_of(const struct client *client, const struct candidate *cand
     return (size_t)(candidate - client->failover.candidates);
 }
 
+static struct heartbeat_schedule schedule_of(const struct client *client)
+{
+    return (struct heartbeat_schedule){&client->failover, &client->connection.liveness,
+                                       client->options.keepalive,
+                                       connection_has_nat_probes(&client->connection)};
+}
+
 struct path_view client_view_path(const struct client *client, const struct candidate *candidate)
 {
     if (!client->connected) {
@@ -21,8 +28,11 @@ struct path_view client_view_path(const struct client *client, const struct cand
                        client->connector.attempts[index_of(client, candidate)].failures == 0);
         return path_view_of(NULL, &candidate->spec, trying ? PATH_PROBING : PATH_DOWN);
     }
-    return path_view_of(&candidate->path, &candidate->spec,
-                        failover_state(&client->failover, candidate));
+    struct path_view view = path_view_of(&candidate->path, &candidate->spec,
+                                         failover_state(&client->failover, candidate));
+    struct heartbeat_schedule schedule = schedule_of(client);
+    view.keepalive = heartbeat_schedule_keepalive(&schedule, candidate);
+    return view;
 }
 
 static struct path *path_for_data(const struct failover *failover)
@@ -120,9 +130,9 @@ static usec_t next_heartbeat(const struct client *client, const struct heartbeat
 static usec_t send_due_heartbeats(struct client *client, struct candidate *candidate, usec_t now)
 {
     struct connection *connection = &client->connection;
-    struct heartbeat_schedule schedule = {&client->failover, &connection->liveness,
-                                          client->options.keepalive};
+    struct heartbeat_schedule schedule = schedule_of(client);
     struct heartbeat_payload fields = payload_for(&client->failover, candidate);
+    fields.nat_silence = heartbeat_schedule_adapt(&schedule, candidate, now);
     usec_t deadline = next_heartbeat(client, &schedule, candidate, now);
     if (now >= deadline) {
         connection_send_heartbeat(connection, &candidate->path, fields, now);
@@ -157,6 +167,12 @@ static void notify_changes(struct client *client, const struct candidate *candid
     if (path->mtu.settled && path->mtu.mtu != reported->mtu) {
         reported->mtu = path->mtu.mtu;
         notify_path(client, candidate, EVENT_PATH_MTU, NULL);
+    }
+    if (path->keepalive.shortened != reported->keepalive) {
+        reported->keepalive = path->keepalive.shortened;
+        notify_path(client, candidate, EVENT_PATH_KEEPALIVE,
+                    reported->keepalive > 0 ? "a NAT or firewall forgets it soon after that"
+                                            : NULL);
     }
 }
 

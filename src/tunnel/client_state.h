@@ -13,6 +13,7 @@
 struct reported_path {
     enum path_state state;
     uint16_t mtu;
+    usec_t keepalive; /* 0 unless it is shortened */
 };
 
 struct client_bond {

@@ -65,9 +65,24 @@ usec_t connection_search_mtu(struct connection *connection, struct path *path,
     return mtu_search_deadline(&path->mtu);
 }
 
+/* Each of a client's heartbeats says anew whether it wants a NAT probe. */
+static void note_nat_probe(const struct connection *connection, struct path *path,
+                           struct bytes payload)
+{
+    struct heartbeat_payload fields;
+    if (!connection_has_nat_probes(connection) || !heartbeat_payload_read(payload, &fields) ||
+        fields.probe_size > 0)
+        return;
+    if (connection_is_client(connection))
+        keepalive_probed(&path->keepalive, fields.nat_silence, path->heard_at);
+    else
+        path->nat_probe_after = fields.nat_silence;
+}
+
 void connection_answer_heartbeat(struct connection *connection, struct path *path,
                                  struct bytes payload)
 {
+    note_nat_probe(connection, path, payload);
     send_heartbeat(connection, path, &(struct heartbeat){HEARTBEAT_RESPONSE, payload}, 0);
 }
 
@@ -78,7 +93,10 @@ bool connection_handle_answer(struct connection *connection, struct path *path,
         count_drop(connection->io, DROP_UNEXPECTED);
         return false;
     }
-    if (path == connection->path && echo->probe_size == 0)
+    if (echo->probe_size > 0)
+        return true;
+    keepalive_answered(&path->keepalive, echo->nat_silence, now);
+    if (path == connection->path)
         liveness_heartbeat_answered(&connection->liveness, path->heartbeats.answered_up_to, now);
     return true;
 }

@@ -1,4 +1,4 @@
-/* When a server sends heartbeats and MTU probes to a client, and when it calls it stalled. */
+/* When a server sends heartbeats and probes to a client, and when it calls it stalled. */
 #include "peer.h"
 
 #include "dtlsvpn/base/timers.h"
@@ -53,6 +53,29 @@ static usec_t search_mtus(struct connection *connection, usec_t now)
     return deadline;
 }
 
+/* The loss of a NAT probe is no miss: the client is waiting for it, and speaks up by itself. */
+static usec_t send_nat_probes(struct connection *connection, usec_t now)
+{
+    struct path_set set = connection_data_paths(connection);
+    usec_t deadline = NEVER;
+    for (size_t i = 0; i < set.count; i++) {
+        struct path *path = set.paths[i];
+        if (path->nat_probe_after == 0 || path->answer_due != NEVER)
+            continue;
+        usec_t at = path_quiet_since(path) + path->nat_probe_after;
+        if (now < at) {
+            deadline = earlier(deadline, at);
+            continue;
+        }
+        connection_send_heartbeat(connection, path,
+                                  (struct heartbeat_payload){.nat_silence = path->nat_probe_after},
+                                  now);
+        path->answer_due = NEVER;
+        path->nat_probe_after = 0;
+    }
+    return deadline;
+}
+
 usec_t peer_advance_heartbeats(struct peer *peer, usec_t now)
 {
     struct connection *connection = &peer->connection;
@@ -67,6 +90,7 @@ usec_t peer_advance_heartbeats(struct peer *peer, usec_t now)
 
     if (peer_is_tunnel(peer) && !peer->stalled)
         deadline = earlier(deadline, search_mtus(connection, now));
+    deadline = earlier(deadline, send_nat_probes(connection, now));
     if (path->mtu.settled && path->mtu.mtu != peer->reported_mtu) {
         peer->reported_mtu = path->mtu.mtu;
         peer_notify(peer, (struct event){.kind = EVENT_PATH_MTU});

@@ -54,6 +54,7 @@ const char *event_name(enum event_kind kind)
         [EVENT_PATH_UP] = "path_up",
         [EVENT_PATH_DOWN] = "path_down",
         [EVENT_OFFLOAD_OFF] = "offload_off",
+        [EVENT_PATH_KEEPALIVE] = "path_keepalive",
         [EVENT_PATH_MTU] = "path_mtu",
         [EVENT_ACCESS_DENIED] = "access_denied",
         [EVENT_QUOTA_WARNING] = "quota_warning",

@@ -11,9 +11,10 @@ static void expect_heartbeat_payload_to_survive(struct bytes payload)
     struct heartbeat_payload fields;
     if (!heartbeat_payload_read(payload, &fields))
         return;
-    enum { FLAGS_AT = 8, FLAGS_KNOWN = 3 };
+    enum { FLAGS_AT = 8, FLAGS_OF_CLIENT = 3, FLAG_NAT_PROBE = 4 };
     struct span expected = exact_memory(payload, HEARTBEAT_PAYLOAD_SIZE);
-    expected.data[FLAGS_AT] &= FLAGS_KNOWN;
+    expected.data[FLAGS_AT] &=
+        fields.nat_silence > 0 ? FLAGS_OF_CLIENT | FLAG_NAT_PROBE : FLAGS_OF_CLIENT;
     uint8_t memory[HEARTBEAT_PAYLOAD_SIZE];
     struct writer writer = writer_of(memory, sizeof memory);
     heartbeat_payload_write(&writer, &fields);

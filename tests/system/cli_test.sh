@@ -90,7 +90,7 @@ client_status() {
   "paths": [{"interface": "wlan0", "local": "192.168.2.12:40112", "remote": "203.0.113.1:4433",
              "state": "active", "rtt_ms": 20.4, "loss": 0.025, "mtu": 1500, "metered": false,
              "rx_bytes": 2097152, "tx_bytes": 4096, "retransmitted": 7, "capacity_mbit": 0.5,
-             "rx_capacity_mbit": 47.25, "queue_ms": 12.5},
+             "rx_capacity_mbit": 47.25, "queue_ms": 12.5, "keepalive_ms": 9000},
             {"interface": "wwan0", "local": "100.64.0.2:40113", "remote": "203.0.113.1:4433",
              "state": "probing", "rtt_ms": null, "loss": 0, "mtu": null, "metered": true,
              "rx_bytes": 0, "tx_bytes": 98, "retransmitted": 0, "capacity_mbit": null,
@@ -461,9 +461,9 @@ server: up, at 10.77.0.1
   layer 1  ECDHE-ECDSA-AES128-GCM-SHA256, X25519
   traffic  1.5 MiB received, 12 B sent
   so far   handshakes 1, handovers 2
-  LINK             STATE    RTT      LOSS  MTU   LOCAL               REMOTE
-  wlan0            active   20.4 ms  2.5%  1500  192.168.2.12:40112  203.0.113.1:4433
-  wwan0 (metered)  probing  -        0.0%  -     100.64.0.2:40113    203.0.113.1:4433
+  LINK             STATE    RTT      LOSS  MTU   LOCAL               REMOTE            KEEPALIVE
+  wlan0            active   20.4 ms  2.5%  1500  192.168.2.12:40112  203.0.113.1:4433  9 s
+  wwan0 (metered)  probing  -        0.0%  -     100.64.0.2:40113    203.0.113.1:4433  -
   LINK   QUEUE    MBIT/S OUT  MBIT/S IN  SENT     RECEIVED  RESENT
   wlan0  12.5 ms  0.50        47.25      4.0 KiB  2.0 MiB   7
   wwan0  -        -           -          98 B     0 B       0

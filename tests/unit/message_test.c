@@ -94,7 +94,7 @@ START_TEST(what_a_later_version_adds_is_skipped)
     struct extensions extensions = {0};
     ck_assert(extension_read(&extensions, EXTENSION_TUNNEL, true,
                              hex("09 02 0000000000000005 000006 000007 ffff")));
-    ck_assert(extensions.features.tunnel_version == 2 && extensions.features.instance == 5);
+    ck_assert(extensions.features.tunnel_version == 3 && extensions.features.instance == 5);
     ck_assert_uint_eq(extensions.features.layer_count, 2);
 }
 END_TEST
@@ -136,7 +136,7 @@ END_TEST
 
 START_TEST(the_tunnel_extension_has_its_documented_bytes)
 {
-    static const char hello[] = "02 03 0102030405060708 0a0b0c 0d0e0f";
+    static const char hello[] = "03 03 0102030405060708 0a0b0c 0d0e0f";
     struct extensions client = {
         .layer_count = 3,
         .features = {.instance = 0x0102030405060708,
@@ -151,10 +151,10 @@ START_TEST(the_tunnel_extension_has_its_documented_bytes)
     ck_assert_uint_eq(server.features.first_ids.to_client, 0x0d0e0f);
     writer = writer_of(written, sizeof written);
     ck_assert(extension_write(&server, EXTENSION_TUNNEL, true, &writer));
-    expect_written(&writer, "02 03");
+    expect_written(&writer, "03 03");
 
     ck_assert(!extension_read(&server, EXTENSION_TUNNEL, true, hex("02 03 0102030405060708")));
-    ck_assert(!extension_read(&client, EXTENSION_TUNNEL, false, hex("03 03"))); /* not offered */
+    ck_assert(!extension_read(&client, EXTENSION_TUNNEL, false, hex("04 03"))); /* not offered */
 }
 END_TEST
 
@@ -218,9 +218,16 @@ END_TEST
 START_TEST(a_heartbeat_payload_has_its_documented_bytes)
 {
     struct writer writer = writer_of(written, sizeof written);
-    heartbeat_payload_write(&writer,
-                            &(struct heartbeat_payload){1, 2, 3, true, true, 4, .link_mtu = 1500});
-    expect_written(&writer, "0001 00000002 0003 03 0004 05dc");
+    heartbeat_payload_write(
+        &writer, &(struct heartbeat_payload){1, 2, 3, true, true, 4, 1500, SECOND, true});
+    expect_written(&writer, "0001 00000002 0003 0b 0004 05dc"); /* no room for the silence */
+
+    writer = writer_of(written, sizeof written);
+    heartbeat_payload_write(&writer, &(struct heartbeat_payload){1, 2, .nat_silence = HOUR});
+    expect_written(&writer, "0001 00000002 8ca0 04 0000 0000");
+    struct heartbeat_payload fields;
+    ck_assert(heartbeat_payload_read(writer_bytes(&writer), &fields));
+    ck_assert(fields.nat_silence == HOUR && fields.probe_size == 0);
 }
 END_TEST
 

@@ -365,6 +365,21 @@ START_TEST(keys_add_heartbeats_probes_verifications_and_the_close)
 }
 END_TEST
 
+START_TEST(a_nat_probe_is_told_from_the_heartbeat_that_asks_for_it)
+{
+    connect_with_keys();
+    exchange(1, (struct heartbeat_payload){.active = true, .nat_silence = 9 * SECOND}, 21);
+    pass_ms(9000);
+    fixture_heartbeat(&fixture, &session, DOWN, 1, HEARTBEAT_REQUEST,
+                      &(struct heartbeat_payload){.nat_silence = 9 * SECOND});
+    fixture_end(&fixture);
+
+    ck_assert_uint_eq(fixture_count(&fixture, "heartbeat"), 1);
+    ck_assert_uint_eq(fixture_count(&fixture, "mtu-probe"), 0);
+    ck_assert_str_eq(text_of("nat-probe", 0, "sender"), "server");
+}
+END_TEST
+
 START_TEST(with_keys_an_idle_client_moves_by_saying_so)
 {
     connect_with_keys();
@@ -683,6 +698,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, fragments_are_all_counted_and_reported_once_a_path);
     tcase_add_loop_test(tests, the_instance_tells_a_rekey_from_another_client, 0, 2);
     tcase_add_test(tests, keys_add_heartbeats_probes_verifications_and_the_close);
+    tcase_add_test(tests, a_nat_probe_is_told_from_the_heartbeat_that_asks_for_it);
     tcase_add_test(tests, with_keys_an_idle_client_moves_by_saying_so);
     tcase_add_test(tests, with_keys_a_forged_record_moves_nothing);
     tcase_add_test(tests, keys_tie_together_every_space_of_the_pool);

@@ -123,12 +123,34 @@ enum { DOWN_DIVISOR_FAST = 32, DOWN_DIVISOR_SLOW = 4 };
 /* For this long after the last packet, the tunnel is busy: an application is presumably waiting. */
 #define HEARTBEAT_BUSY_TIME (5 * SECOND)
 /* The bounds of that interval. */
-#define DOWN_INTERVAL_MIN           SECOND       /* while the active path works */
-#define DOWN_INTERVAL_MAX_PREFERRED (3 * SECOND) /* for a better path of a busy tunnel */
-#define DOWN_INTERVAL_MAX_OUTAGE    SECOND       /* while a busy tunnel has no working path */
+#define DOWN_INTERVAL_MIN           SECOND        /* while the active path works */
+#define DOWN_INTERVAL_MAX_PREFERRED (3 * SECOND)  /* for a better path of a busy tunnel */
+#define DOWN_INTERVAL_MAX_OUTAGE    SECOND        /* while a busy tunnel has no working path */
+#define DOWN_INTERVAL_MAX_OVER_TCP  (10 * SECOND) /* for a better path, while TCP stands in */
 
 /* The server's pause after a miss. While the client is silent too, it doubles up to `keepalive`. */
 #define SERVER_HEARTBEAT_RETRY SECOND
+
+/* ---- Keep-alives behind a NAT: path/keepalive.c ---- */
+
+/* Most NATs remember a flow for 30 s or more, so the search starts here, or at `keepalive` if that
+ * is less. It starts from the shortest instead if that first trial fails, or has no result in time.
+ */
+#define KEEPALIVE_PRESUMED   (28 * SECOND)
+#define KEEPALIVE_SHORTEST   (2 * SECOND)
+#define NAT_PRESUMPTION_TIME MINUTE
+
+/* A NAT probe is overdue this long after its silence and the RTO. */
+#define NAT_PROBE_MARGIN (500 * MILLISECOND)
+/* So many must be lost in a row to rule out a longer interval, and the one that has worked. */
+enum { NAT_TRIES_TO_RAISE = 2, NAT_TRIES_TO_KEEP = 3 };
+
+/* The interval is tested again so often. A longer one is too, with pauses that double. */
+#define NAT_CHECK_INTERVAL  (5 * MINUTE)
+#define NAT_RAISE_PAUSE_MAX HOUR
+
+_Static_assert(KEEPALIVE_PRESUMED + RTO_MAX + NAT_PROBE_MARGIN < NAT_PRESUMPTION_TIME,
+               "an idle path has time for its first trial");
 
 /* ---- Failover: multipath/failover.c, heartbeat_schedule.c, tunnel/client.c ---- */
 

@@ -12,7 +12,8 @@ enum extension_type {
 
 enum {
     TUNNEL_VERSION_PATHS = 2, /* adds number spaces, numbered packets and acks */
-    TUNNEL_VERSION = 2,
+    TUNNEL_VERSION_NAT_PROBES = 3,
+    TUNNEL_VERSION = 3,
 };
 
 /* An id of a numbered packet, in each direction. */

@@ -8,7 +8,18 @@ struct heartbeat_schedule {
     const struct failover *failover;
     const struct liveness *liveness;
     usec_t keepalive;
+    bool nat_probes; /* the server sends them */
 };
+
+/* Drives a candidate's search for its keep-alive interval; call it before
+ * heartbeat_schedule_next(). Returns the silence after which its heartbeats are to ask for a NAT
+ * probe, or 0. */
+usec_t heartbeat_schedule_adapt(const struct heartbeat_schedule *schedule,
+                                struct candidate *candidate, usec_t now);
+
+/* The time between a working candidate's heartbeats on an idle tunnel; 0 if it gets none. */
+usec_t heartbeat_schedule_keepalive(const struct heartbeat_schedule *schedule,
+                                    const struct candidate *candidate);
 
 /* When a present candidate needs its next heartbeat, or the answer to its last is due. */
 usec_t heartbeat_schedule_next(const struct heartbeat_schedule *schedule,

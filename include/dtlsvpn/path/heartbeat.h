@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/base/random.h"
+#include "dtlsvpn/base/time.h"
 
 enum heartbeat_type { HEARTBEAT_REQUEST = 1, HEARTBEAT_RESPONSE = 2 };
 
@@ -10,6 +11,8 @@ enum {
     HEARTBEAT_OVERHEAD = 1 + 2 + 16, /* the type, the length and the least padding */
     HEARTBEAT_PAYLOAD_SIZE = 13,
 };
+
+#define NAT_SILENCE_UNIT (100 * MILLISECOND)
 
 struct heartbeat {
     uint8_t type;
@@ -34,6 +37,9 @@ struct heartbeat_payload {
     bool forced;       /* its last switch was from a path that had failed */
     uint16_t switches; /* counts its switches, so that the newest wins */
     uint16_t link_mtu;
+    /* A client asks for a NAT probe after this much silence, and the server's probe repeats it.
+     * Else 0. It is a whole number of units, and an MTU probe has no room for it. */
+    usec_t nat_silence;
     bool express; /* this TCP path is for sparse flows, beside the active one */
 };
 

@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/path/gso_blackhole.h"
 #include "dtlsvpn/path/heartbeat.h"
+#include "dtlsvpn/path/keepalive.h"
 #include "dtlsvpn/path/kept_packet.h"
 #include "dtlsvpn/path/mtu_search.h"
 #include "dtlsvpn/path/quality.h"
@@ -58,6 +59,9 @@ struct path {
     usec_t data_sent_at;
     usec_t bulk_heard_at; /* one that was large */
 
+    struct keepalive keepalive; /* on a client */
+    usec_t nat_probe_after;     /* on a server: the silence that the client has asked for, or 0 */
+
     struct request_times mtu_probes;
     struct mtu_search mtu;
     uint16_t unconfirmed_size; /* the largest datagram that was sent since one as large arrived */
@@ -85,6 +89,13 @@ static inline void path_heard(struct path *path, size_t size, usec_t now)
     path->heard_at = now;
     path->counts.bytes[PATH_INBOUND] += size + path_header_size(path);
     path->credit += 3 * size; /* RFC 9853, 2: the anti-amplification limit */
+}
+
+/* Since when nothing has passed, but for the acks and answers that follow what is heard. */
+static inline usec_t path_quiet_since(const struct path *path)
+{
+    return later(later(path->heard_at, path->confirmed_at),
+                 later(path->data_sent_at, path->mtu_probes.requested_at));
 }
 
 /* Whether `size` bytes may be sent; if so, they are charged. TCP's source is never forged. */

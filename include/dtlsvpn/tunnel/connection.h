@@ -54,6 +54,12 @@ static inline bool connection_has_acks(const struct connection *connection)
     return connection->features.tunnel_version >= TUNNEL_VERSION_PATHS;
 }
 
+/* Whether a client's heartbeat may ask for a NAT probe. */
+static inline bool connection_has_nat_probes(const struct connection *connection)
+{
+    return connection->features.tunnel_version >= TUNNEL_VERSION_NAT_PROBES;
+}
+
 static inline bool connection_is_client(const struct connection *connection)
 {
     return connection->keys.sending->sessions[0]->self == SENT_BY_CLIENT;
@@ -147,6 +153,7 @@ void connection_send_mtu_probe(struct connection *connection, struct path *path,
 /* Sends the MTU search's next probe if one is due. Returns when to call again. */
 usec_t connection_search_mtu(struct connection *connection, struct path *path,
                              struct heartbeat_payload fields, usec_t now);
+/* Answers a request that has just been heard, and notes what it says of NAT probes. */
 void connection_answer_heartbeat(struct connection *connection, struct path *path,
                                  struct bytes payload);
 /* Takes in a heartbeat response for `path`. Counts a drop if it answers nothing. */

@@ -12,6 +12,7 @@ struct path_view {
     uint16_t mtu; /* likewise */
     double loss;
     bool metered;
+    usec_t keepalive; /* on a client: between its heartbeats while idle; 0 if it gets none */
     struct path_counts counts;
     double capacity[PATH_DIRECTIONS]; /* in bytes per second; 0 if unknown */
     usec_t queue; /* that this end's packets find in the link; NEVER if unknown */
@@ -73,6 +74,7 @@ enum event_kind {
     EVENT_PATH_UP,
     EVENT_PATH_DOWN,
     EVENT_OFFLOAD_OFF,
+    EVENT_PATH_KEEPALIVE,
     EVENT_PATH_MTU,
     EVENT_ACCESS_DENIED,
     EVENT_QUOTA_WARNING,

@@ -30,6 +30,12 @@ static struct figure count_of(const json_t *object, const char *field)
     return figure_of(object, field, 1, 0, "");
 }
 
+static struct figure seconds_of(const json_t *object, const char *field_ms)
+{
+    bool whole = json_integer_value(json_object_get(object, field_ms)) % 1000 == 0;
+    return figure_of(object, field_ms, 1e-3, !whole, " s");
+}
+
 static struct figure size_of(const json_t *object, const char *field)
 {
     static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB"};
@@ -72,7 +78,9 @@ static const char *remote_of(const json_t *path, char *text, size_t size)
 static void path_rows(struct table *table, const void *paths)
 {
     size_t first = has_links(paths) ? 0 : 1;
-    const char *heading[] = {"LINK", "STATE", "RTT", "LOSS", "MTU", "LOCAL", "REMOTE", NULL};
+    const char *heading[] = {"LINK", "STATE", "RTT",    "LOSS",
+                             "MTU",  "LOCAL", "REMOTE", has_links(paths) ? "KEEPALIVE" : NULL,
+                             NULL};
     table_row(table, heading + first);
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const json_t *path = json_array_get(paths, i);
@@ -81,6 +89,7 @@ static void path_rows(struct table *table, const void *paths)
         struct figure loss = figure_of(path, "loss", PERCENT, 1, "%");
         struct figure mtu = count_of(path, "mtu");
         char remote[80];
+        struct figure keepalive = seconds_of(path, "keepalive_ms");
         const char *cells[] = {link.text,
                                text_of(path, "state"),
                                rtt.text,
@@ -88,6 +97,7 @@ static void path_rows(struct table *table, const void *paths)
                                mtu.text,
                                text_of(path, "local"),
                                remote_of(path, remote, sizeof remote),
+                               has_links(paths) ? keepalive.text : NULL,
                                NULL};
         table_row(table, cells + first);
     }

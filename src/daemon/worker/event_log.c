@@ -133,6 +133,11 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
         log_line("%s: refused %s, which the 'allow' in its client file does not cover", peer,
                  event->reason);
         break;
+    case EVENT_PATH_KEEPALIVE:
+        log_line("%s: %s gets a keep-alive every %g s%s%s", peer, path.text,
+                 (double)event->path->keepalive / (double)SECOND, event->reason ? ": " : "",
+                 event->reason ?: "");
+        break;
     case EVENT_PATH_MTU:
         log_line("%s: the MTU of %s is %u", peer, path.text, event->path->mtu);
         break;

@@ -56,8 +56,13 @@ static json_t *path_json(const struct path_view *path)
     json_object_set_new(object, "state", json_string(path_state_name(path->state)));
     json_object_update_new(object, measurements_json(path));
     json_object_set_new(object, "mtu", path->mtu > 0 ? json_integer(path->mtu) : json_null());
-    if (path->link[0])
+    if (path->link[0]) {
         json_object_set_new(object, "metered", json_boolean(path->metered));
+        json_object_set_new(object, "keepalive_ms",
+                            path->keepalive > 0
+                                ? json_integer((json_int_t)(path->keepalive / MILLISECOND))
+                                : json_null());
+    }
     return object;
 }
 
