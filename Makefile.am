@@ -380,6 +380,7 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \
 	src/cmd/dtlsvpn-ping/main.c \
 	src/cmd/dtlsvpn-ping/options.h src/cmd/dtlsvpn-ping/options.c \
+	src/cmd/dtlsvpn-ping/report.h src/cmd/dtlsvpn-ping/report.c \
 	src/cmd/dtlsvpn-ping/run.h src/cmd/dtlsvpn-ping/run.c \
 	src/cmd/dtlsvpn-ping/statistics.h src/cmd/dtlsvpn-ping/statistics.c \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c

@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum { ENTRIES_AT_FIRST = 8, SECRET_DIGITS_MIN = 32 };
+enum { ENTRIES_AT_FIRST = 8, SECRET_DIGITS_MIN = 32, KEY_SHOWN_MAX = 40 };
 
 static const char list_separators[] = ", \t\"'";
 
@@ -139,21 +139,11 @@ bool ini_set_layers(struct ini *ini, const struct config *config, struct error *
     return true;
 }
 
-/* Under a mistyped key, a long hexadecimal value counts as a secret, and so does a proxy's. */
-static bool is_secret(const struct entry *entry)
-{
-    const struct setting *setting = setting_find(entry->key, INI_ANY);
-    if (strstr(entry->value, "://") && strchr(entry->value, '@'))
-        return true;
-    return setting ? setting->secret
-                   : strspn(entry->value, "0123456789abcdefABCDEF") >= SECRET_DIGITS_MIN ||
-                         strchr(entry->value, '@');
-}
-
 const char *ini_secret(const struct ini *ini)
 {
     for (const struct entry *each = ini->entries; each < ini->entries + ini->count; each++) {
-        if (each->origin != ENTRY_FILE || !is_secret(each))
+        const struct setting *setting = setting_find(each->key, INI_ANY);
+        if (each->origin != ENTRY_FILE || !setting || !setting->secret)
             continue;
         if (strcmp(each->key, "proxy") != 0)
             return "the pre-shared key";
@@ -163,15 +153,32 @@ const char *ini_secret(const struct ini *ini)
     return NULL;
 }
 
+/* Under any key, USER:PASSWORD@ counts as a secret. Under a mistyped key, so do a long hexadecimal
+ * value, a URL, of which a comment may have taken the @, and a guess at a password setting. */
+static bool may_be_secret(const struct entry *entry)
+{
+    const struct setting *setting = setting_find(entry->key, INI_ANY);
+    const char *value = entry->value;
+    if (setting)
+        return setting->secret || strchr(value + strcspn(value, ":"), '@');
+    return strspn(value, "0123456789abcdefABCDEF") >= SECRET_DIGITS_MIN || strchr(value, '@') ||
+           strstr(value, "//") || strpbrk(entry->key, ":@") || strstr(entry->key, "pass") ||
+           strcmp(setting_nearest(entry->key, INI_PROFILE).text, "proxy") == 0;
+}
+
 bool ini_locate_error(const struct ini *ini, const struct entry *entry, struct error *error)
 {
-    const char *value = is_secret(entry) ? "..." : entry->value;
+    bool secret = may_be_secret(entry);
+    const char *value = secret ? "..." : entry->value;
+    /* Where the = is missing, the key runs on into the value. */
+    int key_size = (int)MIN(strcspn(entry->key, secret ? " \t:%" : ""), (size_t)KEY_SHOWN_MAX);
     switch (entry->origin) {
     case ENTRY_FILE:
-        error_prefix(error, "%s:%u: %.40s = %.100s", ini->path, entry->line, entry->key, value);
+        error_prefix(error, "%s:%u: %.*s = %.100s", ini->path, entry->line, key_size, entry->key,
+                     value);
         break;
     case ENTRY_OVERRIDE:
-        error_prefix(error, "--set %.40s=%.100s", entry->key, value);
+        error_prefix(error, "--set %.*s=%.100s", key_size, entry->key, value);
         break;
     case ENTRY_OPTION:
         error_prefix(error, "--%s %.100s", entry->key, value);

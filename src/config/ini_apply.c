@@ -13,11 +13,21 @@ static const char *kind_name(unsigned kinds)
     return kinds & INI_PROFILE ? "a client's profile" : "a file in the server's clients folder";
 }
 
+/* As in `proxy http://...`, where the key is read up to the colon. */
+static bool is_run_on(const char *key, enum ini_kind kind)
+{
+    struct ini_key word;
+    snprintf(word.text, sizeof word.text, "%.*s", (int)strcspn(key, " \t:"), key);
+    return setting_find(word.text, kind) != NULL;
+}
+
 static bool check_entry(const struct ini *ini, const struct entry *entry, enum ini_kind kind,
                         struct error *error)
 {
     const struct setting *setting = setting_find(entry->key, kind);
     const struct setting *elsewhere = setting_find(entry->key, INI_ANY);
+    if (!elsewhere && is_run_on(entry->key, kind))
+        return fail_usage(error, "the '=' after the key is missing");
     if (!elsewhere)
         return fail_usage(error, "unknown key; the nearest is '%s'",
                           setting_nearest(entry->key, kind).text);
@@ -155,7 +165,8 @@ bool ini_apply(const struct ini *ini, struct config *config, struct error *error
             complete_server_name(&config->layers[i], &config->endpoints[0]);
     }
     const struct entry *tcp_port = ini_find(ini, "tcp-port", NULL);
-    return config_complete_tcp(config, tcp_port, error) || ini_locate_error(ini, tcp_port, error);
+    return config_complete_tcp(config, tcp_port, error) ||
+           ini_locate_error(ini, tcp_port ?: ini_find(ini, "tcp-listen", NULL), error);
 }
 
 bool ini_apply_layers(const struct ini *ini, struct config *config, struct error *error)

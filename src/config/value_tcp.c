@@ -7,6 +7,11 @@
 
 #define PROXY_FORM "http://[USER:PASSWORD@]HOST:PORT"
 
+static bool is_off(const char *text)
+{
+    return strcasecmp(text, "off") == 0;
+}
+
 bool value_transport(const struct value *value, struct error *error)
 {
     unsigned *transports = value->field;
@@ -20,7 +25,7 @@ bool value_transport(const struct value *value, struct error *error)
 
 bool value_tcp_port(const struct value *value, struct error *error)
 {
-    return strcasecmp(value->text, "off") == 0 || value_port(value, error) ||
+    return is_off(value->text) || value_port(value, error) ||
            fail_usage(error, "must be off, or a port from 1 to %d", UINT16_MAX);
 }
 
@@ -42,12 +47,15 @@ bool value_sni(const struct value *value, struct error *error)
 {
     struct ip_address ip;
     return (!ip_parse(value->text, &ip) && value_host(value, error)) ||
-           fail_usage(error, "must be a host name, without a port");
+           fail_usage(error, "must be off, or a host name without a port");
 }
 
 /* RFC 3986, 2.1. A % that begins no such escape stands for itself. */
 static bool decode_credentials(const char *text, const char *end, char *out, struct error *error)
 {
+    const char *colon = memchr(text, ':', (size_t)(end - text));
+    if (!colon)
+        return fail_usage(error, "the password is missing: " PROXY_FORM);
     for (size_t size = 0; text < end; size++, text++) {
         int high = end - text > 2 && *text == '%' ? OPENSSL_hexchar2int((uint8_t)text[1]) : -1;
         int low = high >= 0 ? OPENSSL_hexchar2int((uint8_t)text[2]) : -1;
@@ -56,33 +64,45 @@ static bool decode_credentials(const char *text, const char *end, char *out, str
                               PROXY_CREDENTIALS_MAX);
         out[size] = (char)(low >= 0 ? high << 4 | low : *text);
         text += low >= 0 ? 2 : 0;
-        if ((uint8_t)out[size] < ' ')
-            return fail_usage(error, "the user or the password has a control character");
+        if ((uint8_t)out[size] < ' ' || out[size] == '\x7f')
+            return fail_usage(error, "the user or the password has a control character; "
+                                     "a %% that stands for itself is written %%25");
+        if (out[size] == ':' && text < colon) /* RFC 7617, 2 */
+            return fail_usage(error, "the user's name cannot have a colon");
     }
-    return strchr(out, ':') || fail_usage(error, "the password is missing: " PROXY_FORM);
+    return true;
+}
+
+/* HOST:PORT[/]. No message quotes it: with a mistake, any part may be the password. */
+static bool parse_proxy_address(const char *text, struct config_endpoint *proxy,
+                                struct error *error)
+{
+    char host[sizeof proxy->host + sizeof "[]:65535/"];
+    size_t size = strcspn(text, "/");
+    if (strlen(text + size) > 1)
+        return fail_usage(error, "must be " PROXY_FORM ", with no path; a PAC file is not read, so "
+                                 "copy the proxy that it names");
+    snprintf(host, sizeof host, "%.*s", (int)size, text);
+    if (!parse_endpoint(host, proxy, error))
+        return fail_usage(error, "must be " PROXY_FORM ", with an IPv6 address in brackets");
+    const char *port = strrchr(host, ':');
+    return (port && !strchr(port, ']')) ||
+           fail_usage(error, "the port is missing, often 3128 or 8080: " PROXY_FORM);
 }
 
 bool value_proxy(const struct value *value, struct error *error)
 {
     struct config_tcp *tcp = value->field;
     const char *text = value->text;
-    const char *scheme_end = strstr(text, "://");
     const char *at_sign = strrchr(text, '@');
+    if (is_off(text))
+        return true;
     if (strncasecmp(text, "http://", strlen("http://")) == 0)
         text += strlen("http://");
-    else if (scheme_end && (!at_sign || scheme_end < at_sign))
+    else if (strncmp(text + strcspn(text, ":"), "://", strlen("://")) == 0)
         return fail_usage(error, "only HTTP proxies work: " PROXY_FORM);
-    if (at_sign && !decode_credentials(text, at_sign, tcp->proxy_credentials, error))
-        return false;
-
-    char host[sizeof tcp->proxy.host + sizeof "[]:65535/"];
-    text = at_sign ? at_sign + 1 : text;
-    size_t size = strcspn(text, "/");
-    snprintf(host, sizeof host, "%.*s", (int)size, text);
-    const char *port = strrchr(host, ':');
-    return (strlen(text + size) <= 1 && port && !strchr(port, ']') &&
-            parse_endpoint(host, &tcp->proxy, error)) ||
-           fail_usage(error, "must be " PROXY_FORM);
+    return (!at_sign || decode_credentials(text, at_sign, tcp->proxy_credentials, error)) &&
+           parse_proxy_address(at_sign ? at_sign + 1 : text, &tcp->proxy, error);
 }
 
 /* RFC 6066, 3: no address, and no final dot. */
@@ -90,6 +110,10 @@ static void complete_sni(struct config *profile)
 {
     char *sni = profile->tcp.sni;
     struct ip_address ip;
+    if (is_off(sni)) {
+        sni[0] = '\0';
+        return;
+    }
     for (size_t i = 0; i < profile->endpoint_count && sni[0] == '\0'; i++)
         if (!ip_parse(profile->endpoints[i].host, &ip))
             memcpy(sni, profile->endpoints[i].host, sizeof profile->tcp.sni);
@@ -102,7 +126,10 @@ bool config_complete_tcp(struct config *config, bool port_given, struct error *e
 {
     struct config_tcp *tcp = &config->tcp;
     if (config->role == ROLE_SERVER) {
-        config->tcp_listen.port = config->tcp_listen.port ?: tcp->port;
+        if (!port_given && config->tcp_listen.port != 0)
+            return fail_usage(error, "needs a 'tcp-port', the port that clients connect to");
+        if (tcp->port == 0 || config->tcp_listen.port == 0)
+            config->tcp_listen = (struct endpoint){.port = tcp->port};
         return true;
     }
     if (!port_given && (config->transports == USE_TCP || tcp->proxy.port != 0))

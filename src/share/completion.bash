@@ -30,6 +30,7 @@ _dtlsvpn_value() {
     IFACE) _dtlsvpn_offer_names "$1" '' /sys/class/net/* ;;
     K) _dtlsvpn_offer "$1" -W '1 2 3 4' ;;
     WHAT) _dtlsvpn_offer "$1" -W 'routes internet any none' ;;
+    TRANSPORT) _dtlsvpn_offer "$1" -W 'auto udp tcp both' ;;
     SUITES) _dtlsvpn_offer "$1" -W 'modern multitls' ;;
     PORT) _dtlsvpn_offer "$1" -W '443 4433' ;;
     esac

@@ -300,13 +300,18 @@ static bool is_client_hello(const struct record *record)
            record->body.size > 0 && record->body.data[0] == SSL3_MT_CLIENT_HELLO;
 }
 
+static bool has_heard_nothing(const struct ping_session *session)
+{
+    return session->pending && session->pending->answered_at == 0;
+}
+
 void ping_session_receive(struct ping_session *session, struct span datagram, usec_t now)
 {
     do {
         struct record record;
         if (!record_read(&datagram, CLIENT_CID_SIZE, &record) || is_client_hello(&record)) {
             count_drop(session->plan.io, DROP_MALFORMED);
-            if (session->pending && session->pending->answered_at == 0)
+            if (has_heard_nothing(session))
                 end(session, PING_NOT_DTLS);
             return;
         }
@@ -326,4 +331,9 @@ void ping_session_hint_refused(struct ping_session *session)
 void ping_session_hint_mtu(struct ping_session *session, uint16_t mtu, usec_t now)
 {
     mtu_search_hint(&session->path.mtu, mtu, now);
+}
+
+void ping_session_stream_closed(struct ping_session *session)
+{
+    end(session, has_heard_nothing(session) ? PING_NOT_DTLS : PING_CLOSED);
 }

@@ -210,7 +210,7 @@ test_it_tells_that_the_servers_key_is_not_the_pinned_one() {
 test_it_tells_a_handshake_that_stalls() {
     nat_network up-mtu=400 # passes a hello, but not a certificate
     serve
-    fails_with handshake_stalled 'fell silent' "${PROFILE[@]}" -W 1.5
+    fails_with handshake_stalled 'fell silent' "${PROFILE[@]}" -W 1.5 --transport udp
 }
 
 test_wrong_usage_is_explained() {
@@ -218,6 +218,7 @@ test_wrong_usage_is_explained() {
     tunnel_init
     refuses 'name a HOST'
     refuses 'unknown option -x' -xq "$SERVER"
+    refuses 'unknown option --proxy=;' --proxy=http://ann:sesame@proxy.test:3128 "$SERVER"
     refuses 'a value is missing after --ca' "$SERVER" --ca
     refuses 'one too many' "$SERVER" "$SERVER"
     refuses 'must be a number' -c 0 "$SERVER"
@@ -225,6 +226,9 @@ test_wrong_usage_is_explained() {
     refuses 'only one of -4' -4 -6 "$SERVER"
     refuses 'only one of --profile' --ca a --insecure "$SERVER"
     refuses 'leave out -s' --pmtu -s 100 "$SERVER"
+    refuses 'must be auto, udp, tcp or both' --transport tls "$SERVER"
+    refuses 'must be a port from 1 to 65535' --tcp-port 65536 "$SERVER"
+    refuses 'leave out --transport tcp' --transport TCP --pmtu "$SERVER"
     refuses '64 hexadecimal digits' --fingerprint abcd "$SERVER"
     refuses 'must be HOST or HOST:PORT' $'bad\e[2Jname'
     expect not grep -q $'\e' ping.log

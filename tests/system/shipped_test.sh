@@ -123,6 +123,7 @@ test_completion_knows_what_kind_of_value_follows() {
     offers_are 'site site one.conf' dtlsvpn-trace -r si
     offers_are 'modern multitls' dtlsvpn init --suites m
     offers_are lo dtlsvpn-ping -I lo
+    offers_are both dtlsvpn-ping --transport b
     offers_are '' dtlsvpn add si
     offers_are '' dtlsvpn init --endpoint si
 }

@@ -78,5 +78,7 @@ usec_t ping_session_advance(struct ping_session *session, usec_t now);
 /* What ICMP says. A closed port ends only a handshake, and a size is only the next to try. */
 void ping_session_hint_refused(struct ping_session *session);
 void ping_session_hint_mtu(struct ping_session *session, uint16_t mtu, usec_t now);
+/* The TCP connection under it has ended. */
+void ping_session_stream_closed(struct ping_session *session);
 
 const struct ping_session_outcome *ping_session_outcome(const struct ping_session *session);

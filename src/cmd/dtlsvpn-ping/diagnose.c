@@ -1,6 +1,7 @@
 /* Tells the failures apart: for each, a name for scripts and a message with the remedy. */
 #include "statistics.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #define FAILURE(name, ...) (error_set(error, EXIT_FAILURE, __VA_ARGS__), name)
@@ -43,17 +44,54 @@ static const char *diagnose_handshake(const struct statistics *stats, const char
 }
 
 static const char *diagnose_silence(const struct statistics *stats, const char *server,
-                                    struct error *error)
+                                    const char *remedy, struct error *error)
 {
     const struct target *target = stats->target;
     bool filtered = target->not_preferred && target->uplink.remote.ip.version == 4;
+    const char *usual =
+        target->tcp
+            ? "check the address, that the server runs, and that firewalls pass its TCP port"
+            : "check the address, that the server runs, and that firewalls pass its UDP port";
     return FAILURE(
-        "no_answer",
-        "no answer from %s through %s; check the address, that the server runs, and "
-        "that firewalls pass its UDP port%s",
-        server, target->uplink.name,
+        "no_answer", "no answer from %s through %s; %s%s", server, target->uplink.name,
+        remedy ?: usual,
         filtered ? "; with rp_filter=1, this host drops answers on any link but the preferred one"
                  : "");
+}
+
+static const char *diagnose_closed_port(const struct statistics *stats, const char *server,
+                                        const char *remedy, struct error *error)
+{
+    const char *usual = stats->target->tcp
+                            ? "check its number, that the server runs and has a 'tcp-port', and "
+                              "that no firewall or kill switch refuses it"
+                            : "check its number, and that the server runs";
+    return FAILURE("port_closed", "the port is closed at %s; %s", server, remedy ?: usual);
+}
+
+/* No DTLS server has answered over TCP, so the cause is in how far the stream has come. */
+static const char *diagnose_stream(const struct statistics *stats, const char *server,
+                                   const char *remedy, struct error *error)
+{
+    const char *problem = stats->stream.problem;
+    if (stats->stream.reached == TCP_STREAM_OPEN)
+        return FAILURE("not_dtls", "%s answers with TLS, but with no DTLS inside it%s%s; %s",
+                       server, stats->stream.closed ? ": " : "",
+                       stats->stream.closed ? problem : "",
+                       remedy
+                           ?: "another service has that port, or a web server that shares it "
+                              "needs another 'sni'");
+    if (stats->stream.reached == TCP_STREAM_HANDSHAKING)
+        return FAILURE("tls_failed", "%s takes the connection, but: %s; %s", server, problem,
+                       remedy ?: "another service has that port, or the network interferes");
+    if (target_has_proxy(stats->target))
+        return FAILURE("proxy_failed", "cannot connect to %s: %s", server, problem);
+    if (!stats->stream.closed)
+        return diagnose_silence(stats, server, remedy, error);
+    if (strcmp(problem, strerror(ECONNREFUSED)) == 0)
+        return diagnose_closed_port(stats, server, remedy, error);
+    return FAILURE("no_answer", "cannot connect to %s through %s: %s", server,
+                   stats->target->uplink.name, problem);
 }
 
 /* No failure has ended it, but it may still have found nothing. */
@@ -71,28 +109,28 @@ static const char *diagnose_end(const struct statistics *stats, const char *serv
     return NULL;
 }
 
-static const char *diagnose_state(const struct statistics *stats, struct error *error)
+static const char *diagnose_state(const struct statistics *stats, const char *remedy,
+                                  struct error *error)
 {
-    struct address_text text = endpoint_text(&stats->target->uplink.remote);
+    struct target_text text = target_text(stats->target);
     const char *server = text.text;
+    bool over_tcp = stats->target->tcp != NULL;
     switch (stats->outcome.state) {
     case PING_UNDER_WAY:
     case PING_FINISHED:
         break;
     case PING_NO_ANSWER:
-        return diagnose_silence(stats, server, error);
+        return over_tcp ? diagnose_stream(stats, server, remedy, error)
+                        : diagnose_silence(stats, server, remedy, error);
     case PING_PORT_CLOSED:
-        return FAILURE("port_closed",
-                       "the port is closed at %s; check its number, and that the server runs",
-                       server);
+        return diagnose_closed_port(stats, server, remedy, error);
     case PING_NOT_DTLS:
-        return FAILURE("not_dtls", "%s answers, but not with DTLS; another service has that port",
-                       server);
+        return over_tcp ? diagnose_stream(stats, server, remedy, error)
+                        : FAILURE("not_dtls", "%s answers, but not with DTLS; %s", server,
+                                  remedy ?: "another service has that port");
     case PING_HANDSHAKE_STALLED:
-        return FAILURE("handshake_stalled",
-                       "%s began the handshake and then fell silent; the path may lose large "
-                       "packets, or need a longer -W",
-                       server);
+        return FAILURE("handshake_stalled", "%s began the handshake and then fell silent; %s",
+                       server, remedy ?: "the path may lose large packets, or need a longer -W");
     case PING_HANDSHAKE_FAILED:
         return diagnose_handshake(stats, server, error);
     case PING_NO_HEARTBEAT:
@@ -105,6 +143,9 @@ static const char *diagnose_state(const struct statistics *stats, struct error *
                   stats->options->size, server, stats->outcome.least_size);
         return "size_too_small";
     case PING_CLOSED:
+        if (stats->stream.closed)
+            return FAILURE("closed", "the connection to %s has ended: %s", server,
+                           stats->stream.problem);
         return FAILURE("closed", "%s has closed the connection", server);
     case PING_SEARCH_FAILED:
         return FAILURE("search_failed",
@@ -115,9 +156,9 @@ static const char *diagnose_state(const struct statistics *stats, struct error *
     return diagnose_end(stats, server, error);
 }
 
-const char *diagnose(const struct statistics *stats, struct error *error)
+const char *diagnose(const struct statistics *stats, const char *remedy, struct error *error)
 {
-    const char *failure = diagnose_state(stats, error);
+    const char *failure = diagnose_state(stats, remedy, error);
     if (failure && stats->options->profile) { /* other servers have no layers to tell apart */
         struct error cause = *error;
         error_set(error, cause.exit_status, "%s%s", stats->outcome.layer.text, cause.message);

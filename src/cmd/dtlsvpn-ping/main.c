@@ -1,4 +1,6 @@
-/* dtlsvpn-ping: tries a server's addresses in turn, and pings the first that answers. */
+/* dtlsvpn-ping: tries a server's addresses in turn, over UDP and then over TCP, and pings the first
+ * that answers. */
+#include "report.h"
 #include "run.h"
 
 #include "dtlsvpn/base/log.h"
@@ -21,7 +23,11 @@ struct ping {
     struct dtls_context *contexts[LAYERS_MAX];
     char certified_name[HOST_NAME_LENGTH_MAX + 1];
     struct credentials server;
-    struct targets targets;
+    struct config_tcp tcp;
+    unsigned transports; /* USE_ bits */
+    struct attempt attempts[TRANSPORT_COUNT];
+    struct error udp_failure;
+    sigset_t stop_signals;
     int stop_fd;
 };
 
@@ -44,6 +50,7 @@ static bool use_profile(struct ping *ping, struct error *error)
         return fail_usage(error, "%s: 'tcti' would write to %s; if you trust it, give it as --tcti",
                           file, profile->tcti);
     ping->server = profile->server;
+    ping->tcp = profile->tcp;
     struct identity *identity = &profile->layers[0].identity;
     ping->tpm = (struct tpm_signer){ping->options.tcti ?: profile->tcti, identity->tpm_key};
     if (identity->tpm_key)
@@ -60,6 +67,9 @@ static bool use_no_profile(struct ping *ping, struct error *error)
     char *last = stpcpy(ping->certified_name, ping->options.server.host) - 1;
     if (*last == '.')
         *last = '\0';
+    struct ip_address ip;
+    if (!ip_parse(ping->certified_name, &ip))
+        memcpy(ping->tcp.sni, ping->certified_name, sizeof ping->tcp.sni);
     struct dtls_options options = {.trust = ping->options.trust,
                                    .authorities = ping->options.authorities,
                                    .host = ping->certified_name};
@@ -68,44 +78,110 @@ static bool use_no_profile(struct ping *ping, struct error *error)
     return ping->contexts[0] != NULL;
 }
 
-/* One endpoint of a profile is enough. */
-static bool find_targets(struct ping *ping, struct error *error)
+/* The options come before the profile. */
+static bool choose_transports(struct ping *ping, struct error *error)
 {
     const struct options *options = &ping->options;
-    if (options->server.host[0] != '\0')
-        return targets_add(&ping->targets, &options->server, options, error);
-    bool found = false;
-    for (size_t i = 0; i < ping->profile->endpoint_count; i++)
-        found |= targets_add(&ping->targets, &ping->profile->endpoints[i], options, error);
-    return found;
+    enum transport_choice choice = options->transport;
+    ping->transports = choice == CHOICE_DEFAULT && ping->profile ? ping->profile->transports
+                       : choice == CHOICE_UDP                    ? USE_UDP
+                       : choice == CHOICE_TCP                    ? USE_TCP
+                                                                 : USE_UDP | USE_TCP;
+    ping->tcp.port = options->tcp_port ?: ping->tcp.port;
+    if (ping->tcp.port == 0 && (choice == CHOICE_TCP || choice == CHOICE_BOTH))
+        ping->tcp.port = options->server.port ?: ping->profile->endpoints[0].port;
+    if (ping->tcp.port == 0)
+        ping->transports = USE_UDP;
+    return ping->transports != USE_TCP || !options_need_udp(options) ||
+           fail_usage(
+               error,
+               "%s has 'transport = tcp', but -s and --pmtu measure UDP; add --transport udp",
+               options->profile);
+}
+
+static bool check_interface(const char *name, struct error *error)
+{
+    return !name || if_nametoindex(name) != 0 ||
+           fail_usage(error, "-I %s: no such interface; `ip link` lists them", name);
 }
 
 static bool catch_signals(struct ping *ping, struct error *error)
 {
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGINT);
-    sigaddset(&stop, SIGTERM);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
+    sigemptyset(&ping->stop_signals);
+    sigaddset(&ping->stop_signals, SIGINT);
+    sigaddset(&ping->stop_signals, SIGTERM);
     signal(SIGPIPE, SIG_IGN); /* so that the server is told, even in `dtlsvpn-ping | head` */
-    ping->stop_fd = signalfd(-1, &stop, SFD_CLOEXEC);
+    ping->stop_fd = signalfd(-1, &ping->stop_signals, SFD_CLOEXEC);
     return ping->stop_fd >= 0 || fail(error, "cannot catch signals: %m");
 }
 
-static bool found_no_server(const struct statistics *stats)
+/* One endpoint of a profile is enough. A look-up cannot be cut short, so a signal then kills. */
+static void find_targets(struct ping *ping, struct attempt *attempt, const struct config_tcp *tcp)
 {
-    enum ping_session_state state = stats->outcome.state;
-    return state == PING_NO_ANSWER || state == PING_PORT_CLOSED || state == PING_NOT_DTLS;
+    const struct options *options = &ping->options;
+    bool named = options->server.host[0] != '\0';
+    const struct config_endpoint *servers = named ? &options->server : ping->profile->endpoints;
+    sigprocmask(SIG_UNBLOCK, &ping->stop_signals, NULL);
+    for (size_t i = 0; i < (named ? 1 : ping->profile->endpoint_count); i++)
+        targets_add(&attempt->targets, &servers[i], tcp, options, &attempt->unsent);
+    sigprocmask(SIG_BLOCK, &ping->stop_signals, NULL);
 }
 
-/* As with ping, one answer makes a success, whatever came after it. */
-static int conclude(const struct statistics *stats)
+static void log_and_go_on(const struct statistics *stats, const char *next)
 {
-    struct error error;
-    const char *failure = diagnose(stats, &error);
-    statistics_summary(stats, failure, clock_now());
-    int status = failure ? error_report(&error) : EXIT_SUCCESS;
-    return stats->received > 0 && !stats->options->pmtu ? EXIT_SUCCESS : status;
+    struct error failure;
+    diagnose(stats, next, &failure);
+    log_line("%s", failure.message);
+}
+
+/* Fails only for a cause on this host. */
+static bool make_attempt(struct ping *ping, enum transport transport, const char *notice,
+                         struct error *error)
+{
+    struct attempt *attempt = &ping->attempts[transport];
+    struct options *options = &attempt->options;
+    *attempt = (struct attempt){.made = true, .options = ping->options};
+    if (transport == TRANSPORT_TCP &&
+        options_need_udp(options)) { /* only to explain UDP's result */
+        options->count = BRIEF_COUNT;
+        options->interval = BRIEF_INTERVAL;
+        options->size = 0;
+        options->pmtu = false;
+    }
+    find_targets(ping, attempt, transport == TRANSPORT_TCP ? &ping->tcp : NULL);
+    for (size_t i = 0; i < attempt->targets.count; i++) {
+        if (i > 0)
+            log_and_go_on(&attempt->stats, "trying the next address");
+        attempt->stats = (struct statistics){
+            .options = options, .target = &attempt->targets.items[i], .notice = notice};
+        if (!run_ping_session(&attempt->stats, layers_of(ping->contexts), &ping->server,
+                              ping->stop_fd, error))
+            return false;
+        statistics_summary(&attempt->stats, clock_now());
+        if (!found_no_server(&attempt->stats))
+            break;
+    }
+    return true;
+}
+
+/* After UDP, unless that has settled the matter or was interrupted. */
+static bool go_on_to_tcp(struct ping *ping, struct error *error)
+{
+    const struct attempt *udp = &ping->attempts[TRANSPORT_UDP];
+    bool sent = udp->targets.count > 0;
+    if (sent && udp->stats.outcome.state == PING_UNDER_WAY)
+        return true;
+    if (!udp->made || ping->options.transport == CHOICE_BOTH)
+        return make_attempt(ping, TRANSPORT_TCP, NULL, error);
+    if (attempt_reached_server(udp))
+        return true;
+    if (sent)
+        log_and_go_on(&udp->stats, "trying TCP");
+    /* Without a count there is no end at which to say it. */
+    struct error *notice = &ping->udp_failure;
+    attempt_diagnose(udp, true, notice);
+    error_prefix(notice, "TCP works from here, but UDP does not");
+    return make_attempt(ping, TRANSPORT_TCP, notice->message, error);
 }
 
 /* As in ping, every failure on this host has the exit status 2. */
@@ -119,18 +195,13 @@ static int run(struct ping *ping)
 {
     struct error error;
     if (!(ping->options.profile ? use_profile(ping, &error) : use_no_profile(ping, &error)) ||
-        !find_targets(ping, &error) || !catch_signals(ping, &error))
+        !choose_transports(ping, &error) || !check_interface(ping->options.interface, &error) ||
+        !catch_signals(ping, &error))
         return fail_locally(&error);
-    for (size_t i = 0;; i++) {
-        struct statistics stats = {.options = &ping->options, .target = &ping->targets.items[i]};
-        if (!run_ping_session(&stats, layers_of(ping->contexts), &ping->server, ping->stop_fd,
-                              &error))
-            return fail_locally(&error);
-        if (i + 1 == ping->targets.count || !found_no_server(&stats))
-            return conclude(&stats);
-        diagnose(&stats, &error);
-        log_line("%s", error.message);
-    }
+    if (((ping->transports & USE_UDP) && !make_attempt(ping, TRANSPORT_UDP, NULL, &error)) ||
+        ((ping->transports & USE_TCP) && !go_on_to_tcp(ping, &error)))
+        return fail_locally(&error);
+    return report(ping->attempts, &ping->options);
 }
 
 int main(int argc, char **argv)
@@ -150,6 +221,7 @@ int main(int argc, char **argv)
     config_free_contexts(ping.contexts);
     config_free(ping.profile);
     explicit_bzero(&ping.server, sizeof ping.server);
+    explicit_bzero(&ping.tcp, sizeof ping.tcp);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     log_line("cannot write to standard output");

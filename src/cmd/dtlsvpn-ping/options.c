@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #define SEE_HELP "; see `dtlsvpn-ping --help`"
 
@@ -14,13 +15,12 @@
 #define DURATION_MAX     HOUR
 #define DEFAULT_TIMEOUT  (3 * SECOND)
 #define DEFAULT_INTERVAL SECOND
-#define PMTU_INTERVAL    (10 * MILLISECOND)
-
-enum { PMTU_COUNT = 3 }; /* the search times its probes by these heartbeats */
 
 enum {
     OPTION_PMTU = UCHAR_MAX + 1,
     OPTION_JSON,
+    OPTION_TRANSPORT,
+    OPTION_TCP_PORT,
     OPTION_PROFILE,
     OPTION_PASSPHRASE_FILE,
     OPTION_TCTI,
@@ -46,6 +46,10 @@ const char options_help[] =
     "  -h, --help    show this help\n"
     "  --version     show the version\n"
     "\n"
+    "Where UDP gets no answer, it tries TCP, with the profile's tcp-port, sni and proxy:\n"
+    "  --transport TRANSPORT  auto, udp or tcp, as in a profile; or both, to say which work\n"
+    "  --tcp-port PORT        the server's TCP port (the profile's)\n"
+    "\n"
     "The server is checked against the system's authorities, unless one of these is given:\n"
     "  --profile FILE        a client's profile, with its key, the server's pin and HOST\n"
     "  --ca FILE             the authorities to trust, as PEM\n"
@@ -57,8 +61,9 @@ const char options_help[] =
     "  --tcti TCTI             the TPM (default: $TPM2TOOLS_TCTI)\n"
     "\n"
     "Examples:\n"
-    "  dtlsvpn-ping --profile laptop.conf                  does the server answer, and how fast?\n"
-    "  dtlsvpn-ping --profile laptop.conf -I wlan0 --pmtu  the path MTU over Wi-Fi\n"
+    "  dtlsvpn-ping --profile laptop.conf                   does the server answer, and how fast?\n"
+    "  dtlsvpn-ping --profile laptop.conf -I wlan0 --pmtu   the path MTU over Wi-Fi\n"
+    "  dtlsvpn-ping --profile laptop.conf --transport both  do UDP and TCP work from here?\n"
     "  dtlsvpn-ping -c 5 --ca ca.pem dtls.example.org:5684\n"
     "\n"
     "Exit status: 0 with an answer, 1 with none, 2 for any other error. See dtlsvpn-ping(1).\n";
@@ -80,6 +85,16 @@ static bool take_number(int option, const char *text, unsigned long most, unsign
 {
     return parse_number(text, 1, most, number) ||
            fail_usage(error, "-%c %s: must be a number from 1 to %lu", option, text, most);
+}
+
+static bool take_transport(struct options *options, const char *text, struct error *error)
+{
+    static const char *const names[] = {
+        [CHOICE_AUTO] = "auto", [CHOICE_UDP] = "udp", [CHOICE_TCP] = "tcp", [CHOICE_BOTH] = "both"};
+    for (options->transport = CHOICE_AUTO; options->transport <= CHOICE_BOTH; options->transport++)
+        if (strcasecmp(text, names[options->transport]) == 0)
+            return true;
+    return fail_usage(error, "--transport %s: must be auto, udp, tcp or both", text);
 }
 
 /* The default is TRUST_AUTHORITY without a file. */
@@ -120,6 +135,13 @@ static bool take_option(struct options *options, int option, const char *text, s
         valid = take_number(option, text, PATH_MTU_MAX, &number, error);
         options->size = (uint16_t)number;
         break;
+    case OPTION_TCP_PORT:
+        valid = parse_number(text, 1, UINT16_MAX, &number) ||
+                fail_usage(error, "--tcp-port %s: must be a port from 1 to %d", text, UINT16_MAX);
+        options->tcp_port = (uint16_t)number;
+        break;
+    case OPTION_TRANSPORT:
+        return take_transport(options, text, error);
     case 'i':
         return parse_duration(option, text, &options->interval, error);
     case 'W':
@@ -156,8 +178,10 @@ static bool take_option(struct options *options, int option, const char *text, s
 }
 
 /* As in a profile, and also a bare IPv6 address. */
-static bool parse_server(const char *text, struct config_endpoint *server, struct error *error)
+static bool parse_server(struct options *options, const char *text, struct error *error)
 {
+    struct config_endpoint *server = &options->server;
+    const char *colon = strrchr(text, ':');
     struct ip_address ip;
     if (ip_parse(text, &ip)) {
         server->port = DEFAULT_PORT;
@@ -165,6 +189,8 @@ static bool parse_server(const char *text, struct config_endpoint *server, struc
     } else if (!parse_endpoint(text, server, error)) {
         error_prefix(error, "%s", text);
         return false;
+    } else if (options->transport == CHOICE_TCP && colon && !strchr(colon, ']')) {
+        options->tcp_port = options->tcp_port ?: server->port;
     }
     return true;
 }
@@ -175,15 +201,17 @@ static bool take_operands(struct options *options, char **operands, struct error
         return options->profile || fail_usage(error, "name a HOST or a --profile" SEE_HELP);
     if (operands[1])
         return fail_usage(error, "one host at a time, so %s is one too many" SEE_HELP, operands[1]);
-    return parse_server(operands[0], &options->server, error);
+    return parse_server(options, operands[0], error);
 }
 
 static bool refuse_option(int option, const char *word, struct error *error)
 {
     const char letter[] = {'-', (char)optopt, '\0'};
-    return fail_usage(error, "%s %s" SEE_HELP,
+    const char *name = optopt > 0 && optopt <= UCHAR_MAX ? letter : word;
+    /* Without its value, which for a guess like --proxy=URL holds a password. */
+    return fail_usage(error, "%s %.*s" SEE_HELP,
                       option == ':' ? "a value is missing after" : "unknown option",
-                      optopt > 0 && optopt <= UCHAR_MAX ? letter : word);
+                      (int)strcspn(name, "=") + (strchr(name, '=') != NULL), name);
 }
 
 bool options_parse(int argc, char **argv, struct options *options, struct error *error)
@@ -191,6 +219,8 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
     static const struct option names[] = {
         {"pmtu", no_argument, NULL, OPTION_PMTU},
         {"json", no_argument, NULL, OPTION_JSON},
+        {"transport", required_argument, NULL, OPTION_TRANSPORT},
+        {"tcp-port", required_argument, NULL, OPTION_TCP_PORT},
         {"profile", required_argument, NULL, OPTION_PROFILE},
         {"passphrase-file", required_argument, NULL, OPTION_PASSPHRASE_FILE},
         {"tcti", required_argument, NULL, OPTION_TCTI},
@@ -211,9 +241,12 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
         return fail_usage(error, "--passphrase-file and --tcti need a --profile");
     if (options->pmtu && options->size > 0)
         return fail_usage(error, "--pmtu chooses the sizes itself, so leave out -s");
-    if (options->pmtu && options->count == 0)
-        options->count = PMTU_COUNT;
+    if (options->transport == CHOICE_TCP && options_need_udp(options))
+        return fail_usage(error, "-s and --pmtu measure UDP, so leave out --transport tcp");
+    bool brief = options->pmtu || options->transport == CHOICE_BOTH;
+    if (brief && options->count == 0)
+        options->count = BRIEF_COUNT;
     if (options->interval == 0)
-        options->interval = options->pmtu ? PMTU_INTERVAL : DEFAULT_INTERVAL;
+        options->interval = brief ? BRIEF_INTERVAL : DEFAULT_INTERVAL;
     return options->action != ACTION_PING || take_operands(options, argv + optind, error);
 }

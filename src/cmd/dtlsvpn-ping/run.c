@@ -4,8 +4,11 @@
 #include "dtlsvpn/dtls/entropy.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/packet/framing.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,9 +20,15 @@ struct run {
     struct job *job; /* that waits to be run */
     struct tunnel_io io;
     struct drops drops;
+    struct outbox outbox;
+    int fd;
+    int stop_fd;
+    /* Over UDP */
     struct udp_socket udp;
     struct udp_inbox *inbox;
-    struct outbox outbox;
+    /* Over TCP */
+    struct tcp_stream *stream;
+    struct tcp_stream_memory *memory;
 };
 
 static void on_event(void *context, const struct ping_session_event *event)
@@ -35,7 +44,9 @@ static void submit(void *context, struct job *job)
 static void send_batches(void *context, const struct gso_batch *batches, size_t count)
 {
     struct run *run = context;
-    run->drops.count[DROP_SEND_FAILED] += udp_send(&run->udp, batches, count);
+    run->drops.count[DROP_SEND_FAILED] +=
+        run->stream ? tcp_stream_send(run->stream, run->memory, batches, count)
+                    : udp_send(&run->udp, batches, count);
 }
 
 static void run_jobs(struct run *run)
@@ -47,7 +58,7 @@ static void run_jobs(struct run *run)
     }
 }
 
-static void receive(struct run *run)
+static void receive_udp(struct run *run)
 {
     struct udp_received received = udp_receive(&run->udp, run->inbox);
     usec_t now = clock_now();
@@ -64,11 +75,22 @@ static void receive(struct run *run)
     }
 }
 
-/* False if it is time to stop. */
-static bool wait_until(const struct run *run, int stop_fd, usec_t deadline)
+static void receive_tcp(struct run *run)
 {
-    struct pollfd fds[] = {{.fd = stop_fd, .events = POLLIN},
-                           {.fd = run->udp.fd, .events = POLLIN}};
+    tcp_stream_advance(run->stream);
+    struct span frames = tcp_stream_receive(run->stream, run->memory), datagram;
+    usec_t now = clock_now();
+    while (frame_read(&frames, &datagram) == FRAME_WHOLE)
+        ping_session_receive(run->session, datagram, now);
+    run_jobs(run);
+}
+
+/* False if it is time to stop. */
+static bool wait_until(const struct run *run, usec_t deadline)
+{
+    bool writes = run->stream && tcp_stream_wants_write(run->stream);
+    struct pollfd fds[] = {{.fd = run->stop_fd, .events = POLLIN},
+                           {.fd = run->fd, .events = writes ? POLLIN | POLLOUT : POLLIN}};
     usec_t now = clock_now();
     usec_t left = earlier(later(deadline, now) - now, HOUR);
     struct timespec timeout = {(time_t)(left / SECOND), (long)(left % SECOND * 1000)};
@@ -76,21 +98,42 @@ static bool wait_until(const struct run *run, int stop_fd, usec_t deadline)
     return fds[0].revents == 0 && !ferror(stdout);
 }
 
-static void loop(struct run *run, int stop_fd)
+static void record_problem(struct statistics *stats, bool closed, const char *problem)
+{
+    stats->stream.closed = closed;
+    snprintf(stats->stream.problem, sizeof stats->stream.problem, "%s", problem);
+}
+
+static bool stream_has_closed(const struct run *run)
+{
+    return run->stream && tcp_stream_state(run->stream) == TCP_STREAM_CLOSED;
+}
+
+static void loop(struct run *run)
 {
     const struct ping_session_outcome *outcome = ping_session_outcome(run->session);
     run_jobs(run);
     for (;;) {
         usec_t deadline = ping_session_advance(run->session, clock_now());
         outbox_flush(&run->outbox);
-        if (outcome->state != PING_UNDER_WAY || !wait_until(run, stop_fd, deadline))
+        /* Only now, since an alert ahead of the stream's end says more than the end does. */
+        if (stream_has_closed(run) &&
+            (outcome->state == PING_UNDER_WAY || outcome->state == PING_NOT_DTLS)) {
+            record_problem(run->stats, true, tcp_stream_problem(run->stream));
+            ping_session_stream_closed(run->session);
+        }
+        if (outcome->state != PING_UNDER_WAY || !wait_until(run, deadline))
             break;
-        receive(run);
+        if (run->stream)
+            receive_tcp(run);
+        else
+            receive_udp(run);
     }
     run->stats->outcome = *outcome;
 }
 
-static bool start(struct run *run, struct layers layers, const struct credentials *server)
+static bool ping(struct run *run, struct flow flow, struct layers layers,
+                 const struct credentials *server)
 {
     const struct options *options = run->stats->options;
     const struct uplink *uplink = &run->stats->target->uplink;
@@ -103,7 +146,7 @@ static bool start(struct run *run, struct layers layers, const struct credential
                                  .submit = submit};
     struct ping_session_options plan = {.layers = layers,
                                         .server = *server,
-                                        .flow = {.local = run->udp.local, .remote = uplink->remote},
+                                        .flow = flow,
                                         .link_mtu = uplink->mtu,
                                         .count = options->count,
                                         .interval = options->interval,
@@ -111,37 +154,115 @@ static bool start(struct run *run, struct layers layers, const struct credential
                                         .size = options->size,
                                         .search = options->pmtu,
                                         .notify = on_event};
+    run->session = ping_session_new(&run->io, &plan, clock_now());
+    if (!run->session)
+        return false;
+    loop(run);
+    ping_session_free(run->session);
+    outbox_flush(&run->outbox);
+    return true;
+}
+
+/* With -I and the privilege to set the mark, the socket bypasses a full tunnel and a kill switch.
+ * Without that privilege, it goes unmarked. */
+static uint32_t wanted_mark(const struct run *run)
+{
+    return run->stats->options->interface ? LEAK_FILTER_MARK : 0;
+}
+
+static bool run_over_udp(struct run *run, struct layers layers, const struct credentials *server,
+                         struct error *error)
+{
+    const struct options *options = run->stats->options;
+    const struct uplink *uplink = &run->stats->target->uplink;
+    struct flow flow = {.remote = uplink->remote};
+    if (options->size > uplink->mtu)
+        return fail_usage(error, "-s %u: the MTU of %s is %u, and heartbeats are never fragmented",
+                          options->size, uplink->name, uplink->mtu);
+    if (!udp_connect_marked(uplink->index, wanted_mark(run), &flow.remote, &run->fd, &flow.local,
+                            error) &&
+        !udp_connect(uplink->index, &flow.remote, &run->fd, &flow.local, error))
+        return false;
+    udp_adopt(&run->udp, run->fd, 0, false, false);
+    statistics_heading(run->stats);
+
     run->inbox = udp_inbox_new();
-    run->session = run->inbox ? ping_session_new(&run->io, &plan, clock_now()) : NULL;
-    return run->session != NULL;
+    bool done = run->inbox && ping(run, flow, layers, server);
+    udp_inbox_free(run->inbox);
+    close(run->fd);
+    return done || fail(error, "out of memory");
+}
+
+/* Waits for the SYN's answer, the proxy's and that of TLS, for -W each. False unless it opens. */
+static bool open_stream(struct run *run)
+{
+    struct statistics *stats = run->stats;
+    usec_t deadline = clock_now() + stats->options->timeout;
+    while (wait_until(run, deadline)) {
+        tcp_stream_advance(run->stream);
+        bool closed = stream_has_closed(run);
+        enum tcp_stream_state state = tcp_stream_state(run->stream);
+        /* One call can both connect and fail in TLS. */
+        if (closed && !target_has_proxy(stats->target) && tcp_stream_flow(run->stream).remote.port)
+            stats->stream.reached = TCP_STREAM_HANDSHAKING;
+        if (!closed && state != stats->stream.reached) {
+            stats->stream.reached = state;
+            deadline = clock_now() + stats->options->timeout;
+        } else if (closed || clock_now() >= deadline) {
+            record_problem(stats, closed, tcp_stream_problem(run->stream));
+            stats->outcome.state = PING_NO_ANSWER;
+            return false;
+        }
+        if (state == TCP_STREAM_OPEN)
+            return true;
+    }
+    return false;
+}
+
+/* Takes over the socket. NULL without memory. */
+static struct tcp_stream *new_stream(int fd, SSL_CTX *tls, const struct target *target)
+{
+    const struct config_tcp *tcp = target->tcp;
+    struct http_connect request = {.port = tcp->port, .credentials = tcp->proxy_credentials};
+    snprintf(request.host, sizeof request.host, "%s", target->host);
+    return tcp_stream_connect(fd, tls, tcp->sni, target_has_proxy(target) ? &request : NULL);
+}
+
+static bool run_over_tcp(struct run *run, SSL_CTX *tls, struct layers layers,
+                         const struct credentials *server, struct error *error)
+{
+    const struct uplink *uplink = &run->stats->target->uplink;
+    uint16_t port;
+    run->fd = tcp_open(uplink->index, wanted_mark(run), uplink->remote.ip.version, &port);
+    if (run->fd < 0)
+        run->fd = tcp_open(uplink->index, 0, uplink->remote.ip.version, &port);
+    if (run->fd < 0)
+        return fail(error, "cannot open a socket to %s: %m", endpoint_text(&uplink->remote).text);
+    statistics_heading(run->stats);
+    if (!tcp_connect(run->fd, &uplink->remote)) {
+        record_problem(run->stats, true, strerror(errno));
+        run->stats->outcome.state = PING_NO_ANSWER;
+        close(run->fd);
+        return true;
+    }
+
+    run->stream = new_stream(run->fd, tls, run->stats->target);
+    run->memory = malloc(sizeof *run->memory);
+    bool done = run->stream && run->memory &&
+                (!open_stream(run) || ping(run, tcp_stream_flow(run->stream), layers, server));
+    tcp_stream_free(run->stream);
+    free(run->memory);
+    return done || fail(error, "out of memory");
 }
 
 bool run_ping_session(struct statistics *stats, struct layers layers,
                       const struct credentials *server, int stop_fd, struct error *error)
 {
-    const struct uplink *uplink = &stats->target->uplink;
-    if (stats->options->size > uplink->mtu)
-        return fail_usage(error, "-s %u: the MTU of %s is %u, and heartbeats are never fragmented",
-                          stats->options->size, uplink->name, uplink->mtu);
-    struct run run = {.stats = stats};
-    struct endpoint local;
-    int fd;
-    /* With -I and the privilege to set the mark, the socket bypasses a full tunnel and a kill
-     * switch. */
-    bool direct =
-        stats->options->interface &&
-        udp_connect_marked(uplink->index, LEAK_FILTER_MARK, &uplink->remote, &fd, &local, error);
-    if (!direct && !udp_connect(uplink->index, &uplink->remote, &fd, &local, error))
-        return false;
-    udp_adopt(&run.udp, fd, 0, false, false);
-    statistics_heading(stats);
-
-    bool started = start(&run, layers, server);
-    if (started)
-        loop(&run, stop_fd);
-    ping_session_free(run.session);
-    outbox_flush(&run.outbox);
-    udp_inbox_free(run.inbox);
-    close(fd);
-    return started || fail(error, "out of memory");
+    struct run run = {.stats = stats, .stop_fd = stop_fd};
+    if (!stats->target->tcp)
+        return run_over_udp(&run, layers, server, error);
+    SSL_CTX *tls = tls_context_new(false, error);
+    bool done = tls && run_over_tcp(&run, tls, layers, server, error);
+    SSL_CTX_free(tls);
+    return done;
 }

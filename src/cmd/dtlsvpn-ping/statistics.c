@@ -5,20 +5,18 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
-
-static struct address_text server_text(const struct statistics *stats)
-{
-    return endpoint_text(&stats->target->uplink.remote);
-}
 
 void statistics_heading(const struct statistics *stats)
 {
     const struct target *target = stats->target;
-    if (!stats->options->json)
-        printf("DTLS PING %s (%s) from %s\n", target->host, server_text(stats).text,
-               ip_text(&target->uplink.local).text);
+    if (stats->options->json)
+        return;
+    printf("DTLS PING %s (%s) from %s%s", target->host, target_server_text(target).text,
+           ip_text(&target->uplink.local).text, target->tcp ? " over TCP" : "");
+    if (target_has_proxy(target))
+        printf(", through the proxy %s", endpoint_text(&target->uplink.remote).text);
+    putchar('\n');
 }
 
 static void print_handshake(const struct statistics *stats, const struct session *session)
@@ -38,10 +36,14 @@ static void print_handshake(const struct statistics *stats, const struct session
 
 static void print_result(const struct statistics *stats, const struct ping_session_event *event)
 {
+    const struct target *target = stats->target;
+    /* In a stream, a heartbeat has no IP packet of its own. */
+    size_t size =
+        event->size - (target->tcp ? udp_header_size(target->uplink.remote.ip.version) : 0);
     if (event->searching)
-        printf("trying %u bytes: ", event->size);
+        printf("trying %zu bytes: ", size);
     else
-        printf("%u bytes to %s: seq=%" PRIu64 " ", event->size, server_text(stats).text,
+        printf("%zu bytes to %s: seq=%" PRIu64 " ", size, target_text(target).text,
                event->sequence);
     if (event->kind == PING_ANSWERED)
         printf("time=%.3f ms\n", milliseconds(event->time));
@@ -75,6 +77,8 @@ void statistics_event(struct statistics *stats, const struct ping_session_event 
         stats->connected_at = now;
         if (!options->json)
             print_handshake(stats, event->stack->sessions[0]);
+        if (stats->notice)
+            log_line("%s", stats->notice);
     } else if (event->kind == PING_SENT) {
         stats->sent += !event->searching;
     } else {
@@ -88,7 +92,7 @@ void statistics_event(struct statistics *stats, const struct ping_session_event 
 void statistics_port_closed(struct statistics *stats)
 {
     if (stats->layer_count > 0 && !stats->port_closed && !stats->options->quiet)
-        log_line("ICMP says that the port is now closed at %s", server_text(stats).text);
+        log_line("ICMP says that the port is now closed at %s", target_text(stats->target).text);
     stats->port_closed = true;
 }
 
@@ -105,7 +109,7 @@ static double loss(const struct statistics *stats)
     return stats->sent > 0 ? (double)(stats->sent - stats->received) / (double)stats->sent : 1;
 }
 
-static double mean_ms(const struct statistics *stats)
+double statistics_mean_ms(const struct statistics *stats)
 {
     assert(stats->received > 0);
     return stats->sum_ms / (double)stats->received;
@@ -114,19 +118,22 @@ static double mean_ms(const struct statistics *stats)
 /* ping's mdev is the standard deviation. */
 static double deviation_ms(const struct statistics *stats)
 {
-    double mean = mean_ms(stats);
+    double mean = statistics_mean_ms(stats);
     return sqrt(fmax(stats->sum_of_squares / (double)stats->received - mean * mean, 0));
 }
 
-static void print_text(const struct statistics *stats, usec_t now)
+void statistics_summary(const struct statistics *stats, usec_t now)
 {
-    printf("\n--- %s DTLS ping statistics ---\n", stats->target->host);
+    if (stats->options->json || stats->sent == 0)
+        return;
+    printf("\n--- %s DTLS ping statistics%s ---\n", stats->target->host,
+           stats->target->tcp ? ", over TCP" : "");
     printf("%" PRIu64 " heartbeats transmitted, %" PRIu64 " received, %g%% loss, time %.0f ms\n",
            stats->sent, stats->received, 100 * loss(stats),
            milliseconds(now - stats->connected_at));
     if (stats->received > 0)
         printf("rtt min/avg/max/mdev = %.3f/%.3f/%.3f/%.3f ms\n", milliseconds(stats->rtt_min),
-               mean_ms(stats), milliseconds(stats->rtt_max), deviation_ms(stats));
+               statistics_mean_ms(stats), milliseconds(stats->rtt_max), deviation_ms(stats));
     if (stats->outcome.mtu > 0)
         printf("path MTU %u bytes%s\n", stats->outcome.mtu,
                stats->outcome.mtu == stats->target->uplink.mtu ? ", that of the local link"
@@ -138,8 +145,9 @@ static json_t *rtt_of(const struct statistics *stats)
 {
     if (stats->received == 0)
         return json_null();
-    return json_pack("{sf sf sf sf}", "min", milliseconds(stats->rtt_min), "avg", mean_ms(stats),
-                     "max", milliseconds(stats->rtt_max), "mdev", deviation_ms(stats));
+    return json_pack("{sf sf sf sf}", "min", milliseconds(stats->rtt_min), "avg",
+                     statistics_mean_ms(stats), "max", milliseconds(stats->rtt_max), "mdev",
+                     deviation_ms(stats));
 }
 
 static json_t *layers_json(const struct statistics *stats)
@@ -151,27 +159,20 @@ static json_t *layers_json(const struct statistics *stats)
     return array;
 }
 
-static void print_json(const struct statistics *stats, const char *failure)
+json_t *statistics_json(const struct statistics *stats, const char *failure)
 {
+    const struct target *target = stats->target;
+    struct address_text remote = endpoint_text(&target->uplink.remote);
     uint16_t mtu = stats->outcome.mtu;
-    json_t *object =
-        json_pack("{ss sI sI sf so ss? so so ss*}", "server", server_text(stats).text, "sent",
-                  (json_int_t)stats->sent, "received", (json_int_t)stats->received, "loss",
-                  loss(stats), "handshake_ms",
-                  stats->layer_count > 0 ? json_real(milliseconds(stats->handshake)) : json_null(),
-                  "suite", stats->layers[0].suite, "layers", layers_json(stats), "rtt_ms",
-                  rtt_of(stats), "error", failure);
+    json_t *object = json_pack(
+        "{ss ss ss* sI sI sf so ss? so so ss*}", "server", target_server_text(target).text,
+        "transport", transport_name(target->tcp ? TRANSPORT_TCP : TRANSPORT_UDP), "proxy",
+        target_has_proxy(target) ? remote.text : NULL, "sent", (json_int_t)stats->sent, "received",
+        (json_int_t)stats->received, "loss", loss(stats), "handshake_ms",
+        stats->layer_count > 0 ? json_real(milliseconds(stats->handshake)) : json_null(), "suite",
+        stats->layers[0].suite, "layers", layers_json(stats), "rtt_ms", rtt_of(stats), "error",
+        failure);
     if (stats->options->pmtu)
         json_object_set_new(object, "pmtu", mtu > 0 ? json_integer(mtu) : json_null());
-    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
-    putchar('\n');
-    json_decref(object);
-}
-
-void statistics_summary(const struct statistics *stats, const char *failure, usec_t now)
-{
-    if (stats->options->json)
-        print_json(stats, failure);
-    else if (stats->sent > 0)
-        print_text(stats, now);
+    return object;
 }

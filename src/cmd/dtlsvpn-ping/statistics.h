@@ -3,13 +3,23 @@
 
 #include "target.h"
 
+#include "dtlsvpn/host/io/tcp_stream.h"
 #include "dtlsvpn/tunnel/ping_session.h"
 
-/* Set `options` and `target`, and zero the rest. */
+#include <jansson.h>
+
+/* Set `options`, `target` and `notice`, and zero the rest. */
 struct statistics {
     const struct options *options;
     const struct target *target;
+    const char *notice;                  /* to log once the handshake is done; or NULL */
     struct ping_session_outcome outcome; /* still under way if a signal has ended it */
+    /* Over TCP. A stream that did not open makes the outcome PING_NO_ANSWER. */
+    struct {
+        enum tcp_stream_state reached; /* the last state before TCP_STREAM_CLOSED */
+        bool closed;
+        char problem[TCP_PROBLEM_SIZE];
+    } stream;
 
     usec_t handshake;
     struct {
@@ -34,8 +44,14 @@ void statistics_event(struct statistics *stats, const struct ping_session_event 
 void statistics_port_closed(struct statistics *stats);
 void statistics_too_big(struct statistics *stats, uint16_t mtu);
 
-/* The statistics, as text or as JSON. `failure` is the name from diagnose(), or NULL. */
-void statistics_summary(const struct statistics *stats, const char *failure, usec_t now);
+/* The summary, as text if there is any to print. */
+void statistics_summary(const struct statistics *stats, usec_t now);
+/* `failure` is the name from diagnose(), or NULL. */
+json_t *statistics_json(const struct statistics *stats, const char *failure);
+/* The mean round trip. There must have been an answer. */
+double statistics_mean_ms(const struct statistics *stats);
 
-/* In diagnose.c. Describes the failure, and returns its name for scripts; NULL if there is none. */
-const char *diagnose(const struct statistics *stats, struct error *error);
+/* In diagnose.c. Describes the failure, and returns its name for scripts; NULL if there is none.
+ * Where no handshake came about, the usual remedy is a guess, which `remedy` replaces unless it is
+ * NULL. */
+const char *diagnose(const struct statistics *stats, const char *remedy, struct error *error);

@@ -2,6 +2,7 @@
 #include "target.h"
 
 #include <netdb.h>
+#include <stdio.h>
 
 static bool choose_link(struct target *target, const struct endpoint *remote, const char *interface,
                         struct error *error)
@@ -26,28 +27,61 @@ static bool choose_link(struct target *target, const struct endpoint *remote, co
     return true;
 }
 
-bool targets_add(struct targets *targets, const struct config_endpoint *server,
-                 const struct options *options, struct error *error)
+/* Endpoints that differ in their UDP port alone are one over TCP. */
+static bool is_listed(const struct targets *targets, const struct target *target)
 {
-    if (options->interface && if_nametoindex(options->interface) == 0)
-        return fail_usage(error, "-I %s: no such interface; `ip link` lists them",
-                          options->interface);
-    struct addrinfo *found;
-    int result =
-        getaddrinfo(server->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found);
-    if (result != 0)
-        return fail_usage(error, "cannot look up %s: %s", server->host, gai_strerror(result));
+    for (const struct target *each = targets->items; each < targets->items + targets->count; each++)
+        if (endpoint_equal(&each->uplink.remote, &target->uplink.remote) &&
+            strcmp(each->host, target->host) == 0)
+            return true;
+    return false;
+}
 
-    size_t before = targets->count;
-    error_set(error, EXIT_USAGE, "%s has no IPv%u address", server->host, options->ip_version);
+void targets_add(struct targets *targets, const struct config_endpoint *server,
+                 const struct config_tcp *tcp, const struct options *options, struct error *error)
+{
+    struct target target = {.host = server->host, .tcp = tcp};
+    bool by_proxy = target_has_proxy(&target);
+    const char *host = by_proxy ? tcp->proxy.host : server->host;
+    const char *role = by_proxy ? "the proxy " : "";
+    uint16_t port = by_proxy ? tcp->proxy.port : tcp ? tcp->port : server->port;
+    struct addrinfo *found;
+    int result = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found);
+    if (result != 0) {
+        error_set(error, EXIT_USAGE, "cannot look up %s%s: %s", role, host, gai_strerror(result));
+        return;
+    }
+    error_set(error, EXIT_USAGE, "%s%s has no IPv%u address", role, host, options->ip_version);
     for (const struct addrinfo *each = found; each && targets->count < SERVER_ADDRESSES_MAX;
          each = each->ai_next) {
-        struct endpoint remote = {endpoint_from_sockaddr(each->ai_addr).ip, server->port};
-        struct target *target = &targets->items[targets->count];
-        target->host = server->host;
-        if (options->ip_version == 0 || options->ip_version == remote.ip.version)
-            targets->count += choose_link(target, &remote, options->interface, error);
+        struct endpoint remote = {endpoint_from_sockaddr(each->ai_addr).ip, port};
+        if ((options->ip_version == 0 || options->ip_version == remote.ip.version) &&
+            choose_link(&target, &remote, options->interface, error) &&
+            !is_listed(targets, &target))
+            targets->items[targets->count++] = target;
     }
     freeaddrinfo(found);
-    return targets->count > before;
+}
+
+struct target_text target_server_text(const struct target *target)
+{
+    struct target_text out;
+    if (target_has_proxy(target))
+        snprintf(out.text, sizeof out.text, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u",
+                 target->host, target->tcp->port);
+    else
+        snprintf(out.text, sizeof out.text, "%s", endpoint_text(&target->uplink.remote).text);
+    return out;
+}
+
+struct target_text target_text(const struct target *target)
+{
+    struct target_text out = target_server_text(target);
+    size_t size = strlen(out.text);
+    if (target_has_proxy(target))
+        snprintf(out.text + size, sizeof out.text - size, " (TCP, proxy %s)",
+                 endpoint_text(&target->uplink.remote).text);
+    else if (target->tcp)
+        snprintf(out.text + size, sizeof out.text - size, " (TCP)");
+    return out;
 }

@@ -6,9 +6,10 @@
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 struct target {
-    const char *host;
-    struct uplink uplink;
-    bool not_preferred; /* the routing table prefers another link */
+    const char *host;             /* the server's */
+    const struct config_tcp *tcp; /* NULL over UDP */
+    struct uplink uplink;         /* to the server, or to the proxy */
+    bool not_preferred;           /* the routing table prefers another link */
 };
 
 struct targets {
@@ -16,7 +17,21 @@ struct targets {
     size_t count;
 };
 
-/* Adds each address of `server` that a link leads to, best first. Blocks while it looks the name
- * up. Fails, with EXIT_USAGE as ping does, if there is none. */
-MUST_CHECK bool targets_add(struct targets *targets, const struct config_endpoint *server,
-                            const struct options *options, struct error *error);
+static inline bool target_has_proxy(const struct target *target)
+{
+    return target->tcp && target->tcp->proxy.port != 0;
+}
+
+/* Adds each address of `server`, or of its proxy, that a link leads to, best first. `tcp` is NULL
+ * for UDP. Blocks while it looks the name up. If it adds none, `error` says why. */
+void targets_add(struct targets *targets, const struct config_endpoint *server,
+                 const struct config_tcp *tcp, const struct options *options, struct error *error);
+
+struct target_text {
+    char text[HOST_NAME_LENGTH_MAX + sizeof "[]:65535 (TCP, proxy )" + sizeof(struct address_text)];
+};
+
+/* The server's address and port. Only the proxy knows the address of a name that it is given. */
+struct target_text target_server_text(const struct target *target);
+/* The same for a message, with the transport unless it is UDP. */
+struct target_text target_text(const struct target *target);

@@ -79,14 +79,14 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
         else if (option == 'k' || option == 'h' || option == 'V')
             *action = option == 'k' ? ACTION_CHECK : option == 'h' ? ACTION_HELP : ACTION_VERSION;
         else
-            return fail_usage(error, "%s %s; see `dtlsvpnd --help`",
+            return fail_usage(error, "%s %.*s; see `dtlsvpnd --help`",
                               option == ':' ? "a value is missing after" : "unknown option",
-                              argv[optind - 1]);
+                              (int)strcspn(argv[optind - 1], "="), argv[optind - 1]);
     }
     if (argc - optind > 1)
         return fail_usage(error,
                           "one daemon runs one file, so %s is one too many; see `dtlsvpnd --help`",
-                          argv[optind + 1]);
+                          strchr(argv[optind + 1], '@') ? "the second" : argv[optind + 1]);
     invocation->file = optind < argc ? argv[optind] : CONFIG_DEFAULT_FILE;
     if (optind == argc && *action <= ACTION_CHECK && access(CONFIG_DEFAULT_FILE, F_OK) < 0)
         return fail_usage(error,

@@ -36,6 +36,9 @@ static bool has_same_proxy(const struct config_tcp *a, const struct config_tcp *
 
 struct restart_needed restart_needed_for(const struct config *first, const struct config *now)
 {
+    /* Beside a 'tcp-listen' that stays, a server's 'tcp-port' is only for new profiles. */
+    bool listener_moved = !endpoint_equal(&first->tcp_listen, &now->tcp_listen);
+    bool tcp_port_changed = first->tcp.port != now->tcp.port;
     const struct {
         const char *name;
         bool changed;
@@ -43,9 +46,8 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         {"the keys", !has_same_keys(first, now)},
         {"endpoint", first->role == ROLE_CLIENT && !has_same_endpoints(first, now)},
         {"listen", first->listen_port != now->listen_port},
-        {"tcp-listen",
-         !endpoint_equal(&first->tcp_listen, &now->tcp_listen) && first->tcp.port == now->tcp.port},
-        {"tcp-port", first->tcp.port != now->tcp.port},
+        {"tcp-listen", listener_moved && !tcp_port_changed},
+        {"tcp-port", tcp_port_changed && (first->role == ROLE_CLIENT || listener_moved)},
         {"transport", first->transports != now->transports},
         {"proxy", !has_same_proxy(&first->tcp, &now->tcp)},
         {"sni", strcmp(first->tcp.sni, now->tcp.sni) != 0 && has_same_endpoints(first, now)},
