@@ -7,6 +7,7 @@
 readonly TUNNEL_SERVER=10.77.0.1 TUNNEL_SERVER6=fd77::1 TUNNEL_CLIENT=10.77.0.2 TUNNEL_CLIENT6=fd77::2
 
 declare -A PROGRAM_PREFIX=() # by host
+INIT_OPTIONS=()              # for each `tunnel_init` whose own name no TCP port
 
 # use_build HOST FOLDER: from now on its daemon, and the commands to that, come from there.
 use_build() {
@@ -15,10 +16,11 @@ use_build() {
 
 # tunnel_init [OPTION...]: `dtlsvpn init`. The endpoint is $SERVER unless an option names one.
 tunnel_init() {
-    local endpoint=(--endpoint "$SERVER")
+    local endpoint=(--endpoint "$SERVER") usual=("${INIT_OPTIONS[@]}")
     [[ " $*" != *" --endpoint"* ]] || endpoint=()
+    [[ " $*" != *" --tcp"* ]] || usual=()
     on server dtlsvpn init --dir "$LAB_DIR/server" --network 10.77.0.0/16 --network fd77::/64 \
-        "${endpoint[@]}" "$@" >>"$LAB_DIR/setup.log" 2>&1
+        "${endpoint[@]}" "${usual[@]}" "$@" >>"$LAB_DIR/setup.log" 2>&1
 }
 
 # tunnel_add HOST [OPTION...]: `dtlsvpn add`.

@@ -2,6 +2,8 @@
 # What the tests of a client's host share.
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
+INIT_OPTIONS=() # the tunnel's own TCP must not leak either
+
 # A host that the client can reach both directly and through the server.
 readonly FAR=192.0.2.1 FAR6=2001:db8:ff::1
 # shellcheck disable=SC2034 # for the scripts that use this one
@@ -58,6 +60,7 @@ table inet leaks {
     chain watch {
         type filter hook prerouting priority -450
         udp dport { 67, 4433 } accept
+        tcp dport 4433 accept
         icmpv6 type 130-143 accept
         iifname lan counter name seen
     }

@@ -2,6 +2,10 @@
 # What the system tests share, on top of the lab.
 . "$(dirname "${BASH_SOURCE[0]}")/../lab/lab.sh"
 
+# On a machine that stalls, a client may rightly fall back to TCP, and so have paths and handovers
+# that a test of something else does not expect.
+INIT_OPTIONS=(--tcp off)
+
 ## Networks
 
 # With equal delays, a hiccup of this machine holds up both links alike and is seldom taken for the

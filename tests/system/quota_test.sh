@@ -96,6 +96,7 @@ test_only_link_is_silent_once_spent_even_after_a_crash_until_its_file_is_deleted
     tunnel_files --endpoint "$SERVER_NAME"
     set_quotas 'eth0 2MB'
     start_both
+    set_sysctl server net.ipv4.tcp_wmem='4096 16384 262144' # what is left of it must not spend 2 MB
     spawn download - lab-transfer server client "$TUNNEL_CLIENT"
     wait_for logged server 'the client has closed the connection'
     count used router prerouting iifname lan meta l4proto udp
