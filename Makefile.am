@@ -44,6 +44,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/limits.h \
 	include/dtlsvpn/base/log.h src/base/log.c \
 	include/dtlsvpn/base/memory_budget.h \
+	include/dtlsvpn/base/nat64.h src/base/nat64.c \
 	include/dtlsvpn/base/offload.h \
 	include/dtlsvpn/base/outbox.h src/base/outbox.c \
 	include/dtlsvpn/base/output.h src/base/output.c \
@@ -250,6 +251,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
 	include/dtlsvpn/host/io/http_proxy.h src/host/io/http_proxy.c \
 	include/dtlsvpn/host/io/ipc_channel.h src/host/io/ipc_channel.c \
+	include/dtlsvpn/host/io/router_discovery.h src/host/io/router_discovery.c \
 	src/host/io/socket_options.h \
 	include/dtlsvpn/host/io/tcp.h src/host/io/tcp_open.c \
 	include/dtlsvpn/host/io/tcp_stream.h src/host/io/tcp_stream.c \
@@ -289,10 +291,12 @@ dtlsvpnd_SOURCES = \
 	src/daemon/ipc.h \
 	src/daemon/ipc_layer.h src/daemon/ipc_layer.c \
 	src/daemon/ipc_lookup.h \
+	src/daemon/ipc_nat64.h src/daemon/ipc_nat64.c \
 	src/daemon/ipc_quota.h \
 	src/daemon/process.h src/daemon/process.c \
 	src/daemon/usage.h src/daemon/usage.c \
 	src/cmd/dtlsvpnd/main.c \
+	src/daemon/supervisor/advertisement_cache.h src/daemon/supervisor/advertisement_cache.c \
 	src/daemon/supervisor/ca_reader.h src/daemon/supervisor/ca_reader.c \
 	src/daemon/supervisor/ca_watch.h src/daemon/supervisor/ca_watch.c \
 	src/daemon/supervisor/client_setup.h src/daemon/supervisor/client_setup.c \
@@ -312,6 +316,8 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/kill_switch.h src/daemon/supervisor/kill_switch.c \
 	src/daemon/supervisor/leak_protection.h src/daemon/supervisor/leak_protection.c \
 	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
+	src/daemon/supervisor/nat64_discovery.h src/daemon/supervisor/nat64_discovery.c \
+	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
@@ -332,7 +338,9 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
 	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
 	src/daemon/worker/layer_contexts.h src/daemon/worker/layer_contexts.c \
+	src/daemon/worker/nat64_resolver.h src/daemon/worker/nat64_resolver.c \
 	src/daemon/worker/path_offers.h src/daemon/worker/path_offers.c \
+	src/daemon/worker/pref64.h src/daemon/worker/pref64.c \
 	src/daemon/worker/quota_meter.h src/daemon/worker/quota_meter.c \
 	src/daemon/worker/runtime.h src/daemon/worker/runtime.c \
 	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
@@ -379,6 +387,7 @@ dtlsvpn_LDADD = \
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \
 	src/cmd/dtlsvpn-ping/main.c \
+	src/cmd/dtlsvpn-ping/nat64_lookup.h src/cmd/dtlsvpn-ping/nat64_lookup.c \
 	src/cmd/dtlsvpn-ping/options.h src/cmd/dtlsvpn-ping/options.c \
 	src/cmd/dtlsvpn-ping/report.h src/cmd/dtlsvpn-ping/report.c \
 	src/cmd/dtlsvpn-ping/run.h src/cmd/dtlsvpn-ping/run.c \

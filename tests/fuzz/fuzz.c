@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 const struct target targets[] = {
+    {"advertisement", fuzz_advertisement},
     {"answer", fuzz_answer},
     {"capture", fuzz_capture},
     {"coalesce", fuzz_coalesce},
@@ -22,6 +23,7 @@ const struct target targets[] = {
     {"key-request", fuzz_key_request},
     {"message", fuzz_message},
     {"name-servers", fuzz_name_servers},
+    {"nat64-report", fuzz_nat64_report},
     {"hook-event", fuzz_hook_event},
     {"padding", fuzz_padding},
     {"reassembly", fuzz_reassembly},

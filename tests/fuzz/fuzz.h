@@ -26,6 +26,7 @@ fuzz_target fuzz_status;                                             /* status.c
 fuzz_target fuzz_handshake, fuzz_connection;                         /* connection.c */
 fuzz_target fuzz_transport;                                          /* transport.c */
 fuzz_target fuzz_usage;                                              /* usage.c */
+fuzz_target fuzz_advertisement, fuzz_nat64_report;                   /* nat64.c */
 
 struct target {
     const char *name; /* also of its file in corpus/ */

@@ -297,6 +297,71 @@ START_TEST(the_monitor_wakes_for_each_kind_of_change_even_after_an_overflow)
 }
 END_TEST
 
+/* Gives the link an IPv6 default route, and a NAT64 prefix. */
+static void add_nat64(const char *name, int metric, const char *prefix)
+{
+    static struct nat64_table table;
+    ip("route replace default via fe80::1 dev %s metric %d", name, metric);
+    table.items[table.count++] = (struct nat64_route){if_nametoindex(name), prefix_from(prefix)};
+    policy.nat64 = &table;
+}
+
+START_TEST(a_link_uses_its_own_nat64_prefixes_and_only_without_an_ipv4_route)
+{
+    ip("route add default via fe80::1 dev eth0 metric 100");
+    add_nat64("wlan0", 600, "64:ff9b::/96");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/6");
+    expect_text(endpoint_text(&list.items[0].remote), "[64:ff9b::cb00:7101]:4433");
+    expect_hop(0, "2001:db8:2::2", "fe80::1");
+    add_nat64("wlan0", 600, "2001:db8:64::/96");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/6 0:wlan0/6");
+    ck_assert_str_eq(find("10.0.1.2", NULL), "0:eth0/4");
+    uplinks_find_default(&policy, &list);
+    ck_assert_uint_eq(list.count, 2);
+
+    ip("route add default via 10.0.2.1");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4");
+}
+END_TEST
+
+START_TEST(a_nat64_ranks_by_its_metric_even_if_a_dns64_has_named_its_address)
+{
+    add_link("wwan0", 3);
+    add_default_routes(100, 600);
+    ip("route add default via fe80::1 dev eth0 metric 100");
+    add_nat64("wwan0", 700, "64:ff9b::/96");
+    ip("route add 64:ff9b::/96 via fe80::1 dev wwan0 metric 700");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wlan0/4 2:wwan0/6$");
+    ck_assert_str_eq(find("64:ff9b::" SERVER4, SERVER4), "0:eth0/4 1:wlan0/4 2:wwan0/6$");
+    ip("route add 64:ff9b::/96 via fe80::1 dev wwan0 metric 300");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wwan0/6$ 2:wlan0/4");
+}
+END_TEST
+
+static size_t count_ipv6_only(const char *server)
+{
+    struct ip_address remote = prefix_from(server).ip;
+    ck_assert(uplinks_find_ipv6_only(&policy, &remote, 1, &list, &error));
+    return list.count;
+}
+
+START_TEST(only_a_link_with_ipv6_and_no_route_to_an_ipv4_server_needs_a_nat64)
+{
+    ck_assert_uint_eq(count_ipv6_only(SERVER4), 0);
+    ip("route add default via fe80::1 dev eth0 metric 100");
+    ip("route add default via fe80::1 dev wlan0 metric 600");
+    ip("route add " SERVER4 " via 10.0.1.1");
+    ck_assert_uint_eq(count_ipv6_only(SERVER4), 1);
+    ck_assert_str_eq(list.items[0].name, "wlan0");
+    expect_hop(0, "2001:db8:2::2", "fe80::1");
+    ck_assert_uint_eq(count_ipv6_only(SERVER6), 0);
+    ck_assert_uint_eq(count_ipv6_only("127.0.0.1"), 0);
+    ck_assert_uint_eq(count_ipv6_only("10.0.1.2"), 0);
+    policy.exclude = PATTERN("wlan0");
+    ck_assert_uint_eq(count_ipv6_only(SERVER4), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     namespace_isolate(tests);
@@ -317,5 +382,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_server_on_this_host_has_one_uplink_which_works, 0, 5);
     tcase_add_test(tests, a_link_needs_a_source_address_of_its_own_that_reaches_the_server);
     tcase_add_test(tests, when_there_are_too_many_each_link_keeps_its_first_addresses);
+    tcase_add_test(tests, a_link_uses_its_own_nat64_prefixes_and_only_without_an_ipv4_route);
+    tcase_add_test(tests, a_nat64_ranks_by_its_metric_even_if_a_dns64_has_named_its_address);
+    tcase_add_test(tests, only_a_link_with_ipv6_and_no_route_to_an_ipv4_server_needs_a_nat64);
     tcase_add_test(tests, the_monitor_wakes_for_each_kind_of_change_even_after_an_overflow);
 }

@@ -1,14 +1,20 @@
 /* Looks up a name, and chooses among the uplinks. */
 #include "target.h"
 
+#include "nat64_lookup.h"
+
 #include <netdb.h>
 #include <stdio.h>
 
-static bool choose_link(struct target *target, const struct endpoint *remote, const char *interface,
-                        struct error *error)
+static bool choose_link(struct target *target, const struct endpoint *remote,
+                        const struct options *options, struct error *error)
 {
+    const char *interface = options->interface;
+    struct nat64_table nat64 = {.count = 0};
+    if (options->ip_version == 0)
+        nat64_look_up(&remote->ip, interface, &nat64);
     struct uplink_list list;
-    if (!uplinks_find(&(struct uplink_policy){0}, remote, 1, &list, error))
+    if (!uplinks_find(&(struct uplink_policy){.nat64 = &nat64}, remote, 1, &list, error))
         return false;
     const struct uplink *chosen = NULL;
     for (const struct uplink *each = list.items; each < list.items + list.count; each++)
@@ -56,8 +62,7 @@ void targets_add(struct targets *targets, const struct config_endpoint *server,
          each = each->ai_next) {
         struct endpoint remote = {endpoint_from_sockaddr(each->ai_addr).ip, port};
         if ((options->ip_version == 0 || options->ip_version == remote.ip.version) &&
-            choose_link(&target, &remote, options->interface, error) &&
-            !is_listed(targets, &target))
+            choose_link(&target, &remote, options, error) && !is_listed(targets, &target))
             targets->items[targets->count++] = target;
     }
     freeaddrinfo(found);

@@ -203,6 +203,21 @@ static void print_drops(json_t *drops, FILE *out)
         fputc('\n', out);
 }
 
+static void print_nat64(const json_t *prefixes, FILE *out)
+{
+    for (size_t i = 0; i < json_array_size(prefixes); i++) {
+        const json_t *each = json_array_get(prefixes, i);
+        print_field("nat64: ", each, "interface", out);
+        if (field_text(each, "prefix", NULL)) {
+            print_field(" reaches IPv4 through ", each, "prefix", out);
+            fputs(field_is(each, "source", "dns") ? ", from a name server\n" : ", from a router\n",
+                  out);
+        } else {
+            fputs(" has no IPv4 route to the server, and no NAT64 was found\n", out);
+        }
+    }
+}
+
 static void print_title(const json_t *status, FILE *out)
 {
     const json_t *peers = json_object_get(status, "peers");
@@ -235,6 +250,7 @@ void status_text_print_heading(const json_t *status, FILE *out)
 void status_text_print_notes(const json_t *status, FILE *out)
 {
     status_quotas_print(status, out);
+    print_nat64(json_object_get(status, "nat64"), out);
     print_drops(json_object_get(status, "drops"), out);
 }
 

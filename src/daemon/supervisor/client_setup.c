@@ -4,6 +4,7 @@
 #include "dns_setup.h"
 #include "forwarding_setup.h"
 #include "lookup_sockets.h"
+#include "nat64_discovery.h"
 #include "quota_store.h"
 #include "settings_check.h"
 #include "timer.h"
@@ -33,6 +34,8 @@ struct client_setup {
 
     struct uplink_policy uplink_policy; /* points into `config`; the parts below point to it */
     char *quota_links[QUOTAS_MAX];      /* for the policy */
+    struct nat64_table nat64_table;     /* likewise */
+    struct nat64_discovery *nat64;
     struct quota_store *quotas;
     struct uplink_sockets *uplinks;
     struct lookups *lookups;
@@ -144,16 +147,22 @@ bool client_setup_take_request(struct client_setup *setup, uint8_t request, stru
 {
     if (request == TO_SUPERVISOR_CONFIGURE)
         return configure(setup, body);
-    if (request == TO_SUPERVISOR_SERVERS)
+    if (request == TO_SUPERVISOR_SERVERS) {
+        nat64_discovery_review(setup->nat64);
         return uplink_sockets_set_servers(setup->uplinks, body);
+    }
+    if (request == TO_SUPERVISOR_NAT64)
+        return nat64_discovery_take_report(setup->nat64, body);
     if (request == TO_SUPERVISOR_DIAL)
         return uplink_sockets_dial(setup->uplinks, body);
     if (request == TO_SUPERVISOR_LOOKUP)
         return look_up(setup, body);
     if (request == TO_SUPERVISOR_USAGE)
         return quota_store_take_usage(setup->quotas, body);
-    if (request == TO_SUPERVISOR_FRESH_SOCKETS)
+    if (request == TO_SUPERVISOR_FRESH_SOCKETS) {
         uplink_sockets_review(setup->uplinks, true);
+        nat64_discovery_retry(setup->nat64);
+    }
     return request == TO_SUPERVISOR_FRESH_SOCKETS;
 }
 
@@ -183,8 +192,10 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
     schedule_upkeep(setup, retry_seconds);
 }
 
-static void on_host_changed(void *setup)
+static void on_host_changed(void *context)
 {
+    struct client_setup *setup = context;
+    nat64_discovery_review(setup->nat64);
     schedule_upkeep(setup, upkeep_seconds);
 }
 
@@ -207,6 +218,7 @@ static void set_uplink_policy(struct client_setup *setup)
         .metered_last = setup->first_config->multipath != MULTIPATH_FAILOVER,
         .tunnel_index = setup->tun->index,
         .mark = leak_protection_mark(setup->leak_protection) ?: DNS_FILTER_MARK,
+        .nat64 = &setup->nat64_table,
     };
 }
 
@@ -217,6 +229,7 @@ void client_setup_set_config(struct client_setup *setup, const struct config *co
     quota_store_set_config(setup->quotas, config);
     leak_protection_set_local_lan(setup->leak_protection, config->local_lan);
     uplink_sockets_review(setup->uplinks, false);
+    nat64_discovery_review(setup->nat64);
     schedule_upkeep(setup, 0);
 }
 
@@ -247,6 +260,11 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     setup->uplinks = uplink_sockets_start(&options, config, error);
     if (!setup->uplinks)
         return false;
+    setup->nat64 = nat64_discovery_start(&(struct nat64_discovery_options){
+        worker, &setup->uplink_policy, &setup->settings, setup->uplinks, &setup->nat64_table,
+        invocation->verbose});
+    if (!setup->nat64)
+        return fail(error, "out of memory");
     log_line("connecting %s to %s", setup->tun->name, config->endpoints[0].host);
     schedule_upkeep(setup, upkeep_seconds); /* for what changed before the links were watched */
     return true;
@@ -283,6 +301,7 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
         return;
     ev_timer_stop(setup->loop, &setup->upkeep);
     uplink_sockets_stop(setup->uplinks);
+    nat64_discovery_stop(setup->nat64);
     lookups_stop(setup->lookups);
     forwarding_setup_free(setup->forwarding);
     dns_setup_stop(setup->dns);

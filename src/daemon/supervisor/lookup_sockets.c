@@ -94,24 +94,36 @@ static void open_socket(struct lookups *lookups, const struct ipc_lookup *messag
     close(fd);
 }
 
-/* A server on a link's own network is asked there alone. */
+bool lookups_find_routes(const struct uplink_policy *policy, const struct ip_address *server,
+                         struct uplink_list *list)
+{
+    struct endpoint remote = {*server, NS_DEFAULTPORT};
+    struct error ignored;
+    if (ip_scope(server) == SCOPE_HOST || !uplinks_find(policy, &remote, 1, list, &ignored) ||
+        list->count == 0)
+        return false;
+    bool on_link = false;
+    for (size_t i = 0; i < list->count; i++)
+        on_link |= list->items[i].gateway.version == 0 && ip_scope(server) != SCOPE_GLOBAL &&
+                   ip_equal(&list->items[i].remote.ip, server);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].carrier && (!on_link || list->items[i].gateway.version == 0))
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+    return true;
+}
+
 static void open_sockets(struct lookups *lookups, const struct ipc_lookup *message,
                          const struct ip_address *server)
 {
-    struct endpoint remote = {*server, NS_DEFAULTPORT};
     struct uplink_list list;
-    struct error ignored;
-    if (ip_scope(server) == SCOPE_HOST ||
-        !uplinks_find(lookups->policy, &remote, 1, &list, &ignored) || list.count == 0) {
-        open_socket(lookups, message, &(struct uplink){.remote = remote});
+    if (!lookups_find_routes(lookups->policy, server, &list)) {
+        open_socket(lookups, message, &(struct uplink){.remote = {*server, NS_DEFAULTPORT}});
         return;
     }
-    bool on_link = false;
     for (size_t i = 0; i < list.count; i++)
-        on_link |= list.items[i].gateway.version == 0 && ip_scope(server) != SCOPE_GLOBAL;
-    for (const struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++)
-        if (uplink->carrier && (!on_link || uplink->gateway.version == 0))
-            open_socket(lookups, message, uplink);
+        open_socket(lookups, message, &list.items[i]);
 }
 
 /* A stub whose servers are unknown can only ask through the tunnel. Most gateways can answer. */

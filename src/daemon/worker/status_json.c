@@ -102,6 +102,20 @@ static void add_quotas(const struct status_source *source, json_t *head)
     json_object_set_new(head, "quotas", quotas);
 }
 
+static void add_nat64(const struct nat64_views *views, json_t *head)
+{
+    json_t *list = json_array();
+    for (const struct nat64_view *view = views->items; view < views->items + views->count; view++) {
+        bool found = view->prefix.ip.version != 0;
+        struct address_text prefix = prefix_text(&view->prefix);
+        const char *source = view->source == NAT64_FROM_DNS ? "dns" : "router";
+        json_array_append_new(list, json_pack("{so ss? ss?}", "interface", text_json(view->link),
+                                              "prefix", found ? prefix.text : NULL, "source",
+                                              found ? source : NULL));
+    }
+    json_object_set_new(head, "nat64", list);
+}
+
 static void add_peer(void *peers, const struct peer_view *view)
 {
     json_t *addresses = json_array();
@@ -186,6 +200,7 @@ static bool write_head(const struct status_source *source, FILE *out)
     if (source->client) {
         add_kill_switch(source, head);
         add_quotas(source, head);
+        add_nat64(source->nat64, head);
     }
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;

@@ -3,6 +3,8 @@
 
 #include "path_offers.h"
 
+#include "daemon/ipc_nat64.h"
+
 #include "dtlsvpn/base/kill_switch.h"
 #include "dtlsvpn/tunnel/client.h"
 #include "dtlsvpn/tunnel/server.h"
@@ -18,6 +20,7 @@ struct status_source {
     const char *problem; /* if not NULL, replaces the tunnel's own */
     const struct quota_meter *quotas;
     const struct path_offers *offers;
+    const struct nat64_views *nat64;
     bool full_tunnel;
     enum kill_switch kill_switch;
     bool configuring; /* the supervisor is applying the server's settings */

@@ -8,6 +8,7 @@
 #include "hook_queue.h"
 #include "io_loop.h"
 #include "layer_contexts.h"
+#include "nat64_resolver.h"
 #include "path_offers.h"
 #include "streams.h"
 #include "subscribers.h"
@@ -41,6 +42,7 @@ struct worker {
     /* A client's */
     struct endpoint_resolver *resolver;
     struct tcp_dialler *dialler; /* NULL unless it may use TCP */
+    struct nat64_resolver *nat64;
     struct quota_meter *quotas;
     struct path_offers offers;
     unsigned accepted; /* the profile's ACCEPT_ bits */
@@ -172,6 +174,7 @@ static struct status_source get_status(void *context)
                                   .problem = problem,
                                   .quotas = worker->quotas,
                                   .offers = &worker->offers,
+                                  .nat64 = nat64_resolver_views(worker->nat64),
                                   .full_tunnel = worker->full_tunnel,
                                   .kill_switch = worker->kill_switch,
                                   .configuring = worker->configurations > 0,
@@ -243,6 +246,9 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
     case TO_WORKER_LOOKUP:
         endpoint_resolver_receive(worker->resolver, message);
         break;
+    case TO_WORKER_NAT64:
+        nat64_resolver_receive(worker->nat64, message);
+        break;
     case TO_WORKER_TRUST:
         update_trust(worker, message);
         break;
@@ -313,7 +319,8 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
         return false;
     worker->resolver = endpoint_resolver_start(&worker->runtime, worker->quotas, worker->io.random,
                                                body->hosts, body->host_count);
-    return worker->resolver != NULL;
+    worker->nat64 = nat64_resolver_new(&worker->runtime, worker->quotas, worker->io.random);
+    return worker->resolver && worker->nat64;
 }
 
 static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
@@ -387,6 +394,7 @@ static void stop(struct worker *worker)
     worker->client = NULL;
     handshake_thread_stop(worker->handshake_thread);
     endpoint_resolver_stop(worker->resolver);
+    nat64_resolver_free(worker->nat64);
     outbox_flush(&worker->io_loop.outbox);
     tcp_listener_free(worker->listener);
     tcp_dialler_free(worker->dialler);

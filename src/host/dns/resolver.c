@@ -45,6 +45,7 @@ struct lookup {
     lookup_callback *callback;
     void *context;
     struct search_names names;
+    bool ipv6_only;
     struct exchange exchanges[NAME_SERVERS_MAX];
     size_t exchange_count;
     ev_timer tick;
@@ -114,7 +115,8 @@ static void ask_for(struct exchange *exchange, size_t name)
     uint16_t id;
     random_fill(&exchange->lookup->random, &id, sizeof id);
     exchange->questions[VERSION_6] = (struct question){.id = id, .open = true};
-    exchange->questions[VERSION_4] = (struct question){.id = (uint16_t)~id, .open = true};
+    exchange->questions[VERSION_4] =
+        (struct question){.id = (uint16_t)~id, .open = !exchange->lookup->ipv6_only};
     send_questions(exchange);
 }
 
@@ -233,7 +235,7 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
     report(lookup);
 }
 
-struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *names,
+static struct lookup *start(struct ev_loop *loop, const struct search_names *names, bool ipv6_only,
                             const struct lookup_sockets *sockets, struct random_source random,
                             lookup_callback *callback, void *context)
 {
@@ -243,8 +245,8 @@ struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *nam
             close(sockets->items[i]);
         return NULL;
     }
-    *lookup =
-        (struct lookup){loop, random, callback, context, *names, .exchange_count = sockets->count};
+    *lookup = (struct lookup){
+        loop, random, callback, context, *names, ipv6_only, .exchange_count = sockets->count};
     for (size_t i = 0; i < sockets->count; i++) {
         struct exchange *exchange = &lookup->exchanges[i];
         exchange->lookup = lookup;
@@ -258,6 +260,20 @@ struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *nam
     lookup->tick.data = lookup;
     ev_timer_start(loop, &lookup->tick);
     return lookup;
+}
+
+struct lookup *lookup_start(struct ev_loop *loop, const struct search_names *names,
+                            const struct lookup_sockets *sockets, struct random_source random,
+                            lookup_callback *callback, void *context)
+{
+    return start(loop, names, false, sockets, random, callback, context);
+}
+
+struct lookup *lookup_start_ipv6(struct ev_loop *loop, const struct search_names *names,
+                                 const struct lookup_sockets *sockets, struct random_source random,
+                                 lookup_callback *callback, void *context)
+{
+    return start(loop, names, true, sockets, random, callback, context);
 }
 
 void lookup_cancel(struct lookup *lookup)

@@ -2,6 +2,7 @@
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 #include "dtlsvpn/base/address_scope.h"
+#include "dtlsvpn/base/nat64.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
 #include "link_policy.h"
 #include "route_lookup.h"
@@ -13,6 +14,10 @@
 
 /* The same on every host and in every namespace. */
 enum { LOOPBACK_INDEX = 1 };
+
+/* Addresses for documentation, which no network has a route of its own to. */
+static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
+                                           {{{0x3f, 0xff, [15] = 1}, 6}, NS_DEFAULTPORT}};
 
 struct search {
     const struct uplink_policy *policy;
@@ -66,6 +71,7 @@ static struct uplink describe_uplink(const struct uplink_policy *policy, struct 
         .mtu = (uint16_t)(route->mtu != 0 ? MIN(route->mtu, mtu) : mtu),
         .carrier = route->local || rtnl_link_get_carrier(link),
     };
+    rtnl_link_get_carrier_changes(link, &uplink.carrier_changes);
     snprintf(uplink.name, sizeof uplink.name, "%s", rtnl_link_get_name(link));
     uplink.metered = link_is_metered(policy, uplink.name, uplink.index);
     uplink.has_quota = link_has_quota(policy, uplink.name);
@@ -89,29 +95,122 @@ static bool find_route(const struct search *search, struct rtnl_link *link,
            has_usable_source(search, route, remote);
 }
 
+static struct route_answer find_kernel_choice(const struct search *search,
+                                              const struct ip_address *remote)
+{
+    struct route_answer choice;
+    bool found = route_lookup(search->netlink, remote, 0, search->policy->mark, &choice);
+    return found ? choice : (struct route_answer){0};
+}
+
+static void add_candidate(struct search *search, struct rtnl_link *link,
+                          const struct route_answer *route,
+                          const struct route_answer *kernel_choice, const struct endpoint *remote,
+                          size_t remote_index)
+{
+    struct uplink uplink = describe_uplink(search->policy, link, route, remote);
+    struct rank_key rank_key = {
+        .last_resort = search->policy->metered_last && uplink.metered && !uplink.has_quota,
+        .preference = link_preference(search->policy, uplink.name),
+        .origin = origin_of(route, kernel_choice),
+        .prefix_length = route->prefix_length,
+        .metric = route->metric,
+        .metered = uplink.metered,
+    };
+    search->candidates[search->count++] =
+        (struct candidate){.uplink = uplink, .remote_index = remote_index, .rank_key = rank_key};
+}
+
+static size_t count_nat64_routes(const struct uplink_policy *policy)
+{
+    return policy->nat64 ? policy->nat64->count : 0;
+}
+
+static bool translate(const struct nat64_route *nat64, const struct endpoint *remote,
+                      struct endpoint *translated)
+{
+    translated->port = remote->port;
+    return nat64_synthesize(&nat64->prefix, &remote->ip, &translated->ip);
+}
+
+static bool is_listed(const struct search *search, unsigned index, const struct endpoint *remote)
+{
+    for (size_t i = 0; i < search->count; i++)
+        if (search->candidates[i].uplink.index == index &&
+            endpoint_equal(&search->candidates[i].uplink.remote, remote))
+            return true;
+    return false;
+}
+
+static void add_translated(struct search *search, struct rtnl_link *link,
+                           const struct endpoint *remote, size_t remote_index)
+{
+    unsigned index = (unsigned)rtnl_link_get_ifindex(link);
+    for (size_t i = 0; i < count_nat64_routes(search->policy); i++) {
+        const struct nat64_route *nat64 = &search->policy->nat64->items[i];
+        struct endpoint translated;
+        if (nat64->index != index || !translate(nat64, remote, &translated) ||
+            is_listed(search, index, &translated))
+            continue;
+        struct route_answer route, kernel_choice = find_kernel_choice(search, &translated.ip);
+        if (kernel_choice.local ||
+            !find_route(search, link, &translated.ip, &kernel_choice, &route))
+            continue;
+        route.prefix_length = 0; /* a route to the whole prefix is a default route for IPv4 */
+        add_candidate(search, link, &route, &kernel_choice, &translated, remote_index);
+    }
+}
+
 static void add_candidates(struct search *search, const struct endpoint *remote,
                            size_t remote_index)
 {
-    struct route_answer kernel_choice;
-    if (!route_lookup(search->netlink, &remote->ip, 0, search->policy->mark, &kernel_choice))
-        kernel_choice = (struct route_answer){0};
-
+    struct route_answer kernel_choice = find_kernel_choice(search, &remote->ip);
     for (struct rtnl_link *link = netlink_first(search->links); link; link = netlink_next(link)) {
         struct route_answer route;
-        if (!find_route(search, link, &remote->ip, &kernel_choice, &route))
-            continue;
-        struct uplink uplink = describe_uplink(search->policy, link, &route, remote);
-        struct rank_key rank_key = {
-            .last_resort = search->policy->metered_last && uplink.metered && !uplink.has_quota,
-            .preference = link_preference(search->policy, uplink.name),
-            .origin = origin_of(&route, &kernel_choice),
-            .prefix_length = route.prefix_length,
-            .metric = route.metric,
-            .metered = uplink.metered,
-        };
-        search->candidates[search->count++] = (struct candidate){
-            .uplink = uplink, .remote_index = remote_index, .rank_key = rank_key};
+        if (find_route(search, link, &remote->ip, &kernel_choice, &route))
+            add_candidate(search, link, &route, &kernel_choice, remote, remote_index);
+        else if (!kernel_choice.local)
+            add_translated(search, link, remote, remote_index);
     }
+}
+
+/* Whether a link's DNS64 has made `remote` out of one of the others. It is of no use on another
+ * link, and its own link gets it by translation. */
+static bool is_synthesized(const struct uplink_policy *policy, const struct endpoint *remote,
+                           const struct endpoint *remotes, size_t remote_count)
+{
+    struct endpoint translated;
+    for (size_t i = 0; i < count_nat64_routes(policy); i++)
+        for (size_t j = 0; j < remote_count; j++)
+            if (translate(&policy->nat64->items[i], &remotes[j], &translated) &&
+                endpoint_equal(&translated, remote))
+                return true;
+    return false;
+}
+
+static void end_search(struct search *search)
+{
+    free(search->candidates);
+    nl_cache_free(search->addresses);
+    nl_cache_free(search->links);
+    nl_socket_free(search->netlink);
+}
+
+/* End it even after a failure. */
+static bool begin_search(struct search *search, const struct uplink_policy *policy,
+                         size_t remote_count, struct error *error)
+{
+    *search = (struct search){policy, netlink_open(error), .count = 0};
+    if (!search->netlink)
+        return false;
+    int result = rtnl_link_alloc_cache(search->netlink, AF_UNSPEC, &search->links);
+    if (result >= 0)
+        result = rtnl_addr_alloc_cache(search->netlink, &search->addresses);
+    if (result < 0)
+        return fail(error, "cannot list the host's links and addresses: %s", nl_geterror(result));
+    size_t routes = (size_t)nl_cache_nitems(search->links) + count_nat64_routes(policy);
+    search->candidates = calloc(routes * remote_count, sizeof(struct candidate));
+    return search->candidates || fail(error, "cannot list the host's links: out of memory");
 }
 
 bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
@@ -120,37 +219,54 @@ bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *rem
     *list = (struct uplink_list){0};
     if (remote_count == 0)
         return true;
-    SCOPED(nl_sock) netlink = netlink_open(error);
-    if (!netlink)
+    __attribute__((cleanup(end_search))) struct search search;
+    if (!begin_search(&search, policy, remote_count, error))
         return false;
-    SCOPED(nl_cache) links = NULL;
-    SCOPED(nl_cache) addresses = NULL;
-    int result = rtnl_link_alloc_cache(netlink, AF_UNSPEC, &links);
-    if (result >= 0)
-        result = rtnl_addr_alloc_cache(netlink, &addresses);
-    if (result < 0)
-        return fail(error, "cannot list the host's links and addresses: %s", nl_geterror(result));
-
-    struct search search = {policy, netlink, links, addresses, .count = 0};
-    search.candidates =
-        calloc((size_t)nl_cache_nitems(links) * remote_count, sizeof(struct candidate));
-    if (!search.candidates)
-        return fail(error, "cannot list the host's links: out of memory");
     for (size_t i = 0; i < remote_count; i++)
-        add_candidates(&search, &remotes[i], i);
+        if (!is_synthesized(policy, &remotes[i], remotes, remote_count))
+            add_candidates(&search, &remotes[i], i);
     uplinks_rank(search.candidates, search.count, list);
-    free(search.candidates);
     return true;
 }
 
 void uplinks_find_default(const struct uplink_policy *policy, struct uplink_list *list)
 {
-    /* Addresses for documentation, which no network has a route of its own to. */
-    static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
-                                               {{{0x3f, 0xff, [15] = 1}, 6}, NS_DEFAULTPORT}};
     struct uplink_policy marked = *policy;
     marked.mark = LEAK_FILTER_MARK;
+    marked.nat64 = NULL;
     struct error ignored;
     if (!uplinks_find(&marked, anywhere, COUNT_OF(anywhere), list, &ignored))
         list->count = 0;
+}
+
+static bool lacks_ipv4(const struct search *search, struct rtnl_link *link,
+                       const struct ip_address *remotes, size_t remote_count)
+{
+    bool lacks = false;
+    for (const struct ip_address *remote = remotes; remote < remotes + remote_count; remote++) {
+        if (!nat64_may_reach(remote))
+            continue;
+        struct route_answer route, kernel_choice = find_kernel_choice(search, remote);
+        if (find_route(search, link, remote, &kernel_choice, &route))
+            return false;
+        lacks |= !kernel_choice.local;
+    }
+    return lacks;
+}
+
+bool uplinks_find_ipv6_only(const struct uplink_policy *policy, const struct ip_address *remotes,
+                            size_t remote_count, struct uplink_list *list, struct error *error)
+{
+    *list = (struct uplink_list){0};
+    __attribute__((cleanup(end_search))) struct search search;
+    if (!begin_search(&search, policy, 1, error))
+        return false;
+    const struct endpoint *internet = &anywhere[1];
+    struct route_answer route, kernel_choice = find_kernel_choice(&search, &internet->ip);
+    for (struct rtnl_link *link = netlink_first(search.links); link; link = netlink_next(link))
+        if (find_route(&search, link, &internet->ip, &kernel_choice, &route) &&
+            lacks_ipv4(&search, link, remotes, remote_count))
+            add_candidate(&search, link, &route, &kernel_choice, internet, 0);
+    uplinks_rank(search.candidates, search.count, list);
+    return true;
 }

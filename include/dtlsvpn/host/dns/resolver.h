@@ -39,6 +39,12 @@ MUST_CHECK struct lookup *lookup_start(struct ev_loop *loop, const struct search
                                        struct random_source random, lookup_callback *callback,
                                        void *context);
 
+/* The same, but asks for no IPv4 addresses. */
+MUST_CHECK struct lookup *lookup_start_ipv6(struct ev_loop *loop, const struct search_names *names,
+                                            const struct lookup_sockets *sockets,
+                                            struct random_source random, lookup_callback *callback,
+                                            void *context);
+
 /* Ends a lookup that has not given its last news; it gives no more. Not for use in the callback.
  * Accepts NULL. */
 void lookup_cancel(struct lookup *lookup);

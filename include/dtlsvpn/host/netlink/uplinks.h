@@ -13,15 +13,27 @@ struct link_patterns {
     size_t count;
 };
 
+enum { NAT64_LINKS_MAX = 8, NAT64_PREFIXES_MAX = 3 /* of one link */ };
+
+/* The prefixes through which links reach the IPv4 addresses that they have no route to. */
+struct nat64_table {
+    struct nat64_route {
+        unsigned index; /* of the link */
+        struct prefix prefix;
+    } items[NAT64_LINKS_MAX * NAT64_PREFIXES_MAX];
+    size_t count;
+};
+
 struct uplink_policy {
     struct link_patterns prefer; /* these come first, in this order */
     struct link_patterns exclude;
-    struct link_patterns metered;   /* beside mobile-broadband devices */
-    struct link_patterns unmetered; /* overrules both */
-    struct link_patterns quotas;    /* the links that have one */
-    bool metered_last;              /* whatever `prefer` says, unless the link has a quota */
-    unsigned tunnel_index;          /* our own interface, which is never an uplink */
-    uint32_t mark;                  /* that the sockets will have */
+    struct link_patterns metered;    /* beside mobile-broadband devices */
+    struct link_patterns unmetered;  /* overrules both */
+    struct link_patterns quotas;     /* the links that have one */
+    bool metered_last;               /* whatever `prefer` says, unless the link has a quota */
+    unsigned tunnel_index;           /* our own interface, which is never an uplink */
+    uint32_t mark;                   /* that the sockets will have */
+    const struct nat64_table *nat64; /* or NULL */
 };
 
 /* One link's route to one address of the server. */
@@ -30,8 +42,9 @@ struct uplink {
     unsigned index;
     struct ip_address local;   /* the source address that the kernel would choose */
     struct ip_address gateway; /* version 0 if there is none */
-    struct endpoint remote;
+    struct endpoint remote;    /* through a NAT64, the IPv6 address that stands for the IPv4 one */
     unsigned rank; /* from 0, the best; shared by all uplinks of one link, and by equal links */
+    uint32_t carrier_changes; /* the kernel's count, which reveals even the briefest loss */
     uint16_t mtu;
     bool carrier;
     bool metered;
@@ -52,6 +65,12 @@ MUST_CHECK bool uplinks_find(const struct uplink_policy *policy, const struct en
 /* Each link's route to the internet at large, as a socket that bypasses a full tunnel sees it. The
  * list is empty after a failure. */
 void uplinks_find_default(const struct uplink_policy *policy, struct uplink_list *list);
+
+/* The IPv6 default route of each link that needs a NAT64: it has no route to any of the IPv4
+ * addresses among `remotes`. There is none if no such address lies beyond this host's links. */
+MUST_CHECK bool uplinks_find_ipv6_only(const struct uplink_policy *policy,
+                                       const struct ip_address *remotes, size_t remote_count,
+                                       struct uplink_list *list, struct error *error);
 
 /* Tells when it is worth looking again. */
 struct uplink_monitor;
