@@ -48,7 +48,7 @@ struct lookups {
     struct worker_process *worker;
     const struct uplink_policy *policy;
     bool verbose;
-    struct name names[ENDPOINTS_MAX];
+    struct name names[HOSTS_MAX];
     size_t count;
 };
 
@@ -226,11 +226,12 @@ struct lookups *lookups_start(struct worker_process *worker, const struct config
     lookups->worker = worker;
     lookups->policy = policy;
     lookups->verbose = verbose;
-    lookups->count = config->endpoint_count;
+    struct config_host hosts[HOSTS_MAX];
+    lookups->count = config_list_hosts(config, hosts);
     for (size_t i = 0; i < lookups->count; i++) {
         struct name *name = &lookups->names[i];
         name->lookups = lookups;
-        memcpy(name->host, config->endpoints[i].host, sizeof name->host);
+        memcpy(name->host, hosts[i].name, sizeof name->host);
         ev_init(&name->expiry, on_expiry);
         name->expiry.data = name;
     }

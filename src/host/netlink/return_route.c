@@ -20,7 +20,7 @@
 enum {
     /* Plus the port, which so can be read from the number. */
     TABLE_BASE_UDP = 1443300000,
-    TABLE_BASE_TCP = 1443400000,
+    TABLE_BASE_TCP = 1443500000,
     RULE_PRIORITY = 4433, /* before the rules of other VPNs, which catch everything */
 };
 
