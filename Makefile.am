@@ -21,7 +21,8 @@ dist_man_MANS = \
 dist_doc_DATA = \
 	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/bonding.md \
 	doc/bonding.svg doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
-	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/performance.md \
+	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
+	doc/performance.md \
 	doc/performance.svg doc/protocol.md doc/quota.md doc/sealing.md doc/security.md \
 	doc/service.md doc/status.md doc/testing.md doc/vehicle.md
 
