@@ -51,6 +51,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/output.h src/base/output.c \
 	include/dtlsvpn/base/random.h \
 	include/dtlsvpn/base/time.h \
+	include/dtlsvpn/base/source_tally.h src/base/source_tally.c \
 	include/dtlsvpn/base/timer_heap.h src/base/timer_heap.c \
 	include/dtlsvpn/base/timers.h
 
@@ -347,6 +348,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
 	src/daemon/worker/streams.h src/daemon/worker/streams.c \
 	src/daemon/worker/subscribers.h src/daemon/worker/subscribers.c \
+	src/daemon/worker/tcp_admission.h src/daemon/worker/tcp_admission.c \
 	src/daemon/worker/tcp_dialler.h src/daemon/worker/tcp_dialler.c \
 	src/daemon/worker/tcp_listener.h src/daemon/worker/tcp_listener.c \
 	src/daemon/worker/worker.h src/daemon/worker/worker.c

@@ -27,6 +27,10 @@ const char *drop_name(enum drop reason)
         [DROP_NOT_ALLOWED] = "not_allowed",
         [DROP_DUPLICATE] = "duplicate",
         [DROP_GIVEN_UP] = "given_up",
+        [DROP_TCP_LIMIT] = "tcp_limit",
+        [DROP_TCP_TIMEOUT] = "tcp_timeout",
+        [DROP_TCP_EXCESS] = "tcp_excess",
+        [DROP_TCP_STRANGER] = "tcp_stranger",
     };
     assert(reason < DROP_REASON_COUNT && names[reason]);
     return names[reason];

@@ -1,14 +1,14 @@
 /* Shares a server's room for half-open handshakes among networks, and a network's among its
- * addresses. A network is an IPv4 /24 or an IPv6 /48, and an IPv6 /64 counts as one address. */
+ * addresses. */
 #pragma once
 
+#include "dtlsvpn/base/source_tally.h"
 #include "dtlsvpn/tunnel/layered_handshake.h"
 
 /* Lives inside its owner. */
 struct admission_slot {
     struct layered_handshake *pending;
-    struct admission_quota *network;
-    struct admission_quota *address;
+    struct source source;
     struct admission_slot *next;
     struct admission_slot *prev;
 };
@@ -17,7 +17,7 @@ struct admission_slot {
 struct admission {
     struct admission_slot *taken;
     size_t count;
-    struct admission_quota *quotas; /* a hash table by prefix */
+    struct source_tally sources;
 };
 
 /* Whether a handshake from `ip` may begin. On entry `*evicted` is the slot of the handshake that it

@@ -59,6 +59,12 @@ bool server_uses_stream(const struct server *server, const struct flow *flow, us
             now - address->path.heard_at < server->core.peer_timeout);
 }
 
+const char *server_stream_claimant(const struct server *server, const struct flow *flow)
+{
+    const struct peer_stream *stream = find(&server->core, flow);
+    return stream ? stream->peer->account->name : NULL;
+}
+
 void server_stream_has_room(struct server *server, const struct flow *flow)
 {
     const struct peer_stream *stream = find(&server->core, flow);

@@ -25,6 +25,7 @@ fuzz_target fuzz_settings, fuzz_hook_event, fuzz_servers;            /* ipc.c */
 fuzz_target fuzz_status;                                             /* status.c */
 fuzz_target fuzz_handshake, fuzz_connection;                         /* connection.c */
 fuzz_target fuzz_transport;                                          /* transport.c */
+fuzz_target fuzz_stream, fuzz_proxy_answer;                          /* streams.c */
 fuzz_target fuzz_usage;                                              /* usage.c */
 fuzz_target fuzz_advertisement, fuzz_nat64_report;                   /* nat64.c */
 

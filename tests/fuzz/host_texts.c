@@ -29,8 +29,9 @@ bool fuzz_firewall(struct reader *input)
     json_t *ruleset = json_loadb((const char *)text.data, text.size, 0, NULL);
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(networks); i++) {
-        struct traffic traffic = {TRAFFIC_INPUT, networks[i].ip.version, 4433, "dtlsvpn0",
-                                  networks[i]};
+        struct traffic traffic = {TRAFFIC_INPUT, networks[i].ip.version,
+                                  4433,          "dtlsvpn0",
+                                  networks[i],   i == 0 ? TRANSPORT_UDP : TRANSPORT_TCP};
         for (; traffic.direction <= TRAFFIC_REPLY; traffic.direction++)
             found |= finds_drop(ruleset, &traffic);
     }

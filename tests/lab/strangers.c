@@ -1,5 +1,6 @@
 /* lab-strangers: what a server on the internet gets from those who are not its clients. */
 #include "support.h"
+#include "tcp_strangers.h"
 
 #include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/dtls/hello.h"
@@ -19,15 +20,23 @@ static const char usage[] =
     "Sends datagrams from 256 ports, on all IPv4 addresses of one test host, to port 4433 of\n"
     "another. It runs only inside the lab, and only if RECEIVER has that address. Says\n"
     "\"sending\", and at the end prints JSON:\n"
-    "{sent, per_s, cookies, handshakes}\n"
+    "{sent, per_s, cookies, handshakes}, or over TCP {connections, handshakes}\n"
     "\n"
     "  KIND        malformed: noise, half of it behind a record's header\n"
     "              hellos: ClientHellos without a cookie\n"
     "              abandoned: ClientHellos that return the cookie, and then nothing\n"
-    "  rate=N      datagrams a second (50000)\n"
+    "              These call over TCP instead, and again whenever they are hung up on:\n"
+    "              tcp-idle: nothing\n"
+    "              tcp-slow: a TLS ClientHello byte by byte, and never all of it\n"
+    "              tcp-hellos: a TLS ClientHello, and a reset at the answer\n"
+    "              tcp-mute: a TLS handshake, and then nothing\n"
+    "              tcp-crumbs: TLS records of one byte, without end\n"
+    "              tcp-deaf: DTLS ClientHellos inside TLS, whose answers nobody reads\n"
+    "  rate=N      datagrams a second, or the callers' steps (50000)\n"
+    "  callers=N   over TCP (600)\n"
     "  seconds=S   60 at most (5)\n";
 
-enum kind { MALFORMED, HELLOS, ABANDONED };
+enum kind { MALFORMED, HELLOS, ABANDONED, FIRST_TCP };
 enum { STRANGERS = 256, SERVER_PORT = 4433, DATAGRAM_MAX = 1400, MESSAGE_HEADER_SIZE = 12 };
 
 struct stranger {
@@ -37,7 +46,11 @@ struct stranger {
 
 struct mob {
     enum kind kind;
-    double rate, seconds;
+    double rate, seconds, callers;
+    struct endpoint server;
+    struct ifaddrs *addresses; /* the sender's */
+    const struct ifaddrs *last_address;
+    struct tcp_mob *tcp;
     struct stranger strangers[STRANGERS];
     uint8_t noise[2 * DATAGRAM_MAX];
     uint8_t model[DATAGRAM_MAX]; /* a ClientHello of libssl's, to which the next two point */
@@ -139,6 +152,30 @@ static void take_turn(struct mob *mob, struct stranger *stranger)
     mob->sent += send(stranger->fd, datagram, writer.size, MSG_DONTWAIT) >= 0;
 }
 
+/* Takes the sender's addresses in turn. */
+static bool bind_to_next(struct mob *mob, int fd)
+{
+    const struct ifaddrs *each = mob->last_address;
+    for (size_t tries = 0; tries < 2 * (size_t)STRANGERS; tries++) {
+        each = each && each->ifa_next ? each->ifa_next : mob->addresses;
+        if (each && each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
+            !(each->ifa_flags & IFF_LOOPBACK)) {
+            mob->last_address = each;
+            return bind(fd, each->ifa_addr, sizeof(struct sockaddr_in)) == 0;
+        }
+    }
+    return false;
+}
+
+static void take_tcp_turn(struct mob *mob)
+{
+    int fd = tcp_mob_step(mob->tcp);
+    if (fd >= 0 && bind_to_next(mob, fd))
+        tcp_mob_dial(mob->tcp, fd);
+    else if (fd >= 0)
+        close(fd);
+}
+
 static void run(struct mob *mob)
 {
     fputs("sending\n", stderr);
@@ -147,44 +184,40 @@ static void run(struct mob *mob)
         usec_t due = start + from_seconds((double)turn / mob->rate);
         if (due > clock_now() + MILLISECOND)
             poll_until(NULL, 0, due);
-        take_turn(mob, &mob->strangers[turn % STRANGERS]);
+        if (mob->tcp)
+            take_tcp_turn(mob);
+        else
+            take_turn(mob, &mob->strangers[turn % STRANGERS]);
     }
-    printf("{\"sent\":%" PRIu64 ",\"per_s\":%.0f,\"cookies\":%" PRIu64 ",\"handshakes\":%" PRIu64
-           "}\n",
-           mob->sent, (double)mob->sent / mob->seconds, mob->cookies, mob->handshakes);
+    if (mob->tcp)
+        tcp_mob_end(mob->tcp);
+    else
+        printf("{\"sent\":%" PRIu64 ",\"per_s\":%.0f,\"cookies\":%" PRIu64
+               ",\"handshakes\":%" PRIu64 "}\n",
+               mob->sent, (double)mob->sent / mob->seconds, mob->cookies, mob->handshakes);
 }
 
-/* Takes the sender's addresses in turn. */
-static bool bind_to_next(int fd, const struct ifaddrs *list, const struct ifaddrs **last)
-{
-    const struct ifaddrs *each = *last;
-    for (size_t tries = 0; tries < 2 * (size_t)STRANGERS; tries++) {
-        each = each && each->ifa_next ? each->ifa_next : list;
-        if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
-            !(each->ifa_flags & IFF_LOOPBACK)) {
-            *last = each;
-            return bind(fd, each->ifa_addr, sizeof(struct sockaddr_in)) == 0;
-        }
-    }
-    return false;
-}
-
-static bool open_sockets(struct mob *mob, const struct endpoint *server)
+static bool open_sockets(struct mob *mob)
 {
     struct sockaddr_storage name;
-    socklen_t size = endpoint_to_sockaddr(server, &name);
-    struct ifaddrs *list;
-    const struct ifaddrs *last = NULL;
-    if (getifaddrs(&list) < 0)
-        return false;
+    socklen_t size = endpoint_to_sockaddr(&mob->server, &name);
     bool done = true;
     for (size_t i = 0; done && i < STRANGERS; i++) {
         int fd = socket(AF_INET, SOCK_DGRAM, 0);
         mob->strangers[i] = (struct stranger){fd, ++mob->attempts};
-        done = bind_to_next(fd, list, &last) && connect(fd, (struct sockaddr *)&name, size) == 0;
+        done = bind_to_next(mob, fd) && connect(fd, (struct sockaddr *)&name, size) == 0;
     }
-    freeifaddrs(list);
     return done;
+}
+
+static bool make_tcp_mob(struct mob *mob)
+{
+    uint8_t datagram[DATAGRAM_MAX];
+    struct writer writer = writer_of(datagram, sizeof datagram);
+    write_hello(&writer, mob, 0, (struct bytes){0});
+    mob->tcp = tcp_mob_new((enum tcp_kind)(mob->kind - FIRST_TCP), (size_t)mob->callers,
+                           &mob->server, writer_bytes(&writer));
+    return mob->tcp != NULL;
 }
 
 /* Binding to the address shows that it is the named host's own. */
@@ -202,14 +235,20 @@ static bool gather(struct mob *mob, char *const *argv, struct error *error)
     if (!host_enter(argv[1], error))
         return false;
     server.port = SERVER_PORT;
-    return open_sockets(mob, &server) ||
+    mob->server = server;
+    return (getifaddrs(&mob->addresses) == 0 &&
+            (mob->kind >= FIRST_TCP ? make_tcp_mob(mob) : open_sockets(mob))) ||
            fail(error, "cannot connect from %s to %s: %m", argv[1], argv[3]);
 }
 
 static bool parse_kind(const char *word, enum kind *kind, struct error *error)
 {
     static const char *const words[] = {
-        [MALFORMED] = "malformed", [HELLOS] = "hellos", [ABANDONED] = "abandoned"};
+        [MALFORMED] = "malformed",           [HELLOS] = "hellos",
+        [ABANDONED] = "abandoned",           [FIRST_TCP + TCP_IDLE] = "tcp-idle",
+        [FIRST_TCP + TCP_SLOW] = "tcp-slow", [FIRST_TCP + TCP_HELLOS] = "tcp-hellos",
+        [FIRST_TCP + TCP_MUTE] = "tcp-mute", [FIRST_TCP + TCP_CRUMBS] = "tcp-crumbs",
+        [FIRST_TCP + TCP_DEAF] = "tcp-deaf"};
     for (*kind = MALFORMED; *kind < COUNT_OF(words); ++*kind)
         if (strcmp(word, words[*kind]) == 0)
             return true;
@@ -219,13 +258,16 @@ static bool parse_kind(const char *word, enum kind *kind, struct error *error)
 int main(int argc, char **argv)
 {
     usage_check(argc, argv, 4, usage);
-    static struct mob mob = {.rate = 50000, .seconds = 5};
-    const struct setting table[] = {
-        {"rate", &mob.rate, 1, 200000}, {"seconds", &mob.seconds, 0.1, 60}, {0}};
+    static struct mob mob = {.rate = 50000, .seconds = 5, .callers = 600};
+    const struct setting table[] = {{"rate", &mob.rate, 1, 200000},
+                                    {"seconds", &mob.seconds, 0.1, 60},
+                                    {"callers", &mob.callers, 1, 1000},
+                                    {0}};
     struct error error;
     if (!parse_kind(argv[4], &mob.kind, &error) || !settings_parse(table, argv + 5, &error) ||
-        !gather(&mob, argv, &error) || !make_model(&mob, &error))
+        !make_model(&mob, &error) || !gather(&mob, argv, &error))
         return error_report(&error);
     run(&mob);
+    freeifaddrs(mob.addresses);
     return EXIT_SUCCESS;
 }

@@ -306,7 +306,7 @@ table inet filter {
         ct state vmap { established: accept, related: accept, invalid: drop }
         iif lo accept
         meta l4proto { icmp, icmpv6 } accept
-        tcp dport { 22, 4433 } accept
+        tcp dport { 22, 443 } accept
     }
     chain forward { type filter hook forward priority filter; policy drop; }
 }
@@ -314,11 +314,12 @@ RULES
     tunnel_start server
     tunnel_start client
     wait_for logged server 'drop UDP port 4433.*run: nft insert rule inet filter input udp dport 4433'
+    wait_for logged server 'drop TCP port 4433.*run: nft insert rule inet filter input tcp dport 4433'
     wait_for logged server 'forwarded for clients; run: nft insert rule inet filter forward'
     expect peer_is client '.state == "connecting"'
     follow_remedies
     await_beyond
-    expect test "$(grep -c 'seems to drop' server.log)" = 2
+    expect test "$(grep -c 'seems to drop' server.log)" = 3
 }
 
 test_docker_that_starts_later_is_noticed_and_its_remedy_works() {
@@ -372,8 +373,10 @@ COMMIT
 RULES
     tunnel_start server
     wait_for logged server 'run: ufw allow 4433/udp$'
+    wait_for logged server 'run: ufw allow 4433/tcp$'
     wait_for logged server 'run: ufw route allow in on dtlsvpn0$'
-    # What those two commands do.
+    # What those commands do.
+    on server iptables-nft -A ufw-user-input -p tcp --dport 4433 -j ACCEPT
     on server iptables-nft -A ufw-user-input -p udp --dport 4433 -j ACCEPT
     on server iptables-nft -A ufw-user-forward -i dtlsvpn0 -j ACCEPT
     wait_for logged server 'the firewall now lets'

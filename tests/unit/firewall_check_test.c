@@ -54,8 +54,20 @@ static const struct {
     {TRAFFIC_REPLY, false, FORWARD("ip daddr 10.77.0.0/16 accept")},
 };
 
+static const struct {
+    bool dropped;
+    const char *table;
+} tcp_cases[] = {
+    {false, INPUT("accept", "udp dport != 53 drop")},
+    {false, INPUT("drop", "tcp dport {22, 4433} accept")},
+    {false, INPUT("drop", "tcp flags != syn ct state new drop; meta l4proto tcp accept")},
+    {true, INPUT("drop", "udp dport 4433 accept; ip protocol udp accept; tcp dport 22 accept")},
+    {true, INPUT("accept", "tcp dport != 22 reject with tcp reset")},
+};
+
 /* Returns the remedy, which is empty if the traffic passes. */
-static const char *judge(const char *name, const char *table, enum traffic_direction direction)
+static const char *judge_over(enum transport transport, const char *name, const char *table,
+                              enum traffic_direction direction)
 {
     static char text[1024];
     struct error error;
@@ -63,7 +75,8 @@ static const char *judge(const char *name, const char *table, enum traffic_direc
     ck_assert_msg(nftables_run(text, &error), "%s", error.message);
     json_t *ruleset = ruleset_list_filters(&error);
     ck_assert_msg(ruleset, "%s", error.message);
-    struct traffic traffic = {direction, 4, 4433, "dtlsvpn0", prefix_from("10.77.0.1/16")};
+    struct traffic traffic = {direction, 4, 4433, "dtlsvpn0", prefix_from("10.77.0.1/16"),
+                              transport};
     const json_t *chain = firewall_check_find_drop(ruleset, &traffic);
     text[0] = '\0';
     FILE *out = fmemopen(text, sizeof text, "w");
@@ -73,6 +86,19 @@ static const char *judge(const char *name, const char *table, enum traffic_direc
     json_decref(ruleset);
     return text;
 }
+
+static const char *judge(const char *name, const char *table, enum traffic_direction direction)
+{
+    return judge_over(TRANSPORT_UDP, name, table, direction);
+}
+
+START_TEST(tcp_port_is_judged_by_the_rules_for_tcp)
+{
+    ck_assert_str_eq(judge_over(TRANSPORT_TCP, "inet mine", tcp_cases[_i].table, TRAFFIC_INPUT),
+                     tcp_cases[_i].dropped ? "nft insert rule inet mine in tcp dport 4433 accept"
+                                           : "");
+}
+END_TEST
 
 START_TEST(firewall_is_judged_rightly)
 {
@@ -108,6 +134,7 @@ void add_tests(TCase *tests)
 {
     namespace_isolate(tests);
     tcase_add_loop_test(tests, firewall_is_judged_rightly, 0, COUNT_OF(cases));
+    tcase_add_loop_test(tests, tcp_port_is_judged_by_the_rules_for_tcp, 0, COUNT_OF(tcp_cases));
     tcase_add_test(tests, other_ip_versions_table_is_no_obstacle);
     tcase_add_test(tests, accept_in_one_table_does_not_undo_a_drop_in_another);
     tcase_add_test(tests, firewalld_is_told_in_its_own_words);

@@ -1,4 +1,4 @@
-/* Every reason for which a datagram or a packet is dropped, and its counter. */
+/* Every reason for which a datagram, a packet or a TCP connection is dropped, and its counter. */
 #pragma once
 
 #include <stdint.h>
@@ -25,6 +25,10 @@ enum drop {
     DROP_NOT_ALLOWED,
     DROP_DUPLICATE,
     DROP_GIVEN_UP,
+    DROP_TCP_LIMIT,
+    DROP_TCP_TIMEOUT,
+    DROP_TCP_EXCESS,
+    DROP_TCP_STRANGER,
     DROP_REASON_COUNT
 };
 

@@ -75,6 +75,14 @@ enum {
     TCP_PENDING_MAX = 256 * 1024, /* bytes that wait for one socket; more are dropped */
     PROXY_CREDENTIALS_MAX = 512,  /* USER:PASSWORD */
     PROXY_RESPONSE_MAX = 8192,    /* the head of a proxy's answer to CONNECT */
+
+    /* A server's TCP connections. One is a stranger's until a client has proved to be behind it. */
+    TCP_STRANGERS_MAX = 512,
+    TCP_STRANGERS_PER_NETWORK_MAX = 256, /* a web server or a NAT may bring all from one address */
+    TCP_STRANGER_INPUT_MAX = 256 * 1024, /* all that is read from one, before an authentic record */
+    TCP_STRANGER_BACKLOG_MAX = 64 * 1024, /* what waits in its socket to be sent */
+    TCP_STREAMS_PER_CLIENT_MAX = 32,      /* its paths, its pings, and some that it has given up */
+    DESCRIPTORS_SPARE = 128,              /* not for connections, but for status and reloads */
 };
 
 _Static_assert(PATHS_MAX <= CLIENT_ADDRESSES_MAX, "a server can keep an address for each path");

@@ -239,6 +239,24 @@ enum { TCP_DIAL_BUSY_DIVISOR = 16 };
 _Static_assert((int)TCP_DIAL_MISSES <= (int)PATH_MISSES_MAX, "a path that is down has TCP dialled");
 _Static_assert(TCP_PATIENCE_MAX < TCP_STEADY_TIME, "a silent connection counts as a failure");
 
+/* ---- A server's TCP connections: daemon/worker/tcp_listener.c, tcp_admission.c ---- */
+
+/* A connection is checked this often, and closed unless a client uses it. The first time allows
+ * for TLS and four layers' handshakes over a satellite. */
+#define TCP_STRANGER_TIMEOUT (15 * SECOND)
+/* A full server may evict a stranger's sooner, even if it has sent the right things so far. */
+#define TCP_STRANGER_EVICTABLE_AFTER (2 * SECOND)
+
+/* Strangers get the data thread's time over the divisor, and can save up their part of this much.
+ */
+enum { TCP_STRANGER_TIME_DIVISOR = 4 };
+#define TCP_STRANGER_TIME_SAVED (4 * MILLISECOND)
+/* A turn that would call for a longer pause was not at work all that time. */
+#define TCP_STRANGER_PAUSE_MAX (50 * MILLISECOND)
+
+/* After accept() has failed for lack of descriptors or memory. */
+#define TCP_ACCEPT_PAUSE (100 * MILLISECOND)
+
 /* ---- Path validation (RFC 9853): path/path_validation.c ---- */
 
 /* Challenges back off from the RTO to this, or stay at the RTO if that is longer. */

@@ -68,6 +68,8 @@ usec_t server_advance(struct server *server, usec_t now);
 /* About TCP connections, each of which has a flow with a `socket` of its own. One is in use while a
  * client has proved to be behind it, and has not been silent there for long. */
 bool server_uses_stream(const struct server *server, const struct flow *flow, usec_t now);
+/* The name of the client whose authentic record has come over it, or NULL. That may be a copy. */
+const char *server_stream_claimant(const struct server *server, const struct flow *flow);
 void server_stream_has_room(struct server *server, const struct flow *flow);
 void server_stream_closed(struct server *server, const struct flow *flow);
 

@@ -2,6 +2,7 @@
  * for it nor grows by it. The child's exit status is what it has found. */
 #include "firewall_monitor.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/firewall/firewall_check.h"
 #include "dtlsvpn/host/firewall/ruleset_monitor.h"
@@ -10,7 +11,7 @@
 #include <sys/wait.h>
 
 /* Shifted by one for IPv6. */
-enum { FOUND_PORT = 1, FOUND_FORWARD = 4, FOUND_ALL = 15, NO_RESULT = 16 };
+enum { FOUND_PORT = 1, FOUND_FORWARD = 4, FOUND_TCP_PORT = 16, FOUND_ALL = 63, NO_RESULT = 64 };
 
 enum { REMEDY_MAX = 700 };
 
@@ -24,7 +25,9 @@ struct inspection {
 static void inspect(struct inspection *inspection, const struct traffic *traffic)
 {
     bool arriving = traffic->direction == TRAFFIC_INPUT;
-    unsigned bit = (arriving ? FOUND_PORT : FOUND_FORWARD) * (traffic->version == 6 ? 2U : 1U);
+    bool tcp = traffic->transport == TRANSPORT_TCP;
+    unsigned port_bit = tcp ? FOUND_TCP_PORT : FOUND_PORT;
+    unsigned bit = (arriving ? port_bit : FOUND_FORWARD) * (traffic->version == 6 ? 2U : 1U);
     const json_t *chain = firewall_check_find_drop(inspection->ruleset, traffic);
     bool is_new = chain && !((inspection->known | inspection->found) & bit);
     inspection->found |= chain ? bit : 0;
@@ -37,10 +40,14 @@ static void inspect(struct inspection *inspection, const struct traffic *traffic
     if (strcmp(remedy, inspection->last_remedy) == 0)
         return;
     memcpy(inspection->last_remedy, remedy, sizeof remedy);
-    if (arriving)
-        log_line(
-            "warning: the firewall seems to drop UDP port %u, so no client can connect; run: %s",
-            traffic->port, remedy);
+    if (tcp)
+        log_line("warning: the firewall seems to drop TCP port %u, so no client can connect where "
+                 "UDP is blocked; run: %s",
+                 traffic->port, remedy);
+    else if (arriving)
+        log_line("warning: the firewall seems to drop UDP port %u, so no client can connect over "
+                 "UDP; run: %s",
+                 traffic->port, remedy);
     else
         log_line(
             "warning: the firewall seems to drop packets that are forwarded for clients; run: %s",
@@ -57,6 +64,21 @@ static bool has_endpoint_of_version(const struct config *config, uint16_t versio
     return config->endpoint_count == 0;
 }
 
+/* On a loopback address the callers come through a web server, whose port is its own concern. */
+static void inspect_tcp_port(struct inspection *inspection, const struct firewall_monitor *monitor)
+{
+    const struct endpoint *local = &monitor->tcp;
+    bool is_any = ip_equal(&local->ip, &(struct ip_address){.version = local->ip.version});
+    if (local->port == 0 || (!is_any && ip_scope(&local->ip) == SCOPE_HOST))
+        return;
+    struct traffic traffic = {TRAFFIC_INPUT, .port = local->port, .interface = monitor->interface,
+                              .transport = TRANSPORT_TCP};
+    for (traffic.version = 4; traffic.version <= 6; traffic.version += 2)
+        if (local->ip.version != 0 ? local->ip.version == traffic.version
+                                   : has_endpoint_of_version(monitor->config, traffic.version))
+            inspect(inspection, &traffic);
+}
+
 static int inspect_all(void *context, void *result)
 {
     (void)result;
@@ -71,6 +93,7 @@ static int inspect_all(void *context, void *result)
     for (traffic.version = 4; traffic.version <= 6; traffic.version += 2)
         if (has_endpoint_of_version(config, traffic.version))
             inspect(&inspection, &traffic);
+    inspect_tcp_port(&inspection, monitor);
     for (size_t i = 0; i < config->addresses.count; i++) {
         traffic.network = config->addresses.items[i];
         traffic.version = traffic.network.ip.version;

@@ -4,11 +4,12 @@
 #include "dtlsvpn/config/config.h"
 #include "dtlsvpn/host/process/child.h"
 
-/* Starts as zeros but for the first three. */
+/* Starts as zeros but for the first four. */
 struct firewall_monitor {
     struct ev_loop *loop;
     const char *interface; /* the tunnel's */
-    uint16_t port;         /* a reload does not change it */
+    uint16_t port;         /* UDP's; a reload does not change it */
+    struct endpoint tcp;   /* nor this, which is as in `tcp-listen` */
     struct child child;
     unsigned found; /* by the last check: a bit for each kind */
 

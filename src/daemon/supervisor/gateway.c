@@ -210,8 +210,8 @@ struct gateway *gateway_new(struct ev_loop *loop, const struct config *config,
     gateway->loop = loop;
     gateway->config = config;
     gateway->tun = tun;
-    gateway->firewall_monitor =
-        (struct firewall_monitor){loop, tun->name, .port = config->listen_port};
+    gateway->firewall_monitor = (struct firewall_monitor){
+        loop, tun->name, .port = config->listen_port, .tcp = config->tcp_listen};
     ev_io_init(&gateway->changes, on_change, ruleset_watch(), EV_READ);
     ev_init(&gateway->review, on_review);
     gateway->changes.data = gateway->review.data = gateway;

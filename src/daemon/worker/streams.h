@@ -14,7 +14,7 @@ struct watched_stream {
     struct tcp_stream *tcp;
     uint32_t id; /* `socket` in its flow; no other socket has it */
     /* After each event, before the tunnel is given any datagram. It may remove the stream, and must
-     * once that is closed. Returns false if it has. */
+     * once that is closed. Returns false if it has, or has stopped `watcher` to read later. */
     bool (*on_event)(struct watched_stream *stream, usec_t now);
     void *owner;
 

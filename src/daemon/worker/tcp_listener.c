@@ -1,82 +1,396 @@
-/* Keeps a server's TCP connections, each for as long as a client uses it. */
+/* Takes a server's TCP connections from the accept to the close, within tcp_admission.h's limits.
+ *
+ * A stranger's socket is read only in its turn. It becomes one of the worker's streams when TLS is
+ * done, and needs no more turns once a client's authentic record has come over it. */
 #include "tcp_listener.h"
 
 #include "streams.h"
+#include "tcp_admission.h"
+
+#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/timers.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
-
-static const ev_tstamp check_seconds = 10;
+#include <utlist.h>
 
 /* Below this are the ids of the UDP sockets. */
 enum { FIRST_STREAM_ID = 1 << 16 };
+/* So that the ids wrap in every test, and not first after years. */
+#define STARTING_STREAM_ID (UINT32_MAX - 2)
+
+enum { ACCEPTS_PER_TURN = 16 };
+
+enum stage {
+    STAGE_TLS,
+    STAGE_STREAM,
+    /* What it sends is discarded until the deadline, so the close tells nothing about the junk. */
+    STAGE_IGNORED,
+};
 
 struct caller {
-    struct watched_stream stream;
+    struct tcp_listener *listener;
+    struct tcp_slot slot;
+    enum stage stage;
+    struct tcp_stream *tcp;       /* NULL until its first turn; then it owns the socket */
+    struct watched_stream stream; /* in STAGE_STREAM */
+    ev_io socket;                 /* in the other stages */
     ev_timer check;
+    uint64_t discarded;
+    struct caller *next;
+    struct caller *prev;
 };
 
 struct tcp_listener {
     struct io_loop *io_loop;
+    struct ev_loop *loop;
     SSL_CTX *tls;
     ev_io sockets[2];
     size_t socket_count;
+    ev_timer accept_pause;
+    struct tcp_admission admission;
+    struct caller *callers;
+    ev_timer turns;
+    struct caller *serving; /* whose turn it is; NULL once that one has ended */
     uint32_t last_id;
+    bool warned_of_descriptors;
 };
+
+static ev_tstamp seconds(usec_t duration)
+{
+    return (ev_tstamp)duration / (ev_tstamp)SECOND;
+}
+
+/* A caller's end */
+
+/* Keeps the socket open. */
+static void leave_streams(struct caller *caller)
+{
+    struct server *server = caller->listener->io_loop->server;
+    struct flow flow = streams_flow(&caller->stream);
+    if (server)
+        server_stream_closed(server, &flow);
+    caller->stream.tcp = NULL;
+    streams_remove(&caller->stream);
+}
 
 static void end_caller(struct caller *caller)
 {
-    struct io_loop *io_loop = caller->stream.io_loop;
-    if (io_loop->server && caller->stream.tcp) {
-        struct flow flow = streams_flow(&caller->stream);
-        server_stream_closed(io_loop->server, &flow);
-    }
-    ev_timer_stop(io_loop->runtime->loop, &caller->check);
-    streams_remove(&caller->stream);
+    struct tcp_listener *listener = caller->listener;
+    if (caller->stage == STAGE_STREAM)
+        leave_streams(caller);
+    ev_io_stop(listener->loop, &caller->socket);
+    ev_timer_stop(listener->loop, &caller->check);
+    if (caller->tcp)
+        tcp_stream_free(caller->tcp);
+    else if (caller->socket.fd >= 0)
+        close(caller->socket.fd);
+    tcp_admission_leave(&listener->admission, &caller->slot);
+    DL_DELETE(listener->callers, caller);
+    if (listener->serving == caller)
+        listener->serving = NULL;
     free(caller);
 }
 
-static bool on_stream_event(struct watched_stream *stream, usec_t now)
+static void drop_caller(struct caller *caller, enum drop reason)
 {
-    (void)now;
-    if (tcp_stream_state(stream->tcp) != TCP_STREAM_CLOSED)
-        return true;
-    end_caller(stream->owner);
-    return false;
+    caller->listener->io_loop->drops.count[reason]++;
+    end_caller(caller);
+}
+
+/* Who is behind a connection */
+
+/* The client whose authentic record has come over it, or NULL. */
+static const char *claimant_of(const struct caller *caller)
+{
+    if (caller->stage != STAGE_STREAM)
+        return NULL;
+    struct flow flow = streams_flow(&caller->stream);
+    return server_stream_claimant(caller->listener->io_loop->server, &flow);
+}
+
+static bool is_in_use(const struct caller *caller, usec_t now)
+{
+    if (caller->stage != STAGE_STREAM)
+        return false;
+    struct flow flow = streams_flow(&caller->stream);
+    return server_uses_stream(caller->listener->io_loop->server, &flow, now);
+}
+
+/* For a stranger's that is in use. False if it has ended. */
+static bool promote(struct caller *caller, usec_t now)
+{
+    ev_io_start(caller->listener->loop, &caller->stream.watcher); /* it may be awaiting a turn */
+    struct tcp_slot *surplus = tcp_admission_promote(&caller->listener->admission, &caller->slot,
+                                                     claimant_of(caller), now);
+    bool stays = surplus != &caller->slot;
+    if (surplus)
+        drop_caller(surplus->owner, DROP_TCP_LIMIT);
+    return stays;
 }
 
 static void on_check(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
     struct caller *caller = timer->data;
-    struct flow flow = streams_flow(&caller->stream);
-    if (!server_uses_stream(caller->stream.io_loop->server, &flow, clock_now()))
+    usec_t now = clock_now();
+    if (!is_in_use(caller, now))
+        drop_caller(caller, DROP_TCP_TIMEOUT);
+    else if (!caller->slot.holder)
+        promote(caller, now);
+}
+
+/* Strangers' turns */
+
+static void schedule_turns(struct tcp_listener *listener, usec_t now)
+{
+    if (ev_is_active(&listener->turns) || ev_is_pending(&listener->turns))
+        return;
+    ev_timer_set(&listener->turns, seconds(later(listener->admission.next_turn_at, now) - now), 0);
+    ev_timer_start(listener->loop, &listener->turns);
+}
+
+static void await_turn(struct caller *caller, ev_io *watcher, usec_t now)
+{
+    ev_io_stop(caller->listener->loop, watcher);
+    caller->slot.wants_turn = true;
+    caller->slot.promising = caller->stage != STAGE_IGNORED;
+    schedule_turns(caller->listener, now);
+}
+
+static void on_stranger_socket(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)events;
+    await_turn(watcher->data, watcher, clock_now());
+}
+
+static void watch_socket(struct caller *caller, int events)
+{
+    ev_io_modify(&caller->socket, events);
+    ev_io_start(caller->listener->loop, &caller->socket);
+}
+
+static void ignore(struct caller *caller)
+{
+    if (caller->stage == STAGE_STREAM)
+        leave_streams(caller);
+    caller->stage = STAGE_IGNORED;
+    caller->slot.promising = false;
+    watch_socket(caller, EV_READ);
+}
+
+static bool on_stream_event(struct watched_stream *stream, usec_t now)
+{
+    struct caller *caller = stream->owner;
+    if (!caller->slot.holder && !claimant_of(caller)) {
+        if (caller->listener->serving == caller)
+            return true;
+        await_turn(caller, &stream->watcher, now);
+        return false;
+    }
+    if (tcp_stream_state(stream->tcp) == TCP_STREAM_CLOSED) {
         end_caller(caller);
+        return false;
+    }
+    caller->slot.heard_at = now;
+    return caller->slot.holder || !is_in_use(caller, now) || promote(caller, now);
+}
+
+static uint32_t free_stream_id(struct tcp_listener *listener)
+{
+    struct watched_stream *taken;
+    do {
+        listener->last_id = MAX(listener->last_id + 1, (uint32_t)FIRST_STREAM_ID);
+        HASH_FIND(hh, listener->io_loop->streams, &listener->last_id, sizeof taken->id, taken);
+    } while (taken);
+    return listener->last_id;
+}
+
+/* False without memory. */
+static bool join_streams(struct caller *caller)
+{
+    caller->stage = STAGE_STREAM;
+    caller->stream = (struct watched_stream){.tcp = caller->tcp,
+                                             .id = free_stream_id(caller->listener),
+                                             .on_event = on_stream_event,
+                                             .owner = caller};
+    return streams_add(caller->listener->io_loop, &caller->stream, caller->socket.fd);
+}
+
+/* The backlog holds until the tunnel sets its own. */
+static bool begin_tls(struct caller *caller)
+{
+    setsockopt(caller->socket.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){TCP_STRANGER_BACKLOG_MAX},
+               sizeof(int));
+    caller->tcp = tcp_stream_accept(caller->socket.fd, caller->listener->tls);
+    if (!caller->tcp)
+        caller->socket.fd = -1;
+    return caller->tcp != NULL;
+}
+
+static void advance_tls(struct caller *caller)
+{
+    if (!caller->tcp && !begin_tls(caller)) {
+        drop_caller(caller, DROP_TCP_LIMIT);
+        return;
+    }
+    tcp_stream_advance(caller->tcp);
+    if (tcp_stream_state(caller->tcp) == TCP_STREAM_HANDSHAKING)
+        watch_socket(caller, tcp_stream_wants_write(caller->tcp) ? EV_WRITE : EV_READ);
+    else if (tcp_stream_state(caller->tcp) == TCP_STREAM_OPEN && !join_streams(caller))
+        drop_caller(caller, DROP_TCP_LIMIT);
+}
+
+static void discard_input(struct caller *caller)
+{
+    ssize_t size = recv(caller->socket.fd, NULL, TCP_STRANGER_INPUT_MAX, MSG_TRUNC);
+    if (size == 0 || (size < 0 && errno != EAGAIN)) {
+        drop_caller(caller, DROP_TCP_STRANGER);
+        return;
+    }
+    caller->discarded += (uint64_t)MAX(size, 0);
+    watch_socket(caller, EV_READ);
+}
+
+/* A client may send a whole window before its new path is verified, so a claim lifts the bounds on
+ * bytes. The deadline stays. */
+static void review_stranger(struct caller *caller)
+{
+    if (caller->slot.holder || claimant_of(caller))
+        return;
+    bool closed = tcp_stream_state(caller->tcp) == TCP_STREAM_CLOSED;
+    bool reads_nothing =
+        caller->stage == STAGE_STREAM && !closed && tcp_stream_wants_write(caller->tcp);
+    if (reads_nothing ||
+        tcp_stream_bytes_read(caller->tcp) + caller->discarded > TCP_STRANGER_INPUT_MAX)
+        drop_caller(caller, DROP_TCP_EXCESS);
+    else if (closed && caller->stage != STAGE_IGNORED)
+        ignore(caller);
+}
+
+static void serve(struct tcp_listener *listener, struct caller *caller)
+{
+    listener->serving = caller;
+    if (caller->stage == STAGE_TLS) {
+        advance_tls(caller);
+    } else if (caller->stage == STAGE_STREAM) {
+        ev_io_start(listener->loop, &caller->stream.watcher);
+        ev_invoke(listener->loop, &caller->stream.watcher, EV_READ);
+    } else {
+        discard_input(caller);
+    }
+    if (listener->serving)
+        review_stranger(listener->serving);
+    listener->serving = NULL;
+}
+
+static void on_turns(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    struct tcp_listener *listener = timer->data;
+    struct tcp_admission *admission = &listener->admission;
+    usec_t now = clock_now();
+    while (now >= admission->next_turn_at) {
+        struct tcp_slot *next = tcp_admission_take_turn(admission);
+        if (!next)
+            return;
+        usec_t began = now;
+        serve(listener, next->owner);
+        now = clock_now();
+        tcp_admission_charge(admission, began, now);
+    }
+    schedule_turns(listener, now);
+}
+
+/* Accepting */
+
+static void warn_of_descriptors(struct tcp_listener *listener)
+{
+    if (!listener->warned_of_descriptors)
+        log_line("warning: out of file descriptors at %zu TCP connections; raise the hard limit "
+                 "(`ulimit -Hn`, or LimitNOFILE= in the unit), and restart",
+                 listener->admission.count);
+    listener->warned_of_descriptors = true;
+}
+
+/* A client may have proved itself since its connection's last event. */
+static bool make_room(struct tcp_listener *listener, const struct ip_address *ip, usec_t now)
+{
+    struct tcp_slot *evicted;
+    if (listener->admission.count >= listener->admission.capacity)
+        warn_of_descriptors(listener);
+    while (tcp_admission_find(&listener->admission, ip, &evicted, now)) {
+        if (!evicted)
+            return true;
+        if (is_in_use(evicted->owner, now))
+            promote(evicted->owner, now);
+        else
+            drop_caller(evicted->owner, DROP_TCP_LIMIT);
+    }
+    return false;
+}
+
+static void admit(struct tcp_listener *listener, int fd, const struct ip_address *ip, usec_t now)
+{
+    struct caller *caller = make_room(listener, ip, now) ? calloc(1, sizeof *caller) : NULL;
+    if (!caller || !tcp_admission_take(&listener->admission, &caller->slot, ip, now)) {
+        listener->io_loop->drops.count[DROP_TCP_LIMIT]++;
+        free(caller);
+        close(fd);
+        return;
+    }
+    caller->listener = listener;
+    caller->slot.owner = caller->socket.data = caller->check.data = caller;
+    DL_APPEND(listener->callers, caller);
+    ev_io_init(&caller->socket, on_stranger_socket, fd, EV_READ);
+    ev_io_start(listener->loop, &caller->socket);
+    ev_timer_init(&caller->check, on_check, seconds(TCP_STRANGER_TIMEOUT),
+                  seconds(TCP_STRANGER_TIMEOUT));
+    ev_timer_start(listener->loop, &caller->check);
+}
+
+/* The connection stays in the kernel's queue, so the socket would be readable again at once. */
+static void pause_accepting(struct tcp_listener *listener)
+{
+    for (size_t i = 0; i < listener->socket_count; i++)
+        ev_io_stop(listener->loop, &listener->sockets[i]);
+    ev_timer_again(listener->loop, &listener->accept_pause);
+}
+
+static void on_accept_pause(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)events;
+    struct tcp_listener *listener = timer->data;
+    ev_timer_stop(loop, timer);
+    for (size_t i = 0; i < listener->socket_count; i++)
+        ev_io_start(loop, &listener->sockets[i]);
 }
 
 static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)events;
+    (void)loop, (void)events;
     struct tcp_listener *listener = watcher->data;
-    int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0)
-        return;
-    struct caller *caller = calloc(1, sizeof *caller);
-    if (!caller) {
-        close(fd);
-        return;
+    for (size_t count = 0; count < ACCEPTS_PER_TURN; count++) {
+        struct sockaddr_storage address = {0};
+        socklen_t size = sizeof address;
+        int fd =
+            accept4(watcher->fd, (struct sockaddr *)&address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0) {
+            int cause = errno;
+            if (cause == EMFILE)
+                warn_of_descriptors(listener);
+            if (cause != EAGAIN && cause != ECONNABORTED)
+                pause_accepting(listener);
+            return;
+        }
+        struct endpoint remote = endpoint_from_sockaddr((struct sockaddr *)&address);
+        admit(listener, fd, &remote.ip, clock_now());
     }
-    listener->last_id = MAX(listener->last_id + 1, (uint32_t)FIRST_STREAM_ID);
-    caller->stream = (struct watched_stream){.tcp = tcp_stream_accept(fd, listener->tls),
-                                             .id = listener->last_id,
-                                             .on_event = on_stream_event,
-                                             .owner = caller};
-    ev_timer_init(&caller->check, on_check, check_seconds, check_seconds);
-    caller->check.data = caller;
-    ev_timer_start(loop, &caller->check);
-    if (!streams_add(listener->io_loop, &caller->stream, fd))
-        end_caller(caller);
 }
 
 void tcp_listener_add_socket(struct tcp_listener *listener, int fd)
@@ -85,7 +399,16 @@ void tcp_listener_add_socket(struct tcp_listener *listener, int fd)
     ev_io *watcher = &listener->sockets[listener->socket_count++];
     ev_io_init(watcher, on_connection, fd, EV_READ);
     watcher->data = listener;
-    ev_io_start(listener->io_loop->runtime->loop, watcher);
+    ev_io_start(listener->loop, watcher);
+}
+
+/* The soft limit is low only for the sake of select(). Returns the limit that now holds. */
+static uint64_t raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    return raised ? limit.rlim_max : limit.rlim_cur;
 }
 
 struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *error)
@@ -96,6 +419,12 @@ struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *err
         return NULL;
     }
     listener->io_loop = io_loop;
+    listener->loop = io_loop->runtime->loop;
+    listener->last_id = STARTING_STREAM_ID;
+    listener->admission.capacity = tcp_admission_capacity(raise_descriptor_limit());
+    ev_init(&listener->turns, on_turns);
+    ev_timer_init(&listener->accept_pause, on_accept_pause, 0, seconds(TCP_ACCEPT_PAUSE));
+    listener->turns.data = listener->accept_pause.data = listener;
     listener->tls = tls_context_new(true, error);
     if (listener->tls)
         return listener;
@@ -107,12 +436,16 @@ void tcp_listener_free(struct tcp_listener *listener)
 {
     if (!listener)
         return;
-    while (listener->io_loop->streams)
-        end_caller(listener->io_loop->streams->owner);
+    for (struct caller *each = listener->callers, *next; each; each = next) {
+        next = each->next;
+        end_caller(each);
+    }
     for (size_t i = 0; i < listener->socket_count; i++) {
-        ev_io_stop(listener->io_loop->runtime->loop, &listener->sockets[i]);
+        ev_io_stop(listener->loop, &listener->sockets[i]);
         close(listener->sockets[i].fd);
     }
+    ev_timer_stop(listener->loop, &listener->turns);
+    ev_timer_stop(listener->loop, &listener->accept_pause);
     SSL_CTX_free(listener->tls);
     free(listener);
 }

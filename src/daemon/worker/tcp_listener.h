@@ -5,6 +5,7 @@
 
 struct tcp_listener;
 
+/* Raises the process's limit on descriptors, so it comes before the sandbox. */
 MUST_CHECK struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *error);
 /* Accepts NULL. */
 void tcp_listener_free(struct tcp_listener *listener);

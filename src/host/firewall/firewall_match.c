@@ -68,18 +68,19 @@ static struct match compare_one(const struct traffic *traffic, const json_t *lef
         return compare_port(traffic->port, value);
     if (arriving && (strcmp(meta, "l4proto") == 0 || strcmp(field, "protocol") == 0 ||
                      strcmp(field, "nexthdr") == 0))
-        return known(strcmp(text, "udp") == 0, false);
+        return known(strcmp(text, transport_name(traffic->transport)) == 0, false);
     return unknown;
 }
 
 /* A field of a header that the packet lacks makes the whole rule fail, even under `!=`. */
 static bool lacks_header(const struct traffic *traffic, const json_t *left)
 {
-    static const char *const others[] = {"tcp", "icmp", "icmpv6", "sctp", "dccp", "udplite"};
+    static const char *const headers[] = {"udp",  "tcp",  "icmp",   "icmpv6",
+                                          "sctp", "dccp", "udplite"};
     const char *header = listing_text(json_object_get(left, "payload"), "protocol");
-    for (size_t i = 0; traffic->direction == TRAFFIC_INPUT && i < COUNT_OF(others); i++)
-        if (strcmp(header, others[i]) == 0)
-            return true;
+    for (size_t i = 0; traffic->direction == TRAFFIC_INPUT && i < COUNT_OF(headers); i++)
+        if (strcmp(header, headers[i]) == 0)
+            return strcmp(header, transport_name(traffic->transport)) != 0;
     return strcmp(header, traffic->version == 4 ? "ip6" : "ip") == 0;
 }
 
@@ -112,7 +113,8 @@ static struct match test_extension(const struct traffic *traffic, const char *na
     if (strcmp(name, "comment") == 0)
         return known(true, false);
     bool about_state = strcmp(name, "conntrack") == 0 || strcmp(name, "state") == 0;
-    bool about_ports = strcmp(name, "multiport") == 0 || strcmp(name, "udp") == 0;
+    bool about_ports =
+        strcmp(name, "multiport") == 0 || strcmp(name, transport_name(traffic->transport)) == 0;
     return (struct match){TRUTH_MAYBE, traffic->direction == TRAFFIC_INPUT
                                            ? about_ports
                                            : about_state && traffic->direction == TRAFFIC_REPLY};

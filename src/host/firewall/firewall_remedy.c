@@ -14,7 +14,8 @@ static void write_for_iptables(const char *chain, const struct traffic *traffic,
 {
     const char *tool = traffic->version == 4 ? "iptables" : "ip6tables";
     if (traffic->direction == TRAFFIC_INPUT)
-        fprintf(out, "%s -I %s -p udp --dport %u -j ACCEPT", tool, chain, traffic->port);
+        fprintf(out, "%s -I %s -p %s --dport %u -j ACCEPT", tool, chain,
+                transport_name(traffic->transport), traffic->port);
     else
         fprintf(out,
                 "%1$s -I %2$s -i %3$s -j ACCEPT && "
@@ -36,7 +37,7 @@ static void write_for_nft(const json_t *chain, const struct traffic *traffic, FI
 {
     write_nft_insert(chain, out);
     if (traffic->direction == TRAFFIC_INPUT) {
-        fprintf(out, " udp dport %u accept", traffic->port);
+        fprintf(out, " %s dport %u accept", transport_name(traffic->transport), traffic->port);
         return;
     }
     fprintf(out, " iifname '\"%s\"' accept && ", traffic->interface);
@@ -57,11 +58,12 @@ void firewall_check_write_remedy(const json_t *ruleset, const json_t *chain,
     bool firewalld = listing_equals(chain, "table", "firewalld");
 
     if (ufw && arriving)
-        fprintf(out, "ufw allow %u/udp", traffic->port);
+        fprintf(out, "ufw allow %u/%s", traffic->port, transport_name(traffic->transport));
     else if (ufw)
         fprintf(out, "ufw route allow in on %s", traffic->interface);
     else if (firewalld && arriving)
-        fprintf(out, "firewall-cmd --permanent --add-port=%u/udp", traffic->port);
+        fprintf(out, "firewall-cmd --permanent --add-port=%u/%s", traffic->port,
+                transport_name(traffic->transport));
     else if (firewalld)
         fprintf(out, "firewall-cmd --permanent --zone=trusted --add-interface=%s",
                 traffic->interface);

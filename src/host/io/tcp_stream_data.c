@@ -15,6 +15,9 @@ enum {
     BACKLOG_MIN = 4 * 1024,
     BACKLOG_MAX = 128 * 1024,
 
+    /* Or records of one byte each could hold up the thread. */
+    RECORDS_PER_RECEIVE = 128,
+
     /* With timestamps. */
     TCP_BEYOND_UDP_HEADER = 32 - 8,
 };
@@ -26,9 +29,9 @@ struct span tcp_stream_receive(struct tcp_stream *stream, struct tcp_stream_memo
     if (all.size > 0)
         memcpy(all.data, stream->received.data, all.size);
     ERR_clear_error();
-    for (size_t size; stream->state == TCP_STREAM_OPEN &&
-                      sizeof memory->in - all.size >= SSL3_RT_MAX_PLAIN_LENGTH;
-         all.size += size) {
+    for (size_t size, count = 0; stream->state == TCP_STREAM_OPEN && count < RECORDS_PER_RECEIVE &&
+                                 sizeof memory->in - all.size >= SSL3_RT_MAX_PLAIN_LENGTH;
+         all.size += size, count++) {
         errno = 0;
         if (!SSL_read_ex(stream->ssl, all.data + all.size, sizeof memory->in - all.size, &size)) {
             tcp_stream_check_tls(stream, 0);

@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 enum traffic_direction {
-    TRAFFIC_INPUT,   /* a new client's first datagram to our port */
+    TRAFFIC_INPUT,   /* a new client's first packet to our port */
     TRAFFIC_FORWARD, /* a client's first packet to somewhere beyond this host */
     TRAFFIC_REPLY,   /* the answer to that */
 };
@@ -20,8 +20,9 @@ struct traffic {
     enum traffic_direction direction;
     uint16_t version;
     uint16_t port;
-    const char *interface; /* the tunnel's */
-    struct prefix network; /* the tunnel's, of that version, except for TRAFFIC_INPUT */
+    const char *interface;    /* the tunnel's */
+    struct prefix network;    /* the tunnel's, of that version, except for TRAFFIC_INPUT */
+    enum transport transport; /* of the port */
 };
 
 /* `ruleset` is from ruleset_list_filters(). Returns the base chain in it that drops the traffic, or
