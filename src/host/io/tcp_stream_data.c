@@ -44,10 +44,12 @@ struct span tcp_stream_receive(struct tcp_stream *stream, struct tcp_stream_memo
     while ((result = frame_read(&rest, &datagram)) == FRAME_WHOLE)
         continue;
     tcp_stream_consume(&stream->received, stream->received.size);
-    if (result == FRAME_MALFORMED)
+    if (result == FRAME_MALFORMED) {
+        stream->state = TCP_STREAM_OPEN; /* this says more than a close that has followed it */
         tcp_stream_fail(stream, "what comes inside TLS is not from dtlsvpnd");
-    else
+    } else {
         tcp_stream_append(stream, &stream->received, span_bytes(rest));
+    }
     return (struct span){all.data, all.size - rest.size};
 }
 
