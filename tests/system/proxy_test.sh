@@ -185,4 +185,21 @@ test_password_is_in_no_check_no_import_and_no_complaint() {
     expect_no_password "alice:$MARK"
 }
 
+test_client_looks_up_the_proxy_and_leaves_the_servers_name_to_it() {
+    needs dnsmasq
+    proxy_only_network
+    private_etc
+    start dns router dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --log-queries \
+        --local=/test/ "--host-record=proxy.test,$GATEWAY" "--host-record=$SERVER_NAME,$SERVER"
+    wait_for logged dns started
+    start_tinyproxy router
+    tunnel_init --endpoint "$SERVER_NAME"
+    tunnel_add client --full-tunnel
+    tunnel_start server
+    start_client "http://alice:$MARK@proxy.test:3128" --set transport=tcp
+    expect_tunnel_through_the_proxy
+    expect logged dns "query.* $SERVER_NAME from $GATEWAY"
+    expect not logged dns "query.* $SERVER_NAME from 192\.168\.1\.2"
+}
+
 run_tests "$@"

@@ -54,6 +54,24 @@ test_connection_that_falls_silent_is_replaced_with_no_loss() {
     expect_whole_stream
 }
 
+# reaches_by_express BYTES: whether large pings pass, and the express path has carried them.
+reaches_by_express() {
+    reaches client "$TUNNEL_SERVER" -s 1300 &&
+        peer_is server "any(.paths[]; .state == \"standby\" and .rx_bytes > $1 + 13000)"
+}
+
+test_pings_take_a_second_connection_beside_a_transfer() {
+    nat_network delay=5 rate=20
+    set_sysctl client net.ipv4.conf.all.rp_filter=1
+    tunnel_up --set transport=tcp
+    start transfer - lab-transfer client server "$TUNNEL_SERVER"
+    wait_for peer_is server '[.paths[] | select(.state == "standby" and .transport == "tcp")] | length == 1'
+    local before
+    before=$(status server '.peers[0].paths[] | select(.state == "standby").rx_bytes')
+    wait_for reaches_by_express "$before"
+    expect_one_handshake
+}
+
 # The cable is not the default route here, so its answers must also pass the strict rp_filter.
 test_preferred_link_over_tcp_comes_before_a_metered_one_over_udp() {
     two_link_network
