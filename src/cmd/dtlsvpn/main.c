@@ -43,6 +43,7 @@ static const struct option all_options[] = {
     {"recovery", no_argument, NULL, FIELD(recovery)},
     {"endpoint", required_argument, NULL, OPTION_SETTING},
     {"listen", required_argument, NULL, OPTION_SETTING},
+    {"tcp", required_argument, NULL, OPTION_SETTING},
     {"network", required_argument, NULL, OPTION_SETTING},
     {"route", required_argument, NULL, OPTION_SETTING},
     {"dns", required_argument, NULL, OPTION_SETTING},
@@ -72,8 +73,8 @@ struct command {
 /* clang-format off */
 static const struct command commands[] = {
     {"init", command_init, help_init, NULL,
-     {"dir", "endpoint", "listen", "network", "route", "dns", "nat", "layers", "suites", "ca",
-      "crl", "cert", "key"}},
+     {"dir", "endpoint", "listen", "tcp", "network", "route", "dns", "nat", "layers", "suites",
+      "ca", "crl", "cert", "key"}},
     {"add", command_add, help_add, "a client's NAME",
      {"dir", "address", "subnet", "route", "allow", "expires", "full-tunnel", "request", "output",
       "passphrase-file", "tcti"}},
