@@ -231,6 +231,7 @@ endif
 libhost_a_SOURCES = \
 	include/dtlsvpn/host/dns/dns_filter.h src/host/dns/dns_filter.c \
 	include/dtlsvpn/host/dns/dns_manager.h src/host/dns/dns_manager.c \
+	include/dtlsvpn/host/dns/link_servers.h src/host/dns/link_servers.c \
 	include/dtlsvpn/host/dns/name_sources.h src/host/dns/name_sources.c \
 	src/host/dns/resolvconf.h src/host/dns/resolvconf.c \
 	include/dtlsvpn/host/dns/resolver.h src/host/dns/resolver.c \
@@ -264,10 +265,13 @@ libhost_a_SOURCES = \
 	src/host/io/udp_open.c \
 	src/host/io/udp_receive.c \
 	src/host/io/udp_send.c \
+	include/dtlsvpn/host/netlink/bypass_route.h src/host/netlink/bypass_route.c \
+	include/dtlsvpn/host/netlink/closed_network.h src/host/netlink/closed_network.c \
 	include/dtlsvpn/host/netlink/host_plan.h src/host/netlink/host_plan.c \
 	include/dtlsvpn/host/netlink/interface.h src/host/netlink/interface.c \
 	src/host/netlink/link_policy.h src/host/netlink/link_policy.c \
 	include/dtlsvpn/host/netlink/local_networks.h src/host/netlink/local_networks.c \
+	include/dtlsvpn/host/netlink/neighbours.h src/host/netlink/neighbours.c \
 	src/host/netlink/netlink.h src/host/netlink/netlink.c \
 	include/dtlsvpn/host/netlink/network_state.h src/host/netlink/network_state.c \
 	include/dtlsvpn/host/netlink/policy_routing.h src/host/netlink/policy_routing.c \
@@ -294,11 +298,13 @@ dtlsvpnd_SOURCES = \
 	src/daemon/ipc_layer.h src/daemon/ipc_layer.c \
 	src/daemon/ipc_lookup.h \
 	src/daemon/ipc_nat64.h src/daemon/ipc_nat64.c \
+	src/daemon/ipc_portal.h \
 	src/daemon/ipc_quota.h \
 	src/daemon/process.h src/daemon/process.c \
 	src/daemon/usage.h src/daemon/usage.c \
 	src/cmd/dtlsvpnd/main.c \
 	src/daemon/supervisor/advertisement_cache.h src/daemon/supervisor/advertisement_cache.c \
+	src/daemon/supervisor/bypass_sockets.h src/daemon/supervisor/bypass_sockets.c \
 	src/daemon/supervisor/ca_reader.h src/daemon/supervisor/ca_reader.c \
 	src/daemon/supervisor/ca_watch.h src/daemon/supervisor/ca_watch.c \
 	src/daemon/supervisor/client_setup.h src/daemon/supervisor/client_setup.c \
@@ -320,6 +326,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
 	src/daemon/supervisor/nat64_discovery.h src/daemon/supervisor/nat64_discovery.c \
 	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
+	src/daemon/supervisor/neighbour_watch.h src/daemon/supervisor/neighbour_watch.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
@@ -343,6 +350,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/nat64_resolver.h src/daemon/worker/nat64_resolver.c \
 	src/daemon/worker/path_offers.h src/daemon/worker/path_offers.c \
 	src/daemon/worker/pref64.h src/daemon/worker/pref64.c \
+	src/daemon/worker/portal_watch.h src/daemon/worker/portal_watch.c \
 	src/daemon/worker/quota_meter.h src/daemon/worker/quota_meter.c \
 	src/daemon/worker/runtime.h src/daemon/worker/runtime.c \
 	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
@@ -359,6 +367,9 @@ dtlsvpnd_LDADD = \
 dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
 	src/cmd/dtlsvpn/atomic_write.h src/cmd/dtlsvpn/atomic_write.c \
+	src/cmd/dtlsvpn/browser.h src/cmd/dtlsvpn/browser.c \
+	src/cmd/dtlsvpn/bypass.h src/cmd/dtlsvpn/bypass.c \
+	src/cmd/dtlsvpn/calling_user.h src/cmd/dtlsvpn/calling_user.c \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/control_client.h src/cmd/dtlsvpn/control_client.c \
 	src/cmd/dtlsvpn/down.c \
@@ -372,8 +383,10 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/list.c \
 	src/cmd/dtlsvpn/main.c \
 	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
+	src/cmd/dtlsvpn/portal.c \
 	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
 	src/cmd/dtlsvpn/profile_summary.h src/cmd/dtlsvpn/profile_summary.c \
+	src/cmd/dtlsvpn/relay.h src/cmd/dtlsvpn/relay.c \
 	src/cmd/dtlsvpn/request.c \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
@@ -385,7 +398,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c
 dtlsvpn_LDADD = \
 	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(EV_LIBS) -lm
+	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \

@@ -39,6 +39,8 @@ enum to_worker {
     TO_WORKER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
     TO_WORKER_QUOTAS,      /* an array of struct ipc_quota; first before any socket */
     TO_WORKER_NAT64,       /* struct ipc_nat64 */
+    TO_WORKER_GATEWAYS,    /* an array of struct ipc_gateway, the best link's first */
+    TO_WORKER_LOGINS,      /* an array of struct ipc_login */
     TO_WORKER_STOP,
 };
 
@@ -52,7 +54,8 @@ enum to_supervisor {
     TO_SUPERVISOR_STORE_CRL, /* a layer's index as a byte, the CA's pin, and a part of the CRL */
     TO_SUPERVISOR_USAGE,     /* from usage_report_write(); also while the worker stops */
     TO_SUPERVISOR_NAT64,     /* from nat64_report_write() */
-    TO_SUPERVISOR_PONG,      /* no body; all earlier messages have been handled */
+    TO_SUPERVISOR_PROBE_GATEWAY, /* a link's name in IFNAMSIZ bytes */
+    TO_SUPERVISOR_PONG,          /* no body; all earlier messages have been handled */
 };
 
 struct ipc_start {

@@ -302,6 +302,10 @@ void client_describe(const struct client *client, struct peer_view *view)
         if (each->present) {
             assert(each->order < COUNT_OF(view->paths));
             view->paths[each->order] = client_view_path(client, each);
+            const struct attempt *attempt = &client->connector.attempts[i];
+            view->paths[each->order].outcome = attempt->pending && attempt->pending->answered_at > 0
+                                                   ? OUTCOME_ANSWERED
+                                                   : attempt->outcome;
             view->path_count++;
         }
     }

@@ -116,3 +116,16 @@ const char *client_tcp_problem(const struct client *client)
             best = each;
     return best ? best->problem : NULL;
 }
+
+void client_add_failed_routes(const struct client *client, struct peer_view *view)
+{
+    for (size_t i = 0; i < PATHS_MAX && client->udp_path_count == 0; i++) {
+        const struct tcp_route *route = &client->tcp.routes[i];
+        if (route->failures == 0 || route->state == TCP_ROUTE_OPEN)
+            continue;
+        struct path_view *path = &view->paths[view->path_count++];
+        *path = path_view_of(NULL, &route->spec, PATH_DOWN);
+        path->outcome =
+            strcmp(route->problem, TCP_NO_ANSWER) == 0 ? OUTCOME_SILENCE : OUTCOME_REFUSED;
+    }
+}

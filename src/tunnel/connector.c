@@ -105,6 +105,9 @@ static void record_failure(struct connector *connector, struct attempt *attempt,
     size_t used = (size_t)snprintf(problem, sizeof problem, "%s",
                                    layered_handshake_layer_text(attempt->pending).text);
     describe_failure(attempt, problem + used, sizeof problem - used);
+    attempt->outcome = rejected || attempt->pending->answered_at > 0 ? OUTCOME_ANSWERED
+                       : attempt->port_closed                        ? OUTCOME_REFUSED
+                                                                     : OUTCOME_SILENCE;
     if (attempt->failures == 0 || rejected != attempt->rejected) {
         struct path_view path = path_view_of(NULL, &attempt->spec, PATH_DOWN);
         io->notify(io->context, &(struct event){.kind = EVENT_HANDSHAKE_FAILED,

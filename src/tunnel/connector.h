@@ -20,6 +20,7 @@ struct attempt {
     bool answered;    /* in the last attempt */
     bool rejected;    /* the server answered, but the handshake failed */
     bool port_closed; /* says ICMP */
+    enum outcome outcome;
 };
 
 /* Set `plan` and zero the rest. */

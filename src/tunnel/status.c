@@ -19,6 +19,7 @@ struct path_view path_view_of(const struct path *path, const struct path_spec *s
         memcpy(view.link, spec->link, sizeof view.link);
         view.flow = spec->flow;
         view.metered = spec->metered;
+        view.on_link = spec->on_link;
     }
     return view;
 }

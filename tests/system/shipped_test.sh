@@ -94,8 +94,8 @@ offers_every_option() {
 }
 
 test_completion_knows_every_command_and_option() {
-    local command program commands=(accept add down events import init list metrics reload request
-        revoke seal status unseal)
+    local command program commands=(accept add down events import init list metrics portal reload
+        request revoke seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
         offers_every_option dtlsvpn "$command"

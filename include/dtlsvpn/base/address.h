@@ -27,6 +27,9 @@ struct endpoint {
 /* What carries a flow's datagrams. TCP is a TLS stream of them, which loses and reorders none. */
 enum transport { TRANSPORT_UDP, TRANSPORT_TCP, TRANSPORT_COUNT };
 
+/* The problem of a TCP connection to the server whose SYN meets silence. */
+#define TCP_NO_ANSWER "no answer"
+
 /* Where a datagram came from or goes to. */
 struct flow {
     struct endpoint local;

@@ -17,6 +17,7 @@ struct path_spec {
     unsigned rank;    /* lower is better */
     uint16_t link_mtu;
     bool carrier;
+    bool on_link; /* no gateway lies between */
     bool metered;
     bool has_quota;
 };

@@ -70,3 +70,6 @@ void client_hint_refused(struct client *client, uint32_t socket);
 void client_hint_mtu(struct client *client, uint32_t socket, uint16_t mtu, usec_t now);
 
 void client_describe(const struct client *client, struct peer_view *view);
+/* A client without UDP has paths only while it has connections. This adds its routes that have
+ * failed to that view, as paths that are down. */
+void client_add_failed_routes(const struct client *client, struct peer_view *view);

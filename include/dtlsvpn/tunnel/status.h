@@ -4,6 +4,9 @@
 #include "dtlsvpn/multipath/failover.h"
 #include "dtlsvpn/multipath/multipath_mode.h"
 
+/* What has come of the latest handshake on a client's path, while it needs one. */
+enum outcome { OUTCOME_NONE, OUTCOME_SILENCE, OUTCOME_REFUSED, OUTCOME_ANSWERED };
+
 struct path_view {
     char link[LINK_NAME_SIZE]; /* empty on a server */
     struct flow flow;
@@ -13,6 +16,8 @@ struct path_view {
     double loss;
     bool metered;
     usec_t keepalive; /* on a client: between its heartbeats while idle; 0 if it gets none */
+    bool on_link;
+    enum outcome outcome;
     struct path_counts counts;
     double capacity[PATH_DIRECTIONS]; /* in bytes per second; 0 if unknown */
     usec_t queue; /* that this end's packets find in the link; NEVER if unknown */

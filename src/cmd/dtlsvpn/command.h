@@ -12,6 +12,8 @@ struct arguments {
     const char *layers;         /* NULL for the default */
     const char *suites;         /* NULL for the default */
     const char *request;        /* NULL to make the keys here */
+    const char *interface;      /* NULL to choose one */
+    char *const *program;       /* what follows `--`, up to a NULL; NULL for the default */
     const char *tcti;
     const char *pcrs;
     const char *passphrase_file;
@@ -24,6 +26,7 @@ struct arguments {
     bool watch;
     struct ini settings; /* the options that become lines of a file */
     struct ini files;    /* those that name a file for each layer */
+    int exit_status;     /* of a command that succeeds in running a program */
 };
 
 /* The values of one option in `files`, in order. */
@@ -51,6 +54,7 @@ command_function command_metrics;
 command_function command_events;
 command_function command_reload;
 command_function command_down;
+command_function command_portal;
 
 /* These work on any file. */
 command_function command_seal;

@@ -77,17 +77,27 @@ static bool read_reply(FILE *in, struct control_reply *reply, struct error *erro
     return !refusal || fail(error, "%s", refusal);
 }
 
-bool control_ask(const char *control, const char *request, unsigned timeout_seconds,
-                 struct control_reply *reply, struct error *error)
+FILE *control_open(const char *control, const char *request, unsigned timeout_seconds,
+                   struct control_reply *reply, struct error *error)
 {
     *reply = (struct control_reply){0};
     FILE *in = open_request(control, request, timeout_seconds, error);
+    if (!in || (read_reply(in, reply, error) &&
+                (reply->object ||
+                 fail(error, "the daemon closed the connection without an answer; see its log"))))
+        return in;
+    fclose(in);
+    return NULL;
+}
+
+bool control_ask(const char *control, const char *request, unsigned timeout_seconds,
+                 struct control_reply *reply, struct error *error)
+{
+    FILE *in = control_open(control, request, timeout_seconds, reply, error);
     if (!in)
         return false;
-    bool done = read_reply(in, reply, error);
     fclose(in);
-    return done && (reply->object ||
-                    fail(error, "the daemon closed the connection without an answer; see its log"));
+    return true;
 }
 
 void control_reply_free(struct control_reply *reply)

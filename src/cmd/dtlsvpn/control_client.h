@@ -17,4 +17,8 @@ struct control_reply {
 MUST_CHECK bool control_ask(const char *control, const char *request, unsigned timeout_seconds,
                             struct control_reply *reply, struct error *error);
 
+/* The same, but returns the connection, to be closed, or NULL. */
+MUST_CHECK FILE *control_open(const char *control, const char *request, unsigned timeout_seconds,
+                              struct control_reply *reply, struct error *error);
+
 void control_reply_free(struct control_reply *reply);

@@ -6,6 +6,7 @@
 #include "dtlsvpn/host/dns/dns_manager.h"
 #include "dtlsvpn/host/firewall/forwarding.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/netlink/bypass_route.h"
 #include "dtlsvpn/host/netlink/policy_routing.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 
@@ -39,6 +40,7 @@ static void clear_up(void)
     forwarding_sweep();
     dns_sweep();
     return_route_sweep();
+    bypass_route_sweep();
     policy_routing_remove_full();
 }
 

@@ -14,5 +14,6 @@ extern const char help_metrics[];
 extern const char help_events[];
 extern const char help_reload[];
 extern const char help_down[];
+extern const char help_portal[];
 extern const char help_seal[];
 extern const char help_unseal[];

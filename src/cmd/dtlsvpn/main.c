@@ -28,6 +28,7 @@ static const struct option all_options[] = {
     {"dir", required_argument, NULL, FIELD(directory)},
     {"output", required_argument, NULL, FIELD(output)},
     {"control", required_argument, NULL, FIELD(control)},
+    {"interface", required_argument, NULL, FIELD(interface)},
     {"layers", required_argument, NULL, FIELD(layers)},
     {"suites", required_argument, NULL, FIELD(suites)},
     {"request", required_argument, NULL, FIELD(request)},
@@ -90,6 +91,7 @@ static const struct command commands[] = {
     {"events", command_events, help_events, NULL, {"control"}},
     {"reload", command_reload, help_reload, NULL, {"control"}},
     {"down", command_down, help_down, NULL, {"control"}},
+    {"portal", command_portal, help_portal, NULL, {"control", "interface"}},
     {"seal", command_seal, help_seal, "a FILE",
      {"tpm", "tcti", "pcrs", "passphrase", "passphrase-file", "recovery", "output"}},
     {"unseal", command_unseal, help_unseal, "a FILE",
@@ -187,6 +189,11 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
         else
             done = fail_usage(error, "unknown option '%s'", word);
     }
+    if (done && optind < argc && invocation->command &&
+        invocation->command->run == command_portal) {
+        invocation->arguments.program = argv + optind;
+        return true;
+    }
     for (int i = optind; done && i < argc; i++)
         done = take_operand(invocation, argv[i], error);
     return done;
@@ -242,5 +249,5 @@ int main(int argc, char **argv)
     bool done = run(&invocation, argc, argv, &error);
     ini_free(&invocation.arguments.settings);
     ini_free(&invocation.arguments.files);
-    return done ? EXIT_SUCCESS : error_report(&error);
+    return done ? invocation.arguments.exit_status : error_report(&error);
 }

@@ -247,8 +247,22 @@ void status_text_print_heading(const json_t *status, FILE *out)
     }
 }
 
+/* The server's problem may begin with the same words. */
+static void print_portals(const json_t *status, FILE *out)
+{
+    const json_t *portals = json_object_get(status, "portals");
+    const char *problem = text_of(json_array_get(json_object_get(status, "peers"), 0), "problem");
+    for (size_t i = 0; i < json_array_size(portals); i++) {
+        if (strstr(problem, text_of(json_array_get(portals, i), "message")))
+            continue;
+        print_field("portal: ", json_array_get(portals, i), "message", out);
+        fputc('\n', out);
+    }
+}
+
 void status_text_print_notes(const json_t *status, FILE *out)
 {
+    print_portals(status, out);
     status_quotas_print(status, out);
     print_nat64(json_object_get(status, "nat64"), out);
     print_drops(json_object_get(status, "drops"), out);

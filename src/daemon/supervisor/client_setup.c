@@ -1,10 +1,12 @@
 /* Sets a client up on its host, keeps it so, and serves its worker's requests. */
 #include "client_setup.h"
 
+#include "bypass_sockets.h"
 #include "dns_setup.h"
 #include "forwarding_setup.h"
 #include "lookup_sockets.h"
 #include "nat64_discovery.h"
+#include "neighbour_watch.h"
 #include "quota_store.h"
 #include "settings_check.h"
 #include "timer.h"
@@ -39,6 +41,8 @@ struct client_setup {
     struct quota_store *quotas;
     struct uplink_sockets *uplinks;
     struct lookups *lookups;
+    struct neighbour_watch *neighbours;
+    struct bypass_sockets *bypass;
     struct leak_protection *leak_protection;
     struct forwarding_setup *forwarding;
     struct address_guard guard;
@@ -140,7 +144,15 @@ static bool look_up(struct client_setup *setup, struct bytes request)
 {
     bool dns_in_tunnel =
         leak_protection_is_in_force(setup->leak_protection) || setup->settings.dns_count > 0;
-    return lookups_take_request(setup->lookups, request, dns_in_tunnel ? &setup->settings : NULL);
+    /* A stub's cache may hold a login page's false answer. */
+    bool past_stub = dns_in_tunnel || bypass_sockets_are_in_use(setup->bypass);
+    return lookups_take_request(setup->lookups, request, past_stub ? &setup->settings : NULL);
+}
+
+json_t *client_setup_admit_portal(struct client_setup *setup, const char *link, int connection,
+                                  struct error *error)
+{
+    return bypass_sockets_admit(setup->bypass, link, connection, error);
 }
 
 bool client_setup_take_request(struct client_setup *setup, uint8_t request, struct bytes body)
@@ -157,6 +169,8 @@ bool client_setup_take_request(struct client_setup *setup, uint8_t request, stru
         return uplink_sockets_dial(setup->uplinks, body);
     if (request == TO_SUPERVISOR_LOOKUP)
         return look_up(setup, body);
+    if (request == TO_SUPERVISOR_PROBE_GATEWAY)
+        return neighbour_watch_take_probe(setup->neighbours, body);
     if (request == TO_SUPERVISOR_USAGE)
         return quota_store_take_usage(setup->quotas, body);
     if (request == TO_SUPERVISOR_FRESH_SOCKETS) {
@@ -179,6 +193,8 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
     if (setup->worker->stopping)
         return;
     quota_store_check_links(setup->quotas);
+    neighbour_watch_review(setup->neighbours);
+    bypass_sockets_review(setup->bypass);
     if (setup->settings.address_count > 0)
         interface_restore(setup->tun->index, &setup->plan);
     struct error error;
@@ -252,8 +268,12 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     setup->dns = dns_setup_start(setup->loop, &setup->uplink_policy, &worker->stopping);
     setup->lookups = lookups_start(worker, config, &setup->uplink_policy, invocation->verbose);
     setup->quotas = quota_store_new(worker, invocation->file);
-    if (!setup->dns || !setup->lookups || !setup->quotas)
+    setup->bypass = bypass_sockets_start(worker, &setup->uplink_policy, &setup->settings);
+    if (!setup->dns || !setup->lookups || !setup->quotas || !setup->bypass)
         return fail(error, "out of memory");
+    setup->neighbours = neighbour_watch_start(worker, &setup->uplink_policy, error);
+    if (!setup->neighbours)
+        return false;
     quota_store_set_config(setup->quotas, config);
     struct uplink_sockets_options options = {worker, &setup->uplink_policy, invocation->verbose,
                                              on_host_changed, setup};
@@ -303,6 +323,8 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     uplink_sockets_stop(setup->uplinks);
     nat64_discovery_stop(setup->nat64);
     lookups_stop(setup->lookups);
+    neighbour_watch_stop(setup->neighbours);
+    bypass_sockets_stop(setup->bypass);
     forwarding_setup_free(setup->forwarding);
     dns_setup_stop(setup->dns);
     address_guard_clear(&setup->guard);

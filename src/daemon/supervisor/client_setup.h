@@ -5,6 +5,8 @@
 #include "leak_protection.h"
 #include "worker_process.h"
 
+#include <jansson.h>
+
 struct client_setup;
 
 /* Called when the host has been set up for the server's settings. */
@@ -18,6 +20,9 @@ client_setup_start(struct worker_process *worker, const struct invocation *invoc
 /* False if it is not a request that the profile allows. */
 MUST_CHECK bool client_setup_take_request(struct client_setup *setup, uint8_t request,
                                           struct bytes body);
+/* For `dtlsvpn portal`: see bypass_sockets_admit(). */
+MUST_CHECK json_t *client_setup_admit_portal(struct client_setup *setup, const char *link,
+                                             int connection, struct error *error);
 /* After a reload. The host follows in the background. */
 void client_setup_set_config(struct client_setup *setup, const struct config *config);
 /* Restores the host, except for a kill switch that outlasts such a stop. Accepts NULL. */

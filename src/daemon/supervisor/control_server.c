@@ -74,6 +74,17 @@ static void confirm_reload(const struct caller *caller, const struct restart_nee
                                   restart->text[0] != '\0' ? restart->text : NULL));
 }
 
+static void serve_portal(const struct caller *caller, const char *link)
+{
+    const struct control_server_callbacks *callbacks = &caller->server->callbacks;
+    struct error error;
+    json_t *object = callbacks->on_portal(callbacks->context, link, caller->watcher.fd, &error);
+    if (object)
+        send_object(caller, object);
+    else
+        answer(caller, error.message);
+}
+
 static void serve(struct caller *caller)
 {
     const struct control_server_callbacks *callbacks = &caller->server->callbacks;
@@ -85,6 +96,8 @@ static void serve(struct caller *caller)
     } else if (strcmp(caller->request, "down") == 0) {
         caller->awaited = AWAITS_END;
         callbacks->on_down(callbacks->context);
+    } else if (strncmp(caller->request, "portal ", strlen("portal ")) == 0) {
+        serve_portal(caller, caller->request + strlen("portal "));
     } else if (strcmp(caller->request, "reload") != 0) {
         answer(caller, "this daemon does not know that request; it may be older than `dtlsvpn`");
     } else if (worker->stopping) {

@@ -5,12 +5,16 @@
 #include "restart_needed.h"
 #include "worker_process.h"
 
+#include <jansson.h>
+
 struct control_server;
 
 /* They may be called from the nested loop (nested_loop.h). */
 struct control_server_callbacks {
     void (*on_down)(void *context);
     void (*on_reload)(void *context);
+    /* Returns the answer, or NULL. `connection` is closed afterwards, so it keeps a copy. */
+    json_t *(*on_portal)(void *context, const char *link, int connection, struct error *error);
     void *context;
 };
 

@@ -224,6 +224,15 @@ static void on_down(void *context)
     stop_soon(supervisor);
 }
 
+static json_t *on_portal(void *context, const char *link, int connection, struct error *error)
+{
+    const struct supervisor *supervisor = context;
+    if (supervisor->client_setup)
+        return client_setup_admit_portal(supervisor->client_setup, link, connection, error);
+    error_set(error, EXIT_FAILURE, "this daemon is a server, and blocks no login page");
+    return NULL;
+}
+
 /* A server offers new CRLs to its clients, and obeys them itself. */
 static void on_server_ca_changed(void *context, bool revoked)
 {
@@ -267,7 +276,7 @@ static void on_settings_applied(void *context, const struct settings *settings)
 
 static bool open_control_server(struct supervisor *supervisor, struct error *error)
 {
-    struct control_server_callbacks callbacks = {on_down, reload_soon, supervisor};
+    struct control_server_callbacks callbacks = {on_down, reload_soon, on_portal, supervisor};
     supervisor->control_server =
         control_server_open(&supervisor->worker, supervisor->invocation, callbacks, error);
     gid_t group;

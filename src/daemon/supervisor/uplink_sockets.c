@@ -101,6 +101,7 @@ static void describe_offer(struct path_spec *spec, const struct uplink *uplink, 
     spec->rank = uplink->rank;
     spec->link_mtu = uplink->mtu;
     spec->carrier = uplink->carrier;
+    spec->on_link = uplink->gateway.version == 0;
     spec->metered = uplink->metered;
     spec->has_quota = uplink->has_quota;
 }

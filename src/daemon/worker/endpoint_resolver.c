@@ -4,8 +4,10 @@
 
 #include "daemon/ipc_lookup.h"
 
+#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/dns/resolver.h"
+#include "dtlsvpn/host/io/clock.h"
 #include "dtlsvpn/host/io/udp.h"
 
 #include <stdio.h>
@@ -15,6 +17,7 @@
 #define RETRY_FIRST               (500 * MILLISECOND)
 #define RETRY_MAX_WITHOUT_ADDRESS (3 * SECOND)
 #define RETRY_MAX                 (5 * MINUTE)
+#define HURRIED_WAIT              (750 * MILLISECOND)
 
 struct host_name {
     struct endpoint_resolver *resolver;
@@ -23,6 +26,8 @@ struct host_name {
     bool requested; /* and the supervisor has yet to answer */
     struct lookup *lookup;
     struct lookup_route routes[NAME_SERVERS_MAX]; /* of its sockets */
+    struct lookup_news news;                      /* its latest */
+    usec_t started_at;
     ev_timer retry;
     unsigned failures;
     struct ip_address addresses[SERVER_ADDRESSES_MAX];
@@ -114,10 +119,15 @@ static void on_lookup_result(void *context, const struct lookup_news *result)
         name->lookup = NULL;
         meter_lookup(name, result->traffic);
     }
+    /* Until all name servers have had their say, a quick lie must not replace a true address. */
+    name->news = *result;
+    for (size_t i = 0; !result->last && i < name->count; i++)
+        ip_list_add(name->news.addresses, &name->news.count, SERVER_ADDRESSES_MAX,
+                    &name->addresses[i]);
     if (result->count == 0)
         schedule_retry(name, result->problem);
     else
-        set_addresses(name, result->addresses, result->count);
+        set_addresses(name, name->news.addresses, name->news.count);
 }
 
 static void look_up(struct host_name *name)
@@ -160,6 +170,8 @@ static void start_lookup(struct host_name *name, const struct search_names *name
         schedule_retry(name, problem);
         return;
     }
+    name->news.count = 0;
+    name->started_at = clock_now();
     name->lookup = lookup_start(resolver->runtime->loop, names, &resolver->sockets,
                                 resolver->random, on_lookup_result, name);
     if (!name->lookup)
@@ -188,6 +200,29 @@ void endpoint_resolver_refresh(struct endpoint_resolver *resolver)
 {
     for (size_t i = 0; i < resolver->count; i++)
         look_up(&resolver->names[i]);
+}
+
+void endpoint_resolver_hurry(struct endpoint_resolver *resolver)
+{
+    for (struct host_name *name = resolver->names; name < resolver->names + resolver->count;
+         name++) {
+        if (name->lookup && name->news.count > 0 &&
+            clock_now() >= name->started_at + HURRIED_WAIT) {
+            lookup_cancel(name->lookup);
+            name->lookup = NULL;
+            meter_lookup(name, name->news.traffic);
+        }
+        look_up(name);
+    }
+}
+
+bool endpoint_resolver_is_literal(const struct endpoint_resolver *resolver,
+                                  const struct ip_address *ip)
+{
+    for (size_t i = 0; i < resolver->count; i++)
+        if (resolver->names[i].literal && ip_equal(&resolver->names[i].addresses[0], ip))
+            return true;
+    return false;
 }
 
 const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver)

@@ -22,5 +22,13 @@ void endpoint_resolver_receive(struct endpoint_resolver *resolver,
 /* Looks every name up again. */
 void endpoint_resolver_refresh(struct endpoint_resolver *resolver);
 
+/* The same while a name server may stop lying at any moment: it waits only briefly for the
+ * others. */
+void endpoint_resolver_hurry(struct endpoint_resolver *resolver);
+
+/* Whether the profile has this address itself, and not a name for it. */
+bool endpoint_resolver_is_literal(const struct endpoint_resolver *resolver,
+                                  const struct ip_address *ip);
+
 /* Why no address is known, or NULL. */
 const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver);

@@ -116,6 +116,18 @@ static void add_nat64(const struct nat64_views *views, json_t *head)
     json_object_set_new(head, "nat64", list);
 }
 
+static void add_portals(const struct status_source *source, json_t *head)
+{
+    json_t *portals = json_array();
+    struct portal_view view;
+    for (size_t i = 0; portal_watch_describe(source->portals, i, &view); i++)
+        json_array_append_new(portals,
+                              json_pack("{so ss sb so}", "interface", text_json(view.link),
+                                        "gateway", ip_text(&view.gateway).text, "server_is_up",
+                                        view.server_is_up, "message", text_json(view.message)));
+    json_object_set_new(head, "portals", portals);
+}
+
 static void add_peer(void *peers, const struct peer_view *view)
 {
     json_t *addresses = json_array();
@@ -156,6 +168,8 @@ static void add_server_peer(const struct status_source *source, json_t *peers)
 {
     struct peer_view view;
     client_describe(source->client, &view);
+    if (view.state != PEER_UP)
+        view.problem = portal_watch_problem(source->portals) ?: view.problem;
     if (source->problem)
         view.problem = source->problem;
     char with_tcp[640], problem[768];
@@ -201,6 +215,7 @@ static bool write_head(const struct status_source *source, FILE *out)
         add_kill_switch(source, head);
         add_quotas(source, head);
         add_nat64(source->nat64, head);
+        add_portals(source, head);
     }
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "path_offers.h"
+#include "portal_watch.h"
 
 #include "daemon/ipc_nat64.h"
 
@@ -21,6 +22,7 @@ struct status_source {
     const struct quota_meter *quotas;
     const struct path_offers *offers;
     const struct nat64_views *nat64;
+    const struct portal_watch *portals;
     bool full_tunnel;
     enum kill_switch kill_switch;
     bool configuring; /* the supervisor is applying the server's settings */

@@ -10,6 +10,7 @@
 #include "layer_contexts.h"
 #include "nat64_resolver.h"
 #include "path_offers.h"
+#include "portal_watch.h"
 #include "streams.h"
 #include "subscribers.h"
 #include "tcp_dialler.h"
@@ -44,6 +45,7 @@ struct worker {
     struct tcp_dialler *dialler; /* NULL unless it may use TCP */
     struct nat64_resolver *nat64;
     struct quota_meter *quotas;
+    struct portal_watch *portals;
     struct path_offers offers;
     unsigned accepted; /* the profile's ACCEPT_ bits */
     bool full_tunnel;
@@ -77,9 +79,12 @@ static void flush(void *context)
 static void notify(void *context, const struct event *event)
 {
     struct worker *worker = context;
-    hook_queue_add(&worker->hook_queue, event);
-    if (event_log_write(&worker->event_log, event, clock_now()))
-        subscribers_publish(worker->subscribers, event);
+    struct event explained = *event;
+    explained.reason = portal_watch_reason(worker->portals, event);
+    hook_queue_add(&worker->hook_queue, &explained);
+    if (event_log_write(&worker->event_log, &explained, clock_now()))
+        subscribers_publish(worker->subscribers, &explained);
+    portal_watch_review(worker->portals);
 }
 
 static void submit(void *context, struct job *job)
@@ -161,9 +166,16 @@ static void on_quotas_changed(void *context)
     io_loop_advance(&worker->io_loop, now);
 }
 
+static void advance(void *context)
+{
+    struct worker *worker = context;
+    io_loop_advance(&worker->io_loop, clock_now());
+}
+
 static struct status_source get_status(void *context)
 {
     const struct worker *worker = context;
+    portal_watch_review(worker->portals);
     const char *problem = worker->client ? endpoint_resolver_problem(worker->resolver) : NULL;
     if (!problem && worker->no_links)
         problem = no_link_problem;
@@ -175,6 +187,7 @@ static struct status_source get_status(void *context)
                                   .quotas = worker->quotas,
                                   .offers = &worker->offers,
                                   .nat64 = nat64_resolver_views(worker->nat64),
+                                  .portals = worker->portals,
                                   .full_tunnel = worker->full_tunnel,
                                   .kill_switch = worker->kill_switch,
                                   .configuring = worker->configurations > 0,
@@ -243,6 +256,14 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
         quota_meter_set(worker->quotas, (const struct ipc_quota *)message->body,
                         message->size / sizeof(struct ipc_quota));
         break;
+    case TO_WORKER_GATEWAYS:
+        portal_watch_set_gateways(worker->portals, (const struct ipc_gateway *)message->body,
+                                  message->size / sizeof(struct ipc_gateway));
+        break;
+    case TO_WORKER_LOGINS:
+        portal_watch_set_logins(worker->portals, (const struct ipc_login *)message->body,
+                                message->size / sizeof(struct ipc_login));
+        break;
     case TO_WORKER_LOOKUP:
         endpoint_resolver_receive(worker->resolver, message);
         break;
@@ -283,6 +304,7 @@ static void on_message(struct ev_loop *loop, ev_io *watcher, int events)
     } else if (result == CHANNEL_MESSAGE) {
         dispatch(worker, &message, clock_now());
         io_loop_advance(&worker->io_loop, clock_now());
+        portal_watch_review(worker->portals);
     }
 }
 
@@ -320,7 +342,10 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
     worker->resolver = endpoint_resolver_start(&worker->runtime, worker->quotas, worker->io.random,
                                                body->hosts, body->host_count);
     worker->nat64 = nat64_resolver_new(&worker->runtime, worker->quotas, worker->io.random);
-    return worker->resolver && worker->nat64;
+    worker->portals = worker->resolver ? portal_watch_new(&worker->runtime, worker->client,
+                                                          worker->resolver, advance, worker)
+                                       : NULL;
+    return worker->nat64 && worker->portals;
 }
 
 static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
@@ -386,6 +411,8 @@ static bool await_start(struct worker *worker, struct error *error)
 static void stop(struct worker *worker)
 {
     hook_queue_stop(&worker->hook_queue);
+    portal_watch_free(worker->portals);
+    worker->portals = NULL;
     /* The tunnel goes first and lets go of its jobs, so those that come back are only freed. */
     io_loop_set_tunnel(&worker->io_loop, NULL, NULL);
     server_free(worker->server);

@@ -2,6 +2,7 @@
 #include "dtlsvpn/host/io/control_socket.h"
 
 #include "dtlsvpn/host/io/folder.h"
+#include "dtlsvpn/host/io/ipc_channel.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -208,7 +209,8 @@ static bool find_daemon(bool anywhere, struct sockaddr_un *address, struct error
 bool control_request(const char *path, const char *request, int *fd, struct error *error)
 {
     struct sockaddr_un address;
-    bool anywhere = strcmp(request, "down") != 0;
+    bool anywhere =
+        strcmp(request, "down") != 0 && strncmp(request, "portal ", strlen("portal ")) != 0;
     if (!(path ? socket_address(path, &address, error) : find_daemon(anywhere, &address, error)))
         return false;
     *fd = connect_to(&address);
@@ -228,4 +230,13 @@ bool control_request(const char *path, const char *request, int *fd, struct erro
     close(*fd);
     *fd = -1;
     return false;
+}
+
+int control_receive_socket(int connection, struct control_socket_request request)
+{
+    struct channel_message answer;
+    if (send(connection, &request, sizeof request, MSG_NOSIGNAL) != sizeof request ||
+        channel_receive(connection, &answer, true) != CHANNEL_MESSAGE)
+        return -1;
+    return answer.fd;
 }

@@ -88,7 +88,7 @@ const char *tcp_stream_problem(const struct tcp_stream *stream)
 {
     bool by_proxy = stream->proxy.port != 0;
     if (stream->state == TCP_STREAM_CONNECTING)
-        return by_proxy ? "no answer from the proxy" : "no answer";
+        return by_proxy ? "no answer from the proxy" : TCP_NO_ANSWER;
     if (stream->state == TCP_STREAM_ASKING_PROXY)
         return "the proxy does not answer the request to connect";
     return stream->state == TCP_STREAM_CLOSED ? stream->problem : "no answer to TLS";

@@ -109,11 +109,15 @@ static bool read_error(const struct udp_socket *udp, struct udp_inbox *inbox,
             continue;
         struct sock_extended_err error;
         memcpy(&error, CMSG_DATA(control), sizeof error);
-        received->refused |= error.ee_errno == ECONNREFUSED;
+        /* A gateway with a login page may refuse too, and says nothing about the server. */
+        struct endpoint sender =
+            endpoint_from_sockaddr((void *)(CMSG_DATA(control) + sizeof error));
+        struct endpoint destination = endpoint_from_sockaddr((struct sockaddr *)&remote);
+        received->refused |=
+            error.ee_errno == ECONNREFUSED && ip_equal(&sender.ip, &destination.ip);
         if (error.ee_errno == EMSGSIZE)
             inbox->too_big[received->too_big_count++] =
-                (struct udp_too_big){endpoint_from_sockaddr((struct sockaddr *)&remote),
-                                     (uint16_t)MIN(error.ee_info, UINT16_MAX)};
+                (struct udp_too_big){destination, (uint16_t)MIN(error.ee_info, UINT16_MAX)};
         break;
     }
     return true;

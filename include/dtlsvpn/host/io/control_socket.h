@@ -3,7 +3,11 @@
  * The caller sends one word and a newline. The daemon answers with lines of JSON and closes:
  * one object for `status`, one for each event until either side leaves for `events`, and for
  * `reload` {"ok": true}. `down` stops the daemon, and gets {"ok": true} as its last act, when the
- * host is restored and the socket gone. Any request may get {"error": "message"} instead. */
+ * host is restored and the socket gone. Any request may get {"error": "message"} instead.
+ *
+ * `portal LINK` gets an object with that link's `index`, its `local` address, its `gateway`, and
+ * the `tunnel_dns`. An empty LINK means the preferred one. The connection then stays open, for the
+ * caller to ask for sockets on that link. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
@@ -36,7 +40,16 @@ MUST_CHECK bool control_find_group(const char *name, gid_t *group, struct error 
 MUST_CHECK bool control_admit(const char *path, gid_t group, struct error *error);
 
 /* Connects and sends `request`. With a NULL `path`, finds the one daemon that runs in this network
- * namespace, or else, unless it is to be stopped, on this host; if there are several, the error
- * lists them. */
+ * namespace, or else, unless it is to be stopped or to lend a link, on this host; if there are
+ * several, the error lists them. */
 MUST_CHECK bool control_request(const char *path, const char *request, int *fd,
                                 struct error *error);
+
+/* After `portal`. The answer is one byte, with the socket if there is one. */
+struct control_socket_request {
+    uint8_t type; /* SOCK_STREAM or SOCK_DGRAM */
+    uint8_t ip_version;
+};
+
+/* Asks and waits. Returns a non-blocking socket that is not yet connected, or -1. */
+int control_receive_socket(int connection, struct control_socket_request request);
