@@ -161,8 +161,9 @@ static struct codel_settings codel_settings_for(const struct scheduler *schedule
     }
     if (!settled || starting || now - scheduler->moved_at < CODEL_PAUSE_AFTER_MOVE)
         return (struct codel_settings){NEVER, CODEL_INTERVAL_MIN};
+    usec_t least = path_is_tcp(chosen->path) ? CODEL_INTERVAL_MIN_TCP : CODEL_INTERVAL_MIN;
     return (struct codel_settings){later(rtt, CODEL_TARGET_MIN),
-                                   later(CODEL_INTERVAL_RTTS * rtt, CODEL_INTERVAL_MIN)};
+                                   later(CODEL_INTERVAL_RTTS * rtt, least)};
 }
 
 static bool is_sparse(const struct flow_queue *flow, usec_t now)

@@ -54,15 +54,28 @@ static bool could_replace(const struct candidate *candidate, const struct tcp_ro
            spec->flow.socket < route->flow.socket;
 }
 
+/* A standby is tried only after the active path's first miss. On the same link it will most likely
+ * fail too, so nobody waits for that. */
+static bool is_failing(const struct candidate *candidate, const struct tcp_situation *situation)
+{
+    const struct failover *failover = situation->failover;
+    const struct path *path = &candidate->path;
+    if (!situation->busy)
+        return path->misses >= PATH_MISSES_MAX;
+    if (failover->active && candidate != failover->active && failover->suspect_since > 0)
+        return path->misses > 0 ||
+               (path->confirmed_at < failover->suspect_since && !path_is_tcp(path) &&
+                strcmp(candidate->spec.link, failover->active->spec.link) == 0);
+    return path->misses >= (rtt_timeout(&path->rtt) >= TCP_DIAL_LONG_RTO ? 1 : TCP_DIAL_MISSES);
+}
+
 /* From when on this path gives no reason to do without the route; NEVER while it works. */
 static usec_t fails_at(const struct tcp_route *route, const struct tcp_situation *situation,
                        size_t index)
 {
     const struct candidate *candidate = &situation->failover->candidates[index];
     if (situation->connected)
-        return candidate->path.misses >= (situation->busy ? TCP_DIAL_MISSES : PATH_MISSES_MAX)
-                   ? 0
-                   : NEVER;
+        return is_failing(candidate, situation) ? 0 : NEVER;
     return situation->reaches_server[index]
                ? NEVER
                : later(situation->connecting_since, route->listed_at) + TCP_DIAL_HEAD_START;

@@ -175,7 +175,8 @@ test_nothing_leaves_while_connecting_or_after_a_stop_until_down() {
     expect logged client 'kill switch stays in force'
     expect_cut_off
     # With no daemon of its own, it must not stop another that it finds.
-    start bystander server dtlsvpnd --set listen=4434 --set interface=other server/server.conf
+    start bystander server dtlsvpnd --set listen=4434 --set tcp-port=off \
+        --set interface=other server/server.conf
     wait_for logged bystander listening
     on client dtlsvpn down 2>down.log
     expect logged down 'kill switch is lifted'

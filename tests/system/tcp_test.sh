@@ -159,6 +159,17 @@ test_server_opens_no_tcp_port_until_told_to() {
     await_tunnel
 }
 
+test_tcp_follows_udp_behind_a_forwarded_port() {
+    direct_network
+    tunnel_files --endpoint "$SERVER:443" --listen 5000
+    expect logged setup 'Let UDP port 5000 and TCP port 5000 in'
+    on server nft 'add table ip t; add chain ip t c { type nat hook prerouting priority dstnat; };' \
+        'add rule ip t c tcp dport 443 redirect to 5000'
+    tunnel_start server
+    tunnel_start client --set transport=tcp
+    await_tunnel
+}
+
 test_tcp_port_in_use_is_named() {
     direct_network
     tunnel_files

@@ -206,8 +206,10 @@ _Static_assert(EVALUATION_INTERVAL <= HOLD_DOWN_FIRST / FAILBACK_ANSWERS,
 /* ---- TCP as a path: multipath/tcp_fallback.c, tunnel/client_express.c, path/subflow.c ---- */
 
 /* TCP is dialled once UDP has had this head start, or has missed so many heartbeats of a busy
- * tunnel. That is one miss before the path is down, so the two waits overlap. */
+ * tunnel. That is before the path is down, so the two waits overlap. With a long RTO, one miss is
+ * enough. */
 #define TCP_DIAL_HEAD_START (300 * MILLISECOND)
+#define TCP_DIAL_LONG_RTO   (200 * MILLISECOND)
 enum { TCP_DIAL_MISSES = 2 };
 
 /* How long a dial, and then the first exchange over it, may make no progress. The kernel repeats a
@@ -361,6 +363,8 @@ enum { RATE_RECOVERY_RTTS = 12 };
 #define CODEL_TARGET_MIN   (20 * MILLISECOND)
 #define CODEL_INTERVAL_MIN (100 * MILLISECOND)
 enum { CODEL_INTERVAL_RTTS = 3 };
+/* A TCP path stops for 200 ms at a timeout, or whenever BBR measures its round trip. */
+#define CODEL_INTERVAL_MIN_TCP (600 * MILLISECOND)
 /* What has queued up during a failover is no sign of congestion. */
 #define CODEL_PAUSE_AFTER_MOVE (3 * SECOND)
 /* On a link that is full, a packet that has waited this long beyond the target is of no use. */

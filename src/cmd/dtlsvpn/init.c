@@ -30,7 +30,7 @@ static bool add_default_networks(struct ini *ini, struct error *error)
            ini_add(ini, "network", prefix_text(&ula).text, error);
 }
 
-/* --tcp, or else the number of the port at which clients reach the server over UDP. */
+/* --tcp, or else the same ports as for UDP: the one that clients call, and that of --listen. */
 static bool add_tcp_port(struct ini *ini, struct error *error)
 {
     const struct entry *given = ini_find(ini, "tcp", NULL);
@@ -45,6 +45,9 @@ static bool add_tcp_port(struct ini *ini, struct error *error)
         return fail_usage(error, "--tcp must be off, or a port from 1 to %d", UINT16_MAX);
     else if (!given && parse_endpoint(ini_find(ini, "endpoint", NULL)->value, &first, error))
         snprintf(port, sizeof port, "%u", first.port);
+    const struct entry *listen = given ? NULL : ini_find(ini, "listen", NULL);
+    if (listen && !ini_add(ini, "tcp-listen", listen->value, error))
+        return false;
     ini_remove(ini, "tcp");
     return ini_add(ini, "tcp-port", port, error);
 }
@@ -74,7 +77,7 @@ static void print_ports(const struct config *config)
     uint16_t tcp_port = config->tcp.port;
     fprintf(stderr, "  1. Let UDP port %u ", config->listen_port);
     if (tcp_port != 0)
-        fprintf(stderr, "and TCP port %u ", tcp_port);
+        fprintf(stderr, "and TCP port %u ", config->tcp_listen.port);
     fputs("in through the firewall.\n", stderr);
     if (tcp_port != 0 && tcp_port != HTTPS_PORT)
         fputs("     TCP is for networks that block UDP. Strict ones, and most proxies, pass only "
