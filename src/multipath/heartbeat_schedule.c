@@ -83,11 +83,15 @@ static usec_t next_keepalive(const struct heartbeat_schedule *schedule,
 /* TCP only stands in for UDP, so UDP's return is looked for even if nobody is waiting. */
 static usec_t longest_while_down(const struct failover *failover, const struct candidate *candidate)
 {
-    const struct candidate *active = failover->active;
-    bool awaited = active && active->spec.flow.transport == TRANSPORT_TCP &&
-                   candidate->spec.flow.transport == TRANSPORT_UDP &&
-                   candidate->spec.rank < active->spec.rank;
-    return awaited ? DOWN_INTERVAL_MAX_OVER_TCP : NEVER;
+    const struct path_spec *spec = &candidate->spec;
+    for (const struct candidate *each = failover->candidates;
+         each < failover->candidates + PATHS_MAX; each++)
+        if (each->spec.flow.transport == TRANSPORT_TCP && spec->flow.transport == TRANSPORT_UDP &&
+            spec->rank < each->spec.rank &&
+            (each == failover->active ||
+             (each->bonded && strcmp(each->spec.link, spec->link) == 0)))
+            return DOWN_INTERVAL_MAX_OVER_TCP;
+    return NEVER;
 }
 
 static usec_t interval_while_down(const struct heartbeat_schedule *schedule,

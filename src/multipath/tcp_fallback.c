@@ -20,7 +20,7 @@ void tcp_fallback_set_route(struct tcp_fallback *fallback, const struct path_spe
         tcp_fallback_find(fallback, spec->flow.socket) ?: tcp_fallback_find(fallback, 0);
     assert(route);
     if (route->spec.flow.socket == 0)
-        *route = (struct tcp_route){.needed_since = NEVER};
+        *route = (struct tcp_route){0};
     if (spec->carrier && !route->spec.carrier) {
         route->listed_at = now;
         route->failures = 0;
@@ -100,11 +100,11 @@ static usec_t dial_at(const struct tcp_route *route, const struct tcp_situation 
     if (route->failures == 0)
         return 0;
     usec_t most = CONNECT_PAUSE_MAX;
+    usec_t tried_for = later(route->changed_at, route->tried_since) - route->tried_since;
     if (is_hurried(route, situation))
         most = HURRY_INTERVAL;
-    else if (situation->busy && route->changed_at > route->needed_since)
-        most = between(CONNECT_PAUSE_FIRST,
-                       (route->changed_at - route->needed_since) / TCP_DIAL_BUSY_DIVISOR, most);
+    else if (situation->busy)
+        most = between(CONNECT_PAUSE_FIRST, tried_for / TCP_DIAL_BUSY_DIVISOR, most);
     return route->changed_at + backoff(CONNECT_PAUSE_FIRST, route->failures - 1, most);
 }
 
@@ -116,6 +116,8 @@ static usec_t give_up_at(const struct tcp_route *route, const struct tcp_situati
         if (!is_connection_of(route, each))
             continue;
         usec_t since = later(route->changed_at, situation->answered_at[i]);
+        if (!situation->connected)
+            since = later(since, situation->connecting_since);
         if (!situation->connected || each->path.confirmed_at == 0)
             return since + tcp_route_patience(route, situation);
         if (each->path.misses >= PATH_MISSES_MAX)
@@ -136,9 +138,12 @@ enum tcp_action tcp_route_decide(struct tcp_route *route, const struct tcp_situa
                                  usec_t *deadline, usec_t now)
 {
     bool needed = is_due(needed_from(route, situation), deadline, now);
-    if (needed || route->needed_since != NEVER)
+    /* Each new UDP socket seems to work for a moment, and that begins no new outage. */
+    if (!route->needed && now - route->needed_at > TCP_STEADY_TIME)
+        route->tried_since = now;
+    if (needed || route->needed)
         route->needed_at = now;
-    route->needed_since = needed ? earlier(route->needed_since, now) : NEVER;
+    route->needed = needed;
 
     if (route->state == TCP_ROUTE_IDLE)
         return needed && is_due(dial_at(route, situation), deadline, now) ? TCP_DIAL : TCP_KEEP;
@@ -158,6 +163,8 @@ bool tcp_route_end(struct tcp_route *route, const char *problem, usec_t now)
 {
     bool has_worked = route->state == TCP_ROUTE_OPEN && now - route->changed_at > TCP_STEADY_TIME;
     bool is_news = problem && (has_worked || strcmp(problem, route->problem) != 0);
+    if (has_worked)
+        route->tried_since = now;
     route->failures = has_worked || !problem ? 0 : route->failures + 1;
     snprintf(route->problem, sizeof route->problem, "%s", problem ?: "");
     route->state = TCP_ROUTE_IDLE;

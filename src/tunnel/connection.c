@@ -52,8 +52,11 @@ void connection_update_scheduler(struct connection *connection, bool forced, use
 
 void connection_move(struct connection *connection, struct path *path, bool forced, usec_t now)
 {
-    if (path != connection->path || !path || !path_is_tcp(path))
+    if (path != connection->path || !path || !path_is_tcp(path)) {
+        if (connection->scheduler && connection->express) /* the client closes it at once */
+            scheduler_abandon(connection->scheduler, connection->express, now);
         connection->express = NULL;
+    }
     connection->path = path;
     connection->liveness.answers = 0;
     connection_update_scheduler(connection, forced, now);

@@ -65,6 +65,11 @@ int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint1
     abort();
 }
 
+int tcp_reserve_port(int fd)
+{
+    abort();
+}
+
 bool tcp_connect(int fd, const struct endpoint *remote)
 {
     abort();

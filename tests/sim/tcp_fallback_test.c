@@ -164,6 +164,48 @@ START_TEST(an_express_path_that_fails_loses_nothing)
 }
 END_TEST
 
+START_TEST(a_call_is_not_held_up_by_the_return_to_udp)
+{
+    struct world *world = loaded_world();
+    struct datagram_flow *call = call_flow_start(world, (struct traffic_route){.direction = _i});
+    world_run(world, SECOND);
+    world->links[CABLE].blocks_udp = false;
+    time_until(world, TRANSPORT_UDP);
+    world_run(world, 4 * SECOND);
+    ck_assert_uint_lt(datagram_flow_report(call).most, 100 * MILLISECOND);
+    expect_whole(world, TRANSPORT_UDP);
+}
+END_TEST
+
+START_TEST(a_busy_client_finds_a_restarted_server_within_seconds)
+{
+    struct world *world = one_link_world(1, true);
+    ck_assert(world_await_up(world, 2 * SECOND));
+    world_run(world, 10 * MINUTE);
+    world_stream(world, 100 * MILLISECOND, 200);
+    world_kill_server(world);
+    tcp_path_reset(world, CABLE);
+    world_run(world, (usec_t)_i * 10 * SECOND);
+    world_start_server(world);
+    ck_assert(world_await_up(world, 5 * SECOND));
+    world_free(world);
+}
+END_TEST
+
+START_TEST(a_link_of_an_idle_bond_is_back_on_udp_within_15_seconds)
+{
+    struct world *world =
+        world_with_three_links((struct world_options){.tcp = true, .multipath = MULTIPATH_BOND});
+    world->links[WIFI].blocks_udp = true;
+    world_run(world, 10 * MINUTE + (usec_t)_i * 4 * SECOND);
+    ck_assert(world->links[WIFI].tcp.open);
+    world->links[WIFI].blocks_udp = false;
+    world_run(world, 15 * SECOND);
+    ck_assert(!world->links[WIFI].tcp.open);
+    world_free(world);
+}
+END_TEST
+
 START_TEST(an_express_path_ends_with_the_load)
 {
     struct world *world = loaded_world();
@@ -270,6 +312,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, what_tcp_repairs_is_not_sent_again, 0, 4);
     tcase_add_loop_test(tests, a_call_does_not_wait_for_what_a_transfer_has_lost, UP, DOWN + 1);
     tcase_add_loop_test(tests, an_express_path_that_fails_loses_nothing, UP, DOWN + 1);
+    tcase_add_loop_test(tests, a_call_is_not_held_up_by_the_return_to_udp, UP, DOWN + 1);
+    tcase_add_loop_test(tests, a_busy_client_finds_a_restarted_server_within_seconds, 1, 6);
+    tcase_add_loop_test(tests, a_link_of_an_idle_bond_is_back_on_udp_within_15_seconds, 0, 6);
     tcase_add_test(tests, an_express_path_ends_with_the_load);
     tcase_add_test(tests, a_dead_network_is_dialled_ever_more_rarely);
     tcase_add_loop_test(tests, a_hurried_link_is_used_within_two_seconds_of_its_opening, 0, 32);

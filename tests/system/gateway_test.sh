@@ -298,7 +298,7 @@ follow_remedies() {
 }
 
 test_remedies_for_an_nftables_firewall_work() {
-    gateway_network --nat
+    gateway_network --nat --tcp 4433
     on server nft -f - <<'RULES'
 table inet filter {
     chain input {
@@ -349,7 +349,7 @@ RULES
 
 test_ufw_is_told_in_its_own_words() {
     needs iptables-nft
-    gateway_network --nat
+    gateway_network --nat --tcp 4433
     on server iptables-nft-restore <<'RULES'
 *filter
 :INPUT DROP

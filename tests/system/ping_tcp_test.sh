@@ -20,7 +20,8 @@ add_setting() {
 
 # With ICMP, so that no test has to wait for a time-out that TCP on a loaded machine would share.
 reject_udp() {
-    on router nft add rule inet router faults meta l4proto udp reject
+    on server nft 'add table inet t; add chain inet t c { type filter hook input priority 0; };' \
+        'add rule inet t c meta l4proto udp reject'
 }
 
 # takes_tcp HOST PORT

@@ -185,6 +185,16 @@ test_password_is_in_no_check_no_import_and_no_complaint() {
     expect_no_password "alice:$MARK"
 }
 
+test_each_endpoint_is_tried_although_the_proxy_has_two_routes() {
+    two_link_network
+    tunnel_files --endpoint "203.0.113.254" --endpoint "$SERVER"
+    tunnel_start server
+    printf '%s\n' 'Port 3128' "Listen $SERVER" 'ConnectPort 4433' >tinyproxy.conf
+    serve proxy server 3128 tinyproxy -d -c tinyproxy.conf
+    start_client "http://$SERVER:3128" --set transport=tcp
+    await_tunnel
+}
+
 test_client_looks_up_the_proxy_and_leaves_the_servers_name_to_it() {
     needs dnsmasq
     proxy_only_network

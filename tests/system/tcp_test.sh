@@ -132,6 +132,16 @@ test_kill_switch_passes_the_tunnels_tcp_and_nobody_elses() {
     expect not has_counted other cable
 }
 
+test_down_after_a_crash_on_a_dead_link_leaves_no_rule() {
+    nat_network
+    tunnel_up --set transport=tcp
+    black_hole router
+    expect prints 'ipproto (tcp|6) sport' ip -n client rule
+    crash_daemon client
+    expect refuses 1 'no daemon' ip netns exec client dtlsvpn down
+    expect not prints 'ipproto (tcp|6) sport' ip -n client rule
+}
+
 test_quota_counts_what_tcp_carries() {
     nat_network
     tunnel_up --set transport=tcp --set 'quota=eth0 1MB'

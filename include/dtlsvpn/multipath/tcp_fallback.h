@@ -15,7 +15,8 @@ struct tcp_route {
     usec_t listed_at;               /* or when its link last got a carrier */
     usec_t changed_at;              /* its state */
     usec_t needed_at;               /* when it was last needed */
-    usec_t needed_since;            /* NEVER while it is not */
+    bool needed;                    /* as of the last decision */
+    usec_t tried_since;             /* when the present outage began */
     unsigned failures;              /* in a row */
     char problem[TCP_PROBLEM_SIZE]; /* of the last of those */
 };

@@ -16,11 +16,19 @@ static struct tcp_route_entry *find_id(struct tcp_routes *routes, uint16_t id)
     return NULL;
 }
 
-static void remove_return_routes(const struct tcp_route_entry *entry)
+static void release_port(const struct uplink *uplink, struct tcp_socket *socket)
+{
+    if (socket->port == 0)
+        return;
+    return_route_remove_tcp(uplink, socket->port);
+    close(socket->reservation);
+    socket->port = 0;
+}
+
+static void release_ports(struct tcp_route_entry *entry)
 {
     for (size_t i = 0; i < COUNT_OF(entry->sockets); i++)
-        if (entry->sockets[i].port != 0)
-            return_route_remove_tcp(&entry->uplink, entry->sockets[i].port);
+        release_port(&entry->uplink, &entry->sockets[i]);
 }
 
 static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struct uplink *uplink)
@@ -29,8 +37,9 @@ static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struc
          old++) {
         if (!uplinks_share_ends(&old->uplink, uplink))
             continue;
-        if (!ip_equal(&old->uplink.gateway, &uplink->gateway))
-            remove_return_routes(old);
+        for (size_t i = 0; i < COUNT_OF(old->sockets); i++)
+            if (old->sockets[i].port != 0 && !ip_equal(&old->uplink.gateway, &uplink->gateway))
+                return_route_remove_tcp(&old->uplink, old->sockets[i].port);
         struct tcp_route_entry kept = *old;
         kept.uplink = *uplink;
         return kept;
@@ -55,7 +64,7 @@ bool tcp_routes_update(struct tcp_routes *routes, const struct uplink_list *foun
     }
     for (size_t i = 0; i < routes->count; i++)
         if (!find_id(&fresh, routes->items[i].id))
-            remove_return_routes(&routes->items[i]);
+            release_ports(&routes->items[i]);
     fresh.last_id = routes->last_id;
     *routes = fresh;
     return clean;
@@ -64,7 +73,7 @@ bool tcp_routes_update(struct tcp_routes *routes, const struct uplink_list *foun
 void tcp_routes_clear(struct tcp_routes *routes)
 {
     while (routes->count > 0)
-        remove_return_routes(&routes->items[--routes->count]);
+        release_ports(&routes->items[--routes->count]);
 }
 
 bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
@@ -80,16 +89,19 @@ bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
  * works while it is the default, and the next update says what is wrong. */
 static int open_socket(const struct uplink *uplink, uint32_t mark, struct tcp_socket *socket)
 {
-    if (socket->port != 0)
-        return_route_remove_tcp(uplink, socket->port);
-    socket->port = 0;
-    int fd = tcp_open(uplink->index, mark, uplink->remote.ip.version, &socket->port);
+    release_port(uplink, socket);
+    uint16_t port;
+    int fd = tcp_open(uplink->index, mark, uplink->remote.ip.version, &port);
     if (fd < 0)
         return -1;
-    struct error ignored;
-    (void)!return_route_set_tcp(uplink, socket->port, &ignored);
-    if (tcp_connect(fd, &uplink->remote))
-        return fd;
+    socket->reservation = tcp_reserve_port(fd);
+    if (socket->reservation >= 0) {
+        struct error ignored;
+        socket->port = port;
+        (void)!return_route_set_tcp(uplink, port, &ignored);
+        if (tcp_connect(fd, &uplink->remote))
+            return fd;
+    }
     int cause = errno;
     close(fd);
     errno = cause;

@@ -11,7 +11,8 @@ struct tcp_route_entry {
     /* Its latest socket, and its latest express one. Each has a return route. */
     struct tcp_socket {
         uint16_t id;
-        uint16_t port; /* 0 for none */
+        uint16_t port;   /* 0 for none */
+        int reservation; /* of that port, so that the route serves no other program */
     } sockets[2];
 };
 

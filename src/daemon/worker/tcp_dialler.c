@@ -18,6 +18,7 @@ struct dial {
     struct path_spec route; /* `flow.socket` is 0 in a vacant entry */
     struct watched_stream stream;
     enum tcp_stream_state reached;
+    size_t endpoint; /* that it asks a proxy for */
     ev_timer patience;
 };
 
@@ -53,8 +54,9 @@ static void fail_dial(struct dial *dial, const char *problem, usec_t now)
     uint32_t route_id = dial->route.flow.socket;
     char copy[TCP_PROBLEM_SIZE];
     snprintf(copy, sizeof copy, "%s", problem);
-    if (dial->reached != TCP_STREAM_OPEN && !(route_id & ROUTE_EXPRESS))
-        dialler->next_endpoint = (dialler->next_endpoint + 1) % dialler->endpoint_count;
+    if (dial->reached != TCP_STREAM_CONNECTING && dial->reached != TCP_STREAM_OPEN &&
+        !(route_id & ROUTE_EXPRESS))
+        dialler->next_endpoint = (dial->endpoint + 1) % dialler->endpoint_count;
     end_dial(dial);
     client_tcp_closed(dialler->io_loop->client, route_id, copy, now);
 }
@@ -136,6 +138,7 @@ void tcp_dialler_receive(struct tcp_dialler *dialler, const struct channel_messa
         fail_dial(dial, strerror(dialled->error), clock_now());
         return;
     }
+    dial->endpoint = dialler->next_endpoint;
     dial->stream = (struct watched_stream){.tcp = open_stream(dialler, message->fd),
                                            .id = dialled->socket_id,
                                            .on_event = on_stream_event,

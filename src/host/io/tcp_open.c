@@ -6,18 +6,18 @@
 #include <netinet/in.h>
 
 /* Returns -1 and sets errno on failure. */
-static int open_bound(const struct endpoint *local, bool server)
+static int open_bound(const struct endpoint *local, bool reuse)
 {
     int fd = socket(ip_family(&local->ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(local, &address);
-    /* A server may start before its address is there, and again while old connections linger. */
+    /* A server may start before its address is there. */
     if ((local->ip.version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
-        (server && !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1)) ||
-        (server && !set_option(fd, IPPROTO_IP, IP_FREEBIND, 1)) ||
-        bind(fd, (struct sockaddr *)&address, size) < 0 || (server && listen(fd, SOMAXCONN) < 0))
+        !set_option(fd, SOL_SOCKET, SO_REUSEADDR, reuse) ||
+        !set_option(fd, IPPROTO_IP, IP_FREEBIND, reuse) ||
+        bind(fd, (struct sockaddr *)&address, size) < 0)
         return close_keeping_errno(fd);
     return fd;
 }
@@ -26,6 +26,8 @@ bool tcp_listen(const struct endpoint *local, int *fd, struct error *error)
 {
     bool is_any = ip_equal(&local->ip, &(struct ip_address){.version = local->ip.version});
     *fd = open_bound(local, true);
+    if (*fd >= 0 && listen(*fd, SOMAXCONN) < 0)
+        *fd = close_keeping_errno(*fd);
     if (*fd >= 0 || (errno == EAFNOSUPPORT && is_any))
         return true;
     if (errno == EADDRINUSE)
@@ -49,6 +51,15 @@ int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint1
         return -1;
     *port = local_endpoint(fd).port;
     return tie_to_uplink(fd, interface_index, mark) ? fd : close_keeping_errno(fd);
+}
+
+int tcp_reserve_port(int fd)
+{
+    struct endpoint local = local_endpoint(fd);
+    int holder = set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ? open_bound(&local, true) : -1;
+    return holder < 0 || set_option(holder, SOL_SOCKET, SO_REUSEADDR, 0)
+               ? holder
+               : close_keeping_errno(holder);
 }
 
 bool tcp_connect(int fd, const struct endpoint *remote)

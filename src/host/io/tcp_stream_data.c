@@ -125,7 +125,7 @@ size_t tcp_stream_room(struct tcp_stream *stream)
     }
     size_t backlog_max = (size_t)stream->backlog_max;
     stream->awaits_room = stream->state != TCP_STREAM_OPEN || stream->pending.size > 0 ||
-                          info.tcpi_notsent_bytes >= backlog_max / 2;
+                          2 * (size_t)info.tcpi_notsent_bytes >= backlog_max;
     return stream->awaits_room ? 0 : backlog_max - info.tcpi_notsent_bytes;
 }
 

@@ -169,6 +169,8 @@ static int claim_port(uint32_t table)
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(&any, &address);
     int fd = socket(AF_INET, (is_for_tcp(table) ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && is_for_tcp(table)) /* see tcp_reserve_port() */
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (fd >= 0 && bind(fd, (struct sockaddr *)&address, size) < 0) {
         close(fd);
         return -1;

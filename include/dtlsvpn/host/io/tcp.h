@@ -12,5 +12,10 @@ MUST_CHECK bool tcp_listen(const struct endpoint *local, int *fd, struct error *
  * IP version has. A mark other than 0 takes CAP_NET_ADMIN. Returns -1 and sets errno on failure. */
 int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint16_t *port);
 
+/* Returns a socket that keeps the port of `fd` from all other use, for as long as it is open and no
+ * longer: also while the closed connection lingers, a socket with SO_REUSEADDR can then bind it.
+ * Returns -1 and sets errno on failure. */
+int tcp_reserve_port(int fd);
+
 /* Sends the SYN, and does not wait. Sets errno on failure. */
 MUST_CHECK bool tcp_connect(int fd, const struct endpoint *remote);
