@@ -42,7 +42,7 @@ size_t outbox_commit(struct outbox *outbox, const struct flow *flow, size_t size
         assert(outbox->batch_count < OUTBOX_BATCHES_MAX);
         last = &outbox->batches[outbox->batch_count++];
         *last = (struct gso_batch){
-            *flow, {outbox->memory + outbox->used, size}, size, send_options.ecn};
+            *flow, send_options.ecn, {outbox->memory + outbox->used, size}, size};
     }
     outbox->joinable = send_options.by_gso;
     outbox->used += size;

@@ -7,7 +7,12 @@
 readonly TUNNEL_SERVER=10.77.0.1 TUNNEL_SERVER6=fd77::1 TUNNEL_CLIENT=10.77.0.2 TUNNEL_CLIENT6=fd77::2
 
 declare -A PROGRAM_PREFIX=() # by host
-INIT_OPTIONS=()              # for each `tunnel_init` whose own name no TCP port
+INIT_OPTIONS=()
+
+# usual_init_options [OPTION...]: for each later `tunnel_init` that is not given --tcp.
+usual_init_options() {
+    INIT_OPTIONS=("$@")
+}
 
 # use_build HOST FOLDER: from now on its daemon, and the commands to that, come from there.
 use_build() {

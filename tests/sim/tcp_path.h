@@ -28,7 +28,7 @@ void tcp_path_reset(struct world *world, size_t link);
 /* For world.c and network.c */
 void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience);
 void tcp_path_hang_up(void *end, uint32_t route_id);
-size_t tcp_path_room(void *end, const struct flow *flow);
+size_t tcp_path_room(void *context, const struct flow *flow);
 void tcp_path_send(struct world *world, size_t direction, const struct flow *flow,
                    struct bytes datagram);
 bool tcp_paths_step(struct world *world);

@@ -3,7 +3,7 @@
 
 . "$(dirname "${BASH_SOURCE[0]}")/../lab/lab.sh"
 
-INIT_OPTIONS=(--tcp off) # these tests read UDP
+usual_init_options --tcp off # these tests read UDP
 
 # The last packet of each capture is a ping of this size.
 readonly MARK_SIZE=333

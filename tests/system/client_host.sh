@@ -2,7 +2,7 @@
 # What the tests of a client's host share.
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-INIT_OPTIONS=() # the tunnel's own TCP must not leak either
+usual_init_options # the tunnel's own TCP must not leak either
 
 # A host that the client can reach both directly and through the server.
 readonly FAR=192.0.2.1 FAR6=2001:db8:ff::1

@@ -4,7 +4,7 @@
 
 # On a machine that stalls, a client may rightly fall back to TCP, and so have paths and handovers
 # that a test of something else does not expect.
-INIT_OPTIONS=(--tcp off)
+usual_init_options --tcp off
 
 ## Networks
 

@@ -153,7 +153,7 @@ test_tcp_passes_a_nat64_that_blocks_udp() {
     nat64_network 2001:db8:64::/96
     answer_solicitations wifi 2001:db8:64::/96
     black_hole wifi meta l4proto udp
-    INIT_OPTIONS=()
+    usual_init_options
     tunnel_up
     expect active_path_is client '.transport == "tcp" and .remote == "[2001:db8:64::cb00:7101]:4433"'
 }

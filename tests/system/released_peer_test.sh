@@ -5,7 +5,7 @@
 . "$(dirname "$0")/common.sh"
 
 readonly RELEASED_COMMIT=e1354d9
-INIT_OPTIONS=() # its init knows no TCP
+usual_init_options # its init knows no TCP
 readonly FULL_PAYLOAD=1372 # of UDP, in a packet of the tunnel's MTU
 
 # connect_released HOST [CLIENT'S OPTION...]: that end runs the release, which made all files.

@@ -9,9 +9,9 @@
  * be shorter: what one UDP_SEGMENT send takes and one UDP_GRO receive gives. */
 struct gso_batch {
     struct flow flow;
+    uint8_t ecn; /* in their IP headers */
     struct span bytes;
     size_t datagram_size;
-    uint8_t ecn; /* in their IP headers */
 };
 
 static inline size_t gso_batch_length(const struct gso_batch *batch)

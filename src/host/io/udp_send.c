@@ -107,7 +107,7 @@ static size_t send_singly(const struct udp_socket *udp, const struct gso_batch *
         for (size_t i = 0; i < gso_batch_length(batch); i++) {
             struct span datagram = gso_batch_datagram(batch, i);
             singles[waiting++] =
-                (struct gso_batch){batch->flow, datagram, datagram.size, batch->ecn};
+                (struct gso_batch){batch->flow, batch->ecn, datagram, datagram.size};
             if (waiting == MESSAGES_MAX) {
                 lost += send_datagrams(udp, singles, waiting);
                 waiting = 0;
