@@ -255,7 +255,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/io/http_proxy.h src/host/io/http_proxy.c \
 	include/dtlsvpn/host/io/ipc_channel.h src/host/io/ipc_channel.c \
 	include/dtlsvpn/host/io/router_discovery.h src/host/io/router_discovery.c \
-	src/host/io/socket_options.h \
+	include/dtlsvpn/host/io/socket_options.h \
 	include/dtlsvpn/host/io/tcp.h src/host/io/tcp_open.c \
 	include/dtlsvpn/host/io/tcp_stream.h src/host/io/tcp_stream.c \
 	src/host/io/tcp_stream_data.c src/host/io/tcp_stream_state.h \

@@ -93,6 +93,13 @@ struct address_text endpoint_text(const struct endpoint *endpoint)
     return out;
 }
 
+struct host_port_text host_port_text(const char *host, uint16_t port)
+{
+    struct host_port_text out;
+    snprintf(out.text, sizeof out.text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+    return out;
+}
+
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_storage *out)
 {
     if (endpoint->ip.version == 6) {

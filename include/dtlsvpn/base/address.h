@@ -4,6 +4,7 @@
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
+#include "dtlsvpn/base/limits.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -98,6 +99,12 @@ bool prefix_overlaps(const struct prefix *a, const struct prefix *b);
 
 /* `192.0.2.1:4433` or `[2001:db8::1]:4433`. */
 struct address_text endpoint_text(const struct endpoint *endpoint);
+/* The same for a host that may be a name. */
+struct host_port_text {
+    char text[HOST_NAME_LENGTH_MAX + sizeof "[]:65535"];
+};
+
+struct host_port_text host_port_text(const char *host, uint16_t port);
 /* Returns the length of the socket address. */
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_storage *out);
 /* Gives an endpoint of version 0 for any family but AF_INET and AF_INET6. */

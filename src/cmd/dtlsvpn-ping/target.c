@@ -72,8 +72,8 @@ struct target_text target_server_text(const struct target *target)
 {
     struct target_text out;
     if (target_has_proxy(target))
-        snprintf(out.text, sizeof out.text, strchr(target->host, ':') ? "[%s]:%u" : "%s:%u",
-                 target->host, target->tcp->port);
+        snprintf(out.text, sizeof out.text, "%s",
+                 host_port_text(target->host, target->tcp->port).text);
     else
         snprintf(out.text, sizeof out.text, "%s", endpoint_text(&target->uplink.remote).text);
     return out;

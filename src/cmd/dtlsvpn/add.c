@@ -132,10 +132,8 @@ static bool compose_profile(struct ini *profile, const struct config *server, st
                                  "'endpoint = HOST'");
     for (size_t i = 0; i < server->endpoint_count; i++) {
         const struct config_endpoint *endpoint = &server->endpoints[i];
-        char text[sizeof endpoint->host + sizeof "[]:65535"];
-        snprintf(text, sizeof text, strchr(endpoint->host, ':') ? "[%s]:%u" : "%s:%u",
-                 endpoint->host, endpoint->port);
-        if (!ini_add(profile, "endpoint", text, error))
+        if (!ini_add(profile, "endpoint", host_port_text(endpoint->host, endpoint->port).text,
+                     error))
             return false;
     }
     char tcp_port[sizeof "65535"];

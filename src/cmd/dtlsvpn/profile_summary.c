@@ -20,10 +20,7 @@ static void print_line(const char *label, const char *text, FILE *out)
 
 static void print_endpoint(const struct config_endpoint *endpoint, FILE *out)
 {
-    bool ipv6 = strchr(endpoint->host, ':');
-    fputs(ipv6 ? "[" : "", out);
-    output_text(endpoint->host, out);
-    fprintf(out, "%s:%u", ipv6 ? "]" : "", endpoint->port);
+    output_text(host_port_text(endpoint->host, endpoint->port).text, out);
 }
 
 static void print_endpoints(const struct config *profile, FILE *out)

@@ -6,6 +6,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/firewall/nftables.h"
 #include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/host/io/socket_options.h"
 
 #include <arpa/nameser.h>
 #include <errno.h>
@@ -59,7 +60,7 @@ struct relay {
 
 static bool turn_on(int fd, int level, int option)
 {
-    return setsockopt(fd, level, option, &(int){1}, sizeof(int)) == 0;
+    return set_option(fd, level, option, 1);
 }
 
 /* `call` is bind() or connect(). */
@@ -218,9 +219,7 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
     int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
-    struct sockaddr_storage address = {0};
-    getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    struct endpoint destination = endpoint_from_sockaddr((struct sockaddr *)&address);
+    struct endpoint destination = local_endpoint(fd);
     open_flow(watcher->data, SOCK_STREAM, fd, &destination);
 }
 

@@ -6,6 +6,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/netlink/bypass_route.h"
 
 #include <errno.h>
@@ -111,9 +112,7 @@ static int open_socket(const struct session *session, struct control_socket_requ
     uint32_t mark = session->sockets->policy->mark;
     unsigned index = session->link.index;
     int fd = socket(ip_family(&any), request.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (bind_in_range(fd, any.version) &&
-                   setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof index) == 0 &&
-                   setsockopt(fd, SOL_SOCKET, SO_MARK, &mark, sizeof mark) == 0))
+    if (fd < 0 || (bind_in_range(fd, any.version) && tie_to_uplink(fd, index, mark)))
         return fd;
     close(fd);
     return -1;

@@ -1,6 +1,7 @@
 /* Keeps the TCP routes, and the return routes of their latest sockets. */
 #include "tcp_routes.h"
 
+#include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 #include "dtlsvpn/tunnel/client.h"
@@ -102,10 +103,7 @@ static int open_socket(const struct uplink *uplink, uint32_t mark, struct tcp_so
         if (tcp_connect(fd, &uplink->remote))
             return fd;
     }
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
+    return close_keeping_errno(fd);
 }
 
 void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t socket_id,

@@ -1,6 +1,8 @@
 /* Writes a CONNECT request, and explains its answer. */
 #include "dtlsvpn/host/io/http_proxy.h"
 
+#include "dtlsvpn/base/address.h"
+
 #include <ctype.h>
 #include <openssl/evp.h>
 #include <stdio.h>
@@ -10,15 +12,13 @@ enum { STATUS_OFFSET = sizeof "HTTP/1.1 " - 1, STATUS_SIZE = 3 };
 
 size_t http_connect_write(const struct http_connect *request, char text[HTTP_CONNECT_SIZE_MAX])
 {
-    char authority[sizeof request->host + sizeof "[]:65535"];
-    snprintf(authority, sizeof authority, strchr(request->host, ':') ? "[%s]:%u" : "%s:%u",
-             request->host, request->port);
+    struct host_port_text authority = host_port_text(request->host, request->port);
     uint8_t token[4 * howmany(PROXY_CREDENTIALS_MAX, 3) + 1];
     bool logs_in = EVP_EncodeBlock(token, (const uint8_t *)request->credentials,
                                    (int)strnlen(request->credentials, PROXY_CREDENTIALS_MAX)) > 0;
     int size =
         snprintf(text, HTTP_CONNECT_SIZE_MAX, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%s%s\r\n",
-                 authority, authority, logs_in ? "Proxy-Authorization: Basic " : "",
+                 authority.text, authority.text, logs_in ? "Proxy-Authorization: Basic " : "",
                  (const char *)token, logs_in ? "\r\n" : "");
     explicit_bzero(token, sizeof token);
     return (size_t)size;

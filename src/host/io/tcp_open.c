@@ -1,7 +1,7 @@
 /* Opens TCP sockets, and sets whatever needs privilege. */
 #include "dtlsvpn/host/io/tcp.h"
 
-#include "socket_options.h"
+#include "dtlsvpn/host/io/socket_options.h"
 
 #include <netinet/in.h>
 

@@ -1,6 +1,7 @@
 /* Takes a TCP stream through its states: the connection, the proxy, the TLS handshake, the end. */
-#include "socket_options.h"
 #include "tcp_stream_state.h"
+
+#include "dtlsvpn/host/io/socket_options.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,7 +1,7 @@
 /* Moves frames through an open TCP stream, and keeps the socket's backlog short. */
-#include "socket_options.h"
 #include "tcp_stream_state.h"
 
+#include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/packet/framing.h"
 
 #include <linux/tcp.h>

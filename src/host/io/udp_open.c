@@ -1,7 +1,7 @@
 /* Opens UDP sockets, and sets whatever needs privilege or must precede the first datagram. */
 #include "dtlsvpn/host/io/udp.h"
 
-#include "socket_options.h"
+#include "dtlsvpn/host/io/socket_options.h"
 
 #include <netinet/in.h>
 #include <netinet/udp.h>

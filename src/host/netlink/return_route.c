@@ -14,6 +14,8 @@
 
 #include "netlink.h"
 
+#include "dtlsvpn/host/io/socket_options.h"
+
 #include <netinet/in.h>
 #include <unistd.h>
 
@@ -170,7 +172,7 @@ static int claim_port(uint32_t table)
     socklen_t size = endpoint_to_sockaddr(&any, &address);
     int fd = socket(AF_INET, (is_for_tcp(table) ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
     if (fd >= 0 && is_for_tcp(table)) /* see tcp_reserve_port() */
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (fd >= 0 && bind(fd, (struct sockaddr *)&address, size) < 0) {
         close(fd);
         return -1;

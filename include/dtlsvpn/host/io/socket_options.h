@@ -1,4 +1,4 @@
-/* What the code for UDP and for TCP sockets shares. */
+/* Small steps in setting up any socket. */
 #pragma once
 
 #include "dtlsvpn/base/address.h"
