@@ -40,6 +40,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/cursor.h src/base/cursor.c \
 	include/dtlsvpn/base/drop.h src/base/drop.c \
 	include/dtlsvpn/base/error.h src/base/error.c \
+	include/dtlsvpn/base/exceptions.h src/base/exceptions.c \
 	include/dtlsvpn/base/hash_table.h \
 	include/dtlsvpn/base/kill_switch.h \
 	include/dtlsvpn/base/limits.h \
@@ -206,6 +207,7 @@ libconfig_a_SOURCES = \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
 	src/config/value_access.c \
+	src/config/value_exceptions.c \
 	src/config/value_layer.c \
 	src/config/value_prefix.c \
 	src/config/value_tcp.c
@@ -235,13 +237,14 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/dns/name_sources.h src/host/dns/name_sources.c \
 	src/host/dns/resolvconf.h src/host/dns/resolvconf.c \
 	include/dtlsvpn/host/dns/resolver.h src/host/dns/resolver.c \
-	include/dtlsvpn/host/firewall/address_guard.h src/host/firewall/address_guard.c \
+	include/dtlsvpn/host/firewall/client_firewall.h src/host/firewall/client_firewall.c \
 	include/dtlsvpn/host/firewall/firewall_check.h src/host/firewall/firewall_check.c \
 	src/host/firewall/firewall_match.h src/host/firewall/firewall_match.c \
 	src/host/firewall/firewall_remedy.c \
 	src/host/firewall/forward_filter.h src/host/firewall/forward_filter.c \
 	include/dtlsvpn/host/firewall/forwarding.h src/host/firewall/forwarding.c \
 	include/dtlsvpn/host/firewall/leak_filter.h src/host/firewall/leak_filter.c \
+	src/host/firewall/leak_filter_rules.h src/host/firewall/leak_filter_rules.c \
 	include/dtlsvpn/host/firewall/nftables.h src/host/firewall/nftables.c \
 	src/host/firewall/nftables_child.h src/host/firewall/nftables_child.c \
 	src/host/firewall/nftables_json.h \
@@ -265,10 +268,12 @@ libhost_a_SOURCES = \
 	src/host/io/udp_open.c \
 	src/host/io/udp_receive.c \
 	src/host/io/udp_send.c \
+	include/dtlsvpn/host/mark.h \
+	include/dtlsvpn/host/link_set.h \
 	include/dtlsvpn/host/netlink/bypass_route.h src/host/netlink/bypass_route.c \
 	include/dtlsvpn/host/netlink/closed_network.h src/host/netlink/closed_network.c \
-	include/dtlsvpn/host/netlink/host_plan.h src/host/netlink/host_plan.c \
 	include/dtlsvpn/host/netlink/interface.h src/host/netlink/interface.c \
+	src/host/netlink/link_kind.h src/host/netlink/link_kind.c \
 	src/host/netlink/link_policy.h src/host/netlink/link_policy.c \
 	include/dtlsvpn/host/netlink/local_networks.h src/host/netlink/local_networks.c \
 	include/dtlsvpn/host/netlink/neighbours.h src/host/netlink/neighbours.c \
@@ -277,10 +282,18 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/netlink/policy_routing.h src/host/netlink/policy_routing.c \
 	include/dtlsvpn/host/netlink/return_route.h src/host/netlink/return_route.c \
 	src/host/netlink/route_lookup.h src/host/netlink/route_lookup.c \
+	include/dtlsvpn/host/netlink/routing_rule.h src/host/netlink/routing_rule.c \
 	include/dtlsvpn/host/netlink/socket_diag.h src/host/netlink/socket_diag.c \
+	src/host/netlink/tcp_opener.h src/host/netlink/tcp_opener.c \
 	src/host/netlink/uplink_monitor.c \
 	src/host/netlink/uplink_rank.h src/host/netlink/uplink_rank.c \
 	include/dtlsvpn/host/netlink/uplinks.h src/host/netlink/uplinks.c \
+	include/dtlsvpn/host/policy/host_plan.h src/host/policy/host_plan.c \
+	src/host/policy/link_roles.h src/host/policy/link_roles.c \
+	src/host/policy/plan_filter.c \
+	src/host/policy/plan_routes.c \
+	src/host/policy/plan_rules.c \
+	src/host/policy/planner.h \
 	include/dtlsvpn/host/process/child.h src/host/process/child.c \
 	include/dtlsvpn/host/process/nested_loop.h src/host/process/nested_loop.c \
 	include/dtlsvpn/host/process/privilege.h src/host/process/privilege.c \
@@ -319,6 +332,8 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/gateway.h src/daemon/supervisor/gateway.c \
 	src/daemon/supervisor/hook_runner.h src/daemon/supervisor/hook_runner.c \
 	src/daemon/supervisor/hooks.h src/daemon/supervisor/hooks.c \
+	src/daemon/supervisor/host_report.h src/daemon/supervisor/host_report.c \
+	src/daemon/supervisor/host_setup.h src/daemon/supervisor/host_setup.c \
 	src/daemon/supervisor/inbound_rules.h src/daemon/supervisor/inbound_rules.c \
 	src/daemon/supervisor/invocation.h src/daemon/supervisor/invocation.c \
 	src/daemon/supervisor/kill_switch.h src/daemon/supervisor/kill_switch.c \

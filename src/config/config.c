@@ -107,6 +107,7 @@ void config_free(struct config *config)
     }
     free(config->addresses.items);
     free(config->routes.items);
+    free(config->own_routes.items);
     for (size_t i = 0; i < HOOK_COUNT; i++)
         free(config->hooks[i]);
     free(config->control_group);

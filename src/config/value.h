@@ -41,6 +41,9 @@ value_parser value_network;      /* struct prefix_list, of the server's address 
 value_parser value_address;      /* struct prefix_list */
 value_parser value_subnet;       /* struct prefix_list */
 value_parser value_route;        /* struct prefix_list */
+value_parser value_own_route;    /* struct prefix_list */
+value_parser value_bypass;       /* struct exceptions */
+value_parser value_inbound;      /* struct exceptions */
 value_parser value_suite;        /* the config's layers */
 value_parser value_group;        /* const struct group *, which holds the default */
 value_parser value_authorities;  /* char *, the file's certificates; empty if they are inline */
@@ -62,3 +65,9 @@ MUST_CHECK bool value_check_pattern(const char *text, struct error *error);
 
 /* Fails, and names the network, if `prefix` is an address within one. */
 MUST_CHECK bool value_check_host_bits(const struct prefix *prefix, struct error *error);
+
+/* Takes `/tcp` or `/udp` off the end of `text`, and returns that protocol; or 0. */
+uint16_t value_cut_protocol(char *text);
+
+/* Reads PORT or PORT-PORT, and may change `text`. */
+MUST_CHECK bool value_parse_ports(char *text, uint16_t *first, uint16_t *last);

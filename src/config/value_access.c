@@ -12,9 +12,7 @@ static bool refuse_rule(struct error *error)
                       "as in 192.168.1.0/24, 192.168.1.5:22/tcp or [fd00::5]:8000-8099");
 }
 
-/* Each of these takes its part off the end of `text`. */
-
-static uint16_t cut_protocol(char *text)
+uint16_t value_cut_protocol(char *text)
 {
     char *slash = strrchr(text, '/');
     uint16_t protocol = !slash                           ? 0
@@ -26,7 +24,20 @@ static uint16_t cut_protocol(char *text)
     return protocol;
 }
 
-/* The last colon of a bare IPv6 address belongs to the address. */
+bool value_parse_ports(char *text, uint16_t *first, uint16_t *last)
+{
+    const char *start = strsep(&text, "-");
+    unsigned long low, high;
+    if (!parse_number(start, 1, UINT16_MAX, &low) ||
+        !parse_number(text ?: start, low, UINT16_MAX, &high))
+        return false;
+    *first = (uint16_t)low;
+    *last = (uint16_t)high;
+    return true;
+}
+
+/* Takes them off the end of `text`. The last colon of a bare IPv6 address belongs to the address.
+ */
 static bool cut_ports(char *text, struct acl_rule *rule, struct error *error)
 {
     const char *address_end = strpbrk(text, "/]");
@@ -34,15 +45,8 @@ static bool cut_ports(char *text, struct acl_rule *rule, struct error *error)
     if (!colon || (address_end ? colon < address_end : colon != strchr(text, ':')))
         return true;
     *colon = '\0';
-    char *last = colon + 1;
-    const char *first = strsep(&last, "-");
-    unsigned long low, high;
-    if (!parse_number(first, 1, UINT16_MAX, &low) ||
-        !parse_number(last ?: first, low, UINT16_MAX, &high))
-        return fail_usage(error, "ports go from 1 to %d, and a range from low to high", UINT16_MAX);
-    rule->first_port = (uint16_t)low;
-    rule->last_port = (uint16_t)high;
-    return true;
+    return value_parse_ports(colon + 1, &rule->first_port, &rule->last_port) ||
+           fail_usage(error, "ports go from 1 to %d, and a range from low to high", UINT16_MAX);
 }
 
 static void cut_brackets(char *text)
@@ -59,7 +63,7 @@ static bool parse_rule(const char *item, struct acl_rule *rule, struct error *er
     struct rule_text copy;
     if ((size_t)snprintf(copy.text, sizeof copy.text, "%s", item) >= sizeof copy.text)
         return refuse_rule(error);
-    *rule = (struct acl_rule){.protocol = cut_protocol(copy.text)};
+    *rule = (struct acl_rule){.protocol = value_cut_protocol(copy.text)};
     if (!cut_ports(copy.text, rule, error))
         return false;
     cut_brackets(copy.text);

@@ -121,3 +121,13 @@ bool value_route(const struct value *value, struct error *error)
     }
     return append(value->field, route, ROUTES_MAX, error);
 }
+
+bool value_own_route(const struct value *value, struct error *error)
+{
+    struct prefix route;
+    if (prefix_parse(value->text, &route) && route.length == 0)
+        return fail_usage(error, "to send everything through the tunnel, set full-tunnel = on");
+    return parse_network(value->text, &route, error) &&
+           (is_listed(value->field, &route) ||
+            append(value->field, route, PROFILE_ROUTES_MAX, error));
+}

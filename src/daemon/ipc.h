@@ -37,6 +37,8 @@ enum to_worker {
     TO_WORKER_EVENTS,      /* fd: one that wants the events */
     TO_WORKER_PING,        /* to be answered by TO_SUPERVISOR_PONG */
     TO_WORKER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
+    TO_WORKER_ROUTES,      /* an array of struct prefix: the profile's own */
+    TO_WORKER_HOST,        /* the status's object "host", as JSON */
     TO_WORKER_QUOTAS,      /* an array of struct ipc_quota; first before any socket */
     TO_WORKER_NAT64,       /* struct ipc_nat64 */
     TO_WORKER_GATEWAYS,    /* an array of struct ipc_gateway, the best link's first */

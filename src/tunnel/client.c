@@ -33,6 +33,7 @@ void client_free(struct client *client)
     client_close(client, "the client is stopping");
     connector_reset(&client->connector);
     prefix_table_free(client->remote_networks);
+    prefix_table_free(client->own_routes);
     crl_fetch_clear(&client->crl_fetch);
     free(client);
 }

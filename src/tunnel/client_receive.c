@@ -25,7 +25,7 @@ static bool add_networks(struct prefix_table *table, const struct prefix *list, 
     return done;
 }
 
-/* The networks beyond the server. The client's own subnets are exceptions, with no owner. */
+/* The networks beyond the server. The client's own subnets are exceptions, with another owner. */
 static struct prefix_table *map_networks(struct client *client, const struct settings *settings)
 {
     static const struct prefix everything[] = {{.ip.version = 4}, {.ip.version = 6}};
@@ -35,11 +35,18 @@ static struct prefix_table *map_networks(struct client *client, const struct set
          add_networks(table, everything, COUNT_OF(everything), client)) &&
         add_networks(table, settings->routes, settings->route_count, client) &&
         add_networks(table, settings->dns, settings->dns_count, client) &&
-        add_networks(table, settings->subnets, settings->subnet_count, NULL) &&
+        add_networks(table, settings->subnets, settings->subnet_count, table) &&
         add_networks(table, settings->addresses, settings->address_count, client))
         return table;
     prefix_table_free(table);
     return NULL;
+}
+
+bool client_set_routes(struct client *client, const struct prefix *routes, size_t count)
+{
+    prefix_table_free(client->own_routes);
+    client->own_routes = prefix_table_new();
+    return client->own_routes && add_networks(client->own_routes, routes, count, client);
 }
 
 static bool apply_settings(struct client *client)

@@ -59,6 +59,7 @@ struct client {
     struct settings_client fetch;
     struct crl_fetch crl_fetch;
     struct prefix_table *remote_networks; /* NULL until there are settings */
+    struct prefix_table *own_routes;      /* or NULL */
     struct ip_address server_addresses[NETWORKS_MAX];
     size_t server_address_count;
 };
@@ -66,7 +67,11 @@ struct client {
 /* Whether an inner address lies beyond the server. */
 static inline bool client_reaches(const struct client *client, const struct ip_address *ip)
 {
-    return client->remote_networks && prefix_table_find(client->remote_networks, ip);
+    if (!client->remote_networks)
+        return false;
+    const void *owner = prefix_table_find(client->remote_networks, ip);
+    return owner ? owner == client
+                 : client->own_routes && prefix_table_find(client->own_routes, ip);
 }
 
 /* client.c */

@@ -20,6 +20,12 @@ struct prefix {
     uint16_t length;
 };
 
+/* A list that another owns. */
+struct prefix_span {
+    const struct prefix *items;
+    size_t count;
+};
+
 struct endpoint {
     struct ip_address ip;
     uint16_t port;

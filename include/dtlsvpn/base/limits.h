@@ -10,7 +10,10 @@ enum {
     HOSTS_MAX = ENDPOINTS_MAX + 1, /* with a proxy */
     NETWORKS_MAX = 8,              /* and so the tunnel addresses of one end */
     ROUTES_MAX = 1024,             /* pushed to one client, and subnets behind one */
-    LINK_PATTERNS_MAX = 16,        /* in each of prefer, exclude, metered and unmetered */
+    LINK_PATTERNS_MAX = 16,        /* in each of prefer, exclude, metered, unmetered and bypass */
+    PROFILE_ROUTES_MAX = 256,
+    BYPASS_NETWORKS_MAX = 256,
+    INBOUND_PORTS_MAX = 64,
     QUOTAS_MAX = 16,
     DNS_SERVERS_MAX = 8,
     ALLOW_RULES_MAX = 256, /* of one client */

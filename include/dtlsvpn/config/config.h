@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/exceptions.h"
 #include "dtlsvpn/base/kill_switch.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
@@ -122,7 +123,8 @@ struct config {
     usec_t renew_keys;
     char *tcti; /* the TPM that holds the key of layer 1; NULL for the default */
     bool full_tunnel;
-    bool local_lan;
+    struct prefix_list own_routes; /* beside those that the server pushes */
+    struct exceptions exceptions;
     enum kill_switch kill_switch;
     unsigned accepted; /* ACCEPT_ bits */
     enum multipath_mode multipath;

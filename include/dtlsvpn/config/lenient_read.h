@@ -1,13 +1,14 @@
 /* Reads what a profile says about its kill switch, whatever else is wrong with the file. */
 #pragma once
 
+#include "dtlsvpn/base/exceptions.h"
 #include "dtlsvpn/base/kill_switch.h"
 
 #include <stddef.h>
 
 struct lenient_settings {
     enum kill_switch kill_switch; /* as it comes out for this profile; off for a server */
-    bool local_lan;
+    struct exceptions exceptions;
 };
 
 /* For a file that is not sealed, with KEY=VALUE overrides. A value that makes no sense is taken

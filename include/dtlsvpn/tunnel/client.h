@@ -37,6 +37,8 @@ MUST_CHECK struct client *client_new(const struct tunnel_io *io,
                                      const struct client_options *options);
 /* Tells the server. Accepts NULL. */
 void client_free(struct client *client);
+/* Replaces the networks beyond the server that it need not name. False without memory. */
+MUST_CHECK bool client_set_routes(struct client *client, const struct prefix *routes, size_t count);
 
 /* Tells the server and ends the connection, if there is one. The next begins as after any other. */
 void client_close(struct client *client, const char *reason);

@@ -2,10 +2,10 @@
 #include "run.h"
 
 #include "dtlsvpn/dtls/entropy.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/io/clock.h"
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/mark.h"
 #include "dtlsvpn/packet/framing.h"
 
 #include <errno.h>
@@ -167,7 +167,7 @@ static bool ping(struct run *run, struct flow flow, struct layers layers,
  * Without that privilege, it goes unmarked. */
 static uint32_t wanted_mark(const struct run *run)
 {
-    return run->stats->options->interface ? LEAK_FILTER_MARK : 0;
+    return run->stats->options->interface ? MARK_BYPASS : 0;
 }
 
 static bool run_over_udp(struct run *run, struct layers layers, const struct credentials *server,

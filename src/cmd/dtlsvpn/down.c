@@ -41,7 +41,6 @@ static void clear_up(void)
     dns_sweep();
     return_route_sweep();
     bypass_route_sweep();
-    policy_routing_remove_full();
 }
 
 bool command_down(struct arguments *arguments, struct error *error)

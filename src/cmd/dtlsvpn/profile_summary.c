@@ -59,6 +59,25 @@ static const char *kill_switch_text(const struct config *profile)
     return texts[kill_switch_for(profile->kill_switch, profile->full_tunnel)];
 }
 
+static void print_networks(const char *label, const struct prefix *list, size_t count, FILE *out)
+{
+    for (size_t i = 0; i < count; i++)
+        print_line(i == 0 ? label : "", prefix_text(&list[i]).text, out);
+}
+
+static void print_exceptions(const struct exceptions *exceptions, FILE *out)
+{
+    if (exceptions->local_lan)
+        print_line("local network", "is still reached directly", out);
+    print_networks("stays outside", exceptions->networks, exceptions->network_count, out);
+    for (size_t i = 0; i < exceptions->link_count; i++)
+        print_line(i + exceptions->network_count == 0 ? "stays outside" : "", exceptions->links[i],
+                   out);
+    for (size_t i = 0; i < exceptions->inbound_count; i++)
+        print_line(i == 0 ? "open to callers" : "", port_range_text(&exceptions->inbound[i]).text,
+                   out);
+}
+
 static void print_costs(const struct config *profile, FILE *out)
 {
     if (profile->multipath == MULTIPATH_BOND)
@@ -111,8 +130,8 @@ void profile_summary_print(const struct config *profile, const struct ini *ini, 
                profile->full_tunnel ? "on: all of this host's traffic goes to the server" : "off",
                out);
     print_line("kill switch", kill_switch_text(profile), out);
-    if (profile->local_lan)
-        print_line("local network", "is still reached directly", out);
+    print_exceptions(&profile->exceptions, out);
+    print_networks("into the tunnel", profile->own_routes.items, profile->own_routes.count, out);
     print_costs(profile, out);
     print_accepted(profile, out);
     print_privileged(ini, privileged, out);

@@ -1,9 +1,7 @@
-/* Sets a client up on its host, keeps it so, and serves its worker's requests. */
+/* Connects the parts of a client's supervisor, and serves its worker's requests. */
 #include "client_setup.h"
 
 #include "bypass_sockets.h"
-#include "dns_setup.h"
-#include "forwarding_setup.h"
 #include "lookup_sockets.h"
 #include "nat64_discovery.h"
 #include "neighbour_watch.h"
@@ -12,13 +10,9 @@
 #include "timer.h"
 #include "uplink_sockets.h"
 
-#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/dns/dns_filter.h"
-#include "dtlsvpn/host/firewall/address_guard.h"
-#include "dtlsvpn/host/netlink/interface.h"
+#include "dtlsvpn/host/mark.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 /* After the links have been looked at, so that no handover waits for this. */
@@ -43,16 +37,9 @@ struct client_setup {
     struct lookups *lookups;
     struct neighbour_watch *neighbours;
     struct bypass_sockets *bypass;
-    struct leak_protection *leak_protection;
-    struct forwarding_setup *forwarding;
-    struct address_guard guard;
-    struct dns_setup *dns;
+    struct host_setup *host;
     ev_timer upkeep;
     unsigned upkeep_failures; /* in a row */
-
-    struct settings settings; /* in force; without an address before the first connection */
-    struct prefix routes[ROUTES_MAX + DNS_SERVERS_MAX];
-    struct interface_plan plan;
 };
 
 static bool check(const struct client_setup *setup, struct settings *settings, struct error *error)
@@ -72,56 +59,11 @@ static bool check(const struct client_setup *setup, struct settings *settings, s
            fail(error, "the server has given this client no address that it can use");
 }
 
-/* A name server is asked through the tunnel, unless it is in a subnet behind this client. */
-static void make_plan(struct client_setup *setup)
+static void tell_host_of_servers(const struct client_setup *setup)
 {
-    const struct settings *settings = &setup->settings;
-    size_t count = settings->route_count;
-    assert(count + settings->dns_count <= COUNT_OF(setup->routes));
-    memcpy(setup->routes, settings->routes, count * sizeof *setup->routes);
-    for (size_t i = 0; i < settings->dns_count; i++)
-        if (!prefixes_cover(settings->addresses, settings->address_count, &settings->dns[i]) &&
-            !prefixes_cover(settings->subnets, settings->subnet_count, &settings->dns[i]))
-            setup->routes[count++] = settings->dns[i];
-    setup->plan = (struct interface_plan){settings->mtu, settings->addresses,
-                                          settings->address_count, setup->routes, count};
-}
-
-static void warn_of_no_dns(const struct client_setup *setup)
-{
-    if (leak_protection_is_in_force(setup->leak_protection) && !setup->config->local_lan)
-        log_line(
-            "warning: the tunnel brings no name server, and those on the local network are out "
-            "of reach; set 'dns' on the server");
-}
-
-static bool lists_differ(const struct prefix *a, size_t a_count, const struct prefix *b,
-                         size_t b_count)
-{
-    return a_count != b_count || memcmp(a, b, a_count * sizeof *a) != 0;
-}
-
-static bool apply(struct client_setup *setup, const struct settings *fresh, struct error *error)
-{
-    const struct tun *tun = setup->tun;
-    const struct settings *old = &setup->settings;
-    bool new_addresses =
-        lists_differ(old->addresses, old->address_count, fresh->addresses, fresh->address_count);
-    bool lost_dns = fresh->dns_count == 0 && (old->address_count == 0 || old->dns_count > 0);
-    setup->settings = *fresh;
-    make_plan(setup);
-    if (new_addresses)
-        address_guard_set(&setup->guard, tun->index, fresh->addresses, fresh->address_count);
-    if (!interface_configure(tun->index, &setup->plan, error) ||
-        !leak_protection_update(setup->leak_protection, fresh, error))
-        return false;
-    forwarding_setup_set_subnets(setup->forwarding, fresh->subnets, fresh->subnet_count);
-    for (size_t i = 0; new_addresses && i < fresh->address_count; i++)
-        log_line("%s has the address %s", tun->name, prefix_text(&fresh->addresses[i]).text);
-    dns_setup_update(setup->dns, fresh);
-    if (lost_dns)
-        warn_of_no_dns(setup);
-    return true;
+    struct ip_address servers[UPLINK_ADDRESSES_MAX];
+    size_t count = uplink_sockets_list_addresses(setup->uplinks, servers);
+    host_setup_set_servers(setup->host, servers, count);
 }
 
 static bool configure(struct client_setup *setup, struct bytes request)
@@ -130,7 +72,9 @@ static bool configure(struct client_setup *setup, struct bytes request)
     if (!settings_read(request, &settings))
         return false;
     struct error error;
-    if (check(setup, &settings, &error) && apply(setup, &settings, &error)) {
+    tell_host_of_servers(setup);
+    if (check(setup, &settings, &error) &&
+        host_setup_take_settings(setup->host, &settings, &error)) {
         setup->on_applied(setup->context, &settings);
         worker_process_send(setup->worker, TO_WORKER_CONFIGURED, NULL, 0, -1);
     } else {
@@ -142,11 +86,11 @@ static bool configure(struct client_setup *setup, struct bytes request)
 
 static bool look_up(struct client_setup *setup, struct bytes request)
 {
-    bool dns_in_tunnel =
-        leak_protection_is_in_force(setup->leak_protection) || setup->settings.dns_count > 0;
+    const struct settings *settings = host_setup_settings(setup->host);
+    bool dns_in_tunnel = host_setup_blocks(setup->host) || settings->dns_count > 0;
     /* A stub's cache may hold a login page's false answer. */
     bool past_stub = dns_in_tunnel || bypass_sockets_are_in_use(setup->bypass);
-    return lookups_take_request(setup->lookups, request, past_stub ? &setup->settings : NULL);
+    return lookups_take_request(setup->lookups, request, past_stub ? settings : NULL);
 }
 
 json_t *client_setup_admit_portal(struct client_setup *setup, const char *link, int connection,
@@ -195,10 +139,9 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
     quota_store_check_links(setup->quotas);
     neighbour_watch_review(setup->neighbours);
     bypass_sockets_review(setup->bypass);
-    if (setup->settings.address_count > 0)
-        interface_restore(setup->tun->index, &setup->plan);
+    tell_host_of_servers(setup);
     struct error error;
-    if (leak_protection_update(setup->leak_protection, &setup->settings, &error)) {
+    if (host_setup_update(setup->host, &error)) {
         setup->upkeep_failures = 0;
         return;
     }
@@ -233,7 +176,7 @@ static void set_uplink_policy(struct client_setup *setup)
         .quotas = {setup->quota_links, config->quota_count},
         .metered_last = setup->first_config->multipath != MULTIPATH_FAILOVER,
         .tunnel_index = setup->tun->index,
-        .mark = leak_protection_mark(setup->leak_protection) ?: DNS_FILTER_MARK,
+        .mark = MARK_BYPASS,
         .nat64 = &setup->nat64_table,
     };
 }
@@ -243,7 +186,7 @@ void client_setup_set_config(struct client_setup *setup, const struct config *co
     setup->config = config;
     set_uplink_policy(setup);
     quota_store_set_config(setup->quotas, config);
-    leak_protection_set_local_lan(setup->leak_protection, config->local_lan);
+    host_setup_set_config(setup->host, config);
     uplink_sockets_review(setup->uplinks, false);
     nat64_discovery_review(setup->nat64);
     schedule_upkeep(setup, 0);
@@ -254,22 +197,16 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
 {
     struct worker_process *worker = setup->worker;
     const struct config *config = setup->config;
-    unsigned tunnel_index = setup->tun->index;
-    setup->leak_protection =
-        leak_protection_start(worker, config, invocation->file, tunnel_index, error);
-    if (!setup->leak_protection)
-        return false;
-    forwarding_sweep(); /* undoes what a killed daemon has left */
-    setup->forwarding = forwarding_setup_new(setup->loop, tunnel_index, &worker->stopping, error);
-    if (!setup->forwarding)
+    setup->host = host_setup_start(worker, config, invocation->file, setup->tun, error);
+    if (!setup->host)
         return false;
 
+    const struct settings *settings = host_setup_settings(setup->host);
     set_uplink_policy(setup);
-    setup->dns = dns_setup_start(setup->loop, &setup->uplink_policy, &worker->stopping);
     setup->lookups = lookups_start(worker, config, &setup->uplink_policy, invocation->verbose);
     setup->quotas = quota_store_new(worker, invocation->file);
-    setup->bypass = bypass_sockets_start(worker, &setup->uplink_policy, &setup->settings);
-    if (!setup->dns || !setup->lookups || !setup->quotas || !setup->bypass)
+    setup->bypass = bypass_sockets_start(worker, &setup->uplink_policy, settings);
+    if (!setup->lookups || !setup->quotas || !setup->bypass)
         return fail(error, "out of memory");
     setup->neighbours = neighbour_watch_start(worker, &setup->uplink_policy, error);
     if (!setup->neighbours)
@@ -280,9 +217,9 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     setup->uplinks = uplink_sockets_start(&options, config, error);
     if (!setup->uplinks)
         return false;
-    setup->nat64 = nat64_discovery_start(&(struct nat64_discovery_options){
-        worker, &setup->uplink_policy, &setup->settings, setup->uplinks, &setup->nat64_table,
-        invocation->verbose});
+    setup->nat64 = nat64_discovery_start(
+        &(struct nat64_discovery_options){worker, &setup->uplink_policy, settings, setup->uplinks,
+                                          &setup->nat64_table, invocation->verbose});
     if (!setup->nat64)
         return fail(error, "out of memory");
     log_line("connecting %s to %s", setup->tun->name, config->endpoints[0].host);
@@ -325,10 +262,7 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     lookups_stop(setup->lookups);
     neighbour_watch_stop(setup->neighbours);
     bypass_sockets_stop(setup->bypass);
-    forwarding_setup_free(setup->forwarding);
-    dns_setup_stop(setup->dns);
-    address_guard_clear(&setup->guard);
-    leak_protection_stop(setup->leak_protection, &setup->settings, reason);
+    host_setup_stop(setup->host, reason);
     quota_store_stop(setup->quotas);
     free(setup);
 }

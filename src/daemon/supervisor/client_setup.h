@@ -1,8 +1,8 @@
 /* All that a client's supervisor does to its host. */
 #pragma once
 
+#include "host_setup.h"
 #include "invocation.h"
-#include "leak_protection.h"
 #include "worker_process.h"
 
 #include <jansson.h>

@@ -6,14 +6,11 @@
 
 #include "dns_listener.h"
 
-#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/dns/dns_filter.h"
 #include "dtlsvpn/host/dns/dns_manager.h"
 
 #include <assert.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,9 +20,11 @@
 
 struct dns_setup {
     struct ev_loop *loop;
-    const struct uplink_policy *policy;
+    unsigned tunnel_index;
     const bool *stopping;
-    struct settings settings; /* as they were put in force */
+    struct prefix servers[DNS_SERVERS_MAX]; /* as they were put in force */
+    size_t server_count;
+    bool host_is_server;
     struct dns_filter filter;
     struct dns_listener listener;
 
@@ -38,7 +37,7 @@ struct dns_setup {
 
 static void log_outcome(const struct dns_setup *setup, const struct dns *dns)
 {
-    struct address_text server = ip_text(&setup->settings.dns[0].ip);
+    struct address_text server = ip_text(&setup->servers[0].ip);
     if (setup->filter.session)
         log_line("names are looked up at %s", server.text);
     else if (dns->manager != DNS_MANAGER_NONE)
@@ -52,18 +51,16 @@ static void log_outcome(const struct dns_setup *setup, const struct dns *dns)
 static int tell_manager(void *context, void *result)
 {
     const struct dns_setup *setup = context;
-    const struct settings *settings = &setup->settings;
     struct dns *dns = result;
     struct error error;
     dns_sweep();
     dns->manager = setup->told;
-    bool done =
-        dns_set(dns, setup->policy->tunnel_index, settings->dns, settings->dns_count, &error);
+    bool done = dns_set(dns, setup->tunnel_index, setup->servers, setup->server_count, &error);
     if (!done)
         log_line("warning: cannot update the host's DNS manager: %s%s", error.message,
                  setup->filter.session ? "; queries are redirected to the tunnel all the same"
                                        : "");
-    else if (settings->dns_count > 0)
+    else if (setup->server_count > 0)
         log_outcome(setup, dns);
     if (done && dns->record)
         (void)!read(CHILD_FIRST_FD, &(char){0}, 1);
@@ -115,48 +112,23 @@ static void on_child_end(void *context)
         start_child(setup);
 }
 
-static bool has_own_address(const struct prefix *servers, size_t count)
+static bool redirect(struct dns_setup *setup, struct dns_filter_plan plan, struct error *error)
 {
-    struct ifaddrs *all;
-    if (getifaddrs(&all) < 0)
+    if (!dns_listener_set(&setup->listener, setup->servers, setup->server_count, error))
         return false;
-    bool found = false;
-    for (const struct ifaddrs *each = all; each && !found; each = each->ifa_next) {
-        struct endpoint own =
-            each->ifa_addr ? endpoint_from_sockaddr(each->ifa_addr) : (struct endpoint){0};
-        found = own.ip.version != 0 && prefixes_contain(servers, count, &own.ip);
-    }
-    freeifaddrs(all);
-    return found;
-}
-
-static bool redirect(struct dns_setup *setup, struct error *error)
-{
-    const struct settings *settings = &setup->settings;
-    if (!dns_listener_set(&setup->listener, settings->dns, settings->dns_count, error))
-        return false;
-    struct uplink_list uplinks;
-    uplinks_find_default(setup->policy, &uplinks);
-    struct dns_filter_plan plan = {setup->policy->tunnel_index,
-                                   {settings->dns, settings->dns_count},
-                                   {settings->addresses, settings->address_count},
-                                   {settings->subnets, settings->subnet_count},
-                                   &uplinks,
-                                   setup->listener.udp_port,
-                                   setup->listener.tcp_port};
+    plan.udp_port = setup->listener.udp_port;
+    plan.tcp_port = setup->listener.tcp_port;
     return dns_filter_set(&setup->filter, &plan, error);
 }
 
-/* If the tunnel's name server runs on this very host, it must be able to ask other servers. */
-static void set_filter(struct dns_setup *setup)
+static void set_filter(struct dns_setup *setup, const struct dns_filter_plan *plan)
 {
-    const struct settings *settings = &setup->settings;
     struct error error;
-    if (has_own_address(settings->dns, settings->dns_count))
+    if (plan->host_is_server)
         log_line("this host is a name server of the tunnel's, so its queries are not redirected");
-    else if (settings->dns_count > 0 && redirect(setup, &error))
+    else if (setup->server_count > 0 && redirect(setup, *plan, &error))
         return;
-    else if (settings->dns_count > 0)
+    else if (setup->server_count > 0)
         log_line("warning: names may be looked up outside the tunnel too, since queries cannot be "
                  "redirected: %s",
                  error.message);
@@ -164,23 +136,19 @@ static void set_filter(struct dns_setup *setup)
     dns_listener_close(&setup->listener);
 }
 
-static bool lists_differ(const struct prefix *a, size_t a_count, const struct prefix *b,
-                         size_t b_count)
+void dns_setup_update(struct dns_setup *setup, const struct dns_filter_plan *plan,
+                      bool new_settings)
 {
-    return a_count != b_count || memcmp(a, b, a_count * sizeof *a) != 0;
-}
-
-void dns_setup_update(struct dns_setup *setup, const struct settings *settings)
-{
-    const struct settings *old = &setup->settings;
-    bool new_servers = lists_differ(old->dns, old->dns_count, settings->dns, settings->dns_count);
-    bool new_networks =
-        lists_differ(old->addresses, old->address_count, settings->addresses,
-                     settings->address_count) ||
-        lists_differ(old->subnets, old->subnet_count, settings->subnets, settings->subnet_count);
-    setup->settings = *settings;
-    if (new_servers || new_networks || !setup->filter.session)
-        set_filter(setup);
+    if (!new_settings && plan->host_is_server == setup->host_is_server)
+        return;
+    size_t size = plan->servers.count * sizeof *setup->servers;
+    bool new_servers = plan->servers.count != setup->server_count ||
+                       memcmp(setup->servers, plan->servers.items, size) != 0;
+    assert(size <= sizeof setup->servers);
+    memcpy(setup->servers, plan->servers.items, size);
+    setup->server_count = plan->servers.count;
+    setup->host_is_server = plan->host_is_server;
+    set_filter(setup, plan);
     if (!new_servers && !setup->failed)
         return;
     setup->outdated = true;
@@ -190,14 +158,13 @@ void dns_setup_update(struct dns_setup *setup, const struct settings *settings)
         close_exit_pipe(setup);
 }
 
-struct dns_setup *dns_setup_start(struct ev_loop *loop, const struct uplink_policy *policy,
-                                  const bool *stopping)
+struct dns_setup *dns_setup_start(struct ev_loop *loop, unsigned tunnel_index, const bool *stopping)
 {
     struct dns_setup *setup = calloc(1, sizeof *setup);
     if (!setup)
         return NULL;
     setup->loop = setup->listener.loop = loop;
-    setup->policy = policy;
+    setup->tunnel_index = tunnel_index;
     setup->stopping = stopping;
     setup->exit_pipe = -1;
     start_child(setup);

@@ -6,7 +6,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/lenient_read.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/policy/host_plan.h"
 #include "dtlsvpn/seal/secret.h"
 
 #include <fcntl.h>
@@ -86,15 +86,36 @@ void kill_switch_remember(const struct invocation *invocation, const struct conf
 static bool find_wanted(const struct invocation *invocation, struct lenient_settings *wanted)
 {
     struct sealed_note note;
-    *wanted = (struct lenient_settings){KILL_SWITCH_OFF, false};
+    *wanted = (struct lenient_settings){.kill_switch = KILL_SWITCH_OFF};
     if (find_note(invocation->file, &note))
         return read_note(&note, &wanted->kill_switch);
     *wanted = lenient_read(invocation->file, invocation->overrides, invocation->override_count);
     return true;
 }
 
+static bool plan_and_set(const struct invocation *invocation, const struct lenient_settings *wanted,
+                         struct error *error)
+{
+    struct host_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return fail(error, "out of memory");
+    struct host_policy policy = {.filtered = true,
+                                 .exceptions = &wanted->exceptions,
+                                 .accepted = socket_diag_list_accepted()};
+    struct kill_switch_label label = {wanted->kill_switch,
+                                      leak_filter_profile_of(invocation->file)};
+    struct network_state state;
+    bool done = network_state_read(&state, error) &&
+                host_plan_make(&policy, &(struct settings){0}, &state, plan, error) &&
+                leak_filter_set_kill_switch(NULL, &plan->filter, &label, error);
+    network_state_free(&state);
+    free(policy.accepted.items);
+    free(plan);
+    return done;
+}
+
 /* Never weakens a kill switch, and leaves the matter to any daemon that holds the leak filter. */
-static bool set(const struct invocation *invocation, struct lenient_settings wanted,
+static bool set(const struct invocation *invocation, const struct lenient_settings *wanted,
                 struct error *error)
 {
     struct leak_filter_state state;
@@ -102,13 +123,7 @@ static bool set(const struct invocation *invocation, struct lenient_settings wan
         return false;
     if (state.claimed)
         return true;
-    struct local_networks local_networks;
-    struct leak_filter_plan plan = {0, &local_networks, wanted.kill_switch,
-                                    leak_filter_profile_of(invocation->file)};
-    if (state.kill_switch < wanted.kill_switch &&
-        (!local_networks_find(&(struct local_networks_query){.local_lan = wanted.local_lan},
-                              &local_networks, error) ||
-         !leak_filter_set_kill_switch_alone(&plan, error)))
+    if (state.kill_switch < wanted->kill_switch && !plan_and_set(invocation, wanted, error))
         return false;
     log_line("the kill switch blocks all traffic until a daemon runs %s; `dtlsvpn down` lifts it",
              invocation->file);
@@ -130,14 +145,14 @@ bool kill_switch_set_early(const struct invocation *invocation, struct error *er
 {
     struct lenient_settings wanted;
     if (find_wanted(invocation, &wanted))
-        return wanted.kill_switch != KILL_SWITCH_ON || set(invocation, wanted, error);
+        return wanted.kill_switch != KILL_SWITCH_ON || set(invocation, &wanted, error);
     /* It may say `on`. But on a server, or once the host is online, a guess could cut its
      * administrator off. */
     if (strcmp(leak_filter_profile_of(invocation->file).name, "server") == 0 || !is_offline())
         return true;
     log_line("%s is sealed and has not run before, so it may want a kill switch", invocation->file);
     wanted.kill_switch = KILL_SWITCH_AUTO;
-    return set(invocation, wanted, error);
+    return set(invocation, &wanted, error);
 }
 
 void kill_switch_set_after_failure(const struct invocation *invocation)
@@ -145,7 +160,7 @@ void kill_switch_set_after_failure(const struct invocation *invocation)
     struct lenient_settings wanted;
     struct error ignored; /* whoever lacks the privilege has been told so already */
     if (find_wanted(invocation, &wanted) && wanted.kill_switch != KILL_SWITCH_OFF)
-        set(invocation, wanted, &ignored);
+        set(invocation, &wanted, &ignored);
 }
 
 void kill_switch_lift_unwanted(const struct invocation *invocation, const struct config *config)

@@ -1,7 +1,9 @@
-/* Keeps a client's traffic in the tunnel: policy routing, the leak filter and the kill switch. */
+/* A daemon's leak filter and kill switch, from its start to what it leaves behind. */
 #pragma once
 
 #include "worker_process.h"
+
+#include "dtlsvpn/host/firewall/leak_filter.h"
 
 /* Decides what is left in force when the daemon ends. */
 enum stop_reason {
@@ -12,21 +14,18 @@ enum stop_reason {
 
 struct leak_protection;
 
-/* Sets the kill switch at once, if the profile wants one or an earlier run has left one. */
+/* Claims the leak filter, if the profile needs it or it takes over a kill switch. `inherited` tells
+ * whether an earlier run has left one. */
 MUST_CHECK struct leak_protection *leak_protection_start(struct worker_process *worker,
                                                          const struct config *config,
-                                                         const char *file, unsigned tunnel_index,
+                                                         const char *file, bool *inherited,
                                                          struct error *error);
-/* After a reload. The next update applies it. */
-void leak_protection_set_local_lan(struct leak_protection *protection, bool local_lan);
-/* For the daemon's own sockets; 0 if they need none. */
-uint32_t leak_protection_mark(const struct leak_protection *protection);
+/* The profile's, or an earlier run's that lasts longer. */
+enum kill_switch leak_protection_kill_switch(const struct leak_protection *protection);
+/* Does nothing for a tunnel that needs no filter. The plan must outlast `protection`. */
+MUST_CHECK bool leak_protection_set(struct leak_protection *protection,
+                                    struct leak_filter_plan *plan, struct error *error);
 /* Whether traffic outside the tunnel is being stopped. */
 bool leak_protection_is_in_force(const struct leak_protection *protection);
-/* Makes the host match the config and the server's settings, which have no address before the first
- * connection. Routing begins with that connection. Logs each new clash with a local route. */
-MUST_CHECK bool leak_protection_update(struct leak_protection *protection,
-                                       const struct settings *settings, struct error *error);
-/* Accepts a NULL `protection`. */
-void leak_protection_stop(struct leak_protection *protection, const struct settings *settings,
-                          enum stop_reason reason);
+/* Accepts NULL. */
+void leak_protection_stop(struct leak_protection *protection, enum stop_reason reason);

@@ -213,6 +213,7 @@ static bool write_head(const struct status_source *source, FILE *out)
                              "interface", text_json(source->interface), "drops", drops);
     if (source->client) {
         add_kill_switch(source, head);
+        json_object_set(head, "host", source->host);
         add_quotas(source, head);
         add_nat64(source->nat64, head);
         add_portals(source, head);

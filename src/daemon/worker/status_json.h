@@ -10,6 +10,8 @@
 #include "dtlsvpn/tunnel/client.h"
 #include "dtlsvpn/tunnel/server.h"
 
+#include <jansson.h>
+
 /* All that a status is made from. */
 struct status_source {
     const struct server *server; /* one of these two */
@@ -25,6 +27,7 @@ struct status_source {
     const struct portal_watch *portals;
     bool full_tunnel;
     enum kill_switch kill_switch;
+    json_t *host;     /* as the supervisor describes it, or NULL */
     bool configuring; /* the supervisor is applying the server's settings */
     bool configured;  /* it has finished doing so at least once */
 };

@@ -49,6 +49,7 @@ struct worker {
     struct path_offers offers;
     unsigned accepted; /* the profile's ACCEPT_ bits */
     bool full_tunnel;
+    json_t *host;                 /* for the status */
     enum kill_switch kill_switch; /* in force */
     bool no_links;                /* the supervisor has looked for paths, and found none */
     unsigned configurations;      /* that the supervisor has yet to apply */
@@ -190,6 +191,7 @@ static struct status_source get_status(void *context)
                                   .portals = worker->portals,
                                   .full_tunnel = worker->full_tunnel,
                                   .kill_switch = worker->kill_switch,
+                                  .host = worker->host,
                                   .configuring = worker->configurations > 0,
                                   .configured = worker->configured};
 }
@@ -251,6 +253,15 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
         break;
     case TO_WORKER_KILL_SWITCH:
         memcpy(&worker->kill_switch, message->body, sizeof worker->kill_switch);
+        break;
+    case TO_WORKER_ROUTES:
+        if (!client_set_routes(worker->client, (const struct prefix *)message->body,
+                               message->size / sizeof(struct prefix)))
+            runtime_fail(&worker->runtime, "out of memory for the profile's routes");
+        break;
+    case TO_WORKER_HOST:
+        json_decref(worker->host);
+        worker->host = json_loadb((const char *)message->body, message->size, 0, NULL);
         break;
     case TO_WORKER_QUOTAS:
         quota_meter_set(worker->quotas, (const struct ipc_quota *)message->body,
@@ -422,6 +433,7 @@ static void stop(struct worker *worker)
     handshake_thread_stop(worker->handshake_thread);
     endpoint_resolver_stop(worker->resolver);
     nat64_resolver_free(worker->nat64);
+    json_decref(worker->host);
     outbox_flush(&worker->io_loop.outbox);
     tcp_listener_free(worker->listener);
     tcp_dialler_free(worker->dialler);

@@ -6,8 +6,8 @@
 #include "dtlsvpn/host/dns/dns_filter.h"
 
 #include "dtlsvpn/base/address_scope.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/firewall/nftables.h"
+#include "dtlsvpn/host/mark.h"
 
 #define QUERY "meta l4proto { tcp, udp } th dport 53"
 
@@ -32,7 +32,7 @@ static void write_uplinks(FILE *out, const struct dns_filter_plan *plan)
 {
     fputs("set uplinks { type iface_index; flags dynamic; size 65535; elements = { 0", out);
     for (size_t i = 0; i < plan->uplinks->count; i++)
-        fprintf(out, ", %u", plan->uplinks->items[i].index);
+        fprintf(out, ", %u", plan->uplinks->items[i]);
     fputs(" }; }\n", out);
 }
 
@@ -60,13 +60,13 @@ static void write_allowed(FILE *out, const struct dns_filter_plan *plan)
 static void write_own_queries(FILE *out, const struct dns_filter_plan *plan)
 {
     fprintf(out,
-            "chain own_exempt {\noif lo accept\nmeta mark { %d, %d } accept\njump allowed\n}\n",
-            LEAK_FILTER_MARK, DNS_FILTER_MARK);
+            "chain own_exempt {\noif lo accept\nmeta mark & %#x == %#x accept\njump allowed\n}\n",
+            MARK_MASK, MARK_BYPASS);
     fprintf(out,
             "chain own_zone { type filter hook output priority raw\n"
-            "meta mark { %d, %d } " OTHER_VPN " add @uplinks { oif }\n"
+            "meta mark & %#x == %#x " OTHER_VPN " add @uplinks { oif }\n"
             "udp dport 53 jump own_exempt\nudp dport 53 ct original zone set %u\n}\n",
-            LEAK_FILTER_MARK, DNS_FILTER_MARK, plan->udp_port);
+            MARK_MASK, MARK_BYPASS, plan->udp_port);
 
     fputs("chain own_proxy {\njump own_exempt\n", out);
     accept_each(out, "", plan->servers); /* or the proxy would get its own queries */
@@ -81,12 +81,12 @@ static void write_own_queries(FILE *out, const struct dns_filter_plan *plan)
 
     fprintf(out,
             "chain own_filter { type filter hook output priority -99\n"
-            "udp dport %1$u fib daddr type local meta mark set %3$d\n"
-            "tcp dport %2$u fib daddr type local meta mark set %3$d\n" QUERY
+            "udp dport %1$u fib daddr type local meta mark set meta mark & %3$#x | %4$#x\n"
+            "tcp dport %2$u fib daddr type local meta mark set meta mark & %3$#x | %4$#x\n" QUERY
             " jump own_exempt\n" QUERY " goto refuse\n}\n"
             "chain proxy_guard { type filter hook input priority filter\n"
             "iif != lo udp dport %1$u counter drop\niif != lo tcp dport %2$u counter drop\n}\n",
-            plan->udp_port, plan->tcp_port, LEAK_FILTER_MARK);
+            plan->udp_port, plan->tcp_port, ~MARK_MASK, MARK_BYPASS);
 }
 
 /* These keep their source address, so the redirection gives no access that they did not have. It

@@ -3,7 +3,7 @@
 #include "dtlsvpn/host/dns/link_servers.h"
 
 #include "dtlsvpn/base/address_scope.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/mark.h"
 
 #include <glob.h>
 #include <limits.h>
@@ -69,7 +69,7 @@ static enum place place_of(const struct ip_address *server, unsigned index)
     struct uplink_list list;
     struct error ignored;
     enum place place = BEYOND_GATEWAYS;
-    if (!uplinks_find(&(struct uplink_policy){.mark = LEAK_FILTER_MARK},
+    if (!uplinks_find(&(struct uplink_policy){.mark = MARK_BYPASS},
                       &(struct endpoint){.ip = *server}, 1, &list, &ignored))
         return place;
     for (const struct uplink *each = list.items; each < list.items + list.count; each++)

@@ -1,7 +1,9 @@
-/* Writes the leak filter's rules, in either of two tables. */
+/* Keeps the leak filter's rules in two tables. */
 #include "dtlsvpn/host/firewall/leak_filter.h"
 
 #include "dtlsvpn/host/firewall/nftables.h"
+#include "dtlsvpn/host/firewall/owned_table.h"
+#include "leak_filter_rules.h"
 #include "nftables_json.h"
 
 #include <ctype.h>
@@ -15,68 +17,25 @@
 #define PROFILE_CHAIN "profile-"
 
 struct leak_filter {
-    struct nftables *session;
-    json_t *kill_switch; /* its listing */
+    struct owned_table table;
+    unsigned copied_revision; /* of the table, as the kill switch has it */
+    json_t *kill_switch;      /* its listing */
 };
 
-/* What a link needs to keep its addresses and find its neighbours: DHCP, DHCPv6, neighbour
- * discovery, and the multicast reports without which a switch withholds that. ARP is not IP. */
-static const char link_rules[] =
-    "meta nfproto ipv4 udp sport 68 udp dport 67 accept\n"
-    "ip6 saddr fe80::/10 udp sport 546 udp dport 547 accept\n"
-    "ip6 hoplimit 255 icmpv6 type { nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert } "
-    "accept\n"
-    "ip6 daddr ff02::/16 icmpv6 type { mld-listener-report, mld-listener-done, "
-    "mld2-listener-report } accept\n";
-
-/* Beside its own addresses, a local network may be sent what no router passes on to the world. */
-static const char local_rules[] =
-    "ip daddr { 169.254.0.0/16, 224.0.0.0/24, 239.0.0.0/8, 255.255.255.255 } accept\n"
-    "ip6 daddr { fe80::/10, ff02::/16, ff05::/16 } accept\n";
-
-/* The first two chains tell the sender at once. The last checks again, after any NAT or
- * firewall mark has sent a packet another way. */
-static const char hooks[] =
-    "chain refuse { meta l4proto tcp reject with tcp reset\n"
-    "reject with icmpx admin-prohibited\n}\n"
-    "chain output { type filter hook output priority filter; policy drop\n"
-    "jump own\njump anyone\ngoto refuse\n}\n"
-    "chain forward { type filter hook forward priority filter; policy drop\n"
-    "jump anyone\ngoto refuse\n}\n"
-    "chain leaving { type filter hook postrouting priority 300; policy drop\n"
-    "jump own\njump anyone\n}\n";
-
-static void write_chains(FILE *out, const struct leak_filter_plan *plan)
-{
-    fprintf(out, "chain local {\n%s}\n", local_rules);
-    fprintf(out, "chain own {\nmeta mark %d accept\noif lo accept\n%s}\n", LEAK_FILTER_MARK,
-            link_rules);
-    fputs("chain anyone {\n", out);
-    if (plan->tunnel_index != 0)
-        fprintf(out, "oif %u accept\n", plan->tunnel_index);
-    for (size_t i = 0; i < plan->local_networks->network_count; i++) {
-        const struct local_network *local = &plan->local_networks->networks[i];
-        fprintf(out, "oif %u ", local->index);
-        nftables_write_destination(out, &local->network);
-        fprintf(out, "accept\noif %u jump local\n", local->index);
-    }
-    fprintf(out, "}\n%s}\n", hooks);
-}
-
-static void write_leak_filter(FILE *out, const void *plan)
-{
-    nftables_begin_table(out, LEAK_FILTER, true);
-    write_chains(out, plan);
-}
+struct labelled_plan {
+    const struct leak_filter_plan *plan;
+    const struct kill_switch_label *label;
+};
 
 static void write_kill_switch(FILE *out, const void *context)
 {
-    const struct leak_filter_plan *plan = context;
+    const struct labelled_plan *labelled = context;
     nftables_begin_table(out, KILL_SWITCH, false);
-    if (plan->kill_switch == KILL_SWITCH_AUTO)
+    if (labelled->label->mode == KILL_SWITCH_AUTO)
         fputs("chain " AUTO_CHAIN " {\n}\n", out);
-    fprintf(out, "chain " PROFILE_CHAIN "%s {\n}\n", plan->profile.name);
-    write_chains(out, plan);
+    fprintf(out, "chain " PROFILE_CHAIN "%s {\n}\n", labelled->label->profile.name);
+    leak_filter_write_rules(out, labelled->plan);
+    fputs("}\n", out);
 }
 
 static json_t *list_kill_switch(void)
@@ -104,11 +63,12 @@ struct leak_filter *leak_filter_claim(struct error *error)
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    leak_filter->session = nftables_open(error);
-    if (leak_filter->session && nftables_do(leak_filter->session,
-                                            "create table inet " LEAK_FILTER " { flags owner; }\n"
-                                            "add chain inet " LEAK_FILTER " own",
-                                            error))
+    leak_filter->table.session = nftables_open(error);
+    if (leak_filter->table.session &&
+        nftables_do(leak_filter->table.session,
+                    "create table inet " LEAK_FILTER " { flags owner; }\n"
+                    "add chain inet " LEAK_FILTER " own",
+                    error))
         return leak_filter;
     leak_filter_release(leak_filter);
     struct leak_filter_state state;
@@ -122,26 +82,28 @@ struct leak_filter *leak_filter_claim(struct error *error)
 }
 
 bool leak_filter_set(struct leak_filter *leak_filter, const struct leak_filter_plan *plan,
-                     struct error *error)
+                     const struct kill_switch_label *label, struct error *error)
 {
-    return nftables_compose(leak_filter->session, write_leak_filter, plan, error);
+    return owned_table_set(&leak_filter->table, LEAK_FILTER, leak_filter_write_rules, plan,
+                           error) &&
+           (label->mode == KILL_SWITCH_OFF ||
+            leak_filter->copied_revision == leak_filter->table.revision ||
+            leak_filter_set_kill_switch(leak_filter, plan, label, error));
 }
 
 bool leak_filter_set_kill_switch(struct leak_filter *leak_filter,
-                                 const struct leak_filter_plan *plan, struct error *error)
-{
-    if (!nftables_compose(leak_filter->session, write_kill_switch, plan, error))
-        return false;
-    json_decref(leak_filter->kill_switch);
-    leak_filter->kill_switch = list_kill_switch();
-    return true;
-}
-
-bool leak_filter_set_kill_switch_alone(const struct leak_filter_plan *plan, struct error *error)
+                                 const struct leak_filter_plan *plan,
+                                 const struct kill_switch_label *label, struct error *error)
 {
     struct nftables *session = nftables_open(error);
-    bool done = session && nftables_compose(session, write_kill_switch, plan, error);
+    bool done = session && nftables_compose(session, write_kill_switch,
+                                            &(struct labelled_plan){plan, label}, error);
     nftables_close(session);
+    if (done && leak_filter) {
+        leak_filter->copied_revision = leak_filter->table.revision;
+        json_decref(leak_filter->kill_switch);
+        leak_filter->kill_switch = list_kill_switch();
+    }
     return done;
 }
 
@@ -157,7 +119,7 @@ void leak_filter_release(struct leak_filter *leak_filter)
 {
     if (!leak_filter)
         return;
-    nftables_close(leak_filter->session);
+    owned_table_remove(&leak_filter->table);
     json_decref(leak_filter->kill_switch);
     free(leak_filter);
 }

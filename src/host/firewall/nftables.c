@@ -98,3 +98,12 @@ void nftables_write_destination(FILE *out, const struct prefix *network)
     fprintf(out, "%s daddr %s ", network->ip.version == 6 ? "ip6" : "ip",
             prefix_text(network).text);
 }
+
+void nftables_write_mss_clamp(FILE *out, unsigned tunnel_index)
+{
+    fprintf(out,
+            "chain clamp { type filter hook forward priority mangle\n"
+            "iif != %1$u oif != %1$u accept\n"
+            "tcp flags & (syn | rst) == syn tcp option maxseg size set rt mtu\n}\n",
+            tunnel_index);
+}

@@ -108,7 +108,8 @@ static void write_from_clients(FILE *out, const struct server_firewall *firewall
     fputs("ip daddr @host_only4 counter drop\nip6 daddr @host_only6 counter drop\n}\n", out);
 }
 
-/* It comes before connection tracking and any NAT. The last rules are those of address_guard.h. */
+/* It comes before connection tracking and any NAT. The last rules are those of client_firewall.h.
+ */
 static void write_arriving(FILE *out, const struct server_firewall *firewall)
 {
     fprintf(out,
@@ -152,6 +153,7 @@ static void write_table(FILE *out, const void *context)
     write_inbound_sets(out, firewall);
     write_from_clients(out, firewall);
     write_arriving(out, firewall);
+    nftables_write_mss_clamp(out, firewall->tunnel_index);
     if (firewall->nat)
         write_nat(out, firewall);
 }

@@ -5,8 +5,10 @@
 #include "dtlsvpn/base/log.h"
 #include "netlink.h"
 
+#include <limits.h>
 #include <net/if.h>
 #include <netlink/route/link/inet6.h>
+#include <stdio.h>
 
 struct interface {
     struct nl_sock *netlink;
@@ -21,6 +23,18 @@ static void forgo_link_local_address(const struct interface *interface)
     SCOPED(rtnl_link) change = rtnl_link_alloc();
     if (change && rtnl_link_inet6_set_addr_gen_mode(change, IN6_ADDR_GEN_MODE_NONE) == 0)
         rtnl_link_change(interface->netlink, interface->link, change, 0);
+}
+
+/* These go with the device. */
+static void turn_on_for_ipv6(const struct interface *interface, const char *setting)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/proc/sys/net/ipv6/conf/%s/%s", interface->name, setting);
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return;
+    fputs("1", file);
+    fclose(file);
 }
 
 static int set_mtu(const struct interface *interface, uint16_t mtu)
@@ -39,6 +53,10 @@ static int bring_up(const struct interface *interface)
     if (rtnl_link_get_flags(interface->link) & IFF_UP)
         return 0;
     forgo_link_local_address(interface);
+    /* In a tunnel without IPv6, programs then fail at once and choose IPv4. An `unreachable` route
+     * would do that too, but outlast a crash. */
+    turn_on_for_ipv6(interface, "use_oif_addrs_only");
+    turn_on_for_ipv6(interface, "keep_addr_on_down");
     SCOPED(rtnl_link) change = rtnl_link_alloc();
     if (!change)
         return -NLE_NOMEM;

@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/address_scope.h"
 
-static void add_network(struct local_networks *local_networks, const struct prefix *network,
+void local_networks_add(struct local_networks *local_networks, const struct prefix *network,
                         unsigned index)
 {
     for (size_t i = 0; i < local_networks->network_count; i++)
@@ -21,21 +21,21 @@ static void consider_route(const struct local_networks_query *query,
                            struct local_networks *local_networks)
 {
     const struct prefix *network = &route->network;
-    if (network->length == 0 || route->index == query->tunnel_index ||
+    if (network->length == 0 || !route->in_main_table || route->index == query->tunnel_index ||
         prefixes_cover(query->tunnel_networks, query->tunnel_network_count, network))
         return;
 
     bool on_link = route->gateway.version == 0;
     bool private = on_link && prefix_scope(network) == SCOPE_PRIVATE;
     if (query->local_lan && private)
-        add_network(local_networks, network, route->index);
+        local_networks_add(local_networks, network, route->index);
     for (size_t i = 0; i < query->subnet_count; i++) {
         struct prefix subnet = prefix_network(&query->subnets[i]);
         if (prefix_overlaps(&subnet, network) &&
             ((on_link && (private || prefix_equal(&subnet, network))) ||
              !network_state_has_default_route(state, route->index)))
-            add_network(local_networks, subnet.length > network->length ? &subnet : network,
-                        route->index);
+            local_networks_add(local_networks, subnet.length > network->length ? &subnet : network,
+                               route->index);
     }
 }
 

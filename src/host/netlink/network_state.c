@@ -2,7 +2,7 @@
 #include "dtlsvpn/host/netlink/network_state.h"
 
 #include "dtlsvpn/base/address_scope.h"
-#include "netlink.h"
+#include "link_kind.h"
 
 #include <stdlib.h>
 
@@ -11,11 +11,11 @@ static int hops_to_copy(struct rtnl_route *route)
 {
     struct prefix network = netlink_to_prefix(rtnl_route_get_dst(route));
     int count = rtnl_route_get_nnexthops(route);
-    if (network.ip.version == 0 || rtnl_route_get_type(route) != RTN_UNICAST)
+    if (network.ip.version == 0 || rtnl_route_get_type(route) != RTN_UNICAST ||
+        (rtnl_route_get_protocol(route) == NETLINK_OUR_PROTOCOL &&
+         rtnl_route_get_table(route) != RT_TABLE_MAIN))
         return 0;
-    if (network.length == 0)
-        return count;
-    return rtnl_route_get_table(route) == RT_TABLE_MAIN ? MIN(count, 1) : 0;
+    return network.length == 0 ? count : MIN(count, 1);
 }
 
 static struct local_route describe_hop(struct rtnl_route *route, struct rtnl_nexthop *hop)
@@ -25,8 +25,10 @@ static struct local_route describe_hop(struct rtnl_route *route, struct rtnl_nex
     return (struct local_route){
         .network = netlink_to_prefix(rtnl_route_get_dst(route)),
         .gateway = netlink_to_prefix(via ? via : rtnl_route_nh_get_gateway(hop)).ip,
-        .index = (unsigned)rtnl_route_nh_get_ifindex(hop),
         .of_tunnel = metric == NETLINK_NETWORK_METRIC || metric == NETLINK_ROUTE_METRIC,
+        .in_main_table = rtnl_route_get_table(route) == RT_TABLE_MAIN,
+        .index = (unsigned)rtnl_route_nh_get_ifindex(hop),
+        .table = rtnl_route_get_table(route),
     };
 }
 
@@ -69,15 +71,42 @@ static int read_addresses(struct nl_sock *netlink, struct network_state *state)
     return 0;
 }
 
-static bool read_state(struct network_state *state, bool with_routes, struct error *error)
+static int compare_links(const void *left, const void *right)
+{
+    const struct local_link *a = left, *b = right;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+static int read_links(struct nl_sock *netlink, struct network_state *state)
+{
+    SCOPED(nl_cache) links = NULL;
+    int result = rtnl_link_alloc_cache(netlink, AF_UNSPEC, &links);
+    if (result < 0)
+        return result;
+    state->links = calloc((size_t)nl_cache_nitems(links) + 1, sizeof *state->links);
+    if (!state->links)
+        return -NLE_NOMEM;
+    for (struct rtnl_link *link = netlink_first(links); link; link = netlink_next(link))
+        state->links[state->link_count++] = link_describe(link);
+    qsort(state->links, state->link_count, sizeof *state->links, compare_links);
+    return 0;
+}
+
+/* Addresses come before routes, so a link that is being set up is never seen with an address and
+ * without a route that it already has. */
+static bool read_state(struct network_state *state, bool whole, struct error *error)
 {
     *state = (struct network_state){0};
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
         return false;
-    int result = with_routes ? read_routes(netlink, state) : 0;
-    if (result >= 0)
-        result = read_addresses(netlink, state);
+    int result = read_addresses(netlink, state);
+    if (whole && result >= 0)
+        result = read_routes(netlink, state);
+    if (whole && result >= 0)
+        result = read_links(netlink, state);
+    if (whole && result >= 0)
+        result = routing_rules_list(netlink, &state->rules);
     return result >= 0 ||
            fail(error, "cannot list the host's routes and addresses: %s", nl_geterror(result));
 }
@@ -96,6 +125,8 @@ void network_state_free(struct network_state *state)
 {
     free(state->routes);
     free(state->addresses);
+    free(state->links);
+    free(state->rules.items);
     *state = (struct network_state){0};
 }
 
@@ -107,10 +138,10 @@ bool network_state_has_default_route(const struct network_state *state, unsigned
     return false;
 }
 
-bool network_state_is_tunnel(const struct network_state *state, unsigned index)
+const struct local_link *network_state_find_link(const struct network_state *state, unsigned index)
 {
-    for (size_t i = 0; i < state->route_count; i++)
-        if (state->routes[i].index == index && state->routes[i].of_tunnel)
-            return true;
-    return false;
+    if (state->link_count == 0)
+        return NULL;
+    return bsearch(&(struct local_link){.index = index}, state->links, state->link_count,
+                   sizeof *state->links, compare_links);
 }

@@ -23,7 +23,8 @@ enum {
     /* Plus the port, which so can be read from the number. */
     TABLE_BASE_UDP = 1443300000,
     TABLE_BASE_TCP = 1443500000,
-    RULE_PRIORITY = 4433, /* before the rules of other VPNs, which catch everything */
+    RULE_PRIORITY = 4433,      /* before the rules of other VPNs, which catch everything */
+    NEIGHBOUR_PRIORITY = 4437, /* among the tunnels', after those for an address that they share */
 };
 
 static const struct ip_address no_gateway;
@@ -44,7 +45,6 @@ static struct rtnl_rule *new_rule(uint32_t table)
     if (!rule)
         return NULL;
     rtnl_rule_set_family(rule, AF_INET);
-    rtnl_rule_set_prio(rule, RULE_PRIORITY);
     rtnl_rule_set_protocol(rule, NETLINK_OUR_PROTOCOL);
     rtnl_rule_set_action(rule, FR_ACT_TO_TBL);
     rtnl_rule_set_table(rule, table);
@@ -77,6 +77,7 @@ static int admit_answers(struct nl_sock *netlink, const struct uplink *uplink, u
     SCOPED(rtnl_rule) rule = new_rule(table);
     if (!route || !rule)
         return -NLE_NOMEM;
+    rtnl_rule_set_prio(rule, RULE_PRIORITY);
     /* No `iif lo`, tempting as it is: with it the kernel reads no ports for rp_filter. */
     rtnl_rule_set_ipproto(rule, is_for_tcp(table) ? IPPROTO_TCP : IPPROTO_UDP);
     rtnl_rule_set_sport(rule, (uint16_t)port_of(table));
@@ -97,6 +98,7 @@ static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink,
     if (!from || !to || !route || !rule || rtnl_rule_set_src(rule, from) < 0 ||
         rtnl_rule_set_dst(rule, to) < 0)
         return -NLE_NOMEM;
+    rtnl_rule_set_prio(rule, NEIGHBOUR_PRIORITY);
     return add_pair(netlink, route, rule);
 }
 

@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/nat64.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
+#include "dtlsvpn/host/mark.h"
 #include "link_policy.h"
 #include "route_lookup.h"
 #include "uplink_rank.h"
@@ -232,7 +232,7 @@ bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *rem
 void uplinks_find_default(const struct uplink_policy *policy, struct uplink_list *list)
 {
     struct uplink_policy marked = *policy;
-    marked.mark = LEAK_FILTER_MARK;
+    marked.mark = MARK_BYPASS;
     marked.nat64 = NULL;
     struct error ignored;
     if (!uplinks_find(&marked, anywhere, COUNT_OF(anywhere), list, &ignored))

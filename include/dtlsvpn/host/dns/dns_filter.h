@@ -4,24 +4,18 @@
  * say, now or later. The kernel removes its firewall table when the process ends. */
 #pragma once
 
-#include "dtlsvpn/host/netlink/uplinks.h"
-
-/* For the daemon's sockets where they have no LEAK_FILTER_MARK. The filter lets both pass, and this
- * one means nothing to any rule or leak filter. */
-enum { DNS_FILTER_MARK = 4434 };
-
-struct prefix_span {
-    const struct prefix *items;
-    size_t count;
-};
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/base/error.h"
+#include "dtlsvpn/host/link_set.h"
 
 struct dns_filter_plan {
     unsigned tunnel_index;
     struct prefix_span servers;
     struct prefix_span networks; /* the tunnel's own, where any host may be asked */
     struct prefix_span subnets;  /* behind the client, where one of `servers` may stand */
-    const struct uplink_list *uplinks;
-    uint16_t udp_port; /* of the proxy that is to get this host's queries */
+    const struct link_set *uplinks;
+    bool host_is_server; /* so there must be no filter */
+    uint16_t udp_port;   /* of the proxy that is to get this host's queries, once it listens */
     uint16_t tcp_port;
 };
 

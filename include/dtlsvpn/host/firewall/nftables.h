@@ -34,3 +34,5 @@ void nftables_close(struct nftables *session);
 void nftables_begin_table(FILE *out, const char *name, bool owned);
 /* Prints the part of a rule that matches packets to `network`. */
 void nftables_write_destination(FILE *out, const struct prefix *network);
+/* Prints a chain that fits forwarded TCP to a tunnel's MTU, for senders that never hear of it. */
+void nftables_write_mss_clamp(FILE *out, unsigned tunnel_index);

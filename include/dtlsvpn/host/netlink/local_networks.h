@@ -36,7 +36,11 @@ void local_networks_select(const struct local_networks_query *query,
                            const struct network_state *state,
                            struct local_networks *local_networks);
 
-/* The same for the host as it is now. */
+/* Unless it is there already, or there is no room. */
+void local_networks_add(struct local_networks *local_networks, const struct prefix *network,
+                        unsigned index);
+
+/* Selects them for the host as it is now. */
 MUST_CHECK bool local_networks_find(const struct local_networks_query *query,
                                     struct local_networks *local_networks, struct error *error);
 

@@ -1,0 +1,14 @@
+/* The firewall table that every client has.
+ *
+ * It drops packets for the tunnel's addresses that arrive on another interface. Linux accepts a
+ * packet for any of its addresses on any link. A neighbour could so reach services that listen in
+ * the tunnel alone, or detect the connections inside it (CVE-2019-14899).
+ *
+ * It also clamps the MSS of the TCP that this host forwards through the tunnel. */
+#pragma once
+
+#include "dtlsvpn/host/firewall/owned_table.h"
+#include "dtlsvpn/host/netlink/interface.h"
+
+MUST_CHECK bool client_firewall_set(struct owned_table *table, unsigned tunnel_index,
+                                    const struct interface_plan *interface, struct error *error);

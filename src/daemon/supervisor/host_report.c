@@ -1,0 +1,135 @@
+/* Puts clashes and exceptions into words. */
+#include "host_report.h"
+
+#include "dtlsvpn/base/log.h"
+
+#include <jansson.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+
+enum { PORTS_LOGGED_MAX = 4 };
+
+struct clash_text {
+    char text[320];
+};
+
+static struct clash_text clash_text(const struct route_clash *clash)
+{
+    static const char *const outcomes[] = {
+        [CLASH_KEPT] = "the tunnel keeps it",
+        [CLASH_LOCAL_LAN] = "'local-lan' leaves it to that link",
+        [CLASH_CONTAINERS] = "the containers there keep it",
+    };
+    char link[IFNAMSIZ] = "a link";
+    if_indextoname(clash->index, link);
+    struct address_text pushed = prefix_text(&clash->pushed);
+    struct clash_text out;
+    if (clash->outcome == CLASH_OTHER_TUNNEL)
+        snprintf(out.text, sizeof out.text,
+                 "the network %s is also that of the tunnel %s, and only one of them gets it; "
+                 "change 'network' or 'route' on one of the servers",
+                 pushed.text, link);
+    else if (clash->outcome == CLASH_OWN_ADDRESS)
+        snprintf(out.text, sizeof out.text,
+                 "%s has the address %s, so the server cannot be reached at that address", link,
+                 ip_text(&clash->local.ip).text);
+    else
+        snprintf(out.text, sizeof out.text, "the server's route %s %s %s on %s; %s", pushed.text,
+                 prefix_equal(&clash->pushed, &clash->local) ? "is also the local network"
+                                                             : "covers the local route",
+                 prefix_text(&clash->local).text, link, outcomes[clash->outcome]);
+    return out;
+}
+
+static json_t *list_networks(const struct prefix *networks, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_string(prefix_text(&networks[i]).text));
+    return list;
+}
+
+void host_report_send_status(const struct host_report *report, struct worker_process *worker,
+                             const struct host_policy *policy)
+{
+    const struct exceptions *exceptions = policy->exceptions;
+    json_t *bypass = list_networks(exceptions->networks, exceptions->network_count);
+    for (size_t i = 0; i < exceptions->link_count; i++)
+        json_array_append_new(bypass, json_string(exceptions->links[i]));
+    json_t *inbound = json_array();
+    for (size_t i = 0; i < exceptions->inbound_count; i++)
+        json_array_append_new(inbound, json_string(port_range_text(&exceptions->inbound[i]).text));
+    json_t *clashes = json_array();
+    for (size_t i = 0; i < report->clash_count; i++)
+        json_array_append_new(clashes, json_string(clash_text(&report->clashes[i]).text));
+    json_t *host =
+        json_pack("{so so so so}", "bypass", bypass, "inbound", inbound, "routes",
+                  list_networks(policy->routes.items, policy->routes.count), "clashes", clashes);
+    char *text = json_dumps(host, JSON_COMPACT);
+    if (text)
+        worker_process_send(worker, TO_WORKER_HOST, text, strlen(text), -1);
+    free(text);
+    json_decref(host);
+}
+
+/* Returns whether the list has changed. */
+static bool log_clashes(struct host_report *report, const struct host_plan *plan)
+{
+    bool changed = plan->clash_count != report->clash_count;
+    for (size_t i = 0; i < plan->clash_count; i++) {
+        bool known = false;
+        for (size_t j = 0; j < report->clash_count; j++)
+            known |= memcmp(&plan->clashes[i], &report->clashes[j], sizeof *plan->clashes) == 0;
+        if (!known)
+            log_line("warning: %s", clash_text(&plan->clashes[i]).text);
+        changed |= !known;
+    }
+    memcpy(report->clashes, plan->clashes, sizeof plan->clashes);
+    report->clash_count = plan->clash_count;
+    return changed;
+}
+
+/* They are sorted by port, and one of each is enough. */
+static void log_connections(const struct exceptions *exceptions,
+                            const struct leak_filter_plan *filter)
+{
+    size_t logged = 0;
+    for (size_t i = 0; i < filter->connection_count && logged < PORTS_LOGGED_MAX; i++) {
+        const struct accepted_connection *connection = &filter->connections[i];
+        uint16_t port = connection->local.port;
+        if ((i > 0 && filter->connections[i - 1].local.port == port) ||
+            exceptions_admit_port(exceptions, IPPROTO_TCP, port))
+            continue;
+        log_line("the connection from %s to port %u stays open outside the tunnel; to allow new "
+                 "ones, add 'inbound = %u/tcp' to the profile",
+                 ip_text(&connection->remote.ip).text, port, port);
+        logged++;
+    }
+}
+
+static void log_unknown_tunnels(struct host_report *report, const struct link_set *links)
+{
+    for (size_t i = 0; i < links->count; i++) {
+        char link[IFNAMSIZ];
+        if (!link_set_has(&report->unknown_tunnels, links->items[i]) &&
+            if_indextoname(links->items[i], link))
+            log_line("%s is itself a tunnel; if this host connects it to a server, name that "
+                     "server's address in 'bypass'",
+                     link);
+    }
+    report->unknown_tunnels = *links;
+}
+
+void host_report_update(struct host_report *report, struct worker_process *worker,
+                        const struct host_policy *policy, const struct host_plan *plan)
+{
+    if (log_clashes(report, plan))
+        host_report_send_status(report, worker, policy);
+    if (!policy->filtered)
+        return;
+    if (!report->told_connections)
+        log_connections(policy->exceptions, &plan->filter);
+    report->told_connections = true;
+    if (policy->exceptions->network_count == 0)
+        log_unknown_tunnels(report, &plan->unknown_tunnels);
+}
