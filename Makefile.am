@@ -43,6 +43,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/exceptions.h src/base/exceptions.c \
 	include/dtlsvpn/base/hash_table.h \
 	include/dtlsvpn/base/kill_switch.h \
+	include/dtlsvpn/base/libc.h src/base/libc.c \
 	include/dtlsvpn/base/limits.h \
 	include/dtlsvpn/base/log.h src/base/log.c \
 	include/dtlsvpn/base/memory_budget.h \

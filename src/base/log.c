@@ -1,6 +1,8 @@
 /* Formats, escapes and writes log lines. */
 #include "dtlsvpn/base/log.h"
 
+#include "dtlsvpn/base/libc.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>

@@ -1,6 +1,7 @@
 /* Reads a passphrase without stdio, whose buffers cannot be wiped. */
 #include "passphrase.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/seal/secret.h"
 

@@ -1,6 +1,8 @@
 /* Buffers that are wiped, in a process that is neither dumped nor swapped. */
 #include "dtlsvpn/seal/secret.h"
 
+#include "dtlsvpn/base/libc.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

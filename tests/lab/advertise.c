@@ -47,7 +47,7 @@ static bool open_socket(struct router *router, struct error *error)
     static const int hop_limit = 255;
     struct icmp6_filter filter;
     ICMP6_FILTER_SETBLOCKALL(&filter);
-    ICMP6_FILTER_SETPASS(ND_ROUTER_SOLICIT, &filter);
+    filter.icmp6_filt[ND_ROUTER_SOLICIT / 32] &= ~(1U << ND_ROUTER_SOLICIT % 32);
     int fd = router->fd = socket(AF_INET6, SOCK_RAW | SOCK_NONBLOCK, IPPROTO_ICMPV6);
     if (fd < 0 || setsockopt(fd, IPPROTO_ICMPV6, ICMP6_FILTER, &filter, sizeof filter) < 0 ||
         setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, &hop_limit, sizeof hop_limit) < 0 ||

@@ -496,8 +496,12 @@ size_t heap_in_use(void)
 {
     if (sanitizer_heap)
         return sanitizer_heap();
+#ifdef __GLIBC__
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
+#else
+    return 0; /* musl keeps no count */
+#endif
 }
 
 /* glibc counts what it has in its thread's cache as in use. */

@@ -6,7 +6,6 @@
  * is each place that calls a library which does. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <execinfo.h>
 #include <fcntl.h>
 #include <link.h>
 #include <stdatomic.h>
@@ -16,8 +15,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <unwind.h>
 
-enum { SITES_MAX = 8000, FRAMES_MAX = 64 };
+enum { SITES_MAX = 8000 };
 
 static struct ledger {
     atomic_char armed;
@@ -39,11 +39,9 @@ static int find_program(struct dl_phdr_info *object, size_t size, void *context)
     return 1;
 }
 
-/* A sandbox may forbid files later, and the first backtrace() loads a library. */
+/* A sandbox may forbid files later. */
 __attribute__((constructor)) static void map_ledger(void)
 {
-    void *frame;
-    backtrace(&frame, 1);
     dl_iterate_phdr(find_program, NULL);
     in_libraries = getenv("SHORTAGE_IN_LIBRARIES") != NULL;
     int fd = open(getenv("SHORTAGE_LEDGER") ?: "", O_RDWR | O_CLOEXEC);
@@ -54,18 +52,23 @@ __attribute__((constructor)) static void map_ledger(void)
 }
 
 /* Its offset in the program, or 0. */
-static uintptr_t site_at(const void *address)
+static uintptr_t site_at(uintptr_t address)
 {
-    uintptr_t offset = (uintptr_t)address - program_start;
+    uintptr_t offset = address - program_start;
     return offset < program_size ? offset : 0;
+}
+
+static _Unwind_Reason_Code find_site(struct _Unwind_Context *frame, void *context)
+{
+    uintptr_t *site = context;
+    *site = site_at(_Unwind_GetIP(frame));
+    return *site ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
 static uintptr_t innermost_site(void)
 {
-    void *frames[FRAMES_MAX];
     uintptr_t site = 0;
-    for (int i = 0, count = backtrace(frames, FRAMES_MAX); i < count && site == 0; i++)
-        site = site_at(frames[i]);
+    _Unwind_Backtrace(find_site, &site);
     return site;
 }
 
@@ -73,7 +76,7 @@ static bool fails(const void *caller)
 {
     if (!ledger || ledger->armed != 'y')
         return false;
-    uintptr_t site = site_at(caller) ?: in_libraries ? innermost_site() : 0;
+    uintptr_t site = site_at((uintptr_t)caller) ?: in_libraries ? innermost_site() : 0;
     bool spared = site == 0 || ledger->count == SITES_MAX;
     for (size_t i = 0; i < ledger->count && !spared; i++)
         spared = ledger->sites[i] == site;

@@ -78,7 +78,7 @@ START_TEST(socket_is_for_its_owner_whatever_the_umask)
     int listener = listen_at("socket");
     struct stat status;
     ck_assert_int_eq(stat("socket", &status), 0);
-    ck_assert_uint_eq(status.st_mode & ALLPERMS, 0600);
+    ck_assert_uint_eq(status.st_mode & 07777, 0600);
     ck_assert(fcntl(listener, F_GETFL) & O_NONBLOCK);
 }
 END_TEST

@@ -2,6 +2,7 @@
 #include "captured_log.h"
 #include "suite.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/log.h"
 
 #include <errno.h>
@@ -121,7 +122,7 @@ START_TEST(a_child_that_closes_its_descriptors_still_logs_without_waiting)
     int reader = redirect_log(PIPE);
     pid_t child = fork();
     if (child == 0) {
-        closefrom(STDERR_FILENO + 1);
+        close_from(STDERR_FILENO + 1);
         flood_log();
         _exit(EXIT_SUCCESS);
     }

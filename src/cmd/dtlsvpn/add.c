@@ -2,6 +2,7 @@
 #include "command.h"
 #include "files.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
@@ -219,7 +220,7 @@ static void print_steps_for_profile(const struct new_client *new_client,
     fputs(" to the client, by a safe way: whoever has it can connect.\n"
           "  2. Connect from there:  sudo dtlsvpnd ",
           stderr);
-    output_shell_word(new_client->output ? basename(new_client->output) : "FILE", stderr);
+    output_shell_word(new_client->output ? base_name(new_client->output) : "FILE", stderr);
     fputc('\n', stderr);
     for (size_t i = 0; i < server->layer_count; i++) {
         if (server->layers[i].authorities)
@@ -250,7 +251,7 @@ static void print_steps_for_answer(const struct new_client *new_client, const st
     if (certificates > 0)
         fputs("     Have the CA sign the request for clientAuth, and send that along.\n", stderr);
     fputs("  2. There:  sudo dtlsvpn accept ", stderr);
-    output_shell_word(new_client->output ? basename(new_client->output) : "FILE", stderr);
+    output_shell_word(new_client->output ? base_name(new_client->output) : "FILE", stderr);
     for (size_t i = 0; i < certificates; i++)
         fputs(" --cert CERTIFICATE", stderr);
     fputc('\n', stderr);

@@ -3,12 +3,15 @@
 
 #include "files.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct temporary_file {
@@ -53,8 +56,8 @@ static bool publish_if_free(struct temporary_file *temporary, const char *path)
 {
     if (!temporary->named)
         return link_temporary(temporary, path);
-    temporary->named =
-        renameat2(AT_FDCWD, temporary->name.text, AT_FDCWD, path, RENAME_NOREPLACE) < 0;
+    temporary->named = syscall(SYS_renameat2, AT_FDCWD, temporary->name.text, AT_FDCWD, path,
+                               RENAME_NOREPLACE) < 0;
     return !temporary->named ||
            ((errno == EINVAL || errno == ENOSYS) && link(temporary->name.text, path) == 0);
 }

@@ -3,6 +3,7 @@
 
 #include "relay.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/io/clock.h"
 #include "dtlsvpn/host/netlink/closed_network.h"
 #include "dtlsvpn/host/process/child.h"
@@ -14,6 +15,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -75,7 +77,7 @@ static bool replace_file(const struct run *run, const char *path,
                          void (*write)(FILE *out, const struct bypass *bypass), struct error *error)
 {
     char copy[PATH_MAX + NAME_MAX];
-    snprintf(copy, sizeof copy, "%s/%s", run->scratch, basename(path));
+    snprintf(copy, sizeof copy, "%s/%s", run->scratch, base_name(path));
     FILE *out = fopen(copy, "wxe");
     if (out)
         write(out, run->bypass);

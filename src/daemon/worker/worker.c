@@ -19,6 +19,7 @@
 #include "daemon/client_table.h"
 #include "daemon/process.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/dtls/entropy.h"
 #include "dtlsvpn/host/process/privilege.h"
@@ -451,7 +452,7 @@ int worker_run(void)
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     prctl(PR_SET_NAME, "dtlsvpnd");
-    closefrom(WORKER_CHANNEL_FD + 1);
+    close_from(WORKER_CHANNEL_FD + 1);
 
     struct error error = {EXIT_FAILURE, "out of memory"};
     struct worker *worker = calloc(1, sizeof *worker);

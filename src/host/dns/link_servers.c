@@ -3,6 +3,7 @@
 #include "dtlsvpn/host/dns/link_servers.h"
 
 #include "dtlsvpn/base/address_scope.h"
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/mark.h"
 
 #include <glob.h>
@@ -51,7 +52,7 @@ static void read_records(const char *link, struct name_servers *servers)
     struct name_servers all = {.count = 0};
     bool any = glob("/run/resolvconf/interface*/*", 0, NULL, &files) == 0;
     for (size_t i = 0; any && i < files.gl_pathc; i++) {
-        const char *name = basename(files.gl_pathv[i]);
+        const char *name = base_name(files.gl_pathv[i]);
         const char *dot = strrchr(name, '.') ?: name;
         if (strcmp(name, link) == 0 ||
             (name + strlen(link) == dot && strncmp(name, link, strlen(link)) == 0))

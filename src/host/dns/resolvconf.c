@@ -1,6 +1,7 @@
 /* Each record has a lock file of the same name in the run-state folder, which its process holds. */
 #include "resolvconf.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/folder.h"
@@ -26,7 +27,7 @@ struct resolvconf_record {
 static void withdraw(const char *path)
 {
     struct error error;
-    if (program_run((const char *[]){"resolvconf", "-d", basename(path), "-f", NULL}, "", &error))
+    if (program_run((const char *[]){"resolvconf", "-d", base_name(path), "-f", NULL}, "", &error))
         unlink(path);
     else
         log_line("cannot withdraw the tunnel's name servers: %s", error.message);
@@ -62,7 +63,7 @@ bool resolvconf_set(const struct resolvconf_record *record, const struct prefix 
     for (size_t i = 0, size = 0; i < count; i++)
         size += (size_t)snprintf(text + size, sizeof text - size, "nameserver %s\n",
                                  ip_text(&servers[i].ip).text);
-    return program_run((const char *[]){"resolvconf", "-a", basename(record->path), NULL}, text,
+    return program_run((const char *[]){"resolvconf", "-a", base_name(record->path), NULL}, text,
                        error);
 }
 

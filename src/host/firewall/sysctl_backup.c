@@ -2,6 +2,7 @@
  * "PATH VALUE", or the mark. */
 #include "sysctl_backup.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/log.h"
 
 #include <assert.h>

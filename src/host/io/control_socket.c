@@ -1,6 +1,7 @@
 /* Names, opens and finds control sockets. */
 #include "dtlsvpn/host/io/control_socket.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/io/folder.h"
 #include "dtlsvpn/host/io/ipc_channel.h"
 
@@ -39,7 +40,7 @@ static uint32_t hash_text(const char *text)
 /* The part of a default path that stands for the file. */
 static struct stem stem_of(const char *config_file)
 {
-    const char *file_name = basename(config_file);
+    const char *file_name = base_name(config_file);
     const char *extension = strrchr(file_name, '.');
     size_t size = extension && extension > file_name ? (size_t)(extension - file_name) : SIZE_MAX;
     char name[NAME_LENGTH_MAX + 1] = "";

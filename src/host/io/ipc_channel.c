@@ -1,6 +1,8 @@
 /* A SOCK_SEQPACKET socket pair. */
 #include "dtlsvpn/host/io/ipc_channel.h"
 
+#include "dtlsvpn/base/libc.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -14,7 +14,7 @@ int router_discovery_open(void)
         return -1;
     struct icmp6_filter filter;
     ICMP6_FILTER_SETBLOCKALL(&filter);
-    ICMP6_FILTER_SETPASS(ND_ROUTER_ADVERT, &filter);
+    filter.icmp6_filt[ND_ROUTER_ADVERT / 32] &= ~(1U << ND_ROUTER_ADVERT % 32);
     if (setsockopt(fd, IPPROTO_ICMPV6, ICMP6_FILTER, &filter, sizeof filter) == 0 &&
         setsockopt(fd, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, &on, sizeof on) == 0 &&
         setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, &hop_limit, sizeof hop_limit) == 0)

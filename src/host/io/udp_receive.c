@@ -3,6 +3,8 @@
 
 #include "udp_message.h"
 
+#include "dtlsvpn/base/libc.h"
+
 #include <errno.h>
 #include <linux/errqueue.h>
 #include <netinet/ip.h>
@@ -85,7 +87,7 @@ static struct gso_batch read_batch(const struct udp_socket *udp, struct mmsghdr 
     if (batch.flow.remote.ip.version == 6)
         batch.flow.scope = ((const struct sockaddr_in6 *)message->msg_name)->sin6_scope_id;
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
-         control = CMSG_NXTHDR(message, control))
+         control = cmsg_next(message, control))
         read_control(control, &batch);
     return batch;
 }
@@ -103,7 +105,7 @@ static bool read_error(const struct udp_socket *udp, struct udp_inbox *inbox,
     if (recvmsg(udp->fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
         return false;
     for (struct cmsghdr *control = CMSG_FIRSTHDR(&message); control;
-         control = CMSG_NXTHDR(&message, control)) {
+         control = cmsg_next(&message, control)) {
         if (!(control->cmsg_level == IPPROTO_IP && control->cmsg_type == IP_RECVERR) &&
             !(control->cmsg_level == IPPROTO_IPV6 && control->cmsg_type == IPV6_RECVERR))
             continue;

@@ -13,11 +13,11 @@ static void add_control(struct msghdr *message, int level, int type, const void 
 {
     struct cmsghdr *control = (void *)((char *)message->msg_control + message->msg_controllen);
     memset(control, 0, CMSG_SPACE(size));
-    control->cmsg_len = CMSG_LEN(size);
+    control->cmsg_len = (socklen_t)CMSG_LEN(size);
     control->cmsg_level = level;
     control->cmsg_type = type;
     memcpy(CMSG_DATA(control), data, size);
-    message->msg_controllen += CMSG_SPACE(size);
+    message->msg_controllen += (socklen_t)CMSG_SPACE(size);
 }
 
 static void add_addresses(struct msghdr *message, struct sockaddr_storage *remote,

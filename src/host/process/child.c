@@ -2,6 +2,7 @@
  * disk, and libev's child watchers would reap children that are not theirs. */
 #include "dtlsvpn/host/process/child.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/log.h"
 
 #include "dtlsvpn/host/io/clock.h"
@@ -34,7 +35,7 @@ static void keep_only(const int *fds, size_t count)
     for (size_t i = 0; i < count; i++)
         if (spare[i] < 0 || dup2(spare[i], CHILD_FIRST_FD + (int)i) < 0)
             _exit(EXIT_FAILURE);
-    closefrom(CHILD_FIRST_FD + (int)count);
+    close_from(CHILD_FIRST_FD + (int)count);
 }
 
 /* As an exec would, leaves ignored signals ignored. */

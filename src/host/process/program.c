@@ -1,6 +1,7 @@
 /* The program's input and output are files in memory, so neither side can block the other. */
 #include "dtlsvpn/host/process/program.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/process/child.h"
 
 #include <errno.h>
@@ -47,7 +48,7 @@ int program_exec(const char *path, char *const *arguments, char *const *environm
     if (input < 0 || dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
         dup2(output, STDERR_FILENO) < 0)
         return errno;
-    closefrom(STDERR_FILENO + 1);
+    close_from(STDERR_FILENO + 1);
     for (int each = 1; each < NSIG; each++)
         signal(each, SIG_DFL);
     sigset_t none;

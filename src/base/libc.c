@@ -1,0 +1,24 @@
+/* What musl and older versions of glibc have no function for. */
+#include "dtlsvpn/base/libc.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+/* Linux has close_range() from 5.9. */
+void close_from(int first)
+{
+    if (syscall(SYS_close_range, first, UINT_MAX, 0) == 0)
+        return;
+    close(first); /* so that there is room for one more */
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        abort();
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+        long fd = strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && fd >= first && fd != dirfd(folder))
+            close((int)fd);
+    }
+    closedir(folder);
+}
