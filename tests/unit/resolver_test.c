@@ -187,6 +187,28 @@ START_TEST(search_domains_are_tried_unless_the_name_ends_in_a_dot)
 }
 END_TEST
 
+static const struct {
+    const char *file, *host, *names;
+} searches[] = {
+    {"search a.example\tb.example # c.example\n", "vpn", "vpn.a.example vpn.b.example vpn "},
+    {"search a.example\ndomain b.example\n", "vpn.east", "vpn.east vpn.east.b.example "},
+    {"options rotate ndots:2\nsearch a . b", "vpn.east", "vpn.east.a vpn.east.b vpn.east "},
+    {"search .\n#search a\nsearch\n", "vpn", "vpn "},
+    {"search a b c d e f g h i\n", "v", "v.a v.b v.c v.d v.e v.f v.g v "},
+};
+
+START_TEST(names_are_searched_in_the_order_that_resolv_conf_gives)
+{
+    struct search_names names;
+    char all[128] = "";
+    write_text("/etc/resolv.conf", searches[_i].file);
+    name_sources_search(searches[_i].host, &names);
+    for (size_t i = 0; i < names.count; i++)
+        snprintf(all + strlen(all), sizeof all - strlen(all), "%.30s ", names.items[i]);
+    ck_assert_str_eq(all, searches[_i].names);
+}
+END_TEST
+
 START_TEST(the_answers_of_all_servers_count_and_none_waits_for_another)
 {
     behaviour = (struct behaviour){.records = 1, .lies_once = true};
@@ -246,6 +268,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_hosts_file_is_read_afresh);
     tcase_add_test(tests, the_servers_behind_a_stub_are_found);
     tcase_add_test(tests, search_domains_are_tried_unless_the_name_ends_in_a_dot);
+    tcase_add_loop_test(tests, names_are_searched_in_the_order_that_resolv_conf_gives, 0,
+                        COUNT_OF(searches));
     tcase_add_test(tests, the_answers_of_all_servers_count_and_none_waits_for_another);
     tcase_add_test(tests, an_answer_that_is_cut_short_is_asked_for_in_full);
     tcase_add_test(tests, the_versions_take_turns_up_to_the_limit);

@@ -8,6 +8,8 @@
 #include <limits.h>
 #include <resolv.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define BLANKS " \t\r\n"
 
@@ -62,26 +64,55 @@ static void add_name(struct search_names *names, const char *host, const char *d
     names->count += length <= HOST_NAME_LENGTH_MAX;
 }
 
+/* What resolv.conf(5) says about short names. musl's resolver does not tell. */
+struct search_rules {
+    char domains[LINE_MAX]; /* with blanks between them */
+    unsigned long ndots;
+};
+
+static void read_search_rules(struct search_rules *rules)
+{
+    char own_name[HOST_NAME_MAX + 1];
+    const char *dot = gethostname(own_name, sizeof own_name) == 0 ? strchr(own_name, '.') : NULL;
+    snprintf(rules->domains, sizeof rules->domains, "%s", dot ? dot + 1 : "");
+    rules->ndots = 1;
+    FILE *file = fopen(_PATH_RESCONF, "re");
+    if (!file)
+        return;
+    for (char line[LINE_MAX]; fgets(line, sizeof line, file);) {
+        char *rest;
+        const char *keyword = strtok_r(line, BLANKS, &rest);
+        const char *value = keyword ? strtok_r(NULL, "#;\n", &rest) : NULL;
+        const char *ndots = value ? strstr(value, "ndots:") : NULL;
+        if (value && (strcmp(keyword, "search") == 0 || strcmp(keyword, "domain") == 0))
+            snprintf(rules->domains, sizeof rules->domains, "%s", value);
+        else if (ndots && strcmp(keyword, "options") == 0)
+            rules->ndots = strtoul(ndots + strlen("ndots:"), NULL, 10);
+    }
+    fclose(file);
+}
+
 void name_sources_search(const char *host, struct search_names *names)
 {
-    _Static_assert(MAXDNSRCH < SEARCH_NAMES_MAX, "every domain has room");
     names->count = 0;
-    size_t dots = 0;
-    for (const char *dot = strchr(host, '.'); dot; dot = strchr(dot + 1, '.'))
-        dots++;
-    struct __res_state state = {0};
-    if (host[strlen(host) - 1] == '.' || res_ninit(&state) != 0) {
+    if (host[strlen(host) - 1] == '.') {
         add_name(names, host, "");
         return;
     }
-    if (dots >= state.ndots)
+    size_t dots = 0;
+    for (const char *dot = strchr(host, '.'); dot; dot = strchr(dot + 1, '.'))
+        dots++;
+    struct search_rules rules;
+    read_search_rules(&rules);
+    if (dots >= rules.ndots)
         add_name(names, host, "");
-    for (size_t i = 0; i < MAXDNSRCH && state.dnsrch[i]; i++)
-        if (strcmp(state.dnsrch[i], ".") != 0)
-            add_name(names, host, state.dnsrch[i]);
-    if (dots < state.ndots)
+    char *rest;
+    for (const char *domain = strtok_r(rules.domains, BLANKS, &rest);
+         domain && names->count < SEARCH_NAMES_MAX - 1; domain = strtok_r(NULL, BLANKS, &rest))
+        if (strcmp(domain, ".") != 0)
+            add_name(names, host, domain);
+    if (dots < rules.ndots)
         add_name(names, host, "");
-    res_nclose(&state);
 }
 
 /* A link-local server loses the name of its link, and is then asked on every one. */
