@@ -7,7 +7,7 @@ enum { WORD_BITS = 64, WORD_COUNT = COUNT_OF(((struct replay_window *)0)->words)
 
 static size_t word_of(uint64_t sequence)
 {
-    return sequence / WORD_BITS % WORD_COUNT;
+    return (size_t)(sequence / WORD_BITS % WORD_COUNT);
 }
 
 static uint64_t bit_of(uint64_t sequence)

@@ -36,7 +36,7 @@ struct capture {
 
 static usec_t instant_of(struct timeval time)
 {
-    return (usec_t)MIN(MAX(time.tv_sec, 0), UINT32_MAX) * SECOND + (usec_t)time.tv_usec % SECOND;
+    return MIN((usec_t)MAX(time.tv_sec, 0), UINT32_MAX) * SECOND + (usec_t)time.tv_usec % SECOND;
 }
 
 static usec_t wall_clock(void)

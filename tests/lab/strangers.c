@@ -107,7 +107,7 @@ static void write_hello(struct writer *writer, const struct mob *mob, uint64_t a
 
 static void write_noise(struct writer *writer, const struct mob *mob)
 {
-    size_t size = mob->sent / 2 % (DATAGRAM_MAX - RECORD_HEADER_SIZE);
+    size_t size = (size_t)(mob->sent / 2 % (DATAGRAM_MAX - RECORD_HEADER_SIZE));
     const uint8_t *noise = mob->noise + mob->sent % DATAGRAM_MAX;
     struct record_header header = {.type = (uint8_t)(CONTENT_CHANGE_CIPHER_SPEC + noise[0] % 8),
                                    .version = RECORD_VERSION,

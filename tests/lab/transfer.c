@@ -41,7 +41,7 @@ static const uint8_t *content(uint64_t words[CHUNK_WORDS + 1], uint64_t offset, 
 static bool transfer_send(struct transfer *transfer, struct error *error)
 {
     uint64_t words[CHUNK_WORDS + 1];
-    size_t size = MIN(CHUNK, transfer->goal - transfer->sent);
+    size_t size = (size_t)MIN(CHUNK, transfer->goal - transfer->sent);
     ssize_t sent = send(transfer->sender, content(words, transfer->sent, size), size, MSG_NOSIGNAL);
     if (sent < 0)
         return errno == EAGAIN || fail(error, "cannot send: %m");

@@ -19,7 +19,7 @@ static void trace_reset(struct rate_trace *trace, uint64_t period_ms)
 {
     free(trace->before);
     trace->period_ms = period_ms;
-    trace->before = calloc(period_ms + 1, sizeof *trace->before);
+    trace->before = calloc((size_t)period_ms + 1, sizeof *trace->before);
     if (!trace->before)
         abort();
 }

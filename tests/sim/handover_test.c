@@ -428,7 +428,7 @@ END_TEST
 
 static void cause_random_event(struct world *world)
 {
-    size_t index = world_random(world, LINK_COUNT);
+    size_t index = (size_t)world_random(world, LINK_COUNT);
     struct link *link = &world->links[index];
     bool good = world_random(world, 2);
     switch (world_random(world, 12)) {
@@ -464,7 +464,7 @@ static void cause_random_event(struct world *world)
         link->rank = (unsigned)world_random(world, LINK_COUNT);
         break;
     case 10:
-        world_set_mtu(world, index, 1280 + world_random(world, 221));
+        world_set_mtu(world, index, 1280 + (size_t)world_random(world, 221));
         break;
     default:
         if (world_random(world, 4) == 0) {
@@ -481,7 +481,7 @@ static void repair_one_link(struct world *world)
     for (size_t i = 0; i < LINK_COUNT; i++)
         if (world->links[i].directions[UP].loss > 0)
             world_cut(world, i, true);
-    size_t index = world_random(world, LINK_COUNT);
+    size_t index = (size_t)world_random(world, LINK_COUNT);
     world->links[index].present = world->links[index].carrier = true;
     world_cut(world, index, false);
     world_set_loss(world, index, 0);

@@ -283,11 +283,11 @@ START_TEST(random_plaintext_from_a_registered_client_harms_nothing)
         /* Mostly small numbers, which get past the types, tags and lengths. */
         uint8_t content[48] = {(uint8_t)world_random(world, 5), 1, 0,
                                (uint8_t)world_random(world, 30)};
-        for (size_t j = 1 + 3 * world_random(world, 2); j < sizeof content; j++)
+        for (size_t j = 1 + 3 * (size_t)world_random(world, 2); j < sizeof content; j++)
             content[j] =
                 (uint8_t)world_random(world, (uint64_t[]){1, 4, 256}[world_random(world, 3)]);
         raw_client_send(&raw, 1, types[world_random(world, COUNT_OF(types))],
-                        (struct bytes){content, 1 + world_random(world, sizeof content)});
+                        (struct bytes){content, 1 + (size_t)world_random(world, sizeof content)});
         world_run(world, 100);
     }
     ck_assert_uint_gt(world->server_end.drops.count[DROP_BAD_MESSAGE], 10000);

@@ -43,7 +43,7 @@ START_TEST(loss_or_an_outage_during_the_search_is_not_taken_for_a_limit)
 {
     for (uint64_t seed = 0; seed < 200; seed++) {
         struct world *world = world_new((struct world_options){.seed = seed});
-        size_t mtu = seed % 4 == 0 ? 1500 : 600 + world_random(world, 900);
+        size_t mtu = seed % 4 == 0 ? 1500 : 600 + (size_t)world_random(world, 900);
         world_set_mtu(world, CABLE, mtu);
         world_set_loss(world, CABLE, _i == 0 ? 0.1 : 0);
         ck_assert(world_await_up(world, MINUTE));

@@ -83,11 +83,11 @@ static int compare_uses(const void *a, const void *b)
 /* Each makes an end send something again, in fragments, on another path or under other keys. */
 static void disturb(struct world *world, size_t round)
 {
-    size_t link = world_random(world, LINK_COUNT);
+    size_t link = (size_t)world_random(world, LINK_COUNT);
     world_cut(world, link, world_random(world, 3) == 0);
-    world_set_mtu(world, link, 1280 + world_random(world, 300));
-    world_rebind(world, world_random(world, LINK_COUNT));
-    world_stream(world, 20 * MILLISECOND, 24 + world_random(world, 3000));
+    world_set_mtu(world, link, 1280 + (size_t)world_random(world, 300));
+    world_rebind(world, (size_t)world_random(world, LINK_COUNT));
+    world_stream(world, 20 * MILLISECOND, 24 + (size_t)world_random(world, 3000));
     if (round == ROUNDS / 3)
         world_kill_and_start_client(world);
     if (round == 2 * ROUNDS / 3) {

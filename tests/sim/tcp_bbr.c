@@ -31,7 +31,7 @@ static void update_model(struct tcp_sender *sender, const struct tcp_sample *sam
 {
     struct bbr *bbr = &sender->bbr;
     bbr->round += sample->starts_round;
-    size_t slot = bbr->round % BBR_BANDWIDTH_ROUNDS;
+    size_t slot = (size_t)(bbr->round % BBR_BANDWIDTH_ROUNDS);
     if (sample->starts_round)
         bbr->rates[slot] = bbr->extra_acked[slot] = 0;
     bbr->rates[slot] = MAX(bbr->rates[slot], sample->rate);

@@ -247,7 +247,7 @@ END_TEST
 
 static void do_something(struct world *world)
 {
-    size_t index = world_random(world, LINK_COUNT);
+    size_t index = (size_t)world_random(world, LINK_COUNT);
     struct link *link = &world->links[index];
     switch (world_random(world, 7)) {
     case 0:
@@ -284,7 +284,7 @@ START_TEST(after_any_events_nothing_is_lost_once_tcp_works_on_one_link)
         do_something(world);
         world_run(world, world_random(world, 3 * SECOND));
     }
-    size_t last = world_random(world, LINK_COUNT);
+    size_t last = (size_t)world_random(world, LINK_COUNT);
     for (size_t i = 0; i < LINK_COUNT; i++) {
         world->links[i].blocks_udp = true;
         world->links[i].blocks_tcp = i != last;

@@ -7,7 +7,7 @@ void tcp_receiver_init(struct tcp_receiver *receiver, struct tcp_flow *flow, uin
 {
     *receiver = (struct tcp_receiver){.flow = flow,
                                       .window = window,
-                                      .runs = calloc(window, sizeof *receiver->runs),
+                                      .runs = calloc((size_t)window, sizeof *receiver->runs),
                                       .deadline = NEVER,
                                       .quick_acks = QUICK_ACKS};
     if (!receiver->runs)

@@ -33,7 +33,7 @@ void tcp_sender_init(struct tcp_sender *sender, struct tcp_flow *flow, uint64_t 
                                   .cwnd = INITIAL_WINDOW,
                                   .ssthresh = INFINITY,
                                   .window = window,
-                                  .segments = calloc(window, sizeof *sender->segments),
+                                  .segments = calloc((size_t)window, sizeof *sender->segments),
                                   .rack.steps = 1,
                                   .min_rtt = NEVER,
                                   .timeout_at = NEVER,

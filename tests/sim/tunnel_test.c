@@ -228,7 +228,7 @@ END_TEST
 
 static void disturb_something(struct world *world)
 {
-    size_t link = world_random(world, LINK_COUNT);
+    size_t link = (size_t)world_random(world, LINK_COUNT);
     switch (world_random(world, 4)) {
     case 0:
         for (size_t i = 0; i < LINK_COUNT; i++)
@@ -241,7 +241,7 @@ static void disturb_something(struct world *world)
         world_readdress(world, link);
         break;
     default:
-        world_set_mtu(world, link, 1280 + world_random(world, 221));
+        world_set_mtu(world, link, 1280 + (size_t)world_random(world, 221));
     }
 }
 

@@ -208,9 +208,9 @@ static size_t run(size_t standing, uint8_t ecn, usec_t from, usec_t to)
             finish(packet);
         }
     }
-    size_t dropped = drops.count[DROP_CONGESTION] - dropped_before;
+    uint64_t dropped = drops.count[DROP_CONGESTION] - dropped_before;
     ck_assert_uint_eq(ecn == ECN_NOT_ECT ? marked : dropped, 0);
-    return marked + dropped;
+    return marked + (size_t)dropped;
 }
 
 START_TEST(a_standing_queue_is_signalled_ever_more_often_by_drop_or_by_mark)

@@ -58,7 +58,7 @@ void fixture_free(struct fixture *fixture)
 static size_t next_noise(struct fixture *fixture, size_t bound)
 {
     fixture->noise = fixture->noise * 6364136223846793005U + 1442695040888963407U;
-    return (fixture->noise >> 33) % bound;
+    return (size_t)(fixture->noise >> 33) % bound;
 }
 
 void fixture_capture(struct fixture *fixture, enum sender sender, unsigned path,

@@ -68,10 +68,10 @@ static inline uint32_t read_u32(struct reader *reader)
     return (uint32_t)read_number(reader, 4);
 }
 
-/* Bytes that follow their own length, which is `width` bytes wide. */
+/* Bytes that follow their own length, which is `width` bytes wide, 4 at most. */
 static inline struct bytes read_vector(struct reader *reader, size_t width)
 {
-    return read_bytes(reader, read_number(reader, width));
+    return read_bytes(reader, (size_t)read_number(reader, width));
 }
 
 /* Copies the next `size` bytes to `out`, or zeros on failure. */

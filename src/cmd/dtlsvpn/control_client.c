@@ -24,7 +24,7 @@ static FILE *open_request(const char *control, const char *request, unsigned tim
     int fd;
     if (!control_request(control, request, &fd, error))
         return NULL;
-    struct timeval max_wait = {.tv_sec = timeout_seconds};
+    struct timeval max_wait = {.tv_sec = (time_t)timeout_seconds};
     bool set = setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &max_wait, sizeof max_wait) == 0;
     FILE *in = set ? fdopen(fd, "r") : NULL;
     if (!in) {
