@@ -9,6 +9,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
+#include <time.h>
 
 static bool take_blocks(struct authority *authority, const STACK_OF(X509_INFO) * blocks)
 {
@@ -163,7 +164,7 @@ const char *authority_distrust_reason(const struct authority *authority,
     if (revocations_cover_chain(&authority->revocations, chain))
         return "its certificate has been revoked";
     for (int i = 0; i < sk_X509_num(chain) - 1 || i == 0; i++) {
-        if (X509_cmp_current_time(X509_get0_notAfter(sk_X509_value(chain, i))) < 0)
+        if (ASN1_TIME_cmp_time_t(X509_get0_notAfter(sk_X509_value(chain, i)), time(NULL)) <= 0)
             return "its certificate has expired";
     }
     return NULL;

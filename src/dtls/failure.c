@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 #include <stdarg.h>
+#include <time.h>
 
 struct handshake_failure failure_of(enum handshake_fault fault, const char *format, ...)
 {
@@ -59,7 +60,7 @@ static const char *certificate_complaint(X509 *own, bool server, int alert)
     if (alert != SSL_AD_CERTIFICATE_EXPIRED)
         return NULL;
     /* RFC 5246 has one alert for all that can expire. */
-    return X509_cmp_current_time(X509_get0_notAfter(own)) < 0
+    return ASN1_TIME_cmp_time_t(X509_get0_notAfter(own), time(NULL)) <= 0
                ? "the server refuses this client's certificate, which has expired; get a new one "
                  "from the CA"
                : "the server refuses clients because its CRL has expired, or its CA has; tell "

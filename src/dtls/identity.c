@@ -71,15 +71,18 @@ EVP_PKEY *identity_signing_key(const struct identity *identity, struct remote_ke
 
 static bool self_sign(X509 *certificate, EVP_PKEY *key, EVP_PKEY *signing_key)
 {
-    X509_NAME *name = X509_get_subject_name(certificate);
+    X509_NAME *name = X509_NAME_new();
     /* RFC 5280, 4.1.2.5: this notAfter means that there is none. */
-    return X509_set_version(certificate, X509_VERSION_3) &&
-           ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) &&
-           ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "19700101000000Z") &&
-           ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") &&
-           X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const uint8_t *)"-", -1, -1, 0) &&
-           X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key) &&
-           X509_sign(certificate, signing_key, EVP_sha256()) > 0;
+    bool done =
+        name && X509_set_version(certificate, X509_VERSION_3) &&
+        ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) &&
+        ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "19700101000000Z") &&
+        ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") &&
+        X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const uint8_t *)"-", -1, -1, 0) &&
+        X509_set_subject_name(certificate, name) && X509_set_issuer_name(certificate, name) &&
+        X509_set_pubkey(certificate, key) && X509_sign(certificate, signing_key, EVP_sha256()) > 0;
+    X509_NAME_free(name);
+    return done;
 }
 
 /* Its key is NULL if making that has failed. */

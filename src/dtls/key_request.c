@@ -20,12 +20,14 @@ char *key_request_make(const struct identity *identity, const char *name, struct
 {
     char *pem = NULL;
     X509_REQ *request = X509_REQ_new();
+    X509_NAME *subject = X509_NAME_new();
     BIO *bio = BIO_new(BIO_s_mem());
     struct remote_key remote = {0};
     EVP_PKEY *signing_key = identity_signing_key(identity, &remote);
-    if (request && bio && signing_key &&
-        X509_NAME_add_entry_by_NID(X509_REQ_get_subject_name(request), NID_commonName, MBSTRING_ASC,
-                                   (const uint8_t *)name, -1, -1, 0) &&
+    if (request && subject && bio && signing_key &&
+        X509_NAME_add_entry_by_NID(subject, NID_commonName, MBSTRING_ASC, (const uint8_t *)name, -1,
+                                   -1, 0) &&
+        X509_REQ_set_subject_name(request, subject) &&
         X509_REQ_set_pubkey(request, identity->key) && ask_for_client_use(request) &&
         X509_REQ_sign(request, signing_key, EVP_sha256()) > 0 &&
         PEM_write_bio_X509_REQ(bio, request)) {
@@ -34,6 +36,7 @@ char *key_request_make(const struct identity *identity, const char *name, struct
         pem = OPENSSL_strndup(text, (size_t)size);
     }
     BIO_free(bio);
+    X509_NAME_free(subject);
     X509_REQ_free(request);
     remote_key_close(&remote);
     if (!pem) {
