@@ -50,27 +50,42 @@ full_tunnel_up() {
     await_tunnel
 }
 
-# From now on, both routers count what the client sends them beside the tunnel and link upkeep.
+# watch_for_leaks [NFT-MATCH...]: from now on, both routers count what the client sends them beside
+# the tunnel, link upkeep and what one of these matches.
 watch_for_leaks() {
-    local router
+    local router match
     for router in cable wifi; do
         on "$router" nft -f - <<'RULES'
 table inet leaks {
     counter seen {}
+    set ipv4 { typeof ip saddr . ip daddr . meta l4proto; flags dynamic; }
+    set ipv6 { typeof ip6 saddr . ip6 daddr . meta l4proto; flags dynamic; }
     chain watch {
         type filter hook prerouting priority -450
         udp dport { 67, 4433 } accept
         tcp dport 4433 accept
         icmpv6 type 130-143 accept
         iifname lan counter name seen
+        iifname lan add @ipv4 { ip saddr . ip daddr . meta l4proto }
+        iifname lan add @ipv6 { ip6 saddr . ip6 daddr . meta l4proto }
     }
 }
 RULES
+        for match; do
+            on "$router" nft "insert rule inet leaks watch $match accept"
+        done
     done
 }
 
+# Shows what has.
 has_leaked() {
-    has_counted leaks cable || has_counted leaks wifi
+    local router
+    for router in cable wifi; do
+        has_counted leaks "$router" || continue
+        on "$router" nft list table inet leaks | sed -n '/elements/,/}/p' >"leaks-$router.log"
+        return 0
+    done
+    return 1
 }
 
 # reaches_far [HOST]: in both IP versions.
@@ -95,4 +110,56 @@ try_to_leak() {
 
 remember_client() {
     host_state client >client.before
+}
+
+## Connections
+
+# echo_server HOST PORT: for TCP in both IP versions.
+echo_server() {
+    needs socat ss
+    spawn "echo-$1-$2" "$1" socat "TCP6-LISTEN:$2,fork,reuseaddr,reuseport" PIPE
+    wait_for listens "$1" "$2"
+}
+
+# open_session NAME HOST SOCAT-ADDRESS: a connection to an echo server, as ssh would hold one.
+open_session() {
+    : >"$1.in"
+    spawn "$1" "$2" socat "OPEN:$1.in,rdonly,ignoreeof!!STDOUT" "$3"
+    expect_echo "$1"
+}
+
+# expect_echo NAME: that session still works.
+expect_echo() {
+    echo "$EPOCHREALTIME" >>"$1.in"
+    wait_for logged "$1" "^$(tail -n 1 "$1.in")$"
+}
+
+# echoes HOST SOCAT-ADDRESS [SECONDS]: whether a new connection gets its echo.
+echoes() {
+    [[ $(echo hello | on "$1" socat -t "${3:-2}" - "$2,connect-timeout=${3:-2}" 2>/dev/null) == hello ]]
+}
+
+#     container eth0 ------ docker0 client
+#     172.17.0.2            172.17.0.1
+#     fd17::2               fd17::1
+#
+# As Docker sets it up, with the container's port 80 published as 8080.
+add_container() {
+    add_host container
+    forwarding client
+    ip -n client link add docker0 up type bridge
+    add_cable container eth0 client veth0
+    ip -n client link set veth0 master docker0
+    add_address client docker0 172.17.0.1/16 fd17::1/64
+    add_address container eth0 172.17.0.2/16 fd17::2/64
+    add_gateway container 172.17.0.1 fd17::1
+    on client nft -f - <<'RULES'
+table inet docker {
+    chain published {
+        type nat hook prerouting priority dstnat
+        fib daddr type local tcp dport 8080 dnat ip to 172.17.0.2:80
+    }
+    chain out { type nat hook postrouting priority srcnat; iifname docker0 oifname != docker0 masquerade; }
+}
+RULES
 }

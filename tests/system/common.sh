@@ -188,6 +188,11 @@ expect_whole_stream() {
     expect result_is stream 'all(.up, .down; .recovered and .lost == 0 and .duplicated == 0)'
 }
 
+# listens HOST PORT
+listens() {
+    [[ -n $(on "$1" ss --tcp --udp --listening --no-header "sport = :$2") ]]
+}
+
 # transfers SENDER RECEIVER ADDRESS [BYTES]: whether so much TCP arrives intact.
 transfers() {
     lab-transfer "$1" "$2" "$3" "bytes=${4:-2000000}" "seconds=$PATIENCE" >>transfers.log 2>&1

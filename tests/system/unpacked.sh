@@ -13,11 +13,6 @@ needs_unpacked() {
     done
 }
 
-# listens HOST PORT
-listens() {
-    [[ -n $(on "$1" ss --tcp --listening --no-header "sport = :$2") ]]
-}
-
 # serve NAME HOST PORT COMMAND...: until it listens there.
 serve() {
     spawn "$1" "$2" "${@:4}"

@@ -8,7 +8,6 @@
 #include "uplink_sockets.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/firewall/client_firewall.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -32,8 +31,7 @@ struct host_setup {
 static void set_firewall(struct host_setup *setup)
 {
     struct error error;
-    if (client_firewall_set(&setup->firewall, setup->policy.tunnel_index, &setup->plan.interface,
-                            &error) ||
+    if (client_firewall_set(&setup->firewall, &setup->plan.firewall, &error) ||
         setup->lacks_firewall)
         return;
     setup->lacks_firewall = true;
@@ -66,7 +64,7 @@ static bool apply(struct host_setup *setup, bool new_settings, bool new_routes, 
         return false;
     if (setup->settings.address_count == 0)
         return true;
-    if (new_settings)
+    if (new_settings || setup->firewall.commands)
         set_firewall(setup);
     if (!new_settings && !new_routes)
         interface_restore(index, &plan->interface);

@@ -46,10 +46,10 @@ static const char hooks[] =
 
 static void write_link_set(FILE *out, const char *name, const struct link_set *links)
 {
-    fprintf(out, "set %s { type iface_index; elements = { 0", name);
+    fprintf(out, "set %s { type iface_index\n", name);
     for (size_t i = 0; i < links->count; i++)
-        fprintf(out, ", %u", links->items[i]);
-    fputs(" }; }\n", out);
+        fprintf(out, "%s%u", i == 0 ? "elements = { " : ", ", links->items[i]);
+    fputs(links->count > 0 ? " }\n}\n" : "}\n", out);
 }
 
 static void write_connection_set(FILE *out, const struct leak_filter_plan *plan, unsigned version)
@@ -58,12 +58,14 @@ static void write_connection_set(FILE *out, const struct leak_filter_plan *plan,
         out,
         "set connections%1$u { type ipv%1$u_addr . inet_service . ipv%1$u_addr . inet_service\n",
         version);
+    size_t count = 0;
     for (const struct accepted_connection *each = plan->connections;
          each < plan->connections + plan->connection_count; each++)
         if (each->local.ip.version == version)
-            fprintf(out, "elements = { %s . %u . %s . %u }\n", ip_text(&each->local.ip).text,
-                    each->local.port, ip_text(&each->remote.ip).text, each->remote.port);
-    fputs("}\n", out);
+            fprintf(out, "%s%s . %u . %s . %u", count++ == 0 ? "elements = { " : ", ",
+                    ip_text(&each->local.ip).text, each->local.port, ip_text(&each->remote.ip).text,
+                    each->remote.port);
+    fputs(count > 0 ? " }\n}\n" : "}\n", out);
 }
 
 static void write_sets(FILE *out, const struct leak_filter_plan *plan)

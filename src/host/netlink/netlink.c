@@ -12,6 +12,17 @@ struct nl_sock *netlink_open(struct error *error)
     return NULL;
 }
 
+int netlink_dump(struct nl_sock *netlink, int type, struct bytes header, nl_recvmsg_msg_cb_t take,
+                 void *context)
+{
+    int result = nl_send_simple(netlink, type, NLM_F_DUMP, (void *)header.data, header.size);
+    nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_CUSTOM, take, context);
+    if (result >= 0)
+        result = nl_recvmsgs_default(netlink);
+    nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_DEFAULT, NULL, NULL);
+    return result;
+}
+
 struct nl_addr *netlink_from_prefix(const struct prefix *prefix)
 {
     const struct ip_address *ip = &prefix->ip;

@@ -54,6 +54,10 @@ static inline void *netlink_next(void *object)
 
 MUST_CHECK struct nl_sock *netlink_open(struct error *error);
 
+/* Asks for a dump with that header, and calls `take` for each message. */
+MUST_CHECK int netlink_dump(struct nl_sock *netlink, int type, struct bytes header,
+                            nl_recvmsg_msg_cb_t take, void *context);
+
 /* For requests whose aim is that something exists: 0 also if it did before. */
 static inline int netlink_ensured(int result)
 {

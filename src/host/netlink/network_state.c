@@ -32,23 +32,38 @@ static struct local_route describe_hop(struct rtnl_route *route, struct rtnl_nex
     };
 }
 
+struct route_dump {
+    struct network_state *state;
+    size_t capacity;
+};
+
+static int append_route(struct nl_msg *message, void *context)
+{
+    struct route_dump *dump = context;
+    struct network_state *state = dump->state;
+    SCOPED(rtnl_route) route = NULL;
+    if (rtnl_route_parse(nlmsg_hdr(message), &route) < 0)
+        return NL_SKIP;
+    for (int i = 0; i < hops_to_copy(route); i++) {
+        if (state->route_count == dump->capacity) {
+            dump->capacity = 2 * dump->capacity + 1;
+            struct local_route *routes =
+                reallocarray(state->routes, dump->capacity, sizeof *routes);
+            if (!routes)
+                return -NLE_NOMEM;
+            state->routes = routes;
+        }
+        state->routes[state->route_count++] = describe_hop(route, rtnl_route_nexthop_n(route, i));
+    }
+    return NL_OK;
+}
+
+/* Not through a cache, which would keep only one of two links' equal routes. */
 static int read_routes(struct nl_sock *netlink, struct network_state *state)
 {
-    SCOPED(nl_cache) routes = NULL;
-    int result = rtnl_route_alloc_cache(netlink, AF_UNSPEC, 0, &routes);
-    if (result < 0)
-        return result;
-    size_t count = 0;
-    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
-        count += (size_t)hops_to_copy(route);
-    state->routes = calloc(count + 1, sizeof *state->routes);
-    if (!state->routes)
-        return -NLE_NOMEM;
-    for (struct rtnl_route *route = netlink_first(routes); route; route = netlink_next(route))
-        for (int i = 0; i < hops_to_copy(route); i++)
-            state->routes[state->route_count++] =
-                describe_hop(route, rtnl_route_nexthop_n(route, i));
-    return 0;
+    struct rtmsg any = {.rtm_family = AF_UNSPEC};
+    return netlink_dump(netlink, RTM_GETROUTE, (struct bytes){(const uint8_t *)&any, sizeof any},
+                        append_route, &(struct route_dump){state, 0});
 }
 
 static int read_addresses(struct nl_sock *netlink, struct network_state *state)

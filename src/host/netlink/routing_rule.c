@@ -121,12 +121,8 @@ int routing_rules_list(struct nl_sock *netlink, struct routing_rules *rules)
 {
     *rules = (struct routing_rules){0};
     struct fib_rule_hdr any = {.family = AF_UNSPEC};
-    int result = nl_send_simple(netlink, RTM_GETRULE, NLM_F_DUMP, &any, sizeof any);
-    nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_CUSTOM, append_rule, rules);
-    if (result >= 0)
-        result = nl_recvmsgs_default(netlink);
-    nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_DEFAULT, NULL, NULL);
-    return result;
+    return netlink_dump(netlink, RTM_GETRULE, (struct bytes){(const uint8_t *)&any, sizeof any},
+                        append_rule, rules);
 }
 
 static int request(struct nl_sock *netlink, int type, int flags, const struct routing_rule *rule)

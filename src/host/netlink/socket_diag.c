@@ -14,11 +14,10 @@
 static void dump(struct inet_diag_req_v2 request, nl_recvmsg_msg_cb_t take, void *context)
 {
     SCOPED(nl_sock) lister = nl_socket_alloc();
-    if (!lister || nl_connect(lister, NETLINK_SOCK_DIAG) < 0)
-        return;
-    nl_socket_modify_cb(lister, NL_CB_VALID, NL_CB_CUSTOM, take, context);
-    if (nl_send_simple(lister, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, &request, sizeof request) >= 0)
-        nl_recvmsgs_default(lister);
+    if (lister && nl_connect(lister, NETLINK_SOCK_DIAG) == 0)
+        (void)!netlink_dump(lister, SOCK_DIAG_BY_FAMILY,
+                            (struct bytes){(const uint8_t *)&request, sizeof request}, take,
+                            context);
 }
 
 struct search {

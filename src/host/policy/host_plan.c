@@ -27,13 +27,19 @@ const struct prefix *planner_find_named(const struct planner *planner, const str
     return best;
 }
 
-bool planner_is_reached_by_tunnel(const struct planner *planner, const struct ip_address *ip)
+static bool is_own_address(const struct settings *settings, const struct ip_address *ip)
 {
-    const struct settings *settings = planner->settings;
     for (size_t i = 0; i < settings->address_count; i++)
         if (ip_equal(&settings->addresses[i].ip, ip))
             return true;
-    return prefixes_contain(settings->subnets, settings->subnet_count, ip);
+    return false;
+}
+
+bool planner_is_reached_by_tunnel(const struct planner *planner, const struct ip_address *ip)
+{
+    const struct settings *settings = planner->settings;
+    return is_own_address(settings, ip) ||
+           prefixes_contain(settings->subnets, settings->subnet_count, ip);
 }
 
 unsigned planner_uplink_with(const struct planner *planner, const struct ip_address *ip)
@@ -106,10 +112,21 @@ static void plan_dns(struct planner *planner)
                                     .networks = {settings->addresses, settings->address_count},
                                     .subnets = {settings->subnets, settings->subnet_count},
                                     .uplinks = &planner->plan->filter.uplinks};
-    for (size_t i = 0; i < settings->dns_count; i++) {
-        dns->host_is_server |= has_address(planner->state, &settings->dns[i].ip);
-        for (size_t j = 0; j < settings->address_count; j++)
-            dns->host_is_server |= ip_equal(&settings->addresses[j].ip, &settings->dns[i].ip);
+    for (size_t i = 0; i < settings->dns_count; i++)
+        dns->host_is_server |= has_address(planner->state, &settings->dns[i].ip) ||
+                               is_own_address(settings, &settings->dns[i].ip);
+}
+
+static void plan_firewall(struct planner *planner)
+{
+    const struct settings *settings = planner->settings;
+    struct client_firewall *firewall = &planner->plan->firewall;
+    *firewall = (struct client_firewall){
+        planner->policy->tunnel_index, .addresses = {settings->addresses, settings->address_count}};
+    for (size_t i = 0; i < planner->state->address_count; i++) {
+        const struct local_address *address = &planner->state->addresses[i];
+        if (address->index != firewall->tunnel_index && is_own_address(settings, &address->ip))
+            link_set_add(&firewall->sharing_links, address->index);
     }
 }
 
@@ -167,6 +184,7 @@ static void plan_all(struct planner *planner)
     name_networks(planner);
     plan_filter(planner);
     plan_dns(planner);
+    plan_firewall(planner);
     if (planner->settings->address_count == 0)
         return;
     plan_routes(planner);

@@ -7,8 +7,15 @@
  * It also clamps the MSS of the TCP that this host forwards through the tunnel. */
 #pragma once
 
+#include "dtlsvpn/base/address.h"
 #include "dtlsvpn/host/firewall/owned_table.h"
-#include "dtlsvpn/host/netlink/interface.h"
+#include "dtlsvpn/host/link_set.h"
 
-MUST_CHECK bool client_firewall_set(struct owned_table *table, unsigned tunnel_index,
-                                    const struct interface_plan *interface, struct error *error);
+struct client_firewall {
+    unsigned tunnel_index;
+    struct prefix_span addresses;
+    struct link_set sharing_links; /* which have one of those addresses too */
+};
+
+MUST_CHECK bool client_firewall_set(struct owned_table *table,
+                                    const struct client_firewall *firewall, struct error *error);

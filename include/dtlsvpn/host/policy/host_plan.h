@@ -8,6 +8,7 @@
 #pragma once
 
 #include "dtlsvpn/host/dns/dns_filter.h"
+#include "dtlsvpn/host/firewall/client_firewall.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/netlink/interface.h"
 #include "dtlsvpn/host/netlink/policy_routing.h"
@@ -52,9 +53,10 @@ struct route_clash {
 };
 
 struct host_plan {
-    /* These three are empty until the settings have an address. */
+    /* These four are empty until the settings have an address. */
     struct interface_plan interface; /* points into the settings and to `interface_routes` */
     struct routing_plan routing;
+    struct client_firewall firewall;
     struct dns_filter_plan dns; /* points into the settings */
     struct leak_filter_plan filter;
 
