@@ -101,14 +101,17 @@ test_openvpn_carries_a_full_tunnel_once_bypass_names_its_server() {
     ip -n client route add 198.18.1.1 via "$GATEWAY"
     wait_for ip -n client route add 0.0.0.0/1 via 172.30.0.1
     ip -n client route add 128.0.0.0/1 via 172.30.0.1
-    tunnel_init
-    tunnel_add client --full-tunnel
-    tunnel_start client
-    expect logged client "tun0 is itself a tunnel.*'bypass'"
+    mend wifi
+    full_tunnel_up
+    expect logged client "tun0 is itself a tunnel.*'bypass = 198.18.1.1'"
+    count nested server prerouting iifname dtlsvpn0 udp dport 1194
+    expect is_stopped client 198.18.1.1
+    expect path_is wlan0 active
     sed -i '1i bypass = 198.18.1.1' client.conf
     control client reload
-    tunnel_start server
-    await_tunnel
+    wait_for path_works tun0
+    black_hole wifi
+    expect not has_counted nested server
     expect_carried_by tun0 'udp dport 1194'
 }
 

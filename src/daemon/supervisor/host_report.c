@@ -29,6 +29,11 @@ static struct clash_text clash_text(const struct route_clash *clash)
                  "the network %s is also that of the tunnel %s, and only one of them gets it; "
                  "change 'network' or 'route' on one of the servers",
                  pushed.text, link);
+    else if (clash->outcome == CLASH_OTHER_VPN)
+        snprintf(out.text, sizeof out.text,
+                 "%1$s is itself a tunnel and seems to connect to %2$s, which is blocked; to use "
+                 "it as an uplink, add 'bypass = %2$s' to the profile",
+                 link, ip_text(&clash->local.ip).text);
     else if (clash->outcome == CLASH_OWN_ADDRESS)
         snprintf(out.text, sizeof out.text,
                  "%s has the address %s, so the server cannot be reached at that address", link,
@@ -107,29 +112,12 @@ static void log_connections(const struct exceptions *exceptions,
     }
 }
 
-static void log_unknown_tunnels(struct host_report *report, const struct link_set *links)
-{
-    for (size_t i = 0; i < links->count; i++) {
-        char link[IFNAMSIZ];
-        if (!link_set_has(&report->unknown_tunnels, links->items[i]) &&
-            if_indextoname(links->items[i], link))
-            log_line("%s is itself a tunnel; if this host connects it to a server, name that "
-                     "server's address in 'bypass'",
-                     link);
-    }
-    report->unknown_tunnels = *links;
-}
-
 void host_report_update(struct host_report *report, struct worker_process *worker,
                         const struct host_policy *policy, const struct host_plan *plan)
 {
     if (log_clashes(report, plan))
         host_report_send_status(report, worker, policy);
-    if (!policy->filtered)
-        return;
-    if (!report->told_connections)
+    if (policy->filtered && !report->told_connections)
         log_connections(policy->exceptions, &plan->filter);
     report->told_connections = true;
-    if (policy->exceptions->network_count == 0)
-        log_unknown_tunnels(report, &plan->unknown_tunnels);
 }

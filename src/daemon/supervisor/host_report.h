@@ -9,7 +9,6 @@
 struct host_report {
     struct route_clash clashes[CLASHES_MAX];
     size_t clash_count;
-    struct link_set unknown_tunnels;
     bool told_connections;
 };
 

@@ -72,6 +72,16 @@ bool planner_yields(const struct planner *planner, const struct prefix *named)
            !prefixes_cover(settings->dns, settings->dns_count, named);
 }
 
+bool planner_would_loop(const struct planner *planner, const struct local_route *route)
+{
+    struct prefix host = prefix_of_host(&route->network.ip);
+    return planner->policy->full_tunnel && planner->unknown_tunnel != 0 &&
+           route->index != planner->unknown_tunnel && route->gateway.version != 0 &&
+           prefix_equal(&route->network, &host) &&
+           planner_role_of(planner, route->index) == ROLE_UPLINK &&
+           !planner_is_bypassed(planner, &host) && !planner_find_named(planner, &host);
+}
+
 static void name(struct planner *planner, const struct prefix *network)
 {
     assert(planner->named_count < COUNT_OF(planner->named));
@@ -154,6 +164,9 @@ static void find_address_clashes(struct planner *planner)
 static void find_route_clash(struct planner *planner, const struct local_route *route)
 {
     const struct prefix *network = &route->network;
+    if (planner_would_loop(planner, route))
+        add_clash(planner, (struct route_clash){*network, *network, planner->unknown_tunnel,
+                                                CLASH_OTHER_VPN});
     if (!route->in_main_table || route->index == planner->policy->tunnel_index ||
         planner_is_in_subnet(planner, network))
         return;

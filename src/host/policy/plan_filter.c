@@ -146,7 +146,7 @@ static void plan_tunnel_link(struct planner *planner, const struct local_link *l
     if ((link->kind != LINK_TUN && link->kind != LINK_WIREGUARD) ||
         plan_socket_marks(planner, link->index) || !is_uplink)
         return;
-    link_set_add(&planner->plan->unknown_tunnels, link->index);
+    planner->unknown_tunnel = link->index;
     if (link->kind == LINK_TUN)
         link_set_add(&filter->translators, link->index);
 }
@@ -156,7 +156,7 @@ void plan_filter(struct planner *planner)
     struct leak_filter_plan *filter = &planner->plan->filter;
     filter->tunnel_index = planner->policy->tunnel_index;
     filter->uplinks.count = filter->inside_links.count = filter->open_links.count = 0;
-    filter->translators.count = planner->plan->unknown_tunnels.count = 0;
+    filter->translators.count = 0;
     filter->connection_count = filter->underlay_count = filter->mark_count = 0;
     plan_links(planner);
     plan_local_networks(planner);

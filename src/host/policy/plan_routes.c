@@ -57,7 +57,7 @@ static bool stays_with_link(const struct planner *planner, const struct local_ro
     const struct settings *settings = planner->settings;
     if (route->index == planner->policy->tunnel_index || route->network.length == 0)
         return false;
-    return route->of_tunnel ||
+    return route->of_tunnel || planner_would_loop(planner, route) ||
            (link_set_has(&planner->plan->filter.open_links, route->index) &&
             !prefixes_cover(settings->addresses, settings->address_count, &route->network));
 }

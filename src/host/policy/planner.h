@@ -19,7 +19,8 @@ struct planner {
     struct prefix named[NAMED_MAX];
     size_t named_count;
     size_t firm_count;
-    bool has_lan; /* `local-lan` or a subnet has given a local network */
+    bool has_lan;            /* `local-lan` or a subnet has given a local network */
+    unsigned unknown_tunnel; /* an uplink that is a tunnel to we know not where, or 0 */
 };
 
 void plan_filter(struct planner *planner);
@@ -37,6 +38,9 @@ bool planner_is_reached_by_tunnel(const struct planner *planner, const struct ip
 unsigned planner_uplink_with(const struct planner *planner, const struct ip_address *ip);
 /* Whether `local-lan` gives a named network to a local one that equals it. */
 bool planner_yields(const struct planner *planner, const struct prefix *named);
+/* Whether it seems to be that tunnel's route to its server, and the profile does not spare it. Such
+ * packets go nowhere: in our tunnel they would loop, and a hostile LAN can bring the same route. */
+bool planner_would_loop(const struct planner *planner, const struct local_route *route);
 void planner_add_route(struct planner *planner, struct planned_route route);
 
 static inline bool planner_is_in_subnet(const struct planner *planner, const struct prefix *network)

@@ -42,6 +42,7 @@ enum clash_outcome {
     CLASH_CONTAINERS,   /* it stays with this host's containers */
     CLASH_OTHER_TUNNEL, /* another profile has the very same network */
     CLASH_OWN_ADDRESS,  /* a link has the server's address in the tunnel, and always wins */
+    CLASH_OTHER_VPN,    /* an uplink that is itself a tunnel seems to connect there */
 };
 
 /* Something of the host's that claims a part of what belongs to the tunnel. No padding. */
@@ -62,8 +63,6 @@ struct host_plan {
 
     struct route_clash clashes[CLASHES_MAX];
     size_t clash_count;
-    /* Uplinks that a program may carry to a server which only the profile can name. */
-    struct link_set unknown_tunnels;
 
     struct prefix interface_routes[INTERFACE_ROUTES_MAX];
 };
