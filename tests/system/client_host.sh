@@ -53,17 +53,16 @@ full_tunnel_up() {
 # watch_for_leaks [NFT-MATCH...]: from now on, both routers count what the client sends them beside
 # the tunnel, link upkeep and what one of these matches.
 watch_for_leaks() {
-    local router match
+    local router
     for router in cable wifi; do
-        on "$router" nft -f - <<'RULES'
+        on "$router" nft -f - <<RULES
 table inet leaks {
     counter seen {}
     set ipv4 { typeof ip saddr . ip daddr . meta l4proto; flags dynamic; }
     set ipv6 { typeof ip6 saddr . ip6 daddr . meta l4proto; flags dynamic; }
     chain watch {
         type filter hook prerouting priority -450
-        udp dport { 67, 4433 } accept
-        tcp dport 4433 accept
+        $(printf '%s accept\n' 'udp dport { 67, 4433 }' 'tcp dport 4433' "$@")
         icmpv6 type 130-143 accept
         iifname lan counter name seen
         iifname lan add @ipv4 { ip saddr . ip daddr . meta l4proto }
@@ -71,9 +70,6 @@ table inet leaks {
     }
 }
 RULES
-        for match; do
-            on "$router" nft "insert rule inet leaks watch $match accept"
-        done
     done
 }
 
