@@ -105,4 +105,33 @@ test_mss_is_clamped_for_a_site_that_drops_icmp() {
     expect not has_counted oversized internet
 }
 
+test_inside_links_stay_so_beside_a_link_local_gateway_and_a_router_behind_them() {
+    wide_network
+    unlease wifi
+    add_address cable lan fe80::1/64
+    ip -n client -6 route replace default via fe80::1 dev eth0 metric 100
+    add_container
+    add_lan
+    ip -n client route add 192.168.0.0/16 via 10.1.0.2
+    tunnel_init --endpoint "[$SERVER6]" --endpoint "$SERVER"
+    tunnel_add client --full-tunnel
+    start_both
+    wait_for status_is client '.host | .uplinks == ["eth0"] and (.inside | sort) == ["docker0", "lan"]'
+    expect reaches client 172.17.0.2
+    expect reaches client-site 10.1.0.1
+}
+
+test_tool_that_restores_and_saves_connection_marks_leaves_containers_in_the_tunnel() {
+    wide_network
+    add_container
+    echo_server internet 80
+    on client nft 'add table ip qos;' \
+        'add chain ip qos in { type filter hook prerouting priority mangle; meta mark set ct mark; };' \
+        'add chain ip qos out { type filter hook postrouting priority mangle; ct mark set meta mark; }'
+    full_tunnel_up
+    watch_for_leaks
+    open_session web container "TCP:$FAR:80"
+    expect not has_leaked
+}
+
 run_tests "$@"

@@ -124,4 +124,53 @@ test_split_tunnel_spares_callers_from_a_network_that_it_takes() {
     expect prints 'dev dtlsvpn0' ip -n client route get "$ADMIN"
 }
 
+# As when the daemon logs to the administrator's terminal.
+test_sessions_on_a_lan_and_to_a_link_local_address_outlive_the_start_if_this_host_speaks_first() {
+    wide_network
+    add_site client "${CLIENT_SITE%.*}"
+    add_address client eth0 fe80::2/64
+    echo before >terminal
+    spawn sshd client socat -U TCP6-LISTEN:22,fork OPEN:terminal,ignoreeof
+    wait_for listens client 22
+    spawn lan client-site socat -u TCP:10.1.0.1:22 STDOUT
+    spawn neighbour cable socat -u 'TCP6:[fe80::2%lan]:22,retry=30' STDOUT
+    wait_for logged lan before
+    wait_for logged neighbour before
+    full_tunnel_up
+    echo after >>terminal
+    wait_for logged lan after
+    wait_for logged neighbour after
+}
+
+test_inbound_does_not_spare_a_connection_that_this_host_has_opened_from_such_a_port() {
+    wide_network
+    echo before >news
+    spawn site internet socat -u OPEN:news,ignoreeof TCP-LISTEN:80
+    wait_for listens internet 80
+    spawn reader client socat -u "TCP:$FAR:80,sourceport=60001" STDOUT
+    wait_for logged reader before
+    full_tunnel_up --set inbound=60000-61000
+    watch_for_leaks
+    echo after >>news
+    wait_for not running reader
+    expect not has_leaked
+}
+
+test_kill_switch_answers_nobody_on_an_uplink_that_was_down_when_it_was_set() {
+    administered_network
+    tunnel_add client --full-tunnel
+    ip -n client route add default metric 5 nexthop via "$GATEWAY" nexthop via 192.168.2.1
+    ip -n client link set eth0 down
+    tunnel_start server
+    tunnel_start client --set inbound=23
+    await_tunnel
+    crash_daemon client
+    ip -n client link set eth0 up
+    ip -n client route add default via "$GATEWAY"
+    watch_for_leaks
+    expect not echoes cable "TCP:192.168.1.2:22,bind=$ADMIN" 0.3
+    expect not echoes cable TCP:192.168.1.2:22 0.3
+    expect not has_leaked
+}
+
 run_tests "$@"

@@ -186,4 +186,14 @@ test_route_and_bypass_follow_a_reload_in_a_split_tunnel() {
     expect is_restored client
 }
 
+test_route_with_the_tunnels_metric_opens_no_link() {
+    wide_network
+    ip -n client route add 192.0.2.0/24 dev wlan0 metric 1000000
+    full_tunnel_up
+    watch_for_leaks
+    expect reaches client "$FAR"
+    expect is_stopped client 192.168.2.1 -I wlan0
+    expect not has_leaked
+}
+
 run_tests "$@"

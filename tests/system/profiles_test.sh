@@ -141,4 +141,16 @@ test_lease_of_the_servers_tunnel_address_is_named() {
     expect not has_leaked
 }
 
+test_caller_in_a_split_tunnel_is_answered_there_beside_a_full_one() {
+    wide_network
+    add_other_site 10.78.0.0/16
+    start_second
+    echo_server client 22
+    ip -n client route add 10.3.0.0/25 via "$GATEWAY"
+    full_tunnel_up --set inbound=22
+    watch_for_leaks
+    expect echoes other "TCP:10.78.0.2:22,bind=$OTHER_SITE"
+    expect not has_leaked
+}
+
 run_tests "$@"

@@ -79,6 +79,19 @@ roams() {
     expect_one_handshake
 }
 
+test_what_a_killed_released_client_has_left_on_its_host_is_cleared_up() {
+    nat_network
+    host_state client >client.before
+    connect_released client --set full-tunnel=on --set local-lan=on --set kill-switch=on
+    crash_daemon client
+    use_build client "$BUILD_DIR"
+    tunnel_start client --set full-tunnel=on
+    await_tunnel
+    release client
+    control client down 2>down.log
+    expect is_restored client
+}
+
 test_released_client_carries_udp_and_tcp() { carries client; }
 test_released_server_carries_udp_and_tcp() { carries server; }
 test_released_client_carries_packets_in_fragments() { fragments client; }

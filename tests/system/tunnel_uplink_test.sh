@@ -88,8 +88,20 @@ test_wireguard_as_wg_quick_sets_it_up_carries_a_full_tunnel() {
     printf '%s\n' 'route add default dev wg-client table 51820' \
         'rule add not fwmark 51820 table 51820' 'rule add table main suppress_prefixlength 0' |
         ip -n client -batch -
+    on client nft -f - <<'RULES'
+table ip wg-quick {
+    chain in { type filter hook prerouting priority mangle; meta l4proto udp meta mark set ct mark; }
+    chain out {
+        type filter hook postrouting priority mangle; meta l4proto udp mark 51820 ct mark set mark
+    }
+    chain exempt { type route hook output priority mangle; ip daddr 192.0.2.9 meta mark set 51820; }
+}
+RULES
     full_tunnel_up
     expect_carried_by wg-client 'udp dport 51820'
+    # Only WireGuard's own socket gets out by that mark.
+    expect is_stopped client 192.0.2.9
+    expect not has_leaked
 }
 
 test_openvpn_carries_a_full_tunnel_once_bypass_names_its_server() {

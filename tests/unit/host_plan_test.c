@@ -134,11 +134,32 @@ START_TEST(only_a_tunnel_that_is_an_uplink_has_its_outer_packets_let_out)
     links[OTHER - 1].underlay =
         (struct underlay){prefix_from("2001:db8::af").ip, {IPPROTO_IPIP}, 0};
     add_address(OTHER, "192.0.0.2/29");
+    add_route(OTHER, "198.51.100.0/24", "192.0.0.1", RT_TABLE_MAIN);
     make_plan();
     ck_assert_uint_eq(plan.filter.underlay_count, 0);
     add_route(OTHER, "0.0.0.0/0", NULL, RT_TABLE_MAIN);
     make_plan();
     ck_assert_uint_eq(plan.filter.underlay_count, 1);
+    settings.routes[settings.route_count++] = prefix_from("2001:db8::/64");
+    make_plan();
+    ck_assert_uint_eq(plan.filter.underlay_count, 0);
+}
+END_TEST
+
+START_TEST(a_translator_needs_the_way_to_the_server_and_one_ipv6_address_routed_to_it)
+{
+    links[OTHER - 1].kind = LINK_TUN;
+    add_address(OTHER, "fd18::1/128");
+    add_route(OTHER, "2001:db8:5::/64", "fd18::2", RT_TABLE_MAIN);
+    add_route(OTHER, "0.0.0.0/0", NULL, RT_TABLE_MAIN);
+    make_plan();
+    ck_assert_uint_eq(plan.filter.translator_count, 0);
+    add_route(OTHER, "2001:db8::464/128", NULL, RT_TABLE_MAIN);
+    make_plan();
+    ck_assert_uint_eq(plan.filter.translator_count, 1);
+    routes[state.route_count - 2].network = prefix_from("10.9.0.0/16");
+    make_plan();
+    ck_assert_uint_eq(plan.filter.translator_count, 0);
 }
 END_TEST
 
@@ -219,6 +240,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_bridge_with_a_network_card_is_not_reached_like_containers);
     tcase_add_test(tests, bypass_of_an_uplink_spares_its_networks_and_not_its_default_route);
     tcase_add_test(tests, only_a_tunnel_that_is_an_uplink_has_its_outer_packets_let_out);
+    tcase_add_test(tests,
+                   a_translator_needs_the_way_to_the_server_and_one_ipv6_address_routed_to_it);
     tcase_add_test(tests, the_main_tables_copy_of_a_route_leaves_out_exactly_what_is_bypassed);
     tcase_add_test(tests, a_connection_that_may_have_come_through_the_tunnel_is_not_let_out);
     tcase_add_test(tests, the_rules_go_before_a_tool_that_diverts_but_never_before_the_local_table);

@@ -61,8 +61,8 @@ static bool check(const struct client_setup *setup, struct settings *settings, s
 
 static void tell_host_of_servers(const struct client_setup *setup)
 {
-    struct ip_address servers[UPLINK_ADDRESSES_MAX];
-    size_t count = uplink_sockets_list_addresses(setup->uplinks, servers);
+    struct ip_address servers[SERVER_ADDRESSES_MAX];
+    size_t count = uplink_sockets_list_servers(setup->uplinks, servers);
     host_setup_set_servers(setup->host, servers, count);
 }
 

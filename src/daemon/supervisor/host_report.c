@@ -54,6 +54,16 @@ static json_t *list_networks(const struct prefix *networks, size_t count)
     return list;
 }
 
+static json_t *list_links(const struct link_set *links)
+{
+    json_t *list = json_array();
+    char name[IFNAMSIZ];
+    for (size_t i = 0; i < links->count; i++)
+        if (if_indextoname(links->items[i], name))
+            json_array_append_new(list, json_string(name));
+    return list;
+}
+
 void host_report_send_status(const struct host_report *report, struct worker_process *worker,
                              const struct host_policy *policy)
 {
@@ -68,7 +78,8 @@ void host_report_send_status(const struct host_report *report, struct worker_pro
     for (size_t i = 0; i < report->clash_count; i++)
         json_array_append_new(clashes, json_string(clash_text(&report->clashes[i]).text));
     json_t *host =
-        json_pack("{so so so so}", "bypass", bypass, "inbound", inbound, "routes",
+        json_pack("{so so so so so so}", "uplinks", list_links(&report->uplinks), "inside",
+                  list_links(&report->inside_links), "bypass", bypass, "inbound", inbound, "routes",
                   list_networks(policy->routes.items, policy->routes.count), "clashes", clashes);
     char *text = json_dumps(host, JSON_COMPACT);
     if (text)
@@ -115,9 +126,15 @@ static void log_connections(const struct exceptions *exceptions,
 void host_report_update(struct host_report *report, struct worker_process *worker,
                         const struct host_policy *policy, const struct host_plan *plan)
 {
-    if (log_clashes(report, plan))
+    const struct leak_filter_plan *filter = &plan->filter;
+    bool new_roles =
+        memcmp(&report->uplinks, &filter->uplinks, sizeof filter->uplinks) != 0 ||
+        memcmp(&report->inside_links, &filter->inside_links, sizeof filter->inside_links) != 0;
+    report->uplinks = filter->uplinks;
+    report->inside_links = filter->inside_links;
+    if (log_clashes(report, plan) || new_roles)
         host_report_send_status(report, worker, policy);
     if (policy->filtered && !report->told_connections)
-        log_connections(policy->exceptions, &plan->filter);
+        log_connections(policy->exceptions, filter);
     report->told_connections = true;
 }

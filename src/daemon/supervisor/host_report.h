@@ -9,6 +9,8 @@
 struct host_report {
     struct route_clash clashes[CLASHES_MAX];
     size_t clash_count;
+    struct link_set uplinks;
+    struct link_set inside_links;
     bool told_connections;
 };
 

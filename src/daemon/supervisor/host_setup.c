@@ -5,7 +5,6 @@
 #include "dns_setup.h"
 #include "forwarding_setup.h"
 #include "host_report.h"
-#include "uplink_sockets.h"
 
 #include "dtlsvpn/base/log.h"
 
@@ -15,7 +14,7 @@
 struct host_setup {
     struct worker_process *worker;
     struct host_policy policy;
-    struct ip_address servers[UPLINK_ADDRESSES_MAX]; /* for the policy */
+    struct ip_address servers[SERVER_ADDRESSES_MAX]; /* for the policy */
     struct settings settings;
     struct host_plan plan;
     struct host_report report;

@@ -14,7 +14,7 @@ MUST_CHECK struct host_setup *host_setup_start(struct worker_process *worker,
                                                const struct tun *tun, struct error *error);
 /* After a reload; the next update applies it. It must last until the next call. */
 void host_setup_set_config(struct host_setup *setup, const struct config *config);
-/* The addresses of the server, and of the gateways to it. */
+/* The addresses of the server and the proxy. */
 void host_setup_set_servers(struct host_setup *setup, const struct ip_address *list, size_t count);
 /* Updates the host for new settings of the server's. Routing begins with the first. */
 MUST_CHECK bool host_setup_take_settings(struct host_setup *setup, const struct settings *settings,

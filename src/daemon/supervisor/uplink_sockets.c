@@ -254,12 +254,18 @@ bool uplink_sockets_dial(struct uplink_sockets *sockets, struct bytes request)
     return true;
 }
 
+size_t uplink_sockets_list_servers(const struct uplink_sockets *sockets,
+                                   struct ip_address list[SERVER_ADDRESSES_MAX])
+{
+    for (size_t i = 0; i < sockets->server_count; i++)
+        list[i] = sockets->servers[i].ip;
+    return sockets->server_count;
+}
+
 size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
                                      struct ip_address list[UPLINK_ADDRESSES_MAX])
 {
-    size_t count = 0;
-    for (size_t i = 0; i < sockets->server_count; i++)
-        list[count++] = sockets->servers[i].ip;
+    size_t count = uplink_sockets_list_servers(sockets, list);
     for (size_t i = 0; i < sockets->open.count; i++)
         list[count++] = sockets->open.items[i].uplink.gateway;
     for (size_t i = 0; i < sockets->tcp.count; i++)

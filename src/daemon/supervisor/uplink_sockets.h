@@ -22,8 +22,10 @@ struct uplink_sockets_options {
 MUST_CHECK struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options *options,
                                                        const struct config *config,
                                                        struct error *error);
-/* Lists the addresses of the server and the proxy, and the gateways to them, and returns their
- * count. */
+/* Lists the addresses of the server and the proxy, and returns their count. */
+size_t uplink_sockets_list_servers(const struct uplink_sockets *sockets,
+                                   struct ip_address list[SERVER_ADDRESSES_MAX]);
+/* The same with the gateways to them. */
 size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
                                      struct ip_address list[UPLINK_ADDRESSES_MAX]);
 /* Takes a TO_SUPERVISOR_SERVERS. False if it is not one that the profile allows. */

@@ -73,7 +73,6 @@ static void write_sets(FILE *out, const struct leak_filter_plan *plan)
     write_link_set(out, "uplinks", &plan->uplinks);
     write_link_set(out, "open", &plan->open_links);
     write_link_set(out, "inside", &plan->inside_links);
-    write_link_set(out, "translators", &plan->translators);
     write_connection_set(out, plan, 4);
     write_connection_set(out, plan, 6);
 }
@@ -89,33 +88,41 @@ static void write_marking(FILE *out, const char *kind, uint32_t value)
     fprintf(out, "%1$s mark set %1$s mark & %2$#x | %3$#x accept\n", kind, ~MARK_MASK, value);
 }
 
-static void write_arriving(FILE *out, const struct leak_filter_plan *plan)
+/* Without its SYN, a TCP connection may be one that this host opened before there was tracking. */
+static void write_classification(FILE *out, const struct leak_filter_plan *plan)
 {
-    fputs("chain classify { type filter hook prerouting priority mangle + 10\n"
-          "ct direction reply accept\n",
-          out);
+    fputs("chain inbound {\ntcp flags & syn == 0 ct status & dnat == 0 return\n", out);
     for (const struct port_range *ports = plan->inbound;
          ports < plan->inbound + plan->inbound_count; ports++) {
-        fprintf(out, "iif != { lo, %u } meta l4proto %s th dport %u-%u fib daddr . iif type local ",
-                plan->tunnel_index,
+        fprintf(out, "meta l4proto %s th dport %u-%u fib daddr . iif type local ",
                 ports->protocol == 0             ? "{ tcp, udp }"
                 : ports->protocol == IPPROTO_TCP ? "tcp"
                                                  : "udp",
                 ports->first, ports->last);
         write_marking(out, "ct", MARK_BYPASS);
     }
-    fputs("iif @inside ", out);
+    fprintf(out,
+            "}\nchain classify { type filter hook prerouting priority mangle + 10\n"
+            "ct direction reply accept\niif { lo, %u } accept\niif != @open jump inbound\n"
+            "iif @inside ",
+            plan->tunnel_index);
+    write_mark_test(out, "ct", MARK_MASK, MARK_BYPASS);
+    fputs("accept\niif @inside ", out);
     write_marking(out, "ct", MARK_HOST);
-    fputs("iif @translators meta nfproto ipv6 fib daddr type unicast ", out);
-    write_marking(out, "ct", MARK_HOST);
+    fputs("}\n", out);
+}
 
-    fputs("}\nchain route_arriving { type filter hook prerouting priority mangle + 11\n"
-          "ct direction reply ",
-          out);
+/* The last rule undoes it when another tool has copied the connection's mark to a call. */
+static void write_arriving(FILE *out)
+{
+    fputs("chain route_arriving { type filter hook prerouting priority mangle + 11\n", out);
+    write_mark_test(out, "ct", MARK_MASK, MARK_BYPASS);
+    write_marking(out, "meta", MARK_BYPASS);
+    fputs("ct direction reply ", out);
     write_mark_test(out, "ct", MARK_MASK, MARK_HOST);
     write_marking(out, "meta", MARK_HOST);
-    write_mark_test(out, "ct", MARK_MASK, MARK_BYPASS);
-    write_marking(out, "meta", MARK_HOST);
+    write_mark_test(out, "meta", MARK_ROUTING_MASK, MARK_HOST);
+    write_marking(out, "meta", 0);
     fputs("}\n", out);
 }
 
@@ -133,9 +140,11 @@ static void write_sending(FILE *out, const struct leak_filter_plan *plan)
     write_mark_test(out, "ct", MARK_MASK, MARK_BYPASS);
     write_marking(out, "ct", 0);
 
-    /* The other VPN's own rules may compare its whole mark. */
+    /* Another VPN's mark counts only if its socket had it. Its rules may compare the whole mark. */
     fputs("}\nchain route_sending { type route hook output priority mangle + 11\n", out);
     for (size_t i = 0; i < plan->mark_count; i++) {
+        write_mark_test(out, "meta", plan->marks[i].mask, plan->marks[i].value);
+        fprintf(out, "ct mark & %#x != %#x drop\n", MARK_MASK, MARK_BYPASS);
         write_mark_test(out, "meta", plan->marks[i].mask, plan->marks[i].value);
         fputs("accept\n", out);
     }
@@ -150,6 +159,10 @@ static void write_sending(FILE *out, const struct leak_filter_plan *plan)
 static void write_own(FILE *out, const struct leak_filter_plan *plan)
 {
     fprintf(out, "chain own {\noif { lo, %u } accept\n", plan->tunnel_index);
+    for (size_t i = 0; i < plan->mark_count; i++) {
+        write_mark_test(out, "meta", plan->marks[i].mask, plan->marks[i].value);
+        fputs("accept\n", out);
+    }
     write_mark_test(out, "meta", MARK_MASK, MARK_BYPASS);
     fprintf(
         out,
@@ -171,16 +184,27 @@ static void write_own(FILE *out, const struct leak_filter_plan *plan)
     fputs("}\n", out);
 }
 
+static void write_inside_callers(FILE *out, const struct leak_filter_plan *plan)
+{
+    const struct local_networks *inside = &plan->inside_networks;
+    fputs("chain inside_callers {\nip6 daddr fe80::/10 accept\n", out);
+    for (size_t i = 0; i < inside->network_count; i++) {
+        fprintf(out, "oif %u ", inside->networks[i].index);
+        nftables_write_destination(out, &inside->networks[i].network);
+        fputs("accept\n", out);
+    }
+    fputs("}\n", out);
+}
+
 static void write_anyone(FILE *out, const struct leak_filter_plan *plan)
 {
     fprintf(out, "chain local {\n%s}\nchain anyone {\noif %u accept\noif @open accept\n",
             local_rules, plan->tunnel_index);
     write_mark_test(out, "ct", MARK_MASK, MARK_BYPASS);
-    fputs("accept\n"
-          "ct direction reply oif @inside accept\n"
-          "meta nfproto ipv6 iif @translators oif @uplinks accept\n"
-          "meta nfproto ipv6 ct direction reply iif @uplinks oif @translators accept\n",
-          out);
+    fputs("accept\nct direction reply oif @inside jump inside_callers\n", out);
+    for (size_t i = 0; i < plan->translator_count; i++)
+        fprintf(out, "iif %u ip6 saddr %s oif @uplinks accept\n", plan->translators[i].index,
+                ip_text(&plan->translators[i].network.ip).text);
     for (size_t i = 0; i < plan->local_networks.network_count; i++) {
         const struct local_network *local = &plan->local_networks.networks[i];
         fprintf(out, "oif %u ", local->index);
@@ -197,9 +221,11 @@ static void write_anyone(FILE *out, const struct leak_filter_plan *plan)
 void leak_filter_write_rules(FILE *out, const void *plan)
 {
     write_sets(out, plan);
-    write_arriving(out, plan);
+    write_classification(out, plan);
+    write_arriving(out);
     write_sending(out, plan);
     write_own(out, plan);
+    write_inside_callers(out, plan);
     write_anyone(out, plan);
     fputs(hooks, out);
 }

@@ -45,6 +45,8 @@ static int append_route(struct nl_msg *message, void *context)
     if (rtnl_route_parse(nlmsg_hdr(message), &route) < 0)
         return NL_SKIP;
     for (int i = 0; i < hops_to_copy(route); i++) {
+        if (rtnl_route_nh_get_flags(rtnl_route_nexthop_n(route, i)) & RTNH_F_DEAD)
+            continue;
         if (state->route_count == dump->capacity) {
             dump->capacity = 2 * dump->capacity + 1;
             struct local_route *routes =
@@ -104,6 +106,13 @@ static int read_links(struct nl_sock *netlink, struct network_state *state)
     for (struct rtnl_link *link = netlink_first(links); link; link = netlink_next(link))
         state->links[state->link_count++] = link_describe(link);
     qsort(state->links, state->link_count, sizeof *state->links, compare_links);
+    /* Any route may happen to have our metric. */
+    for (struct local_route *route = state->routes; route < state->routes + state->route_count;
+         route++) {
+        const struct local_link *link = network_state_find_link(state, route->index);
+        route->of_tunnel &= link && link->kind == LINK_TUN && route->network.length > 0 &&
+                            route->gateway.version == 0;
+    }
     return 0;
 }
 

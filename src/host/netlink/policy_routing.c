@@ -97,8 +97,10 @@ static int compare_with_routes(struct nl_sock *netlink, unsigned owner,
     for (void *route = netlink_first(difference->stale_routes), *next; route; route = next) {
         next = netlink_next(route);
         struct planned_route key = describe_route(route);
-        bool owned = is_policy_table(key.table) &&
-                     is_owner(owner, rtnl_route_get_priority(route) & ~throw_bit);
+        uint32_t metric = rtnl_route_get_priority(route);
+        bool tagged = key.type != ROUTE_THROW || (metric & throw_bit);
+        bool owned =
+            is_policy_table(key.table) && is_owner(owner, tagged ? metric & ~throw_bit : 0);
         const struct planned_route *planned =
             owned && plan
                 ? bsearch(&key, plan->routes, plan->route_count, sizeof key, compare_routes)
@@ -138,7 +140,8 @@ static int compare_with_rules(struct nl_sock *netlink, unsigned owner,
     return result;
 }
 
-/* Tries all of them. Failures in IPv6 do not count, since it may be turned off. */
+/* Tries all of them. Failures do not count in IPv6, which may be turned off, nor for a route
+ * through an uplink, which may just have gone down. */
 static int add_missing(struct nl_sock *netlink, const struct routing_plan *plan,
                        const struct difference *difference)
 {
@@ -146,7 +149,8 @@ static int add_missing(struct nl_sock *netlink, const struct routing_plan *plan,
     for (size_t i = 0; i < plan->route_count; i++) {
         const struct planned_route *route = &plan->routes[i];
         int result = difference->has_route[i] ? 0 : add_route(netlink, plan->tunnel_index, route);
-        if (result < 0 && route->network.ip.version == 4)
+        if (result < 0 && route->network.ip.version == 4 &&
+            (route->index == 0 || route->index == plan->tunnel_index))
             failure = result;
     }
     for (size_t i = 0; i < plan->rule_count; i++) {

@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-/* No one link has a wider public network. */
-enum { ON_LINK_LENGTH_MIN_IPV4 = 8, ON_LINK_LENGTH_MIN_IPV6 = 32 };
+/* A wider public route is a part of a default route. */
+enum { NETWORK_LENGTH_MIN_IPV4 = 8, NETWORK_LENGTH_MIN_IPV6 = 16 };
 
 enum { LOOPBACK_INDEX = 1 };
 
@@ -32,16 +32,21 @@ static void raise_to(enum link_role *role, enum link_role least)
         *role = least;
 }
 
-/* A default route in halves or quarters counts too. */
-static bool leads_outside(const struct host_policy *policy, const struct local_route *route)
+bool route_leads_to_server(const struct host_policy *policy, const struct local_route *route)
 {
     const struct prefix *network = &route->network;
-    for (size_t i = 0; i < policy->server_count; i++)
+    enum scope scope = prefix_scope(network);
+    for (size_t i = 0; scope != SCOPE_LINK && i < policy->server_count; i++)
         if (prefix_contains(network, &policy->servers[i]))
             return true;
-    unsigned narrow = network->ip.version == 4 ? ON_LINK_LENGTH_MIN_IPV4 : ON_LINK_LENGTH_MIN_IPV6;
-    return prefix_scope(network) == SCOPE_GLOBAL &&
-           (route->gateway.version != 0 || network->length < narrow);
+    unsigned narrow = network->ip.version == 4 ? NETWORK_LENGTH_MIN_IPV4 : NETWORK_LENGTH_MIN_IPV6;
+    return scope == SCOPE_GLOBAL && network->length < narrow;
+}
+
+static bool leads_outside(const struct host_policy *policy, const struct local_route *route)
+{
+    return route_leads_to_server(policy, route) ||
+           (route->gateway.version != 0 && prefix_scope(&route->network) == SCOPE_GLOBAL);
 }
 
 enum link_role *link_roles_find(const struct host_policy *policy, const struct network_state *state)

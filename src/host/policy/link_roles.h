@@ -14,3 +14,6 @@ enum link_role {
 /* One for each of the state's links, to be freed. NULL without memory. */
 enum link_role *link_roles_find(const struct host_policy *policy,
                                 const struct network_state *state);
+
+/* Whether it covers an address of the server's, or is a default route, whole or in halves. */
+bool route_leads_to_server(const struct host_policy *policy, const struct local_route *route);

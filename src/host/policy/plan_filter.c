@@ -17,8 +17,21 @@ static void plan_links(struct planner *planner)
             link_set_add(&filter->uplinks, index);
         else if (role == ROLE_TUNNEL || planner_is_bypassed_link(planner, index))
             link_set_add(&filter->open_links, index);
-        if (role != ROLE_UPLINK && role != ROLE_NONE)
-            link_set_add(&filter->inside_links, index);
+    }
+}
+
+/* By their networks, so that a link which later becomes an uplink is not open to the world. */
+static void plan_inside(struct planner *planner)
+{
+    struct leak_filter_plan *filter = &planner->plan->filter;
+    for (size_t i = 0; i < planner->state->route_count; i++) {
+        const struct local_route *route = &planner->state->routes[i];
+        enum link_role role = planner_role_of(planner, route->index);
+        if ((role != ROLE_INSIDE && role != ROLE_CONTAINERS) ||
+            prefix_scope(&route->network) < SCOPE_PRIVATE)
+            continue;
+        link_set_add(&filter->inside_links, route->index);
+        local_networks_add(&filter->inside_networks, &route->network, route->index);
     }
 }
 
@@ -77,6 +90,16 @@ static void plan_destinations(struct planner *planner)
     filter->destination_count = count;
 }
 
+static bool is_on_a_link(const struct planner *planner, const struct ip_address *ip)
+{
+    for (size_t i = 0; i < planner->state->address_count; i++) {
+        const struct local_address *address = &planner->state->addresses[i];
+        if (ip_equal(&address->ip, ip) && planner_role_of(planner, address->index) != ROLE_TUNNEL)
+            return true;
+    }
+    return ip_scope(ip) == SCOPE_LINK;
+}
+
 static void plan_connections(struct planner *planner)
 {
     const struct host_policy *policy = planner->policy;
@@ -84,8 +107,7 @@ static void plan_connections(struct planner *planner)
     bool doubts = policy->subnets_unknown && planner->settings->address_count == 0;
     for (size_t i = 0; i < policy->accepted.count; i++) {
         const struct ip_address *local = &policy->accepted.items[i].local.ip;
-        if (planner_uplink_with(planner, local) != 0 &&
-            !planner_is_reached_by_tunnel(planner, local) &&
+        if (is_on_a_link(planner, local) && !planner_is_reached_by_tunnel(planner, local) &&
             !(doubts && ip_scope(local) == SCOPE_PRIVATE))
             filter->connections[filter->connection_count++] = policy->accepted.items[i];
     }
@@ -137,35 +159,68 @@ static bool plan_socket_marks(struct planner *planner, unsigned index)
     return found;
 }
 
-/* All that enters such a link has passed the filter, so what comes out of it may pass too. */
-static void plan_tunnel_link(struct planner *planner, const struct local_link *link, bool is_uplink)
+static bool leads_to_server(const struct planner *planner, unsigned index)
+{
+    for (size_t i = 0; i < planner->state->route_count; i++)
+        if (planner->state->routes[i].index == index &&
+            route_leads_to_server(planner->policy, &planner->state->routes[i]))
+            return true;
+    return false;
+}
+
+/* A translator (464XLAT) turns IPv4 into IPv6 from one address, which is routed back to it. */
+static bool plan_translator(struct planner *planner, unsigned index)
+{
+    const struct network_state *state = planner->state;
+    struct leak_filter_plan *filter = &planner->plan->filter;
+    for (const struct local_route *route = state->routes;
+         route < state->routes + state->route_count; route++) {
+        struct prefix host = prefix_of_host(&route->network.ip);
+        if (route->index != index || host.ip.version != 6 || route->gateway.version != 0 ||
+            !prefix_equal(&route->network, &host) ||
+            planner_uplink_with(planner, &host.ip) == index ||
+            filter->translator_count == COUNT_OF(filter->translators))
+            continue;
+        filter->translators[filter->translator_count++] = (struct local_network){host, index};
+        local_networks_add(&filter->local_networks, &host, index);
+        return true;
+    }
+    return false;
+}
+
+/* All that enters such a link has passed the filter, so what comes out of it may pass too. But a
+ * tunnel to a host that belongs to our own runs inside ours. */
+static void plan_tunnel_link(struct planner *planner, const struct local_link *link)
 {
     struct leak_filter_plan *filter = &planner->plan->filter;
-    if (link->kind == LINK_IP_TUNNEL && filter->underlay_count < COUNT_OF(filter->underlays))
-        filter->underlays[filter->underlay_count++] = link->underlay;
-    if ((link->kind != LINK_TUN && link->kind != LINK_WIREGUARD) ||
-        plan_socket_marks(planner, link->index) || !is_uplink)
+    bool carries_us = leads_to_server(planner, link->index);
+    if (!carries_us && !planner_is_bypassed_link(planner, link->index))
         return;
-    planner->unknown_tunnel = link->index;
-    if (link->kind == LINK_TUN)
-        link_set_add(&filter->translators, link->index);
+    if (link->kind == LINK_IP_TUNNEL) {
+        struct prefix remote = prefix_of_host(&link->underlay.remote);
+        if (!planner_find_named(planner, &remote) &&
+            filter->underlay_count < COUNT_OF(filter->underlays))
+            filter->underlays[filter->underlay_count++] = link->underlay;
+    } else if (!plan_socket_marks(planner, link->index) && carries_us &&
+               !(link->kind == LINK_TUN && plan_translator(planner, link->index))) {
+        planner->unknown_tunnel = link->index;
+    }
 }
 
 void plan_filter(struct planner *planner)
 {
     struct leak_filter_plan *filter = &planner->plan->filter;
+    memset(filter, 0, sizeof *filter);
     filter->tunnel_index = planner->policy->tunnel_index;
-    filter->uplinks.count = filter->inside_links.count = filter->open_links.count = 0;
-    filter->translators.count = 0;
-    filter->connection_count = filter->underlay_count = filter->mark_count = 0;
     plan_links(planner);
+    plan_inside(planner);
     plan_local_networks(planner);
     plan_destinations(planner);
     plan_connections(planner);
-    for (size_t i = 0; i < planner->state->link_count; i++) {
+    for (size_t i = 0; planner->policy->filtered && i < planner->state->link_count; i++) {
         const struct local_link *link = &planner->state->links[i];
-        bool is_uplink = planner->roles[i] == ROLE_UPLINK;
-        if (is_uplink || planner_is_bypassed_link(planner, link->index))
-            plan_tunnel_link(planner, link, is_uplink);
+        if (link->kind >= LINK_TUN && link->index != filter->tunnel_index &&
+            planner->roles[i] != ROLE_TUNNEL)
+            plan_tunnel_link(planner, link);
     }
 }

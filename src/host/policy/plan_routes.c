@@ -86,11 +86,8 @@ static bool find_gap(const struct planner *planner, const struct prefix *named,
                      const struct prefix *part, struct prefix *gap)
 {
     const struct exceptions *exceptions = planner->policy->exceptions;
-    const struct leak_filter_plan *filter = &planner->plan->filter;
-    for (size_t i = 0; i < exceptions->network_count + filter->underlay_count; i++) {
-        *gap = i < exceptions->network_count
-                   ? exceptions->networks[i]
-                   : prefix_of_host(&filter->underlays[i - exceptions->network_count].remote);
+    for (size_t i = 0; i < exceptions->network_count; i++) {
+        *gap = exceptions->networks[i];
         if (gap->length > named->length && prefix_overlaps(gap, part))
             return true;
     }

@@ -6,7 +6,6 @@
 
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>
-#include <stdio.h>
 
 enum { USUAL_PRIORITY = 4434, DHCP_SERVER_PORT = 67, DHCP_CLIENT_PORT = 68 };
 
@@ -50,13 +49,6 @@ static void skip_tunnels(struct planner *planner, struct routing_rule rule)
     add(planner, STEP_OUTSIDE, RULE_GOTO, STEP_END, rule);
 }
 
-static void skip_from_link(struct planner *planner, struct prefix any, const char *link)
-{
-    struct routing_rule rule = {.from = any};
-    snprintf(rule.input_link, sizeof rule.input_link, "%s", link);
-    skip_tunnels(planner, rule);
-}
-
 /* What comes out of the tunnel never goes back in. That rule also takes the hosts behind this one
  * through a strict reverse-path filter. */
 static void plan_for_all(struct planner *planner, struct prefix any)
@@ -68,14 +60,16 @@ static void plan_for_all(struct planner *planner, struct prefix any)
         look_up(planner, STEP_FULL, TABLE_FULL, any);
     skip_tunnels(planner, (struct routing_rule){
                               .from = any, .mark = MARK_HOST, .mark_mask = MARK_ROUTING_MASK});
-    skip_from_link(planner, any, planner->policy->tunnel_name);
+    struct routing_rule from_tunnel = {.from = any};
+    memcpy(from_tunnel.input_link, planner->policy->tunnel_name, IFNAMSIZ);
+    skip_tunnels(planner, from_tunnel);
     if (any.ip.version == 4)
         skip_tunnels(planner, (struct routing_rule){.from = any,
                                                     .protocol = IPPROTO_UDP,
                                                     .source_port = DHCP_CLIENT_PORT,
                                                     .last_source_port = DHCP_CLIENT_PORT,
                                                     .destination_port = DHCP_SERVER_PORT});
-    for (size_t i = 0; planner->policy->filtered && i < filter->mark_count; i++)
+    for (size_t i = 0; i < filter->mark_count; i++)
         skip_tunnels(planner, (struct routing_rule){.from = any,
                                                     .mark = filter->marks[i].value,
                                                     .mark_mask = filter->marks[i].mask});
@@ -91,9 +85,8 @@ static void plan_tunnel_uplinks(struct planner *planner)
                                                         .to = prefix_of_host(&each->remote),
                                                         .protocol = each->protocols[i],
                                                         .destination_port = each->port});
-    for (size_t i = 0; planner->policy->filtered && i < filter->translators.count; i++)
-        skip_from_link(planner, (struct prefix){.ip.version = 6},
-                       network_state_find_link(planner->state, filter->translators.items[i])->name);
+    for (size_t i = 0; i < filter->translator_count; i++)
+        skip_tunnels(planner, (struct routing_rule){.from = filter->translators[i].network});
 }
 
 static bool is_shared(const struct planner *planner, const struct ip_address *ip)

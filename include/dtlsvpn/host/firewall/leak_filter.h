@@ -30,8 +30,9 @@ struct socket_mark {
 struct leak_filter_plan {
     unsigned tunnel_index; /* 0 once there is none */
     struct link_set uplinks;
-    struct link_set open_links;   /* anything */
-    struct link_set inside_links; /* answers to any caller there */
+    struct link_set open_links; /* anything */
+    struct link_set inside_links;
+    struct local_networks inside_networks; /* on those; answers to any caller there */
     struct local_networks local_networks;
     struct destination_rule destinations[DESTINATION_RULES_MAX]; /* the first that matches */
     size_t destination_count;
@@ -43,7 +44,8 @@ struct leak_filter_plan {
     size_t connection_count;
 
     /* The outer packets of links that are tunnels themselves */
-    struct link_set translators; /* may turn IPv4 into IPv6 that this host forwards */
+    struct local_network translators[TUNNEL_LINKS_MAX]; /* each with the IPv6 source that it uses */
+    size_t translator_count;
     struct underlay underlays[TUNNEL_LINKS_MAX];
     size_t underlay_count;
     struct socket_mark marks[TUNNEL_LINKS_MAX];

@@ -8,6 +8,7 @@ enum link_kind {
     LINK_OTHER,
     LINK_BRIDGE,
     LINK_VETH,
+    /* From here on they are tunnels. */
     LINK_TUN, /* or TAP, or a translator in the kernel: something else sends its packets on */
     LINK_WIREGUARD,
     LINK_IP_TUNNEL, /* the kernel wraps its packets, as its `underlay` says */

@@ -31,7 +31,7 @@ struct host_policy {
     bool subnets_unknown;
     const struct exceptions *exceptions;
     struct prefix_span routes;
-    const struct ip_address *servers; /* and the gateways to them: a link to one is an uplink */
+    const struct ip_address *servers; /* a link that leads to one is an uplink */
     size_t server_count;
     struct accepted_connections accepted; /* as they were before the tunnel */
 };
