@@ -258,6 +258,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
 	include/dtlsvpn/host/io/http_proxy.h src/host/io/http_proxy.c \
 	include/dtlsvpn/host/io/ipc_channel.h src/host/io/ipc_channel.c \
+	src/host/io/client_port.h src/host/io/client_port.c \
 	include/dtlsvpn/host/io/router_discovery.h src/host/io/router_discovery.c \
 	include/dtlsvpn/host/io/socket_options.h \
 	include/dtlsvpn/host/io/tcp.h src/host/io/tcp_open.c \
@@ -282,6 +283,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/netlink/network_state.h src/host/netlink/network_state.c \
 	include/dtlsvpn/host/netlink/policy_routing.h src/host/netlink/policy_routing.c \
 	include/dtlsvpn/host/netlink/return_route.h src/host/netlink/return_route.c \
+	src/host/netlink/link_routes.h src/host/netlink/link_routes.c \
 	src/host/netlink/route_lookup.h src/host/netlink/route_lookup.c \
 	include/dtlsvpn/host/netlink/routing_rule.h src/host/netlink/routing_rule.c \
 	include/dtlsvpn/host/netlink/socket_diag.h src/host/netlink/socket_diag.c \
@@ -343,6 +345,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/nat64_discovery.h src/daemon/supervisor/nat64_discovery.c \
 	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
 	src/daemon/supervisor/neighbour_watch.h src/daemon/supervisor/neighbour_watch.c \
+	src/daemon/supervisor/query_sockets.h src/daemon/supervisor/query_sockets.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \

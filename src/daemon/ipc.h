@@ -43,6 +43,8 @@ enum to_worker {
     TO_WORKER_NAT64,       /* struct ipc_nat64 */
     TO_WORKER_GATEWAYS,    /* an array of struct ipc_gateway, the best link's first */
     TO_WORKER_LOGINS,      /* an array of struct ipc_login */
+    /* IFNAMSIZ bytes: a link that `exclude` keeps from being the only path, or an empty name */
+    TO_WORKER_EXCLUDED_LINK,
     TO_WORKER_STOP,
 };
 

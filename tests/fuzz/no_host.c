@@ -44,8 +44,13 @@ bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *rem
     abort();
 }
 
-bool udp_connect_marked(unsigned interface_index, uint32_t mark, const struct endpoint *remote,
-                        int *fd, struct endpoint *local, struct error *error)
+int udp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
+             uint16_t *port)
+{
+    abort();
+}
+
+bool udp_connect(int fd, const struct endpoint *remote)
 {
     abort();
 }
@@ -60,7 +65,8 @@ void return_route_remove(const struct uplink *uplink, uint16_t port)
     abort();
 }
 
-int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint16_t *port)
+int tcp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
+             uint16_t *port)
 {
     abort();
 }

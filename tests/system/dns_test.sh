@@ -395,6 +395,50 @@ ADDRESSES
     wait_for name_is_at "$INSIDE"
 }
 
+# connects_past_stub: under the kill switch, which stops the stub's own queries.
+connects_past_stub() {
+    tunnel_start client --set kill-switch=on
+    await_tunnel
+    stop client
+}
+
+test_server_is_found_under_the_kill_switch_though_only_a_stub_is_known() {
+    dns_network --endpoint "$SERVER_NAME"
+    start_stub "$FAR"
+    connects_past_stub
+
+    # Now no gateway is a name server.
+    stop cable-dns
+    serve_names internet "$SERVER_NAME,$SERVER"
+    mkdir /etc/dnsmasq.d
+    printf '%s\n' "server=/corp.test/203.0.113.254" "server=$FAR" >/etc/dnsmasq.d/upstream
+    count private internet input ip daddr 203.0.113.254 udp dport 53
+    connects_past_stub
+    expect not has_counted private internet
+
+    echo "nameserver $FAR" >/etc/upstream
+    echo resolv-file=/etc/upstream >/etc/dnsmasq.d/upstream
+    connects_past_stub
+
+    rm /etc/dnsmasq.d/upstream
+    mkdir -p /run/systemd/netif/links
+    echo "DNS=$FAR" >/run/systemd/netif/links/2
+    connects_past_stub
+}
+
+test_dead_link_without_a_gateway_does_not_get_all_the_queries() {
+    dns_network --endpoint "$SERVER_NAME"
+    add_address internet lo 10.9.0.53/32
+    serve_names internet "$SERVER_NAME,$SERVER"
+    use_servers 10.9.0.53
+    add_host modem
+    add_cable client ppp0 modem ppp0
+    printf '%s\n' 'link set ppp0 arp off' 'address add 100.64.0.2 peer 100.64.0.1 dev ppp0' \
+        'route add default dev ppp0' | ip -n client -batch -
+    tunnel_start client
+    await_tunnel
+}
+
 test_hosts_file_comes_before_the_name_servers() {
     dns_network --endpoint "$SERVER_NAME"
     echo "$SERVER6 $SERVER_NAME" >/etc/hosts

@@ -203,11 +203,31 @@ test_forwarding_that_is_turned_off_is_put_back_with_its_filter() {
     forwarding server
     start_both
     await_all neighbour "${OFFICE_HOST[@]}"
+    expect not logged server 'turned off'
+    set_sysctl server net.ipv4.conf.dtlsvpn0.forwarding=0
+    wait_for reaches client "${OFFICE_HOST[0]}" -W 0.2
+    expect logged server 'turned off IPv4 forwarding'
+    : >server.log
     set_sysctl server net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0
     await_all client "${OFFICE_HOST[@]}"
+    expect logged server 'turned off IPv4 forwarding; turning it on again'
+    expect logged server 'turned off IPv6 forwarding; turning it on again'
     expect_cut_off neighbour office "${OFFICE_HOST[@]}"
     stop server
     expect is_restored server
+}
+
+test_forwarding_that_a_client_has_turned_on_is_put_back() {
+    two_sites client
+    start_both
+    await_all lan-host "${OFFICE_HOST[@]}"
+    expect not logged client 'turned off'
+    set_sysctl client net.ipv4.conf.lan.forwarding=0 net.ipv6.conf.all.forwarding=0
+    wait_for logged client 'turned off IPv4 forwarding; turning it on again'
+    wait_for logged client 'turned off IPv6 forwarding; turning it on again'
+    await_all lan-host "${OFFICE_HOST[@]}"
+    stop client
+    expect is_restored client
 }
 
 run_tests "$@"

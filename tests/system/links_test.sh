@@ -54,6 +54,16 @@ test_excluded_link_is_not_used_even_as_the_last() {
     expect not has_counted used cable
 }
 
+test_exclude_that_matches_the_only_link_is_named() {
+    nat_network
+    tunnel_files
+    tunnel_start client --set 'exclude=eth*'
+    wait_for logged client "eth0 has a route to the server, but the profile's 'exclude' matches it"
+    expect peer_is client '.problem | test("eth0.*exclude")'
+    unlease router
+    wait_for peer_is client '.problem | test("no link has a route")'
+}
+
 # Whether ten keep-alives pass on the cable with none on Wi-Fi. A hiccup wakes every standby, so
 # this may take some tries.
 wifi_rests() {

@@ -158,6 +158,15 @@ test_tcp_passes_a_nat64_that_blocks_udp() {
     expect active_path_is client '.transport == "tcp" and .remote == "[2001:db8:64::cb00:7101]:4433"'
 }
 
+test_link_with_a_route_for_one_prefix_alone_finds_and_uses_its_nat64() {
+    nat64_network 2001:db8:64::/96
+    add_dns64 wifi 2001:db8:64::/96
+    printf '%s\n' 'route delete ::/0' 'address add 2001:db8:64:1::2/64 dev wlan0 nodad' \
+        'route add default from fd00:1::/64 via fd00:1::1' | ip -n client -6 -batch -
+    tunnel_up
+    wait_for only_path_leads_to 2001:db8:64::cb00:7101
+}
+
 test_name_gives_one_path_although_dns64_has_translated_it_too() {
     nat64_network 2001:db8:64::/64
     add_dns64 wifi 2001:db8:64::/64

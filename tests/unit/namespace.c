@@ -215,15 +215,14 @@ struct udp_socket open_server(uint16_t version, uint16_t port)
 
 struct udp_socket open_client(const char *interface, const char *address, uint16_t port)
 {
-    int fd;
-    struct error error;
     struct udp_socket udp;
-    struct endpoint local;
+    uint16_t local_port;
     struct endpoint remote = endpoint_from(address, port);
-    ck_assert_msg(udp_connect(if_nametoindex(interface), &remote, &fd, &local, &error), "%s",
-                  error.message);
+    struct ip_address any = {.version = remote.ip.version};
+    int fd = udp_open(if_nametoindex(interface), 0, &any, &local_port);
+    ck_assert_msg(fd >= 0 && udp_connect(fd, &remote), "%m");
     udp_adopt(&udp, fd, 1, true, true);
-    ck_assert(endpoint_equal(&local, &udp.local));
+    ck_assert_uint_eq(udp.local.port, local_port);
     return udp;
 }
 

@@ -236,19 +236,16 @@ START_TEST(a_pending_icmp_error_is_reported_along_with_what_has_arrived)
 }
 END_TEST
 
-START_TEST(sockets_on_different_interfaces_never_share_a_port)
+START_TEST(sockets_on_different_interfaces_and_addresses_never_share_a_port)
 {
     write_text("/proc/sys/net/ipv4/ip_local_port_range", "40000 40001");
     struct udp_socket first = open_client("eth0", "192.0.2.2", PORT);
     struct udp_socket second = open_client("eth0", "192.0.2.2", PORT);
     ck_assert_uint_ne(first.local.port, second.local.port);
 
-    int fd;
-    struct error error;
-    struct endpoint local;
-    struct endpoint remote = endpoint_from("127.0.0.1", PORT);
-    ck_assert(!udp_connect(if_nametoindex("lo"), &remote, &fd, &local, &error));
-    expect_within(error.message, "127.0.0.1:4433");
+    uint16_t port;
+    struct ip_address other = prefix_from("127.0.0.1").ip;
+    ck_assert(udp_open(if_nametoindex("lo"), 0, &other, &port) < 0 && errno == EADDRINUSE);
 }
 END_TEST
 
@@ -280,6 +277,6 @@ void add_tests(TCase *tests)
                         2);
     tcase_add_loop_test(tests, a_pending_icmp_error_loses_no_datagram, 0, 2);
     tcase_add_test(tests, a_pending_icmp_error_is_reported_along_with_what_has_arrived);
-    tcase_add_test(tests, sockets_on_different_interfaces_never_share_a_port);
+    tcase_add_test(tests, sockets_on_different_interfaces_and_addresses_never_share_a_port);
     tcase_add_test(tests, a_port_that_cannot_be_had_names_the_remedy);
 }

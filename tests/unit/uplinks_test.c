@@ -196,6 +196,110 @@ START_TEST(routes_through_nexthop_objects_count)
 }
 END_TEST
 
+START_TEST(each_member_of_an_ipv6_group_counts_and_has_its_own_source)
+{
+    write_text("/proc/sys/net/ipv4/nexthop_compat_mode", _i == 0 ? "0" : "1");
+    ip("address add fd00:2::2/64 dev wlan0 nodad");
+    ip("nexthop add id 1 via fe80::1 dev eth0");
+    ip("nexthop add id 2 via fe80::2 dev wlan0");
+    ip("nexthop add id 3 group 1/2");
+    ip("-6 route add default nhid 3");
+    for (int host = 1; host <= 8; host++) { /* which the kernel's hash spreads over the members */
+        char server[32];
+        snprintf(server, sizeof server, "2001:db8:ff::%d", host);
+        ck_assert_str_eq(find(server, NULL), "0:eth0/6 0:wlan0/6");
+        expect_hop(0, "2001:db8:1::2", "fe80::1");
+        expect_hop(1, "2001:db8:2::2", "fe80::2");
+        ck_assert(list.items[0].steered && list.items[1].steered);
+    }
+}
+END_TEST
+
+START_TEST(a_table_for_one_of_a_links_addresses_gives_that_source)
+{
+    ip("route add default via 10.0.1.1");
+    ip("address add 10.0.2.3/24 dev wlan0");
+    ip("address add 2001:db8:22::2/64 dev wlan0 nodad");
+    ip("route add default via 10.0.2.1 table 1000");
+    ip("route add default via fe80::1 dev wlan0 table 1000");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:eth0/4");
+    ip("rule add from 10.0.2.3 lookup 1000");
+    ip("-6 rule add from 2001:db8:2::/64 lookup 1000");
+    ck_assert_str_eq(find(SERVER4, SERVER6), "0:eth0/4 1:wlan0/4 1:wlan0/6");
+    expect_hop(1, "10.0.2.3", "10.0.2.1");
+    expect_hop(2, "2001:db8:2::2", "fe80::1");
+    ck_assert(!list.items[0].needs_source && list.items[1].needs_source);
+    ck_assert(!list.items[2].steered);
+}
+END_TEST
+
+START_TEST(a_route_from_a_prefix_takes_a_source_there_even_from_another_link)
+{
+    namespace_link("wan");
+    ip("address add 2001:db8:2::3/64 dev wlan0 nodad preferred_lft 0");
+    ip("address add 2001:db8:22::2/64 dev wlan0 nodad");
+    ip("route add default from 2001:db8:2::/64 via fe80::2 dev wlan0 metric 600");
+    ip("route add default from 2001:db8:99::/64 via fe80::9 dev eth0 metric 50");
+    ck_assert_str_eq(find(SERVER6, NULL), "0:wlan0/6");
+    expect_hop(0, "2001:db8:2::2", "fe80::2");
+    ip("route add default from 2001:db8:1::/48 via fe80::3 dev wan metric 100");
+    ck_assert_str_eq(find(SERVER6, NULL), "0:wan/6 1:wlan0/6");
+    expect_hop(0, "2001:db8:1::2", "fe80::3");
+}
+END_TEST
+
+START_TEST(a_table_that_a_mark_picks_counts)
+{
+    const char *version = _i == 0 ? "-4" : "-6", *server = _i == 0 ? SERVER4 : SERVER6;
+    policy.mark = 0x1151;
+    ip("%s route add default via %s table 2", version, _i == 0 ? "10.0.2.1" : "2001:db8:2::1");
+    ip("%s route add local default dev lo table 3", version);
+    ip("%s rule add fwmark 1 lookup 3", version);
+    ck_assert_str_eq(find(server, NULL), "");
+    ip("%s rule add fwmark 0x200/0x3f00 lookup 2", version);
+    ck_assert_str_eq(find(server, NULL), _i == 0 ? "0:wlan0/4" : "0:wlan0/6");
+    ck_assert(list.items[0].steered);
+}
+END_TEST
+
+START_TEST(another_tools_mark_is_not_borrowed_to_pass_its_block)
+{
+    add_default_routes(100, 600);
+    ip("rule add priority 10 fwmark 7 lookup main");
+    ip("rule add priority 20 prohibit");
+    ck_assert_str_eq(find(SERVER4, NULL), "");
+}
+END_TEST
+
+START_TEST(another_profiles_tunnel_counts_only_by_a_route_that_its_server_has_pushed)
+{
+    namespace_link("other");
+    ip("address add 10.77.0.2/16 dev other metric 1000000");
+    ip("route add default via 10.0.1.1 metric 100");
+    ip("route add default dev other proto 211 metric 1");
+    ip("route add 128.0.0.0/1 dev other");
+    policy.tunnel_index = if_nametoindex("wlan0");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4");
+    ck_assert_str_eq(find("100.64.0.1", NULL), "0:eth0/4");
+    ck_assert_str_eq(find("10.77.0.1", NULL), "0:other/4 1:eth0/4");
+    ip("route add 203.0.113.0/24 dev other proto 211");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:other/4 1:eth0/4");
+    policy.tunnel_index = 0; /* dtlsvpn-ping goes where any program would */
+    ck_assert_str_eq(find("100.64.0.1", NULL), "0:other/4 1:eth0/4");
+}
+END_TEST
+
+START_TEST(a_route_without_a_gateway_does_not_make_a_neighbour)
+{
+    namespace_link("ppp0");
+    ip("address add 100.64.0.2 peer 100.64.0.1 dev ppp0");
+    ip("route add default dev ppp0");
+    ck_assert_str_eq(find("100.64.0.1", "10.0.2.53"), "0:ppp0/4 0:ppp0/4 1:wlan0/4");
+    ck_assert(list.items[0].is_neighbour && !list.items[1].is_neighbour);
+    ck_assert(list.items[2].is_neighbour);
+}
+END_TEST
+
 START_TEST(a_link_that_a_rule_chooses_comes_first_and_one_that_it_only_serves_last)
 {
     ip("route add default via 10.0.1.1 metric 100");
@@ -376,6 +480,14 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_link_without_carrier_keeps_its_rank_and_one_that_is_down_goes);
     tcase_add_test(tests, each_next_hop_of_a_multipath_route_counts);
     tcase_add_loop_test(tests, routes_through_nexthop_objects_count, 0, 2);
+    tcase_add_loop_test(tests, each_member_of_an_ipv6_group_counts_and_has_its_own_source, 0, 2);
+    tcase_add_test(tests, a_table_for_one_of_a_links_addresses_gives_that_source);
+    tcase_add_test(tests, a_route_from_a_prefix_takes_a_source_there_even_from_another_link);
+    tcase_add_loop_test(tests, a_table_that_a_mark_picks_counts, 0, 2);
+    tcase_add_test(tests, another_tools_mark_is_not_borrowed_to_pass_its_block);
+    tcase_add_test(tests,
+                   another_profiles_tunnel_counts_only_by_a_route_that_its_server_has_pushed);
+    tcase_add_test(tests, a_route_without_a_gateway_does_not_make_a_neighbour);
     tcase_add_loop_test(
         tests, a_link_that_a_rule_chooses_comes_first_and_one_that_it_only_serves_last, 0, 2);
     tcase_add_loop_test(tests, a_forbidding_route_hides_the_default_ones, 0, 2);

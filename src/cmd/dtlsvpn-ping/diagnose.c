@@ -47,7 +47,8 @@ static const char *diagnose_silence(const struct statistics *stats, const char *
                                     const char *remedy, struct error *error)
 {
     const struct target *target = stats->target;
-    bool filtered = target->not_preferred && target->uplink.remote.ip.version == 4;
+    bool filtered =
+        target->not_preferred && !stats->has_return_route && target->uplink.remote.ip.version == 4;
     const char *usual =
         target->tcp
             ? "check the address, that the server runs, and that firewalls pass its TCP port"
@@ -55,7 +56,8 @@ static const char *diagnose_silence(const struct statistics *stats, const char *
     return FAILURE(
         "no_answer", "no answer from %s through %s; %s%s", server, target->uplink.name,
         remedy ?: usual,
-        filtered ? "; with rp_filter=1, this host drops answers on any link but the preferred one"
+        filtered ? "; with rp_filter=1, this host drops answers on any link but the preferred one, "
+                   "unless dtlsvpn-ping runs as root"
                  : "");
 }
 

@@ -3,9 +3,11 @@
 
 #include "dtlsvpn/dtls/entropy.h"
 #include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/mark.h"
+#include "dtlsvpn/host/netlink/return_route.h"
 #include "dtlsvpn/packet/framing.h"
 
 #include <errno.h>
@@ -22,6 +24,7 @@ struct run {
     struct drops drops;
     struct outbox outbox;
     int fd;
+    uint16_t port;
     int stop_fd;
     /* Over UDP */
     struct udp_socket udp;
@@ -164,10 +167,33 @@ static bool ping(struct run *run, struct flow flow, struct layers layers,
 }
 
 /* With -I and the privilege to set the mark, the socket bypasses a full tunnel and a kill switch.
- * Without that privilege, it goes unmarked. */
-static uint32_t wanted_mark(const struct run *run)
+ * Without that privilege, it goes unmarked, and has no return route for rp_filter. */
+static bool open_socket(struct run *run, struct error *error)
 {
-    return run->stats->options->interface ? MARK_BYPASS : 0;
+    struct statistics *stats = run->stats;
+    const struct target *target = stats->target;
+    const struct uplink *uplink = &target->uplink;
+    __auto_type open_bound = target->tcp ? tcp_open : udp_open;
+    uint32_t mark = stats->options->interface ? MARK_BYPASS : 0;
+    run->fd = open_bound(uplink->index, mark, &uplink->local, &run->port);
+    if (run->fd < 0)
+        run->fd = open_bound(uplink->index, 0, &uplink->local, &run->port);
+    if (run->fd < 0)
+        return fail(error, "cannot open a socket to %s: %m", endpoint_text(&uplink->remote).text);
+    struct error ignored;
+    if (stats->options->interface || target->not_preferred || uplink->steered)
+        stats->has_return_route = target->tcp ? return_route_set_tcp(uplink, run->port, &ignored)
+                                              : return_route_set(uplink, run->port, &ignored);
+    return true;
+}
+
+static void remove_return_route(const struct run *run)
+{
+    const struct target *target = run->stats->target;
+    if (run->stats->has_return_route && target->tcp)
+        return_route_remove_tcp(&target->uplink, run->port);
+    else if (run->stats->has_return_route)
+        return_route_remove(&target->uplink, run->port);
 }
 
 static bool run_over_udp(struct run *run, struct layers layers, const struct credentials *server,
@@ -175,17 +201,19 @@ static bool run_over_udp(struct run *run, struct layers layers, const struct cre
 {
     const struct options *options = run->stats->options;
     const struct uplink *uplink = &run->stats->target->uplink;
-    struct flow flow = {.remote = uplink->remote};
     if (options->size > uplink->mtu)
         return fail_usage(error, "-s %u: the MTU of %s is %u, and heartbeats are never fragmented",
                           options->size, uplink->name, uplink->mtu);
-    if (!udp_connect_marked(uplink->index, wanted_mark(run), &flow.remote, &run->fd, &flow.local,
-                            error) &&
-        !udp_connect(uplink->index, &flow.remote, &run->fd, &flow.local, error))
+    if (!open_socket(run, error))
         return false;
+    if (!udp_connect(run->fd, &uplink->remote)) {
+        close_keeping_errno(run->fd);
+        return fail(error, "cannot open a socket to %s: %m", endpoint_text(&uplink->remote).text);
+    }
     udp_adopt(&run->udp, run->fd, 0, false, false);
     statistics_heading(run->stats);
 
+    struct flow flow = {.local = run->udp.local, .remote = uplink->remote};
     run->inbox = udp_inbox_new();
     bool done = run->inbox && ping(run, flow, layers, server);
     udp_inbox_free(run->inbox);
@@ -232,12 +260,8 @@ static bool run_over_tcp(struct run *run, SSL_CTX *tls, struct layers layers,
                          const struct credentials *server, struct error *error)
 {
     const struct uplink *uplink = &run->stats->target->uplink;
-    uint16_t port;
-    run->fd = tcp_open(uplink->index, wanted_mark(run), uplink->remote.ip.version, &port);
-    if (run->fd < 0)
-        run->fd = tcp_open(uplink->index, 0, uplink->remote.ip.version, &port);
-    if (run->fd < 0)
-        return fail(error, "cannot open a socket to %s: %m", endpoint_text(&uplink->remote).text);
+    if (!open_socket(run, error))
+        return false;
     statistics_heading(run->stats);
     if (!tcp_connect(run->fd, &uplink->remote)) {
         record_problem(run->stats, true, strerror(errno));
@@ -259,10 +283,14 @@ bool run_ping_session(struct statistics *stats, struct layers layers,
                       const struct credentials *server, int stop_fd, struct error *error)
 {
     struct run run = {.stats = stats, .stop_fd = stop_fd};
-    if (!stats->target->tcp)
-        return run_over_udp(&run, layers, server, error);
-    SSL_CTX *tls = tls_context_new(false, error);
-    bool done = tls && run_over_tcp(&run, tls, layers, server, error);
-    SSL_CTX_free(tls);
+    bool done;
+    if (stats->target->tcp) {
+        SSL_CTX *tls = tls_context_new(false, error);
+        done = tls && run_over_tcp(&run, tls, layers, server, error);
+        SSL_CTX_free(tls);
+    } else {
+        done = run_over_udp(&run, layers, server, error);
+    }
+    remove_return_route(&run);
     return done;
 }

@@ -14,6 +14,7 @@ struct statistics {
     const struct target *target;
     const char *notice;                  /* to log once the handshake is done; or NULL */
     struct ping_session_outcome outcome; /* still under way if a signal has ended it */
+    bool has_return_route;
     /* Over TCP. A stream that did not open makes the outcome PING_NO_ANSWER. */
     struct {
         enum tcp_stream_state reached; /* the last state before TCP_STREAM_CLOSED */

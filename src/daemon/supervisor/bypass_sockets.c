@@ -89,16 +89,16 @@ static void end_session(struct session *session)
     log_line("the program of `dtlsvpn portal` can no longer use %s", session->link.name);
 }
 
-static bool bind_in_range(int fd, uint16_t version)
+static bool bind_in_range(int fd, const struct ip_address *source)
 {
     uint16_t draws[BIND_ATTEMPTS_MAX];
     if (getrandom(draws, sizeof draws, GRND_NONBLOCK) != (ssize_t)sizeof draws)
         return false;
     for (size_t i = 0; i < COUNT_OF(draws); i++) {
         int port = BYPASS_PORT_FIRST + draws[i] % (BYPASS_PORT_LAST - BYPASS_PORT_FIRST + 1);
-        struct endpoint any = {.ip.version = version, .port = (uint16_t)port};
+        struct endpoint local = {*source, (uint16_t)port};
         struct sockaddr_storage address;
-        socklen_t size = endpoint_to_sockaddr(&any, &address);
+        socklen_t size = endpoint_to_sockaddr(&local, &address);
         if (bind(fd, (struct sockaddr *)&address, size) == 0)
             return true;
     }
@@ -108,11 +108,13 @@ static bool bind_in_range(int fd, uint16_t version)
 /* Returns -1 on failure. */
 static int open_socket(const struct session *session, struct control_socket_request request)
 {
-    struct ip_address any = {.version = request.ip_version};
+    struct ip_address source = {.version = request.ip_version};
+    if (session->link.needs_source && session->link.local.version == source.version)
+        source = session->link.local;
     uint32_t mark = session->sockets->policy->mark;
     unsigned index = session->link.index;
-    int fd = socket(ip_family(&any), request.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (bind_in_range(fd, any.version) && tie_to_uplink(fd, index, mark)))
+    int fd = socket(ip_family(&source), request.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (bind_in_range(fd, &source) && tie_to_uplink(fd, index, mark)))
         return fd;
     close(fd);
     return -1;

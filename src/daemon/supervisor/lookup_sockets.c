@@ -3,12 +3,14 @@
  * hang. */
 #include "lookup_sockets.h"
 
+#include "query_sockets.h"
+
 #include "daemon/ipc_lookup.h"
 
 #include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/io/udp.h"
-#include "dtlsvpn/host/netlink/return_route.h"
+#include "dtlsvpn/host/dns/link_servers.h"
+#include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/process/child.h"
 
 #include <arpa/nameser.h>
@@ -16,21 +18,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* How long the return routes stay: longer than a look-up takes. */
-static const ev_tstamp return_route_seconds = 10;
-
 enum { READ_TIMEOUT_SECONDS = 5 };
-
-/* What it takes to remove the return route of a socket to a name server. */
-struct query_socket {
-    struct uplink uplink;
-    uint16_t port;
-};
 
 /* What the child has read. */
 struct sources {
     struct ipc_lookup message;
     struct name_servers servers;
+    bool ask_gateways;
 };
 
 struct name {
@@ -38,9 +32,8 @@ struct name {
     char host[HOST_NAME_LENGTH_MAX + 1]; /* as the worker has it */
     const struct settings *in_force;
     struct child reader;
-    struct query_socket sockets[NAME_SERVERS_MAX];
-    size_t socket_count;
-    ev_timer expiry;
+    struct query_sockets sockets;
+    size_t socket_count; /* of the latest look-up */
 };
 
 struct lookups {
@@ -52,41 +45,23 @@ struct lookups {
     size_t count;
 };
 
-static void remove_return_routes(struct ev_loop *loop, struct name *name)
-{
-    ev_timer_stop(loop, &name->expiry);
-    for (size_t i = 0; i < name->socket_count; i++)
-        if (name->sockets[i].uplink.index != 0)
-            return_route_remove(&name->sockets[i].uplink, name->sockets[i].port);
-    name->socket_count = 0;
-}
-
-static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events)
-{
-    (void)events;
-    remove_return_routes(loop, timer->data);
-}
-
 /* An uplink of index 0 leaves the choice to the kernel. */
 static void open_socket(struct lookups *lookups, const struct ipc_lookup *message,
                         const struct uplink *uplink)
 {
     assert(message->endpoint < lookups->count);
     struct name *name = &lookups->names[message->endpoint];
-    struct endpoint local;
-    struct error error;
-    int fd;
-    if (name->socket_count == NAME_SERVERS_MAX ||
-        !udp_connect_marked(uplink->index, lookups->policy->mark, &uplink->remote, &fd, &local,
-                            &error))
+    if (name->socket_count == NAME_SERVERS_MAX)
         return;
-    name->sockets[name->socket_count++] = (struct query_socket){*uplink, local.port};
-    bool verbose = lookups->verbose;
-    if (uplink->index != 0 && !return_route_set(uplink, local.port, &error) && verbose)
-        error_report(&error);
-    if (verbose)
+    int fd = query_sockets_open(&name->sockets, uplink, lookups->policy->mark, &uplink->remote.ip);
+    if (fd < 0)
+        return;
+    name->socket_count++;
+    if (lookups->verbose) {
+        struct endpoint local = local_endpoint(fd);
         log_line("asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
                  ip_text(&local.ip).text);
+    }
     struct ipc_lookup routed = *message;
     memcpy(routed.route.link, uplink->name, sizeof routed.route.link);
     routed.route.ip_version = uplink->remote.ip.version;
@@ -104,11 +79,11 @@ bool lookups_find_routes(const struct uplink_policy *policy, const struct ip_add
         return false;
     bool on_link = false;
     for (size_t i = 0; i < list->count; i++)
-        on_link |= list->items[i].gateway.version == 0 && ip_scope(server) != SCOPE_GLOBAL &&
+        on_link |= list->items[i].is_neighbour && ip_scope(server) != SCOPE_GLOBAL &&
                    ip_equal(&list->items[i].remote.ip, server);
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].carrier && (!on_link || list->items[i].gateway.version == 0))
+        if (list->items[i].carrier && (!on_link || list->items[i].is_neighbour))
             list->items[kept++] = list->items[i];
     list->count = kept;
     return true;
@@ -126,16 +101,44 @@ static void open_sockets(struct lookups *lookups, const struct ipc_lookup *messa
         open_socket(lookups, message, &list.items[i]);
 }
 
-/* A stub whose servers are unknown can only ask through the tunnel. Most gateways can answer. */
-static void ask_gateways(struct lookups *lookups, const struct ipc_lookup *message)
+/* Most gateways can answer. */
+static void ask_gateways(struct lookups *lookups, const struct ipc_lookup *message,
+                         const struct name_servers *asked)
 {
     struct uplink_list list;
     uplinks_find_default(lookups->policy, &list);
     for (struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++) {
         uplink->remote.ip = uplink->gateway;
-        if (uplink->carrier && uplink->gateway.version != 0)
+        bool is_new = uplink->gateway.version != 0;
+        for (size_t i = 0; i < asked->count; i++)
+            is_new &= !ip_equal(&asked->items[i], &uplink->gateway);
+        if (uplink->carrier && is_new)
             open_socket(lookups, message, uplink);
     }
+}
+
+/* Whether it can answer while the tunnel is down. */
+static bool is_outside(const struct ip_address *server, const struct settings *in_force)
+{
+    return ip_scope(server) != SCOPE_HOST &&
+           !prefixes_contain(in_force->dns, in_force->dns_count, server);
+}
+
+/* A stub can only ask through the tunnel. If no resolv.conf names the servers behind it, those of
+ * its own configuration and of the links' leases are tried, and the gateways. */
+static void find_servers_past_stub(const struct settings *in_force, struct sources *sources)
+{
+    struct name_servers *servers = &sources->servers, others = {.count = 0};
+    name_sources_uplink_servers(in_force->dns, in_force->dns_count, servers);
+    for (size_t i = 0; i < servers->count; i++)
+        if (is_outside(&servers->items[i], in_force))
+            return;
+    sources->ask_gateways = true;
+    name_sources_read_dnsmasq(&others);
+    link_servers_read_all(&others);
+    for (size_t i = 0; i < others.count; i++)
+        if (is_outside(&others.items[i], in_force))
+            ip_list_add(servers->items, &servers->count, NAME_SERVERS_MAX, &others.items[i]);
 }
 
 static int read_sources(void *context, void *result)
@@ -148,28 +151,17 @@ static int read_sources(void *context, void *result)
         return EXIT_SUCCESS;
     name_sources_search(name->host, &sources->message.names);
     if (name->in_force)
-        name_sources_uplink_servers(name->in_force->dns, name->in_force->dns_count,
-                                    &sources->servers);
+        find_servers_past_stub(name->in_force, sources);
     else
         name_sources_host_servers(&sources->servers);
     return EXIT_SUCCESS;
-}
-
-/* Whether any server can answer while the tunnel is down. */
-static bool has_outside_server(const struct name_servers *servers, const struct settings *in_force)
-{
-    bool any = false;
-    for (const struct ip_address *ip = servers->items; ip < servers->items + servers->count; ip++)
-        any |= !in_force || (ip_scope(ip) != SCOPE_HOST &&
-                             !prefixes_contain(in_force->dns, in_force->dns_count, ip));
-    return any;
 }
 
 static void on_sources(void *context)
 {
     struct name *name = context;
     struct lookups *lookups = name->lookups;
-    struct sources sources = {.message.names.count = 1};
+    struct sources sources = {.message.names.count = 1, .ask_gateways = true};
     memcpy(sources.message.names.items[0], name->host, sizeof name->host);
     if (name->reader.status == 0)
         sources = *(const struct sources *)name->reader.result;
@@ -183,10 +175,8 @@ static void on_sources(void *context)
     if (message->address_count == 0) {
         for (size_t i = 0; i < sources.servers.count; i++)
             open_sockets(lookups, message, &sources.servers.items[i]);
-        if (!has_outside_server(&sources.servers, name->in_force))
-            ask_gateways(lookups, message);
-        ev_timer_set(&name->expiry, return_route_seconds, 0);
-        ev_timer_start(lookups->loop, &name->expiry);
+        if (sources.ask_gateways)
+            ask_gateways(lookups, message, &sources.servers);
     }
     worker_process_send(lookups->worker, TO_WORKER_LOOKUP, message, sizeof *message, -1);
 }
@@ -200,7 +190,8 @@ bool lookups_take_request(struct lookups *lookups, struct bytes request,
     if (name->reader.pid != 0) /* the worker asks for one at a time */
         return false;
     struct ev_loop *loop = lookups->loop;
-    remove_return_routes(loop, name);
+    query_sockets_clear(&name->sockets);
+    name->socket_count = 0;
     name->in_force = in_force;
     struct child_job job = {.name = "dtlsvpn-lookup",
                             .run = read_sources,
@@ -232,8 +223,7 @@ struct lookups *lookups_start(struct worker_process *worker, const struct config
         struct name *name = &lookups->names[i];
         name->lookups = lookups;
         memcpy(name->host, hosts[i].name, sizeof name->host);
-        ev_init(&name->expiry, on_expiry);
-        name->expiry.data = name;
+        query_sockets_init(&name->sockets, lookups->loop, verbose);
     }
     return lookups;
 }
@@ -242,7 +232,7 @@ void lookups_stop(struct lookups *lookups)
 {
     for (size_t i = 0; lookups && i < lookups->count; i++) {
         child_release(&lookups->names[i].reader);
-        remove_return_routes(lookups->loop, &lookups->names[i]);
+        query_sockets_clear(&lookups->names[i].sockets);
     }
     free(lookups);
 }

@@ -6,6 +6,7 @@
 #include "advertisement_cache.h"
 #include "lookup_sockets.h"
 #include "nat64_link.h"
+#include "query_sockets.h"
 #include "timer.h"
 
 #include "dtlsvpn/base/address_scope.h"
@@ -13,9 +14,7 @@
 #include "dtlsvpn/base/nat64.h"
 #include "dtlsvpn/host/dns/name_sources.h"
 #include "dtlsvpn/host/io/clock.h"
-#include "dtlsvpn/host/io/udp.h"
 
-#include <arpa/nameser.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -44,6 +43,7 @@ struct nat64_discovery {
     ev_timer review;
     ev_timer deadline;
     struct child reader;
+    struct query_sockets sockets;
     struct nat64_views views; /* as the log and the worker have them */
 
     ev_io routers;     /* not active without the socket */
@@ -60,14 +60,12 @@ static void send_to_worker(const struct nat64_discovery *discovery, const struct
 
 /* Name servers */
 
-static bool open_socket(const struct nat64_discovery *discovery, const struct uplink *uplink,
+static bool open_socket(struct nat64_discovery *discovery, const struct uplink *uplink,
                         const struct ip_address *server)
 {
-    struct endpoint local, remote = {*server, NS_DEFAULTPORT};
-    struct error ignored;
-    int fd;
-    if (!udp_connect_marked(uplink->index, discovery->options.policy->mark, &remote, &fd, &local,
-                            &ignored))
+    int fd =
+        query_sockets_open(&discovery->sockets, uplink, discovery->options.policy->mark, server);
+    if (fd < 0)
         return false;
     if (discovery->options.verbose)
         log_line("asking %s for " NAT64_WELL_KNOWN_NAME " on %s", ip_text(server).text,
@@ -93,7 +91,7 @@ static bool serves_link(const struct nat64_discovery *discovery, const struct ip
 
 /* The gateway is asked too, since the host may have been set to use other servers than the
  * network's own, and those know nothing of its NAT64. */
-static void query(const struct nat64_discovery *discovery, const struct nat64_link *link,
+static void query(struct nat64_discovery *discovery, const struct nat64_link *link,
                   const struct name_servers *servers)
 {
     const struct uplink *uplink = &link->uplink;
@@ -362,6 +360,7 @@ struct nat64_discovery *nat64_discovery_start(const struct nat64_discovery_optio
         return NULL;
     discovery->loop = options->worker->loop;
     discovery->options = *options;
+    query_sockets_init(&discovery->sockets, discovery->loop, options->verbose);
     ev_init(&discovery->review, on_review);
     ev_init(&discovery->deadline, on_deadline);
     ev_io_init(&discovery->routers, on_advertisement, router_discovery_open(), EV_READ);
@@ -378,6 +377,7 @@ void nat64_discovery_stop(struct nat64_discovery *discovery)
     if (!discovery)
         return;
     child_release(&discovery->reader);
+    query_sockets_clear(&discovery->sockets);
     ev_timer_stop(discovery->loop, &discovery->review);
     ev_timer_stop(discovery->loop, &discovery->deadline);
     if (ev_is_active(&discovery->routers)) {

@@ -39,7 +39,7 @@ static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struc
         if (!uplinks_share_ends(&old->uplink, uplink))
             continue;
         for (size_t i = 0; i < COUNT_OF(old->sockets); i++)
-            if (old->sockets[i].port != 0 && !ip_equal(&old->uplink.gateway, &uplink->gateway))
+            if (old->sockets[i].port != 0 && return_route_is_outdated(&old->uplink, uplink))
                 return_route_remove_tcp(&old->uplink, old->sockets[i].port);
         struct tcp_route_entry kept = *old;
         kept.uplink = *uplink;
@@ -92,7 +92,7 @@ static int open_socket(const struct uplink *uplink, uint32_t mark, struct tcp_so
 {
     release_port(uplink, socket);
     uint16_t port;
-    int fd = tcp_open(uplink->index, mark, uplink->remote.ip.version, &port);
+    int fd = tcp_open(uplink->index, mark, &uplink->local, &port);
     if (fd < 0)
         return -1;
     socket->reservation = tcp_reserve_port(fd);

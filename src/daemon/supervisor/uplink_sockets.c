@@ -13,6 +13,7 @@
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Long enough for one change's announcements to have come, and no longer. */
 static const ev_tstamp settle_seconds = 0.002;
@@ -48,7 +49,8 @@ struct uplink_sockets {
     bool want_fresh;
     unsigned failures; /* reviews in a row */
     struct path_spec offered[OFFERS_MAX];
-    size_t offered_count; /* SIZE_MAX before the first offer */
+    size_t offered_count;    /* SIZE_MAX before the first offer */
+    char excluded[IFNAMSIZ]; /* as the worker has it */
 };
 
 static const struct uplink_socket *find_id(const struct socket_list *list, uint16_t id)
@@ -68,21 +70,40 @@ static uint16_t next_socket_id(struct uplink_sockets *sockets)
     return sockets->last_id;
 }
 
+/* Returns -1 on failure. */
+static int open_socket(const struct uplink *uplink, uint32_t mark, struct endpoint *local,
+                       struct error *error)
+{
+    local->ip = uplink->local;
+    int fd = udp_open(uplink->index, mark, &local->ip, &local->port);
+    /* If this fails, the review says so when it sets all the return routes. */
+    if (fd >= 0 && uplink->steered)
+        (void)!return_route_set(uplink, local->port, error);
+    if (fd >= 0 && udp_connect(fd, &uplink->remote))
+        return fd;
+    error_set(error, EXIT_FAILURE, "cannot open a socket to %s: %m",
+              endpoint_text(&uplink->remote).text);
+    if (fd >= 0) {
+        return_route_remove(uplink, local->port);
+        close(fd);
+    }
+    return -1;
+}
+
 static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *uplink,
                          struct uplink_socket *entry, struct error *error)
 {
     for (size_t i = 0; i < sockets->open.count && !sockets->want_fresh; i++) {
         if (uplinks_share_ends(&sockets->open.items[i].uplink, uplink)) {
             *entry = sockets->open.items[i];
-            if (!ip_equal(&entry->uplink.gateway, &uplink->gateway))
+            if (return_route_is_outdated(&entry->uplink, uplink))
                 return_route_remove(&entry->uplink, entry->local.port);
             entry->uplink = *uplink;
             return true;
         }
     }
-    int fd;
-    if (!udp_connect_marked(uplink->index, sockets->options.policy->mark, &uplink->remote, &fd,
-                            &entry->local, error))
+    int fd = open_socket(uplink, sockets->options.policy->mark, &entry->local, error);
+    if (fd < 0)
         return false;
     entry->uplink = *uplink;
     entry->id = next_socket_id(sockets);
@@ -142,8 +163,8 @@ static void replace_list(struct uplink_sockets *sockets, const struct socket_lis
             return_route_remove(&old.items[i].uplink, old.items[i].local.port);
 }
 
-static bool find_uplinks(const struct uplink_sockets *sockets, enum transport transport,
-                         struct uplink_list *found, struct error *error)
+static bool find_uplinks(const struct uplink_sockets *sockets, const struct uplink_policy *policy,
+                         enum transport transport, struct uplink_list *found, struct error *error)
 {
     struct endpoint remotes[SERVER_ADDRESSES_MAX];
     size_t count = 0;
@@ -155,15 +176,37 @@ static bool find_uplinks(const struct uplink_sockets *sockets, enum transport tr
             first++;
         count += first == count && remotes[count].port != 0;
     }
-    return uplinks_find(sockets->options.policy, remotes, count, found, error);
+    return uplinks_find(policy, remotes, count, found, error);
+}
+
+/* Tells the worker, when there is no path, of a link that would be one but for `exclude`. */
+static void name_excluded_link(struct uplink_sockets *sockets)
+{
+    struct uplink_policy any_link = *sockets->options.policy;
+    any_link.exclude.count = 0;
+    struct uplink_list found = {.count = 0};
+    struct error ignored;
+    if (sockets->options.policy->exclude.count > 0 && sockets->open.count == 0 &&
+        sockets->tcp.count == 0 &&
+        find_uplinks(sockets, &any_link, TRANSPORT_UDP, &found, &ignored) && found.count == 0)
+        find_uplinks(sockets, &any_link, TRANSPORT_TCP, &found, &ignored);
+    char name[IFNAMSIZ] = "";
+    if (found.count > 0)
+        memcpy(name, found.items[0].name, sizeof name);
+    if (strcmp(name, sockets->excluded) == 0)
+        return;
+    memcpy(sockets->excluded, name, sizeof name);
+    worker_process_send(sockets->options.worker, TO_WORKER_EXCLUDED_LINK, name, sizeof name, -1);
+    sockets->offered_count = SIZE_MAX; /* so that the worker says anew what is wrong */
 }
 
 /* Does what it can. Returns false if something failed. */
 static bool review(struct uplink_sockets *sockets, struct error *error)
 {
+    const struct uplink_policy *policy = sockets->options.policy;
     struct uplink_list found, found_for_tcp;
-    if (!find_uplinks(sockets, TRANSPORT_UDP, &found, error) ||
-        !find_uplinks(sockets, TRANSPORT_TCP, &found_for_tcp, error))
+    if (!find_uplinks(sockets, policy, TRANSPORT_UDP, &found, error) ||
+        !find_uplinks(sockets, policy, TRANSPORT_TCP, &found_for_tcp, error))
         return false;
 
     assert(found.count <= PATHS_MAX);
@@ -181,6 +224,8 @@ static bool review(struct uplink_sockets *sockets, struct error *error)
     }
     sockets->want_fresh = false;
     replace_list(sockets, &fresh);
+    if (clean)
+        name_excluded_link(sockets);
     offer(sockets);
     return clean;
 }

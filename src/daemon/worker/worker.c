@@ -26,11 +26,10 @@
 #include "dtlsvpn/host/process/sandbox.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-static const char no_link_problem[] = "no link has a route to the server; waiting for one";
 
 struct worker {
     struct runtime runtime;
@@ -53,7 +52,9 @@ struct worker {
     json_t *host;                 /* for the status */
     enum kill_switch kill_switch; /* in force */
     bool no_links;                /* the supervisor has looked for paths, and found none */
-    unsigned configurations;      /* that the supervisor has yet to apply */
+    char excluded_link[IFNAMSIZ]; /* that would then be one, or empty */
+    char no_link_problem[128];
+    unsigned configurations; /* that the supervisor has yet to apply */
     bool configured;
 
     struct layer_contexts contexts;
@@ -180,7 +181,7 @@ static struct status_source get_status(void *context)
     portal_watch_review(worker->portals);
     const char *problem = worker->client ? endpoint_resolver_problem(worker->resolver) : NULL;
     if (!problem && worker->no_links)
-        problem = no_link_problem;
+        problem = worker->no_link_problem;
     return (struct status_source){.server = worker->server,
                                   .client = worker->client,
                                   .interface = worker->interface,
@@ -206,13 +207,27 @@ static void set_clients(struct worker *worker, int fd)
     close(fd);
 }
 
+static void report_no_links(struct worker *worker)
+{
+    char *text = worker->no_link_problem;
+    size_t size = sizeof worker->no_link_problem;
+    if (worker->excluded_link[0] != '\0')
+        snprintf(text, size,
+                 "%s has a route to the server, but the profile's 'exclude' matches it; waiting "
+                 "for another link",
+                 worker->excluded_link);
+    else
+        snprintf(text, size, "no link has a route to the server; waiting for one");
+    log_line("%s", text);
+}
+
 static void set_paths(struct worker *worker, const struct channel_message *message, usec_t now)
 {
     const struct path_spec *offers = (const struct path_spec *)message->body;
     size_t count = message->size / sizeof *offers;
     worker->no_links = count == 0;
     if (worker->no_links)
-        log_line("%s", no_link_problem);
+        report_no_links(worker);
     memcpy(worker->offers.items, offers, message->size);
     worker->offers.count = count;
     use_offers(worker, now);
@@ -248,6 +263,9 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
         break;
     case TO_WORKER_PATHS:
         set_paths(worker, message, now);
+        break;
+    case TO_WORKER_EXCLUDED_LINK:
+        memcpy(worker->excluded_link, message->body, sizeof worker->excluded_link);
         break;
     case TO_WORKER_CONFIGURED:
         worker->configured |= --worker->configurations == 0;

@@ -45,6 +45,19 @@ static void read_state_file(const char *path, const char *key, struct name_serve
     fclose(file);
 }
 
+void link_servers_read_all(struct name_servers *servers)
+{
+    for (size_t i = 0; i < COUNT_OF(state_files); i++) {
+        char pattern[PATH_MAX];
+        snprintf(pattern, sizeof pattern, "%s/*", state_files[i].folder);
+        glob_t files = {0};
+        bool any = glob(pattern, 0, NULL, &files) == 0;
+        for (size_t j = 0; any && j < files.gl_pathc; j++)
+            read_state_file(files.gl_pathv[j], state_files[i].key, servers);
+        globfree(&files);
+    }
+}
+
 /* resolvconf names a record LINK or LINK.PROGRAM. */
 static void read_records(const char *link, struct name_servers *servers)
 {
@@ -74,7 +87,7 @@ static enum place place_of(const struct ip_address *server, unsigned index)
                       &(struct endpoint){.ip = *server}, 1, &list, &ignored))
         return place;
     for (const struct uplink *each = list.items; each < list.items + list.count; each++)
-        if (each->gateway.version == 0 && place != ON_THIS_LINK)
+        if (each->is_neighbour && place != ON_THIS_LINK)
             place = each->index == index ? ON_THIS_LINK : ON_ANOTHER_LINK;
     return place;
 }

@@ -23,6 +23,10 @@ static const char *const uplink_files[] = {
     "/run/resolvconf/interface*/*",
 };
 
+/* The last is OpenWrt's. */
+static const char *const dnsmasq_files[] = {"/etc/dnsmasq.conf", "/etc/dnsmasq.d/*",
+                                            "/var/etc/dnsmasq.conf.*"};
+
 static const struct ip_address default_server = {{127, 0, 0, 1}, 4};
 
 struct found {
@@ -132,6 +136,43 @@ void name_sources_read_servers(const char *path, struct name_servers *servers)
     fclose(file);
 }
 
+static void read_each(const char *const *patterns, size_t count,
+                      void (*read_file)(const char *, struct name_servers *),
+                      struct name_servers *servers)
+{
+    for (size_t i = 0; i < count; i++) {
+        glob_t files = {0};
+        bool any = glob(patterns[i], 0, NULL, &files) == 0;
+        for (size_t j = 0; any && j < files.gl_pathc; j++)
+            read_file(files.gl_pathv[j], servers);
+        globfree(&files);
+    }
+}
+
+/* A server for some domains alone, or on another port, is no bare address and so is left out. */
+static void read_dnsmasq_file(const char *path, struct name_servers *servers)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    for (char line[LINE_MAX]; fgets(line, sizeof line, file);) {
+        char *rest;
+        const char *option = strtok_r(line, BLANKS "=", &rest);
+        const char *value = option ? strtok_r(NULL, BLANKS "=%@", &rest) : NULL;
+        struct ip_address ip;
+        if (value && strcmp(option, "server") == 0 && ip_parse(value, &ip))
+            ip_list_add(servers->items, &servers->count, NAME_SERVERS_MAX, &ip);
+        else if (value && strcmp(option, "resolv-file") == 0)
+            name_sources_read_servers(value, servers);
+    }
+    fclose(file);
+}
+
+void name_sources_read_dnsmasq(struct name_servers *servers)
+{
+    read_each(dnsmasq_files, COUNT_OF(dnsmasq_files), read_dnsmasq_file, servers);
+}
+
 void name_sources_host_servers(struct name_servers *servers)
 {
     servers->count = 0;
@@ -144,13 +185,7 @@ void name_sources_uplink_servers(const struct prefix *pushed, size_t pushed_coun
                                  struct name_servers *servers)
 {
     struct name_servers all = {.count = 0};
-    for (size_t i = 0; i < COUNT_OF(uplink_files); i++) {
-        glob_t files = {0};
-        bool any = glob(uplink_files[i], 0, NULL, &files) == 0;
-        for (size_t j = 0; any && j < files.gl_pathc; j++)
-            name_sources_read_servers(files.gl_pathv[j], &all);
-        globfree(&files);
-    }
+    read_each(uplink_files, COUNT_OF(uplink_files), name_sources_read_servers, &all);
     servers->count = 0;
     for (const struct ip_address *ip = all.items; ip < all.items + all.count; ip++)
         if (ip_scope(ip) != SCOPE_HOST && !prefixes_contain(pushed, pushed_count, ip))

@@ -40,6 +40,7 @@ struct state {
     struct sysctl_backup backup;
     struct owned_table filter;
     bool is_on;
+    bool was_on; /* for this daemon; until the log has said that it no longer is */
 };
 
 struct forwarding {
@@ -197,7 +198,18 @@ static bool keep_advertisements(struct state *state, const char *link, void *con
 static bool turn_link_on(struct state *state, const char *link, void *context)
 {
     (void)context;
-    return sysctl_set(conf(state, link, "forwarding").text, "1");
+    struct sysctl_path path = conf(state, link, "forwarding");
+    if (sysctl_is(path.text, "1"))
+        return true;
+    /* In IPv6 each new link comes with its switch off. */
+    if (state->was_on && sysctl_is(path.text, "0") &&
+        (state->version->number == 4 || strcmp(link, "all") == 0)) {
+        log_line("another program has turned off IPv%u forwarding; turning it on again for the "
+                 "tunnel",
+                 state->version->number);
+        state->was_on = false;
+    }
+    return sysctl_set(path.text, "1");
 }
 
 static bool turn_on(struct state *state)
@@ -246,6 +258,18 @@ static bool acquire(struct state *state, const struct forwarding_plan *plan, str
     return done;
 }
 
+/* Where the host forwards by its own choice, its other links' switches are its own affair. */
+static bool keep_on(struct state *state, const struct forwarding_plan *plan, struct error *error)
+{
+    if (!acquire(state, plan, error))
+        return false;
+    char tunnel[IFNAMSIZ];
+    if (state->version->number == 4 && if_indextoname(plan->tunnel_index, tunnel) &&
+        is_all_on(state))
+        turn_link_on(state, tunnel, NULL); /* needs no backup: it goes with the device */
+    return true;
+}
+
 static void release(struct state *state)
 {
     bool is_ours = false;
@@ -283,7 +307,8 @@ bool forwarding_set(struct forwarding *forwarding, const struct forwarding_plan 
         if (!wanted[i])
             release(state);
         else if (done)
-            done = state->is_on = acquire(state, plan, error);
+            done = state->is_on = keep_on(state, plan, error);
+        state->was_on = wanted[i] && state->is_on;
     }
     return done;
 }

@@ -1,12 +1,14 @@
 /* Opens TCP sockets, and sets whatever needs privilege. */
 #include "dtlsvpn/host/io/tcp.h"
 
+#include "client_port.h"
+
 #include "dtlsvpn/host/io/socket_options.h"
 
 #include <netinet/in.h>
 
 /* Returns -1 and sets errno on failure. */
-static int open_bound(const struct endpoint *local, bool reuse)
+static int open_bound(const struct endpoint *local)
 {
     int fd = socket(ip_family(&local->ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -15,8 +17,8 @@ static int open_bound(const struct endpoint *local, bool reuse)
     socklen_t size = endpoint_to_sockaddr(local, &address);
     /* A server may start before its address is there. */
     if ((local->ip.version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
-        !set_option(fd, SOL_SOCKET, SO_REUSEADDR, reuse) ||
-        !set_option(fd, IPPROTO_IP, IP_FREEBIND, reuse) ||
+        !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        !set_option(fd, IPPROTO_IP, IP_FREEBIND, 1) ||
         bind(fd, (struct sockaddr *)&address, size) < 0)
         return close_keeping_errno(fd);
     return fd;
@@ -25,7 +27,7 @@ static int open_bound(const struct endpoint *local, bool reuse)
 bool tcp_listen(const struct endpoint *local, int *fd, struct error *error)
 {
     bool is_any = ip_equal(&local->ip, &(struct ip_address){.version = local->ip.version});
-    *fd = open_bound(local, true);
+    *fd = open_bound(local);
     if (*fd >= 0 && listen(*fd, SOMAXCONN) < 0)
         *fd = close_keeping_errno(*fd);
     if (*fd >= 0 || (errno == EAFNOSUPPORT && is_any))
@@ -43,20 +45,20 @@ bool tcp_listen(const struct endpoint *local, int *fd, struct error *error)
     return fail(error, "cannot listen for TCP on %s: %m", endpoint_text(local).text);
 }
 
-int tcp_open(unsigned interface_index, uint32_t mark, uint16_t ip_version, uint16_t *port)
+int tcp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
+             uint16_t *port)
 {
-    /* The port first: sockets that are already tied to different interfaces may share one. */
-    int fd = open_bound(&(struct endpoint){.ip.version = ip_version}, false);
-    if (fd < 0)
-        return -1;
-    *port = local_endpoint(fd).port;
-    return tie_to_uplink(fd, interface_index, mark) ? fd : close_keeping_errno(fd);
+    int fd = socket(ip_family(source), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return fd < 0 || client_port_bind(fd, SOCK_STREAM, interface_index, mark, source, port)
+               ? fd
+               : close_keeping_errno(fd);
 }
 
 int tcp_reserve_port(int fd)
 {
     struct endpoint local = local_endpoint(fd);
-    int holder = set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ? open_bound(&local, true) : -1;
+    struct endpoint any = {.ip.version = local.ip.version, .port = local.port};
+    int holder = set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ? open_bound(&any) : -1;
     return holder < 0 || set_option(holder, SOL_SOCKET, SO_REUSEADDR, 0)
                ? holder
                : close_keeping_errno(holder);

@@ -1,6 +1,8 @@
 /* Opens UDP sockets, and sets whatever needs privilege or must precede the first datagram. */
 #include "dtlsvpn/host/io/udp.h"
 
+#include "client_port.h"
+
 #include "dtlsvpn/host/io/socket_options.h"
 
 #include <netinet/in.h>
@@ -34,28 +36,30 @@ static bool take_over_mtu(int fd, uint16_t version)
            set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
 }
 
-/* A socket on every address of one version. Returns -1 and sets errno on failure. */
-static int open_bound(uint16_t version, uint16_t port, bool server)
+/* Returns -1 and sets errno on failure. */
+static int open_unbound(uint16_t version)
 {
-    struct endpoint any = {.ip.version = version, .port = port};
-    int fd = socket(ip_family(&any.ip), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd =
+        socket(version == 6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
     enlarge_buffer(fd, SO_RCVBUFFORCE, SO_RCVBUF);
     enlarge_buffer(fd, SO_SNDBUFFORCE, SO_SNDBUF);
-
-    struct sockaddr_storage address;
-    socklen_t size = endpoint_to_sockaddr(&any, &address);
     if ((version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
-        (server && !ask_for_local_address(fd, version)) || !take_over_mtu(fd, version) ||
-        bind(fd, (struct sockaddr *)&address, size) < 0)
+        !take_over_mtu(fd, version))
         return close_keeping_errno(fd);
     return fd;
 }
 
 bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
 {
-    *fd = open_bound(version, port, true);
+    struct sockaddr_storage address;
+    socklen_t size =
+        endpoint_to_sockaddr(&(struct endpoint){.ip.version = version, .port = port}, &address);
+    *fd = open_unbound(version);
+    if (*fd >= 0 &&
+        (!ask_for_local_address(*fd, version) || bind(*fd, (struct sockaddr *)&address, size) < 0))
+        *fd = close_keeping_errno(*fd);
     if (*fd >= 0 || errno == EAFNOSUPPORT)
         return true;
     if (errno == EADDRINUSE)
@@ -71,27 +75,20 @@ bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
     return fail(error, "cannot listen on UDP port %u over IPv%u: %m", port, version);
 }
 
-bool udp_connect(unsigned interface_index, const struct endpoint *remote, int *fd,
-                 struct endpoint *local, struct error *error)
+int udp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
+             uint16_t *port)
 {
-    return udp_connect_marked(interface_index, 0, remote, fd, local, error);
+    int fd = open_unbound(source->version);
+    return fd < 0 || client_port_bind(fd, SOCK_DGRAM, interface_index, mark, source, port)
+               ? fd
+               : close_keeping_errno(fd);
 }
 
-bool udp_connect_marked(unsigned interface_index, uint32_t mark, const struct endpoint *remote,
-                        int *fd, struct endpoint *local, struct error *error)
+bool udp_connect(int fd, const struct endpoint *remote)
 {
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(remote, &address);
-
-    /* The port first: sockets that are already tied to different interfaces may share one. */
-    *fd = open_bound(remote->ip.version, 0, false);
-    if (*fd >= 0 && (!tie_to_uplink(*fd, interface_index, mark) ||
-                     connect(*fd, (struct sockaddr *)&address, size) < 0))
-        *fd = close_keeping_errno(*fd);
-    if (*fd < 0)
-        return fail(error, "cannot open a socket to %s: %m", endpoint_text(remote).text);
-    *local = local_endpoint(*fd);
-    return true;
+    return connect(fd, (struct sockaddr *)&address, size) == 0;
 }
 
 void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro)

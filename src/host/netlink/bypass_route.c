@@ -3,30 +3,33 @@
  *     from LOCAL fwmark 0 sport 61440-65534 lookup TABLE
  *     default via GATEWAY dev UPLINK table TABLE
  *
- * The filter asks without a mark. The sockets have one, so they keep to the link's own routes. */
+ * The filter asks without a mark. The sockets have one, so they keep to the link's own routes.
+ * But on a `steered` uplink the host's rules may leave them none, so there a second rule has
+ * `oif UPLINK` in place of the mark. */
 #include "dtlsvpn/host/netlink/bypass_route.h"
 
+#include "dtlsvpn/host/netlink/return_route.h"
 #include "netlink.h"
 
-enum {
-    TABLE_BASE = 1443700000, /* plus the link's index */
-    RULE_PRIORITY = 4433,    /* beside the return routes' */
-};
+enum { TABLE_BASE = 1443700000 }; /* plus the link's index */
 
-static int add_rule(struct nl_sock *netlink, const struct uplink *uplink, uint32_t table)
+static int add_rule(struct nl_sock *netlink, const struct uplink *uplink, uint32_t table,
+                    bool for_sockets)
 {
     struct prefix local = prefix_of_host(&uplink->local);
     SCOPED(nl_addr) source = netlink_from_prefix(&local);
     SCOPED(rtnl_rule) rule = rtnl_rule_alloc();
-    if (!source || !rule || rtnl_rule_set_src(rule, source) < 0)
+    if (!source || !rule ||
+        (for_sockets ? rtnl_rule_set_oif(rule, uplink->name) : rtnl_rule_set_src(rule, source)) < 0)
         return -NLE_NOMEM;
     rtnl_rule_set_family(rule, AF_INET);
-    rtnl_rule_set_mask(rule, UINT32_MAX);
+    if (!for_sockets)
+        rtnl_rule_set_mask(rule, UINT32_MAX);
     rtnl_rule_set_sport_range(rule, BYPASS_PORT_FIRST, BYPASS_PORT_LAST);
     rtnl_rule_set_table(rule, table);
     rtnl_rule_set_action(rule, FR_ACT_TO_TBL);
     rtnl_rule_set_protocol(rule, NETLINK_OUR_PROTOCOL);
-    rtnl_rule_set_prio(rule, RULE_PRIORITY);
+    rtnl_rule_set_prio(rule, RETURN_ROUTE_PRIORITY);
     return netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
 }
 
@@ -45,7 +48,9 @@ bool bypass_route_set(const struct uplink *uplink, struct error *error)
     rtnl_route_set_table(route, table);
     int result = rtnl_route_add(netlink, route, NLM_F_REPLACE);
     if (result >= 0)
-        result = add_rule(netlink, uplink, table);
+        result = add_rule(netlink, uplink, table, false);
+    if (result >= 0 && uplink->steered)
+        result = add_rule(netlink, uplink, table, true);
     return result >= 0 || fail(error, "cannot add a route and a rule for answers through %s: %s",
                                uplink->name, nl_geterror(result));
 }

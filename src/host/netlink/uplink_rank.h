@@ -7,7 +7,7 @@
 enum route_origin {
     ORIGIN_RULE, /* the kernel's own choice, which a rule has taken from another table */
     ORIGIN_MAIN_TABLE,
-    ORIGIN_OTHER_TABLE, /* one that only sockets bound to this link get */
+    ORIGIN_OTHER_TABLE, /* one that takes a socket on this link, a source or a mark */
 };
 
 /* How good a route to the server is, the most significant field first. */

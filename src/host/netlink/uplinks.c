@@ -1,19 +1,15 @@
-/* Finds the routes to the server: one route look-up for each link and each of its addresses. */
+/* Lists each link's route to each of the server's addresses, directly or through a NAT64. */
 #include "dtlsvpn/host/netlink/uplinks.h"
 
-#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/nat64.h"
 #include "dtlsvpn/host/mark.h"
 #include "link_policy.h"
-#include "route_lookup.h"
+#include "link_routes.h"
 #include "uplink_rank.h"
 
 #include <arpa/nameser.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* The same on every host and in every namespace. */
-enum { LOOPBACK_INDEX = 1 };
 
 /* Addresses for documentation, which no network has a route of its own to. */
 static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPORT},
@@ -21,32 +17,10 @@ static const struct endpoint anywhere[] = {{{{198, 51, 100, 1}, 4}, NS_DEFAULTPO
 
 struct search {
     const struct uplink_policy *policy;
-    struct nl_sock *netlink;
-    struct nl_cache *links;
-    struct nl_cache *addresses;
+    struct link_routes routes;
     struct candidate *candidates;
     size_t count;
 };
-
-/* The kernel never picks a tentative address. But for a link that has no fit one yet, it falls back
- * on a link-local one or borrows another link's, and no answer would come back to either. */
-static bool has_usable_source(const struct search *search, const struct route_answer *route,
-                              const struct ip_address *remote)
-{
-    for (struct rtnl_addr *address = netlink_first(search->addresses); address;
-         address = netlink_next(address)) {
-        struct prefix local = netlink_to_prefix(rtnl_addr_get_local(address));
-        unsigned owner = (unsigned)rtnl_addr_get_ifindex(address);
-        if (!ip_equal(&local.ip, &route->source) || owner == search->policy->tunnel_index)
-            continue;
-        bool meant = owner == route->interface_index || route->names_source ||
-                     (owner == LOOPBACK_INDEX && rtnl_addr_get_scope(address) < RT_SCOPE_LINK);
-        if (meant &&
-            (rtnl_addr_get_scope(address) != RT_SCOPE_LINK || ip_scope(remote) == SCOPE_LINK))
-            return true;
-    }
-    return false;
-}
 
 static enum route_origin origin_of(const struct route_answer *route,
                                    const struct route_answer *kernel_choice)
@@ -58,10 +32,11 @@ static enum route_origin origin_of(const struct route_answer *route,
     return chosen ? ORIGIN_RULE : ORIGIN_OTHER_TABLE;
 }
 
-static struct uplink describe_uplink(const struct uplink_policy *policy, struct rtnl_link *link,
+static struct uplink describe_uplink(const struct search *search, struct rtnl_link *link,
                                      const struct route_answer *route,
                                      const struct endpoint *remote)
 {
+    const struct uplink_policy *policy = search->policy;
     unsigned mtu = MIN(rtnl_link_get_mtu(link), UINT16_MAX);
     struct uplink uplink = {
         .index = route->interface_index,
@@ -70,6 +45,14 @@ static struct uplink describe_uplink(const struct uplink_policy *policy, struct 
         .remote = *remote,
         .mtu = (uint16_t)(route->mtu != 0 ? MIN(route->mtu, mtu) : mtu),
         .carrier = route->local || rtnl_link_get_carrier(link),
+        .needs_source = route->needs_source,
+        .is_neighbour =
+            route->gateway.version == 0 &&
+            (route->prefix_length == prefix_of_host(&remote->ip).length ||
+             link_routes_is_neighbour(&search->routes, route->interface_index, &remote->ip)),
+        .steered =
+            !route->local && (route->nexthop_object ||
+                              link_routes_depend_on_marks(&search->routes, remote->ip.version)),
     };
     rtnl_link_get_carrier_changes(link, &uplink.carrier_changes);
     snprintf(uplink.name, sizeof uplink.name, "%s", rtnl_link_get_name(link));
@@ -79,28 +62,12 @@ static struct uplink describe_uplink(const struct uplink_policy *policy, struct 
 }
 
 static bool find_route(const struct search *search, struct rtnl_link *link,
-                       const struct ip_address *remote, const struct route_answer *kernel_choice,
-                       struct route_answer *route)
+                       const struct destination *destination, struct route_answer *route)
 {
     unsigned index = (unsigned)rtnl_link_get_ifindex(link);
-    if (!(rtnl_link_get_flags(link) & IFF_UP) ||
-        link_is_excluded(search->policy, rtnl_link_get_name(link), index))
-        return false;
-    /* Other links' default routes cover this host's own addresses too, but do not lead here. */
-    if (kernel_choice->local) {
-        *route = *kernel_choice;
-        return index == route->interface_index;
-    }
-    return route_lookup(search->netlink, remote, index, search->policy->mark, route) &&
-           has_usable_source(search, route, remote);
-}
-
-static struct route_answer find_kernel_choice(const struct search *search,
-                                              const struct ip_address *remote)
-{
-    struct route_answer choice;
-    bool found = route_lookup(search->netlink, remote, 0, search->policy->mark, &choice);
-    return found ? choice : (struct route_answer){0};
+    return (rtnl_link_get_flags(link) & IFF_UP) &&
+           !link_is_excluded(search->policy, rtnl_link_get_name(link), index) &&
+           link_routes_find(&search->routes, index, destination, route);
 }
 
 static void add_candidate(struct search *search, struct rtnl_link *link,
@@ -108,7 +75,7 @@ static void add_candidate(struct search *search, struct rtnl_link *link,
                           const struct route_answer *kernel_choice, const struct endpoint *remote,
                           size_t remote_index)
 {
-    struct uplink uplink = describe_uplink(search->policy, link, route, remote);
+    struct uplink uplink = describe_uplink(search, link, route, remote);
     struct rank_key rank_key = {
         .last_resort = search->policy->metered_last && uplink.metered && !uplink.has_quota,
         .preference = link_preference(search->policy, uplink.name),
@@ -152,24 +119,25 @@ static void add_translated(struct search *search, struct rtnl_link *link,
         if (nat64->index != index || !translate(nat64, remote, &translated) ||
             is_listed(search, index, &translated))
             continue;
-        struct route_answer route, kernel_choice = find_kernel_choice(search, &translated.ip);
-        if (kernel_choice.local ||
-            !find_route(search, link, &translated.ip, &kernel_choice, &route))
+        struct destination destination = link_routes_destination(&search->routes, &translated.ip);
+        struct route_answer route;
+        if (destination.kernel_choice.local || !find_route(search, link, &destination, &route))
             continue;
         route.prefix_length = 0; /* a route to the whole prefix is a default route for IPv4 */
-        add_candidate(search, link, &route, &kernel_choice, &translated, remote_index);
+        add_candidate(search, link, &route, &destination.kernel_choice, &translated, remote_index);
     }
 }
 
 static void add_candidates(struct search *search, const struct endpoint *remote,
                            size_t remote_index)
 {
-    struct route_answer kernel_choice = find_kernel_choice(search, &remote->ip);
-    for (struct rtnl_link *link = netlink_first(search->links); link; link = netlink_next(link)) {
+    struct destination destination = link_routes_destination(&search->routes, &remote->ip);
+    for (struct rtnl_link *link = netlink_first(search->routes.links); link;
+         link = netlink_next(link)) {
         struct route_answer route;
-        if (find_route(search, link, &remote->ip, &kernel_choice, &route))
-            add_candidate(search, link, &route, &kernel_choice, remote, remote_index);
-        else if (!kernel_choice.local)
+        if (find_route(search, link, &destination, &route))
+            add_candidate(search, link, &route, &destination.kernel_choice, remote, remote_index);
+        else if (!destination.kernel_choice.local)
             add_translated(search, link, remote, remote_index);
     }
 }
@@ -191,24 +159,17 @@ static bool is_synthesized(const struct uplink_policy *policy, const struct endp
 static void end_search(struct search *search)
 {
     free(search->candidates);
-    nl_cache_free(search->addresses);
-    nl_cache_free(search->links);
-    nl_socket_free(search->netlink);
+    link_routes_close(&search->routes);
 }
 
 /* End it even after a failure. */
 static bool begin_search(struct search *search, const struct uplink_policy *policy,
                          size_t remote_count, struct error *error)
 {
-    *search = (struct search){policy, netlink_open(error), .count = 0};
-    if (!search->netlink)
+    *search = (struct search){.policy = policy};
+    if (!link_routes_open(&search->routes, policy->mark, policy->tunnel_index, error))
         return false;
-    int result = rtnl_link_alloc_cache(search->netlink, AF_UNSPEC, &search->links);
-    if (result >= 0)
-        result = rtnl_addr_alloc_cache(search->netlink, &search->addresses);
-    if (result < 0)
-        return fail(error, "cannot list the host's links and addresses: %s", nl_geterror(result));
-    size_t routes = (size_t)nl_cache_nitems(search->links) + count_nat64_routes(policy);
+    size_t routes = (size_t)nl_cache_nitems(search->routes.links) + count_nat64_routes(policy);
     search->candidates = calloc(routes * remote_count, sizeof(struct candidate));
     return search->candidates || fail(error, "cannot list the host's links: out of memory");
 }
@@ -246,10 +207,11 @@ static bool lacks_ipv4(const struct search *search, struct rtnl_link *link,
     for (const struct ip_address *remote = remotes; remote < remotes + remote_count; remote++) {
         if (!nat64_may_reach(remote))
             continue;
-        struct route_answer route, kernel_choice = find_kernel_choice(search, remote);
-        if (find_route(search, link, remote, &kernel_choice, &route))
+        struct destination destination = link_routes_destination(&search->routes, remote);
+        struct route_answer route;
+        if (find_route(search, link, &destination, &route))
             return false;
-        lacks |= !kernel_choice.local;
+        lacks |= !destination.kernel_choice.local;
     }
     return lacks;
 }
@@ -262,11 +224,13 @@ bool uplinks_find_ipv6_only(const struct uplink_policy *policy, const struct ip_
     if (!begin_search(&search, policy, 1, error))
         return false;
     const struct endpoint *internet = &anywhere[1];
-    struct route_answer route, kernel_choice = find_kernel_choice(&search, &internet->ip);
-    for (struct rtnl_link *link = netlink_first(search.links); link; link = netlink_next(link))
-        if (find_route(&search, link, &internet->ip, &kernel_choice, &route) &&
+    struct destination destination = link_routes_destination(&search.routes, &internet->ip);
+    struct route_answer route;
+    for (struct rtnl_link *link = netlink_first(search.routes.links); link;
+         link = netlink_next(link))
+        if (find_route(&search, link, &destination, &route) &&
             lacks_ipv4(&search, link, remotes, remote_count))
-            add_candidate(&search, link, &route, &kernel_choice, internet, 0);
+            add_candidate(&search, link, &route, &destination.kernel_choice, internet, 0);
     uplinks_rank(search.candidates, search.count, list);
     return true;
 }

@@ -9,3 +9,6 @@
  * link's network and were not `pushed`. */
 void link_servers_find(const struct uplink *link, const struct prefix *pushed, size_t pushed_count,
                        struct name_servers *servers);
+
+/* Adds those that the host's network manager has for any link. */
+void link_servers_read_all(struct name_servers *servers);

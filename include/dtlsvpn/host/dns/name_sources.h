@@ -27,6 +27,9 @@ void name_sources_search(const char *host, struct search_names *names);
 /* Adds those of a file in the format of resolv.conf(5), if it can be read. */
 void name_sources_read_servers(const char *path, struct name_servers *servers);
 
+/* Adds those to which dnsmasq's configuration has it send any name. */
+void name_sources_read_dnsmasq(struct name_servers *servers);
+
 /* Those of /etc/resolv.conf. */
 void name_sources_host_servers(struct name_servers *servers);
 

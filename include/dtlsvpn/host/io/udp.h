@@ -8,14 +8,14 @@
  * if the host lacks that version altogether. */
 MUST_CHECK bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error);
 
-/* Opens a client's socket to `remote` through one interface, from a port that no other socket of
- * that IP version has, and tells the address that the kernel chose. Sends nothing. */
-MUST_CHECK bool udp_connect(unsigned interface_index, const struct endpoint *remote, int *fd,
-                            struct endpoint *local, struct error *error);
-/* The same with a mark on its packets, which takes CAP_NET_ADMIN unless it is 0. */
-MUST_CHECK bool udp_connect_marked(unsigned interface_index, uint32_t mark,
-                                   const struct endpoint *remote, int *fd, struct endpoint *local,
-                                   struct error *error);
+/* Opens a client's socket on one interface, or with index 0 on any, and tells its port, which no
+ * other UDP socket of that IP version has. A `source` of zeros but for its version leaves the
+ * choice to the kernel. A mark other than 0 takes CAP_NET_ADMIN. Returns -1 and sets errno on
+ * failure. */
+int udp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
+             uint16_t *port);
+/* Sends nothing. Sets errno on failure. */
+MUST_CHECK bool udp_connect(int fd, const struct endpoint *remote);
 
 struct udp_socket {
     int fd;

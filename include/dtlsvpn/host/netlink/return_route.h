@@ -2,13 +2,19 @@
  *
  * With strict rp_filter, Linux drops an IPv4 packet unless it would route the reply through the
  * interface that the packet came by. So each socket gets a table with one route, through its own
- * uplink, and a rule that picks the table by the socket's port. No sysctl changes. */
+ * uplink, and a rule that picks the table by the socket's port. No sysctl changes.
+ *
+ * The socket's own packets take that route too, whatever mark a firewall gives them. IPv6 has no
+ * such filter, so there only a `steered` uplink gets one. */
 #pragma once
 
 #include "dtlsvpn/host/netlink/uplinks.h"
 
-/* For the UDP socket at `port` on `uplink`. Can be repeated, to follow a new gateway or to put back
- * what the kernel has flushed; then it changes only what differs. Does nothing for IPv6. */
+/* Before the tunnel's own rules, those of other VPNs, and mwan3's, which begin at 1001. */
+enum { RETURN_ROUTE_PRIORITY = 900 };
+
+/* For the UDP socket at `port` on `uplink`. Can be repeated, to put back what the kernel has
+ * flushed; then it changes only what differs. */
 MUST_CHECK bool return_route_set(const struct uplink *uplink, uint16_t port, struct error *error);
 
 void return_route_remove(const struct uplink *uplink, uint16_t port);
@@ -17,6 +23,12 @@ void return_route_remove(const struct uplink *uplink, uint16_t port);
 MUST_CHECK bool return_route_set_tcp(const struct uplink *uplink, uint16_t port,
                                      struct error *error);
 void return_route_remove_tcp(const struct uplink *uplink, uint16_t port);
+
+/* Whether the route that was set for `old` must be removed before one is set for `fresh`. */
+static inline bool return_route_is_outdated(const struct uplink *old, const struct uplink *fresh)
+{
+    return !ip_equal(&old->gateway, &fresh->gateway) || (old->steered && !fresh->steered);
+}
 
 /* Removes what a killed daemon has left: rules and tables of ours whose port nobody holds. */
 void return_route_sweep(void);

@@ -40,13 +40,19 @@ struct uplink_policy {
 struct uplink {
     char name[IFNAMSIZ];
     unsigned index;
-    struct ip_address local;   /* the source address that the kernel would choose */
+    struct ip_address local;   /* the source address */
     struct ip_address gateway; /* version 0 if there is none */
     struct endpoint remote;    /* through a NAT64, the IPv6 address that stands for the IPv4 one */
     unsigned rank; /* from 0, the best; shared by all uplinks of one link, and by equal links */
     uint32_t carrier_changes; /* the kernel's count, which reveals even the briefest loss */
     uint16_t mtu;
     bool carrier;
+    bool needs_source; /* a socket that is not bound to `local` may get no route */
+    bool
+        is_neighbour; /* `remote` is on the link's own network, not just routed without a gateway */
+    /* The host's marks or next-hop groups may send a socket's packets another way, or nowhere,
+     * unless it has a return route before it connects. */
+    bool steered;
     bool metered;
     bool has_quota;
 };
@@ -58,7 +64,8 @@ struct uplink_list {
 
 /* Looks at the host's links, addresses and routes as they are now, at a cost that does not grow
  * with the routing table. A link without carrier is listed, unless the host is set to ignore its
- * routes (ignore_routes_with_linkdown). */
+ * routes (ignore_routes_with_linkdown). For a daemon, another one's tunnel is listed only by a
+ * route that its server has pushed, and never by a default route. */
 MUST_CHECK bool uplinks_find(const struct uplink_policy *policy, const struct endpoint *remotes,
                              size_t remote_count, struct uplink_list *list, struct error *error);
 
