@@ -254,6 +254,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/firewall/server_firewall.h src/host/firewall/server_firewall.c \
 	src/host/firewall/sysctl_backup.h src/host/firewall/sysctl_backup.c \
 	include/dtlsvpn/host/io/clock.h src/host/io/clock.c \
+	include/dtlsvpn/host/io/control_folder.h src/host/io/control_folder.c \
 	include/dtlsvpn/host/io/control_socket.h src/host/io/control_socket.c \
 	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
 	include/dtlsvpn/host/io/http_proxy.h src/host/io/http_proxy.c \
@@ -388,6 +389,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/atomic_write.h src/cmd/dtlsvpn/atomic_write.c \
 	src/cmd/dtlsvpn/browser.h src/cmd/dtlsvpn/browser.c \
 	src/cmd/dtlsvpn/bypass.h src/cmd/dtlsvpn/bypass.c \
+	src/cmd/dtlsvpn/bypass_command.c \
 	src/cmd/dtlsvpn/calling_user.h src/cmd/dtlsvpn/calling_user.c \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/control_client.h src/cmd/dtlsvpn/control_client.c \
@@ -398,25 +400,32 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/history.h src/cmd/dtlsvpn/history.c \
 	src/cmd/dtlsvpn/import.c \
 	src/cmd/dtlsvpn/init.c \
+	src/cmd/dtlsvpn/inner_packet.h src/cmd/dtlsvpn/inner_packet.c \
 	src/cmd/dtlsvpn/keys.h src/cmd/dtlsvpn/keys.c \
 	src/cmd/dtlsvpn/list.c \
 	src/cmd/dtlsvpn/main.c \
 	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
+	src/cmd/dtlsvpn/orphaned_kill_switch.h src/cmd/dtlsvpn/orphaned_kill_switch.c \
+	src/cmd/dtlsvpn/outside.h src/cmd/dtlsvpn/outside.c \
+	src/cmd/dtlsvpn/ping_relay.h src/cmd/dtlsvpn/ping_relay.c \
 	src/cmd/dtlsvpn/portal.c \
 	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
 	src/cmd/dtlsvpn/profile_summary.h src/cmd/dtlsvpn/profile_summary.c \
 	src/cmd/dtlsvpn/relay.h src/cmd/dtlsvpn/relay.c \
+	src/cmd/dtlsvpn/relay_filter.h src/cmd/dtlsvpn/relay_filter.c \
 	src/cmd/dtlsvpn/request.c \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
 	src/cmd/dtlsvpn/seal.c \
+	src/cmd/dtlsvpn/signal_relay.h src/cmd/dtlsvpn/signal_relay.c \
 	src/cmd/dtlsvpn/sparkline.h src/cmd/dtlsvpn/sparkline.c \
 	src/cmd/dtlsvpn/status.c \
 	src/cmd/dtlsvpn/status_fields.h src/cmd/dtlsvpn/status_fields.c \
 	src/cmd/dtlsvpn/status_quotas.h src/cmd/dtlsvpn/status_quotas.c \
-	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c
+	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c \
+	src/cmd/dtlsvpn/syn_hold.h src/cmd/dtlsvpn/syn_hold.c
 dtlsvpn_LDADD = \
-	libseal.a libconfig.a libhost.a libdtls.a libbase.a $(JANSSON_LIBS) \
+	libseal.a libconfig.a libhost.a libpacket.a libdtls.a libbase.a $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "dtlsvpn/config/config.h"
+#include "dtlsvpn/host/io/control_folder.h"
 #include "dtlsvpn/host/io/ipc_channel.h"
 #include "dtlsvpn/host/io/tun.h"
 #include "dtlsvpn/multipath/failover.h"
@@ -65,6 +66,7 @@ enum to_supervisor {
 struct ipc_start {
     enum role role;
     bool verbose;
+    struct profile_name profile;
     struct tun tun;
     bool udp_gso;
     bool udp_gro;

@@ -22,6 +22,15 @@ _dtlsvpn_offer_names() {
     done
 }
 
+# _dtlsvpn_offer_profiles WORD PROGRAM: those that run, whose names are never expanded.
+_dtlsvpn_offer_profiles() {
+    local name
+    compopt -o filenames 2>/dev/null
+    while IFS= read -r name; do
+        [[ $name != "$1"* ]] || COMPREPLY+=("$name")
+    done < <("$2" profiles 2>/dev/null)
+}
+
 # _dtlsvpn_value WORD METAVARIABLE
 _dtlsvpn_value() {
     case $2 in
@@ -59,7 +68,13 @@ _dtlsvpn() {
         done
     fi
 
-    if [[ $previous =~ ^-[-a-zA-Z]+$ && $help =~ $'\n  '$previous' '([A-Z][A-Z0-9]*) ]]; then
+    if [[ ${help%%$'\n'*} == *'-- COMMAND'* && " ${words[*]} " == *' -- '* ]]; then
+        if [[ $previous == -- ]]; then
+            mapfile -t COMPREPLY < <(compgen -c -- "$word" | sort -u)
+        else
+            _dtlsvpn_offer_paths "$word" -f
+        fi
+    elif [[ $previous =~ ^-[-a-zA-Z]+$ && $help =~ $'\n  '$previous' '([A-Z][A-Z0-9]*) ]]; then
         _dtlsvpn_value "$word" "${BASH_REMATCH[1]}"
     elif [[ $word == -* ]]; then
         _dtlsvpn_offer "$word" -W "$({
@@ -68,6 +83,8 @@ _dtlsvpn() {
         } | sort -u)"
     elif [[ -n $commands && ${#command[@]} == 0 ]]; then
         _dtlsvpn_offer "$word" -W "$commands"
+    elif [[ ${help%%$'\n'*} == *"${command[*]} [PROFILE]"* && -n $commands ]]; then
+        _dtlsvpn_offer_profiles "$word" "$program"
     elif [[ ${command[*]} == revoke ]]; then
         folder=${folder:-$(sed -n 's/.*folder (default: \(.*\))/\1/p' <<<"$help")}
         _dtlsvpn_offer_names "$word" .conf "$folder"/clients/*.conf

@@ -114,7 +114,8 @@ bonded_status() {
 
 test_every_command_has_help_with_an_example() {
     local command
-    for command in "" init add revoke list request accept status metrics events reload; do
+    for command in "" init add revoke list request accept profiles status metrics events reload \
+        down portal bypass; do
         dtlsvpn ${command:+"$command"} --help >out
         has out "Usage: dtlsvpn $command"
         has out Example

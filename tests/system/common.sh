@@ -169,6 +169,17 @@ make_private() {
     fi
 }
 
+# Keeps the default folders apart from this machine's own. That of the sockets is read from the
+# program's text, since asking it could reach a daemon of this machine.
+private_defaults() {
+    local sockets files
+    sockets=$(sed -zn 's|/\*\.sock$||p' "$BUILD_DIR/dtlsvpn" | grep -zm 1 '^/' | tr -d '\0')
+    files=$(dtlsvpn init --help | sed -n 's/.*folder (default: \(.*\))/\1/p')
+    [[ $sockets == /*/dtlsvpn && $files == /*/dtlsvpn ]] || fail "cannot tell the default folders"
+    { make_private "$sockets" && make_private "$files" && is_private "$sockets" &&
+        is_private "$files"; } || skip "cannot make $sockets and $files private"
+}
+
 # shift_calendar SECONDS: for the programs that preload calendar.so.
 shift_calendar() {
     printf '%-20s' "$1" 1<>"$LAB_DIR/calendar"

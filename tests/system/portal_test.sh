@@ -298,7 +298,7 @@ test_exit_status_is_the_programs_and_mistakes_are_named() {
     expect refuses 7 '^out$' "${command[@]}" --control client.sock -- sh -c 'echo out >&2; exit 7'
     expect refuses 127 'cannot run ./absent' "${command[@]}" --control client.sock -- ./absent
     expect refuses 2 "no link 'wlan9'" "${command[@]}" --interface wlan9 -- true
-    expect refuses 2 "unexpected argument 'true'" "${command[@]}" true
+    expect refuses 2 "unexpected argument 'URL'; put --" "${command[@]}" w3m URL
     expect refuses 1 'dtlsvpn0 has no default route' "${command[@]}" --control client.sock \
         --interface dtlsvpn0 -- true
     expect refuses 1 'is a server' "${command[@]}" --control server.sock -- true

@@ -94,8 +94,8 @@ offers_every_option() {
 }
 
 test_completion_knows_every_command_and_option() {
-    local command program commands=(accept add down events import init list metrics portal reload
-        request revoke seal status unseal)
+    local command program commands=(accept add bypass down events import init list metrics portal
+        profiles reload request revoke seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
         offers_every_option dtlsvpn "$command"
@@ -124,6 +124,7 @@ test_completion_knows_what_kind_of_value_follows() {
     offers_are 'modern multitls' dtlsvpn init --suites m
     offers_are lo dtlsvpn-ping -I lo
     offers_are both dtlsvpn-ping --transport b
+    offers_are dtlsvpn-trace dtlsvpn bypass -- dtlsvpn-trac
     offers_are '' dtlsvpn add si
     offers_are '' dtlsvpn init --endpoint si
 }

@@ -2,17 +2,6 @@
 # From nothing to a tunnel: clients, addresses and routes, and changes while the daemons run.
 . "$(dirname "$0")/common.sh"
 
-# Keeps the default folders apart from this machine's own. That of the sockets is read from the
-# program's text, since asking it could reach a daemon of this machine.
-private_defaults() {
-    local sockets files
-    sockets=$(sed -zn 's|/\*\.sock$||p' "$BUILD_DIR/dtlsvpn" | grep -zm 1 '^/' | tr -d '\0')
-    files=$(dtlsvpn init --help | sed -n 's/.*folder (default: \(.*\))/\1/p')
-    [[ $sockets == /*/dtlsvpn && $files == /*/dtlsvpn ]] || fail "cannot tell the default folders"
-    { make_private "$sockets" && make_private "$files" && is_private "$sockets" &&
-        is_private "$files"; } || skip "cannot make $sockets and $files private"
-}
-
 test_four_commands_make_a_tunnel() {
     private_defaults
     nat_network
@@ -41,7 +30,9 @@ test_daemons_share_a_host_without_clashing() {
     start other-client client dtlsvpnd other/client.conf
     wait_for reaches client 10.78.0.1
     wait_for reaches client "$TUNNEL_SERVER"
-    expect refuses 2 '2 daemons are running; give --control' ip netns exec client dtlsvpn status
+    expect refuses 2 '2 daemons are running.*/other/client.conf' \
+        ip netns exec client dtlsvpn status client
+    expect prints '^server: up, at 10\.78\.0\.1' on client dtlsvpn status other/client.conf
 
     stop client
     expect prints '^server: up, at 10\.78\.0\.1' on client dtlsvpn status

@@ -2,15 +2,16 @@
 #include "bypass.h"
 
 #include "relay.h"
+#include "signal_relay.h"
 
 #include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/io/clock.h"
-#include "dtlsvpn/host/netlink/closed_network.h"
 #include "dtlsvpn/host/process/child.h"
 
 #include <cap-ng.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <resolv.h>
 #include <sched.h>
 #include <signal.h>
@@ -19,51 +20,73 @@
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* As a shell has them. */
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 /* Where the host's resolvers would answer a program's look-ups, past its resolv.conf. */
 static const char *const resolver_sockets[] = {"/var/run/nscd/socket", "/run/nscd/socket",
                                                "/run/systemd/resolve/io.systemd.Resolve"};
 
 #define NSSWITCH     "/etc/nsswitch.conf"
+#define SSH_INCLUDES "/etc/ssh/ssh_config.d/*.conf"
 #define ORPHANS_WAIT (2 * SECOND)
+#define BACKLOG_WAIT (30 * SECOND)
 
-static const int passed_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+static const ev_tstamp backlog_check_seconds = 0.1;
 
 struct run {
     const struct bypass *bypass;
     struct ev_loop *loop;
+    struct relay *relay;
     char scratch[PATH_MAX];
     pid_t parent;
     struct child program;
-    ev_signal signals[COUNT_OF(passed_signals)];
+    struct signal_relay signals;
 };
 
 /* The program's process */
 
-static void write_resolv_conf(FILE *out, const struct bypass *bypass)
+/* Those that begin with `start`, or all others. */
+static void copy_lines(const char *path, const char *start, bool others, FILE *out)
 {
-    for (size_t i = 0; i < MIN(bypass->servers.count, (size_t)MAXNS); i++)
-        fprintf(out, "nameserver " RELAY_NAME_SERVER_FORMAT "\n", i + 1);
-    if (bypass->servers.count > 1) /* some may be guesses */
-        fputs("options timeout:1 attempts:4\n", out);
-}
-
-static void write_nsswitch(FILE *out, const struct bypass *bypass)
-{
-    (void)bypass;
-    fputs("hosts: files dns\n", out);
-    FILE *in = fopen(NSSWITCH, "re");
-    for (char line[LINE_MAX]; in && fgets(line, sizeof line, in);)
-        if (strncmp(line + strspn(line, " \t"), "hosts", strlen("hosts")) != 0)
+    FILE *in = fopen(path, "re");
+    char *line = NULL;
+    for (size_t size = 0; in && getline(&line, &size, in) > 0;)
+        if ((strncmp(line + strspn(line, " \t"), start, strlen(start)) != 0) == others)
             fputs(line, out);
+    free(line);
     if (in)
         fclose(in);
+}
+
+/* A login page has no business with the host's search domains. */
+static void write_resolv_conf(FILE *out, const char *path, const struct outside *outside)
+{
+    size_t count = outside->one_link ? MIN(outside->servers.count, (size_t)MAXNS) : MAXNS;
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "nameserver " OUTSIDE_NAME_SERVER_FORMAT "\n", i + 1);
+    if (count > 1) /* some may be guesses, or another link's */
+        fputs("options timeout:1 attempts:4\n", out);
+    if (!outside->one_link)
+        copy_lines(path, "search", false, out);
+}
+
+static void write_nsswitch(FILE *out, const char *path, const struct outside *outside)
+{
+    (void)outside;
+    fputs("hosts: files dns\n", out);
+    copy_lines(path, "hosts", true, out);
+}
+
+static void write_copy(FILE *out, const char *path, const struct outside *outside)
+{
+    (void)outside;
+    copy_lines(path, "", false, out);
 }
 
 /* What the host lacks needs no cover: the defaults lead to the relay too. */
@@ -73,17 +96,29 @@ static bool cover(const char *path, const char *source, struct error *error)
            fail(error, "cannot hide %s from the program: %m", path);
 }
 
-static bool replace_file(const struct run *run, const char *path,
-                         void (*write)(FILE *out, const struct bypass *bypass), struct error *error)
+static bool replace_file(const struct run *run, const char *path, __typeof__(write_copy) *write,
+                         struct error *error)
 {
     char copy[PATH_MAX + NAME_MAX];
     snprintf(copy, sizeof copy, "%s/%s", run->scratch, base_name(path));
     FILE *out = fopen(copy, "wxe");
     if (out)
-        write(out, run->bypass);
+        write(out, path, &run->bypass->outside);
     if (!out || fclose(out) != 0 || chmod(copy, 0644) < 0)
         return fail(error, "cannot write %s: %m", copy);
     return cover(path, copy, error);
+}
+
+/* In a user namespace root's files seem to be nobody's, and ssh would refuse to start. */
+static bool adopt_ssh_includes(const struct run *run, struct error *error)
+{
+    glob_t files = {0};
+    bool any = geteuid() != 0 && glob(SSH_INCLUDES, 0, NULL, &files) == 0, done = true;
+    for (size_t i = 0; any && done && i < files.gl_pathc; i++)
+        done = access(files.gl_pathv[i], R_OK) < 0 ||
+               replace_file(run, files.gl_pathv[i], write_copy, error);
+    globfree(&files);
+    return done;
 }
 
 static bool mount_files(const struct run *run, struct error *error)
@@ -96,7 +131,7 @@ static bool mount_files(const struct run *run, struct error *error)
         if (!cover(resolver_sockets[i], "/dev/null", error))
             return false;
     return replace_file(run, _PATH_RESCONF, write_resolv_conf, error) &&
-           replace_file(run, NSSWITCH, write_nsswitch, error) &&
+           replace_file(run, NSSWITCH, write_nsswitch, error) && adopt_ssh_includes(run, error) &&
            (chown(run->scratch, user->uid, user->gid) == 0 ||
             fail(error, "cannot give %s to the user: %m", run->scratch));
 }
@@ -130,6 +165,7 @@ static int be_program(void *context, void *result)
     prctl(PR_SET_PDEATHSIG, SIGTERM); /* only now, because a change of user clears it */
     if (getppid() != run->parent)
         return EXIT_FAILURE;
+    sigprocmask(SIG_SETMASK, &run->signals.old_mask, NULL);
     bypass->exec(bypass->context, run->scratch, &error);
     return error_report(&error);
 }
@@ -160,17 +196,16 @@ static bool enter_network_namespace(struct error *error)
                 write_own_file("/proc/self/uid_map", "%u %u 1", uid, uid) &&
                 write_own_file("/proc/self/gid_map", "%u %u 1", gid, gid);
     if (!done)
-        error_set(error, EXIT_FAILURE, "cannot make a user namespace: %m; try with sudo");
+        error_set(error, EXIT_FAILURE,
+                  "this host does not let you make a user namespace (%m); try with sudo");
     prctl(PR_SET_DUMPABLE, 0);
     return done;
 }
 
-static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
+/* For a ping program that has no privilege of its own. Any other still works without. */
+static void allow_ping_sockets(gid_t group)
 {
-    (void)loop, (void)events;
-    const struct run *run = watcher->data;
-    if (run->program.pid != 0)
-        kill(run->program.pid, watcher->signum);
+    write_own_file("/proc/sys/net/ipv4/ping_group_range", "%u %u", group, group);
 }
 
 static void on_end(void *context)
@@ -187,26 +222,52 @@ static bool give_up_privilege(const struct calling_user *user, struct error *err
     return capng_apply(CAPNG_SELECT_CAPS) == 0 || fail(error, "cannot give up privileges: %m");
 }
 
+/* Each flow takes two descriptors. The program keeps the limit that it was given. */
+static void raise_file_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)timer, (void)events;
+}
+
+/* A program may end as soon as it has written its last byte. */
+static void send_backlog(const struct run *run)
+{
+    ev_timer tick;
+    ev_timer_init(&tick, on_tick, backlog_check_seconds, backlog_check_seconds);
+    ev_timer_start(run->loop, &tick);
+    usec_t limit = clock_now() + BACKLOG_WAIT;
+    while (clock_now() < limit && !run->signals.interrupted && relay_has_backlog(run->relay))
+        ev_run(run->loop, EVRUN_ONCE);
+    ev_timer_stop(run->loop, &tick);
+}
+
 static bool run_program(struct run *run, struct error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(passed_signals); i++) {
-        ev_signal_init(&run->signals[i], on_signal, passed_signals[i]);
-        run->signals[i].data = run;
-        ev_signal_start(run->loop, &run->signals[i]);
-    }
+    if (!signal_relay_start(&run->signals, run->loop, &run->program.pid, error))
+        return false;
     struct child_job job = {.name = "dtlsvpn",
                             .run = be_program,
                             .done = on_end,
                             .context = run,
+                            .keeps_all_fds = true,
                             .outlives_parent = true,
                             .shares_signals = true};
     bool started = child_start(&run->program, run->loop, &job, error) &&
                    give_up_privilege(&run->bypass->user, error);
-    if (started)
+    if (started) {
+        raise_file_limit();
         ev_run(run->loop, 0);
+    }
+    if (started && WIFEXITED(run->program.status))
+        send_backlog(run);
     child_release(&run->program);
-    for (size_t i = 0; i < COUNT_OF(passed_signals); i++)
-        ev_signal_stop(run->loop, &run->signals[i]);
+    signal_relay_stop(&run->signals, run->loop);
     return started;
 }
 
@@ -227,7 +288,7 @@ static bool run_with_scratch(struct run *run, struct error *error)
     snprintf(run->scratch, sizeof run->scratch, "%s/dtlsvpn-XXXXXX", folder);
     if (!mkdtemp(run->scratch))
         return fail(error, "cannot make a folder in %s: %m", folder);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)run->bypass->outside.one_link);
     bool done = run_program(run, error);
     await_orphans();
     rmdir(run->scratch);
@@ -236,18 +297,17 @@ static bool run_with_scratch(struct run *run, struct error *error)
 
 bool bypass_run(const struct bypass *bypass, int *exit_status, struct error *error)
 {
-    if (!enter_network_namespace(error) ||
-        !closed_network_set_up(bypass->link.name, &bypass->link.local, error))
+    if (!enter_network_namespace(error) || !closed_network_set_up(&bypass->network, error))
         return false;
+    allow_ping_sockets(bypass->user.gid);
     struct run run = {bypass, ev_loop_new(EVFLAG_NOENV), .parent = getpid()};
     if (!run.loop)
         return fail(error, "cannot make an event loop");
-    struct relay *relay =
-        relay_start(run.loop, bypass->daemon, &bypass->link.local, &bypass->servers, error);
-    bool done = relay && run_with_scratch(&run, error);
-    relay_stop(relay);
+    run.relay = relay_start(run.loop, &bypass->outside, &bypass->network, error);
+    bool done = run.relay && run_with_scratch(&run, error);
+    relay_stop(run.relay);
     ev_loop_destroy(run.loop);
-    int status = run.program.status;
-    *exit_status = WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    if (done)
+        *exit_status = signal_relay_exit_status(run.program.status);
     return done;
 }

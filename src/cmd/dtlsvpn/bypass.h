@@ -5,17 +5,16 @@
 #pragma once
 
 #include "calling_user.h"
+#include "outside.h"
 
-#include "dtlsvpn/host/dns/name_sources.h"
-#include "dtlsvpn/host/netlink/uplinks.h"
+#include "dtlsvpn/host/netlink/closed_network.h"
 
 struct bypass {
-    int daemon; /* a connection that hands out sockets */
-    struct uplink link;
-    struct name_servers servers;
+    struct outside outside;
+    struct closed_network network;
     struct calling_user user;
-    /* Runs in the program's process, as the user, and returns only if it fails. `scratch` is an
-     * empty folder in memory, which vanishes with the program. */
+    /* Runs in the program's process, as the user, and returns only if it fails. `scratch` is a
+     * folder in memory, which vanishes with the program. */
     void (*exec)(const void *context, const char *scratch, struct error *error);
     const void *context;
 };

@@ -16,6 +16,7 @@ static const char *const desktop_variables[] = {
     "XAUTHORITY=",
     "WAYLAND_DISPLAY=",
     "DBUS_SESSION_BUS_ADDRESS=",
+    "SSH_AUTH_SOCK=",
     "XDG_",
     "LANG",
     "LC_",

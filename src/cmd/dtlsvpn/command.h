@@ -4,7 +4,7 @@
 #include "dtlsvpn/config/ini.h"
 
 struct arguments {
-    const char *operand;        /* a client's name, or a file */
+    const char *operand;        /* a client's or a profile's name, or a file */
     const char *second_operand; /* NULL for the default */
     const char *directory;      /* the server's folder */
     const char *output;         /* NULL for the default */
@@ -49,12 +49,14 @@ command_function command_accept;
 command_function command_import;
 
 /* These talk to a daemon. */
+command_function command_profiles;
 command_function command_status;
 command_function command_metrics;
 command_function command_events;
 command_function command_reload;
 command_function command_down;
 command_function command_portal;
+command_function command_bypass;
 
 /* These work on any file. */
 command_function command_seal;

@@ -1,7 +1,6 @@
-/* Reads a daemon's replies. Also `dtlsvpn events` and `dtlsvpn reload`, which do little else. */
+/* Finds a daemon and reads its replies. Also `profiles`, `events` and `reload`, which do little
+ * else. */
 #include "control_client.h"
-
-#include "command.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
@@ -17,6 +16,31 @@ enum { WAIT_FOR_EVER = 0, RELOAD_TIMEOUT_SECONDS = 60 };
 /* The process that faces the network writes the replies, so their size is not taken on trust. This
  * leaves 4 KiB for each of the most clients that a server can have. */
 enum { REPLY_MAX_MIB = 256 };
+
+bool control_find_all(const struct arguments *arguments, enum control_scope scope,
+                      struct control_list *list, struct error *error)
+{
+    if (!arguments->control)
+        return control_folder_find(arguments->operand, scope, list, error);
+    *list = (struct control_list){calloc(1, sizeof *list->items), 0};
+    if (!list->items)
+        return fail(error, "out of memory");
+    struct control_path *socket = &list->items[list->count++].socket;
+    snprintf(socket->text, sizeof socket->text, "%s", arguments->control);
+    return true;
+}
+
+bool control_find_one(const struct arguments *arguments, enum control_scope scope,
+                      struct control_path *path, struct error *error)
+{
+    struct control_list list;
+    bool found =
+        control_find_all(arguments, scope, &list, error) && control_list_is_single(&list, error);
+    if (found)
+        *path = list.items[0].socket;
+    control_list_free(&list);
+    return found;
+}
 
 static FILE *open_request(const char *control, const char *request, unsigned timeout_seconds,
                           struct error *error)
@@ -100,6 +124,16 @@ bool control_ask(const char *control, const char *request, unsigned timeout_seco
     return true;
 }
 
+bool control_ask_one(const struct arguments *arguments, enum control_scope scope,
+                     const char *request, unsigned timeout_seconds, struct control_reply *reply,
+                     struct error *error)
+{
+    *reply = (struct control_reply){0};
+    struct control_path path;
+    return control_find_one(arguments, scope, &path, error) &&
+           control_ask(path.text, request, timeout_seconds, reply, error);
+}
+
 void control_reply_free(struct control_reply *reply)
 {
     json_decref(reply->object);
@@ -107,9 +141,25 @@ void control_reply_free(struct control_reply *reply)
     *reply = (struct control_reply){0};
 }
 
+bool command_profiles(struct arguments *arguments, struct error *error)
+{
+    (void)arguments;
+    struct control_list list;
+    bool done = control_folder_list(NULL, CONTROL_NEAREST, &list, error);
+    for (size_t i = 0; i < list.count; i++) {
+        output_text(list.items[i].name.text, stdout);
+        putchar('\n');
+    }
+    control_list_free(&list);
+    return done;
+}
+
 bool command_events(struct arguments *arguments, struct error *error)
 {
-    FILE *in = open_request(arguments->control, "events", WAIT_FOR_EVER, error);
+    struct control_path path;
+    if (!control_find_one(arguments, CONTROL_NEAREST, &path, error))
+        return false;
+    FILE *in = open_request(path.text, "events", WAIT_FOR_EVER, error);
     if (!in)
         return false;
     struct control_reply reply = {0};
@@ -128,7 +178,8 @@ bool command_events(struct arguments *arguments, struct error *error)
 bool command_reload(struct arguments *arguments, struct error *error)
 {
     struct control_reply reply;
-    bool done = control_ask(arguments->control, "reload", RELOAD_TIMEOUT_SECONDS, &reply, error) &&
+    bool done = control_ask_one(arguments, CONTROL_NEAREST, "reload", RELOAD_TIMEOUT_SECONDS,
+                                &reply, error) &&
                 (json_is_true(json_object_get(reply.object, "ok")) ||
                  fail(error, "the daemon did not confirm the reload; see its log"));
     const char *waiting = json_string_value(json_object_get(reply.object, "waiting"));

@@ -9,8 +9,6 @@
 #define SEALED_OPTIONS                                                                             \
     "  --passphrase-file FILE  the passphrase, if server.conf is sealed (default: ask)\n"          \
     "  --tcti TCTI             the TPM, if it is sealed to one (default: $TPM2TOOLS_TCTI)\n"
-#define CONTROL_OPTION                                                                             \
-    "  --control PATH          the daemon's socket, if several run or it was given one\n"
 
 const char help_program[] =
     "Usage: dtlsvpn COMMAND [OPTION]...\n"
@@ -22,11 +20,13 @@ const char help_program[] =
     "  list         show the registered clients\n\n"
     "On a client:\n"
     "  import FILE  show what a received profile does, and install it for systemd\n"
-    "  portal       run a browser outside the tunnel, for a network's login page\n\n"
+    "  portal       run a browser outside the tunnel, for a network's login page\n"
+    "  bypass       run any program outside the tunnel\n\n"
     "On a device whose keys are never to leave it:\n"
     "  request      make the keys, and print a request for 'add --request' or a CA\n"
     "  accept FILE  make the profile from the answer\n\n"
-    "On a running daemon, at either end:\n"
+    "On a running daemon, at either end; if several run, add a profile's name:\n"
+    "  profiles     list those names\n"
     "  status       show peers, layers and paths\n"
     "  metrics      print the same for Prometheus\n"
     "  events       print what happens, as lines of JSON\n"
@@ -102,7 +102,8 @@ const char help_add[] =
 const char help_revoke[] =
     "Usage: dtlsvpn revoke NAME [OPTION]...\n"
     "Removes a client, and says whether the running server has shut it out.\n\n" DIR_OPTION
-        CONTROL_OPTION SEALED_OPTIONS "\nExample:\n"
+    "  --control PATH          the server's socket, if it was given one\n" SEALED_OPTIONS
+    "\nExample:\n"
     "  sudo dtlsvpn revoke laptop\n";
 
 const char help_list[] =
@@ -148,30 +149,37 @@ const char help_import[] =
     "  sudo dtlsvpn import laptop.conf office\n"
     "  sudo systemctl enable --now dtlsvpnd@office\n";
 
+const char help_profiles[] =
+    "Usage: dtlsvpn profiles\n"
+    "Prints the name of each profile that runs, one on a line. Needs no privilege.\n\n"
+    "Example:\n"
+    "  for name in $(dtlsvpn profiles); do sudo dtlsvpn reload \"$name\"; done\n";
+
 const char help_status[] =
-    "Usage: dtlsvpn status [--json] [--watch] [--control PATH]\n"
-    "Shows a running daemon's peers, their layers and paths, and what it has dropped.\n\n"
-    "  --json                  print one object on one line\n"
-    "  --watch                 draw each link's rate, delay and loss, until Ctrl-C\n" CONTROL_OPTION
-    "\nExamples:\n"
-    "  sudo dtlsvpn status --watch\n"
+    "Usage: dtlsvpn status [PROFILE] [--json] [--watch] [--control PATH]\n"
+    "Shows a running daemon's peers, their layers and paths, and what it has dropped.\n"
+    "Without a PROFILE, it shows each one that runs.\n\n"
+    "  --json                  print one line for each, with one object\n"
+    "  --watch                 draw each link's rate, delay and loss, until "
+    "Ctrl-C\n" HELP_PROFILE_OPTIONS "\nExamples:\n"
+    "  sudo dtlsvpn status work --watch\n"
     "  sudo dtlsvpn status --json | jq -r '.peers[].state'\n";
 
 const char help_metrics[] =
-    "Usage: dtlsvpn metrics [--control PATH]\n"
-    "Prints a running daemon's counters in Prometheus's text format.\n\n" CONTROL_OPTION
+    "Usage: dtlsvpn metrics [PROFILE] [--control PATH]\n"
+    "Prints a running daemon's counters in Prometheus's text format.\n\n" HELP_PROFILE_OPTIONS
     "\nExample:\n"
     "  sudo dtlsvpn metrics | grep peer_up\n";
 
 const char help_events[] =
-    "Usage: dtlsvpn events [--control PATH]\n"
-    "Prints a line of JSON for each event, until the daemon stops.\n\n" CONTROL_OPTION
+    "Usage: dtlsvpn events [PROFILE] [--control PATH]\n"
+    "Prints a line of JSON for each event, until the daemon stops.\n\n" HELP_PROFILE_OPTIONS
     "\nExample:\n"
     "  sudo dtlsvpn events | jq 'select(.event == \"handover\")'\n";
 
 const char help_reload[] =
-    "Usage: dtlsvpn reload [--control PATH]\n"
+    "Usage: dtlsvpn reload [PROFILE] [--control PATH]\n"
     "Has the daemon read its files again. Endpoints, keys, interface, listen, cipher,\n"
     "layers, timers, offloads, full-tunnel, kill-switch and accept need a "
-    "restart.\n\n" CONTROL_OPTION "\nExample:\n"
+    "restart.\n\n" HELP_PROFILE_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn reload\n";

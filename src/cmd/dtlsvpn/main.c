@@ -60,8 +60,8 @@ static const struct option all_options[] = {
     {0},
 };
 
-/* In place of an operand's name. */
-static const char optional[] = "";
+/* In place of an operand's name. A profile's is optional too, and instead of --control. */
+static const char optional[] = "", profile[] = "a profile's NAME";
 
 struct command {
     const char *name;
@@ -86,12 +86,14 @@ static const struct command commands[] = {
     {"accept", command_accept, help_accept, "the answer's FILE", {"dir", "cert", "output"}},
     {"import", command_import, help_import, "the profile's FILE",
      {"dir", "allow-hooks", "passphrase-file", "tcti"}},
-    {"status", command_status, help_status, NULL, {"control", "json", "watch"}},
-    {"metrics", command_metrics, help_metrics, NULL, {"control"}},
-    {"events", command_events, help_events, NULL, {"control"}},
-    {"reload", command_reload, help_reload, NULL, {"control"}},
-    {"down", command_down, help_down, NULL, {"control"}},
-    {"portal", command_portal, help_portal, NULL, {"control", "interface"}},
+    {"profiles", command_profiles, help_profiles, NULL, {NULL}},
+    {"status", command_status, help_status, profile, {"control", "json", "watch"}},
+    {"metrics", command_metrics, help_metrics, profile, {"control"}},
+    {"events", command_events, help_events, profile, {"control"}},
+    {"reload", command_reload, help_reload, profile, {"control"}},
+    {"down", command_down, help_down, profile, {"control"}},
+    {"portal", command_portal, help_portal, profile, {"control", "interface"}},
+    {"bypass", command_bypass, help_bypass, profile, {"control"}},
     {"seal", command_seal, help_seal, "a FILE",
      {"tpm", "tcti", "pcrs", "passphrase", "passphrase-file", "recovery", "output"}},
     {"unseal", command_unseal, help_unseal, "a FILE",
@@ -107,6 +109,11 @@ struct invocation {
     bool version;
 };
 
+static bool runs_program(const struct command *command)
+{
+    return command && (command->run == command_portal || command->run == command_bypass);
+}
+
 static bool take_operand(struct invocation *invocation, const char *word, struct error *error)
 {
     const struct command *command = invocation->command;
@@ -119,7 +126,8 @@ static bool take_operand(struct invocation *invocation, const char *word, struct
         return true;
     }
     if (command)
-        return fail_usage(error, "unexpected argument '%s'", word);
+        return fail_usage(error, "unexpected argument '%s'%s", word,
+                          runs_program(command) ? "; put -- before the COMMAND" : "");
     if (strcmp(word, "help") == 0) {
         invocation->help = true;
         return true;
@@ -189,8 +197,7 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
         else
             done = fail_usage(error, "unknown option '%s'", word);
     }
-    if (done && optind < argc && invocation->command &&
-        invocation->command->run == command_portal) {
+    if (done && optind < argc && runs_program(invocation->command)) {
         invocation->arguments.program = argv + optind;
         return true;
     }
@@ -219,6 +226,11 @@ static bool check(const struct invocation *invocation, struct error *error)
         if (invocation->given[i] && !takes_option(command, all_options[i].name))
             return fail_usage(error, "%s takes no --%s", command->name, all_options[i].name);
     }
+    if (command->run == command_bypass && !invocation->arguments.program)
+        return fail_usage(error, "bypass needs -- and then a COMMAND");
+    if (command->operand == profile)
+        return !invocation->arguments.operand || !invocation->arguments.control ||
+               fail_usage(error, "give %s or --control, not both", profile);
     return !command->operand || command->operand == optional || invocation->arguments.operand ||
            fail_usage(error, "%s needs %s", command->name, command->operand);
 }

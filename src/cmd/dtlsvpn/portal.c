@@ -18,13 +18,12 @@ enum { TIMEOUT_SECONDS = 60 };
 #define RESERVED_NAME "portal.test"
 
 const char help_portal[] =
-    "Usage: dtlsvpn portal [--interface IFACE] [--control PATH] [-- COMMAND [ARGUMENT]...]\n"
+    "Usage: dtlsvpn portal [PROFILE] [--interface IFACE] [--control PATH] [-- COMMAND...]\n"
     "Runs one program outside the tunnel, to log in to a hotel's or a train's network. By default\n"
     "that is Firefox or Chromium, with a new profile. It uses one link and that link's name\n"
     "servers, and runs as the user who called sudo. All other traffic stays where it was.\n\n"
-    "  --interface IFACE       the link (default: the one that seems to have a login page)\n"
-    "  --control PATH          the daemon's socket, if several run or it was given one\n"
-    "\nExamples:\n"
+    "  --interface IFACE       the link (default: the one that seems to have a login "
+    "page)\n" HELP_PROFILE_OPTIONS "\nExamples:\n"
     "  sudo dtlsvpn portal\n"
     "  sudo dtlsvpn portal --interface wlan0 -- w3m http://192.0.2.1/\n";
 
@@ -57,10 +56,11 @@ static void exec_program(const void *context, const char *scratch, struct error 
 
 /* The first link that seems to have a login page, or else the first that is still being tried.
  * Empty if there is neither. */
-static bool find_suspect(const char *control, char link[IFNAMSIZ], struct error *error)
+static bool find_suspect(const struct arguments *arguments, char link[IFNAMSIZ],
+                         struct error *error)
 {
     struct control_reply reply;
-    bool done = control_ask(control, "status", TIMEOUT_SECONDS, &reply, error);
+    bool done = control_ask_one(arguments, CONTROL_HERE, "status", TIMEOUT_SECONDS, &reply, error);
     const json_t *suspect = json_array_get(json_object_get(reply.object, "portals"), 0);
     const json_t *server = json_array_get(json_object_get(reply.object, "peers"), 0);
     const json_t *paths = json_object_get(server, "paths");
@@ -75,7 +75,7 @@ static bool find_suspect(const char *control, char link[IFNAMSIZ], struct error 
 static bool choose_link(const struct arguments *arguments, char link[IFNAMSIZ], struct error *error)
 {
     if (!arguments->interface)
-        return find_suspect(arguments->control, link, error);
+        return find_suspect(arguments, link, error);
     unsigned index =
         strlen(arguments->interface) < IFNAMSIZ ? if_nametoindex(arguments->interface) : 0;
     return if_indextoname(index, link) ||
@@ -84,7 +84,7 @@ static bool choose_link(const struct arguments *arguments, char link[IFNAMSIZ], 
 
 static bool read_link(const json_t *answer, struct bypass *bypass, struct error *error)
 {
-    struct uplink *link = &bypass->link;
+    struct uplink *link = &(struct uplink){0};
     link->index = (unsigned)json_integer_value(json_object_get(answer, "index"));
     const char *gateway = field_text(answer, "gateway", NULL);
     if (!if_indextoname(link->index, link->name) ||
@@ -96,7 +96,9 @@ static bool read_link(const json_t *answer, struct bypass *bypass, struct error 
     size_t count = 0;
     for (size_t i = 0; i < MIN(json_array_size(list), COUNT_OF(pushed)); i++)
         count += prefix_parse(json_string_value(json_array_get(list, i)) ?: "", &pushed[count]);
-    link_servers_find(link, pushed, count, &bypass->servers);
+    link_servers_find(link, pushed, count, &bypass->outside.servers);
+    bypass->network = (struct closed_network){.addresses = {link->local}, .address_count = 1};
+    memcpy(bypass->network.link, link->name, IFNAMSIZ);
     return true;
 }
 
@@ -113,23 +115,25 @@ static bool choose_browser(const struct calling_user *user, struct program *prog
 bool command_portal(struct arguments *arguments, struct error *error)
 {
     struct program program = {.command = arguments->program};
-    struct bypass bypass = {.exec = exec_program, .context = &program};
+    struct bypass bypass = {.outside.one_link = true, .exec = exec_program, .context = &program};
     char link[IFNAMSIZ], request[sizeof "portal " + IFNAMSIZ];
+    struct control_path control;
     if (!calling_user_find(&bypass.user, error) ||
         (!program.command && !choose_browser(&bypass.user, &program, error)) ||
-        !choose_link(arguments, link, error))
+        !choose_link(arguments, link, error) ||
+        !control_find_one(arguments, CONTROL_HERE, &control, error))
         return false;
     snprintf(request, sizeof request, "portal %s", link);
     struct control_reply reply;
-    FILE *daemon = control_open(arguments->control, request, TIMEOUT_SECONDS, &reply, error);
+    FILE *daemon = control_open(control.text, request, TIMEOUT_SECONDS, &reply, error);
     bool done = daemon && read_link(reply.object, &bypass, error);
     control_reply_free(&reply);
     if (done) {
-        bypass.daemon = fileno(daemon);
-        program.ip_version = bypass.link.local.version;
+        bypass.outside.daemons[bypass.outside.daemon_count++] = fileno(daemon);
+        program.ip_version = bypass.network.addresses[0].version;
         if (program.browser)
             log_line("starting a browser on %s, outside the tunnel; log in, and then close it",
-                     bypass.link.name);
+                     bypass.network.link);
         done = bypass_run(&bypass, &arguments->exit_status, error);
     }
     if (daemon)

@@ -2,27 +2,33 @@
  * destination intact. The flow then has an inner socket at that address, and an outer one. */
 #include "relay.h"
 
-#include "dtlsvpn/base/address_scope.h"
+#include "inner_packet.h"
+#include "ping_relay.h"
+#include "relay_filter.h"
+#include "syn_hold.h"
+
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/firewall/nftables.h"
-#include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/host/io/socket_options.h"
 
-#include <arpa/nameser.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <utlist.h>
 
 enum {
-    LISTEN_PORT = 4433,
-    FLOWS_MAX = 240, /* of each protocol, so that all fit in 1024 descriptors */
+    FLOWS_MAX = 4096, /* of each protocol */
+    OTHER_DESCRIPTORS = SYN_HOLD_MAX + 64,
     CHUNK_SIZE = 64 << 10,
 };
 
 static const ev_tstamp udp_idle_seconds = 60;
+/* The kernel may pace the last bytes of a program that has ended. */
+static const ev_tstamp pacing_seconds = 1;
 static const struct ip_address loopbacks[] = {{{127, 0, 0, 1}, 4}, {{[15] = 1}, 6}};
 
 enum side { INNER, OUTER, SIDES };
@@ -40,18 +46,21 @@ struct relayed_flow {
     struct end ends[SIDES];
     struct endpoint source, destination; /* of UDP, as the program sees them */
     ev_timer idle;
+    ev_tstamp inner_read_at; /* of TCP */
     struct relayed_flow *prev, *next;
 };
 
 struct flow_list {
-    struct relayed_flow *first; /* the oldest */
+    struct relayed_flow *first; /* the longest idle */
     size_t count;
 };
 
 struct relay {
     struct ev_loop *loop;
-    ev_io daemon;
-    struct name_servers servers;
+    struct outside outside;
+    ev_io daemons[OUTSIDE_DAEMONS_MAX];
+    struct syn_hold *syns;
+    struct ping_relay *pings;
     ev_io listeners[2 * COUNT_OF(loopbacks)];
     size_t listener_count;
     struct flow_list tcp, udp;
@@ -68,7 +77,7 @@ static bool call_with(__typeof__(bind) *call, int fd, const struct endpoint *end
 {
     struct sockaddr_storage address;
     socklen_t size = endpoint_to_sockaddr(endpoint, &address);
-    return call(fd, (struct sockaddr *)&address, size) == 0 || errno == EINPROGRESS;
+    return call(fd, (struct sockaddr *)&address, size) == 0;
 }
 
 /* Flows */
@@ -81,13 +90,18 @@ static void close_socket(int fd, bool reset)
         close(fd);
 }
 
+static struct end *other_end(struct end *end)
+{
+    return &end->flow->ends[end == &end->flow->ends[INNER] ? OUTER : INNER];
+}
+
+/* A stream that is cut short must not seem complete. */
 static void close_flow(struct relay *relay, struct flow_list *list, struct relayed_flow *flow)
 {
-    bool broken = !flow->ends[INNER].ended || !flow->ends[OUTER].ended;
     for (struct end *end = flow->ends; end < flow->ends + SIDES; end++) {
         ev_io_stop(relay->loop, &end->readable);
         ev_io_stop(relay->loop, &end->writable);
-        close_socket(end->readable.fd, broken);
+        close_socket(end->readable.fd, !other_end(end)->ended);
     }
     ev_timer_stop(relay->loop, &flow->idle);
     DL_DELETE(list->first, flow);
@@ -95,9 +109,10 @@ static void close_flow(struct relay *relay, struct flow_list *list, struct relay
     free(flow);
 }
 
-static struct end *other_end(struct end *end)
+static void mark_used(struct flow_list *list, struct relayed_flow *flow)
 {
-    return &end->flow->ends[end == &end->flow->ends[INNER] ? OUTER : INNER];
+    DL_DELETE(list->first, flow);
+    DL_APPEND(list->first, flow);
 }
 
 /* Reads only what the other socket has taken, so that nothing waits here. False at the flow's end.
@@ -124,10 +139,14 @@ static bool copy_stream(struct relay *relay, struct end *from, struct end *to)
 
 static void on_stream(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)loop, (void)events;
+    (void)events;
     struct end *end = watcher->data;
     struct relay *relay = end->flow->relay;
-    if (!copy_stream(relay, end, other_end(end)))
+    if (end == &end->flow->ends[INNER])
+        end->flow->inner_read_at = ev_now(loop);
+    if (copy_stream(relay, end, other_end(end)))
+        mark_used(&relay->tcp, end->flow);
+    else
         close_flow(relay, &relay->tcp, end->flow);
 }
 
@@ -138,16 +157,27 @@ static void on_room(struct ev_loop *loop, ev_io *watcher, int events)
     ev_io_start(loop, &other_end(watcher->data)->readable);
 }
 
+/* After a change of link, the outer socket's address may be gone. The next datagram gets a new one.
+ */
+static void send_datagram(struct relay *relay, struct end *to, size_t size)
+{
+    if (send(to->writable.fd, relay->chunk, size, 0) < 0 &&
+        (errno == ENETUNREACH || errno == EINVAL || errno == EADDRNOTAVAIL)) {
+        close_flow(relay, &relay->udp, to->flow);
+        return;
+    }
+    mark_used(&relay->udp, to->flow);
+    ev_timer_again(relay->loop, &to->flow->idle);
+}
+
 static void on_datagram(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)events;
+    (void)loop, (void)events;
     struct end *end = watcher->data;
     struct relay *relay = end->flow->relay;
     ssize_t size = recv(watcher->fd, relay->chunk, sizeof relay->chunk, 0);
-    if (size < 0)
-        return;
-    send(other_end(end)->writable.fd, relay->chunk, (size_t)size, 0);
-    ev_timer_again(loop, &end->flow->idle);
+    if (size >= 0)
+        send_datagram(relay, other_end(end), (size_t)size);
 }
 
 static void on_idle(struct ev_loop *loop, ev_timer *timer, int events)
@@ -157,34 +187,21 @@ static void on_idle(struct ev_loop *loop, ev_timer *timer, int events)
     close_flow(flow->relay, &flow->relay->udp, flow);
 }
 
-/* Returns a socket on the link that is connected or connecting, or -1. */
-static int connect_outside(struct relay *relay, int type, struct endpoint destination)
+static size_t flows_max(void)
 {
-    const struct ip_address *ip = &destination.ip;
-    bool on_host = ip_scope(ip) == SCOPE_HOST;
-    if (destination.port == NS_DEFAULTPORT && relay->servers.count > 0) {
-        size_t index = on_host && ip->version == 4 ? ip->bytes[3] - (size_t)1 : 0;
-        destination.ip = relay->servers.items[index < relay->servers.count ? index : 0];
-    } else if (on_host) {
-        return -1;
-    }
-    struct control_socket_request request = {(uint8_t)type, (uint8_t)ip->version};
-    int fd = control_receive_socket(relay->daemon.fd, request);
-    if (fd < 0 || call_with(connect, fd, &destination))
-        return fd;
-    close(fd);
-    return -1;
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    rlim_t spare = files.rlim_cur - MIN(files.rlim_cur, (rlim_t)OTHER_DESCRIPTORS);
+    return (size_t)MIN(spare / 2 / SIDES + 1, (rlim_t)FLOWS_MAX);
 }
 
-/* Takes over `inner`. Returns NULL on failure. */
-static struct relayed_flow *open_flow(struct relay *relay, int type, int inner,
-                                      const struct endpoint *destination)
+/* Takes over both sockets, of which the outer may be -1. Returns NULL on failure. */
+static struct relayed_flow *open_flow(struct relay *relay, bool stream, int inner, int outer)
 {
-    bool stream = type == SOCK_STREAM;
     struct flow_list *list = stream ? &relay->tcp : &relay->udp;
-    if (list->count == FLOWS_MAX)
+    if (list->first && list->count >= flows_max())
         close_flow(relay, list, list->first);
-    int fds[SIDES] = {inner, connect_outside(relay, type, *destination)};
+    int fds[SIDES] = {inner, outer};
     struct relayed_flow *flow = fds[OUTER] >= 0 ? calloc(1, sizeof *flow) : NULL;
     if (!flow) {
         close_socket(fds[INNER], true);
@@ -192,18 +209,16 @@ static struct relayed_flow *open_flow(struct relay *relay, int type, int inner,
         return NULL;
     }
     flow->relay = relay;
-    flow->destination = *destination;
     for (size_t side = 0; side < SIDES; side++) {
         struct end *end = &flow->ends[side];
         end->flow = flow;
         ev_io_init(&end->readable, stream ? on_stream : on_datagram, fds[side], EV_READ);
         ev_io_init(&end->writable, on_room, fds[side], EV_WRITE);
         end->readable.data = end->writable.data = end;
+        ev_io_start(relay->loop, &end->readable);
         if (stream)
             turn_on(fds[side], IPPROTO_TCP, TCP_NODELAY);
     }
-    ev_io_start(relay->loop, &flow->ends[OUTER].readable);
-    ev_io_start(relay->loop, stream ? &flow->ends[OUTER].writable : &flow->ends[INNER].readable);
     ev_timer_init(&flow->idle, on_idle, 0, udp_idle_seconds);
     flow->idle.data = flow;
     DL_APPEND(list->first, flow);
@@ -216,11 +231,15 @@ static struct relayed_flow *open_flow(struct relay *relay, int type, int inner,
 static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct relay *relay = watcher->data;
+    struct sockaddr_storage from;
+    int fd = accept4(watcher->fd, (struct sockaddr *)&from, &(socklen_t){sizeof from},
+                     SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
+    struct endpoint source = endpoint_from_sockaddr((struct sockaddr *)&from);
     struct endpoint destination = local_endpoint(fd);
-    open_flow(watcher->data, SOCK_STREAM, fd, &destination);
+    open_flow(relay, true, fd, syn_hold_take(relay->syns, &source, &destination));
 }
 
 /* Its socket is at the destination's address, to answer from there and to get what follows. */
@@ -237,15 +256,18 @@ static struct relayed_flow *find_or_open_udp(struct relay *relay, const struct e
         close_socket(fd, false);
         return NULL;
     }
-    struct relayed_flow *flow = open_flow(relay, SOCK_DGRAM, fd, destination);
-    if (flow)
+    struct relayed_flow *flow =
+        open_flow(relay, false, fd, outside_connect(&relay->outside, CONTROL_UDP, *destination));
+    if (flow) {
         flow->source = *source;
+        flow->destination = *destination;
+    }
     return flow;
 }
 
 static void on_first_datagram(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)events;
+    (void)loop, (void)events;
     struct relay *relay = watcher->data;
     struct sockaddr_storage from;
     _Alignas(struct cmsghdr) char to[CMSG_SPACE(sizeof(struct sockaddr_in6))];
@@ -262,10 +284,8 @@ static void on_first_datagram(struct ev_loop *loop, ev_io *watcher, int events)
     struct endpoint source = endpoint_from_sockaddr((struct sockaddr *)&from);
     struct endpoint destination = endpoint_from_sockaddr((const void *)CMSG_DATA(control));
     struct relayed_flow *flow = find_or_open_udp(relay, &source, &destination);
-    if (!flow)
-        return;
-    send(flow->ends[OUTER].writable.fd, relay->chunk, (size_t)size, 0);
-    ev_timer_again(loop, &flow->idle);
+    if (flow)
+        send_datagram(relay, &flow->ends[OUTER], (size_t)size);
 }
 
 static bool add_listener(struct relay *relay, const struct ip_address *loopback, int type)
@@ -274,43 +294,16 @@ static bool add_listener(struct relay *relay, const struct ip_address *loopback,
     int level = v6 ? IPPROTO_IPV6 : IPPROTO_IP;
     int fd = socket(ip_family(loopback), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        return false;
+        return errno == EAFNOSUPPORT;
     ev_io *listener = &relay->listeners[relay->listener_count++];
     ev_io_init(listener, stream ? on_connection : on_first_datagram, fd, EV_READ);
     listener->data = relay;
     ev_io_start(relay->loop, listener);
     return turn_on(fd, level, v6 ? IPV6_TRANSPARENT : IP_TRANSPARENT) &&
            turn_on(fd, IPPROTO_IP, IP_FREEBIND) &&
-           call_with(bind, fd, &(struct endpoint){*loopback, LISTEN_PORT}) &&
+           call_with(bind, fd, &(struct endpoint){*loopback, RELAY_PORT}) &&
            (stream ? listen(fd, FLOWS_MAX) == 0
                    : turn_on(fd, level, v6 ? IPV6_RECVORIGDSTADDR : IP_RECVORIGDSTADDR));
-}
-
-/* What the programs send to each other stays theirs. A ping must not seem to be answered. */
-static void write_table(FILE *out, const void *context)
-{
-    const struct ip_address *local = context;
-    struct prefix host = prefix_of_host(local);
-    nftables_begin_table(out, "dtlsvpn-relay", false);
-    fprintf(out,
-            "chain relay {\nmeta l4proto { tcp, udp } tproxy ip to 127.0.0.1:%1$d accept\n"
-            "meta l4proto { tcp, udp } tproxy ip6 to [::1]:%1$d accept\n}\n"
-            "chain sort { type filter hook prerouting priority mangle\n"
-            "meta l4proto { tcp, udp } th dport %2$d goto relay\n"
-            "ip daddr { 127.0.0.0/8, 224.0.0.0/3 } accept\nip6 daddr { ::1, ff00::/8 } accept\n",
-            LISTEN_PORT, NS_DEFAULTPORT);
-    nftables_write_destination(out, &host);
-    fputs("accept\nmeta l4proto != { tcp, udp } drop\ngoto relay\n}\n}\n", out);
-}
-
-static bool divert(const struct ip_address *local, struct error *error)
-{
-    struct nftables *session = nftables_open(error);
-    bool done = session && nftables_compose(session, write_table, local, error);
-    nftables_close(session);
-    if (!done)
-        error_prefix(error, "cannot divert the program's traffic with tproxy");
-    return done;
 }
 
 /* In this namespace only: an inner UDP socket may need any port. */
@@ -323,33 +316,47 @@ static bool allow_all_ports(void)
     return fclose(file) == 0;
 }
 
-static void close_all(struct relay *relay)
+static void close_flows(struct relay *relay)
 {
-    ev_io_stop(relay->loop, &relay->daemon);
     while (relay->tcp.first)
         close_flow(relay, &relay->tcp, relay->tcp.first);
     while (relay->udp.first)
         close_flow(relay, &relay->udp, relay->udp.first);
-    while (relay->listener_count > 0) {
-        ev_io *listener = &relay->listeners[--relay->listener_count];
-        ev_io_stop(relay->loop, listener);
-        close(listener->fd);
-    }
 }
 
-/* The daemon only ever answers, so anything else is the end of the connection. */
+/* A daemon only ever answers, so anything else is the end of the connection. */
 static void on_daemon(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)loop, (void)events;
+    (void)events;
+    struct relay *relay = watcher->data;
     char byte;
     if (recv(watcher->fd, &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
         return;
-    close_all(watcher->data);
-    log_line("the daemon has ended, so the program has lost its network");
+    ev_io_stop(loop, watcher);
+    if (!outside_remove_daemon(&relay->outside, watcher->fd))
+        return;
+    close_flows(relay);
+    syn_hold_clear(relay->syns);
+    ping_relay_clear(relay->pings);
+    log_line(
+        relay->outside.daemon_count == 0
+            ? "the daemon has ended, so the program has lost its network"
+            : "a daemon has ended, so the program has lost its connections; it can make new ones");
 }
 
-struct relay *relay_start(struct ev_loop *loop, int daemon, const struct ip_address *local,
-                          const struct name_servers *servers, struct error *error)
+static bool listen_for_all(struct relay *relay)
+{
+    relay->syns = syn_hold_start(relay->loop, &relay->outside);
+    relay->pings = relay->syns ? ping_relay_start(relay->loop, &relay->outside) : NULL;
+    bool listening = relay->pings && allow_all_ports();
+    for (size_t i = 0; i < COUNT_OF(loopbacks); i++)
+        listening = listening && add_listener(relay, &loopbacks[i], SOCK_STREAM) &&
+                    add_listener(relay, &loopbacks[i], SOCK_DGRAM);
+    return listening;
+}
+
+struct relay *relay_start(struct ev_loop *loop, const struct outside *outside,
+                          const struct closed_network *network, struct error *error)
 {
     struct relay *relay = calloc(1, sizeof *relay);
     if (!relay) {
@@ -357,23 +364,52 @@ struct relay *relay_start(struct ev_loop *loop, int daemon, const struct ip_addr
         return NULL;
     }
     relay->loop = loop;
-    relay->servers = *servers;
-    ev_io_init(&relay->daemon, on_daemon, daemon, EV_READ);
-    relay->daemon.data = relay;
-    ev_io_start(loop, &relay->daemon);
-    bool listening = allow_all_ports();
-    for (size_t i = 0; i < COUNT_OF(loopbacks) && loopbacks[i].version <= local->version; i++)
-        listening = listening && add_listener(relay, &loopbacks[i], SOCK_STREAM) &&
-                    add_listener(relay, &loopbacks[i], SOCK_DGRAM);
-    if (listening ? divert(local, error) : fail(error, "cannot listen for the program: %m"))
+    relay->outside = *outside;
+    for (size_t i = 0; i < outside->daemon_count; i++) {
+        ev_io_init(&relay->daemons[i], on_daemon, outside->daemons[i], EV_READ);
+        relay->daemons[i].data = relay;
+        ev_io_start(loop, &relay->daemons[i]);
+    }
+    if (listen_for_all(relay) ? relay_filter_set(network, error)
+                              : fail(error, "cannot listen for the program: %m"))
         return relay;
     relay_stop(relay);
     return NULL;
 }
 
+static bool is_readable(const ev_io *watcher)
+{
+    return poll(&(struct pollfd){watcher->fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+static bool any_has_backlog(const struct flow_list *list, ev_tstamp now)
+{
+    for (const struct relayed_flow *each = list->first; each; each = each->next)
+        if (!each->ends[INNER].ended && (now < each->inner_read_at + pacing_seconds ||
+                                         is_readable(&each->ends[INNER].readable)))
+            return true;
+    return false;
+}
+
+bool relay_has_backlog(const struct relay *relay)
+{
+    for (size_t i = 0; i < relay->listener_count; i++)
+        if (is_readable(&relay->listeners[i]))
+            return true;
+    ev_tstamp now = ev_now(relay->loop);
+    return any_has_backlog(&relay->tcp, now) || any_has_backlog(&relay->udp, now);
+}
+
 void relay_stop(struct relay *relay)
 {
-    if (relay)
-        close_all(relay);
+    if (!relay)
+        return;
+    close_flows(relay);
+    syn_hold_stop(relay->syns);
+    ping_relay_stop(relay->pings);
+    for (size_t i = 0; i < relay->listener_count; i++)
+        inner_packet_close(relay->loop, &relay->listeners[i]);
+    for (size_t i = 0; i < COUNT_OF(relay->daemons); i++)
+        ev_io_stop(relay->loop, &relay->daemons[i]);
     free(relay);
 }

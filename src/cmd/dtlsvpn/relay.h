@@ -1,21 +1,19 @@
-/* Passes on the TCP and UDP of the programs in a closed network namespace, over sockets from the
- * daemon. It is their only way out, and it parses none of their traffic. */
+/* Passes on the TCP, UDP and pings of the programs in a closed network namespace, over sockets from
+ * a daemon. It is their only way out, and it reads nothing of what their TCP and UDP carry. */
 #pragma once
 
-#include "dtlsvpn/base/error.h"
-#include "dtlsvpn/host/dns/name_sources.h"
+#include "outside.h"
+
+#include "dtlsvpn/host/netlink/closed_network.h"
 
 #include <ev.h>
 
-/* A query to port 53 of 127.0.0.N goes to the Nth name server, and any other to the first. */
-#define RELAY_NAME_SERVER_FORMAT "127.0.0.%zu"
-
 struct relay;
 
-/* Takes the traffic of this process's namespace, which `local` is the address of. Only this call
- * needs privilege. `daemon` is a connection that hands out sockets, and stays the caller's. */
-MUST_CHECK struct relay *relay_start(struct ev_loop *loop, int daemon,
-                                     const struct ip_address *local,
-                                     const struct name_servers *servers, struct error *error);
+/* Takes the traffic of this process's namespace. Only this call needs privilege. */
+MUST_CHECK struct relay *relay_start(struct ev_loop *loop, const struct outside *outside,
+                                     const struct closed_network *network, struct error *error);
+/* Whether the programs may have sent something that it has yet to pass on. */
+bool relay_has_backlog(const struct relay *relay);
 /* Accepts NULL. */
 void relay_stop(struct relay *relay);

@@ -8,7 +8,6 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/parse.h"
-#include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/host/io/folder.h"
 #include "dtlsvpn/seal/sealed_config.h"
 
@@ -16,7 +15,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { TIMEOUT_SECONDS = 10, SERVERS_MAX = 8 };
+enum { TIMEOUT_SECONDS = 10 };
 
 static bool remove_client(const struct config *server, const char *name, struct error *error)
 {
@@ -90,12 +89,17 @@ static bool confirm(const char *control, const char *name, struct error *error)
 static bool tell_servers(const char *control, const char *file, const char *name,
                          struct error *error)
 {
-    struct control_path found[SERVERS_MAX];
-    size_t count = control ? 1 : control_find(file, found, COUNT_OF(found));
-    for (size_t i = 0; i < count; i++) {
-        if (!confirm(control ?: found[i].text, name, error))
-            return false;
-    }
+    struct control_list found = {0};
+    struct error ignored; /* it says below that none was found */
+    if (!control)
+        (void)!control_folder_list(file, CONTROL_ANYWHERE, &found, &ignored);
+    size_t count = control ? 1 : found.count;
+    bool confirmed = true;
+    for (size_t i = 0; confirmed && i < count; i++)
+        confirmed = confirm(control ?: found.items[i].socket.text, name, error);
+    control_list_free(&found);
+    if (!confirmed)
+        return false;
     fprintf(stderr, "Revoked %s. %s\n", name,
             count > 0 ? "The running server has confirmed that it is shut out."
                       : "No running server was found to confirm it.\nOne that was started with "

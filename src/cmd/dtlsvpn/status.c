@@ -3,12 +3,12 @@
 #include "control_client.h"
 #include "graphs.h"
 #include "metrics.h"
+#include "orphaned_kill_switch.h"
 #include "screen.h"
 #include "status_text.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
-#include "dtlsvpn/host/firewall/leak_filter.h"
 #include "dtlsvpn/host/io/clock.h"
 
 #include <signal.h>
@@ -21,20 +21,10 @@ enum { TIMEOUT_SECONDS = 10, LIVE_TIMEOUT_SECONDS = 2 };
 
 static const struct timespec snapshot_period = {.tv_nsec = 500L * 1000 * 1000};
 
-/* If a kill switch is in force without its daemon, says so in `status`. It takes root to know. */
-static bool add_orphaned_kill_switch(json_t *status)
+static void add_kill_switch(json_t *status, const struct orphaned_kill_switch *orphan)
 {
-    struct leak_filter_state state;
-    struct error ignored;
-    if (!leak_filter_inspect(&state, &ignored) || state.claimed ||
-        state.kill_switch == KILL_SWITCH_OFF)
-        return false;
-    json_object_set_new(status, "kill_switch", json_string(kill_switch_name(state.kill_switch)));
-    json_t *blocked =
-        json_sprintf("the kill switch of %s%s blocks all traffic, and its daemon is "
-                     "not running; start that, or lift it with `dtlsvpn down`",
-                     state.profile.name[0] ? "the profile " : "an earlier run", state.profile.name);
-    return json_object_set_new(status, "blocked", blocked) == 0;
+    json_object_set_new(status, "kill_switch", json_string(kill_switch_name(orphan->mode)));
+    json_object_set_new(status, "blocked", json_string(orphan->message));
 }
 
 static void print_json(const json_t *status)
@@ -46,18 +36,12 @@ static void print_json(const json_t *status)
 /* The command still fails, but tells a user who is blocked why. */
 static void explain_no_reply(const struct arguments *arguments, struct error *error)
 {
+    struct orphaned_kill_switch orphan;
+    if (!orphaned_kill_switch_explain(&orphan, error) || !arguments->json)
+        return;
     json_t *status = json_pack("{ss sn s{} s[]}", "role", "client", "interface", "drops", "peers");
-    struct error cause = *error;
-    if (geteuid() != 0 && strstr(cause.message, "no daemon is running"))
-        error_set(error, cause.exit_status,
-                  "%s; only root can see a kill switch that a daemon has left behind",
-                  cause.message);
-    if (add_orphaned_kill_switch(status)) {
-        error_set(error, cause.exit_status, "%s; %s", cause.message,
-                  json_string_value(json_object_get(status, "blocked")));
-        if (arguments->json)
-            print_json(status);
-    }
+    add_kill_switch(status, &orphan);
+    print_json(status);
     json_decref(status);
 }
 
@@ -71,32 +55,68 @@ static bool is_stuck_without_kill_switch(json_t *status)
 }
 
 /* If the object has been amended, the line is empty. A failure leaves nothing to free. */
-static bool ask_status(const struct arguments *arguments, unsigned timeout_seconds,
+static bool ask_status(const struct control_entry *daemon, unsigned timeout_seconds,
                        struct control_reply *reply, struct error *error)
 {
-    if (!control_ask(arguments->control, "status", timeout_seconds, reply, error)) {
+    if (!control_ask(daemon->socket.text, "status", timeout_seconds, reply, error)) {
         control_reply_free(reply);
-        explain_no_reply(arguments, error);
         return false;
     }
-    if (is_stuck_without_kill_switch(reply->object) && add_orphaned_kill_switch(reply->object))
+    struct orphaned_kill_switch orphan;
+    if (is_stuck_without_kill_switch(reply->object) && orphaned_kill_switch_find(&orphan)) {
+        add_kill_switch(reply->object, &orphan);
+        reply->line[0] = '\0';
+    }
+    /* The previous release does not say. */
+    if (daemon->name.text[0] != '\0' && !json_object_get(reply->object, "profile") &&
+        json_object_set_new(reply->object, "profile", json_string(daemon->name.text)) == 0)
         reply->line[0] = '\0';
     return true;
 }
 
+static void print_reply(const struct control_reply *reply, bool json)
+{
+    if (!json)
+        status_text_print(reply->object, stdout);
+    else if (reply->line[0] == '\0')
+        print_json(reply->object);
+    else
+        fputs(reply->line, stdout);
+}
+
+/* One that does not answer hides no other. Returns how many have answered. */
+static size_t print_each(const struct control_list *list, bool json, struct error *error)
+{
+    size_t printed = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct control_reply reply;
+        struct error problem;
+        if (ask_status(&list->items[i], TIMEOUT_SECONDS, &reply, &problem)) {
+            fputs(printed++ > 0 && !json ? "\n" : "", stdout);
+            print_reply(&reply, json);
+            control_reply_free(&reply);
+            continue;
+        }
+        if (list->count > 1)
+            error_prefix(&problem, "%s", list->items[i].name.text);
+        struct error earlier_ones = printed < i ? *error : (struct error){0};
+        error_set(error, problem.exit_status, "%s%s%s", earlier_ones.message,
+                  printed < i ? "; " : "", problem.message);
+    }
+    return printed;
+}
+
 static bool print_status(const struct arguments *arguments, struct error *error)
 {
-    struct control_reply reply;
-    if (!ask_status(arguments, TIMEOUT_SECONDS, &reply, error))
-        return false;
-    if (!arguments->json)
-        status_text_print(reply.object, stdout);
-    else if (reply.line[0] == '\0')
-        print_json(reply.object);
-    else
-        fputs(reply.line, stdout);
-    control_reply_free(&reply);
-    return true;
+    struct control_list list;
+    bool found = control_find_all(arguments, CONTROL_NEAREST, &list, error) &&
+                 (!arguments->operand || control_list_is_single(&list, error));
+    size_t printed = found ? print_each(&list, arguments->json, error) : 0;
+    bool done = found && printed == list.count;
+    control_list_free(&list);
+    if (printed == 0)
+        explain_no_reply(arguments, error);
+    return done;
 }
 
 /* Until a signal ends the program or the output is lost. Each new problem is logged once. */
@@ -129,7 +149,13 @@ static bool take_sample(struct live_view *view, const struct arguments *argument
 {
     control_reply_free(&view->reply);
     usec_t asked_at = clock_now();
-    bool answered = ask_status(arguments, LIVE_TIMEOUT_SECONDS, &view->reply, &view->problem);
+    struct control_list list;
+    bool answered = control_find_all(arguments, CONTROL_NEAREST, &list, &view->problem) &&
+                    control_list_is_single(&list, &view->problem) &&
+                    ask_status(list.items, LIVE_TIMEOUT_SECONDS, &view->reply, &view->problem);
+    control_list_free(&list);
+    if (!answered)
+        explain_no_reply(arguments, &view->problem);
     usec_t taken = answered ? clock_now() - asked_at : 0;
     view->next_sample_at = asked_at + (1 + 4 * taken / HISTORY_PERIOD) * HISTORY_PERIOD;
     return history_add(&view->history, view->reply.object, asked_at) ||
@@ -213,7 +239,8 @@ bool command_status(struct arguments *arguments, struct error *error)
 bool command_metrics(struct arguments *arguments, struct error *error)
 {
     struct control_reply reply;
-    bool done = control_ask(arguments->control, "status", TIMEOUT_SECONDS, &reply, error);
+    bool done =
+        control_ask_one(arguments, CONTROL_NEAREST, "status", TIMEOUT_SECONDS, &reply, error);
     if (done)
         metrics_print(reply.object, stdout);
     control_reply_free(&reply);

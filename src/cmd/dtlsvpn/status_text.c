@@ -218,7 +218,7 @@ static void print_nat64(const json_t *prefixes, FILE *out)
     }
 }
 
-static void print_title(const json_t *status, FILE *out)
+static void print_title(const json_t *status, const char *before_profile, FILE *out)
 {
     const json_t *peers = json_object_get(status, "peers");
     print_field("", status, "interface", out);
@@ -226,6 +226,8 @@ static void print_title(const json_t *status, FILE *out)
     if (field_is(status, "role", "server"))
         fprintf(out, ", %zu of %zu clients up", count_in_state(peers, "up"),
                 json_array_size(peers));
+    if (json_is_string(json_object_get(status, "profile")))
+        print_field(before_profile, status, "profile", out);
     if (json_is_string(json_object_get(status, "blocked")))
         print_field("\nblocked: ", status, "blocked", out);
     fputc('\n', out);
@@ -233,7 +235,7 @@ static void print_title(const json_t *status, FILE *out)
 
 void status_text_print_heading(const json_t *status, FILE *out)
 {
-    print_title(status, out);
+    print_title(status, ", profile ", out); /* a screen has no row to spare */
     if (!field_is(status, "role", "client"))
         return;
     const json_t *server = json_array_get(json_object_get(status, "peers"), 0);
@@ -272,7 +274,7 @@ void status_text_print(const json_t *status, FILE *out)
 {
     const json_t *peers = json_object_get(status, "peers");
     size_t count = json_array_size(peers);
-    print_title(status, out);
+    print_title(status, "\nprofile: ", out);
     status_text_print_notes(status, out);
 
     for (size_t i = 0; i < count; i++) {

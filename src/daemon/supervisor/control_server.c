@@ -2,6 +2,7 @@
 #include "control_server.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/io/control_folder.h"
 #include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/host/process/nested_loop.h"
 
@@ -98,6 +99,8 @@ static void serve(struct caller *caller)
         callbacks->on_down(callbacks->context);
     } else if (strncmp(caller->request, "portal ", strlen("portal ")) == 0) {
         serve_portal(caller, caller->request + strlen("portal "));
+    } else if (strcmp(caller->request, "bypass") == 0) {
+        serve_portal(caller, NULL);
     } else if (strcmp(caller->request, "reload") != 0) {
         answer(caller, "this daemon does not know that request; it may be older than `dtlsvpn`");
     } else if (worker->stopping) {
@@ -205,6 +208,9 @@ struct control_server *control_server_open(struct worker_process *worker,
         free(server);
         return NULL;
     }
+    struct error problem;
+    if (!invocation->control && !control_folder_register(server->path, invocation->file, &problem))
+        log_line("warning: `dtlsvpn` may not know this profile by its name: %s", problem.message);
     ev_io_init(&server->listener, on_connection, fd, EV_READ);
     server->listener.data = server;
     ev_io_start(server->loop, &server->listener);
@@ -218,6 +224,8 @@ void control_server_close(struct control_server *server)
 {
     if (!server)
         return;
+    if (server->path == server->default_path.text)
+        control_folder_unregister(server->path);
     unlink(server->path);
     for (struct caller *caller = server->callers, *next; caller; caller = next) {
         next = caller->next;

@@ -13,7 +13,8 @@ struct control_server;
 struct control_server_callbacks {
     void (*on_down)(void *context);
     void (*on_reload)(void *context);
-    /* Returns the answer, or NULL. `connection` is closed afterwards, so it keeps a copy. */
+    /* Also for `bypass`, with a NULL `link`. Returns the answer, or NULL. `connection` is closed
+     * afterwards, so it keeps a copy. */
     json_t *(*on_portal)(void *context, const char *link, int connection, struct error *error);
     void *context;
 };

@@ -229,7 +229,7 @@ static json_t *on_portal(void *context, const char *link, int connection, struct
     const struct supervisor *supervisor = context;
     if (supervisor->client_setup)
         return client_setup_admit_portal(supervisor->client_setup, link, connection, error);
-    error_set(error, EXIT_FAILURE, "this daemon is a server, and blocks no login page");
+    error_set(error, EXIT_FAILURE, "this daemon is a server, and keeps no program in a tunnel");
     return NULL;
 }
 
@@ -306,7 +306,7 @@ static bool start_worker(struct supervisor *supervisor, struct error *error)
     supervisor->ca_watch = ca_watch_start(worker, config, sealed, on_server_ca_changed, supervisor);
     if (!supervisor->ca_watch)
         return fail(error, "out of memory");
-    worker_setup_send_start(worker, config, &supervisor->tun, invocation->verbose);
+    worker_setup_send_start(worker, config, &supervisor->tun, invocation);
     return true;
 }
 

@@ -55,12 +55,13 @@ bool worker_setup_send_layers(struct worker_process *worker, const struct config
 }
 
 void worker_setup_send_start(struct worker_process *worker, const struct config *config,
-                             struct tun *tun, bool verbose)
+                             struct tun *tun, const struct invocation *invocation)
 {
     assert(tun->fd >= 0);
     struct ipc_start message = {
         .role = config->role,
-        .verbose = verbose,
+        .verbose = invocation->verbose,
+        .profile = profile_name_of(invocation->file),
         .tun = *tun,
         .udp_gso = config->udp_gso,
         .udp_gro = config->udp_gro,

@@ -1,6 +1,7 @@
 /* The messages that give a new worker its keys, its settings and the TUN device. */
 #pragma once
 
+#include "invocation.h"
 #include "worker_process.h"
 
 /* Opens the file of --keylog. Does nothing if `path` is NULL. */
@@ -11,4 +12,4 @@ MUST_CHECK bool worker_setup_send_layers(struct worker_process *worker, const st
                                          bool sealed, struct error *error);
 /* The last of them. Closes the device's descriptor here. */
 void worker_setup_send_start(struct worker_process *worker, const struct config *config,
-                             struct tun *tun, bool verbose);
+                             struct tun *tun, const struct invocation *invocation);

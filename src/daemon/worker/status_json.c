@@ -209,8 +209,9 @@ static bool write_head(const struct status_source *source, FILE *out)
     for (enum drop reason = 0; reason < DROP_REASON_COUNT; reason++)
         json_object_set_new(drops, drop_name(reason),
                             json_integer((json_int_t)source->drops->count[reason]));
-    json_t *head = json_pack("{ss so so}", "role", source->server ? "server" : "client",
-                             "interface", text_json(source->interface), "drops", drops);
+    json_t *head = json_pack("{ss so so so}", "role", source->server ? "server" : "client",
+                             "profile", text_json(source->profile), "interface",
+                             text_json(source->interface), "drops", drops);
     if (source->client) {
         add_kill_switch(source, head);
         json_object_set(head, "host", source->host);

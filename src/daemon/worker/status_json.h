@@ -16,6 +16,7 @@
 struct status_source {
     const struct server *server; /* one of these two */
     const struct client *client;
+    const char *profile;
     const char *interface;
     const struct drops *drops;
 

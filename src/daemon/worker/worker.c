@@ -37,6 +37,7 @@ struct worker {
     struct tunnel_io io;
     struct server *server; /* one of these two */
     struct client *client;
+    struct profile_name profile;
     char interface[IFNAMSIZ];
     struct tcp_listener *listener; /* a server's, if it has a TCP port */
 
@@ -184,6 +185,7 @@ static struct status_source get_status(void *context)
         problem = worker->no_link_problem;
     return (struct status_source){.server = worker->server,
                                   .client = worker->client,
+                                  .profile = worker->profile.text,
                                   .interface = worker->interface,
                                   .drops = worker->io.drops,
                                   .problem = problem,
@@ -407,6 +409,7 @@ static bool start(struct worker *worker, struct channel_message *message, struct
     struct runtime *runtime = &worker->runtime;
     runtime->verbose = body->verbose;
     body->tun.fd = message->fd;
+    worker->profile = body->profile;
     memcpy(worker->interface, body->tun.name, sizeof worker->interface);
     if (!privilege_drop(error))
         return false;

@@ -10,8 +10,56 @@
 
 #include "dtlsvpn/host/netlink/return_route.h"
 #include "netlink.h"
+#include "route_lookup.h"
+
+#include <stdio.h>
 
 enum { TABLE_BASE = 1443700000 }; /* plus the link's index */
+
+static bool look_up(struct nl_sock *netlink, const struct ip_address *destination, unsigned index,
+                    uint32_t mark, struct route_answer *route)
+{
+    return route_lookup(netlink,
+                        &(struct route_query){*destination, .interface_index = index, .mark = mark},
+                        route);
+}
+
+static bool is_tunnel_route(const struct route_answer *route)
+{
+    return !route->local &&
+           (route->metric == NETLINK_ROUTE_METRIC || route->metric == NETLINK_NETWORK_METRIC);
+}
+
+static bool is_better(const struct route_answer *route, const struct route_answer *other)
+{
+    return route->prefix_length != other->prefix_length
+               ? route->prefix_length > other->prefix_length
+               : route->metric < other->metric;
+}
+
+bool bypass_route_find_detour(const struct ip_address *destination, uint32_t mark,
+                              struct uplink *link)
+{
+    *link = (struct uplink){0};
+    struct error ignored;
+    SCOPED(nl_sock) netlink = netlink_open(&ignored);
+    struct route_answer route, best = {0};
+    if (netlink && !(look_up(netlink, destination, 0, mark, &route) && is_tunnel_route(&route)))
+        return true;
+    SCOPED(nl_cache) links = NULL;
+    if (!netlink || rtnl_link_alloc_cache(netlink, AF_UNSPEC, &links) < 0)
+        return false;
+    for (struct rtnl_link *each = netlink_first(links); each; each = netlink_next(each)) {
+        unsigned index = (unsigned)rtnl_link_get_ifindex(each);
+        if (!look_up(netlink, destination, index, mark, &route) || route.interface_index != index ||
+            is_tunnel_route(&route) || (link->index != 0 && !is_better(&route, &best)))
+            continue;
+        best = route;
+        *link = (struct uplink){.index = index, .local = route.source, .gateway = route.gateway};
+        snprintf(link->name, sizeof link->name, "%s", rtnl_link_get_name(each));
+    }
+    return link->index != 0;
+}
 
 static int add_rule(struct nl_sock *netlink, const struct uplink *uplink, uint32_t table,
                     bool for_sockets)

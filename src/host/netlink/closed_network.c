@@ -7,8 +7,8 @@
 #include "netlink.h"
 
 #include <net/ethernet.h>
-#include <net/if.h>
 #include <netlink/route/link/veth.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define PEER_NAME "dtlsvpn-end"
@@ -38,22 +38,38 @@ static int bring_up(struct nl_sock *netlink, const char *name)
     return rtnl_link_change(netlink, link, change, 0);
 }
 
-bool closed_network_set_up(const char *link, const struct ip_address *local, struct error *error)
+static bool has_ipv6(void)
+{
+    FILE *in = fopen("/proc/sys/net/ipv6/conf/default/disable_ipv6", "re");
+    bool on = in && fgetc(in) == '0';
+    if (in)
+        fclose(in);
+    return on;
+}
+
+bool closed_network_set_up(const struct closed_network *network, struct error *error)
 {
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
         return false;
-    struct prefix address = prefix_of_host(local), any = {.ip.version = local->version};
-    int result = rtnl_link_veth_add(netlink, link, PEER_NAME, getpid());
+    struct prefix addresses[COUNT_OF(network->addresses)], any[COUNT_OF(addresses)];
+    size_t count = 0;
+    for (size_t i = 0; i < network->address_count; i++) {
+        const struct ip_address *ip = &network->addresses[i];
+        addresses[count] = prefix_of_host(ip);
+        any[count] = (struct prefix){.ip.version = ip->version};
+        count += ip->version == 4 || has_ipv6();
+    }
+    int result = rtnl_link_veth_add(netlink, network->link, PEER_NAME, getpid());
     if (result >= 0)
         result = bring_up(netlink, "lo");
     if (result >= 0)
         result = bring_up(netlink, PEER_NAME);
-    struct interface_plan plan = {ETHERMTU, &address, 1, &any, 1};
-    if (result >= 0 && !interface_configure(if_nametoindex(link), &plan, error))
+    struct interface_plan plan = {ETHERMTU, addresses, count, any, count};
+    if (result >= 0 && !interface_configure(if_nametoindex(network->link), &plan, error))
         return false;
-    if (result >= 0)
-        result = deliver_all(netlink, &any, &address);
+    for (size_t i = 0; result >= 0 && i < count; i++)
+        result = deliver_all(netlink, &any[i], &addresses[i]);
     return result >= 0 || fail(error, "cannot set up a network namespace with a veth link: %s",
                                nl_geterror(result));
 }

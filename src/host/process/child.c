@@ -66,7 +66,8 @@ static _Noreturn void be_child(const struct child_job *job, void *result, pid_t 
         setsid();
     nested_loop_set(NULL);
     prctl(PR_SET_NAME, job->name);
-    keep_only(job->fds, job->fd_count);
+    if (!job->keeps_all_fds)
+        keep_only(job->fds, job->fd_count);
     _exit(job->run ? job->run(job->context, result) : exec_self(job->self_arguments));
 }
 

@@ -7,30 +7,21 @@
  *
  * `portal LINK` gets an object with that link's `index`, its `local` address, its `gateway`, and
  * the `tunnel_dns`. An empty LINK means the preferred one. The connection then stays open, for the
- * caller to ask for sockets on that link. */
+ * caller to ask for sockets on that link. `bypass` gets {"ok": true}, and then sockets that follow
+ * the host's own routes. */
 #pragma once
 
+#include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/error.h"
 
 #include <sys/types.h>
-#include <sys/un.h>
-
-struct control_path {
-    char text[sizeof((struct sockaddr_un *)0)->sun_path];
-};
-
-/* A daemon's own path in RUNSTATEDIR/dtlsvpn, which is made if need be. It begins with the file's
- * name, and differs for each file and each network namespace. */
-MUST_CHECK bool control_default_path(const char *config_file, struct control_path *path,
-                                     struct error *error);
-
-/* Lists the default paths of the daemons that run that file, in any network namespace. Returns how
- * many it has listed. */
-size_t control_find(const char *config_file, struct control_path *paths, size_t most);
 
 /* Listens, for the owner only, on a non-blocking socket. Takes over the path from a daemon that was
  * killed, but not from one that runs, and never removes anything but a socket. */
 MUST_CHECK bool control_listen(const char *path, int *fd, struct error *error);
+
+/* Whether nothing listens there. A socket that we may not try counts as in use. */
+bool control_is_abandoned(const char *path);
 
 #define CONTROL_NO_GROUP ((gid_t)-1)
 
@@ -39,17 +30,34 @@ MUST_CHECK bool control_find_group(const char *name, gid_t *group, struct error 
 /* Opens the socket to a group's members as well, or to its owner alone again. */
 MUST_CHECK bool control_admit(const char *path, gid_t group, struct error *error);
 
-/* Connects and sends `request`. With a NULL `path`, finds the one daemon that runs in this network
- * namespace, or else, unless it is to be stopped or to lend a link, on this host; if there are
- * several, the error lists them. */
+/* Connects and sends `request`. control_folder.h finds the path. */
 MUST_CHECK bool control_request(const char *path, const char *request, int *fd,
                                 struct error *error);
 
-/* After `portal`. The answer is one byte, with the socket if there is one. */
-struct control_socket_request {
-    uint8_t type; /* SOCK_STREAM or SOCK_DGRAM */
-    uint8_t ip_version;
+/* What a caller may ask for after `portal` or `bypass`. The answer is a message as in
+ * ipc_channel.h, with the socket if there is one. */
+enum control_item {
+    CONTROL_TCP,
+    CONTROL_UDP,
+    CONTROL_PING,      /* a datagram socket for ICMP echoes, or a raw one; not for `portal` */
+    CONTROL_PING_LINK, /* the index of the link that an echo must be sent on, or 0 for any */
+    CONTROL_DNS_VIEW,
 };
 
-/* Asks and waits. Returns a non-blocking socket that is not yet connected, or -1. */
-int control_receive_socket(int connection, struct control_socket_request request);
+struct control_item_request {
+    uint16_t item;
+    struct ip_address destination; /* for a ping socket, only its version counts */
+};
+
+/* What it takes to tell which name servers lie outside the tunnel. */
+struct control_dns_view {
+    struct prefix pushed[DNS_SERVERS_MAX];
+    struct ip_address gateway; /* of the preferred link; version 0 if there is none */
+    uint16_t pushed_count;
+    uint32_t link_index;
+};
+
+/* These ask and wait. The first returns a non-blocking socket that is not yet connected, or -1. */
+int control_receive_socket(int connection, struct control_item_request request);
+MUST_CHECK bool control_receive_value(int connection, struct control_item_request request,
+                                      void *value, size_t size);

@@ -9,6 +9,12 @@
 
 enum { BYPASS_PORT_FIRST = 61440, BYPASS_PORT_LAST = 65534 };
 
+/* The main table has a copy of each split tunnel's routes, which even a socket with `mark` follows.
+ * If one leads to `destination`, finds the link that the host would take without them. Otherwise
+ * the link's index is 0. Fails if there is no way but a tunnel. */
+MUST_CHECK bool bypass_route_find_detour(const struct ip_address *destination, uint32_t mark,
+                                         struct uplink *link);
+
 /* Can be repeated, to put back what was deleted. Does nothing for IPv6, which has no such filter.
  */
 MUST_CHECK bool bypass_route_set(const struct uplink *uplink, struct error *error);

@@ -4,7 +4,15 @@
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/error.h"
 
-/* Gives it a link with this name and address, so that its programs take themselves to be online.
- * Their packets to any address of that IP version are delivered in the namespace itself. */
-MUST_CHECK bool closed_network_set_up(const char *link, const struct ip_address *local,
-                                      struct error *error);
+#include <net/if.h>
+
+struct closed_network {
+    char link[IFNAMSIZ];
+    struct ip_address addresses[2]; /* at most one of each IP version */
+    size_t address_count;
+};
+
+/* Gives it a link with this name and these addresses, so that its programs take themselves to be
+ * online. Their packets to any address of those IP versions are delivered in the namespace itself.
+ * Leaves out IPv6 where it is turned off. */
+MUST_CHECK bool closed_network_set_up(const struct closed_network *network, struct error *error);

@@ -25,6 +25,7 @@ struct child_job {
     /* Of all descriptors above the standard ones it keeps these, from CHILD_FIRST_FD on. */
     int fds[CHILD_FDS_MAX];
     size_t fd_count;
+    bool keeps_all_fds; /* instead, for a user's own program */
     bool outlives_parent;
     /* Keeps it in the parent's process group with the parent's signal mask, so that a terminal's
      * signals reach both. */
