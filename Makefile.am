@@ -4,7 +4,7 @@ AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(JANSSON_CFLAGS) \
 	$(CAPNG_CFLAGS) $(NFTABLES_CFLAGS) $(SECCOMP_CFLAGS) $(TSS_CFLAGS) $(PCAP_CFLAGS) \
-	$(CHECK_CFLAGS)
+	$(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
@@ -47,6 +47,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/limits.h \
 	include/dtlsvpn/base/log.h src/base/log.c \
 	include/dtlsvpn/base/memory_budget.h \
+	include/dtlsvpn/base/metered.h \
 	include/dtlsvpn/base/nat64.h src/base/nat64.c \
 	include/dtlsvpn/base/offload.h \
 	include/dtlsvpn/base/outbox.h src/base/outbox.c \
@@ -232,6 +233,7 @@ libseal_a_SOURCES += src/seal/tpm_absent.c
 endif
 
 libhost_a_SOURCES = \
+	include/dtlsvpn/host/dbus/network_manager.h \
 	include/dtlsvpn/host/dns/dns_filter.h src/host/dns/dns_filter.c \
 	include/dtlsvpn/host/dns/dns_manager.h src/host/dns/dns_manager.c \
 	include/dtlsvpn/host/dns/link_servers.h src/host/dns/link_servers.c \
@@ -279,6 +281,7 @@ libhost_a_SOURCES = \
 	src/host/netlink/link_kind.h src/host/netlink/link_kind.c \
 	src/host/netlink/link_policy.h src/host/netlink/link_policy.c \
 	include/dtlsvpn/host/netlink/local_networks.h src/host/netlink/local_networks.c \
+	src/host/netlink/mobile_device.h src/host/netlink/mobile_device.c \
 	include/dtlsvpn/host/netlink/neighbours.h src/host/netlink/neighbours.c \
 	src/host/netlink/netlink.h src/host/netlink/netlink.c \
 	include/dtlsvpn/host/netlink/network_state.h src/host/netlink/network_state.c \
@@ -301,9 +304,19 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/process/child.h src/host/process/child.c \
 	include/dtlsvpn/host/process/nested_loop.h src/host/process/nested_loop.c \
 	include/dtlsvpn/host/process/privilege.h src/host/process/privilege.c \
+	include/dtlsvpn/host/process/process_network.h src/host/process/process_network.c \
 	include/dtlsvpn/host/process/program.h src/host/process/program.c \
 	include/dtlsvpn/host/process/sandbox.h src/host/process/sandbox.c \
 	include/dtlsvpn/host/process/sd_notify.h src/host/process/sd_notify.c
+# libsystemd is loaded when it is needed, and not linked.
+if HAVE_DBUS
+libhost_a_SOURCES += \
+	src/host/dbus/drop_in.h src/host/dbus/drop_in.c \
+	src/host/dbus/network_manager.c \
+	src/host/dbus/nm_client.h src/host/dbus/nm_client.c
+else
+libhost_a_SOURCES += src/host/dbus/network_manager_absent.c
+endif
 
 ## Programs
 
@@ -347,6 +360,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
 	src/daemon/supervisor/neighbour_watch.h src/daemon/supervisor/neighbour_watch.c \
 	src/daemon/supervisor/query_sockets.h src/daemon/supervisor/query_sockets.c \
+	src/daemon/supervisor/network_manager_watch.h src/daemon/supervisor/network_manager_watch.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
 	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
@@ -367,6 +381,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
 	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
 	src/daemon/worker/layer_contexts.h src/daemon/worker/layer_contexts.c \
+	src/daemon/worker/metered_log.h src/daemon/worker/metered_log.c \
 	src/daemon/worker/nat64_resolver.h src/daemon/worker/nat64_resolver.c \
 	src/daemon/worker/path_offers.h src/daemon/worker/path_offers.c \
 	src/daemon/worker/pref64.h src/daemon/worker/pref64.c \

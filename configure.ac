@@ -38,6 +38,14 @@ AS_IF([test "$with_tpm" != no],
             [AC_MSG_ERROR([tpm2-tss is missing: install libtss2-dev, or run tools/deps])])])])
 AM_CONDITIONAL([HAVE_TPM], [test "$with_tpm" = yes])
 
+AC_ARG_WITH([dbus], [AS_HELP_STRING([--without-dbus], [do not follow NetworkManager, without libsystemd])],
+    [], [with_dbus=check])
+AS_IF([test "$with_dbus" != no],
+    [PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 241], [with_dbus=yes],
+        [AS_IF([test "$with_dbus" = yes],
+            [AC_MSG_ERROR([libsystemd is missing: install libsystemd-dev, or run tools/deps])])])])
+AM_CONDITIONAL([HAVE_DBUS], [test "$with_dbus" = yes])
+
 dnl Only the tests need these. A test whose library is missing reports itself skipped.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

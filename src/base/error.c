@@ -29,6 +29,6 @@ void error_prefix(struct error *error, const char *format, ...)
 
 int error_report(const struct error *error)
 {
-    log_line("%s", error->message);
+    log_at(LOG_ERR, "%s", error->message);
     return error->exit_status;
 }

@@ -60,6 +60,8 @@ enum to_supervisor {
     TO_SUPERVISOR_USAGE,     /* from usage_report_write(); also while the worker stops */
     TO_SUPERVISOR_NAT64,     /* from nat64_report_write() */
     TO_SUPERVISOR_PROBE_GATEWAY, /* a link's name in IFNAMSIZ bytes */
+    TO_SUPERVISOR_TUNNEL_UP,     /* no body; a client has connected or resumed */
+    TO_SUPERVISOR_TUNNEL_DOWN,   /* no body; it has disconnected or stalled */
     TO_SUPERVISOR_PONG,          /* no body; all earlier messages have been handled */
 };
 

@@ -16,7 +16,7 @@ static void *resize_or_exit(void *memory, long size)
     }
     void *resized = realloc(memory, (size_t)size);
     if (!resized) {
-        log_line("out of memory for the event loop");
+        log_at(LOG_ERR, "out of memory for the event loop");
         _exit(EXIT_FAILURE);
     }
     return resized;

@@ -11,7 +11,7 @@ static void fill(void *context, void *out, size_t size)
     (void)context;
     if (RAND_bytes_ex(NULL, out, size, 0) == 1)
         return;
-    log_line("OpenSSL's random generator has failed");
+    log_at(LOG_ERR, "OpenSSL's random generator has failed");
     abort();
 }
 

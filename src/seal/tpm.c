@@ -149,7 +149,7 @@ static bool sign_and_wait(void *tpm, const struct digest *digest, struct signatu
     struct error error;
     if (tpm_sign_start(&call, tpm, digest, &error) && tpm_sign_finish(&call, signature, &error))
         return true;
-    log_line("cannot sign with layer 1's key: %s", error.message);
+    log_at(LOG_ERR, "cannot sign with layer 1's key: %s", error.message);
     return false;
 }
 

@@ -41,6 +41,22 @@ private_etc() {
     mount --bind etc /etc
 }
 
+# In the lab's own /run.
+start_system_bus() {
+    needs dbus-daemon
+    mkdir -p /run/dbus
+    cat >bus.conf <<'CONF'
+<busconfig>
+  <listen>unix:path=/run/dbus/system_bus_socket</listen>
+  <policy context="default">
+    <allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>
+  </policy>
+</busconfig>
+CONF
+    start bus - dbus-daemon --nofork --config-file=bus.conf
+    wait_for test -S /run/dbus/system_bus_socket
+}
+
 # full_tunnel_up [CLIENT'S OPTION...]
 full_tunnel_up() {
     tunnel_init

@@ -84,22 +84,12 @@ use_resolvconf() {
 }
 
 use_resolved() {
-    needs dbus-daemon
     unpack systemd-resolved
     echo 'systemd-resolve:x:0:0::/:/bin/false' >>/etc/passwd
     printf '%s\n' LLMNR=no MulticastDNS=no FallbackDNS= >>/etc/systemd/resolved.conf
     ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
-    mkdir -p /run/dbus /run/systemd
-    cat >bus.conf <<'CONF'
-<busconfig>
-  <listen>unix:path=/run/dbus/system_bus_socket</listen>
-  <policy context="default">
-    <allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>
-  </policy>
-</busconfig>
-CONF
-    start bus - dbus-daemon --nofork --config-file=bus.conf
-    wait_for test -S /run/dbus/system_bus_socket
+    mkdir -p /run/systemd
+    start_system_bus
     start resolved client env SYSTEMD_LOG_TARGET=console package/lib/systemd/systemd-resolved
     wait_for on client resolvectl dns eth0 "$GATEWAY"
 }

@@ -82,7 +82,7 @@ test_inbound_ports_are_answered_on_the_link_that_was_called() {
     wait_for listens client 60001
     open_session roaming cable "UDP:192.168.1.2:60001,bind=$ADMIN"
     expect echoes server "TCP:$TUNNEL_CLIENT:22"
-    expect status_is client '.host.inbound == ["22/tcp", "60000-61000/udp"]'
+    expect prints '^inbound: 22/tcp, 60000-61000/udp$' control client status
 
     # The port is for answers only.
     expect not echoes cable "TCP:192.168.1.2:23,bind=$ADMIN" 0.3

@@ -60,7 +60,7 @@ test_two_servers_with_one_network_are_named_and_both_sites_are_reached() {
     watch_for_leaks
     expect logged second 'network 10.77.0.0/16 is also that of the tunnel dtlsvpn0'
     wait_for logged client 'network 10.77.0.0/16 is also that of the tunnel dtlsvpn1'
-    wait_for status_is client '.host.clashes | any(test("10.77.0.0/16"))'
+    wait_for prints '^clash: the network 10.77.0.0/16' control client status
     expect reaches client "$FAR"
     expect reaches client "$OTHER_SITE"
     expect not has_leaked

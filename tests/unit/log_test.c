@@ -8,8 +8,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pty.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 
@@ -135,8 +137,49 @@ START_TEST(a_child_that_closes_its_descriptors_still_logs_without_waiting)
 }
 END_TEST
 
+static void name_as_journal(int fd)
+{
+    struct stat status;
+    ck_assert(fstat(fd, &status) == 0);
+    char stream[64];
+    snprintf(stream, sizeof stream, "%llu:%llu", (unsigned long long)status.st_dev,
+             (unsigned long long)status.st_ino);
+    setenv("JOURNAL_STREAM", stream, true);
+    log_detect_journal();
+}
+
+START_TEST(the_journal_gets_priorities_that_no_text_can_change)
+{
+    int reader = redirect_log(SOCKET);
+    name_as_journal(STDERR_FILENO);
+    ck_assert_int_eq(error_report(&(struct error){EXIT_FAILURE, "bad"}), EXIT_FAILURE);
+    log_line("warning: %s", "odd");
+    log_at(LOG_DEBUG, "detail");
+    log_line("%s", "warning: forged");
+    log_line("%s", "<0>a\n<1>b\r<2>c");
+    char text[256] = "";
+    ck_assert(read(reader, text, sizeof text - 1) > 0);
+    ck_assert_str_eq(text, "<3>bad\n<4>warning: odd\n<7>detail\n<6>warning: forged\n"
+                           "<6><0>a\\x0a<1>b\\x0d<2>c\n");
+}
+END_TEST
+
+START_TEST(another_stream_than_the_journals_gets_no_priorities)
+{
+    int reader = redirect_log(SOCKET);
+    name_as_journal(reader);
+    log_at(LOG_ERR, "bad");
+    char text[256] = "", expected[256];
+    ck_assert(read(reader, text, sizeof text - 1) > 0);
+    snprintf(expected, sizeof expected, "%s: bad\n", program_invocation_short_name);
+    ck_assert_str_eq(text, expected);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, the_journal_gets_priorities_that_no_text_can_change);
+    tcase_add_test(tests, another_stream_than_the_journals_gets_no_priorities);
     tcase_add_loop_test(tests, a_stalled_reader_holds_nothing_up_and_learns_what_it_has_missed, 0,
                         OUTLET_KINDS);
     tcase_add_test(tests, a_child_that_closes_its_descriptors_still_logs_without_waiting);

@@ -154,14 +154,6 @@ START_TEST(a_sweep_takes_only_what_is_ours_and_abandoned)
 }
 END_TEST
 
-START_TEST(plain_ipv6_needs_none)
-{
-    standby.remote = endpoint_from("2001:db8::1", 4433);
-    set_route(client.local.port);
-    expect_no_trace();
-}
-END_TEST
-
 /* Among whatever else IPv6 does by itself on a new link. */
 static bool has_announced_our_route(const struct uplink_monitor *monitor)
 {
@@ -175,13 +167,13 @@ static bool has_announced_our_route(const struct uplink_monitor *monitor)
     return any;
 }
 
-START_TEST(a_steered_ipv6_socket_has_one_apart_from_that_of_the_same_ipv4_port)
+START_TEST(an_ipv6_socket_has_one_apart_from_that_of_the_same_ipv4_port)
 {
     uint16_t port = client.local.port;
     struct uplink ipv6 = standby;
     ipv6.remote = endpoint_from("2001:db8::1", 4433);
     ipv6.gateway = prefix_from("fe80::1").ip;
-    ipv6.steered = true;
+    ipv6.local = prefix_from("fd00::2").ip;
     set_route(port);
     struct uplink_monitor *monitor = uplink_monitor_new(&error);
     ck_assert(return_route_set(&ipv6, port, &error) && has_announced_our_route(monitor));
@@ -214,8 +206,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, setting_it_again_announces_nothing_whatever_the_gateway, 0, 4);
     tcase_add_test(tests, setting_it_again_follows_the_gateway_and_restores_what_was_deleted);
     tcase_add_test(tests, a_sweep_takes_only_what_is_ours_and_abandoned);
-    tcase_add_test(tests, plain_ipv6_needs_none);
-    tcase_add_loop_test(tests, a_steered_ipv6_socket_has_one_apart_from_that_of_the_same_ipv4_port,
-                        0, 2);
+    tcase_add_loop_test(tests, an_ipv6_socket_has_one_apart_from_that_of_the_same_ipv4_port, 0, 2);
     tcase_add_test(tests, a_failure_names_the_link);
 }

@@ -2,6 +2,7 @@
 #include "namespace.h"
 #include "suite.h"
 
+#include "dtlsvpn/host/dbus/network_manager.h"
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 #include <stdio.h>
@@ -153,6 +154,26 @@ START_TEST(mobile_broadband_is_metered_by_name_or_by_type_unless_overruled)
     ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4$ 1:wlan0/4 2:wwan0/4$");
     policy.unmetered = PATTERN("*");
     ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wlan0/4 2:wwan0/4");
+}
+END_TEST
+
+START_TEST(a_penalty_of_network_managers_counts_only_while_its_check_can_pass)
+{
+    static struct network_manager_view view;
+    policy.network_manager = &view;
+    add_default_routes(20100, 600);
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4 1:eth0/4");
+    view.check_is_blocked = true;
+    ck_assert_str_eq(find(SERVER4, NULL), "0:eth0/4 1:wlan0/4");
+}
+END_TEST
+
+START_TEST(a_wildcard_puts_a_metered_link_after_the_others)
+{
+    add_default_routes(100, 600);
+    policy.metered = PATTERN("eth0");
+    policy.prefer = PATTERN("e*");
+    ck_assert_str_eq(find(SERVER4, NULL), "0:wlan0/4 1:eth0/4$");
 }
 END_TEST
 
@@ -477,6 +498,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_bond_ranks_a_metered_link_last_unless_it_has_a_quota);
     tcase_add_test(tests, settings_prefer_and_exclude_links_and_the_tunnel_never_counts);
     tcase_add_test(tests, mobile_broadband_is_metered_by_name_or_by_type_unless_overruled);
+    tcase_add_test(tests, a_penalty_of_network_managers_counts_only_while_its_check_can_pass);
+    tcase_add_test(tests, a_wildcard_puts_a_metered_link_after_the_others);
     tcase_add_test(tests, a_link_without_carrier_keeps_its_rank_and_one_that_is_down_goes);
     tcase_add_test(tests, each_next_hop_of_a_multipath_route_counts);
     tcase_add_loop_test(tests, routes_through_nexthop_objects_count, 0, 2);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/metered.h"
 #include "dtlsvpn/multipath/capacity_probe.h"
 #include "dtlsvpn/multipath/link_speed.h"
 
@@ -18,7 +19,7 @@ struct path_spec {
     uint16_t link_mtu;
     bool carrier;
     bool on_link; /* no gateway lies between */
-    bool metered;
+    enum metered metered;
     bool has_quota;
 };
 

@@ -14,7 +14,7 @@ struct path_view {
     usec_t rtt;   /* 0 if unknown */
     uint16_t mtu; /* likewise */
     double loss;
-    bool metered;
+    enum metered metered;
     usec_t keepalive; /* on a client: between its heartbeats while idle; 0 if it gets none */
     bool on_link;
     enum outcome outcome;

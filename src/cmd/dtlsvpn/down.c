@@ -4,6 +4,7 @@
 #include "help.h"
 #include "orphaned_kill_switch.h"
 
+#include "dtlsvpn/host/dbus/network_manager.h"
 #include "dtlsvpn/host/dns/dns_manager.h"
 #include "dtlsvpn/host/firewall/forwarding.h"
 #include "dtlsvpn/host/firewall/leak_filter.h"
@@ -57,6 +58,7 @@ static bool lift_kill_switch(struct error *error)
     if (!leak_filter_lift_kill_switch(error))
         return false;
     fputs("The kill switch is lifted.\n", stderr);
+    network_manager_restore();
     return true;
 }
 
@@ -67,6 +69,8 @@ static bool take_down_any(const struct arguments *arguments, struct error *error
     if (state.claimed || state.kill_switch == KILL_SWITCH_OFF) {
         if (stop_daemon(arguments, error))
             return true;
+        if (known)
+            network_manager_restore();
         struct error cause = *error;
         return !known && geteuid() != 0 && cause.exit_status != EXIT_USAGE
                    ? fail(error,

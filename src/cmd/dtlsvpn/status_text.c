@@ -151,6 +151,21 @@ static void print_mode(const char *before, const json_t *peer, FILE *out)
     fprintf(out, ", %zu active path%s", active, active == 1 ? "" : "s");
 }
 
+static void print_metered(const json_t *paths, FILE *out)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+        size_t first = 0;
+        while (first < i &&
+               !field_is(json_array_get(paths, first), "interface", text_of(path, "interface")))
+            first++;
+        if (first == i && field_text(path, "metered_reason", NULL)) {
+            print_field("\n  metered  ", path, "interface", out);
+            print_field(": ", path, "metered_reason", out);
+        }
+    }
+}
+
 static void print_peer(const json_t *peer, FILE *out)
 {
     const json_t *addresses = json_object_get(peer, "addresses");
@@ -168,6 +183,7 @@ static void print_peer(const json_t *peer, FILE *out)
         print_field("\n  problem  ", peer, "problem", out);
     if (peer_is_multipath(peer))
         print_mode("\n  mode     ", peer, out);
+    print_metered(paths, out);
     for (size_t i = 0; i < json_array_size(layers); i++) {
         fprintf(out, "\n  layer %zu", i + 1);
         print_field("  ", json_array_get(layers, i), "suite", out);
@@ -262,9 +278,28 @@ static void print_portals(const json_t *status, FILE *out)
     }
 }
 
+static void print_list(const char *first, const char *separator, const json_t *list, FILE *out)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        fputs(i == 0 ? first : separator, out);
+        output_text(json_string_value(json_array_get(list, i)) ?: "?", out);
+    }
+    if (json_array_size(list) > 0)
+        fputc('\n', out);
+}
+
+static void print_host(const json_t *host, FILE *out)
+{
+    print_list("bypass: ", ", ", json_object_get(host, "bypass"), out);
+    print_list("inbound: ", ", ", json_object_get(host, "inbound"), out);
+    print_list("route: ", ", ", json_object_get(host, "routes"), out);
+    print_list("clash: ", "\nclash: ", json_object_get(host, "clashes"), out);
+}
+
 void status_text_print_notes(const json_t *status, FILE *out)
 {
     print_portals(status, out);
+    print_host(json_object_get(status, "host"), out);
     status_quotas_print(status, out);
     print_nat64(json_object_get(status, "nat64"), out);
     print_drops(json_object_get(status, "drops"), out);

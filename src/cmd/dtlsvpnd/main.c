@@ -38,7 +38,7 @@ static const char help[] =
     "Examples:\n"
     "  sudo dtlsvpnd                     on the server, after `dtlsvpn init` and `dtlsvpn add`\n"
     "  sudo dtlsvpnd laptop.conf         on the client, with the profile from `dtlsvpn add`\n"
-    "  sudo dtlsvpnd --set keepalive=10s --set 'metered=usb*' laptop.conf\n"
+    "  sudo dtlsvpnd --set keepalive=10s --set metered=wlan0 laptop.conf\n"
     "\n"
     "SIGTERM and SIGINT stop it, SIGHUP reloads. See dtlsvpnd(8) and dtlsvpn.conf(5).\n";
 
@@ -149,6 +149,7 @@ static int run(const struct invocation *invocation, enum action action)
 int main(int argc, char **argv)
 {
     secrets_guard();
+    log_detect_journal();
     if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
         return worker_run();
     if (argc >= 2 && strcmp(argv[1], DNS_PROXY_ARGUMENT) == 0)

@@ -45,7 +45,7 @@ static void tell_server(struct ca_watch *watch, size_t index)
     struct error error;
     bool revoked = !authorities_check_server(layer->authorities, layer->certificate, &error);
     if (revoked)
-        log_line("stopping: layer %zu: %s", index + 1, error.message);
+        log_at(LOG_ERR, "stopping: layer %zu: %s", index + 1, error.message);
     watch->on_change(watch->context, revoked);
 }
 

@@ -5,6 +5,7 @@
 #include "lookup_sockets.h"
 #include "nat64_discovery.h"
 #include "neighbour_watch.h"
+#include "network_manager_watch.h"
 #include "quota_store.h"
 #include "settings_check.h"
 #include "timer.h"
@@ -31,6 +32,8 @@ struct client_setup {
     struct uplink_policy uplink_policy; /* points into `config`; the parts below point to it */
     char *quota_links[QUOTAS_MAX];      /* for the policy */
     struct nat64_table nat64_table;     /* likewise */
+    struct network_manager_view network_manager_view; /* likewise */
+    struct network_manager_watch *network_manager;
     struct nat64_discovery *nat64;
     struct quota_store *quotas;
     struct uplink_sockets *uplinks;
@@ -75,6 +78,7 @@ static bool configure(struct client_setup *setup, struct bytes request)
     tell_host_of_servers(setup);
     if (check(setup, &settings, &error) &&
         host_setup_take_settings(setup->host, &settings, &error)) {
+        network_manager_watch_set_blocked(setup->network_manager, host_setup_blocks(setup->host));
         setup->on_applied(setup->context, &settings);
         worker_process_send(setup->worker, TO_WORKER_CONFIGURED, NULL, 0, -1);
     } else {
@@ -117,6 +121,11 @@ bool client_setup_take_request(struct client_setup *setup, uint8_t request, stru
         return neighbour_watch_take_probe(setup->neighbours, body);
     if (request == TO_SUPERVISOR_USAGE)
         return quota_store_take_usage(setup->quotas, body);
+    if (request == TO_SUPERVISOR_TUNNEL_UP || request == TO_SUPERVISOR_TUNNEL_DOWN) {
+        network_manager_watch_set_tunnel(setup->network_manager,
+                                         request == TO_SUPERVISOR_TUNNEL_UP);
+        return body.size == 0;
+    }
     if (request == TO_SUPERVISOR_FRESH_SOCKETS) {
         uplink_sockets_review(setup->uplinks, true);
         nat64_discovery_retry(setup->nat64);
@@ -158,6 +167,13 @@ static void on_host_changed(void *context)
     schedule_upkeep(setup, upkeep_seconds);
 }
 
+static void on_network_manager_changed(void *context)
+{
+    struct client_setup *setup = context;
+    uplink_sockets_review(setup->uplinks, false);
+    on_host_changed(setup);
+}
+
 static struct link_patterns patterns_of(const struct pattern_list *list)
 {
     return (struct link_patterns){list->items, list->count};
@@ -178,6 +194,7 @@ static void set_uplink_policy(struct client_setup *setup)
         .tunnel_index = setup->tun->index,
         .mark = MARK_BYPASS,
         .nat64 = &setup->nat64_table,
+        .network_manager = &setup->network_manager_view,
     };
 }
 
@@ -220,8 +237,11 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     setup->nat64 = nat64_discovery_start(
         &(struct nat64_discovery_options){worker, &setup->uplink_policy, settings, setup->uplinks,
                                           &setup->nat64_table, invocation->verbose});
-    if (!setup->nat64)
+    setup->network_manager = network_manager_watch_start(setup->loop, &setup->network_manager_view,
+                                                         on_network_manager_changed, setup);
+    if (!setup->nat64 || !setup->network_manager)
         return fail(error, "out of memory");
+    network_manager_watch_set_blocked(setup->network_manager, host_setup_blocks(setup->host));
     log_line("connecting %s to %s", setup->tun->name, config->endpoints[0].host);
     schedule_upkeep(setup, upkeep_seconds); /* for what changed before the links were watched */
     return true;
@@ -264,5 +284,6 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     bypass_sockets_stop(setup->bypass);
     host_setup_stop(setup->host, reason);
     quota_store_stop(setup->quotas);
+    network_manager_watch_stop(setup->network_manager); /* after the filter has gone */
     free(setup);
 }

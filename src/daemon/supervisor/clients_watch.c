@@ -43,8 +43,9 @@ static void check_folder(struct clients_watch *watch)
         ev_timer_stop(watch->loop, &watch->poll);
     } else if (!ev_is_active(&watch->poll)) {
         if (errno != ENOENT)
-            log_line("cannot watch %s: %m; run `dtlsvpn reload` after editing a file there",
-                     config->clients_directory);
+            log_at(LOG_WARNING,
+                   "cannot watch %s: %m; run `dtlsvpn reload` after editing a file there",
+                   config->clients_directory);
         ev_timer_again(watch->loop, &watch->poll);
     }
     if (watch->folder >= 0 && watch->folder != folder)

@@ -216,7 +216,7 @@ struct control_server *control_server_open(struct worker_process *worker,
     ev_io_start(server->loop, &server->listener);
     nested_loop_add(&server->listener);
     if (invocation->verbose)
-        log_line("the control socket is %s", server->path);
+        log_at(LOG_DEBUG, "the control socket is %s", server->path);
     return server;
 }
 

@@ -83,7 +83,7 @@ static void on_query(struct ev_loop *loop, ev_io *watcher, int events)
     struct error error;
     if (child_start(&listener->proxy, loop, &job, &error))
         return;
-    log_line("cannot start the DNS proxy: %s", error.message);
+    log_at(LOG_ERR, "cannot start the DNS proxy: %s", error.message);
     try_later(listener);
 }
 

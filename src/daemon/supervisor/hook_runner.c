@@ -59,18 +59,18 @@ static void report(const struct hook_job *hook, const struct child *child)
 {
     errno = *(const int *)child->result;
     if (errno != 0)
-        log_line("%s: cannot run the hook %s: %m%s", hook->owner, hook->program,
-                 errno == ENOEXEC  ? "; a script must begin with #!"
-                 : errno == EACCES ? "; make it executable"
-                                   : "");
+        log_at(LOG_ERR, "%s: cannot run the hook %s: %m%s", hook->owner, hook->program,
+               errno == ENOEXEC  ? "; a script must begin with #!"
+               : errno == EACCES ? "; make it executable"
+                                 : "");
     else if (child->timed_out)
-        log_line("%s: the hook %s takes too long; killing it", hook->owner, hook->program);
+        log_at(LOG_ERR, "%s: the hook %s takes too long; killing it", hook->owner, hook->program);
     else if (WIFSIGNALED(child->status))
-        log_line("%s: the hook %s was ended by signal %d", hook->owner, hook->program,
-                 WTERMSIG(child->status));
+        log_at(LOG_ERR, "%s: the hook %s was ended by signal %d", hook->owner, hook->program,
+               WTERMSIG(child->status));
     else if (child->status != 0)
-        log_line("%s: the hook %s has failed with status %d", hook->owner, hook->program,
-                 WEXITSTATUS(child->status));
+        log_at(LOG_ERR, "%s: the hook %s has failed with status %d", hook->owner, hook->program,
+               WEXITSTATUS(child->status));
 }
 
 static void free_slot(struct slot *slot)
@@ -107,8 +107,8 @@ static void begin(struct slot *slot, usec_t timeout)
     struct error error;
     if (child_start(&slot->child, slot->runner->loop, &job, &error))
         return;
-    log_line("%s: cannot run the hook %s: %s", slot->hook->owner, slot->hook->program,
-             error.message);
+    log_at(LOG_ERR, "%s: cannot run the hook %s: %s", slot->hook->owner, slot->hook->program,
+           error.message);
     free_slot(slot);
 }
 
@@ -176,7 +176,7 @@ void hook_runner_add(struct hook_runner *runner, const char *owner, const char *
 {
     struct hook_job *hook = calloc(1, sizeof *hook + variables.size + strlen(program) + 1);
     if (!hook) {
-        log_line("%s: out of memory for the hook %s", owner, program);
+        log_at(LOG_ERR, "%s: out of memory for the hook %s", owner, program);
         return;
     }
     memcpy(hook->owner, owner, strnlen(owner, PEER_NAME_MAX));
@@ -203,8 +203,8 @@ void hook_runner_finish(struct hook_runner *runner)
         free_slot(&slots[i]);
     }
     if (runner->waiting)
-        log_line("no time is left for %zu more hook%s", runner->waiting_count,
-                 runner->waiting_count == 1 ? "" : "s");
+        log_at(LOG_WARNING, "no time is left for %zu more hook%s", runner->waiting_count,
+               runner->waiting_count == 1 ? "" : "s");
     for (struct hook_job *hook = runner->waiting, *next; hook; hook = next) {
         next = hook->next;
         free(hook);

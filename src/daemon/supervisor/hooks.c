@@ -137,7 +137,7 @@ static bool has_room(struct hooks *hooks, const char *peer)
 {
     bool full = hook_runner_is_full(hooks->runner, peer);
     if (full && !hooks->full)
-        log_line("the hooks are too slow; leaving some out");
+        log_at(LOG_WARNING, "the hooks are too slow; leaving some out");
     hooks->full = full;
     return !full;
 }

@@ -52,7 +52,7 @@ static void on_inspection(struct ev_loop *loop, ev_timer *timer, int events)
     struct error error;
     if (leak_filter_set_kill_switch(protection->leak_filter, protection->plan, &protection->label,
                                     &error))
-        log_line("the kill switch was changed by another program, and is set again");
+        log_at(LOG_WARNING, "the kill switch was changed by another program, and is set again");
     else
         error_report(&error);
 }
@@ -73,9 +73,10 @@ static void inherit_kill_switch(struct kill_switch_label *label, bool full_tunne
         return;
     if (!full_tunnel && left->profile.name[0] != '\0' &&
         strcmp(left->profile.name, label->profile.name) != 0) {
-        log_line("the kill switch of the profile %s blocks this tunnel; start that profile, or "
-                 "lift it with `dtlsvpn down`",
-                 left->profile.name);
+        log_at(LOG_WARNING,
+               "the kill switch of the profile %s blocks this tunnel; start that profile, or "
+               "lift it with `dtlsvpn down`",
+               left->profile.name);
         return;
     }
     log_line("the kill switch of an earlier run stays in force, until %s",

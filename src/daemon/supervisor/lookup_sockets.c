@@ -59,8 +59,8 @@ static void open_socket(struct lookups *lookups, const struct ipc_lookup *messag
     name->socket_count++;
     if (lookups->verbose) {
         struct endpoint local = local_endpoint(fd);
-        log_line("asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
-                 ip_text(&local.ip).text);
+        log_at(LOG_DEBUG, "asking %s for %s from %s", ip_text(&uplink->remote.ip).text, name->host,
+               ip_text(&local.ip).text);
     }
     struct ipc_lookup routed = *message;
     memcpy(routed.route.link, uplink->name, sizeof routed.route.link);
@@ -166,8 +166,9 @@ static void on_sources(void *context)
     if (name->reader.status == 0)
         sources = *(const struct sources *)name->reader.result;
     else if (name->reader.timed_out)
-        log_line("/etc/hosts or a resolv.conf was not read after %d s; asking the gateways for %s",
-                 READ_TIMEOUT_SECONDS, name->host);
+        log_at(LOG_WARNING,
+               "/etc/hosts or a resolv.conf was not read after %d s; asking the gateways for %s",
+               READ_TIMEOUT_SECONDS, name->host);
     child_release(&name->reader);
 
     struct ipc_lookup *message = &sources.message;

@@ -68,8 +68,8 @@ static bool open_socket(struct nat64_discovery *discovery, const struct uplink *
     if (fd < 0)
         return false;
     if (discovery->options.verbose)
-        log_line("asking %s for " NAT64_WELL_KNOWN_NAME " on %s", ip_text(server).text,
-                 uplink->name);
+        log_at(LOG_DEBUG, "asking %s for " NAT64_WELL_KNOWN_NAME " on %s", ip_text(server).text,
+               uplink->name);
     send_to_worker(discovery, &(struct ipc_nat64){.kind = IPC_NAT64_SOCKET}, fd);
     close(fd);
     return true;

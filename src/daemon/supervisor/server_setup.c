@@ -91,7 +91,7 @@ void server_setup_send_clients(struct server_setup *setup)
     time_t now = (time_t)ev_time();
     int fd = client_table_pack(setup->config, now);
     if (fd < 0) {
-        log_line("cannot pass on the list of clients: %m");
+        log_at(LOG_ERR, "cannot pass on the list of clients: %m");
         worker_process_kill(setup->worker);
         return;
     }

@@ -49,8 +49,8 @@ static void filter(const char *kind, struct prefix *list, size_t *count, prefix_
         if (!objection)
             list[kept++] = list[i];
         else if (kept == i)
-            log_line("ignoring the server's %s %s: %s", kind, prefix_text(&list[i]).text,
-                     objection);
+            log_at(LOG_WARNING, "ignoring the server's %s %s: %s", kind, prefix_text(&list[i]).text,
+                   objection);
     }
     *count = kept;
 }
@@ -71,9 +71,10 @@ static void narrow_addresses(struct settings *settings, const struct local_netwo
         struct prefix host = prefix_of_host(&address->ip);
         if (prefix_equal(address, &host) || !is_public_or_local(address, lan))
             continue;
-        log_line("ignoring the network of %s: it is public or overlaps the local one, and the "
-                 "profile's 'accept' lacks routes",
-                 prefix_text(address).text);
+        log_at(LOG_WARNING,
+               "ignoring the network of %s: it is public or overlaps the local one, and the "
+               "profile's 'accept' lacks routes",
+               prefix_text(address).text);
         *address = host;
     }
 }
@@ -81,7 +82,7 @@ static void narrow_addresses(struct settings *settings, const struct local_netwo
 static void log_refusal(const char *kind, size_t before, size_t after)
 {
     if (after < before)
-        log_line("ignoring the server's %s, which the profile's 'accept' lacks", kind);
+        log_at(LOG_WARNING, "ignoring the server's %s, which the profile's 'accept' lacks", kind);
 }
 
 void settings_check_apply(struct settings *settings, const struct settings_check *check)

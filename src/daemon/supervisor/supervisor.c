@@ -365,10 +365,10 @@ static void wait_for_worker(struct supervisor *supervisor)
     if (supervisor->exit_status != EXIT_SUCCESS)
         return;
     if (WIFSIGNALED(status))
-        log_line("the network process was ended by signal %d%s", WTERMSIG(status),
-                 WTERMSIG(status) == SIGSYS
-                     ? ", for a forbidden system call; the kernel's log has its number"
-                     : "");
+        log_at(LOG_ERR, "the network process was ended by signal %d%s", WTERMSIG(status),
+               WTERMSIG(status) == SIGSYS
+                   ? ", for a forbidden system call; the kernel's log has its number"
+                   : "");
     if (status != 0 || !supervisor->worker.stopping)
         supervisor->exit_status = EXIT_FAILURE;
 }
@@ -416,7 +416,7 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
 {
     struct ev_loop *loop = process_begin();
     if (!loop) {
-        log_line("cannot make an event loop");
+        log_at(LOG_ERR, "cannot make an event loop");
         kill_switch_set_after_failure(invocation);
         config_free(config);
         return EXIT_FAILURE;

@@ -22,7 +22,7 @@ struct tpm_signing {
 
 static void refuse(struct tpm_signing *signing)
 {
-    log_line("the network process has misused its channel for signatures");
+    log_at(LOG_ERR, "the network process has misused its channel for signatures");
     ev_io_stop(signing->loop, &signing->channel);
     worker_process_kill(signing->worker);
 }
@@ -39,7 +39,7 @@ static void answer(struct tpm_signing *signing, struct bytes signature)
 static void answer_failure(struct tpm_signing *signing, const struct error *error)
 {
     if (strcmp(error->message, signing->failure.message) != 0)
-        log_line("cannot sign with layer 1's key: %s", error->message);
+        log_at(LOG_ERR, "cannot sign with layer 1's key: %s", error->message);
     signing->failure = *error;
     answer(signing, (struct bytes){0});
 }

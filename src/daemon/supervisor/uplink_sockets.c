@@ -109,8 +109,8 @@ static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *up
     entry->id = next_socket_id(sockets);
     worker_process_send_fd(sockets->options.worker, TO_WORKER_SOCKET, entry->id, fd);
     if (sockets->options.verbose)
-        log_line("opened a socket on %s from %s to %s", uplink->name,
-                 endpoint_text(&entry->local).text, endpoint_text(&uplink->remote).text);
+        log_at(LOG_DEBUG, "opened a socket on %s from %s to %s", uplink->name,
+               endpoint_text(&entry->local).text, endpoint_text(&uplink->remote).text);
     return true;
 }
 

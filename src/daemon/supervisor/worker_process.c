@@ -26,7 +26,7 @@ void worker_process_send(struct worker_process *worker, enum to_worker type, con
     if (channel_send(worker->channel.fd, type, body, size, fd) || errno == EPIPE ||
         errno == ECONNRESET)
         return;
-    log_line("the network process does not respond: %m");
+    log_at(LOG_ERR, "the network process does not respond: %m");
     worker_process_kill(worker);
 }
 
@@ -42,7 +42,8 @@ static void dispatch(struct worker_process *worker, const struct channel_message
     struct bytes body = {request->body, request->size};
     if (request->fd < 0 && worker->on_request(worker->context, request->type, body))
         return;
-    log_line("stopping: the network process has made a request that is malformed or not allowed");
+    log_at(LOG_ERR,
+           "stopping: the network process has made a request that is malformed or not allowed");
     worker_process_kill(worker);
 }
 
@@ -67,7 +68,7 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
 static void on_stop_overdue(struct ev_loop *loop, ev_timer *timer, int events)
 {
     (void)loop, (void)events;
-    log_line("the network process does not stop; killing it");
+    log_at(LOG_ERR, "the network process does not stop; killing it");
     worker_process_kill(timer->data);
 }
 

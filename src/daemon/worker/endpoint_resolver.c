@@ -81,7 +81,7 @@ static void schedule_retry(struct host_name *name, const char *problem)
     snprintf(resolver->problem, sizeof resolver->problem, "cannot look up %s: %s; still trying",
              name->host, problem);
     if (name->failures == 0)
-        log_line("%s", resolver->problem);
+        log_at(LOG_WARNING, "%s", resolver->problem);
     usec_t pause = backoff(RETRY_FIRST, name->failures++,
                            resolver->address_count == 0 ? RETRY_MAX_WITHOUT_ADDRESS : RETRY_MAX);
     if (name->count > 0) /* the client asks for a refresh whenever no path works */
@@ -96,7 +96,7 @@ static void set_addresses(struct host_name *name, const struct ip_address *addre
     name->count = count;
     memcpy(name->addresses, addresses, count * sizeof *addresses);
     for (size_t i = 0; name->resolver->runtime->verbose && i < count; i++)
-        log_line("%s is at %s", name->host, ip_text(&addresses[i]).text);
+        log_at(LOG_DEBUG, "%s is at %s", name->host, ip_text(&addresses[i]).text);
     send_addresses(name->resolver);
 }
 

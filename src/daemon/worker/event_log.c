@@ -105,7 +105,7 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
         log_line("%s: disconnected: %s", peer, event->reason);
         break;
     case EVENT_STALLED:
-        log_line("%s: stalled: no path answers", peer);
+        log_at(LOG_WARNING, "%s: stalled: no path answers", peer);
         break;
     case EVENT_RESUMED:
         log_line("%s: resumed over %s", peer, path.text);
@@ -117,7 +117,8 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
         log_line("%s: keys renewed", peer);
         break;
     case EVENT_HANDSHAKE_FAILED:
-        log_line("%s: handshake over %s failed: %s", peer, event->path->link, event->reason);
+        log_at(LOG_WARNING, "%s: handshake over %s failed: %s", peer, event->path->link,
+               event->reason);
         break;
     case EVENT_PATH_UP:
         log_line("%s: %s is ready", peer, path.text);

@@ -20,7 +20,7 @@ static void write_keylog(void *context, const char *line)
     const struct layer_contexts *contexts = context;
     struct iovec parts[] = {{(char *)line, strlen(line)}, {(char[]){'\n'}, 1}};
     if (writev(contexts->keylog_fd, parts, COUNT_OF(parts)) < 0)
-        log_line("cannot write to the key log: %m");
+        log_at(LOG_ERR, "cannot write to the key log: %m");
 }
 
 /* Also runs on the handshake thread, since a TPM is slow. The supervisor always answers. */

@@ -194,7 +194,7 @@ void portal_watch_review(struct portal_watch *watch)
     judge(watch);
     for (struct link *link = watch->links; link < watch->links + watch->link_count; link++) {
         if (link->suspect && !link->logged)
-            log_line("%s", link->view.message);
+            log_at(LOG_WARNING, "%s", link->view.message);
         link->logged |= link->suspect;
     }
 }

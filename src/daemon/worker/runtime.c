@@ -9,7 +9,7 @@
 void runtime_fail(struct runtime *runtime, const char *reason)
 {
     if (runtime->exit_status == EXIT_SUCCESS)
-        log_line("%s", reason);
+        log_at(LOG_ERR, "%s", reason);
     runtime->exit_status = EXIT_FAILURE;
     ev_break(runtime->loop, EVBREAK_ALL);
 }

@@ -58,6 +58,8 @@ static json_t *path_json(const struct path_view *path)
     json_object_set_new(object, "mtu", path->mtu > 0 ? json_integer(path->mtu) : json_null());
     if (path->link[0]) {
         json_object_set_new(object, "metered", json_boolean(path->metered));
+        json_object_set_new(object, "metered_reason",
+                            json_pack("s?", metered_reason(path->metered)));
         json_object_set_new(object, "keepalive_ms",
                             path->keepalive > 0
                                 ? json_integer((json_int_t)(path->keepalive / MILLISECOND))

@@ -102,7 +102,8 @@ void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route
     dial->patience.data = dial;
     ev_timer_again(runtime->loop, &dial->patience);
     if (runtime->verbose)
-        log_line("dialling %s over %s", endpoint_text(&route->flow.remote).text, route->link);
+        log_at(LOG_DEBUG, "dialling %s over %s", endpoint_text(&route->flow.remote).text,
+               route->link);
 
     uint8_t memory[sizeof(uint32_t)];
     struct writer writer = writer_of(memory, sizeof memory);

@@ -8,6 +8,7 @@
 #include "hook_queue.h"
 #include "io_loop.h"
 #include "layer_contexts.h"
+#include "metered_log.h"
 #include "nat64_resolver.h"
 #include "path_offers.h"
 #include "portal_watch.h"
@@ -80,12 +81,22 @@ static void flush(void *context)
     coalescer_flush(worker->io_loop.coalescer);
 }
 
+static void tell_tunnel_state(struct worker *worker, const struct event *event)
+{
+    if (event->kind == EVENT_CONNECTED || event->kind == EVENT_RESUMED)
+        runtime_send(&worker->runtime, TO_SUPERVISOR_TUNNEL_UP, (struct bytes){0});
+    else if (event->kind == EVENT_DISCONNECTED || event->kind == EVENT_STALLED)
+        runtime_send(&worker->runtime, TO_SUPERVISOR_TUNNEL_DOWN, (struct bytes){0});
+}
+
 static void notify(void *context, const struct event *event)
 {
     struct worker *worker = context;
     struct event explained = *event;
     explained.reason = portal_watch_reason(worker->portals, event);
     hook_queue_add(&worker->hook_queue, &explained);
+    if (worker->client)
+        tell_tunnel_state(worker, event);
     if (event_log_write(&worker->event_log, &explained, clock_now()))
         subscribers_publish(worker->subscribers, &explained);
     portal_watch_review(worker->portals);
@@ -220,7 +231,7 @@ static void report_no_links(struct worker *worker)
                  worker->excluded_link);
     else
         snprintf(text, size, "no link has a route to the server; waiting for one");
-    log_line("%s", text);
+    log_at(LOG_WARNING, "%s", text);
 }
 
 static void set_paths(struct worker *worker, const struct channel_message *message, usec_t now)
@@ -230,6 +241,7 @@ static void set_paths(struct worker *worker, const struct channel_message *messa
     worker->no_links = count == 0;
     if (worker->no_links)
         report_no_links(worker);
+    metered_log_changes(&worker->offers, offers, count);
     memcpy(worker->offers.items, offers, message->size);
     worker->offers.count = count;
     use_offers(worker, now);

@@ -2,13 +2,12 @@
 #include "dtlsvpn/host/dns/dns_manager.h"
 
 #include "dtlsvpn/base/limits.h"
-#include "dtlsvpn/host/io/folder.h"
+#include "dtlsvpn/host/process/process_network.h"
 #include "dtlsvpn/host/process/program.h"
 #include "resolvconf.h"
 
 #include <assert.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -29,12 +28,7 @@ static enum resolved_place find_resolved(void)
     close(fd);
     if (!runs)
         return RESOLVED_ABSENT;
-    char path[sizeof "/proc/-2147483648/ns/net"];
-    snprintf(path, sizeof path, "/proc/%d/ns/net", peer.pid);
-    struct stat status;
-    return stat(path, &status) == 0 && status.st_ino != folder_network_namespace()
-               ? RESOLVED_ELSEWHERE
-               : RESOLVED_HERE;
+    return process_network(peer.pid) == NETWORK_OTHER ? RESOLVED_ELSEWHERE : RESOLVED_HERE;
 }
 
 /* The routing domain "~." takes every name that no other link has a longer domain for. */

@@ -30,7 +30,7 @@ static void withdraw(const char *path)
     if (program_run((const char *[]){"resolvconf", "-d", base_name(path), "-f", NULL}, "", &error))
         unlink(path);
     else
-        log_line("cannot withdraw the tunnel's name servers: %s", error.message);
+        log_at(LOG_ERR, "cannot withdraw the tunnel's name servers: %s", error.message);
 }
 
 struct resolvconf_record *resolvconf_open(struct error *error)

@@ -159,7 +159,7 @@ void sysctl_backup_restore(const struct sysctl_backup *backup)
         const char *path = strsep(&value, " ");
         /* A link may have gone meanwhile. */
         if (value && value[0] != '\0' && !sysctl_set(path, value) && errno != ENOENT)
-            log_line("cannot restore %s: %m", path);
+            log_at(LOG_ERR, "cannot restore %s: %m", path);
     }
 }
 

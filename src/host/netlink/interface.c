@@ -164,16 +164,16 @@ static size_t add_each(const struct interface *interface, const char *kind,
         }
     }
     if (failures > 0)
-        log_line("%s: cannot add the %s %s: %s%s; %zu of %zu left out", interface->name, kind,
-                 prefix_text(&prefixes[first]).text, nl_geterror(cause),
-                 prefixes[first].ip.version == 6 ? " (is IPv6 turned off?)" : "", failures, count);
+        log_at(LOG_ERR, "%s: cannot add the %s %s: %s%s; %zu of %zu left out", interface->name,
+               kind, prefix_text(&prefixes[first]).text, nl_geterror(cause),
+               prefixes[first].ip.version == 6 ? " (is IPv6 turned off?)" : "", failures, count);
     return count - failures;
 }
 
 static void log_failure(const struct interface *interface, const char *action, int result)
 {
     if (result < 0)
-        log_line("%s: cannot %s: %s", interface->name, action, nl_geterror(result));
+        log_at(LOG_ERR, "%s: cannot %s: %s", interface->name, action, nl_geterror(result));
 }
 
 bool interface_configure(unsigned index, const struct interface_plan *plan, struct error *error)

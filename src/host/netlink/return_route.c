@@ -6,8 +6,9 @@
  *     GATEWAY dev UPLINK table TABLE
  *
  * The neighbour is the gateway, or a server on the link. The filter would drop its ARP requests
- * once a pushed route or name server has drawn its address into the tunnel. IPv6 needs only the
- * first rule and the first route.
+ * once a pushed route or name server has drawn its address into the tunnel. In IPv6 the filter is
+ * a firewall's, such as firewalld's, which asks without the port: there the second rule is for the
+ * server itself.
  *
  * The table leads to those two alone, so one that a killed daemon has left misroutes nothing else
  * when the port goes to another program. */
@@ -37,11 +38,6 @@ static bool is_for_tcp(uint32_t table)
 static uint32_t port_of(uint32_t table)
 {
     return table - (is_for_tcp(table) ? TABLE_BASE_TCP : TABLE_BASE_UDP);
-}
-
-static bool needs_route(const struct uplink *uplink)
-{
-    return uplink->remote.ip.version == 4 || uplink->steered;
 }
 
 static struct rtnl_rule *new_rule(const struct uplink *uplink, uint32_t table)
@@ -92,7 +88,8 @@ static int admit_answers(struct nl_sock *netlink, const struct uplink *uplink, u
 
 static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink, uint32_t table)
 {
-    if (uplink->remote.ip.version == 6 || uplink->gateway.version == 6) /* which need no ARP */
+    bool ipv6 = uplink->remote.ip.version == 6;
+    if (!ipv6 && uplink->gateway.version == 6) /* which needs no ARP */
         return 0;
     struct prefix local = prefix_of_host(&uplink->local);
     struct prefix neighbour =
@@ -105,13 +102,14 @@ static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink,
         rtnl_rule_set_dst(rule, to) < 0)
         return -NLE_NOMEM;
     rtnl_rule_set_prio(rule, NEIGHBOUR_PRIORITY);
-    return add_pair(netlink, route, rule);
+    if (!ipv6)
+        return add_pair(netlink, route, rule);
+    rtnl_rule_set_ipproto(rule, is_for_tcp(table) ? IPPROTO_TCP : IPPROTO_UDP);
+    return netlink_ensured(rtnl_rule_add(netlink, rule, NLM_F_EXCL));
 }
 
 static bool set_route(const struct uplink *uplink, uint32_t table, struct error *error)
 {
-    if (!needs_route(uplink))
-        return true;
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
         return false;
@@ -138,8 +136,6 @@ static void empty_table(struct nl_sock *netlink, int family, uint32_t table)
 
 static void remove_route(const struct uplink *uplink, uint32_t table)
 {
-    if (!needs_route(uplink))
-        return;
     struct error ignored;
     SCOPED(nl_sock) netlink = netlink_open(&ignored);
     SCOPED(rtnl_rule) any_rule = new_rule(uplink, table);

@@ -78,10 +78,10 @@ static void add_candidate(struct search *search, struct rtnl_link *link,
     struct uplink uplink = describe_uplink(search, link, route, remote);
     struct rank_key rank_key = {
         .last_resort = search->policy->metered_last && uplink.metered && !uplink.has_quota,
-        .preference = link_preference(search->policy, uplink.name),
+        .preference = link_preference(search->policy, &uplink),
         .origin = origin_of(route, kernel_choice),
         .prefix_length = route->prefix_length,
-        .metric = route->metric,
+        .metric = link_metric(search->policy, route->metric),
         .metered = uplink.metered,
     };
     search->candidates[search->count++] =

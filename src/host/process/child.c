@@ -50,8 +50,8 @@ static void unblock_without_handlers(const sigset_t *mask)
 static int exec_self(const char *const *arguments)
 {
     execv("/proc/self/exe", (char *const *)arguments);
-    log_line("cannot run `%s %s` from /proc/self/exe: %m; is /proc mounted?", arguments[0],
-             arguments[1]);
+    log_at(LOG_ERR, "cannot run `%s %s` from /proc/self/exe: %m; is /proc mounted?", arguments[0],
+           arguments[1]);
     return EXIT_FAILURE;
 }
 

@@ -26,7 +26,7 @@ struct sd_notify sd_notify_find(void)
         if (!watched || strtol(watched, NULL, 10) == getpid())
             notifier.watchdog = (usec_t)strtoull(getenv("WATCHDOG_USEC") ?: "", NULL, 10);
     } else if (path[0] != '\0') {
-        log_line("NOTIFY_SOCKET is not the address of a Unix socket: %s", path);
+        log_at(LOG_WARNING, "NOTIFY_SOCKET is not the address of a Unix socket: %s", path);
     }
     unsetenv("NOTIFY_SOCKET");
     unsetenv("WATCHDOG_PID");
@@ -55,7 +55,7 @@ static bool send_state(const struct sd_notify *notifier, enum sd_notify_state st
                           (const struct sockaddr *)&notifier->address, notifier->address_size) >= 0;
     bool busy = !sent && errno == EAGAIN;
     if (!sent && !busy)
-        log_line("cannot tell the service manager %s: %m", words[state]);
+        log_at(LOG_ERR, "cannot tell the service manager %s: %m", words[state]);
     if (fd >= 0)
         close(fd);
     return !busy;

@@ -1,11 +1,10 @@
 /* Lets the server's answers in through an uplink that is not the default one.
  *
- * With strict rp_filter, Linux drops an IPv4 packet unless it would route the reply through the
+ * A strict reverse-path filter drops a packet unless Linux would route the reply through the
  * interface that the packet came by. So each socket gets a table with one route, through its own
  * uplink, and a rule that picks the table by the socket's port. No sysctl changes.
  *
- * The socket's own packets take that route too, whatever mark a firewall gives them. IPv6 has no
- * such filter, so there only a `steered` uplink gets one. */
+ * The socket's own packets take that route too, whatever mark a firewall gives them. */
 #pragma once
 
 #include "dtlsvpn/host/netlink/uplinks.h"
@@ -27,7 +26,7 @@ void return_route_remove_tcp(const struct uplink *uplink, uint16_t port);
 /* Whether the route that was set for `old` must be removed before one is set for `fresh`. */
 static inline bool return_route_is_outdated(const struct uplink *old, const struct uplink *fresh)
 {
-    return !ip_equal(&old->gateway, &fresh->gateway) || (old->steered && !fresh->steered);
+    return !ip_equal(&old->gateway, &fresh->gateway);
 }
 
 /* Removes what a killed daemon has left: rules and tables of ours whose port nobody holds. */

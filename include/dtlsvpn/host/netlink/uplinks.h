@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/address.h"
 #include "dtlsvpn/base/error.h"
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/base/metered.h"
 
 #include <net/if.h>
 
@@ -27,13 +28,14 @@ struct nat64_table {
 struct uplink_policy {
     struct link_patterns prefer; /* these come first, in this order */
     struct link_patterns exclude;
-    struct link_patterns metered;    /* beside mobile-broadband devices */
+    struct link_patterns metered;    /* beside phones and modems */
     struct link_patterns unmetered;  /* overrules both */
     struct link_patterns quotas;     /* the links that have one */
     bool metered_last;               /* whatever `prefer` says, unless the link has a quota */
     unsigned tunnel_index;           /* our own interface, which is never an uplink */
     uint32_t mark;                   /* that the sockets will have */
     const struct nat64_table *nat64; /* or NULL */
+    const struct network_manager_view *network_manager; /* likewise */
 };
 
 /* One link's route to one address of the server. */
@@ -46,14 +48,13 @@ struct uplink {
     unsigned rank; /* from 0, the best; shared by all uplinks of one link, and by equal links */
     uint32_t carrier_changes; /* the kernel's count, which reveals even the briefest loss */
     uint16_t mtu;
+    enum metered metered;
     bool carrier;
     bool needs_source; /* a socket that is not bound to `local` may get no route */
-    bool
-        is_neighbour; /* `remote` is on the link's own network, not just routed without a gateway */
+    bool is_neighbour; /* `remote` is on the link's own network, not merely without a gateway */
     /* The host's marks or next-hop groups may send a socket's packets another way, or nowhere,
      * unless it has a return route before it connects. */
     bool steered;
-    bool metered;
     bool has_quota;
 };
 
