@@ -101,7 +101,7 @@ static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink,
     if (!from || !to || !route || !rule || rtnl_rule_set_src(rule, from) < 0 ||
         rtnl_rule_set_dst(rule, to) < 0)
         return -NLE_NOMEM;
-    rtnl_rule_set_prio(rule, NEIGHBOUR_PRIORITY);
+    rtnl_rule_set_prio(rule, ipv6 ? RETURN_ROUTE_PRIORITY : NEIGHBOUR_PRIORITY);
     if (!ipv6)
         return add_pair(netlink, route, rule);
     rtnl_rule_set_ipproto(rule, is_for_tcp(table) ? IPPROTO_TCP : IPPROTO_UDP);
