@@ -34,7 +34,7 @@ shopt -s inherit_errexit nullglob
 LAB_SOURCE=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 LAB_SCRIPT=$(realpath "$0")
 readonly LAB_SOURCE LAB_SCRIPT LAB_DIR=/run/lab EXIT_SKIP=77
-readonly PATIENCE=30 # seconds for any one condition; only a failing test waits that long
+readonly PATIENCE=${LAB_PATIENCE:-30} # seconds for any one condition; only a failing test waits so long
 
 BUILD_DIR=$(realpath -m "${BUILD_DIR:-.}")
 export BUILD_DIR LC_ALL=C PATH=$BUILD_DIR:$BUILD_DIR/tests/lab:$PATH:/usr/sbin:/sbin
@@ -86,7 +86,7 @@ within() {
     until "${@:2}" >"$LAB_DIR/last-try" 2>&1; do
         check_daemons
         ((${EPOCHREALTIME/./} < deadline)) || return 1
-        sleep 0.05
+        sleep "${LAB_POLL:-0.05}"
     done
 }
 
