@@ -113,9 +113,27 @@ bool value_allow(const struct value *value, struct error *error)
     return true;
 }
 
+/* Z, or such as +01:00, +0100 and +01. musl's strptime() has neither %z nor %F. */
+static bool parse_zone(const char *text, struct tm *date)
+{
+    static const char *const formats[] = {"%H:%M", "%H%M", "%H"};
+    text += strspn(text, " ");
+    bool has_sign = text[0] == '+' || text[0] == '-';
+    for (size_t i = 0; has_sign && strspn(text + 1, "0123456789") >= 2 && i < COUNT_OF(formats);
+         i++) {
+        struct tm offset = {0};
+        const char *rest = strptime(text + 1, formats[i], &offset);
+        date->tm_gmtoff = (text[0] == '-' ? -60L : 60L) * (60 * offset.tm_hour + offset.tm_min);
+        if (rest && *rest == '\0')
+            return true;
+    }
+    return strcmp(text, "Z") == 0;
+}
+
 static bool parse_date(const char *text, struct tm *date)
 {
-    static const char *const formats[] = {"%F %T", "%FT%T", "%F %R", "%FT%R", "%F"};
+    static const char *const formats[] = {"%Y-%m-%d %T", "%Y-%m-%dT%T", "%Y-%m-%d %R",
+                                          "%Y-%m-%dT%R", "%Y-%m-%d"};
     const char *rest = NULL;
     for (size_t i = 0; !rest && i < COUNT_OF(formats); i++) {
         *date = (struct tm){0};
@@ -123,8 +141,7 @@ static bool parse_date(const char *text, struct tm *date)
     }
     if (!rest || *rest == '\0' || strcasecmp(rest, " UTC") == 0)
         return rest != NULL;
-    rest = strptime(rest, " %z", date);
-    return rest && *rest == '\0';
+    return parse_zone(rest, date);
 }
 
 bool value_date(const struct value *value, struct error *error)

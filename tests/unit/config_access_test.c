@@ -79,6 +79,8 @@ static const char *const dates[][2] = {
     {"2030-12-31 17:05 UTC", "2030-12-31T17:05:00Z"},
     {"2031-01-01T00:30+01:00", "2030-12-31T23:30:00Z"},
     {"2030-12-31 17:05:09 -0500", "2030-12-31T22:05:09Z"},
+    {"2030-12-31T17:05+05", "2030-12-31T12:05:00Z"},
+    {"2030-12-31T17:05-03:30", "2030-12-31T20:35:00Z"},
 };
 
 START_TEST(a_date_is_in_utc_unless_it_names_its_zone)
@@ -105,6 +107,8 @@ static const char *const mistakes[][2] = {
     {"expires = 01-02-30", "the year first"},
     {"expires = 2030-02-30", "no such day"},
     {"expires = 2030-12-31 5pm", "the year first"},
+    {"expires = 2030-12-31T17:05+1", "the year first"},
+    {"expires = 2030-12-31T17:05+01:60", "the year first"},
 };
 
 START_TEST(a_mistake_is_named)
