@@ -22,16 +22,26 @@ struct validity {
     const char *remedy;
 };
 
+/* Unlike timegm(), it goes beyond 2038 where time_t has 32 bits. */
+static int64_t unix_time(const struct tm *date)
+{
+    static const struct tm epoch = {.tm_year = 70, .tm_mday = 1};
+    int days = 0, seconds = 0;
+    OPENSSL_gmtime_diff(&days, &seconds, &epoch, date);
+    return (int64_t)days * DAY_SECONDS + seconds;
+}
+
 static void check_validity(struct expiry_check *check, const struct validity *validity)
 {
     struct tm start, end;
     if (!validity->end || !ASN1_TIME_to_tm(validity->start, &start) ||
         !ASN1_TIME_to_tm(validity->end, &end))
         return;
-    time_t ends_at = timegm(&end);
-    time_t warn_at = ends_at - MIN((ends_at - timegm(&start)) / NOTICE_PARTS, NOTICE_SECONDS_MAX);
+    int64_t ends_at = unix_time(&end);
+    int64_t warn_at =
+        ends_at - MIN((ends_at - unix_time(&start)) / NOTICE_PARTS, NOTICE_SECONDS_MAX);
     if (check->now < ends_at)
-        check->next = MIN(check->next, check->now < warn_at ? warn_at : ends_at);
+        check->next = (time_t)MIN(check->next, check->now < warn_at ? warn_at : ends_at);
     if (check->now < warn_at && check->now < ends_at)
         return;
 
