@@ -8,9 +8,9 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/provider.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 struct aead {
     void *state;
@@ -28,11 +28,13 @@ struct aead {
     OSSL_FUNC_cipher_get_ctx_params_fn *get_parameters;
 };
 
-/* An algorithm's names are separated by colons, and the table's suites use the first. */
-static bool is_named(const OSSL_ALGORITHM *algorithm, const char *name)
+/* An algorithm's names are separated by colons. OpenSSL knows which stand for the same cipher. */
+static bool implements(const OSSL_ALGORITHM *algorithm, const EVP_CIPHER *cipher)
 {
-    size_t size = strcspn(algorithm->algorithm_names, ":");
-    return size == strlen(name) && strncasecmp(algorithm->algorithm_names, name, size) == 0;
+    char name[64];
+    const char *names = algorithm->algorithm_names;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(names, ":"), names);
+    return EVP_CIPHER_is_a(cipher, name);
 }
 
 static void take_functions(struct aead *aead, const OSSL_DISPATCH *entry)
@@ -55,12 +57,12 @@ static void take_functions(struct aead *aead, const OSSL_DISPATCH *entry)
     }
 }
 
-static bool find_functions(struct aead *aead, const OSSL_PROVIDER *provider, const char *name)
+static bool find_functions(struct aead *aead, const OSSL_PROVIDER *provider)
 {
     int no_cache;
     const OSSL_ALGORITHM *all = OSSL_PROVIDER_query_operation(provider, OSSL_OP_CIPHER, &no_cache);
     const OSSL_ALGORITHM *algorithm = all;
-    while (algorithm && algorithm->algorithm_names && !is_named(algorithm, name))
+    while (algorithm && algorithm->algorithm_names && !implements(algorithm, aead->cipher))
         algorithm++;
     if (algorithm && algorithm->algorithm_names)
         take_functions(aead, algorithm->implementation);
@@ -88,7 +90,7 @@ struct aead *aead_new(const struct suite *suite, const uint8_t *key)
     memcpy(aead->key, key, suite->key_size);
     aead->cipher = EVP_CIPHER_fetch(NULL, suite->cipher, NULL);
     const OSSL_PROVIDER *provider = aead->cipher ? EVP_CIPHER_get0_provider(aead->cipher) : NULL;
-    if (provider && find_functions(aead, provider, suite->cipher))
+    if (provider && find_functions(aead, provider))
         aead->state = aead->new_state(OSSL_PROVIDER_get0_provider_ctx(provider));
     if (aead->state && (suite->mode != MODE_CCM || set_ccm_sizes(aead)))
         return aead;

@@ -97,7 +97,9 @@ static bool have_keys(struct handshake *handshake)
             record_key_init(&handshake->to_libssl, &source, peer, &none))
             handshake->session = session_new(&source, self, &handshake->engine.extensions);
         if (!handshake->session)
-            give_up(handshake, FAULT_OTHER, "out of memory");
+            fail_with(handshake,
+                      failure_of(FAULT_OTHER, "out of memory, or OpenSSL cannot set up %s",
+                                 source.suite->cipher));
     }
     OPENSSL_cleanse(&source, sizeof source);
     return handshake->session != NULL;
