@@ -11,7 +11,15 @@ AC_PROG_RANLIB
 AC_SUBST([ARFLAGS], [cr])
 AC_SUBST([AR_FLAGS], [cr])
 AC_DEFINE([_GNU_SOURCE], [1])
+AC_SYS_LARGEFILE
 PKG_PROG_PKG_CONFIG
+
+AC_MSG_CHECKING([whether the C library is new enough])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <dlfcn.h>
+                                  #include <sys/syscall.h>]],
+                                [[return dlopen("", RTLD_LAZY) ? SYS_close_range : 0;]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_ERROR([dtlsvpn needs glibc 2.34 or musl 1.2.3, and the headers of Linux 5.9])])
 
 dnl NEED_MODULE(VARIABLE, MODULE, DEBIAN-PACKAGE)
 AC_DEFUN([NEED_MODULE], [PKG_CHECK_MODULES([$1], [$2], [],
@@ -23,27 +31,27 @@ NEED_MODULE([JANSSON], [jansson >= 2.11], [libjansson-dev])
 NEED_MODULE([CAPNG], [libcap-ng], [libcap-ng-dev])
 NEED_MODULE([NFTABLES], [libnftables >= 0.9.4], [libnftables-dev])
 NEED_MODULE([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev])
-NEED_MODULE([PCAP], [libpcap], [libpcap-dev])
 AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])],
     [AC_MSG_ERROR([libev is missing: install libev-dev, or run tools/deps])])
 AC_CHECK_HEADER([uthash.h], [],
     [AC_MSG_ERROR([uthash is missing: install uthash-dev, or run tools/deps])])
 
-AC_ARG_WITH([tpm], [AS_HELP_STRING([--without-tpm], [seal by passphrase only, without tpm2-tss])],
-    [], [with_tpm=check])
-AS_IF([test "$with_tpm" != no],
-    [PKG_CHECK_MODULES([TSS], [tss2-esys tss2-mu tss2-rc tss2-tctildr],
-        [with_tpm=yes; AC_DEFINE([HAVE_TPM], [1])],
-        [AS_IF([test "$with_tpm" = yes],
-            [AC_MSG_ERROR([tpm2-tss is missing: install libtss2-dev, or run tools/deps])])])])
+dnl OPTIONAL_MODULE(OPTION, VARIABLE, MODULES, DEBIAN-PACKAGE, HELP): used if it is there, unless
+dnl --without-OPTION. With --with-OPTION it must be there. Sets HAVE_OPTION.
+AC_DEFUN([OPTIONAL_MODULE], [
+AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [$5])], [], [with_$1=check])
+AS_IF([test "$with_$1" != no],
+    [PKG_CHECK_MODULES([$2], [$3], [with_$1=yes; AC_DEFINE(m4_toupper([HAVE_$1]), [1])],
+        [AS_IF([test "$with_$1" = yes],
+            [AC_MSG_ERROR([$3 is missing: install $4, or run tools/deps])])])])])
+OPTIONAL_MODULE([tpm], [TSS], [tss2-esys tss2-mu tss2-rc tss2-tctildr], [libtss2-dev],
+    [seal by passphrase only, without tpm2-tss])
 AM_CONDITIONAL([HAVE_TPM], [test "$with_tpm" = yes])
-
-AC_ARG_WITH([dbus], [AS_HELP_STRING([--without-dbus], [do not follow NetworkManager, without libsystemd])],
-    [], [with_dbus=check])
-AS_IF([test "$with_dbus" != no],
-    [PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 241], [with_dbus=yes],
-        [AS_IF([test "$with_dbus" = yes],
-            [AC_MSG_ERROR([libsystemd is missing: install libsystemd-dev, or run tools/deps])])])])
+OPTIONAL_MODULE([pcap], [PCAP], [libpcap], [libpcap-dev],
+    [leave out dtlsvpn-trace, which needs libpcap])
+AM_CONDITIONAL([HAVE_PCAP], [test "$with_pcap" = yes])
+OPTIONAL_MODULE([dbus], [SYSTEMD], [libsystemd >= 241], [libsystemd-dev],
+    [do not follow NetworkManager, without libsystemd])
 AM_CONDITIONAL([HAVE_DBUS], [test "$with_dbus" = yes])
 
 dnl Only the tests need these. A test whose library is missing reports itself skipped.
@@ -77,6 +85,8 @@ TRY_FLAGS([WARNING_CFLAGS], [-Wall -Wextra -Wconversion -Wshadow -Wstrict-protot
 TRY_FLAGS([HARDENING_CFLAGS], [-fPIE -fstack-protector-strong -fstack-clash-protection
     -fcf-protection])
 TRY_FLAGS([HARDENING_LDFLAGS], [-pie -Wl,-z,relro -Wl,-z,now -Wl,-z,noexecstack -Wl,--as-needed])
+dnl musl takes the size of a thread's stack from here, and would give OpenSSL only 128 KiB.
+TRY_FLAGS([HARDENING_LDFLAGS], [-Wl,-z,stack-size=1048576])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
