@@ -182,7 +182,13 @@ START_TEST(udp_datagrams_keep_their_bounds_with_and_without_offloads_on_either_s
     struct tun there = make_end(THERE, _i & 4, second, first, SOCK_DGRAM, &receiver);
 
     ck_assert(setsockopt(sender, SOL_UDP, UDP_SEGMENT, &(int){EACH}, sizeof(int)) == 0);
-    ck_assert_int_eq(send(sender, sent, sizeof sent, 0), sizeof sent);
+    if (send(sender, sent, sizeof sent, 0) < 0) {
+        /* An older kernel segments only for a device that computes checksums. */
+        ck_assert(errno == EIO && !here.offloads);
+        ck_assert(setsockopt(sender, SOL_UDP, UDP_SEGMENT, &(int){0}, sizeof(int)) == 0);
+        for (size_t offset = 0; offset < sizeof sent; offset += EACH)
+            ck_assert(send(sender, sent + offset, MIN(sizeof sent - offset, (size_t)EACH), 0) > 0);
+    }
     int tries = 0;
     for (size_t offset = 0; offset < sizeof sent; offset += EACH) {
         uint8_t datagram[2 * EACH];
