@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -57,6 +59,12 @@ static bool use_descriptors(void)
     struct stat status;
     return send(ends[0], "x", 1, 0) == 1 && recv(ends[1], &byte, 1, 0) == 1 &&
            fstat(ends[0], &status) == 0 && close(ends[0]) == 0;
+}
+
+static bool use_stream(void)
+{
+    FILE *stream = fdopen(ends[0], "w");
+    return stream && fputs("x", stream) >= 0 && fclose(stream) == 0;
 }
 
 static bool make_socket(void)
@@ -119,6 +127,16 @@ static attempt *const forbidden[] = {
 START_TEST(open_descriptors_still_work)
 {
     ck_assert_int_eq(in_sandbox(use_descriptors), 0);
+    ck_assert_int_eq(in_sandbox(use_stream), 0);
+}
+END_TEST
+
+START_TEST(abort_is_not_taken_for_a_forbidden_call)
+{
+    struct error error;
+    ck_assert(privilege_drop(&error));
+    if (sandbox_enter(&error))
+        abort();
 }
 END_TEST
 
@@ -133,6 +151,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, open_descriptors_still_work);
+    tcase_add_test_raise_signal(tests, abort_is_not_taken_for_a_forbidden_call, SIGABRT);
     tcase_add_loop_test(tests, forbidden_call_ends_the_whole_process, 0, COUNT_OF(forbidden));
 #ifndef __SANITIZE_ADDRESS__
     tcase_add_test(tests, files_cannot_be_opened);

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -103,7 +104,10 @@ static void add_rules(struct filter *filter)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         add_if(filter, SCMP_ACT_ALLOW, "fcntl fcntl64", 1, UINT32_MAX, commands[i]);
     add_if(filter, SCMP_ACT_ALLOW, "mmap mmap2 mprotect", 2, PROT_EXEC, 0);
-    add_if(filter, SCMP_ACT_ALLOW, "tgkill", 0, UINT32_MAX, (uint32_t)getpid());
+    /* abort() again. musl's names only a thread, and so works for the first one only. */
+    add_if(filter, SCMP_ACT_ALLOW, "tgkill tkill", 0, UINT32_MAX, (uint32_t)getpid());
+    /* musl's stdio asks whether each stream that it writes is a terminal. */
+    add_if(filter, SCMP_ACT_ERRNO(ENOTTY), "ioctl", 1, UINT32_MAX, TIOCGWINSZ);
     /* With that flag, this is how glibc does fstat(). */
     add_if(filter, SCMP_ACT_ALLOW, "newfstatat fstatat64", 3, AT_EMPTY_PATH, AT_EMPTY_PATH);
     add_if(filter, SCMP_ACT_ERRNO(EACCES), "newfstatat fstatat64", 3, AT_EMPTY_PATH, 0);
