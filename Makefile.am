@@ -8,15 +8,14 @@ AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src \
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
-bin_PROGRAMS = dtlsvpn dtlsvpn-ping dtlsvpn-trace
+bin_PROGRAMS = dtlsvpn dtlsvpn-ping
 sbin_PROGRAMS = dtlsvpnd
 noinst_LIBRARIES = libbase.a libdtls.a libpath.a libmultipath.a libpacket.a libtunnel.a \
 	libconfig.a libhost.a libseal.a libtrace.a
 
 CORE_LIBS = libtunnel.a libmultipath.a libpath.a libpacket.a libdtls.a libbase.a
 
-dist_man_MANS = \
-	doc/dtlsvpn-ping.1 doc/dtlsvpn-trace.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
+dist_man_MANS = doc/dtlsvpn-ping.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd.8
 
 dist_doc_DATA = \
 	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/bonding.md \
@@ -24,7 +23,7 @@ dist_doc_DATA = \
 	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
 	doc/performance.md \
 	doc/performance.svg doc/protocol.md doc/quota.md doc/sealing.md doc/security.md \
-	doc/service.md doc/status.md doc/testing.md doc/vehicle.md
+	doc/service.md doc/small-systems.md doc/status.md doc/testing.md doc/vehicle.md
 
 EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc README.md debian src/share tools
 
@@ -466,7 +465,6 @@ dtlsvpn_trace_LDADD = libtrace.a $(CORE_LIBS) $(PCAP_LIBS) $(JANSSON_LIBS) $(OPE
 libtrace_a_SOURCES = \
 	src/trace/bonds.c \
 	src/trace/conversation.h src/trace/conversation.c \
-	src/trace/frame.h src/trace/frame.c \
 	src/trace/generation.h src/trace/generation.c \
 	src/trace/handovers.c \
 	src/trace/handshakes.c \
@@ -482,6 +480,12 @@ libtrace_a_SOURCES = \
 	src/trace/timeline.h src/trace/timeline.c \
 	src/trace/tracer.h src/trace/tracer.c \
 	src/trace/tracer_state.h
+
+if HAVE_PCAP
+bin_PROGRAMS += dtlsvpn-trace
+dist_man_MANS += doc/dtlsvpn-trace.1
+libtrace_a_SOURCES += src/trace/frame.h src/trace/frame.c
+endif
 
 ## What is installed beside the programs
 

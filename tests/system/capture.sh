@@ -10,7 +10,7 @@ readonly MARK_SIZE=333
 
 # capture NAME HOST INTERFACE [TCPDUMP OPTION...]
 capture() {
-    needs tcpdump
+    needs tcpdump dtlsvpn-trace
     start "$1-capture" "$2" tcpdump -Z root -U -B 16384 -i "$3" -w "$1.pcap" "${@:4}"
     wait_for logged "$1-capture" 'listening on'
 }

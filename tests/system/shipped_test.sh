@@ -94,6 +94,7 @@ offers_every_option() {
 }
 
 test_completion_knows_every_command_and_option() {
+    needs dtlsvpn-trace
     local command program commands=(accept add bypass down events import init list metrics portal
         profiles reload request revoke seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
@@ -108,6 +109,7 @@ test_completion_knows_every_command_and_option() {
 }
 
 test_completion_knows_what_kind_of_value_follows() {
+    needs dtlsvpn-trace
     dtlsvpn init --dir site --endpoint "$SERVER"
     dtlsvpn add laptop --dir site --output 'site one.conf'
     touch "site/clients/\$(touch ran).conf"
