@@ -174,6 +174,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/peer_streams.c \
 	include/dtlsvpn/tunnel/ping_session.h src/tunnel/ping_session.c \
 	src/tunnel/registry.h src/tunnel/registry.c \
+	src/tunnel/former_names.h src/tunnel/former_names.c \
 	src/tunnel/rekey.h src/tunnel/rekey.c \
 	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
 	src/tunnel/server_state.h \
@@ -186,6 +187,8 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/authorities.h src/config/authorities.c \
 	include/dtlsvpn/config/clients.h src/config/clients.c \
 	src/config/clients_refresh.c \
+	include/dtlsvpn/config/former_keys.h src/config/former_keys.c \
+	src/config/ini_edit.c \
 	include/dtlsvpn/config/config.h src/config/config.c \
 	src/config/conflicts.h src/config/conflicts.c \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
@@ -258,6 +261,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/io/control_folder.h src/host/io/control_folder.c \
 	include/dtlsvpn/host/io/control_socket.h src/host/io/control_socket.c \
 	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
+	include/dtlsvpn/host/io/last_seen.h src/host/io/last_seen.c \
 	include/dtlsvpn/host/io/http_proxy.h src/host/io/http_proxy.c \
 	include/dtlsvpn/host/io/ipc_channel.h src/host/io/ipc_channel.c \
 	src/host/io/client_port.h src/host/io/client_port.c \
@@ -371,11 +375,16 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/tpm_signing.h src/daemon/supervisor/tpm_signing.c \
 	src/daemon/supervisor/uplink_sockets.h src/daemon/supervisor/uplink_sockets.c \
 	src/daemon/supervisor/usage_file.h src/daemon/supervisor/usage_file.c \
+	src/daemon/ipc_last_seen.h \
+	src/daemon/supervisor/last_seen_store.h src/daemon/supervisor/last_seen_store.c \
 	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
 	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
 	src/daemon/supervisor/worker_setup.h src/daemon/supervisor/worker_setup.c \
 	src/daemon/worker/endpoint_resolver.h src/daemon/worker/endpoint_resolver.c \
 	src/daemon/worker/event_log.h src/daemon/worker/event_log.c \
+	src/daemon/worker/client_changes.h src/daemon/worker/client_changes.c \
+	src/daemon/worker/last_seen_report.h src/daemon/worker/last_seen_report.c \
+	src/daemon/worker/refusal_limit.h src/daemon/worker/refusal_limit.c \
 	src/daemon/worker/handshake_thread.h src/daemon/worker/handshake_thread.c \
 	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
 	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
@@ -400,6 +409,10 @@ dtlsvpnd_LDADD = \
 
 dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
+	src/cmd/dtlsvpn/add_report.h src/cmd/dtlsvpn/add_report.c \
+	src/cmd/dtlsvpn/client_files.h src/cmd/dtlsvpn/client_files.c \
+	src/cmd/dtlsvpn/running_server.h src/cmd/dtlsvpn/running_server.c \
+	src/cmd/dtlsvpn/new_client.h \
 	src/cmd/dtlsvpn/atomic_write.h src/cmd/dtlsvpn/atomic_write.c \
 	src/cmd/dtlsvpn/browser.h src/cmd/dtlsvpn/browser.c \
 	src/cmd/dtlsvpn/bypass.h src/cmd/dtlsvpn/bypass.c \
@@ -417,6 +430,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/inner_packet.h src/cmd/dtlsvpn/inner_packet.c \
 	src/cmd/dtlsvpn/keys.h src/cmd/dtlsvpn/keys.c \
 	src/cmd/dtlsvpn/list.c \
+	src/cmd/dtlsvpn/list_table.h src/cmd/dtlsvpn/list_table.c \
 	src/cmd/dtlsvpn/main.c \
 	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
 	src/cmd/dtlsvpn/orphaned_kill_switch.h src/cmd/dtlsvpn/orphaned_kill_switch.c \

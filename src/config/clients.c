@@ -7,6 +7,8 @@
 
 #include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/former_keys.h"
+#include "dtlsvpn/config/parse.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -34,10 +36,21 @@ char *clients_path(const struct config *config, const char *name)
     return asprintf(&path, "%s/%s" SUFFIX, config->clients_directory, name) < 0 ? NULL : path;
 }
 
-char *clients_revocation_path(const struct config *config, const char *name)
+const struct config_client *clients_find(const struct config *config, const char *name)
 {
-    char *path;
-    return asprintf(&path, "%s/%s.revoked", config->clients_directory, name) < 0 ? NULL : path;
+    for (size_t i = 0; i < config->client_count; i++) {
+        if (strcmp(config->clients[i].name, name) == 0)
+            return &config->clients[i];
+    }
+    return NULL;
+}
+
+bool clients_are_certified(const struct config *config)
+{
+    bool certified = false;
+    for (size_t i = 0; i < config->layer_count; i++)
+        certified |= config->layers[i].authorities != NULL;
+    return certified;
 }
 
 /* Leaves out dot files, and the backups and temporary files of editors and package managers. */
@@ -141,6 +154,7 @@ bool clients_load(struct config *config, struct error *error)
     for (int i = 0; i < count; i++)
         free(files[i]);
     free(files);
+    former_keys_load(config);
     return done;
 }
 
@@ -172,16 +186,10 @@ static bool assign_addresses(const struct config *config, struct ini *ini, struc
 static bool exclude_old_certificates(const struct config *config, const char *name, struct ini *ini,
                                      struct error *error)
 {
-    char *path = clients_revocation_path(config, name);
-    if (!path)
-        return fail(error, "out of memory");
-    struct text text = {0};
-    bool done = clients_file_is_absent(path) ||
-                (text_read(&text, path, error) &&
-                 (text.line_count == 0 || ini_add(ini, "issued-from", text.lines[0], error)));
-    text_free(&text);
-    free(path);
-    return done;
+    int64_t until;
+    return !clients_are_certified(config) ||
+           (former_keys_newest(config, name, &until, error) &&
+            (until == 0 || ini_add(ini, "issued-from", date_text(until).text, error)));
 }
 
 static bool check_new_client(const struct config *config, const struct config_client *new_client,
@@ -191,7 +199,8 @@ static bool check_new_client(const struct config *config, const struct config_cl
     struct conflicts conflicts = {0};
     bool done = conflicts_add(&conflicts, new_client, &no_lines, error);
     for (size_t i = 0; done && i < config->client_count; i++)
-        done = conflicts_add(&conflicts, &config->clients[i], &no_lines, error);
+        done = strcmp(config->clients[i].name, new_client->name) == 0 ||
+               conflicts_add(&conflicts, &config->clients[i], &no_lines, error);
     done = done && !conflicts_find(&conflicts, new_client, error);
     free(conflicts.items);
     return done;
@@ -202,11 +211,10 @@ bool clients_prepare_new(struct config *config, const char *name, struct ini *in
 {
     if (!clients_check_name(name, error))
         return false;
-    for (size_t i = 0; i < config->client_count; i++) {
-        if (strcmp(config->clients[i].name, name) == 0)
-            return fail(error, "the client %s exists; choose another name, or revoke it first",
-                        name);
-    }
+    if (clients_find(config, name))
+        return fail(
+            error, "the client %s exists; choose another name, or give it a new key with --replace",
+            name);
     if (config->client_count >= CLIENTS_MAX)
         return fail(error, "the server has %d clients, which is the limit", CLIENTS_MAX);
 
@@ -214,6 +222,20 @@ bool clients_prepare_new(struct config *config, const char *name, struct ini *in
     return assign_addresses(config, ini, error) &&
            exclude_old_certificates(config, name, ini, error) &&
            ini_apply_client(ini, config, new_client, error) &&
+           check_new_client(config, new_client, error);
+}
+
+bool clients_prepare_replacement(struct config *config, const struct config_client *old,
+                                 struct ini *ini, struct config_client *new_client,
+                                 struct error *error)
+{
+    for (size_t i = 0; i < old->addresses.count; i++) {
+        const struct prefix *own = &old->addresses.items[i];
+        if (!has_address_in(ini, own) && !ini_add(ini, "address", ip_text(&own->ip).text, error))
+            return false;
+    }
+    memcpy(new_client->name, old->name, sizeof new_client->name);
+    return ini_apply_client(ini, config, new_client, error) &&
            check_new_client(config, new_client, error);
 }
 
@@ -244,4 +266,7 @@ void clients_free(struct config *config)
     free(config->clients);
     config->clients = NULL;
     config->client_count = 0;
+    free(config->former_keys);
+    config->former_keys = NULL;
+    config->former_key_count = 0;
 }

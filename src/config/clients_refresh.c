@@ -3,6 +3,8 @@
 
 #include "pem.h"
 
+#include "dtlsvpn/config/former_keys.h"
+
 #include <stdlib.h>
 
 static bool has_line_with(const struct text *text, const char *word)
@@ -80,4 +82,5 @@ void clients_refresh(struct config *config)
         free(path);
     }
     config->client_count = kept;
+    former_keys_load(config);
 }

@@ -6,16 +6,22 @@
 #include <limits.h>
 
 /* A comment begins with # or ; at the start or after a blank, outside double quotes. */
-static char *without_comment(char *line)
+char *ini_find_comment(char *line)
 {
     bool quoted = false;
     for (char *at = line; *at != '\0'; at++) {
         quoted ^= *at == '"';
-        if (!quoted && strchr("#;", *at) && (at == line || isblank((unsigned char)at[-1]))) {
-            *at = '\0';
-            break;
-        }
+        if (!quoted && strchr("#;", *at) && (at == line || isblank((unsigned char)at[-1])))
+            return at;
     }
+    return NULL;
+}
+
+static char *without_comment(char *line)
+{
+    char *comment = ini_find_comment(line);
+    if (comment)
+        *comment = '\0';
     return text_trim(line);
 }
 

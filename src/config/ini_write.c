@@ -10,23 +10,30 @@ static void write_comment(const char *text, FILE *out)
     }
 }
 
-static void write_setting(const struct ini *ini, const struct setting *setting, const char *key,
-                          FILE *out)
+void ini_write_values(const struct ini *ini, const struct setting *setting, const char *key,
+                      FILE *out)
 {
-    fputc('\n', out);
-    write_comment(setting->help, out);
     const struct entry *entry = ini_find(ini, key, NULL);
-    if (entry) /* a path can hold what would begin a comment */
-        fprintf(out, strpbrk(entry->value, "#; ") ? "%s = \"%s\"" : "%s = %s", key, entry->value);
-    else
-        fprintf(out, "#%s = %s", key,
-                setting->default_text ? setting->default_text : setting->example);
-    while (entry && (entry = ini_find(ini, key, entry))) {
+    /* A path can hold what would begin a comment. */
+    fprintf(out, strpbrk(entry->value, "#; ") ? "%s = \"%s\"" : "%s = %s", key, entry->value);
+    while ((entry = ini_find(ini, key, entry))) {
         if (setting->one_line)
             fprintf(out, ", %s", entry->value);
         else
             fprintf(out, "\n%s = %s", key, entry->value);
     }
+}
+
+static void write_setting(const struct ini *ini, const struct setting *setting, const char *key,
+                          FILE *out)
+{
+    fputc('\n', out);
+    write_comment(setting->help, out);
+    if (ini_find(ini, key, NULL))
+        ini_write_values(ini, setting, key, out);
+    else
+        fprintf(out, "#%s = %s", key,
+                setting->default_text ? setting->default_text : setting->example);
     fputc('\n', out);
 }
 

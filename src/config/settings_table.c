@@ -222,6 +222,8 @@ const struct setting settings[] = {
     {"issued-from", INI_CLIENT, .parse = value_date, CLIENT(credentials.issued_from),
      .example = "2030-12-31",
      .help = "With a CA: a certificate for this name that begins earlier counts as revoked."},
+    {"full-tunnel", INI_CLIENT, .parse = value_switch, CLIENT(full_tunnel), .default_text = "off",
+     .help = "Whether 'dtlsvpn add --replace' makes it a profile with a full tunnel."},
     {0},
 };
 /* clang-format on */

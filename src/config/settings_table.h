@@ -35,3 +35,10 @@ const char *setting_bare_key(const char *key);
 
 /* The key for `kind` that is spelled most like `key`, with the same prefix if it can have one. */
 struct ini_key setting_nearest(const char *key, enum ini_kind kind);
+
+/* Where a line's comment begins, or NULL. */
+char *ini_find_comment(char *line);
+
+/* Writes "KEY = VALUE" for each entry of `key`, without the last newline. There must be one. */
+void ini_write_values(const struct ini *ini, const struct setting *setting, const char *key,
+                      FILE *out);

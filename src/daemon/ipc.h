@@ -46,6 +46,8 @@ enum to_worker {
     TO_WORKER_LOGINS,      /* an array of struct ipc_login */
     /* IFNAMSIZ bytes: a link that `exclude` keeps from being the only path, or an empty name */
     TO_WORKER_EXCLUDED_LINK,
+    TO_WORKER_RELOADED, /* for the event: why the reload has failed, with a final zero, or nothing
+                         */
     TO_WORKER_STOP,
 };
 
@@ -63,6 +65,7 @@ enum to_supervisor {
     TO_SUPERVISOR_TUNNEL_UP,     /* no body; a client has connected or resumed */
     TO_SUPERVISOR_TUNNEL_DOWN,   /* no body; it has disconnected or stalled */
     TO_SUPERVISOR_PONG,          /* no body; all earlier messages have been handled */
+    TO_SUPERVISOR_LAST_SEEN,     /* ipc_last_seen.h; also while the worker stops */
 };
 
 struct ipc_start {

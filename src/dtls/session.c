@@ -105,3 +105,14 @@ bool session_decrypt(struct session *session, const struct record *record,
     return cid_is(&session->receiving.cid, record->header.cid) &&
            session_decrypt_in(session, &session->replay, record, plaintext, reason);
 }
+
+int64_t session_certificate_expiry(const struct session *session)
+{
+    ASN1_TIME *epoch = session->chain ? ASN1_TIME_set(NULL, 0) : NULL;
+    int days = 0, seconds = 0;
+    if (epoch)
+        ASN1_TIME_diff(&days, &seconds, epoch,
+                       X509_get0_notAfter(sk_X509_value(session->chain, 0)));
+    ASN1_TIME_free(epoch);
+    return (int64_t)days * 24 * 60 * 60 + seconds;
+}

@@ -85,7 +85,7 @@ _dtlsvpn() {
         _dtlsvpn_offer "$word" -W "$commands"
     elif [[ ${help%%$'\n'*} == *"${command[*]} [PROFILE]"* && -n $commands ]]; then
         _dtlsvpn_offer_profiles "$word" "$program"
-    elif [[ ${command[*]} == revoke ]]; then
+    elif [[ ${command[*]} == revoke || (${command[*]} == add && " ${COMP_WORDS[*]} " == *' --replace '*) ]]; then
         folder=${folder:-$(sed -n 's/.*folder (default: \(.*\))/\1/p' <<<"$help")}
         _dtlsvpn_offer_names "$word" .conf "$folder"/clients/*.conf
     elif [[ ${help%%$'\n'*} =~ ${command[*]}' FILE'|'[CONF]' && $program != *-trace ]]; then

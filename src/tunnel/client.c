@@ -75,6 +75,7 @@ void client_disconnect(struct client *client, const char *reason)
     client_notify(client, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
     client->counts.rx_bytes += client->connection.rx_bytes;
     client->counts.tx_bytes += client->connection.tx_bytes;
+    client->heard_at = client->connection.heard_at;
     client->ids = connection_next_ids(&client->connection);
     connection_clear(&client->connection);
     bool came_up = client->state != PEER_CONNECTING;
@@ -290,6 +291,7 @@ void client_describe(const struct client *client, struct peer_view *view)
     *view = (struct peer_view){.name = SERVER_PEER_NAME,
                                .state = client->state,
                                .counts = client->counts,
+                               .heard_at = client->heard_at,
                                .address_count = client->server_address_count};
     if (client->state != PEER_UP && client->connector.problem[0] != '\0')
         view->problem = client->connector.problem;

@@ -48,6 +48,7 @@ struct client {
     enum peer_state state;
     struct connection connection;
     usec_t keyed_at;
+    usec_t heard_at; /* on the last connection that has ended */
     unsigned early_disconnects;
     unsigned replacements; /* by another client with the same key, in a row */
     usec_t replaced_at;

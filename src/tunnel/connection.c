@@ -7,6 +7,7 @@ void connection_init(struct connection *connection, const struct tunnel_io *io,
 {
     *connection = (struct connection){.io = io,
                                       .features = stack_features(stack),
+                                      .began_at = now,
                                       .heard_at = now,
                                       .ack_due = NEVER,
                                       .reassembly.budget = &buffers->budget};
@@ -113,6 +114,8 @@ void connection_describe(const struct connection *connection, struct peer_view *
     const struct stack *stack = connection->keys.sending;
     view->counts.rx_bytes += connection->rx_bytes;
     view->counts.tx_bytes += connection->tx_bytes;
+    view->connected_at = connection->began_at;
+    view->heard_at = later(view->heard_at, connection->heard_at);
     view->multipath = connection_data_paths(connection).mode;
     view->layer_count = stack->depth;
     for (size_t i = 0; i < stack->depth; i++) {

@@ -83,8 +83,8 @@ static void describe_failure(const struct attempt *attempt, char *text, size_t s
             server.text);
     else if (pending->failure.fault == FAULT_KEY_REFUSED)
         snprintf(text, size,
-                 "the server refuses this client's key, which is unknown or revoked there; "
-                 "get a new profile from `dtlsvpn add` on the server");
+                 "the server refuses this client's key, which is unknown or revoked there, "
+                 "or has expired; get a new profile from `dtlsvpn add` on the server");
     else if (pending->failure.fault == FAULT_WRONG_KEY)
         snprintf(text, size,
                  "%s has the %.80s, not the profile's server-key; "

@@ -171,6 +171,7 @@ static bool identify_client(struct layered_handshake *pending, usec_t now)
         pending->peer = *known;
         return true;
     }
+    pending->peer.pins[0] = *pin; /* so that the refusal can say whose it was */
     give_up(pending, FAULT_WRONG_KEY, handshake_peer_label(handshake));
     handshake_refuse(handshake, ALERT_ACCESS_DENIED);
     send_flight(pending, now);

@@ -153,12 +153,23 @@ static void report_failure(const struct listener *listener, const struct layered
     char reason[sizeof pending->failure.reason + 128];
     size_t used =
         (size_t)snprintf(reason, sizeof reason, "%s", layered_handshake_layer_text(pending).text);
-    describe_failure(&pending->failure, reason + used, sizeof reason - used);
+    struct caller_identity caller =
+        listener->recognise(listener->plan.context, &pending->peer.pins[0]);
+    if (caller.refusal)
+        snprintf(reason, sizeof reason, "%s", caller.refusal);
+    else if (caller.name && pending->failure.fault == FAULT_WRONG_KEY)
+        snprintf(reason + used, sizeof reason - used,
+                 "its %s is not registered for this client; it may have an old profile",
+                 pending->failure.reason);
+    else
+        describe_failure(&pending->failure, reason + used, sizeof reason - used);
 
     const struct tunnel_io *io = listener->plan.io;
     struct path_view path = {.flow = pending->flow, .state = PATH_DOWN};
-    io->notify(io->context,
-               &(struct event){.kind = EVENT_HANDSHAKE_FAILED, .reason = reason, .path = &path});
+    io->notify(io->context, &(struct event){.kind = EVENT_HANDSHAKE_FAILED,
+                                            .peer = caller.name,
+                                            .reason = reason,
+                                            .path = &path});
 }
 
 struct stack *listener_finish_job(struct listener *listener, struct job *job, usec_t now)

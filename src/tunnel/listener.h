@@ -6,15 +6,23 @@
 #include "dtlsvpn/base/timer_heap.h"
 #include "dtlsvpn/dtls/cookie.h"
 
+/* Who has proved to hold a key. */
+struct caller_identity {
+    const char *name;    /* NULL for a stranger */
+    const char *refusal; /* why that key is not let in, or NULL */
+};
+
 struct listener {
     struct layered_handshake_plan plan;
+    /* For the report of a failure. It gets the plan's context. */
+    struct caller_identity (*recognise)(void *context, const struct pin *pin);
     struct cookie_secret cookies;
     struct half_open *half_opens; /* a hash table by flow */
     struct admission admission;
     struct timer_heap timers;
 };
 
-/* The caller has set `plan` and zeroed the rest. */
+/* The caller has set the first two and zeroed the rest. */
 MUST_CHECK bool listener_init(struct listener *listener);
 void listener_clear(struct listener *listener);
 

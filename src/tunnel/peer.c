@@ -89,6 +89,7 @@ void peer_end(struct peer *peer, const char *reason)
     peer_notify(peer, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
     if (peer_is_tunnel(peer))
         state->tunnel = NULL;
+    state->heard_at = later(state->heard_at, peer->connection.heard_at);
     state->counts.rx_bytes += peer->connection.rx_bytes;
     state->counts.tx_bytes += peer->connection.tx_bytes;
     forget_address(peer);

@@ -23,6 +23,8 @@ struct account {
         struct peer *peers;  /* oldest first */
         struct peer *tunnel; /* the one among them that carries its packets, or NULL */
         uint64_t newest_tunnel_serial;
+        usec_t heard_at;             /* at the last handshake, or on a connection that has ended */
+        int64_t certificate_expires; /* as in struct peer_view */
         usec_t next_denied_event_at; /* at the earliest */
         struct peer_counts counts;   /* the bytes of ended connections only */
     } state;

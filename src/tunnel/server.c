@@ -17,6 +17,24 @@ static const struct credentials *identify(void *context, const struct pin *pin)
     return account && !account->expired ? &account->credentials : NULL;
 }
 
+static const char access_expired[] = "its access has expired";
+
+static const char *former_key_text(bool replaced)
+{
+    return replaced ? "its key has been replaced" : "its key has been revoked";
+}
+
+static struct caller_identity recognise(void *context, const struct pin *pin)
+{
+    const struct server *server = context;
+    const struct account *account = registry_find(&server->core.registry, pin);
+    if (account)
+        return (struct caller_identity){account->name, account->expired ? access_expired : NULL};
+    const struct former_key *former = former_names_find(server->former_names, pin);
+    return former ? (struct caller_identity){former->name, former_key_text(former->replaced)}
+                  : (struct caller_identity){0};
+}
+
 struct server *server_new(const struct tunnel_io *io, const struct server_options *options)
 {
     struct server *server = calloc(1, sizeof *server);
@@ -29,6 +47,7 @@ struct server *server_new(const struct tunnel_io *io, const struct server_option
                                         .buffers.budget = {SERVER_BUFFERS_SIZE}};
     server->listener.plan = (struct layered_handshake_plan){
         .io = io, .layers = options->layers, .identify = identify, .context = server};
+    server->listener.recognise = recognise;
     random_fill(&io->random, &server->generation, sizeof server->generation);
     if (listener_init(&server->listener))
         return server;
@@ -52,6 +71,7 @@ void server_free(struct server *server)
     for (struct account *each = server->core.registry.accounts; each; each = each->hh.next)
         disconnect_all(each, ALERT_CLOSE_NOTIFY, "the server is stopping");
     registry_clear(&server->core.registry);
+    former_names_clear(&server->former_names);
     timer_heap_free(&server->core.timers);
     listener_clear(&server->listener);
     free(server);
@@ -73,6 +93,22 @@ static void carry_over(struct account *from, struct account *to)
     }
 }
 
+static int compare_names(const void *name, const void *client)
+{
+    return strcmp(name, ((const struct client_record *)client)->name);
+}
+
+static void shut_out(struct server *server, struct account *old, const struct client_table *clients)
+{
+    struct former_key former = {.pin = old->credentials.pins[0]};
+    memcpy(former.name, old->name, sizeof former.name);
+    former.replaced =
+        clients->client_count > 0 && bsearch(old->name, clients->clients, clients->client_count,
+                                             sizeof *clients->clients, compare_names);
+    former_names_add(&server->former_names, &former);
+    disconnect_all(old, ALERT_ACCESS_DENIED, former_key_text(former.replaced));
+}
+
 bool server_set_clients(struct server *server, const struct client_table *clients)
 {
     struct registry fresh = {.flows = &server->core.flows,
@@ -85,13 +121,15 @@ bool server_set_clients(struct server *server, const struct client_table *client
     for (struct account *old = server->core.registry.accounts; old; old = old->hh.next) {
         struct account *same = registry_find(&fresh, &old->credentials.pins[0]);
         if (!same || memcmp(&same->credentials, &old->credentials, sizeof old->credentials) != 0) {
-            disconnect_all(old, ALERT_ACCESS_DENIED, "its key has been revoked");
+            shut_out(server, old, clients);
             continue;
         }
         if (same->expired)
-            disconnect_all(old, ALERT_ACCESS_DENIED, "its access has expired");
+            disconnect_all(old, ALERT_ACCESS_DENIED, access_expired);
         carry_over(old, same);
     }
+    for (size_t i = 0; i < clients->former_key_count; i++)
+        former_names_add(&server->former_names, &clients->former_keys[i]);
     registry_clear(&server->core.registry);
     server->core.registry = fresh;
     return true;
@@ -178,15 +216,31 @@ static bool index_stack(struct server *server, struct stack *stack)
     return stack->index != NULL;
 }
 
+/* The earliest among its layers, or 0. */
+static int64_t certificate_expiry(const struct stack *stack)
+{
+    int64_t first = 0;
+    for (size_t i = 0; i < stack->depth; i++) {
+        int64_t end = session_certificate_expiry(stack->sessions[i]);
+        if (end != 0 && (first == 0 || end < first))
+            first = end;
+    }
+    return first;
+}
+
 void server_finish_job(struct server *server, struct job *job, usec_t now)
 {
     struct stack *stack = listener_finish_job(&server->listener, job, now);
     if (!stack)
         return;
     struct account *account = registry_find(&server->core.registry, &stack->sessions[0]->peer);
-    if (!account || account->expired || !index_stack(server, stack))
+    if (!account || account->expired || !index_stack(server, stack)) {
         stack_free(stack);
-    else if (rekey_server_matches(stack, account->state.tunnel))
+        return;
+    }
+    account->state.heard_at = now;
+    account->state.certificate_expires = certificate_expiry(stack);
+    if (rekey_server_matches(stack, account->state.tunnel))
         rekey_server_add_keys(account->state.tunnel, stack, now);
     else
         peer_new(&server->core, account, stack, now);
@@ -229,12 +283,31 @@ void server_describe(const struct server *server, const char *after, size_t most
     for (; each && most > 0; each = each->hh.next, most--) {
         struct peer_view view = {.name = each->name,
                                  .state = PEER_DOWN,
-                                 .problem = each->expired ? "its access has expired" : NULL,
+                                 .problem = each->expired ? access_expired : NULL,
+                                 .heard_at = each->state.heard_at,
+                                 .certificate_expires = each->state.certificate_expires,
                                  .counts = each->state.counts,
                                  .address_count = each->address_count};
         memcpy(view.addresses, each->addresses, sizeof view.addresses);
         if (each->state.tunnel)
             peer_describe(each->state.tunnel, &view, now);
         visit(context, &view);
+    }
+}
+
+size_t server_client_count(const struct server *server)
+{
+    return HASH_COUNT(server->core.registry.accounts);
+}
+
+void server_visit_heard(const struct server *server, usec_t since, heard_visitor *visit,
+                        void *context)
+{
+    for (const struct account *each = server->core.registry.accounts; each; each = each->hh.next) {
+        const struct account_state *state = &each->state;
+        usec_t heard_at =
+            later(state->heard_at, state->tunnel ? state->tunnel->connection.heard_at : 0);
+        if (heard_at != 0 && heard_at >= since)
+            visit(context, &each->credentials, heard_at, state->certificate_expires);
     }
 }

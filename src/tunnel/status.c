@@ -61,6 +61,14 @@ const char *event_name(enum event_kind kind)
         [EVENT_QUOTA_WARNING] = "quota_warning",
         [EVENT_QUOTA_SPENT] = "quota_spent",
         [EVENT_QUOTA_AVAILABLE] = "quota_available",
+        [EVENT_HANDSHAKES_SUPPRESSED] = "handshakes_suppressed",
+        [EVENT_CLIENT_ADDED] = "client_added",
+        [EVENT_CLIENT_REPLACED] = "client_replaced",
+        [EVENT_CLIENT_CHANGED] = "client_changed",
+        [EVENT_CLIENT_EXPIRED] = "client_expired",
+        [EVENT_CLIENT_REVOKED] = "client_revoked",
+        [EVENT_RELOADED] = "reloaded",
+        [EVENT_RELOAD_FAILED] = "reload_failed",
     };
     return names[kind];
 }

@@ -234,7 +234,9 @@ test_a_client_is_out_when_it_expires_and_back_when_that_is_put_off() {
     start_both
     set_in_file expires "$(date -u -d '2 seconds' +%FT%TZ)"
     wait_for logged server 'client: disconnected: its access has expired'
-    wait_for logged client 'handshake over .* failed'
+    expect logged server 'client: expired$'
+    wait_for logged client 'handshake over .* failed: .* or has expired'
+    wait_for logged server 'client: handshake with .* failed: its access has expired'
     expect peer_is server '.state == "down" and .problem == "its access has expired"'
     expect not reaches client "$TUNNEL_SERVER" -W 0.2
     expect prints '^client .* expired$' dtlsvpn list --dir server

@@ -88,7 +88,7 @@ test_second_daemon_names_what_is_in_use_and_disturbs_nothing() {
 test_both_ends_say_that_the_client_key_is_unknown() {
     direct_network
     tunnel_files
-    dtlsvpn revoke client --dir server
+    rm server/clients/client.conf
     tunnel_start server
     tunnel_start client
     wait_for logged server 'its key sha256:[0-9a-f]{64} is not registered; .dtlsvpn add'

@@ -341,7 +341,7 @@ test_add_leaves_the_key_of_a_ca_layer_to_be_supplied() {
     has err "laptop-layer2.crt: No such file"
 }
 
-test_addresses_are_kept_for_good_and_freed_by_revoke() {
+test_addresses_are_kept_for_good_and_rest_after_revoke() {
     init --network 10.1.0.0/29 --network fd00::/64
     add a
     add b --address 10.1.0.5 --subnet 192.168.2.0/24,192.168.3.0/24 --route 172.16.0.0/12
@@ -349,15 +349,143 @@ test_addresses_are_kept_for_good_and_freed_by_revoke() {
     dtlsvpn revoke a --dir etc
     dtlsvpn list --dir etc >out
     diff - out <<'END'
-NAME  ADDRESSES  SUBNETS         ROUTES         ALLOW               EXPIRES
-b     10.1.0.5   192.168.2.0/24  172.16.0.0/12  routes              -
-      fd00::3    192.168.3.0/24
-c     10.1.0.3   -               -              internet            2036-12-31T00:00:00Z
-      fd00::4                                   10.0.0.5/32:22/tcp
+NAME  ADDRESSES              CONNECTION (UTC)  ALLOW               EXPIRES (UTC)
+b     10.1.0.5               never seen        routes              -
+      fd00::3
+      subnet 192.168.2.0/24
+      subnet 192.168.3.0/24
+      route 172.16.0.0/12
+c     10.1.0.3               never seen        internet            2036-12-31 00:00
+      fd00::4                                  10.0.0.5/32:22/tcp
 END
     add d
-    same "$(listed '.[2].addresses[]')" "10.1.0.2 fd00::2"
+    same "$(listed '.[2].addresses[]')" "10.1.0.4 fd00::5"
     refused 1 "there is no client a" revoke a --dir etc
+
+    # In a full network, the address that has rested longest is taken.
+    add e
+    dtlsvpn revoke c --dir etc
+    sed -i "s/^[^ ]*/$(date -ud '29 days ago' +%F)/" etc/clients/c.revoked
+    add f
+    same "$(listed '.[-1].addresses[]')" "10.1.0.3 fd00::7"
+    sed -i "s/^[^ ]*/$(date -ud '31 days ago' +%F)/" etc/clients/a.revoked
+    add g
+    same "$(listed '.[-1].addresses[]')" "10.1.0.2 fd00::2"
+}
+
+# keys_agree CLIENT PROFILE: the server has that profile's key.
+keys_agree() {
+    same "$(setting "etc/clients/$1.conf" public-key)" "sha256:$(pin_of "$2")"
+}
+
+test_replace_changes_the_keys_and_no_other_line() {
+    init --suites "$AES,PSK-AES128-CCM"
+    add a --subnet 192.168.2.0/24 --expires 2036-12-31 --full-tunnel
+    local file=etc/clients/a.conf
+    sed -i -e '1i # Ann, in sales' -e 's/^public-key.*/& ; her old laptop/' -e '/^allow/d' "$file"
+    chmod 400 "$file"
+    cp "$file" before
+    add a --replace --output new.conf 2>err
+    has err "Replaced a."
+    has err "It may reach: any"
+    same "$(diff before "$file" | sed -n 's/^> \([^ ]*\) .*/\1/p' | xargs)" "public-key layer2-psk"
+    has "$file" "public-key = sha256:$(pin_of new.conf) ; her old laptop"
+    same "$(setting "$file" layer2-psk)" "$(setting new.conf layer2-psk)"
+    same "$(setting new.conf full-tunnel) $(stat -c %a "$file")" "on 400"
+    has new.conf "accept = routes, dns, subnets"
+}
+
+test_replace_takes_options_in_place_of_settings() {
+    init --network 10.1.0.0/24 --network fd00::/64
+    add a --route 10.2.0.0/16,10.3.0.0/16 --expires 2036-12-31
+    sed -i 's|^route = 10.3.*|& # the lab|' etc/clients/a.conf
+    add a --replace --output 1.conf --address 10.1.0.9 --route 10.4.0.0/16 --expires never \
+        --subnet 192.168.2.0/24
+    same "$(listed '.[0] | .addresses[], .routes[], .subnets[], .allow[], .expires')" \
+        "10.1.0.9 fd00::2 10.4.0.0/16 192.168.2.0/24 routes null"
+    has etc/clients/a.conf "# the lab"
+    same "$(grep -c '^full-tunnel' 1.conf)" 0
+
+    add a --replace --output 2.conf --full-tunnel
+    same "$(setting 2.conf full-tunnel) $(listed '.[0].allow[]')" "on routes internet"
+    add b --allow 10.0.0.5
+    add b --replace --output 3.conf --full-tunnel
+    same "$(listed '.[1] | .addresses[0], .allow[]')" "10.1.0.3 10.0.0.5/32"
+
+    sed -i '/^full-tunnel/d' etc/clients/a.conf
+    add a --replace --output 4.conf 2>err
+    has err "does not say whether it had a full tunnel"
+}
+
+test_replace_that_fails_changes_nothing() {
+    init --network 10.1.0.0/24
+    add a
+    dtlsvpn request b --dir device >b.csr
+    add b --request b.csr
+    local before replace=(add --dir etc --replace)
+    before=$(every_file)
+    refused 1 "there is no client c to replace" "${replace[@]}" c
+    refused 1 "a.conf exists" "${replace[@]}" a
+    refused 2 "belongs to the client b" "${replace[@]}" a --output new --address 10.1.0.3
+    refused 2 "--expires soon: must be a date" "${replace[@]}" a --output new --expires soon
+    refused 2 "b.csr has the key that is to be replaced" "${replace[@]}" b --output new --request b.csr
+    same "$(every_file)" "$before"
+}
+
+# killed_at N ARGUMENT...: whether `add` gets as far as its Nth wait for the disk, and dies there.
+killed_at() {
+    local status=0
+    ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -o /dev/null -e trace=fsync \
+        -e "inject=fsync:signal=KILL:when=$1" dtlsvpn add --dir etc "${@:2}" || status=$?
+    ((status == 128 + 9))
+}
+
+test_add_that_is_killed_at_any_step_is_whole_or_can_be_repeated() {
+    needs strace
+    init
+    local step option old orphans=0
+    for option in '' --replace; do
+        for ((step = 1; ; step++)); do
+            rm -f a.conf
+            [[ $option ]] || rm -f etc/clients/a.conf
+            old=$(listed '.[].public_key')
+            killed_at "$step" a $option || break
+            if [[ $(listed '.[].public_key') == "$old" ]]; then
+                [[ ! -e a.conf ]] || orphans=$((orphans + 1))
+                add a $option
+            fi
+            keys_agree a a.conf
+            same "$(find etc/clients -name '.a+*')" ""
+        done
+    done
+    ((orphans >= 2)) # each kind has died between its two files
+}
+
+test_list_shows_connections_and_what_expires_soon() {
+    init --network 10.1.0.0/24
+    local soon
+    soon=$(date -ud '3 days 1 hour' '+%F %R')
+    add laptop --full-tunnel
+    add phone --expires "$soon"
+    add spare --expires 2020-01-01
+    client_status '.role = "server" | .peers = [
+        .peers[0] + {name: "laptop", connected_since: 1700000000, last_seen: 1700000600},
+        {name: "phone", state: "down", last_seen: 1600000000, certificate_expires: 1650000000}]'
+    start_daemon
+    dtlsvpn list --dir etc --control socket >out
+    diff - out <<END
+NAME    ADDRESSES  CONNECTION (UTC)            ALLOW     EXPIRES (UTC)
+laptop  10.1.0.2   up since 2023-11-14 22:13   routes    -
+                   udp 203.0.113.1:4433        internet
+phone   10.1.0.3   last seen 2020-09-13 12:26  routes    $soon
+                                                         in 3 days
+                                                         cert 2022-04-15
+                                                         expired
+spare   10.1.0.4   never seen                  routes    expired
+END
+    dtlsvpn list --dir etc --control socket --json >out
+    same "$(jq -c 'map([.connected, .expires_soon, .days_left.access])' out)" \
+        '[[true,false,null],[false,true,3],[false,true,-1]]'
 }
 
 test_adds_at_once_never_share_an_address() {

@@ -5,7 +5,7 @@
 # old_key_is_out: the client is disconnected, and refused when it tries again.
 old_key_is_out() {
     wait_for logged server 'client: disconnected: its key has been revoked'
-    wait_for logged server 'is not registered'
+    wait_for logged server 'client: handshake with .* failed: its key has been revoked'
     not reaches client "$TUNNEL_SERVER" -W 0.2
 }
 

@@ -19,7 +19,7 @@ MUST_CHECK struct config *config_load_clients_directory(const char *path);
 /* The rest of config_load(), after either of those. */
 MUST_CHECK bool config_complete(struct config *config, struct error *error);
 
-/* Reads the folder into the config's clients. */
+/* Reads the folder into the config's clients and former keys. */
 MUST_CHECK bool clients_load(struct config *config, struct error *error);
 
 /* For a server whose files no longer load as a whole. Drops each client whose keys have left its
@@ -38,14 +38,23 @@ MUST_CHECK bool clients_check_name(const char *name, struct error *error);
 /* The path of a client's file, to be freed. NULL without memory. */
 char *clients_path(const struct config *config, const char *name);
 
-/* Likewise of the file that holds the time at which a name was last revoked. */
-char *clients_revocation_path(const struct config *config, const char *name);
+/* NULL if there is none of that name. */
+const struct config_client *clients_find(const struct config *config, const char *name);
+
+/* Whether a layer knows the clients by their certificates. */
+bool clients_are_certified(const struct config *config);
 
 /* Adds to a new client's settings the next free address of each network in which it has none, and
  * checks it against the server and every other client. Fills a zeroed `new_client`; release that in
  * any case. */
 MUST_CHECK bool clients_prepare_new(struct config *config, const char *name, struct ini *ini,
                                     struct config_client *new_client, struct error *error);
+
+/* The same for the settings that are to take the place of `old`'s. In a network where they have no
+ * address, it keeps the one that it has. */
+MUST_CHECK bool clients_prepare_replacement(struct config *config, const struct config_client *old,
+                                            struct ini *ini, struct config_client *new_client,
+                                            struct error *error);
 
 /* The client in one of whose subnets all of `network` lies, or NULL. */
 const struct config_client *clients_behind(const struct config *config,

@@ -82,6 +82,18 @@ struct config_client {
     struct prefix_list subnets;   /* behind the client */
     struct prefix_list routes;    /* pushed to it beside the server's; ROUTES_MAX in all */
     struct config_access access;
+    bool full_tunnel; /* what a new profile for it says */
+};
+
+/* A key that a client had until it was revoked or replaced: former_keys.h. */
+struct config_former_key {
+    char name[PEER_NAME_MAX + 1];
+    int64_t until; /* in Unix time */
+    bool replaced;
+    bool has_pin;
+    struct pin pin; /* of layer 1 */
+    struct ip_address addresses[NETWORKS_MAX];
+    size_t address_count;
 };
 
 struct config {
@@ -117,6 +129,8 @@ struct config {
     struct timespec clients_changed; /* as the folder had it before it was read */
     struct config_client *clients;   /* sorted by name */
     size_t client_count;
+    struct config_former_key *former_keys; /* those of one name, oldest first */
+    size_t former_key_count;
 
     /* Client only */
     struct credentials server;

@@ -55,6 +55,9 @@ MUST_CHECK bool ini_read(struct ini *ini, const char *path, struct pem_file *pem
 MUST_CHECK bool ini_parse(struct ini *ini, const char *path, struct bytes content,
                           struct pem_file *pem, struct error *error);
 
+/* ini_read() for a file whose PEM blocks are of no interest. */
+MUST_CHECK bool ini_read_settings(struct ini *ini, const char *path, struct error *error);
+
 /* Adds a copy of `entry`, or for a list, an entry for each of its items. */
 MUST_CHECK bool ini_append(struct ini *ini, const struct entry *entry, struct error *error);
 
@@ -93,6 +96,11 @@ MUST_CHECK bool ini_apply_client(const struct ini *ini, struct config *server,
  * `ini` lacks are commented out. Call ini_apply() first: its checks keep a value from injecting a
  * line of its own. */
 void ini_write(const struct ini *ini, enum ini_kind kind, const struct config *config, FILE *out);
+
+/* Writes the file that `ini` was read from, with the settings that have changed in `ini` since.
+ * All other lines and all comments stay. Apply `ini` first, as above. */
+MUST_CHECK bool ini_write_edited(const struct ini *ini, enum ini_kind kind, FILE *out,
+                                 struct error *error);
 
 /* Wipes the values. */
 void ini_free(struct ini *ini);

@@ -61,3 +61,6 @@ MUST_CHECK bool session_decrypt_in(struct session *session, struct replay_window
                                    enum drop *reason);
 
 enum key_usage session_key_usage(const struct session *session);
+
+/* When the peer's own certificate ends, in Unix time. 0 unless authorities vouch for it. */
+int64_t session_certificate_expiry(const struct session *session);

@@ -20,6 +20,7 @@ struct connection {
     struct path *mirror; /* an address that cannot be verified; it gets copies within its credit */
     const struct path_set *bond; /* if set, the packets go on these, and `path` gets the rest */
     struct path *express;        /* beside a TCP `path`, another one for sparse flows; or NULL */
+    usec_t began_at;
     usec_t heard_at;
     uint64_t rx_bytes;
     uint64_t tx_bytes;

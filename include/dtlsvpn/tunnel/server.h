@@ -23,7 +23,15 @@ struct client_record {
     struct prefixes subnets;
     struct prefixes routes;
     struct allowance allow;
-    bool expired; /* it is listed, but not let in */
+    bool expired;    /* it is listed, but not let in */
+    int64_t expires; /* in Unix time, or 0; only for people to read */
+};
+
+/* A key of the outermost layer that a client has had. */
+struct former_key {
+    struct pin pin;
+    char name[PEER_NAME_MAX + 1];
+    bool replaced; /* else revoked */
 };
 
 /* Who may connect, and what they are told. Lists are within the limits. The clients are sorted by
@@ -36,6 +44,8 @@ struct client_table {
     bool client_to_client;
     const struct client_record *clients;
     size_t client_count;
+    const struct former_key *former_keys; /* of two with one pin, the later counts */
+    size_t former_key_count;
 };
 
 struct server;
@@ -77,3 +87,13 @@ typedef void peer_visitor(void *context, const struct peer_view *view);
 /* Visits the registered clients whose names sort after `after`, but no more than `most`. */
 void server_describe(const struct server *server, const char *after, size_t most,
                      peer_visitor *visit, void *context, usec_t now);
+
+size_t server_client_count(const struct server *server);
+
+/* The last two are as in struct peer_view. */
+typedef void heard_visitor(void *context, const struct credentials *credentials, usec_t heard_at,
+                           int64_t certificate_expires);
+/* Visits each client that has been heard from at `since` or later. It is far quicker than
+ * server_describe(). */
+void server_visit_heard(const struct server *server, usec_t since, heard_visitor *visit,
+                        void *context);

@@ -43,6 +43,10 @@ struct peer_view {
     const char *problem;     /* why it is not up, or NULL */
     const char *tcp_problem; /* on a client, why it has no TCP connection either; or NULL */
     struct peer_counts counts;
+    usec_t connected_at; /* while it is up or stalled */
+    usec_t heard_at;     /* 0 if never */
+    /* On a server: when the certificate that it showed last ends, in Unix time. 0 for none. */
+    int64_t certificate_expires;
     struct ip_address addresses[NETWORKS_MAX];
     size_t address_count;
     struct {
@@ -85,15 +89,25 @@ enum event_kind {
     EVENT_QUOTA_WARNING,
     EVENT_QUOTA_SPENT,
     EVENT_QUOTA_AVAILABLE,
+    /* These come from whoever runs the tunnel. */
+    EVENT_HANDSHAKES_SUPPRESSED,
+    EVENT_CLIENT_ADDED, /* the first change to a client */
+    EVENT_CLIENT_REPLACED,
+    EVENT_CLIENT_CHANGED,
+    EVENT_CLIENT_EXPIRED,
+    EVENT_CLIENT_REVOKED, /* the last */
+    EVENT_RELOADED,
+    EVENT_RELOAD_FAILED,
 };
 
 /* Valid during the call that reports it. */
 struct event {
     enum event_kind kind;
-    const char *peer;               /* NULL for a stranger */
+    const char *peer;               /* NULL for a stranger, and for a reload */
     const char *reason;             /* or NULL */
     const struct path_view *path;   /* or NULL; of a handover, the new one */
     const struct quota_view *quota; /* or NULL */
+    uint64_t count;                 /* of suppressed handshakes */
     /* Of a handover */
     const struct path_view *from;
     enum cause cause;

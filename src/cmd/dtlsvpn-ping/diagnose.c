@@ -17,8 +17,8 @@ static const char *diagnose_handshake(const struct statistics *stats, const char
             return FAILURE("key_refused",
                            "%s refuses a client without a key; give one with --profile", server);
         return FAILURE("key_refused",
-                       "%s refuses this profile's key, which is unknown or revoked there; "
-                       "get a new profile from `dtlsvpn add` on the server",
+                       "%s refuses this profile's key, which is unknown or revoked there, "
+                       "or has expired; get a new profile from `dtlsvpn add` on the server",
                        server);
     case FAULT_CERTIFICATE_REFUSED:
         return FAILURE("key_refused", "%s: %s", server, failure->reason);

@@ -1,36 +1,19 @@
 /* `dtlsvpn add`: registers a client with the server, and writes its profile or an answer. */
+#include "add_report.h"
+#include "client_files.h"
 #include "command.h"
-#include "files.h"
+#include "running_server.h"
 
-#include "dtlsvpn/base/libc.h"
-#include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
-#include "dtlsvpn/config/enrolment.h"
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/config/parse.h"
 
 #include <openssl/rand.h>
-#include <signal.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static const char record_heading[] = "# A client of this dtlsvpn server; see dtlsvpn.conf(5).\n";
-static const char answer_heading[] =
-    "# The answer to a device's request. On that device: sudo dtlsvpn accept FILE\n";
-
-struct new_client {
-    const char *name;
-    const char *output; /* NULL for standard output */
-    bool full_tunnel;
-    const char *request_file; /* NULL if the keys are made here */
-    struct enrolment_requests requests;
-    struct ini *record;          /* what the server keeps */
-    struct config_client client; /* the same, applied */
-    struct ini profile;          /* what the client gets */
-    struct config *config;       /* the profile, applied, with the client's keys */
-};
 
 static bool add_pin(struct ini *ini, const char *key, const struct identity *identity,
                     struct error *error)
@@ -54,15 +37,6 @@ static bool add_psk(struct new_client *new_client, size_t layer, struct error *e
     explicit_bzero(secret, sizeof secret);
     explicit_bzero(text, sizeof text);
     return done;
-}
-
-/* A file that the site's authority, not this command, provides. */
-static struct path supplied_file(const struct new_client *new_client, size_t layer,
-                                 const char *suffix)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s-layer%zu.%s", new_client->name, layer + 1, suffix);
-    return path;
 }
 
 /* By a name if the layer's CA vouches for the server too, else by its key. */
@@ -151,6 +125,33 @@ static bool add_default_allow(struct new_client *new_client, struct error *error
                    new_client->full_tunnel ? "routes, internet" : "routes", error);
 }
 
+static bool prepare_new(struct new_client *new_client, struct config *server, struct error *error)
+{
+    return add_default_allow(new_client, error) &&
+           ini_add(new_client->record, "full-tunnel", new_client->full_tunnel ? "on" : "off",
+                   error) &&
+           ini_add(new_client->record, "format", INI_FORMAT, error) &&
+           clients_prepare_new(server, new_client->name, new_client->record, &new_client->client,
+                               error);
+}
+
+static bool prepare_replacement(struct new_client *new_client, struct config *server,
+                                struct error *error)
+{
+    const struct config_client *old = new_client->old;
+    if (!clients_prepare_replacement(server, old, new_client->record, &new_client->client, error))
+        return false;
+    for (size_t i = 0; i < server->layer_count; i++) {
+        if (!server->layers[i].authorities &&
+            pin_equal(&old->credentials.pins[i], &new_client->client.credentials.pins[i]))
+            return fail_usage(
+                error,
+                "%s has the key that is to be replaced; have the device run: dtlsvpn request %s",
+                new_client->request_file, old->name);
+    }
+    return true;
+}
+
 static bool compose(struct new_client *new_client, struct config *server, struct error *error)
 {
     if ((new_client->request_file &&
@@ -167,10 +168,7 @@ static bool compose(struct new_client *new_client, struct config *server, struct
     }
     return ini_apply(&new_client->profile, new_client->config, error) &&
            copy_authorities(new_client->config, server, error) &&
-           add_default_allow(new_client, error) &&
-           ini_add(new_client->record, "format", INI_FORMAT, error) &&
-           clients_prepare_new(server, new_client->name, new_client->record, &new_client->client,
-                               error);
+           (new_client->old ? prepare_replacement : prepare_new)(new_client, server, error);
 }
 
 /* The server would take a profile there for a client's record, and refuse it. */
@@ -185,159 +183,71 @@ static bool check_output(const char *output, const struct config *server, struct
     return true;
 }
 
-/* Both files or neither. No signal may come between them, not even that of a closed pipe. */
-static bool write_files(const struct new_client *new_client, const struct config *server,
-                        struct error *error)
+static bool set(struct ini *ini, const char *key, const char *value, struct error *error)
 {
-    struct content record = {record_heading, INI_CLIENT, new_client->record, server, NULL};
-    struct content profile = {new_client->request_file ? answer_heading : FILES_PROFILE_HEADING,
-                              INI_PROFILE, &new_client->profile, new_client->config,
-                              new_client->requests.pem};
-    char *record_path = clients_path(server, new_client->name);
-    if (!record_path)
+    ini_remove(ini, key);
+    return ini_add(ini, key, value, error);
+}
+
+/* Each option takes the place of all that the record says of its setting. */
+static bool take_options(struct ini *record, const struct ini *options, struct error *error)
+{
+    for (size_t i = 0; i < options->count; i++)
+        ini_remove(record, options->entries[i].key);
+    for (size_t i = 0; i < options->count; i++) {
+        const struct entry *option = &options->entries[i];
+        bool never = strcmp(option->key, "expires") == 0 && strcasecmp(option->value, "never") == 0;
+        if (!never && !ini_append(record, option, error))
+            return false;
+    }
+    return true;
+}
+
+/* Only the default `allow` follows --full-tunnel. Any other is the administrator's own choice. */
+static bool turn_to_full_tunnel(struct new_client *new_client, struct error *error)
+{
+    const struct allowance *allow = &new_client->old->access.allow;
+    bool is_default = allow->restricted && allow->routes && allow->rule_count == 0;
+    return set(new_client->record, "full-tunnel", "on", error) &&
+           (!is_default || set(new_client->record, "allow", "routes, internet", error));
+}
+
+/* Fills the record with all that the old client's file says, but for its keys. */
+static bool inherit_record(struct new_client *new_client, const struct config *server,
+                           const char *path, struct error *error)
+{
+    const struct config_client *old = new_client->old = clients_find(server, new_client->name);
+    if (!old)
+        return fail(error, "there is no client %s to replace; 'dtlsvpn list' shows them",
+                    new_client->name);
+    if (!ini_read_settings(new_client->record, path, error) ||
+        (new_client->full_tunnel && !old->full_tunnel && !turn_to_full_tunnel(new_client, error)))
+        return false;
+    new_client->full_tunnel |= old->full_tunnel;
+    for (size_t i = 0; i < server->layer_count; i++) {
+        ini_remove(new_client->record, ini_key("public-key", i).text);
+        ini_remove(new_client->record, ini_key("psk", i).text);
+    }
+    bool certified = clients_are_certified(server);
+    new_client->replaced_at = client_files_cutoff(certified);
+    return !certified ||
+           set(new_client->record, "issued-from",
+               date_text(MAX(new_client->replaced_at, old->credentials.issued_from)).text, error);
+}
+
+static bool register_with(struct new_client *new_client, const struct arguments *arguments,
+                          struct config *server, struct error *error)
+{
+    char *path = clients_path(server, new_client->name);
+    if (!path)
         return fail(error, "out of memory");
-
-    sigset_t all, before;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &before);
-    bool registered = files_create(record_path, &record, error);
-    bool done =
-        registered && (new_client->output ? files_create(new_client->output, &profile, error)
-                                          : files_print(&profile, error));
-    if (registered && !done)
-        unlink(record_path);
-    signal(SIGPIPE, SIG_IGN); /* the error says it better */
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    free(record_path);
+    bool done = (!arguments->replace || inherit_record(new_client, server, path, error)) &&
+                take_options(new_client->record, &arguments->settings, error) &&
+                compose(new_client, server, error) && client_files_write(new_client, server, error);
+    if (done)
+        add_report_print(new_client, server);
+    free(path);
     return done;
-}
-
-static void print_steps_for_profile(const struct new_client *new_client,
-                                    const struct config *server)
-{
-    fputs("Next:\n  1. Move ", stderr);
-    output_text(new_client->output ? new_client->output : "the profile", stderr);
-    fputs(" to the client, by a safe way: whoever has it can connect.\n"
-          "  2. Connect from there:  sudo dtlsvpnd ",
-          stderr);
-    output_shell_word(new_client->output ? base_name(new_client->output) : "FILE", stderr);
-    fputc('\n', stderr);
-    for (size_t i = 0; i < server->layer_count; i++) {
-        if (server->layers[i].authorities)
-            fprintf(stderr,
-                    "Layer %zu uses a CA, so the profile needs two files beside it: a "
-                    "certificate from that CA\nfor clientAuth, with the common name %s, as %s, and "
-                    "its key, as %s.\n",
-                    i + 1, new_client->name, supplied_file(new_client, i, "crt").text,
-                    supplied_file(new_client, i, "key").text);
-    }
-}
-
-static void print_steps_for_answer(const struct new_client *new_client, const struct config *server)
-{
-    size_t certificates = 0;
-    bool secret = false;
-    for (size_t i = 0; i < server->layer_count; i++) {
-        certificates += server->layers[i].authorities != NULL;
-        secret |= layer_has_psk(&server->layers[i]);
-    }
-    fprintf(stderr, "The request's fingerprint, which the device has shown too: %s\n",
-            pin_text(&new_client->requests.keys[0].pin).text);
-    fputs("Next:\n  1. Send ", stderr);
-    output_text(new_client->output ? new_client->output : "the answer", stderr);
-    fputs(secret ? " to the device, by a safe way: it holds a layer's pre-shared key.\n"
-                 : " to the device. It holds no secret, but must arrive unchanged.\n",
-          stderr);
-    if (certificates > 0)
-        fputs("     Have the CA sign the request for clientAuth, and send that along.\n", stderr);
-    fputs("  2. There:  sudo dtlsvpn accept ", stderr);
-    output_shell_word(new_client->output ? base_name(new_client->output) : "FILE", stderr);
-    for (size_t i = 0; i < certificates; i++)
-        fputs(" --cert CERTIFICATE", stderr);
-    fputc('\n', stderr);
-}
-
-static void note_what_the_server_lacks(const struct config *server)
-{
-    if (!server->nat)
-        fputs("Note: server.conf lacks 'nat = on', so this client reaches the internet only if you "
-              "route\nthe tunnel's networks yourself.\n",
-              stderr);
-    if (server->dns_count == 0)
-        fputs("Note: server.conf has no 'dns', so this client keeps its own name servers, which "
-              "it may\nnot reach through the tunnel.\n",
-              stderr);
-}
-
-/* Whether it has a route to another client's subnet, or both have subnets. */
-static bool may_want_other_clients(const struct ini *record, const struct config *server)
-{
-    for (const struct entry *entry = NULL; (entry = ini_find(record, "route", entry));) {
-        struct prefix route;
-        if (prefix_parse(entry->value, &route) && clients_behind(server, &route))
-            return true;
-    }
-    bool other_subnets = false;
-    for (size_t i = 0; i < server->client_count; i++)
-        other_subnets |= server->clients[i].subnets.count > 0;
-    return other_subnets && ini_find(record, "subnet", NULL);
-}
-
-static void print_values(const char *before, const struct ini *record, const char *key)
-{
-    fputs(before, stderr);
-    for (const struct entry *entry = NULL; (entry = ini_find(record, key, entry));)
-        fprintf(stderr, " %s", entry->value);
-    fputc('\n', stderr);
-}
-
-static void note_what_is_not_allowed(const struct new_client *new_client,
-                                     const struct config *server)
-{
-    const struct allowance *allow = &new_client->client.access.allow;
-    if (!allow->restricted)
-        return;
-    if (new_client->full_tunnel && !allow->internet)
-        fputs(
-            "Note: without 'internet' in --allow, this full tunnel does not reach the internet.\n",
-            stderr);
-    if (server->dns_count > 0 && !allow->routes)
-        fputs("Note: without 'routes' in --allow, it reaches the name servers only if they are "
-              "listed.\n",
-              stderr);
-    if (server->client_to_client && allow->rule_count == 0)
-        fputs(
-            "Note: to let it connect to other clients, add the tunnel's network to 'allow' in its "
-            "file.\n",
-            stderr);
-}
-
-static void print_outcome(const struct new_client *new_client, const struct config *server)
-{
-    const struct config_access *access = &new_client->client.access;
-    fprintf(stderr, "Added %s.", new_client->name);
-    print_values(" Its tunnel addresses:", new_client->record, "address");
-    print_values("It may reach:", new_client->record, "allow");
-    if (access->expires != 0)
-        fprintf(stderr,
-                access_has_expired(access, time(NULL)) ? "It cannot connect: it expired at %s.\n"
-                                                       : "It expires at %s.\n",
-                date_text(access->expires).text);
-    if (new_client->client.credentials.issued_from != 0)
-        fprintf(stderr,
-                "The name was revoked at %s, so a certificate for it must begin then or later.\n",
-                date_text(new_client->client.credentials.issued_from).text);
-    if (new_client->request_file)
-        print_steps_for_answer(new_client, server);
-    else
-        print_steps_for_profile(new_client, server);
-    if (new_client->full_tunnel)
-        note_what_the_server_lacks(server);
-    note_what_is_not_allowed(new_client, server);
-    if (!server->client_to_client && may_want_other_clients(new_client->record, server))
-        fputs("Note: server.conf lacks 'client-to-client = on', so this client cannot reach the "
-              "subnets\nof others. For that, each end also needs a 'route' to the other's.\n",
-              stderr);
 }
 
 static bool register_client(struct new_client *new_client, const struct arguments *arguments,
@@ -349,12 +259,25 @@ static bool register_client(struct new_client *new_client, const struct argument
     struct config *server = files_load_server(arguments, error);
     bool done = server && clients_load(server, error) &&
                 check_output(new_client->output, server, error) &&
-                compose(new_client, server, error) && write_files(new_client, server, error);
-    if (done)
-        print_outcome(new_client, server);
+                register_with(new_client, arguments, server, error);
     config_free(server);
     close(lock);
     return done;
+}
+
+static bool tell_servers(const struct arguments *arguments, struct error *error)
+{
+    bool found;
+    if (!running_server_confirm(arguments, CLIENT_PRESENT, &found, error)) {
+        error_prefix(error, "%s is %s, but the running server has NOT confirmed that",
+                     arguments->operand, arguments->replace ? "replaced" : "added");
+        return false;
+    }
+    if (arguments->replace)
+        running_server_print_shut_out(found, "the old key");
+    else if (found)
+        fputs("The running server knows it.\n", stderr);
+    return true;
 }
 
 bool command_add(struct arguments *arguments, struct error *error)
@@ -366,15 +289,19 @@ bool command_add(struct arguments *arguments, struct error *error)
              arguments->request ? "answer" : "conf");
     const char *output = arguments->output ? arguments->output : default_output;
 
+    struct ini record = {0};
     struct new_client new_client = {.name = arguments->operand,
                                     .output = strcmp(output, "-") == 0 ? NULL : output,
                                     .full_tunnel = arguments->full_tunnel,
                                     .request_file = arguments->request,
-                                    .record = &arguments->settings,
+                                    .record = &record,
                                     .config = calloc(1, sizeof *new_client.config)};
     if (!new_client.config)
         return fail(error, "out of memory");
-    bool done = register_client(&new_client, arguments, error);
+    bool done = register_client(&new_client, arguments, error) && tell_servers(arguments, error);
+    if (done)
+        client_files_await_cutoff(new_client.replaced_at);
+    ini_free(&record);
     ini_free(&new_client.profile);
     clients_release(&new_client.client);
     enrolment_free_requests(&new_client.requests);

@@ -21,6 +21,7 @@ struct arguments {
     bool passphrase;
     bool recovery;
     bool full_tunnel;
+    bool replace;
     bool allow_hooks;
     bool json;
     bool watch;

@@ -6,6 +6,7 @@
 
 #define DIR_OPTION                                                                                 \
     "  --dir DIR               the server's folder (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+#define SERVER_SOCKET_OPTION "  --control PATH          the server's socket, if it was given one\n"
 #define SEALED_OPTIONS                                                                             \
     "  --passphrase-file FILE  the passphrase, if server.conf is sealed (default: ask)\n"          \
     "  --tcti TCTI             the TPM, if it is sealed to one (default: $TPM2TOOLS_TCTI)\n"
@@ -17,7 +18,7 @@ const char help_program[] =
     "  init         make the server's keys and settings\n"
     "  add NAME     register a client and write its profile\n"
     "  revoke NAME  remove a client\n"
-    "  list         show the registered clients\n\n"
+    "  list         show the clients, and when each was last seen\n\n"
     "On a client:\n"
     "  import FILE  show what a received profile does, and install it for systemd\n"
     "  portal       run a browser outside the tunnel, for a network's login page\n"
@@ -78,6 +79,8 @@ const char help_init[] =
 const char help_add[] =
     "Usage: dtlsvpn add NAME [OPTION]...\n"
     "Registers a client and writes its profile, the one file that it needs.\n\n"
+    "  --replace               give an existing client a new key, and shut the old one out;\n"
+    "                          its settings stay, but for those given here\n"
     "  --address IP            its tunnel address (default: the next free in each network)\n"
     "  --subnet CIDR           a network behind the client\n"
     "  --route CIDR            a network that it reaches through the tunnel\n"
@@ -85,15 +88,18 @@ const char help_add[] =
     "  --allow WHAT            what the server lets it reach: routes, internet, any, none, or\n"
     "                          CIDR[:PORT[-PORT]][/tcp|/udp]\n"
     "                          (default: routes, and internet with --full-tunnel)\n"
-    "  --expires DATE          shut it out from then on: 2030-12-31 or 2030-12-31T17:00, in UTC\n"
+    "  --expires DATE          shut it out from then on: 2030-12-31 or 2030-12-31T17:00, in UTC;\n"
+    "                          or never\n"
     "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
     "                          for 'dtlsvpn accept' instead of a profile\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
-    "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION SEALED_OPTIONS
+    "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION
+        SERVER_SOCKET_OPTION SEALED_OPTIONS
     "--address, --subnet, --route and --allow may be repeated.\n\n"
     "Examples:\n"
     "  sudo dtlsvpn add laptop\n"
     "  sudo dtlsvpn add laptop --full-tunnel\n"
+    "  sudo dtlsvpn add laptop --replace --output new-laptop.conf\n"
     "  sudo dtlsvpn add contractor --route 192.168.1.0/24 --allow 192.168.1.5:22/tcp \\\n"
     "      --expires 2030-12-31\n"
     "  sudo dtlsvpn add phone --request phone.csr\n"
@@ -102,14 +108,15 @@ const char help_add[] =
 const char help_revoke[] =
     "Usage: dtlsvpn revoke NAME [OPTION]...\n"
     "Removes a client, and says whether the running server has shut it out.\n\n" DIR_OPTION
-    "  --control PATH          the server's socket, if it was given one\n" SEALED_OPTIONS
-    "\nExample:\n"
+        SERVER_SOCKET_OPTION SEALED_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn revoke laptop\n";
 
 const char help_list[] =
     "Usage: dtlsvpn list [--json] [--dir DIR]\n"
-    "Shows the registered clients, connected or not, and what each may reach.\n\n"
-    "  --json                  print an array of objects\n" DIR_OPTION SEALED_OPTIONS "\nExample:\n"
+    "Shows each client: its connection or when it was last seen, what it may reach,\n"
+    "and when it or its certificate expires. The server need not run.\n\n"
+    "  --json                  print an array of objects\n" DIR_OPTION SERVER_SOCKET_OPTION
+        SEALED_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
 
 #define DEVICE_DIR_OPTION                                                                          \

@@ -1,13 +1,26 @@
-/* `dtlsvpn list`: shows the clients in a server's folder. */
+/* `dtlsvpn list`: shows the clients in a server's folder, with what the server knows of each. */
 #include "command.h"
 #include "files.h"
+#include "list_table.h"
+#include "running_server.h"
+#include "status_fields.h"
 
-#include "dtlsvpn/base/output.h"
+#include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/config/parse.h"
+#include "dtlsvpn/host/io/last_seen.h"
 
-#include <jansson.h>
+#include <stdlib.h>
+
+enum { DAY_SECONDS = 24 * 60 * 60 };
+
+/* What the server has seen of its clients. */
+struct sightings {
+    json_t *peers; /* from the status, by name; NULL if no daemon has answered */
+    struct last_seen_table stored;
+    bool history_is_lost;
+};
 
 /* NULL without memory, which the json_pack() that takes it notices. */
 static json_t *prefixes_json(const struct prefix_list *list, bool with_length)
@@ -60,21 +73,76 @@ static json_t *allow_json(const struct allowance *allow)
     return array;
 }
 
-static json_t *clients_json(const struct config *server)
+static json_t *settings_json(const struct config *server, const struct config_client *client)
+{
+    const struct config_access *access = &client->access;
+    return json_pack("{ss so so so so so so sb ss? sb}", "name", client->name, "public_key",
+                     key_json(server, client, 0), "public_keys", keys_json(server, client),
+                     "addresses", prefixes_json(&client->addresses, false), "subnets",
+                     prefixes_json(&client->subnets, true), "routes",
+                     prefixes_json(&client->routes, true), "allow", allow_json(&access->allow),
+                     "unrestricted", !access->allow.restricted, "expires",
+                     access->expires != 0 ? date_text(access->expires).text : NULL, "expired",
+                     access_has_expired(access, time(NULL)));
+}
+
+static json_t *active_paths_json(const json_t *peer)
+{
+    json_t *array = json_array();
+    const json_t *paths = json_object_get(peer, "paths");
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const json_t *path = json_array_get(paths, i);
+        if (field_is(path, "state", "active"))
+            json_array_append_new(array, json_pack("{ss ss?}", "transport",
+                                                   field_text(path, "transport", "udp"), "remote",
+                                                   field_text(path, "remote", NULL)));
+    }
+    return array;
+}
+
+static int64_t time_in(const json_t *peer, const char *field)
+{
+    return json_integer_value(json_object_get(peer, field));
+}
+
+static json_t *time_json(int64_t seconds)
+{
+    return seconds > 0 ? json_integer(seconds) : json_null();
+}
+
+/* Whole days, or -1 once it has passed. Null if there is no end. */
+static json_t *days_left_json(int64_t end)
+{
+    int64_t now = time(NULL);
+    return end <= 0 ? json_null() : json_integer(end <= now ? -1 : (end - now) / DAY_SECONDS);
+}
+
+static json_t *sighting_json(const struct config_client *client, const struct sightings *sightings)
+{
+    const json_t *peer = json_object_get(sightings->peers, client->name);
+    const struct last_seen *stored =
+        last_seen_find(&sightings->stored, last_seen_id(&client->credentials));
+    struct last_seen seen = {0, time_in(peer, "last_seen"), time_in(peer, "certificate_expires")};
+    if (seen.time <= 0 && stored)
+        seen = *stored;
+    json_t *access = days_left_json(client->access.expires);
+    json_t *certificate = days_left_json(seen.certificate_expires);
+    return json_pack("{ss? sb so so so so sb s{so so}}", "state", field_text(peer, "state", NULL),
+                     "connected", peer_is_connected(peer), "connected_since",
+                     time_json(time_in(peer, "connected_since")), "paths", active_paths_json(peer),
+                     "last_seen", time_json(seen.time), "certificate_expires",
+                     time_json(seen.certificate_expires), "expires_soon",
+                     listing_is_soon(access) || listing_is_soon(certificate), "days_left", "access",
+                     access, "certificate", certificate);
+}
+
+static json_t *clients_json(const struct config *server, const struct sightings *sightings)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < server->client_count; i++) {
-        const struct config_client *client = &server->clients[i];
-        const struct config_access *access = &client->access;
-        json_t *object = json_pack(
-            "{ss so so so so so so sb ss? sb}", "name", client->name, "public_key",
-            key_json(server, client, 0), "public_keys", keys_json(server, client), "addresses",
-            prefixes_json(&client->addresses, false), "subnets",
-            prefixes_json(&client->subnets, true), "routes", prefixes_json(&client->routes, true),
-            "allow", allow_json(&access->allow), "unrestricted", !access->allow.restricted,
-            "expires", access->expires != 0 ? date_text(access->expires).text : NULL, "expired",
-            access_has_expired(access, time(NULL)));
-        if (json_array_append_new(array, object) < 0) {
+        json_t *object = settings_json(server, &server->clients[i]);
+        if (json_array_append_new(array, object) < 0 ||
+            json_object_update_new(object, sighting_json(&server->clients[i], sightings)) < 0) {
             json_decref(array);
             return NULL;
         }
@@ -82,64 +150,62 @@ static json_t *clients_json(const struct config *server)
     return array;
 }
 
-static const char *cell(const json_t *client, const char *field, size_t row)
+/* Of several daemons on one folder, the one that has a client's connection counts, or else the one
+ * that has seen it last. */
+static void take_peers(struct sightings *sightings, const json_t *peers)
 {
-    const char *text = json_string_value(json_array_get(json_object_get(client, field), row));
-    return text ? text : row == 0 ? "-" : "";
-}
-
-static const char *allow_cell(const json_t *client, size_t row)
-{
-    if (row > 0 || json_array_size(json_object_get(client, "allow")) > 0)
-        return row == 0 && json_is_true(json_object_get(client, "unrestricted"))
-                   ? "any (unrestricted)"
-                   : cell(client, "allow", row);
-    return "none";
-}
-
-static const char *expires_cell(const json_t *client)
-{
-    if (json_is_true(json_object_get(client, "expired")))
-        return "expired";
-    return json_string_value(json_object_get(client, "expires")) ?: "-";
-}
-
-/* A client takes as many rows as its longest list. */
-static void client_rows(struct table *table, const void *clients)
-{
-    table_row(table,
-              (const char *[]){"NAME", "ADDRESSES", "SUBNETS", "ROUTES", "ALLOW", "EXPIRES", NULL});
-    for (size_t i = 0; i < json_array_size(clients); i++) {
-        const json_t *client = json_array_get(clients, i);
-        for (size_t row = 0;; row++) {
-            const char *name = row == 0 ? json_string_value(json_object_get(client, "name")) : "";
-            const char *cells[] = {name,
-                                   cell(client, "addresses", row),
-                                   cell(client, "subnets", row),
-                                   cell(client, "routes", row),
-                                   allow_cell(client, row),
-                                   row == 0 ? expires_cell(client) : "",
-                                   NULL};
-            size_t count = COUNT_OF(cells) - 1;
-            while (count > 0 && cells[count - 1][0] == '\0')
-                cells[--count] = NULL;
-            if (count == 0)
-                break;
-            table_row(table, cells);
-        }
+    sightings->peers = sightings->peers ?: json_object();
+    for (size_t i = 0; i < json_array_size(peers); i++) {
+        json_t *peer = json_array_get(peers, i);
+        const char *name = field_text(peer, "name", "");
+        const json_t *other = json_object_get(sightings->peers, name);
+        int order = peer_is_connected(peer) - peer_is_connected(other);
+        if (order > 0 || (order == 0 && time_in(peer, "last_seen") >= time_in(other, "last_seen")))
+            json_object_set(sightings->peers, name, peer);
     }
 }
 
-static bool print_clients(const struct config *server, bool json, struct error *error)
+/* The list is of use without the daemon or its file, so neither is a reason to fail. */
+static bool gather(const struct arguments *arguments, struct sightings *sightings,
+                   struct error *error)
 {
-    json_t *clients = clients_json(server);
+    struct control_list daemons;
+    struct path file;
+    bool done = running_server_find(arguments, &daemons, error) &&
+                files_path(&file, arguments->directory, "server.conf", error);
+    struct error problem;
+    for (size_t i = 0; done && i < daemons.count; i++) {
+        struct control_reply reply;
+        const json_t *peers = running_server_peers(&daemons.items[i], &reply, &problem);
+        if (peers)
+            take_peers(sightings, peers);
+        else
+            log_line("warning: cannot tell who is connected: %s", problem.message);
+        control_reply_free(&reply);
+    }
+    control_list_free(&daemons);
+    sightings->history_is_lost =
+        done && !last_seen_read(last_seen_path(file.text).text, &sightings->stored, &problem) &&
+        !sightings->peers;
+    if (sightings->history_is_lost)
+        log_line("warning: cannot tell when clients were last seen: %s", problem.message);
+    return done;
+}
+
+static bool print_clients(const struct config *server, const struct sightings *sightings, bool json,
+                          struct error *error)
+{
+    json_t *clients = clients_json(server, sightings);
     if (!clients)
         return fail(error, "out of memory");
     if (json) {
-        json_dumpf(clients, stdout, 0);
+        json_dumpf(clients, stdout, JSON_ENSURE_ASCII);
         putchar('\n');
     } else if (server->client_count > 0) {
-        table_print(stdout, "", client_rows, clients);
+        list_table_print(&(struct listing){clients, sightings->history_is_lost}, stdout);
+        fflush(stdout);
+        if (!sightings->peers)
+            fputs("No running server has answered, so nobody is shown as connected.\n", stderr);
     } else {
         fputs("No clients yet. 'dtlsvpn add NAME' makes one.\n", stderr);
     }
@@ -149,9 +215,12 @@ static bool print_clients(const struct config *server, bool json, struct error *
 
 bool command_list(struct arguments *arguments, struct error *error)
 {
+    struct sightings sightings = {0};
     struct config *server = files_load_server(arguments, error);
-    bool done =
-        server && clients_load(server, error) && print_clients(server, arguments->json, error);
+    bool done = server && clients_load(server, error) && gather(arguments, &sightings, error) &&
+                print_clients(server, &sightings, arguments->json, error);
+    json_decref(sightings.peers);
+    free(sightings.stored.items);
     config_free(server);
     return done;
 }

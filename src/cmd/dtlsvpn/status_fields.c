@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 const char *field_text(const json_t *object, const char *field, const char *otherwise)
 {
@@ -21,6 +22,16 @@ double field_number(const json_t *object, const char *field)
 {
     const json_t *number = json_object_get(object, field);
     return json_is_number(number) ? json_number_value(number) : NAN;
+}
+
+struct figure field_time(const json_t *object, const char *field)
+{
+    struct figure out = {"-"};
+    time_t seconds = (time_t)json_integer_value(json_object_get(object, field));
+    struct tm date;
+    if (seconds > 0 && gmtime_r(&seconds, &date))
+        strftime(out.text, sizeof out.text, "%F %R", &date);
+    return out;
 }
 
 size_t count_in_state(const json_t *array, const char *state)

@@ -15,6 +15,9 @@ bool field_is(const json_t *object, const char *field, const char *text);
 /* The number, or NAN. */
 double field_number(const json_t *object, const char *field);
 
+/* A time in Unix seconds as "2030-12-31 17:00" in UTC, or "-". */
+struct figure field_time(const json_t *object, const char *field);
+
 /* Of an array of peers or paths. */
 size_t count_in_state(const json_t *array, const char *state);
 

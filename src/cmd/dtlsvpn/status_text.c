@@ -181,6 +181,10 @@ static void print_peer(const json_t *peer, FILE *out)
     }
     if (json_is_string(json_object_get(peer, "problem")))
         print_field("\n  problem  ", peer, "problem", out);
+    if (json_is_integer(json_object_get(peer, "connected_since")))
+        fprintf(out, "\n  since    %s UTC", field_time(peer, "connected_since").text);
+    else if (json_is_integer(json_object_get(peer, "last_seen")))
+        fprintf(out, "\n  seen     %s UTC", field_time(peer, "last_seen").text);
     if (peer_is_multipath(peer))
         print_mode("\n  mode     ", peer, out);
     print_metered(paths, out);

@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-enum { CALLERS_MAX = 32, REQUEST_MAX = 32 };
+enum { CALLERS_MAX = 256, REQUEST_MAX = 32 };
 
 enum awaited { AWAITS_NOTHING, AWAITS_NEXT_RELOAD, AWAITS_RELOAD, AWAITS_END };
 
@@ -154,6 +154,20 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
         close_caller(caller->server, caller);
 }
 
+/* Callers that send nothing must not block the others. One that awaits its answer keeps its place.
+ */
+static bool make_room(struct control_server *server)
+{
+    assert(server->caller_count <= CALLERS_MAX);
+    if (server->caller_count < CALLERS_MAX)
+        return true;
+    struct caller *silent;
+    DL_SEARCH_SCALAR(server->callers, silent, awaited, AWAITS_NOTHING);
+    if (silent)
+        close_caller(server, silent);
+    return silent != NULL;
+}
+
 static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
@@ -161,12 +175,9 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
     int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
-    /* Callers that send nothing must not block the others. */
-    assert(server->caller_count <= CALLERS_MAX);
-    if (server->caller_count == CALLERS_MAX)
-        close_caller(server, server->callers);
-    struct caller *caller = calloc(1, sizeof *caller);
+    struct caller *caller = make_room(server) ? calloc(1, sizeof *caller) : NULL;
     if (!caller) {
+        answer(&(struct caller){.watcher.fd = fd}, "too many commands are waiting; try again");
         close(fd);
         return;
     }

@@ -4,6 +4,7 @@
 #include "clients_watch.h"
 #include "daemon/client_table.h"
 #include "gateway.h"
+#include "last_seen_store.h"
 #include "timer.h"
 
 #include "dtlsvpn/base/log.h"
@@ -29,6 +30,7 @@ struct server_setup {
     const struct tun *tun;
     struct gateway *gateway;
     struct clients_watch *watch;
+    struct last_seen_store *last_seen;
     struct uplink_monitor *monitor;
     ev_io announcements;
     ev_timer upkeep;
@@ -89,7 +91,9 @@ static void schedule_expiry(struct server_setup *setup, time_t now)
 void server_setup_send_clients(struct server_setup *setup)
 {
     time_t now = (time_t)ev_time();
-    int fd = client_table_pack(setup->config, now);
+    const struct last_seen_table *seen =
+        last_seen_store_set_clients(setup->last_seen, setup->config);
+    int fd = seen ? client_table_pack(setup->config, seen, now) : -1;
     if (fd < 0) {
         log_at(LOG_ERR, "cannot pass on the list of clients: %m");
         worker_process_kill(setup->worker);
@@ -97,6 +101,11 @@ void server_setup_send_clients(struct server_setup *setup)
     }
     worker_process_send_fd(setup->worker, TO_WORKER_CLIENTS, 0, fd);
     schedule_expiry(setup, now);
+}
+
+bool server_setup_take_last_seen(struct server_setup *setup, struct bytes report)
+{
+    return last_seen_store_take(setup->last_seen, report);
 }
 
 static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
@@ -200,8 +209,8 @@ static bool listen_on_all(const struct server_setup *setup, struct error *error)
     return true;
 }
 
-struct server_setup *server_setup_start(struct worker_process *worker, struct config *config,
-                                        const struct tun *tun,
+struct server_setup *server_setup_start(struct worker_process *worker, const char *file,
+                                        struct config *config, const struct tun *tun,
                                         void (*on_clients_changed)(void *context), void *context,
                                         struct error *error)
 {
@@ -214,8 +223,9 @@ struct server_setup *server_setup_start(struct worker_process *worker, struct co
     ev_init(&setup->expiry, on_expiry);
     setup->expiry.data = setup;
     setup->watch = clients_watch_new(setup->loop, on_clients_changed, context);
+    setup->last_seen = last_seen_store_new(setup->loop, file);
     setup->gateway = gateway_new(setup->loop, config, tun, &worker->stopping, error);
-    if (!setup->gateway || (!setup->watch && !fail(error, "out of memory")) ||
+    if (!setup->gateway || (!(setup->watch && setup->last_seen) && !fail(error, "out of memory")) ||
         !begin_upkeep(setup, error) || !server_setup_apply(setup, error) ||
         !listen_on_all(setup, error)) {
         server_setup_stop(setup);
@@ -236,5 +246,6 @@ void server_setup_stop(struct server_setup *setup)
     uplink_monitor_free(setup->monitor);
     clients_watch_free(setup->watch);
     gateway_free(setup->gateway);
+    last_seen_store_stop(setup->last_seen);
     free(setup);
 }

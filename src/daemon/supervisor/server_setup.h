@@ -6,7 +6,7 @@
 struct server_setup;
 
 /* `on_clients_changed` is called when the clients folder has changed, and should reload. */
-MUST_CHECK struct server_setup *server_setup_start(struct worker_process *worker,
+MUST_CHECK struct server_setup *server_setup_start(struct worker_process *worker, const char *file,
                                                    struct config *config, const struct tun *tun,
                                                    void (*on_clients_changed)(void *context),
                                                    void *context, struct error *error);
@@ -19,5 +19,7 @@ void server_setup_send_clients(struct server_setup *setup);
 /* For a reload that fails or hangs: reads the known clients' files into the config, and applies it.
  */
 void server_setup_refresh_clients(struct server_setup *setup);
+/* Takes TO_SUPERVISOR_LAST_SEEN. Returns false if it is malformed. */
+MUST_CHECK bool server_setup_take_last_seen(struct server_setup *setup, struct bytes report);
 /* Accepts NULL. */
 void server_setup_stop(struct server_setup *setup);

@@ -151,6 +151,8 @@ static void end_reload(struct supervisor *supervisor, const struct restart_neede
     assert(!restart != !error);
     if (supervisor->watchdog.ready && !supervisor->worker.stopping)
         notify(supervisor, SD_NOTIFY_READY);
+    worker_process_send(&supervisor->worker, TO_WORKER_RELOADED, error ? error->message : NULL,
+                        error ? strlen(error->message) + 1 : 0, -1);
     control_server_end_reload(supervisor->control_server, restart, error);
     if (supervisor->reload_wanted)
         reload_soon(supervisor);
@@ -259,6 +261,8 @@ static bool on_request(void *context, uint8_t type, struct bytes body)
         return watchdog_take_pong(&supervisor->watchdog);
     if (type == TO_SUPERVISOR_HOOK_EVENT)
         return hooks_take_event(supervisor->hooks, body);
+    if (type == TO_SUPERVISOR_LAST_SEEN && supervisor->server_setup)
+        return server_setup_take_last_seen(supervisor->server_setup, body);
     if (!supervisor->client_setup) /* only a client's worker can have the host changed */
         return false;
     if (type == TO_SUPERVISOR_STORE_CRL)
@@ -325,8 +329,8 @@ static bool start(struct supervisor *supervisor, struct error *error)
     if (!supervisor->hooks || !start_worker(supervisor, error))
         return false;
     if (config->role == ROLE_SERVER)
-        supervisor->server_setup =
-            server_setup_start(worker, config, tun, reload_soon, supervisor, error);
+        supervisor->server_setup = server_setup_start(worker, invocation->file, config, tun,
+                                                      reload_soon, supervisor, error);
     else if (crl_store_load(worker, config, error))
         supervisor->client_setup = client_setup_start(worker, invocation, config, tun,
                                                       on_settings_applied, supervisor, error);

@@ -47,6 +47,11 @@ static void dispatch(struct worker_process *worker, const struct channel_message
     worker_process_kill(worker);
 }
 
+static bool is_kept_while_stopping(uint8_t type)
+{
+    return type == TO_SUPERVISOR_USAGE || type == TO_SUPERVISOR_LAST_SEEN;
+}
+
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
@@ -60,7 +65,7 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     if (result == CHANNEL_CLOSED)
         ev_break(loop, EVBREAK_ALL);
     else if (result == CHANNEL_MESSAGE &&
-             (!worker->stopping || (request.type == TO_SUPERVISOR_USAGE && !worker->killed)))
+             (!worker->stopping || (is_kept_while_stopping(request.type) && !worker->killed)))
         dispatch(worker, &request);
     nested_loop_add(watcher);
 }

@@ -2,14 +2,14 @@
 #include "event_log.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/io/clock.h"
 
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
-/* Anyone on the internet can fail a handshake, so those lines are rate-limited. */
-#define RATE_LIMIT_INTERVAL (5 * SECOND)
-enum { RATE_LIMIT_BURST = 10 };
+static const ev_tstamp review_seconds = 5;
 
 struct path_text {
     char text[LINK_NAME_SIZE + 2 * sizeof(struct address_text) + 16];
@@ -52,19 +52,22 @@ static const char *cause_text(enum cause cause)
     return texts[cause];
 }
 
-static bool write_unauthenticated(struct event_log *event_log, const struct event *event,
-                                  usec_t now)
+static void write_failed_handshake(const struct event *event)
 {
-    if (event_log->bucket_empty_at >= now + RATE_LIMIT_BURST * RATE_LIMIT_INTERVAL) {
-        event_log->suppressed++;
-        return false;
-    }
-    event_log->bucket_empty_at = later(event_log->bucket_empty_at, now) + RATE_LIMIT_INTERVAL;
-    if (event_log->suppressed > 0)
-        log_line("%" PRIu64 " more handshakes have failed", event_log->suppressed);
-    event_log->suppressed = 0;
-    log_line("handshake with %s failed: %s", path_text(event->path).text, event->reason);
-    return true;
+    if (!event->peer)
+        log_line("handshake with %s failed: %s", path_text(event->path).text, event->reason);
+    else if (event->path->link[0])
+        log_at(LOG_WARNING, "%s: handshake over %s failed: %s", event->peer, event->path->link,
+               event->reason);
+    else
+        log_at(LOG_WARNING, "%s: handshake with %s failed: %s", event->peer,
+               path_text(event->path).text, event->reason);
+}
+
+static void write_change(const struct event *event)
+{
+    log_line("%s: %s%s%s", event->peer, event_name(event->kind) + strlen("client_"),
+             event->reason ? ": " : "", event->reason ?: "");
 }
 
 /* Only a client can know how long a failure took to notice. */
@@ -91,11 +94,9 @@ static void write_quota(const struct event *event)
              event->kind == EVENT_QUOTA_SPENT ? quota->remedy : "");
 }
 
-bool event_log_write(struct event_log *event_log, const struct event *event, usec_t now)
+static void write_line(const struct event *event)
 {
     const char *peer = event->peer;
-    if (!peer)
-        return write_unauthenticated(event_log, event, now);
     struct path_text path = path_text(event->path);
     switch (event->kind) {
     case EVENT_CONNECTED:
@@ -117,8 +118,11 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
         log_line("%s: keys renewed", peer);
         break;
     case EVENT_HANDSHAKE_FAILED:
-        log_at(LOG_WARNING, "%s: handshake over %s failed: %s", peer, event->path->link,
-               event->reason);
+        write_failed_handshake(event);
+        break;
+    case EVENT_HANDSHAKES_SUPPRESSED:
+        log_line("%s%s%" PRIu64 " more handshake%s failed", peer ?: "", peer ? ": " : "",
+                 event->count, event->count == 1 ? " has" : "s have");
         break;
     case EVENT_PATH_UP:
         log_line("%s: %s is ready", peer, path.text);
@@ -147,6 +151,62 @@ bool event_log_write(struct event_log *event_log, const struct event *event, use
     case EVENT_QUOTA_AVAILABLE:
         write_quota(event);
         break;
+    case EVENT_CLIENT_ADDED:
+    case EVENT_CLIENT_REPLACED:
+    case EVENT_CLIENT_CHANGED:
+    case EVENT_CLIENT_EXPIRED:
+    case EVENT_CLIENT_REVOKED:
+        write_change(event);
+        break;
+    case EVENT_RELOADED:
+    case EVENT_RELOAD_FAILED:
+        break; /* the supervisor logs these */
     }
-    return true;
+}
+
+void event_log_write(struct event_log *event_log, const struct event *event)
+{
+    if (event_log->is_server && event->kind == EVENT_HANDSHAKE_FAILED) {
+        if (!ev_is_active(&event_log->review))
+            ev_timer_again(event_log->loop, &event_log->review);
+        if (!refusal_limit_admit(&event_log->limit, event->peer, clock_now()))
+            return;
+    } else if (event->kind >= EVENT_CLIENT_ADDED && event->kind <= EVENT_CLIENT_REVOKED) {
+        refusal_limit_reset(&event_log->limit, event->peer);
+    }
+    write_line(event);
+    subscribers_publish(event_log->subscribers, event);
+}
+
+static void on_suppressed(void *event_log, const char *peer, uint64_t count)
+{
+    event_log_write(
+        event_log,
+        &(struct event){.kind = EVENT_HANDSHAKES_SUPPRESSED, .peer = peer, .count = count});
+}
+
+static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)events;
+    struct refusal_limit *limit = timer->data;
+    refusal_limit_advance(limit, clock_now());
+    if (!limit->buckets)
+        ev_timer_stop(loop, timer);
+}
+
+void event_log_start(struct event_log *event_log, struct ev_loop *loop,
+                     struct subscribers *subscribers, bool is_server)
+{
+    *event_log =
+        (struct event_log){loop, subscribers, is_server,
+                           .limit = {.on_suppressed = on_suppressed, .context = event_log}};
+    ev_timer_init(&event_log->review, on_review, 0, review_seconds);
+    event_log->review.data = &event_log->limit;
+}
+
+void event_log_stop(struct event_log *event_log)
+{
+    refusal_limit_advance(&event_log->limit, NEVER);
+    if (event_log->loop)
+        ev_timer_stop(event_log->loop, &event_log->review);
 }

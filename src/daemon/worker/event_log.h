@@ -1,13 +1,20 @@
-/* Writes the tunnel's events to the log. */
+/* Passes the tunnel's events to the log and to the subscribers, so that both get the same. */
 #pragma once
 
-#include "dtlsvpn/tunnel/status.h"
+#include "refusal_limit.h"
+#include "subscribers.h"
 
-/* The rate limit on failed handshakes of unauthenticated senders. Starts zeroed. */
+/* Starts zeroed. */
 struct event_log {
-    usec_t bucket_empty_at; /* a leaky bucket: each line moves this later */
-    uint64_t suppressed;    /* since the last line */
+    struct ev_loop *loop;
+    struct subscribers *subscribers;
+    bool is_server;
+    struct refusal_limit limit;
+    ev_timer review;
 };
 
-/* False if the rate limit has suppressed the event. Subscribers should not get it either. */
-bool event_log_write(struct event_log *event_log, const struct event *event, usec_t now);
+void event_log_start(struct event_log *event_log, struct ev_loop *loop,
+                     struct subscribers *subscribers, bool is_server);
+void event_log_write(struct event_log *event_log, const struct event *event);
+/* Reports what the rate limit has left out until now. Accepts one that was never started. */
+void event_log_stop(struct event_log *event_log);

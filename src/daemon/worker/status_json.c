@@ -130,8 +130,32 @@ static void add_portals(const struct status_source *source, json_t *head)
     json_object_set_new(head, "portals", portals);
 }
 
-static void add_peer(void *peers, const struct peer_view *view)
+struct peer_list {
+    const struct status_source *source;
+    json_t *array;
+};
+
+static json_t *time_json(int64_t seconds)
 {
+    return seconds > 0 ? json_integer(seconds) : json_null();
+}
+
+static json_t *times_json(const struct status_source *source, const struct peer_view *view)
+{
+    bool connected = view->state == PEER_UP || view->state == PEER_STALLED;
+    struct last_seen seen =
+        view->heard_at != 0
+            ? (struct last_seen){0, clock_calendar_at(view->heard_at), view->certificate_expires}
+            : client_table_last_seen(source->clients, view->name);
+    return json_pack("{so so so*}", "connected_since",
+                     time_json(connected ? clock_calendar_at(view->connected_at) : 0), "last_seen",
+                     time_json(seen.time), "certificate_expires",
+                     source->server ? time_json(seen.certificate_expires) : NULL);
+}
+
+static void add_peer(void *context, const struct peer_view *view)
+{
+    const struct peer_list *peers = context;
     json_t *addresses = json_array();
     json_t *layers = json_array();
     json_t *paths = json_array();
@@ -143,15 +167,15 @@ static void add_peer(void *peers, const struct peer_view *view)
     for (size_t i = 0; i < view->path_count; i++)
         json_array_append_new(paths, path_json(&view->paths[i]));
     const struct peer_counts *counts = &view->counts;
-    json_array_append_new(
-        peers, json_pack("{ss ss so* so sI sI sI sI sI so ss so}", "name", view->name, "state",
-                         peer_state_name(view->state), "problem",
-                         view->problem ? text_json(view->problem) : NULL, "addresses", addresses,
-                         "handshakes", (json_int_t)counts->handshakes, "handovers",
-                         (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes,
-                         "tx_bytes", (json_int_t)counts->tx_bytes, "refused",
-                         (json_int_t)counts->refused, "layers", layers, "multipath",
-                         multipath_mode_name(view->multipath), "paths", paths));
+    json_t *peer = json_pack(
+        "{ss ss so* so sI sI sI sI sI so ss so}", "name", view->name, "state",
+        peer_state_name(view->state), "problem", view->problem ? text_json(view->problem) : NULL,
+        "addresses", addresses, "handshakes", (json_int_t)counts->handshakes, "handovers",
+        (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes, "tx_bytes",
+        (json_int_t)counts->tx_bytes, "refused", (json_int_t)counts->refused, "layers", layers,
+        "multipath", multipath_mode_name(view->multipath), "paths", paths);
+    json_object_update_new(peer, times_json(peers->source, view));
+    json_array_append_new(peers->array, peer);
 }
 
 /* `other` is what else is known to be wrong, or NULL. */
@@ -188,7 +212,7 @@ static void add_server_peer(const struct status_source *source, json_t *peers)
     }
     if (view.state == PEER_UP && source->configuring && !source->configured)
         view.state = PEER_CONNECTING;
-    add_peer(peers, &view);
+    add_peer(&(struct peer_list){source, peers}, &view);
 }
 
 /* A full tunnel that is up leaves nothing to block. */
@@ -233,7 +257,8 @@ static bool write_peers(const struct status_source *source, struct status_cursor
 {
     json_t *peers = json_array();
     if (source->server)
-        server_describe(source->server, cursor->last_peer, PEERS_PER_PART, add_peer, peers, now);
+        server_describe(source->server, cursor->last_peer, PEERS_PER_PART, add_peer,
+                        &(struct peer_list){source, peers}, now);
     else
         add_server_peer(source, peers);
     size_t count = json_array_size(peers);
@@ -284,6 +309,8 @@ char *status_json_event(const struct event *event)
         json_object_set_new(object, "path", path_json(event->path));
     } else if (event->quota) {
         json_object_set_new(object, "quota", quota_json(event->quota));
+    } else if (event->kind == EVENT_HANDSHAKES_SUPPRESSED) {
+        json_object_set_new(object, "count", json_integer((json_int_t)event->count));
     }
     char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
     json_decref(object);

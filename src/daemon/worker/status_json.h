@@ -4,6 +4,7 @@
 #include "path_offers.h"
 #include "portal_watch.h"
 
+#include "daemon/client_table.h"
 #include "daemon/ipc_nat64.h"
 
 #include "dtlsvpn/base/kill_switch.h"
@@ -19,6 +20,7 @@ struct status_source {
     const char *profile;
     const char *interface;
     const struct drops *drops;
+    const struct packed_clients *clients; /* with what earlier runs of a server have seen */
 
     /* What a client's tunnel does not know about its host */
     const char *problem; /* if not NULL, replaces the tunnel's own */

@@ -3,14 +3,19 @@
 
 #include "dtlsvpn/host/io/clock.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 #include <utlist.h>
 
-enum { SUBSCRIBERS_MAX = 64, BACKLOG_MAX = 1 << 20 };
+/* The two kinds have their own places, so that no crowd of `dtlsvpn status` ends an audit trail. */
+enum { EVENT_READERS_MAX = 64, STATUS_READERS_MAX = 256, BACKLOG_MAX = 1 << 20 };
+
+/* An event reader's socket buffer is enlarged at its eviction, so that it can still be told. */
+enum { SEND_BUFFER_SIZE = 32 << 10, LAST_SEND_BUFFER_SIZE = 4 * SEND_BUFFER_SIZE };
 
 struct subscriber {
     ev_io watcher;
@@ -28,7 +33,6 @@ struct subscribers {
     status_callback *get_status;
     void *context;
     struct subscriber *list; /* oldest first */
-    size_t count;
 };
 
 static void disconnect(struct subscribers *subscribers, struct subscriber *subscriber)
@@ -36,9 +40,33 @@ static void disconnect(struct subscribers *subscribers, struct subscriber *subsc
     ev_io_stop(subscribers->loop, &subscriber->watcher);
     close(subscriber->watcher.fd);
     DL_DELETE(subscribers->list, subscriber);
-    subscribers->count--;
     free(subscriber->backlog.data);
     free(subscriber);
+}
+
+static void set_send_buffer(const struct subscriber *subscriber, int size)
+{
+    setsockopt(subscriber->watcher.fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+}
+
+/* Ends the line that an event reader has begun, and adds an error, or it would take the end of its
+ * input for the daemon's stop. A status that is cut short speaks for itself. */
+static void evict(struct subscribers *subscribers, struct subscriber *subscriber, const char *why)
+{
+    if (subscriber->wants_events) {
+        int fd = subscriber->watcher.fd, flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+        set_send_buffer(subscriber, LAST_SEND_BUFFER_SIZE);
+        size_t left = subscriber->backlog.size - subscriber->sent;
+        if (left > 0) {
+            const uint8_t *rest = subscriber->backlog.data + subscriber->sent;
+            send(fd, rest, (size_t)((const uint8_t *)memchr(rest, '\n', left) + 1 - rest), flags);
+        }
+        char line[160];
+        snprintf(line, sizeof line,
+                 "{\"error\": \"the daemon has dropped this reader of its events: %s\"}\n", why);
+        send(fd, line, strlen(line), flags);
+    }
+    disconnect(subscribers, subscriber);
 }
 
 /* Returns false if the connection has failed, or has been sent its whole status. */
@@ -90,7 +118,9 @@ static void send_line(struct subscribers *subscribers, struct subscriber *subscr
         *(uint8_t *)mempcpy(grown + backlog->size, line, size) = '\n';
         *backlog = (struct span){grown, backlog->size + size + 1};
     }
-    if (!grown || !flush(subscriber))
+    if (!grown)
+        evict(subscribers, subscriber, "it has fallen too far behind");
+    else if (!flush(subscriber))
         disconnect(subscribers, subscriber);
 }
 
@@ -100,14 +130,24 @@ static bool has_hung_up(const struct subscriber *subscriber)
     return poll(&state, 1, 0) > 0;
 }
 
-static struct subscriber *add(struct subscribers *subscribers, int fd, bool wants_events)
+static void make_room(struct subscribers *subscribers, bool wants_events)
 {
+    struct subscriber *oldest = NULL;
+    size_t count = 0;
     for (struct subscriber *each = subscribers->list, *next; each; each = next) {
         next = each->next;
-        if (has_hung_up(each) || subscribers->count == SUBSCRIBERS_MAX)
+        if (has_hung_up(each))
             disconnect(subscribers, each);
+        else if (each->wants_events == wants_events && count++ == 0)
+            oldest = each;
     }
-    assert(subscribers->count < SUBSCRIBERS_MAX);
+    if (oldest && count >= (wants_events ? EVENT_READERS_MAX : STATUS_READERS_MAX))
+        evict(subscribers, oldest, "there are too many, and it was the oldest");
+}
+
+static struct subscriber *add(struct subscribers *subscribers, int fd, bool wants_events)
+{
+    make_room(subscribers, wants_events);
     struct subscriber *subscriber = calloc(1, sizeof *subscriber);
     if (!subscriber) {
         close(fd);
@@ -118,7 +158,6 @@ static struct subscriber *add(struct subscribers *subscribers, int fd, bool want
     ev_io_init(&subscriber->watcher, on_writable, fd, EV_WRITE);
     subscriber->watcher.data = subscriber;
     DL_APPEND(subscribers->list, subscriber);
-    subscribers->count++;
     return subscriber;
 }
 
@@ -141,12 +180,14 @@ void subscribers_add_for_status(struct subscribers *subscribers, int fd)
 
 void subscribers_add_for_events(struct subscribers *subscribers, int fd)
 {
-    add(subscribers, fd, true);
+    const struct subscriber *subscriber = add(subscribers, fd, true);
+    if (subscriber)
+        set_send_buffer(subscriber, SEND_BUFFER_SIZE);
 }
 
 void subscribers_publish(struct subscribers *subscribers, const struct event *event)
 {
-    char *line = subscribers->count > 0 ? status_json_event(event) : NULL;
+    char *line = subscribers->list ? status_json_event(event) : NULL;
     if (!line)
         return;
     for (struct subscriber *each = subscribers->list, *next; each; each = next) {

@@ -2,11 +2,13 @@
  * takes it down again. */
 #include "worker.h"
 
+#include "client_changes.h"
 #include "endpoint_resolver.h"
 #include "event_log.h"
 #include "handshake_thread.h"
 #include "hook_queue.h"
 #include "io_loop.h"
+#include "last_seen_report.h"
 #include "layer_contexts.h"
 #include "metered_log.h"
 #include "nat64_resolver.h"
@@ -40,7 +42,9 @@ struct worker {
     struct client *client;
     struct profile_name profile;
     char interface[IFNAMSIZ];
-    struct tcp_listener *listener; /* a server's, if it has a TCP port */
+    struct tcp_listener *listener;      /* a server's, if it has a TCP port */
+    struct packed_clients clients;      /* a server's, as they were last sent */
+    struct last_seen_report *last_seen; /* likewise a server's */
 
     /* A client's */
     struct endpoint_resolver *resolver;
@@ -97,8 +101,8 @@ static void notify(void *context, const struct event *event)
     hook_queue_add(&worker->hook_queue, &explained);
     if (worker->client)
         tell_tunnel_state(worker, event);
-    if (event_log_write(&worker->event_log, &explained, clock_now()))
-        subscribers_publish(worker->subscribers, &explained);
+    event_log_write(&worker->event_log, &explained);
+    last_seen_report_notify(worker->last_seen, event);
     portal_watch_review(worker->portals);
 }
 
@@ -199,6 +203,7 @@ static struct status_source get_status(void *context)
                                   .profile = worker->profile.text,
                                   .interface = worker->interface,
                                   .drops = worker->io.drops,
+                                  .clients = &worker->clients,
                                   .problem = problem,
                                   .quotas = worker->quotas,
                                   .offers = &worker->offers,
@@ -213,11 +218,30 @@ static struct status_source get_status(void *context)
 
 /* The supervisor's messages to a running worker */
 
+/* The first table is no change. */
 static void set_clients(struct worker *worker, int fd)
 {
-    if (!client_table_apply(fd, worker->server))
+    struct packed_clients old = worker->clients;
+    worker->clients = (struct packed_clients){0};
+    struct client_table before = {0}, after = {0};
+    bool done = client_table_map(fd, &worker->clients) &&
+                client_table_unpack(&worker->clients, &after) &&
+                (!old.memory || client_table_unpack(&old, &before));
+    if (done && old.memory)
+        client_changes_report(&before, &after, notify, worker);
+    client_table_release(&before);
+    client_table_unmap(&old);
+    if (!done || !server_set_clients(worker->server, &after))
         runtime_fail(&worker->runtime, "out of memory for the list of clients");
+    client_table_release(&after);
     close(fd);
+}
+
+static void report_reload(struct worker *worker, const struct channel_message *message)
+{
+    const char *failure = message->size > 0 ? (const char *)message->body : NULL;
+    notify(worker, &(struct event){.kind = failure ? EVENT_RELOAD_FAILED : EVENT_RELOADED,
+                                   .reason = failure});
 }
 
 static void report_no_links(struct worker *worker)
@@ -328,6 +352,9 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
     case TO_WORKER_EVENTS:
         subscribers_add_for_events(worker->subscribers, message->fd);
         break;
+    case TO_WORKER_RELOADED:
+        report_reload(worker, message);
+        break;
     case TO_WORKER_PING:
         runtime_send(&worker->runtime, TO_SUPERVISOR_PONG, (struct bytes){0});
         break;
@@ -359,7 +386,9 @@ static bool make_server(struct worker *worker, const struct ipc_start *body)
     struct server_options options = {layers_of(worker->contexts.items), body->keepalive,
                                      body->peer_timeout};
     worker->server = server_new(&worker->io, &options);
-    return worker->server != NULL;
+    if (worker->server)
+        worker->last_seen = last_seen_report_start(&worker->runtime, worker->server);
+    return worker->last_seen != NULL;
 }
 
 static bool make_client(struct worker *worker, const struct ipc_start *body)
@@ -428,6 +457,8 @@ static bool start(struct worker *worker, struct channel_message *message, struct
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* only now, because a change of user clears it */
 
     worker->subscribers = subscribers_new(runtime->loop, get_status, worker);
+    event_log_start(&worker->event_log, runtime->loop, worker->subscribers,
+                    body->role == ROLE_SERVER);
     worker->handshake_thread = handshake_thread_start(runtime->loop, finish_job, worker);
     if (!worker->subscribers || !worker->handshake_thread ||
         !io_loop_start(&worker->io_loop, runtime, &body->tun, body->udp_gso, body->udp_gro) ||
@@ -458,6 +489,8 @@ static void stop(struct worker *worker)
     hook_queue_stop(&worker->hook_queue);
     portal_watch_free(worker->portals);
     worker->portals = NULL;
+    last_seen_report_stop(worker->last_seen);
+    worker->last_seen = NULL;
     /* The tunnel goes first and lets go of its jobs, so those that come back are only freed. */
     io_loop_set_tunnel(&worker->io_loop, NULL, NULL);
     server_free(worker->server);
@@ -473,6 +506,8 @@ static void stop(struct worker *worker)
     tcp_dialler_free(worker->dialler);
     io_loop_stop(&worker->io_loop);
     quota_meter_free(worker->quotas);
+    client_table_unmap(&worker->clients);
+    event_log_stop(&worker->event_log);
     subscribers_free(worker->subscribers);
     layer_contexts_free(&worker->contexts);
     ev_loop_destroy(worker->runtime.loop);

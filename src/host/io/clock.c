@@ -23,6 +23,11 @@ double clock_calendar(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+int64_t clock_calendar_at(usec_t then)
+{
+    return (int64_t)(clock_calendar() - (double)(clock_now() - then) / SECOND);
+}
+
 bool clock_timer_open(struct clock_timer *timer)
 {
     *timer =

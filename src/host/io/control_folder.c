@@ -20,13 +20,6 @@
 #define NAMESPACE_SUFFIX "-%llu.sock"
 #define UNIT_FILES       SYSCONFDIR "/dtlsvpn/*.conf"
 
-enum { STEM_LENGTH_MAX = 24 };
-
-/* STEM-HASH */
-struct file_tag {
-    char text[STEM_LENGTH_MAX + sizeof "-01234567"];
-};
-
 struct profile_name profile_name_of(const char *config_file)
 {
     struct profile_name name;
@@ -46,25 +39,25 @@ static uint32_t hash_text(const char *text)
     return hash;
 }
 
-static struct file_tag tag_of(const char *config_file)
+struct profile_tag profile_tag_of(const char *config_file)
 {
     const char *file_name = base_name(config_file);
     const char *extension = strrchr(file_name, '.');
     size_t size = extension && extension > file_name ? (size_t)(extension - file_name) : SIZE_MAX;
-    char stem[STEM_LENGTH_MAX + 1] = "";
-    for (size_t i = 0; i < MIN(size, STEM_LENGTH_MAX) && file_name[i] != '\0'; i++)
+    char stem[PROFILE_STEM_LENGTH_MAX + 1] = "";
+    for (size_t i = 0; i < MIN(size, PROFILE_STEM_LENGTH_MAX) && file_name[i] != '\0'; i++)
         stem[i] = isalnum((unsigned char)file_name[i]) || file_name[i] == '-' ? file_name[i] : '_';
 
     char absolute[PATH_MAX];
     uint32_t hash = hash_text(realpath(config_file, absolute) ? absolute : config_file);
-    struct file_tag tag;
+    struct profile_tag tag;
     snprintf(tag.text, sizeof tag.text, "%s-%08x", stem, hash);
     return tag;
 }
 
 static bool is_socket_of(const char *socket, const char *config_file)
 {
-    struct file_tag tag = tag_of(config_file);
+    struct profile_tag tag = profile_tag_of(config_file);
     const char *name = base_name(socket);
     size_t size = strlen(tag.text);
     return strncmp(name, tag.text, size) == 0 && strrchr(name, '-') == name + size;
@@ -75,7 +68,7 @@ static bool is_socket_of(const char *socket, const char *config_file)
 bool control_default_path(const char *config_file, struct control_path *path, struct error *error)
 {
     snprintf(path->text, sizeof path->text, "%s/%s" NAMESPACE_SUFFIX, FOLDER,
-             tag_of(config_file).text, folder_network_namespace());
+             profile_tag_of(config_file).text, folder_network_namespace());
     return folder_make(FOLDER, 0755, error);
 }
 

@@ -20,7 +20,7 @@
 #define OPEN_FOLDER "/proc/self/fd/"
 
 enum {
-    BACKLOG = 16,
+    BACKLOG = 1024,
     REQUEST_MAX = 64,
     ADDRESS_MAX = sizeof((struct sockaddr_un *)0)->sun_path - 1,
     FILE_NAME_MAX = ADDRESS_MAX - (sizeof OPEN_FOLDER "2147483647/" - 1),

@@ -9,6 +9,9 @@ usec_t clock_now(void);
 /* Seconds since 1970, for people. Nothing is timed by it. */
 double clock_calendar(void);
 
+/* The whole seconds since 1970 at a past clock_now(), by the calendar as it is set now. */
+int64_t clock_calendar_at(usec_t then);
+
 struct clock_timer {
     int fd; /* readable once the deadline has come */
     usec_t armed_for;

@@ -14,6 +14,15 @@ struct profile_name {
 
 struct profile_name profile_name_of(const char *config_file);
 
+enum { PROFILE_STEM_LENGTH_MAX = 24 };
+
+/* STEM-HASH, for the names of files: short, plain, and different for each configuration file. */
+struct profile_tag {
+    char text[PROFILE_STEM_LENGTH_MAX + sizeof "-01234567"];
+};
+
+struct profile_tag profile_tag_of(const char *config_file);
+
 struct control_path {
     char text[PATH_MAX];
 };
