@@ -77,12 +77,14 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
 	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
 	include/dtlsvpn/dtls/path_cid.h src/dtls/path_cid.c \
+	src/dtls/received_crls.c \
 	include/dtlsvpn/dtls/record.h src/dtls/record.c \
 	include/dtlsvpn/dtls/record_key.h src/dtls/record_key.c \
 	include/dtlsvpn/dtls/remote_key.h src/dtls/remote_key.c \
 	include/dtlsvpn/dtls/replay.h src/dtls/replay.c \
 	include/dtlsvpn/dtls/revocation.h src/dtls/revocation.c \
 	include/dtlsvpn/dtls/session.h src/dtls/session.c \
+	include/dtlsvpn/dtls/subject.h src/dtls/subject.c \
 	include/dtlsvpn/dtls/suite.h src/dtls/suite.c \
 	include/dtlsvpn/dtls/tls_context.h src/dtls/tls_context.c \
 	include/dtlsvpn/dtls/tpm_key.h src/dtls/tpm_key.c \
@@ -192,6 +194,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/config.h src/config/config.c \
 	src/config/conflicts.h src/config/conflicts.c \
 	include/dtlsvpn/config/contexts.h src/config/contexts.c \
+	src/config/decode.h src/config/decode.c \
 	include/dtlsvpn/config/enrolment.h src/config/enrolment.c \
 	include/dtlsvpn/config/expiry.h src/config/expiry.c \
 	include/dtlsvpn/config/file_snapshot.h src/config/file_snapshot.c \
@@ -204,10 +207,13 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/layers.h src/config/layers.c \
 	include/dtlsvpn/config/lenient_read.h src/config/lenient_read.c \
 	include/dtlsvpn/config/parse.h \
+	include/dtlsvpn/config/passphrase_source.h \
 	src/config/pem.h src/config/pem.c \
+	src/config/pem_read.c \
 	include/dtlsvpn/config/privileged_settings.h src/config/privileged_settings.c \
 	include/dtlsvpn/config/quota.h src/config/quota.c \
 	src/config/settings_table.h src/config/settings_table.c \
+	include/dtlsvpn/config/subjects.h src/config/subjects.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
 	src/config/value_access.c \
@@ -221,7 +227,7 @@ libseal_a_SOURCES = \
 	src/seal/cipher.h src/seal/cipher.c \
 	src/seal/header.h src/seal/header.c \
 	src/seal/key_wrapping.h src/seal/key_wrapping.c \
-	src/seal/passphrase.h src/seal/passphrase.c \
+	include/dtlsvpn/seal/passphrase.h src/seal/passphrase.c \
 	include/dtlsvpn/seal/seal.h src/seal/seal.c \
 	include/dtlsvpn/seal/sealed_config.h src/seal/sealed_config.c \
 	include/dtlsvpn/seal/secret.h src/seal/secret.c \
@@ -418,6 +424,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/bypass.h src/cmd/dtlsvpn/bypass.c \
 	src/cmd/dtlsvpn/bypass_command.c \
 	src/cmd/dtlsvpn/calling_user.h src/cmd/dtlsvpn/calling_user.c \
+	src/cmd/dtlsvpn/certificates.h src/cmd/dtlsvpn/certificates.c \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/control_client.h src/cmd/dtlsvpn/control_client.c \
 	src/cmd/dtlsvpn/down.c \

@@ -2,6 +2,7 @@
 #include "dtlsvpn/config/authorities.h"
 
 #include "identities.h"
+#include "value.h"
 
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/dtls/authority.h"
@@ -38,7 +39,7 @@ static bool append_blocks(char **pem, const struct pem_file *file, enum pem_kind
 bool authorities_read_certificates(const char *path, char **pem, struct error *error)
 {
     struct pem_file file;
-    bool done = pem_read(&file, path, error) &&
+    bool done = pem_read(&file, path, NULL, error) &&
                 append_blocks(pem, &file, PEM_CERTIFICATE, 0, error) &&
                 append_blocks(pem, &file, PEM_AUTHORITY, 0, error) &&
                 (*pem || pem_fail_missing(path, PEM_CERTIFICATE, error));
@@ -49,7 +50,7 @@ bool authorities_read_certificates(const char *path, char **pem, struct error *e
 static bool append_crls(const char *path, char **pem, struct error *error)
 {
     struct pem_file file;
-    bool done = pem_read(&file, path, error) &&
+    bool done = pem_read(&file, path, NULL, error) &&
                 (file.blocks[PEM_CRL].count > 0 || pem_fail_missing(path, PEM_CRL, error)) &&
                 append_blocks(pem, &file, PEM_CRL, 0, error);
     pem_free(&file);
@@ -102,11 +103,12 @@ bool authorities_take_inline(struct config *config, const struct ini *ini,
     return true;
 }
 
-bool authorities_check_server(const char *pem, X509 *certificate, struct error *error)
+bool authorities_check_server(const char *pem, X509 *certificate, const STACK_OF(X509) * chain,
+                              struct error *error)
 {
     struct authority *authority = authority_new(pem, error);
     bool valid =
-        authority && (!revocations_cover(&authority->revocations, certificate) ||
+        authority && (!revocations_cover(&authority->revocations, certificate, chain) ||
                       fail_usage(error, "this server's certificate, or the CA that issued "
                                         "it, is revoked; install a new certificate and key"));
     authority_free(authority);
@@ -124,32 +126,43 @@ bool authorities_write_inline(const char *pem, FILE *out)
     return done;
 }
 
-/* Empty unless it is a host name that a profile can hold. */
-static void copy_listed_name(const GENERAL_NAME *listed, char name[HOST_NAME_LENGTH_MAX + 1])
+bool value_server_name(const struct value *value, struct error *error)
 {
-    struct config_endpoint endpoint;
+    static const char wildcard[] = "*.";
+    struct value host = *value;
+    if (strncmp(host.text, wildcard, strlen(wildcard)) == 0 &&
+        strlen(host.text) <= HOST_NAME_LENGTH_MAX) {
+        host.text += strlen(wildcard);
+        host.field = stpcpy(host.field, wildcard);
+    }
+    return value_host(&host, error);
+}
+
+/* False unless it is a name that a profile can hold. */
+static bool copy_listed_name(const GENERAL_NAME *listed, char name[HOST_NAME_LENGTH_MAX + 1])
+{
     struct error unused;
-    bool usable =
-        listed->type == GEN_DNS &&
-        parse_endpoint((const char *)ASN1_STRING_get0_data(listed->d.dNSName), &endpoint, &unused);
-    stpcpy(name, usable ? endpoint.host : "");
+    return listed->type == GEN_DNS &&
+           value_server_name(&(struct value){(const char *)ASN1_STRING_get0_data(listed->d.dNSName),
+                                             .field = name},
+                             &unused);
 }
 
 static bool find_name(const struct config *server, const struct authority *authority,
-                      X509 *certificate, char name[HOST_NAME_LENGTH_MAX + 1])
+                      const struct identity *identity, char name[HOST_NAME_LENGTH_MAX + 1])
 {
     bool found = false;
     for (size_t i = 0; !found && i < server->endpoint_count; i++) {
         char *last = stpcpy(name, server->endpoints[i].host) - 1;
         if (*last == '.') /* for the resolver alone */
             *last = '\0';
-        found = !authority_try(authority, certificate, HOLDER_SERVER, name);
+        found = !authority_try(authority, identity, HOLDER_SERVER, name);
     }
-    GENERAL_NAMES *listed = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
-    for (int i = 0; !found && i < sk_GENERAL_NAME_num(listed); i++) {
-        copy_listed_name(sk_GENERAL_NAME_value(listed, i), name);
-        found = !authority_try(authority, certificate, HOLDER_SERVER, name);
-    }
+    GENERAL_NAMES *listed =
+        X509_get_ext_d2i(identity->certificate, NID_subject_alt_name, NULL, NULL);
+    for (int i = 0; !found && i < sk_GENERAL_NAME_num(listed); i++)
+        found = copy_listed_name(sk_GENERAL_NAME_value(listed, i), name) &&
+                !authority_try(authority, identity, HOLDER_SERVER, name);
     GENERAL_NAMES_free(listed);
     return found;
 }
@@ -157,18 +170,20 @@ static bool find_name(const struct config *server, const struct authority *autho
 bool authorities_name_server(const struct config *server, size_t layer,
                              char name[HOST_NAME_LENGTH_MAX + 1], struct error *error)
 {
-    X509 *certificate = server->layers[layer].identity.certificate;
+    const struct identity *identity = &server->layers[layer].identity;
     struct authority *authority = authority_new(server->layers[layer].authorities, error);
     if (!authority)
         return false;
-    const char *problem = authority_try(authority, certificate, HOLDER_SERVER, NULL);
-    bool named = !problem && find_name(server, authority, certificate, name);
+    const char *problem = authority_try(authority, identity, HOLDER_SERVER, NULL);
+    bool named = !problem && find_name(server, authority, identity, name);
     authority_free(authority);
     if (problem)
-        return fail_usage(error,
-                          "clients would refuse it: %s; it needs the extended key usage "
-                          "serverAuth, and the CA that issued it must be in the CA file",
-                          problem);
-    return named || fail_usage(error, "clients would refuse it: it needs the server's name, "
-                                      "without a wildcard, among its alternative names");
+        return fail_usage(
+            error,
+            "clients would refuse it: %s; it needs the extended key usage "
+            "serverAuth, and each CA from its issuer up to one in the CA file must be "
+            "in its own file",
+            problem);
+    return named || fail_usage(error, "clients would refuse it: it needs the server's name "
+                                      "among its alternative names");
 }

@@ -9,6 +9,7 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/former_keys.h"
 #include "dtlsvpn/config/parse.h"
+#include "dtlsvpn/config/subjects.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -124,6 +125,7 @@ static bool load_files(struct config *config, struct dirent **files, size_t coun
     bool done = true;
     for (size_t i = 0; done && i < count; i++)
         done = load_file(config, files[i]->d_name, &conflicts, error);
+    done = done && subjects_check(config, NULL, error);
     const struct client_resource *collision = done ? conflicts_find(&conflicts, NULL, error) : NULL;
     if (collision) {
         error_prefix(error, "%s/%s" SUFFIX ":%u", config->clients_directory,
@@ -222,7 +224,7 @@ bool clients_prepare_new(struct config *config, const char *name, struct ini *in
     return assign_addresses(config, ini, error) &&
            exclude_old_certificates(config, name, ini, error) &&
            ini_apply_client(ini, config, new_client, error) &&
-           check_new_client(config, new_client, error);
+           subjects_check(config, new_client, error) && check_new_client(config, new_client, error);
 }
 
 bool clients_prepare_replacement(struct config *config, const struct config_client *old,
@@ -236,7 +238,7 @@ bool clients_prepare_replacement(struct config *config, const struct config_clie
     }
     memcpy(new_client->name, old->name, sizeof new_client->name);
     return ini_apply_client(ini, config, new_client, error) &&
-           check_new_client(config, new_client, error);
+           subjects_check(config, new_client, error) && check_new_client(config, new_client, error);
 }
 
 const struct config_client *clients_behind(const struct config *config,

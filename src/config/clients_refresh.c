@@ -4,6 +4,7 @@
 #include "pem.h"
 
 #include "dtlsvpn/config/former_keys.h"
+#include "dtlsvpn/config/subjects.h"
 
 #include <stdlib.h>
 
@@ -60,7 +61,8 @@ static bool refresh(struct config *config, struct config_client *client, const c
         ini_read(&ini, path, &pem, &error) && ini_apply_client(&ini, config, &fresh, &error);
     bool stays =
         valid ? memcmp(&fresh.credentials, &client->credentials, sizeof fresh.credentials) == 0
-              : still_names_keys(config, client, path);
+              : still_names_keys(config, client, path) &&
+                    subjects_are_unchanged(config, client, &ini);
     if (valid && stays)
         swap_access(client, &fresh);
     clients_release(&fresh);

@@ -71,7 +71,8 @@ bool config_complete(struct config *config, struct error *error)
         free(config->layers[i].authorities);
         config->layers[i].authorities = pem;
         if (config->role == ROLE_SERVER &&
-            !authorities_check_server(pem, config->layers[i].identity.certificate, error)) {
+            !authorities_check_server(pem, config->layers[i].identity.certificate,
+                                      config->layers[i].identity.chain, error)) {
             error_prefix(error, "%s", config->crl_files[i]);
             return false;
         }

@@ -27,10 +27,14 @@ const struct snapshot_file *snapshot_find(const char *path)
 
 void snapshot_add(const char *path, const uint8_t *content, size_t size, bool exposed)
 {
-    if (!in_use || in_use->count == SNAPSHOT_FILES_MAX || strlen(path) >= PATH_MAX ||
+    struct snapshot_file *file = (struct snapshot_file *)snapshot_find(path);
+    if (!in_use || (!file && in_use->count == SNAPSHOT_FILES_MAX) || strlen(path) >= PATH_MAX ||
         size > CONFIG_FILE_MAX)
         return;
-    struct snapshot_file *file = &in_use->files[in_use->count++];
+    if (file)
+        explicit_bzero(file->content, file->size);
+    else
+        file = &in_use->files[in_use->count++];
     memcpy(file->path, path, strlen(path) + 1);
     file->exposed = exposed;
     file->size = size;

@@ -13,6 +13,3 @@ MUST_CHECK bool identities_load(struct config *config, const struct ini *ini,
 /* Likewise, for each layer whose `ca` is inline. */
 MUST_CHECK bool authorities_take_inline(struct config *config, const struct ini *ini,
                                         const struct pem_file *inside, struct error *error);
-
-/* Puts the file's certificates, and nothing else of it, in a NULL `pem`. Free that in any case. */
-MUST_CHECK bool authorities_read_certificates(const char *path, char **pem, struct error *error);

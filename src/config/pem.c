@@ -8,6 +8,7 @@
 #include <fnmatch.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,7 @@ static const struct {
     [PEM_AUTHORITY] = {"TRUSTED CERTIFICATE", "* TRUSTED CERTIFICATE-*"},
     [PEM_CRL] = {"X509 CRL", "* X509 CRL-*"},
     [PEM_REQUEST] = {"CERTIFICATE REQUEST", "* CERTIFICATE REQUEST-*"},
+    [PEM_BUNDLE] = {"PKCS#7 or PKCS#12", "* PKCS*"},
 };
 
 const char *pem_kind_name(enum pem_kind kind)
@@ -44,27 +46,34 @@ static enum pem_kind kind_of(const char *begin)
     return found;
 }
 
-static bool copy_block(struct pem_list *list, const struct text *text, unsigned first,
-                       unsigned last, unsigned layer, struct error *error)
+bool pem_add(struct pem_file *file, enum pem_kind kind, char *pem, unsigned line,
+             struct error *error)
 {
-    struct pem_block *items = reallocarray(list->items, list->count + 1, sizeof *items);
-    if (!items)
+    struct pem_list *list = &file->blocks[kind];
+    struct pem_block *items =
+        pem ? reallocarray(list->items, list->count + 1, sizeof *items) : NULL;
+    if (!items) {
+        identity_free_pem(pem);
         return fail(error, "out of memory");
+    }
+    items[list->count++] = (struct pem_block){pem, file->path, line, .layer = 0};
     list->items = items;
+    return true;
+}
 
+/* OpenSSL wants an empty line after the header of an encrypted key, and no other. */
+static char *copy_lines(const struct text *text, unsigned first, unsigned last)
+{
     size_t size = 1;
     for (unsigned i = first; i <= last; i++)
-        size += strlen(text->lines[i]) + 1;
-    struct pem_block *block = &items[list->count++];
-    *block = (struct pem_block){OPENSSL_zalloc(size), text->path, first + 1, layer};
-    if (!block->pem)
-        return fail(error, "out of memory");
-    char *end = block->pem;
-    for (unsigned i = first; i <= last; i++) {
-        if (text->lines[i][0] != '\0')
-            end = stpcpy(stpcpy(end, text->lines[i]), "\n");
+        size += strlen(text->lines[i]) + 2;
+    char *pem = OPENSSL_zalloc(size), *end = pem;
+    for (unsigned i = first; pem && i <= last; i++) {
+        const char *line = text->lines[i];
+        if (line[0] != '\0')
+            end = stpcpy(stpcpy(end, line), matches("DEK-Info:*", line) ? "\n\n" : "\n");
     }
-    return true;
+    return pem;
 }
 
 bool pem_take(struct pem_file *file, struct text *text, struct error *error)
@@ -85,77 +94,38 @@ bool pem_take(struct pem_file *file, struct text *text, struct error *error)
                               text->path, first + 1);
 
         enum pem_kind kind = kind_of(begin);
-        if (kind != PEM_KINDS && !copy_block(&file->blocks[kind], text, first, last, layer, error))
-            return false;
+        if (kind != PEM_KINDS) {
+            if (!pem_add(file, kind, copy_lines(text, first, last), first + 1, error))
+                return false;
+            file->blocks[kind].items[file->blocks[kind].count - 1].layer = layer;
+        }
         for (unsigned i = first; i <= last; i++)
             text->lines[i][0] = '\0';
     }
     return true;
 }
 
-/* PEM_KINDS if it is none of them. */
-static enum pem_kind kind_of_der(struct span der)
+char *pem_join(const struct pem_list *lists, size_t count)
 {
-    const ASN1_ITEM *items[PEM_KINDS] = {[PEM_CERTIFICATE] = ASN1_ITEM_rptr(X509),
-                                         [PEM_CRL] = ASN1_ITEM_rptr(X509_CRL),
-                                         [PEM_REQUEST] = ASN1_ITEM_rptr(X509_REQ)};
-    for (enum pem_kind kind = 0; kind < PEM_KINDS; kind++) {
-        const uint8_t *at = der.data;
-        ASN1_VALUE *value =
-            items[kind] ? ASN1_item_d2i(NULL, &at, (long)der.size, items[kind]) : NULL;
-        ERR_clear_error();
-        if (value) {
-            ASN1_item_free(value, items[kind]);
-            return at == der.data + der.size ? kind : PEM_KINDS;
-        }
-    }
-    return PEM_KINDS;
+    size_t size = 1;
+    for (const struct pem_list *list = lists; list < lists + count; list++)
+        for (size_t i = 0; i < list->count; i++)
+            size += strlen(list->items[i].pem);
+    char *pem = OPENSSL_zalloc(size), *end = pem;
+    for (const struct pem_list *list = lists; pem && list < lists + count; list++)
+        for (size_t i = 0; i < list->count; i++)
+            end = stpcpy(end, list->items[i].pem);
+    return pem;
 }
 
-/* A sequence of 128 bytes or more. No text begins like that. */
-static bool is_der(struct span content)
-{
-    return content.size > 2 && content.data[0] == (V_ASN1_SEQUENCE | V_ASN1_CONSTRUCTED) &&
-           content.data[1] > 0x80 && content.data[1] <= 0x84;
-}
-
-static bool turn_der_into_pem(struct text *text, struct error *error)
-{
-    struct span der = text->storage;
-    enum pem_kind kind = kind_of_der(der);
-    if (kind == PEM_KINDS)
-        return fail_usage(error,
-                          "%s:1: this binary file is not one whole certificate, CRL or request; "
-                          "convert it to PEM",
-                          text->path);
-    char *pem = NULL;
-    BIO *bio = BIO_new(BIO_s_mem());
-    if (bio && PEM_write_bio(bio, kinds[kind].name, "", der.data, (long)der.size) > 0) {
-        long size = BIO_get_mem_data(bio, &pem);
-        pem = strndup(pem, (size_t)size);
-    }
-    BIO_free(bio);
-    if (!pem)
-        return fail(error, "out of memory");
-    free(der.data);
-    text->storage = (struct span){(uint8_t *)pem, strlen(pem)};
-    return true;
-}
-
-bool pem_read(struct pem_file *file, const char *path, struct error *error)
-{
-    struct text text;
-    *file = (struct pem_file){0};
-    bool done = text_load(&text, path, error) &&
-                (!is_der(text.storage) || turn_der_into_pem(&text, error)) &&
-                text_decode(&text, error) && pem_take(file, &text, error);
-    text_free(&text);
-    return done;
-}
-
-static struct bytes block_bytes(const struct pem_block *block)
+struct bytes pem_bytes(const struct pem_block *block)
 {
     return (struct bytes){(const uint8_t *)block->pem, strlen(block->pem)};
+}
+
+bool pem_is_encrypted(const struct pem_block *block)
+{
+    return strstr(block->pem, "BEGIN ENCRYPTED ") || strstr(block->pem, "\nDEK-Info:");
 }
 
 static void *parse_block(const struct pem_block *block, enum pem_kind kind)
@@ -206,18 +176,80 @@ bool pem_fail_missing(const char *path, enum pem_kind kind, struct error *error)
     return fail_usage(error, "%s:1: the file has no %s block", path, pem_kind_name(kind));
 }
 
-bool pem_identity(const struct pem_block *certificate, const struct pem_block *key,
+bool pem_check_size(const struct identity *identity, struct error *error)
+{
+    char *pem = identity->chain ? identity_to_pem(identity) : NULL;
+    size_t size = pem ? strlen(pem) : 0;
+    identity_free_pem(pem);
+    return size < IDENTITY_PEM_MAX ||
+           fail_usage(error,
+                      "the certificate, its chain and its key are too large: they may take %d KiB "
+                      "as PEM; put the chain in the other end's CA file instead",
+                      IDENTITY_PEM_MAX / 1024);
+}
+
+bool pem_identity(const struct pem_list *certificates, const struct pem_block *key,
                   struct identity *identity, struct error *error)
 {
-    if (identity_from_pem(identity, block_bytes(certificate), block_bytes(key), error) &&
-        (identity->tpm_key || check_key_pair(identity->key, error)))
+    for (size_t i = 0; i < certificates->count; i++) {
+        if (!pem_check(&certificates->items[i], PEM_CERTIFICATE, error))
+            return false;
+    }
+    if (pem_is_encrypted(key))
+        return fail_usage(error,
+                          "%s:%u: an encrypted key needs a file of its own; set 'key' and "
+                          "'key-passphrase-file'",
+                          key->path, key->line);
+    struct pem_block all = {.pem = pem_join(certificates, 1)};
+    if (!all.pem)
+        return fail(error, "out of memory");
+    bool done = identity_from_pem(identity, pem_bytes(&all), pem_bytes(key), error) &&
+                (identity->tpm_key || check_key_pair(identity->key, error)) &&
+                pem_check_size(identity, error);
+    OPENSSL_free(all.pem);
+    if (done)
         return true;
-    struct error unused;
-    const struct pem_block *faulty =
-        pem_check(certificate, PEM_CERTIFICATE, &unused) ? key : certificate;
-    error_prefix(error, "%s:%u", faulty->path, faulty->line);
+    error_prefix(error, "%s:%u", key->path, key->line);
     identity_free(identity);
     return false;
+}
+
+/* The certificates that dtlsvpn makes all have one name, and each would seem to issue the rest. */
+static bool has_issued_another(X509 *ca, X509 *const *all, size_t count)
+{
+    for (size_t i = 0; ca && i < count; i++) {
+        if (all[i] && X509_subject_name_cmp(ca, all[i]) != 0 &&
+            X509_check_issued(ca, all[i]) == X509_V_OK)
+            return true;
+    }
+    return false;
+}
+
+bool pem_put_issuers_last(const struct pem_list *certificates, size_t *leaf_count,
+                          struct error *error)
+{
+    size_t count = *leaf_count = certificates->count;
+    if (count < 2)
+        return true;
+    struct pem_block *blocks = certificates->items;
+    X509 **parsed = (X509 **)calloc(count, sizeof(X509 *));
+    if (!parsed)
+        return fail(error, "out of memory");
+    for (size_t i = 0; i < count; i++)
+        parsed[i] = pem_certificate(&blocks[i]);
+    size_t leaves = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (has_issued_another(parsed[i], parsed, count))
+            continue;
+        struct pem_block leaf = blocks[i];
+        memmove(blocks + leaves + 1, blocks + leaves, (i - leaves) * sizeof *blocks);
+        blocks[leaves++] = leaf;
+    }
+    for (size_t i = 0; i < count; i++)
+        X509_free(parsed[i]);
+    free((void *)parsed);
+    *leaf_count = leaves;
+    return true;
 }
 
 void pem_warn_if_exposed(const struct pem_file *file, const char *secret)

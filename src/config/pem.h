@@ -3,9 +3,18 @@
 
 #include "text.h"
 
+#include "dtlsvpn/config/passphrase_source.h"
 #include "dtlsvpn/dtls/identity.h"
 
-enum pem_kind { PEM_CERTIFICATE, PEM_KEY, PEM_AUTHORITY, PEM_CRL, PEM_REQUEST, PEM_KINDS };
+enum pem_kind {
+    PEM_CERTIFICATE,
+    PEM_KEY,
+    PEM_AUTHORITY,
+    PEM_CRL,
+    PEM_REQUEST,
+    PEM_BUNDLE, /* PKCS#7 or PKCS#12, which pem_read() takes apart */
+    PEM_KINDS
+};
 
 /* The first two make an identity. */
 #define PEM_IDENTITY_KINDS (PEM_KEY + 1)
@@ -35,16 +44,37 @@ const char *pem_kind_name(enum pem_kind kind);
 /* Moves the blocks out of `text`, leaving empty lines. Call pem_free() after a failure too. */
 MUST_CHECK bool pem_take(struct pem_file *file, struct text *text, struct error *error);
 
-/* The same for a file whose other lines are of no interest, or which is one certificate, CRL or
- * request in DER. Keeps `path`. */
-MUST_CHECK bool pem_read(struct pem_file *file, const char *path, struct error *error);
+/* The same for a file whose other lines are of no interest. It may also be DER, PKCS#7 or PKCS#12.
+ * Without `passphrases`, an encrypted key's block stays as it is. Keeps `path`. */
+MUST_CHECK bool pem_read(struct pem_file *file, const char *path,
+                         struct passphrase_source *passphrases, struct error *error);
+
+/* Adds a block, and takes over `pem`, for which NULL stands for a lack of memory. */
+MUST_CHECK bool pem_add(struct pem_file *file, enum pem_kind kind, char *pem, unsigned line,
+                        struct error *error);
+
+/* The text of all blocks in `count` lists, for identity_free_pem(). NULL without memory. */
+char *pem_join(const struct pem_list *lists, size_t count);
+
+struct bytes pem_bytes(const struct pem_block *block);
+
+/* Of a key's block. */
+bool pem_is_encrypted(const struct pem_block *block);
 
 /* Says that a file lacks a block. Returns false. */
 bool pem_fail_missing(const char *path, enum pem_kind kind, struct error *error);
 
-/* Joins a certificate and its key. */
-MUST_CHECK bool pem_identity(const struct pem_block *certificate, const struct pem_block *key,
+/* Joins a key with its certificate and that one's chain, which are among `certificates`. */
+MUST_CHECK bool pem_identity(const struct pem_list *certificates, const struct pem_block *key,
                              struct identity *identity, struct error *error);
+
+/* Fails if its chain makes it too large for a daemon. */
+MUST_CHECK bool pem_check_size(const struct identity *identity, struct error *error);
+
+/* Moves the certificates that have issued another in the list to its end, and keeps the order
+ * otherwise. `leaf_count` is the number before them. */
+MUST_CHECK bool pem_put_issuers_last(const struct pem_list *certificates, size_t *leaf_count,
+                                     struct error *error);
 
 /* To be freed. NULL if the block is damaged. */
 X509 *pem_certificate(const struct pem_block *block);

@@ -106,6 +106,7 @@ bool ini_parse_for_import(struct ini *ini, const char *path, struct bytes conten
         size_t count = ini->count;
         ini_remove(ini, ini_key("certificate", i).text);
         ini_remove(ini, ini_key("key", i).text);
+        ini_remove(ini, ini_key("key-passphrase-file", i).text);
         *changed |= ini->count < count || config->ca_files[i];
         ini_remove(ini, ini_key("ca", i).text);
         done = !config->layers[i].authorities ||

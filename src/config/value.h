@@ -9,9 +9,9 @@ struct value {
     void *field;
     /* With all the settings that stand earlier in the table. */
     struct config *config;
-    const struct config_client *client; /* NULL except in a client's file */
-    const char *file;                   /* that the value is in */
-    size_t layer;                       /* the index of the one that it is for */
+    struct config_client *client; /* NULL except in a client's file */
+    const char *file;             /* that the value is in */
+    size_t layer;                 /* the index of the one that it is for */
 };
 
 typedef bool value_parser(const struct value *value, struct error *error);
@@ -27,6 +27,8 @@ value_parser value_renew_keys;   /* usec_t */
 value_parser value_switch;       /* bool */
 value_parser value_kill_switch;  /* enum kill_switch */
 value_parser value_multipath;    /* enum multipath_mode */
+value_parser value_server_name;  /* as value_host, or a wildcard */
+value_parser value_subject;      /* struct pin, and the client's common_names */
 value_parser value_port;         /* uint16_t */
 value_parser value_mtu;          /* uint16_t */
 value_parser value_string;       /* char * */

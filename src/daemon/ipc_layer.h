@@ -11,8 +11,8 @@ struct ipc_layer {
     uint16_t suite; /* 0 for none, like the group */
     int group;
     char server_name[HOST_NAME_LENGTH_MAX + 1];
-    char identity[14 * 1024]; /* PEM text */
-    size_t authorities_size;  /* of the file that comes with it, or 0 */
+    char identity[IDENTITY_PEM_MAX]; /* PEM text */
+    size_t authorities_size;         /* of the file that comes with it, or 0 */
 };
 
 /* Comes with a file of new authorities. A TO_WORKER_TRUST with neither asks only for a check of

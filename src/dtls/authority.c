@@ -34,6 +34,15 @@ static bool take_blocks(struct authority *authority, const STACK_OF(X509_INFO) *
     return true;
 }
 
+static bool has_own_crl(const struct revocations *revocations)
+{
+    for (size_t i = 0; i < revocations->crl_count; i++) {
+        if (revocations->crls[i].signer != SIGNER_IN_CHAIN)
+            return true;
+    }
+    return false;
+}
+
 static bool fill(struct authority *authority, const char *pem, struct error *error)
 {
     BIO *text = BIO_new_mem_buf(pem, -1);
@@ -48,8 +57,10 @@ static bool fill(struct authority *authority, const char *pem, struct error *err
         return fail(error, "out of memory");
     if (sk_X509_num(authority->certificates) == 0)
         return fail_usage(error, "no PEM certificate can be read from the CA file");
-    return authority->foreign_crls == 0 || sk_X509_CRL_num(authority->crls) > 0 ||
-           fail_usage(error, "no authority in the CA file has signed this CRL");
+    return (authority->foreign_crls == 0 && authority->revocations.crl_count == 0) ||
+           has_own_crl(&authority->revocations) ||
+           fail_usage(error, "no authority in the CA file has signed this CRL; if it is an issuing "
+                             "CA's, append the root's CRL to it, or that CA to the CA file");
 }
 
 struct authority *authority_new(const char *pem, struct error *error)
@@ -101,7 +112,7 @@ bool authority_verify(const struct authority *authority, X509_STORE_CTX *check, 
     X509_VERIFY_PARAM_set_purpose(parameters, holder == HOLDER_SERVER ? X509_PURPOSE_SSL_SERVER
                                                                       : X509_PURPOSE_SSL_CLIENT);
     /* The issuing CA is enough, without the root above it. And a site's wildcard certificate for
-     * the web must not pass for its VPN server's. */
+     * the web must not pass for its VPN server's, so a wildcard matches only itself. */
     X509_VERIFY_PARAM_set_flags(parameters, X509_V_FLAG_PARTIAL_CHAIN);
     X509_VERIFY_PARAM_set_hostflags(parameters, X509_CHECK_FLAG_NO_WILDCARDS |
                                                     X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
@@ -128,13 +139,14 @@ bool authority_require_name(X509_VERIFY_PARAM *parameters, const char *name)
                : name[0] != '\0' && X509_VERIFY_PARAM_set1_host(parameters, name, 0);
 }
 
-const char *authority_try(const struct authority *authority, X509 *certificate, enum holder holder,
-                          const char *name)
+const char *authority_try(const struct authority *authority, const struct identity *identity,
+                          enum holder holder, const char *name)
 {
     const char *problem = "out of memory";
     X509_STORE *empty = X509_STORE_new();
     X509_STORE_CTX *check = X509_STORE_CTX_new();
-    if (empty && check && X509_STORE_CTX_init(check, empty, certificate, NULL) &&
+    if (empty && check &&
+        X509_STORE_CTX_init(check, empty, identity->certificate, identity->chain) &&
         (!name || authority_require_name(X509_STORE_CTX_get0_param(check), name))) {
         X509_STORE_CTX_set_flags(check, X509_V_FLAG_NO_CHECK_TIME);
         problem = authority_verify(authority, check, holder)

@@ -92,7 +92,8 @@ static bool set_identity(struct dtls_context *context, const struct identity *id
 {
     EVP_PKEY *key = identity_signing_key(identity, &context->remote_key);
     return key && SSL_CTX_use_certificate(context->ssl, identity->certificate) &&
-           SSL_CTX_use_PrivateKey(context->ssl, key);
+           SSL_CTX_use_PrivateKey(context->ssl, key) &&
+           SSL_CTX_set1_chain(context->ssl, identity->chain);
 }
 
 static bool offer_layer(struct dtls_context *context, const struct layer *layer,

@@ -23,8 +23,10 @@ struct engine {
     bool pinned; /* whether the peer must be `expected` */
     struct pin expected;
     struct pin peer; /* zero until its certificate has come */
+    struct pin peer_subject;
     char peer_label[PEER_LABEL_SIZE];
-    STACK_OF(X509) * chain; /* once authorities have vouched for the peer */
+    char dates_problem[128]; /* which certificate of the peer's is not valid now, and why */
+    STACK_OF(X509) * chain;  /* once authorities have vouched for the peer */
     bool encrypt_then_mac;
     struct bytes input;
     struct span output; /* records in libssl's format; the caller empties it */

@@ -42,15 +42,95 @@ static bool has_nothing_in_common(int reason)
            reason == SSL_R_UNSUPPORTED_ELLIPTIC_CURVE;
 }
 
-/* What an alert says about this end's certificate from a CA, or NULL. */
-static const char *certificate_complaint(X509 *own, bool server, int alert)
+struct minute_text {
+    char text[sizeof "10000-12-31 23:59 UTC"];
+};
+
+/* NULL stands for now. */
+static struct minute_text minute_text(const ASN1_TIME *instant)
 {
-    if (!own || X509_self_signed(own, false) == 1)
-        return NULL;
+    struct minute_text out = {"an invalid date"};
+    struct tm date;
+    if (ASN1_TIME_to_tm(instant, &date))
+        strftime(out.text, sizeof out.text, "%Y-%m-%d %H:%M UTC", &date);
+    return out;
+}
+
+void failure_note_dates(struct engine *engine, X509_STORE_CTX *check)
+{
+    int verdict = X509_STORE_CTX_get_error(check);
+    const X509 *faulty = X509_STORE_CTX_get_current_cert(check);
+    bool early = verdict == X509_V_ERR_CERT_NOT_YET_VALID;
+    if (!faulty || (!early && verdict != X509_V_ERR_CERT_HAS_EXPIRED))
+        return;
+    snprintf(engine->dates_problem, sizeof engine->dates_problem, "%s %s %s",
+             X509_STORE_CTX_get_error_depth(check) == 0 ? "certificate" : "CA",
+             early ? "is not valid until" : "has expired on",
+             minute_text(early ? X509_get0_notBefore(faulty) : X509_get0_notAfter(faulty)).text);
+    /* RFC 5246, 7.2.2 has this alert for both, but libssl would say that the certificate is bad. */
+    X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_HAS_EXPIRED);
+}
+
+/* Nothing here can tell a wrong clock from a wrong certificate, so people are given both dates. */
+static struct handshake_failure failure_of_dates(const struct engine *engine, bool server)
+{
+    struct minute_text now = minute_text(NULL);
     if (server)
-        return alert == SSL_AD_CERTIFICATE_EXPIRED
-                   ? "by its clock, this server's certificate or its CA has expired"
-                   : NULL;
+        return failure_of(FAULT_DATES, "this server's clock says %s, and by that its %s (%s)",
+                          now.text, engine->dates_problem, engine->peer_label);
+    return failure_of(FAULT_DATES,
+                      "this machine's clock says %s, and by that the server's %s; set the clock, "
+                      "or if it is right, tell the server's administrator",
+                      now.text, engine->dates_problem);
+}
+
+static struct handshake_failure failure_of_verdict(const struct engine *engine, long verdict,
+                                                   bool server)
+{
+    const char *problem = X509_verify_cert_error_string(verdict);
+    if (verdict == X509_V_ERR_CERT_REJECTED)
+        return failure_of(FAULT_WRONG_KEY, "%s", engine->peer_label);
+    if (engine->dates_problem[0] != '\0')
+        return failure_of_dates(engine, server);
+    if (verdict == X509_V_ERR_CRL_HAS_EXPIRED)
+        return failure_of(FAULT_UNTRUSTED, "%s by this server's clock, which says %s (%s)", problem,
+                          minute_text(NULL).text, engine->peer_label);
+    /* A server's administrator wants to know whom it concerns, though that is only a claim. */
+    return failure_of(FAULT_UNTRUSTED, server ? "%s (%s)" : "%s", problem, engine->peer_label);
+}
+
+static bool has_expired(const X509 *certificate)
+{
+    return ASN1_TIME_cmp_time_t(X509_get0_notAfter(certificate), time(NULL)) <= 0;
+}
+
+static bool is_early(const X509 *certificate)
+{
+    return ASN1_TIME_cmp_time_t(X509_get0_notBefore(certificate), time(NULL)) > 0;
+}
+
+/* These two tell what an alert says about this end's certificate from a CA, or give NULL. */
+static const char *complaint_of_client(const X509 *own, int alert)
+{
+    if (alert == SSL_AD_BAD_CERTIFICATE)
+        return "it refuses this server's certificate; its log says whether for its 'server-name', "
+               "its 'server-key' or its clock";
+    if (alert == SSL_AD_UNKNOWN_CA)
+        return "it does not trust the CA of this server's certificate; its 'ca' needs that CA, or "
+               "this server's 'certificate' the chain up to one that it has";
+    if (alert == SSL_AD_CERTIFICATE_REVOKED)
+        return "by a CRL that it has, this server's certificate or its CA is revoked";
+    if (alert != SSL_AD_CERTIFICATE_EXPIRED)
+        return NULL;
+    if (has_expired(own))
+        return "this server's certificate has expired, by the clocks at both ends; renew it";
+    return is_early(own) ? "this server's certificate is not valid yet, by the clocks at both ends"
+                         : "by its clock, this server's certificate or its CA is not valid now; "
+                           "here the certificate is, so check the client's clock";
+}
+
+static const char *complaint_of_server(const X509 *own, int alert)
+{
     if (alert == SSL_AD_CERTIFICATE_REVOKED)
         return "the server refuses this client's certificate, which has been revoked; get a new "
                "one from the CA";
@@ -60,15 +140,36 @@ static const char *certificate_complaint(X509 *own, bool server, int alert)
     if (alert != SSL_AD_CERTIFICATE_EXPIRED)
         return NULL;
     /* RFC 5246 has one alert for all that can expire. */
-    return ASN1_TIME_cmp_time_t(X509_get0_notAfter(own), time(NULL)) <= 0
-               ? "the server refuses this client's certificate, which has expired; get a new one "
-                 "from the CA"
-               : "the server refuses clients because its CRL has expired, or its CA has; tell "
-                 "its administrator";
+    if (has_expired(own))
+        return "the server refuses this client's certificate, which has expired; get a new one "
+               "from the CA";
+    return is_early(own) ? "the server refuses this client's certificate, which is not valid yet"
+                         : "the server refuses clients because its CRL has expired, or its CA "
+                           "has, or its clock is wrong; tell its administrator";
+}
+
+static const char *certificate_complaint(X509 *own, bool server, int alert)
+{
+    if (!own || X509_self_signed(own, false) == 1)
+        return NULL;
+    return server ? complaint_of_client(own, alert) : complaint_of_server(own, alert);
+}
+
+/* libssl gives up on such a message without a word. */
+static bool has_too_long_a_chain(struct bytes record)
+{
+    struct reader reader = reader_of(record);
+    bool handshake = read_u8(&reader) == CONTENT_HANDSHAKE;
+    read_u16(&reader); /* the version */
+    bool clear = read_u16(&reader) == 0;
+    read_bytes(&reader, 6 + 2); /* the record's number and length */
+    return handshake && clear && read_u8(&reader) == SSL3_MT_CERTIFICATE &&
+           read_number(&reader, 3) > HANDSHAKE_CERTIFICATES_MAX;
 }
 
 struct handshake_failure failure_explain(const struct engine *engine,
-                                         const struct dtls_context *context, bool has_keys)
+                                         const struct dtls_context *context, struct bytes record,
+                                         bool has_keys)
 {
     bool server = context->options.server;
     unsigned long code = ERR_peek_error();
@@ -76,12 +177,11 @@ struct handshake_failure failure_explain(const struct engine *engine,
     int alert = reason - SSL_AD_REASON_OFFSET;
     long verdict = SSL_get_verify_result(engine->ssl);
     const char *complaint = certificate_complaint(SSL_get_certificate(engine->ssl), server, alert);
-    if (verdict == X509_V_ERR_CERT_REJECTED)
-        return failure_of(FAULT_WRONG_KEY, "%s", engine->peer_label);
-    /* A server's administrator wants to know whom it concerns, though that is only a claim. */
     if (verdict != X509_V_OK)
-        return failure_of(FAULT_UNTRUSTED, server ? "%s (%s)" : "%s",
-                          X509_verify_cert_error_string(verdict), engine->peer_label);
+        return failure_of_verdict(engine, verdict, server);
+    if (has_too_long_a_chain(record))
+        return failure_of(FAULT_OTHER, "the peer's certificate and its chain take more than %d KiB",
+                          HANDSHAKE_CERTIFICATES_MAX / 1024);
     if (complaint)
         return failure_of(FAULT_CERTIFICATE_REFUSED, "%s", complaint);
     if (refuses_our_key(engine, alert))

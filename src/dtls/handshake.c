@@ -6,6 +6,7 @@
 
 #include "engine.h"
 #include "failure.h"
+#include "trust.h"
 
 #include <assert.h>
 #include <openssl/err.h>
@@ -179,7 +180,7 @@ static void step(struct handshake *handshake, struct bytes record)
         return;
     }
     if (result == ENGINE_FAILED)
-        fail_with(handshake, failure_explain(&handshake->engine, handshake->context,
+        fail_with(handshake, failure_explain(&handshake->engine, handshake->context, record,
                                              handshake->session != NULL));
     if (result != ENGINE_WAITING || handshake->engine.output.size > 0) {
         if (!collect_output(handshake)) {
@@ -324,6 +325,17 @@ const struct pin *handshake_peer(const struct handshake *handshake)
     return &handshake->session->peer;
 }
 
+const struct pin *handshake_peer_subject(const struct handshake *handshake)
+{
+    return is_server(handshake) && handshake->session->chain ? &handshake->engine.peer_subject
+                                                             : NULL;
+}
+
+void handshake_know_by_subject(struct handshake *handshake)
+{
+    handshake->session->peer = handshake->engine.peer_subject;
+}
+
 const char *handshake_peer_label(const struct handshake *handshake)
 {
     return handshake->engine.peer_label;
@@ -333,6 +345,7 @@ struct session *handshake_accept(struct handshake *handshake)
 {
     assert(!handshake->has_job && handshake->session);
     struct session *session = handshake->session;
+    trust_learn_cas(handshake->context, session->chain);
     session->last_flight = handshake->flight;
     handshake->flight = (struct flight){0};
     handshake->session = NULL;

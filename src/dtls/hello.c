@@ -54,7 +54,7 @@ bool hello_read(const struct record *record, enum handshake_type type, struct he
 {
     struct reader reader = first_fragment(record, type);
     uint16_t version = read_u16(&reader);
-    *hello = (struct hello){.random = read_bytes(&reader, HELLO_RANDOM_SIZE)};
+    *hello = (struct hello){.version = version, .random = read_bytes(&reader, HELLO_RANDOM_SIZE)};
     if (reader.failed || version >> 8 != RECORD_VERSION >> 8)
         return false;
 

@@ -196,15 +196,58 @@ static BIO *text_bio(struct bytes text)
                                                  : NULL;
 }
 
+/* Stops short of a key that follows them, of which the reader would leave an unwiped copy. */
+static STACK_OF(X509) * read_certificates(struct bytes pem)
+{
+    static const char key_label[] = "PRIVATE KEY-----";
+    const uint8_t *key =
+        pem.size > 0 ? memmem(pem.data, pem.size, key_label, strlen(key_label)) : NULL;
+    BIO *bio = text_bio((struct bytes){pem.data, key ? (size_t)(key - pem.data) : pem.size});
+    STACK_OF(X509) *certificates = sk_X509_new_null();
+    char no_passphrase[] = "";
+    for (X509 *each; bio && (each = PEM_read_bio_X509(bio, NULL, NULL, no_passphrase));) {
+        if (!certificates || !sk_X509_push(certificates, each))
+            X509_free(each);
+    }
+    BIO_free(bio);
+    return certificates;
+}
+
+/* A root is left out: a peer that trusts it has it. */
+static bool set_certificate(struct identity *identity, X509 *certificate, STACK_OF(X509) * others)
+{
+    STACK_OF(X509) *chain = X509_build_chain(certificate, others, NULL, false, NULL, NULL);
+    if (!chain)
+        return false;
+    X509_free(identity->certificate);
+    sk_X509_pop_free(identity->chain, X509_free);
+    identity->certificate = sk_X509_shift(chain);
+    identity->chain = sk_X509_num(chain) > 0 ? chain : NULL;
+    if (!identity->chain)
+        sk_X509_free(chain);
+    return true;
+}
+
+bool identity_take_certificate(struct identity *identity, struct bytes certificates_pem)
+{
+    STACK_OF(X509) *certificates = read_certificates(certificates_pem);
+    bool taken = false;
+    for (int i = 0; !taken && i < sk_X509_num(certificates); i++) {
+        X509 *each = sk_X509_value(certificates, i);
+        taken = X509_check_private_key(each, identity->key) &&
+                set_certificate(identity, each, certificates);
+    }
+    sk_X509_pop_free(certificates, X509_free);
+    ERR_clear_error();
+    return taken;
+}
+
 bool identity_from_pem(struct identity *identity, struct bytes certificate_pem,
                        struct bytes key_pem, struct error *error)
 {
     char no_passphrase[] = ""; /* or OpenSSL would ask at the terminal */
     *identity = (struct identity){0};
-    BIO *bio = text_bio(certificate_pem);
-    identity->certificate = bio ? PEM_read_bio_X509(bio, NULL, NULL, no_passphrase) : NULL;
-    BIO_free(bio);
-    bio = text_bio(key_pem);
+    BIO *bio = text_bio(key_pem);
     struct tpm_object tpm_key;
     /* Its reader would leave an unwiped copy of any other key that it passed over. */
     bool in_tpm = bio && memmem(key_pem.data, key_pem.size, TPM_KEY_LABEL, strlen(TPM_KEY_LABEL));
@@ -215,11 +258,9 @@ bool identity_from_pem(struct identity *identity, struct bytes certificate_pem,
     BIO_free(bio);
 
     const char *problem = NULL;
-    if (!identity->certificate)
-        problem = "the CERTIFICATE block is missing or damaged";
-    else if (!identity->key)
-        problem = "the PRIVATE KEY block is missing, damaged or encrypted";
-    else if (!X509_check_private_key(identity->certificate, identity->key))
+    if (!identity->key)
+        problem = "the PRIVATE KEY block is missing or damaged";
+    else if (!identity_take_certificate(identity, certificate_pem))
         problem = "the private key does not belong to the certificate";
     ERR_clear_error();
     if (!problem)
@@ -232,10 +273,12 @@ char *identity_to_pem(const struct identity *identity)
 {
     char *pem = NULL;
     BIO *bio = BIO_new(BIO_s_secmem());
-    if (bio && PEM_write_bio_X509(bio, identity->certificate) &&
-        (identity->tpm_key
-             ? tpm_key_write_pem(identity->tpm_key, bio)
-             : PEM_write_bio_PrivateKey(bio, identity->key, NULL, NULL, 0, NULL, NULL))) {
+    bool written = bio && PEM_write_bio_X509(bio, identity->certificate);
+    for (int i = 0; written && i < sk_X509_num(identity->chain); i++)
+        written = PEM_write_bio_X509(bio, sk_X509_value(identity->chain, i));
+    if (written && (identity->tpm_key ? tpm_key_write_pem(identity->tpm_key, bio)
+                                      : PEM_write_bio_PrivateKey(bio, identity->key, NULL, NULL, 0,
+                                                                 NULL, NULL))) {
         char *text;
         long size = BIO_get_mem_data(bio, &text);
         pem = OPENSSL_strndup(text, (size_t)size);
@@ -253,6 +296,7 @@ void identity_free_pem(char *pem)
 void identity_free(struct identity *identity)
 {
     X509_free(identity->certificate);
+    sk_X509_pop_free(identity->chain, X509_free);
     EVP_PKEY_free(identity->key);
     OPENSSL_free(identity->tpm_key);
     *identity = (struct identity){0};

@@ -53,7 +53,8 @@ bool key_request_read(struct key_request *request, const char *pem, struct error
     BIO *bio = BIO_new_mem_buf(pem, -1);
     X509_REQ *parsed = bio ? PEM_read_bio_X509_REQ(bio, NULL, NULL, no_passphrase) : NULL;
     *request = (struct key_request){.key = parsed ? X509_REQ_get_pubkey(parsed) : NULL};
-    bool done = request->key && X509_REQ_verify(parsed, request->key) > 0 &&
+    request->subject = parsed ? X509_NAME_dup(X509_REQ_get_subject_name(parsed)) : NULL;
+    bool done = request->key && request->subject && X509_REQ_verify(parsed, request->key) > 0 &&
                 pin_of_public_key(X509_REQ_get_X509_PUBKEY(parsed), &request->pin);
     if (done && !identity_common_name(X509_REQ_get_subject_name(parsed), request->name))
         request->name[0] = '\0';
@@ -66,5 +67,6 @@ bool key_request_read(struct key_request *request, const char *pem, struct error
 void key_request_free(struct key_request *request)
 {
     EVP_PKEY_free(request->key);
+    X509_NAME_free(request->subject);
     *request = (struct key_request){0};
 }

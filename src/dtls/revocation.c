@@ -7,11 +7,16 @@
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 
-bool revocations_init(struct revocations *revocations, const STACK_OF(X509) * cas)
+enum { LEARNED_CAS_MAX = 16 };
+
+bool revocations_init(struct revocations *revocations, STACK_OF(X509) * cas)
 {
-    *revocations = (struct revocations){
-        .cas = cas, .revoked_cas = calloc((size_t)sk_X509_num(cas) + 1, sizeof(bool))};
-    return revocations->revoked_cas != NULL;
+    int count = sk_X509_num(cas);
+    *revocations =
+        (struct revocations){.cas = X509_chain_up_ref(cas),
+                             .trusted = count,
+                             .revoked_cas = calloc((size_t)count + LEARNED_CAS_MAX, sizeof(bool))};
+    return revocations->cas && revocations->revoked_cas;
 }
 
 static void free_crl(struct crl *crl)
@@ -26,6 +31,7 @@ void revocations_free(struct revocations *revocations)
         free_crl(&revocations->crls[i]);
     free(revocations->crls);
     free(revocations->revoked_cas);
+    sk_X509_pop_free(revocations->cas, X509_free);
 }
 
 bool is_same_ca(const X509 *a, const X509 *b)
@@ -43,12 +49,17 @@ static bool is_signed_by(const X509_CRL *crl, const X509 *ca, X509 *certificate)
            (!named || !own || ASN1_OCTET_STRING_cmp(named, own) == 0);
 }
 
-static bool is_listed(const struct revocations *revocations, X509 *certificate)
+/* `issuer` is NULL where it is not at hand. A signature is checked only for a CRL that lists it. */
+static bool is_listed(const struct revocations *revocations, X509 *certificate, const X509 *issuer)
 {
     for (size_t i = 0; i < revocations->crl_count; i++) {
         const struct crl *crl = &revocations->crls[i];
-        if (X509_CRL_get0_by_cert(crl->parsed, NULL, certificate) == 1 &&
-            is_signed_by(crl->parsed, sk_X509_value(revocations->cas, crl->signer), certificate))
+        if (X509_CRL_get0_by_cert(crl->parsed, NULL, certificate) != 1)
+            continue;
+        if (crl->signer == SIGNER_IN_CHAIN
+                ? issuer && X509_CRL_verify(crl->parsed, X509_get0_pubkey(issuer)) > 0
+                : is_signed_by(crl->parsed, sk_X509_value(revocations->cas, crl->signer),
+                               certificate))
             return true;
     }
     return false;
@@ -79,10 +90,17 @@ static bool is_anchor(X509 *ca, X509 *anchor)
     return is_same_ca(ca, anchor);
 }
 
-bool revocations_cover(const struct revocations *revocations, X509 *certificate)
+bool revocations_cover(const struct revocations *revocations, X509 *certificate,
+                       const STACK_OF(X509) * chain)
 {
-    return is_listed(revocations, certificate) ||
-           are_all_revoked(revocations, certificate, has_issued);
+    for (int above = 0; certificate; above++) {
+        X509 *issuer = above < sk_X509_num(chain) ? sk_X509_value(chain, above) : NULL;
+        if (is_listed(revocations, certificate, issuer) ||
+            are_all_revoked(revocations, certificate, has_issued))
+            return true;
+        certificate = issuer;
+    }
+    return false;
 }
 
 bool revocations_cover_chain(const struct revocations *revocations, const STACK_OF(X509) * chain)
@@ -90,7 +108,7 @@ bool revocations_cover_chain(const struct revocations *revocations, const STACK_
     int last = sk_X509_num(chain) - 1;
     bool revoked = are_all_revoked(revocations, sk_X509_value(chain, last), is_anchor);
     for (int i = 0; !revoked && i < last; i++)
-        revoked = is_listed(revocations, sk_X509_value(chain, i));
+        revoked = is_listed(revocations, sk_X509_value(chain, i), sk_X509_value(chain, i + 1));
     return revoked;
 }
 
@@ -103,21 +121,55 @@ static void mark_revoked_cas(struct revocations *revocations)
         more = false;
         for (int i = 0; i < count; i++) {
             if (!revocations->revoked_cas[i] &&
-                revocations_cover(revocations, sk_X509_value(revocations->cas, i)))
+                revocations_cover(revocations, sk_X509_value(revocations->cas, i), NULL))
                 more = revocations->revoked_cas[i] = true;
         }
     }
 }
 
-static int find_signer(const STACK_OF(X509) * cas, X509_CRL *crl)
+/* The first of the CAs whose key has signed it, or -1. */
+static int find_issuer(const STACK_OF(X509) * cas, X509 *ca)
 {
     for (int i = 0; i < sk_X509_num(cas); i++) {
-        const X509 *each = sk_X509_value(cas, i);
-        if (X509_NAME_cmp(X509_get_subject_name(each), X509_CRL_get_issuer(crl)) == 0 &&
-            X509_CRL_verify(crl, X509_get0_pubkey(each)) > 0)
+        X509 *each = sk_X509_value(cas, i);
+        if (has_issued(each, ca) && X509_verify(ca, X509_get0_pubkey(each)) > 0)
             return i;
     }
     return -1;
+}
+
+bool revocations_learn_ca(struct revocations *revocations, X509 *ca)
+{
+    int count = sk_X509_num(revocations->cas);
+    for (int i = 0; i < count; i++) {
+        if (is_same_ca(sk_X509_value(revocations->cas, i), ca))
+            return true;
+    }
+    return count - revocations->trusted < LEARNED_CAS_MAX && X509_check_ca(ca) == 1 &&
+           find_issuer(revocations->cas, ca) >= 0 &&
+           X509_add_cert(revocations->cas, ca, X509_ADD_FLAG_UP_REF);
+}
+
+/* A learned CA comes after its issuer. */
+int revocations_anchor(const struct revocations *revocations, int index)
+{
+    while (index >= revocations->trusted)
+        index = find_issuer(revocations->cas, sk_X509_value(revocations->cas, index));
+    return MAX(index, 0);
+}
+
+/* `named` says whether any of the CAs has its issuer's name. */
+static int find_signer(const STACK_OF(X509) * cas, X509_CRL *crl, bool *named)
+{
+    for (int i = 0; i < sk_X509_num(cas); i++) {
+        const X509 *each = sk_X509_value(cas, i);
+        if (X509_NAME_cmp(X509_get_subject_name(each), X509_CRL_get_issuer(crl)) != 0)
+            continue;
+        *named = true;
+        if (X509_CRL_verify(crl, X509_get0_pubkey(each)) > 0)
+            return i;
+    }
+    return SIGNER_IN_CHAIN;
 }
 
 /* By number if both have one (RFC 5280, 5.2.3), else by date, and within one second by length. */
@@ -157,8 +209,9 @@ static bool append(struct revocations *revocations, struct crl crl)
 
 enum crl_result revocations_add(struct revocations *revocations, X509_CRL *crl, bool received)
 {
-    int signer = find_signer(revocations->cas, crl);
-    if (signer < 0)
+    bool named = false;
+    int signer = find_signer(revocations->cas, crl, &named);
+    if (signer == SIGNER_IN_CHAIN && (named || received))
         return CRL_FOREIGN;
     size_t count = revocations->crl_count, old = 0;
     while (old < count && !(received && revocations->crls[old].received &&

@@ -1,9 +1,14 @@
 /* Pins, certified names and pre-shared keys. libssl checks that the peer holds the key. */
 #include "trust.h"
 
-#include "dtlsvpn/base/address.h"
+#include "failure.h"
 
+#include "dtlsvpn/base/address.h"
+#include "dtlsvpn/dtls/subject.h"
+
+#include <ctype.h>
 #include <openssl/err.h>
+#include <stdlib.h>
 
 /* The layer around it has already said who the client is. */
 static const char psk_identity[] = "dtlsvpn";
@@ -32,15 +37,41 @@ static bool has_fingerprint(const X509 *certificate, const struct pin *expected)
            pin_equal(&digest, expected);
 }
 
-/* A client's name is its certificate's one common name. */
-static bool take_name(struct engine *engine, const X509 *certificate)
+static bool is_plain(const char *name)
 {
+    while (isalnum((unsigned char)*name) || (*name != '\0' && strchr("._-@", *name)))
+        name++;
+    return *name == '\0';
+}
+
+/* A label that had to be cut ends in dots, so that nobody pastes it. */
+static void label_by_subject(struct engine *engine, const char *subject)
+{
+    static const char cut[] = "...";
+    char *label = engine->peer_label;
+    if (snprintf(label, PEER_LABEL_SIZE, "subject \"%s\"", subject) < PEER_LABEL_SIZE)
+        return;
+    char *end = label + PEER_LABEL_SIZE - sizeof cut;
+    while ((*end & 0xc0) == 0x80) /* within a character */
+        end--;
+    stpcpy(end, cut);
+}
+
+/* A client is known by its certificate's subject, or by the one common name in that. */
+static bool take_names(struct engine *engine, const X509 *certificate)
+{
+    const X509_NAME *subject = X509_get_subject_name(certificate);
     char name[PEER_NAME_MAX + 1];
-    if (!identity_common_name(X509_get_subject_name(certificate), name) ||
-        !pin_of_name(name, &engine->peer))
-        return false;
-    snprintf(engine->peer_label, sizeof engine->peer_label, "name \"%s\"", name);
-    return true;
+    bool named = identity_common_name(subject, name);
+    char *text = subject_text(subject);
+    bool done = text && pin_of_subject(subject, &engine->peer_subject);
+    engine->peer = engine->peer_subject;
+    if (done && named && X509_NAME_entry_count(subject) == 1 && is_plain(name))
+        snprintf(engine->peer_label, sizeof engine->peer_label, "name \"%s\"", name);
+    else if (done)
+        label_by_subject(engine, text);
+    free(text);
+    return done && (!named || pin_of_name(name, &engine->peer));
 }
 
 /* Keeps the chain, so that it can be checked against later CRLs. */
@@ -56,19 +87,16 @@ static bool verify_chain(const struct dtls_context *context, struct engine *engi
     return engine->chain != NULL;
 }
 
-static int reject(X509_STORE_CTX *store, int reason)
+static bool reject(X509_STORE_CTX *store, int reason)
 {
     X509_STORE_CTX_set_error(store, reason);
-    return 0;
+    return false;
 }
 
-static int check_certificate(X509_STORE_CTX *store, void *argument)
+static bool judge(const struct dtls_context *context, struct engine *engine, X509_STORE_CTX *store)
 {
-    const struct dtls_context *context = argument;
     enum trust trust = context->options.trust;
     X509 *certificate = X509_STORE_CTX_get0_cert(store);
-    SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
-    struct engine *engine = SSL_get_app_data(ssl);
     if (!pin_of_certificate(certificate, &engine->peer))
         return reject(store, X509_V_ERR_UNSPECIFIED);
     snprintf(engine->peer_label, sizeof engine->peer_label, "key %s", pin_text(&engine->peer).text);
@@ -78,16 +106,28 @@ static int check_certificate(X509_STORE_CTX *store, void *argument)
     if (context->authority_lock && !context->options.server)
         return verify_chain(context, engine, store);
     if (context->authority_lock) {
-        bool named = take_name(engine, certificate); /* first, so that a refusal can give it */
+        bool named = take_names(engine, certificate); /* first, so that a refusal can give it */
         if (!verify_chain(context, engine, store))
-            return 0;
+            return false;
         if (!named)
             return reject(store, X509_V_ERR_UNSUPPORTED_NAME_SYNTAX);
+        if (engine->pinned && pin_equal(&engine->peer_subject, &engine->expected))
+            engine->peer = engine->peer_subject;
     }
     return trust == TRUST_ANYONE || !engine->pinned ||
            pin_equal(&engine->peer, &engine->expected) ||
            (trust == TRUST_FINGERPRINT && has_fingerprint(certificate, &engine->expected)) ||
            reject(store, X509_V_ERR_CERT_REJECTED);
+}
+
+static int check_certificate(X509_STORE_CTX *store, void *context)
+{
+    SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
+    struct engine *engine = SSL_get_app_data(ssl);
+    if (judge(context, engine, store))
+        return 1;
+    failure_note_dates(engine, store);
+    return 0;
 }
 
 static bool require_name(SSL_CTX *ssl, const char *name)
@@ -97,6 +137,9 @@ static bool require_name(SSL_CTX *ssl, const char *name)
 
 static bool keep_received_crls(struct authority *fresh, const struct authority *old)
 {
+    for (int i = old ? old->revocations.trusted : 0; old && i < sk_X509_num(old->revocations.cas);
+         i++)
+        revocations_learn_ca(&fresh->revocations, sk_X509_value(old->revocations.cas, i));
     for (size_t i = 0; old && i < old->revocations.crl_count; i++) {
         const struct crl *crl = &old->revocations.crls[i];
         if (crl->received &&
@@ -120,26 +163,8 @@ bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
     authority_free(context->authority);
     context->authority = fresh;
     CRYPTO_THREAD_unlock(context->authority_lock);
-    return true;
-}
-
-enum crl_result dtls_context_receive_crl(struct dtls_context *context, struct bytes der,
-                                         struct pin *signer)
-{
-    struct revocations *revocations = &context->authority->revocations;
-    X509_CRL *crl = d2i_X509_CRL(NULL, &der.data, (long)der.size);
-    enum crl_result result = crl ? CRL_NO_MEMORY : CRL_FOREIGN;
-    if (crl && CRYPTO_THREAD_write_lock(context->authority_lock)) {
-        result = revocations_add(revocations, crl, true);
-        CRYPTO_THREAD_unlock(context->authority_lock);
-    }
-    X509_CRL_free(crl);
     ERR_clear_error();
-    if (result != CRL_ADDED)
-        return result;
-    int index = revocations->crls[revocations->crl_count - 1].signer;
-    return pin_of_certificate(sk_X509_value(revocations->cas, index), signer) ? CRL_ADDED
-                                                                              : CRL_NO_MEMORY;
+    return true;
 }
 
 const struct revocations *dtls_context_revocations(const struct dtls_context *context)
@@ -176,22 +201,31 @@ static bool trust_layer(struct dtls_context *context, struct error *error)
                "a layer with a CA file needs 'server-name', the name in the server's certificate");
 }
 
+static bool fill_store(X509_STORE *store, const char *pem, struct error *error)
+{
+    struct authority *authority = authority_new(pem, error);
+    bool done = authority != NULL;
+    for (int i = 0; done && i < sk_X509_num(authority->certificates); i++)
+        done = X509_STORE_add_cert(store, sk_X509_value(authority->certificates, i)) ||
+               fail(error, "out of memory");
+    authority_free(authority);
+    return done;
+}
+
 static bool trust_for_ping(struct dtls_context *context, struct error *error)
 {
     const struct dtls_options *options = &context->options;
-    const char *file = options->authorities;
     struct ip_address ip;
     if (!ip_parse(options->host, &ip)) /* RFC 6066, 3: an address is never sent as a name */
         context->server_name = options->host;
-    if (options->trust != TRUST_AUTHORITY ||
-        (require_name(context->ssl, options->host) &&
-         (file ? SSL_CTX_load_verify_file(context->ssl, file)
-               : SSL_CTX_set_default_verify_paths(context->ssl))))
+    if (options->trust != TRUST_AUTHORITY)
         return true;
-    unsigned long code = ERR_peek_error();
-    return fail_usage(error, "%s: %s", file ? file : "the system's authorities",
-                      ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code))
-                                             : "no PEM certificate can be read from it");
+    if (!require_name(context->ssl, options->host))
+        return fail_usage(error, "no certificate can be for '%s'", options->host);
+    if (options->authorities)
+        return fill_store(SSL_CTX_get_cert_store(context->ssl), options->authorities, error);
+    return SSL_CTX_set_default_verify_paths(context->ssl) ||
+           fail(error, "OpenSSL cannot load the system's authorities");
 }
 
 bool trust_prepare_context(struct dtls_context *context, struct error *error)

@@ -1,8 +1,8 @@
 /* The keys under which a file's own key is wrapped. Sealing and unsealing derive them alike. */
 #pragma once
 
+#include "dtlsvpn/seal/passphrase.h"
 #include "header.h"
-#include "passphrase.h"
 
 /* Starts zeroed, and what a file's locks do not use stays so. To be wiped. */
 struct lock_secrets {

@@ -1,5 +1,5 @@
 /* Reads a passphrase without stdio, whose buffers cannot be wiped. */
-#include "passphrase.h"
+#include "dtlsvpn/seal/passphrase.h"
 
 #include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/output.h"

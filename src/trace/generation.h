@@ -68,6 +68,7 @@ struct generation {
     bool answered;  /* by a ServerHello */
     bool finished;  /* the handshake has ended, one way or the other */
     bool decrypted; /* a record has proved the key log's secret right */
+    bool is_dtls_1_0;
     uint16_t suite_code;
     uint8_t client_layers; /* that the client expects; the server's count is in `features` */
     unsigned turns;        /* runs of protected records from one end, while they matter */

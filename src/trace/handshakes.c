@@ -112,7 +112,8 @@ static bool take_suite(struct generation *generation, const struct hello *hello)
         return false;
     generation->answered = true;
     generation->suite_code = hello->suite;
-    generation->source.suite = suite_find(hello->suite);
+    generation->is_dtls_1_0 = hello->version == RECORD_VERSION_1_0;
+    generation->source.suite = generation->is_dtls_1_0 ? NULL : suite_find(hello->suite);
     memcpy(generation->source.server_random, hello->random.data, HELLO_RANDOM_SIZE);
     return true;
 }
@@ -280,10 +281,14 @@ static void complete_outermost(struct tracer *tracer, const struct seen_record *
                           features->routability, "tunnel_version", features->tunnel_version,
                           "server_layers", features->layer_count, "client_layers",
                           generation->client_layers));
+    const char *version = generation->is_dtls_1_0 ? "DTLS 1.0" : "DTLS 1.2";
+    json_object_set_new(fields, "version",
+                        generation->answered ? json_string(version) : json_null());
     timeline_event(&tracer->timeline,
                    heading_now(tracer, conversation, generation->rekey ? "renewal" : "handshake"),
-                   fields, "%s in %.1f ms: %s",
+                   fields, "%s in %.1f ms: %s%s",
                    generation->rekey ? "keys renewed" : "handshake done", duration,
+                   generation->is_dtls_1_0 ? "DTLS 1.0, which dtlsvpn does not speak, with " : "",
                    suite_text(generation).text);
     timeline_detail(&tracer->timeline, tracer->now, "  CID of the server %s, of the client %s%s",
                     stream_cid_text(up).text, stream_cid_text(down).text,

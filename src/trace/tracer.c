@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum { CID_OFFSET = RECORD_HEADER_SIZE - 2 };
+enum { VERSION_OFFSET = 1, CID_OFFSET = RECORD_HEADER_SIZE - 2 };
 
 struct tracer *tracer_new(const struct tracer_options *options)
 {
@@ -35,6 +35,20 @@ static bool find_direction(const struct tracer *tracer, const struct datagram *d
     return to_server || from_server;
 }
 
+/* DTLS 1.0 frames its records alike. Where a handshake has agreed on it, they are read as 1.2. */
+static void admit_old_version(const struct tracer *tracer, const struct ends *ends, uint8_t *record)
+{
+    struct reader reader = reader_of((struct bytes){record + VERSION_OFFSET, 2});
+    if (read_u16(&reader) != RECORD_VERSION_1_0)
+        return;
+    const struct traced_path *path = index_get(tracer->conversations.by_ends, ends, sizeof *ends);
+    const struct generation *generation =
+        path ? conversation_generation(path->conversation, path->generation) : NULL;
+    struct writer writer = writer_of(record + VERSION_OFFSET, 2);
+    if (generation && generation->is_dtls_1_0)
+        write_number(&writer, RECORD_VERSION, 2);
+}
+
 /* Takes the next record off `rest`, of which `captured` bytes are real. A CID that no hello has
  * announced is taken to have the size that dtlsvpnd chooses. */
 static bool read_record(const struct tracer *tracer, struct span *rest, size_t captured,
@@ -52,6 +66,7 @@ static bool read_record(const struct tracer *tracer, struct span *rest, size_t c
         cid_size = seen->space->cid_size;
 
     struct record *record = &seen->captured.record;
+    admit_old_version(tracer, &seen->ends, rest->data);
     if (!record_read(rest, cid_size, record))
         return false;
     size_t header_size = record->whole.size - record->body.size;

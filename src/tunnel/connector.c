@@ -91,10 +91,10 @@ static void describe_failure(const struct attempt *attempt, char *text, size_t s
                  "if the server was set up anew, get a new profile from `dtlsvpn add` there",
                  server.text, pending->failure.reason);
     else if (pending->failure.fault == FAULT_UNTRUSTED)
-        snprintf(text, size, "the certificate of %s fails the check against the CA: %s",
+        snprintf(text, size, "the certificate of %s fails the check against the CA: %.200s",
                  server.text, pending->failure.reason);
     else
-        snprintf(text, size, "%s: %s", server.text, pending->failure.reason);
+        snprintf(text, size, "%s: %.256s", server.text, pending->failure.reason);
 }
 
 static void record_failure(struct connector *connector, struct attempt *attempt, usec_t now)

@@ -165,6 +165,9 @@ static void send_flight(struct layered_handshake *pending, usec_t now)
 static bool identify_client(struct layered_handshake *pending, usec_t now)
 {
     struct handshake *handshake = pending->job->handshake;
+    const struct pin *subject = handshake_peer_subject(handshake);
+    if (subject && pending->plan->identify(pending->plan->context, subject))
+        handshake_know_by_subject(handshake);
     const struct pin *pin = handshake_peer(handshake);
     const struct credentials *known = pending->plan->identify(pending->plan->context, pin);
     if (known) {

@@ -136,7 +136,7 @@ bool fuzz_answer(struct reader *input)
 {
     struct memory_file answer = memory_file_of(take_file(input));
     named_file = take_rest(input);
-    struct answer_files files = {.answer = answer.path, .keys = "keys"};
+    struct answer_files files = {.answer = answer.path, .requested_keys = "keys"};
     struct ini ini;
     struct config *config = calloc(1, sizeof *config);
     struct error error = {0};

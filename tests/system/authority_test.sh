@@ -93,7 +93,6 @@ test_ca_is_added_and_withdrawn_while_the_server_runs() {
 
     cp first.crt site.crt
     wait_for logged server "guest: disconnected: its certificate's CA is no longer trusted"
-    wait_for logged server 'warning: layer 1: ignoring 1 of the CRLs'
     expect reaches client "$TUNNEL_SERVER"
     expect_one_handshake
 }
@@ -107,6 +106,8 @@ test_bad_crl_leaves_the_old_one_in_force() {
     enrol client
     revoke_certificate site client
     tunnel_start server
+    cat forger/site.crl >>site.crl
+    wait_for logged server 'warning: layer 1: ignoring 1 of the CRLs'
     cp forger/site.crl .
     wait_for logged server 'keeping the old CA and CRL: .*site.crl: no authority .* has signed'
     rm site.crl
@@ -142,7 +143,7 @@ test_init_refuses_what_clients_would() {
     new_request laptop "$SERVER_NAME"
     sign site client laptop
     quietly openssl req -x509 -in vpn.csr -key vpn.key -CA site.crt -CAkey site/ca.key \
-        -addext extendedKeyUsage=serverAuth -addext 'subjectAltName=DNS:*.site.test' -out wild.crt
+        -addext extendedKeyUsage=serverAuth -out nameless.crt
     local init=(dtlsvpn init --dir server --endpoint "$SERVER_NAME") own=(--cert vpn.crt --key vpn.key)
     expect refuses 2 'needs --ca, and a --cert' "${init[@]}" --ca site.crt
     expect refuses 2 'needs --ca, and a --cert' "${init[@]}" "${own[@]}"
@@ -155,7 +156,7 @@ test_init_refuses_what_clients_would() {
     init+=(--ca site.crt)
     expect refuses 2 'does not belong' "${init[@]}" --cert vpn.crt --key laptop.key
     expect refuses 2 'purpose.*serverAuth' "${init[@]}" --cert laptop.crt --key laptop.key
-    expect refuses 2 'without a wildcard' "${init[@]}" --cert wild.crt --key vpn.key
+    expect refuses 2 'alternative names' "${init[@]}" --cert nameless.crt --key vpn.key
     expect test ! -e server
 }
 

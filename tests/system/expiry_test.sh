@@ -57,7 +57,7 @@ test_server_that_has_run_for_weeks_warns_daily_and_ends_an_expired_clients_conne
     expect server_sees client up
     set_day 36
     wait_for logged server 'client: disconnected: its certificate has expired'
-    wait_for logged server 'certificate has expired \(name "client"\)'
+    wait_for logged server 'clock says .* its certificate has expired on .* \(name "client"\)'
 }
 
 test_both_ends_say_that_the_crl_has_expired_until_there_is_a_new_one() {
@@ -108,6 +108,33 @@ test_client_is_told_of_its_own_expiry_and_renews_from_its_old_profile() {
     accept client --cert client.crt
     tunnel_start client
     await_tunnel
+}
+
+test_a_clock_that_is_five_years_off_is_named_at_both_ends() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client
+    local days year
+    local -A verdict=([1826]='has expired on' [-1826]='is not valid until')
+    for days in 1826 -1826; do
+        set_day $days
+        year=$(date -ud "$days days" +%Y)
+        tunnel_start server
+        in_future tunnel_start client
+        wait_for problem_is client "this machine's clock says $year-.* ${verdict[$days]} .*set the clock"
+        wait_for logged server "handshake with .* failed: .*check the client's clock"
+        expect not logged server 'profile|renew'
+        expect not in_future on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile client.conf 2>ping.log
+        expect logged ping "this machine's clock says $year-"
+        stop_both
+
+        in_future tunnel_start server
+        tunnel_start client
+        wait_for logged server "handshake with .* failed: .*this server's clock.* says $year-"
+        wait_for problem_is client 'its clock is wrong'
+        stop_both
+    done
 }
 
 run_tests "$@"

@@ -233,7 +233,7 @@ test_wrong_usage_is_explained() {
     refuses 'must be HOST or HOST:PORT' $'bad\e[2Jname'
     expect not grep -q $'\e' ping.log
     refuses 'missing.pem: No such file' --ca missing.pem "$SERVER"
-    refuses 'no PEM certificate' --ca setup.log "$SERVER"
+    refuses 'no CERTIFICATE block' --ca setup.log "$SERVER"
     refuses "is a server's file" --profile server/server.conf
     refuses 'no route to 192.0.2.1' --insecure 192.0.2.1
     probe 0 --help

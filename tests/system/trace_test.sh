@@ -4,7 +4,8 @@
 
 readonly ONE_MOVE_EACH='count("summary") == 1 and
     ([the("move") | [.sender, .from.path, .to.path]] == [["client", 1, 2], ["server", 1, 2]])'
-readonly WHOLE_STORY="$ONE_MOVE_EACH"' and (the("handshake").suite | startswith("ECDHE-ECDSA-"))'
+readonly WHOLE_STORY="$ONE_MOVE_EACH"' and
+    (the("handshake") | .version == "DTLS 1.2" and (.suite | startswith("ECDHE-ECDSA-")))'
 
 # Traffic from two ports, one after the other.
 rebind_once() {
@@ -276,6 +277,22 @@ test_wrong_usage_and_bad_files_get_a_clear_error() {
     expect exits_with 2 'empty is not a pcap or pcapng capture' dtlsvpn-trace -r empty
     printf '\xd4\xc3\xb2\xa1\2\0\4\0\0\0\0\0\0\0\0\0\0\0\4\0\x69\0\0\0' >radio
     expect exits_with 2 'radio has the link type 802.11' dtlsvpn-trace -r radio
+}
+
+test_a_handshake_of_dtls_1_0_is_named() {
+    needs gnutls-serv gnutls-cli
+    direct_network
+    tunnel_init
+    capture old server eth0
+    local options=(--udp --port 4433 --priority NORMAL:-VERS-ALL:+VERS-DTLS1.0)
+    spawn old server gnutls-serv "${options[@]}" --echo --x509certfile server/server.conf \
+        --x509keyfile server/server.conf
+    wait_for logged old "IPv6.*done"
+    on client gnutls-cli "${options[@]}" --insecure "$SERVER" </dev/null >>setup.log
+    end_captures old
+    expect shows old.pcap 'count("handshake") == 1 and the("handshake").version == "DTLS 1.0"'
+    expect logged timeline 'handshake done in .*: DTLS 1.0'
+    expect not logged timeline 'not completed'
 }
 
 test_help_has_examples_and_version_has_a_number() {

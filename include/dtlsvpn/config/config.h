@@ -6,6 +6,7 @@
 #include "dtlsvpn/base/kill_switch.h"
 #include "dtlsvpn/base/limits.h"
 #include "dtlsvpn/base/time.h"
+#include "dtlsvpn/config/passphrase_source.h"
 #include "dtlsvpn/config/quota.h"
 #include "dtlsvpn/dtls/layer.h"
 #include "dtlsvpn/multipath/multipath_mode.h"
@@ -78,6 +79,9 @@ static inline bool access_has_expired(const struct config_access *access, time_t
 struct config_client {
     char name[PEER_NAME_MAX + 1];
     struct credentials credentials;
+    /* pin_of_name() of the common name in each layer's `subject`; zero without one. */
+    struct pin common_names[LAYERS_MAX];
+
     struct prefix_list addresses; /* each with the length of its network */
     struct prefix_list subnets;   /* behind the client */
     struct prefix_list routes;    /* pushed to it beside the server's; ROUTES_MAX in all */
@@ -159,9 +163,11 @@ MUST_CHECK struct config *config_load(const char *path, const char *const *overr
 /* Lists a profile's hosts, and returns their count. */
 size_t config_list_hosts(const struct config *profile, struct config_host hosts[HOSTS_MAX]);
 
-/* Takes the first certificate of one PEM file, and the first key of that or another. */
+/* Takes the first key of one file, and its certificate and chain from that or another. Without a
+ * `key_path` both are in one. */
 MUST_CHECK bool config_read_identity(struct identity *identity, const char *certificate_path,
-                                     const char *key_path, struct error *error);
+                                     const char *key_path, struct passphrase_source *passphrases,
+                                     struct error *error);
 
 /* Accepts NULL. */
 void config_free(struct config *config);

@@ -18,10 +18,21 @@ MUST_CHECK bool enrolment_read_requests(struct enrolment_requests *requests, con
 /* Accepts zeroed ones. */
 void enrolment_free_requests(struct enrolment_requests *requests);
 
+/* A client's certificate, to be freed, which the server's layer must accept with the chain in the
+ * same file. It must be for `key`, unless that is NULL. */
+MUST_CHECK X509 *enrolment_read_certificate(const char *path, const struct layer *server,
+                                            EVP_PKEY *key, struct passphrase_source *passphrases,
+                                            struct error *error);
+
+/* The lists end at a NULL. With `requested_keys`, the certificates are for those, in any order.
+ * Without, they are for the layers that use a CA, outermost first, and each has its key in `keys`
+ * or in its own file. */
 struct answer_files {
     const char *answer;
-    const char *keys;                     /* the PEM file that `dtlsvpn request` has left */
-    const char *certificates[LAYERS_MAX]; /* from a CA, in any order; the rest are NULL */
+    const char *requested_keys; /* the file that `dtlsvpn request` has left, or NULL */
+    const char *certificates[LAYERS_MAX];
+    const char *keys[LAYERS_MAX];
+    struct passphrase_source *passphrases;
 };
 
 /* Puts a profile together in `ini` and a zeroed `config`. Free both after a failure too. */

@@ -9,8 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The file itself, and for each layer a key, a certificate, a CA and a CRL. */
-enum { SNAPSHOT_FILES_MAX = 1 + 4 * LAYERS_MAX };
+/* The file itself, and for each layer a key, its passphrase, a certificate, a CA and a CRL. */
+enum { SNAPSHOT_FILES_MAX = 1 + 5 * LAYERS_MAX };
 
 /* Starts as zeros. It holds no pointer, and is meant for memory that costs nothing until used. */
 struct snapshot {
@@ -24,7 +24,7 @@ struct snapshot {
 };
 
 /* Until it is called with NULL, a file is read from the snapshot if it is there, and is added to it
- * if not. A sealed one is added as its plain text. */
+ * if not. A sealed or encrypted one is added as its plain text, in place of what it was. */
 void snapshot_use(struct snapshot *snapshot);
 
 /* It may hold private keys. */

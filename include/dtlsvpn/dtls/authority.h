@@ -10,11 +10,11 @@ struct authority {
     STACK_OF(X509) * certificates;
     /* Those of the file. If there is any, a client's issuer must have a current one among them. */
     STACK_OF(X509_CRL) * crls;
-    size_t foreign_crls; /* left out, since none of the certificates has signed them */
+    size_t foreign_crls; /* left out: they have the name of a CA that has not signed them */
     struct revocations revocations;
 };
 
-/* From PEM blocks of certificates and CRLs. Fails if there are CRLs, and all are foreign. */
+/* From PEM blocks of certificates and CRLs. Fails if there are CRLs, and none is theirs. */
 MUST_CHECK struct authority *authority_new(const char *pem, struct error *error);
 /* Accepts NULL. */
 void authority_free(struct authority *authority);
@@ -23,13 +23,13 @@ void authority_free(struct authority *authority);
 MUST_CHECK bool authority_verify(const struct authority *authority, X509_STORE_CTX *check,
                                  enum holder holder);
 
-/* Why a handshake would refuse `certificate`, whatever the date, or NULL. A server's needs
- * `name`. */
-const char *authority_try(const struct authority *authority, X509 *certificate, enum holder holder,
-                          const char *name);
+/* Why a handshake would refuse the identity's certificate and chain, whatever the date, or NULL. A
+ * server's needs `name`. */
+const char *authority_try(const struct authority *authority, const struct identity *identity,
+                          enum holder holder, const char *name);
 
-/* Why a chain that once passed no longer counts, or NULL. It checks no signature, so it is
- * quick enough for the thread that moves the data. */
+/* Why a chain that once passed no longer counts, or NULL. It checks no signature while the
+ * chain stands, so it is quick enough for the thread that moves the data. */
 const char *authority_distrust_reason(const struct authority *authority,
                                       const STACK_OF(X509) * chain);
 

@@ -21,7 +21,7 @@ struct dtls_options {
     const struct layer *layer; /* need not outlive the context */
     bool prefer_chacha20;      /* where the layer leaves a choice; if either end does, it is used */
 
-    const char *authorities; /* a PEM file, or NULL for the system's */
+    const char *authorities; /* PEM text, or NULL for the system's */
     const char *host; /* the server's address, or its name, which is sent; outlives the context */
 
     /* If set, is given each handshake's line for a key log, on the thread that does the work. */
@@ -43,10 +43,15 @@ void dtls_context_free(struct dtls_context *context);
 MUST_CHECK bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
                                              struct error *error);
 
-/* Takes a CRL that a server has sent, for a layer with authorities. After CRL_ADDED, `signer` is
- * the key of its CA. One that cannot be parsed counts as foreign. */
+/* Takes a CRL that a server has sent, or what was stored, for a layer with authorities. After
+ * CRL_ADDED, `anchor` is the key of the layer's CA that has signed it or stands above its signer.
+ * One that cannot be parsed counts as foreign. */
 MUST_CHECK enum crl_result dtls_context_receive_crl(struct dtls_context *context, struct bytes der,
-                                                    struct pin *signer);
+                                                    struct pin *anchor);
+
+/* All that has been received under that CA, as far as it fits in CRL_SIZE_MAX; to be freed. */
+struct span dtls_context_crls_to_store(const struct dtls_context *context,
+                                       const struct pin *anchor);
 
 /* NULL for a layer without authorities. Valid until they or their CRLs change. */
 const struct revocations *dtls_context_revocations(const struct dtls_context *context);

@@ -34,13 +34,14 @@ enum handshake_fault {
     FAULT_WRONG_KEY,           /* the peer's key is not the expected one; the reason is its label */
     FAULT_UNTRUSTED,           /* no authority vouches for the peer under that name */
     FAULT_CERTIFICATE_REFUSED, /* the peer refuses our certificate; the reason says why */
+    FAULT_DATES,               /* by this end's clock, the peer's certificate is not valid now */
 };
 
-enum { PEER_LABEL_SIZE = 80 };
+enum { PEER_LABEL_SIZE = 400 };
 
 struct handshake_failure {
     enum handshake_fault fault;
-    char reason[160];
+    char reason[160 + PEER_LABEL_SIZE];
 };
 
 struct handshake;
@@ -64,7 +65,12 @@ void handshake_send_flight(struct handshake *handshake, const struct flight_sink
 /* After HANDSHAKE_DONE. The peer has proved that it holds this key. */
 const struct pin *handshake_peer(const struct handshake *handshake);
 
-/* The same for people: `key sha256:...` or `name "..."`. */
+/* For a client that a CA vouches for, that is the pin of its name, if it has one. This is the pin
+ * of its subject, or NULL; and the second has the session know the client by that instead. */
+const struct pin *handshake_peer_subject(const struct handshake *handshake);
+void handshake_know_by_subject(struct handshake *handshake);
+
+/* The peer for people: `key sha256:...`, `name "..."` or `subject "..."`. */
 const char *handshake_peer_label(const struct handshake *handshake);
 
 /* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the

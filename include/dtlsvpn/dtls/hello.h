@@ -26,6 +26,7 @@ void hello_write_verify_request(struct writer *writer, const struct record *requ
 
 /* What an observer can learn from either hello. */
 struct hello {
+    uint16_t version;
     struct bytes random;
     uint16_t suite; /* the server's choice */
     bool complete;  /* false if the extensions go on in another fragment */

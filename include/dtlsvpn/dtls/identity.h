@@ -6,7 +6,9 @@
 #include "dtlsvpn/dtls/group.h"
 #include "dtlsvpn/dtls/remote_key.h"
 
-#include <openssl/types.h>
+#include <openssl/x509.h>
+
+enum { IDENTITY_PEM_MAX = 14 * 1024 }; /* with its chain and key, as one message to the worker */
 
 /* The SHA-256 of a public key's DER SubjectPublicKeyInfo. */
 struct pin {
@@ -22,6 +24,7 @@ struct tpm_object;
 
 struct identity {
     X509 *certificate;
+    STACK_OF(X509) * chain; /* the CAs above it, upwards and without a root; NULL for none */
     EVP_PKEY *key;
     /* NULL unless a TPM has the private half. Then `key` is only the public half, and whoever wants
      * to sign sets `signer`. */
@@ -65,12 +68,17 @@ MUST_CHECK bool identity_common_name(const X509_NAME *subject, char name[PEER_NA
 /* The curve of an ECDSA key, or NULL if it has none that we know. */
 const struct group *identity_curve(const EVP_PKEY *key);
 
-/* Takes the first certificate and the first private key among PEM blocks; the two texts may be the
- * same. Fails unless they belong together. */
+/* Takes the first private key among PEM blocks, the first certificate for it, and that one's chain
+ * from among the others, in any order. The two texts may be the same, with the key last. */
 MUST_CHECK bool identity_from_pem(struct identity *identity, struct bytes certificate_pem,
                                   struct bytes key_pem, struct error *error);
 
-/* The certificate and then the key as PEM text, for identity_free_pem(). NULL without memory. */
+/* Gives the identity the first of `certificates` that is for its key, and that one's chain from
+ * among the others. False if there is none, and then nothing has changed. */
+MUST_CHECK bool identity_take_certificate(struct identity *identity, struct bytes certificates_pem);
+
+/* The certificate, its chain and the key as PEM text, for identity_free_pem(). NULL without
+ * memory. */
 char *identity_to_pem(const struct identity *identity);
 /* Wipes and frees. */
 void identity_free_pem(char *pem);

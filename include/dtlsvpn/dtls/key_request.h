@@ -6,6 +6,7 @@
 struct key_request {
     EVP_PKEY *key; /* the public half */
     struct pin pin;
+    X509_NAME *subject;
     char name[PEER_NAME_MAX + 1]; /* its one common name, or empty */
 };
 

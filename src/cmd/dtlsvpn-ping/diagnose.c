@@ -22,6 +22,8 @@ static const char *diagnose_handshake(const struct statistics *stats, const char
                        server);
     case FAULT_CERTIFICATE_REFUSED:
         return FAILURE("key_refused", "%s: %s", server, failure->reason);
+    case FAULT_DATES:
+        return FAILURE("untrusted", "%s: %s", server, failure->reason);
     case FAULT_WRONG_KEY:
         return FAILURE("wrong_key",
                        "%s has the %s, not the pinned one; this is another server, or it was "

@@ -4,6 +4,7 @@
 #include "run.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/config/privileged_settings.h"
 #include "dtlsvpn/host/io/clock.h"
@@ -70,11 +71,15 @@ static bool use_no_profile(struct ping *ping, struct error *error)
     struct ip_address ip;
     if (!ip_parse(ping->certified_name, &ip))
         memcpy(ping->tcp.sni, ping->certified_name, sizeof ping->tcp.sni);
-    struct dtls_options options = {.trust = ping->options.trust,
-                                   .authorities = ping->options.authorities,
-                                   .host = ping->certified_name};
+    const char *file = ping->options.authorities;
+    char *pem = NULL;
+    if (!file || authorities_read_certificates(file, &pem, error)) {
+        struct dtls_options options = {
+            .trust = ping->options.trust, .authorities = pem, .host = ping->certified_name};
+        ping->contexts[0] = dtls_context_new(&options, error);
+    }
+    free(pem);
     ping->server.pins[0] = ping->options.fingerprint;
-    ping->contexts[0] = dtls_context_new(&options, error);
     return ping->contexts[0] != NULL;
 }
 

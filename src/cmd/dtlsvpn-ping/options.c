@@ -52,7 +52,7 @@ const char options_help[] =
     "\n"
     "The server is checked against the system's authorities, unless one of these is given:\n"
     "  --profile FILE        a client's profile, with its key, the server's pin and HOST\n"
-    "  --ca FILE             the authorities to trust, as PEM\n"
+    "  --ca FILE             the authorities to trust: PEM, DER, PKCS#7 or PKCS#12\n"
     "  --fingerprint SHA256  that of the server's public key or of its certificate\n"
     "  --insecure            accept any server\n"
     "\n"

@@ -1,5 +1,6 @@
 /* `dtlsvpn add`: registers a client with the server, and writes its profile or an answer. */
 #include "add_report.h"
+#include "certificates.h"
 #include "client_files.h"
 #include "command.h"
 #include "running_server.h"
@@ -53,12 +54,6 @@ static bool add_server_trust(struct ini *profile, const struct config *server, s
 
 static bool expect_certificate(struct new_client *new_client, size_t layer, struct error *error)
 {
-    const char *asked = new_client->requests.keys[layer].name;
-    if (new_client->request_file && strcmp(asked, new_client->name) != 0)
-        return fail_usage(error,
-                          "%s asks for the name '%s', and a certificate must say '%s'; add the "
-                          "client under that name, or have it run: dtlsvpn request %s",
-                          new_client->request_file, asked, new_client->name, new_client->name);
     return ini_add(&new_client->profile, ini_key("certificate", layer).text,
                    supplied_file(new_client, layer, "crt").text, error) &&
            (new_client->request_file ||
@@ -152,11 +147,14 @@ static bool prepare_replacement(struct new_client *new_client, struct config *se
     return true;
 }
 
-static bool compose(struct new_client *new_client, struct config *server, struct error *error)
+static bool compose(struct new_client *new_client, const struct arguments *arguments,
+                    struct config *server, struct error *error)
 {
     if ((new_client->request_file &&
          !enrolment_read_requests(&new_client->requests, new_client->request_file, server,
                                   error)) ||
+        !certificates_add_subjects(arguments, server, &new_client->requests, new_client->record,
+                                   error) ||
         !compose_profile(&new_client->profile, server, error) ||
         (new_client->full_tunnel && !ini_add(&new_client->profile, "full-tunnel", "on", error)) ||
         (ini_find(new_client->record, "subnet", NULL) &&
@@ -243,7 +241,7 @@ static bool register_with(struct new_client *new_client, const struct arguments 
         return fail(error, "out of memory");
     bool done = (!arguments->replace || inherit_record(new_client, server, path, error)) &&
                 take_options(new_client->record, &arguments->settings, error) &&
-                compose(new_client, server, error) && client_files_write(new_client, server, error);
+                compose(new_client, arguments, server, error) && client_files_write(new_client, server, error);
     if (done)
         add_report_print(new_client, server);
     free(path);

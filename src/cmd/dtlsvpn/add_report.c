@@ -1,6 +1,8 @@
 /* Says what was added, what to do next, and what will not work as the administrator may expect. */
 #include "add_report.h"
 
+#include "certificates.h"
+
 #include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
@@ -18,12 +20,15 @@ static void print_steps_for_profile(const struct new_client *new_client,
     output_shell_word(new_client->output ? base_name(new_client->output) : "FILE", stderr);
     fputc('\n', stderr);
     for (size_t i = 0; i < server->layer_count; i++) {
+        bool mapped = ini_find(new_client->record, ini_key("subject", i).text, NULL);
         if (server->layers[i].authorities)
             fprintf(stderr,
                     "Layer %zu uses a CA, so the profile needs two files beside it: a "
-                    "certificate from that CA\nfor clientAuth, with the common name %s, as %s, and "
-                    "its key, as %s.\n",
-                    i + 1, new_client->name, supplied_file(new_client, i, "crt").text,
+                    "certificate from that CA\nfor clientAuth, with %s%s, as %s, and "
+                    "its key, as %s.\nOr give them to: dtlsvpn accept PROFILE --cert FILE "
+                    "[--key FILE]\n",
+                    i + 1, mapped ? "that subject" : "the common name ",
+                    mapped ? "" : new_client->name, supplied_file(new_client, i, "crt").text,
                     supplied_file(new_client, i, "key").text);
     }
 }
@@ -128,6 +133,7 @@ void add_report_print(const struct new_client *new_client, const struct config *
     print_values(ini_find(new_client->record, "allow", NULL) ? "It may reach:"
                                                              : "It may reach: any",
                  new_client->record, "allow");
+    certificates_print_subjects(server, new_client->record);
     if (new_client->old)
         print_kind_of_tunnel(new_client);
     if (access->expires != 0)

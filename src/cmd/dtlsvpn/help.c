@@ -62,8 +62,10 @@ const char help_init[] =
     "  --suites SUITES         their suites: the first K of modern (default) or of multitls,\n"
     "                          or a list A,B,... of OpenSSL's names, outermost first\n"
     "  --ca FILE               know clients by the certificates of this CA, not by their keys\n"
-    "  --cert FILE             the server's certificate from that CA, RSA or ECDSA\n"
-    "  --key FILE              its private key\n"
+    "  --cert FILE             the server's certificate from that CA, RSA or ECDSA, and its\n"
+    "                          chain: PEM, DER, PKCS#7 or PKCS#12\n"
+    "  --key FILE              its private key, unless that is in the same file\n"
+    "  --passphrase-file FILE  take their passphrase from FILE, not from the terminal\n"
     "  --crl FILE              the CA's revocation list\n" DIR_OPTION
     "--endpoint, --network, --route and --dns may be repeated, and the CA's options\n"
     "for each further layer that uses a CA.\n\n"
@@ -92,6 +94,8 @@ const char help_add[] =
     "                          or never\n"
     "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
     "                          for 'dtlsvpn accept' instead of a profile\n"
+    "  --cert FILE             with a CA: know it by this certificate's subject, not by NAME\n"
+    "  --subject SUBJECT       the same, given as in 'CN=Ann Smith,O=Firm'\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
     "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION
         SERVER_SOCKET_OPTION SEALED_OPTIONS
@@ -103,6 +107,7 @@ const char help_add[] =
     "  sudo dtlsvpn add contractor --route 192.168.1.0/24 --allow 192.168.1.5:22/tcp \\\n"
     "      --expires 2030-12-31\n"
     "  sudo dtlsvpn add phone --request phone.csr\n"
+    "  sudo dtlsvpn add ann --cert ann.crt\n"
     "  sudo dtlsvpn add branch --address 10.77.1.1 --subnet 192.168.2.0/24\n";
 
 const char help_revoke[] =
@@ -136,12 +141,16 @@ const char help_request[] =
 
 const char help_accept[] =
     "Usage: dtlsvpn accept FILE [OPTION]...\n"
-    "Makes a profile from the server's answer and the keys of 'dtlsvpn request'.\n\n"
-    "  --cert FILE             the certificate that a CA has issued; may be repeated\n"
+    "Makes a profile from the server's answer and the keys of 'dtlsvpn request', or a CA's.\n\n"
+    "  --cert FILE             the certificate that a CA has issued, and its chain: PEM, DER,\n"
+    "                          PKCS#7 or PKCS#12; may be repeated\n"
+    "  --key FILE              its key, unless it is in that file or from 'dtlsvpn request'\n"
+    "  --passphrase-file FILE  take their passphrase from FILE, not from the terminal\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
     "                          (default: DIR/client.conf)\n" DEVICE_DIR_OPTION "\nExamples:\n"
     "  sudo dtlsvpn accept laptop.answer\n"
-    "  sudo dtlsvpn accept laptop.answer --cert laptop.crt\n";
+    "  sudo dtlsvpn accept laptop.answer --cert laptop.crt\n"
+    "  sudo dtlsvpn accept ann.conf --cert ann.p12\n";
 
 const char help_import[] =
     "Usage: dtlsvpn import FILE [NAME] [OPTION]...\n"

@@ -1,8 +1,10 @@
 /* Makes keys, or takes those that a site's CA has certified. */
 #include "keys.h"
 
+#include "certificates.h"
 #include "files.h"
 
+#include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/layers.h"
 
@@ -50,6 +52,7 @@ static const struct {
 struct given_files {
     const char *paths[GIVEN_KINDS][LAYERS_MAX];
     size_t counts[GIVEN_KINDS];
+    struct passphrase_source passphrases;
 };
 
 static bool gather_options(struct given_files *given, const struct arguments *arguments,
@@ -60,11 +63,13 @@ static bool gather_options(struct given_files *given, const struct arguments *ar
                             &given->counts[file], error))
             return false;
     }
-    size_t count = given->counts[GIVEN_CERTIFICATE];
+    size_t count = given->counts[GIVEN_CERTIFICATE], keys = given->counts[GIVEN_KEY];
     if (arguments->files.count > 0 &&
-        (count == 0 || given->counts[GIVEN_KEY] != count || given->counts[GIVEN_CA] == 0))
+        (count == 0 || (keys != 0 && keys != count) || given->counts[GIVEN_CA] == 0))
         return fail_usage(error, "a site's CA needs --ca, and a --cert with its --key for each "
                                  "layer that uses it");
+    for (size_t i = 0; keys == 0 && i < count; i++)
+        given->paths[GIVEN_KEY][i] = given->paths[GIVEN_CERTIFICATE][i];
     for (enum given_kind file = GIVEN_CA; file < GIVEN_KINDS; file++) {
         if (given->counts[file] > 1 && given->counts[file] != count)
             return fail_usage(error, "give one --%s for all layers, or one for each --cert",
@@ -109,8 +114,27 @@ static void fit_suite_to_key(struct layer *layer)
     }
 }
 
+/* What is encrypted goes into server.conf, since the daemon has nobody to ask. */
+static bool take_identity(struct ini *ini, struct layer *layer, size_t index,
+                          const char *const paths[GIVEN_KINDS],
+                          struct passphrase_source *passphrases, struct error *error)
+{
+    size_t uses = passphrases->uses;
+    if (!config_read_identity(&layer->identity, paths[GIVEN_CERTIFICATE], paths[GIVEN_KEY],
+                              passphrases, error))
+        return false;
+    if (passphrases->uses == uses)
+        return true;
+    ini_remove(ini, ini_key("certificate", index).text);
+    ini_remove(ini, ini_key("key", index).text);
+    log_line("the key in %s goes into server.conf decrypted, with its certificate, so that the "
+             "server can start unattended; 'dtlsvpn seal' can encrypt that file",
+             paths[GIVEN_KEY]);
+    return true;
+}
+
 static bool take_layer(struct arguments *arguments, struct config *config, size_t index,
-                       const struct given_files *given, size_t place, struct error *error)
+                       struct given_files *given, size_t place, struct error *error)
 {
     const char *paths[GIVEN_KINDS];
     for (enum given_kind file = 0; file < GIVEN_KINDS; file++) {
@@ -124,7 +148,7 @@ static bool take_layer(struct arguments *arguments, struct config *config, size_
     if (!config->ca_files[index] || (paths[GIVEN_CRL] && !config->crl_files[index]))
         return fail(error, "out of memory");
     if (!authorities_read(config, index, &layer->authorities, error) ||
-        !config_read_identity(&layer->identity, paths[GIVEN_CERTIFICATE], paths[GIVEN_KEY], error))
+        !take_identity(&arguments->settings, layer, index, paths, &given->passphrases, error))
         return false;
 
     if (!arguments->suites)
@@ -139,15 +163,17 @@ static bool take_layer(struct arguments *arguments, struct config *config, size_
 
 bool keys_load_certified(struct arguments *arguments, struct config *config, struct error *error)
 {
-    struct given_files given = {0};
+    struct given_files given = {.passphrases = certificates_passphrases(arguments)};
     if (!gather_options(&given, arguments, error))
         return false;
     size_t count = given.counts[GIVEN_CERTIFICATE], place = 0;
-    for (size_t i = 0; i < config->layer_count && place < count; i++) {
-        if (!layer_has_psk(&config->layers[i]) &&
-            !take_layer(arguments, config, i, &given, place++, error))
-            return false;
-    }
+    bool done = true;
+    for (size_t i = 0; done && i < config->layer_count && place < count; i++)
+        done = layer_has_psk(&config->layers[i]) ||
+               take_layer(arguments, config, i, &given, place++, error);
+    passphrase_source_wipe(&given.passphrases);
+    if (!done)
+        return false;
     return place == count ||
            fail_usage(error, "%zu certificates are given, and the layers take %zu; see --layers",
                       count, place);

@@ -1,4 +1,5 @@
 /* `dtlsvpn request` and `dtlsvpn accept`: a device makes its own keys, and then its profile. */
+#include "certificates.h"
 #include "command.h"
 #include "files.h"
 #include "keys.h"
@@ -121,14 +122,31 @@ bool command_request(struct arguments *arguments, struct error *error)
     return done;
 }
 
-static bool find_files(struct answer_files *files, const struct arguments *arguments,
-                       struct error *error)
+/* The keys are those of a request, unless there was none or --key says otherwise. */
+static bool find_files(struct answer_files *files, const char *pending,
+                       const struct arguments *arguments, struct error *error)
 {
-    if (access(files->keys, F_OK) < 0 && errno == ENOENT)
-        return fail_usage(error, "%s: %m; run 'dtlsvpn request' first, or give its --dir",
-                          files->keys);
-    size_t count;
-    return arguments_list(arguments, "cert", files->certificates, &count, error);
+    size_t certificates, keys;
+    if (!arguments_list(arguments, "cert", files->certificates, &certificates, error) ||
+        !arguments_list(arguments, "key", files->keys, &keys, error))
+        return false;
+    if (keys > 0)
+        return keys == certificates || fail_usage(error, "give one --key for each --cert");
+    if (access(pending, F_OK) == 0 || errno != ENOENT)
+        files->requested_keys = pending;
+    return files->requested_keys || certificates > 0 ||
+           fail_usage(error, "%s: %m; run 'dtlsvpn request' first, or give its --dir", pending);
+}
+
+/* The file may have been meant for a request's key that is elsewhere. */
+static bool add_key_hint(const struct answer_files *files, const char *pending, struct error *error)
+{
+    struct error cause = *error;
+    if (!files->requested_keys && !files->keys[0] && strstr(cause.message, "no PRIVATE KEY"))
+        error_set(error, EXIT_USAGE,
+                  "%s, and there is no %s; give --key, or the --dir of 'dtlsvpn request'",
+                  cause.message, pending);
+    return false;
 }
 
 static void print_steps_after_accept(const char *profile)
@@ -158,10 +176,11 @@ static bool write_profile(const char *path, const struct ini *ini, const struct 
 bool command_accept(struct arguments *arguments, struct error *error)
 {
     struct path keys, usual;
-    struct answer_files files = {.answer = arguments->operand, .keys = keys.text};
+    struct passphrase_source passphrases = certificates_passphrases(arguments);
+    struct answer_files files = {.answer = arguments->operand, .passphrases = &passphrases};
     if (!files_path(&keys, arguments->directory, PENDING_KEYS, error) ||
         !files_path(&usual, arguments->directory, DEFAULT_PROFILE, error) ||
-        !find_files(&files, arguments, error))
+        !find_files(&files, keys.text, arguments, error))
         return false;
 
     struct ini ini = {0};
@@ -169,9 +188,13 @@ bool command_accept(struct arguments *arguments, struct error *error)
     if (!config)
         return fail(error, "out of memory");
     bool done =
-        enrolment_read_answer(&files, &ini, config, error) &&
+        (enrolment_read_answer(&files, &ini, config, error) ||
+         add_key_hint(&files, keys.text, error)) &&
+        (arguments->output || folder_make(arguments->directory, FILES_FOLDER_MODE, error)) &&
         write_profile(arguments->output ? arguments->output : usual.text, &ini, config, error) &&
-        (unlink(keys.text) == 0 || fail(error, "cannot remove %s: %m", keys.text));
+        (!files.requested_keys || unlink(keys.text) == 0 ||
+         fail(error, "cannot remove %s: %m", keys.text));
+    passphrase_source_wipe(&passphrases);
     ini_free(&ini);
     config_free(config);
     return done;

@@ -23,6 +23,7 @@ enum { EXPIRY_CHECK_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
 
 struct watched_layer {
     X509 *certificate; /* the one in use, which a reload does not replace; or NULL */
+    STACK_OF(X509) * chain;
     char *authorities; /* what the worker has, or NULL */
     time_t warn_at;
 };
@@ -43,7 +44,8 @@ static void tell_server(struct ca_watch *watch, size_t index)
 {
     const struct watched_layer *layer = &watch->layers[index];
     struct error error;
-    bool revoked = !authorities_check_server(layer->authorities, layer->certificate, &error);
+    bool revoked =
+        !authorities_check_server(layer->authorities, layer->certificate, layer->chain, &error);
     if (revoked)
         log_at(LOG_ERR, "stopping: layer %zu: %s", index + 1, error.message);
     watch->on_change(watch->context, revoked);
@@ -156,6 +158,8 @@ struct ca_watch *ca_watch_start(struct worker_process *worker, const struct conf
         const struct layer *layer = &config->layers[i];
         if (layer->identity.certificate && X509_up_ref(layer->identity.certificate))
             watch->layers[i].certificate = layer->identity.certificate;
+        if (layer->identity.chain)
+            watch->layers[i].chain = X509_chain_up_ref(layer->identity.chain);
         watch->layers[i].authorities = layer->authorities ? strdup(layer->authorities) : NULL;
         if (layer->authorities && !watch->layers[i].authorities) {
             ca_watch_stop(watch);
@@ -188,6 +192,7 @@ void ca_watch_stop(struct ca_watch *watch)
     ev_timer_stop(watch->loop, &watch->timer);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
         X509_free(watch->layers[i].certificate);
+        sk_X509_pop_free(watch->layers[i].chain, X509_free);
         free(watch->layers[i].authorities);
     }
     free(watch);

@@ -112,7 +112,9 @@ void layer_contexts_receive_crl(struct layer_contexts *contexts, size_t layer, s
     struct pin signer;
     enum crl_result result = dtls_context_receive_crl(contexts->items[layer], der, &signer);
     if (result == CRL_ADDED) {
-        send_crl_to_store(contexts, layer, &signer, der);
+        struct span all = dtls_context_crls_to_store(contexts->items[layer], &signer);
+        send_crl_to_store(contexts, layer, &signer, span_bytes(all));
+        free(all.data);
         log_line("layer %zu: keeping a newer CRL from the server", layer + 1);
     } else if (result == CRL_NO_MEMORY || contexts->runtime->verbose) {
         log_line("layer %zu: ignoring a CRL from the server: %s", layer + 1,
