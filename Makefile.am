@@ -11,7 +11,7 @@ AM_LDFLAGS = $(HARDENING_LDFLAGS)
 bin_PROGRAMS = dtlsvpn dtlsvpn-ping
 sbin_PROGRAMS = dtlsvpnd
 noinst_LIBRARIES = libbase.a libdtls.a libpath.a libmultipath.a libpacket.a libtunnel.a \
-	libconfig.a libhost.a libseal.a libtrace.a
+	libconfig.a libhost.a libseal.a libtrace.a libdoctor.a
 
 CORE_LIBS = libtunnel.a libmultipath.a libpath.a libpacket.a libdtls.a libbase.a
 
@@ -19,7 +19,7 @@ dist_man_MANS = doc/dtlsvpn-ping.1 doc/dtlsvpn.8 doc/dtlsvpn.conf.5 doc/dtlsvpnd
 
 dist_doc_DATA = \
 	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/bonding.md \
-	doc/bonding.svg doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
+	doc/bonding.svg doc/doctor.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
 	doc/performance.md \
 	doc/performance.svg doc/protocol.md doc/quota.md doc/sealing.md doc/security.md \
@@ -40,6 +40,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/drop.h src/base/drop.c \
 	include/dtlsvpn/base/error.h src/base/error.c \
 	include/dtlsvpn/base/exceptions.h src/base/exceptions.c \
+	include/dtlsvpn/base/finding.h src/base/finding.c \
 	include/dtlsvpn/base/hash_table.h \
 	include/dtlsvpn/base/kill_switch.h \
 	include/dtlsvpn/base/libc.h src/base/libc.c \
@@ -197,6 +198,7 @@ libconfig_a_SOURCES = \
 	src/config/decode.h src/config/decode.c \
 	include/dtlsvpn/config/enrolment.h src/config/enrolment.c \
 	include/dtlsvpn/config/expiry.h src/config/expiry.c \
+	include/dtlsvpn/config/file_check.h src/config/file_check.c \
 	include/dtlsvpn/config/file_snapshot.h src/config/file_snapshot.c \
 	src/config/identities.h src/config/identities.c \
 	include/dtlsvpn/config/ini.h src/config/ini.c \
@@ -245,6 +247,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/dns/dns_filter.h src/host/dns/dns_filter.c \
 	include/dtlsvpn/host/dns/dns_manager.h src/host/dns/dns_manager.c \
 	include/dtlsvpn/host/dns/link_servers.h src/host/dns/link_servers.c \
+	include/dtlsvpn/host/dns/lookup_routes.h src/host/dns/lookup_routes.c \
 	include/dtlsvpn/host/dns/name_sources.h src/host/dns/name_sources.c \
 	src/host/dns/resolvconf.h src/host/dns/resolvconf.c \
 	include/dtlsvpn/host/dns/resolver.h src/host/dns/resolver.c \
@@ -327,6 +330,13 @@ else
 libhost_a_SOURCES += src/host/dbus/network_manager_absent.c
 endif
 
+libdoctor_a_SOURCES = \
+	include/dtlsvpn/doctor/config_checks.h src/doctor/config_checks.c \
+	include/dtlsvpn/doctor/dns_findings.h \
+	include/dtlsvpn/doctor/firewall_survey.h src/doctor/firewall_survey.c \
+	include/dtlsvpn/doctor/gateway_checks.h src/doctor/gateway_checks.c \
+	src/doctor/route_conflicts.h src/doctor/route_conflicts.c
+
 ## Programs
 
 dtlsvpnd_SOURCES = \
@@ -372,7 +382,6 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/network_manager_watch.h src/daemon/supervisor/network_manager_watch.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
-	src/daemon/supervisor/route_conflicts.h src/daemon/supervisor/route_conflicts.c \
 	src/daemon/supervisor/server_setup.h src/daemon/supervisor/server_setup.c \
 	src/daemon/supervisor/settings_check.h src/daemon/supervisor/settings_check.c \
 	src/daemon/supervisor/supervisor.h src/daemon/supervisor/supervisor.c \
@@ -386,6 +395,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
 	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
 	src/daemon/supervisor/worker_setup.h src/daemon/supervisor/worker_setup.c \
+	src/daemon/worker/doctor_hint.h src/daemon/worker/doctor_hint.c \
 	src/daemon/worker/endpoint_resolver.h src/daemon/worker/endpoint_resolver.c \
 	src/daemon/worker/event_log.h src/daemon/worker/event_log.c \
 	src/daemon/worker/client_changes.h src/daemon/worker/client_changes.c \
@@ -410,8 +420,14 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/tcp_listener.h src/daemon/worker/tcp_listener.c \
 	src/daemon/worker/worker.h src/daemon/worker/worker.c
 dtlsvpnd_LDADD = \
-	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	libdoctor.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS)
+
+borrowed_by_doctor = \
+	src/cmd/dtlsvpn-ping/diagnose.c src/cmd/dtlsvpn-ping/nat64_lookup.c \
+	src/cmd/dtlsvpn-ping/report.c src/cmd/dtlsvpn-ping/run.c src/cmd/dtlsvpn-ping/statistics.c \
+	src/cmd/dtlsvpn-ping/target.c src/daemon/supervisor/query_sockets.c \
+	src/daemon/supervisor/usage_file.c src/daemon/usage.c
 
 dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/add.c \
@@ -427,6 +443,18 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/certificates.h src/cmd/dtlsvpn/certificates.c \
 	src/cmd/dtlsvpn/command.h \
 	src/cmd/dtlsvpn/control_client.h src/cmd/dtlsvpn/control_client.c \
+	src/cmd/dtlsvpn/doctor.h src/cmd/dtlsvpn/doctor.c \
+	src/cmd/dtlsvpn/doctor_daemon.c \
+	src/cmd/dtlsvpn/doctor_dns.c \
+	src/cmd/dtlsvpn/doctor_links.c \
+	src/cmd/dtlsvpn/doctor_load.c \
+	src/cmd/dtlsvpn/doctor_lookup.h src/cmd/dtlsvpn/doctor_lookup.c \
+	src/cmd/dtlsvpn/doctor_mtu.c \
+	src/cmd/dtlsvpn/doctor_probe.h src/cmd/dtlsvpn/doctor_probe.c \
+	src/cmd/dtlsvpn/doctor_quota.h src/cmd/dtlsvpn/doctor_quota.c \
+	src/cmd/dtlsvpn/doctor_report.h src/cmd/dtlsvpn/doctor_report.c \
+	src/cmd/dtlsvpn/doctor_server.c \
+	$(borrowed_by_doctor) \
 	src/cmd/dtlsvpn/down.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
 	src/cmd/dtlsvpn/graphs.h src/cmd/dtlsvpn/graphs.c \
@@ -460,7 +488,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c \
 	src/cmd/dtlsvpn/syn_hold.h src/cmd/dtlsvpn/syn_hold.c
 dtlsvpn_LDADD = \
-	libseal.a libconfig.a libhost.a libpacket.a libdtls.a libbase.a $(JANSSON_LIBS) \
+	libdoctor.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \

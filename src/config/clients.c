@@ -6,10 +6,10 @@
 #include "pem.h"
 
 #include "dtlsvpn/base/address_scope.h"
-#include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/former_keys.h"
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/config/subjects.h"
+#include "dtlsvpn/base/finding.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -104,7 +104,8 @@ static bool load_file(struct config *config, char *name, struct conflicts *confl
         return fail(error, "out of memory");
     bool done = true;
     if (!clients_check_name(name, error))
-        log_line("warning: ignoring %s: %s", path, error->message);
+        finding_report("files", (struct remedy){.advice = "rename or remove that file"},
+                       "ignoring %s: %s", path, error->message);
     else if (!clients_file_is_absent(path))
         done = read_client(config, name, path, conflicts, error);
     free(path);

@@ -1,7 +1,7 @@
 /* Compares the dates of certificates and CRLs with the clock. */
 #include "dtlsvpn/config/expiry.h"
 
-#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/dtls/authority.h"
 
 #include <stdio.h>
@@ -47,9 +47,10 @@ static void check_validity(struct expiry_check *check, const struct validity *va
 
     char name[128], date[32];
     strftime(date, sizeof date, "%Y-%m-%d %H:%M UTC", &end);
-    log_line("warning: layer %zu: %s %s %s on %s; %s", check->layer + 1, validity->what,
-             X509_NAME_oneline(validity->name, name, sizeof name),
-             check->now < ends_at ? "expires" : "has expired", date, validity->remedy);
+    finding_report("expiry", (struct remedy){.advice = validity->remedy},
+                   "layer %zu: %s %s %s on %s", check->layer + 1, validity->what,
+                   X509_NAME_oneline(validity->name, name, sizeof name),
+                   check->now < ends_at ? "expires" : "has expired", date);
 }
 
 static void check_certificate(struct expiry_check *check, const char *what, const X509 *certificate,
@@ -70,8 +71,11 @@ static void check_authority(struct expiry_check *check, const struct authority *
         char name[128];
         const X509 *ca = sk_X509_value(authority->certificates, i);
         if (authority->revocations.revoked_cas[i])
-            log_line(
-                "warning: layer %zu: the CA %s is revoked, so all that it has issued is refused",
+            finding_report(
+                "expiry",
+                (struct remedy){.advice =
+                                    "have another CA issue those anew, and remove it from 'ca'"},
+                "layer %zu: the CA %s is revoked, so all that it has issued is refused",
                 check->layer + 1, X509_NAME_oneline(X509_get_subject_name(ca), name, sizeof name));
     }
     for (int i = 0; i < sk_X509_CRL_num(authority->crls); i++) {
@@ -83,9 +87,12 @@ static void check_authority(struct expiry_check *check, const struct authority *
                                       "in the 'crl' file"});
     }
     if (authority->foreign_crls > 0)
-        log_line("warning: layer %zu: ignoring %zu of the CRLs, which no authority in the CA file "
-                 "has signed",
-                 check->layer + 1, authority->foreign_crls);
+        finding_report(
+            "expiry",
+            (struct remedy){.advice = "add their CA to 'ca', or remove them from the 'crl' file"},
+            "layer %zu: ignoring %zu of the CRLs, which no authority in the CA file "
+            "has signed",
+            check->layer + 1, authority->foreign_crls);
 }
 
 time_t expiry_warn(size_t layer, X509 *own, const char *authorities, time_t now)

@@ -51,12 +51,18 @@ static size_t layers_overhead(const struct suite *suite, size_t index)
     return RECORD_HEADER_SIZE + suite_expansion(suite) + (index == 0 ? CID_OVERHEAD : 0);
 }
 
-uint16_t layers_default_mtu(const struct config *config)
+size_t layers_total_overhead(const struct config *config)
 {
     assert(config->layer_count <= LAYERS_MAX);
-    size_t room = USUAL_PATH_ROOM - PACKET_NUMBER_SIZE;
+    size_t total = PACKET_NUMBER_SIZE;
     for (size_t i = 0; i < config->layer_count; i++)
-        room -= layers_overhead(layer_suite(&config->layers[i]), i);
+        total += layers_overhead(layer_suite(&config->layers[i]), i);
+    return total;
+}
+
+uint16_t layers_default_mtu(const struct config *config)
+{
+    size_t room = USUAL_PATH_ROOM - layers_total_overhead(config);
     return (uint16_t)MAX(MIN(room, USUAL_MTU), TUNNEL_MTU_MIN);
 }
 

@@ -1,7 +1,7 @@
 /* Finds PEM blocks, tidies them for OpenSSL, and says which one is at fault. */
 #include "pem.h"
 
-#include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/config/ini.h"
 
 #include <assert.h>
@@ -255,7 +255,10 @@ bool pem_put_issuers_last(const struct pem_list *certificates, size_t *leaf_coun
 void pem_warn_if_exposed(const struct pem_file *file, const char *secret)
 {
     if (file->exposed && secret)
-        log_line("warning: other users can read %s in %s; chmod 600 it", secret, file->path);
+        finding_report(
+            "files",
+            (struct remedy){.command = phrase("chmod 600 %s", phrase_quoted(file->path).text).text},
+            "other users can read %s in %s", secret, file->path);
 }
 
 void pem_free(struct pem_file *file)

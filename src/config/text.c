@@ -2,6 +2,7 @@
 #include "text.h"
 
 #include "dtlsvpn/base/limits.h"
+#include "dtlsvpn/config/file_check.h"
 #include "dtlsvpn/config/file_snapshot.h"
 
 #include <ctype.h>
@@ -152,6 +153,8 @@ bool text_load(struct text *text, const char *path, struct error *error)
         return done;
     }
     *text = (struct text){.path = path};
+    if (!file_check_before_read(path, error))
+        return false;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return fail_usage(error, "%s: %m%s", path, errno == EACCES ? "; try with sudo" : "");

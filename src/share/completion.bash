@@ -85,6 +85,9 @@ _dtlsvpn() {
         _dtlsvpn_offer "$word" -W "$commands"
     elif [[ ${help%%$'\n'*} == *"${command[*]} [PROFILE]"* && -n $commands ]]; then
         _dtlsvpn_offer_profiles "$word" "$program"
+    elif [[ ${command[*]} == doctor ]]; then
+        _dtlsvpn_offer_profiles "$word" "$program"
+        _dtlsvpn_offer_paths "$word" -f
     elif [[ ${command[*]} == revoke || (${command[*]} == add && " ${COMP_WORDS[*]} " == *' --replace '*) ]]; then
         folder=${folder:-$(sed -n 's/.*folder (default: \(.*\))/\1/p' <<<"$help")}
         _dtlsvpn_offer_names "$word" .conf "$folder"/clients/*.conf

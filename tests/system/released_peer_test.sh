@@ -92,6 +92,19 @@ test_what_a_killed_released_client_has_left_on_its_host_is_cleared_up() {
     expect is_restored client
 }
 
+# is_told_to_upgrade RELEASED-HOST OTHER-HOST
+is_told_to_upgrade() {
+    nat_network
+    connect_released "$1"
+    expect not control "$2" doctor >doctor.log
+    expect logged doctor "^versions: the $1 .*speaks version 1 "
+    expect logged doctor '^  remedy: upgrade dtlsvpn there'
+    expect not on "$1" dtlsvpn doctor --control "$1.sock" >doctor.log
+    expect logged doctor '^versions: the running daemon is not of the version that is installed'
+}
+
+test_doctor_names_a_released_client() { is_told_to_upgrade client server; }
+test_doctor_names_a_released_server() { is_told_to_upgrade server client; }
 test_released_client_carries_udp_and_tcp() { carries client; }
 test_released_server_carries_udp_and_tcp() { carries server; }
 test_released_client_carries_packets_in_fragments() { fragments client; }

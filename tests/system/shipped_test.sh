@@ -95,7 +95,7 @@ offers_every_option() {
 
 test_completion_knows_every_command_and_option() {
     needs dtlsvpn-trace
-    local command program commands=(accept add bypass down events import init list metrics portal
+    local command program commands=(accept add bypass doctor down events import init list metrics portal
         profiles reload request revoke seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
@@ -121,6 +121,7 @@ test_completion_knows_what_kind_of_value_follows() {
     offers_are 'site site one.conf' dtlsvpn add phone --output si
     offers_are 'site site one.conf' dtlsvpn accept si
     offers_are 'site site one.conf' dtlsvpn import si
+    offers_are 'site site one.conf' dtlsvpn doctor si
     offers_are 'site site one.conf' dtlsvpnd --check si
     offers_are 'site site one.conf' dtlsvpn-trace -r si
     offers_are 'modern multitls' dtlsvpn init --suites m

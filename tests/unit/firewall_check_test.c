@@ -49,6 +49,9 @@ static const struct {
     {TRAFFIC_FORWARD, true, FORWARD("iifname wg0 accept; ip saddr 10.8.0.0/24 accept")},
     {TRAFFIC_FORWARD, false, FORWARD("iifname \"dtlsvpn*\" oifname eth0 accept")},
     {TRAFFIC_FORWARD, false, FORWARD("ip saddr 10.0.0.0/8 accept")},
+    {TRAFFIC_FORWARD, false, FORWARD("oifname eth0 accept")},
+    {TRAFFIC_FORWARD, true, FORWARD("oifname docker0 accept")},
+    {TRAFFIC_FORWARD, true, FORWARD("iifname docker0 oifname eth0 accept")},
     {TRAFFIC_REPLY, true, FORWARD("iifname dtlsvpn0 accept")},
     {TRAFFIC_REPLY, false, FORWARD("iifname eth0 ct state established,related accept")},
     {TRAFFIC_REPLY, false, FORWARD("ip daddr 10.77.0.0/16 accept")},
@@ -75,8 +78,13 @@ static const char *judge_over(enum transport transport, const char *name, const 
     ck_assert_msg(nftables_run(text, &error), "%s", error.message);
     json_t *ruleset = ruleset_list_filters(&error);
     ck_assert_msg(ruleset, "%s", error.message);
-    struct traffic traffic = {direction, 4, 4433, "dtlsvpn0", prefix_from("10.77.0.1/16"),
-                              transport};
+    struct traffic traffic = {direction,
+                              4,
+                              4433,
+                              "dtlsvpn0",
+                              prefix_from("10.77.0.1/16"),
+                              transport,
+                              &(struct exit_links){{"eth0"}, 1}};
     const json_t *chain = firewall_check_find_drop(ruleset, &traffic);
     text[0] = '\0';
     FILE *out = fmemopen(text, sizeof text, "w");

@@ -34,6 +34,14 @@ struct prefix_list {
     size_t count;
 };
 
+static inline bool prefix_list_has_version(const struct prefix_list *list, uint16_t version)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].ip.version == version)
+            return true;
+    return false;
+}
+
 /* Shell patterns for interface names. */
 struct pattern_list {
     char **items;

@@ -17,6 +17,9 @@ static inline const struct suite *layer_suite(const struct layer *layer)
     return layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
 }
 
+/* The most bytes that the tunnel adds to a packet, beside the outer IP and UDP headers. */
+size_t layers_total_overhead(const struct config *config);
+
 /* The tunnel's MTU unless a setting gives it. */
 uint16_t layers_default_mtu(const struct config *config);
 

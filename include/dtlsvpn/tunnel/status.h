@@ -54,6 +54,7 @@ struct peer_view {
         const char *group;
     } layers[LAYERS_MAX];
     size_t layer_count;
+    uint8_t protocol;              /* the version of the tunnel extension in use; 0 for none */
     enum multipath_mode multipath; /* in effect, which takes a peer that knows it */
     struct path_view paths[CLIENT_ADDRESSES_MAX];
     size_t path_count;

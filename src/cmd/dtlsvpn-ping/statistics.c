@@ -62,6 +62,7 @@ static void add_sample(struct statistics *stats, usec_t rtt)
 static void record_layers(struct statistics *stats, const struct stack *stack)
 {
     stats->layer_count = stack->depth;
+    stats->protocol = stack_features(stack).tunnel_version;
     for (size_t i = 0; i < stack->depth; i++) {
         stats->layers[i].suite = stack->sessions[i]->sending.suite->name;
         stats->layers[i].group = stack->sessions[i]->group;

@@ -28,6 +28,7 @@ struct statistics {
         const char *group; /* NULL if it has none, or one that we do not know */
     } layers[LAYERS_MAX];
     size_t layer_count; /* 0 until connected */
+    uint8_t protocol;   /* the version of the tunnel extension; 0 for none */
     usec_t connected_at;
     uint64_t sent; /* these leave out the MTU search */
     uint64_t received;

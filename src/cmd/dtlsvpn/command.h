@@ -59,6 +59,9 @@ command_function command_down;
 command_function command_portal;
 command_function command_bypass;
 
+/* This checks an end, with or without its daemon. */
+command_function command_doctor;
+
 /* These work on any file. */
 command_function command_seal;
 command_function command_unseal;

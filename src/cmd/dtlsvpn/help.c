@@ -33,6 +33,8 @@ const char help_program[] =
     "  events       print what happens, as lines of JSON\n"
     "  reload       read the files again\n"
     "  down         stop it, and lift its kill switch\n\n"
+    "At either end, with or without a daemon:\n"
+    "  doctor       look for problems, and print the remedy for each\n\n"
     "On any file:\n"
     "  seal FILE    encrypt it under a passphrase or this machine's TPM\n"
     "  unseal FILE  decrypt it again\n\n"
@@ -180,6 +182,19 @@ const char help_status[] =
     "Ctrl-C\n" HELP_PROFILE_OPTIONS "\nExamples:\n"
     "  sudo dtlsvpn status work --watch\n"
     "  sudo dtlsvpn status --json | jq -r '.peers[].state'\n";
+
+const char help_doctor[] =
+    "Usage: dtlsvpn doctor [PROFILE|FILE] [OPTION]...\n"
+    "Checks this end, and prints each problem with its remedy. Exits with 1 if there is one.\n"
+    "It changes nothing and prints no secret. By default it checks each profile that runs,\n"
+    "or else each in " CONFIG_DEFAULT_DIRECTORY ".\n\n"
+    "  --json                  print one line for each, with one object\n"
+    "  --control PATH          instead, the socket that the daemon was given\n"
+    "  --passphrase-file FILE  the passphrase, if the file is sealed (default: ask)\n"
+    "  --tcti TCTI             the TPM, for a sealed file or a key in it\n"
+    "\nExamples:\n"
+    "  sudo dtlsvpn doctor\n"
+    "  sudo dtlsvpn doctor laptop.conf\n";
 
 const char help_metrics[] =
     "Usage: dtlsvpn metrics [PROFILE] [--control PATH]\n"

@@ -21,5 +21,6 @@ extern const char help_reload[];
 extern const char help_down[];
 extern const char help_portal[];
 extern const char help_bypass[];
+extern const char help_doctor[];
 extern const char help_seal[];
 extern const char help_unseal[];

@@ -97,6 +97,7 @@ static const struct command commands[] = {
     {"down", command_down, help_down, profile, {"control"}},
     {"portal", command_portal, help_portal, profile, {"control", "interface"}},
     {"bypass", command_bypass, help_bypass, profile, {"control"}},
+    {"doctor", command_doctor, help_doctor, profile, {"control", "json", "passphrase-file", "tcti"}},
     {"seal", command_seal, help_seal, "a FILE",
      {"tpm", "tcti", "pcrs", "passphrase", "passphrase-file", "recovery", "output"}},
     {"unseal", command_unseal, help_unseal, "a FILE",

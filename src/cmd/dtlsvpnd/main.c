@@ -8,7 +8,11 @@
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/contexts.h"
+#include "dtlsvpn/config/file_check.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/doctor/config_checks.h"
+#include "dtlsvpn/doctor/gateway_checks.h"
+#include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/seal/secret.h"
 
 #include <getopt.h>
@@ -124,15 +128,40 @@ static bool describe(const struct config *config, struct error *error)
     return layers_print(config, stdout, error) && output_flush(error);
 }
 
+/* Warns as `dtlsvpn doctor` does. NULL if a daemon could not start on the file. */
+static struct config *load(const struct invocation *invocation, enum action action,
+                           struct error *error)
+{
+    file_check_begin(invocation->file, action == ACTION_CHECK);
+    struct config *config =
+        sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
+                           invocation->override_count, error);
+    file_check_end();
+    if (!config || !invocation_allows(invocation, config, error) ||
+        !check_layers(config, invocation->file, error)) {
+        config_free(config);
+        return NULL;
+    }
+    config_check_hooks(config);
+    config_check_clock(config, invocation->file, calendar_read());
+    return config;
+}
+
+/* What a daemon finds out later, or leaves to the administrator. */
+static bool check_rest(const struct config *config, struct error *error)
+{
+    gid_t group;
+    config_check_unrestricted(config);
+    config_check_client_expiry(config, time(NULL));
+    gateway_check_subnets(config, false);
+    return control_find_group(config->control_group, &group, error);
+}
+
 static int run(const struct invocation *invocation, enum action action)
 {
     struct error error;
-    struct config *config =
-        sealed_config_load(invocation->unlocker, invocation->file, invocation->overrides,
-                           invocation->override_count, &error);
-    if (!config || !invocation_allows(invocation, config, &error) ||
-        !check_layers(config, invocation->file, &error)) {
-        config_free(config);
+    struct config *config = load(invocation, action, &error);
+    if (!config) {
         int status = error_report(&error);
         if (action == ACTION_RUN)
             kill_switch_set_after_failure(invocation);
@@ -141,7 +170,7 @@ static int run(const struct invocation *invocation, enum action action)
     invocation->unlocker->unattended = true;
     if (action == ACTION_RUN)
         return supervisor_run(invocation, config);
-    bool done = describe(config, &error);
+    bool done = check_rest(config, &error) && describe(config, &error);
     config_free(config);
     return done ? EXIT_SUCCESS : error_report(&error);
 }

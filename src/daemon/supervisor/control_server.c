@@ -33,6 +33,7 @@ struct control_server {
     struct ev_loop *loop;
     struct worker_process *worker;
     struct control_server_callbacks callbacks;
+    const struct invocation *invocation;
     const char *path;
     struct control_path default_path;
     bool shared; /* with a group */
@@ -99,6 +100,8 @@ static void serve(struct caller *caller)
         callbacks->on_down(callbacks->context);
     } else if (strncmp(caller->request, "portal ", strlen("portal ")) == 0) {
         serve_portal(caller, caller->request + strlen("portal "));
+    } else if (strcmp(caller->request, "invocation") == 0) {
+        send_object(caller, invocation_describe(caller->server->invocation, caller->watcher.fd));
     } else if (strcmp(caller->request, "bypass") == 0) {
         serve_portal(caller, NULL);
     } else if (strcmp(caller->request, "reload") != 0) {
@@ -211,6 +214,7 @@ struct control_server *control_server_open(struct worker_process *worker,
     server->loop = worker->loop;
     server->worker = worker;
     server->callbacks = callbacks;
+    server->invocation = invocation;
     server->path = invocation->control ? invocation->control : server->default_path.text;
     int fd;
     if ((!invocation->control &&

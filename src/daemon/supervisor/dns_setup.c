@@ -7,6 +7,7 @@
 #include "dns_listener.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/doctor/dns_findings.h"
 #include "dtlsvpn/host/dns/dns_manager.h"
 
 #include <assert.h>
@@ -129,9 +130,7 @@ static void set_filter(struct dns_setup *setup, const struct dns_filter_plan *pl
     else if (setup->server_count > 0 && redirect(setup, *plan, &error))
         return;
     else if (setup->server_count > 0)
-        log_line("warning: names may be looked up outside the tunnel too, since queries cannot be "
-                 "redirected: %s",
-                 error.message);
+        dns_report_not_redirected(error.message);
     dns_filter_clear(&setup->filter);
     dns_listener_close(&setup->listener);
 }

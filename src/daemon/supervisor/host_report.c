@@ -1,6 +1,7 @@
 /* Puts clashes and exceptions into words. */
 #include "host_report.h"
 
+#include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/base/log.h"
 
 #include <jansson.h>
@@ -9,41 +10,71 @@
 
 enum { PORTS_LOGGED_MAX = 4 };
 
-struct clash_text {
-    char text[320];
+struct clash_words {
+    struct phrase problem;
+    struct phrase advice;
 };
 
-static struct clash_text clash_text(const struct route_clash *clash)
+static struct clash_words describe_route(const struct route_clash *clash, const char *link)
 {
-    static const char *const outcomes[] = {
-        [CLASH_KEPT] = "the tunnel keeps it",
-        [CLASH_LOCAL_LAN] = "'local-lan' leaves it to that link",
-        [CLASH_CONTAINERS] = "the containers there keep it",
+    static const struct {
+        const char *outcome, *advice;
+    } words[] = {
+        [CLASH_KEPT] = {"the tunnel keeps it",
+                        "to reach that network instead, name it in the profile's 'bypass', or set "
+                        "local-lan = on; to reach both, renumber one"},
+        [CLASH_LOCAL_LAN] = {"'local-lan' leaves it to that link", "to reach both, renumber one"},
+        [CLASH_CONTAINERS] = {"the containers there keep it", "give them another network"},
     };
+    return (struct clash_words){
+        phrase("the server's route %s %s %s on %s; %s", prefix_text(&clash->pushed).text,
+               prefix_equal(&clash->pushed, &clash->local) ? "is also the local network"
+                                                           : "covers the local route",
+               prefix_text(&clash->local).text, link, words[clash->outcome].outcome),
+        phrase("%s", words[clash->outcome].advice)};
+}
+
+static struct clash_words describe(const struct route_clash *clash)
+{
     char link[IFNAMSIZ] = "a link";
     if_indextoname(clash->index, link);
-    struct address_text pushed = prefix_text(&clash->pushed);
-    struct clash_text out;
+    struct address_text local = ip_text(&clash->local.ip);
     if (clash->outcome == CLASH_OTHER_TUNNEL)
-        snprintf(out.text, sizeof out.text,
-                 "the network %s is also that of the tunnel %s, and only one of them gets it; "
-                 "change 'network' or 'route' on one of the servers",
-                 pushed.text, link);
-    else if (clash->outcome == CLASH_OTHER_VPN)
-        snprintf(out.text, sizeof out.text,
-                 "%1$s is itself a tunnel and seems to connect to %2$s, which is blocked; to use "
-                 "it as an uplink, add 'bypass = %2$s' to the profile",
-                 link, ip_text(&clash->local.ip).text);
-    else if (clash->outcome == CLASH_OWN_ADDRESS)
-        snprintf(out.text, sizeof out.text,
-                 "%s has the address %s, so the server cannot be reached at that address", link,
-                 ip_text(&clash->local.ip).text);
-    else
-        snprintf(out.text, sizeof out.text, "the server's route %s %s %s on %s; %s", pushed.text,
-                 prefix_equal(&clash->pushed, &clash->local) ? "is also the local network"
-                                                             : "covers the local route",
-                 prefix_text(&clash->local).text, link, outcomes[clash->outcome]);
-    return out;
+        return (struct clash_words){
+            phrase("the network %s is also that of the tunnel %s, and only one of them gets it",
+                   prefix_text(&clash->pushed).text, link),
+            {"change 'network' or 'route' on one of the servers"}};
+    if (clash->outcome == CLASH_OTHER_VPN)
+        return (struct clash_words){
+            phrase("%s is itself a tunnel and seems to connect to %s, which is blocked", link,
+                   local.text),
+            phrase("to use it as an uplink, add 'bypass = %s' to the profile", local.text)};
+    if (clash->outcome == CLASH_OWN_ADDRESS)
+        return (struct clash_words){
+            phrase("%s has the address %s, so the server cannot be reached at that address", link,
+                   local.text),
+            {"give that link another address"}};
+    return describe_route(clash, link);
+}
+
+static struct phrase clash_text(const struct route_clash *clash)
+{
+    struct clash_words words = describe(clash);
+    return finding_sentence(
+        &(struct finding){.problem = words.problem.text, .remedy.advice = words.advice.text});
+}
+
+/* For `dtlsvpn doctor`. What `local-lan` does has been asked for. */
+static json_t *list_findings(const struct host_report *report)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < report->clash_count; i++) {
+        struct clash_words words = describe(&report->clashes[i]);
+        if (report->clashes[i].outcome != CLASH_LOCAL_LAN)
+            json_array_append_new(list, json_pack("{ss ss}", "problem", words.problem.text,
+                                                  "advice", words.advice.text));
+    }
+    return list;
 }
 
 static json_t *list_networks(const struct prefix *networks, size_t count)
@@ -77,10 +108,14 @@ void host_report_send_status(const struct host_report *report, struct worker_pro
     json_t *clashes = json_array();
     for (size_t i = 0; i < report->clash_count; i++)
         json_array_append_new(clashes, json_string(clash_text(&report->clashes[i]).text));
-    json_t *host =
-        json_pack("{so so so so so so}", "uplinks", list_links(&report->uplinks), "inside",
-                  list_links(&report->inside_links), "bypass", bypass, "inbound", inbound, "routes",
-                  list_networks(policy->routes.items, policy->routes.count), "clashes", clashes);
+    json_t *dns = json_array();
+    for (size_t i = 0; i < report->dns.count; i++)
+        json_array_append_new(dns, json_string(ip_text(&report->dns.servers[i]).text));
+    json_t *host = json_pack(
+        "{so so so so so so so so sb}", "uplinks", list_links(&report->uplinks), "inside",
+        list_links(&report->inside_links), "bypass", bypass, "inbound", inbound, "routes",
+        list_networks(policy->routes.items, policy->routes.count), "clashes", clashes, "findings",
+        list_findings(report), "dns", dns, "redirects_dns", report->dns.redirected);
     char *text = json_dumps(host, JSON_COMPACT);
     if (text)
         worker_process_send(worker, TO_WORKER_HOST, text, strlen(text), -1);
@@ -123,6 +158,20 @@ static void log_connections(const struct exceptions *exceptions,
     }
 }
 
+/* Returns whether they have changed. */
+static bool note_name_servers(struct host_report *report, const struct dns_filter_plan *plan)
+{
+    struct reported_dns dns;
+    memset(&dns, 0, sizeof dns); /* padding too, for the comparison */
+    dns.count = plan->servers.count;
+    dns.redirected = dns.count > 0 && !plan->host_is_server;
+    for (size_t i = 0; i < dns.count; i++)
+        dns.servers[i] = plan->servers.items[i].ip;
+    bool changed = memcmp((uint8_t *)&report->dns, (uint8_t *)&dns, sizeof dns) != 0;
+    memcpy(&report->dns, &dns, sizeof dns);
+    return changed;
+}
+
 void host_report_update(struct host_report *report, struct worker_process *worker,
                         const struct host_policy *policy, const struct host_plan *plan)
 {
@@ -132,7 +181,8 @@ void host_report_update(struct host_report *report, struct worker_process *worke
         memcmp(&report->inside_links, &filter->inside_links, sizeof filter->inside_links) != 0;
     report->uplinks = filter->uplinks;
     report->inside_links = filter->inside_links;
-    if (log_clashes(report, plan) || new_roles)
+    bool new_servers = note_name_servers(report, &plan->dns);
+    if (log_clashes(report, plan) || new_roles || new_servers)
         host_report_send_status(report, worker, policy);
     if (policy->filtered && !report->told_connections)
         log_connections(policy->exceptions, filter);

@@ -11,6 +11,11 @@ struct host_report {
     size_t clash_count;
     struct link_set uplinks;
     struct link_set inside_links;
+    struct reported_dns {
+        struct ip_address servers[DNS_SERVERS_MAX];
+        size_t count;
+        bool redirected;
+    } dns;
     bool told_connections;
 };
 

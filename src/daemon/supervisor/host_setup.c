@@ -7,6 +7,7 @@
 #include "host_report.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/doctor/dns_findings.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -128,8 +129,7 @@ bool host_setup_take_settings(struct host_setup *setup, const struct settings *s
     const struct exceptions *exceptions = setup->policy.exceptions;
     if (lost_dns && host_setup_blocks(setup) && !exceptions->local_lan &&
         exceptions->network_count == 0 && exceptions->link_count == 0)
-        log_line("warning: the tunnel brings no name server, and those on the local network are "
-                 "out of reach; set 'dns' on the server");
+        dns_report_out_of_reach();
     return true;
 }
 

@@ -3,6 +3,8 @@
 
 #include "dtlsvpn/seal/sealed_config.h"
 
+#include <jansson.h>
+
 struct invocation {
     const char *file;
     const char **overrides;
@@ -18,3 +20,7 @@ struct invocation {
  * --allow-hooks was given. */
 MUST_CHECK bool invocation_allows(const struct invocation *invocation, const struct config *config,
                                   struct error *error);
+
+/* The answer to the request `invocation` on `connection`. A --set may
+ * hold a secret, so only root and the daemon's own user are told more than the version. */
+json_t *invocation_describe(const struct invocation *invocation, int connection);

@@ -7,13 +7,11 @@
 
 #include "daemon/ipc_lookup.h"
 
-#include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/dns/link_servers.h"
+#include "dtlsvpn/host/dns/lookup_routes.h"
 #include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/process/child.h"
 
-#include <arpa/nameser.h>
 #include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,8 +21,7 @@ enum { READ_TIMEOUT_SECONDS = 5 };
 /* What the child has read. */
 struct sources {
     struct ipc_lookup message;
-    struct name_servers servers;
-    bool ask_gateways;
+    struct lookup_servers servers;
 };
 
 struct name {
@@ -45,10 +42,15 @@ struct lookups {
     size_t count;
 };
 
-/* An uplink of index 0 leaves the choice to the kernel. */
-static void open_socket(struct lookups *lookups, const struct ipc_lookup *message,
-                        const struct uplink *uplink)
+struct asking {
+    struct lookups *lookups;
+    const struct ipc_lookup *message;
+};
+
+static void open_socket(void *context, const struct uplink *uplink)
 {
+    struct lookups *lookups = ((const struct asking *)context)->lookups;
+    const struct ipc_lookup *message = ((const struct asking *)context)->message;
     assert(message->endpoint < lookups->count);
     struct name *name = &lookups->names[message->endpoint];
     if (name->socket_count == NAME_SERVERS_MAX)
@@ -69,78 +71,6 @@ static void open_socket(struct lookups *lookups, const struct ipc_lookup *messag
     close(fd);
 }
 
-bool lookups_find_routes(const struct uplink_policy *policy, const struct ip_address *server,
-                         struct uplink_list *list)
-{
-    struct endpoint remote = {*server, NS_DEFAULTPORT};
-    struct error ignored;
-    if (ip_scope(server) == SCOPE_HOST || !uplinks_find(policy, &remote, 1, list, &ignored) ||
-        list->count == 0)
-        return false;
-    bool on_link = false;
-    for (size_t i = 0; i < list->count; i++)
-        on_link |= list->items[i].is_neighbour && ip_scope(server) != SCOPE_GLOBAL &&
-                   ip_equal(&list->items[i].remote.ip, server);
-    size_t kept = 0;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].carrier && (!on_link || list->items[i].is_neighbour))
-            list->items[kept++] = list->items[i];
-    list->count = kept;
-    return true;
-}
-
-static void open_sockets(struct lookups *lookups, const struct ipc_lookup *message,
-                         const struct ip_address *server)
-{
-    struct uplink_list list;
-    if (!lookups_find_routes(lookups->policy, server, &list)) {
-        open_socket(lookups, message, &(struct uplink){.remote = {*server, NS_DEFAULTPORT}});
-        return;
-    }
-    for (size_t i = 0; i < list.count; i++)
-        open_socket(lookups, message, &list.items[i]);
-}
-
-/* Most gateways can answer. */
-static void ask_gateways(struct lookups *lookups, const struct ipc_lookup *message,
-                         const struct name_servers *asked)
-{
-    struct uplink_list list;
-    uplinks_find_default(lookups->policy, &list);
-    for (struct uplink *uplink = list.items; uplink < list.items + list.count; uplink++) {
-        uplink->remote.ip = uplink->gateway;
-        bool is_new = uplink->gateway.version != 0;
-        for (size_t i = 0; i < asked->count; i++)
-            is_new &= !ip_equal(&asked->items[i], &uplink->gateway);
-        if (uplink->carrier && is_new)
-            open_socket(lookups, message, uplink);
-    }
-}
-
-/* Whether it can answer while the tunnel is down. */
-static bool is_outside(const struct ip_address *server, const struct settings *in_force)
-{
-    return ip_scope(server) != SCOPE_HOST &&
-           !prefixes_contain(in_force->dns, in_force->dns_count, server);
-}
-
-/* A stub can only ask through the tunnel. If no resolv.conf names the servers behind it, those of
- * its own configuration and of the links' leases are tried, and the gateways. */
-static void find_servers_past_stub(const struct settings *in_force, struct sources *sources)
-{
-    struct name_servers *servers = &sources->servers, others = {.count = 0};
-    name_sources_uplink_servers(in_force->dns, in_force->dns_count, servers);
-    for (size_t i = 0; i < servers->count; i++)
-        if (is_outside(&servers->items[i], in_force))
-            return;
-    sources->ask_gateways = true;
-    name_sources_read_dnsmasq(&others);
-    link_servers_read_all(&others);
-    for (size_t i = 0; i < others.count; i++)
-        if (is_outside(&others.items[i], in_force))
-            ip_list_add(servers->items, &servers->count, NAME_SERVERS_MAX, &others.items[i]);
-}
-
 static int read_sources(void *context, void *result)
 {
     const struct name *name = context;
@@ -150,10 +80,9 @@ static int read_sources(void *context, void *result)
     if (sources->message.address_count > 0)
         return EXIT_SUCCESS;
     name_sources_search(name->host, &sources->message.names);
-    if (name->in_force)
-        find_servers_past_stub(name->in_force, sources);
-    else
-        name_sources_host_servers(&sources->servers);
+    const struct settings *in_force = name->in_force;
+    lookup_servers_read(in_force ? &(struct prefix_span){in_force->dns, in_force->dns_count} : NULL,
+                        &sources->servers);
     return EXIT_SUCCESS;
 }
 
@@ -161,7 +90,7 @@ static void on_sources(void *context)
 {
     struct name *name = context;
     struct lookups *lookups = name->lookups;
-    struct sources sources = {.message.names.count = 1, .ask_gateways = true};
+    struct sources sources = {.message.names.count = 1, .servers.ask_gateways = true};
     memcpy(sources.message.names.items[0], name->host, sizeof name->host);
     if (name->reader.status == 0)
         sources = *(const struct sources *)name->reader.result;
@@ -173,12 +102,9 @@ static void on_sources(void *context)
 
     struct ipc_lookup *message = &sources.message;
     message->endpoint = (uint8_t)(name - lookups->names);
-    if (message->address_count == 0) {
-        for (size_t i = 0; i < sources.servers.count; i++)
-            open_sockets(lookups, message, &sources.servers.items[i]);
-        if (sources.ask_gateways)
-            ask_gateways(lookups, message, &sources.servers);
-    }
+    if (message->address_count == 0)
+        lookup_routes_visit(lookups->policy, &sources.servers, open_socket,
+                            &(struct asking){lookups, message});
     worker_process_send(lookups->worker, TO_WORKER_LOOKUP, message, sizeof *message, -1);
 }
 

@@ -17,8 +17,3 @@ MUST_CHECK bool lookups_take_request(struct lookups *lookups, struct bytes reque
                                      const struct settings *in_force);
 /* Accepts NULL. */
 void lookups_stop(struct lookups *lookups);
-
-/* The links with a carrier on which to ask a name server. One on a link's own network is asked
- * there alone. False if it is on this host, or no link leads to it. */
-MUST_CHECK bool lookups_find_routes(const struct uplink_policy *policy,
-                                    const struct ip_address *server, struct uplink_list *list);

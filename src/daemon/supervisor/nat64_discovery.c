@@ -4,7 +4,6 @@
 #include "nat64_discovery.h"
 
 #include "advertisement_cache.h"
-#include "lookup_sockets.h"
 #include "nat64_link.h"
 #include "query_sockets.h"
 #include "timer.h"
@@ -12,6 +11,7 @@
 #include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/nat64.h"
+#include "dtlsvpn/host/dns/lookup_routes.h"
 #include "dtlsvpn/host/dns/name_sources.h"
 #include "dtlsvpn/host/io/clock.h"
 
@@ -81,7 +81,7 @@ static bool serves_link(const struct nat64_discovery *discovery, const struct ip
     const struct settings *settings = discovery->options.settings;
     struct uplink_list list;
     if (server->version != 6 || prefixes_contain(settings->dns, settings->dns_count, server) ||
-        !lookups_find_routes(discovery->options.policy, server, &list))
+        !lookup_routes_find(discovery->options.policy, server, &list))
         return false;
     for (size_t i = 0; i < list.count; i++)
         if (list.items[i].index == link_index)

@@ -9,10 +9,10 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/doctor/gateway_checks.h"
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/interface.h"
-#include "dtlsvpn/host/netlink/local_networks.h"
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 #include <stdlib.h>
@@ -37,16 +37,6 @@ struct server_setup {
     ev_periodic expiry;
 };
 
-static void warn_of_clash(const struct server_setup *setup, const struct interface_plan *plan)
-{
-    const struct prefix *clash =
-        local_networks_find_clash(setup->tun->index, plan->routes, plan->route_count);
-    if (clash)
-        log_line("warning: the subnet %s of the client %s is also a network of this host's, which "
-                 "takes precedence; renumber one of them",
-                 prefix_text(clash).text, clients_behind(setup->config, clash)->name);
-}
-
 /* With `restore`, only puts back what is missing. */
 static bool configure_interface(const struct server_setup *setup, bool restore, struct error *error)
 {
@@ -65,7 +55,7 @@ static bool configure_interface(const struct server_setup *setup, bool restore, 
     if (restore)
         interface_restore(setup->tun->index, &plan);
     else
-        warn_of_clash(setup, &plan);
+        gateway_check_clashes(config, setup->tun->index);
     bool done = restore || interface_configure(setup->tun->index, &plan, error);
     free(subnets);
     return done;

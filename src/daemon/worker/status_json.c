@@ -174,6 +174,8 @@ static void add_peer(void *context, const struct peer_view *view)
         (json_int_t)counts->handovers, "rx_bytes", (json_int_t)counts->rx_bytes, "tx_bytes",
         (json_int_t)counts->tx_bytes, "refused", (json_int_t)counts->refused, "layers", layers,
         "multipath", multipath_mode_name(view->multipath), "paths", paths);
+    json_object_set_new(peer, "protocol",
+                        view->protocol > 0 ? json_integer(view->protocol) : json_null());
     json_object_update_new(peer, times_json(peers->source, view));
     json_array_append_new(peers->array, peer);
 }

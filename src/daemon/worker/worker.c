@@ -3,6 +3,7 @@
 #include "worker.h"
 
 #include "client_changes.h"
+#include "doctor_hint.h"
 #include "endpoint_resolver.h"
 #include "event_log.h"
 #include "handshake_thread.h"
@@ -67,6 +68,7 @@ struct worker {
     struct handshake_thread *handshake_thread;
     struct subscribers *subscribers;
     struct event_log event_log;
+    struct doctor_hint doctor_hint;
     struct hook_queue hook_queue;
     struct io_loop io_loop;
 };
@@ -99,6 +101,7 @@ static void notify(void *context, const struct event *event)
     struct event explained = *event;
     explained.reason = portal_watch_reason(worker->portals, event);
     hook_queue_add(&worker->hook_queue, &explained);
+    doctor_hint_take_event(&worker->doctor_hint, event);
     if (worker->client)
         tell_tunnel_state(worker, event);
     event_log_write(&worker->event_log, &explained);
@@ -456,6 +459,7 @@ static bool start(struct worker *worker, struct channel_message *message, struct
         return false;
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* only now, because a change of user clears it */
 
+    doctor_hint_start(&worker->doctor_hint, runtime->loop, body->role == ROLE_SERVER);
     worker->subscribers = subscribers_new(runtime->loop, get_status, worker);
     event_log_start(&worker->event_log, runtime->loop, worker->subscribers,
                     body->role == ROLE_SERVER);

@@ -127,7 +127,7 @@ static void write_table(FILE *out, const void *context)
 {
     const struct dns_filter_plan *plan = context;
     char name[sizeof "dtlsvpn-dns-4294967295"];
-    snprintf(name, sizeof name, "dtlsvpn-dns-%u", plan->tunnel_index);
+    snprintf(name, sizeof name, DNS_FILTER_TABLE, plan->tunnel_index);
     nftables_begin_table(out, name, true);
     write_uplinks(out, plan);
     write_allowed(out, plan);

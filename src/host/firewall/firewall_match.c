@@ -21,6 +21,15 @@ static struct match compare_interface(const struct traffic *traffic, bool is_tun
     return ruled_out ? known(false, false) : unknown;
 }
 
+/* firewalld forwards between the links of one zone by a rule that names the outgoing link alone. */
+static struct match compare_exit(const struct traffic *traffic, const char *pattern)
+{
+    struct match match = compare_interface(traffic, false, pattern);
+    for (size_t i = 0; match.truth != TRUTH_NO && traffic->exits && i < traffic->exits->count; i++)
+        match.names_us |= fnmatch(pattern, traffic->exits->names[i], 0) == 0;
+    return match;
+}
+
 static struct match compare_port(uint16_t port, const json_t *value)
 {
     const json_t *range = json_object_get(value, "range");
@@ -61,7 +70,7 @@ static struct match compare_one(const struct traffic *traffic, const json_t *lef
     if (strcmp(meta, "iifname") == 0 || strcmp(meta, "iif") == 0)
         return compare_interface(traffic, traffic->direction == TRAFFIC_FORWARD, text);
     if (strcmp(meta, "oifname") == 0 || strcmp(meta, "oif") == 0)
-        return compare_interface(traffic, answered, text);
+        return answered ? compare_interface(traffic, true, text) : compare_exit(traffic, text);
     if (!arriving && strcmp(field, answered ? "daddr" : "saddr") == 0)
         return compare_network(&traffic->network, value);
     if (arriving && strcmp(field, "dport") == 0)

@@ -5,6 +5,19 @@
 
 #include "dtlsvpn/base/output.h"
 
+static bool is_of_reload(const json_t *chain)
+{
+    return listing_equals(chain, "table", "firewalld_policy_drop");
+}
+
+bool firewall_check_is_reloading(const json_t *ruleset)
+{
+    for (size_t i = 0; i < json_array_size(ruleset); i++)
+        if (is_of_reload(json_object_get(json_array_get(ruleset, i), "chain")))
+            return true;
+    return false;
+}
+
 static bool has_chain(const json_t *ruleset, const json_t *beside, const char *name)
 {
     return listing_find(ruleset, "chain", name, beside) != NULL;
@@ -57,7 +70,9 @@ void firewall_check_write_remedy(const json_t *ruleset, const json_t *chain,
                                      traffic->version == 4 ? "ufw-user-input" : "ufw6-user-input");
     bool firewalld = listing_equals(chain, "table", "firewalld");
 
-    if (ufw && arriving)
+    if (is_of_reload(chain)) /* which has got stuck */
+        fputs("firewall-cmd --complete-reload", out);
+    else if (ufw && arriving)
         fprintf(out, "ufw allow %u/%s", traffic->port, transport_name(traffic->transport));
     else if (ufw)
         fprintf(out, "ufw route allow in on %s", traffic->interface);

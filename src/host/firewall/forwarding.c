@@ -319,6 +319,11 @@ bool forwarding_is_on(const struct forwarding *forwarding, uint16_t version)
     return forwarding->states[version == 6].is_on;
 }
 
+bool forwarding_is_on_for_host(uint16_t version)
+{
+    return is_all_on(&(struct state){.version = &versions[version == 6]});
+}
+
 void forwarding_free(struct forwarding *forwarding)
 {
     for (size_t i = 0; forwarding && i < COUNT_OF(versions); i++)

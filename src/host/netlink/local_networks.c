@@ -66,18 +66,3 @@ bool local_networks_find(const struct local_networks_query *query,
     network_state_free(&state);
     return done;
 }
-
-const struct prefix *local_networks_find_clash(unsigned tunnel_index, const struct prefix *routes,
-                                               size_t count)
-{
-    struct local_networks_query query = {.tunnel_index = tunnel_index, .local_lan = true};
-    struct local_networks lan;
-    struct error ignored;
-    if (count == 0 || !local_networks_find(&query, &lan, &ignored))
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < lan.network_count; j++)
-            if (prefix_equal(&routes[i], &lan.networks[j].network))
-                return &routes[i];
-    return NULL;
-}

@@ -8,6 +8,9 @@
 #include "dtlsvpn/base/error.h"
 #include "dtlsvpn/host/link_set.h"
 
+/* The format of its table's name, for the tunnel's index. */
+#define DNS_FILTER_TABLE "dtlsvpn-dns-%u"
+
 struct dns_filter_plan {
     unsigned tunnel_index;
     struct prefix_span servers;

@@ -34,6 +34,9 @@ MUST_CHECK bool forwarding_set(struct forwarding *forwarding, const struct forwa
 /* Whether packets of IP version 4 or 6 are forwarded for this daemon's tunnel. */
 bool forwarding_is_on(const struct forwarding *forwarding, uint16_t version);
 
+/* Whether they are for all links, as the sysctls say. */
+bool forwarding_is_on_for_host(uint16_t version);
+
 /* Restores the host. Accepts NULL. */
 void forwarding_free(struct forwarding *forwarding);
 

@@ -5,6 +5,9 @@
  * `reload` {"ok": true}. `down` stops the daemon, and gets {"ok": true} as its last act, when the
  * host is restored and the socket gone. Any request may get {"error": "message"} instead.
  *
+ * `invocation` gets the daemon's `version`, its working `folder`, its `file` and each --set in
+ * `set`.
+ *
  * `portal LINK` gets an object with that link's `index`, its `local` address, its `gateway`, and
  * the `tunnel_dns`. An empty LINK means the preferred one. The connection then stays open, for the
  * caller to ask for sockets on that link. `bypass` gets {"ok": true}, and then sockets that follow

@@ -43,7 +43,3 @@ void local_networks_add(struct local_networks *local_networks, const struct pref
 /* Selects them for the host as it is now. */
 MUST_CHECK bool local_networks_find(const struct local_networks_query *query,
                                     struct local_networks *local_networks, struct error *error);
-
-/* The first of `routes` that is also a private network on another link. Or NULL. */
-const struct prefix *local_networks_find_clash(unsigned tunnel_index, const struct prefix *routes,
-                                               size_t count);
