@@ -21,7 +21,7 @@ dist_doc_DATA = \
 	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/bonding.md \
 	doc/bonding.svg doc/doctor.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
-	doc/performance.md \
+	doc/monitoring.md doc/performance.md \
 	doc/performance.svg doc/protocol.md doc/quota.md doc/sealing.md doc/security.md \
 	doc/service.md doc/small-systems.md doc/status.md doc/testing.md doc/vehicle.md
 
@@ -89,6 +89,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/suite.h src/dtls/suite.c \
 	include/dtlsvpn/dtls/tls_context.h src/dtls/tls_context.c \
 	include/dtlsvpn/dtls/tpm_key.h src/dtls/tpm_key.c \
+	include/dtlsvpn/dtls/validity.h src/dtls/validity.c \
 	src/dtls/trust.h src/dtls/trust.c
 
 libpath_a_SOURCES = \
@@ -402,6 +403,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/last_seen_report.h src/daemon/worker/last_seen_report.c \
 	src/daemon/worker/refusal_limit.h src/daemon/worker/refusal_limit.c \
 	src/daemon/worker/handshake_thread.h src/daemon/worker/handshake_thread.c \
+	src/daemon/worker/health.h src/daemon/worker/health.c \
 	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
 	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
 	src/daemon/worker/layer_contexts.h src/daemon/worker/layer_contexts.c \
@@ -468,6 +470,8 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/list_table.h src/cmd/dtlsvpn/list_table.c \
 	src/cmd/dtlsvpn/main.c \
 	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
+	src/cmd/dtlsvpn/metrics_command.c \
+	src/cmd/dtlsvpn/metrics_http.h src/cmd/dtlsvpn/metrics_http.c \
 	src/cmd/dtlsvpn/orphaned_kill_switch.h src/cmd/dtlsvpn/orphaned_kill_switch.c \
 	src/cmd/dtlsvpn/outside.h src/cmd/dtlsvpn/outside.c \
 	src/cmd/dtlsvpn/ping_relay.h src/cmd/dtlsvpn/ping_relay.c \
@@ -489,7 +493,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/syn_hold.h src/cmd/dtlsvpn/syn_hold.c
 dtlsvpn_LDADD = \
 	libdoctor.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) \
-	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) -lm
+	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/diagnose.c \
@@ -543,12 +547,14 @@ sysusersdir = $(prefix)/lib/sysusers.d
 completiondir = $(datadir)/bash-completion/completions
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \
-	doc/examples/dtlsvpn-metrics.service \
 	doc/examples/passphrase.drop-in doc/examples/router.conf \
 	doc/examples/server.conf
 dist_examples_SCRIPTS = doc/examples/log-hook
 
-units = dtlsvpnd@.service dtlsvpn-kill-switch@.service
+dist_pkgdata_DATA = src/share/alerts.yml src/share/dashboard.json src/share/prometheus.yml
+
+units = dtlsvpnd@.service dtlsvpn-kill-switch@.service dtlsvpn-metrics.socket \
+	dtlsvpn-metrics@.service
 
 # The units are filled in only now, since `make install prefix=DIR` may move the programs.
 install-data-local:
@@ -556,6 +562,7 @@ install-data-local:
 	for unit in $(units); do \
 		sed -e 's|[@]sbindir[@]|$(sbindir)|g' -e 's|[@]sysconfdir[@]|$(sysconfdir)|g' \
 			-e 's|[@]runstatedir[@]|$(runstatedir)|g' -e 's|[@]docdir[@]|$(docdir)|g' \
+			-e 's|[@]bindir[@]|$(bindir)|g' \
 			'$(srcdir)/src/share'/$$unit.in >'$(DESTDIR)$(unitdir)'/$$unit && \
 		chmod 644 '$(DESTDIR)$(unitdir)'/$$unit || exit; \
 	done

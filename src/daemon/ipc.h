@@ -40,14 +40,13 @@ enum to_worker {
     TO_WORKER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
     TO_WORKER_ROUTES,      /* an array of struct prefix: the profile's own */
     TO_WORKER_HOST,        /* the status's object "host", as JSON */
+    TO_WORKER_RELOADED,    /* struct ipc_reloaded */
     TO_WORKER_QUOTAS,      /* an array of struct ipc_quota; first before any socket */
     TO_WORKER_NAT64,       /* struct ipc_nat64 */
     TO_WORKER_GATEWAYS,    /* an array of struct ipc_gateway, the best link's first */
     TO_WORKER_LOGINS,      /* an array of struct ipc_login */
     /* IFNAMSIZ bytes: a link that `exclude` keeps from being the only path, or an empty name */
     TO_WORKER_EXCLUDED_LINK,
-    TO_WORKER_RELOADED, /* for the event: why the reload has failed, with a final zero, or nothing
-                         */
     TO_WORKER_STOP,
 };
 
@@ -88,6 +87,12 @@ struct ipc_start {
     size_t host_count;
     bool uses_tcp;
     struct config_tcp tcp;
+};
+
+struct ipc_reloaded {
+    bool failed;
+    bool restart_needed; /* unknown after a failure */
+    struct error error;
 };
 
 struct ipc_dialled {

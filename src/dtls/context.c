@@ -158,6 +158,11 @@ struct dtls_context *dtls_context_new(const struct dtls_options *options, struct
     return NULL;
 }
 
+X509 *dtls_context_certificate(const struct dtls_context *context)
+{
+    return SSL_CTX_get0_certificate(context->ssl);
+}
+
 void dtls_context_free(struct dtls_context *context)
 {
     if (!context)

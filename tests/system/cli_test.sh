@@ -643,6 +643,7 @@ test_metrics_give_the_status_in_base_units() {
     start_daemon
     dtlsvpn metrics --control socket >out
     diff - <(grep -Ev '^#| 0$' out) <<'END'
+dtlsvpn_up 1
 dtlsvpn_info{role="client",interface="dtlsvpn0"} 1
 dtlsvpn_drops_total{reason="replayed"} 3
 dtlsvpn_peers{state="up"} 1

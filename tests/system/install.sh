@@ -42,10 +42,13 @@ four_commands() {
     expect prints "^ExecStart=$1/sbin/dtlsvpnd /" cat "$1/lib/systemd/system/dtlsvpnd@.service"
     expect prints "^ExecStart=$1/sbin/dtlsvpnd --early" \
         cat "$1/lib/systemd/system/dtlsvpn-kill-switch@.service"
+    expect prints "^ExecStart=$1/bin/dtlsvpn metrics" cat "$1/lib/systemd/system/dtlsvpn-metrics@.service"
+    expect test -s "$1/lib/systemd/system/dtlsvpn-metrics.socket"
+    expect ls "$1"/share/dtlsvpn/{alerts.yml,dashboard.json,prometheus.yml}
 }
 
 test_package_gives_a_tunnel_and_goes_without_a_trace() {
-    needs dpkg-buildpackage dh
+    needs dpkg-buildpackage dh systemctl
     private_system
     PACKAGE=${PACKAGE:-$("$TOP/tools/package" "$LAB_DIR")}
     rm -f /etc/dpkg/dpkg.cfg.d/* # a container's leave out the manual
@@ -53,6 +56,8 @@ test_package_gives_a_tunnel_and_goes_without_a_trace() {
     four_commands /usr
     expect test "$(ps -o user= -p "$(worker_of server)")" = dtlsvpn
     expect test -z "$(dpkg --verify dtlsvpn)"
+    expect test -z "$(find /etc/systemd -name 'dtlsvpn-metrics*')"
+    systemctl --root / enable dtlsvpn-metrics.socket
     stop client
     start client client dtlsvpnd --set full-tunnel=on laptop.conf
     wait_for reaches client "$TUNNEL_SERVER"
@@ -62,6 +67,7 @@ test_package_gives_a_tunnel_and_goes_without_a_trace() {
     on client dpkg --purge --no-triggers dtlsvpn
     wait_for reaches client "$SERVER"
     expect test -z "$(find /usr/{bin,sbin,lib/systemd,share/doc,share/man} -name 'dtlsvpn*')"
+    expect test ! -e /usr/share/dtlsvpn -a -z "$(find /etc/systemd -name 'dtlsvpn-metrics*')"
     expect test -s /etc/dtlsvpn/server.conf
 }
 

@@ -27,9 +27,19 @@ test_unit_and_its_drop_ins_pass_verification() {
         cp "$drop_in" "$UNIT.d/example.conf"
         expect verifies
     done
-    expect systemd-analyze verify "$TOP/doc/examples/dtlsvpn-metrics.service"
     echo 'NoSuchSetting=yes' >>"$UNIT.d/example.conf"
     expect not verifies
+}
+
+test_metrics_units_pass_verification_and_listen_on_loopback() {
+    local unit
+    needs systemd-analyze
+    for unit in dtlsvpn-metrics{.socket,@.service}; do
+        sed "s|@bindir@|$BUILD_DIR|" "$TOP/src/share/$unit.in" >"$unit"
+    done
+    systemd-analyze verify --man=no ./dtlsvpn-metrics{.socket,@0.service} >verify.log 2>&1
+    expect not logged verify dtlsvpn
+    expect test "$(grep ^Listen dtlsvpn-metrics.socket)" = ListenStream=127.0.0.1:9433
 }
 
 test_units_capabilities_are_enough() {

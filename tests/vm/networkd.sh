@@ -70,4 +70,19 @@ test_they_survive_when_the_device_is_set_down() {
     expect_undisturbed
 }
 
+# metrics_have REGEX
+metrics_have() {
+    prints "$1" socat -t "$PATIENCE" - TCP:127.0.0.1:9433 <<<$'GET /metrics HTTP/1.0\n'
+}
+
+test_the_metrics_socket_serves_both_ends_and_shows_one_that_stops() {
+    forget_talks
+    systemctl enable --now dtlsvpn-metrics.socket dtlsvpnd@server
+    wait_for metrics_have '^dtlsvpn_peer_up\{profile="server",peer="client"\} 1'
+    wait_for metrics_have '^dtlsvpn_peer_up\{profile="client",peer="server"\} 1'
+    systemctl stop dtlsvpnd@server
+    wait_for metrics_have '^dtlsvpn_up\{profile="server"\} 0'
+    expect not prints 'stays root|cannot' journalctl --boot --unit 'dtlsvpn-metrics@*'
+}
+
 run_scenario

@@ -53,6 +53,9 @@ MUST_CHECK enum crl_result dtls_context_receive_crl(struct dtls_context *context
 struct span dtls_context_crls_to_store(const struct dtls_context *context,
                                        const struct pin *anchor);
 
+/* This end's own, or NULL. */
+X509 *dtls_context_certificate(const struct dtls_context *context);
+
 /* NULL for a layer without authorities. Valid until they or their CRLs change. */
 const struct revocations *dtls_context_revocations(const struct dtls_context *context);
 

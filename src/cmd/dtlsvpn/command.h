@@ -25,6 +25,7 @@ struct arguments {
     bool allow_hooks;
     bool json;
     bool watch;
+    bool http;
     struct ini settings; /* the options that become lines of a file */
     struct ini files;    /* those that name a file for each layer */
     int exit_status;     /* of a command that succeeds in running a program */

@@ -197,10 +197,13 @@ const char help_doctor[] =
     "  sudo dtlsvpn doctor laptop.conf\n";
 
 const char help_metrics[] =
-    "Usage: dtlsvpn metrics [PROFILE] [--control PATH]\n"
-    "Prints a running daemon's counters in Prometheus's text format.\n\n" HELP_PROFILE_OPTIONS
-    "\nExample:\n"
-    "  sudo dtlsvpn metrics | grep peer_up\n";
+    "Usage: dtlsvpn metrics [PROFILE] [--http] [--control PATH]\n"
+    "Prints a running daemon's counters in Prometheus's text format.\n\n"
+    "  --http                  answer one HTTP request on standard input and output;\n"
+    "                          without a PROFILE, for all daemons\n" HELP_PROFILE_OPTIONS
+    "\nExamples:\n"
+    "  sudo dtlsvpn metrics | grep peer_up\n"
+    "  sudo systemctl enable --now dtlsvpn-metrics.socket    # serves 127.0.0.1:9433\n";
 
 const char help_events[] =
     "Usage: dtlsvpn events [PROFILE] [--control PATH]\n"

@@ -1,8 +1,7 @@
-/* `dtlsvpn status`: once, as a series of snapshots, or as a live view. And `dtlsvpn metrics`. */
+/* `dtlsvpn status`: once, as a series of snapshots, or as a live view. */
 #include "command.h"
 #include "control_client.h"
 #include "graphs.h"
-#include "metrics.h"
 #include "orphaned_kill_switch.h"
 #include "screen.h"
 #include "status_text.h"
@@ -234,15 +233,4 @@ bool command_status(struct arguments *arguments, struct error *error)
     if (arguments->json || !screen_available())
         return print_snapshots(arguments, error);
     return show_live(arguments, error);
-}
-
-bool command_metrics(struct arguments *arguments, struct error *error)
-{
-    struct control_reply reply;
-    bool done =
-        control_ask_one(arguments, CONTROL_NEAREST, "status", TIMEOUT_SECONDS, &reply, error);
-    if (done)
-        metrics_print(reply.object, stdout);
-    control_reply_free(&reply);
-    return done;
 }

@@ -151,8 +151,11 @@ static void end_reload(struct supervisor *supervisor, const struct restart_neede
     assert(!restart != !error);
     if (supervisor->watchdog.ready && !supervisor->worker.stopping)
         notify(supervisor, SD_NOTIFY_READY);
-    worker_process_send(&supervisor->worker, TO_WORKER_RELOADED, error ? error->message : NULL,
-                        error ? strlen(error->message) + 1 : 0, -1);
+    struct ipc_reloaded outcome = {.failed = error != NULL,
+                                   .restart_needed = restart && restart->text[0] != '\0'};
+    if (error)
+        outcome.error = *error;
+    worker_process_send(&supervisor->worker, TO_WORKER_RELOADED, &outcome, sizeof outcome, -1);
     control_server_end_reload(supervisor->control_server, restart, error);
     if (supervisor->reload_wanted)
         reload_soon(supervisor);

@@ -240,6 +240,7 @@ static bool write_head(const struct status_source *source, FILE *out)
     json_t *head = json_pack("{ss so so so}", "role", source->server ? "server" : "client",
                              "profile", text_json(source->profile), "interface",
                              text_json(source->interface), "drops", drops);
+    health_add_to_status(source->health, head);
     if (source->client) {
         add_kill_switch(source, head);
         json_object_set(head, "host", source->host);

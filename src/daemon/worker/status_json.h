@@ -1,6 +1,7 @@
 /* Status and events as JSON: doc/status.md. */
 #pragma once
 
+#include "health.h"
 #include "path_offers.h"
 #include "portal_watch.h"
 
@@ -21,6 +22,7 @@ struct status_source {
     const char *interface;
     const struct drops *drops;
     const struct packed_clients *clients; /* with what earlier runs of a server have seen */
+    const struct health *health;
 
     /* What a client's tunnel does not know about its host */
     const char *problem; /* if not NULL, replaces the tunnel's own */

@@ -69,6 +69,7 @@ struct worker {
     struct subscribers *subscribers;
     struct event_log event_log;
     struct doctor_hint doctor_hint;
+    struct health health;
     struct hook_queue hook_queue;
     struct io_loop io_loop;
 };
@@ -102,6 +103,7 @@ static void notify(void *context, const struct event *event)
     explained.reason = portal_watch_reason(worker->portals, event);
     hook_queue_add(&worker->hook_queue, &explained);
     doctor_hint_take_event(&worker->doctor_hint, event);
+    health_take_event(&worker->health, event);
     if (worker->client)
         tell_tunnel_state(worker, event);
     event_log_write(&worker->event_log, &explained);
@@ -207,6 +209,7 @@ static struct status_source get_status(void *context)
                                   .interface = worker->interface,
                                   .drops = worker->io.drops,
                                   .clients = &worker->clients,
+                                  .health = &worker->health,
                                   .problem = problem,
                                   .quotas = worker->quotas,
                                   .offers = &worker->offers,
@@ -240,11 +243,11 @@ static void set_clients(struct worker *worker, int fd)
     close(fd);
 }
 
-static void report_reload(struct worker *worker, const struct channel_message *message)
+static void report_reload(struct worker *worker, const struct ipc_reloaded *reload)
 {
-    const char *failure = message->size > 0 ? (const char *)message->body : NULL;
-    notify(worker, &(struct event){.kind = failure ? EVENT_RELOAD_FAILED : EVENT_RELOADED,
-                                   .reason = failure});
+    health_take_reload(&worker->health, reload);
+    notify(worker, &(struct event){.kind = reload->failed ? EVENT_RELOAD_FAILED : EVENT_RELOADED,
+                                   .reason = reload->failed ? reload->error.message : NULL});
 }
 
 static void report_no_links(struct worker *worker)
@@ -356,7 +359,7 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
         subscribers_add_for_events(worker->subscribers, message->fd);
         break;
     case TO_WORKER_RELOADED:
-        report_reload(worker, message);
+        report_reload(worker, (const struct ipc_reloaded *)message->body);
         break;
     case TO_WORKER_PING:
         runtime_send(&worker->runtime, TO_SUPERVISOR_PONG, (struct bytes){0});
@@ -454,6 +457,7 @@ static bool start(struct worker *worker, struct channel_message *message, struct
     runtime->verbose = body->verbose;
     body->tun.fd = message->fd;
     worker->profile = body->profile;
+    health_start(&worker->health, body->role, &worker->contexts);
     memcpy(worker->interface, body->tun.name, sizeof worker->interface);
     if (!privilege_drop(error))
         return false;
