@@ -11,7 +11,7 @@ AM_LDFLAGS = $(HARDENING_LDFLAGS)
 bin_PROGRAMS = dtlsvpn dtlsvpn-ping
 sbin_PROGRAMS = dtlsvpnd
 noinst_LIBRARIES = libbase.a libdtls.a libpath.a libmultipath.a libpacket.a libtunnel.a \
-	libconfig.a libhost.a libseal.a libtrace.a libdoctor.a
+	libconfig.a libhost.a libseal.a libstate.a libtrace.a libdoctor.a
 
 CORE_LIBS = libtunnel.a libmultipath.a libpath.a libpacket.a libdtls.a libbase.a
 
@@ -21,8 +21,8 @@ dist_doc_DATA = \
 	CHANGELOG.md doc/access.md doc/administration.md doc/architecture.md doc/bonding.md \
 	doc/bonding.svg doc/doctor.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
-	doc/monitoring.md doc/performance.md \
-	doc/performance.svg doc/protocol.md doc/quota.md doc/sealing.md doc/security.md \
+	doc/monitoring.md doc/performance.md doc/performance.svg doc/protocol.md doc/quota.md \
+	doc/rotation.md doc/sealing.md doc/security.md \
 	doc/service.md doc/small-systems.md doc/status.md doc/testing.md doc/vehicle.md
 
 EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc README.md debian src/share tools
@@ -45,6 +45,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/kill_switch.h \
 	include/dtlsvpn/base/libc.h src/base/libc.c \
 	include/dtlsvpn/base/limits.h \
+	include/dtlsvpn/base/location.h src/base/location.c \
 	include/dtlsvpn/base/log.h src/base/log.c \
 	include/dtlsvpn/base/memory_budget.h \
 	include/dtlsvpn/base/metered.h \
@@ -78,6 +79,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
 	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
 	include/dtlsvpn/dtls/path_cid.h src/dtls/path_cid.c \
+	include/dtlsvpn/dtls/psk.h src/dtls/psk.c \
 	src/dtls/received_crls.c \
 	include/dtlsvpn/dtls/record.h src/dtls/record.c \
 	include/dtlsvpn/dtls/record_key.h src/dtls/record_key.c \
@@ -153,6 +155,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/client_bond.c src/tunnel/client_paths.c \
 	src/tunnel/client_express.c \
 	src/tunnel/client_receive.c \
+	src/tunnel/client_rotation.c \
 	src/tunnel/client_state.h \
 	src/tunnel/client_tcp.c \
 	include/dtlsvpn/tunnel/connection.h src/tunnel/connection.c \
@@ -180,6 +183,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/registry.h src/tunnel/registry.c \
 	src/tunnel/former_names.h src/tunnel/former_names.c \
 	src/tunnel/rekey.h src/tunnel/rekey.c \
+	include/dtlsvpn/tunnel/rotation.h src/tunnel/rotation.c src/tunnel/rotation_follow.c \
 	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
 	src/tunnel/server_state.h \
 	include/dtlsvpn/tunnel/settings.h src/tunnel/settings.c \
@@ -202,6 +206,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/file_check.h src/config/file_check.c \
 	include/dtlsvpn/config/file_snapshot.h src/config/file_snapshot.c \
 	src/config/identities.h src/config/identities.c \
+	src/config/hosts.h src/config/hosts.c \
 	include/dtlsvpn/config/ini.h src/config/ini.c \
 	src/config/ini_apply.c \
 	src/config/ini_read.c \
@@ -216,6 +221,7 @@ libconfig_a_SOURCES = \
 	include/dtlsvpn/config/privileged_settings.h src/config/privileged_settings.c \
 	include/dtlsvpn/config/quota.h src/config/quota.c \
 	src/config/settings_table.h src/config/settings_table.c \
+	src/config/rotation_settings.h src/config/rotation_settings.c \
 	include/dtlsvpn/config/subjects.h src/config/subjects.c \
 	src/config/text.h src/config/text.c \
 	src/config/value.h src/config/value.c \
@@ -243,6 +249,10 @@ else
 libseal_a_SOURCES += src/seal/tpm_absent.c
 endif
 
+libstate_a_SOURCES = \
+	include/dtlsvpn/state/learned.h src/state/learned.c \
+	include/dtlsvpn/state/receipts.h src/state/receipts.c
+
 libhost_a_SOURCES = \
 	include/dtlsvpn/host/dbus/network_manager.h \
 	include/dtlsvpn/host/dns/dns_filter.h src/host/dns/dns_filter.c \
@@ -268,6 +278,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/firewall/server_firewall.h src/host/firewall/server_firewall.c \
 	src/host/firewall/sysctl_backup.h src/host/firewall/sysctl_backup.c \
 	include/dtlsvpn/host/io/clock.h src/host/io/clock.c \
+	include/dtlsvpn/host/io/atomic_write.h src/host/io/atomic_write.c \
 	include/dtlsvpn/host/io/control_folder.h src/host/io/control_folder.c \
 	include/dtlsvpn/host/io/control_socket.h src/host/io/control_socket.c \
 	include/dtlsvpn/host/io/folder.h src/host/io/folder.c \
@@ -376,6 +387,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/kill_switch.h src/daemon/supervisor/kill_switch.c \
 	src/daemon/supervisor/leak_protection.h src/daemon/supervisor/leak_protection.c \
 	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
+	src/daemon/supervisor/learned_store.h src/daemon/supervisor/learned_store.c \
 	src/daemon/supervisor/nat64_discovery.h src/daemon/supervisor/nat64_discovery.c \
 	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
 	src/daemon/supervisor/neighbour_watch.h src/daemon/supervisor/neighbour_watch.c \
@@ -414,6 +426,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/portal_watch.h src/daemon/worker/portal_watch.c \
 	src/daemon/worker/quota_meter.h src/daemon/worker/quota_meter.c \
 	src/daemon/worker/runtime.h src/daemon/worker/runtime.c \
+	src/daemon/worker/rotation_relay.h src/daemon/worker/rotation_relay.c \
 	src/daemon/worker/status_json.h src/daemon/worker/status_json.c \
 	src/daemon/worker/streams.h src/daemon/worker/streams.c \
 	src/daemon/worker/subscribers.h src/daemon/worker/subscribers.c \
@@ -422,7 +435,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/tcp_listener.h src/daemon/worker/tcp_listener.c \
 	src/daemon/worker/worker.h src/daemon/worker/worker.c
 dtlsvpnd_LDADD = \
-	libdoctor.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	libdoctor.a libstate.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS)
 
 borrowed_by_doctor = \
@@ -437,7 +450,6 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/client_files.h src/cmd/dtlsvpn/client_files.c \
 	src/cmd/dtlsvpn/running_server.h src/cmd/dtlsvpn/running_server.c \
 	src/cmd/dtlsvpn/new_client.h \
-	src/cmd/dtlsvpn/atomic_write.h src/cmd/dtlsvpn/atomic_write.c \
 	src/cmd/dtlsvpn/browser.h src/cmd/dtlsvpn/browser.c \
 	src/cmd/dtlsvpn/bypass.h src/cmd/dtlsvpn/bypass.c \
 	src/cmd/dtlsvpn/bypass_command.c \
@@ -482,6 +494,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/relay_filter.h src/cmd/dtlsvpn/relay_filter.c \
 	src/cmd/dtlsvpn/request.c \
 	src/cmd/dtlsvpn/revoke.c \
+	src/cmd/dtlsvpn/rotate.c src/cmd/dtlsvpn/next_settings.h src/cmd/dtlsvpn/next_settings.c src/cmd/dtlsvpn/server_file.h src/cmd/dtlsvpn/server_file.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
 	src/cmd/dtlsvpn/seal.c \
 	src/cmd/dtlsvpn/signal_relay.h src/cmd/dtlsvpn/signal_relay.c \
@@ -492,7 +505,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c \
 	src/cmd/dtlsvpn/syn_hold.h src/cmd/dtlsvpn/syn_hold.c
 dtlsvpn_LDADD = \
-	libdoctor.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) \
+	libdoctor.a libstate.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \
@@ -505,7 +518,7 @@ dtlsvpn_ping_SOURCES = \
 	src/cmd/dtlsvpn-ping/statistics.h src/cmd/dtlsvpn-ping/statistics.c \
 	src/cmd/dtlsvpn-ping/target.h src/cmd/dtlsvpn-ping/target.c
 dtlsvpn_ping_LDADD = \
-	libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
+	libstate.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
 	$(LIBNL_LIBS) $(EV_LIBS) -lm
 
 dtlsvpn_trace_SOURCES = \

@@ -103,12 +103,11 @@ bool authorities_take_inline(struct config *config, const struct ini *ini,
     return true;
 }
 
-bool authorities_check_server(const char *pem, X509 *certificate, const STACK_OF(X509) * chain,
-                              struct error *error)
+bool authorities_check_server(const char *pem, const struct identity *own, struct error *error)
 {
     struct authority *authority = authority_new(pem, error);
     bool valid =
-        authority && (!revocations_cover(&authority->revocations, certificate, chain) ||
+        authority && (!revocations_cover(&authority->revocations, own->certificate, own->chain) ||
                       fail_usage(error, "this server's certificate, or the CA that issued "
                                         "it, is revoked; install a new certificate and key"));
     authority_free(authority);

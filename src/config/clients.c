@@ -6,10 +6,10 @@
 #include "pem.h"
 
 #include "dtlsvpn/base/address_scope.h"
+#include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/config/former_keys.h"
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/config/subjects.h"
-#include "dtlsvpn/base/finding.h"
 
 #include <ctype.h>
 #include <dirent.h>

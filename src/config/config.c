@@ -2,6 +2,7 @@
 #include "dtlsvpn/config/config.h"
 
 #include "identities.h"
+#include "rotation_settings.h"
 #include "settings_table.h"
 
 #include "dtlsvpn/config/authorities.h"
@@ -25,7 +26,7 @@ struct config *config_parse(const char *path, struct bytes content, const char *
         done = ini_override(&ini, overrides[i], error);
     done = done && ini_apply(&ini, config, error) &&
            authorities_take_inline(config, &ini, &pem, error) &&
-           identities_load(config, &ini, &pem, error);
+           identities_load(config, &ini, &pem, error) && rotation_settings_complete(config, error);
     pem_free(&pem);
     ini_free(&ini);
     if (done)
@@ -71,8 +72,7 @@ bool config_complete(struct config *config, struct error *error)
         free(config->layers[i].authorities);
         config->layers[i].authorities = pem;
         if (config->role == ROLE_SERVER &&
-            !authorities_check_server(pem, config->layers[i].identity.certificate,
-                                      config->layers[i].identity.chain, error)) {
+            !authorities_check_server(pem, &config->layers[i].identity, error)) {
             error_prefix(error, "%s", config->crl_files[i]);
             return false;
         }
@@ -120,6 +120,7 @@ void config_free(struct config *config)
     free_patterns(&config->metered);
     free_patterns(&config->unmetered);
     explicit_bzero(&config->server, sizeof config->server);
+    explicit_bzero(&config->rotation, sizeof config->rotation);
     explicit_bzero(&config->tcp, sizeof config->tcp);
     free(config);
 }

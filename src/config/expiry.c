@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/dtls/authority.h"
+#include "dtlsvpn/dtls/validity.h"
 
 #include <stdio.h>
 
@@ -22,24 +23,14 @@ struct validity {
     const char *remedy;
 };
 
-/* Unlike timegm(), it goes beyond 2038 where time_t has 32 bits. */
-static int64_t unix_time(const struct tm *date)
-{
-    static const struct tm epoch = {.tm_year = 70, .tm_mday = 1};
-    int days = 0, seconds = 0;
-    OPENSSL_gmtime_diff(&days, &seconds, &epoch, date);
-    return (int64_t)days * DAY_SECONDS + seconds;
-}
-
 static void check_validity(struct expiry_check *check, const struct validity *validity)
 {
-    struct tm start, end;
-    if (!validity->end || !ASN1_TIME_to_tm(validity->start, &start) ||
-        !ASN1_TIME_to_tm(validity->end, &end))
+    struct tm end;
+    if (!validity->end || !ASN1_TIME_to_tm(validity->end, &end))
         return;
-    int64_t ends_at = unix_time(&end);
-    int64_t warn_at =
-        ends_at - MIN((ends_at - unix_time(&start)) / NOTICE_PARTS, NOTICE_SECONDS_MAX);
+    int64_t ends_at = validity_unix_time(validity->end);
+    int64_t warn_at = ends_at - MIN((ends_at - validity_unix_time(validity->start)) / NOTICE_PARTS,
+                                    NOTICE_SECONDS_MAX);
     if (check->now < ends_at)
         check->next = (time_t)MIN(check->next, check->now < warn_at ? warn_at : ends_at);
     if (check->now < warn_at && check->now < ends_at)
@@ -95,12 +86,15 @@ static void check_authority(struct expiry_check *check, const struct authority *
             check->layer + 1, authority->foreign_crls);
 }
 
-time_t expiry_warn(size_t layer, X509 *own, const char *authorities, time_t now)
+time_t expiry_warn(size_t layer, const struct identity *own, const char *authorities, time_t now)
 {
     struct expiry_check check = {layer, now, now + DAY_SECONDS};
-    if (own && X509_self_signed(own, false) != 1)
-        check_certificate(&check, "this end's certificate", own,
-                          "install a renewed one and restart");
+    if (own->certificate && X509_self_signed(own->certificate, false) != 1)
+        check_certificate(&check, "this end's certificate", own->certificate,
+                          "install a renewed one, and reload a server or restart a client");
+    for (int i = 0; i < sk_X509_num(own->chain); i++)
+        check_certificate(&check, "this end's issuing CA", sk_X509_value(own->chain, i),
+                          "install a certificate with a renewed chain");
     struct error unused; /* whoever uses them says what is wrong with them */
     struct authority *authority = authorities ? authority_new(authorities, &unused) : NULL;
     if (authority)

@@ -132,7 +132,7 @@ static bool apply_role(const struct ini *ini, struct config *config, struct erro
 }
 
 /* A name's final dot is for the resolver alone. */
-static void complete_server_name(struct layer *layer, const struct config_endpoint *first)
+static void complete_server_name(struct layer *layer, const struct host_port *first)
 {
     if (layer->server_name[0] == '\0')
         memcpy(layer->server_name, first->host, sizeof layer->server_name);

@@ -27,6 +27,8 @@ void ini_write_values(const struct ini *ini, const struct setting *setting, cons
 static void write_setting(const struct ini *ini, const struct setting *setting, const char *key,
                           FILE *out)
 {
+    if (setting->unlisted && !ini_find(ini, key, NULL))
+        return;
     fputc('\n', out);
     write_comment(setting->help, out);
     if (ini_find(ini, key, NULL))

@@ -186,7 +186,6 @@ bool layers_print(const struct config *config, FILE *out, struct error *error)
     note_shared_authorities(config, out);
     note_no_forward_secrecy(config, out);
     for (size_t i = 0; i < config->layer_count; i++)
-        expiry_warn(i, config->layers[i].identity.certificate, config->layers[i].authorities,
-                    time(NULL));
+        expiry_warn(i, &config->layers[i].identity, config->layers[i].authorities, time(NULL));
     return key_reuse_print(config, out, error);
 }

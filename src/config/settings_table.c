@@ -8,12 +8,13 @@
 #include <assert.h>
 #include <fnmatch.h>
 
-#define BOTH_ENDS     (INI_SERVER | INI_PROFILE)
-#define CONFIG(field) offsetof(struct config, field)
-#define CLIENT(field) offsetof(struct config_client, field)
-#define LAYER(field)  CONFIG(layers[0].field), sizeof(struct layer)
-#define SERVER_PIN    CONFIG(server.pins[0]), sizeof(struct pin)
-#define CLIENT_PIN    CLIENT(credentials.pins[0]), sizeof(struct pin)
+#define BOTH_ENDS          (INI_SERVER | INI_PROFILE)
+#define CONFIG(field)      offsetof(struct config, field)
+#define CLIENT(field)      offsetof(struct config_client, field)
+#define LAYER(field)       CONFIG(layers[0].field), sizeof(struct layer)
+#define SERVER_PIN         CONFIG(server.pins[0]), sizeof(struct pin)
+#define CLIENT_PIN         CLIENT(credentials.pins[0]), sizeof(struct pin)
+#define ROTATED_KEY(stage) CONFIG(rotation.stage.keys[0]), sizeof(struct pin)
 
 static const char *needs_group(const struct layer *layer)
 {
@@ -199,6 +200,26 @@ const struct setting settings[] = {
     {"psk", INI_PROFILE, .required = true, .secret = true, .not_applicable = needs_psk,
      .parse = value_psk, SERVER_PIN,
      .help = "The secret key that this client shares with the server."},
+
+    {"psk-salt", BOTH_ENDS, .unlisted = true, .secret = true, .not_applicable = needs_psk,
+     .parse = value_psk, ROTATED_KEY(current),
+     .help = "Is mixed into the pre-shared key, since 'dtlsvpn rotate'."},
+    {"next-psk-salt", INI_SERVER, .unlisted = true, .secret = true, .not_applicable = needs_psk,
+     .parse = value_psk, ROTATED_KEY(next),
+     .help = "Takes the place of 'psk-salt' at 'dtlsvpn rotate --finish'."},
+    {"next-server-key", INI_SERVER, .unlisted = true, .not_applicable = needs_certificates,
+     .parse = value_pin, ROTATED_KEY(next),
+     .help = "The fingerprint of the key that 'dtlsvpn rotate --finish' switches to."},
+    {"next-certificate", INI_SERVER, .unlisted = true, .not_applicable = needs_certificates,
+     .help = "Takes the place of 'certificate' at 'dtlsvpn rotate --finish'."},
+    {"next-key", INI_SERVER, .unlisted = true, .not_applicable = needs_certificates,
+     .help = "Takes the place of 'key' at 'dtlsvpn rotate --finish'."},
+    {"next-endpoint", INI_SERVER, .unlisted = true, .list = true, .parse = value_next_endpoint,
+     CONFIG(rotation.next.location),
+     .help = "Takes the place of 'endpoint' at 'dtlsvpn rotate --finish'."},
+    {"next-tcp-port", INI_SERVER, .unlisted = true, .parse = value_port,
+     CONFIG(rotation.next.location.tcp_port),
+     .help = "Takes the place of 'tcp-port' at 'dtlsvpn rotate --finish'."},
 
     {"public-key", INI_CLIENT, .required = true, .not_applicable = needs_pins, .parse = value_pin,
      CLIENT_PIN,

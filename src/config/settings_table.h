@@ -14,6 +14,7 @@ struct setting {
     bool whole_lines; /* a list whose items have blanks, so that a line holds only one */
     bool never_empty; /* a list whose absence means more than an empty one would */
     bool secret;      /* its value never appears in a message */
+    bool unlisted;    /* a written file leaves it out unless it is set */
     /* Set for what each layer has of its own. Says why `layer` does not take it, or gives NULL. */
     const char *(*not_applicable)(const struct layer *layer);
     value_parser *parse;      /* NULL for one that is read with ini_find() instead */

@@ -188,7 +188,7 @@ static bool check_host(const char *host, bool bracketed, struct error *error)
     return true;
 }
 
-bool parse_endpoint(const char *text, struct config_endpoint *endpoint, struct error *error)
+bool parse_endpoint(const char *text, struct host_port *endpoint, struct error *error)
 {
     bool bracketed = text[0] == '[';
     const char *host = text + bracketed;
@@ -199,7 +199,7 @@ bool parse_endpoint(const char *text, struct config_endpoint *endpoint, struct e
     if (host_size > HOST_NAME_LENGTH_MAX)
         return fail_usage(error, "a host name has at most %d characters", HOST_NAME_LENGTH_MAX);
 
-    *endpoint = (struct config_endpoint){.port = DEFAULT_PORT};
+    *endpoint = (struct host_port){.port = DEFAULT_PORT};
     memcpy(endpoint->host, host, host_size);
     return check_host(endpoint->host, bracketed, error) &&
            (*rest == '\0' || parse_port(rest + 1, &endpoint->port, error));

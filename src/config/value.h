@@ -17,47 +17,48 @@ struct value {
 typedef bool value_parser(const struct value *value, struct error *error);
 
 /* Each with the type of its field. */
-value_parser value_role;         /* enum role */
-value_parser value_endpoint;     /* the config's endpoints */
-value_parser value_interface;    /* char[IFNAMSIZ] */
-value_parser value_cipher;       /* enum config_cipher */
-value_parser value_keepalive;    /* usec_t */
-value_parser value_peer_timeout; /* usec_t */
-value_parser value_renew_keys;   /* usec_t */
-value_parser value_switch;       /* bool */
-value_parser value_kill_switch;  /* enum kill_switch */
-value_parser value_multipath;    /* enum multipath_mode */
-value_parser value_server_name;  /* as value_host, or a wildcard */
-value_parser value_subject;      /* struct pin, and the client's common_names */
-value_parser value_port;         /* uint16_t */
-value_parser value_mtu;          /* uint16_t */
-value_parser value_string;       /* char * */
-value_parser value_tcti;         /* char * */
-value_parser value_path;         /* char *, as seen from the working directory */
-value_parser value_dns;          /* the config's name servers */
-value_parser value_accept;       /* unsigned */
-value_parser value_pin;          /* struct pin */
-value_parser value_pattern;      /* struct pattern_list */
-value_parser value_quota;        /* the config's quotas */
-value_parser value_network;      /* struct prefix_list, of the server's address in each */
-value_parser value_address;      /* struct prefix_list */
-value_parser value_subnet;       /* struct prefix_list */
-value_parser value_route;        /* struct prefix_list */
-value_parser value_own_route;    /* struct prefix_list */
-value_parser value_bypass;       /* struct exceptions */
-value_parser value_inbound;      /* struct exceptions */
-value_parser value_suite;        /* the config's layers */
-value_parser value_group;        /* const struct group *, which holds the default */
-value_parser value_authorities;  /* char *, the file's certificates; empty if they are inline */
-value_parser value_host;         /* char[HOST_NAME_LENGTH_MAX + 1] */
-value_parser value_psk;          /* struct pin */
-value_parser value_allow;        /* struct config_access */
-value_parser value_date;         /* int64_t, in Unix time */
-value_parser value_transport;    /* unsigned */
-value_parser value_tcp_port;     /* uint16_t */
-value_parser value_tcp_listen;   /* struct endpoint */
-value_parser value_proxy;        /* struct config_tcp */
-value_parser value_sni;          /* char[HOST_NAME_LENGTH_MAX + 1] */
+value_parser value_role;          /* enum role */
+value_parser value_endpoint;      /* the config's endpoints */
+value_parser value_next_endpoint; /* struct location */
+value_parser value_interface;     /* char[IFNAMSIZ] */
+value_parser value_cipher;        /* enum config_cipher */
+value_parser value_keepalive;     /* usec_t */
+value_parser value_peer_timeout;  /* usec_t */
+value_parser value_renew_keys;    /* usec_t */
+value_parser value_switch;        /* bool */
+value_parser value_kill_switch;   /* enum kill_switch */
+value_parser value_multipath;     /* enum multipath_mode */
+value_parser value_server_name;   /* as value_host, or a wildcard */
+value_parser value_subject;       /* struct pin, and the client's common_names */
+value_parser value_port;          /* uint16_t */
+value_parser value_mtu;           /* uint16_t */
+value_parser value_string;        /* char * */
+value_parser value_tcti;          /* char * */
+value_parser value_path;          /* char *, as seen from the working directory */
+value_parser value_dns;           /* the config's name servers */
+value_parser value_accept;        /* unsigned */
+value_parser value_pin;           /* struct pin */
+value_parser value_pattern;       /* struct pattern_list */
+value_parser value_quota;         /* the config's quotas */
+value_parser value_network;       /* struct prefix_list, of the server's address in each */
+value_parser value_address;       /* struct prefix_list */
+value_parser value_subnet;        /* struct prefix_list */
+value_parser value_route;         /* struct prefix_list */
+value_parser value_own_route;     /* struct prefix_list */
+value_parser value_bypass;        /* struct exceptions */
+value_parser value_inbound;       /* struct exceptions */
+value_parser value_suite;         /* the config's layers */
+value_parser value_group;         /* const struct group *, which holds the default */
+value_parser value_authorities;   /* char *, the file's certificates; empty if they are inline */
+value_parser value_host;          /* char[HOST_NAME_LENGTH_MAX + 1] */
+value_parser value_psk;           /* struct pin */
+value_parser value_allow;         /* struct config_access */
+value_parser value_date;          /* int64_t, in Unix time */
+value_parser value_transport;     /* unsigned */
+value_parser value_tcp_port;      /* uint16_t */
+value_parser value_tcp_listen;    /* struct endpoint */
+value_parser value_proxy;         /* struct config_tcp */
+value_parser value_sni;           /* char[HOST_NAME_LENGTH_MAX + 1] */
 
 /* Fills in the TCP settings that follow from others. `port_given` says that the file has one. */
 MUST_CHECK bool config_complete_tcp(struct config *config, bool port_given, struct error *error);

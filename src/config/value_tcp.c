@@ -1,4 +1,5 @@
-/* Parses the settings of TCP as a path, and lists the hosts that a profile sends to. */
+/* Parses the settings of TCP as a path. */
+#include "hosts.h"
 #include "value.h"
 
 #include <openssl/crypto.h>
@@ -35,7 +36,7 @@ bool value_tcp_listen(const struct value *value, struct error *error)
     const char *colon = strrchr(value->text, ':');
     if (value_port(&(struct value){.text = colon ? colon + 1 : value->text, .field = &listen->port},
                    error)) {
-        struct config_endpoint named;
+        struct host_port named;
         if (!colon ||
             (parse_endpoint(value->text, &named, error) && ip_parse(named.host, &listen->ip)))
             return true;
@@ -74,8 +75,7 @@ static bool decode_credentials(const char *text, const char *end, char *out, str
 }
 
 /* HOST:PORT[/]. No message quotes it: with a mistake, any part may be the password. */
-static bool parse_proxy_address(const char *text, struct config_endpoint *proxy,
-                                struct error *error)
+static bool parse_proxy_address(const char *text, struct host_port *proxy, struct error *error)
 {
     char host[sizeof proxy->host + sizeof "[]:65535/"];
     size_t size = strcspn(text, "/");
@@ -105,21 +105,14 @@ bool value_proxy(const struct value *value, struct error *error)
            parse_proxy_address(at_sign ? at_sign + 1 : text, &tcp->proxy, error);
 }
 
-/* RFC 6066, 3: no address, and no final dot. */
 static void complete_sni(struct config *profile)
 {
     char *sni = profile->tcp.sni;
-    struct ip_address ip;
-    if (is_off(sni)) {
+    profile->tcp.sni_given = sni[0] != '\0';
+    if (is_off(sni))
         sni[0] = '\0';
-        return;
-    }
-    for (size_t i = 0; i < profile->endpoint_count && sni[0] == '\0'; i++)
-        if (!ip_parse(profile->endpoints[i].host, &ip))
-            memcpy(sni, profile->endpoints[i].host, sizeof profile->tcp.sni);
-    size_t size = strlen(sni);
-    if (size > 0 && sni[size - 1] == '.')
-        sni[size - 1] = '\0';
+    else
+        hosts_complete_sni(sni, profile->endpoints, profile->endpoint_count);
 }
 
 bool config_complete_tcp(struct config *config, bool port_given, struct error *error)
@@ -137,24 +130,4 @@ bool config_complete_tcp(struct config *config, bool port_given, struct error *e
     complete_sni(config);
     return tcp->port != 0 || config->transports != USE_TCP ||
            fail_usage(error, "must be a port, since 'transport' is tcp");
-}
-
-size_t config_list_hosts(const struct config *profile, struct config_host hosts[HOSTS_MAX])
-{
-    const struct config_tcp *tcp = &profile->tcp;
-    bool uses_udp = profile->transports & USE_UDP;
-    bool uses_tcp = (profile->transports & USE_TCP) && tcp->port != 0;
-    bool uses_proxy = uses_tcp && tcp->proxy.port != 0;
-    size_t count = 0;
-    for (size_t i = 0; i < profile->endpoint_count && (uses_udp || !uses_proxy); i++) {
-        hosts[count] = (struct config_host){
-            .ports = {[TRANSPORT_UDP] = uses_udp ? profile->endpoints[i].port : 0,
-                      [TRANSPORT_TCP] = uses_tcp && !uses_proxy ? tcp->port : 0}};
-        memcpy(hosts[count++].name, profile->endpoints[i].host, sizeof hosts->name);
-    }
-    if (uses_proxy) {
-        hosts[count] = (struct config_host){.ports[TRANSPORT_TCP] = tcp->proxy.port};
-        memcpy(hosts[count++].name, tcp->proxy.host, sizeof hosts->name);
-    }
-    return count;
 }

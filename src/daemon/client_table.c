@@ -16,6 +16,7 @@ struct header {
     struct prefix dns[DNS_SERVERS_MAX];
     size_t dns_count;
     size_t former_key_count;
+    struct rotation rotation;
 };
 
 struct entry {
@@ -50,14 +51,19 @@ static void pack_former_keys(FILE *file, const struct config *config)
 static void pack(FILE *file, const struct config *config, const struct last_seen_table *seen,
                  time_t now)
 {
-    struct header header = {
-        config->mtu,          config->addresses.count,  config->routes.count,
-        config->client_count, config->client_to_client, .dns_count = config->dns_count};
+    struct header header = {config->mtu,
+                            config->addresses.count,
+                            config->routes.count,
+                            config->client_count,
+                            config->client_to_client,
+                            .dns_count = config->dns_count,
+                            .rotation = config->rotation};
     for (size_t i = 0; i < config->dns_count; i++)
         header.dns[i] = prefix_of_host(&config->dns[i]);
     for (size_t i = 0; i < config->former_key_count; i++)
         header.former_key_count += config->former_keys[i].has_pin;
     fwrite(&header, sizeof header, 1, file);
+    explicit_bzero(&header, sizeof header);
     const struct config_client *end = config->clients + config->client_count;
     for (const struct config_client *client = config->clients; client < end; client++) {
         const struct last_seen *known = last_seen_find(seen, last_seen_id(&client->credentials));
@@ -122,6 +128,7 @@ bool client_table_unpack(const struct packed_clients *packed, struct client_tabl
     *table = (struct client_table){.mtu = header->mtu,
                                    .dns = {header->dns, header->dns_count},
                                    .client_to_client = header->client_to_client,
+                                   .rotation = &header->rotation,
                                    .clients = clients,
                                    .client_count = header->client_count};
     table->addresses = next_list(&next, header->address_count);

@@ -30,21 +30,23 @@ enum to_worker {
     TO_WORKER_DIALLED,  /* struct ipc_dialled; fd: a TCP socket that is connecting, if it has one */
     TO_WORKER_CLIENTS,  /* fd: a file from client_table_pack() */
     TO_WORKER_PATHS,    /* an array of struct path_spec; sockets that it does not name are closed */
-    TO_WORKER_CONFIGURED,  /* answers TO_SUPERVISOR_CONFIGURE */
-    TO_WORKER_LOOKUP,      /* struct ipc_lookup; answers TO_SUPERVISOR_LOOKUP */
-    TO_WORKER_TRUST,       /* struct ipc_trust; the worker checks its peers' certificates again */
-    TO_WORKER_STORED_CRL,  /* a layer's index as a uint32_t; fd: a CRL that was stored earlier */
-    TO_WORKER_STATUS,      /* fd: a connection to the control socket, which wants the status */
-    TO_WORKER_EVENTS,      /* fd: one that wants the events */
-    TO_WORKER_PING,        /* to be answered by TO_SUPERVISOR_PONG */
-    TO_WORKER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
-    TO_WORKER_ROUTES,      /* an array of struct prefix: the profile's own */
-    TO_WORKER_HOST,        /* the status's object "host", as JSON */
-    TO_WORKER_RELOADED,    /* struct ipc_reloaded */
-    TO_WORKER_QUOTAS,      /* an array of struct ipc_quota; first before any socket */
-    TO_WORKER_NAT64,       /* struct ipc_nat64 */
-    TO_WORKER_GATEWAYS,    /* an array of struct ipc_gateway, the best link's first */
-    TO_WORKER_LOGINS,      /* an array of struct ipc_login */
+    TO_WORKER_CONFIGURED, /* answers TO_SUPERVISOR_CONFIGURE */
+    TO_WORKER_LOOKUP,     /* struct ipc_lookup; answers TO_SUPERVISOR_LOOKUP */
+    TO_WORKER_TRUST,      /* struct ipc_trust; the worker checks its peers' certificates again */
+    TO_WORKER_STORED_CRL, /* a layer's index as a uint32_t; fd: a CRL that was stored earlier */
+    TO_WORKER_IDENTITY,   /* struct ipc_layer: a server's new key */
+    TO_WORKER_STORED_ROTATION, /* its id as a uint32_t; answers TO_SUPERVISOR_LEARNED */
+    TO_WORKER_STATUS,          /* fd: a connection to the control socket, which wants the status */
+    TO_WORKER_EVENTS,          /* fd: one that wants the events */
+    TO_WORKER_PING,            /* to be answered by TO_SUPERVISOR_PONG */
+    TO_WORKER_KILL_SWITCH,     /* the enum kill_switch that is in force, for the status */
+    TO_WORKER_ROUTES,          /* an array of struct prefix: the profile's own */
+    TO_WORKER_HOST,            /* the status's object "host", as JSON */
+    TO_WORKER_RELOADED,        /* struct ipc_reloaded */
+    TO_WORKER_QUOTAS,          /* an array of struct ipc_quota; first before any socket */
+    TO_WORKER_NAT64,           /* struct ipc_nat64 */
+    TO_WORKER_GATEWAYS,        /* an array of struct ipc_gateway, the best link's first */
+    TO_WORKER_LOGINS,          /* an array of struct ipc_login */
     /* IFNAMSIZ bytes: a link that `exclude` keeps from being the only path, or an empty name */
     TO_WORKER_EXCLUDED_LINK,
     TO_WORKER_STOP,
@@ -58,8 +60,12 @@ enum to_supervisor {
     TO_SUPERVISOR_LOOKUP,        /* a host's index as a byte; asks for sockets to name servers */
     TO_SUPERVISOR_HOOK_EVENT,    /* from hook_event_write() */
     TO_SUPERVISOR_STORE_CRL, /* a layer's index as a byte, the CA's pin, and a part of the CRL */
-    TO_SUPERVISOR_USAGE,     /* from usage_report_write(); also while the worker stops */
-    TO_SUPERVISOR_NAT64,     /* from nat64_report_write() */
+    /* from rotation_write(); from this message on, hosts are numbered as it has them */
+    TO_SUPERVISOR_LEARNED,
+    /* a rotation's id in four bytes, 1 if it is stored or else 0, and a client's name */
+    TO_SUPERVISOR_RECEIPT,
+    TO_SUPERVISOR_USAGE,         /* from usage_report_write(); also while the worker stops */
+    TO_SUPERVISOR_NAT64,         /* from nat64_report_write() */
     TO_SUPERVISOR_PROBE_GATEWAY, /* a link's name in IFNAMSIZ bytes */
     TO_SUPERVISOR_TUNNEL_UP,     /* no body; a client has connected or resumed */
     TO_SUPERVISOR_TUNNEL_DOWN,   /* no body; it has disconnected or stalled */
@@ -81,10 +87,8 @@ struct ipc_start {
     bool full_tunnel;
     unsigned accepted;
     struct credentials server;
-    struct config_endpoint endpoints[ENDPOINTS_MAX];
-    size_t endpoint_count;
-    struct config_host hosts[HOSTS_MAX];
-    size_t host_count;
+    struct rotation learned;
+    unsigned transports;
     bool uses_tcp;
     struct config_tcp tcp;
 };

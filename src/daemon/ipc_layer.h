@@ -5,6 +5,7 @@
 #include "dtlsvpn/host/io/ipc_channel.h"
 
 struct ipc_layer {
+    size_t index; /* for TO_WORKER_IDENTITY */
     bool server;
     bool sealed; /* the keys are from a sealed file, and must not reach the disk as swap */
     bool prefer_chacha20;

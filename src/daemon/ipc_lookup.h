@@ -13,6 +13,7 @@ struct lookup_route {
 };
 
 struct ipc_lookup {
+    uint32_t generation; /* counts the lists of hosts, from 1 */
     uint8_t endpoint;
     struct lookup_route route;                         /* with a socket */
     struct ip_address addresses[SERVER_ADDRESSES_MAX]; /* from the hosts file, which comes first */

@@ -96,6 +96,19 @@ static bool set_identity(struct dtls_context *context, const struct identity *id
            SSL_CTX_set1_chain(context->ssl, identity->chain);
 }
 
+bool dtls_context_set_identity(struct dtls_context *context, const struct identity *identity,
+                               struct error *error)
+{
+    bool done = CRYPTO_THREAD_write_lock(context->identity_lock);
+    if (done) {
+        done = set_identity(context, identity);
+        CRYPTO_THREAD_unlock(context->identity_lock);
+    }
+    const char *reason = ERR_reason_error_string(ERR_peek_error()) ?: "out of memory";
+    ERR_clear_error();
+    return done || fail(error, "OpenSSL cannot use the new key: %s", reason);
+}
+
 static bool offer_layer(struct dtls_context *context, const struct layer *layer,
                         const struct suite *suite, bool prefer_chacha20)
 {
@@ -128,7 +141,8 @@ static bool set_up(struct dtls_context *context, struct error *error)
     context->suite = layer ? layer->suite : NULL;
     context->group = layer ? layer->group : NULL;
 
-    SSL_CTX *ssl = context->ssl = SSL_CTX_new(DTLS_method());
+    context->identity_lock = CRYPTO_THREAD_lock_new();
+    SSL_CTX *ssl = context->ssl = context->identity_lock ? SSL_CTX_new(DTLS_method()) : NULL;
     if (ssl && options->keylog)
         SSL_CTX_set_keylog_callback(ssl, log_keys);
     if (ssl && SSL_CTX_set_app_data(ssl, context) && set_policy(ssl) &&
@@ -163,11 +177,19 @@ X509 *dtls_context_certificate(const struct dtls_context *context)
     return SSL_CTX_get0_certificate(context->ssl);
 }
 
+const STACK_OF(X509) * dtls_context_chain(const struct dtls_context *context)
+{
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(context->ssl, &chain);
+    return chain;
+}
+
 void dtls_context_free(struct dtls_context *context)
 {
     if (!context)
         return;
     SSL_CTX_free(context->ssl);
+    CRYPTO_THREAD_lock_free(context->identity_lock);
     remote_key_close(&context->remote_key);
     BIO_meth_free(context->transport);
     authority_free(context->authority);

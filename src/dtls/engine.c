@@ -1,6 +1,8 @@
 /* The callbacks and the memory transport that tie libssl to an engine. */
 #include "engine.h"
 
+#include "trust.h"
+
 #include "dtlsvpn/dtls/flight.h"
 
 #include <limits.h>
@@ -112,7 +114,10 @@ bool engine_prepare_context(struct dtls_context *context)
 
 bool engine_start(struct engine *engine, const struct dtls_context *context)
 {
+    if (!CRYPTO_THREAD_read_lock(context->identity_lock))
+        return false;
     engine->ssl = SSL_new(context->ssl);
+    CRYPTO_THREAD_unlock(context->identity_lock);
     BIO *bio = engine->ssl ? BIO_new(context->transport) : NULL;
     if (!bio)
         return false;
@@ -126,7 +131,7 @@ bool engine_start(struct engine *engine, const struct dtls_context *context)
         SSL_set_accept_state(engine->ssl);
     else
         SSL_set_connect_state(engine->ssl);
-    return SSL_set_app_data(engine->ssl, engine) &&
+    return SSL_set_app_data(engine->ssl, engine) && trust_prepare_engine(engine, context) &&
            SSL_set_mtu(engine->ssl, engine->extensions.outermost ? OUTERMOST_MTU : INNER_MTU) &&
            (!context->server_name || SSL_set_tlsext_host_name(engine->ssl, context->server_name));
 }
@@ -138,6 +143,7 @@ void engine_stop(struct engine *engine)
     sk_X509_pop_free(engine->chain, X509_free);
     engine->chain = NULL;
     OPENSSL_cleanse(&engine->expected, sizeof engine->expected);
+    OPENSSL_cleanse(&engine->next, sizeof engine->next);
     engine->ssl = NULL;
     engine->output = (struct span){0};
 }

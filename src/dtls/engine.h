@@ -7,6 +7,7 @@
 
 struct dtls_context {
     SSL_CTX *ssl;
+    CRYPTO_RWLOCK *identity_lock; /* held to replace the key in `ssl`, and by jobs to copy it */
     BIO_METHOD *transport;
     struct remote_key remote_key; /* if the private key is in a TPM */
     struct dtls_options options;
@@ -22,6 +23,8 @@ struct engine {
     struct extensions extensions;
     bool pinned; /* whether the peer must be `expected` */
     struct pin expected;
+    struct pin next; /* will do as well, unless it is zeros */
+    bool used_next_psk;
     struct pin peer; /* zero until its certificate has come */
     struct pin peer_subject;
     char peer_label[PEER_LABEL_SIZE];
@@ -38,7 +41,7 @@ enum engine_result { ENGINE_WAITING, ENGINE_DONE, ENGINE_FAILED };
 /* Installs the callbacks through which libssl reaches an engine. */
 MUST_CHECK bool engine_prepare_context(struct dtls_context *context);
 
-/* The caller has set `extensions`, `pinned` and `expected`, and zeroed the rest. */
+/* The caller has set `extensions`, `pinned`, `expected` and `next`, and zeroed the rest. */
 MUST_CHECK bool engine_start(struct engine *engine, const struct dtls_context *context);
 void engine_stop(struct engine *engine);
 

@@ -47,6 +47,7 @@ struct handshake *handshake_new(const struct handshake_setup *setup)
     handshake->engine.pinned = setup->expected != NULL;
     if (setup->expected)
         handshake->engine.expected = *setup->expected;
+    handshake->engine.next = setup->next;
     return handshake;
 }
 
@@ -339,6 +340,11 @@ void handshake_know_by_subject(struct handshake *handshake)
 const char *handshake_peer_label(const struct handshake *handshake)
 {
     return handshake->engine.peer_label;
+}
+
+bool handshake_used_next_psk(const struct handshake *handshake)
+{
+    return handshake->engine.used_next_psk;
 }
 
 struct session *handshake_accept(struct handshake *handshake)

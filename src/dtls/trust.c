@@ -13,6 +13,27 @@
 /* The layer around it has already said who the client is. */
 static const char psk_identity[] = "dtlsvpn";
 
+/* A server's hint tells a client that knows two keys which one is in force (RFC 4279, 5.2). */
+struct psk_hint {
+    char text[17];
+};
+
+static bool hint_for(const struct pin *psk, struct psk_hint *hint)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    return EVP_Digest(psk->bytes, sizeof psk->bytes, digest, NULL, EVP_sha256(), NULL) &&
+           OPENSSL_buf2hexstr_ex(hint->text, sizeof hint->text, NULL, digest, sizeof hint->text / 2,
+                                 '\0');
+}
+
+bool trust_prepare_engine(struct engine *engine, const struct dtls_context *context)
+{
+    struct psk_hint hint;
+    return !context->options.server || dtls_context_proof(context) != PROOF_PSK ||
+           (hint_for(&engine->expected, &hint) &&
+            SSL_use_psk_identity_hint(engine->ssl, hint.text));
+}
+
 static unsigned give_server_psk(SSL *ssl, const char *identity, uint8_t *psk, unsigned capacity)
 {
     (void)identity;
@@ -27,6 +48,12 @@ static unsigned give_client_psk(SSL *ssl, const char *hint, char *identity,
                                 unsigned identity_capacity, uint8_t *psk, unsigned capacity)
 {
     snprintf(identity, identity_capacity, "%s", psk_identity);
+    struct engine *engine = SSL_get_app_data(ssl);
+    struct psk_hint next;
+    engine->used_next_psk = hint && pin_is_set(&engine->next) && hint_for(&engine->next, &next) &&
+                            strcmp(hint, next.text) == 0;
+    if (engine->used_next_psk)
+        engine->expected = engine->next;
     return give_server_psk(ssl, hint, psk, capacity);
 }
 
@@ -115,7 +142,7 @@ static bool judge(const struct dtls_context *context, struct engine *engine, X50
             engine->peer = engine->peer_subject;
     }
     return trust == TRUST_ANYONE || !engine->pinned ||
-           pin_equal(&engine->peer, &engine->expected) ||
+           pin_equal(&engine->peer, &engine->expected) || pin_equal(&engine->peer, &engine->next) ||
            (trust == TRUST_FINGERPRINT && has_fingerprint(certificate, &engine->expected)) ||
            reject(store, X509_V_ERR_CERT_REJECTED);
 }
@@ -165,6 +192,13 @@ bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
     CRYPTO_THREAD_unlock(context->authority_lock);
     ERR_clear_error();
     return true;
+}
+
+enum proof dtls_context_proof(const struct dtls_context *context)
+{
+    if (context->suite && context->suite->authentication == AUTHENTICATION_PSK)
+        return PROOF_PSK;
+    return context->authority_lock ? PROOF_CERTIFICATE : PROOF_PIN;
 }
 
 const struct revocations *dtls_context_revocations(const struct dtls_context *context)

@@ -8,6 +8,9 @@ enum { SECURITY_LEVEL = 2 }; /* 112 bits */
 /* Loads what the options say to trust, and installs the callbacks that use it. */
 MUST_CHECK bool trust_prepare_context(struct dtls_context *context, struct error *error);
 
+/* What one handshake needs beyond its context. */
+MUST_CHECK bool trust_prepare_engine(struct engine *engine, const struct dtls_context *context);
+
 /* Lets a client take CRLs from the CAs in its server's verified chain, which may be NULL. For the
  * thread that owns the handshakes. */
 void trust_learn_cas(const struct dtls_context *context, const STACK_OF(X509) * chain);

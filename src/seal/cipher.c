@@ -8,8 +8,6 @@
 #include <openssl/kdf.h>
 #include <string.h>
 
-enum { NONCE_SIZE = 12 };
-
 bool cipher_stretch(struct bytes passphrase, const uint8_t salt[SEAL_SALT_SIZE],
                     struct scrypt_cost cost, struct seal_key *key, struct error *error)
 {
@@ -69,10 +67,9 @@ bool cipher_unwrap(const struct seal_key *lock, const struct key_wrap *wrap, str
                     (struct span){key->bytes, sizeof key->bytes});
 }
 
-static bool run_gcm(const struct seal_key *key, bool encrypting, struct bytes header,
-                    struct bytes in, uint8_t *out, uint8_t *tag)
+static bool run_gcm(const struct seal_key *key, const uint8_t *nonce, bool encrypting,
+                    struct bytes header, struct bytes in, uint8_t *out, uint8_t *tag)
 {
-    static const uint8_t nonce[NONCE_SIZE];
     int size;
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
     bool done =
@@ -88,18 +85,18 @@ static bool run_gcm(const struct seal_key *key, bool encrypting, struct bytes he
     return done;
 }
 
-bool cipher_encrypt(const struct seal_key *key, struct bytes header, struct bytes content,
-                    uint8_t *ciphertext)
+bool cipher_encrypt(const struct seal_key *key, const uint8_t nonce[SEAL_NONCE_SIZE],
+                    struct bytes header, struct bytes content, uint8_t *ciphertext)
 {
-    return run_gcm(key, true, header, content, ciphertext, ciphertext + content.size);
+    return run_gcm(key, nonce, true, header, content, ciphertext, ciphertext + content.size);
 }
 
-bool cipher_decrypt(const struct seal_key *key, struct bytes header, struct bytes ciphertext,
-                    uint8_t *content)
+bool cipher_decrypt(const struct seal_key *key, const uint8_t nonce[SEAL_NONCE_SIZE],
+                    struct bytes header, struct bytes ciphertext, uint8_t *content)
 {
     assert(ciphertext.size >= SEAL_TAG_SIZE);
     uint8_t tag[SEAL_TAG_SIZE];
     ciphertext.size -= sizeof tag;
     memcpy(tag, ciphertext.data + ciphertext.size, sizeof tag);
-    return run_gcm(key, false, header, ciphertext, content, tag);
+    return run_gcm(key, nonce, false, header, ciphertext, content, tag);
 }

@@ -3,7 +3,7 @@
 
 #include "dtlsvpn/seal/seal.h"
 
-enum { SEAL_SALT_SIZE = 32, SEAL_TAG_SIZE = 16 };
+enum { SEAL_SALT_SIZE = 32, SEAL_NONCE_SIZE = 12, SEAL_TAG_SIZE = 16 };
 
 struct scrypt_cost {
     uint8_t log_n;
@@ -12,7 +12,7 @@ struct scrypt_cost {
 };
 
 struct key_wrap {
-    uint8_t bytes[sizeof(struct seal_key) + 8];
+    uint8_t bytes[SEAL_WRAPPED_KEY_SIZE];
 };
 
 /* scrypt. Its memory is back with the system on return. */
@@ -29,8 +29,8 @@ MUST_CHECK bool cipher_wrap(const struct seal_key *lock, const struct seal_key *
 MUST_CHECK bool cipher_unwrap(const struct seal_key *lock, const struct key_wrap *wrap,
                               struct seal_key *key);
 
-/* AES-GCM with a nonce of zeros, so a key must encrypt only once. A ciphertext ends in its tag. */
-MUST_CHECK bool cipher_encrypt(const struct seal_key *key, struct bytes header,
-                               struct bytes content, uint8_t *ciphertext);
-MUST_CHECK bool cipher_decrypt(const struct seal_key *key, struct bytes header,
-                               struct bytes ciphertext, uint8_t *content);
+/* AES-GCM. A key must encrypt only once with each nonce. A ciphertext ends in its tag. */
+MUST_CHECK bool cipher_encrypt(const struct seal_key *key, const uint8_t nonce[SEAL_NONCE_SIZE],
+                               struct bytes header, struct bytes content, uint8_t *ciphertext);
+MUST_CHECK bool cipher_decrypt(const struct seal_key *key, const uint8_t nonce[SEAL_NONCE_SIZE],
+                               struct bytes header, struct bytes ciphertext, uint8_t *content);

@@ -4,7 +4,8 @@
 #include <openssl/evp.h>
 
 enum {
-    FORMAT_VERSION = 1,
+    VERSION_PLAIN = 1,
+    VERSION_WITH_NONCE = 2,
     LOCKS_KNOWN = LOCK_PASSPHRASE | LOCK_TPM | LOCK_RECOVERY,
     LOG_WORK_MAX = 23, /* of N * r * p: 1 GiB at most, and some seconds */
 };
@@ -26,7 +27,7 @@ static bool compute_checksum(struct bytes bytes, uint8_t checksum[SEAL_CHECKSUM_
 bool seal_header_write(const struct seal_header *header, struct writer *writer)
 {
     write_bytes(writer, magic, sizeof magic);
-    write_number(writer, FORMAT_VERSION, 1);
+    write_number(writer, header->has_nonce ? VERSION_WITH_NONCE : VERSION_PLAIN, 1);
     write_number(writer, header->locks, 1);
     write_number(writer, header->content_size, 4);
     write_bytes(writer, header->salt, sizeof header->salt);
@@ -39,6 +40,7 @@ bool seal_header_write(const struct seal_header *header, struct writer *writer)
     write_tpm_blob(writer, &header->tpm.parent);
     write_tpm_blob(writer, &header->tpm.object.public_area);
     write_tpm_blob(writer, &header->tpm.object.private_area);
+    write_bytes(writer, header->nonce, header->has_nonce ? sizeof header->nonce : 0);
     struct bytes summed = writer_bytes(writer);
     uint8_t *checksum = write_room(writer, SEAL_CHECKSUM_SIZE);
     return checksum && compute_checksum(summed, checksum);
@@ -58,6 +60,8 @@ static void read_fields(struct seal_header *header, struct reader *reader)
     read_tpm_blob(reader, &header->tpm.parent);
     read_tpm_blob(reader, &header->tpm.object.public_area);
     read_tpm_blob(reader, &header->tpm.object.private_area);
+    memset(header->nonce, 0, sizeof header->nonce);
+    read_copy(reader, header->nonce, header->has_nonce ? sizeof header->nonce : 0);
 }
 
 /* RFC 7914 wants N below 2^(16 r). */
@@ -98,13 +102,14 @@ bool seal_header_read(struct seal_parts *parts, struct bytes file, struct error 
     unsigned version = read_u8(&reader);
     if (!reader.failed && memcmp(start.data, magic, sizeof magic) != 0)
         return refuse("the file was changed, perhaps by being copied as text", error);
-    if (!reader.failed && version != FORMAT_VERSION)
+    if (!reader.failed && version != VERSION_PLAIN && version != VERSION_WITH_NONCE)
         return fail_usage(error,
                           "it is sealed in version %u of the format, or was changed; this dtlsvpn "
-                          "reads version %d, so try a newer one",
-                          version, FORMAT_VERSION);
+                          "reads up to version %d, so try a newer one",
+                          version, VERSION_WITH_NONCE);
 
     struct seal_header *header = &parts->header;
+    header->has_nonce = version == VERSION_WITH_NONCE;
     read_fields(header, &reader);
     struct bytes summed = {file.data, file.size - reader.left};
     parts->checksum = read_bytes(&reader, SEAL_CHECKSUM_SIZE);

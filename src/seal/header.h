@@ -1,4 +1,4 @@
-/* The header of a sealed file, version 1: doc/sealing.md. */
+/* The header of a sealed file: doc/sealing.md. */
 #pragma once
 
 #include "cipher.h"
@@ -16,6 +16,9 @@ struct seal_header {
     struct key_wrap main;     /* the file's key, under the passphrase and the TPM's secret */
     struct key_wrap recovery; /* the same, under the recovery key */
     struct tpm_sealed tpm;
+    /* Only a file that reuses another's key has a nonce other than zeros. That is version 2. */
+    bool has_nonce;
+    uint8_t nonce[SEAL_NONCE_SIZE];
 };
 
 /* A sealed file, taken apart. */

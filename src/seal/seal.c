@@ -63,7 +63,7 @@ static bool assemble(const struct seal_header *header, const struct seal_key *ke
     struct bytes header_bytes = writer_bytes(&writer);
     uint8_t *ciphertext = write_room(&writer, content.size + SEAL_TAG_SIZE);
     file->size = writer.size;
-    if (done && ciphertext && cipher_encrypt(key, header_bytes, content, ciphertext))
+    if (done && ciphertext && cipher_encrypt(key, header->nonce, header_bytes, content, ciphertext))
         return true;
     secret_free(file);
     return openssl_failed(error);
@@ -100,4 +100,20 @@ bool seal_content(const struct seal_plan *plan, const char *name, struct bytes c
                 assemble(&header, &key, content, file, error);
     explicit_bzero(&key, sizeof key);
     return done;
+}
+
+bool seal_again(const struct unlocker *unlocker, struct bytes model, struct bytes content,
+                struct span *file, struct error *error)
+{
+    struct seal_parts parts;
+    struct seal_header *header = &parts.header;
+    *file = (struct span){0};
+    if (!seal_header_read(&parts, model, error))
+        return false;
+    assert(unlocker->has_key && content.size <= SEAL_CONTENT_MAX &&
+           memcmp(unlocker->wrapped, header->main.bytes, sizeof unlocker->wrapped) == 0);
+    header->content_size = (uint32_t)content.size;
+    header->has_nonce = true;
+    return (RAND_bytes(header->nonce, sizeof header->nonce) > 0 || openssl_failed(error)) &&
+           assemble(header, &unlocker->key, content, file, error);
 }

@@ -76,7 +76,7 @@ static bool find_key(struct unlocker *unlocker, const struct seal_parts *parts, 
                      struct error *error)
 {
     if (unlocker->has_key &&
-        memcmp(unlocker->checksum, parts->checksum.data, sizeof unlocker->checksum) == 0)
+        memcmp(unlocker->wrapped, parts->header.main.bytes, sizeof unlocker->wrapped) == 0)
         return true;
     struct seal_key key;
     bool done = unlocker->recovery ? open_recovery_lock(unlocker, &parts->header, name, &key, error)
@@ -84,7 +84,7 @@ static bool find_key(struct unlocker *unlocker, const struct seal_parts *parts, 
     if (done) {
         unlocker->has_key = true;
         unlocker->key = key;
-        memcpy(unlocker->checksum, parts->checksum.data, sizeof unlocker->checksum);
+        memcpy(unlocker->wrapped, parts->header.main.bytes, sizeof unlocker->wrapped);
     }
     explicit_bzero(&key, sizeof key);
     return done;
@@ -98,7 +98,8 @@ bool unseal_content(struct unlocker *unlocker, const char *name, struct bytes fi
     if (!seal_header_read(&parts, file, error) || !find_key(unlocker, &parts, name, error) ||
         !secret_new(content, parts.header.content_size, error))
         return false;
-    if (cipher_decrypt(&unlocker->key, parts.header_bytes, parts.ciphertext, content->data))
+    if (cipher_decrypt(&unlocker->key, parts.header.nonce, parts.header_bytes, parts.ciphertext,
+                       content->data))
         return true;
     secret_free(content);
     return fail_changed(error);

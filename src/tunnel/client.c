@@ -20,8 +20,13 @@ struct client *client_new(const struct tunnel_io *io, const struct client_option
     client->state = PEER_CONNECTING;
     client->buffers.budget.left = CLIENT_BUFFERS_SIZE;
     struct layered_handshake_plan *plan = &client->connector.plan;
-    *plan = (struct layered_handshake_plan){
-        .io = io, .layers = options->layers, .server = options->server};
+    *plan = (struct layered_handshake_plan){.io = io,
+                                            .layers = options->layers,
+                                            .rotation = &client->learned,
+                                            .server = options->server};
+    if (options->learned)
+        client->learned = *options->learned;
+    client->fetch.stored_rotation = client->learned.id;
     random_fill(&io->random, &plan->instance, sizeof plan->instance);
     return client;
 }
@@ -35,6 +40,7 @@ void client_free(struct client *client)
     prefix_table_free(client->remote_networks);
     prefix_table_free(client->own_routes);
     crl_fetch_clear(&client->crl_fetch);
+    explicit_bzero(&client->learned, sizeof client->learned);
     free(client);
 }
 
@@ -171,6 +177,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
         failover_start(&client->failover, result->candidate, kind_of(&features), now);
         client_follow_move(client, now);
     }
+    client_follow_handshake(client);
     if (features.tunnel_version > 0)
         settings_client_start(&client->fetch);
     else

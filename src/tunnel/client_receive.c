@@ -73,13 +73,16 @@ static void handle_settings(struct client *client, const struct message *message
     enum settings_client_result result =
         message->type == MESSAGE_SETTINGS ? settings_client_receive(&client->fetch, &message->chunk)
                                           : SETTINGS_CLIENT_INVALID;
-    if (result == SETTINGS_CLIENT_NEW && !apply_settings(client)) {
+    bool is_new = result == SETTINGS_CLIENT_NEW,
+         is_whole = is_new || result == SETTINGS_CLIENT_CONFIRMED;
+    if ((is_new && !apply_settings(client)) ||
+        (is_whole && !client_follow_announcement(client, is_new))) {
         client->fetch.size = client->fetch.total = 0;
         count_drop(client->io, DROP_BAD_MESSAGE);
         client_disconnect(client, "the server's settings cannot be used");
     } else if (result == SETTINGS_CLIENT_INVALID) {
         count_drop(client->io, DROP_BAD_MESSAGE);
-    } else if (result != SETTINGS_CLIENT_INCOMPLETE) {
+    } else if (is_whole) {
         client_mark_up(client);
     }
 }

@@ -58,6 +58,8 @@ struct client {
     struct packet_ids ids; /* where the last connection has left off */
 
     struct settings_client fetch;
+    struct rotation learned;
+    bool server_changed_keys; /* since the latest handshake */
     struct crl_fetch crl_fetch;
     struct prefix_table *remote_networks; /* NULL until there are settings */
     struct prefix_table *own_routes;      /* or NULL */
@@ -90,6 +92,12 @@ void client_back_off(struct client *client, usec_t now);
 /* client_receive.c */
 
 packet_handler client_handle_packet;
+
+/* client_rotation.c */
+
+void client_follow_handshake(struct client *client);
+/* For whole settings that the server has sent or confirmed. False if they are malformed. */
+MUST_CHECK bool client_follow_announcement(struct client *client, bool is_new);
 
 /* client_bond.c */
 

@@ -2,6 +2,7 @@
 #include "dtlsvpn/tunnel/layered_handshake.h"
 
 #include "dtlsvpn/base/timers.h"
+#include "dtlsvpn/dtls/psk.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -38,24 +39,55 @@ static void give_up(struct layered_handshake *pending, enum handshake_fault faul
     snprintf(pending->failure.reason, sizeof pending->failure.reason, "%s", reason);
 }
 
+static bool has_psk(const struct layered_handshake *pending)
+{
+    return dtls_context_proof(pending->plan->layers.contexts[pending->layer]) == PROOF_PSK;
+}
+
+/* The key that the peer must have in the layer under way, and the one that will also do. */
+static bool find_keys(struct layered_handshake *pending, struct pin *expected, struct pin *next)
+{
+    const struct rotation *rotation = pending->plan->rotation;
+    *expected = pending->peer.pins[pending->layer];
+    if (!rotation)
+        return true;
+    const struct pin *current = &rotation->current.keys[pending->layer];
+    if (is_server(pending))
+        return !has_psk(pending) || (psk_salt_for_client(expected, current, &pending->salt) &&
+                                     psk_salted(expected, &pending->salt, expected));
+    *next = rotation->next.keys[pending->layer];
+    if (!has_psk(pending)) {
+        *expected = pin_is_set(current) ? *current : *expected;
+        return true;
+    }
+    pending->salt = *current;
+    pending->next_salt = *next;
+    return (!pin_is_set(next) || psk_salted(expected, &pending->next_salt, next)) &&
+           psk_salted(expected, &pending->salt, expected);
+}
+
 static bool start_layer(struct layered_handshake *pending)
 {
     const struct layered_handshake_plan *plan = pending->plan;
     size_t layer = pending->layer = pending->stack->depth;
-    struct handshake_setup setup = {
-        .context = plan->layers.contexts[layer],
-        .outermost = layer == 0,
-        .instance = plan->instance,
-        .first_ids = plan->first_ids,
-        .layer_count = (uint8_t)plan->layers.count,
-        .expected = layer == 0 && is_server(pending) ? NULL : &pending->peer.pins[layer]};
+    struct pin expected;
+    struct handshake_setup setup = {.context = plan->layers.contexts[layer],
+                                    .outermost = layer == 0,
+                                    .instance = plan->instance,
+                                    .first_ids = plan->first_ids,
+                                    .layer_count = (uint8_t)plan->layers.count,
+                                    .expected =
+                                        layer == 0 && is_server(pending) ? NULL : &expected};
     if (setup.outermost) {
         setup.cid.size = is_server(pending) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
         random_fill(&plan->io->random, setup.cid.bytes, setup.cid.size);
         pending->cid = setup.cid;
     }
     handshake_free(pending->job->handshake);
-    pending->job->handshake = handshake_new(&setup);
+    pending->job->handshake =
+        find_keys(pending, &expected, &setup.next) ? handshake_new(&setup) : NULL;
+    explicit_bzero(&expected, sizeof expected);
+    explicit_bzero(&setup, sizeof setup);
     pending->retransmit_at = NEVER;
     if (!pending->job->handshake)
         return false;
@@ -99,7 +131,7 @@ void layered_handshake_free(struct layered_handshake *pending)
     else if (pending->job)
         job_discard(pending->job);
     stack_free(pending->stack);
-    explicit_bzero(&pending->peer, sizeof pending->peer);
+    explicit_bzero(pending, sizeof *pending);
     free(pending);
 }
 
@@ -226,18 +258,32 @@ static const char *distrust_reason(const struct layered_handshake *pending)
     return reason;
 }
 
+static bool has_retired_key(const struct layered_handshake *pending)
+{
+    const struct rotation *rotation = pending->plan->rotation;
+    return rotation &&
+           rotation_has_retired(rotation, &pending->stack->sessions[pending->layer]->peer);
+}
+
 static void finish_layer(struct layered_handshake *pending, usec_t now)
 {
     struct stack *stack = pending->stack;
     if (is_server(pending) && stack->depth == 0 && !identify_client(pending, now))
         return;
-    stack_add_layer(stack, handshake_accept(pending->job->handshake));
+    struct session *session = handshake_accept(pending->job->handshake);
+    if (!is_server(pending) && has_psk(pending))
+        session->peer =
+            handshake_used_next_psk(pending->job->handshake) ? pending->next_salt : pending->salt;
+    stack_add_layer(stack, session);
     stack_send_last_flight(stack, stack->depth, pending->plan->io, &pending->flow);
     if (!agrees_on_layers(pending))
         return;
-    const char *refusal = is_server(pending) && !is_still_registered(pending)
-                              ? "the client's keys were changed or revoked meanwhile"
-                              : distrust_reason(pending);
+    const char *refusal =
+        is_server(pending) && !is_still_registered(pending)
+            ? "the client's keys were changed or revoked meanwhile"
+        : has_retired_key(pending)
+            ? "the server has a key that it has replaced since; was it restored from an old backup?"
+            : distrust_reason(pending);
     if (refusal)
         give_up(pending, FAULT_OTHER, refusal);
     else if (stack->depth == pending->plan->layers.count)

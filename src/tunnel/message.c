@@ -36,6 +36,8 @@ static void read_chunk(struct reader *numbers, struct bytes data, struct message
     message->chunk.total = (uint32_t)read_number(numbers, size_width(message->type));
     message->chunk.offset = (uint32_t)read_number(numbers, size_width(message->type));
     message->chunk.data = data;
+    message->chunk.rotating = numbers->left >= sizeof message->chunk.stored_rotation;
+    message->chunk.stored_rotation = message->chunk.rotating ? read_u32(numbers) : 0;
 }
 
 static struct bytes write_chunk(struct writer *numbers, const struct message *message)
@@ -43,6 +45,8 @@ static struct bytes write_chunk(struct writer *numbers, const struct message *me
     write_number(numbers, message->chunk.generation, 4);
     write_number(numbers, message->chunk.total, size_width(message->type));
     write_number(numbers, message->chunk.offset, size_width(message->type));
+    if (message->chunk.rotating)
+        write_number(numbers, message->chunk.stored_rotation, 4);
     return message->chunk.data;
 }
 

@@ -123,7 +123,9 @@ void peer_send_settings(struct peer *peer, size_t offset, usec_t now)
         .generation = peer->account->state.generation,
         .offset = (uint16_t)offset,
         .total = (uint16_t)settings.size,
-        .data = {settings.data + offset, MIN(settings.size - offset, (size_t)SETTINGS_CHUNK_MAX)}};
+        .data = {settings.data + offset, MIN(settings.size - offset, (size_t)SETTINGS_CHUNK_MAX)},
+        .rotating = peer->core->registry.rotation.id != 0,
+        .stored_rotation = peer->account->state.stored_rotation};
     connection_send_settings(&peer->connection, MESSAGE_SETTINGS, &chunk);
     peer->push_at = now + backoff(SETTINGS_PUSH_FIRST, peer->pushes++, SETTINGS_PUSH_MAX);
 }

@@ -16,6 +16,7 @@ struct server_core {
     struct layers layers;
     usec_t keepalive;
     usec_t peer_timeout;
+    rotation_callback *note_rotation;
     struct registry registry;
     struct timer_heap timers;
     struct buffer_pool buffers;

@@ -88,6 +88,21 @@ static void answer_capacity_probe(struct peer *peer, struct client_address *from
         count_drop(peer->core->io, DROP_UNEXPECTED);
 }
 
+static void note_stored_rotation(const struct peer *peer, uint32_t stored)
+{
+    struct account_state *state = &peer->account->state;
+    uint32_t id = peer->core->registry.rotation.id;
+    bool is_news = state->asked_rotation != id || state->stored_rotation != stored;
+    state->asked_rotation = id;
+    state->stored_rotation = stored;
+    if (id != 0 && (is_news || !peer->has_settings))
+        peer->core->note_rotation(peer->core->io->context, peer->account->name, id, stored == id);
+    if (id != 0 && is_news && stored == id)
+        peer_notify(peer,
+                    (struct event){.kind = EVENT_ROTATION,
+                                   .reason = "it has learned what `dtlsvpn rotate` announces"});
+}
+
 static void handle_settings_request(struct peer *peer, const struct message *message, usec_t now)
 {
     if (!promote_to_tunnel(peer))
@@ -96,6 +111,7 @@ static void handle_settings_request(struct peer *peer, const struct message *mes
     const struct chunk *had = &message->chunk;
     bool current =
         had->generation == account->state.generation && had->offset <= account->settings.size;
+    note_stored_rotation(peer, had->stored_rotation);
     peer->has_settings = true;
     peer->generation = current && had->offset == account->settings.size
                            ? had->generation

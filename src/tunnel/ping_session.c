@@ -44,8 +44,10 @@ struct ping_session *ping_session_new(const struct tunnel_io *io,
         return NULL;
     session->options = *options;
     session->started_at = now;
-    session->plan = (struct layered_handshake_plan){
-        .io = io, .layers = options->layers, .server = options->server};
+    session->plan = (struct layered_handshake_plan){.io = io,
+                                                    .layers = options->layers,
+                                                    .rotation = options->learned,
+                                                    .server = options->server};
     random_fill(&io->random, &session->plan.instance, sizeof session->plan.instance);
     path_init(&session->path, &options->flow, PATH_ID, options->link_mtu);
     session->path.verified = true;

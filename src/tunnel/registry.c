@@ -1,6 +1,7 @@
 /* Builds the tables of clients, and each one's settings. */
 #include "registry.h"
 
+#include "dtlsvpn/dtls/psk.h"
 #include "dtlsvpn/tunnel/settings.h"
 
 #include <assert.h>
@@ -43,13 +44,32 @@ static void compose_settings(struct settings *settings, const struct client_tabl
     add_routes(settings, client->routes, client->subnets);
 }
 
-static struct span encode_settings(const struct settings *settings)
+static bool announce_rotation(struct writer *writer, const struct registry *registry,
+                              const struct credentials *client)
+{
+    struct rotation told = registry->rotation;
+    bool done = true;
+    for (size_t i = 0; done && i < registry->layers->count; i++)
+        done =
+            dtls_context_proof(registry->layers->contexts[i]) != PROOF_PSK ||
+            (psk_salt_for_client(&client->pins[i], &told.current.keys[i], &told.current.keys[i]) &&
+             psk_salt_for_client(&client->pins[i], &told.next.keys[i], &told.next.keys[i]));
+    rotation_write(writer, &told);
+    explicit_bzero(told.current.keys, sizeof told.current.keys);
+    explicit_bzero(told.next.keys, sizeof told.next.keys);
+    return done;
+}
+
+static struct span encode_settings(const struct settings *settings, const struct registry *registry,
+                                   const struct credentials *client)
 {
     uint8_t memory[SETTINGS_SIZE_MAX];
     struct writer writer = writer_of(memory, sizeof memory);
     settings_write(&writer, settings);
+    bool done = !rotation_has_keys(&registry->rotation.current) ||
+                announce_rotation(&writer, registry, client);
     assert(!writer.failed);
-    struct span encoded = {malloc(writer.size), writer.size};
+    struct span encoded = {done ? malloc(writer.size) : NULL, writer.size};
     if (encoded.data)
         memcpy(encoded.data, memory, writer.size);
     return encoded;
@@ -89,7 +109,7 @@ static bool register_client(struct registry *registry, const struct client_table
     struct settings settings;
     compose_settings(&settings, all, client);
     settings.crls = registry->crls;
-    account->settings = encode_settings(&settings);
+    account->settings = encode_settings(&settings, registry, &client->credentials);
     bool done = account->settings.data && make_acl(&account->filter.acl, &client->allow, &settings);
     for (size_t i = 0; done && i < client->addresses.count && i < NETWORKS_MAX; i++) {
         struct prefix own = prefix_of_host(&client->addresses.items[i].ip);
@@ -104,6 +124,8 @@ static bool register_client(struct registry *registry, const struct client_table
 bool registry_build(struct registry *registry, const struct client_table *clients)
 {
     registry->client_to_client = clients->client_to_client;
+    if (clients->rotation)
+        registry->rotation = *clients->rotation;
     registry->owners = prefix_table_new();
     bool done = registry->owners != NULL;
     for (size_t i = 0; done && i < clients->client_count; i++)

@@ -19,9 +19,11 @@ struct account {
 
     /* These outlive a change of the registry. */
     struct account_state {
-        uint32_t generation; /* of the settings */
-        struct peer *peers;  /* oldest first */
-        struct peer *tunnel; /* the one among them that carries its packets, or NULL */
+        uint32_t generation;      /* of the settings */
+        uint32_t asked_rotation;  /* the latest about which the client has said anything */
+        uint32_t stored_rotation; /* and what it has said */
+        struct peer *peers;       /* oldest first */
+        struct peer *tunnel;      /* the one among them that carries its packets, or NULL */
         uint64_t newest_tunnel_serial;
         usec_t heard_at;             /* at the last handshake, or on a connection that has ended */
         int64_t certificate_expires; /* as in struct peer_view */
@@ -31,13 +33,15 @@ struct account {
     UT_hash_handle hh;
 };
 
-/* Starts zeroed but for the first two. */
+/* Starts zeroed but for the first three. */
 struct registry {
+    const struct layers *layers;
     struct conntrack_pool *flows;
     struct crl_offers crls;
     struct account *accounts; /* a hash table, sorted by name */
     struct prefix_table *owners;
     bool client_to_client;
+    struct rotation rotation;
 };
 
 /* Fills an empty registry; without memory it fails and leaves it empty. */

@@ -21,7 +21,7 @@ usec_t rekey_client_due_at(const struct client *client)
 
 bool rekey_client_is_due(const struct client *client, usec_t now)
 {
-    return now >= rekey_client_due_at(client) ||
+    return now >= rekey_client_due_at(client) || client->server_changed_keys ||
            stack_key_usage(client->connection.keys.sending) != KEY_USAGE_LOW;
 }
 

@@ -44,9 +44,14 @@ struct server *server_new(const struct tunnel_io *io, const struct server_option
                                         .layers = options->layers,
                                         .keepalive = options->keepalive,
                                         .peer_timeout = options->peer_timeout,
+                                        .note_rotation = options->note_rotation,
                                         .buffers.budget = {SERVER_BUFFERS_SIZE}};
-    server->listener.plan = (struct layered_handshake_plan){
-        .io = io, .layers = options->layers, .identify = identify, .context = server};
+    server->listener.plan =
+        (struct layered_handshake_plan){.io = io,
+                                        .layers = options->layers,
+                                        .rotation = &server->core.registry.rotation,
+                                        .identify = identify,
+                                        .context = server};
     server->listener.recognise = recognise;
     random_fill(&io->random, &server->generation, sizeof server->generation);
     if (listener_init(&server->listener))
@@ -111,7 +116,8 @@ static void shut_out(struct server *server, struct account *old, const struct cl
 
 bool server_set_clients(struct server *server, const struct client_table *clients)
 {
-    struct registry fresh = {.flows = &server->core.flows,
+    struct registry fresh = {.layers = &server->core.layers,
+                             .flows = &server->core.flows,
                              .crls = crl_offers_of(&server->core.layers)};
     if (!registry_build(&fresh, clients))
         return false;

@@ -2,6 +2,7 @@
 #include "dtlsvpn/tunnel/settings.h"
 
 #include "dtlsvpn/tunnel/message.h"
+#include "dtlsvpn/tunnel/rotation.h"
 
 enum {
     TAG_MTU = 1,
@@ -10,14 +11,15 @@ enum {
     TAG_ROUTE = 4,
     TAG_SUBNET = 5,
     TAG_DNS = 6,
-    TAG_CRL = 7,
+    TAG_CRL = 7, /* rotation.c goes on from here */
 };
 
 enum { PREFIX_SIZE_MAX = 18, CRL_OFFER_SIZE = 9 };
 
 _Static_assert((1 + 2 * NETWORKS_MAX + 2 * ROUTES_MAX + DNS_SERVERS_MAX) *
                            (FIELD_OVERHEAD + PREFIX_SIZE_MAX) +
-                       LAYERS_MAX * CRLS_PER_LAYER_MAX * (FIELD_OVERHEAD + CRL_OFFER_SIZE) <=
+                       LAYERS_MAX * CRLS_PER_LAYER_MAX * (FIELD_OVERHEAD + CRL_OFFER_SIZE) +
+                       ROTATION_ANNOUNCED_SIZE_MAX <=
                    SETTINGS_SIZE_MAX,
                "the largest settings fit");
 

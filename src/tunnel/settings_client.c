@@ -29,8 +29,11 @@ enum settings_client_result settings_client_receive(struct settings_client *fetc
         return SETTINGS_CLIENT_INCOMPLETE;
     }
     if (chunk->data.size == 0) {
-        fetch->requesting = fetch->size < fetch->total;
-        return fetch->requesting ? SETTINGS_CLIENT_INVALID : SETTINGS_CLIENT_CONFIRMED;
+        bool whole = fetch->size == fetch->total;
+        /* A server with no rotation does not care what has been stored, and may not say. */
+        fetch->requesting =
+            !whole || (chunk->rotating && chunk->stored_rotation != fetch->stored_rotation);
+        return whole ? SETTINGS_CLIENT_CONFIRMED : SETTINGS_CLIENT_INVALID;
     }
     memcpy(fetch->encoded + fetch->size, chunk->data.data, chunk->data.size);
     fetch->size = (uint16_t)(fetch->size + chunk->data.size);
@@ -44,8 +47,11 @@ usec_t settings_client_advance(struct settings_client *fetch, struct connection 
     if (!fetch->requesting || !connection->path)
         return NEVER;
     if (now >= fetch->request_at) {
-        struct chunk held = {
-            .generation = fetch->generation, .total = fetch->total, .offset = fetch->size};
+        struct chunk held = {.generation = fetch->generation,
+                             .total = fetch->total,
+                             .offset = fetch->size,
+                             .rotating = fetch->stored_rotation != 0,
+                             .stored_rotation = fetch->stored_rotation};
         connection_send_settings(connection, MESSAGE_SETTINGS_WANTED, &held);
         usec_t first = later(SETTINGS_RETRY_FIRST, rtt_timeout(&connection->path->rtt));
         fetch->request_at = now + backoff(first, fetch->requests++, SETTINGS_RETRY_MAX);

@@ -11,6 +11,7 @@ struct settings_client {
     uint32_t generation;
     uint16_t total;
     uint16_t size;
+    uint32_t stored_rotation; /* to tell the server */
     uint8_t encoded[SETTINGS_SIZE_MAX];
 };
 

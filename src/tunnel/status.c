@@ -51,6 +51,7 @@ const char *event_name(enum event_kind kind)
         [EVENT_RESUMED] = "resumed",
         [EVENT_HANDOVER] = "handover",
         [EVENT_KEYS_RENEWED] = "keys_renewed",
+        [EVENT_ROTATION] = "rotation",
         [EVENT_HANDSHAKE_FAILED] = "handshake_failed",
         [EVENT_PATH_UP] = "path_up",
         [EVENT_PATH_DOWN] = "path_down",

@@ -38,6 +38,21 @@ static void expect_checked(struct settings *settings, unsigned accepted, bool fu
     }
 }
 
+/* The worker, the supervisor and the state folder must all see the same hosts. */
+static void expect_rotation_to_survive(struct bytes fields)
+{
+    static struct rotation first, second;
+    uint8_t memory[ROTATION_SIZE_MAX];
+    bool present;
+    if (!rotation_read(fields, &first, &present))
+        return;
+    struct writer writer = writer_of(memory, sizeof memory);
+    rotation_write(&writer, &first);
+    ck_assert(!writer.failed && rotation_read(writer_bytes(&writer), &second, &present));
+    ck_assert(location_equal(&first.current.location, &second.current.location));
+    ck_assert(location_equal(&first.next.location, &second.next.location));
+}
+
 /* The profile's ACCEPT_ bits with one more for a full tunnel, and then pushed settings. */
 bool fuzz_settings(struct reader *input)
 {
@@ -45,12 +60,14 @@ bool fuzz_settings(struct reader *input)
     static struct settings settings;
     static uint8_t memory[SETTINGS_SIZE_MAX];
     uint8_t profile = read_u8(input);
-    if (!settings_read(take_rest(input), &settings))
+    struct bytes fields = take_rest(input);
+    if (!settings_read(fields, &settings))
         return false;
     struct writer writer = writer_of(memory, sizeof memory);
     settings_write(&writer, &settings);
     ck_assert(!writer.failed && settings_read(writer_bytes(&writer), &settings));
     ck_assert(settings.mtu >= TUNNEL_MTU_MIN && settings.mtu <= TUNNEL_MTU_MAX);
+    expect_rotation_to_survive(fields);
     expect_checked(&settings, profile, profile & FULL_TUNNEL);
     return true;
 }

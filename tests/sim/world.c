@@ -250,9 +250,10 @@ void world_register(struct world *world, bool client, struct prefixes routes)
 void world_start_server(struct world *world)
 {
     usec_t keepalive = world->options.server_keepalive;
-    struct server_options options = {layers_of(world->contexts[SERVER]), keepalive,
-                                     world->options.peer_timeout
-                                         ?: later(2 * MINUTE, 4 * keepalive)};
+    struct server_options options = {.layers = layers_of(world->contexts[SERVER]),
+                                     .keepalive = keepalive,
+                                     .peer_timeout = world->options.peer_timeout
+                                                         ?: later(2 * MINUTE, 4 * keepalive)};
     world->server = server_new(&world->server_end.io, &options);
     world_register(world, true, (struct prefixes){0});
 }

@@ -75,8 +75,8 @@ test_a_damaged_file_is_refused_before_any_question() {
     poke file 54 '\x28'
     expect stays_shut 2 'absurd scrypt costs \(N = 2\^40, r = 8, p = 1\)' file
     cat "$SAMPLE" >file
-    poke file 16 '\x02'
-    expect stays_shut 2 'version 2 of the format' file
+    poke file 16 '\x03'
+    expect stays_shut 2 'version 3 of the format' file
     tr -d '\r' <"$SAMPLE" >file
     expect stays_shut 2 'copied as text' file
 }

@@ -24,7 +24,8 @@ START_TEST(only_an_end_that_is_near_or_past_gets_a_warning)
               ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), certificates[_i].end));
     struct captured_log log;
     capture_start(&log);
-    time_t next = expiry_warn(0, certificate, NULL, START_OF_2030);
+    time_t next =
+        expiry_warn(0, &(struct identity){.certificate = certificate}, NULL, START_OF_2030);
     ck_assert_uint_eq(capture_stop(&log), certificates[_i].warning ? 1 : 0);
     expect_within(log.text, certificates[_i].warning ?: "");
     ck_assert_int_eq(next, START_OF_2030 + DAY_SECONDS);

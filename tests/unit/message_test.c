@@ -32,6 +32,8 @@ static const struct {
 } samples[] = {
     {{MESSAGE_SETTINGS_WANTED, .chunk = {.generation = 0x01020304, .total = 9, .offset = 5}},
      "01 01 0008 01020304 0009 0005"},
+    {{MESSAGE_SETTINGS_WANTED, .chunk = {7, 5, 9, .rotating = true, .stored_rotation = 0x01020304}},
+     "01 01 000c 00000007 0009 0005 01020304"},
     {{MESSAGE_SETTINGS, .chunk = {7, 5, 9, {(const uint8_t *)"ab", 2}}},
      "02 01 0008 00000007 0009 0005 02 0002 6162"},
     {{MESSAGE_FRAGMENT, .fragment = {7, 9, 5, {(const uint8_t *)"ab", 2}}},

@@ -7,10 +7,10 @@ enum {
     PEER_NAME_MAX = 63,
     HOST_NAME_LENGTH_MAX = 253,
     ENDPOINTS_MAX = 8,
-    HOSTS_MAX = ENDPOINTS_MAX + 1, /* with a proxy */
-    NETWORKS_MAX = 8,              /* and so the tunnel addresses of one end */
-    ROUTES_MAX = 1024,             /* pushed to one client, and subnets behind one */
-    LINK_PATTERNS_MAX = 16,        /* in each of prefer, exclude, metered, unmetered and bypass */
+    HOSTS_MAX = 2 * ENDPOINTS_MAX + 1, /* while the server moves, and with a proxy */
+    NETWORKS_MAX = 8,                  /* and so the tunnel addresses of one end */
+    ROUTES_MAX = 1024,                 /* pushed to one client, and subnets behind one */
+    LINK_PATTERNS_MAX = 16, /* in each of prefer, exclude, metered, unmetered and bypass */
     PROFILE_ROUTES_MAX = 256,
     BYPASS_NETWORKS_MAX = 256,
     INBOUND_PORTS_MAX = 64,
@@ -64,7 +64,8 @@ enum {
     NUMBER_SPACES_AHEAD = 8,   /* of the highest that has been heard */
     NUMBER_SPACES_BEHIND = 32, /* likewise */
     REASSEMBLIES_MAX = 8,
-    SETTINGS_SIZE_MAX = 44 * 1024,
+    SETTINGS_SIZE_MAX = 48 * 1024,
+    RETIRED_KEYS_MAX = 16, /* of its server, that a client remembers */
 
     /* Paths. An MTU is the size of the outer IP packet. */
     SERVER_ADDRESSES_MAX = 16,  /* of all endpoints together, once looked up */

@@ -19,9 +19,9 @@ MUST_CHECK bool authorities_name_server(const struct config *server, size_t laye
                                         char name[HOST_NAME_LENGTH_MAX + 1], struct error *error);
 
 /* Fails with EXIT_USAGE if the CRLs among `pem` revoke a server's own certificate, or a CA above
- * it. `chain` may be NULL. */
-MUST_CHECK bool authorities_check_server(const char *pem, X509 *certificate,
-                                         const STACK_OF(X509) * chain, struct error *error);
+ * it. */
+MUST_CHECK bool authorities_check_server(const char *pem, const struct identity *own,
+                                         struct error *error);
 
 /* Writes the certificates among `pem` as the blocks of an inline `ca`. */
 MUST_CHECK bool authorities_write_inline(const char *pem, FILE *out);

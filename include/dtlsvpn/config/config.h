@@ -11,6 +11,7 @@
 #include "dtlsvpn/dtls/layer.h"
 #include "dtlsvpn/multipath/multipath_mode.h"
 #include "dtlsvpn/packet/acl.h"
+#include "dtlsvpn/tunnel/rotation.h"
 
 #include <net/if.h>
 #include <time.h>
@@ -48,11 +49,6 @@ struct pattern_list {
     size_t count;
 };
 
-struct config_endpoint {
-    char host[HOST_NAME_LENGTH_MAX + 1]; /* a name, or an address without brackets */
-    uint16_t port;
-};
-
 /* The transports that a client may use. */
 enum { USE_UDP = 1 << TRANSPORT_UDP, USE_TCP = 1 << TRANSPORT_TCP };
 
@@ -60,7 +56,8 @@ enum { USE_UDP = 1 << TRANSPORT_UDP, USE_TCP = 1 << TRANSPORT_TCP };
 struct config_tcp {
     uint16_t port;                      /* 0 for none; on a server, the one for new profiles */
     char sni[HOST_NAME_LENGTH_MAX + 1]; /* empty for none */
-    struct config_endpoint proxy;       /* its port is 0 for none */
+    bool sni_given;                     /* or else it follows the endpoints */
+    struct host_port proxy;             /* its port is 0 for none */
     char proxy_credentials[PROXY_CREDENTIALS_MAX + 1]; /* USER:PASSWORD; empty for none */
 };
 
@@ -68,6 +65,7 @@ struct config_tcp {
 struct config_host {
     char name[HOST_NAME_LENGTH_MAX + 1];
     uint16_t ports[TRANSPORT_COUNT]; /* 0 where that transport does not go there */
+    char sni[HOST_NAME_LENGTH_MAX + 1];
 };
 
 /* What a client may reach, and until when. */
@@ -114,9 +112,11 @@ struct config {
     size_t layer_count;
     char *ca_files[LAYERS_MAX];  /* NULL unless the layer's authorities come from one */
     char *crl_files[LAYERS_MAX]; /* NULL for none */
-    struct config_endpoint endpoints[ENDPOINTS_MAX];
+    struct host_port endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
     struct config_tcp tcp;
+    /* What a server announces. On a client, what the profile says, until learned_load(). */
+    struct rotation rotation;
     char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */
     enum config_cipher cipher;
     usec_t keepalive;
@@ -168,7 +168,15 @@ struct config {
 MUST_CHECK struct config *config_load(const char *path, const char *const *overrides,
                                       size_t override_count, struct error *error);
 
-/* Lists a profile's hosts, and returns their count. */
+/* These list hosts, and return their count. */
+
+/* The server's, where it is and where it will be, with the ports of both transports. */
+size_t config_list_servers(const struct rotation *known, const struct config_tcp *tcp,
+                           struct config_host servers[HOSTS_MAX]);
+/* Those that a client sends to, which may be a proxy instead. */
+size_t config_select_hosts(const struct rotation *known, const struct config_tcp *tcp,
+                           unsigned transports, struct config_host hosts[HOSTS_MAX]);
+/* The same for a profile. */
 size_t config_list_hosts(const struct config *profile, struct config_host hosts[HOSTS_MAX]);
 
 /* Takes the first key of one file, and its certificate and chain from that or another. Without a

@@ -1,7 +1,8 @@
 /* Warnings about certificates and CRLs that will soon expire, or have. */
 #pragma once
 
-#include <openssl/types.h>
+#include "dtlsvpn/dtls/identity.h"
+
 #include <stddef.h>
 #include <time.h>
 
@@ -9,4 +10,4 @@
  * end's `own` certificate, unless it is self-signed, and those in the PEM text `authorities`.
  * Either may be NULL. Returns when to call again: in a day, or as soon as another warning is due.
  */
-time_t expiry_warn(size_t layer, X509 *own, const char *authorities, time_t now);
+time_t expiry_warn(size_t layer, const struct identity *own, const char *authorities, time_t now);

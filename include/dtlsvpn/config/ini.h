@@ -55,8 +55,10 @@ MUST_CHECK bool ini_read(struct ini *ini, const char *path, struct pem_file *pem
 MUST_CHECK bool ini_parse(struct ini *ini, const char *path, struct bytes content,
                           struct pem_file *pem, struct error *error);
 
-/* ini_read() for a file whose PEM blocks are of no interest. */
+/* These two are for a file whose PEM blocks are of no interest. */
 MUST_CHECK bool ini_read_settings(struct ini *ini, const char *path, struct error *error);
+MUST_CHECK bool ini_parse_settings(struct ini *ini, const char *path, struct bytes content,
+                                   struct error *error);
 
 /* Adds a copy of `entry`, or for a list, an entry for each of its items. */
 MUST_CHECK bool ini_append(struct ini *ini, const struct entry *entry, struct error *error);
@@ -97,10 +99,16 @@ MUST_CHECK bool ini_apply_client(const struct ini *ini, struct config *server,
  * line of its own. */
 void ini_write(const struct ini *ini, enum ini_kind kind, const struct config *config, FILE *out);
 
-/* Writes the file that `ini` was read from, with the settings that have changed in `ini` since.
- * All other lines and all comments stay. Apply `ini` first, as above. */
-MUST_CHECK bool ini_write_edited(const struct ini *ini, enum ini_kind kind, FILE *out,
-                                 struct error *error);
+struct ini_edit {
+    const struct ini *ini; /* as it is to be */
+    enum ini_kind kind;
+    struct bytes content; /* that it was parsed from; without it, its file is read again */
+    bool drops_keys;      /* with their certificates */
+};
+
+/* Writes the old content with the settings that have changed since. All other lines and all
+ * comments stay. */
+MUST_CHECK bool ini_write_edited(const struct ini_edit *edit, FILE *out, struct error *error);
 
 /* Wipes the values. */
 void ini_free(struct ini *ini);

@@ -8,8 +8,7 @@ MUST_CHECK bool parse_number(const char *text, unsigned long least, unsigned lon
                              unsigned long *number);
 
 /* HOST[:PORT], with brackets around an IPv6 address. The error gives the cause alone. */
-MUST_CHECK bool parse_endpoint(const char *text, struct config_endpoint *endpoint,
-                               struct error *error);
+MUST_CHECK bool parse_endpoint(const char *text, struct host_port *endpoint, struct error *error);
 
 /* These write a value as its setting takes it. */
 

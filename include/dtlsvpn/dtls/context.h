@@ -37,7 +37,16 @@ MUST_CHECK struct dtls_context *dtls_context_new(const struct dtls_options *opti
 /* Only after its handshakes are gone. Accepts NULL. */
 void dtls_context_free(struct dtls_context *context);
 
+/* What a layer's peer proves itself by. */
+enum proof { PROOF_PIN, PROOF_CERTIFICATE, PROOF_PSK };
+
+enum proof dtls_context_proof(const struct dtls_context *context);
+
 /* These are for the thread that owns the handshakes, while others may be working on them. */
+
+/* Replaces a server's key for later handshakes. After a failure it has none. */
+MUST_CHECK bool dtls_context_set_identity(struct dtls_context *context,
+                                          const struct identity *identity, struct error *error);
 
 /* Replaces the authorities and CRLs of a layer that has some. On failure the old ones stay. */
 MUST_CHECK bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
@@ -53,8 +62,9 @@ MUST_CHECK enum crl_result dtls_context_receive_crl(struct dtls_context *context
 struct span dtls_context_crls_to_store(const struct dtls_context *context,
                                        const struct pin *anchor);
 
-/* This end's own, or NULL. */
+/* This end's own, and the CAs that it sends along; or NULL. */
 X509 *dtls_context_certificate(const struct dtls_context *context);
+const STACK_OF(X509) * dtls_context_chain(const struct dtls_context *context);
 
 /* NULL for a layer without authorities. Valid until they or their CRLs change. */
 const struct revocations *dtls_context_revocations(const struct dtls_context *context);

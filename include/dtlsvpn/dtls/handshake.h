@@ -19,6 +19,7 @@ struct handshake_setup {
     uint8_t layer_count;
     /* The peer's key. If NULL, any key will do, and the owner judges it in the finished session. */
     const struct pin *expected;
+    struct pin next; /* a client takes this one too, while the server rotates its keys; or zeros */
 };
 
 enum handshake_state {
@@ -72,6 +73,9 @@ void handshake_know_by_subject(struct handshake *handshake);
 
 /* The peer for people: `key sha256:...`, `name "..."` or `subject "..."`. */
 const char *handshake_peer_label(const struct handshake *handshake);
+
+/* After HANDSHAKE_DONE: whether the pre-shared key was `next`. */
+bool handshake_used_next_psk(const struct handshake *handshake);
 
 /* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the
  * session, or is replaced by the alert. */

@@ -44,6 +44,12 @@ MUST_CHECK bool pin_parse(const char *text, struct pin *pin);
 struct pin_text pin_text(const struct pin *pin);
 bool pin_equal(const struct pin *a, const struct pin *b);
 
+/* Zeros stand for none. */
+static inline bool pin_is_set(const struct pin *pin)
+{
+    return !pin_equal(pin, &(struct pin){0});
+}
+
 /* A new P-256 key. Its certificate is self-signed, valid for all time and says nothing about its
  * owner, because DTLS 1.2 sends it in clear. */
 MUST_CHECK bool identity_generate(struct identity *identity, struct error *error);

@@ -23,7 +23,7 @@ struct session {
     enum sender self;
     struct path_cid_secret cid_secret; /* only with CIDs and TUNNEL_VERSION_PATHS */
     struct features features;
-    struct pin peer;
+    struct pin peer;        /* on a client with a pre-shared key, the salt that it has used */
     STACK_OF(X509) * chain; /* the peer's, where authorities vouch for it; else NULL */
     const char *group;
     struct flight last_flight; /* a server's, until the client shows that it has arrived */

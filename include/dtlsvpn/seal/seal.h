@@ -11,6 +11,7 @@ enum {
     SEAL_OVERHEAD_MAX = 8192,
     SEAL_MARK_SIZE = 13, /* how much of a file shows whether it is sealed */
     SEAL_CHECKSUM_SIZE = 32,
+    SEAL_WRAPPED_KEY_SIZE = 40,
 };
 
 struct seal_key {
@@ -37,9 +38,10 @@ struct unlocker {
     bool recovery;   /* the recovery key is given, in the way that a passphrase would be */
     bool unattended; /* nobody is there to be asked */
 
-    /* The file that it opened last opens again at no cost, and with no passphrase. */
+    /* The file that it opened last opens again at no cost, and with no passphrase. So do those that
+     * seal_again() has made from it. */
     bool has_key;
-    uint8_t checksum[SEAL_CHECKSUM_SIZE];
+    uint8_t wrapped[SEAL_WRAPPED_KEY_SIZE];
     struct seal_key key;
     struct seal_key refused; /* the auth value that a TPM last refused; not tried again */
 };
@@ -53,6 +55,11 @@ MUST_CHECK bool seal_read_plan(struct bytes file, struct seal_plan *plan, struct
 MUST_CHECK bool seal_content(const struct seal_plan *plan, const char *name, struct bytes content,
                              struct span *file, struct recovery_text *recovery,
                              struct error *error);
+
+/* Makes `file` with the key and the locks of `model`, which `unlocker` has just opened. So the same
+ * passphrase, TPM and recovery key open it. */
+MUST_CHECK bool seal_again(const struct unlocker *unlocker, struct bytes model,
+                           struct bytes content, struct span *file, struct error *error);
 
 /* Gives the whole authentic `content`, for secret_free(), or nothing. */
 MUST_CHECK bool unseal_content(struct unlocker *unlocker, const char *name, struct bytes file,

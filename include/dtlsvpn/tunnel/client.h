@@ -4,6 +4,7 @@
 
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/tunnel/layer_stack.h"
+#include "dtlsvpn/tunnel/rotation.h"
 #include "dtlsvpn/tunnel/settings.h"
 
 /* Added to a route's id, for a second connection over it: client_express.c. */
@@ -12,6 +13,7 @@ enum { ROUTE_EXPRESS = 1 << 16 };
 struct client_options {
     struct layers layers;
     struct credentials server;
+    const struct rotation *learned; /* as it was stored; it is copied. NULL for nothing. */
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t rekey_interval;
@@ -24,6 +26,10 @@ struct client_options {
     void (*refresh)(void *context);
     /* A CRL from the server, not yet verified, for a layer that has authorities. */
     void (*take_crl)(void *context, size_t layer, struct bytes der);
+    /* `learn` is given all that is known of the server after a change, to be stored. `is_at` says
+     * whether a flow leads to a location. Only a server that rotates has them called. */
+    void (*learn)(void *context, const struct rotation *learned);
+    bool (*is_at)(void *context, const struct location *location, const struct flow *flow);
     /* `dial` asks for a TCP connection over a route, and fails it after `patience` without
      * progress. Nothing more is heard of it after `hang_up`. */
     void (*dial)(void *context, const struct path_spec *route, usec_t patience);
@@ -45,6 +51,10 @@ void client_close(struct client *client, const char *reason);
 
 /* Ends the connection if the server's certificate is no longer trusted. */
 void client_check_server(struct client *client);
+
+/* What it has learned of this rotation is safely stored, and the server may be told so. */
+void client_confirm_stored(struct client *client, uint32_t id);
+const struct rotation *client_learned(const struct client *client, bool *stored);
 
 /* Replaces the set of paths: up to PATHS_MAX for each transport, best first. A TCP one is only a
  * route, which the client has dialled when it needs it (multipath/tcp_fallback.h). */

@@ -3,11 +3,13 @@
 
 #include "dtlsvpn/dtls/handshake.h"
 #include "dtlsvpn/tunnel/layer_stack.h"
+#include "dtlsvpn/tunnel/rotation.h"
 
 /* What all of one end's layered handshakes share. */
 struct layered_handshake_plan {
     const struct tunnel_io *io;
     struct layers layers;
+    const struct rotation *rotation; /* what a server announces or a client has learned; or NULL */
     /* A server's: who holds this key at the outermost layer, or NULL for a stranger. */
     const struct credentials *(*identify)(void *context, const struct pin *pin);
     void *context;
@@ -34,6 +36,8 @@ struct layered_handshake {
     struct stack *stack; /* the layers so far */
     struct cid cid;
     struct credentials peer;
+    struct pin salt;      /* a client's, for the pre-shared key of the layer under way */
+    struct pin next_salt; /* likewise */
     struct job *job;
     usec_t max_wait;
     usec_t flight_at;

@@ -42,6 +42,9 @@ struct chunk {
     uint32_t offset;
     uint32_t total;
     struct bytes data;
+    /* With settings, during a rotation: the id of the one that the client says it has stored */
+    bool rotating;
+    uint32_t stored_rotation;
 };
 
 struct message {

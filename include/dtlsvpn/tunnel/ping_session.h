@@ -27,6 +27,7 @@ struct ping_session_event {
 struct ping_session_options {
     struct layers layers;
     struct credentials server;
+    const struct rotation *learned; /* outlives the session; NULL for nothing */
     struct flow flow;
     uint16_t link_mtu;
     uint64_t count; /* of heartbeats; 0 for no end */

@@ -4,11 +4,16 @@
 #include "dtlsvpn/base/offload.h"
 #include "dtlsvpn/packet/acl.h"
 #include "dtlsvpn/tunnel/layer_stack.h"
+#include "dtlsvpn/tunnel/rotation.h"
+
+/* Whether a client has stored the rotation with that id. It gets the context of `tunnel_io`. */
+typedef void rotation_callback(void *context, const char *client, uint32_t id, bool stored);
 
 struct server_options {
     struct layers layers;
     usec_t keepalive;
     usec_t peer_timeout;
+    rotation_callback *note_rotation; /* called only during one */
 };
 
 struct prefixes {
@@ -42,6 +47,7 @@ struct client_table {
     struct prefixes routes;    /* for every client */
     struct prefixes dns;       /* likewise */
     bool client_to_client;
+    const struct rotation *rotation; /* to announce, or NULL */
     const struct client_record *clients;
     size_t client_count;
     const struct former_key *former_keys; /* of two with one pin, the later counts */

@@ -38,7 +38,7 @@ static const char *diagnose_handshake(const struct statistics *stats, const char
         return FAILURE("untrusted",
                        "the certificate of %s is not trusted for %s: %s; say whom to trust with "
                        "--profile, --ca or --fingerprint, or use --insecure",
-                       server, stats->target->host, failure->reason);
+                       server, stats->target->server->name, failure->reason);
     default:
         return FAILURE("handshake_failed", "the handshake with %s failed: %s", server,
                        failure->reason);

@@ -11,6 +11,7 @@
 #include "dtlsvpn/seal/sealed_config.h"
 #include "dtlsvpn/seal/secret.h"
 #include "dtlsvpn/seal/tpm.h"
+#include "dtlsvpn/state/learned.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -25,6 +26,8 @@ struct ping {
     char certified_name[HOST_NAME_LENGTH_MAX + 1];
     struct credentials server;
     struct config_tcp tcp;
+    struct config_host hosts[HOSTS_MAX];
+    size_t host_count;
     unsigned transports; /* USE_ bits */
     struct attempt attempts[TRANSPORT_COUNT];
     struct error udp_failure;
@@ -50,8 +53,11 @@ static bool use_profile(struct ping *ping, struct error *error)
         !config_is_installed(file, profile))
         return fail_usage(error, "%s: 'tcti' would write to %s; if you trust it, give it as --tcti",
                           file, profile->tcti);
+    if (!learned_load(profile, error))
+        return false;
     ping->server = profile->server;
     ping->tcp = profile->tcp;
+    ping->host_count = config_list_servers(&profile->rotation, &profile->tcp, ping->hosts);
     struct identity *identity = &profile->layers[0].identity;
     ping->tpm = (struct tpm_signer){ping->options.tcti ?: profile->tcti, identity->tpm_key};
     if (identity->tpm_key)
@@ -70,7 +76,7 @@ static bool use_no_profile(struct ping *ping, struct error *error)
         *last = '\0';
     struct ip_address ip;
     if (!ip_parse(ping->certified_name, &ip))
-        memcpy(ping->tcp.sni, ping->certified_name, sizeof ping->tcp.sni);
+        memcpy(ping->hosts[0].sni, ping->certified_name, sizeof ping->hosts[0].sni);
     const char *file = ping->options.authorities;
     char *pem = NULL;
     if (!file || authorities_read_certificates(file, &pem, error)) {
@@ -83,6 +89,24 @@ static bool use_no_profile(struct ping *ping, struct error *error)
     return ping->contexts[0] != NULL;
 }
 
+/* A HOST on the command line takes the place of the profile's, but keeps their TCP settings. */
+static void choose_hosts(struct ping *ping)
+{
+    const struct options *options = &ping->options;
+    if (options->server.host[0] != '\0') {
+        memcpy(ping->hosts[0].name, options->server.host, sizeof ping->hosts[0].name);
+        ping->hosts[0].ports[TRANSPORT_UDP] = options->server.port;
+        ping->host_count = 1;
+    }
+    bool wants_tcp = options->transport == CHOICE_TCP || options->transport == CHOICE_BOTH;
+    for (size_t i = 0; i < ping->host_count; i++) {
+        uint16_t *port = &ping->hosts[i].ports[TRANSPORT_TCP];
+        *port = options->tcp_port ?: *port;
+        if (*port == 0 && wants_tcp)
+            *port = ping->hosts[0].ports[TRANSPORT_UDP];
+    }
+}
+
 /* The options come before the profile. */
 static bool choose_transports(struct ping *ping, struct error *error)
 {
@@ -92,10 +116,11 @@ static bool choose_transports(struct ping *ping, struct error *error)
                        : choice == CHOICE_UDP                    ? USE_UDP
                        : choice == CHOICE_TCP                    ? USE_TCP
                                                                  : USE_UDP | USE_TCP;
-    ping->tcp.port = options->tcp_port ?: ping->tcp.port;
-    if (ping->tcp.port == 0 && (choice == CHOICE_TCP || choice == CHOICE_BOTH))
-        ping->tcp.port = options->server.port ?: ping->profile->endpoints[0].port;
-    if (ping->tcp.port == 0)
+    choose_hosts(ping);
+    bool has_tcp = false;
+    for (size_t i = 0; i < ping->host_count; i++)
+        has_tcp |= ping->hosts[i].ports[TRANSPORT_TCP] != 0;
+    if (!has_tcp)
         ping->transports = USE_UDP;
     return ping->transports != USE_TCP || !options_need_udp(options) ||
            fail_usage(
@@ -123,12 +148,10 @@ static bool catch_signals(struct ping *ping, struct error *error)
 /* One endpoint of a profile is enough. A look-up cannot be cut short, so a signal then kills. */
 static void find_targets(struct ping *ping, struct attempt *attempt, const struct config_tcp *tcp)
 {
-    const struct options *options = &ping->options;
-    bool named = options->server.host[0] != '\0';
-    const struct config_endpoint *servers = named ? &options->server : ping->profile->endpoints;
     sigprocmask(SIG_UNBLOCK, &ping->stop_signals, NULL);
-    for (size_t i = 0; i < (named ? 1 : ping->profile->endpoint_count); i++)
-        targets_add(&attempt->targets, &servers[i], tcp, options, &attempt->unsent);
+    for (size_t i = 0; i < ping->host_count; i++)
+        if (!tcp || ping->hosts[i].ports[TRANSPORT_TCP] != 0)
+            targets_add(&attempt->targets, &ping->hosts[i], tcp, &ping->options, &attempt->unsent);
     sigprocmask(SIG_BLOCK, &ping->stop_signals, NULL);
 }
 
@@ -154,13 +177,14 @@ static bool make_attempt(struct ping *ping, enum transport transport, const char
         options->pmtu = false;
     }
     find_targets(ping, attempt, transport == TRANSPORT_TCP ? &ping->tcp : NULL);
+    struct ping_keys keys = {layers_of(ping->contexts), &ping->server,
+                             ping->profile ? &ping->profile->rotation : NULL};
     for (size_t i = 0; i < attempt->targets.count; i++) {
         if (i > 0)
             log_and_go_on(&attempt->stats, "trying the next address");
         attempt->stats = (struct statistics){
             .options = options, .target = &attempt->targets.items[i], .notice = notice};
-        if (!run_ping_session(&attempt->stats, layers_of(ping->contexts), &ping->server,
-                              ping->stop_fd, error))
+        if (!run_ping_session(&attempt->stats, &keys, ping->stop_fd, error))
             return false;
         statistics_summary(&attempt->stats, clock_now());
         if (!found_no_server(&attempt->stats))

@@ -180,7 +180,7 @@ static bool take_option(struct options *options, int option, const char *text, s
 /* As in a profile, and also a bare IPv6 address. */
 static bool parse_server(struct options *options, const char *text, struct error *error)
 {
-    struct config_endpoint *server = &options->server;
+    struct host_port *server = &options->server;
     const char *colon = strrchr(text, ':');
     struct ip_address ip;
     if (ip_parse(text, &ip)) {

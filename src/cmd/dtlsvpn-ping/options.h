@@ -38,7 +38,7 @@ struct options {
     const char *tcti;
     const char *authorities; /* with TRUST_AUTHORITY; NULL for the system's */
     struct pin fingerprint;
-    struct config_endpoint server; /* with an empty host, the profile says */
+    struct host_port server; /* with an empty host, the profile says */
 };
 
 /* Sizes mean nothing in a stream. */

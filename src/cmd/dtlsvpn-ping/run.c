@@ -135,8 +135,7 @@ static void loop(struct run *run)
     run->stats->outcome = *outcome;
 }
 
-static bool ping(struct run *run, struct flow flow, struct layers layers,
-                 const struct credentials *server)
+static bool ping(struct run *run, struct flow flow, const struct ping_keys *keys)
 {
     const struct options *options = run->stats->options;
     const struct uplink *uplink = &run->stats->target->uplink;
@@ -147,8 +146,9 @@ static bool ping(struct run *run, struct flow flow, struct layers layers,
                                  .drops = &run->drops,
                                  .random = entropy_source(),
                                  .submit = submit};
-    struct ping_session_options plan = {.layers = layers,
-                                        .server = *server,
+    struct ping_session_options plan = {.layers = keys->layers,
+                                        .server = *keys->server,
+                                        .learned = keys->learned,
                                         .flow = flow,
                                         .link_mtu = uplink->mtu,
                                         .count = options->count,
@@ -196,8 +196,7 @@ static void remove_return_route(const struct run *run)
         return_route_remove(&target->uplink, run->port);
 }
 
-static bool run_over_udp(struct run *run, struct layers layers, const struct credentials *server,
-                         struct error *error)
+static bool run_over_udp(struct run *run, const struct ping_keys *keys, struct error *error)
 {
     const struct options *options = run->stats->options;
     const struct uplink *uplink = &run->stats->target->uplink;
@@ -215,7 +214,7 @@ static bool run_over_udp(struct run *run, struct layers layers, const struct cre
 
     struct flow flow = {.local = run->udp.local, .remote = uplink->remote};
     run->inbox = udp_inbox_new();
-    bool done = run->inbox && ping(run, flow, layers, server);
+    bool done = run->inbox && ping(run, flow, keys);
     udp_inbox_free(run->inbox);
     close(run->fd);
     return done || fail(error, "out of memory");
@@ -251,13 +250,15 @@ static bool open_stream(struct run *run)
 static struct tcp_stream *new_stream(int fd, SSL_CTX *tls, const struct target *target)
 {
     const struct config_tcp *tcp = target->tcp;
-    struct http_connect request = {.port = tcp->port, .credentials = tcp->proxy_credentials};
-    snprintf(request.host, sizeof request.host, "%s", target->host);
-    return tcp_stream_connect(fd, tls, tcp->sni, target_has_proxy(target) ? &request : NULL);
+    struct http_connect request = {.port = target->server->ports[TRANSPORT_TCP],
+                                   .credentials = tcp->proxy_credentials};
+    snprintf(request.host, sizeof request.host, "%s", target->server->name);
+    return tcp_stream_connect(fd, tls, target->server->sni,
+                              target_has_proxy(target) ? &request : NULL);
 }
 
-static bool run_over_tcp(struct run *run, SSL_CTX *tls, struct layers layers,
-                         const struct credentials *server, struct error *error)
+static bool run_over_tcp(struct run *run, SSL_CTX *tls, const struct ping_keys *keys,
+                         struct error *error)
 {
     const struct uplink *uplink = &run->stats->target->uplink;
     if (!open_socket(run, error))
@@ -273,23 +274,23 @@ static bool run_over_tcp(struct run *run, SSL_CTX *tls, struct layers layers,
     run->stream = new_stream(run->fd, tls, run->stats->target);
     run->memory = malloc(sizeof *run->memory);
     bool done = run->stream && run->memory &&
-                (!open_stream(run) || ping(run, tcp_stream_flow(run->stream), layers, server));
+                (!open_stream(run) || ping(run, tcp_stream_flow(run->stream), keys));
     tcp_stream_free(run->stream);
     free(run->memory);
     return done || fail(error, "out of memory");
 }
 
-bool run_ping_session(struct statistics *stats, struct layers layers,
-                      const struct credentials *server, int stop_fd, struct error *error)
+bool run_ping_session(struct statistics *stats, const struct ping_keys *keys, int stop_fd,
+                      struct error *error)
 {
     struct run run = {.stats = stats, .stop_fd = stop_fd};
     bool done;
     if (stats->target->tcp) {
         SSL_CTX *tls = tls_context_new(false, error);
-        done = tls && run_over_tcp(&run, tls, layers, server, error);
+        done = tls && run_over_tcp(&run, tls, keys, error);
         SSL_CTX_free(tls);
     } else {
-        done = run_over_udp(&run, layers, server, error);
+        done = run_over_udp(&run, keys, error);
     }
     remove_return_route(&run);
     return done;

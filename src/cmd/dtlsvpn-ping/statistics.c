@@ -12,7 +12,7 @@ void statistics_heading(const struct statistics *stats)
     const struct target *target = stats->target;
     if (stats->options->json)
         return;
-    printf("DTLS PING %s (%s) from %s%s", target->host, target_server_text(target).text,
+    printf("DTLS PING %s (%s) from %s%s", target->server->name, target_server_text(target).text,
            ip_text(&target->uplink.local).text, target->tcp ? " over TCP" : "");
     if (target_has_proxy(target))
         printf(", through the proxy %s", endpoint_text(&target->uplink.remote).text);
@@ -127,7 +127,7 @@ void statistics_summary(const struct statistics *stats, usec_t now)
 {
     if (stats->options->json || stats->sent == 0)
         return;
-    printf("\n--- %s DTLS ping statistics%s ---\n", stats->target->host,
+    printf("\n--- %s DTLS ping statistics%s ---\n", stats->target->server->name,
            stats->target->tcp ? ", over TCP" : "");
     printf("%" PRIu64 " heartbeats transmitted, %" PRIu64 " received, %g%% loss, time %.0f ms\n",
            stats->sent, stats->received, 100 * loss(stats),

@@ -38,19 +38,19 @@ static bool is_listed(const struct targets *targets, const struct target *target
 {
     for (const struct target *each = targets->items; each < targets->items + targets->count; each++)
         if (endpoint_equal(&each->uplink.remote, &target->uplink.remote) &&
-            strcmp(each->host, target->host) == 0)
+            strcmp(each->server->name, target->server->name) == 0)
             return true;
     return false;
 }
 
-void targets_add(struct targets *targets, const struct config_endpoint *server,
+void targets_add(struct targets *targets, const struct config_host *server,
                  const struct config_tcp *tcp, const struct options *options, struct error *error)
 {
-    struct target target = {.host = server->host, .tcp = tcp};
+    struct target target = {.server = server, .tcp = tcp};
     bool by_proxy = target_has_proxy(&target);
-    const char *host = by_proxy ? tcp->proxy.host : server->host;
+    const char *host = by_proxy ? tcp->proxy.host : server->name;
     const char *role = by_proxy ? "the proxy " : "";
-    uint16_t port = by_proxy ? tcp->proxy.port : tcp ? tcp->port : server->port;
+    uint16_t port = by_proxy ? tcp->proxy.port : server->ports[tcp ? TRANSPORT_TCP : TRANSPORT_UDP];
     struct addrinfo *found;
     int result = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found);
     if (result != 0) {
@@ -73,7 +73,7 @@ struct target_text target_server_text(const struct target *target)
     struct target_text out;
     if (target_has_proxy(target))
         snprintf(out.text, sizeof out.text, "%s",
-                 host_port_text(target->host, target->tcp->port).text);
+                 host_port_text(target->server->name, target->server->ports[TRANSPORT_TCP]).text);
     else
         snprintf(out.text, sizeof out.text, "%s", endpoint_text(&target->uplink.remote).text);
     return out;

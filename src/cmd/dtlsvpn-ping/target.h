@@ -6,8 +6,8 @@
 #include "dtlsvpn/host/netlink/uplinks.h"
 
 struct target {
-    const char *host;             /* the server's */
-    const struct config_tcp *tcp; /* NULL over UDP */
+    const struct config_host *server;
+    const struct config_tcp *tcp; /* for its proxy; NULL over UDP */
     struct uplink uplink;         /* to the server, or to the proxy */
     bool not_preferred;           /* the routing table prefers another link */
 };
@@ -24,7 +24,7 @@ static inline bool target_has_proxy(const struct target *target)
 
 /* Adds each address of `server`, or of its proxy, that a link leads to, best first. `tcp` is NULL
  * for UDP. Blocks while it looks the name up. If it adds none, `error` says why. */
-void targets_add(struct targets *targets, const struct config_endpoint *server,
+void targets_add(struct targets *targets, const struct config_host *server,
                  const struct config_tcp *tcp, const struct options *options, struct error *error);
 
 struct target_text {

@@ -3,14 +3,15 @@
 #include "certificates.h"
 #include "client_files.h"
 #include "command.h"
+#include "keys.h"
 #include "running_server.h"
 
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/config/parse.h"
+#include "dtlsvpn/dtls/psk.h"
 
-#include <openssl/rand.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -25,18 +26,21 @@ static bool add_pin(struct ini *ini, const char *key, const struct identity *ide
     return ini_add(ini, key, pin_text(&pin).text, error);
 }
 
-static bool add_psk(struct new_client *new_client, size_t layer, struct error *error)
+static bool add_psk(struct new_client *new_client, const struct config *server, size_t layer,
+                    struct error *error)
 {
     struct ini_key key = ini_key("psk", layer);
-    uint8_t secret[sizeof(struct pin)];
-    char text[2 * sizeof secret + 1];
-    bool done = (RAND_priv_bytes(secret, sizeof secret) == 1 &&
-                 OPENSSL_buf2hexstr_ex(text, sizeof text, NULL, secret, sizeof secret, '\0')) ||
-                fail(error, "OpenSSL cannot make a pre-shared key");
-    done = done && ini_add(&new_client->profile, key.text, text, error) &&
-           ini_add(new_client->record, key.text, text, error);
-    explicit_bzero(secret, sizeof secret);
-    explicit_bzero(text, sizeof text);
+    struct pin psk, salt;
+    bool done =
+        keys_make_secret(&psk, error) &&
+        keys_add_secret(&new_client->profile, key.text, &psk, error) &&
+        keys_add_secret(new_client->record, key.text, &psk, error) &&
+        (psk_salt_for_client(&psk, &server->rotation.current.keys[layer], &salt) ||
+         fail(error, "OpenSSL cannot compute a salt")) &&
+        (!pin_is_set(&salt) ||
+         keys_add_secret(&new_client->profile, ini_key("psk-salt", layer).text, &salt, error));
+    explicit_bzero(&psk, sizeof psk);
+    explicit_bzero(&salt, sizeof salt);
     return done;
 }
 
@@ -66,7 +70,7 @@ static bool add_credentials(struct new_client *new_client, const struct config *
                             size_t layer, struct error *error)
 {
     if (layer_has_psk(&server->layers[layer]))
-        return add_psk(new_client, layer, error);
+        return add_psk(new_client, server, layer, error);
     if (!add_server_trust(&new_client->profile, server, layer, error))
         return false;
     if (server->layers[layer].authorities)
@@ -101,7 +105,7 @@ static bool compose_profile(struct ini *profile, const struct config *server, st
         return fail_usage(error, "server.conf has no endpoint to put in the profile; add the line "
                                  "'endpoint = HOST'");
     for (size_t i = 0; i < server->endpoint_count; i++) {
-        const struct config_endpoint *endpoint = &server->endpoints[i];
+        const struct host_port *endpoint = &server->endpoints[i];
         if (!ini_add(profile, "endpoint", host_port_text(endpoint->host, endpoint->port).text,
                      error))
             return false;
@@ -241,7 +245,8 @@ static bool register_with(struct new_client *new_client, const struct arguments 
         return fail(error, "out of memory");
     bool done = (!arguments->replace || inherit_record(new_client, server, path, error)) &&
                 take_options(new_client->record, &arguments->settings, error) &&
-                compose(new_client, arguments, server, error) && client_files_write(new_client, server, error);
+                compose(new_client, arguments, server, error) &&
+                client_files_write(new_client, server, error);
     if (done)
         add_report_print(new_client, server);
     free(path);

@@ -3,10 +3,9 @@
  * never registered, and may be removed. */
 #include "client_files.h"
 
-#include "atomic_write.h"
-
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/former_keys.h"
+#include "dtlsvpn/host/io/atomic_write.h"
 #include "dtlsvpn/host/io/folder.h"
 #include "dtlsvpn/seal/secret.h"
 
@@ -51,11 +50,10 @@ bool client_files_remember(const struct config *server, const struct config_form
 {
     char *path = former_keys_path(server, former->name);
     char *text = former_keys_compose(server, former);
-    struct stat old;
-    bool done = path && text ? atomic_write(path, write_all_bytes,
-                                            &(struct bytes){(const uint8_t *)text, strlen(text)},
-                                            stat(path, &old) == 0 ? &old : NULL, error)
-                             : fail(error, "out of memory");
+    bool done = path && text
+                    ? atomic_replace(path, write_all_bytes,
+                                     &(struct bytes){(const uint8_t *)text, strlen(text)}, error)
+                    : fail(error, "out of memory");
     free(text);
     free(path);
     return done;
@@ -112,18 +110,13 @@ static bool compose_edited(struct change *change, struct error *error)
 {
     if (stat(change->path, &change->status) < 0)
         return fail(error, "%s: %m", change->path);
-    if (!secret_new(&change->record, CONFIG_FILE_MAX, error))
-        return false;
-    FILE *out = fmemopen(change->record.data, change->record.size, "w");
+    FILE *out = files_open_secret(&change->record, error);
     if (!out)
-        return fail(error, "out of memory");
-    setvbuf(out, NULL, _IONBF, 0); /* a buffer would keep a copy of a pre-shared key */
-    bool done = ini_write_edited(change->new_client->record, INI_CLIENT, out, error) &&
-                (!ferror(out) || fail_usage(error, "%s would be too large", change->path));
-    if (done)
-        change->record.size = (size_t)ftell(out);
-    fclose(out);
-    return done;
+        return false;
+    struct ini_edit edit = {.ini = change->new_client->record, .kind = INI_CLIENT};
+    bool done = ini_write_edited(&edit, out, error);
+    bool fits = files_close_secret(out, &change->record);
+    return done && (fits || fail_usage(error, "%s would be too large", change->path));
 }
 
 static bool compose_record(struct change *change, struct error *error)
@@ -169,11 +162,7 @@ static bool remember_old_key(const struct change *change, struct error *error)
 /* `revoke` and editors take no lock, and what they have done meanwhile must not be undone. */
 static bool check_undisturbed(const struct change *change, struct error *error)
 {
-    struct stat now;
-    const struct stat *then = &change->status;
-    return (stat(change->path, &now) == 0 && now.st_ino == then->st_ino &&
-            now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
-            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec) ||
+    return files_check_unchanged(change->path, &change->status, error) ||
            fail(error, "%s was changed or revoked meanwhile, so the new profile is void",
                 change->path);
 }

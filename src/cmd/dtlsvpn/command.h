@@ -26,6 +26,9 @@ struct arguments {
     bool json;
     bool watch;
     bool http;
+    bool finish;
+    bool force;
+    bool cancel;
     struct ini settings; /* the options that become lines of a file */
     struct ini files;    /* those that name a file for each layer */
     int exit_status;     /* of a command that succeeds in running a program */
@@ -42,6 +45,7 @@ command_function command_init;
 command_function command_add;
 command_function command_revoke;
 command_function command_list;
+command_function command_rotate;
 
 /* These make a device's keys, and then its profile. */
 command_function command_request;

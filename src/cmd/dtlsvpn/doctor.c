@@ -5,6 +5,7 @@
 #include "dtlsvpn/config/file_check.h"
 #include "dtlsvpn/doctor/config_checks.h"
 #include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/state/receipts.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -33,14 +34,34 @@ static void check_expiry(struct doctor *doctor)
 {
     const struct config *config = doctor->config;
     for (size_t i = 0; i < config->layer_count; i++)
-        expiry_warn(i, config->layers[i].identity.certificate, config->layers[i].authorities,
-                    time(NULL));
+        expiry_warn(i, &config->layers[i].identity, config->layers[i].authorities, time(NULL));
     config_check_client_expiry(config, time(NULL));
 }
 
 static void check_access(struct doctor *doctor)
 {
     config_check_unrestricted(doctor->config);
+}
+
+static void check_rotation(struct doctor *doctor)
+{
+    const struct config *config = doctor->config;
+    if (json_is_false(json_object_get(json_object_get(doctor->status, "rotation"), "stored")))
+        finding_report("rotation",
+                       (struct remedy){.advice = "make the daemon's state folder writable"},
+                       "what the server has announced is not stored, so a restart would lose it");
+    if (config->role != ROLE_SERVER || config->rotation.id == 0)
+        return;
+    size_t waiting = 0;
+    for (size_t i = 0; i < config->client_count; i++)
+        waiting += receipts_wait_for(config, &config->clients[i]);
+    if (waiting > 0)
+        finding_report(
+            "rotation", (struct remedy){.advice = "have those connect that `dtlsvpn list` shows"},
+            "a rotation is under way, and %zu of the clients have yet to learn it", waiting);
+    else
+        finding_report("rotation", (struct remedy){.advice = "run `dtlsvpn rotate --finish`"},
+                       "a rotation is under way, and every client is ready for it");
 }
 
 enum { SERVER = 1 << ROLE_SERVER, CLIENT = 1 << ROLE_CLIENT, BOTH = SERVER | CLIENT };
@@ -57,6 +78,7 @@ static const struct check {
     {"clock", BOTH, NEEDS_CONFIG, check_clock},
     {"expiry", BOTH, NEEDS_CONFIG, check_expiry},
     {"access", SERVER, NEEDS_CONFIG, check_access},
+    {"rotation", BOTH, NEEDS_CONFIG, check_rotation},
     {"forwarding", SERVER, NEEDS_CONFIG, doctor_check_forwarding},
     {"firewall", SERVER, NEEDS_CONFIG, doctor_check_firewall},
     {"networks", SERVER, NEEDS_CONFIG, doctor_check_server_networks},

@@ -16,6 +16,8 @@ struct survey {
     size_t barred_count; /* by quotas */
     struct uplink_policy policy;
     struct doctor_hosts hosts;
+    struct config_host servers[HOSTS_MAX]; /* for a proxy to connect to */
+    size_t server_count;
     struct probe probes[TRANSPORT_COUNT * PATHS_MAX];
     size_t probe_count;
     char without_carrier[IFNAMSIZ]; /* one such link, or empty */
@@ -72,8 +74,7 @@ static void add_targets(struct survey *survey, const struct doctor_host *host,
                         enum transport transport)
 {
     const struct config *config = survey->doctor->config;
-    struct target target = {host->host.name,
-                            .tcp = transport == TRANSPORT_TCP ? &config->tcp : NULL};
+    struct target target = {&host->host, .tcp = transport == TRANSPORT_TCP ? &config->tcp : NULL};
     struct uplink_list links;
     find_uplinks(&survey->policy, host, transport, &links);
     for (size_t i = 0; i < links.count; i++) {
@@ -82,9 +83,10 @@ static void add_targets(struct survey *survey, const struct doctor_host *host,
         if (!target.uplink.carrier) {
             memcpy(survey->without_carrier, target.uplink.name, IFNAMSIZ);
         } else if (target_has_proxy(&target)) {
-            for (size_t j = 0; j < config->endpoint_count; j++) {
-                target.host = config->endpoints[j].host;
-                add_target(survey, &target);
+            for (size_t j = 0; j < survey->server_count; j++) {
+                target.server = &survey->servers[j];
+                if (target.server->ports[TRANSPORT_TCP] != 0)
+                    add_target(survey, &target);
             }
         } else {
             add_target(survey, &target);
@@ -233,6 +235,7 @@ static void survey_links(struct survey *survey, char **excluded)
         .unmetered = {config->unmetered.items, config->unmetered.count},
         .tunnel_index = if_nametoindex(doctor_text(doctor->status, "interface")),
         .mark = MARK_BYPASS};
+    survey->server_count = config_list_servers(&config->rotation, &config->tcp, survey->servers);
     list_probes(survey);
     struct error error;
     if (probes_run(survey->probes, survey->probe_count, config,

@@ -5,6 +5,7 @@
 #include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/config/file_check.h"
 #include "dtlsvpn/seal/sealed_config.h"
+#include "dtlsvpn/state/learned.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -111,7 +112,10 @@ static struct config *load(const struct doctor *doctor, struct unlocker *unlocke
         sealed_config_load(unlocker, doctor->file.text, overrides, count, error);
     file_check_end();
     free(overrides);
-    return config;
+    if (!config || learned_load(config, error))
+        return config;
+    config_free(config);
+    return NULL;
 }
 
 static void check_layers(const struct doctor *doctor)

@@ -17,8 +17,7 @@ enum { AT_ONCE = 4 };
 
 struct task {
     struct probe *probe;
-    struct layers layers;
-    const struct credentials *server;
+    struct ping_keys keys;
     struct child child;
 };
 
@@ -38,7 +37,7 @@ static int try_targets(void *context, void *result)
     timerfd_settime(deadline, 0, &(struct itimerspec){.it_value.tv_sec = PROBE_SECONDS}, NULL);
     for (size_t i = 0; i < attempt->targets.count; i++) {
         struct statistics stats = {&attempt->options, .target = &attempt->targets.items[i]};
-        if (!run_ping_session(&stats, task->layers, task->server, deadline, &outcome->error))
+        if (!run_ping_session(&stats, &task->keys, deadline, &outcome->error))
             continue;
         bool out_of_time = stats.outcome.state == PING_UNDER_WAY;
         if (!outcome->finished || !out_of_time || stats.received > 0)
@@ -102,7 +101,8 @@ bool probes_run(struct probe *probes, size_t count, struct config *profile, cons
         size_t started = MIN(at_once, count - first);
         for (size_t i = 0; i < started; i++) {
             tasks[i] =
-                (struct task){&probes[first + i], layers_of(contexts), .server = &profile->server};
+                (struct task){&probes[first + i],
+                              .keys = {layers_of(contexts), &profile->server, &profile->rotation}};
             start(&tasks[i]);
         }
         for (size_t i = 0; i < started; i++)

@@ -1,11 +1,10 @@
 /* Finds and locks the server's files, and writes the text of new ones. */
 #include "files.h"
 
-#include "atomic_write.h"
-
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/authorities.h"
 #include "dtlsvpn/config/clients.h"
+#include "dtlsvpn/host/io/atomic_write.h"
 #include "dtlsvpn/seal/sealed_config.h"
 #include "dtlsvpn/seal/secret.h"
 
@@ -23,7 +22,7 @@ bool files_path(struct path *path, const char *directory, const char *name, stru
            fail_usage(error, "%.100s...: the path is too long", directory);
 }
 
-static bool cannot_open(const char *path, struct error *error)
+bool files_cannot_open(const char *path, struct error *error)
 {
     const char *remedy = errno == ENOENT   ? "; run 'dtlsvpn init' first, or give --dir"
                          : errno == EACCES ? "; try with sudo"
@@ -31,19 +30,33 @@ static bool cannot_open(const char *path, struct error *error)
     return fail_usage(error, "%s: %m%s", path, remedy);
 }
 
+bool files_check_server(const struct config *config, const char *path, struct error *error)
+{
+    return config->role == ROLE_SERVER ||
+           fail_usage(error, "%s is a client's profile, not a server's file", path);
+}
+
+bool files_check_unchanged(const char *path, const struct stat *then, struct error *error)
+{
+    struct stat now;
+    return (stat(path, &now) == 0 && now.st_ino == then->st_ino && now.st_size == then->st_size &&
+            now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec) ||
+           fail(error, "%s has changed meanwhile, and is left alone; try again", path);
+}
+
 struct config *files_load_server(const struct arguments *arguments, struct error *error)
 {
     struct path path;
     if (!files_path(&path, arguments->directory, "server.conf", error) ||
-        (access(path.text, F_OK) < 0 && !cannot_open(path.text, error)))
+        (access(path.text, F_OK) < 0 && !files_cannot_open(path.text, error)))
         return NULL;
     struct unlocker unlocker = {.passphrase_file = arguments->passphrase_file,
                                 .tcti = arguments->tcti};
     struct config *config = sealed_config_load_main_file(&unlocker, path.text, NULL, 0, error);
     unlocker_wipe(&unlocker);
-    if (!config || config->role == ROLE_SERVER)
+    if (!config || files_check_server(config, path.text, error))
         return config;
-    error_set(error, EXIT_USAGE, "%s is a client's profile, not a server's file", path.text);
     config_free(config);
     return NULL;
 }
@@ -52,7 +65,7 @@ bool files_lock(const char *directory, int *fd, struct error *error)
 {
     *fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*fd < 0)
-        return cannot_open(directory, error);
+        return files_cannot_open(directory, error);
     if (flock(*fd, LOCK_EX) == 0)
         return true;
     error_set(error, EXIT_FAILURE, "cannot lock %s: %m", directory);
@@ -149,17 +162,33 @@ bool files_print(const struct content *content, struct error *error)
            fail(error, "cannot write to standard output: %m");
 }
 
-bool files_compose(const struct content *content, struct span *text, struct error *error)
+FILE *files_open_secret(struct span *text, struct error *error)
 {
     if (!secret_new(text, CONFIG_FILE_MAX, error))
-        return false;
+        return NULL;
     FILE *out = fmemopen(text->data, text->size, "w");
-    if (!out)
-        return fail(error, "out of memory");
-    setvbuf(out, NULL, _IONBF, 0); /* a buffer would keep a copy of the keys */
-    bool done = write_text(out, content);
+    if (out)
+        setvbuf(out, NULL, _IONBF, 0); /* a buffer would keep a copy of the keys */
+    else
+        error_set(error, EXIT_FAILURE, "out of memory");
+    return out;
+}
+
+bool files_close_secret(FILE *out, struct span *text)
+{
+    bool done = !ferror(out);
     if (done)
         text->size = (size_t)ftell(out);
     fclose(out);
-    return done || fail_usage(error, "the file would be too large");
+    return done;
+}
+
+bool files_compose(const struct content *content, struct span *text, struct error *error)
+{
+    FILE *out = files_open_secret(text, error);
+    if (!out)
+        return false;
+    bool done = write_text(out, content);
+    return (files_close_secret(out, text) && done) ||
+           fail_usage(error, "the file would be too large");
 }

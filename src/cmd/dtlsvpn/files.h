@@ -4,6 +4,7 @@
 #include "command.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #define FILES_PROFILE_HEADING                                                                      \
     "# A dtlsvpn profile; see dtlsvpn.conf(5). This file holds a private key.\n"                   \
@@ -18,6 +19,17 @@ struct path {
 /* DIRECTORY/NAME. */
 MUST_CHECK bool files_path(struct path *path, const char *directory, const char *name,
                            struct error *error);
+
+/* Explains errno for one of the server's files. Returns false. */
+bool files_cannot_open(const char *path, struct error *error);
+
+/* Fails for a profile. */
+MUST_CHECK bool files_check_server(const struct config *config, const char *path,
+                                   struct error *error);
+
+/* Typing a passphrase leaves time for an editor to save the file. */
+MUST_CHECK bool files_check_unchanged(const char *path, const struct stat *then,
+                                      struct error *error);
 
 /* Reads the folder's server.conf, sealed or not, but not its clients. */
 MUST_CHECK struct config *files_load_server(const struct arguments *arguments, struct error *error);
@@ -48,3 +60,7 @@ MUST_CHECK bool files_print(const struct content *content, struct error *error);
 /* Gives the same text in memory, for secret_free(). */
 MUST_CHECK bool files_compose(const struct content *content, struct span *text,
                               struct error *error);
+
+/* A stream into memory, for secret_free(). Closing it fails if it has overflowed. */
+MUST_CHECK FILE *files_open_secret(struct span *text, struct error *error);
+MUST_CHECK bool files_close_secret(FILE *out, struct span *text);

@@ -18,6 +18,7 @@ const char help_program[] =
     "  init         make the server's keys and settings\n"
     "  add NAME     register a client and write its profile\n"
     "  revoke NAME  remove a client\n"
+    "  rotate       give the server new keys or endpoints, and tell the clients\n"
     "  list         show the clients, and when each was last seen\n\n"
     "On a client:\n"
     "  import FILE  show what a received profile does, and install it for systemd\n"
@@ -125,6 +126,23 @@ const char help_list[] =
     "  --json                  print an array of objects\n" DIR_OPTION SERVER_SOCKET_OPTION
         SEALED_OPTIONS "\nExample:\n"
     "  sudo dtlsvpn list --json | jq -r '.[].name'\n";
+
+const char help_rotate[] =
+    "Usage: dtlsvpn rotate [OPTION]...\n"
+    "Makes the server's next keys, and announces them through the tunnel. Once every client\n"
+    "has learned them, --finish switches over. This is no remedy for a stolen key.\n\n"
+    "  --cert FILE             the next certificate, for each layer that has one from a CA\n"
+    "  --key FILE              its key\n"
+    "  --endpoint HOST[:PORT]  announce a move instead; repeat it for each future endpoint\n"
+    "  --tcp PORT              announce a new TCP port instead\n"
+    "  --finish                switch to what has been announced\n"
+    "  --force                 with --finish: leave behind the clients that have yet to learn it\n"
+    "  --cancel                withdraw what has been announced\n"
+    "  --control PATH          the running server's socket, if it was given one\n" DIR_OPTION
+        SEALED_OPTIONS "\nExample:\n"
+    "  sudo dtlsvpn rotate\n"
+    "  sudo dtlsvpn list\n"
+    "  sudo dtlsvpn rotate --finish\n";
 
 #define DEVICE_DIR_OPTION                                                                          \
     "  --dir DIR               where the keys are kept (default: " CONFIG_DEFAULT_DIRECTORY ")\n"

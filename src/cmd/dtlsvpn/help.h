@@ -10,6 +10,7 @@ extern const char help_init[];
 extern const char help_add[];
 extern const char help_revoke[];
 extern const char help_list[];
+extern const char help_rotate[];
 extern const char help_request[];
 extern const char help_accept[];
 extern const char help_import[];

@@ -1,5 +1,4 @@
 /* `dtlsvpn import`: installs a received profile, with copies of the files that it names. */
-#include "atomic_write.h"
 #include "command.h"
 #include "files.h"
 #include "profile_summary.h"
@@ -8,6 +7,7 @@
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/config/privileged_settings.h"
+#include "dtlsvpn/host/io/atomic_write.h"
 #include "dtlsvpn/host/io/folder.h"
 #include "dtlsvpn/seal/seal.h"
 #include "dtlsvpn/seal/secret.h"

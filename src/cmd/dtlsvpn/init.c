@@ -34,7 +34,7 @@ static bool add_default_networks(struct ini *ini, struct error *error)
 static bool add_tcp_port(struct ini *ini, struct error *error)
 {
     const struct entry *given = ini_find(ini, "tcp", NULL);
-    struct config_endpoint first;
+    struct host_port first;
     unsigned long number;
     char port[sizeof "65535"] = "off";
     if (given && ini_find(ini, "tcp", given))

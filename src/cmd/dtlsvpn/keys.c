@@ -10,6 +10,7 @@
 
 #include <ctype.h>
 #include <openssl/evp.h>
+#include <openssl/rand.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -39,6 +40,21 @@ bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error 
     bool done = tpm_create_key(tpm->tcti, &key, error) &&
                 identity_around_tpm_key(&layer->identity, &key, tpm_signer(tpm), error);
     tpm->key = layer->identity.tpm_key;
+    return done;
+}
+
+bool keys_make_secret(struct pin *secret, struct error *error)
+{
+    return RAND_priv_bytes(secret->bytes, sizeof secret->bytes) == 1 ||
+           fail(error, "OpenSSL cannot make a random secret");
+}
+
+bool keys_add_secret(struct ini *ini, const char *setting, const struct pin *secret,
+                     struct error *error)
+{
+    struct pin_text text = pin_text(secret);
+    bool done = ini_add(ini, setting, strchr(text.text, ':') + 1, error);
+    explicit_bzero(&text, sizeof text);
     return done;
 }
 
@@ -80,9 +96,8 @@ static bool gather_options(struct given_files *given, const struct arguments *ar
     return true;
 }
 
-/* The setting outlasts the working directory. Links stay links, since renewals often move them. */
-static bool add_path(struct ini *ini, enum given_kind file, size_t layer, const char *name,
-                     struct error *error)
+bool keys_add_path(struct ini *ini, const char *setting, const char *option, const char *name,
+                   struct error *error)
 {
     struct path here = {"/"}, path;
     if (name[0] != '/' && !getcwd(here.text, sizeof here.text))
@@ -94,9 +109,9 @@ static bool add_path(struct ini *ini, enum given_kind file, size_t layer, const 
             return fail_usage(error,
                               "--%s %s: a setting cannot hold a double quote or a control "
                               "character; rename the file",
-                              given_names[file].option, path.text);
+                              option, path.text);
     }
-    return ini_add(ini, ini_key(given_names[file].setting, layer).text, path.text, error);
+    return ini_add(ini, setting, path.text, error);
 }
 
 static void fit_suite_to_key(struct layer *layer)
@@ -114,22 +129,17 @@ static void fit_suite_to_key(struct layer *layer)
     }
 }
 
-/* What is encrypted goes into server.conf, since the daemon has nobody to ask. */
-static bool take_identity(struct ini *ini, struct layer *layer, size_t index,
-                          const char *const paths[GIVEN_KINDS],
-                          struct passphrase_source *passphrases, struct error *error)
+bool keys_read(struct identity *identity, const char *certificate, const char *key,
+               struct passphrase_source *passphrases, bool *decrypted, struct error *error)
 {
     size_t uses = passphrases->uses;
-    if (!config_read_identity(&layer->identity, paths[GIVEN_CERTIFICATE], paths[GIVEN_KEY],
-                              passphrases, error))
+    if (!config_read_identity(identity, certificate, key, passphrases, error))
         return false;
-    if (passphrases->uses == uses)
-        return true;
-    ini_remove(ini, ini_key("certificate", index).text);
-    ini_remove(ini, ini_key("key", index).text);
-    log_line("the key in %s goes into server.conf decrypted, with its certificate, so that the "
-             "server can start unattended; 'dtlsvpn seal' can encrypt that file",
-             paths[GIVEN_KEY]);
+    *decrypted = passphrases->uses > uses;
+    if (*decrypted)
+        log_line("the key in %s goes into server.conf decrypted, with its certificate, so that the "
+                 "server can start unattended; 'dtlsvpn seal' can encrypt that file",
+                 key);
     return true;
 }
 
@@ -139,7 +149,9 @@ static bool take_layer(struct arguments *arguments, struct config *config, size_
     const char *paths[GIVEN_KINDS];
     for (enum given_kind file = 0; file < GIVEN_KINDS; file++) {
         paths[file] = given->paths[file][place];
-        if (paths[file] && !add_path(&arguments->settings, file, index, paths[file], error))
+        if (paths[file] &&
+            !keys_add_path(&arguments->settings, ini_key(given_names[file].setting, index).text,
+                           given_names[file].option, paths[file], error))
             return false;
     }
     struct layer *layer = &config->layers[index];
@@ -147,9 +159,13 @@ static bool take_layer(struct arguments *arguments, struct config *config, size_
     config->crl_files[index] = paths[GIVEN_CRL] ? strdup(paths[GIVEN_CRL]) : NULL;
     if (!config->ca_files[index] || (paths[GIVEN_CRL] && !config->crl_files[index]))
         return fail(error, "out of memory");
+    bool decrypted;
     if (!authorities_read(config, index, &layer->authorities, error) ||
-        !take_identity(&arguments->settings, layer, index, paths, &given->passphrases, error))
+        !keys_read(&layer->identity, paths[GIVEN_CERTIFICATE], paths[GIVEN_KEY],
+                   &given->passphrases, &decrypted, error))
         return false;
+    for (enum given_kind file = GIVEN_CERTIFICATE; decrypted && file <= GIVEN_KEY; file++)
+        ini_remove(&arguments->settings, ini_key(given_names[file].setting, index).text);
 
     if (!arguments->suites)
         fit_suite_to_key(layer);

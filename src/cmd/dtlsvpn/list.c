@@ -10,6 +10,7 @@
 #include "dtlsvpn/config/layers.h"
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/host/io/last_seen.h"
+#include "dtlsvpn/state/receipts.h"
 
 #include <stdlib.h>
 
@@ -73,17 +74,25 @@ static json_t *allow_json(const struct allowance *allow)
     return array;
 }
 
+/* NULL while the server announces nothing. */
+static const char *rotation_state(const struct config *server, const struct config_client *client)
+{
+    if (server->rotation.id == 0)
+        return NULL;
+    return receipts_have(server, client) ? "learned" : "pending";
+}
+
 static json_t *settings_json(const struct config *server, const struct config_client *client)
 {
     const struct config_access *access = &client->access;
-    return json_pack("{ss so so so so so so sb ss? sb}", "name", client->name, "public_key",
-                     key_json(server, client, 0), "public_keys", keys_json(server, client),
-                     "addresses", prefixes_json(&client->addresses, false), "subnets",
-                     prefixes_json(&client->subnets, true), "routes",
-                     prefixes_json(&client->routes, true), "allow", allow_json(&access->allow),
-                     "unrestricted", !access->allow.restricted, "expires",
-                     access->expires != 0 ? date_text(access->expires).text : NULL, "expired",
-                     access_has_expired(access, time(NULL)));
+    return json_pack(
+        "{ss so so so so so so sb ss? sb ss?}", "name", client->name, "public_key",
+        key_json(server, client, 0), "public_keys", keys_json(server, client), "addresses",
+        prefixes_json(&client->addresses, false), "subnets", prefixes_json(&client->subnets, true),
+        "routes", prefixes_json(&client->routes, true), "allow", allow_json(&access->allow),
+        "unrestricted", !access->allow.restricted, "expires",
+        access->expires != 0 ? date_text(access->expires).text : NULL, "expired",
+        access_has_expired(access, time(NULL)), "rotation", rotation_state(server, client));
 }
 
 static json_t *active_paths_json(const json_t *peer)

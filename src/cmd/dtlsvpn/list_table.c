@@ -90,6 +90,12 @@ static void expires_lines(const struct listing *listing, const json_t *client, j
     }
 }
 
+static void rotation_lines(const struct listing *listing, const json_t *client, json_t *lines)
+{
+    (void)listing;
+    add_line(lines, field_is(client, "rotation", "learned") ? "learned" : "yet to learn");
+}
+
 static const struct column {
     const char *heading;
     void (*add_lines)(const struct listing *listing, const json_t *client, json_t *lines);
@@ -99,16 +105,23 @@ static const struct column {
     {"CONNECTION (UTC)", connection_lines},
     {"ALLOW", allow_lines},
     {"EXPIRES (UTC)", expires_lines},
+    {"ROTATION", rotation_lines},
 };
 
 enum { COLUMN_COUNT = COUNT_OF(columns) };
 _Static_assert((int)COLUMN_COUNT <= TABLE_COLUMNS_MAX, "a table has room for them");
 
+/* The last is left out unless a rotation is under way. */
+static size_t count_columns(const struct listing *listing)
+{
+    return COLUMN_COUNT - !field_text(json_array_get(listing->clients, 0), "rotation", NULL);
+}
+
 static void client_rows(struct table *table, const struct listing *listing, const json_t *client)
 {
     json_t *lines[COLUMN_COUNT];
-    size_t row_count = 0;
-    for (size_t i = 0; i < COLUMN_COUNT; i++) {
+    size_t column_count = count_columns(listing), row_count = 0;
+    for (size_t i = 0; i < column_count; i++) {
         lines[i] = json_array();
         columns[i].add_lines(listing, client, lines[i]);
         row_count = MAX(row_count, json_array_size(lines[i]));
@@ -116,14 +129,14 @@ static void client_rows(struct table *table, const struct listing *listing, cons
     for (size_t row = 0; row < row_count; row++) {
         const char *cells[COLUMN_COUNT + 1] = {NULL};
         bool ended = true; /* nothing to the right, so no blanks are needed */
-        for (size_t i = COLUMN_COUNT; i-- > 0;) {
+        for (size_t i = column_count; i-- > 0;) {
             const char *text = json_string_value(json_array_get(lines[i], row));
             cells[i] = text ? text : row == 0 ? "-" : ended ? NULL : "";
             ended = !cells[i];
         }
         table_row(table, cells);
     }
-    for (size_t i = 0; i < COLUMN_COUNT; i++)
+    for (size_t i = 0; i < column_count; i++)
         json_decref(lines[i]);
 }
 
@@ -131,7 +144,7 @@ static void all_rows(struct table *table, const void *context)
 {
     const struct listing *listing = context;
     const char *headings[COLUMN_COUNT + 1] = {NULL};
-    for (size_t i = 0; i < COLUMN_COUNT; i++)
+    for (size_t i = 0; i < count_columns(listing); i++)
         headings[i] = columns[i].heading;
     table_row(table, headings);
     for (size_t i = 0; i < json_array_size(listing->clients); i++)

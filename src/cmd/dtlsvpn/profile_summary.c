@@ -18,7 +18,7 @@ static void print_line(const char *label, const char *text, FILE *out)
     fputc('\n', out);
 }
 
-static void print_endpoint(const struct config_endpoint *endpoint, FILE *out)
+static void print_endpoint(const struct host_port *endpoint, FILE *out)
 {
     output_text(host_port_text(endpoint->host, endpoint->port).text, out);
 }
@@ -41,7 +41,7 @@ static void print_endpoints(const struct config *profile, FILE *out)
 /* Never the password. */
 static void print_proxy(const struct config *profile, FILE *out)
 {
-    const struct config_endpoint *proxy = &profile->tcp.proxy;
+    const struct host_port *proxy = &profile->tcp.proxy;
     if (proxy->port == 0)
         return;
     begin_line("proxy for TCP", out);

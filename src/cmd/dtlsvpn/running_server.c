@@ -32,6 +32,24 @@ json_t *running_server_peers(const struct control_entry *daemon, struct control_
     return NULL;
 }
 
+bool running_server_reload(const struct arguments *arguments, struct reload_result *result,
+                           struct error *error)
+{
+    struct control_list list;
+    bool done = running_server_find(arguments, &list, error);
+    *result = (struct reload_result){.count = list.count};
+    for (size_t i = 0; done && i < list.count; i++) {
+        struct control_reply reply;
+        done = control_ask(list.items[i].socket.text, "reload", TIMEOUT_SECONDS, &reply, error);
+        if (done && field_text(reply.object, "waiting", NULL))
+            snprintf(result->waiting, sizeof result->waiting, "%s",
+                     field_text(reply.object, "waiting", ""));
+        control_reply_free(&reply);
+    }
+    control_list_free(&list);
+    return done;
+}
+
 static enum client_presence presence_in(const json_t *peers, const char *name)
 {
     for (size_t i = 0; i < json_array_size(peers); i++) {

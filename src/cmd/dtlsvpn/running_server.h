@@ -12,6 +12,15 @@ MUST_CHECK bool running_server_find(const struct arguments *arguments, struct co
 MUST_CHECK json_t *running_server_peers(const struct control_entry *daemon,
                                         struct control_reply *reply, struct error *error);
 
+struct reload_result {
+    size_t count;      /* of daemons */
+    char waiting[512]; /* the changes that take a restart, or empty */
+};
+
+/* Has each read its files again. */
+MUST_CHECK bool running_server_reload(const struct arguments *arguments,
+                                      struct reload_result *result, struct error *error);
+
 enum client_presence { CLIENT_ABSENT, CLIENT_PRESENT };
 
 /* Has each read its files again, and fails unless the operand's client is then as `expected`.

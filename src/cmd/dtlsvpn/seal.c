@@ -1,11 +1,11 @@
 /* `dtlsvpn seal` and `unseal`: a file is read whole, and its other form written whole. */
-#include "atomic_write.h"
 #include "command.h"
 #include "files.h"
 #include "help.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/parse.h"
+#include "dtlsvpn/host/io/atomic_write.h"
 #include "dtlsvpn/seal/secret.h"
 #include "dtlsvpn/seal/tpm.h"
 
@@ -84,16 +84,6 @@ static void free_source(struct source *source)
     free(source->replaced);
 }
 
-/* Typing a passphrase leaves time for an editor to save the file. */
-static bool is_unchanged(const struct source *source)
-{
-    struct stat now;
-    const struct stat *then = &source->status;
-    return stat(source->replaced, &now) == 0 && now.st_ino == then->st_ino &&
-           now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == then->st_mtim.tv_nsec;
-}
-
 static bool write_result(const struct source *source, const char *output, struct bytes result,
                          struct error *error)
 {
@@ -102,9 +92,8 @@ static bool write_result(const struct source *source, const char *output, struct
                fail(error, "cannot write to standard output: %m");
     if (output)
         return atomic_write(output, write_all_bytes, &result, NULL, error);
-    if (!is_unchanged(source))
-        return fail(error, "%s has changed meanwhile, and is left alone; try again", source->name);
-    return atomic_write(source->replaced, write_all_bytes, &result, &source->status, error);
+    return files_check_unchanged(source->replaced, &source->status, error) &&
+           atomic_write(source->replaced, write_all_bytes, &result, &source->status, error);
 }
 
 static bool name_source(const struct source *source, struct error *error)

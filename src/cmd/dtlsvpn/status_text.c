@@ -300,11 +300,22 @@ static void print_host(const json_t *host, FILE *out)
     print_list("clash: ", "\nclash: ", json_object_get(host, "clashes"), out);
 }
 
+static void print_rotation(const json_t *rotation, FILE *out)
+{
+    if (json_is_true(json_object_get(rotation, "next_keys")))
+        fputs("rotation: the server has announced its next keys\n", out);
+    print_list("rotation: the server will move to ", ", ",
+               json_object_get(rotation, "next_endpoints"), out);
+    if (json_is_false(json_object_get(rotation, "stored")))
+        fputs("rotation: what the server has announced is not stored; see the log\n", out);
+}
+
 void status_text_print_notes(const json_t *status, FILE *out)
 {
     print_portals(status, out);
     print_host(json_object_get(status, "host"), out);
     status_quotas_print(status, out);
+    print_rotation(json_object_get(status, "rotation"), out);
     print_nat64(json_object_get(status, "nat64"), out);
     print_drops(json_object_get(status, "drops"), out);
 }

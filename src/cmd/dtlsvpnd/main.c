@@ -14,6 +14,7 @@
 #include "dtlsvpn/doctor/gateway_checks.h"
 #include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/seal/secret.h"
+#include "dtlsvpn/state/learned.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -138,7 +139,7 @@ static struct config *load(const struct invocation *invocation, enum action acti
                            invocation->override_count, error);
     file_check_end();
     if (!config || !invocation_allows(invocation, config, error) ||
-        !check_layers(config, invocation->file, error)) {
+        !check_layers(config, invocation->file, error) || !learned_load(config, error)) {
         config_free(config);
         return NULL;
     }

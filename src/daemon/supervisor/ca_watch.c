@@ -22,8 +22,8 @@ static const ev_tstamp poll_seconds = 0.5;
 enum { EXPIRY_CHECK_SECONDS = 60, WARNING_SECONDS = 60 * 60 };
 
 struct watched_layer {
-    X509 *certificate; /* the one in use, which a reload does not replace; or NULL */
-    STACK_OF(X509) * chain;
+    /* The certificates in use, which only a server's reload replaces. It has no key. */
+    struct identity own;
     char *authorities; /* what the worker has, or NULL */
     time_t warn_at;
 };
@@ -44,8 +44,7 @@ static void tell_server(struct ca_watch *watch, size_t index)
 {
     const struct watched_layer *layer = &watch->layers[index];
     struct error error;
-    bool revoked =
-        !authorities_check_server(layer->authorities, layer->certificate, layer->chain, &error);
+    bool revoked = !authorities_check_server(layer->authorities, &layer->own, &error);
     if (revoked)
         log_at(LOG_ERR, "stopping: layer %zu: %s", index + 1, error.message);
     watch->on_change(watch->context, revoked);
@@ -106,7 +105,7 @@ static void check_expiry(struct ca_watch *watch)
     for (size_t i = 0; i < config->layer_count; i++) {
         struct watched_layer *layer = &watch->layers[i];
         if (now >= layer->warn_at || now < watch->checked_at) /* the clock can be set back */
-            layer->warn_at = expiry_warn(i, layer->certificate, layer->authorities, now);
+            layer->warn_at = expiry_warn(i, &layer->own, layer->authorities, now);
     }
     if (now >= watch->checked_at && now < watch->checked_at + EXPIRY_CHECK_SECONDS)
         return;
@@ -142,6 +141,17 @@ static ev_tstamp poll_interval(const struct config *config)
     return 0;
 }
 
+static void take_certificates(struct watched_layer *layer, const struct identity *identity)
+{
+    if (!identity->certificate || !X509_up_ref(identity->certificate))
+        return;
+    if (layer->own.certificate && X509_cmp(layer->own.certificate, identity->certificate) != 0)
+        layer->warn_at = 0;
+    identity_free(&layer->own);
+    layer->own.certificate = identity->certificate;
+    layer->own.chain = identity->chain ? X509_chain_up_ref(identity->chain) : NULL;
+}
+
 struct ca_watch *ca_watch_start(struct worker_process *worker, const struct config *config,
                                 bool sealed, ca_watch_callback *on_change, void *context)
 {
@@ -156,10 +166,7 @@ struct ca_watch *ca_watch_start(struct worker_process *worker, const struct conf
     watch->timer.data = watch;
     for (size_t i = 0; i < config->layer_count; i++) {
         const struct layer *layer = &config->layers[i];
-        if (layer->identity.certificate && X509_up_ref(layer->identity.certificate))
-            watch->layers[i].certificate = layer->identity.certificate;
-        if (layer->identity.chain)
-            watch->layers[i].chain = X509_chain_up_ref(layer->identity.chain);
+        take_certificates(&watch->layers[i], &layer->identity);
         watch->layers[i].authorities = layer->authorities ? strdup(layer->authorities) : NULL;
         if (layer->authorities && !watch->layers[i].authorities) {
             ca_watch_stop(watch);
@@ -177,6 +184,8 @@ void ca_watch_set_config(struct ca_watch *watch, const struct config *config, bo
     ca_reader_start(&watch->reader, config, sealed);
     struct error error;
     for (size_t i = 0; i < config->layer_count; i++) {
+        if (config->role == ROLE_SERVER)
+            take_certificates(&watch->layers[i], &config->layers[i].identity);
         const char *pem = config->layers[i].authorities;
         if (pem && !send_if_changed(watch, i, pem, &error))
             report_failure(i, &error);
@@ -191,8 +200,7 @@ void ca_watch_stop(struct ca_watch *watch)
     ca_reader_stop(&watch->reader);
     ev_timer_stop(watch->loop, &watch->timer);
     for (size_t i = 0; i < LAYERS_MAX; i++) {
-        X509_free(watch->layers[i].certificate);
-        sk_X509_pop_free(watch->layers[i].chain, X509_free);
+        identity_free(&watch->layers[i].own);
         free(watch->layers[i].authorities);
     }
     free(watch);

@@ -2,6 +2,7 @@
 #include "client_setup.h"
 
 #include "bypass_sockets.h"
+#include "learned_store.h"
 #include "lookup_sockets.h"
 #include "nat64_discovery.h"
 #include "neighbour_watch.h"
@@ -38,6 +39,7 @@ struct client_setup {
     struct quota_store *quotas;
     struct uplink_sockets *uplinks;
     struct lookups *lookups;
+    struct learned_store *learned;
     struct neighbour_watch *neighbours;
     struct bypass_sockets *bypass;
     struct host_setup *host;
@@ -97,6 +99,23 @@ static bool look_up(struct client_setup *setup, struct bytes request)
     return lookups_take_request(setup->lookups, request, past_stub ? settings : NULL);
 }
 
+static void set_hosts(struct client_setup *setup, const struct rotation *learned)
+{
+    const struct config *profile = setup->first_config;
+    struct config_host hosts[HOSTS_MAX];
+    size_t count = config_select_hosts(learned, &profile->tcp, profile->transports, hosts);
+    lookups_set_hosts(setup->lookups, hosts, count);
+    uplink_sockets_set_hosts(setup->uplinks, hosts, count);
+}
+
+static bool learn(struct client_setup *setup, struct bytes request)
+{
+    const struct rotation *learned = learned_store_take(setup->learned, request);
+    if (learned)
+        set_hosts(setup, learned);
+    return learned != NULL;
+}
+
 json_t *client_setup_admit_portal(struct client_setup *setup, const char *link, int connection,
                                   struct error *error)
 {
@@ -111,6 +130,8 @@ bool client_setup_take_request(struct client_setup *setup, uint8_t request, stru
         nat64_discovery_review(setup->nat64);
         return uplink_sockets_set_servers(setup->uplinks, body);
     }
+    if (request == TO_SUPERVISOR_LEARNED)
+        return learn(setup, body);
     if (request == TO_SUPERVISOR_NAT64)
         return nat64_discovery_take_report(setup->nat64, body);
     if (request == TO_SUPERVISOR_DIAL)
@@ -220,7 +241,7 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
 
     const struct settings *settings = host_setup_settings(setup->host);
     set_uplink_policy(setup);
-    setup->lookups = lookups_start(worker, config, &setup->uplink_policy, invocation->verbose);
+    setup->lookups = lookups_start(worker, &setup->uplink_policy, invocation->verbose);
     setup->quotas = quota_store_new(worker, invocation->file);
     setup->bypass = bypass_sockets_start(worker, &setup->uplink_policy, settings);
     if (!setup->lookups || !setup->quotas || !setup->bypass)
@@ -231,9 +252,11 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     quota_store_set_config(setup->quotas, config);
     struct uplink_sockets_options options = {worker, &setup->uplink_policy, invocation->verbose,
                                              on_host_changed, setup};
-    setup->uplinks = uplink_sockets_start(&options, config, error);
-    if (!setup->uplinks)
+    setup->uplinks = uplink_sockets_start(&options, error);
+    setup->learned = setup->uplinks ? learned_store_new(worker, config, error) : NULL;
+    if (!setup->learned)
         return false;
+    set_hosts(setup, &config->rotation);
     setup->nat64 = nat64_discovery_start(
         &(struct nat64_discovery_options){worker, &setup->uplink_policy, settings, setup->uplinks,
                                           &setup->nat64_table, invocation->verbose});
@@ -242,7 +265,8 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     if (!setup->nat64 || !setup->network_manager)
         return fail(error, "out of memory");
     network_manager_watch_set_blocked(setup->network_manager, host_setup_blocks(setup->host));
-    log_line("connecting %s to %s", setup->tun->name, config->endpoints[0].host);
+    log_line("connecting %s to %s", setup->tun->name,
+             config->rotation.current.location.endpoints[0].host);
     schedule_upkeep(setup, upkeep_seconds); /* for what changed before the links were watched */
     return true;
 }
@@ -284,6 +308,7 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     bypass_sockets_stop(setup->bypass);
     host_setup_stop(setup->host, reason);
     quota_store_stop(setup->quotas);
+    learned_store_stop(setup->learned);
     network_manager_watch_stop(setup->network_manager); /* after the filter has gone */
     free(setup);
 }

@@ -40,6 +40,7 @@ struct lookups {
     bool verbose;
     struct name names[HOSTS_MAX];
     size_t count;
+    uint32_t generation; /* of the names */
 };
 
 struct asking {
@@ -102,6 +103,7 @@ static void on_sources(void *context)
 
     struct ipc_lookup *message = &sources.message;
     message->endpoint = (uint8_t)(name - lookups->names);
+    message->generation = lookups->generation;
     if (message->address_count == 0)
         lookup_routes_visit(lookups->policy, &sources.servers, open_socket,
                             &(struct asking){lookups, message});
@@ -134,8 +136,8 @@ bool lookups_take_request(struct lookups *lookups, struct bytes request,
     return true;
 }
 
-struct lookups *lookups_start(struct worker_process *worker, const struct config *config,
-                              const struct uplink_policy *policy, bool verbose)
+struct lookups *lookups_start(struct worker_process *worker, const struct uplink_policy *policy,
+                              bool verbose)
 {
     struct lookups *lookups = calloc(1, sizeof *lookups);
     if (!lookups)
@@ -144,22 +146,33 @@ struct lookups *lookups_start(struct worker_process *worker, const struct config
     lookups->worker = worker;
     lookups->policy = policy;
     lookups->verbose = verbose;
-    struct config_host hosts[HOSTS_MAX];
-    lookups->count = config_list_hosts(config, hosts);
+    return lookups;
+}
+
+static void cancel_all(struct lookups *lookups)
+{
     for (size_t i = 0; i < lookups->count; i++) {
+        child_release(&lookups->names[i].reader);
+        query_sockets_clear(&lookups->names[i].sockets);
+    }
+}
+
+void lookups_set_hosts(struct lookups *lookups, const struct config_host *hosts, size_t count)
+{
+    cancel_all(lookups);
+    lookups->generation++;
+    lookups->count = count;
+    for (size_t i = 0; i < count; i++) {
         struct name *name = &lookups->names[i];
         name->lookups = lookups;
         memcpy(name->host, hosts[i].name, sizeof name->host);
-        query_sockets_init(&name->sockets, lookups->loop, verbose);
+        query_sockets_init(&name->sockets, lookups->loop, lookups->verbose);
     }
-    return lookups;
 }
 
 void lookups_stop(struct lookups *lookups)
 {
-    for (size_t i = 0; lookups && i < lookups->count; i++) {
-        child_release(&lookups->names[i].reader);
-        query_sockets_clear(&lookups->names[i].sockets);
-    }
+    if (lookups)
+        cancel_all(lookups);
     free(lookups);
 }

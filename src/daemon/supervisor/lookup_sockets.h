@@ -7,9 +7,11 @@
 
 struct lookups;
 
-/* Copies the config's endpoints. `policy` must outlast it. Returns NULL without memory. */
-MUST_CHECK struct lookups *lookups_start(struct worker_process *worker, const struct config *config,
+/* `policy` must outlast it. Returns NULL without memory. */
+MUST_CHECK struct lookups *lookups_start(struct worker_process *worker,
                                          const struct uplink_policy *policy, bool verbose);
+/* Ends the look-ups under way. The worker does the same for the same list. */
+void lookups_set_hosts(struct lookups *lookups, const struct config_host *hosts, size_t count);
 /* Takes a TO_SUPERVISOR_LOOKUP. `in_force` is NULL unless the host's own look-ups may depend on the
  * tunnel; then it is the tunnel's settings, and its name servers are avoided. False if the request
  * is not one that the profile allows. */

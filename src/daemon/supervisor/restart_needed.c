@@ -4,10 +4,12 @@
 #include <openssl/x509.h>
 #include <stdio.h>
 
-static bool is_same_layer(const struct layer *a, const struct layer *b)
+/* A server takes a new key as it runs. */
+static bool is_same_layer(const struct layer *a, const struct layer *b, enum role role)
 {
     return a->suite == b->suite && a->group == b->group &&
-           (!a->identity.key || X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
+           (role == ROLE_SERVER || !a->identity.key ||
+            X509_cmp(a->identity.certificate, b->identity.certificate) == 0) &&
            strcmp(a->server_name, b->server_name) == 0;
 }
 
@@ -15,7 +17,7 @@ static bool has_same_keys(const struct config *old, const struct config *fresh)
 {
     bool same = memcmp(&old->server, &fresh->server, sizeof old->server) == 0;
     for (size_t i = 0; i < old->layer_count; i++)
-        same &= is_same_layer(&old->layers[i], &fresh->layers[i]);
+        same &= is_same_layer(&old->layers[i], &fresh->layers[i], old->role);
     return same;
 }
 

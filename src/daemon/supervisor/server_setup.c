@@ -14,6 +14,7 @@
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/interface.h"
 #include "dtlsvpn/host/netlink/uplinks.h"
+#include "dtlsvpn/state/receipts.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -35,6 +36,7 @@ struct server_setup {
     ev_io announcements;
     ev_timer upkeep;
     ev_periodic expiry;
+    bool receipts_fail; /* which has been logged */
 };
 
 /* With `restore`, only puts back what is missing. */
@@ -102,6 +104,25 @@ static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
 {
     (void)loop, (void)events;
     server_setup_send_clients(watcher->data);
+}
+
+bool server_setup_take_receipt(struct server_setup *setup, struct bytes request)
+{
+    struct reader reader = reader_of(request);
+    uint32_t id = read_u32(&reader);
+    bool learned = read_u8(&reader) != 0;
+    char name[PEER_NAME_MAX + 1] = "";
+    read_copy(&reader, name, MIN(reader.left, sizeof name - 1));
+    const struct config_client *client = clients_find(setup->config, name);
+    if (client && id != 0 && id == setup->config->rotation.id) { /* or a reload has overtaken it */
+        struct error error;
+        bool done = receipts_set(setup->config, client, learned, &error);
+        if (!done && !setup->receipts_fail)
+            log_line("warning: `dtlsvpn rotate --finish` will not know that %s is ready: %s", name,
+                     error.message);
+        setup->receipts_fail = !done;
+    }
+    return reader_done(&reader);
 }
 
 void server_setup_set_config(struct server_setup *setup, struct config *config)

@@ -10,6 +10,8 @@ MUST_CHECK struct server_setup *server_setup_start(struct worker_process *worker
                                                    struct config *config, const struct tun *tun,
                                                    void (*on_clients_changed)(void *context),
                                                    void *context, struct error *error);
+/* Takes a TO_SUPERVISOR_RECEIPT. False if it is malformed. */
+MUST_CHECK bool server_setup_take_receipt(struct server_setup *setup, struct bytes request);
 /* After a reload. Follow it with server_setup_apply(). */
 void server_setup_set_config(struct server_setup *setup, struct config *config);
 /* Makes the worker's clients and the host match the config. */

@@ -116,7 +116,9 @@ static bool accept_config(struct supervisor *supervisor, const struct config *fr
     if (restart_needed_for_layers(supervisor->config, fresh))
         return fail_usage(error, "%s: a change of role or layers takes a restart",
                           invocation->file);
-    return control_server_set_group(supervisor->control_server, control_group, error);
+    return control_server_set_group(supervisor->control_server, control_group, error) &&
+           (fresh->role == ROLE_CLIENT ||
+            worker_setup_send_new_keys(&supervisor->worker, supervisor->config, fresh, error));
 }
 
 static bool reload(struct supervisor *supervisor, struct restart_needed *restart,
@@ -266,6 +268,8 @@ static bool on_request(void *context, uint8_t type, struct bytes body)
         return hooks_take_event(supervisor->hooks, body);
     if (type == TO_SUPERVISOR_LAST_SEEN && supervisor->server_setup)
         return server_setup_take_last_seen(supervisor->server_setup, body);
+    if (type == TO_SUPERVISOR_RECEIPT && supervisor->server_setup)
+        return server_setup_take_receipt(supervisor->server_setup, body);
     if (!supervisor->client_setup) /* only a client's worker can have the host changed */
         return false;
     if (type == TO_SUPERVISOR_STORE_CRL)

@@ -40,7 +40,7 @@ struct uplink_sockets {
     size_t host_count;
     struct server_address {
         struct ip_address ip;
-        const struct config_host *host;
+        uint16_t ports[TRANSPORT_COUNT];
     } servers[SERVER_ADDRESSES_MAX];
     size_t server_count;
     struct socket_list open;
@@ -170,7 +170,7 @@ static bool find_uplinks(const struct uplink_sockets *sockets, const struct upli
     size_t count = 0;
     for (size_t i = 0; i < sockets->server_count; i++) {
         const struct server_address *server = &sockets->servers[i];
-        remotes[count] = (struct endpoint){server->ip, server->host->ports[transport]};
+        remotes[count] = (struct endpoint){server->ip, server->ports[transport]};
         size_t first = 0;
         while (!endpoint_equal(&remotes[first], &remotes[count]))
             first++;
@@ -270,6 +270,13 @@ void uplink_sockets_review(struct uplink_sockets *sockets, bool fresh)
         review_after(sockets, settle_seconds);
 }
 
+void uplink_sockets_set_hosts(struct uplink_sockets *sockets, const struct config_host *hosts,
+                              size_t count)
+{
+    memcpy(sockets->hosts, hosts, count * sizeof *hosts);
+    sockets->host_count = count;
+}
+
 bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes request)
 {
     struct reader reader = reader_of(request);
@@ -281,7 +288,9 @@ bool uplink_sockets_set_servers(struct uplink_sockets *sockets, struct bytes req
         if (index >= sockets->host_count ||
             (ip_parse(sockets->hosts[index].name, &literal) && !ip_equal(&literal, &ip)))
             return false;
-        sockets->servers[count] = (struct server_address){ip, &sockets->hosts[index]};
+        struct server_address *server = &sockets->servers[count];
+        server->ip = ip;
+        memcpy(server->ports, sockets->hosts[index].ports, sizeof server->ports);
     }
     sockets->server_count = count;
     uplink_sockets_review(sockets, false);
@@ -319,7 +328,7 @@ size_t uplink_sockets_list_addresses(const struct uplink_sockets *sockets,
 }
 
 struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options *options,
-                                            const struct config *config, struct error *error)
+                                            struct error *error)
 {
     struct uplink_sockets *sockets = calloc(1, sizeof *sockets);
     if (!sockets) {
@@ -334,7 +343,6 @@ struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options 
     sockets->loop = options->worker->loop;
     sockets->options = *options;
     sockets->offered_count = SIZE_MAX;
-    sockets->host_count = config_list_hosts(config, sockets->hosts);
     return_route_sweep();
     ev_io_init(&sockets->announcements, on_announcement, uplink_monitor_fd(sockets->monitor),
                EV_READ);

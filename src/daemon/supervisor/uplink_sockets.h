@@ -18,10 +18,12 @@ struct uplink_sockets_options {
     void *context;
 };
 
-/* Copies the options, and the config's hosts. */
+/* Copies the options. */
 MUST_CHECK struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options *options,
-                                                       const struct config *config,
                                                        struct error *error);
+/* What the indices of later requests stand for. The sockets stay until the next of those. */
+void uplink_sockets_set_hosts(struct uplink_sockets *sockets, const struct config_host *hosts,
+                              size_t count);
 /* Lists the addresses of the server and the proxy, and returns their count. */
 size_t uplink_sockets_list_servers(const struct uplink_sockets *sockets,
                                    struct ip_address list[SERVER_ADDRESSES_MAX]);

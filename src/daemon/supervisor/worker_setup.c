@@ -54,6 +54,28 @@ bool worker_setup_send_layers(struct worker_process *worker, const struct config
     return true;
 }
 
+bool worker_setup_send_new_keys(struct worker_process *worker, const struct config *old,
+                                const struct config *fresh, struct error *error)
+{
+    struct ipc_layer messages[LAYERS_MAX];
+    bool done = true;
+    for (size_t i = 0; done && i < fresh->layer_count; i++)
+        done = ipc_layer_pack(&messages[i], &fresh->layers[i], error);
+    for (size_t i = 0; done && i < fresh->layer_count; i++) {
+        struct ipc_layer former;
+        done = ipc_layer_pack(&former, &old->layers[i], error);
+        messages[i].index = i;
+        if (done && strcmp(former.identity, messages[i].identity) != 0) {
+            worker_process_send(worker, TO_WORKER_IDENTITY, &messages[i], sizeof messages[i], -1);
+            log_line("layer %zu: new handshakes show the key %s", i + 1,
+                     pin_text(&fresh->rotation.current.keys[i]).text);
+        }
+        OPENSSL_cleanse(&former, sizeof former);
+    }
+    OPENSSL_cleanse(messages, sizeof messages);
+    return done;
+}
+
 void worker_setup_send_start(struct worker_process *worker, const struct config *config,
                              struct tun *tun, const struct invocation *invocation)
 {
@@ -72,13 +94,12 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
         .full_tunnel = config->full_tunnel,
         .accepted = config->accepted,
         .server = config->server,
-        .endpoint_count = config->endpoint_count,
-        .uses_tcp = config->tcp_listen.port != 0 ||
-                    ((config->transports & USE_TCP) && config->tcp.port != 0),
+        .transports = config->transports,
+        .uses_tcp = config->tcp_listen.port != 0 || (config->transports & USE_TCP),
         .tcp = config->tcp,
     };
-    memcpy(message.endpoints, config->endpoints, sizeof message.endpoints);
-    message.host_count = config_list_hosts(config, message.hosts);
+    if (config->role == ROLE_CLIENT)
+        message.learned = config->rotation;
     worker_process_send(worker, TO_WORKER_START, &message, sizeof message, tun->fd);
     OPENSSL_cleanse(&message, sizeof message);
     close(tun->fd);

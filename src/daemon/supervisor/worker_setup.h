@@ -13,3 +13,7 @@ MUST_CHECK bool worker_setup_send_layers(struct worker_process *worker, const st
 /* The last of them. Closes the device's descriptor here. */
 void worker_setup_send_start(struct worker_process *worker, const struct config *config,
                              struct tun *tun, const struct invocation *invocation);
+
+/* After a server's reload, the keys and certificates that have changed. */
+MUST_CHECK bool worker_setup_send_new_keys(struct worker_process *worker, const struct config *old,
+                                           const struct config *fresh, struct error *error);

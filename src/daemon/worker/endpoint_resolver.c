@@ -42,6 +42,7 @@ struct endpoint_resolver {
     struct host_name names[HOSTS_MAX];
     size_t count;
     size_t address_count;
+    uint32_t generation;           /* of the hosts */
     struct lookup_sockets sockets; /* collected for the next look-up */
     struct quota_text spent;       /* the quota that has cost it a socket; empty for none */
     char problem[HOST_NAME_LENGTH_MAX + 128];
@@ -54,6 +55,7 @@ static void send_addresses(struct endpoint_resolver *resolver)
     uint8_t memory[SERVER_ADDRESSES_MAX * (2 + sizeof(struct ip_address))];
     struct writer writer = writer_of(memory, sizeof memory);
     struct endpoint reported[SERVER_ADDRESSES_MAX];
+    uint16_t tcp_ports[SERVER_ADDRESSES_MAX];
     size_t count = 0;
     for (size_t round = 0; round < SERVER_ADDRESSES_MAX; round++) {
         for (size_t i = 0; i < resolver->count && count < SERVER_ADDRESSES_MAX; i++) {
@@ -61,8 +63,10 @@ static void send_addresses(struct endpoint_resolver *resolver)
                 continue;
             reported[count] = (struct endpoint){resolver->names[i].addresses[round],
                                                 resolver->hosts[i].ports[TRANSPORT_UDP]};
+            tcp_ports[count] = resolver->hosts[i].ports[TRANSPORT_TCP];
             size_t first = 0;
-            while (!endpoint_equal(&reported[first], &reported[count]))
+            while (!endpoint_equal(&reported[first], &reported[count]) ||
+                   tcp_ports[first] != tcp_ports[count])
                 first++;
             if (first < count)
                 continue;
@@ -182,6 +186,11 @@ void endpoint_resolver_receive(struct endpoint_resolver *resolver,
                                const struct channel_message *message)
 {
     const struct ipc_lookup *sources = (const struct ipc_lookup *)message->body;
+    if (sources->generation != resolver->generation) {
+        if (message->fd >= 0)
+            close(message->fd);
+        return;
+    }
     struct host_name *name = &resolver->names[sources->endpoint];
     if (message->fd >= 0) {
         take_socket(name, &sources->route, message->fd);
@@ -225,16 +234,66 @@ bool endpoint_resolver_is_literal(const struct endpoint_resolver *resolver,
     return false;
 }
 
+bool endpoint_resolver_has(const struct endpoint_resolver *resolver, const char *host,
+                           const struct ip_address *ip)
+{
+    for (const struct host_name *name = resolver->names; name < resolver->names + resolver->count;
+         name++)
+        for (size_t i = 0; i < name->count; i++)
+            if (strcmp(name->host, host) == 0 && ip_equal(&name->addresses[i], ip))
+                return true;
+    return false;
+}
+
 const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver)
 {
     return resolver->address_count == 0 && resolver->problem[0] != '\0' ? resolver->problem : NULL;
 }
 
-struct endpoint_resolver *endpoint_resolver_start(struct runtime *runtime,
-                                                  struct quota_meter *quotas,
-                                                  struct random_source random,
-                                                  const struct config_host hosts[HOSTS_MAX],
-                                                  size_t count)
+static void cancel_all(struct endpoint_resolver *resolver)
+{
+    for (size_t i = 0; i < resolver->count; i++) {
+        lookup_cancel(resolver->names[i].lookup);
+        ev_timer_stop(resolver->runtime->loop, &resolver->names[i].retry);
+    }
+    while (resolver->sockets.count > 0)
+        close(resolver->sockets.items[--resolver->sockets.count]);
+}
+
+/* A host that stays keeps its addresses, and so its sockets. */
+static void take_addresses(struct host_name *name, const struct endpoint_resolver *old)
+{
+    name->literal = ip_parse(name->host, &name->addresses[0]);
+    name->count = name->literal ? 1 : 0;
+    for (size_t i = 0; name->count == 0 && i < old->count; i++) {
+        if (strcmp(old->hosts[i].name, name->host) != 0)
+            continue;
+        name->count = old->names[i].count;
+        memcpy(name->addresses, old->names[i].addresses, sizeof name->addresses);
+    }
+}
+
+void endpoint_resolver_set_hosts(struct endpoint_resolver *resolver,
+                                 const struct config_host *hosts, size_t count)
+{
+    cancel_all(resolver);
+    const struct endpoint_resolver old = *resolver;
+    resolver->generation++;
+    resolver->count = count;
+    memcpy(resolver->hosts, hosts, count * sizeof *hosts);
+    for (size_t i = 0; i < count; i++) {
+        struct host_name *name = &resolver->names[i];
+        *name = (struct host_name){.resolver = resolver, .host = resolver->hosts[i].name};
+        take_addresses(name, &old);
+        ev_init(&name->retry, on_retry);
+        name->retry.data = name;
+    }
+    send_addresses(resolver);
+    endpoint_resolver_refresh(resolver);
+}
+
+struct endpoint_resolver *endpoint_resolver_new(struct runtime *runtime, struct quota_meter *quotas,
+                                                struct random_source random)
 {
     struct endpoint_resolver *resolver = calloc(1, sizeof *resolver);
     if (!resolver)
@@ -242,27 +301,12 @@ struct endpoint_resolver *endpoint_resolver_start(struct runtime *runtime,
     resolver->runtime = runtime;
     resolver->quotas = quotas;
     resolver->random = random;
-    resolver->count = count;
-    memcpy(resolver->hosts, hosts, sizeof resolver->hosts);
-    for (size_t i = 0; i < resolver->count; i++) {
-        struct host_name *name = &resolver->names[i];
-        name->resolver = resolver;
-        name->host = resolver->hosts[i].name;
-        name->literal = ip_parse(name->host, &name->addresses[0]);
-        name->count = name->literal ? 1 : 0;
-        ev_init(&name->retry, on_retry);
-        name->retry.data = name;
-    }
-    send_addresses(resolver);
-    endpoint_resolver_refresh(resolver);
     return resolver;
 }
 
 void endpoint_resolver_stop(struct endpoint_resolver *resolver)
 {
-    for (size_t i = 0; resolver && i < resolver->count; i++) {
-        lookup_cancel(resolver->names[i].lookup);
-        ev_timer_stop(resolver->runtime->loop, &resolver->names[i].retry);
-    }
+    if (resolver)
+        cancel_all(resolver);
     free(resolver);
 }

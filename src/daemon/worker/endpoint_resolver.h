@@ -6,11 +6,14 @@
 
 #include "dtlsvpn/base/random.h"
 
-/* Begins the first look-ups, which count against the quotas. NULL without memory. */
-MUST_CHECK struct endpoint_resolver *
-endpoint_resolver_start(struct runtime *runtime, struct quota_meter *quotas,
-                        struct random_source random, const struct config_host hosts[HOSTS_MAX],
-                        size_t count);
+/* Its look-ups count against the quotas. NULL without memory. */
+MUST_CHECK struct endpoint_resolver *endpoint_resolver_new(struct runtime *runtime,
+                                                           struct quota_meter *quotas,
+                                                           struct random_source random);
+
+/* Looks them up. The supervisor must have the same list by the time that it hears of that. */
+void endpoint_resolver_set_hosts(struct endpoint_resolver *resolver,
+                                 const struct config_host *hosts, size_t count);
 
 /* Accepts NULL. */
 void endpoint_resolver_stop(struct endpoint_resolver *resolver);
@@ -29,6 +32,10 @@ void endpoint_resolver_hurry(struct endpoint_resolver *resolver);
 /* Whether the profile has this address itself, and not a name for it. */
 bool endpoint_resolver_is_literal(const struct endpoint_resolver *resolver,
                                   const struct ip_address *ip);
+
+/* Whether that host has that address. */
+bool endpoint_resolver_has(const struct endpoint_resolver *resolver, const char *host,
+                           const struct ip_address *ip);
 
 /* Why no address is known, or NULL. */
 const char *endpoint_resolver_problem(const struct endpoint_resolver *resolver);

@@ -117,6 +117,9 @@ static void write_line(const struct event *event)
     case EVENT_KEYS_RENEWED:
         log_line("%s: keys renewed", peer);
         break;
+    case EVENT_ROTATION:
+        log_line("%s: %s", peer, event->reason);
+        break;
     case EVENT_HANDSHAKE_FAILED:
         write_failed_handshake(event);
         break;

@@ -1,6 +1,7 @@
 /* Keeps the daemon's own figures, and lists the certificates and CRLs that are in use. */
 #include "health.h"
 
+#include "dtlsvpn/dtls/subject.h"
 #include "dtlsvpn/dtls/validity.h"
 #include "dtlsvpn/host/io/clock.h"
 
@@ -21,16 +22,11 @@ void health_take_reload(struct health *health, const struct ipc_reloaded *reload
         health->restart_needed = reload->restart_needed;
 }
 
-/* As in RFC 2253, but with UTF-8 left as it is. */
 static json_t *name_json(const X509_NAME *name)
 {
-    BIO *out = BIO_new(BIO_s_mem());
-    char *text = NULL;
-    long size = 0;
-    if (out && X509_NAME_print_ex(out, name, 0, XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB) > 0)
-        size = BIO_get_mem_data(out, &text);
-    json_t *string = json_stringn(text, (size_t)size) ?: json_string("");
-    BIO_free(out);
+    char *text = subject_text(name);
+    json_t *string = json_string(text) ?: json_string("");
+    free(text);
     return string;
 }
 
@@ -74,6 +70,9 @@ static void add_layer(const struct health *health, size_t layer, json_t *list)
     X509 *own = dtls_context_certificate(context);
     if (own && X509_self_signed(own, false) != 1)
         add_certificate(list, layer, "own", own);
+    const STACK_OF(X509) *chain = dtls_context_chain(context);
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        add_certificate(list, layer, "ca", sk_X509_value(chain, i));
 
     const struct revocations *trusted = dtls_context_revocations(context);
     if (!trusted)
@@ -83,7 +82,9 @@ static void add_layer(const struct health *health, size_t layer, json_t *list)
             add_certificate(list, layer, "ca", sk_X509_value(trusted->cas, i));
     for (size_t i = 0; health->role == ROLE_SERVER && i < trusted->crl_count; i++) {
         const X509_CRL *crl = trusted->crls[i].parsed;
-        if (X509_CRL_get0_nextUpdate(crl) && !trusted->revoked_cas[trusted->crls[i].signer])
+        int signer = trusted->crls[i].signer;
+        if (X509_CRL_get0_nextUpdate(crl) &&
+            (signer == SIGNER_IN_CHAIN || !trusted->revoked_cas[signer]))
             add_entry(list, layer, "crl", X509_CRL_get_issuer(crl), X509_CRL_get0_lastUpdate(crl),
                       X509_CRL_get0_nextUpdate(crl));
     }

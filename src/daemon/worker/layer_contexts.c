@@ -57,6 +57,19 @@ bool layer_contexts_add(struct layer_contexts *contexts, struct channel_message 
     return *context != NULL;
 }
 
+void layer_contexts_set_identity(struct layer_contexts *contexts, struct channel_message *message)
+{
+    const struct ipc_layer *body = (const struct ipc_layer *)message->body;
+    struct bytes pem = {(const uint8_t *)body->identity, strlen(body->identity)};
+    struct identity identity = {0};
+    struct error error;
+    if (!identity_from_pem(&identity, pem, pem, &error) ||
+        !dtls_context_set_identity(contexts->items[body->index], &identity, &error))
+        runtime_fail(contexts->runtime, error.message);
+    identity_free(&identity);
+    OPENSSL_cleanse(message->body, message->size);
+}
+
 bool layer_contexts_set_authorities(struct layer_contexts *contexts,
                                     const struct channel_message *message, struct error *error)
 {

@@ -30,3 +30,6 @@ void layer_contexts_load_crl(struct layer_contexts *contexts,
 void layer_contexts_receive_crl(struct layer_contexts *contexts, size_t layer, struct bytes der);
 
 void layer_contexts_free(struct layer_contexts *contexts);
+
+/* Takes a TO_WORKER_IDENTITY, and wipes it. Failure ends the worker. */
+void layer_contexts_set_identity(struct layer_contexts *contexts, struct channel_message *message);

@@ -231,6 +231,22 @@ static void add_kill_switch(const struct status_source *source, json_t *head)
 }
 
 /* All that precedes the peers. JSON_EMBED leaves out the outer braces. */
+static void add_rotation(const struct client *client, json_t *head)
+{
+    bool stored;
+    const struct rotation_stage *next = &client_learned(client, &stored)->next;
+    json_t *endpoints = json_array();
+    for (size_t i = 0; i < next->location.count; i++) {
+        const struct host_port *each = &next->location.endpoints[i];
+        json_array_append_new(endpoints, json_string(host_port_text(each->host, each->port).text));
+    }
+    uint16_t port = next->location.tcp_port;
+    json_object_set_new(head, "rotation",
+                        json_pack("{sb so so sb}", "next_keys", rotation_has_keys(next),
+                                  "next_endpoints", endpoints, "next_tcp_port",
+                                  port != 0 ? json_integer(port) : json_null(), "stored", stored));
+}
+
 static bool write_head(const struct status_source *source, FILE *out)
 {
     json_t *drops = json_object();
@@ -247,6 +263,7 @@ static bool write_head(const struct status_source *source, FILE *out)
         add_quotas(source, head);
         add_nat64(source->nat64, head);
         add_portals(source, head);
+        add_rotation(source->client, head);
     }
     fputc('{', out);
     bool done = json_dumpf(head, out, DUMP_FLAGS | JSON_EMBED) == 0;

@@ -26,7 +26,8 @@ struct tcp_dialler {
     struct io_loop *io_loop;
     SSL_CTX *tls;
     struct config_tcp settings;
-    struct config_endpoint endpoints[ENDPOINTS_MAX];
+    const struct endpoint_resolver *resolver;
+    struct config_host endpoints[HOSTS_MAX]; /* those with a TCP port */
     size_t endpoint_count;
     size_t next_endpoint; /* to ask a proxy for */
     struct dial dials[DIALS_MAX];
@@ -56,7 +57,8 @@ static void fail_dial(struct dial *dial, const char *problem, usec_t now)
     snprintf(copy, sizeof copy, "%s", problem);
     if (dial->reached != TCP_STREAM_CONNECTING && dial->reached != TCP_STREAM_OPEN &&
         !(route_id & ROUTE_EXPRESS))
-        dialler->next_endpoint = (dial->endpoint + 1) % dialler->endpoint_count;
+        dialler->next_endpoint =
+            dial->endpoint + 1 < dialler->endpoint_count ? dial->endpoint + 1 : 0;
     end_dial(dial);
     client_tcp_closed(dialler->io_loop->client, route_id, copy, now);
 }
@@ -116,14 +118,27 @@ void tcp_dialler_hang_up(struct tcp_dialler *dialler, uint32_t route_id)
     end_dial(find(dialler, route_id));
 }
 
-static struct tcp_stream *open_stream(const struct tcp_dialler *dialler, int fd)
+/* The endpoint that a direct connection leads to. Behind NAT64, the first must do. */
+static size_t endpoint_at(const struct tcp_dialler *dialler, const struct endpoint *remote)
+{
+    for (size_t i = 0; i < dialler->endpoint_count; i++)
+        if (dialler->endpoints[i].ports[TRANSPORT_TCP] == remote->port &&
+            endpoint_resolver_has(dialler->resolver, dialler->endpoints[i].name, &remote->ip))
+            return i;
+    return 0;
+}
+
+static struct tcp_stream *open_stream(const struct tcp_dialler *dialler, struct dial *dial, int fd)
 {
     const struct config_tcp *settings = &dialler->settings;
-    struct http_connect request = {.port = settings->port,
+    bool by_proxy = settings->proxy.port != 0;
+    dial->endpoint =
+        by_proxy ? dialler->next_endpoint : endpoint_at(dialler, &dial->route.flow.remote);
+    const struct config_host *server = &dialler->endpoints[dial->endpoint];
+    struct http_connect request = {.port = server->ports[TRANSPORT_TCP],
                                    .credentials = settings->proxy_credentials};
-    memcpy(request.host, dialler->endpoints[dialler->next_endpoint].host, sizeof request.host);
-    return tcp_stream_connect(fd, dialler->tls, settings->sni,
-                              settings->proxy.port != 0 ? &request : NULL);
+    memcpy(request.host, server->name, sizeof request.host);
+    return tcp_stream_connect(fd, dialler->tls, server->sni, by_proxy ? &request : NULL);
 }
 
 void tcp_dialler_receive(struct tcp_dialler *dialler, const struct channel_message *message)
@@ -139,8 +154,7 @@ void tcp_dialler_receive(struct tcp_dialler *dialler, const struct channel_messa
         fail_dial(dial, strerror(dialled->error), clock_now());
         return;
     }
-    dial->endpoint = dialler->next_endpoint;
-    dial->stream = (struct watched_stream){.tcp = open_stream(dialler, message->fd),
+    dial->stream = (struct watched_stream){.tcp = open_stream(dialler, dial, message->fd),
                                            .id = dialled->socket_id,
                                            .on_event = on_stream_event,
                                            .owner = dial};
@@ -163,8 +177,19 @@ void tcp_dialler_match_quotas(struct tcp_dialler *dialler)
     }
 }
 
-struct tcp_dialler *tcp_dialler_new(struct io_loop *io_loop, const struct ipc_start *start,
-                                    struct error *error)
+void tcp_dialler_set_servers(struct tcp_dialler *dialler, const struct rotation *learned)
+{
+    if (!dialler)
+        return;
+    size_t count = config_list_servers(learned, &dialler->settings, dialler->endpoints);
+    dialler->endpoint_count = dialler->next_endpoint = 0;
+    for (size_t i = 0; i < count; i++)
+        if (dialler->endpoints[i].ports[TRANSPORT_TCP] != 0)
+            dialler->endpoints[dialler->endpoint_count++] = dialler->endpoints[i];
+}
+
+struct tcp_dialler *tcp_dialler_new(struct io_loop *io_loop, const struct config_tcp *settings,
+                                    const struct endpoint_resolver *resolver, struct error *error)
 {
     struct tcp_dialler *dialler = calloc(1, sizeof *dialler);
     if (!dialler) {
@@ -172,9 +197,8 @@ struct tcp_dialler *tcp_dialler_new(struct io_loop *io_loop, const struct ipc_st
         return NULL;
     }
     dialler->io_loop = io_loop;
-    dialler->settings = start->tcp;
-    dialler->endpoint_count = start->endpoint_count;
-    memcpy(dialler->endpoints, start->endpoints, sizeof dialler->endpoints);
+    dialler->settings = *settings;
+    dialler->resolver = resolver;
     dialler->tls = tls_context_new(false, error);
     if (dialler->tls)
         return dialler;

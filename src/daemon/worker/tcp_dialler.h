@@ -1,13 +1,18 @@
 /* Opens the TCP connections that a client asks for, over sockets from the supervisor. */
 #pragma once
 
+#include "endpoint_resolver.h"
 #include "io_loop.h"
 
 struct tcp_dialler;
 
-/* Copies what it needs of `start`. */
+/* Copies the settings. */
 MUST_CHECK struct tcp_dialler *tcp_dialler_new(struct io_loop *io_loop,
-                                               const struct ipc_start *start, struct error *error);
+                                               const struct config_tcp *settings,
+                                               const struct endpoint_resolver *resolver,
+                                               struct error *error);
+/* Before the first dial, and whenever they may have changed. Accepts NULL. */
+void tcp_dialler_set_servers(struct tcp_dialler *dialler, const struct rotation *learned);
 /* Accepts NULL. */
 void tcp_dialler_free(struct tcp_dialler *dialler);
 

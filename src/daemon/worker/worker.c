@@ -15,6 +15,7 @@
 #include "nat64_resolver.h"
 #include "path_offers.h"
 #include "portal_watch.h"
+#include "rotation_relay.h"
 #include "streams.h"
 #include "subscribers.h"
 #include "tcp_dialler.h"
@@ -51,6 +52,7 @@ struct worker {
     struct endpoint_resolver *resolver;
     struct tcp_dialler *dialler; /* NULL unless it may use TCP */
     struct nat64_resolver *nat64;
+    struct rotation_relay rotation;
     struct quota_meter *quotas;
     struct portal_watch *portals;
     struct path_offers offers;
@@ -160,6 +162,24 @@ static void take_crl(void *context, size_t layer, struct bytes der)
 {
     struct worker *worker = context;
     layer_contexts_receive_crl(&worker->contexts, layer, der);
+}
+
+static void learn(void *context, const struct rotation *learned)
+{
+    const struct worker *worker = context;
+    rotation_relay_learn(&worker->rotation, learned);
+}
+
+static bool is_at(void *context, const struct location *location, const struct flow *flow)
+{
+    const struct worker *worker = context;
+    return rotation_relay_is_at(&worker->rotation, location, flow);
+}
+
+static void note_rotation(void *context, const char *client, uint32_t id, bool stored)
+{
+    struct worker *worker = context;
+    rotation_relay_receipt(&worker->runtime, client, id, stored);
 }
 
 static void dial(void *context, const struct path_spec *route, usec_t patience)
@@ -290,7 +310,7 @@ static void update_trust(struct worker *worker, const struct channel_message *me
         client_check_server(worker->client);
 }
 
-static void dispatch(struct worker *worker, const struct channel_message *message, usec_t now)
+static void dispatch(struct worker *worker, struct channel_message *message, usec_t now)
 {
     switch (message->type) {
     case TO_WORKER_SOCKET:
@@ -350,6 +370,12 @@ static void dispatch(struct worker *worker, const struct channel_message *messag
     case TO_WORKER_STORED_CRL:
         layer_contexts_load_crl(&worker->contexts, message);
         break;
+    case TO_WORKER_IDENTITY:
+        layer_contexts_set_identity(&worker->contexts, message);
+        break;
+    case TO_WORKER_STORED_ROTATION:
+        client_confirm_stored(worker->client, *(const uint32_t *)message->body);
+        break;
     case TO_WORKER_STATUS:
         if (worker->quotas)
             quota_meter_review(worker->quotas);
@@ -390,7 +416,7 @@ static void on_message(struct ev_loop *loop, ev_io *watcher, int events)
 static bool make_server(struct worker *worker, const struct ipc_start *body)
 {
     struct server_options options = {layers_of(worker->contexts.items), body->keepalive,
-                                     body->peer_timeout};
+                                     body->peer_timeout, note_rotation};
     worker->server = server_new(&worker->io, &options);
     if (worker->server)
         worker->last_seen = last_seen_report_start(&worker->runtime, worker->server);
@@ -401,6 +427,7 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
 {
     struct client_options options = {.layers = layers_of(worker->contexts.items),
                                      .server = body->server,
+                                     .learned = &body->learned,
                                      .keepalive = body->keepalive,
                                      .peer_timeout = body->peer_timeout,
                                      .rekey_interval = body->rekey_interval,
@@ -409,6 +436,8 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
                                      .configure = configure,
                                      .refresh = refresh,
                                      .take_crl = take_crl,
+                                     .learn = learn,
+                                     .is_at = is_at,
                                      .dial = dial,
                                      .hang_up = hang_up};
     worker->accepted = body->accepted;
@@ -418,8 +447,7 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
         &worker->runtime, (struct quota_meter_callbacks){notify, on_quotas_changed, worker});
     if (!worker->client || !worker->quotas)
         return false;
-    worker->resolver = endpoint_resolver_start(&worker->runtime, worker->quotas, worker->io.random,
-                                               body->hosts, body->host_count);
+    worker->resolver = endpoint_resolver_new(&worker->runtime, worker->quotas, worker->io.random);
     worker->nat64 = nat64_resolver_new(&worker->runtime, worker->quotas, worker->io.random);
     worker->portals = worker->resolver ? portal_watch_new(&worker->runtime, worker->client,
                                                           worker->resolver, advance, worker)
@@ -446,7 +474,7 @@ static bool start_tcp(struct worker *worker, const struct ipc_start *body, struc
     if (body->role == ROLE_SERVER)
         worker->listener = tcp_listener_new(&worker->io_loop, error);
     else
-        worker->dialler = tcp_dialler_new(&worker->io_loop, body, error);
+        worker->dialler = tcp_dialler_new(&worker->io_loop, &body->tcp, worker->resolver, error);
     return worker->listener || worker->dialler;
 }
 
@@ -473,7 +501,13 @@ static bool start(struct worker *worker, struct channel_message *message, struct
         !make_tunnel(worker, body))
         return fail(error, "cannot start the tunnel: %m");
     io_loop_set_tunnel(&worker->io_loop, worker->server, worker->client);
-    return (!body->uses_tcp || start_tcp(worker, body, error)) && sandbox_enter(error);
+    if (body->uses_tcp && !start_tcp(worker, body, error))
+        return false;
+    worker->rotation = (struct rotation_relay){runtime, worker->resolver, worker->dialler,
+                                               body->tcp, body->transports};
+    if (worker->client)
+        rotation_relay_use(&worker->rotation, &body->learned);
+    return sandbox_enter(error);
 }
 
 static bool await_start(struct worker *worker, struct error *error)
@@ -512,6 +546,7 @@ static void stop(struct worker *worker)
     outbox_flush(&worker->io_loop.outbox);
     tcp_listener_free(worker->listener);
     tcp_dialler_free(worker->dialler);
+    explicit_bzero(&worker->rotation, sizeof worker->rotation);
     io_loop_stop(&worker->io_loop);
     quota_meter_free(worker->quotas);
     client_table_unmap(&worker->clients);

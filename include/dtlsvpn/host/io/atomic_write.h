@@ -15,3 +15,7 @@ MUST_CHECK content_writer write_all_bytes;
  * that one's place and owner. Otherwise it never replaces one. */
 MUST_CHECK bool atomic_write(const char *path, content_writer *writer, const void *content,
                              const struct stat *replaced, struct error *error);
+
+/* The same in place of whatever is at `path`, if anything. */
+MUST_CHECK bool atomic_replace(const char *path, content_writer *writer, const void *content,
+                               struct error *error);

@@ -1,23 +1,25 @@
 /* Writes to an unnamed temporary file, so that no crash or power cut leaves a partial one. */
-#include "atomic_write.h"
-
-#include "files.h"
+#include "dtlsvpn/host/io/atomic_write.h"
 
 #include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/host/io/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <linux/fs.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct temporary_file {
     int fd;
     bool named;
-    struct path name;
+    char name[PATH_MAX];
 };
 
 bool write_all_bytes(int fd, const void *content)
@@ -38,7 +40,7 @@ static bool open_temporary(struct temporary_file *temporary, const char *folder)
     if (access("/proc/self/fd", F_OK) == 0)
         temporary->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     if (temporary->fd < 0) {
-        temporary->fd = mkostemp(temporary->name.text, O_CLOEXEC);
+        temporary->fd = mkostemp(temporary->name, O_CLOEXEC);
         temporary->named = temporary->fd >= 0;
     }
     return temporary->fd >= 0;
@@ -56,22 +58,22 @@ static bool publish_if_free(struct temporary_file *temporary, const char *path)
 {
     if (!temporary->named)
         return link_temporary(temporary, path);
-    temporary->named = syscall(SYS_renameat2, AT_FDCWD, temporary->name.text, AT_FDCWD, path,
-                               RENAME_NOREPLACE) < 0;
+    temporary->named =
+        syscall(SYS_renameat2, AT_FDCWD, temporary->name, AT_FDCWD, path, RENAME_NOREPLACE) < 0;
     return !temporary->named ||
-           ((errno == EINVAL || errno == ENOSYS) && link(temporary->name.text, path) == 0);
+           ((errno == EINVAL || errno == ENOSYS) && link(temporary->name, path) == 0);
 }
 
 /* A link cannot replace a file, so an unnamed file takes a free name for a moment. */
 static bool publish_over(struct temporary_file *temporary, const char *path)
 {
     if (!temporary->named) {
-        int fd = mkostemp(temporary->name.text, O_CLOEXEC);
-        if (fd < 0 || close(fd) < 0 || unlink(temporary->name.text) < 0 ||
-            !link_temporary(temporary, temporary->name.text))
+        int fd = mkostemp(temporary->name, O_CLOEXEC);
+        if (fd < 0 || close(fd) < 0 || unlink(temporary->name) < 0 ||
+            !link_temporary(temporary, temporary->name))
             return false;
     }
-    temporary->named = rename(temporary->name.text, path) < 0;
+    temporary->named = rename(temporary->name, path) < 0;
     return !temporary->named;
 }
 
@@ -86,14 +88,16 @@ static bool publish(struct temporary_file *temporary, const char *path, const st
 bool atomic_write(const char *path, content_writer *writer, const void *content,
                   const struct stat *replaced, struct error *error)
 {
-    struct path folder = files_folder_of(path);
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *folder = dirname(copy);
     struct temporary_file temporary = {.fd = -1};
-    if (!files_path(&temporary.name, folder.text, ".dtlsvpn-XXXXXX", error))
-        return false;
+    if (snprintf(temporary.name, sizeof temporary.name, "%s/.dtlsvpn-XXXXXX", folder) >= PATH_MAX)
+        return fail_usage(error, "%.100s...: the path is too long", folder);
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    bool done = open_temporary(&temporary, folder.text) && writer(temporary.fd, content) &&
+    bool done = open_temporary(&temporary, folder) && writer(temporary.fd, content) &&
                 publish(&temporary, path, replaced);
     if (!done && errno == EEXIST)
         error_set(error, EXIT_FAILURE, "%s exists, and is never overwritten; move it away first",
@@ -101,11 +105,20 @@ bool atomic_write(const char *path, content_writer *writer, const void *content,
     else if (!done)
         error_set(error, EXIT_FAILURE, "cannot write %s: %m", path);
     if (temporary.named)
-        unlink(temporary.name.text);
+        unlink(temporary.name);
     if (temporary.fd >= 0)
         close(temporary.fd);
     if (done)
-        folder_sync(folder.text);
+        folder_sync(folder);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return done;
+}
+
+bool atomic_replace(const char *path, content_writer *writer, const void *content,
+                    struct error *error)
+{
+    struct stat old;
+    if (stat(path, &old) < 0)
+        old = (struct stat){.st_uid = geteuid(), .st_gid = getegid()};
+    return atomic_write(path, writer, content, &old, error);
 }
