@@ -225,7 +225,7 @@ const struct setting settings[] = {
      CLIENT_PIN,
      .help = "The fingerprint of the client's public key."},
     {"subject", INI_CLIENT, .not_applicable = needs_authorities, .parse = value_subject, CLIENT_PIN,
-     .example = "\"CN=Ann Smith,O=Firm\"",
+     .example = "\"CN=Field Laptop,O=Firm\"",
      .help = "The whole subject of its certificate. Without it, the common name must be its name."},
     {"psk", INI_CLIENT, .required = true, .secret = true, .not_applicable = needs_psk,
      .parse = value_psk, CLIENT_PIN,

@@ -182,11 +182,11 @@ static int compare_names(const void *name, const void *entry)
     return strcmp(name, ((const struct entry *)entry)->name);
 }
 
-struct last_seen client_table_last_seen(const struct packed_clients *packed, const char *name)
+struct client_times client_table_times(const struct packed_clients *packed, const char *name)
 {
     const struct header *header = packed->memory;
     const struct entry *entry =
         header ? bsearch(name, header + 1, header->client_count, sizeof *entry, compare_names)
                : NULL;
-    return entry ? entry->seen : (struct last_seen){0};
+    return entry ? (struct client_times){entry->seen, entry->expires} : (struct client_times){0};
 }

@@ -27,5 +27,10 @@ MUST_CHECK bool client_table_unpack(const struct packed_clients *packed,
 /* Accepts a zeroed one. */
 void client_table_release(struct client_table *table);
 
+struct client_times {
+    struct last_seen seen;
+    int64_t expires; /* its access, in Unix time */
+};
+
 /* What the supervisor knew of a client when it packed the table; zeros for nothing. */
-struct last_seen client_table_last_seen(const struct packed_clients *packed, const char *name);
+struct client_times client_table_times(const struct packed_clients *packed, const char *name);

@@ -87,7 +87,7 @@ static bool read_attribute(X509_NAME *subject, const char **at, bool joins, char
                            struct error *error)
 {
     if (read_until(at, "=,+", room) == 0 || **at != '=')
-        return fail_usage(error, "must be like CN=Ann Smith,O=Firm, with \\ before a comma or a "
+        return fail_usage(error, "must be like CN=Field Laptop,O=Firm, with \\ before a comma or a "
                                  "plus sign that is part of a value");
     ASN1_OBJECT *type = OBJ_txt2obj(room, false);
     if (!type)

@@ -158,7 +158,8 @@ static void expect_not_unsealed(const struct seal_parts *parts, struct bytes rec
     expect_explained(lock_recovery(recovery_key, header, &lock, &error), &error);
     ck_assert(!cipher_unwrap(&lock, &header->recovery, &key));
     struct span content = exact_memory((struct bytes){0}, header->content_size);
-    ck_assert(!cipher_decrypt(&lock, parts->header_bytes, parts->ciphertext, content.data));
+    ck_assert(!cipher_decrypt(&lock, parts->header.nonce, parts->header_bytes, parts->ciphertext,
+                              content.data));
     free(content.data);
     EVP_PKEY_free(tpm_key_public(&header->tpm.object));
 }

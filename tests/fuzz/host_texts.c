@@ -31,7 +31,8 @@ bool fuzz_firewall(struct reader *input)
     for (size_t i = 0; i < COUNT_OF(networks); i++) {
         struct traffic traffic = {TRAFFIC_INPUT, networks[i].ip.version,
                                   4433,          "dtlsvpn0",
-                                  networks[i],   i == 0 ? TRANSPORT_UDP : TRANSPORT_TCP};
+                                  networks[i],   i == 0 ? TRANSPORT_UDP : TRANSPORT_TCP,
+                                  NULL};
         for (; traffic.direction <= TRAFFIC_REPLY; traffic.direction++)
             found |= finds_drop(ruleset, &traffic);
     }

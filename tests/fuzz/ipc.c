@@ -101,14 +101,14 @@ bool fuzz_hook_event(struct reader *input)
  * loop never runs, so nothing comes of them. */
 bool fuzz_servers(struct reader *input)
 {
-    static struct config config = {.endpoints = {{"203.0.113.1", 443}, {"vpn.example.org", 443}},
-                                   .transports = USE_UDP};
+    static const struct config_host hosts[] = {{"203.0.113.1", .ports[TRANSPORT_UDP] = 443},
+                                               {"vpn.example.org", .ports[TRANSPORT_UDP] = 443}};
     bool named = read_u8(input) & 1;
-    config.endpoint_count = named ? 2 : 1;
     struct worker_process worker = {.loop = ev_loop_new(EVFLAG_NOENV)};
     struct error error;
     struct uplink_sockets *sockets =
-        uplink_sockets_start(&(struct uplink_sockets_options){.worker = &worker}, &config, &error);
+        uplink_sockets_start(&(struct uplink_sockets_options){.worker = &worker}, &error);
+    uplink_sockets_set_hosts(sockets, hosts, named ? 2 : 1);
     bool granted = uplink_sockets_set_servers(sockets, take_rest(input));
 
     struct ip_address listed[UPLINK_ADDRESSES_MAX], literal = prefix_from("203.0.113.1").ip;

@@ -99,6 +99,19 @@ static void refresh(void *context)
     (void)context;
 }
 
+/* It keeps a rotation's keys in memory, and cannot follow a move. */
+static void learn(void *context, const struct rotation *learned)
+{
+    const struct person *person = context;
+    client_confirm_stored(person->client, learned->id);
+}
+
+static bool is_at(void *context, const struct location *location, const struct flow *flow)
+{
+    (void)context, (void)location, (void)flow;
+    return false;
+}
+
 static void count(struct person *person)
 {
     struct peer_view view;
@@ -188,7 +201,9 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
                                      .peer_timeout = profile->peer_timeout,
                                      .rekey_interval = profile->renew_keys,
                                      .configure = configure,
-                                     .refresh = refresh};
+                                     .refresh = refresh,
+                                     .learn = learn,
+                                     .is_at = is_at};
     person->client = client_new(&person->host, &options);
     return (person->client && timer_heap_add(&crowd->timers, &person->timer, person, NEVER)) ||
            fail(error, "out of memory");

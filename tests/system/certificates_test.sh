@@ -39,32 +39,32 @@ test_easy_rsa_s_files_make_a_tunnel() {
     quietly easyrsa init-pki
     quietly easyrsa --req-cn='Firm CA' build-ca nopass
     quietly easyrsa "${locked[@]}" build-server-full "$SERVER_NAME"
-    quietly easyrsa "${locked[@]}" build-client-full 'Ann Smith'
-    quietly easyrsa "${locked[@]}" export-p12 'Ann Smith'
-    quietly easyrsa export-p7 'Ann Smith'
+    quietly easyrsa "${locked[@]}" build-client-full 'Field Laptop'
+    quietly easyrsa "${locked[@]}" export-p12 'Field Laptop'
+    quietly easyrsa export-p7 'Field Laptop'
     quietly easyrsa gen-crl
 
     tunnel_init --ca pki/ca.crt --crl pki/crl.pem --cert "pki/issued/$SERVER_NAME.crt" \
         --key "pki/private/$SERVER_NAME.key" --passphrase-file passphrase
     expect logged setup 'goes into server.conf decrypted'
-    quietly dtlsvpn add client --dir server --cert 'pki/issued/Ann Smith.p7b' --output client.answer
-    expect logged setup 'certificate for: CN=Ann Smith$'
-    accept client --cert 'pki/private/Ann Smith.p12' --passphrase-file <(cat passphrase)
+    quietly dtlsvpn add client --dir server --cert 'pki/issued/Field Laptop.p7b' --output client.answer
+    expect logged setup 'certificate for: CN=Field Laptop$'
+    accept client --cert 'pki/private/Field Laptop.p12' --passphrase-file <(cat passphrase)
     start_both
 
-    # Her own request, and a key that has stayed with her.
+    # Its own request, and a key that has stayed on it.
     quietly dtlsvpn init --dir second --endpoint a.example --ca pki/ca.crt \
         --cert server/server.conf
-    quietly dtlsvpn add ann --dir second --request 'pki/reqs/Ann Smith.req'
-    expect grep -qx 'subject = "CN=Ann Smith"' second/clients/ann.conf
-    accept ann --cert 'pki/issued/Ann Smith.crt' --key 'pki/private/Ann Smith.key' \
+    quietly dtlsvpn add field --dir second --request 'pki/reqs/Field Laptop.req'
+    expect grep -qx 'subject = "CN=Field Laptop"' second/clients/field.conf
+    accept field --cert 'pki/issued/Field Laptop.crt' --key 'pki/private/Field Laptop.key' \
         --passphrase-file passphrase
-    expect pings --profile ann.conf "$SERVER"
+    expect pings --profile field.conf "$SERVER"
 
-    quietly easyrsa revoke 'Ann Smith'
+    quietly easyrsa revoke 'Field Laptop'
     quietly easyrsa gen-crl
     wait_for logged server 'client: disconnected: its certificate has been revoked'
-    wait_for logged server 'certificate revoked \(subject "CN=Ann Smith"\)'
+    wait_for logged server 'certificate revoked \(subject "CN=Field Laptop"\)'
 }
 
 # by_certtool FILE CA LINE...: FILE.key, FILE.csr and FILE.crt from those lines of a template.

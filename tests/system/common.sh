@@ -169,12 +169,19 @@ make_private() {
     fi
 }
 
-# Keeps the default folders apart from this machine's own. That of the sockets is read from the
-# program's text, since asking it could reach a daemon of this machine.
+# It is read from the program's text, since asking it could reach a daemon of this machine.
+default_sockets_folder() {
+    sed -zn 's|/\*\.sock$||p' "$BUILD_DIR/dtlsvpn" | grep -zm 1 '^/' | tr -d '\0'
+}
+
+default_files_folder() {
+    dtlsvpn init --help | sed -n 's/.*folder (default: \(.*\))/\1/p'
+}
+
+# Keeps the default folders apart from this machine's own.
 private_defaults() {
     local sockets files
-    sockets=$(sed -zn 's|/\*\.sock$||p' "$BUILD_DIR/dtlsvpn" | grep -zm 1 '^/' | tr -d '\0')
-    files=$(dtlsvpn init --help | sed -n 's/.*folder (default: \(.*\))/\1/p')
+    sockets=$(default_sockets_folder) files=$(default_files_folder)
     [[ $sockets == /*/dtlsvpn && $files == /*/dtlsvpn ]] || fail "cannot tell the default folders"
     { make_private "$sockets" && make_private "$files" && is_private "$sockets" &&
         is_private "$files"; } || skip "cannot make $sockets and $files private"

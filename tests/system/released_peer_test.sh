@@ -129,6 +129,21 @@ test_released_server_gives_a_bonding_client_failover() {
     expect_one_handshake
 }
 
+test_released_client_is_waited_for_by_a_rotation_and_learns_it_after_its_upgrade() {
+    nat_network
+    connect_released client
+    stream_start
+    control server rotate --dir server 2>>setup.log
+    expect not control server rotate --dir server --finish 2>finish.log
+    expect logged finish 'left behind: client'
+    expect_stream_goes_on
+    stop client
+    use_build client "$BUILD_DIR"
+    tunnel_start client
+    wait_for control server rotate --dir server --finish
+    wait_for logged client 'has shown its new keys'
+}
+
 # The release is built outside the labs, which have a time limit.
 report_with_release() {
     local status=0

@@ -6,7 +6,10 @@ readonly NEW_SERVER=203.0.113.2
 
 # rotate [OPTION...]
 rotate() {
-    control server rotate --dir server "$@" 2>rotate.out || { cat rotate.out >&2 && return 1; }
+    local status=0
+    control server rotate --dir server "$@" 2>rotate.out || status=$?
+    ((status == 0)) || cat rotate.out >&2
+    return "$status"
 }
 
 # rotate_fails STATUS REGEX [OPTION...]: and leaves server.conf as it is.
@@ -66,10 +69,11 @@ test_every_layer_gets_a_new_key_with_no_loss_and_the_old_ones_are_refused() {
     restart_client
     await_tunnel
     expect on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile client.conf
-    tunnel_add later
+    tunnel_add later --control server.sock
     expect on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile later.conf
     sed '/psk-salt/d' later.conf >unsalted.conf
     expect not on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile unsalted.conf
+    quietly control server revoke later --dir server
     expect_old_server_is_refused 'layer 1: .* has the key'
 
     tunnel_start server
@@ -93,6 +97,8 @@ test_finish_waits_for_every_client_unless_it_is_forced() {
     wait_for has_learned client
     expect grep -E '^away .* yet to learn' <(dtlsvpn list --dir server)
     expect rotate_fails 1 '1 of the clients would be left behind: away;' --finish
+    expect not control server doctor >doctor.log
+    expect logged doctor '^rotation: .* 1 of the clients'
     cp server/next-keys.pem first.pem
     rotate
     expect cmp first.pem server/next-keys.pem
@@ -110,7 +116,7 @@ test_finish_waits_for_every_client_unless_it_is_forced() {
     await_new_keys
     expect not on client env STATE_DIRECTORY=/run/none dtlsvpn-ping -c 1 -W "$PATIENCE" --profile away.conf
     rm away.conf
-    tunnel_add away --replace
+    tunnel_add away --replace --control server.sock
     expect on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile away.conf
 }
 
@@ -158,6 +164,39 @@ test_sealed_files_stay_sealed_and_killing_either_end_strands_nobody() {
     expect grep 'PRIVATE KEY' <(dtlsvpn unseal server/server.conf --recovery --passphrase-file recovery --output -)
 }
 
+# killed_at N OPTION...: whether `rotate` gets as far as its Nth wait for the disk, and dies there.
+killed_at() {
+    local status=0
+    ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -o /dev/null -e trace=fsync \
+        -e "inject=fsync:signal=KILL:when=$1" dtlsvpn rotate --dir server --control server.sock \
+        "${@:2}" 2>>setup.log || status=$?
+    ((status == 128 + 9))
+}
+
+both_crash_and_connect_again() {
+    crash_daemon client
+    crash_daemon server
+    start_both
+}
+
+test_a_rotate_that_is_killed_at_any_step_strands_nobody_and_can_be_repeated() {
+    needs strace
+    direct_network
+    tunnel_files
+    start_both
+    local step
+    for step in 1 2 3 4; do
+        expect killed_at "$step"
+        both_crash_and_connect_again
+        rotate
+        wait_for has_learned client
+        expect killed_at $((1 + step % 2)) --finish
+        both_crash_and_connect_again
+        ! grep -q '^next-' server/server.conf || rotate --finish
+        await_new_keys
+    done
+}
+
 test_a_certified_key_is_replaced_and_its_certificate_no_longer_counts() {
     direct_network
     new_ca site
@@ -191,6 +230,23 @@ test_a_certified_key_is_replaced_and_its_certificate_no_longer_counts() {
     restart_client
     await_tunnel
     expect_old_server_is_refused 'a key that it has replaced'
+}
+
+test_the_next_key_may_come_in_an_encrypted_file() {
+    direct_network
+    new_ca site
+    site_init
+    enrol client
+    start_both
+    certify_server next
+    echo secret >passphrase
+    openssl pkcs12 -export -in next.crt -inkey next.key -passout file:passphrase -out next.p12
+    rotate --cert next.p12 --passphrase-file passphrase
+    rm next.* passphrase
+    wait_for has_learned client
+    rotate --finish
+    await_new_keys
+    expect not grep -E '^(key|certificate) =' server/server.conf
 }
 
 test_a_server_moves_to_another_address_under_a_kill_switch() {

@@ -44,7 +44,7 @@ static const struct {
     int size;
     const char *text;
 } names[] = {
-    {V_ASN1_PRINTABLESTRING, "Ann Smith", -1, "CN=Ann Smith,O=Firm"},
+    {V_ASN1_PRINTABLESTRING, "Field Laptop", -1, "CN=Field Laptop,O=Firm"},
     {V_ASN1_UTF8STRING, "Jürgen 李", -1, "CN=Jürgen 李,O=Firm"},
     {V_ASN1_T61STRING, "J\xfcrgen", -1, "CN=Jürgen,O=Firm"},
     {V_ASN1_BMPSTRING, "\0J\0\xfc", 4, "CN=Jü,O=Firm"},
@@ -84,12 +84,12 @@ static const struct {
     const char *a, *b;
     bool same;
 } pairs[] = {
-    {"CN=Ann Smith,O=Firm", " CN = Ann Smith , O = Firm", true},
+    {"CN=Field Laptop,O=Firm", " CN = Field Laptop , O = Firm", true},
     {"CN=Jü", "CN=J\\C3\\BC", true},
     {"CN=a", "2.5.4.3=a", true},
     {"CN=a\\\"", "CN=a\\22", true},
-    {"CN=Ann Smith", "CN=ann smith", false},
-    {"CN=Ann Smith", "CN=Ann  Smith", false},
+    {"CN=Field Laptop", "CN=ann smith", false},
+    {"CN=Field Laptop", "CN=Ann  Smith", false},
     {"CN=a", "CN=a\\ ", false},
     {"CN=a", "CN=a\\00", false},
     {"CN=a,O=b", "O=b,CN=a", false},
@@ -121,8 +121,10 @@ END_TEST
 static const struct {
     const char *line, *cause;
 } mistakes[] = {
-    {"subject = Ann Smith", "must be like CN="}, {"subject = CN=Smith, Ann", "\\ before a comma"},
-    {"subject = CN=a,", "must be like CN="},     {"subject = /DC=firm/CN=bob", "-nameopt RFC2253"},
+    {"subject = Field Laptop", "must be like CN="},
+    {"subject = CN=Smith, Ann", "\\ before a comma"},
+    {"subject = CN=a,", "must be like CN="},
+    {"subject = /DC=firm/CN=bob", "-nameopt RFC2253"},
     {"subject = CN=J\\FCrgen", "must be UTF-8"},
 };
 

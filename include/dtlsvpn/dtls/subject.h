@@ -1,4 +1,4 @@
-/* A certificate's whole subject, as the text of RFC 4514: "CN=Ann Smith,O=Firm". */
+/* A certificate's whole subject, as the text of RFC 4514: "CN=Field Laptop,O=Firm". */
 #pragma once
 
 #include "dtlsvpn/dtls/identity.h"

@@ -98,7 +98,7 @@ const char help_add[] =
     "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
     "                          for 'dtlsvpn accept' instead of a profile\n"
     "  --cert FILE             with a CA: know it by this certificate's subject, not by NAME\n"
-    "  --subject SUBJECT       the same, given as in 'CN=Ann Smith,O=Firm'\n"
+    "  --subject SUBJECT       the same, given as in 'CN=Field Laptop,O=Firm'\n"
     "  --output FILE           the profile, never overwritten; - for standard output\n"
     "                          (default: NAME.conf, or NAME.answer)\n" DIR_OPTION
         SERVER_SOCKET_OPTION SEALED_OPTIONS
@@ -110,7 +110,7 @@ const char help_add[] =
     "  sudo dtlsvpn add contractor --route 192.168.1.0/24 --allow 192.168.1.5:22/tcp \\\n"
     "      --expires 2030-12-31\n"
     "  sudo dtlsvpn add phone --request phone.csr\n"
-    "  sudo dtlsvpn add ann --cert ann.crt\n"
+    "  sudo dtlsvpn add field --cert field.crt\n"
     "  sudo dtlsvpn add branch --address 10.77.1.1 --subnet 192.168.2.0/24\n";
 
 const char help_revoke[] =
@@ -170,7 +170,7 @@ const char help_accept[] =
     "                          (default: DIR/client.conf)\n" DEVICE_DIR_OPTION "\nExamples:\n"
     "  sudo dtlsvpn accept laptop.answer\n"
     "  sudo dtlsvpn accept laptop.answer --cert laptop.crt\n"
-    "  sudo dtlsvpn accept ann.conf --cert ann.p12\n";
+    "  sudo dtlsvpn accept field.conf --cert field.p12\n";
 
 const char help_import[] =
     "Usage: dtlsvpn import FILE [NAME] [OPTION]...\n"

@@ -143,14 +143,16 @@ static json_t *time_json(int64_t seconds)
 static json_t *times_json(const struct status_source *source, const struct peer_view *view)
 {
     bool connected = view->state == PEER_UP || view->state == PEER_STALLED;
+    struct client_times stored = client_table_times(source->clients, view->name);
     struct last_seen seen =
         view->heard_at != 0
             ? (struct last_seen){0, clock_calendar_at(view->heard_at), view->certificate_expires}
-            : client_table_last_seen(source->clients, view->name);
-    return json_pack("{so so so*}", "connected_since",
+            : stored.seen;
+    return json_pack("{so so so* so*}", "connected_since",
                      time_json(connected ? clock_calendar_at(view->connected_at) : 0), "last_seen",
                      time_json(seen.time), "certificate_expires",
-                     source->server ? time_json(seen.certificate_expires) : NULL);
+                     source->server ? time_json(seen.certificate_expires) : NULL, "expires",
+                     source->server ? time_json(stored.expires) : NULL);
 }
 
 static void add_peer(void *context, const struct peer_view *view)

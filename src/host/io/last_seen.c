@@ -2,6 +2,7 @@
 #include "dtlsvpn/host/io/last_seen.h"
 
 #include "dtlsvpn/base/cursor.h"
+#include "dtlsvpn/host/io/atomic_write.h"
 #include "dtlsvpn/host/io/control_folder.h"
 #include "dtlsvpn/host/io/folder.h"
 
@@ -112,14 +113,14 @@ static void take_newer(const char *path, struct last_seen_table *table)
     free(stored.items);
 }
 
-/* Sets errno on failure. */
-static bool write_lines(const char *path, const struct last_seen_table *table)
+static bool write_lines(int fd, const void *content)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
+    const struct last_seen_table *table = content;
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    FILE *out = copy >= 0 ? fdopen(copy, "w") : NULL;
     if (!out) {
-        if (fd >= 0)
-            close(fd);
+        if (copy >= 0)
+            close(copy);
         return false;
     }
     fputs(heading, out);
@@ -129,7 +130,7 @@ static bool write_lines(const char *path, const struct last_seen_table *table)
             fprintf(out, "%016" PRIx64 " %" PRId64 " %" PRId64 "\n", seen->id, seen->time,
                     seen->certificate_expires);
     }
-    bool done = fflush(out) == 0 && !ferror(out) && fsync(fd) == 0;
+    bool done = !ferror(out);
     return fclose(out) == 0 && done;
 }
 
@@ -142,14 +143,7 @@ bool last_seen_write(const char *path, struct last_seen_table *table, struct err
         return fail(error, "cannot write in %s: %m", folder_state());
     flock(folder, LOCK_EX); /* where a file system has no locks, one daemon does well without */
     take_newer(path, table);
-    char temporary[PATH_MAX + sizeof ".new"];
-    snprintf(temporary, sizeof temporary, "%s.new", path);
-    bool done = (write_lines(temporary, table) && rename(temporary, path) == 0) ||
-                fail(error, "cannot write %s: %m", path);
-    if (done)
-        fsync(folder);
-    else
-        unlink(temporary);
+    bool done = atomic_replace(path, write_lines, table, error);
     close(folder);
     return done;
 }
