@@ -147,6 +147,8 @@ enum tcp_action tcp_route_decide(struct tcp_route *route, const struct tcp_situa
 
     if (route->state == TCP_ROUTE_IDLE)
         return needed && is_due(dial_at(route, situation), deadline, now) ? TCP_DIAL : TCP_KEEP;
+    if (!route->spec.carrier) /* or the kernel would retransmit on the link's next network */
+        return TCP_HANG_UP;
     if (!needed && is_due(route->needed_at + TCP_LINGER, deadline, now))
         return TCP_HANG_UP;
     return is_due(give_up_at(route, situation), deadline, now) ? TCP_GIVE_UP : TCP_KEEP;

@@ -4,6 +4,7 @@
 
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/netlink/neighbours.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 
 #include <stdlib.h>
@@ -34,6 +35,11 @@ void return_route_sweep(void)
 /* Only a loop that runs would call the rest. */
 
 void uplink_monitor_drain(struct uplink_monitor *monitor)
+{
+    abort();
+}
+
+void neighbour_drop_waiting(unsigned interface_index, const struct ip_address *ip)
 {
     abort();
 }

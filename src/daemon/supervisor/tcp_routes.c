@@ -36,11 +36,8 @@ static struct tcp_route_entry keep_or_add(struct tcp_routes *routes, const struc
 {
     for (const struct tcp_route_entry *old = routes->items; old < routes->items + routes->count;
          old++) {
-        if (!uplinks_share_ends(&old->uplink, uplink))
+        if (!uplink_continues(&old->uplink, uplink))
             continue;
-        for (size_t i = 0; i < COUNT_OF(old->sockets); i++)
-            if (old->sockets[i].port != 0 && return_route_is_outdated(&old->uplink, uplink))
-                return_route_remove_tcp(&old->uplink, old->sockets[i].port);
         struct tcp_route_entry kept = *old;
         kept.uplink = *uplink;
         return kept;

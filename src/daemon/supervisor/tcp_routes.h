@@ -35,8 +35,11 @@ bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
 void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t socket_id,
                      uint32_t mark, struct worker_process *worker);
 
-static inline bool uplinks_share_ends(const struct uplink *a, const struct uplink *b)
+/* Whether a socket of the old uplink may serve the new one. A link with another gateway, or whose
+ * carrier has returned, may be on another network though its address is the same. */
+static inline bool uplink_continues(const struct uplink *old, const struct uplink *new)
 {
-    return a->index == b->index && ip_equal(&a->local, &b->local) &&
-           endpoint_equal(&a->remote, &b->remote);
+    return old->index == new->index &&ip_equal(&old->local, &new->local) &&
+           endpoint_equal(&old->remote, &new->remote) && ip_equal(&old->gateway, &new->gateway) &&
+           (!new->carrier || (old->carrier && old->carrier_changes == new->carrier_changes));
 }

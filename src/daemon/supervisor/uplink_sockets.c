@@ -6,6 +6,7 @@
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/io/udp.h"
+#include "dtlsvpn/host/netlink/neighbours.h"
 #include "dtlsvpn/host/netlink/return_route.h"
 #include "dtlsvpn/host/process/nested_loop.h"
 #include "dtlsvpn/multipath/transport_rank.h"
@@ -17,6 +18,8 @@
 
 /* Long enough for one change's announcements to have come, and no longer. */
 static const ev_tstamp settle_seconds = 0.002;
+/* Long enough for the worker to have stopped sending on a link. */
+static const ev_tstamp quiet_seconds = 0.05;
 static const ev_tstamp retry_seconds = 1;
 
 struct uplink_socket {
@@ -94,10 +97,8 @@ static bool keep_or_open(struct uplink_sockets *sockets, const struct uplink *up
                          struct uplink_socket *entry, struct error *error)
 {
     for (size_t i = 0; i < sockets->open.count && !sockets->want_fresh; i++) {
-        if (uplinks_share_ends(&sockets->open.items[i].uplink, uplink)) {
+        if (uplink_continues(&sockets->open.items[i].uplink, uplink)) {
             *entry = sockets->open.items[i];
-            if (return_route_is_outdated(&entry->uplink, uplink))
-                return_route_remove(&entry->uplink, entry->local.port);
             entry->uplink = *uplink;
             return true;
         }
@@ -200,6 +201,26 @@ static void name_excluded_link(struct uplink_sockets *sockets)
     sockets->offered_count = SIZE_MAX; /* so that the worker says anew what is wrong */
 }
 
+static bool drop_waiting(const struct uplink *uplink)
+{
+    if (!uplink->carrier)
+        neighbour_drop_waiting(uplink->index, uplink->gateway.version != 0 ? &uplink->gateway
+                                                                           : &uplink->remote.ip);
+    return !uplink->carrier;
+}
+
+/* What was sent as a link lost its carrier waits for the gateway to answer, and would leave on the
+ * link's next network. Returns the number of such uplinks. */
+static size_t drop_waiting_without_carrier(const struct uplink_sockets *sockets)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < sockets->open.count; i++)
+        count += drop_waiting(&sockets->open.items[i].uplink);
+    for (size_t i = 0; i < sockets->tcp.count; i++)
+        count += drop_waiting(&sockets->tcp.items[i].uplink);
+    return count;
+}
+
 /* Does what it can. Returns false if something failed. */
 static bool review(struct uplink_sockets *sockets, struct error *error)
 {
@@ -246,7 +267,11 @@ static void on_review(struct ev_loop *loop, ev_timer *timer, int events)
     (void)loop, (void)events;
     struct uplink_sockets *sockets = timer->data;
     struct error error;
-    if (review(sockets, &error))
+    size_t without_carrier = drop_waiting_without_carrier(sockets);
+    bool clean = review(sockets, &error);
+    if (drop_waiting_without_carrier(sockets) > without_carrier)
+        review_after(sockets, quiet_seconds);
+    if (clean)
         sockets->failures = 0;
     else if (++sockets->failures == 1)
         review_after(sockets, retry_seconds);

@@ -49,6 +49,15 @@ static void end_dial(struct dial *dial)
     *dial = (struct dial){0};
 }
 
+/* The link may soon be on another network, where the connection's port and sequence numbers would
+ * tie that to this one. */
+static void abort_dial(struct dial *dial)
+{
+    if (dial->stream.tcp)
+        tcp_stream_reset_on_free(dial->stream.tcp);
+    end_dial(dial);
+}
+
 static void fail_dial(struct dial *dial, const char *problem, usec_t now)
 {
     struct tcp_dialler *dialler = dial->dialler;
@@ -59,7 +68,7 @@ static void fail_dial(struct dial *dial, const char *problem, usec_t now)
         !(route_id & ROUTE_EXPRESS))
         dialler->next_endpoint =
             dial->endpoint + 1 < dialler->endpoint_count ? dial->endpoint + 1 : 0;
-    end_dial(dial);
+    abort_dial(dial);
     client_tcp_closed(dialler->io_loop->client, route_id, copy, now);
 }
 
@@ -115,7 +124,7 @@ void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route
 
 void tcp_dialler_hang_up(struct tcp_dialler *dialler, uint32_t route_id)
 {
-    end_dial(find(dialler, route_id));
+    abort_dial(find(dialler, route_id));
 }
 
 /* The endpoint that a direct connection leads to. Behind NAT64, the first must do. */

@@ -80,6 +80,12 @@ void tcp_stream_free(struct tcp_stream *stream)
     free(stream);
 }
 
+void tcp_stream_reset_on_free(struct tcp_stream *stream)
+{
+    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+}
+
 enum tcp_stream_state tcp_stream_state(const struct tcp_stream *stream)
 {
     return stream->state;

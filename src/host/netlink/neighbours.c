@@ -56,6 +56,26 @@ void neighbour_probe(unsigned interface_index, const struct ip_address *ip)
         nl_wait_for_ack(netlink);
 }
 
+static int keep_state(struct nl_msg *message, void *state)
+{
+    const struct ndmsg *entry = nlmsg_data(nlmsg_hdr(message));
+    *(uint16_t *)state = entry->ndm_state;
+    return NL_OK;
+}
+
+void neighbour_drop_waiting(unsigned interface_index, const struct ip_address *ip)
+{
+    struct error ignored;
+    uint16_t state = NUD_NONE;
+    SCOPED(nl_sock) netlink = netlink_open(&ignored);
+    if (!netlink || !send_request(netlink, RTM_GETNEIGH, 0, interface_index, ip))
+        return;
+    nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_CUSTOM, keep_state, &state);
+    nl_recvmsgs_default(netlink);
+    if (state == NUD_INCOMPLETE) /* the kernel has carried it out when this returns */
+        send_request(netlink, RTM_DELNEIGH, 0, interface_index, ip);
+}
+
 int neighbours_watch(struct error *error)
 {
     struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = RTMGRP_NEIGH};

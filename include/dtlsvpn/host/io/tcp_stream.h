@@ -26,6 +26,8 @@ MUST_CHECK struct tcp_stream *tcp_stream_connect(int fd, SSL_CTX *tls, const cha
                                                  const struct http_connect *proxy);
 /* Accepts NULL. */
 void tcp_stream_free(struct tcp_stream *stream);
+/* Makes that reset the connection, so that the kernel has nothing to retransmit afterwards. */
+void tcp_stream_reset_on_free(struct tcp_stream *stream);
 
 enum tcp_stream_state tcp_stream_state(const struct tcp_stream *stream);
 /* Why it has closed, or else what it is waiting for in vain. */

@@ -12,6 +12,9 @@ usec_t neighbour_silence(unsigned interface_index, const struct ip_address *ip);
 /* Has the kernel ask one that has answered again now, as it would by itself within a minute. */
 void neighbour_probe(unsigned interface_index, const struct ip_address *ip);
 
+/* Drops the packets that the kernel holds for one that has yet to answer. */
+void neighbour_drop_waiting(unsigned interface_index, const struct ip_address *ip);
+
 /* Returns a socket that is readable when the table has changed, or -1. */
 MUST_CHECK int neighbours_watch(struct error *error);
 /* Discards the announcements that are waiting. */

@@ -23,11 +23,5 @@ MUST_CHECK bool return_route_set_tcp(const struct uplink *uplink, uint16_t port,
                                      struct error *error);
 void return_route_remove_tcp(const struct uplink *uplink, uint16_t port);
 
-/* Whether the route that was set for `old` must be removed before one is set for `fresh`. */
-static inline bool return_route_is_outdated(const struct uplink *old, const struct uplink *fresh)
-{
-    return !ip_equal(&old->gateway, &fresh->gateway);
-}
-
 /* Removes what a killed daemon has left: rules and tables of ours whose port nobody holds. */
 void return_route_sweep(void);
