@@ -153,6 +153,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/admission.h src/tunnel/admission.c \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
 	src/tunnel/client_bond.c src/tunnel/client_paths.c \
+	src/tunnel/client_spaces.c src/tunnel/connection_space.c \
 	src/tunnel/client_express.c \
 	src/tunnel/client_receive.c \
 	src/tunnel/client_rotation.c \

@@ -164,6 +164,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
     } else {
         client_disconnect(client, "a new handshake has replaced this connection");
         connection_init(connection, client->io, &client->buffers, result->stack, client->ids, now);
+        client->express.candidate.path.space = (struct path_space){0};
         client->connected = true;
     }
     client->keyed_at = now;

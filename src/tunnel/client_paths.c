@@ -122,6 +122,9 @@ static usec_t next_heartbeat(const struct client *client, const struct heartbeat
     const struct path *path = &candidate->path;
     const char *hurry_link = connector_hurry_link(&client->connector, now);
     usec_t at = heartbeat_schedule_next(schedule, candidate, now);
+    /* The server can send here only under keys that it has heard here. */
+    if (candidate->bonded && at != NEVER && path->heartbeats.requested_at < client->keyed_at)
+        return now;
     bool hurried = hurry_link && strcmp(hurry_link, candidate->spec.link) == 0 && at != NEVER &&
                    path->misses > 0 && path->answer_due == NEVER;
     return hurried ? earlier(at, path->heartbeats.requested_at + HURRY_INTERVAL) : at;
@@ -197,7 +200,8 @@ usec_t client_advance_paths(struct client *client, usec_t now)
     if (client->connection.path != path_for_data(failover))
         connection_move(&client->connection, path_for_data(failover), true, now);
 
-    usec_t deadline = client_announce_bond(client, now);
+    usec_t deadline = client_advance_spaces(client, now);
+    deadline = earlier(deadline, client_announce_bond(client, now));
     for (size_t i = 0; i < PATHS_MAX; i++) {
         struct candidate *each = &failover->candidates[i];
         if (each->present) {

@@ -133,6 +133,9 @@ static void handle_record(struct client *client, struct number_space *space, str
     case ARRIVAL_BOND:
         client_handle_bond_ack(client, &arrival.message);
         break;
+    case ARRIVAL_SPACES:
+        client_handle_spaces_ack(client, space->pool, &arrival.message);
+        break;
     case ARRIVAL_SETTINGS:
         if (arrival.message.type == MESSAGE_CRL)
             handle_crl(client, &arrival.message.chunk);

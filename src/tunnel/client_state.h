@@ -23,6 +23,14 @@ struct client_bond {
     unsigned sent;
 };
 
+/* The latest message about number spaces. */
+struct client_spaces {
+    uint8_t highest;
+    uint16_t path;
+    usec_t send_at;
+    unsigned sent;
+};
+
 struct client_express {
     struct tcp_route route;
     struct candidate candidate; /* present while that is open */
@@ -38,6 +46,7 @@ struct client {
     struct failover failover; /* among those and the open TCP connections */
     struct client_express express;
     struct client_bond bond;
+    struct client_spaces spaces;
     struct reported_path reported[PATHS_MAX];
     struct connector connector;
     usec_t refresh_at; /* 0 while a path works */
@@ -108,6 +117,14 @@ void client_update_bond(struct client *client, usec_t now);
 /* Tells the server of them. Returns when to call again. */
 usec_t client_announce_bond(struct client *client, usec_t now);
 void client_handle_bond_ack(struct client *client, const struct message *message);
+
+/* client_spaces.c */
+
+/* Returns when to call again. */
+usec_t client_advance_spaces(struct client *client, usec_t now);
+/* `pool` is that of the message's record. */
+void client_handle_spaces_ack(struct client *client, struct number_spaces *pool,
+                              const struct message *message);
 
 /* client_express.c */
 

@@ -90,8 +90,7 @@ struct path *connection_bonded_path_of(const struct connection *connection,
     size_t count = bond ? bond->count : connection->express != NULL;
     for (size_t i = 0; i < count; i++) {
         struct path *path = bond ? bond->paths[i] : connection->express;
-        if (path->space.generation == space->pool->stack->generation &&
-            path->space.index == space->index)
+        if (connection_path_is_in(path, space))
             return path;
     }
     return NULL;
@@ -106,6 +105,7 @@ usec_t connection_advance(struct connection *connection, usec_t now)
     deadline = earlier(deadline, reassembly_advance(&connection->reassembly, now));
     connection->io->drops->count[DROP_INCOMPLETE] += connection->reassembly.abandoned;
     connection->reassembly.abandoned = 0;
+    connection_trim_spaces(connection);
     return earlier(deadline, keyring_advance(&connection->keys, now));
 }
 

@@ -44,6 +44,8 @@ static void handle_path_message(const struct receive_state *rx, const struct mes
         rx->arrival->kind = ARRIVAL_CAPACITY;
     else if (message->type == MESSAGE_BOND || message->type == MESSAGE_BOND_ACK)
         rx->arrival->kind = ARRIVAL_BOND;
+    else if (message->type == MESSAGE_SPACES || message->type == MESSAGE_SPACES_ACK)
+        rx->arrival->kind = ARRIVAL_SPACES;
 }
 
 static void handle_message(struct receive_state *rx, const struct decrypted *decrypted)
@@ -220,7 +222,7 @@ bool connection_receive(struct connection *connection, struct number_space *spac
     connection->heard_at = now;
     arrival->newest = space->pool->stack == connection->keys.sending &&
                       record->header.sequence + 1 == space->window->end;
-    number_space_heard(space);
+    number_spaces_advance(space->pool, space->index);
     if (rx.reassembled.size > 0)
         handle_reassembled(&rx);
     return true;

@@ -4,31 +4,6 @@
 
 #include <assert.h>
 
-/* A client gives a path a space when it first sends there under these keys. */
-static struct number_space *assign_space(struct stack *stack, struct path *path,
-                                         struct number_space *shared)
-{
-    struct number_spaces *pool = &stack->spaces;
-    struct number_space *own =
-        flow_equal(&path->flow, &stack->flow) ? &pool->first : number_spaces_issue(pool);
-    struct number_space *space = own ?: shared ?: number_spaces_get(pool, pool->highest);
-    path->space = (struct path_space){stack->generation, space->index, .shared = !own};
-    return space;
-}
-
-static struct number_space *space_for(struct connection *connection, struct path *path)
-{
-    struct stack *stack = connection->keys.sending;
-    struct number_space *space = path->space.generation == stack->generation
-                                     ? number_spaces_get(&stack->spaces, path->space.index)
-                                     : NULL;
-    if (space && !path->space.shared)
-        return space;
-    if (connection_has_acks(connection) && connection_is_client(connection))
-        return assign_space(stack, path, space);
-    return &stack->spaces.first;
-}
-
 static size_t largest_record(const struct connection *connection)
 {
     size_t asked = connection->features.fragment_max;
@@ -78,7 +53,7 @@ static void send_in_fragments(struct connection *connection, struct path *path,
                               struct number_space *space, struct bytes record, bool by_gso,
                               struct departure *departure)
 {
-    struct stack *stack = connection->keys.sending;
+    struct stack *stack = space->pool->stack;
     size_t overhead = stack_overhead(stack, 1) + FRAGMENT_OVERHEAD;
     size_t each =
         howmany(record.size, howmany(record.size, largest_datagram(connection, path) - overhead));
@@ -130,13 +105,17 @@ struct departure connection_send_record(struct connection *connection, struct pa
                                         size_t depth, uint8_t type, struct span content,
                                         struct send_options send_options)
 {
-    struct stack *stack = connection->keys.sending;
+    struct number_space *space = connection_space_for(connection, path);
+    if (!space) {
+        count_drop(connection->io, DROP_NOT_CONNECTED);
+        return (struct departure){0};
+    }
+    struct stack *stack = space->pool->stack;
     size_t most = content.size + stack_overhead(stack, depth);
     if (!path_spend(path, most)) {
         count_drop(connection->io, DROP_UNVERIFIED_ADDRESS);
         return (struct departure){0};
     }
-    struct number_space *space = space_for(connection, path);
     struct record_number number = number_space_take(space, &connection->io->random);
     uint8_t *room = outbox_reserve(connection->io->outbox, most);
     struct bytes record = {room, stack_encrypt_from(stack, depth, type, number, room, content)};

@@ -65,7 +65,6 @@ usec_t keyring_advance(struct keyring *keyring, usec_t now)
 {
     usec_t deadline = NEVER;
     for (size_t i = keyring->count; i-- > 0;) {
-        number_spaces_trim(&keyring->stacks[i]->spaces);
         if (now >= keyring->stacks[i]->expires_at)
             discard(keyring, i);
         else

@@ -192,6 +192,10 @@ bool message_read(struct bytes content, struct message *message)
     case MESSAGE_BOND_ACK:
         read_bond(&numbers, data, &message->bond);
         break;
+    case MESSAGE_SPACES:
+    case MESSAGE_SPACES_ACK:
+        message->highest_space = read_u8(&numbers);
+        break;
     default:
         return false;
     }
@@ -224,6 +228,10 @@ void message_write(struct writer *writer, const struct message *message)
     case MESSAGE_BOND:
     case MESSAGE_BOND_ACK:
         data = write_bond(&numbers, &list, &message->bond);
+        break;
+    case MESSAGE_SPACES:
+    case MESSAGE_SPACES_ACK:
+        write_number(&numbers, message->highest_space, 1);
         break;
     default:
         data = write_chunk(&numbers, message);

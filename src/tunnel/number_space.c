@@ -33,19 +33,19 @@ static void unregister(struct number_space *space)
     free(space->acks);
 }
 
-static void drop_oldest(struct number_spaces *pool)
+static void drop_next(struct number_space *previous)
 {
-    struct number_space *oldest = pool->first.next;
-    pool->first.next = oldest->next;
-    unregister(oldest);
-    free(oldest->window);
-    free(oldest);
+    struct number_space *space = previous->next;
+    previous->next = space->next;
+    unregister(space);
+    free(space->window);
+    free(space);
 }
 
 void number_spaces_clear(struct number_spaces *pool)
 {
     while (pool->first.next)
-        drop_oldest(pool);
+        drop_next(&pool->first);
     unregister(&pool->first);
     *pool = (struct number_spaces){0};
 }
@@ -66,19 +66,22 @@ bool number_spaces_register(struct number_spaces *pool, struct number_space **ta
     return enter(&pool->first);
 }
 
-/* Each end keeps all spaces in which the other may still send. The server counts from one that the
- * client has used, which is up to NUMBER_SPACES_AHEAD below the client's highest. */
-void number_spaces_trim(struct number_spaces *pool)
+/* A client keeps them all, since it cannot know in which the server still sends. */
+void number_spaces_trim(struct number_spaces *pool, number_space_test *is_needed,
+                        const void *context)
 {
-    int oldest = (pool->table ? pool->highest_heard : pool->highest - NUMBER_SPACES_AHEAD) -
-                 NUMBER_SPACES_BEHIND;
-    while (pool->first.next && pool->first.next->index < oldest)
-        drop_oldest(pool);
+    int oldest = pool->table ? pool->highest_heard - NUMBER_SPACES_BEHIND : 0;
+    for (struct number_space *kept = &pool->first; kept->next && kept->next->index < oldest;) {
+        if (is_needed(context, kept->next))
+            kept = kept->next;
+        else
+            drop_next(kept);
+    }
 }
 
 struct number_space *number_spaces_issue(struct number_spaces *pool)
 {
-    if (pool->highest == MIN(pool->highest_heard + NUMBER_SPACES_AHEAD, UINT8_MAX))
+    if (pool->highest == UINT8_MAX)
         return NULL;
     uint8_t index = (uint8_t)(pool->highest + 1);
     struct path_cids cids;
@@ -96,17 +99,16 @@ struct number_space *number_spaces_issue(struct number_spaces *pool)
 }
 
 /* A space that cannot be entered is a path that does not work, until it gets another socket. */
-void number_spaces_extend(struct number_spaces *pool)
+void number_spaces_extend(struct number_spaces *pool, unsigned ahead)
 {
     assert(pool->table);
-    for (struct number_space *space; (space = number_spaces_issue(pool)) != NULL;)
+    for (struct number_space *space; pool->highest < pool->highest_heard + ahead &&
+                                     (space = number_spaces_issue(pool)) != NULL;)
         (void)enter(space);
 }
 
 struct number_space *number_spaces_get(struct number_spaces *pool, uint8_t index)
 {
-    if (!pool->table && index > 0 && index + NUMBER_SPACES_BEHIND < pool->highest)
-        return NULL;
     struct number_space *space = &pool->first;
     while (space && space->index != index)
         space = space->next;
@@ -121,14 +123,13 @@ struct number_space *number_spaces_find(struct number_spaces *pool, struct bytes
     return space;
 }
 
-void number_space_heard(struct number_space *space)
+void number_spaces_advance(struct number_spaces *pool, uint8_t index)
 {
-    struct number_spaces *pool = space->pool;
-    if (space->index <= pool->highest_heard)
+    if (index <= pool->highest_heard)
         return;
-    pool->highest_heard = space->index;
+    pool->highest_heard = index;
     if (pool->table)
-        number_spaces_extend(pool);
+        number_spaces_extend(pool, NUMBER_SPACES_AHEAD);
 }
 
 /* There are as many slices as spaces, so one is free. */

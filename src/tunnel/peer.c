@@ -158,6 +158,9 @@ void peer_advance(struct peer *peer, usec_t now)
 
     deadline = earlier(deadline, peer_advance_validation(peer, now));
     deadline = earlier(deadline, peer_advance_heartbeats(peer, now));
+    /* A client that is out of reach tries one new socket after another, and cannot say so. */
+    if (peer->stalled && peer_is_tunnel(peer) && connection_has_acks(connection))
+        number_spaces_extend(&connection->keys.sending->spaces, NUMBER_SPACES_AHEAD_STALLED);
     deadline = earlier(deadline, push_settings(peer, now));
     deadline = earlier(deadline, connection_advance(connection, now));
     connection_deliver_released(connection, peer_handle_packet, peer, now);

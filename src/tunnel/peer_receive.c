@@ -161,10 +161,11 @@ static void answer_request(struct peer *peer, struct client_address *from,
 
 /* A challenge that others have overtaken claims no path, but is still owed its response. */
 static void answer_challenge(struct peer *peer, struct client_address *from,
-                             const struct flow *flow, const struct record *record, uint64_t cookie,
-                             usec_t now)
+                             const struct flow *flow, const struct number_space *space,
+                             const struct record *record, uint64_t cookie, usec_t now)
 {
     struct path unknown = {.flow = *flow};
+    connection_follow_space(&peer->connection, &unknown, space);
     path_heard(&unknown, record->whole.size, now);
     connection_send_routability(&peer->connection, from ? &from->path : &unknown, PATH_RESPONSE,
                                 cookie);
@@ -217,6 +218,38 @@ static struct client_address *track_source(struct peer *peer, struct client_addr
     return address;
 }
 
+/* A path id stands for one socket. So a heartbeat also gives a space to the path's bound address if
+ * that has none left, and lets it be challenged before it is replaced. */
+static void follow_space(struct peer *peer, struct client_address *from,
+                         const struct number_space *space, const struct arrival *arrival)
+{
+    connection_follow_space(&peer->connection, &from->path, space);
+    struct heartbeat_payload fields;
+    if (!read_payload(peer, arrival, &fields))
+        return;
+    from->named_path = fields.path;
+    struct client_address *bound = path_validation_bound(&peer->validation, fields.path);
+    if (bound && bound->named_path == fields.path &&
+        !connection_space_for(&peer->connection, &bound->path))
+        connection_follow_space(&peer->connection, &bound->path, space);
+}
+
+static void handle_spaces(struct peer *peer, struct client_address *from,
+                          struct number_spaces *pool, const struct message *message)
+{
+    if (message->type != MESSAGE_SPACES) {
+        count_drop(peer->core->io, DROP_UNEXPECTED);
+        return;
+    }
+    number_spaces_advance(pool, message->highest_space);
+    const struct number_space *back =
+        from ? connection_space_for(&peer->connection, &from->path) : NULL;
+    if (back && back->pool == pool)
+        connection_send_message(
+            &peer->connection, &from->path,
+            &(struct message){MESSAGE_SPACES_ACK, .highest_space = message->highest_space});
+}
+
 void peer_receive(struct peer *peer, struct number_space *space, const struct flow *flow,
                   const struct record *record, uint8_t ecn, usec_t now)
 {
@@ -238,9 +271,8 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
         path_heard(&from->path, record->whole.size, now);
     if (from && flow->transport == TRANSPORT_TCP)
         peer_claim_stream(peer, flow);
-    if (from && space->pool->stack == connection->keys.sending)
-        from->path.space =
-            (struct path_space){connection->keys.sending->generation, space->index, false};
+    if (from)
+        follow_space(peer, from, space, &arrival);
 
     if (arrival.kind == ARRIVAL_PACKET)
         handle_packet(peer, &arrival, ecn, now);
@@ -250,13 +282,15 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
         answer_capacity_probe(peer, from, &arrival.message, now);
     else if (arrival.kind == ARRIVAL_BOND)
         peer_handle_bond(peer, from, &arrival.message);
+    else if (arrival.kind == ARRIVAL_SPACES)
+        handle_spaces(peer, from, space->pool, &arrival.message);
     else if (arrival.kind == ARRIVAL_REQUEST && from)
         answer_request(peer, from, &arrival, now);
     else if (arrival.kind == ARRIVAL_ANSWER)
         connection_handle_answer(connection, answered_path(connection, &arrival.echo),
                                  &arrival.echo, now);
     else if (arrival.kind == ARRIVAL_ROUTABILITY && arrival.routability.type == PATH_CHALLENGE)
-        answer_challenge(peer, from, flow, record, arrival.routability.cookie, now);
+        answer_challenge(peer, from, flow, space, record, arrival.routability.cookie, now);
     else if (arrival.kind == ARRIVAL_REPLACED ||
              (arrival.kind == ARRIVAL_ROUTABILITY &&
               !path_validation_answer(&peer->validation, &arrival.routability, now)))

@@ -211,7 +211,7 @@ static bool index_stack(struct server *server, struct stack *stack)
         if (!number_spaces_register(&stack->spaces, &server->by_cid))
             return false;
         if (stack_features(stack).tunnel_version >= TUNNEL_VERSION_PATHS)
-            number_spaces_extend(&stack->spaces);
+            number_spaces_extend(&stack->spaces, NUMBER_SPACES_AHEAD);
         return true;
     }
     const struct number_space *taken = find_space(server, (struct bytes){0}, &stack->flow);

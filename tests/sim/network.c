@@ -125,6 +125,8 @@ static void forget_idle_mapping(const struct world *world, struct link *link)
 
 static void send_up(struct world *world, const struct flow *flow, struct bytes bytes)
 {
+    if (world->observe)
+        world->observe(world, UP, flow, bytes);
     if (flow->transport == TRANSPORT_TCP) {
         tcp_path_send(world, UP, flow, bytes);
         return;
@@ -143,6 +145,8 @@ static void send_up(struct world *world, const struct flow *flow, struct bytes b
 
 static void send_down(struct world *world, const struct flow *flow, struct bytes bytes)
 {
+    if (world->observe)
+        world->observe(world, DOWN, flow, bytes);
     if (flow->transport == TRANSPORT_TCP) {
         tcp_path_send(world, DOWN, flow, bytes);
         return;

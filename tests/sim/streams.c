@@ -83,7 +83,8 @@ static void check_status(struct world *world, enum direction direction)
 void stream_tick(struct world *world, enum direction direction)
 {
     const struct stream *stream = &world->streams[direction];
-    if (stream->interval <= SECOND && world->now - stream->delivered_at > 2 * stream->interval)
+    if (!world->overlooks_status && stream->interval <= SECOND &&
+        world->now - stream->delivered_at > 2 * stream->interval)
         check_status(world, direction);
     stream_send(world, direction, 1);
 }

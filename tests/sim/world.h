@@ -161,13 +161,17 @@ struct world {
 
     /* Sees each datagram as it enters a link, and may take it away by returning false. */
     bool (*tap)(struct world *world, size_t link, enum direction direction, struct bytes datagram);
+    /* Sees all that an end sends, over UDP or inside TCP, with the flow as that end knows it. */
+    void (*observe)(struct world *world, enum direction direction, const struct flow *flow,
+                    struct bytes datagram);
     /* Decides the fate of each datagram that would otherwise cross its link. */
     enum fault (*fault)(struct world *world, size_t link, enum direction direction,
                         struct bytes datagram);
     /* Gets what the server sends to an address that is no link's. */
     void (*stray)(struct world *world, const struct endpoint *to, struct bytes datagram);
     void *test_data;
-    FILE *keylog; /* if set, gets the secret of each of the client's handshakes */
+    bool overlooks_status; /* an end may say that it is up while nothing arrives */
+    FILE *keylog;          /* if set, gets the secret of each of the client's handshakes */
 
     struct timer_heap in_flight;
     bool sending_batch;

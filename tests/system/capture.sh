@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Captures in the lab, and what dtlsvpn-trace reads in them. The capture NAME is NAME.pcap.
 
-. "$(dirname "${BASH_SOURCE[0]}")/../lab/lab.sh"
+[[ -v LAB_SOURCE ]] || . "$(dirname "${BASH_SOURCE[0]}")/../lab/lab.sh"
 
 usual_init_options --tcp off # these tests read UDP
 

@@ -60,43 +60,4 @@ test_link_that_fades_under_a_download_is_left_until_it_recovers() {
     leaves_and_returns server client "$TUNNEL_CLIENT"
 }
 
-# watch_ids ROUTER: collects the first four bytes of each Connection ID, toward either end.
-watch_ids() {
-    on "$1" nft -f - <<'RULES'
-table inet ids {
-    set to_server { typeof @th,152,32; flags dynamic; }
-    set to_client { typeof @th,152,32; flags dynamic; }
-    chain watch {
-        type filter hook forward priority filter;
-        udp dport 4433 @th,64,8 25 add @to_server { @th,152,32 }
-        udp sport 4433 @th,64,8 25 add @to_client { @th,152,32 }
-    }
-}
-RULES
-}
-
-# seen_ids ROUTER SET
-seen_ids() {
-    on "$1" nft --json list set inet ids "$2" | jq -r '.nftables[1].set.elem[]?' | sort
-}
-
-test_two_links_never_show_the_same_connection_id() {
-    local set
-    two_link_network
-    watch_ids cable
-    watch_ids wifi
-    tunnel_up
-    await_links eth0 wlan0
-    stream_start
-    unplug cable
-    wait_for path_is wlan0 active
-    stop stream
-    for set in to_server to_client; do
-        seen_ids cable "$set" >cable.ids
-        seen_ids wifi "$set" >wifi.ids
-        expect test -s cable.ids -a -s wifi.ids
-        expect test -z "$(comm -12 cable.ids wifi.ids)"
-    done
-}
-
 run_tests "$@"

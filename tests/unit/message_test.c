@@ -63,6 +63,8 @@ static const struct {
     {{MESSAGE_BOND, .bond = {0x102, MULTIPATH_BOND, 2, {0xa1a2, 3}}},
      "0c 01 0003 0102 01 02 0004 a1a2 0003"},
     {{MESSAGE_BOND_ACK, .bond = {0x102, MULTIPATH_REDUNDANT}}, "0d 01 0003 0102 02"},
+    {{MESSAGE_SPACES, .highest_space = 0xa1}, "0e 01 0001 a1"},
+    {{MESSAGE_SPACES_ACK, .highest_space = 0xa1}, "0f 01 0001 a1"},
 };
 
 START_TEST(each_message_has_its_documented_bytes)

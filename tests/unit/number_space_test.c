@@ -11,6 +11,7 @@ static struct key_source source = {NULL, {1, 2, 3}, {4, 5}, {6, 7}};
 static struct stack *client, *server;
 static struct number_space *table; /* the server's */
 static uint64_t seed;
+static uint8_t needed_index;
 
 static void fill_random(void *context, void *out, size_t size)
 {
@@ -36,11 +37,12 @@ static struct stack *stack_for(enum sender self)
 
 static void connect_ends(const char *suite)
 {
+    needed_index = 0;
     source.suite = suite_named(suite);
     client = stack_for(SENT_BY_CLIENT);
     server = stack_for(SENT_BY_SERVER);
     ck_assert(number_spaces_register(&server->spaces, &table));
-    number_spaces_extend(&server->spaces);
+    number_spaces_extend(&server->spaces, NUMBER_SPACES_AHEAD);
 }
 
 static void tear_down(void)
@@ -69,6 +71,12 @@ static struct datagram encrypt_in(struct number_space *space)
 
 #define ACCEPTED DROP_REASON_COUNT
 
+static bool is_needed(const void *context, const struct number_space *space)
+{
+    (void)context;
+    return space->index == needed_index;
+}
+
 /* As an end does it: the server by its table, and the client by its list. */
 static enum drop receive(struct stack *end, struct datagram datagram)
 {
@@ -84,8 +92,8 @@ static enum drop receive(struct stack *end, struct datagram datagram)
     enum drop reason = DROP_UNKNOWN_CONNECTION;
     if (!space || !stack_decrypt_in(space, &record, &decrypted, &reason))
         return reason;
-    number_space_heard(space);
-    number_spaces_trim(&end->spaces);
+    number_spaces_advance(space->pool, space->index);
+    number_spaces_trim(&end->spaces, is_needed, NULL);
     return ACCEPTED;
 }
 
@@ -168,18 +176,28 @@ START_TEST(keys_stop_before_a_slice_can_run_into_the_next)
 }
 END_TEST
 
-START_TEST(a_client_issues_only_spaces_that_its_server_knows)
+START_TEST(a_server_knows_a_space_beyond_its_window_once_it_has_heard_of_a_nearer_one)
 {
     connect_ends(SUITE_DEFAULT);
     struct number_space *last = NULL;
-    for (size_t i = 0; i < NUMBER_SPACES_AHEAD; i++)
+    for (size_t i = 0; i <= NUMBER_SPACES_AHEAD; i++)
         last = number_spaces_issue(&client->spaces);
-    ck_assert_ptr_null(number_spaces_issue(&client->spaces));
+    ck_assert_int_eq(receive(server, encrypt_in(last)), DROP_UNKNOWN_CONNECTION);
+    number_spaces_advance(&server->spaces, 1);
     ck_assert_int_eq(receive(server, encrypt_in(last)), ACCEPTED);
-    ck_assert_ptr_null(number_spaces_issue(&client->spaces));
-    ck_assert_int_eq(receive(client, encrypt_in(number_spaces_get(&server->spaces, last->index))),
-                     ACCEPTED);
-    ck_assert_int_eq(receive(server, encrypt_in(number_spaces_issue(&client->spaces))), ACCEPTED);
+}
+END_TEST
+
+START_TEST(a_server_keeps_an_old_space_that_is_needed)
+{
+    connect_ends(SUITE_DEFAULT);
+    needed_index = 2;
+    struct datagram datagrams[2];
+    for (size_t i = 0; i < 2 * NUMBER_SPACES_BEHIND; i++)
+        exchange_in_next_space(datagrams);
+    for (uint8_t index = 1; index <= 3; index++)
+        ck_assert_int_eq(receive(server, encrypt_in(number_spaces_get(&client->spaces, index))),
+                         index == needed_index ? ACCEPTED : DROP_UNKNOWN_CONNECTION);
 }
 END_TEST
 
@@ -206,12 +224,10 @@ START_TEST(a_dropped_space_never_comes_back_and_the_first_is_never_dropped)
     for (size_t newer = 1; newer < UINT8_MAX; newer++) {
         exchange_in_next_space(others);
         bool kept = newer <= NUMBER_SPACES_BEHIND;
-        bool kept_by_client = newer <= NUMBER_SPACES_BEHIND + NUMBER_SPACES_AHEAD;
         quick_assert(receive(server, oldest[SENT_BY_CLIENT]) ==
                      (kept ? DROP_REPLAYED : DROP_UNKNOWN_CONNECTION));
-        quick_assert(receive(client, oldest[SENT_BY_SERVER]) ==
-                     (kept_by_client ? DROP_REPLAYED : DROP_UNKNOWN_CONNECTION));
-        quick_assert((number_spaces_get(&client->spaces, 1) != NULL) == kept);
+        quick_assert(receive(client, oldest[SENT_BY_SERVER]) == DROP_REPLAYED);
+        quick_assert(number_spaces_is_far_behind(&client->spaces, 1) != kept);
     }
     ck_assert_int_eq(receive(server, encrypt_in(&client->spaces.first)), ACCEPTED);
     ck_assert_int_eq(receive(client, encrypt_in(&server->spaces.first)), ACCEPTED);
@@ -223,7 +239,7 @@ START_TEST(a_cid_that_is_taken_stays_with_its_owner)
     connect_ends(SUITE_DEFAULT);
     struct stack *twin = stack_for(SENT_BY_SERVER);
     ck_assert(!number_spaces_register(&twin->spaces, &table));
-    number_spaces_extend(&twin->spaces);
+    number_spaces_extend(&twin->spaces, NUMBER_SPACES_AHEAD);
     stack_free(twin);
     ck_assert_int_eq(receive(server, encrypt_in(&client->spaces.first)), ACCEPTED);
     ck_assert_int_eq(receive(server, encrypt_in(number_spaces_issue(&client->spaces))), ACCEPTED);
@@ -237,7 +253,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(
         tests, no_slice_is_used_twice_and_keys_are_due_well_before_the_spaces_run_out, 0, 3);
     tcase_add_test(tests, keys_stop_before_a_slice_can_run_into_the_next);
-    tcase_add_test(tests, a_client_issues_only_spaces_that_its_server_knows);
+    tcase_add_test(tests,
+                   a_server_knows_a_space_beyond_its_window_once_it_has_heard_of_a_nearer_one);
+    tcase_add_test(tests, a_server_keeps_an_old_space_that_is_needed);
     tcase_add_loop_test(tests, a_record_counts_once_and_in_its_own_space_alone, 0, 2);
     tcase_add_test(tests, a_dropped_space_never_comes_back_and_the_first_is_never_dropped);
     tcase_add_test(tests, a_cid_that_is_taken_stays_with_its_owner);

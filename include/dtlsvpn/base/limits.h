@@ -61,8 +61,9 @@ enum {
     LAYERS_MAX = 4,
     KEY_GENERATIONS_MAX = 4,
     REPLAY_WINDOW_SIZE = 4096,
-    NUMBER_SPACES_AHEAD = 8,   /* of the highest that has been heard */
-    NUMBER_SPACES_BEHIND = 32, /* likewise */
+    NUMBER_SPACES_AHEAD = 8,           /* of the highest that has been heard */
+    NUMBER_SPACES_BEHIND = 32,         /* likewise */
+    NUMBER_SPACES_AHEAD_STALLED = 128, /* while the client is out of reach */
     REASSEMBLIES_MAX = 8,
     SETTINGS_SIZE_MAX = 48 * 1024,
     RETIRED_KEYS_MAX = 16, /* of its server, that a client remembers */

@@ -34,8 +34,7 @@ struct path {
     struct path_space {
         uint32_t generation; /* of the keys that `index` belongs to; 0 for none */
         uint8_t index;
-        bool shared; /* with another path, for want of a free one */
-    } space;         /* its number space: tunnel/number_space.h */
+    } space; /* its number space: tunnel/number_space.h */
 
     struct rtt rtt;
     usec_t queue; /* the standing delay that our packets have last found there; NEVER if none */

@@ -35,9 +35,10 @@ struct check {
 struct client_address {
     struct path path; /* its id is 0 until a heartbeat has told it */
     bool bound;
-    bool closed;    /* it was a TCP connection */
-    bool answered;  /* a heartbeat of the chosen path, while the data went elsewhere */
-    uint64_t claim; /* the number of its latest claim; a later claim wins */
+    bool closed;         /* it was a TCP connection */
+    bool answered;       /* a heartbeat of the chosen path, while the data went elsewhere */
+    uint16_t named_path; /* by the latest heartbeat from there; 0 for none */
+    uint64_t claim;      /* the number of its latest claim; a later claim wins */
     struct check check;
     unsigned rejections;
     usec_t ignored_until;

@@ -99,6 +99,19 @@ usec_t connection_advance(struct connection *connection, usec_t now);
 /* Adds the layers and the byte counts. */
 void connection_describe(const struct connection *connection, struct peer_view *view);
 
+/* Number spaces: connection_space.c */
+
+/* Gives the path a space under the newest keys, if it needs one and this end can choose it. */
+void connection_assign_space(struct connection *connection, struct path *path);
+/* The space in which the path's next record leaves, or NULL if it has none. */
+struct number_space *connection_space_for(struct connection *connection, struct path *path);
+/* On a server: the client's socket at the end of this path has sent in that space. */
+void connection_follow_space(const struct connection *connection, struct path *path,
+                             const struct number_space *space);
+bool connection_path_is_in(const struct path *path, const struct number_space *space);
+/* On a server: drops the old spaces of paths that carry no data. */
+void connection_trim_spaces(struct connection *connection);
+
 /* Records, on any path: connection_record.c */
 
 /* How a record has left. All zero if it has not. */
@@ -111,8 +124,8 @@ struct departure {
 };
 
 /* Encrypts `content` under `depth` layers and queues the record, in fragments if the path needs
- * that. Overwrites the byte after `content`. Counts a drop if the path is unverified and its credit
- * is too small. */
+ * that. Overwrites the byte after `content`. Counts a drop if the path has no number space, or is
+ * unverified and its credit is too small. */
 struct departure connection_send_record(struct connection *connection, struct path *path,
                                         size_t depth, uint8_t type, struct span content,
                                         struct send_options send_options);
@@ -186,6 +199,7 @@ enum arrival_kind {
     ARRIVAL_SETTINGS,
     ARRIVAL_CAPACITY, /* a probe or its answer */
     ARRIVAL_BOND,     /* a list of paths, or its ack */
+    ARRIVAL_SPACES,   /* the highest number space in use, or its ack */
     ARRIVAL_REQUEST,  /* a heartbeat's */
     ARRIVAL_ANSWER,
     ARRIVAL_ROUTABILITY,

@@ -24,6 +24,8 @@ enum message_type {
     MESSAGE_CAPACITY_ANSWER = 11,
     MESSAGE_BOND = 12,
     MESSAGE_BOND_ACK = 13,
+    MESSAGE_SPACES = 14,
+    MESSAGE_SPACES_ACK = 15,
 };
 
 enum {
@@ -56,6 +58,7 @@ struct message {
         struct rate_report report;
         struct capacity_probe probe;
         struct bond_list bond;
+        uint8_t highest_space; /* under the keys of the record that carries it */
     };
 };
 

@@ -39,14 +39,23 @@ void number_spaces_clear(struct number_spaces *pool);
 /* On a server: enters the first space into `table`. Fails without memory, or if its CID is taken.
  */
 MUST_CHECK bool number_spaces_register(struct number_spaces *pool, struct number_space **table);
-/* On a server: makes the spaces that the client may use next. */
-void number_spaces_extend(struct number_spaces *pool);
+/* On a server: makes the spaces that the client may use next, up to so many beyond the highest that
+ * it has heard of. */
+void number_spaces_extend(struct number_spaces *pool, unsigned ahead);
 
-/* On a client: an unused space, or NULL while the server might not know it. */
+/* On a client: an unused space, which the server may not know yet. NULL if there is none left. */
 struct number_space *number_spaces_issue(struct number_spaces *pool);
 
-/* Drops the spaces that are far behind the newest. */
-void number_spaces_trim(struct number_spaces *pool);
+/* On a client: whether the server may have dropped this space. */
+static inline bool number_spaces_is_far_behind(const struct number_spaces *pool, uint8_t index)
+{
+    return index > 0 && index + NUMBER_SPACES_BEHIND < pool->highest;
+}
+
+/* On a server: drops the spaces that are far behind the newest, unless they are needed. */
+typedef bool number_space_test(const void *context, const struct number_space *space);
+void number_spaces_trim(struct number_spaces *pool, number_space_test *is_needed,
+                        const void *context);
 
 /* Whether so many have been used that new keys are due. */
 static inline bool number_spaces_run_low(const struct number_spaces *pool)
@@ -54,12 +63,12 @@ static inline bool number_spaces_run_low(const struct number_spaces *pool)
     return pool->highest > UINT8_MAX / 2;
 }
 
-/* A space to send in. NULL if there is none, or if the server may have dropped it. */
+/* NULL if there is none. */
 struct number_space *number_spaces_get(struct number_spaces *pool, uint8_t index);
 struct number_space *number_spaces_find(struct number_spaces *pool, struct bytes own_cid);
 
-/* An authentic record has come in this space. A server then makes further ones. */
-void number_space_heard(struct number_space *space);
+/* The peer has used or named this space. A server then makes further ones. */
+void number_spaces_advance(struct number_spaces *pool, uint8_t index);
 
 /* The header for the next record. */
 struct record_number number_space_take(struct number_space *space,
