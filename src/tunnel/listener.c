@@ -159,7 +159,8 @@ static void report_failure(const struct listener *listener, const struct layered
         snprintf(reason, sizeof reason, "%s", caller.refusal);
     else if (caller.name && pending->failure.fault == FAULT_WRONG_KEY)
         snprintf(reason + used, sizeof reason - used,
-                 "its %s is not registered for this client; it may have an old profile",
+                 "its %s is not registered for this client; `dtlsvpn add --replace` writes a new "
+                 "profile",
                  pending->failure.reason);
     else
         describe_failure(&pending->failure, reason + used, sizeof reason - used);

@@ -98,7 +98,7 @@ START_TEST(a_registered_outer_key_with_another_inner_one_is_refused)
 {
     for (size_t layers = 2; layers <= LAYERS_MAX; layers++)
         expect_refusal((struct world_options){.layers = layers, .client_is_stranger = true}, layers,
-                       "`dtlsvpn add`");
+                       "`dtlsvpn add");
 }
 END_TEST
 

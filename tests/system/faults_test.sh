@@ -137,12 +137,14 @@ test_callers_who_never_speak_or_never_read_hold_nothing_up() {
         spawn "deaf-$i" - socat -d -d -u OPEN:request,ignoreeof UNIX-CONNECT:server.sock
         wait_for logged "deaf-$i" 'starting data transfer'
     done
-    for i in {1..40}; do
+    for i in {1..264}; do
         spawn "mute-$i" - socat -d -d -u OPEN:/dev/null,ignoreeof UNIX-CONNECT:server.sock
+    done
+    for i in {1..264}; do
         wait_for logged "mute-$i" 'starting data transfer'
     done
     expect_full_service
-    wait_for holds_at_most "${PID[server]}" $((supervisor_had + 32))
+    wait_for holds_at_most "${PID[server]}" $((supervisor_had + 256))
     wait_for holds_at_most "$worker" $((worker_had + 64))
     stop server
 }

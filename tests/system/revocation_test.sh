@@ -68,7 +68,7 @@ test_an_old_certificate_stays_out_when_its_name_is_added_anew() {
     rm -r client client.{conf,answer}
     enrol client
     signal server CONT
-    wait_for logged server 'client: disconnected: its key has been revoked'
+    wait_for logged server 'client: disconnected: its key has been replaced'
     wait_for logged server "its certificate is older than 'issued-from'"
     expect not reaches client "$TUNNEL_SERVER" -W 0.2
     stop client

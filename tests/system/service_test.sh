@@ -101,8 +101,9 @@ test_name_in_a_strangers_certificate_stays_text() {
     tunnel_start server
     watch_events server
     wait_for is_refused_and_reported
-    expect test "$(log_json server-events 'first.reason | split("\"")[1:3] | join("\"")')" = "$name"
-    expect grep -qF 'a\x0adtlsvpnd: forged\x1b[2J"}\xc2\x9b' server.log
+    local escaped='subject "CN=a\0Adtlsvpnd: forged\1B[2J\22}\C2\9B"'
+    expect grep -qF "$escaped" <(log_json server-events first.reason)
+    expect grep -qF "$escaped" server.log
     expect not grep -q '[^[:print:]]' server.log server-events.log
 }
 

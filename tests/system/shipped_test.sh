@@ -106,7 +106,7 @@ offers_every_option() {
 test_completion_knows_every_command_and_option() {
     needs dtlsvpn-trace
     local command program commands=(accept add bypass doctor down events import init list metrics portal
-        profiles reload request revoke seal status unseal)
+        profiles reload request revoke rotate seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
         offers_every_option dtlsvpn "$command"

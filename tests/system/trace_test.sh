@@ -142,7 +142,7 @@ test_a_refused_key_shows_as_the_alert_that_ends_the_handshake() {
     dtlsvpn revoke client --dir server
     tunnel_start server
     tunnel_start client
-    wait_for logged server 'not registered'
+    wait_for logged server 'has been revoked'
     end_captures refusal
     expect shows refusal.pcap 'count("handshake") == 0 and any(the("alert"); .sender == "server")'
     expect grep -Eq 'server ends the handshake: [a-zA-Z ]+ \(alert [0-9]+\)' timeline.log
