@@ -76,7 +76,13 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/hello.h src/dtls/hello.c \
 	src/dtls/hmac.h src/dtls/hmac.c \
 	include/dtlsvpn/dtls/identity.h src/dtls/identity.c \
+	src/dtls/exchange_parts.h src/dtls/exchange_parts.c \
+	include/dtlsvpn/dtls/post_quantum.h src/dtls/kem.h src/dtls/kem.c \
+	src/dtls/key_exchange.h src/dtls/key_exchange.c \
+	src/dtls/key_proof.h src/dtls/key_proof.c \
+	src/dtls/key_schedule.h src/dtls/key_schedule.c \
 	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
+	src/dtls/keylog.h src/dtls/keylog.c \
 	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
 	include/dtlsvpn/dtls/path_cid.h src/dtls/path_cid.c \
 	include/dtlsvpn/dtls/psk.h src/dtls/psk.c \

@@ -118,8 +118,9 @@ static struct cell integrity_cell(const struct suite *suite)
 
 static const struct suite *preferred_suite(const struct config *config, const struct layer *layer)
 {
-    return !layer->suite && config_prefers_chacha20(config) ? suite_named(SUITE_WITHOUT_AES)
-                                                            : layer_suite(layer);
+    return !layer->suite && config_dtls_options(config, 0).prefer_chacha20
+               ? suite_named(SUITE_WITHOUT_AES)
+               : layer_suite(layer);
 }
 
 static void layer_rows(struct table *table, const void *context)
@@ -180,7 +181,7 @@ static void note_no_forward_secrecy(const struct config *config, FILE *out)
 bool layers_print(const struct config *config, FILE *out, struct error *error)
 {
     table_print(out, "", layer_rows, config);
-    if (!config->layers[0].suite && !config_prefers_chacha20(config))
+    if (!config->layers[0].suite && !config_dtls_options(config, 0).prefer_chacha20)
         fputs("The cipher is ChaCha20-Poly1305 instead if the other end prefers it.\n", out);
     note_shared_mechanisms(config, out);
     note_shared_authorities(config, out);

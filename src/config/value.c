@@ -69,6 +69,19 @@ bool value_cipher(const struct value *value, struct error *error)
     return true;
 }
 
+bool value_post_quantum(const struct value *value, struct error *error)
+{
+    static const struct word words[] = {{"auto", POST_QUANTUM_AUTO},
+                                        {"required", POST_QUANTUM_REQUIRED},
+                                        {"off", POST_QUANTUM_OFF},
+                                        {0}};
+    const struct word *word = word_find(words, value->text);
+    if (!word)
+        return fail_usage(error, "must be auto, required or off");
+    *(enum post_quantum_policy *)value->field = (enum post_quantum_policy)word->meaning;
+    return true;
+}
+
 bool value_switch(const struct value *value, struct error *error)
 {
     static const struct word words[] = {{"on", true},   {"yes", true}, {"true", true},

@@ -22,6 +22,7 @@ value_parser value_endpoint;      /* the config's endpoints */
 value_parser value_next_endpoint; /* struct location */
 value_parser value_interface;     /* char[IFNAMSIZ] */
 value_parser value_cipher;        /* enum config_cipher */
+value_parser value_post_quantum;  /* enum post_quantum_policy */
 value_parser value_keepalive;     /* usec_t */
 value_parser value_peer_timeout;  /* usec_t */
 value_parser value_renew_keys;    /* usec_t */

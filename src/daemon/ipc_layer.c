@@ -39,6 +39,8 @@ struct dtls_context *ipc_layer_unpack(struct ipc_layer *body, const char *author
     options.layer = &layer;
     options.server = body->server;
     options.prefer_chacha20 = body->prefer_chacha20;
+    options.post_quantum = body->post_quantum;
+    options.refuses_old_server = body->refuses_old_server;
     struct dtls_context *context = dtls_context_new(&options, error);
     identity_free(&layer.identity);
     return context;

@@ -9,6 +9,8 @@ struct ipc_layer {
     bool server;
     bool sealed; /* the keys are from a sealed file, and must not reach the disk as swap */
     bool prefer_chacha20;
+    enum post_quantum_policy post_quantum;
+    bool refuses_old_server;
     uint16_t suite; /* 0 for none, like the group */
     int group;
     char server_name[HOST_NAME_LENGTH_MAX + 1];
@@ -23,7 +25,7 @@ struct ipc_trust {
     size_t authorities_size;
 };
 
-/* Leaves `server`, `sealed`, `prefer_chacha20` and the authorities to the caller. */
+/* Fills in the suite, the names and the keys, and zeroes the rest. */
 MUST_CHECK bool ipc_layer_pack(struct ipc_layer *body, const struct layer *layer,
                                struct error *error);
 /* `options` need only say where keys are logged. `signer` is for a key that is in a TPM.

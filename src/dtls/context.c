@@ -16,12 +16,6 @@ static const char common_suites[] = SUITE_DEFAULT
     "ECDHE-RSA-CHACHA20-POLY1305:ECDHE-RSA-AES256-GCM-SHA384";
 static const char common_groups[] = "X25519:P-256:P-384:P-521:X448";
 
-static void log_keys(const SSL *ssl, const char *line)
-{
-    const struct dtls_context *context = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
-    context->options.keylog(context->options.keylog_context, line);
-}
-
 static bool set_policy(SSL_CTX *ssl)
 {
     /* A ticket, a cached session or a renegotiation would each skip the check of the peer's key. */
@@ -140,11 +134,14 @@ static bool set_up(struct dtls_context *context, struct error *error)
         return false;
     context->suite = layer ? layer->suite : NULL;
     context->group = layer ? layer->group : NULL;
+    context->uses_kem =
+        layer && options->post_quantum != POST_QUANTUM_OFF && post_quantum_has_ml_kem();
+    if (options->post_quantum == POST_QUANTUM_REQUIRED && !context->uses_kem)
+        return fail_usage(error, "'post-quantum' is required, but this host's OpenSSL lacks "
+                                 "ML-KEM, which came with 3.5");
 
     context->identity_lock = CRYPTO_THREAD_lock_new();
     SSL_CTX *ssl = context->ssl = context->identity_lock ? SSL_CTX_new(DTLS_method()) : NULL;
-    if (ssl && options->keylog)
-        SSL_CTX_set_keylog_callback(ssl, log_keys);
     if (ssl && SSL_CTX_set_app_data(ssl, context) && set_policy(ssl) &&
         engine_prepare_context(context) &&
         (layer ? offer_layer(context, layer, suite, options->prefer_chacha20)

@@ -67,18 +67,29 @@ static int parse_extension(SSL *ssl, unsigned type, unsigned message, const uint
 {
     (void)message, (void)certificate, (void)chain_index, (void)unused;
     struct engine *engine = SSL_get_app_data(ssl);
-    if (extension_read(&engine->extensions, type, SSL_is_server(ssl), (struct bytes){body, size}))
+    if (!extension_read(&engine->extensions, type, SSL_is_server(ssl),
+                        (struct bytes){body, size})) {
+        *alert = SSL_AD_ILLEGAL_PARAMETER;
+        return 0;
+    }
+    if (type != EXTENSION_TUNNEL || !extensions_have_key_exchange(&engine->extensions))
         return 1;
-    *alert = SSL_AD_ILLEGAL_PARAMETER;
-    return 0;
+    /* The client's certificate comes later. No signature covers a CertificateRequest, so the client
+     * must have nothing to give to a forged one. */
+    if (SSL_is_server(ssl))
+        SSL_set_verify(ssl, SSL_VERIFY_NONE, NULL);
+    else
+        SSL_certs_clear(ssl);
+    return 1;
 }
 
-/* libssl has no other way to tell whether this was agreed. A server agrees whenever it is asked. */
+/* libssl has no other way to tell in time whether these were agreed. A server always agrees. */
 static void record_extension(SSL *ssl, int client, int type, const uint8_t *body, int size,
                              void *engine)
 {
     (void)ssl, (void)client, (void)body, (void)size;
     ((struct engine *)engine)->encrypt_then_mac |= type == TLSEXT_TYPE_encrypt_then_mac;
+    ((struct engine *)engine)->extended_master_secret |= type == TLSEXT_TYPE_extended_master_secret;
 }
 
 static int cookie_was_checked(SSL *ssl, const uint8_t *cookie, unsigned size)

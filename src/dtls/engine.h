@@ -16,6 +16,7 @@ struct dtls_context {
     struct authority *authority;   /* the layer's, or NULL */
     CRYPTO_RWLOCK *authority_lock; /* exists with it; held to replace it, and by jobs */
     const char *server_name;       /* to send, or NULL */
+    bool uses_kem;
 };
 
 struct engine {
@@ -31,10 +32,25 @@ struct engine {
     char dates_problem[128]; /* which certificate of the peer's is not valid now, and why */
     STACK_OF(X509) * chain;  /* once authorities have vouched for the peer */
     bool encrypt_then_mac;
+    bool extended_master_secret;
     struct bytes input;
     struct span output; /* records in libssl's format; the caller empties it */
     uint8_t extension_body[1 + CID_MAX];
 };
+
+/* Why this end gives a handshake up, and what it tells the peer. */
+struct refusal {
+    enum alert alert;
+    struct handshake_failure failure;
+};
+
+/* Returns false. */
+static inline bool refuse(struct refusal *refusal, enum alert alert,
+                          struct handshake_failure failure)
+{
+    *refusal = (struct refusal){alert, failure};
+    return false;
+}
 
 enum engine_result { ENGINE_WAITING, ENGINE_DONE, ENGINE_FAILED };
 

@@ -33,7 +33,9 @@ static bool refuses_our_key(const struct engine *engine, int alert)
     return alert == SSL_AD_ACCESS_DENIED || alert == SSL_AD_UNKNOWN_CA ||
            (alert == SSL_AD_BAD_RECORD_MAC && !engine->extensions.outermost) ||
            (alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
-           (alert == SSL_AD_HANDSHAKE_FAILURE && lacks_wanted_certificate(engine->ssl));
+           (alert == SSL_AD_HANDSHAKE_FAILURE &&
+            !extensions_have_key_exchange(&engine->extensions) &&
+            lacks_wanted_certificate(engine->ssl));
 }
 
 static bool has_nothing_in_common(int reason)
@@ -84,8 +86,7 @@ static struct handshake_failure failure_of_dates(const struct engine *engine, bo
                       now.text, engine->dates_problem);
 }
 
-static struct handshake_failure failure_of_verdict(const struct engine *engine, long verdict,
-                                                   bool server)
+struct handshake_failure failure_of_verdict(const struct engine *engine, long verdict, bool server)
 {
     const char *problem = X509_verify_cert_error_string(verdict);
     if (verdict == X509_V_ERR_CERT_REJECTED)
@@ -155,6 +156,50 @@ static const char *certificate_complaint(X509 *own, bool server, int alert)
     return server ? complaint_of_client(own, alert) : complaint_of_server(own, alert);
 }
 
+struct handshake_failure failure_of_missing_kem(bool server)
+{
+    return failure_of(
+        FAULT_OTHER,
+        "'post-quantum' is required here, but the %s does not use ML-KEM; it needs "
+        "this version of dtlsvpn with OpenSSL 3.5 or later, and no 'post-quantum = off'",
+        server ? "client" : "server");
+}
+
+/* What a server's alert says about the key exchange, or NULL. */
+static const char *complaint_of_exchange(const struct dtls_context *context, int alert)
+{
+    if (alert == ALERT_UNKNOWN_PSK_IDENTITY)
+        return "the server has no 'post-quantum-secret' for this client; copy that line of the "
+               "profile to the client's file there";
+    if (alert == ALERT_DECRYPT_ERROR)
+        return "the server has another 'post-quantum-secret' for this client; get a new profile "
+               "from `dtlsvpn add --replace` on the server";
+    if (alert == ALERT_INSUFFICIENT_SECURITY && !context->uses_kem)
+        return "the server requires ML-KEM; this end needs OpenSSL 3.5 or later, and no "
+               "'post-quantum = off'";
+    return NULL;
+}
+
+struct handshake_failure failure_of_alert(const struct engine *engine,
+                                          const struct dtls_context *context, int alert)
+{
+    bool server = context->options.server;
+    X509 *own = server ? SSL_get_certificate(engine->ssl) : dtls_context_certificate(context);
+    const char *complaint = certificate_complaint(own, server, alert);
+    if (complaint)
+        return failure_of(FAULT_CERTIFICATE_REFUSED, "%s", complaint);
+    if (refuses_our_key(engine, alert))
+        return failure_of(FAULT_KEY_REFUSED, "%s", SSL_alert_desc_string_long(alert));
+    if (!server && extensions_have_key_exchange(&engine->extensions)) {
+        complaint = complaint_of_exchange(context, alert);
+        if (!complaint && alert == ALERT_INSUFFICIENT_SECURITY)
+            return failure_of_missing_kem(false);
+    }
+    return complaint ? failure_of(FAULT_OTHER, "%s", complaint)
+                     : failure_of(FAULT_OTHER, "the peer has sent the alert '%s'",
+                                  SSL_alert_desc_string_long(alert));
+}
+
 /* libssl gives up on such a message without a word. */
 static bool has_too_long_a_chain(struct bytes record)
 {
@@ -176,18 +221,16 @@ struct handshake_failure failure_explain(const struct engine *engine,
     int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
     int alert = reason - SSL_AD_REASON_OFFSET;
     long verdict = SSL_get_verify_result(engine->ssl);
-    const char *complaint = certificate_complaint(SSL_get_certificate(engine->ssl), server, alert);
     if (verdict != X509_V_OK)
         return failure_of_verdict(engine, verdict, server);
     if (has_too_long_a_chain(record))
         return failure_of(FAULT_OTHER, "the peer's certificate and its chain take more than %d KiB",
                           HANDSHAKE_CERTIFICATES_MAX / 1024);
-    if (complaint)
-        return failure_of(FAULT_CERTIFICATE_REFUSED, "%s", complaint);
-    if (refuses_our_key(engine, alert))
-        return failure_of(FAULT_KEY_REFUSED, "%s", SSL_alert_desc_string_long(alert));
-    if (alert == SSL_AD_HANDSHAKE_FAILURE && !has_keys)
+    if (alert == SSL_AD_HANDSHAKE_FAILURE && !has_keys && !refuses_our_key(engine, alert))
         return failure_of_suite(context, server ? "the client refuses" : "the server refuses");
+    /* An alert in clear may be anyone's, so it says nothing about the key exchange. */
+    if (alert > 0 && !complaint_of_exchange(context, alert) && alert != ALERT_INSUFFICIENT_SECURITY)
+        return failure_of_alert(engine, context, alert);
     if (has_nothing_in_common(reason))
         return failure_of_suite(context, "the client does not offer");
     return failure_of(FAULT_OTHER, "%s",

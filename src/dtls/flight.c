@@ -50,8 +50,10 @@ static void write_record(struct flight *flight, struct session *session, struct 
     uint8_t *room = write_room(datagram, size_on_wire(record, session));
     if (!room)
         return;
-    memcpy(room + record_key_headroom(&session->sending), record->body.data, record->body.size);
-    size_t size = session_encrypt(session, record->header.type, room, record->body.size);
+    struct record_key *key = session_handshake_key(session);
+    memcpy(room + record_key_headroom(key), record->body.data, record->body.size);
+    size_t size = record_key_encrypt(key, record->header.type, session->next_sequence++, room,
+                                     record->body.size);
     datagram->size = start + size;
     datagram->failed = size == 0;
 }

@@ -6,6 +6,8 @@
 
 #include "engine.h"
 #include "failure.h"
+#include "key_exchange.h"
+#include "keylog.h"
 #include "trust.h"
 
 #include <assert.h>
@@ -30,6 +32,9 @@ struct handshake {
     struct session *session;
     struct record_key from_libssl;
     struct record_key to_libssl;
+    bool engine_is_done; /* and the key exchange is not */
+    struct pin secret;
+    struct key_exchange *exchange; /* from when the keys exist, if both ends have it */
 };
 
 struct handshake *handshake_new(const struct handshake_setup *setup)
@@ -39,11 +44,15 @@ struct handshake *handshake_new(const struct handshake_setup *setup)
         return NULL;
     handshake->context = setup->context;
     handshake->cid_size = setup->cid.size;
-    handshake->engine.extensions = (struct extensions){.outermost = setup->outermost,
-                                                       .own_cid = setup->cid,
-                                                       .layer_count = setup->layer_count,
-                                                       .features.instance = setup->instance,
-                                                       .features.first_ids = setup->first_ids};
+    handshake->secret = setup->secret;
+    handshake->engine.extensions = (struct extensions){
+        .outermost = setup->outermost,
+        .own_cid = setup->cid,
+        .layer_count = setup->layer_count,
+        .offers_key_exchange = setup->outermost && setup->context->options.trust == TRUST_LAYER,
+        .clear_instance = setup->clear_instance,
+        .features.instance = setup->instance,
+        .features.first_ids = setup->first_ids};
     handshake->engine.pinned = setup->expected != NULL;
     if (setup->expected)
         handshake->engine.expected = *setup->expected;
@@ -60,6 +69,10 @@ void handshake_free(struct handshake *handshake)
     session_free(handshake->session);
     record_key_wipe(&handshake->from_libssl);
     record_key_wipe(&handshake->to_libssl);
+    if (handshake->exchange)
+        key_exchange_clear(handshake->exchange);
+    free(handshake->exchange);
+    explicit_bzero(&handshake->secret, sizeof handshake->secret);
     free(handshake->inbox.data);
     free(handshake->work.data);
     free(handshake->early.data);
@@ -87,6 +100,20 @@ static void give_up(struct handshake *handshake, enum handshake_fault fault, con
     fail_with(handshake, failure_of(fault, "%s", reason));
 }
 
+static void refuse_peer(struct handshake *handshake, const struct refusal *refusal)
+{
+    fail_with(handshake, refusal->failure);
+    handshake_refuse(handshake, refusal->alert);
+}
+
+static bool start_exchange(struct handshake *handshake, const struct key_source *source)
+{
+    if (!extensions_have_key_exchange(&handshake->engine.extensions))
+        return true;
+    handshake->exchange = calloc(1, sizeof *handshake->exchange);
+    return handshake->exchange && key_schedule_start(&handshake->exchange->schedule, source);
+}
+
 /* Whether the keys exist, after deriving them if libssl has got far enough. */
 static bool have_keys(struct handshake *handshake)
 {
@@ -95,8 +122,14 @@ static bool have_keys(struct handshake *handshake)
         const struct cid none = {0};
         enum sender self = is_server(handshake) ? SENT_BY_SERVER : SENT_BY_CLIENT;
         enum sender peer = is_server(handshake) ? SENT_BY_CLIENT : SENT_BY_SERVER;
+        keylog_write(&handshake->context->options,
+                     extensions_have_key_exchange(&handshake->engine.extensions)
+                         ? KEYLOG_HANDSHAKE_LABEL
+                         : KEYLOG_TRAFFIC_LABEL,
+                     &source);
         if (record_key_init(&handshake->from_libssl, &source, self, &none) &&
-            record_key_init(&handshake->to_libssl, &source, peer, &none))
+            record_key_init(&handshake->to_libssl, &source, peer, &none) &&
+            start_exchange(handshake, &source))
             handshake->session = session_new(&source, self, &handshake->engine.extensions);
         if (!handshake->session)
             fail_with(handshake,
@@ -138,12 +171,6 @@ static uint16_t fragment_max(const SSL *ssl)
 static void finish(struct handshake *handshake)
 {
     struct session *session = handshake->session;
-    bool strict = handshake->context->options.trust == TRUST_LAYER;
-    if (!session || (strict && SSL_get_extms_support(handshake->engine.ssl) != 1)) {
-        give_up(handshake, FAULT_OTHER, "the peer lacks the extended master secret (RFC 7627)");
-        handshake_refuse(handshake, ALERT_HANDSHAKE_FAILURE);
-        return;
-    }
     const struct group *group = engine_group(&handshake->engine, session->sending.suite);
     handshake->state = HANDSHAKE_DONE;
     session->peer = handshake->engine.peer;
@@ -153,22 +180,102 @@ static void finish(struct handshake *handshake)
     session->features.fragment_max = fragment_max(handshake->engine.ssl);
 }
 
+static bool take_traffic_keys(struct handshake *handshake)
+{
+    const struct key_exchange *exchange = handshake->exchange;
+    handshake->session->post_quantum = exchange->protection;
+    if (!is_server(handshake))
+        flight_clear(&handshake->flight); /* it has been answered */
+    keylog_write(&handshake->context->options, KEYLOG_TRAFFIC_LABEL, &exchange->traffic);
+    if (session_take_traffic_keys(handshake->session, &exchange->traffic))
+        return true;
+    flight_clear(&handshake->flight);
+    give_up(handshake, FAULT_OTHER, "out of memory");
+    return false;
+}
+
+/* Once the peer's Finished and its whole message are here, in whichever order. */
+static void finish_exchange(struct handshake *handshake)
+{
+    struct key_exchange *exchange = handshake->exchange;
+    if (!handshake->engine_is_done || !exchange_parts_are_whole(&exchange->received))
+        return;
+    struct refusal refusal;
+    bool valid =
+        is_server(handshake)
+            ? key_exchange_take_offer(exchange, handshake->context, &handshake->engine,
+                                      &handshake->session->features, &refusal)
+            : key_exchange_take_answer(exchange, handshake->context, &handshake->secret, &refusal);
+    if (!valid)
+        refuse_peer(handshake, &refusal);
+    else if (is_server(handshake) || take_traffic_keys(handshake))
+        finish(handshake);
+}
+
+/* A server that lacks the key exchange would get the client's certificate in clear. */
+static const char *version_violation(const struct handshake *handshake)
+{
+    const struct extensions *extensions = &handshake->engine.extensions;
+    const struct dtls_options *options = &handshake->context->options;
+    if (options->server || !extensions->offers_key_exchange ||
+        extensions_have_key_exchange(extensions))
+        return NULL;
+    if (options->post_quantum == POST_QUANTUM_REQUIRED)
+        return "'post-quantum' is required here, but the server has an older dtlsvpn; upgrade it";
+    if (options->refuses_old_server || pin_is_set(&handshake->secret))
+        return "the server answers as an older dtlsvpn than the one that made this profile; "
+               "upgrade it, unless someone on the way is tampering";
+    /* Those would take the ids in our hello for real ones. */
+    return extensions->features.tunnel_version >= TUNNEL_VERSION_PATHS
+               ? "the server has an unreleased version of the protocol; upgrade it"
+               : NULL;
+}
+
 /* Why our policy refuses the flight that libssl has just accepted and answered, or NULL. */
 static const char *policy_violation(const struct handshake *handshake)
 {
     const struct dtls_context *context = handshake->context;
     const struct engine *engine = &handshake->engine;
-    if (!context->suite || engine->output.size == 0 || !SSL_get_pending_cipher(engine->ssl))
+    if (context->options.trust != TRUST_LAYER || engine->output.size == 0 ||
+        !SSL_get_pending_cipher(engine->ssl))
         return NULL;
-    if (context->suite->mode == MODE_CBC && !engine->encrypt_then_mac)
+    if (!engine->extended_master_secret)
+        return "the peer lacks the extended master secret (RFC 7627)";
+    if (context->suite && context->suite->mode == MODE_CBC && !engine->encrypt_then_mac)
         return "the peer lacks encrypt-then-MAC (RFC 7366)";
     if (context->group && engine_group(engine, context->suite) != context->group)
         return "the peer has another group for the key exchange; both ends need the same";
-    return NULL;
+    return version_violation(handshake);
+}
+
+/* A client sends its offer right behind its Finished, as RFC 7918 allows. */
+static void take_output(struct handshake *handshake, enum engine_result result)
+{
+    bool awaits_answer = result == ENGINE_DONE && handshake->exchange && !is_server(handshake);
+    if (!awaits_answer &&
+        (!collect_output(handshake) || (result == ENGINE_DONE && !handshake->session))) {
+        flight_clear(&handshake->flight);
+        give_up(handshake, FAULT_OTHER, "out of memory");
+    } else if (result == ENGINE_DONE && handshake->exchange) {
+        handshake->engine_is_done = true;
+        finish_exchange(handshake);
+    } else if (result == ENGINE_DONE) {
+        finish(handshake);
+    } else if (result == ENGINE_WAITING) {
+        handshake->state = HANDSHAKE_ADVANCED;
+        struct refusal refusal;
+        if (handshake->exchange && !is_server(handshake) &&
+            !key_exchange_offer(handshake->exchange, handshake->context,
+                                &handshake->session->features, &handshake->secret,
+                                &handshake->flight, &refusal))
+            refuse_peer(handshake, &refusal);
+    }
 }
 
 static void step(struct handshake *handshake, struct bytes record)
 {
+    if (handshake->engine_is_done)
+        return;
     enum engine_result result = engine_step(&handshake->engine, record);
     const char *problem = result == ENGINE_WAITING ? policy_violation(handshake) : NULL;
     struct span unsent = handshake->engine.output;
@@ -183,19 +290,24 @@ static void step(struct handshake *handshake, struct bytes record)
     if (result == ENGINE_FAILED)
         fail_with(handshake, failure_explain(&handshake->engine, handshake->context, record,
                                              handshake->session != NULL));
-    if (result != ENGINE_WAITING || handshake->engine.output.size > 0) {
-        if (!collect_output(handshake)) {
-            flight_clear(&handshake->flight);
-            give_up(handshake, FAULT_OTHER, "out of memory");
-        } else if (result == ENGINE_DONE) {
-            finish(handshake);
-        } else if (result == ENGINE_WAITING) {
-            handshake->state = HANDSHAKE_ADVANCED;
-        }
+    if (result != ENGINE_WAITING || handshake->engine.output.size > 0)
+        take_output(handshake, result);
+}
+
+static void step_exchange(struct handshake *handshake, const struct plaintext *plaintext)
+{
+    struct bytes content = span_bytes(plaintext->content);
+    if (plaintext->type == CONTENT_ALERT && content.size == ALERT_SIZE) {
+        flight_clear(&handshake->flight);
+        fail_with(handshake,
+                  failure_of_alert(&handshake->engine, handshake->context, content.data[1]));
+    } else if (plaintext->type == CONTENT_DATA &&
+               exchange_parts_receive(&handshake->exchange->received, content)) {
+        finish_exchange(handshake);
     }
 }
 
-/* Only Finished and alerts go to libssl: data before the handshake's end is dropped. */
+/* Only Finished and alerts go to libssl. The only data before the end is the key exchange. */
 static void step_protected(struct handshake *handshake, const struct record *record)
 {
     struct record_key *key = &handshake->to_libssl;
@@ -207,6 +319,11 @@ static void step_protected(struct handshake *handshake, const struct record *rec
             give_up(handshake, FAULT_WRONG_KEY, "secret");
             handshake_refuse(handshake, ALERT_BAD_RECORD_MAC); /* RFC 6347, 4.1.2.1 */
         }
+        return;
+    }
+    if (handshake->exchange && plaintext.type != CONTENT_HANDSHAKE) {
+        if (replay_window_accept(&handshake->session->replay, record->header.sequence))
+            step_exchange(handshake, &plaintext);
         return;
     }
     if ((plaintext.type != CONTENT_HANDSHAKE && plaintext.type != CONTENT_ALERT) ||
@@ -347,6 +464,21 @@ bool handshake_used_next_psk(const struct handshake *handshake)
     return handshake->engine.used_next_psk;
 }
 
+bool handshake_answer(struct handshake *handshake, const struct pin *secret)
+{
+    assert(!handshake->has_job && is_server(handshake));
+    const struct dtls_context *context = handshake->context;
+    struct refusal refusal;
+    bool valid = handshake->exchange ? key_exchange_answer(handshake->exchange, context, secret,
+                                                           &handshake->flight, &refusal)
+                                     : context->options.post_quantum != POST_QUANTUM_REQUIRED ||
+                                           refuse(&refusal, ALERT_INSUFFICIENT_SECURITY,
+                                                  failure_of_missing_kem(true));
+    if (!valid)
+        refuse_peer(handshake, &refusal);
+    return valid && (!handshake->exchange || take_traffic_keys(handshake));
+}
+
 struct session *handshake_accept(struct handshake *handshake)
 {
     assert(!handshake->has_job && handshake->session);
@@ -360,11 +492,13 @@ struct session *handshake_accept(struct handshake *handshake)
 
 void handshake_refuse(struct handshake *handshake, enum alert alert)
 {
-    /* The client has changed its cipher spec by now, but the server's change is still unsent. */
+    /* The client has changed its cipher spec by now, but the server's change is still unsent. One
+     * of our own clients takes an encrypted alert even so. */
+    bool encrypted = handshake->session && (!is_server(handshake) || handshake->engine_is_done);
     const uint8_t content[ALERT_SIZE] = {ALERT_FATAL, (uint8_t)alert};
     struct record_header header = {.type = CONTENT_ALERT,
                                    .version = RECORD_VERSION,
-                                   .epoch = !is_server(handshake) && handshake->session};
+                                   .epoch = encrypted ? EPOCH_HANDSHAKE : EPOCH_CLEAR};
     flight_clear(&handshake->flight);
     if (!flight_add(&handshake->flight, &header, (struct bytes){content, sizeof content}))
         give_up(handshake, FAULT_OTHER, "out of memory");

@@ -18,12 +18,11 @@ static bool is_fit(const EVP_PKEY *key, enum authentication authentication)
            EVP_PKEY_get_bits(key) >= BITS_MIN;
 }
 
-bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PKEY *key,
+bool suite_check_key(const struct suite *suite, bool either, const EVP_PKEY *key,
                      struct error *error)
 {
-    const struct suite *suite = layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
-    bool either = holder == HOLDER_CLIENT && layer->authorities &&
-                  suite->authentication != AUTHENTICATION_DSA;
+    suite = suite ?: suite_named(SUITE_DEFAULT);
+    either &= suite->authentication != AUTHENTICATION_DSA;
     if (suite->authentication == AUTHENTICATION_PSK || is_fit(key, suite->authentication) ||
         (either && (is_fit(key, AUTHENTICATION_ECDSA) || is_fit(key, AUTHENTICATION_RSA))))
         return true;
@@ -34,6 +33,12 @@ bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PK
         return fail_usage(error, "%s needs an ECDSA key on " CURVES, suite->name);
     return fail_usage(error, "%s needs a key for %s of %d bits or more", suite->name,
                       suite->authentication == AUTHENTICATION_RSA ? "RSA" : "DSA", BITS_MIN);
+}
+
+bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PKEY *key,
+                     struct error *error)
+{
+    return suite_check_key(layer->suite, holder == HOLDER_CLIENT && layer->authorities, key, error);
 }
 
 void layer_free(struct layer *layer)

@@ -6,7 +6,7 @@ static bool header_is_valid(const struct record_header *header)
     if (header->epoch == 0)
         return (header->version == RECORD_VERSION || header->version == RECORD_VERSION_1_0) &&
                header->type >= CONTENT_CHANGE_CIPHER_SPEC && header->type <= CONTENT_HANDSHAKE;
-    if (header->epoch != 1 || header->version != RECORD_VERSION)
+    if (header->epoch > EPOCH_TRAFFIC || header->version != RECORD_VERSION)
         return false;
     if (header->type == CONTENT_CID)
         return header->cid.size > 0;

@@ -42,7 +42,7 @@ bool record_key_init(struct record_key *key, const struct key_source *source, en
                      const struct cid *cid)
 {
     const struct suite *suite = source->suite;
-    *key = (struct record_key){.suite = suite, .cid = *cid};
+    *key = (struct record_key){.suite = suite, .cid = *cid, .epoch = EPOCH_HANDSHAKE};
 
     /* RFC 5246, 6.3: two MAC keys, two cipher keys and two nonces, each time the client's first. */
     uint8_t block[2 * (SUITE_MAC_MAX + SUITE_KEY_MAX + SUITE_NONCE_SIZE)];
@@ -118,7 +118,7 @@ size_t record_key_encrypt_from(struct record_key *key, uint8_t type, struct reco
                                uint8_t *record, struct span content)
 {
     const struct suite *suite = key->suite;
-    struct record_header header = {type, RECORD_VERSION, 1, number.sequence, number.cid};
+    struct record_header header = {type, RECORD_VERSION, key->epoch, number.sequence, number.cid};
     size_t headroom = record_key_headroom(key);
     struct span text = content;
     if (header.cid.size > 0) {
@@ -183,7 +183,7 @@ bool record_key_decrypt(struct record_key *key, const struct record *record,
 {
     const struct record_header *header = &record->header;
     struct span text;
-    if (header->epoch != 1 || header->cid.size != key->cid.size ||
+    if (header->epoch != key->epoch || header->cid.size != key->cid.size ||
         record->body.size < key->suite->explicit_nonce_size + key->suite->tag_size ||
         !decrypt_body(key, record, &text) || text.size > RECORD_CONTENT_MAX)
         return false;

@@ -1,7 +1,36 @@
 /* Numbers, encrypts and decrypts the records of an established session. */
 #include "dtlsvpn/dtls/session.h"
 
+#include "dtlsvpn/dtls/validity.h"
+
 #include <stdlib.h>
+
+struct handshake_keys {
+    struct record_key sending;
+    struct record_key receiving;
+};
+
+static bool init_keys(struct session *session, const struct key_source *source,
+                      const struct cid *peer_cid, const struct cid *own_cid)
+{
+    const struct features *features = &session->features;
+    enum sender peer = session->self == SENT_BY_CLIENT ? SENT_BY_SERVER : SENT_BY_CLIENT;
+    return record_key_init(&session->sending, source, session->self, peer_cid) &&
+           record_key_init(&session->receiving, source, peer, own_cid) &&
+           (!features->cid || features->tunnel_version < TUNNEL_VERSION_PATHS ||
+            path_cid_secret_init(&session->cid_secret, source));
+}
+
+static void forget_handshake(struct session *session)
+{
+    flight_clear(&session->last_flight);
+    if (!session->handshake_keys)
+        return;
+    record_key_wipe(&session->handshake_keys->sending);
+    record_key_wipe(&session->handshake_keys->receiving);
+    free(session->handshake_keys);
+    session->handshake_keys = NULL;
+}
 
 struct session *session_new(const struct key_source *source, enum sender self,
                             const struct extensions *extensions)
@@ -12,15 +41,8 @@ struct session *session_new(const struct key_source *source, enum sender self,
     session->features = extensions->features;
     session->features.routability &= session->features.cid;
     session->self = self;
-    bool has_pool =
-        session->features.cid && session->features.tunnel_version >= TUNNEL_VERSION_PATHS;
-
-    const struct cid none = {0};
-    enum sender peer = self == SENT_BY_CLIENT ? SENT_BY_SERVER : SENT_BY_CLIENT;
-    if (record_key_init(&session->sending, source, self, &extensions->peer_cid) &&
-        record_key_init(&session->receiving, source, peer,
-                        session->features.cid ? &extensions->own_cid : &none) &&
-        (!has_pool || path_cid_secret_init(&session->cid_secret, source)))
+    if (init_keys(session, source, &extensions->peer_cid,
+                  session->features.cid ? &extensions->own_cid : &(struct cid){0}))
         return session;
     session_free(session);
     return NULL;
@@ -32,10 +54,30 @@ void session_free(struct session *session)
         return;
     record_key_wipe(&session->sending);
     record_key_wipe(&session->receiving);
-    flight_clear(&session->last_flight);
+    forget_handshake(session);
     sk_X509_pop_free(session->chain, X509_free);
     explicit_bzero(&session->cid_secret, sizeof session->cid_secret);
     free(session);
+}
+
+bool session_take_traffic_keys(struct session *session, const struct key_source *traffic)
+{
+    struct handshake_keys *old = session->handshake_keys = malloc(sizeof *old);
+    if (!old)
+        return false;
+    *old = (struct handshake_keys){session->sending, session->receiving};
+    session->sending = session->receiving = (struct record_key){0};
+    if (!init_keys(session, traffic, &old->sending.cid, &old->receiving.cid))
+        return false;
+    session->sending.epoch = session->receiving.epoch = EPOCH_TRAFFIC;
+    if (session->self == SENT_BY_CLIENT)
+        forget_handshake(session);
+    return true;
+}
+
+struct record_key *session_handshake_key(struct session *session)
+{
+    return session->handshake_keys ? &session->handshake_keys->sending : &session->sending;
 }
 
 enum key_usage session_key_usage(const struct session *session)
@@ -75,9 +117,23 @@ static bool is_agreed(const struct features *features, uint8_t type)
            (type == CONTENT_ROUTABILITY && features->routability);
 }
 
+/* All that still counts under the handshake's keys is a repeated Finished. */
+static bool decrypt_repeated_flight(struct session *session, struct replay_window *window,
+                                    const struct record *record, struct plaintext *plaintext)
+{
+    return session->handshake_keys &&
+           record_key_decrypt(&session->handshake_keys->receiving, record, plaintext) &&
+           plaintext->type == CONTENT_HANDSHAKE &&
+           replay_window_accept(window, record->header.sequence);
+}
+
 bool session_decrypt_in(struct session *session, struct replay_window *window,
                         const struct record *record, struct plaintext *plaintext, enum drop *reason)
 {
+    if (record->header.epoch == EPOCH_HANDSHAKE && session->receiving.epoch == EPOCH_TRAFFIC) {
+        *reason = DROP_UNEXPECTED;
+        return decrypt_repeated_flight(session, window, record, plaintext);
+    }
     *reason = DROP_UNAUTHENTICATED;
     uint64_t blocks = session->receiving.blocks;
     if (session_key_usage(session) == KEY_USAGE_EXHAUSTED ||
@@ -93,7 +149,7 @@ bool session_decrypt_in(struct session *session, struct replay_window *window,
     }
 
     if (session->last_flight.records.size > 0 && plaintext->type != CONTENT_HANDSHAKE)
-        flight_clear(&session->last_flight);
+        forget_handshake(session);
     *reason = DROP_UNEXPECTED;
     return is_agreed(&session->features, plaintext->type);
 }
@@ -108,11 +164,6 @@ bool session_decrypt(struct session *session, const struct record *record,
 
 int64_t session_certificate_expiry(const struct session *session)
 {
-    ASN1_TIME *epoch = session->chain ? ASN1_TIME_set(NULL, 0) : NULL;
-    int days = 0, seconds = 0;
-    if (epoch)
-        ASN1_TIME_diff(&days, &seconds, epoch,
-                       X509_get0_notAfter(sk_X509_value(session->chain, 0)));
-    ASN1_TIME_free(epoch);
-    return (int64_t)days * 24 * 60 * 60 + seconds;
+    return session->chain ? validity_unix_time(X509_get0_notAfter(sk_X509_value(session->chain, 0)))
+                          : 0;
 }

@@ -157,6 +157,22 @@ static int check_certificate(X509_STORE_CTX *store, void *context)
     return 0;
 }
 
+int trust_judge_chain(const struct dtls_context *context, struct engine *engine,
+                      STACK_OF(X509) * chain)
+{
+    int verdict = X509_V_ERR_OUT_OF_MEM;
+    X509_STORE_CTX *store = X509_STORE_CTX_new();
+    if (store && X509_STORE_CTX_init(store, SSL_CTX_get_cert_store(context->ssl),
+                                     sk_X509_value(chain, 0), chain)) {
+        bool accepted = judge(context, engine, store);
+        if (!accepted)
+            failure_note_dates(engine, store);
+        verdict = accepted ? X509_V_OK : X509_STORE_CTX_get_error(store) ?: X509_V_ERR_UNSPECIFIED;
+    }
+    X509_STORE_CTX_free(store);
+    return verdict;
+}
+
 static bool require_name(SSL_CTX *ssl, const char *name)
 {
     return authority_require_name(SSL_CTX_get0_param(ssl), name);

@@ -60,7 +60,9 @@ void client_mark_up(struct client *client)
     if (client->state != PEER_CONNECTING)
         return;
     client->state = PEER_UP;
-    client_notify(client, (struct event){.kind = EVENT_CONNECTED});
+    client_notify(client,
+                  (struct event){.kind = EVENT_CONNECTED,
+                                 .post_quantum = connection_post_quantum(&client->connection)});
 }
 
 bool client_is_awaited(const struct client *client, usec_t now)
@@ -166,6 +168,9 @@ static void take_keys(struct client *client, const struct connector_result *resu
         connection_init(connection, client->io, &client->buffers, result->stack, client->ids, now);
         client->connected = true;
     }
+    const struct features *outermost = &result->stack->sessions[0]->features;
+    client->connector.plan.clear_instance =
+        outermost->tunnel_version < TUNNEL_VERSION_KEY_EXCHANGE ? outermost->instance : 0;
     client->keyed_at = now;
     client->counts.handshakes++;
     client_start_bond(client);

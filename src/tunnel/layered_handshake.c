@@ -82,6 +82,10 @@ static bool start_layer(struct layered_handshake *pending)
         setup.cid.size = is_server(pending) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
         random_fill(&plan->io->random, setup.cid.bytes, setup.cid.size);
         pending->cid = setup.cid;
+        setup.secret = plan->server.secret;
+        setup.clear_instance = plan->clear_instance;
+        if (!is_server(pending) && setup.clear_instance == 0)
+            random_fill(&plan->io->random, &setup.clear_instance, sizeof setup.clear_instance);
     }
     handshake_free(pending->job->handshake);
     pending->job->handshake =
@@ -204,11 +208,14 @@ static bool identify_client(struct layered_handshake *pending, usec_t now)
     const struct credentials *known = pending->plan->identify(pending->plan->context, pin);
     if (known) {
         pending->peer = *known;
-        return true;
+        if (handshake_answer(handshake, &known->secret))
+            return true;
+        give_up(pending, FAULT_OTHER, handshake_failure(handshake)->reason);
+    } else {
+        pending->peer.pins[0] = *pin; /* so that the refusal can say whose it was */
+        give_up(pending, FAULT_WRONG_KEY, handshake_peer_label(handshake));
+        handshake_refuse(handshake, ALERT_ACCESS_DENIED);
     }
-    pending->peer.pins[0] = *pin; /* so that the refusal can say whose it was */
-    give_up(pending, FAULT_WRONG_KEY, handshake_peer_label(handshake));
-    handshake_refuse(handshake, ALERT_ACCESS_DENIED);
     send_flight(pending, now);
     return false;
 }

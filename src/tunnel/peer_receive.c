@@ -35,7 +35,8 @@ static bool promote_to_tunnel(struct peer *peer)
     peer->connection.holds_nothing = false;
     state->newest_tunnel_serial = peer->serial;
     state->counts.handshakes++;
-    peer_notify(peer, (struct event){.kind = EVENT_CONNECTED});
+    peer_notify(peer, (struct event){.kind = EVENT_CONNECTED,
+                                     .post_quantum = connection_post_quantum(&peer->connection)});
     return true;
 }
 

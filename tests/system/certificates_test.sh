@@ -21,8 +21,8 @@ certify_client() {
 
 # profile_with FILE: FILE.profile, which is client.conf with FILE.crt and FILE.key.
 profile_with() {
-    sed -E "s/^(.*certificate) = .*/\1 = $1.crt/; s/^(layer.-|)key = .*/\1key = $1.key/" \
-        client.conf >"$1.profile"
+    sed -E -e "s/^(.*certificate) = .*/\1 = $1.crt/; s/^(layer.-|)key = .*/\1key = $1.key/" \
+        -e /^post-quantum-secret/d client.conf >"$1.profile"
 }
 
 # pings OPTION...

@@ -24,11 +24,9 @@ static struct stack *stack_for(enum sender self)
 {
     struct cid to_server = {.size = SERVER_CID_SIZE, .bytes = {1, 2, 3, 4, 5, 6, 7, 8}};
     struct cid to_client = {.size = CLIENT_CID_SIZE, .bytes = {9, 10, 11, 12}};
-    struct extensions extensions = {true,
-                                    self == SENT_BY_CLIENT ? to_client : to_server,
-                                    self == SENT_BY_CLIENT ? to_server : to_client,
-                                    1,
-                                    {.cid = true, .tunnel_version = TUNNEL_VERSION}};
+    struct extensions extensions = {true, self == SENT_BY_CLIENT ? to_client : to_server,
+                                    self == SENT_BY_CLIENT ? to_server : to_client, 1,
+                                    .features = {.cid = true, .tunnel_version = TUNNEL_VERSION}};
     struct stack *stack = stack_new();
     stack_add_layer(stack, session_new(&source, self, &extensions));
     return stack;

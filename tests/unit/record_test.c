@@ -21,9 +21,9 @@ static void connect_sessions(int variant)
     struct cid short_cid = {.size = variant & WITH_CIDS ? 1 : 0, .bytes = {9}};
     struct features features = {.cid = variant & WITH_CIDS, .heartbeat = true};
     client = session_new(&source, SENT_BY_CLIENT,
-                         &(struct extensions){true, short_cid, long_cid, 1, features});
+                         &(struct extensions){true, short_cid, long_cid, 1, .features = features});
     server = session_new(&source, SENT_BY_SERVER,
-                         &(struct extensions){true, long_cid, short_cid, 1, features});
+                         &(struct extensions){true, long_cid, short_cid, 1, .features = features});
 }
 
 static void tear_down(void)

@@ -119,6 +119,7 @@ struct config {
     struct rotation rotation;
     char interface[IFNAMSIZ]; /* empty for the first free dtlsvpnN */
     enum config_cipher cipher;
+    enum post_quantum_policy post_quantum;
     usec_t keepalive;
     usec_t peer_timeout; /* longer than `keepalive` */
     bool tun_offload;
@@ -146,6 +147,7 @@ struct config {
 
     /* Client only */
     struct credentials server;
+    bool old_server; /* may be connected to */
     usec_t renew_keys;
     char *tcti; /* the TPM that holds the key of layer 1; NULL for the default */
     bool full_tunnel;

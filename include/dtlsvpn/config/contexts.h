@@ -4,8 +4,8 @@
 #include "dtlsvpn/config/config.h"
 #include "dtlsvpn/dtls/context.h"
 
-/* Whether this end asks for ChaCha20 where there is a choice. */
-bool config_prefers_chacha20(const struct config *config);
+/* They point into the config. */
+struct dtls_options config_dtls_options(const struct config *config, size_t layer);
 
 /* Makes a context for each layer. On failure there are none, and the error names the layer. */
 MUST_CHECK bool config_make_contexts(const struct config *config,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/dtls/layer.h"
+#include "dtlsvpn/dtls/post_quantum.h"
 #include "dtlsvpn/dtls/revocation.h"
 
 /* How the peer is judged. */
@@ -14,6 +15,10 @@ enum trust {
     TRUST_ANYONE,
 };
 
+/* In a key log: the secret of the traffic, and that of a handshake which has a key exchange. */
+#define KEYLOG_TRAFFIC_LABEL   "CLIENT_RANDOM"
+#define KEYLOG_HANDSHAKE_LABEL "DTLSVPN_HANDSHAKE_SECRET"
+
 struct dtls_options {
     bool server;
     enum trust trust;
@@ -21,10 +26,15 @@ struct dtls_options {
     const struct layer *layer; /* need not outlive the context */
     bool prefer_chacha20;      /* where the layer leaves a choice; if either end does, it is used */
 
+    /* These count in the outermost layer. */
+    enum post_quantum_policy post_quantum;
+    bool
+        refuses_old_server; /* one without the key exchange, which takes our certificate in clear */
+
     const char *authorities; /* PEM text, or NULL for the system's */
     const char *host; /* the server's address, or its name, which is sent; outlives the context */
 
-    /* If set, is given each handshake's line for a key log, on the thread that does the work. */
+    /* If set, is given each line for a key log, on any thread. */
     void (*keylog)(void *context, const char *line);
     void *keylog_context;
 };

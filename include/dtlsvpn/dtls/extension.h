@@ -13,7 +13,8 @@ enum extension_type {
 enum {
     TUNNEL_VERSION_PATHS = 2, /* adds number spaces, numbered packets and acks */
     TUNNEL_VERSION_NAT_PROBES = 3,
-    TUNNEL_VERSION = 3,
+    TUNNEL_VERSION_KEY_EXCHANGE = 4,
+    TUNNEL_VERSION = 4,
 };
 
 /* An id of a numbered packet, in each direction. */
@@ -40,8 +41,22 @@ struct extensions {
     struct cid own_cid;
     struct cid peer_cid;
     uint8_t layer_count;
+    /* A client's. If it offers the key exchange, its hello has this instance, and no ids. */
+    bool offers_key_exchange;
+    uint64_t clear_instance;
     struct features features; /* a client sets `instance` and `first_ids` beforehand */
 };
+
+/* Once the server's hello has been written or read. */
+static inline bool extensions_have_key_exchange(const struct extensions *extensions)
+{
+    return extensions->outermost &&
+           extensions->features.tunnel_version >= TUNNEL_VERSION_KEY_EXCHANGE;
+}
+
+/* The instance and the first ids. */
+void features_write_client(const struct features *features, struct writer *writer);
+void features_read_client(struct features *features, struct reader *reader);
 
 /* The body that this end sends for `type`. False if it sends none. */
 MUST_CHECK bool extension_write(const struct extensions *extensions, enum extension_type type,

@@ -13,9 +13,12 @@ struct handshake_setup {
     const struct dtls_context *context;
     /* Only the outermost layer has CIDs, heartbeats and a cookie. A server's caller checks that. */
     bool outermost;
-    struct cid cid;    /* the one that this end wants to receive */
-    uint64_t instance; /* these two are a client's */
+    struct cid cid; /* the one that this end wants to receive */
+    /* These four are a client's. */
+    uint64_t instance;
     struct packet_ids first_ids;
+    uint64_t clear_instance; /* for an outermost hello; it counts only with a server of version 1 */
+    struct pin secret;       /* the stored one, or zeros */
     uint8_t layer_count;
     /* The peer's key. If NULL, any key will do, and the owner judges it in the finished session. */
     const struct pin *expected;
@@ -76,6 +79,10 @@ const char *handshake_peer_label(const struct handshake *handshake);
 
 /* After HANDSHAKE_DONE: whether the pre-shared key was `next`. */
 bool handshake_used_next_psk(const struct handshake *handshake);
+
+/* After HANDSHAKE_DONE, for a server's outermost layer: ends the key exchange with what it stores
+ * for that client, or zeros. After a failure, the flight holds an alert. */
+MUST_CHECK bool handshake_answer(struct handshake *handshake, const struct pin *secret);
 
 /* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the
  * session, or is replaced by the alert. */

@@ -20,12 +20,17 @@ struct layer {
  * the 32 bytes of a pre-shared key. A client that goes by authorities leaves that layer's zero. */
 struct credentials {
     struct pin pins[LAYERS_MAX];
+    struct pin secret;   /* the stored one for the key exchange; zeros for none */
     int64_t issued_from; /* a client's certificates that begin before this Unix time are revoked */
 };
 
 /* Whether `key` can authenticate in the layer, and is strong enough. The error says what would be.
  * A client's key goes with the suite, but a CA may have certified one for either RSA or ECDSA. */
 MUST_CHECK bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PKEY *key,
+                                struct error *error);
+
+/* The same for a suite, which may be NULL for the default. `either` takes both RSA and ECDSA. */
+MUST_CHECK bool suite_check_key(const struct suite *suite, bool either, const EVP_PKEY *key,
                                 struct error *error);
 
 /* Accepts a zeroed layer. */

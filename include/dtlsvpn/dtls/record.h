@@ -28,10 +28,13 @@ struct cid {
     uint8_t bytes[CID_MAX];
 };
 
+/* Without renegotiation, a plain DTLS connection stays in the second. */
+enum { EPOCH_CLEAR, EPOCH_HANDSHAKE, EPOCH_TRAFFIC };
+
 struct record_header {
     uint8_t type;
     uint16_t version;
-    uint16_t epoch; /* 0 in clear, 1 protected; without renegotiation there is no other */
+    uint16_t epoch;
     uint64_t sequence;
     struct bytes cid;
 };

@@ -22,6 +22,7 @@ struct record_key {
     uint8_t nonce[SUITE_NONCE_SIZE]; /* the derived part */
     uint64_t blocks;                 /* protected so far */
     struct cid cid;
+    uint16_t epoch; /* EPOCH_HANDSHAKE, unless it is changed after record_key_init() */
 };
 
 struct plaintext {

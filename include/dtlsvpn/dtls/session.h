@@ -7,6 +7,7 @@
 #include "dtlsvpn/dtls/flight.h"
 #include "dtlsvpn/dtls/identity.h"
 #include "dtlsvpn/dtls/path_cid.h"
+#include "dtlsvpn/dtls/post_quantum.h"
 #include "dtlsvpn/dtls/replay.h"
 
 /* A sender has 256 slices of the 48-bit record numbers, and starts in the lower half of each. */
@@ -27,6 +28,8 @@ struct session {
     STACK_OF(X509) * chain; /* the peer's, where authorities vouch for it; else NULL */
     const char *group;
     struct flight last_flight; /* a server's, until the client shows that it has arrived */
+    struct handshake_keys *handshake_keys; /* for that flight, after a key exchange; else NULL */
+    enum post_quantum post_quantum;
 };
 
 enum key_usage {
@@ -40,6 +43,13 @@ MUST_CHECK struct session *session_new(const struct key_source *source, enum sen
                                        const struct extensions *extensions);
 /* Accepts NULL. */
 void session_free(struct session *session);
+
+/* Goes on to the keys from a key exchange. The record numbers count on. */
+MUST_CHECK bool session_take_traffic_keys(struct session *session,
+                                          const struct key_source *traffic);
+
+/* The key of the handshake's own records. */
+struct record_key *session_handshake_key(struct session *session);
 
 /* As record_key_encrypt(), under the next sequence number. */
 MUST_CHECK size_t session_encrypt(struct session *session, uint8_t type, uint8_t *record,

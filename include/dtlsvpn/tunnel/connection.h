@@ -43,6 +43,11 @@ void connection_init(struct connection *connection, const struct tunnel_io *io,
                      usec_t now);
 void connection_clear(struct connection *connection);
 
+static inline enum post_quantum connection_post_quantum(const struct connection *connection)
+{
+    return connection->keys.sending->sessions[0]->post_quantum;
+}
+
 /* Whether the peer knows the tunnel's own messages and heartbeat payloads. */
 static inline bool connection_is_ours(const struct connection *connection)
 {

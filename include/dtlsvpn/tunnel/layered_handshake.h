@@ -16,6 +16,7 @@ struct layered_handshake_plan {
     /* A client's */
     struct credentials server;
     uint64_t instance;
+    uint64_t clear_instance; /* as a server of version 1 knows it; 0 for a new one in each hello */
     struct packet_ids first_ids;
 };
 

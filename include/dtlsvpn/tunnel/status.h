@@ -1,6 +1,7 @@
 /* What a tunnel tells about itself: snapshots for status, and events. */
 #pragma once
 
+#include "dtlsvpn/dtls/post_quantum.h"
 #include "dtlsvpn/multipath/failover.h"
 #include "dtlsvpn/multipath/multipath_mode.h"
 
@@ -43,6 +44,7 @@ struct peer_view {
     const char *problem;     /* why it is not up, or NULL */
     const char *tcp_problem; /* on a client, why it has no TCP connection either; or NULL */
     struct peer_counts counts;
+    enum post_quantum post_quantum;
     usec_t connected_at; /* while it is up or stalled */
     usec_t heard_at;     /* 0 if never */
     /* On a server: when the certificate that it showed last ends, in Unix time. 0 for none. */
@@ -110,6 +112,7 @@ struct event {
     const struct path_view *path;   /* or NULL; of a handover, the new one */
     const struct quota_view *quota; /* or NULL */
     uint64_t count;                 /* of suppressed handshakes */
+    enum post_quantum post_quantum; /* of a new connection */
     /* Of a handover */
     const struct path_view *from;
     enum cause cause;

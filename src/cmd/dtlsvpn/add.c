@@ -44,6 +44,25 @@ static bool add_psk(struct new_client *new_client, const struct config *server, 
     return done;
 }
 
+/* The answer to a request may travel in the open, unless a layer's key makes it a secret anyway. */
+static bool add_post_quantum_secret(struct new_client *new_client, const struct config *server,
+                                    struct error *error)
+{
+    static const char key[] = "post-quantum-secret";
+    bool is_secret = !new_client->request_file;
+    for (size_t i = 0; i < server->layer_count; i++)
+        is_secret |= layer_has_psk(&server->layers[i]);
+    ini_remove(new_client->record, key);
+    if (!is_secret)
+        return ini_add(&new_client->profile, "old-server", "off", error);
+    struct pin secret;
+    bool done = keys_make_secret(&secret, error) &&
+                keys_add_secret(&new_client->profile, key, &secret, error) &&
+                keys_add_secret(new_client->record, key, &secret, error);
+    explicit_bzero(&secret, sizeof secret);
+    return done;
+}
+
 /* By a name if the layer's CA vouches for the server too, else by its key. */
 static bool add_server_trust(struct ini *profile, const struct config *server, size_t layer,
                              struct error *error)
@@ -168,7 +187,8 @@ static bool compose(struct new_client *new_client, const struct arguments *argum
         if (!add_credentials(new_client, server, i, error))
             return false;
     }
-    return ini_apply(&new_client->profile, new_client->config, error) &&
+    return add_post_quantum_secret(new_client, server, error) &&
+           ini_apply(&new_client->profile, new_client->config, error) &&
            copy_authorities(new_client->config, server, error) &&
            (new_client->old ? prepare_replacement : prepare_new)(new_client, server, error);
 }

@@ -193,6 +193,13 @@ static void print_peer(const json_t *peer, FILE *out)
         print_field("  ", json_array_get(layers, i), "suite", out);
         print_field(", ", json_array_get(layers, i), "group", out);
     }
+    if (json_array_size(layers) > 0)
+        fputs(field_is(peer, "post_quantum", "ml-kem-768")
+                  ? "\n  keys     post-quantum, by ML-KEM-768 with X25519"
+              : field_is(peer, "post_quantum", "psk")
+                  ? "\n  keys     post-quantum, by a stored secret"
+                  : "\n  keys     not post-quantum",
+              out);
     if (json_number_value(json_object_get(peer, "handshakes")) > 0)
         fprintf(out, "\n  traffic  %s received, %s sent\n  so far   handshakes %s, handovers %s",
                 size_of(peer, "rx_bytes").text, size_of(peer, "tx_bytes").text,

@@ -59,6 +59,8 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         {"multipath", first->multipath != now->multipath},
         {"interface", strcmp(first->interface, now->interface) != 0},
         {"cipher", first->cipher != now->cipher},
+        {"post-quantum", first->post_quantum != now->post_quantum},
+        {"old-server", first->old_server != now->old_server},
         {"keepalive", first->keepalive != now->keepalive},
         {"peer-timeout", first->peer_timeout != now->peer_timeout},
         {"renew-keys", first->renew_keys != now->renew_keys},

@@ -34,9 +34,12 @@ static bool send_layer(struct worker_process *worker, const struct config *confi
         fd = ipc_authorities_pack(layer->authorities, &message.authorities_size, error);
         done = fd >= 0;
     }
-    message.server = config->role == ROLE_SERVER;
+    struct dtls_options options = config_dtls_options(config, (size_t)(layer - config->layers));
+    message.server = options.server;
     message.sealed = sealed;
-    message.prefer_chacha20 = config_prefers_chacha20(config);
+    message.prefer_chacha20 = options.prefer_chacha20;
+    message.post_quantum = options.post_quantum;
+    message.refuses_old_server = options.refuses_old_server;
     if (done)
         worker_process_send(worker, TO_WORKER_LAYER, &message, sizeof message, fd);
     if (fd >= 0)

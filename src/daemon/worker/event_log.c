@@ -100,7 +100,9 @@ static void write_line(const struct event *event)
     struct path_text path = path_text(event->path);
     switch (event->kind) {
     case EVENT_CONNECTED:
-        log_line("%s: connected over %s", peer, path.text);
+        log_line("%s: connected over %s%s%s", peer, path.text,
+                 event->post_quantum != POST_QUANTUM_NONE ? ", post-quantum by " : "",
+                 post_quantum_name(event->post_quantum) ?: "");
         break;
     case EVENT_DISCONNECTED:
         log_line("%s: disconnected: %s", peer, event->reason);

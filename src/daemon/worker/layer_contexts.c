@@ -13,8 +13,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Runs on the handshake thread, so a slow disk never holds up the data. It avoids stdio, which
- * checks for a terminal with an ioctl() that the sandbox forbids. */
+/* It avoids stdio, which checks for a terminal with an ioctl() that the sandbox forbids. */
 static void write_keylog(void *context, const char *line)
 {
     const struct layer_contexts *contexts = context;
@@ -23,7 +22,7 @@ static void write_keylog(void *context, const char *line)
         log_at(LOG_ERR, "cannot write to the key log: %m");
 }
 
-/* Also runs on the handshake thread, since a TPM is slow. The supervisor always answers. */
+/* Runs on the handshake thread, since a TPM is slow. The supervisor always answers. */
 static bool ask_for_signature(void *context, const struct digest *digest,
                               struct signature *signature)
 {

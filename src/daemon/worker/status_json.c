@@ -178,6 +178,8 @@ static void add_peer(void *context, const struct peer_view *view)
         "multipath", multipath_mode_name(view->multipath), "paths", paths);
     json_object_set_new(peer, "protocol",
                         view->protocol > 0 ? json_integer(view->protocol) : json_null());
+    json_object_set_new(peer, "post_quantum",
+                        json_pack("s?", post_quantum_name(view->post_quantum)));
     json_object_update_new(peer, times_json(peers->source, view));
     json_array_append_new(peers->array, peer);
 }
@@ -334,6 +336,9 @@ char *status_json_event(const struct event *event)
     } else if (event->kind == EVENT_HANDSHAKES_SUPPRESSED) {
         json_object_set_new(object, "count", json_integer((json_int_t)event->count));
     }
+    if (event->kind == EVENT_CONNECTED)
+        json_object_set_new(object, "post_quantum",
+                            json_pack("s?", post_quantum_name(event->post_quantum)));
     char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
     json_decref(object);
     return line;
