@@ -52,6 +52,8 @@ test_a_stored_secret_is_used_by_default_and_each_end_must_have_the_same() {
     sed -i /^post-quantum-secret/d client.conf
     tunnel_start client
     both_say null
+    expect not control server doctor >doctor.log
+    expect logged doctor '^post-quantum: .* the tunnel to client$'
     stop client
     mv kept.conf client.conf
     sed -i /^post-quantum-secret/d server/clients/client.conf

@@ -89,6 +89,7 @@ static const struct check {
     {"networks", CLIENT, NEEDS_NOTHING, doctor_check_client_networks},
     {"dns", CLIENT, NEEDS_CONFIG, doctor_check_dns},
     {"versions", BOTH, NEEDS_NOTHING, doctor_check_versions},
+    {"post-quantum", BOTH, NEEDS_CONFIG, doctor_check_post_quantum},
 };
 
 /* BOTH if it is not known. */

@@ -31,6 +31,7 @@ doctor_check doctor_load_config;
 
 /* In doctor_daemon.c */
 doctor_check doctor_check_versions;
+doctor_check doctor_check_post_quantum;
 doctor_check doctor_check_kill_switch;
 doctor_check doctor_check_tunnel;
 doctor_check doctor_check_client_networks;
