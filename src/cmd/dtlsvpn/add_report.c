@@ -49,7 +49,8 @@ static void print_steps_for_answer(const struct new_client *new_client, const st
                  : " to the device. It holds no secret, but must arrive unchanged.\n",
           stderr);
     if (!secret)
-        fputs("     So its keys will be post-quantum only with OpenSSL 3.5 at both ends.\n", stderr);
+        fputs("     So its keys will be post-quantum only with OpenSSL 3.5 at both ends.\n",
+              stderr);
     if (certificates > 0)
         fputs("     Have the CA sign the request for clientAuth, and send that along.\n", stderr);
     fputs("  2. There:  sudo dtlsvpn accept ", stderr);

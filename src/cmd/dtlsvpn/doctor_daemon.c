@@ -48,10 +48,12 @@ void doctor_check_post_quantum(struct doctor *doctor)
     json_array_foreach (json_object_get(doctor->status, "peers"), i, peer)
         if (json_integer_value(json_object_get(peer, "protocol")) >= TUNNEL_VERSION_KEY_EXCHANGE &&
             doctor_text(peer, "post_quantum")[0] == '\0')
-            finding_report("post-quantum",
-                           (struct remedy){.advice = "give both ends OpenSSL 3.5 or the same 'post-quantum-secret', or accept it with 'post-quantum = off'"},
-                           "a quantum computer could later read the tunnel to %s",
-                           doctor_text(peer, "name"));
+            finding_report(
+                "post-quantum",
+                (struct remedy){.advice =
+                                    "give both ends OpenSSL 3.5 or the same 'post-quantum-secret', "
+                                    "or accept it with 'post-quantum = off'"},
+                "a quantum computer could later read the tunnel to %s", doctor_text(peer, "name"));
 }
 
 void doctor_check_kill_switch(struct doctor *doctor)
