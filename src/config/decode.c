@@ -127,10 +127,9 @@ static bool is_pkcs12(struct bytes der)
 }
 
 /* False unless it has read something, and has come to the end. */
-static bool take_from_store(struct decoding *decoding, struct bytes content)
+static bool take_from_store(struct decoding *decoding, struct bytes content, const UI_METHOD *ui)
 {
     BIO *bio = BIO_new_mem_buf(content.data, (int)content.size);
-    UI_METHOD *ui = UI_UTIL_wrap_read_pem_callback(give_passphrase, false);
     OSSL_STORE_CTX *store =
         bio && ui ? OSSL_STORE_attach(bio, "file", NULL, NULL, ui, decoding, NULL, NULL, NULL)
                   : NULL;
@@ -146,7 +145,6 @@ static bool take_from_store(struct decoding *decoding, struct bytes content)
         OSSL_STORE_INFO_free(info);
     }
     OSSL_STORE_close(store);
-    UI_destroy_method(ui);
     BIO_free(bio);
     return whole && decoding->count > 0;
 }
@@ -163,9 +161,12 @@ static bool take_with_old_ciphers(struct decoding *decoding, struct bytes conten
     OSSL_PROVIDER *usual = OSSL_PROVIDER_load(library, "default");
     OSSL_PROVIDER *legacy = OSSL_PROVIDER_load(library, "legacy");
     *has_legacy = legacy != NULL;
+    /* OpenSSL notes how to free this in the default context, once: it must be the lasting one. */
+    UI_METHOD *ui = UI_UTIL_wrap_read_pem_callback(give_passphrase, false);
     OSSL_LIB_CTX *before = OSSL_LIB_CTX_set0_default(library);
-    bool done = take_from_store(decoding, content);
+    bool done = take_from_store(decoding, content, ui);
     OSSL_LIB_CTX_set0_default(before);
+    UI_destroy_method(ui);
     ERR_clear_error();
     if (legacy)
         OSSL_PROVIDER_unload(legacy);
