@@ -22,7 +22,7 @@ dist_doc_DATA = \
 	doc/bonding.svg doc/doctor.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
 	doc/monitoring.md doc/performance.md doc/performance.svg doc/protocol.md doc/quota.md \
-	doc/certificates.md doc/firm.md doc/rotation.md doc/sealing.md doc/security.md \
+	doc/certificates.md doc/firm.md doc/post-quantum.md doc/rotation.md doc/sealing.md doc/security.md \
 	doc/service.md doc/small-systems.md doc/status.md doc/testing.md doc/vehicle.md
 
 EXTRA_DIST = .ci .clang-format .clang-tidy .shellcheckrc README.md debian src/share tools
@@ -76,7 +76,13 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/hello.h src/dtls/hello.c \
 	src/dtls/hmac.h src/dtls/hmac.c \
 	include/dtlsvpn/dtls/identity.h src/dtls/identity.c \
+	src/dtls/exchange_parts.h src/dtls/exchange_parts.c \
+	include/dtlsvpn/dtls/post_quantum.h src/dtls/kem.h src/dtls/kem.c \
+	src/dtls/key_exchange.h src/dtls/key_exchange.c \
+	src/dtls/key_proof.h src/dtls/key_proof.c \
+	src/dtls/key_schedule.h src/dtls/key_schedule.c \
 	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
+	src/dtls/keylog.h src/dtls/keylog.c \
 	include/dtlsvpn/dtls/layer.h src/dtls/layer.c \
 	include/dtlsvpn/dtls/path_cid.h src/dtls/path_cid.c \
 	include/dtlsvpn/dtls/psk.h src/dtls/psk.c \
