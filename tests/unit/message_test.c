@@ -88,7 +88,7 @@ START_TEST(what_a_later_version_adds_is_skipped)
     struct message message;
     ck_assert(message_read(hex("01 63 0001 ff 01 000a 00000007 0009 0005 ffff"), &message));
     ck_assert(message.chunk.generation == 7 && message.chunk.offset == 5);
-    ck_assert(!message_read(hex("0f 01 0008 00000007 0009 0005"), &message));
+    ck_assert(!message_read(hex("10 01 0008 00000007 0009 0005"), &message));
     ck_assert(!message_read(hex("03 01 0008 00000007 0009 0005"), &message)); /* reserved */
 
     static struct settings settings;
