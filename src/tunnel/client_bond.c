@@ -41,6 +41,15 @@ usec_t client_announce_bond(struct client *client, usec_t now)
     return bond->send_at = now + backoff(timeout, bond->sent++, BOND_RETRY_MAX);
 }
 
+void client_hurry_bond(struct client *client, usec_t now)
+{
+    struct client_bond *bond = &client->bond;
+    if (bond->send_at != NEVER && bond->sent > 1) {
+        bond->send_at = now;
+        bond->sent = 0;
+    }
+}
+
 void client_handle_bond_ack(struct client *client, const struct message *message)
 {
     if (message->type != MESSAGE_BOND_ACK)

@@ -116,6 +116,8 @@ void client_start_bond(struct client *client);
 void client_update_bond(struct client *client, usec_t now);
 /* Tells the server of them. Returns when to call again. */
 usec_t client_announce_bond(struct client *client, usec_t now);
+/* One of them has begun to answer, so a list that has been lost need not wait for its back-off. */
+void client_hurry_bond(struct client *client, usec_t now);
 void client_handle_bond_ack(struct client *client, const struct message *message);
 
 /* client_spaces.c */
