@@ -204,6 +204,7 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
                                      .refresh = refresh,
                                      .learn = learn,
                                      .is_at = is_at};
+    options.server.secret = (struct pin){0}; /* the profile's is not this client's */
     person->client = client_new(&person->host, &options);
     return (person->client && timer_heap_add(&crowd->timers, &person->timer, person, NEVER)) ||
            fail(error, "out of memory");
