@@ -1,0 +1,248 @@
+/* A client that renews its keys and moves, a server, a faulty network and a copier, for spin.
+ *
+ *              +--- address 0 ---+
+ *     client --+--- address 1 ---+--- server
+ *        ^                       |
+ *        +------- copier --------+    races copies of the client's records, and relays challenges
+ *
+ * A step is one event, which an end handles to its end, as the code does. The timers fire together,
+ * in a tick, when nothing is in flight; an earlier tick is a fault. So every run is fair: in an
+ * endless one, each record leaves the network and each timer fires again and again.
+ *
+ * -DWITHOUT_NAME takes a protection out, and -DONLY=NAME leaves one check. model_test.sh pairs them.
+ * To see a run that fails:
+ *
+ *     spin -DWITHOUT_COOKIES -search tunnel.pml && spin -DWITHOUT_COOKIES -t -p -g tunnel.pml */
+
+/* ---- Bounds ---- */
+
+#ifndef RENEWALS
+#define RENEWALS 1 /* not counting the handshakes that a fault or a move makes necessary */
+#endif
+#ifndef MOVES
+#define MOVES 1
+#endif
+#ifndef FAULTS
+#define FAULTS 1
+#endif
+#ifndef COPIES
+#define COPIES 2 /* records that the copier sends */
+#endif
+
+#define ADDRESSES   (MOVES + 2)
+#define COPIER      (MOVES + 1)
+#define NOBODY      ADDRESSES
+#define GENERATIONS (1 + RENEWALS + MOVES + FAULTS)
+
+#if GENERATIONS > 8
+#error "a set of generations is one byte"
+#endif
+
+/* ---- Checks ---- */
+
+#define DATA_GOES_ONLY_WHERE_A_CHALLENGE_WAS_ANSWERED 1
+#define COPIER_DOES_NOT_KEEP_THE_PATH                 2
+#define OLD_CHOICE_OF_PATH_DOES_NOT_RETURN            3
+#define PEER_HAS_THE_KEYS_IN_USE                      4
+#define OLD_KEYS_ARE_NOT_SENT_WITH_AGAIN              5
+#define NO_RECORD_IS_ACCEPTED_TWICE                   6
+#define BOTH_ENDS_SETTLE                              7
+
+#ifdef ONLY
+#define check(name, condition) assert(name != ONLY || (condition))
+#else
+#define check(name, condition) assert(condition)
+#endif
+
+#define BIT(n)      (1 << (n))
+#define has(set, n) (((set) & BIT(n)) != 0)
+#define add(set, n) set = set | BIT(n)
+
+#include "network.pml"
+#include "keys.pml"
+#include "paths.pml"
+
+/* ---- The client: client_receive.c, client_paths.c ---- */
+
+byte renewals, moves, faults, copies; /* so far */
+
+/* For the checks alone. While the server has no working address of the client's, it cannot tell a
+ * copier who relays its challenges from a NAT. */
+bool server_lost_the_client;
+bool had_outage;
+
+inline client_send_traffic()
+{
+    send(TO_SERVER, HEARTBEAT, client_address, ring[CLIENT].sending, 0);
+    send(TO_SERVER, DATA, client_address, ring[CLIENT].sending, 0)
+}
+
+inline client_receive()
+{
+    if
+    :: !has(reachable, record.address)
+    :: else ->
+        if
+        :: record.kind == LAST_FLIGHT -> client_finish_handshake()
+        :: else ->
+            decrypt(CLIENT);
+            if
+            :: accepted && record.kind == CHALLENGE ->
+                add(answered, record.argument);
+                send(TO_SERVER, (record.address == client_address -> RESPONSE : DROP),
+                     record.address, ring[CLIENT].sending, record.number)
+            :: else
+            fi
+        fi
+    fi
+}
+
+/* A NAT's rebinding keeps the socket, and the client does not notice it. */
+inline move(new_socket, old_address_works)
+{
+    moves++;
+    server_lost_the_client = true;
+    reachable = (old_address_works -> reachable : reachable & ~BIT(client_address)) | BIT(moves);
+    socket_at[moves] = socket_at[client_address] + new_socket;
+    client_address = moves;
+    if
+    :: new_socket ->
+        client_send_traffic();
+        if
+        :: pending -> client_start_handshake()
+        :: else
+        fi
+    :: else
+    fi
+}
+
+/* ---- The server: peer_receive.c ---- */
+
+inline server_receive()
+{
+    if
+    :: record.kind == FINISHED && !has(ring[SERVER].held, record.keys) -> server_finish_handshake()
+    :: else ->
+        decrypt(SERVER);
+        if
+        :: accepted && record.kind == FINISHED -> send_last_flight()
+        :: accepted && (record.kind == RESPONSE || record.kind == DROP) -> handle_answer()
+        :: accepted && (record.kind == HEARTBEAT || record.kind == DATA) -> track_source()
+        :: else
+        fi
+    fi;
+    send_challenges()
+}
+
+/* ---- Time ---- */
+
+inline tick()
+{
+    advance_validation();
+    advance_keys();
+    send(TO_CLIENT, DATA, active_address, ring[SERVER].sending, 0);
+    client_send_traffic()
+}
+
+/* Nothing passes for longer than UNUSED_KEYS_LIFETIME. */
+inline outage()
+{
+    do
+    :: nempty(link[TO_SERVER]) -> take(TO_SERVER)
+    :: nempty(link[TO_CLIENT]) -> take(TO_CLIENT)
+    :: empty(link[TO_SERVER]) && empty(link[TO_CLIENT]) -> break
+    od;
+    for (each : 0 .. ADDRESSES - 1) {
+        known[each].sent = challenges_max(each)
+    }
+    ring[SERVER].held = BIT(ring[SERVER].sending);
+    ring[SERVER].retiring = 0;
+    retransmitted = pending;
+    had_outage = true;
+    server_lost_the_client = true
+}
+
+/* ---- What must hold ---- */
+
+#define on_real_address (active_address == client_address && chosen_path == socket_at[client_address])
+#define on_newest_keys  (!pending && ring[CLIENT].sending == attempt && ring[SERVER].sending == attempt)
+
+inline check_state()
+{
+    check(DATA_GOES_ONLY_WHERE_A_CHALLENGE_WAS_ANSWERED, has(answered, active_address));
+    check(PEER_HAS_THE_KEYS_IN_USE, has(ring[CLIENT].held, ring[SERVER].sending));
+    check(PEER_HAS_THE_KEYS_IN_USE, has(ring[SERVER].held, ring[CLIENT].sending) || had_outage);
+    if
+    :: quiet && !validating ->
+        /* Three faults can take all three challenges to the old address. */
+        check(COPIER_DOES_NOT_KEEP_THE_PATH,
+              active_address != COPIER || server_lost_the_client || faults >= 3);
+        if
+        :: on_real_address && bound_to(chosen_path, active_address) -> server_lost_the_client = false
+        :: else
+        fi
+    :: else
+    fi
+}
+
+#if !defined ONLY || ONLY == BOTH_ENDS_SETTLE
+ltl both_ends_settle { <> [] (on_real_address && on_newest_keys) }
+#endif
+
+/* ---- Events ---- */
+
+mtype:event = {AT_SERVER, AT_CLIENT, TICK};
+
+#define arrival(way) (way == TO_SERVER -> AT_SERVER : AT_CLIENT)
+#define may_fail     (faults < FAULTS)
+#define may_copy     (copies < COPIES)
+
+/* What can become of the first record on a link. */
+#define FATES(way)                                                                                 \
+    :: d_step { len(link[way]) > 0 -> take(way); event = arrival(way) }                            \
+    :: d_step { len(link[way]) > 0 && may_fail -> faults++; take(way) } /* lost */                 \
+    :: d_step { len(link[way]) > 1 && may_fail -> faults++; take(way); put(way) } /* overtaken */  \
+    :: d_step { len(link[way]) > 0 && may_fail -> /* duplicated */                                 \
+                faults++; take(way); put(way); event = arrival(way) }
+
+active proctype world()
+{
+    mtype:event event;
+    bool new_socket, old_address_works;
+
+    d_step { start_paths(); start_keys() }
+    do
+    :: atomic {
+        if
+        FATES(TO_SERVER)
+        FATES(TO_CLIENT)
+        :: d_step { quiet -> event = TICK }
+        :: d_step { !quiet && may_fail -> faults++; event = TICK }
+        :: d_step { may_fail -> faults++; outage() }
+        :: d_step { renewals < RENEWALS && !pending -> renewals++; client_start_handshake() }
+        :: moves < MOVES ->
+            if
+            :: skip
+            :: new_socket = true
+            :: new_socket = true; old_address_works = true
+            fi;
+            d_step { move(new_socket, old_address_works); new_socket = 0; old_address_works = 0 }
+        :: d_step { len(link[TO_SERVER]) > 0 && may_copy -> /* a copy wins the race */
+                    copies++; peek(TO_SERVER); record.address = COPIER; event = AT_SERVER }
+        :: d_step { link[TO_CLIENT]?[CHALLENGE, eval(COPIER), _, _, _, _] && may_copy -> /* a relay */
+                    copies++; take(TO_CLIENT); record.address = client_address; event = AT_CLIENT }
+        fi;
+        d_step {
+            if
+            :: event == AT_SERVER -> server_receive()
+            :: event == AT_CLIENT -> client_receive()
+            :: event == TICK -> tick()
+            :: else
+            fi;
+            check_state();
+            event = 0;
+            forget_history()
+        }
+    }
+    od
+}
