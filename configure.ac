@@ -98,6 +98,7 @@ AS_IF([test "$enable_sanitizers" = yes],
     [test "$enable_sanitizers" = thread], [HARDENING_CFLAGS="$HARDENING_CFLAGS -fsanitize=thread"],
     [AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],
         [*-O[[123s]]*], [TRY_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=2])])])
+AM_CONDITIONAL([SANITIZERS], [test "${enable_sanitizers:-no}" != no])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -34,7 +34,7 @@ inline start_keys()
 
 inline keyring_send_with(side, generation)
 {
-    check(OLD_KEYS_ARE_NOT_SENT_WITH_AGAIN, generation >= ring[side].sending);
+    check(old_keys_are_not_sent_with_again, generation >= ring[side].sending);
     ring[side].retiring = ring[side].retiring & ~BIT(generation);
     ring[side].sending = generation
 }
@@ -71,7 +71,7 @@ inline decrypt(side)
     if
     :: accepted ->
         add(window[side], record.number);
-        check(NO_RECORD_IS_ACCEPTED_TWICE, !has(delivered[side], record.number));
+        check(no_record_is_accepted_twice, !has(delivered[side], record.number));
         add(delivered[side], record.number);
         if
 #ifndef WITHOUT_IGNORING_FINISHED

@@ -8,7 +8,7 @@ mtype = {DATA, HEARTBEAT, CHALLENGE, RESPONSE, DROP, FINISHED, LAST_FLIGHT};
 #define TO_SERVER SERVER
 #define TO_CLIENT CLIENT
 
-#define IN_FLIGHT_MAX (4 + 2 * MOVES + 3 * FAULTS + RENEWALS)
+#define IN_FLIGHT_MAX (3 + RENEWALS + 3 * MOVES + 4 * FAULTS + COPIES)
 
 typedef Record {
     mtype kind;
@@ -34,12 +34,20 @@ byte socket_at[ADDRESSES] = 1; /* each new socket is a switch, so its id is also
 #define peek(way) link[way]?<FIELDS>
 #define put(way)  link[way]!FIELDS
 
+/* A record that nobody will act on is not put in flight, which saves states. */
+#define is_heard(where, what) \
+    (has(reachable, where) || (where == COPIER && what == CHALLENGE && may_copy))
+
 inline send(way, what, where, generation, extra)
 {
-    assert(len(link[way]) < IN_FLIGHT_MAX && next_number[way] < 31); /* the model's own limits */
-    link[way]!what, where, generation, next_number[way], (way == TO_SERVER -> socket_at[where] : 0),
-              extra;
-    next_number[way]++
+    if
+    :: way == TO_SERVER || is_heard(where, what) ->
+        assert(len(link[way]) < IN_FLIGHT_MAX && next_number[way] < 30); /* the model's limits */
+        link[way]!what, where, generation, next_number[way],
+                  (way == TO_SERVER -> socket_at[where] : 0), extra;
+        next_number[way]++
+    :: else
+    fi
 }
 
 /* Numbers matter only while a record that bears one is in flight. Starting them again keeps the

@@ -1,6 +1,8 @@
 /* The server's path validation: path_validation.c, under the names that it has there. */
 
-#define CHALLENGES_MAX 7
+#ifndef CHALLENGES_MAX
+#define CHALLENGES_MAX 4 /* the code's 7 only adds ticks in which a silent address is waited for */
+#endif
 #ifdef WITHOUT_REPEATED_CHALLENGES
 #define CHALLENGES_TO_OLD_ADDRESS 1
 #else
@@ -113,7 +115,7 @@ inline apply_choice()
     :: record.socket <= chosen_path
 #endif
     :: else ->
-        check(OLD_CHOICE_OF_PATH_DOES_NOT_RETURN, record.socket >= chosen_path);
+        check(old_choice_of_path_does_not_return, record.socket >= chosen_path);
         chosen_path = record.socket
     fi
 }
@@ -240,6 +242,8 @@ inline handle_answer()
     fi
 }
 
+hidden int cookie; /* as a set of one, or of none if no answer can come */
+
 /* path_validation_next_challenge(), until it gives NULL. */
 inline send_challenges()
 {
@@ -252,10 +256,11 @@ inline send_challenges()
         :: known[each].due && known[each].sent < challenges_max(each) ->
             known[each].due = false;
             known[each].sent++;
-            add(known[each].cookies, next_number[TO_CLIENT]);
+            cookie = is_heard(each, CHALLENGE) << next_number[TO_CLIENT];
+            known[each].cookies = known[each].cookies | cookie;
             if
             :: is_claiming(each, chosen_path) ->
-                add(known[each].cookies_as_chosen, next_number[TO_CLIENT])
+                known[each].cookies_as_chosen = known[each].cookies_as_chosen | cookie
             :: else
             fi;
             send(TO_CLIENT, CHALLENGE, each, ring[SERVER].sending, each)

@@ -9,10 +9,11 @@
  * in a tick, when nothing is in flight; an earlier tick is a fault. So every run is fair: in an
  * endless one, each record leaves the network and each timer fires again and again.
  *
- * -DWITHOUT_NAME takes a protection out, and -DONLY=NAME leaves one check. model_test.sh pairs them.
- * To see a run that fails:
+ * -DWITHOUT_NAME takes a protection out, and -DONLY=name leaves one assertion. model_test.sh pairs
+ * them. To see a run that fails:
  *
- *     spin -DWITHOUT_COOKIES -search tunnel.pml && spin -DWITHOUT_COOKIES -t -p -g tunnel.pml */
+ *     spin -DWITHOUT_COOKIES -search -a -DNOREDUCE tunnel.pml
+ *     spin -DWITHOUT_COOKIES -t -s -r tunnel.pml */
 
 /* ---- Bounds ---- */
 
@@ -38,20 +39,26 @@
 #error "a set of generations is one byte"
 #endif
 
+byte renewals, moves, faults, copies; /* so far */
+
+#define may_fail (faults < FAULTS)
+#define may_copy (copies < COPIES)
+
 /* ---- Checks ---- */
 
-#define DATA_GOES_ONLY_WHERE_A_CHALLENGE_WAS_ANSWERED 1
-#define COPIER_DOES_NOT_KEEP_THE_PATH                 2
-#define OLD_CHOICE_OF_PATH_DOES_NOT_RETURN            3
-#define PEER_HAS_THE_KEYS_IN_USE                      4
-#define OLD_KEYS_ARE_NOT_SENT_WITH_AGAIN              5
-#define NO_RECORD_IS_ACCEPTED_TWICE                   6
-#define BOTH_ENDS_SETTLE                              7
+/* Variables, so that a failed assertion prints its name. The last is left to the never claim. */
+hidden byte data_goes_only_where_a_challenge_was_answered = true;
+hidden byte copier_does_not_keep_the_path = true;
+hidden byte old_choice_of_path_does_not_return = true;
+hidden byte peer_has_the_keys_in_use = true;
+hidden byte old_keys_are_not_sent_with_again = true;
+hidden byte no_record_is_accepted_twice = true;
+hidden byte both_ends_settle = true;
 
 #ifdef ONLY
-#define check(name, condition) assert(name != ONLY || (condition))
+#define check(name, condition) name = (condition); assert(ONLY)
 #else
-#define check(name, condition) assert(condition)
+#define check(name, condition) name = (condition); assert(name)
 #endif
 
 #define BIT(n)      (1 << (n))
@@ -63,8 +70,6 @@
 #include "paths.pml"
 
 /* ---- The client: client_receive.c, client_paths.c ---- */
-
-byte renewals, moves, faults, copies; /* so far */
 
 /* For the checks alone. While the server has no working address of the client's, it cannot tell a
  * copier who relays its challenges from a NAT. */
@@ -169,13 +174,13 @@ inline outage()
 
 inline check_state()
 {
-    check(DATA_GOES_ONLY_WHERE_A_CHALLENGE_WAS_ANSWERED, has(answered, active_address));
-    check(PEER_HAS_THE_KEYS_IN_USE, has(ring[CLIENT].held, ring[SERVER].sending));
-    check(PEER_HAS_THE_KEYS_IN_USE, has(ring[SERVER].held, ring[CLIENT].sending) || had_outage);
+    check(data_goes_only_where_a_challenge_was_answered, has(answered, active_address));
+    check(peer_has_the_keys_in_use, has(ring[CLIENT].held, ring[SERVER].sending));
+    check(peer_has_the_keys_in_use, has(ring[SERVER].held, ring[CLIENT].sending) || had_outage);
     if
     :: quiet && !validating ->
         /* Three faults can take all three challenges to the old address. */
-        check(COPIER_DOES_NOT_KEEP_THE_PATH,
+        check(copier_does_not_keep_the_path,
               active_address != COPIER || server_lost_the_client || faults >= 3);
         if
         :: on_real_address && bound_to(chosen_path, active_address) -> server_lost_the_client = false
@@ -185,17 +190,27 @@ inline check_state()
     fi
 }
 
-#if !defined ONLY || ONLY == BOTH_ENDS_SETTLE
-ltl both_ends_settle { <> [] (on_real_address && on_newest_keys) }
-#endif
+/* Accepts the runs that break <>[] settled. It is deterministic, unlike spin's translation of that
+ * formula, and so halves the states. */
+#define settled (on_real_address && on_newest_keys)
+never {
+while_settled:
+    if
+    :: settled -> goto while_settled
+    :: else -> goto accept_unsettled
+    fi;
+accept_unsettled:
+    if
+    :: settled -> goto while_settled
+    :: else -> goto accept_unsettled
+    fi
+}
 
 /* ---- Events ---- */
 
 mtype:event = {AT_SERVER, AT_CLIENT, TICK};
 
 #define arrival(way) (way == TO_SERVER -> AT_SERVER : AT_CLIENT)
-#define may_fail     (faults < FAULTS)
-#define may_copy     (copies < COPIES)
 
 /* What can become of the first record on a link. */
 #define FATES(way)                                                                                 \
