@@ -173,6 +173,8 @@ static void take_keys(struct client *client, const struct connector_result *resu
     if (continues && rekey) {
         client_notify(client, (struct event){.kind = EVENT_KEYS_RENEWED});
     } else {
+        client->futile_handshakes =
+            continues && client->state == PEER_CONNECTING ? client->futile_handshakes + 1 : 0;
         client->state = PEER_CONNECTING;
         failover_start(&client->failover, result->candidate, kind_of(&features), now);
         client_follow_move(client, now);
@@ -248,9 +250,15 @@ static enum connector_mode connector_mode(const struct client *client, usec_t no
     return rekey_client_is_due(client, now) ? CONNECTOR_REKEY : CONNECTOR_IDLE;
 }
 
-/* A NAT or a firewall may have begun to block our port, or the server may have moved. */
+/* A NAT or a firewall may have begun to block our port, or the server may have moved. If handshakes
+ * succeed but nothing else arrives, the server has bound our path to someone who relays its
+ * challenges. A new socket is a new path, which that one would have to win again. */
 static usec_t refresh_if_stuck(struct client *client, enum connector_mode mode, usec_t now)
 {
+    if (client->futile_handshakes >= SOCKET_REFRESH_HANDSHAKES) {
+        client->futile_handshakes = 0;
+        client->options.refresh(client->io->context);
+    }
     if (mode != CONNECTOR_CONNECT && mode != CONNECTOR_RECOVER) {
         client->refresh_at = 0;
         client->refreshes = 0;

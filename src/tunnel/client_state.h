@@ -42,7 +42,8 @@ struct client {
     struct connector connector;
     usec_t refresh_at; /* 0 while a path works */
     unsigned refreshes;
-    usec_t last_packet_at; /* when the TUN device last had a packet for the server */
+    unsigned futile_handshakes; /* in a row, that had to be repeated before the tunnel came up */
+    usec_t last_packet_at;      /* when the TUN device last had a packet for the server */
 
     bool connected; /* there are keys */
     enum peer_state state;

@@ -189,6 +189,46 @@ START_TEST(a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_pa
 }
 END_TEST
 
+/* Its first record from the server is a challenge, and it passes on only those of that size. */
+static void relay_challenges(struct world *world, struct racer *racer, usec_t duration)
+{
+    size_t challenge_size = 0;
+    world->test_data = racer;
+    world->tap = race;
+    world->stray = take_stray;
+    for (usec_t end = world->now + duration; world->now < end; racer->answers.count = 0) {
+        world_run(world, 100);
+        for (size_t i = 0; i < racer->answers.count; i++) {
+            struct bytes datagram = bytes_of(&racer->answers.datagrams[i]);
+            challenge_size = challenge_size > 0 ? challenge_size : datagram.size;
+            racer->links = 0;
+            if (datagram.size == challenge_size)
+                world_inject_down(world, CABLE, datagram);
+        }
+    }
+}
+
+/* The old address is dead and cannot take the path back, and each new handshake succeeds. */
+START_TEST(a_racer_who_wins_at_a_rebinding_cannot_keep_the_only_path_by_relaying_challenges)
+{
+    static struct racer racer;
+    racer = (struct racer){.links = 1 << CABLE, .address = elsewhere};
+    struct world *world = world_new((struct world_options){0});
+    ck_assert(world_await_up(world, SECOND));
+    world_stream(world, 5 * MILLISECOND, 188);
+    world_run(world, SECOND);
+    world_rebind(world, CABLE);
+    relay_challenges(world, &racer, 6 * SECOND);
+    ck_assert_uint_gt(world_longest_gap(world), SECOND); /* it did have the path */
+    ck_assert_uint_eq(active_path(world_server_view(world)).flow.remote.port,
+                      world->links[CABLE].mapping);
+    ck_assert_int_eq(world_client_view(world).state, PEER_UP);
+    ck_assert_uint_eq(world->refreshes, 1);
+    ck_assert_uint_eq(world_drain(world), 0);
+    world_free(world);
+}
+END_TEST
+
 static size_t raw_client_ping(struct raw_client *raw, size_t claimed_size, size_t real_size)
 {
     uint8_t request[64] = {HEARTBEAT_REQUEST, (uint8_t)(claimed_size >> 8), (uint8_t)claimed_size};
@@ -371,6 +411,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, raced_copies_with_a_standbys_address_do_not_move_the_data_there);
     tcase_add_loop_test(
         tests, a_racer_who_relays_the_challenge_loses_the_path_again_and_takes_no_packet, 0, 2);
+    tcase_add_test(
+        tests, a_racer_who_wins_at_a_rebinding_cannot_keep_the_only_path_by_relaying_challenges);
     tcase_add_test(tests, a_heartbeat_that_claims_more_than_it_holds_gets_no_answer);
     tcase_add_test(tests, ping_sessions_never_evict_the_tunnel_and_are_capped);
     tcase_add_test(tests, an_earlier_handshake_never_replaces_a_later_one);

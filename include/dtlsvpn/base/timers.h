@@ -51,6 +51,8 @@ enum { CONNECT_BUSY_DIVISOR = 128 };
 /* While nothing answers, the client asks for new sockets and a new look-up of the server. */
 #define SOCKET_REFRESH_FIRST (3 * SECOND)
 #define SOCKET_REFRESH_MAX   (30 * SECOND)
+/* It also asks after so many handshakes that succeeded, and still had to be repeated. */
+enum { SOCKET_REFRESH_HANDSHAKES = 2 };
 
 /* The pause after another machine has connected with the same key. That machine may go away, so the
  * client does try again. Two that take turns replace each other within two pauses, so the back-off
