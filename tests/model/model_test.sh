@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: tests/model/model_test.sh [RENEWALS MOVES FAULTS COPIES]
+# Usage: tests/model/model_test.sh [RENEWALS MOVES FAULTS COPIES [-DNAME...]]
 # Has spin search every state of tunnel.pml, and then takes out each protection in turn, so that a
 # check that cannot fail is noticed. With bounds, it only searches the whole model within those.
 set -euo pipefail
@@ -7,11 +7,11 @@ set -euo pipefail
 MODEL=$(realpath "$(dirname "$0")")
 readonly MODEL EXIT_SKIP=77
 
-# Renewals, moves, faults, copies.
-readonly EVERYTHING='1 1 1 2' TWO_FAULTS='1 0 2 2' TWO_RENEWALS='2 1 0 3'
+# Renewals, moves, faults, copies, and any options for spin.
+readonly SEARCHES=('1 1 1 2' '1 0 2 2' '2 1 0 1 -DENDLESS_RELAYS')
 
 # A protection, the check that must fail without it, and bounds that suffice. Those are within
-# EVERYTHING, where the whole model holds.
+# one of the SEARCHES, where the whole model holds.
 readonly PROTECTIONS=(
     'CHALLENGES              data_goes_only_where_a_challenge_was_answered 0 0 0 1'
     'COOKIES                 data_goes_only_where_a_challenge_was_answered 0 0 0 2'
@@ -26,6 +26,7 @@ readonly PROTECTIONS=(
     'REPLAY_WINDOW           no_record_is_accepted_twice                   0 0 1 0'
     'HANDSHAKE_TIMEOUT       both_ends_settle                              1 1 0 0'
     'RECOVERY                both_ends_settle                              1 0 1 0'
+    'NEW_SOCKET              both_ends_settle                              0 1 0 1 -DENDLESS_RELAYS'
 )
 
 VERDICT=0
@@ -37,14 +38,14 @@ skip() {
 
 # generate BOUNDS [SPIN OPTION...]: writes pan.c, the verifier.
 generate() {
-    local renewals moves faults copies
-    read -r renewals moves faults copies <<<"$1"
-    spin "-DRENEWALS=$renewals" "-DMOVES=$moves" "-DFAULTS=$faults" "-DCOPIES=$copies" "${@:2}" \
-        -a tunnel.pml
+    local bounds
+    read -ra bounds <<<"$1"
+    spin "-DRENEWALS=${bounds[0]}" "-DMOVES=${bounds[1]}" "-DFAULTS=${bounds[2]}" \
+        "-DCOPIES=${bounds[3]}" "${bounds[@]:4}" "${@:2}" -a tunnel.pml
 }
 
-# search [COMPILER OPTION...]: one process leaves nothing to partial order reduction. The exit status
-# does not tell what was found.
+# search [COMPILER OPTION...]: one process leaves nothing to partial order reduction. The exit
+# status does not tell what was found.
 search() {
     gcc -w -DNOREDUCE -DNOFAIR -DMEMLIM=8192 "$@" -o pan pan.c && ./pan -a -n -m100000 -w22
 }
@@ -80,8 +81,8 @@ report_whole_model() {
 
 main() {
     local each protection check bounds
-    if ! [[ $* =~ ^([0-9]+( [0-9]+){3})?$ ]]; then
-        echo "usage: $0 [RENEWALS MOVES FAULTS COPIES]" >&2
+    if ! [[ $* =~ ^([0-9]+( [0-9]+){3}( -D[A-Z_=0-9]+)*)?$ ]]; then
+        echo "usage: $0 [RENEWALS MOVES FAULTS COPIES [-DNAME...]]" >&2
         exit 2
     fi
     # `make distcheck` leaves the slow tests to the other stages of tools/check.
@@ -96,7 +97,7 @@ main() {
         report_whole_model "$*"
         return "$VERDICT"
     fi
-    for each in "$EVERYTHING" "$TWO_FAULTS" "$TWO_RENEWALS"; do
+    for each in "${SEARCHES[@]}"; do
         report_whole_model "$each"
     done
     for each in "${PROTECTIONS[@]}"; do

@@ -8,7 +8,7 @@ mtype = {DATA, HEARTBEAT, CHALLENGE, RESPONSE, DROP, FINISHED, LAST_FLIGHT};
 #define TO_SERVER SERVER
 #define TO_CLIENT CLIENT
 
-#define IN_FLIGHT_MAX (3 + RENEWALS + 3 * MOVES + 4 * FAULTS + COPIES)
+#define IN_FLIGHT_MAX (3 + RENEWALS + 3 * (MOVES + REFRESHES) + 4 * FAULTS + COPIES)
 
 typedef Record {
     mtype kind;
@@ -28,7 +28,8 @@ byte reachable = BIT(0);       /* the addresses that lead to the client */
 byte socket_at[ADDRESSES] = 1; /* each new socket is a switch, so its id is also their count */
 
 #define quiet  (len(link[TO_SERVER]) + len(link[TO_CLIENT]) == 0)
-#define FIELDS record.kind, record.address, record.keys, record.number, record.socket, record.argument
+#define FIELDS \
+    record.kind, record.address, record.keys, record.number, record.socket, record.argument
 
 #define take(way) link[way]?FIELDS
 #define peek(way) link[way]?<FIELDS>
@@ -36,7 +37,7 @@ byte socket_at[ADDRESSES] = 1; /* each new socket is a switch, so its id is also
 
 /* A record that nobody will act on is not put in flight, which saves states. */
 #define is_heard(where, what) \
-    (has(reachable, where) || (where == COPIER && what == CHALLENGE && may_copy))
+    (has(reachable, where) || (where == COPIER && what == CHALLENGE && may_relay))
 
 inline send(way, what, where, generation, extra)
 {

@@ -32,7 +32,8 @@ hidden byte holder, claimant, claimed_path;
 #define bound_to(path, which)    (known[which].bound && known[which].id == path)
 #define is_claiming(which, path) (known[which].check_path == path)
 #define challenges_max(which) \
-    (known[which].check_path == 0 -> 0 : (known[which].was_bound -> CHALLENGES_TO_OLD_ADDRESS : CHALLENGES_MAX))
+    (known[which].check_path == 0 -> 0 : \
+     (known[which].was_bound -> CHALLENGES_TO_OLD_ADDRESS : CHALLENGES_MAX))
 
 inline start_paths()
 {
@@ -149,7 +150,8 @@ inline claim_path(which)
 {
     claimed_path = 0;
     if
-    :: known[which].id == 0 -> known[which].id = (record.kind == HEARTBEAT -> record.socket : chosen_path)
+    :: known[which].id == 0 ->
+        known[which].id = (record.kind == HEARTBEAT -> record.socket : chosen_path)
     :: else
     fi;
     if
@@ -198,7 +200,8 @@ inline bind_path(which, path, rejects_others)
 {
     for (other : 0 .. ADDRESSES - 1) {
         if
-        :: other != which && rejects_others && (bound_to(path, other) || is_claiming(other, path)) ->
+        :: other != which && rejects_others &&
+           (bound_to(path, other) || is_claiming(other, path)) ->
             stop_check(other);
             known[other].ignored = true
         :: else
@@ -227,7 +230,8 @@ inline handle_answer()
     :: checked != NOBODY ->
         checked_path = known[checked].check_path;
         regains = known[checked].was_bound;
-        not_preferred = record.kind == DROP && has(known[checked].cookies_as_chosen, record.argument);
+        not_preferred =
+            record.kind == DROP && has(known[checked].cookies_as_chosen, record.argument);
         stop_check(checked);
         find_holder(checked_path);
         if

@@ -5,7 +5,7 @@
  *        ^                       |
  *        +------- copier --------+    races copies of the client's records, and relays challenges
  *
- * A step is one event, which an end handles to its end, as the code does. The timers fire together,
+ * A step is one event, which an end handles in full, as the code does. The timers fire together,
  * in a tick, when nothing is in flight; an earlier tick is a fault. So every run is fair: in an
  * endless one, each record leaves the network and each timer fires again and again.
  *
@@ -30,10 +30,20 @@
 #define COPIES 2 /* records that the copier sends */
 #endif
 
-#define ADDRESSES   (MOVES + 2)
-#define COPIER      (MOVES + 1)
+/* With -DENDLESS_RELAYS, only races count as copies, and each may cost the client a socket.
+ * Otherwise the copier stops by itself, and a new socket is one of the MOVES. */
+#ifdef ENDLESS_RELAYS
+#define REFRESHES  COPIES
+#define RELAY_COST 0
+#else
+#define REFRESHES  0
+#define RELAY_COST 1
+#endif
+
+#define COPIER      (1 + MOVES + REFRESHES)
+#define ADDRESSES   (COPIER + 1)
 #define NOBODY      ADDRESSES
-#define GENERATIONS (1 + RENEWALS + MOVES + FAULTS)
+#define GENERATIONS (1 + RENEWALS + MOVES + REFRESHES + FAULTS)
 
 #if GENERATIONS > 8
 #error "a set of generations is one byte"
@@ -41,8 +51,9 @@
 
 byte renewals, moves, faults, copies; /* so far */
 
-#define may_fail (faults < FAULTS)
-#define may_copy (copies < COPIES)
+#define may_fail  (faults < FAULTS)
+#define may_copy  (copies < COPIES)
+#define may_relay (copies + RELAY_COST <= COPIES)
 
 /* ---- Checks ---- */
 
@@ -105,11 +116,11 @@ inline client_receive()
 /* A NAT's rebinding keeps the socket, and the client does not notice it. */
 inline move(new_socket, old_address_works)
 {
-    moves++;
     server_lost_the_client = true;
-    reachable = (old_address_works -> reachable : reachable & ~BIT(client_address)) | BIT(moves);
-    socket_at[moves] = socket_at[client_address] + new_socket;
-    client_address = moves;
+    reachable = (old_address_works -> reachable : reachable & ~BIT(client_address));
+    socket_at[client_address + 1] = socket_at[client_address] + new_socket;
+    client_address++;
+    add(reachable, client_address);
     if
     :: new_socket ->
         client_send_traffic();
@@ -143,6 +154,13 @@ inline server_receive()
 
 inline tick()
 {
+    if
+#if defined ENDLESS_RELAYS && !defined WITHOUT_NEW_SOCKET
+    /* Handshakes succeed but nothing else arrives: refresh_if_stuck() in client.c. */
+    :: active_address == COPIER && known[client_address].ignored -> move(true, false)
+#endif
+    :: else
+    fi;
     advance_validation();
     advance_keys();
     send(TO_CLIENT, DATA, active_address, ring[SERVER].sending, 0);
@@ -169,8 +187,10 @@ inline outage()
 
 /* ---- What must hold ---- */
 
-#define on_real_address (active_address == client_address && chosen_path == socket_at[client_address])
-#define on_newest_keys  (!pending && ring[CLIENT].sending == attempt && ring[SERVER].sending == attempt)
+#define on_real_address \
+    (active_address == client_address && chosen_path == socket_at[client_address])
+#define on_newest_keys \
+    (!pending && ring[CLIENT].sending == attempt && ring[SERVER].sending == attempt)
 
 inline check_state()
 {
@@ -183,7 +203,8 @@ inline check_state()
         check(copier_does_not_keep_the_path,
               active_address != COPIER || server_lost_the_client || faults >= 3);
         if
-        :: on_real_address && bound_to(chosen_path, active_address) -> server_lost_the_client = false
+        :: on_real_address && bound_to(chosen_path, active_address) ->
+            server_lost_the_client = false
         :: else
         fi
     :: else
@@ -236,6 +257,7 @@ active proctype world()
         :: d_step { may_fail -> faults++; outage() }
         :: d_step { renewals < RENEWALS && !pending -> renewals++; client_start_handshake() }
         :: moves < MOVES ->
+            moves++;
             if
             :: skip
             :: new_socket = true
@@ -244,8 +266,9 @@ active proctype world()
             d_step { move(new_socket, old_address_works); new_socket = 0; old_address_works = 0 }
         :: d_step { len(link[TO_SERVER]) > 0 && may_copy -> /* a copy wins the race */
                     copies++; peek(TO_SERVER); record.address = COPIER; event = AT_SERVER }
-        :: d_step { link[TO_CLIENT]?[CHALLENGE, eval(COPIER), _, _, _, _] && may_copy -> /* a relay */
-                    copies++; take(TO_CLIENT); record.address = client_address; event = AT_CLIENT }
+        :: d_step { link[TO_CLIENT]?[CHALLENGE, eval(COPIER), _, _, _, _] && may_relay ->
+                    copies = copies + RELAY_COST;
+                    take(TO_CLIENT); record.address = client_address; event = AT_CLIENT }
         fi;
         d_step {
             if
