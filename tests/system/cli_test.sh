@@ -85,7 +85,7 @@ client_status() {
     jq -c "${1:-.}" >status.new <<'END'
 {"role": "client", "interface": "dtlsvpn0", "drops": {"replayed": 3, "malformed": 0},
  "peers": [{"name": "server", "state": "up", "addresses": ["10.77.0.1"],
-  "handshakes": 1, "handovers": 2, "rx_bytes": 1572864, "tx_bytes": 12,
+  "handshakes": 1, "handovers": 2, "rx_bytes": 1572864, "tx_bytes": 12, "post_quantum": "psk",
   "layers": [{"suite": "ECDHE-ECDSA-AES128-GCM-SHA256", "group": "X25519"}],
   "paths": [{"interface": "wlan0", "local": "192.168.2.12:40112", "remote": "203.0.113.1:4433",
              "state": "active", "rtt_ms": 20.4, "loss": 0.025, "mtu": 1500, "metered": false,
@@ -388,7 +388,8 @@ test_replace_changes_the_keys_and_no_other_line() {
     add a --replace --output new.conf 2>err
     has err "Replaced a."
     has err "It may reach: any"
-    same "$(diff before "$file" | sed -n 's/^> \([^ ]*\) .*/\1/p' | xargs)" "public-key layer2-psk"
+    same "$(diff before "$file" | sed -n 's/^> \([^ ]*\) .*/\1/p' | xargs)" \
+        "public-key post-quantum-secret layer2-psk"
     has "$file" "public-key = sha256:$(pin_of new.conf) ; her old laptop"
     same "$(setting "$file" layer2-psk)" "$(setting new.conf layer2-psk)"
     same "$(setting new.conf full-tunnel) $(stat -c %a "$file")" "on 400"
@@ -516,8 +517,8 @@ test_file_that_cannot_be_written_whole_never_appears() {
     init
     local before
     before=$(every_file)
-    # The client's record fits in 1 KiB, and its profile does not.
-    (trap '' XFSZ && ulimit -f 1 && refused 1 "cannot write a.conf" add a --dir etc)
+    # The client's record fits in 2 KiB, and its profile does not.
+    (trap '' XFSZ && ulimit -f 2 && refused 1 "cannot write a.conf" add a --dir etc)
     same "$(every_file)" "$before"
 }
 
@@ -588,6 +589,7 @@ dropped: replayed 3
 
 server: up, at 10.77.0.1
   layer 1  ECDHE-ECDSA-AES128-GCM-SHA256, X25519
+  keys     post-quantum, by a stored secret
   traffic  1.5 MiB received, 12 B sent
   so far   handshakes 1, handovers 2
   LINK             STATE    RTT      LOSS  MTU   LOCAL               REMOTE            KEEPALIVE
