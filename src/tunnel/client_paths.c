@@ -255,7 +255,7 @@ void client_handle_answer(struct client *client, const struct heartbeat_payload 
         return;
     if (candidate == &client->express.candidate)
         client_express_answered(client, now);
-    if (candidate->bonded && echo->probe_size == 0 && candidate->path.streak == 1)
+    if (candidate && candidate->bonded && echo->probe_size == 0 && candidate->path.streak == 1)
         client_hurry_bond(client, now);
     if (!failover_confirm(failover, echo) || failover->move.cause == CAUSE_NONE)
         return;

@@ -16,8 +16,8 @@ enum { SIGHTINGS_MAX = 8192, SEEDS = 30, ROUNDS = 60 };
 
 struct sighting {
     enum direction direction;
-    uint64_t cid;
     uint16_t socket;
+    uint64_t cid;
     uint64_t first, lowest, highest;
 };
 
@@ -36,7 +36,7 @@ static void note(const struct world *world, enum direction direction, uint16_t s
     if (seen-- == sightings) {
         ck_assert_uint_lt(sighting_count, SIGHTINGS_MAX);
         sightings[sighting_count++] =
-            (struct sighting){direction, cid, socket, number, number, number};
+            (struct sighting){direction, socket, cid, number, number, number};
         return;
     }
     if (seen->socket != socket)
@@ -226,7 +226,7 @@ START_TEST(no_cid_or_run_of_numbers_is_on_two_sockets_through_moves_faults_and_r
         ck_assert_msg(world->now < since + MINUTE, "seed %d: no recovery", _i);
     expect_whole_stream(world);
     ck_assert_uint_gt(world_client_view(world).counts.handshakes, 1);
-    ck_assert_uint_gt(sighting_count, 4 * LINK_COUNT);
+    ck_assert_uint_gt(sighting_count, (size_t)4 * LINK_COUNT);
     finish(world);
 }
 END_TEST
@@ -251,7 +251,7 @@ END_TEST
 START_TEST(the_server_reaches_an_idle_client_however_many_sockets_another_link_has_had)
 {
     struct world *world = observed_world((struct world_options){0}, 2);
-    readdress_often(world, WIFI, 3 * NUMBER_SPACES_BEHIND, 50 * MILLISECOND);
+    readdress_often(world, WIFI, (size_t)3 * NUMBER_SPACES_BEHIND, 50 * MILLISECOND);
     world->streams[DOWN].size = 100;
     stream_send(world, DOWN, 1);
     world_run(world, 2 * world->links[CABLE].delay);
@@ -266,7 +266,7 @@ START_TEST(a_tunnel_resumes_without_a_handshake_after_an_outage_with_many_socket
     world_stream(world, 40 * MILLISECOND, 100);
     cut_all(world, true);
     world_run(world, (usec_t)_i * 25 * SECOND);
-    ck_assert_uint_gt(world->refreshes * LINK_COUNT, NUMBER_SPACES_AHEAD);
+    ck_assert_uint_gt((size_t)world->refreshes * LINK_COUNT, NUMBER_SPACES_AHEAD);
     cut_all(world, false);
     world->options.server_job_time = HOUR;
     ck_assert(world_await_up(world, DOWN_INTERVAL_MAX_OUTAGE + 200 * MILLISECOND));

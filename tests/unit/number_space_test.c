@@ -191,7 +191,7 @@ START_TEST(a_server_keeps_an_old_space_that_is_needed)
     connect_ends(SUITE_DEFAULT);
     needed_index = 2;
     struct datagram datagrams[2];
-    for (size_t i = 0; i < 2 * NUMBER_SPACES_BEHIND; i++)
+    for (size_t i = 0; i < (size_t)2 * NUMBER_SPACES_BEHIND; i++)
         exchange_in_next_space(datagrams);
     for (uint8_t index = 1; index <= 3; index++)
         ck_assert_int_eq(receive(server, encrypt_in(number_spaces_get(&client->spaces, index))),
