@@ -149,6 +149,9 @@ static bool collect_output(struct handshake *handshake)
     for (struct record record; rest.size > 0;) {
         if (!record_read(&rest, 0, &record))
             return false;
+        /* No policy has seen the flight of a step that failed, and it may hold our certificate. */
+        if (handshake->state == HANDSHAKE_FAILED && record.header.type != CONTENT_ALERT)
+            continue;
         struct plaintext plaintext = {record.header.type, record.body};
         if (record.header.epoch == 1 &&
             !(have_keys(handshake) &&
