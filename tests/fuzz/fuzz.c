@@ -20,6 +20,7 @@ const struct target targets[] = {
     {"handshake", fuzz_handshake},
     {"heartbeat", fuzz_heartbeat},
     {"hello", fuzz_hello},
+    {"key-exchange", fuzz_key_exchange},
     {"key-request", fuzz_key_request},
     {"message", fuzz_message},
     {"name-servers", fuzz_name_servers},

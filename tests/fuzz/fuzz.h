@@ -24,6 +24,7 @@ fuzz_target fuzz_capture, fuzz_conversation;                         /* captures
 fuzz_target fuzz_settings, fuzz_hook_event, fuzz_servers;            /* ipc.c */
 fuzz_target fuzz_status;                                             /* status.c */
 fuzz_target fuzz_handshake, fuzz_connection;                         /* connection.c */
+fuzz_target fuzz_key_exchange;                                       /* key_exchange.c */
 fuzz_target fuzz_transport;                                          /* transport.c */
 fuzz_target fuzz_stream, fuzz_proxy_answer;                          /* streams.c */
 fuzz_target fuzz_usage;                                              /* usage.c */

@@ -1,8 +1,6 @@
 /* The search makes no use of how the layers ought to be nested. */
 #include "eavesdropper.h"
 
-#include "trace/keylog.h"
-
 #include "dtlsvpn/dtls/hello.h"
 #include "dtlsvpn/tunnel/message.h"
 
@@ -49,12 +47,6 @@ struct eavesdropper *eavesdropper_new(struct world *world)
     world->keylog = tmpfile();
     if (!eve || !world->keylog)
         abort();
-    setlinebuf(world->keylog);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(world->keylog));
-    struct error error;
-    eve->keylog = keylog_open(path, &error);
-    ck_assert_msg(eve->keylog, "%s", error.message);
     eve->world = world;
     world->tap = tap;
     world->test_data = eve;
@@ -66,12 +58,13 @@ void eavesdropper_free(struct eavesdropper *eve)
     FILE *keylog = eve->world->keylog;
     world_free(eve->world);
     fclose(keylog);
-    keylog_close(eve->keylog);
     for (size_t i = 0; i < eve->count; i++)
         free(eve->recording[i].datagram.data);
     for (size_t i = 0; i < eve->secret_count; i++) {
-        record_key_wipe(&eve->secrets[i].keys[UP]);
-        record_key_wipe(&eve->secrets[i].keys[DOWN]);
+        for (enum direction each = UP; each <= DOWN; each++) {
+            record_key_wipe(&eve->secrets[i].keys[each]);
+            record_key_wipe(&eve->secrets[i].handshake_keys[each]);
+        }
     }
     free(eve);
 }
@@ -86,7 +79,7 @@ struct secret *eavesdropper_secret(struct eavesdropper *eve, size_t layer)
 
 static struct cid cid_wanted(const struct hello *hello, enum handshake_type type, size_t layer)
 {
-    struct extensions extensions = {.outermost = layer == 0};
+    struct extensions extensions = {.outermost = layer == 0, .offers_key_exchange = layer == 0};
     ck_assert(hello->complete && hello_read_extensions(hello, type, &extensions));
     return extensions.peer_cid;
 }
@@ -104,6 +97,26 @@ static void learn_client_hello(struct eavesdropper *eve, const struct hello *hel
     memcpy(secret->source.client_random, hello->random.data, HELLO_RANDOM_SIZE);
 }
 
+/* Makes both keys from the key log's line with that label, if the handshake has one. */
+static bool learn_keys(FILE *keylog, const char *label, struct secret *secret,
+                       struct record_key keys[2])
+{
+    bool found = false;
+    rewind(keylog);
+    for (char line[256]; fgets(line, sizeof line, keylog);) {
+        struct key_source source = secret->source;
+        if (key_log_read(line, label, &source) &&
+            memcmp(source.client_random, secret->source.client_random, HELLO_RANDOM_SIZE) == 0) {
+            secret->source = source;
+            found = true;
+        }
+    }
+    for (enum direction each = UP; found && each <= DOWN; each++)
+        ck_assert(
+            record_key_init(&keys[each], &secret->source, sender_of(each), &secret->cids[each]));
+    return found;
+}
+
 /* The world's client has one handshake under way at a time, if its first link works. */
 static void learn_server_hello(struct eavesdropper *eve, const struct hello *hello, size_t layer)
 {
@@ -113,10 +126,11 @@ static void learn_server_hello(struct eavesdropper *eve, const struct hello *hel
     secret->source.suite = suite_find(hello->suite);
     secret->cids[UP] = cid_wanted(hello, HANDSHAKE_SERVER_HELLO, layer);
     memcpy(secret->source.server_random, hello->random.data, HELLO_RANDOM_SIZE);
-    ck_assert(keylog_find(eve->keylog, &secret->source));
-    for (enum direction each = UP; each <= DOWN; each++)
-        ck_assert(record_key_init(&secret->keys[each], &secret->source, sender_of(each),
-                                  &secret->cids[each]));
+    FILE *keylog = eve->world->keylog;
+    bool exchanged = learn_keys(keylog, KEYLOG_HANDSHAKE_LABEL, secret, secret->handshake_keys);
+    ck_assert(learn_keys(keylog, KEYLOG_TRAFFIC_LABEL, secret, secret->keys));
+    if (exchanged)
+        secret->keys[UP].epoch = secret->keys[DOWN].epoch = EPOCH_TRAFFIC;
 }
 
 static void add_find(struct search *search, struct bytes bytes, size_t depth)
@@ -126,19 +140,19 @@ static void add_find(struct search *search, struct bytes bytes, size_t depth)
     search->finds[search->find_count++] = (struct find){duplicate(bytes), depth};
 }
 
-static void try_key(struct search *search, struct secret *secret, struct record_key *key,
+static bool try_key(struct search *search, const struct secret *secret, struct record_key *key,
                     const struct record *found)
 {
     struct span copy = duplicate(span_bytes(found->whole));
     struct span rest = copy;
     struct record record;
     struct plaintext plaintext;
-    if (record_read(&rest, found->header.cid.size, &record) &&
-        record_key_decrypt(key, &record, &plaintext)) {
-        search->findings.decrypted[secret->layer]++;
+    bool fits = key->suite && record_read(&rest, found->header.cid.size, &record) &&
+                record_key_decrypt(key, &record, &plaintext);
+    if (fits)
         add_find(search, span_bytes(plaintext.content), secret->layer + 1);
-    }
     free(copy.data);
+    return fits;
 }
 
 static void try_record(struct search *search, const struct record *record, size_t depth)
@@ -150,9 +164,13 @@ static void try_record(struct search *search, const struct record *record, size_
     else if (hello_read(record, HANDSHAKE_SERVER_HELLO, &hello))
         learn_server_hello(eve, &hello, depth);
     for (struct secret *each = eve->secrets; each < eve->secrets + eve->secret_count; each++) {
-        if (each->source.suite && search->held & 1U << each->layer) {
-            try_key(search, each, &each->keys[UP], record);
-            try_key(search, each, &each->keys[DOWN], record);
+        for (enum direction way = UP; way <= DOWN; way++) {
+            if (search->held & 1U << each->layer)
+                search->findings.decrypted[each->layer] +=
+                    try_key(search, each, &each->keys[way], record);
+            if (search->held & HELD_HANDSHAKE_KEYS)
+                search->findings.decrypted_in_handshakes +=
+                    try_key(search, each, &each->handshake_keys[way], record);
         }
     }
 }

@@ -11,8 +11,9 @@ enum { EAVESDROPPER_HANDSHAKES_MAX = 32, EAVESDROPPER_DATAGRAMS_MAX = 4096 };
 struct secret {
     size_t layer;
     struct key_source source;
-    struct cid cids[2];        /* by direction */
-    struct record_key keys[2]; /* the same; zeroed until the secret is in the key log */
+    struct cid cids[2];                  /* by direction */
+    struct record_key keys[2];           /* the same; zeroed until the secret is in the key log */
+    struct record_key handshake_keys[2]; /* zeroed unless a key exchange has followed */
 };
 
 struct tapped {
@@ -25,7 +26,6 @@ struct eavesdropper {
     bool intercepts; /* what it records does not arrive */
     struct tapped recording[EAVESDROPPER_DATAGRAMS_MAX];
     size_t count;
-    struct keylog *keylog;
     struct secret secrets[EAVESDROPPER_HANDSHAKES_MAX];
     size_t secret_count;
 };
@@ -37,7 +37,11 @@ struct findings {
     unsigned routes[2];      /* eavesdropper_route, as in the settings */
     unsigned reassembled[2]; /* records put together from fragments */
     unsigned decrypted[LAYERS_MAX];
+    unsigned decrypted_in_handshakes; /* under the keys that a key exchange replaces */
 };
+
+/* A bit of `held`, beside those of the layers: the keys that a key exchange replaces. */
+enum { HELD_HANDSHAKE_KEYS = 1 << LAYERS_MAX };
 
 /* For the server to push. Ciphertext does not hold these bytes by chance. */
 extern const struct prefix eavesdropper_route;
@@ -56,8 +60,3 @@ struct findings eavesdropper_search(struct eavesdropper *eve, unsigned held, siz
 
 /* The latest of a layer's handshakes that a search has found. */
 struct secret *eavesdropper_secret(struct eavesdropper *eve, size_t layer);
-
-static inline enum sender sender_of(enum direction direction)
-{
-    return direction == UP ? SENT_BY_CLIENT : SENT_BY_SERVER;
-}

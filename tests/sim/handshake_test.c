@@ -10,10 +10,18 @@ enum { MESSAGE_NUMBER_OFFSET = RECORD_HEADER_SIZE + 5, RECORD_NUMBER_OFFSET = 10
 enum { CERTIFICATE, KEY_EXCHANGE, CERTIFICATE_VERIFY, CHANGE_CIPHER_SPEC, FINISHED, RECORD_COUNT };
 
 /* Two layers, both with ECDSA keys. The inner one has no list of clients to fall back on. */
-static struct world *two_layers(void)
+static struct world *two_layers(bool plain_handshake)
 {
-    return world_new((struct world_options){
-        .layers = 2, .suites = {SUITE_DEFAULT, "ECDHE-ECDSA-AES256-GCM-SHA384"}});
+    return world_new(
+        (struct world_options){.layers = 2,
+                               .suites = {SUITE_DEFAULT, "ECDHE-ECDSA-AES256-GCM-SHA384"},
+                               .plain_handshake = plain_handshake});
+}
+
+/* Its client's last flight has the five records above. */
+static struct world *plain_world(void)
+{
+    return world_new((struct world_options){.plain_handshake = true});
 }
 
 static void expect_refusal(struct world *world, const struct end *by, const char *words)
@@ -33,7 +41,7 @@ static int withhold_certificate(SSL *ssl, void *unused)
 
 START_TEST(a_client_without_a_certificate_is_refused_at_any_layer)
 {
-    struct world *world = two_layers();
+    struct world *world = two_layers(true);
     SSL_CTX_set_cert_cb(world_libssl(world, UP, (size_t)_i), withhold_certificate, NULL);
     expect_refusal(world, &world->server_end, "did not return a certificate");
 }
@@ -53,17 +61,17 @@ static void replace_private_half(SSL_CTX *libssl)
 
 START_TEST(the_right_certificate_without_its_private_key_is_refused_by_either_end_at_any_layer)
 {
-    struct world *world = two_layers();
+    struct world *world = two_layers(_i & 4);
     enum direction cheat = _i & 1 ? DOWN : UP;
-    replace_private_half(world_libssl(world, cheat, (size_t)_i / 2));
+    replace_private_half(world_libssl(world, cheat, (size_t)_i / 2 % 2));
     expect_refusal(world, cheat == UP ? &world->server_end : &world->client_end, "bad signature");
 }
 END_TEST
 
 START_TEST(a_client_without_the_extended_master_secret_is_refused_at_any_layer)
 {
-    struct world *world = two_layers();
-    SSL_CTX_set_options(world_libssl(world, UP, (size_t)_i), SSL_OP_NO_EXTENDED_MASTER_SECRET);
+    struct world *world = two_layers(_i & 2);
+    SSL_CTX_set_options(world_libssl(world, UP, (size_t)_i % 2), SSL_OP_NO_EXTENDED_MASTER_SECRET);
     expect_refusal(world, &world->server_end, "extended master secret");
 }
 END_TEST
@@ -143,7 +151,7 @@ static bool is_served(struct raw_client *raw)
 static bool is_served_after(const char *order, bool renumber)
 {
     static struct raw_client raw;
-    struct world *world = world_new((struct world_options){0});
+    struct world *world = plain_world();
     approach(&raw, world, 1);
     struct capture real[RECORD_COUNT];
     memcpy(real, raw.flight.datagrams, sizeof real);
@@ -196,7 +204,7 @@ END_TEST
 START_TEST(data_before_finished_is_dropped_and_spoils_nothing)
 {
     static struct raw_client raw;
-    struct world *world = world_new((struct world_options){0});
+    struct world *world = plain_world();
     approach(&raw, world, 1);
     struct capture finished = raw.flight.datagrams[--raw.flight.count];
     ck_assert_uint_eq(raw_client_flush(&raw), 0);
@@ -213,7 +221,7 @@ END_TEST
 START_TEST(the_finished_that_ended_a_handshake_cannot_be_replayed)
 {
     static struct raw_client raw;
-    struct world *world = world_new((struct world_options){0});
+    struct world *world = plain_world();
     approach(&raw, world, 1);
     struct capture finished = raw.flight.datagrams[FINISHED];
     ck_assert_uint_eq(raw_client_flush(&raw), 1);
@@ -228,7 +236,7 @@ END_TEST
 START_TEST(a_handshake_takes_in_only_so_much)
 {
     static struct raw_client raw;
-    struct world *world = world_new((struct world_options){0});
+    struct world *world = plain_world();
     approach(&raw, world, 1);
     const struct capture *repeat = &raw.flight.datagrams[CERTIFICATE];
     for (size_t sent = 0; sent <= HANDSHAKE_INPUT_MAX; sent += repeat->size)
@@ -244,9 +252,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_client_without_a_certificate_is_refused_at_any_layer, 0, 2);
     tcase_add_loop_test(
         tests, the_right_certificate_without_its_private_key_is_refused_by_either_end_at_any_layer,
-        0, 4);
+        0, 8);
     tcase_add_loop_test(tests, a_client_without_the_extended_master_secret_is_refused_at_any_layer,
-                        0, 2);
+                        0, 4);
     tcase_add_test(tests, a_wrong_pre_shared_key_gets_the_alert_for_a_bad_mac);
     tcase_add_loop_test(tests, no_message_can_be_skipped, 0, 2);
     tcase_add_test(tests, messages_may_arrive_twice_or_shuffled_but_cannot_be_meant_so);

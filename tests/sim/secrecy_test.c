@@ -125,6 +125,7 @@ static void wrap(struct forgery *forgery, size_t layer, enum wrapping wrapping)
         memcpy(source.master_secret, next->source.master_secret, sizeof source.master_secret);
         struct record_key key;
         ck_assert(record_key_init(&key, &source, sender_of(direction), &secret->cids[direction]));
+        key.epoch = secret->keys[direction].epoch;
         encrypt_record(forgery, &key);
         record_key_wipe(&key);
     }

@@ -67,7 +67,7 @@ static const struct suite *suite_of(const struct world_options *options, size_t 
 static struct credentials pins_of(const struct world *world, size_t party)
 {
     const struct world_options *options = &world->options;
-    struct credentials credentials = {0};
+    struct credentials credentials = {.secret.bytes = {options->has_secret}};
     for (size_t i = 0; i < options->layers; i++) {
         const X509 *certificate = identity_of(party, i, suite_of(options, party, i))->certificate;
         if (certificate && !pin_of_certificate(certificate, &credentials.pins[i]))
@@ -306,6 +306,17 @@ static void log_key(void *context, const char *line)
         fprintf(world->keylog, "%s\n", line);
 }
 
+bool key_log_read(const char *line, const char *label, struct key_source *source)
+{
+    char found[32], random[65], secret[97];
+    return sscanf(line, "%31s %64s %96s", found, random, secret) == 3 &&
+           strcmp(found, label) == 0 &&
+           OPENSSL_hexstr2buf_ex(source->client_random, sizeof source->client_random, NULL, random,
+                                 0) &&
+           OPENSSL_hexstr2buf_ex(source->master_secret, sizeof source->master_secret, NULL, secret,
+                                 0);
+}
+
 static struct dtls_context *make_context(struct world *world, size_t party, size_t index)
 {
     const struct world_options *options = &world->options;
@@ -328,6 +339,10 @@ static struct dtls_context *make_context(struct world *world, size_t party, size
                                                           : options->client_prefers_chacha20,
                                 .keylog = server ? NULL : log_key,
                                 .keylog_context = world};
+    if (!server && index == 0 && options->plain_handshake) {
+        dtls.trust = TRUST_FINGERPRINT;
+        dtls.host = "192.0.2.1";
+    }
     struct error error;
     struct dtls_context *context = dtls_context_new(&dtls, &error);
     if (!context)

@@ -23,6 +23,11 @@
 enum { CABLE, WIFI, CELL, LINK_COUNT };
 enum direction { UP, DOWN }; /* UP is toward the server */
 
+static inline enum sender sender_of(enum direction direction)
+{
+    return direction == UP ? SENT_BY_CLIENT : SENT_BY_SERVER;
+}
+
 enum { STREAM_PACKETS_MAX = 1 << 20, ADDRESSES_MAX = 4096 };
 
 /* What can happen to a single datagram. A late one takes a round trip longer, and is overtaken. */
@@ -130,7 +135,9 @@ struct world_options {
     double server_clock_ppm;               /* none; by how much it runs faster than the client's */
     uint16_t mtu;                          /* the largest */
     enum multipath_mode multipath;
-    bool tcp; /* the server has a TCP port */
+    bool tcp;             /* the server has a TCP port */
+    bool plain_handshake; /* the client does not offer the key exchange */
+    bool has_secret;      /* both ends store one for the key exchange */
     bool client_prefers_chacha20;
     bool server_prefers_chacha20;
     bool client_is_stranger; /* its innermost key is not registered */
@@ -220,6 +227,10 @@ void world_inject(struct world *world, const struct endpoint *from, struct bytes
 /* Hands one to the client, as if it had come by the link. */
 void world_inject_down(struct world *world, size_t link, struct bytes datagram);
 const struct address_account *world_account(struct world *world, const struct endpoint *address);
+
+/* Takes the client's random and the master secret from a line of a key log, if it has that label.
+ */
+bool key_log_read(const char *line, const char *label, struct key_source *source);
 
 /* To change how an end's libssl behaves. */
 SSL_CTX *world_libssl(const struct world *world, enum direction sending, size_t layer);
