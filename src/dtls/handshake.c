@@ -375,7 +375,7 @@ static void step_all(struct handshake *handshake, struct span queue)
 static void start(struct handshake *handshake)
 {
     struct span rest = handshake->work;
-    struct record hello;
+    struct record hello = {0};
     if (!engine_start(&handshake->engine, handshake->context))
         give_up(handshake, FAULT_OTHER, "out of memory");
     else if (is_server(handshake) && handshake->engine.extensions.outermost &&
@@ -384,6 +384,8 @@ static void start(struct handshake *handshake)
         give_up(handshake, FAULT_OTHER, "its ClientHello is malformed");
     else
         step(handshake, (struct bytes){0}); /* libssl takes the hello's second copy as a repeat */
+    /* RFC 6347, 4.2.1: the cookie has had the lower numbers. OpenSSL 3.5 does not see to it. */
+    flight_skip_to(&handshake->flight, hello.header.sequence);
 }
 
 void handshake_run_job(struct handshake *handshake)
