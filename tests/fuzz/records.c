@@ -132,7 +132,7 @@ static void expect_no_amplification(const struct record *record)
 static bool take_hello(const struct record *record, enum handshake_type type, bool outermost)
 {
     struct hello hello;
-    struct extensions extensions = {.outermost = outermost};
+    struct extensions extensions = {.outermost = outermost, .offers_key_exchange = outermost};
     if (!hello_read(record, type, &hello) || !hello.complete ||
         !hello_read_extensions(&hello, type, &extensions))
         return false;

@@ -11,7 +11,15 @@ enum { STEPS_MAX = 200, FRAGMENT_SIZE = 1000 };
 #define SCRIPT_TIME_MAX (3 * MINUTE)
 
 /* A script's first byte. */
-enum { TWO_LAYERS = 1, THREE_LINKS = 2, REKEYS_OFTEN = 4, BONDS = 8, REDUNDANT = 16, QUOTA = 32 };
+enum {
+    TWO_LAYERS = 1,
+    THREE_LINKS = 2,
+    REKEYS_OFTEN = 4,
+    BONDS = 8,
+    REDUNDANT = 16,
+    QUOTA = 32,
+    PLAIN_HANDSHAKE = 64
+};
 
 static void ignore_stray(struct world *world, const struct endpoint *to, struct bytes datagram)
 {
@@ -135,7 +143,8 @@ void script_set_up(struct script *script)
         world_new((struct world_options){.layers = flags & TWO_LAYERS ? 2 : 1,
                                          .suites[1] = "ECDHE-PSK-CAMELLIA256-SHA384",
                                          .rekey_interval = flags & REKEYS_OFTEN ? 30 * SECOND : 0,
-                                         .multipath = multipath});
+                                         .multipath = multipath,
+                                         .plain_handshake = flags & PLAIN_HANDSHAKE});
     world->links[WIFI].present = world->links[CELL].present = flags & THREE_LINKS;
     world->links[CELL].has_quota = flags & QUOTA;
     world->test_data = script;

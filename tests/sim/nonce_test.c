@@ -99,6 +99,7 @@ static void disturb(struct world *world, size_t round)
 static const struct world_options stacks[] = {
     {.suites = {SUITE_DEFAULT}},
     {.suites = {SUITE_WITHOUT_AES}},
+    {.suites = {SUITE_DEFAULT}, .plain_handshake = true},
     {.layers = 3,
      .suites = {SUITE_DEFAULT, "ECDHE-ECDSA-AES256-CCM", "ECDHE-PSK-CAMELLIA256-SHA384"}},
 };

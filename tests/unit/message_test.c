@@ -96,7 +96,7 @@ START_TEST(what_a_later_version_adds_is_skipped)
     struct extensions extensions = {0};
     ck_assert(extension_read(&extensions, EXTENSION_TUNNEL, true,
                              hex("09 02 0000000000000005 000006 000007 ffff")));
-    ck_assert(extensions.features.tunnel_version == 3 && extensions.features.instance == 5);
+    ck_assert(extensions.features.tunnel_version == 4 && extensions.features.instance == 5);
     ck_assert_uint_eq(extensions.features.layer_count, 2);
 }
 END_TEST
@@ -138,7 +138,7 @@ END_TEST
 
 START_TEST(the_tunnel_extension_has_its_documented_bytes)
 {
-    static const char hello[] = "03 03 0102030405060708 0a0b0c 0d0e0f";
+    static const char hello[] = "04 03 0102030405060708 0a0b0c 0d0e0f";
     struct extensions client = {
         .layer_count = 3,
         .features = {.instance = 0x0102030405060708,
@@ -153,10 +153,29 @@ START_TEST(the_tunnel_extension_has_its_documented_bytes)
     ck_assert_uint_eq(server.features.first_ids.to_client, 0x0d0e0f);
     writer = writer_of(written, sizeof written);
     ck_assert(extension_write(&server, EXTENSION_TUNNEL, true, &writer));
-    expect_written(&writer, "03 03");
+    expect_written(&writer, "04 03");
 
     ck_assert(!extension_read(&server, EXTENSION_TUNNEL, true, hex("02 03 0102030405060708")));
-    ck_assert(!extension_read(&client, EXTENSION_TUNNEL, false, hex("04 03"))); /* not offered */
+    ck_assert(!extension_read(&client, EXTENSION_TUNNEL, false, hex("05 03"))); /* not offered */
+}
+END_TEST
+
+START_TEST(an_outermost_hello_hides_the_instance_and_the_ids_or_names_version_3)
+{
+    struct extensions client = {.outermost = true,
+                                .layer_count = 1,
+                                .clear_instance = 9,
+                                .features = {.instance = 5, .first_ids = {6, 7}}};
+    struct writer writer = writer_of(written, sizeof written);
+    ck_assert(extension_write(&client, EXTENSION_TUNNEL, false, &writer));
+    expect_written(&writer, "03 01 0000000000000005 000006 000007");
+    ck_assert(!extension_read(&client, EXTENSION_TUNNEL, false, hex("04 01")));
+
+    client.offers_key_exchange = true;
+    writer = writer_of(written, sizeof written);
+    ck_assert(extension_write(&client, EXTENSION_TUNNEL, false, &writer));
+    expect_written(&writer, "04 01 0000000000000009 000000 000000");
+    ck_assert(extension_read(&client, EXTENSION_TUNNEL, false, hex("04 01")));
 }
 END_TEST
 
@@ -249,6 +268,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, excessive_values_are_cut_down);
     tcase_add_test(tests, a_bond_of_an_unknown_mode_is_refused);
     tcase_add_test(tests, the_tunnel_extension_has_its_documented_bytes);
+    tcase_add_test(tests, an_outermost_hello_hides_the_instance_and_the_ids_or_names_version_3);
     tcase_add_test(tests, either_end_falls_back_to_version_1);
     tcase_add_test(tests, a_packet_number_has_its_documented_bits);
     tcase_add_test(tests, settings_have_their_documented_bytes);
