@@ -138,7 +138,7 @@ static void add_find(struct search *search, struct bytes bytes, size_t depth)
     if (search->find_count == FINDS_MAX)
         abort();
     search->finds[search->find_count++] = (struct find){duplicate(bytes), depth};
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): eavesdropper_search() frees each find */
 
 static bool try_key(struct search *search, const struct secret *secret, struct record_key *key,
                     const struct record *found)

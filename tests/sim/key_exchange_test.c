@@ -190,7 +190,7 @@ static void shorten(uint8_t *field_end, size_t by)
 }
 
 /* Version 0 strips the tunnel's extension. */
-static void set_version(struct pair *pair, enum direction direction, uint8_t version)
+static void set_version(struct pair *pair, enum direction direction, unsigned version)
 {
     struct capture *capture = &pair->ends[direction].unsent.each[0];
     struct record record = record_in(capture, direction);
@@ -204,7 +204,7 @@ static void set_version(struct pair *pair, enum direction direction, uint8_t ver
     struct bytes body = read_vector(&reader, 2);
     ck_assert(!reader.failed);
     uint8_t *start = capture->bytes + (body.data - capture->bytes);
-    *start = version;
+    *start = (uint8_t)version;
     if (version > 0)
         return;
     size_t size = 4 + body.size;
@@ -264,7 +264,7 @@ static const struct pair_options wary[] = {{.secrets = {1, 1}, .allows_old_serve
 
 START_TEST(a_lower_version_or_none_in_either_hello_ends_the_handshake_and_names_nobody)
 {
-    for (uint8_t version = 0; version < TUNNEL_VERSION_KEY_EXCHANGE; version++) {
+    for (unsigned version = 0; version < TUNNEL_VERSION_KEY_EXCHANGE; version++) {
         for (enum flight_name flight = FLIGHT_CLIENT_HELLO; flight <= FLIGHT_SERVER_HELLO;
              flight++) {
             struct pair *pair = pair_new(wary[_i], flight);
@@ -281,7 +281,7 @@ START_TEST(a_version_that_is_lowered_for_the_server_alone_ends_the_handshake_and
 {
     struct pair *pair =
         pair_new((struct pair_options){.allows_old_server = true}, FLIGHT_CLIENT_HELLO);
-    set_version(pair, UP, (uint8_t)_i);
+    set_version(pair, UP, (unsigned)_i);
     pair_carry(pair, UP);
     set_version(pair, DOWN, TUNNEL_VERSION_KEY_EXCHANGE);
     expect_nobody_done(pair, false);
@@ -290,7 +290,7 @@ END_TEST
 
 START_TEST(a_forged_request_gets_no_certificate_whatever_the_version)
 {
-    for (uint8_t version = 0; version <= TUNNEL_VERSION_KEY_EXCHANGE; version++) {
+    for (unsigned version = 0; version <= TUNNEL_VERSION_KEY_EXCHANGE; version++) {
         struct pair *pair = pair_new(wary[_i % 2], FLIGHT_SERVER_HELLO);
         set_version(pair, DOWN, version);
         ask_for_certificate(pair, _i / 2);
@@ -302,7 +302,7 @@ END_TEST
 /* This is the price of working with a released server. It also shows that the forgery is sound. */
 START_TEST(a_profile_for_an_old_server_can_be_made_to_show_its_certificate_but_not_to_connect)
 {
-    for (uint8_t version = 0; version <= TUNNEL_VERSION_KEY_EXCHANGE; version++) {
+    for (unsigned version = 0; version <= TUNNEL_VERSION_KEY_EXCHANGE; version++) {
         struct pair *pair =
             pair_new((struct pair_options){.allows_old_server = true}, FLIGHT_SERVER_HELLO);
         set_version(pair, DOWN, version);
@@ -464,7 +464,7 @@ START_TEST(no_packet_and_no_setting_travels_under_the_keys_of_a_handshake_or_a_r
     struct findings all = eavesdropper_search(eve, 1, 0);
     struct findings early = eavesdropper_search(eve, HELD_HANDSHAKE_KEYS, 0);
     ck_assert(all.headers[UP] > 0 && all.headers[DOWN] > 0 && all.routes[DOWN] > 0);
-    ck_assert_uint_ge(early.decrypted_in_handshakes, 2 * 4); /* each Finished, offer and answer */
+    ck_assert_uint_ge(early.decrypted_in_handshakes, 8); /* two Finished and two messages, twice */
     for (enum direction each = UP; each <= DOWN; each++)
         ck_assert_uint_eq(early.headers[each] + early.payloads[each] + early.routes[each], 0);
     eavesdropper_free(eve);
