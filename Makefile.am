@@ -76,7 +76,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/hello.h src/dtls/hello.c \
 	src/dtls/hmac.h src/dtls/hmac.c \
 	include/dtlsvpn/dtls/identity.h src/dtls/identity.c \
-	src/dtls/exchange_parts.h src/dtls/exchange_parts.c \
+	include/dtlsvpn/dtls/exchange_parts.h src/dtls/exchange_parts.c \
 	include/dtlsvpn/dtls/post_quantum.h src/dtls/kem.h src/dtls/kem.c \
 	src/dtls/key_exchange.h src/dtls/key_exchange.c \
 	src/dtls/key_proof.h src/dtls/key_proof.c \
@@ -537,15 +537,18 @@ dtlsvpn_trace_LDADD = libtrace.a $(CORE_LIBS) $(PCAP_LIBS) $(JANSSON_LIBS) $(OPE
 libtrace_a_SOURCES = \
 	src/trace/bonds.c \
 	src/trace/conversation.h src/trace/conversation.c \
+	src/trace/exchange.h src/trace/exchange.c \
 	src/trace/generation.h src/trace/generation.c \
 	src/trace/handovers.c \
 	src/trace/handshakes.c \
+	src/trace/hellos.h src/trace/hellos.c \
 	src/trace/index.h src/trace/index.c \
 	src/trace/keylog.h src/trace/keylog.c \
 	src/trace/layers.c \
 	src/trace/limits.h \
 	src/trace/numbering.h src/trace/numbering.c \
 	src/trace/path_messages.c \
+	src/trace/pending.c \
 	src/trace/records.c \
 	src/trace/round_trips.c \
 	src/trace/summary.c \

@@ -1,6 +1,6 @@
 /* A part is its index, the number of parts, and its share of the message. One that is short counts
  * as ending in zeros. */
-#include "exchange_parts.h"
+#include "dtlsvpn/dtls/exchange_parts.h"
 
 #include "dtlsvpn/base/cursor.h"
 

@@ -4,8 +4,8 @@
  * what is mixed into the traffic keys. doc/protocol.md has their format, and why they are safe. */
 #pragma once
 
+#include "dtlsvpn/dtls/exchange_parts.h"
 #include "engine.h"
-#include "exchange_parts.h"
 #include "key_schedule.h"
 
 /* Starts zeroed. */

@@ -40,7 +40,8 @@ static void clear_stream(struct conversations *conversations, struct generation 
     struct record_stream *stream = &generation->streams[sender];
     while (stream->spaces)
         remove_first_space(conversations, stream, sender);
-    record_key_wipe(&stream->key);
+    for (size_t i = 0; i < SECRET_KINDS; i++)
+        record_key_wipe(&stream->keys[i]);
     *stream = (struct record_stream){0};
 }
 
@@ -197,9 +198,20 @@ void conversation_remove(struct conversations *conversations, struct conversatio
 void conversation_heard(struct conversations *conversations, struct conversation *conversation,
                         usec_t now)
 {
-    conversation->heard_at = now;
+    conversation->heard_at = later(conversation->heard_at, now);
     DL_DELETE(conversations->list, conversation);
     DL_APPEND(conversations->list, conversation);
+}
+
+void conversation_set_instance(struct conversations *conversations,
+                               struct conversation *conversation, uint64_t instance)
+{
+    if (instance == 0 || conversation->closed)
+        return;
+    index_remove(&conversations->by_instance, &conversation->by_instance);
+    conversation->instance = instance;
+    index_put(&conversations->by_instance, &conversation->by_instance, conversation,
+              &conversation->instance, sizeof instance);
 }
 
 static int compare_numbers(const struct conversation *a, const struct conversation *b)
@@ -274,11 +286,10 @@ struct traced_space *conversations_add_unknown_cid(struct conversations *convers
     return add_space(conversations, generation, sender, cid, 0);
 }
 
-void conversations_extend_pool(struct conversations *conversations,
-                               const struct traced_space *space)
+void conversations_extend_pool(struct conversations *conversations, struct generation *generation,
+                               uint8_t index)
 {
-    struct generation *generation = space->generation;
-    unsigned wanted = MIN(space->index + (unsigned)POOL_SPACES_AHEAD, (unsigned)UINT8_MAX);
+    unsigned wanted = MIN(index + (unsigned)POOL_SPACES_AHEAD, (unsigned)UINT8_MAX);
     struct path_cid_secret secret;
     if (generation->pool_size >= wanted || !generation_has_pool(generation) ||
         !path_cid_secret_init(&secret, &generation->source))

@@ -71,14 +71,23 @@ struct direction_stats {
     uint64_t not_decrypted;   /* data records of an inner layer that cannot be decrypted */
     uint64_t fragments;
     struct reassembly reassembly;
-    size_t largest; /* as an IP packet of its own */
+    usec_t numbered_at; /* its last numbered packet */
+    size_t largest;     /* as an IP packet of its own */
+};
+
+/* What has shown about a handshake while it was pending. */
+struct hindsight {
+    bool was_held;
+    bool old_keys_go_on; /* the client has used them on the same addresses meanwhile */
+    uint64_t instance;   /* the real one, or 0 */
 };
 
 struct conversation {
     uint64_t number;
     uint64_t instance;
     struct index_entry by_instance;
-    bool hello_seen; /* a whole ClientHello */
+    bool instance_is_real; /* and not the random number in a hello of version 4 */
+    bool hello_seen;       /* a whole ClientHello */
     bool closed;
     bool announced;       /* the client has marked a path as active, */
     uint16_t switches;    /* and this was the newest count of its switches */
@@ -86,6 +95,7 @@ struct conversation {
     uint16_t bond_serial; /* and this was the newest list */
     usec_t began_at;
     usec_t heard_at;
+    usec_t data_since;              /* 0 before any */
     struct generation *generations; /* newest first */
     struct traced_path *paths;      /* oldest first */
     struct direction_stats directions[SENDERS];
@@ -101,6 +111,8 @@ struct conversation {
     uint64_t forged;
     uint64_t fragmented;
     uint64_t may_fragment;
+    struct held_record *held; /* these two are for a pending handshake */
+    struct hindsight hindsight;
     struct conversation *prev, *next;
 };
 
@@ -136,6 +148,9 @@ struct span conversation_add_fragment(struct conversations *conversations,
 
 void conversation_heard(struct conversations *conversations, struct conversation *conversation,
                         usec_t now);
+/* Further handshakes with this instance are the connection's, unless it is 0. */
+void conversation_set_instance(struct conversations *conversations,
+                               struct conversation *conversation, uint64_t instance);
 void conversations_sort_by_number(struct conversations *conversations);
 
 /* NULL if the conversation has no such thing. */
@@ -153,9 +168,9 @@ struct traced_space *conversations_add_unknown_cid(struct conversations *convers
                                                    struct generation *generation,
                                                    enum sender sender, struct bytes cid);
 
-/* A record of this space is authentic. Derives the CIDs that its pool may bring next. */
-void conversations_extend_pool(struct conversations *conversations,
-                               const struct traced_space *space);
+/* The space with this index is in use. Derives the CIDs that the pool may bring next. */
+void conversations_extend_pool(struct conversations *conversations, struct generation *generation,
+                               uint8_t index);
 
 /* The space whose CID `rest` begins with, or NULL. A record does not give the length of its CID. */
 struct traced_space *conversations_find_cid(const struct conversations *conversations,

@@ -1,20 +1,74 @@
 /* Decrypts records with the daemon's record layer, or guesses from their size without the key. */
 #include "generation.h"
 
+#include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <stdio.h>
 
 enum { USUAL_TAG_SIZE = 16, RECORD_NUMBER_OFFSET = 3, RECORD_NUMBER_SIZE = 8 };
 
-/* The outermost handshake protects a Finished each way. An inner one is four flights. */
+/* The outermost handshake protects one flight each way. An inner one is four flights. */
 enum { OUTERMOST_TURNS = 2, INNER_TURNS = 4 };
 
-static bool has_key(struct generation *generation, enum sender sender, struct keylog *keylog)
+bool generation_is_exchange_record(const struct generation *generation,
+                                   const struct captured_record *captured)
+{
+    return generation_has_exchange(generation) && captured->record.header.epoch == EPOCH_HANDSHAKE;
+}
+
+bool generation_may_be_exchange_record(const struct generation *generation,
+                                       const struct captured_record *captured)
+{
+    const struct record_header *header = &captured->record.header;
+    return header->type == CONTENT_CID && header->epoch == EPOCH_HANDSHAKE &&
+           (generation_has_exchange(generation) || !generation->features_known);
+}
+
+void generation_find_traffic_secret(struct generation *generation, struct keylog *keylog)
+{
+    generation->has_traffic_secret = generation->has_traffic_secret ||
+                                     (keylog && generation->source.suite &&
+                                      keylog_find(keylog, SECRET_TRAFFIC, &generation->source));
+}
+
+bool generation_has_keys(const struct generation *generation)
+{
+    return generation->decrypted[SECRET_TRAFFIC] ||
+           (generation_has_exchange(generation) && generation->has_traffic_secret);
+}
+
+static bool make_traffic_key(struct generation *generation, enum sender sender,
+                             struct keylog *keylog)
 {
     struct record_stream *stream = &generation->streams[sender];
-    return stream->key.aead || stream->key.cbc ||
-           (keylog && generation->source.suite && keylog_find(keylog, &generation->source) &&
-            record_key_init(&stream->key, &generation->source, sender, &stream->cid));
+    struct record_key *key = &stream->keys[SECRET_TRAFFIC];
+    generation_find_traffic_secret(generation, keylog);
+    if (!generation->has_traffic_secret ||
+        !record_key_init(key, &generation->source, sender, &stream->cid))
+        return false;
+    if (generation_has_exchange(generation))
+        key->epoch = EPOCH_TRAFFIC;
+    return true;
+}
+
+static bool make_handshake_key(struct generation *generation, enum sender sender,
+                               struct keylog *keylog)
+{
+    struct record_stream *stream = &generation->streams[sender];
+    struct key_source source = generation->source;
+    bool made = keylog && source.suite && keylog_find(keylog, SECRET_HANDSHAKE, &source) &&
+                record_key_init(&stream->keys[SECRET_HANDSHAKE], &source, sender, &stream->cid);
+    OPENSSL_cleanse(&source, sizeof source);
+    return made;
+}
+
+static bool has_key(struct generation *generation, enum sender sender, enum secret_kind kind,
+                    struct keylog *keylog)
+{
+    const struct record_key *key = &generation->streams[sender].keys[kind];
+    return key->aead || key->cbc ||
+           (kind == SECRET_TRAFFIC ? make_traffic_key(generation, sender, keylog)
+                                   : make_handshake_key(generation, sender, keylog));
 }
 
 enum decrypt_result generation_decrypt(struct generation *generation, enum sender sender,
@@ -22,13 +76,15 @@ enum decrypt_result generation_decrypt(struct generation *generation, enum sende
                                        const struct captured_record *captured,
                                        struct plaintext *plaintext)
 {
-    if (!captured_is_whole(captured) || !has_key(generation, sender, keylog))
+    enum secret_kind kind =
+        generation_is_exchange_record(generation, captured) ? SECRET_HANDSHAKE : SECRET_TRAFFIC;
+    if (!captured_is_whole(captured) || !has_key(generation, sender, kind, keylog))
         return RECORD_NOT_DECRYPTED;
-    if (record_key_decrypt(&generation->streams[sender].key, &captured->record, plaintext)) {
-        generation->decrypted = true;
+    if (record_key_decrypt(&generation->streams[sender].keys[kind], &captured->record, plaintext)) {
+        generation->decrypted[kind] = true;
         return RECORD_DECRYPTED;
     }
-    return generation->decrypted ? RECORD_FORGED : RECORD_WRONG_KEY;
+    return generation->decrypted[kind] ? RECORD_FORGED : RECORD_WRONG_KEY;
 }
 
 /* Our GCM and CCM records can be recognised: their explicit nonce is the record's number. */
@@ -79,7 +135,8 @@ static bool fits_pool(const struct cid *cid)
 
 bool generation_has_pool(const struct generation *generation)
 {
-    return generation->decrypted && generation->features.tunnel_version >= TUNNEL_VERSION_PATHS &&
+    return generation_has_keys(generation) &&
+           generation->features.tunnel_version >= TUNNEL_VERSION_PATHS &&
            fits_pool(&generation->streams[SENT_BY_CLIENT].cid) &&
            fits_pool(&generation->streams[SENT_BY_SERVER].cid);
 }

@@ -10,8 +10,9 @@
 #include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/extension.h"
 #include "dtlsvpn/dtls/path_cid.h"
+#include "dtlsvpn/dtls/post_quantum.h"
 
-enum { SENDERS = 2 };
+enum { SENDERS = 2, RECORD_CID_OFFSET = RECORD_HEADER_SIZE - 2 };
 
 static inline enum sender sender_opposite(enum sender sender)
 {
@@ -53,7 +54,7 @@ struct cid_text cid_text(struct bytes cid);
 struct record_stream {
     bool cid_known;
     struct cid cid; /* the handshake's; their receiver chose it */
-    struct record_key key;
+    struct record_key keys[SECRET_KINDS];
     struct traced_space *spaces; /* oldest first */
 };
 
@@ -64,10 +65,16 @@ struct generation {
     uint64_t serial;          /* from 1; 0 if the capture lacks the handshake */
     usec_t began_at;
     usec_t heard_at;
-    bool rekey;     /* earlier keys had carried data when it began */
-    bool answered;  /* by a ServerHello */
-    bool finished;  /* the handshake has ended, one way or the other */
-    bool decrypted; /* a record has proved the key log's secret right */
+    bool rekey;                   /* earlier keys had carried data when it began */
+    bool answered;                /* by a ServerHello */
+    bool finished;                /* the handshake has ended, one way or the other */
+    bool refused;                 /* by an alert */
+    bool features_known;          /* from a whole ServerHello */
+    bool decrypted[SECRET_KINDS]; /* a record has proved the key log's secret right */
+    bool has_traffic_secret;      /* in `source` */
+    bool post_quantum_known;      /* from the answer */
+    enum post_quantum post_quantum;
+    uint64_t clear_instance; /* the ClientHello's */
     bool is_dtls_1_0;
     uint16_t suite_code;
     uint8_t client_layers; /* that the client expects; the server's count is in `features` */
@@ -79,6 +86,11 @@ struct generation {
     struct record_stream streams[SENDERS];
     struct generation *prev, *next;
 };
+
+static inline bool generation_has_exchange(const struct generation *generation)
+{
+    return generation->features.tunnel_version >= TUNNEL_VERSION_KEY_EXCHANGE;
+}
 
 /* A record of which the capture may hold only the start. The rest then reads as zeros. */
 struct captured_record {
@@ -97,6 +109,20 @@ enum decrypt_result {
     RECORD_WRONG_KEY,     /* the secret has decrypted nothing so far */
     RECORD_FORGED,
 };
+
+/* Whether the record is under keys that protect only the Finished messages and the key exchange. */
+bool generation_is_exchange_record(const struct generation *generation,
+                                   const struct captured_record *captured);
+/* The same, or the capture does not tell. */
+bool generation_may_be_exchange_record(const struct generation *generation,
+                                       const struct captured_record *captured);
+
+/* Looks for it in the key log, which may be NULL, before any traffic needs it. */
+void generation_find_traffic_secret(struct generation *generation, struct keylog *keylog);
+
+/* Whether its traffic can be decrypted. After a key exchange, no record has proved that at first.
+ */
+bool generation_has_keys(const struct generation *generation);
 
 /* Destroys the record's body but for its explicit nonce. `keylog` may be NULL. */
 enum decrypt_result generation_decrypt(struct generation *generation, enum sender sender,

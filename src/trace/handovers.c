@@ -2,6 +2,7 @@
 #include "tracer_state.h"
 
 #include "dtlsvpn/dtls/alert.h"
+#include "dtlsvpn/dtls/exchange_parts.h"
 #include "dtlsvpn/path/heartbeat.h"
 #include "dtlsvpn/path/routability.h"
 
@@ -9,6 +10,7 @@ enum {
     HEARTBEAT_SIZE = HEARTBEAT_OVERHEAD + HEARTBEAT_PAYLOAD_SIZE,
     FINISHED_SIZE = 12 + 12,                   /* the handshake header and the verify data */
     PROBE_PACKET_MIN = 576 - SUITE_BLOCK_SIZE, /* CBC rounds a probe down */
+    OFFER_RECORD_SIZE = 2 + EXCHANGE_PART_SIZE,
     RATE_REPORT_SIZE = 1 + FIELD_OVERHEAD + 7,
     BARE_CAPACITY_PROBE_SIZE = CAPACITY_PROBE_OVERHEAD - FIELD_OVERHEAD,
     PADDED_CAPACITY_PROBE_SIZE = CAPACITY_PROBE_OVERHEAD + CAPACITY_PROBE_PADDING,
@@ -37,7 +39,8 @@ bool handovers_find_path(struct tracer *tracer, struct seen_record *seen)
     seen->path = path;
     if (!path)
         return false;
-    path->heard_at = seen->generation->heard_at = tracer->now;
+    path->heard_at = later(path->heard_at, tracer->now);
+    seen->generation->heard_at = tracer->now;
     conversation_heard(&tracer->conversations, conversation, tracer->now);
     if (!known)
         timeline_event(&tracer->timeline, heading_now(tracer, conversation, "path"),
@@ -86,6 +89,10 @@ enum evidence handovers_guess_evidence(const struct seen_record *seen, usec_t no
     if (header->type != CONTENT_CID)
         return header->type == CONTENT_DATA ? EVIDENCE_STRONG : EVIDENCE_NONE;
 
+    if (generation_may_be_exchange_record(seen->generation, &seen->captured) &&
+        !seen->generation->finished && may_hold(seen, OFFER_RECORD_SIZE))
+        return EVIDENCE_NONE;
+
     bool heartbeat = may_hold(seen, HEARTBEAT_SIZE);
     struct path_traffic *opposite = &seen->path->directions[sender_opposite(seen->sender)];
     if (heartbeat && opposite->run_since == opposite->large_at)
@@ -125,15 +132,15 @@ static void report_move(struct tracer *tracer, const struct seen_record *seen, u
     bool follows =
         seen->sender == SENT_BY_SERVER && to == to->conversation->directions[SENT_BY_CLIENT].path;
     bool same_client = endpoint_equal(&from->ends.client, &to->ends.client);
-    timeline_event(&tracer->timeline, heading_now(tracer, to->conversation, "move"),
-                   json_pack("{ss so so sf sb}", "sender", sender, "from",
-                             handovers_path_fields(from->number, &from->ends), "to",
-                             handovers_path_fields(to->number, &to->ends), "gap_ms",
-                             milliseconds(gap), "keys", seen->generation->decrypted),
-                   "%s %s from path %" PRIu64 " to path %" PRIu64 " (%s) after a gap of %.1f ms",
-                   sender, follows ? "follows" : "moves", from->number, to->number,
-                   endpoint_text(same_client ? &to->ends.server : &to->ends.client).text,
-                   milliseconds(gap));
+    timeline_event(
+        &tracer->timeline, heading_now(tracer, to->conversation, "move"),
+        json_pack("{ss so so sf sb}", "sender", sender, "from",
+                  handovers_path_fields(from->number, &from->ends), "to",
+                  handovers_path_fields(to->number, &to->ends), "gap_ms", milliseconds(gap), "keys",
+                  seen->generation->decrypted[SECRET_TRAFFIC]),
+        "%s %s from path %" PRIu64 " to path %" PRIu64 " (%s) after a gap of %.1f ms", sender,
+        follows ? "follows" : "moves", from->number, to->number,
+        endpoint_text(same_client ? &to->ends.server : &to->ends.client).text, milliseconds(gap));
 }
 
 /* A repeat is no proof of a move: it may be a record sent again after one, but also the capture's
@@ -162,6 +169,7 @@ void handovers_update(struct tracer *tracer, const struct seen_record *seen, enu
         }
         direction->undated = false;
         stats->path = path;
+        path->conversation->data_since = path->conversation->data_since ?: tracer->now;
     }
     if (newest) {
         stats->used_at = tracer->now;

@@ -1,10 +1,11 @@
-/* Reads `CLIENT_RANDOM random secret` lines, and passes over all others. */
+/* Reads lines of a label, a random and a secret, and passes over those with other labels. */
 #include "keylog.h"
 
 #include "index.h"
 #include "limits.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/dtls/context.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 enum { LINE_SIZE_MAX = 256 };
 
 struct secret {
+    enum secret_kind kind;
     struct key_source source;
     struct index_entry entry;
     struct secret *prev, *next;
@@ -23,7 +25,7 @@ struct keylog {
     FILE *file;
     char line[LINE_SIZE_MAX]; /* so far: its writer may be in the middle of it */
     size_t line_size;
-    struct index_entry *by_random;
+    struct index_entry *by_random[SECRET_KINDS];
     struct secret *secrets; /* oldest first */
     size_t added;
 };
@@ -31,12 +33,12 @@ struct keylog {
 static void forget_oldest(struct keylog *keylog)
 {
     struct secret *oldest = keylog->secrets;
-    index_remove(&keylog->by_random, &oldest->entry);
+    index_remove(&keylog->by_random[oldest->kind], &oldest->entry);
     DL_DELETE(keylog->secrets, oldest);
     OPENSSL_clear_free(oldest, sizeof *oldest);
 }
 
-static void add(struct keylog *keylog, const struct key_source *source)
+static void add(struct keylog *keylog, enum secret_kind kind, const struct key_source *source)
 {
     struct secret *secret = OPENSSL_zalloc(sizeof *secret);
     if (!secret)
@@ -46,9 +48,10 @@ static void add(struct keylog *keylog, const struct key_source *source)
                  SECRETS_MAX);
     if (keylog->added++ >= SECRETS_MAX)
         forget_oldest(keylog);
+    secret->kind = kind;
     secret->source = *source;
     DL_APPEND(keylog->secrets, secret);
-    index_put(&keylog->by_random, &secret->entry, secret, secret->source.client_random,
+    index_put(&keylog->by_random[kind], &secret->entry, secret, secret->source.client_random,
               sizeof source->client_random);
 }
 
@@ -67,11 +70,13 @@ static bool take_line(struct keylog *keylog)
     memcpy(copy, keylog->line, keylog->line_size);
     char *rest = copy;
     struct key_source source = {0};
-    bool whole = strcmp(strsep(&rest, " "), "CLIENT_RANDOM") == 0 &&
+    const char *label = strsep(&rest, " ");
+    bool is_traffic = strcmp(label, KEYLOG_TRAFFIC_LABEL) == 0;
+    bool whole = (is_traffic || strcmp(label, KEYLOG_HANDSHAKE_LABEL) == 0) &&
                  read_hex(&rest, source.client_random, sizeof source.client_random) &&
                  read_hex(&rest, source.master_secret, sizeof source.master_secret);
     if (whole)
-        add(keylog, &source);
+        add(keylog, is_traffic ? SECRET_TRAFFIC : SECRET_HANDSHAKE, &source);
     OPENSSL_cleanse(&source, sizeof source);
     OPENSSL_cleanse(copy, sizeof copy);
     return whole;
@@ -126,12 +131,12 @@ void keylog_close(struct keylog *keylog)
     OPENSSL_clear_free(keylog, sizeof *keylog);
 }
 
-bool keylog_find(struct keylog *keylog, struct key_source *source)
+bool keylog_find(struct keylog *keylog, enum secret_kind kind, struct key_source *source)
 {
-    if (!index_get(keylog->by_random, source->client_random, sizeof source->client_random))
+    if (!index_get(keylog->by_random[kind], source->client_random, sizeof source->client_random))
         read_new_lines(keylog);
     const struct secret *secret =
-        index_get(keylog->by_random, source->client_random, sizeof source->client_random);
+        index_get(keylog->by_random[kind], source->client_random, sizeof source->client_random);
     if (secret)
         memcpy(source->master_secret, secret->source.master_secret, sizeof source->master_secret);
     return secret != NULL;

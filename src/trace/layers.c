@@ -23,7 +23,7 @@ enum decrypt_result layers_decrypt(struct tracer *tracer, struct generation *lay
                  layer->layer + 1, conversation->number);
     tracer->warned_of_key |= result == RECORD_WRONG_KEY;
     conversation->forged += result == RECORD_FORGED;
-    if (result == RECORD_DECRYPTED)
+    if (result == RECORD_DECRYPTED && !generation_is_exchange_record(layer, captured))
         conversation->layers_decrypted = MAX(conversation->layers_decrypted, layer->layer + 1);
     return result;
 }
@@ -125,6 +125,7 @@ static void count_numbered_packet(struct tracer *tracer, const struct seen_recor
     if (reader.failed || reader.left == 0)
         return;
     struct packet_history *history = conversations_history(&tracer->conversations, stats);
+    stats->numbered_at = tracer->now;
     bool may_be_copy = bonds_note_id(seen, number.id);
     if (!history || packet_history_add(history, number.id)) {
         stats->packets++;

@@ -1,4 +1,4 @@
-/* Finds the connection of each protected record, decrypts it if it can, and dispatches it. */
+/* Finds the connection of each record, decrypts it if it can, and dispatches it. */
 #include "tracer_state.h"
 
 #include "dtlsvpn/dtls/session.h"
@@ -96,10 +96,11 @@ static void count_record(const struct seen_record *seen, bool decrypted)
     stats->largest = MAX(stats->largest, seen_size(seen));
 }
 
-void records_take(struct tracer *tracer, struct seen_record *seen)
+static void take_protected(struct tracer *tracer, struct seen_record *seen)
 {
-    if (!seen->space)
-        seen->space = space_by_path(tracer, seen);
+    seen->space = conversations_find_cid(&tracer->conversations, seen->sender,
+                                         seen->captured.record.header.cid)
+                      ?: space_by_path(tracer, seen);
     if (!seen->space)
         return;
     struct generation *generation = seen->generation = seen->space->generation;
@@ -112,7 +113,7 @@ void records_take(struct tracer *tracer, struct seen_record *seen)
 
     bool decrypted = result == RECORD_DECRYPTED;
     if (decrypted)
-        conversations_extend_pool(&tracer->conversations, seen->space);
+        conversations_extend_pool(&tracer->conversations, generation, seen->space->index);
     seen->fresh =
         layers_count_number(tracer, seen, seen->space, seen->captured.record.header.sequence);
     count_record(seen, decrypted);
@@ -121,10 +122,48 @@ void records_take(struct tracer *tracer, struct seen_record *seen)
         handshakes_take_protected(tracer, seen, generation, decrypted ? &plaintext : NULL);
     }
 
+    if (seen->hindsight.was_held || generation_is_exchange_record(generation, &seen->captured))
+        return;
     if (decrypted && plaintext.type == CONTENT_DATA)
         handovers_update(tracer, seen, take_data(tracer, seen, plaintext.content));
     else if (decrypted)
         handovers_update(tracer, seen, take_control(tracer, seen, &plaintext));
     else if (!generation_in_inner_handshakes(generation))
         handovers_update(tracer, seen, handovers_guess_evidence(seen, tracer->now));
+}
+
+void records_take(struct tracer *tracer, struct seen_record *seen)
+{
+    if (seen->captured.record.header.epoch == EPOCH_CLEAR)
+        handshakes_take(tracer, seen);
+    else
+        take_protected(tracer, seen);
+}
+
+void records_count_ip_packet(struct tracer *tracer, const struct seen_record *seen)
+{
+    const struct ip_packet *packet = &seen->packet;
+    struct traced_path *path = seen->path;
+    bool reported = path ? path->fragmented : tracer->totals.fragmented > 0;
+    tracer->totals.fragmented += packet->fragmented;
+    tracer->totals.may_fragment += packet->may_fragment;
+    if (path) {
+        path->fragmented |= packet->fragmented;
+        path->conversation->fragmented += packet->fragmented;
+        path->conversation->may_fragment += packet->may_fragment;
+    }
+    if (!packet->fragmented || reported)
+        return;
+
+    const struct endpoint *ends[] = {
+        [SENT_BY_CLIENT] = &seen->ends.client, [SENT_BY_SERVER] = &seen->ends.server};
+    json_t *fields =
+        json_pack("{ss ss ss sI}", "sender", sender_name(seen->sender), "client",
+                  endpoint_text(&seen->ends.client).text, "server",
+                  endpoint_text(&seen->ends.server).text, "size", (json_int_t)packet->size);
+    timeline_event(&tracer->timeline,
+                   heading_now(tracer, path ? path->conversation : NULL, "fragment"), fields,
+                   "IP fragments: a packet of %zu bytes from %s to %s was cut up", packet->size,
+                   endpoint_text(ends[seen->sender]).text,
+                   endpoint_text(ends[sender_opposite(seen->sender)]).text);
 }

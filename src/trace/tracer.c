@@ -1,4 +1,4 @@
-/* Takes datagrams apart into records, and passes each on by its epoch. */
+/* Takes datagrams apart into records, and passes each on. */
 #include "frame.h"
 #include "tracer_state.h"
 
@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum { VERSION_OFFSET = 1, CID_OFFSET = RECORD_HEADER_SIZE - 2 };
+enum { VERSION_OFFSET = 1 };
 
 struct tracer *tracer_new(const struct tracer_options *options)
 {
@@ -49,21 +49,26 @@ static void admit_old_version(const struct tracer *tracer, const struct ends *en
         write_number(&writer, RECORD_VERSION, 2);
 }
 
-/* Takes the next record off `rest`, of which `captured` bytes are real. A CID that no hello has
- * announced is taken to have the size that dtlsvpnd chooses. */
+/* A CID that no hello has announced is taken to have the size that dtlsvpnd chooses. */
+static size_t size_of_cid(const struct tracer *tracer, enum sender sender, struct bytes rest)
+{
+    const struct traced_space *space =
+        conversations_find_cid(&tracer->conversations, sender, rest)
+            ?: conversations_find_cid(&tracer->pending, sender, rest);
+    if (space)
+        return space->cid_size;
+    return sender == SENT_BY_CLIENT ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
+}
+
+/* Takes the next record off `rest`, of which `captured` bytes are real. */
 static bool read_record(const struct tracer *tracer, struct span *rest, size_t captured,
                         struct seen_record *seen)
 {
-    enum sender sender = seen->sender;
     seen->generation = NULL;
     seen->space = NULL;
-    if (rest->data[0] == CONTENT_CID)
-        seen->space =
-            conversations_find_cid(&tracer->conversations, sender,
-                                   (struct bytes){rest->data + CID_OFFSET, captured - CID_OFFSET});
-    size_t cid_size = sender == SENT_BY_CLIENT ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
-    if (seen->space)
-        cid_size = seen->space->cid_size;
+    struct bytes from_cid = {rest->data + RECORD_CID_OFFSET, captured - RECORD_CID_OFFSET};
+    size_t cid_size =
+        rest->data[0] == CONTENT_CID ? size_of_cid(tracer, seen->sender, from_cid) : 0;
 
     struct record *record = &seen->captured.record;
     admit_old_version(tracer, &seen->ends, rest->data);
@@ -85,41 +90,14 @@ static void take_records(struct tracer *tracer, const struct datagram *datagram,
     struct span rest = {tracer->datagram, datagram->size};
     while (rest.size >= missing + RECORD_HEADER_SIZE &&
            read_record(tracer, &rest, rest.size - missing, seen)) {
-        if (seen->captured.record.header.epoch == 0)
-            handshakes_take(tracer, seen);
-        else
+        seen->path = NULL; /* a released handshake may evict it */
+        if (!pending_take(tracer, seen))
             records_take(tracer, seen);
     }
     if (missing == 0)
         tracer->totals.unreadable += rest.size > 0;
     else
         tracer->totals.cut += !datagram->fragmented;
-}
-
-/* Counts them all, and reports the first on each path. */
-static void count_ip_fragments(struct tracer *tracer, const struct datagram *datagram,
-                               const struct seen_record *seen)
-{
-    struct traced_path *path = seen->path;
-    bool reported = path ? path->fragmented : tracer->totals.fragmented > 0;
-    tracer->totals.fragmented += datagram->fragmented;
-    tracer->totals.may_fragment += datagram->may_fragment;
-    if (path) {
-        path->fragmented |= datagram->fragmented;
-        path->conversation->fragmented += datagram->fragmented;
-        path->conversation->may_fragment += datagram->may_fragment;
-    }
-    if (!datagram->fragmented || reported)
-        return;
-
-    size_t size = datagram->header_size + datagram->size;
-    json_t *fields = json_pack("{ss ss ss sI}", "sender", sender_name(seen->sender), "client",
-                               endpoint_text(&seen->ends.client).text, "server",
-                               endpoint_text(&seen->ends.server).text, "size", (json_int_t)size);
-    timeline_event(
-        &tracer->timeline, heading_now(tracer, path ? path->conversation : NULL, "fragment"),
-        fields, "IP fragments: a packet of %zu bytes from %s to %s was cut up", size,
-        endpoint_text(&datagram->source).text, endpoint_text(&datagram->destination).text);
 }
 
 static void end_first_conversation(struct tracer *tracer)
@@ -144,20 +122,25 @@ void tracer_take(struct tracer *tracer, int link_type, struct bytes frame, usec_
         return;
     tracer->totals.datagrams++;
     take_records(tracer, &datagram, &seen);
-    count_ip_fragments(tracer, &datagram, &seen);
-
-    for (; tracer->conversations.memory > tracer->options.memory_max; tracer->totals.evicted++)
-        end_first_conversation(tracer);
+    struct seen_record *last = seen.held ?: &seen;
+    last->packet = (struct ip_packet){datagram.header_size + datagram.size, datagram.fragmented,
+                                      datagram.may_fragment};
+    if (!seen.held)
+        records_count_ip_packet(tracer, &seen);
     tracer_advance(tracer, tracer->now);
 }
 
 void tracer_advance(struct tracer *tracer, usec_t now)
 {
-    timeline_release(&tracer->timeline, round_trips_advance(tracer, now));
+    usec_t held_since = pending_advance(tracer, now);
+    for (; tracer->conversations.memory > tracer->options.memory_max; tracer->totals.evicted++)
+        end_first_conversation(tracer);
+    timeline_release(&tracer->timeline, earlier(held_since, round_trips_advance(tracer, now)));
 }
 
 void tracer_finish(struct tracer *tracer)
 {
+    pending_advance(tracer, NEVER);
     round_trips_finish(tracer);
     conversations_sort_by_number(&tracer->conversations);
     while (tracer->conversations.list)

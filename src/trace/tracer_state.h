@@ -3,6 +3,7 @@
 #pragma once
 
 #include "conversation.h"
+#include "hellos.h"
 #include "limits.h"
 #include "timeline.h"
 #include "tracer.h"
@@ -28,12 +29,20 @@ struct tracer {
     usec_t now;
     struct timeline timeline;
     struct conversations conversations;
+    struct conversations pending;     /* handshakes that are held back, the oldest first */
     struct pending_request *requests; /* oldest first */
     size_t request_count;
     struct index_entry *by_request;
     struct totals totals;
     bool warned_of_key;
     uint8_t datagram[DATAGRAM_MAX]; /* a copy, since records are decrypted in place */
+};
+
+/* The IP packet of a datagram. */
+struct ip_packet {
+    size_t size;
+    bool fragmented;
+    bool may_fragment;
 };
 
 /* One record, and where it belongs as far as that is known yet. */
@@ -45,7 +54,10 @@ struct seen_record {
     struct generation *generation;
     struct traced_space *space; /* of a protected record */
     struct traced_path *path;
-    bool fresh; /* not a repeat */
+    bool fresh;               /* not a repeat */
+    struct ip_packet packet;  /* only with the last record of its datagram */
+    struct seen_record *held; /* its copy, if it has just been held back */
+    struct hindsight hindsight;
 };
 
 /* The size of the IP packet that the record makes alone, whatever GSO batch it was captured in. */
@@ -92,7 +104,7 @@ void handshakes_take(struct tracer *tracer, struct seen_record *seen);
 void handshakes_take_inner(struct tracer *tracer, const struct seen_record *seen,
                            struct generation *outer, const struct captured_record *captured);
 /* Takes a protected record of that layer, with NULL for `plaintext` if it was not decrypted. The
- * server's first ends the handshake. */
+ * server's first ends the handshake, or with a key exchange, its answer. */
 void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,
                                struct generation *layer, const struct plaintext *plaintext);
 
@@ -138,8 +150,18 @@ enum evidence layers_take_data(struct tracer *tracer, const struct seen_record *
 
 /* records.c */
 
-/* Takes a record of epoch 1. Its space is set if its CID is a known one. */
 void records_take(struct tracer *tracer, struct seen_record *seen);
+/* Counts IP fragments, and reports the first on each path. */
+void records_count_ip_packet(struct tracer *tracer, const struct seen_record *seen);
+
+/* pending.c */
+
+/* Whether it holds the record back. If not, it first releases the handshakes that the record needs.
+ */
+bool pending_take(struct tracer *tracer, struct seen_record *seen);
+/* Releases those that are too old or too many. Returns when the oldest of the rest began, or NEVER.
+ */
+usec_t pending_advance(struct tracer *tracer, usec_t now);
 
 /* summary.c */
 
