@@ -4,9 +4,10 @@
  * what is mixed into the traffic keys. doc/protocol.md has their format, and why they are safe. */
 #pragma once
 
-#include "dtlsvpn/dtls/exchange_parts.h"
 #include "engine.h"
 #include "key_schedule.h"
+
+#include "dtlsvpn/dtls/exchange_parts.h"
 
 /* Starts zeroed. */
 struct key_exchange {

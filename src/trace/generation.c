@@ -26,9 +26,9 @@ bool generation_may_be_exchange_record(const struct generation *generation,
 
 void generation_find_traffic_secret(struct generation *generation, struct keylog *keylog)
 {
-    generation->has_traffic_secret = generation->has_traffic_secret ||
-                                     (keylog && generation->source.suite &&
-                                      keylog_find(keylog, SECRET_TRAFFIC, &generation->source));
+    generation->has_traffic_secret =
+        generation->has_traffic_secret ||
+        (keylog && generation->source.suite && keylog_find(keylog, &generation->source));
 }
 
 bool generation_has_keys(const struct generation *generation)
@@ -56,7 +56,7 @@ static bool make_handshake_key(struct generation *generation, enum sender sender
 {
     struct record_stream *stream = &generation->streams[sender];
     struct key_source source = generation->source;
-    bool made = keylog && source.suite && keylog_find(keylog, SECRET_HANDSHAKE, &source) &&
+    bool made = keylog && source.suite && keylog_find_handshake(keylog, &source) &&
                 record_key_init(&stream->keys[SECRET_HANDSHAKE], &source, sender, &stream->cid);
     OPENSSL_cleanse(&source, sizeof source);
     return made;

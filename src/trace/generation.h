@@ -12,7 +12,11 @@
 #include "dtlsvpn/dtls/path_cid.h"
 #include "dtlsvpn/dtls/post_quantum.h"
 
-enum { SENDERS = 2, RECORD_CID_OFFSET = RECORD_HEADER_SIZE - 2 };
+enum { SENDERS = 2 };
+enum {
+    RECORD_CID_OFFSET = RECORD_HEADER_SIZE - 2,
+    FINISHED_SIZE = 12 + 12, /* the handshake header and the verify data */
+};
 
 static inline enum sender sender_opposite(enum sender sender)
 {

@@ -8,7 +8,6 @@
 
 enum {
     HEARTBEAT_SIZE = HEARTBEAT_OVERHEAD + HEARTBEAT_PAYLOAD_SIZE,
-    FINISHED_SIZE = 12 + 12,                   /* the handshake header and the verify data */
     PROBE_PACKET_MIN = 576 - SUITE_BLOCK_SIZE, /* CBC rounds a probe down */
     OFFER_RECORD_SIZE = 2 + EXCHANGE_PART_SIZE,
     RATE_REPORT_SIZE = 1 + FIELD_OVERHEAD + 7,

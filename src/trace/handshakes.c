@@ -363,12 +363,14 @@ static void take_exchange(struct tracer *tracer, const struct seen_record *seen,
     }
 }
 
-/* In a key exchange, nothing else is as short as an alert. */
+/* In a key exchange, nothing else is as short as an alert. Under an unknown suite, a Finished may
+ * look so. */
 static bool is_encrypted_refusal(const struct seen_record *seen, const struct generation *layer)
 {
     return layer->layer == 0 && generation_may_be_exchange_record(layer, &seen->captured) &&
            (generation_has_exchange(layer) || !layer->finished) &&
-           generation_may_hold(layer, &seen->captured, ALERT_SIZE);
+           generation_may_hold(layer, &seen->captured, ALERT_SIZE) &&
+           !generation_may_hold(layer, &seen->captured, FINISHED_SIZE);
 }
 
 void handshakes_take_protected(struct tracer *tracer, const struct seen_record *seen,

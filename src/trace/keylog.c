@@ -131,7 +131,7 @@ void keylog_close(struct keylog *keylog)
     OPENSSL_clear_free(keylog, sizeof *keylog);
 }
 
-bool keylog_find(struct keylog *keylog, enum secret_kind kind, struct key_source *source)
+static bool find(struct keylog *keylog, enum secret_kind kind, struct key_source *source)
 {
     if (!index_get(keylog->by_random[kind], source->client_random, sizeof source->client_random))
         read_new_lines(keylog);
@@ -140,4 +140,14 @@ bool keylog_find(struct keylog *keylog, enum secret_kind kind, struct key_source
     if (secret)
         memcpy(source->master_secret, secret->source.master_secret, sizeof source->master_secret);
     return secret != NULL;
+}
+
+bool keylog_find(struct keylog *keylog, struct key_source *source)
+{
+    return find(keylog, SECRET_TRAFFIC, source);
+}
+
+bool keylog_find_handshake(struct keylog *keylog, struct key_source *source)
+{
+    return find(keylog, SECRET_HANDSHAKE, source);
 }

@@ -16,6 +16,7 @@ MUST_CHECK struct keylog *keylog_open(const char *path, struct error *error);
 /* Accepts NULL. */
 void keylog_close(struct keylog *keylog);
 
-/* Fills in the master secret that goes with the client's random, reading on if need be. */
-MUST_CHECK bool keylog_find(struct keylog *keylog, enum secret_kind kind,
-                            struct key_source *source);
+/* These fill in the master secret that goes with the client's random, reading on if need be: the
+ * traffic's, or the handshake's. */
+MUST_CHECK bool keylog_find(struct keylog *keylog, struct key_source *source);
+MUST_CHECK bool keylog_find_handshake(struct keylog *keylog, struct key_source *source);

@@ -57,6 +57,7 @@ bool fuzz_capture(struct reader *input)
 static void run_step(struct fixture *fixture, struct test_session *session, struct reader *input)
 {
     enum { HANDSHAKE, HELLO, SEALED, RAW, PAUSE, SKIP, STEP_COUNT };
+    enum { UNDER_HANDSHAKE_KEYS = 0x80 };
     uint8_t step = read_u8(input) % STEP_COUNT;
     uint8_t number = read_u8(input);
     enum sender sender = number & 1;
@@ -75,9 +76,12 @@ static void run_step(struct fixture *fixture, struct test_session *session, stru
         uint8_t type = read_u8(input);
         struct bytes content = take_part(input);
         content.size = MIN(content.size, (size_t)FIXTURE_DATAGRAM_MAX / 2);
-        fixture_capture(fixture, sender, path,
-                        step == RAW ? content
-                                    : test_session_encrypt(session, sender, type, content));
+        if (step == SEALED && (type & UNDER_HANDSHAKE_KEYS))
+            content = test_session_encrypt_handshake(session, sender, type ^ UNDER_HANDSHAKE_KEYS,
+                                                     content);
+        else if (step == SEALED)
+            content = test_session_encrypt(session, sender, type, content);
+        fixture_capture(fixture, sender, path, content);
     }
 }
 
@@ -90,11 +94,14 @@ bool fuzz_conversation(struct reader *input)
     uint8_t layer_count = read_u8(input);
     fixture_begin(&fixture, AMPLE_MEMORY);
     for (size_t i = 0; i < COUNT_OF(sessions); i++) {
-        sessions[i] = (struct test_session){
-            .seed = (uint16_t)(1 + i), .instance = 1 + i / 2, .layer_count = layer_count};
+        sessions[i] = (struct test_session){.seed = (uint16_t)(1 + i),
+                                            .instance = 1 + i / 2,
+                                            .layer_count = layer_count,
+                                            .version = i == 2 ? TUNNEL_VERSION_KEY_EXCHANGE - 1 : 0,
+                                            .old_client = i == 2};
         test_session_init(&sessions[i]);
         if (i + 1 < COUNT_OF(sessions))
-            fprintf(fixture.keylog, "%s\n", test_session_key_line(&sessions[i]));
+            fprintf(fixture.keylog, "%s\n", test_session_key_lines(&sessions[i]));
     }
     fixture_hello(&fixture, &sessions[0], UP, 0); /* or the summary would have no time */
     for (size_t count = 0; count < STEPS_MAX && input->left > 0; count++)

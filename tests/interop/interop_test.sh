@@ -46,6 +46,7 @@ test_our_client_measures_the_round_trip_to_gnutls() {
     nat_network delay=10
     tunnel_init
     tunnel_add client
+    sed -i /^post-quantum-secret/d client.conf # with one, it insists on our key exchange
     gnutls_start server/server.conf server/server.conf --heartbeat
     tunnel_start client
     wait_for status_is client '.peers[0] | .state == "up" and .paths[0].rtt_ms >= 20'
@@ -124,6 +125,7 @@ test_tshark_decrypts_cid_and_heartbeat_records_with_the_key_log() {
     tunnel_start client --set cipher=aes --keylog "$LAB_DIR/keys"
     wait_for reaches client "$TUNNEL_SERVER" -p c0ffee
     wait_for decrypts
+    expect status_is client '.peers[0].post_quantum != null' # so the traffic has keys of its own
 
     stop capture
     decode

@@ -47,8 +47,11 @@ test_key_log_gets_the_same_secret_at_both_ends() {
     tunnel_start client --keylog client.keys --set renew-keys=1s
     wait_for peer_is client '.handshakes >= 2'
     stop_both
-    expect test "$(grep -Ex 'CLIENT_RANDOM [0-9a-f]{64} [0-9a-f]{96}' server.keys |
-        grep -cFx -f client.keys)" -ge 2
+    local label
+    for label in DTLSVPN_HANDSHAKE_SECRET CLIENT_RANDOM; do
+        expect test "$(grep -Ex "$label [0-9a-f]{64} [0-9a-f]{96}" server.keys |
+            grep -cFx -f client.keys)" -ge 2
+    done
     expect grep -x '# kept' client.keys
     expect test "$(stat -c %a server.keys)" = 600
     expect logged server 'warning: .*server\.keys can decrypt'

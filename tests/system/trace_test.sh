@@ -134,6 +134,24 @@ test_a_pipe_that_stays_open_is_told_as_it_comes_and_ends_at_ctrl_c() {
     expect logged reader '#1 +summary'
 }
 
+test_renewals_are_told_with_the_key_log_and_under_traffic_also_without() {
+    nat_network delay=10
+    capture renewals server eth0
+    tunnel_up --keylog keys --set renew-keys=1s
+    start stream - lab-stream client "$TUNNEL_CLIENT" server "$TUNNEL_SERVER"
+    wait_for logged stream flowing
+    local count protection
+    count=$(status client '.peers[0].handshakes')
+    wait_for status_is server ".peers[0].handshakes >= $count + 2"
+    protection=$(status client '.peers[0].post_quantum')
+    end_captures renewals
+    expect shows renewals.pcap 'count("summary") == 1 and count("renewal") >= 2 and
+        all(the("handshake"), the("renewal"); .keys and .post_quantum == "'"$protection"'") and
+        (the("summary") | .forged == 0 and .up.sealed == 0 and .up.packets > 0)' --keylog keys
+    expect logged timeline "post-quantum protection: $protection"
+    expect shows renewals.pcap 'count("renewal") >= 1 and all(.post_quantum == null)'
+}
+
 test_a_refused_key_shows_as_the_alert_that_ends_the_handshake() {
     direct_network
     capture refusal server eth0
@@ -141,11 +159,14 @@ test_a_refused_key_shows_as_the_alert_that_ends_the_handshake() {
     tunnel_add client
     dtlsvpn revoke client --dir server
     tunnel_start server
-    tunnel_start client
+    tunnel_start client --keylog keys
     wait_for logged server 'has been revoked'
     end_captures refusal
-    expect shows refusal.pcap 'count("handshake") == 0 and any(the("alert"); .sender == "server")'
+    local refused='count("handshake") == 0 and any(the("alert"); .sender == "server")'
+    expect shows refusal.pcap "$refused" --keylog keys
     expect grep -Eq 'server ends the handshake: [a-zA-Z ]+ \(alert [0-9]+\)' timeline.log
+    expect shows refusal.pcap "$refused"
+    expect grep -q 'server ends the handshake: an encrypted alert' timeline.log
 }
 
 # layered_tunnel INIT-OPTION...: captured into layers.pcap, with the client's secrets in `keys`.
@@ -166,7 +187,7 @@ peel_all_and_all_but_each() {
     rebind_once
     suites=$(status client '.peers[0].layers | map(.suite)')
     end_captures layers
-    expect test "$(wc -l <keys)" = "$layers"
+    expect test "$(grep -c ^CLIENT_RANDOM keys)" = "$layers"
 
     local seen='[the("handshake"), the("layer")]' handovers="$ONE_MOVE_EACH"' and count("renewal") == 0'
     expect shows layers.pcap "$handovers and ($seen | map(.suite) == $suites and all(.keys)) and
@@ -175,7 +196,7 @@ peel_all_and_all_but_each() {
     expect grep -q "layers: $layers, of which the keys open $layers" timeline.log
 
     for ((missing = 1; missing <= layers; missing++)); do
-        sed "${missing}d" keys >fewer
+        sed "$((1 + missing))d" keys >fewer # the first line is for the key exchange
         expect shows layers.pcap "$handovers and ($seen | map(.suite) == ${suites}[:$missing] and
                 (map(.keys) | index(false)) == $missing - 1) and
             (the(\"summary\") | .layers == $layers and .layers_opened == $missing - 1 and

@@ -4,29 +4,57 @@
 #include "suite.h"
 #include "trace_fixture.h"
 
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/dtls/alert.h"
 #include "dtlsvpn/multipath/packet_number.h"
 #include "dtlsvpn/path/routability.h"
 
 enum { SMALL = 100, LARGE = 1400, ROOM = 1 << 20 };
 
-/* Loop tests run with each of these, without keys and with them. */
+/* Loop tests run with each of these, without keys and with them, and then again with ends
+ * that lack the key exchange. */
 static const char *const suites[] = {SUITE_DEFAULT, SUITE_WITHOUT_AES, "ECDHE-ARIA256-GCM-SHA384",
                                      "AES128-CCM8", "ECDHE-ECDSA-CAMELLIA256-SHA384"};
-enum { VARIANTS = 2 * COUNT_OF(suites) };
+enum { NEW_VARIANTS = 2 * COUNT_OF(suites), VARIANTS = 2 * NEW_VARIANTS };
+enum { OLD_VERSION = TUNNEL_VERSION_KEY_EXCHANGE - 1 };
 
 static struct fixture fixture;
 static struct test_session session;
+static struct test_session next; /* a further handshake, in tests that have one */
 
 static void log_keys(struct test_session *whose)
 {
-    fprintf(fixture.keylog, "%s\n", test_session_key_line(whose));
+    fprintf(fixture.keylog, "%s\n", test_session_key_lines(whose));
+}
+
+static struct test_session variant_of(int variant, uint16_t seed, uint64_t instance)
+{
+    bool old = variant >= NEW_VARIANTS;
+    return (struct test_session){.seed = seed,
+                                 .instance = instance,
+                                 .suite = suites[variant % NEW_VARIANTS / 2],
+                                 .version = old ? OLD_VERSION : 0,
+                                 .old_client = old};
+}
+
+static void prepare_next(int variant, uint64_t instance)
+{
+    next = variant_of(variant, 2, instance);
+    test_session_init(&next);
+    if (variant % 2)
+        log_keys(&next);
+}
+
+/* The client's records in the handshake. */
+static int handshake_records(int variant)
+{
+    return variant < NEW_VARIANTS ? 3 : 1;
 }
 
 static void prepare(int variant)
 {
     fixture_begin(&fixture, ROOM);
-    session = (struct test_session){.seed = 1, .instance = 7, .suite = suites[variant / 2]};
+    session = variant_of(variant, 1, 7);
     test_session_init(&session);
     if (variant % 2)
         log_keys(&session);
@@ -49,6 +77,7 @@ static void connect_with_keys(void)
 static void clean_up(void)
 {
     test_session_free(&session);
+    test_session_free(&next);
     fixture_free(&fixture);
 }
 
@@ -194,16 +223,15 @@ END_TEST
 START_TEST(inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_rekey)
 {
     enum { LAYERS = 3, INNER_FLIGHTS = 4 * (LAYERS - 1) };
-    static struct test_session rival;
-    prepare(_i);
-    rival = (struct test_session){.seed = 2, .instance = session.instance, .layer_count = LAYERS};
-    session.layer_count = LAYERS;
-    test_session_init(&rival);
+    int variant = _i < NEW_VARIANTS ? _i | 1 : _i; /* only keys show that the two are one client */
+    prepare(variant);
+    prepare_next(variant, session.instance);
+    session.layer_count = next.layer_count = LAYERS;
     fixture_handshake(&fixture, &session, 1);
     fixture_data(&fixture, &session, UP, 1, SMALL);
-    fixture_handshake(&fixture, &rival, 2);
+    fixture_handshake(&fixture, &next, 2);
     for (unsigned flight = 0; flight < 2 * INNER_FLIGHTS; flight++) {
-        fixture_data(&fixture, &rival, flight / 2 % 2 ? DOWN : UP, 2, SMALL);
+        fixture_data(&fixture, &next, flight / 2 % 2 ? DOWN : UP, 2, SMALL);
         fixture_data(&fixture, &session, flight / 2 % 2 ? DOWN : UP, 1, SMALL);
     }
     fixture_data(&fixture, &session, UP, 1, SMALL);
@@ -212,7 +240,6 @@ START_TEST(inner_handshakes_on_two_paths_at_once_are_neither_a_move_nor_a_rekey)
     expect_one_move(40);
     expect_number("summary", 0, "renewals", 0);
     expect_number("summary", 0, "layers", LAYERS);
-    test_session_free(&rival);
 }
 END_TEST
 
@@ -242,7 +269,7 @@ START_TEST(a_late_record_on_the_old_path_is_no_move_back)
     fixture_capture(&fixture, UP, 1, straggler);
     expect_one_move(3);
     expect_number("summary", 0, "repeats", 1);
-    expect_number("summary", 0, "up.records", 5);
+    expect_number("summary", 0, "up.records", handshake_records(_i) + 4);
 }
 END_TEST
 
@@ -257,7 +284,7 @@ START_TEST(a_record_seen_twice_counts_once_even_past_a_nat)
     }
     fixture_end(&fixture);
     ck_assert_uint_eq(fixture_count(&fixture, "move"), 0);
-    expect_number("summary", 0, "up.records", 2 + 5);
+    expect_number("summary", 0, "up.records", handshake_records(_i) + 1 + 5);
     expect_number("summary", 0, "repeats", 10);
 }
 END_TEST
@@ -286,7 +313,7 @@ START_TEST(a_batch_is_its_records_and_no_mtu)
     }
     fixture_capture(&fixture, UP, 1, writer_bytes(&batch));
     fixture_end(&fixture);
-    expect_number("summary", 0, "up.records", 2 + 10);
+    expect_number("summary", 0, "up.records", handshake_records(_i) + 1 + 10);
     expect_number("summary", 0, "up.largest", 28 + (double)batch.size / 10);
 }
 END_TEST
@@ -323,15 +350,185 @@ END_TEST
 
 START_TEST(the_instance_tells_a_rekey_from_another_client)
 {
-    connect_as(0);
-    static struct test_session next;
-    next = (struct test_session){.seed = 2, .instance = session.instance + (uint64_t)_i};
-    test_session_init(&next);
-    fixture_handshake(&fixture, &next, 2);
-    test_session_free(&next);
+    static const int variants[] = {1, NEW_VARIANTS}; /* it is in the offer, or in the hello */
+    bool same = _i & 1;
+    unsigned path = _i & 2 ? 1 : 2;
+    connect_as(variants[_i / 4]);
+    prepare_next(variants[_i / 4], session.instance + !same);
+    fixture_handshake(&fixture, &next, path);
     fixture_end(&fixture);
-    ck_assert_uint_eq(fixture_count(&fixture, "renewal"), _i ? 0 : 1);
-    ck_assert_uint_eq(fixture_count(&fixture, "summary"), _i ? 2 : 1);
+    ck_assert_uint_eq(fixture_count(&fixture, "renewal"), same);
+    ck_assert_uint_eq(fixture_count(&fixture, "summary"), same ? 1 : 2);
+    expect_number("hello", 1, "connection", same ? 1 : 2);
+    ck_assert(json_is_null(json_object_get(fixture_event(&fixture, "hello", 1), "may_renew")));
+}
+END_TEST
+
+START_TEST(a_renewal_keeps_its_place_in_time_among_the_old_keys_records)
+{
+    connect_with_keys();
+    prepare_next(1, session.instance);
+    pass_ms(1000);
+    fixture_hello(&fixture, &next, UP, 1);
+    exchange(1, (struct heartbeat_payload){.active = true}, 20);
+    fixture_hello(&fixture, &next, DOWN, 1);
+    fixture_finished(&fixture, &next, UP, 1);
+    exchange(1, (struct heartbeat_payload){.active = true}, 30);
+    fixture_finished(&fixture, &next, DOWN, 1);
+    pass_ms(5);
+    next.space = 1; /* the first traffic has a CID that only the traffic's secret explains */
+    fixture_data(&fixture, &next, UP, 2, SMALL);
+    expect_one_move(35);
+    expect_number("renewal", 0, "duration_ms", 50);
+    expect_number("hello", 1, "time", fixture_number(&fixture, "heartbeat", 0, "time"));
+    expect_number("summary", 0, "up.missing", 0);
+}
+END_TEST
+
+START_TEST(without_keys_a_handshake_is_a_renewal_only_beside_the_clients_old_records)
+{
+    enum { BESIDE, SERVER_ALONE, OTHER_PATH };
+    connect_as(0);
+    prepare_next(0, session.instance);
+    unsigned path = _i == OTHER_PATH ? 2 : 1;
+    fixture_hello(&fixture, &next, UP, path);
+    fixture_data(&fixture, &session, _i == SERVER_ALONE ? DOWN : UP, 1, SMALL);
+    fixture_handshake(&fixture, &next, path);
+    fixture_data(&fixture, &next, UP, path, SMALL);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "renewal"), _i == BESIDE);
+    ck_assert_uint_eq(fixture_count(&fixture, "summary"), _i == BESIDE ? 1 : 2);
+    json_t *may_renew = json_object_get(fixture_event(&fixture, "hello", 1), "may_renew");
+    ck_assert_int_eq(json_integer_value(may_renew), _i == SERVER_ALONE);
+}
+END_TEST
+
+START_TEST(toward_an_older_server_the_hellos_instance_ties_a_renewal)
+{
+    fixture_begin(&fixture, ROOM);
+    session = (struct test_session){.seed = 1, .version = 1, .clear_instance = 9};
+    next = (struct test_session){.seed = 2, .version = 1, .clear_instance = 9};
+    test_session_init(&session);
+    test_session_init(&next);
+    if (_i)
+        log_keys(&session);
+    fixture_handshake(&fixture, &session, 1);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
+    fixture_handshake(&fixture, &next, 2);
+    fixture_end(&fixture);
+    expect_number("renewal", 0, "connection", 1);
+    expect_number("renewal", 0, "tunnel_version", 1);
+    expect_number("summary", 0, "up.packets", _i);
+}
+END_TEST
+
+START_TEST(the_answer_names_the_protection_and_the_exchange_is_no_data)
+{
+    static const char *const names[] = {"none", "psk", "ml-kem-768"};
+    prepare(1);
+    session.post_quantum = (enum post_quantum)_i;
+    fixture_handshake(&fixture, &session, 1);
+    static const uint8_t starts[] = {MESSAGE_SETTINGS, CONTENT_DATA, 0x45};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) /* as the later parts of a long offer begin */
+        fixture_capture(
+            &fixture, UP, 1,
+            test_session_encrypt_handshake(&session, UP, CONTENT_DATA,
+                                           (struct bytes){(uint8_t[SMALL]){starts[i]}, SMALL}));
+    fixture_end(&fixture);
+    ck_assert_str_eq(text_of("handshake", 0, "post_quantum"), names[_i]);
+    expect_number("summary", 0, "opened", 3 + 2 + COUNT_OF(starts));
+    expect_number("summary", 0, "up.packets", 0);
+    json_t *paths = json_object_get(fixture_event(&fixture, "summary", 0), "paths");
+    ck_assert(json_is_null(
+        json_object_get(json_object_get(json_array_get(paths, 0), "up"), "first_data")));
+}
+END_TEST
+
+START_TEST(each_secret_opens_its_own_epoch)
+{
+    bool traffic = _i;
+    prepare(0);
+    const char *lines = test_session_key_lines(&session), *second = strchr(lines, '\n') + 1;
+    fprintf(fixture.keylog, "%.*s\n", traffic ? -1 : (int)(second - lines),
+            traffic ? second : lines);
+    fixture_handshake(&fixture, &session, 1);
+    fixture_data(&fixture, &session, UP, 1, SMALL);
+    fixture_end(&fixture);
+    ck_assert_str_eq(text_of("handshake", 0, "post_quantum"), traffic ? "(none)" : "none");
+    ck_assert(json_is_true(json_object_get(fixture_event(&fixture, "handshake", 0), "keys")) ==
+              traffic);
+    expect_number("summary", 0, "up.packets", traffic);
+    expect_number("summary", 0, "layers_opened", traffic);
+    expect_number("summary", 0, "forged", 0);
+}
+END_TEST
+
+START_TEST(secrets_that_are_logged_after_the_exchange_was_captured_still_count)
+{
+    connect_with_keys();
+    prepare_next(0, session.instance);
+    fixture_handshake(&fixture, &next, 2);
+    log_keys(&next);
+    fixture_data(&fixture, &next, UP, 2, SMALL);
+    expect_one_move(0);
+    ck_assert_str_eq(text_of("renewal", 0, "post_quantum"), "none");
+}
+END_TEST
+
+static void refuse(struct test_session *whose, enum sender sender)
+{
+    static const uint8_t alert[] = {ALERT_FATAL, ALERT_ACCESS_DENIED};
+    fixture_capture(&fixture, sender, 1,
+                    test_session_encrypt_handshake(whose, sender, CONTENT_ALERT,
+                                                   (struct bytes){alert, sizeof alert}));
+}
+
+START_TEST(a_refused_offer_is_no_handshake_and_the_next_attempt_no_renewal)
+{
+    prepare(_i);
+    prepare_next(_i, session.instance);
+    fixture_hello(&fixture, &session, UP, 1);
+    fixture_hello(&fixture, &session, DOWN, 1);
+    fixture_finished(&fixture, &session, UP, 1);
+    refuse(&session, DOWN);
+    refuse(&session, DOWN);
+    fixture_handshake(&fixture, &next, 1);
+    fixture_end(&fixture);
+    ck_assert_uint_eq(fixture_count(&fixture, "alert"), 1);
+    ck_assert_str_eq(text_of("alert", 0, "alert"), _i % 2 ? "access denied" : "(none)");
+    expect_number("summary", 0, "hellos", 2);
+    expect_number("summary", 0, "handshakes", 1);
+    expect_number("summary", 0, "renewals", 0);
+}
+END_TEST
+
+START_TEST(a_client_that_refuses_a_renewals_answer_does_not_close_the_connection)
+{
+    connect_with_keys();
+    prepare_next(1, session.instance);
+    fixture_handshake(&fixture, &next, 1);
+    refuse(&next, UP);
+    fixture_end(&fixture);
+    ck_assert_str_eq(text_of("alert", 0, "sender"), "client");
+    ck_assert_uint_eq(fixture_count(&fixture, "close"), 0);
+}
+END_TEST
+
+START_TEST(an_unanswered_hello_holds_the_timeline_back_for_a_limited_time)
+{
+    prepare(1);
+    fixture_hello(&fixture, &session, UP, 1);
+    fixture.now += HALF_OPEN_TIMEOUT;
+    tracer_advance(fixture.tracer, fixture.now);
+    fflush(fixture.options.output);
+    ck_assert_ptr_nonnull(strstr(fixture.output, "hello"));
+
+    fixture_handshake(&fixture, &session, 1); /* the offer still names the connection */
+    fixture_data(&fixture, &session, UP, 1, SMALL);
+    prepare_next(1, session.instance);
+    fixture_handshake(&fixture, &next, 2);
+    fixture_end(&fixture);
+    expect_number("renewal", 0, "connection", 1);
 }
 END_TEST
 
@@ -438,17 +635,14 @@ END_TEST
 
 START_TEST(without_keys_a_rekey_on_a_further_path_invents_no_gap)
 {
-    static struct test_session next;
-    connect_as(0);
+    connect_as(_i * NEW_VARIANTS);
     send_numbered(UP, 2, 0);
     pass_ms(60000);
-    next = (struct test_session){.seed = 2, .instance = session.instance};
-    test_session_init(&next);
+    prepare_next(_i * NEW_VARIANTS, session.instance);
     fixture_handshake(&fixture, &next, 2);
     fixture_numbered(&fixture, &next, UP, 2, 1);
     pass_ms(7);
     fixture_numbered(&fixture, &next, UP, 3, 2); /* its NAT picks another port */
-    test_session_free(&next);
     fixture_end(&fixture);
     ck_assert_uint_eq(fixture_count(&fixture, "move"), 1);
     expect_number("move", 0, "gap_ms", 7);
@@ -510,19 +704,32 @@ START_TEST(an_id_seen_before_is_a_retransmission_across_paths_and_the_wrap)
 }
 END_TEST
 
-START_TEST(ids_that_a_hello_begins_anew_are_no_retransmissions)
+START_TEST(ids_that_a_handshake_begins_anew_are_no_retransmissions)
 {
-    static struct test_session next;
-    connect_with_keys();
+    int variant = 1 + _i / 2 * NEW_VARIANTS;
+    bool anew = _i % 2;
+    connect_as(variant);
     send_numbered(UP, 1, 0);
-    next = (struct test_session){.seed = 2, .instance = session.instance};
-    test_session_init(&next);
-    log_keys(&next);
+    prepare_next(variant, session.instance);
+    next.first_ids.to_server = anew ? 0 : 1;
     fixture_handshake(&fixture, &next, 1);
     fixture_numbered(&fixture, &next, UP, 1, 0);
-    test_session_free(&next);
     fixture_end(&fixture);
-    expect_number("summary", 0, "up.packets", 1 + 2);
+    expect_number("summary", 0, "up.retransmitted", !anew);
+}
+END_TEST
+
+START_TEST(ids_that_go_on_between_the_hello_and_the_offer_have_not_begun_anew)
+{
+    connect_with_keys();
+    prepare_next(1, session.instance);
+    fixture_hello(&fixture, &next, UP, 1);
+    pass_ms(1);
+    send_numbered(UP, 1, 0);
+    fixture_handshake(&fixture, &next, 1);
+    fixture_numbered(&fixture, &next, UP, 1, 0);
+    fixture_end(&fixture);
+    expect_number("summary", 0, "up.retransmitted", 1);
 }
 END_TEST
 
@@ -611,11 +818,11 @@ END_TEST
 
 START_TEST(a_key_log_may_hold_junk_and_grow_in_the_middle_of_a_line)
 {
-    connect_as(0);
+    connect_as(NEW_VARIANTS);
     fprintf(fixture.keylog, "# a comment\nCLIENT_RANDOM 12 zz\n%09999d\n%.100s", 0,
-            test_session_key_line(&session));
+            test_session_key_lines(&session));
     exchange(1, (struct heartbeat_payload){.active = true}, 5);
-    fprintf(fixture.keylog, "%s\r\n", test_session_key_line(&session) + 100);
+    fprintf(fixture.keylog, "%s\r\n", test_session_key_lines(&session) + 100);
     exchange(1, (struct heartbeat_payload){.active = true}, 6);
     fixture_end(&fixture);
     ck_assert_uint_eq(fixture_count(&fixture, "heartbeat"), 1);
@@ -627,6 +834,7 @@ START_TEST(a_wrong_secret_is_as_good_as_none)
 {
     prepare(0);
     session.source.master_secret[47] ^= 1;
+    session.handshake_source.master_secret[47] ^= 1;
     log_keys(&session);
     fixture_handshake(&fixture, &session, 1);
     fixture_data(&fixture, &session, UP, 1, SMALL);
@@ -667,7 +875,7 @@ START_TEST(damaged_packets_give_well_formed_output)
     fixture.noise = 1 + (uint64_t)_i;
     for (uint16_t i = 0; i < 300; i++) {
         test_session_free(&session);
-        session = (struct test_session){.seed = i, .instance = i % 5, .suite = suites[_i / 2]};
+        session = variant_of(_i, i, i % 5);
         test_session_init(&session);
         if (_i % 2)
             log_keys(&session);
@@ -677,7 +885,8 @@ START_TEST(damaged_packets_give_well_formed_output)
     }
     fixture_end(&fixture);
     ck_assert_double_gt(fixture_number(&fixture, "capture", 0, "unreadable"), 0);
-    ck_assert_uint_gt(fixture_count(&fixture, "renewal"), 0);
+    bool shows_instance = _i % 2 || _i >= NEW_VARIANTS;
+    ck_assert_uint_gt(fixture_count(&fixture, shows_instance ? "renewal" : "handshake"), 0);
 }
 END_TEST
 
@@ -696,18 +905,30 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_late_start_and_a_short_snap_length_still_show_the_move, 0,
                         VARIANTS);
     tcase_add_test(tests, fragments_are_all_counted_and_reported_once_a_path);
-    tcase_add_loop_test(tests, the_instance_tells_a_rekey_from_another_client, 0, 2);
+    tcase_add_loop_test(tests, the_instance_tells_a_rekey_from_another_client, 0, 8);
+    tcase_add_test(tests, a_renewal_keeps_its_place_in_time_among_the_old_keys_records);
+    tcase_add_loop_test(
+        tests, without_keys_a_handshake_is_a_renewal_only_beside_the_clients_old_records, 0, 3);
+    tcase_add_loop_test(tests, toward_an_older_server_the_hellos_instance_ties_a_renewal, 0, 2);
+    tcase_add_loop_test(tests, the_answer_names_the_protection_and_the_exchange_is_no_data, 0, 3);
+    tcase_add_loop_test(tests, each_secret_opens_its_own_epoch, 0, 2);
+    tcase_add_test(tests, secrets_that_are_logged_after_the_exchange_was_captured_still_count);
+    tcase_add_loop_test(tests, a_refused_offer_is_no_handshake_and_the_next_attempt_no_renewal, 0,
+                        NEW_VARIANTS);
+    tcase_add_test(tests, a_client_that_refuses_a_renewals_answer_does_not_close_the_connection);
+    tcase_add_test(tests, an_unanswered_hello_holds_the_timeline_back_for_a_limited_time);
     tcase_add_test(tests, keys_add_heartbeats_probes_verifications_and_the_close);
     tcase_add_test(tests, a_nat_probe_is_told_from_the_heartbeat_that_asks_for_it);
     tcase_add_test(tests, with_keys_an_idle_client_moves_by_saying_so);
     tcase_add_test(tests, with_keys_a_forged_record_moves_nothing);
     tcase_add_test(tests, keys_tie_together_every_space_of_the_pool);
     tcase_add_test(tests, without_keys_each_space_is_a_flow_of_its_own);
-    tcase_add_test(tests, without_keys_a_rekey_on_a_further_path_invents_no_gap);
+    tcase_add_loop_test(tests, without_keys_a_rekey_on_a_further_path_invents_no_gap, 0, 2);
     tcase_add_test(tests, a_path_that_was_left_is_regained_only_by_an_announcement);
     tcase_add_loop_test(tests, each_space_has_its_own_missing_and_reordered_records, 0, 2);
     tcase_add_test(tests, an_id_seen_before_is_a_retransmission_across_paths_and_the_wrap);
-    tcase_add_test(tests, ids_that_a_hello_begins_anew_are_no_retransmissions);
+    tcase_add_loop_test(tests, ids_that_a_handshake_begins_anew_are_no_retransmissions, 0, 4);
+    tcase_add_test(tests, ids_that_go_on_between_the_hello_and_the_offer_have_not_begun_anew);
     tcase_add_test(tests, keys_name_acks_rate_reports_and_capacity_probes);
     tcase_add_test(tests, each_new_list_of_bonded_paths_is_reported_once);
     tcase_add_test(tests, data_that_alternates_between_bonded_paths_is_no_move);

@@ -4,6 +4,8 @@
 #include "literals.h"
 #include "trace_packets.h"
 
+#include "dtlsvpn/dtls/context.h"
+#include "dtlsvpn/dtls/exchange_parts.h"
 #include "dtlsvpn/dtls/hello.h"
 #include "dtlsvpn/multipath/packet_number.h"
 #include "dtlsvpn/tunnel/layer_stack.h"
@@ -84,11 +86,16 @@ void fixture_capture(struct fixture *fixture, enum sender sender, unsigned path,
 static void write_extension(struct writer *list, const struct test_session *session,
                             enum sender sender, enum extension_type type)
 {
-    struct extensions extensions = {
-        .outermost = true,
-        .own_cid = session->keys[1 - sender].cid,
-        .layer_count = session->layer_count,
-        .features = {.cid = true, .tunnel_version = TUNNEL_VERSION, .instance = session->instance}};
+    struct extensions extensions = {.outermost = true,
+                                    .own_cid = session->keys[1 - sender].cid,
+                                    .layer_count = session->layer_count,
+                                    .offers_key_exchange = !session->old_client,
+                                    .clear_instance =
+                                        session->clear_instance ?: UINT64_MAX - session->seed,
+                                    .features = {.cid = true,
+                                                 .tunnel_version = session->version,
+                                                 .instance = session->instance,
+                                                 .first_ids = session->first_ids}};
     uint8_t memory[HELLO_MAX];
     struct writer body = writer_of(memory, sizeof memory);
     ck_assert(extension_write(&extensions, type, sender == DOWN, &body));
@@ -127,15 +134,45 @@ void fixture_hello(struct fixture *fixture, const struct test_session *session, 
     fixture_capture(fixture, sender, path, writer_bytes(&record));
 }
 
-void fixture_handshake(struct fixture *fixture, struct test_session *session, unsigned path)
+static bool has_exchange(const struct test_session *session)
+{
+    return session->version >= TUNNEL_VERSION_KEY_EXCHANGE;
+}
+
+static void send_part(struct fixture *fixture, struct test_session *session, enum sender sender,
+                      unsigned path, struct bytes part)
+{
+    fixture_capture(fixture, sender, path,
+                    test_session_encrypt_handshake(session, sender, CONTENT_DATA, part));
+}
+
+void fixture_finished(struct fixture *fixture, struct test_session *session, enum sender sender,
+                      unsigned path)
 {
     static const uint8_t finished[FINISHED_SIZE] = {20};
+    fixture_capture(fixture, sender, path,
+                    test_session_encrypt_handshake(session, sender, CONTENT_HANDSHAKE,
+                                                   (struct bytes){finished, sizeof finished}));
+    if (has_exchange(session) && sender == DOWN) {
+        const uint8_t answer[2 + 1 + 2 + 32] = {0, 1, (uint8_t)session->post_quantum};
+        send_part(fixture, session, DOWN, path, (struct bytes){answer, sizeof answer});
+    } else if (has_exchange(session)) {
+        uint8_t parts[2][2 + EXCHANGE_PART_SIZE] = {{0, 2}, {1, 2}};
+        struct writer fields = writer_of(parts[0] + 3, EXCHANGE_PART_SIZE - 1); /* past the flags */
+        features_write_client(
+            &(struct features){.instance = session->instance, .first_ids = session->first_ids},
+            &fields);
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            send_part(fixture, session, UP, path, (struct bytes){parts[i], sizeof parts[i]});
+    }
+}
+
+void fixture_handshake(struct fixture *fixture, struct test_session *session, unsigned path)
+{
     for (enum sender sender = UP; sender <= DOWN; sender++)
         fixture_hello(fixture, session, sender, path);
     for (enum sender sender = UP; sender <= DOWN; sender++)
-        fixture_capture(fixture, sender, path,
-                        test_session_encrypt(session, sender, CONTENT_HANDSHAKE,
-                                             (struct bytes){finished, sizeof finished}));
+        fixture_finished(fixture, session, sender, path);
 }
 
 void fixture_data(struct fixture *fixture, struct test_session *session, enum sender sender,
@@ -233,23 +270,31 @@ void test_session_init(struct test_session *session)
     fill_from_seed(source->client_random, sizeof source->client_random, session->seed, 0xc1);
     fill_from_seed(source->server_random, sizeof source->server_random, session->seed, 0x5e);
     fill_from_seed(source->master_secret, sizeof source->master_secret, session->seed, 0x3a);
+    session->version = session->version ?: TUNNEL_VERSION;
+    session->handshake_source = *source;
+    session->handshake_source.master_secret[2] ^= has_exchange(session);
     for (enum sender sender = UP; sender <= DOWN; sender++) {
         struct cid cid = {.size = session->cid_sizes[sender] ?: usual_sizes[sender]};
         fill_from_seed(cid.bytes, cid.size, session->seed, (uint8_t)(0xa0 + sender));
         ck_assert(record_key_init(&session->keys[sender], source, sender, &cid));
+        ck_assert(record_key_init(&session->handshake_keys[sender], &session->handshake_source,
+                                  sender, &cid));
+        if (has_exchange(session))
+            session->keys[sender].epoch = EPOCH_TRAFFIC;
     }
 }
 
 void test_session_free(struct test_session *session)
 {
-    record_key_wipe(&session->keys[UP]);
-    record_key_wipe(&session->keys[DOWN]);
+    for (enum sender sender = UP; sender <= DOWN; sender++) {
+        record_key_wipe(&session->keys[sender]);
+        record_key_wipe(&session->handshake_keys[sender]);
+    }
 }
 
-struct bytes test_session_encrypt(struct test_session *session, enum sender sender, uint8_t type,
-                                  struct bytes content)
+static struct bytes encrypt_with(struct record_key *key, struct test_session *session,
+                                 enum sender sender, uint8_t type, struct bytes content)
 {
-    struct record_key *key = &session->keys[sender];
     struct record_number number = {cid_bytes(&key->cid),
                                    (uint64_t)session->space << SLICE_BITS |
                                        session->sequences[session->space][sender]++};
@@ -266,22 +311,40 @@ struct bytes test_session_encrypt(struct test_session *session, enum sender send
                           record_key_encrypt_from(key, type, number, session->memory, text)};
 }
 
+struct bytes test_session_encrypt(struct test_session *session, enum sender sender, uint8_t type,
+                                  struct bytes content)
+{
+    return encrypt_with(&session->keys[sender], session, sender, type, content);
+}
+
+struct bytes test_session_encrypt_handshake(struct test_session *session, enum sender sender,
+                                            uint8_t type, struct bytes content)
+{
+    return encrypt_with(&session->handshake_keys[sender], session, sender, type, content);
+}
+
 struct bytes test_session_data(struct test_session *session, enum sender sender, size_t size)
 {
     static const uint8_t packet[FIXTURE_DATAGRAM_MAX] = {0x45};
     return test_session_encrypt(session, sender, CONTENT_DATA, (struct bytes){packet, size});
 }
 
-const char *test_session_key_line(struct test_session *session)
+static char *write_key_line(char *line, const char *label, const struct key_source *source)
 {
-    const struct key_source *source = &session->source;
     char random[2 * sizeof source->client_random + 1];
     char secret[2 * sizeof source->master_secret + 1];
     OPENSSL_buf2hexstr_ex(random, sizeof random, NULL, source->client_random,
                           sizeof source->client_random, '\0');
     OPENSSL_buf2hexstr_ex(secret, sizeof secret, NULL, source->master_secret,
                           sizeof source->master_secret, '\0');
-    snprintf((char *)session->memory, sizeof session->memory, "CLIENT_RANDOM %s %s", random,
-             secret);
+    return line + sprintf(line, "%s %s %s", label, random, secret);
+}
+
+const char *test_session_key_lines(struct test_session *session)
+{
+    char *end = (char *)session->memory;
+    if (has_exchange(session))
+        end = stpcpy(write_key_line(end, KEYLOG_HANDSHAKE_LABEL, &session->handshake_source), "\n");
+    write_key_line(end, KEYLOG_TRAFFIC_LABEL, &session->source);
     return (const char *)session->memory;
 }

@@ -3,6 +3,8 @@
 
 #include "trace/tracer.h"
 
+#include "dtlsvpn/dtls/extension.h"
+#include "dtlsvpn/dtls/post_quantum.h"
 #include "dtlsvpn/path/heartbeat.h"
 #include "dtlsvpn/tunnel/message.h"
 
@@ -29,13 +31,20 @@ struct fixture {
 /* The keys of one handshake. The test sets the first fields. */
 struct test_session {
     uint64_t instance;
-    const char *suite;    /* NULL for the default */
-    uint16_t seed;        /* of its randoms, secret and CIDs */
-    uint8_t cid_sizes[2]; /* by sender; 0 for dtlsvpnd's */
-    uint8_t layer_count;  /* that its hellos announce */
-    uint8_t space;        /* the number space of its next records */
-    struct key_source source;
+    const char *suite;       /* NULL for the default */
+    uint16_t seed;           /* of its randoms, secret and CIDs */
+    uint8_t cid_sizes[2];    /* by sender; 0 for dtlsvpnd's */
+    uint8_t layer_count;     /* that its hellos announce */
+    uint8_t space;           /* the number space of its next records */
+    uint8_t version;         /* that the server chooses; 0 for the latest */
+    bool old_client;         /* it knows no later version than that */
+    uint64_t clear_instance; /* in a hello that hides the real one; 0 for a new one */
+    struct packet_ids first_ids;
+    enum post_quantum post_quantum;
+    struct key_source source; /* of the traffic */
+    struct key_source handshake_source;
     struct record_key keys[2];
+    struct record_key handshake_keys[2];
     uint64_t sequences[UINT8_MAX + 1][2]; /* by space and sender */
     uint8_t memory[FIXTURE_DATAGRAM_MAX];
 };
@@ -50,7 +59,10 @@ void fixture_capture(struct fixture *fixture, enum sender sender, unsigned path,
 
 void fixture_hello(struct fixture *fixture, const struct test_session *session, enum sender sender,
                    unsigned path);
-/* The hellos, and a Finished each way. */
+/* That end's Finished, and with version 4 its offer, in two parts, or its answer. */
+void fixture_finished(struct fixture *fixture, struct test_session *session, enum sender sender,
+                      unsigned path);
+/* The hellos, and that flight each way. */
 void fixture_handshake(struct fixture *fixture, struct test_session *session, unsigned path);
 /* Captures an inner packet of that size. */
 void fixture_data(struct fixture *fixture, struct test_session *session, enum sender sender,
@@ -78,6 +90,10 @@ void test_session_free(struct test_session *session);
  * call. */
 struct bytes test_session_encrypt(struct test_session *session, enum sender sender, uint8_t type,
                                   struct bytes content);
+/* The same under the handshake's keys. */
+struct bytes test_session_encrypt_handshake(struct test_session *session, enum sender sender,
+                                            uint8_t type, struct bytes content);
 struct bytes test_session_data(struct test_session *session, enum sender sender, size_t size);
-/* Its line for a key log, without the line's end. Valid until the next call. */
-const char *test_session_key_line(struct test_session *session);
+/* Its lines for a key log, without the last one's end. That has the traffic's secret. Valid until
+ * the next call. */
+const char *test_session_key_lines(struct test_session *session);

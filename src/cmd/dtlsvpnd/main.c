@@ -32,7 +32,7 @@ static const char help[] =
     "  --set KEY=VALUE  override a setting of CONF; may be repeated\n"
     "  --allow-hooks    run the hooks of a CONF outside " CONFIG_DEFAULT_DIRECTORY ", as root\n"
     "  --control PATH   the socket for `dtlsvpn status`\n"
-    "  --keylog FILE    append each handshake's secret to FILE, for Wireshark\n"
+    "  --keylog FILE    append each handshake's secrets to FILE, for Wireshark\n"
     "  --passphrase-file FILE\n"
     "                   take the passphrase of a sealed CONF from FILE, not from the terminal\n"
     "  --tcti TCTI      the TPM, for a sealed CONF or a key in it (default: $TPM2TOOLS_TCTI)\n"
