@@ -37,8 +37,10 @@ static bool continues(const struct conversation *previous, const struct seen_rec
         return true;
     bool is_in_doubt = instance == 0 || instance == read->extensions.features.instance ||
                        !previous->instance_is_real;
+    bool has_only_failed =
+        previous->hello_seen && previous->handshakes == 0 && previous->data_since == 0;
     return hides_instance(read) && is_in_doubt &&
-           (seen->hindsight.old_keys_go_on || previous->data_since == 0);
+           (seen->hindsight.old_keys_go_on || has_only_failed);
 }
 
 /* The instance ties a client's handshakes together. Where the capture does not show it, this time
