@@ -436,7 +436,7 @@ START_TEST(the_answer_names_the_protection_and_the_exchange_is_no_data)
                                            (struct bytes){(uint8_t[SMALL]){starts[i]}, SMALL}));
     fixture_end(&fixture);
     ck_assert_str_eq(text_of("handshake", 0, "post_quantum"), names[_i]);
-    expect_number("summary", 0, "opened", 3 + 2 + COUNT_OF(starts));
+    expect_number("summary", 0, "opened", 3 + 2 + 3); /* the two flights, and those */
     expect_number("summary", 0, "up.packets", 0);
     json_t *paths = json_object_get(fixture_event(&fixture, "summary", 0), "paths");
     ck_assert(json_is_null(
