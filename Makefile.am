@@ -4,7 +4,7 @@ AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(JANSSON_CFLAGS) \
 	$(CAPNG_CFLAGS) $(NFTABLES_CFLAGS) $(SECCOMP_CFLAGS) $(TSS_CFLAGS) $(PCAP_CFLAGS) \
-	$(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
+	$(SYSTEMD_CFLAGS) $(GNUTLS_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
 AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
@@ -79,7 +79,7 @@ libdtls_a_SOURCES = \
 	src/dtls/exchange_parts.h src/dtls/exchange_parts.c \
 	include/dtlsvpn/dtls/post_quantum.h src/dtls/kem.h src/dtls/kem.c \
 	src/dtls/key_exchange.h src/dtls/key_exchange.c \
-	src/dtls/key_proof.h src/dtls/key_proof.c \
+	src/dtls/key_proof.h \
 	src/dtls/key_schedule.h src/dtls/key_schedule.c \
 	include/dtlsvpn/dtls/key_request.h src/dtls/key_request.c \
 	src/dtls/keylog.h src/dtls/keylog.c \
@@ -98,7 +98,23 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/tls_context.h src/dtls/tls_context.c \
 	include/dtlsvpn/dtls/tpm_key.h src/dtls/tpm_key.c \
 	include/dtlsvpn/dtls/validity.h src/dtls/validity.c \
-	src/dtls/trust.h src/dtls/trust.c
+	src/dtls/trust.h src/dtls/trust.c \
+	include/dtlsvpn/dtls/library.h src/dtls/library_ops.h src/dtls/library.c \
+	src/dtls/openssl/aead.c src/dtls/openssl/context.c src/dtls/openssl/engine.c \
+	src/dtls/openssl/failure.c src/dtls/openssl/key_proof.c src/dtls/openssl/library.h \
+	src/dtls/openssl/primitives.c src/dtls/openssl/trust.c \
+	src/dtls/gnutls/library.h
+
+if HAVE_GNUTLS
+libdtls_a_SOURCES += \
+	src/dtls/gnutls/authority.c src/dtls/gnutls/ciphers.c src/dtls/gnutls/context.c \
+	src/dtls/gnutls/credentials.c src/dtls/gnutls/engine.c src/dtls/gnutls/extensions.c \
+	src/dtls/gnutls/functions.h src/dtls/gnutls/identity.c src/dtls/gnutls/key_proof.c \
+	src/dtls/gnutls/load.c src/dtls/gnutls/primitives.c src/dtls/gnutls/priority.c \
+	src/dtls/gnutls/revocation.c src/dtls/gnutls/state.h src/dtls/gnutls/trust.c
+else
+libdtls_a_SOURCES += src/dtls/gnutls/absent.c
+endif
 
 libpath_a_SOURCES = \
 	include/dtlsvpn/path/ack.h src/path/ack.c \

@@ -53,12 +53,13 @@ AM_CONDITIONAL([HAVE_PCAP], [test "$with_pcap" = yes])
 OPTIONAL_MODULE([dbus], [SYSTEMD], [libsystemd >= 241], [libsystemd-dev],
     [do not follow NetworkManager, without libsystemd])
 AM_CONDITIONAL([HAVE_DBUS], [test "$with_dbus" = yes])
+OPTIONAL_MODULE([gnutls], [GNUTLS], [gnutls >= 3.7 libgcrypt >= 1.9],
+    [libgnutls28-dev and libgcrypt20-dev], [run all layers on OpenSSL, without GnuTLS and libgcrypt])
+AM_CONDITIONAL([HAVE_GNUTLS], [test "$with_gnutls" = yes])
 
 dnl Only the tests need these. A test whose library is missing reports itself skipped.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
-PKG_CHECK_MODULES([GNUTLS], [gnutls], [have_gnutls=yes], [have_gnutls=no])
-AM_CONDITIONAL([HAVE_GNUTLS], [test "$have_gnutls" = yes])
 PKG_CHECK_MODULES([USRSCTP], [usrsctp], [have_usrsctp=yes], [have_usrsctp=no])
 AM_CONDITIONAL([HAVE_USRSCTP], [test "$have_usrsctp" = yes])
 AC_ARG_WITH([mbedtls],

@@ -71,7 +71,8 @@ struct layers_option layers_option(const struct config *config)
     struct layers_option option = {""};
     char *end = option.text;
     for (size_t i = 0; i < config->layer_count && config->layers[i].suite; i++)
-        end = stpcpy(stpcpy(end, i == 0 ? " --suites " : ","), config->layers[i].suite->name);
+        end = stpcpy(stpcpy(end, i == 0 ? " --suites " : ","),
+                     suite_text(config->layers[i].suite).text);
     return option;
 }
 
@@ -134,10 +135,11 @@ static void layer_rows(struct table *table, const void *context)
         const struct suite *suite = preferred_suite(config, layer);
         size_t overhead = layers_overhead(suite, i);
         total += overhead;
-        table_row(table, (const char *[]){
-                             cell("%zu", i + 1).text, suite->name, exchange_cell(layer, suite).text,
-                             authentication_cell(layer, suite).text, suite->cipher,
-                             integrity_cell(suite).text, cell("%zu bytes", overhead).text, NULL});
+        table_row(table, (const char *[]){cell("%zu", i + 1).text, suite_text(suite).text,
+                                          exchange_cell(layer, suite).text,
+                                          authentication_cell(layer, suite).text, suite->cipher,
+                                          integrity_cell(suite).text,
+                                          cell("%zu bytes", overhead).text, NULL});
     }
     table_row(table,
               (const char *[]){"total", "", "", "", "", "", cell("%zu bytes", total).text, NULL});
@@ -154,6 +156,17 @@ static void note_shared_mechanisms(const struct config *config, FILE *out)
             fprintf(out, "Note: all layers use %s for %s, so a flaw in it would touch them all.\n",
                     name, purposes[each]);
     }
+}
+
+static void note_shared_library(const struct config *config, FILE *out)
+{
+    enum library first = layer_library(&config->layers[0]);
+    bool shared = config->layer_count > 1;
+    for (size_t i = 1; i < config->layer_count; i++)
+        shared &= layer_library(&config->layers[i]) == first;
+    if (shared)
+        fprintf(out, "Note: all layers run on %s, so a flaw in it would touch them all.\n",
+                library_title(first));
 }
 
 static void note_shared_authorities(const struct config *config, FILE *out)
@@ -184,6 +197,7 @@ bool layers_print(const struct config *config, FILE *out, struct error *error)
     if (!config->layers[0].suite && !config_dtls_options(config, 0).prefer_chacha20)
         fputs("The cipher is ChaCha20-Poly1305 instead if the other end prefers it.\n", out);
     note_shared_mechanisms(config, out);
+    note_shared_library(config, out);
     note_shared_authorities(config, out);
     note_no_forward_secrecy(config, out);
     for (size_t i = 0; i < config->layer_count; i++)

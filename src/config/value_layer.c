@@ -8,23 +8,31 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const char *nearest_suite(const char *name)
+static struct suite_text nearest_suite(enum library library, const char *name)
 {
     struct nearest nearest = {.typed = name};
-    for (size_t i = 0; suite_at(i); i++)
-        nearest_consider(&nearest, suite_at(i)->name);
-    return nearest.word;
+    for (size_t i = 0; suite_of_library(library, i); i++)
+        nearest_consider(&nearest, suite_of_library(library, i)->name);
+    return suite_text(suite_named_in(library, nearest.word));
 }
 
 static bool refuse_unsupported_suite(const char *name, struct error *error)
 {
+    enum library library = suite_take_prefix(&name);
+    const struct suite *elsewhere =
+        suite_named_in(library == LIBRARY_OPENSSL ? LIBRARY_GNUTLS : LIBRARY_OPENSSL, name);
+    if (elsewhere)
+        return fail_usage(error, "only a layer on %s has this suite; write %s",
+                          library_title(elsewhere->library), suite_text(elsewhere).text);
+    if (strchr(name, ':'))
+        return fail_usage(error, "the library before a suite must be gnutls: or openssl:");
     if (strcasestr(name, "NULL"))
         return fail_usage(error, "a NULL suite does not encrypt; choose another");
     if (strncasecmp(name, "ADH", 3) == 0 || strncasecmp(name, "AECDH", 5) == 0 ||
         strcasestr(name, "anon"))
         return fail_usage(error, "an anonymous suite lets anyone pose as the peer; choose another");
     return fail_usage(error, "not a suite that dtlsvpn supports; the nearest is %s",
-                      nearest_suite(name));
+                      nearest_suite(library, name).text);
 }
 
 static bool check_outermost(const struct suite *suite, struct error *error)
@@ -49,7 +57,7 @@ bool value_suite(const struct value *value, struct error *error)
     if (index == 0 && !check_outermost(suite, error))
         return false;
     for (size_t i = 0; i < index; i++) {
-        if (config->layers[i].suite == suite)
+        if (config->layers[i].suite->code == suite->code)
             return fail_usage(error, "layer %zu repeats the suite of layer %zu; choose another",
                               index + 1, i + 1);
     }
@@ -64,14 +72,15 @@ bool value_group(const struct value *value, struct error *error)
     const struct group **field = value->field;
     enum exchange exchange = (*field)->exchange; /* of the suite's default */
     const struct group *group = group_named(value->text);
-    if (group && group->exchange == exchange) {
+    enum library library = layer_library(&value->config->layers[value->layer]);
+    if (group && group->exchange == exchange && group_is_in(group, library)) {
         *field = group;
         return true;
     }
     char names[sizeof error->message] = "";
     for (size_t i = 0; (group = group_at(i)); i++) {
         size_t size = strlen(names);
-        if (group->exchange == exchange)
+        if (group->exchange == exchange && group_is_in(group, library))
             snprintf(names + size, sizeof names - size, " %s", group->name);
     }
     return fail_usage(error, "with this layer's suite, must be one of:%s", names);

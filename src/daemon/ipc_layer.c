@@ -10,6 +10,7 @@
 bool ipc_layer_pack(struct ipc_layer *body, const struct layer *layer, struct error *error)
 {
     *body = (struct ipc_layer){.suite = layer->suite ? layer->suite->code : 0,
+                               .library = layer_library(layer),
                                .group = layer->group ? layer->group->nid : 0};
     memcpy(body->server_name, layer->server_name, sizeof body->server_name);
     char *pem = layer->identity.key ? identity_to_pem(&layer->identity) : NULL;
@@ -27,7 +28,7 @@ struct dtls_context *ipc_layer_unpack(struct ipc_layer *body, const char *author
                                       struct dtls_options options, struct signer signer,
                                       struct error *error)
 {
-    struct layer layer = {.suite = suite_find(body->suite),
+    struct layer layer = {.suite = suite_find_in(body->library, body->suite),
                           .group = group_of_nid(body->group),
                           .authorities = (char *)authorities};
     memcpy(layer.server_name, body->server_name, sizeof layer.server_name);

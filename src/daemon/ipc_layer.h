@@ -12,6 +12,7 @@ struct ipc_layer {
     enum post_quantum_policy post_quantum;
     bool refuses_old_server;
     uint16_t suite; /* 0 for none, like the group */
+    enum library library;
     int group;
     char server_name[HOST_NAME_LENGTH_MAX + 1];
     char identity[IDENTITY_PEM_MAX]; /* PEM text */

@@ -1,47 +1,34 @@
-/* CBC and HMAC from libcrypto. The MAC is checked before anything is decrypted, so the padding
- * tells an attacker nothing. */
+/* CBC and HMAC from the suite's library. The MAC is checked before anything is decrypted, so the
+ * padding tells an attacker nothing. */
 #include "dtlsvpn/dtls/cbc.h"
 
 #include "hmac.h"
+#include "library_ops.h"
 
-#include <openssl/rand.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { IVS_PER_DRAW = 32 }; /* a call of the generator costs more than a microsecond */
 
 struct cbc {
-    EVP_CIPHER_CTX *encryptor;
-    EVP_CIPHER_CTX *decryptor;
-    EVP_MAC_CTX *mac;
+    const struct primitives *primitives;
+    struct block_cipher *cipher;
+    struct hmac *mac;
     size_t mac_size;
     size_t ivs_left;
     uint8_t ivs[IVS_PER_DRAW][SUITE_BLOCK_SIZE];
 };
-
-static EVP_CIPHER_CTX *new_cipher(const struct suite *suite, const uint8_t *key, bool encrypting)
-{
-    EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, suite->cipher, NULL);
-    EVP_CIPHER_CTX *context = cipher ? EVP_CIPHER_CTX_new() : NULL;
-    if (context && !(EVP_CipherInit_ex2(context, cipher, key, NULL, encrypting, NULL) &&
-                     EVP_CIPHER_CTX_set_padding(context, 0))) {
-        EVP_CIPHER_CTX_free(context);
-        context = NULL;
-    }
-    EVP_CIPHER_free(cipher);
-    return context;
-}
 
 struct cbc *cbc_new(const struct suite *suite, const uint8_t *key, const uint8_t *mac_key)
 {
     struct cbc *cbc = calloc(1, sizeof *cbc);
     if (!cbc)
         return NULL;
-    cbc->encryptor = new_cipher(suite, key, true);
-    cbc->decryptor = new_cipher(suite, key, false);
-    cbc->mac = hmac_new(suite->digest, (struct bytes){mac_key, suite->tag_size});
+    cbc->primitives = library_primitives(suite->library);
+    cbc->cipher = cbc->primitives->cbc_new(suite, key);
+    cbc->mac = hmac_new(suite->library, suite->digest, (struct bytes){mac_key, suite->tag_size});
     cbc->mac_size = suite->tag_size;
-    if (cbc->encryptor && cbc->decryptor && cbc->mac)
+    if (cbc->cipher && cbc->mac)
         return cbc;
     cbc_free(cbc);
     return NULL;
@@ -51,20 +38,17 @@ void cbc_free(struct cbc *cbc)
 {
     if (!cbc)
         return;
-    EVP_CIPHER_CTX_free(cbc->encryptor);
-    EVP_CIPHER_CTX_free(cbc->decryptor);
-    EVP_MAC_CTX_free(cbc->mac);
+    if (cbc->cipher)
+        cbc->primitives->cbc_free(cbc->cipher);
+    hmac_free(cbc->mac);
     free(cbc);
 }
 
 /* Runs the cipher over what follows the IV. */
-static bool run(EVP_CIPHER_CTX *cipher, struct span body)
+static bool run(struct cbc *cbc, bool encrypting, struct span body)
 {
-    uint8_t *blocks = body.data + SUITE_BLOCK_SIZE;
-    int size = (int)(body.size - SUITE_BLOCK_SIZE);
-    int written;
-    return EVP_CipherInit_ex2(cipher, NULL, NULL, body.data, -1, NULL) &&
-           EVP_CipherUpdate(cipher, blocks, &written, blocks, size) && written == size;
+    struct span blocks = {body.data + SUITE_BLOCK_SIZE, body.size - SUITE_BLOCK_SIZE};
+    return cbc->primitives->cbc_run(cbc->cipher, encrypting, body.data, blocks);
 }
 
 static bool sign(struct cbc *cbc, struct bytes additional, struct span body, uint8_t *mac)
@@ -75,7 +59,8 @@ static bool sign(struct cbc *cbc, struct bytes additional, struct span body, uin
 
 bool cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)
 {
-    if (cbc->ivs_left == 0 && RAND_bytes(cbc->ivs[0], sizeof cbc->ivs) == 1)
+    if (cbc->ivs_left == 0 &&
+        cbc->primitives->random((struct span){(uint8_t *)cbc->ivs, sizeof cbc->ivs}))
         cbc->ivs_left = IVS_PER_DRAW;
     if (cbc->ivs_left == 0)
         return false;
@@ -83,7 +68,7 @@ bool cbc_encrypt(struct cbc *cbc, struct bytes additional, struct span text)
     size_t padding = body.size - SUITE_BLOCK_SIZE - text.size;
     memcpy(body.data, cbc->ivs[--cbc->ivs_left], SUITE_BLOCK_SIZE);
     memset(text.data + text.size, (int)padding - 1, padding);
-    return run(cbc->encryptor, body) && sign(cbc, additional, body, body.data + body.size);
+    return run(cbc, true, body) && sign(cbc, additional, body, body.data + body.size);
 }
 
 bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span body, struct span *text)
@@ -91,7 +76,8 @@ bool cbc_decrypt(struct cbc *cbc, struct bytes additional, struct span body, str
     uint8_t mac[SUITE_MAC_MAX];
     if (body.size < cbc_encrypted_size(0) || body.size % SUITE_BLOCK_SIZE != 0 ||
         !sign(cbc, additional, body, mac) ||
-        CRYPTO_memcmp(mac, body.data + body.size, cbc->mac_size) != 0 || !run(cbc->decryptor, body))
+        !cbc->primitives->equal(mac, body.data + body.size, cbc->mac_size) ||
+        !run(cbc, false, body))
         return false;
 
     *text = (struct span){body.data + SUITE_BLOCK_SIZE, body.size - SUITE_BLOCK_SIZE};

@@ -1,164 +1,123 @@
-/* Sets everything that a handshake depends on, so that the host's openssl.cnf has no say in it. */
-#include "engine.h"
-#include "trust.h"
+/* Keeps a layer's settings, key and authorities, and hands them to its library. */
+#include "library_ops.h"
 
-#include <assert.h>
-#include <openssl/core_names.h>
+#include "dtlsvpn/dtls/validity.h"
+
 #include <openssl/err.h>
 #include <stdlib.h>
 
-#define ECDSA_SIGNATURES "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512"
-#define RSA_SIGNATURES                                                                             \
-    "RSA-PSS+SHA256:RSA-PSS+SHA384:RSA-PSS+SHA512:RSA+SHA256:RSA+SHA384:RSA+SHA512"
-
-static const char common_suites[] = SUITE_DEFAULT
-    ":" SUITE_WITHOUT_AES ":ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES128-GCM-SHA256:"
-    "ECDHE-RSA-CHACHA20-POLY1305:ECDHE-RSA-AES256-GCM-SHA384";
-static const char common_groups[] = "X25519:P-256:P-384:P-521:X448";
-
-static bool set_policy(SSL_CTX *ssl)
+static bool keep_certificates(struct dtls_context *context, const struct identity *identity,
+                              struct error *error)
 {
-    /* A ticket, a cached session or a renegotiation would each skip the check of the peer's key. */
-    SSL_CTX_clear_options(ssl, SSL_OP_NO_EXTENDED_MASTER_SECRET | SSL_OP_NO_ENCRYPT_THEN_MAC |
-                                   SSL_OP_NO_DTLSv1_2);
-    SSL_CTX_set_options(ssl, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
-                                 SSL_OP_NO_QUERY_MTU | SSL_OP_CIPHER_SERVER_PREFERENCE |
-                                 SSL_OP_PRIORITIZE_CHACHA);
-    SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_mode(ssl, SSL_MODE_NO_AUTO_CHAIN);
-    SSL_CTX_set_max_cert_list(ssl, HANDSHAKE_CERTIFICATES_MAX);
-    SSL_CTX_set_security_level(ssl, SECURITY_LEVEL);
-    return SSL_CTX_set_min_proto_version(ssl, DTLS1_2_VERSION) &&
-           SSL_CTX_set_max_proto_version(ssl, DTLS1_2_VERSION);
-}
-
-static bool set_signatures(SSL_CTX *ssl, const char *list)
-{
-    return SSL_CTX_set1_sigalgs_list(ssl, list) && SSL_CTX_set1_client_sigalgs_list(ssl, list);
-}
-
-/* A ping session carries no secrets and never renegotiates, so a server may lack RFC 5746. */
-static bool offer_what_is_common(SSL_CTX *ssl)
-{
-    SSL_CTX_set_options(ssl, SSL_OP_LEGACY_SERVER_CONNECT);
-    return SSL_CTX_set_cipher_list(ssl, common_suites) &&
-           SSL_CTX_set1_groups_list(ssl, common_groups) &&
-           set_signatures(ssl, ECDSA_SIGNATURES ":" RSA_SIGNATURES);
-}
-
-static bool set_finite_field(SSL_CTX *ssl, const struct group *group)
-{
-    OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)group->name, 0),
-        OSSL_PARAM_END};
-    EVP_PKEY *key = NULL;
-    EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "DH", NULL);
-    bool done = maker && EVP_PKEY_fromdata_init(maker) > 0 &&
-                EVP_PKEY_fromdata(maker, &key, EVP_PKEY_KEY_PARAMETERS, parameters) > 0 &&
-                SSL_CTX_set0_tmp_dh_pkey(ssl, key);
-    if (!done)
-        EVP_PKEY_free(key);
-    EVP_PKEY_CTX_free(maker);
-    return done;
-}
-
-/* The list of curves also says which the peer's ECDSA key may be on, so the others follow. */
-static bool set_groups(SSL_CTX *ssl, const struct layer *layer, const struct suite *suite)
-{
-    const struct group *group = layer->group;
-    bool ecdsa = suite->authentication == AUTHENTICATION_ECDSA || layer->authorities;
-    bool finite = group && group->exchange == EXCHANGE_DHE;
-    if (finite && !set_finite_field(ssl, group))
-        return false;
-    if (finite && !ecdsa)
-        return true;
-    int curves[16] = {group && !finite ? group->nid : NID_X25519};
-    size_t count = 1;
-    const struct group *each;
-    for (size_t i = 0; ecdsa && (each = group_at(i)); i++)
-        if (each->exchange == EXCHANGE_ECDHE && each->nid != curves[0])
-            curves[count++] = each->nid;
-    assert(count <= COUNT_OF(curves));
-    return SSL_CTX_set1_groups(ssl, curves, (long)count);
-}
-
-static bool set_identity(struct dtls_context *context, const struct identity *identity)
-{
-    EVP_PKEY *key = identity_signing_key(identity, &context->remote_key);
-    return key && SSL_CTX_use_certificate(context->ssl, identity->certificate) &&
-           SSL_CTX_use_PrivateKey(context->ssl, key) &&
-           SSL_CTX_set1_chain(context->ssl, identity->chain);
+    X509 *certificate = identity->certificate;
+    STACK_OF(X509) *chain = identity->chain ? X509_chain_up_ref(identity->chain) : NULL;
+    if ((identity->chain && !chain) || !X509_up_ref(certificate)) {
+        sk_X509_pop_free(chain, X509_free);
+        return fail(error, "out of memory");
+    }
+    X509_free(context->certificate);
+    sk_X509_pop_free(context->chain, X509_free);
+    context->certificate = certificate;
+    context->chain = chain;
+    context->own = (struct own_certificate){X509_self_signed(certificate, false) != 1,
+                                            validity_unix_time(X509_get0_notBefore(certificate)),
+                                            validity_unix_time(X509_get0_notAfter(certificate))};
+    return true;
 }
 
 bool dtls_context_set_identity(struct dtls_context *context, const struct identity *identity,
                                struct error *error)
 {
-    bool done = CRYPTO_THREAD_write_lock(context->identity_lock);
-    if (done) {
-        done = set_identity(context, identity);
-        CRYPTO_THREAD_unlock(context->identity_lock);
-    }
-    const char *reason = ERR_reason_error_string(ERR_peek_error()) ?: "out of memory";
-    ERR_clear_error();
-    return done || fail(error, "OpenSSL cannot use the new key: %s", reason);
+    if (pthread_rwlock_wrlock(context->lock) != 0)
+        return fail(error, "out of memory");
+    bool done = context->ops->set_identity(context, identity, error) &&
+                keep_certificates(context, identity, error);
+    pthread_rwlock_unlock(context->lock);
+    return done;
 }
 
-static bool offer_layer(struct dtls_context *context, const struct layer *layer,
-                        const struct suite *suite, bool prefer_chacha20)
+static bool keep_received_crls(struct authority *fresh, const struct authority *old)
 {
-    static const char *const signatures[] = {[AUTHENTICATION_ECDSA] = ECDSA_SIGNATURES,
-                                             [AUTHENTICATION_RSA] = RSA_SIGNATURES,
-                                             [AUTHENTICATION_DSA] = "DSA+SHA256",
-                                             [AUTHENTICATION_PSK] = ECDSA_SIGNATURES};
-    SSL_CTX *ssl = context->ssl;
-    const char *choice =
-        prefer_chacha20 ? SUITE_WITHOUT_AES ":" SUITE_DEFAULT : SUITE_DEFAULT ":" SUITE_WITHOUT_AES;
-    /* From OpenSSL 3.2 on, a short tag counts as no security. Key sizes are checked without it. */
-    if (suite->tag_size < SUITE_BLOCK_SIZE)
-        SSL_CTX_set_security_level(ssl, 0);
-    return SSL_CTX_set_cipher_list(ssl, layer->suite ? suite->name : choice) &&
-           set_groups(ssl, layer, suite) &&
-           set_signatures(ssl, signatures[suite->authentication]) &&
-           (!layer->authorities || suite->authentication == AUTHENTICATION_DSA ||
-            SSL_CTX_set1_client_sigalgs_list(ssl, ECDSA_SIGNATURES ":" RSA_SIGNATURES)) &&
-           (suite->authentication == AUTHENTICATION_PSK || set_identity(context, &layer->identity));
+    for (int i = old ? old->revocations.trusted : 0; old && i < sk_X509_num(old->revocations.cas);
+         i++)
+        revocations_learn_ca(&fresh->revocations, sk_X509_value(old->revocations.cas, i));
+    for (size_t i = 0; old && i < old->revocations.crl_count; i++) {
+        const struct crl *crl = &old->revocations.crls[i];
+        if (crl->received &&
+            revocations_add(&fresh->revocations, crl->parsed, true) == CRL_NO_MEMORY)
+            return false;
+    }
+    return true;
+}
+
+bool dtls_context_set_authorities(struct dtls_context *context, const char *pem,
+                                  struct error *error)
+{
+    struct authority *fresh = authority_new(pem, error);
+    if (!fresh)
+        return false;
+    if (!keep_received_crls(fresh, context->authority) ||
+        pthread_rwlock_wrlock(context->lock) != 0) {
+        authority_free(fresh);
+        return fail(error, "out of memory");
+    }
+    bool done =
+        !context->ops->copy_authority || context->ops->copy_authority(context, fresh, error);
+    authority_free(done ? context->authority : fresh);
+    if (done)
+        context->authority = fresh;
+    pthread_rwlock_unlock(context->lock);
+    ERR_clear_error();
+    return done;
+}
+
+static bool take_layer(struct dtls_context *context, const struct layer *layer, struct error *error)
+{
+    const struct dtls_options *options = &context->options;
+    context->library = layer_library(layer);
+    context->suite = layer->suite;
+    context->group = layer->group;
+    context->uses_kem = options->post_quantum != POST_QUANTUM_OFF && post_quantum_has_ml_kem();
+    context->has_authorities = layer->authorities != NULL;
+    if (layer->authorities && !options->server && layer->server_name[0] == '\0')
+        return fail_usage(
+            error,
+            "a layer with a CA file needs 'server-name', the name in the server's certificate");
+    return layer_check_key(layer, options->server ? HOLDER_SERVER : HOLDER_CLIENT,
+                           layer->identity.key, error) &&
+           (!layer->identity.certificate || keep_certificates(context, &layer->identity, error));
 }
 
 static bool set_up(struct dtls_context *context, struct error *error)
 {
-    const struct dtls_options *options = &context->options;
-    const struct layer *layer = options->layer;
-    const struct suite *suite = layer && layer->suite ? layer->suite : suite_named(SUITE_DEFAULT);
-    enum holder holder = options->server ? HOLDER_SERVER : HOLDER_CLIENT;
-    if (layer && !layer_check_key(layer, holder, layer->identity.key, error))
+    const struct layer *layer = context->options.layer;
+    if (layer && !take_layer(context, layer, error))
         return false;
-    context->suite = layer ? layer->suite : NULL;
-    context->group = layer ? layer->group : NULL;
-    context->uses_kem =
-        layer && options->post_quantum != POST_QUANTUM_OFF && post_quantum_has_ml_kem();
-    if (options->post_quantum == POST_QUANTUM_REQUIRED && !context->uses_kem)
+    if (context->options.post_quantum == POST_QUANTUM_REQUIRED && !context->uses_kem)
         return fail_usage(error, "'post-quantum' is required, but this host's OpenSSL lacks "
                                  "ML-KEM, which came with 3.5");
-
-    context->identity_lock = CRYPTO_THREAD_lock_new();
-    SSL_CTX *ssl = context->ssl = context->identity_lock ? SSL_CTX_new(DTLS_method()) : NULL;
-    if (ssl && SSL_CTX_set_app_data(ssl, context) && set_policy(ssl) &&
-        engine_prepare_context(context) &&
-        (layer ? offer_layer(context, layer, suite, options->prefer_chacha20)
-               : offer_what_is_common(ssl)))
-        return trust_prepare_context(context, error);
-    const char *reason = ERR_reason_error_string(ERR_peek_error()) ?: "out of memory";
-    return suite_check_host(suite, error) &&
-           fail(error, "OpenSSL cannot set up %s: %s", suite->name, reason);
+    if (!library_load(context->library, error))
+        return false;
+    context->ops = library_ops(context->library);
+    return context->ops->context_set_up(context, error) &&
+           (!layer || !layer->authorities ||
+            dtls_context_set_authorities(context, layer->authorities, error));
 }
 
 struct dtls_context *dtls_context_new(const struct dtls_options *options, struct error *error)
 {
-    struct dtls_context *context = calloc(1, sizeof *context);
-    if (!context) {
+    /* The lock lies outside the context proper, which is constant to the jobs that take it. */
+    struct {
+        struct dtls_context context;
+        pthread_rwlock_t lock;
+    } *memory = calloc(1, sizeof *memory);
+    if (!memory || pthread_rwlock_init(&memory->lock, NULL) != 0) {
+        free(memory);
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
+    struct dtls_context *context = &memory->context;
+    context->lock = &memory->lock;
     context->options = *options;
     bool done = set_up(context, error);
     context->options.layer = NULL;
@@ -169,27 +128,48 @@ struct dtls_context *dtls_context_new(const struct dtls_options *options, struct
     return NULL;
 }
 
-X509 *dtls_context_certificate(const struct dtls_context *context)
-{
-    return SSL_CTX_get0_certificate(context->ssl);
-}
-
-const STACK_OF(X509) * dtls_context_chain(const struct dtls_context *context)
-{
-    STACK_OF(X509) *chain = NULL;
-    SSL_CTX_get0_chain_certs(context->ssl, &chain);
-    return chain;
-}
-
 void dtls_context_free(struct dtls_context *context)
 {
     if (!context)
         return;
-    SSL_CTX_free(context->ssl);
-    CRYPTO_THREAD_lock_free(context->identity_lock);
-    remote_key_close(&context->remote_key);
-    BIO_meth_free(context->transport);
+    if (context->state)
+        context->ops->context_free(context);
+    X509_free(context->certificate);
+    sk_X509_pop_free(context->chain, X509_free);
     authority_free(context->authority);
-    CRYPTO_THREAD_lock_free(context->authority_lock);
+    pthread_rwlock_destroy(context->lock);
     free(context);
+}
+
+enum library dtls_context_library(const struct dtls_context *context)
+{
+    return context->library;
+}
+
+enum proof dtls_context_proof(const struct dtls_context *context)
+{
+    if (context->suite && context->suite->authentication == AUTHENTICATION_PSK)
+        return PROOF_PSK;
+    return context->has_authorities ? PROOF_CERTIFICATE : PROOF_PIN;
+}
+
+X509 *dtls_context_certificate(const struct dtls_context *context)
+{
+    return context->certificate;
+}
+
+const STACK_OF(X509) * dtls_context_chain(const struct dtls_context *context)
+{
+    return context->chain;
+}
+
+const struct revocations *dtls_context_revocations(const struct dtls_context *context)
+{
+    return context->authority ? &context->authority->revocations : NULL;
+}
+
+const char *dtls_context_distrust_reason(const struct dtls_context *context,
+                                         const struct session *session)
+{
+    return session->chain ? authority_distrust_reason(context->authority, session->chain) : NULL;
 }

@@ -1,41 +1,62 @@
-/* libssl's side of one handshake: it is fed single records, and what it writes is collected. */
+/* A library's side of one handshake: it is fed single records, and what it writes is collected. */
 #pragma once
 
+#include "dtlsvpn/dtls/flight.h"
 #include "dtlsvpn/dtls/handshake.h"
 
-#include <openssl/ssl.h>
+#include <pthread.h>
+
+/* This end's certificate, as far as it explains the peer's alerts. */
+struct own_certificate {
+    bool is_from_ca;
+    int64_t valid_from; /* in Unix time */
+    int64_t valid_until;
+};
 
 struct dtls_context {
-    SSL_CTX *ssl;
-    CRYPTO_RWLOCK *identity_lock; /* held to replace the key in `ssl`, and by jobs to copy it */
-    BIO_METHOD *transport;
-    struct remote_key remote_key; /* if the private key is in a TPM */
+    enum library library;
+    const struct library_ops *ops;
+    void *state;            /* the library's */
+    pthread_rwlock_t *lock; /* held to replace the key or the authorities, and by jobs */
     struct dtls_options options;
     const struct suite *suite; /* the layer's, or NULL where there is a choice */
     const struct group *group;
-    struct authority *authority;   /* the layer's, or NULL */
-    CRYPTO_RWLOCK *authority_lock; /* exists with it; held to replace it, and by jobs */
-    const char *server_name;       /* to send, or NULL */
+    X509 *certificate; /* these two are for the status */
+    STACK_OF(X509) * chain;
+    struct own_certificate own;
+    bool has_authorities;
+    struct authority *authority; /* the layer's, or NULL */
     bool uses_kem;
 };
 
+/* The caller sets the fields up to `next`, and zeroes the rest. */
 struct engine {
-    SSL *ssl;
+    const struct dtls_context *context;
     struct extensions extensions;
     bool pinned; /* whether the peer must be `expected` */
     struct pin expected;
     struct pin next; /* will do as well, unless it is zeros */
+
+    void *state; /* the library's; NULL unless it is running */
+    struct own_certificate own;
     bool used_next_psk;
+    bool lacks_wanted_certificate;
     struct pin peer; /* zero until its certificate has come */
     struct pin peer_subject;
     char peer_label[PEER_LABEL_SIZE];
     char dates_problem[128]; /* which certificate of the peer's is not valid now, and why */
     STACK_OF(X509) * chain;  /* once authorities have vouched for the peer */
+    struct bytes input;
+    struct span output; /* records without a CID; the caller empties it */
+};
+
+/* What the two ends have settled so far. */
+struct agreement {
+    bool has_suite;
     bool encrypt_then_mac;
     bool extended_master_secret;
-    struct bytes input;
-    struct span output; /* records in libssl's format; the caller empties it */
-    uint8_t extension_body[1 + CID_MAX];
+    const struct group *group; /* NULL if there is none that we know */
+    uint16_t fragment_max;     /* as in the features */
 };
 
 /* Why this end gives a handshake up, and what it tells the peer. */
@@ -54,21 +75,13 @@ static inline bool refuse(struct refusal *refusal, enum alert alert,
 
 enum engine_result { ENGINE_WAITING, ENGINE_DONE, ENGINE_FAILED };
 
-/* Installs the callbacks through which libssl reaches an engine. */
-MUST_CHECK bool engine_prepare_context(struct dtls_context *context);
-
-/* The caller has set `extensions`, `pinned`, `expected` and `next`, and zeroed the rest. */
-MUST_CHECK bool engine_start(struct engine *engine, const struct dtls_context *context);
+MUST_CHECK bool engine_start(struct engine *engine);
 void engine_stop(struct engine *engine);
 
-/* Takes a server past the cookie exchange, given a ClientHello whose cookie has been checked. */
-MUST_CHECK bool engine_skip_cookie(struct engine *engine, struct bytes record);
+/* For the libraries' callbacks. */
 
-/* Runs libssl on one record, or on none. */
-MUST_CHECK enum engine_result engine_step(struct engine *engine, struct bytes record);
-
-/* False until the key exchange has got that far. */
-MUST_CHECK bool engine_key_source(const struct engine *engine, struct key_source *source);
-
-/* The group of a finished handshake, or NULL if it had none that we know. */
-const struct group *engine_group(const struct engine *engine, const struct suite *suite);
+/* The largest record to write. */
+unsigned engine_mtu(const struct engine *engine);
+/* Gives out the input, once. Returns its size, or 0. */
+size_t engine_read(struct engine *engine, struct span out);
+MUST_CHECK bool engine_write(struct engine *engine, struct bytes records);

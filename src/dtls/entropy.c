@@ -1,21 +1,21 @@
-/* RAND_bytes as a random_source. */
+/* A library's generator as a random_source. */
 #include "dtlsvpn/dtls/entropy.h"
 
 #include "dtlsvpn/base/log.h"
 
-#include <openssl/rand.h>
 #include <stdlib.h>
 
 static void fill(void *context, void *out, size_t size)
 {
-    (void)context;
-    if (RAND_bytes_ex(NULL, out, size, 0) == 1)
+    enum library library = *(const enum library *)context;
+    if (library_random(library, out, size))
         return;
-    log_at(LOG_ERR, "OpenSSL's random generator has failed");
+    log_at(LOG_ERR, "%s's random generator has failed", library_title(library));
     abort();
 }
 
-struct random_source entropy_source(void)
+struct random_source entropy_source_of(enum library library)
 {
-    return (struct random_source){.fill = fill};
+    static enum library libraries[LIBRARY_COUNT] = {LIBRARY_OPENSSL, LIBRARY_GNUTLS};
+    return (struct random_source){fill, &libraries[library]};
 }

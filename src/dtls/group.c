@@ -47,3 +47,8 @@ const struct group *group_default(enum exchange exchange)
         i++;
     return group_at(i);
 }
+
+bool group_is_in(const struct group *group, enum library library)
+{
+    return library == LIBRARY_OPENSSL || strncasecmp(group->name, "brainpool", 9) != 0;
+}

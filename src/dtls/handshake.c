@@ -1,6 +1,6 @@
-/* Carries records between the wire and libssl.
+/* Carries records between the wire and the layer's library.
  *
- * libssl knows no CIDs, and would number its protected records without regard to ours. So each
+ * A library knows no CIDs, and would number its protected records without regard to ours. So each
  * protected record is decrypted on one side and encrypted again for the other. */
 #include "dtlsvpn/dtls/handshake.h"
 
@@ -8,10 +8,10 @@
 #include "failure.h"
 #include "key_exchange.h"
 #include "keylog.h"
+#include "library_ops.h"
 #include "trust.h"
 
 #include <assert.h>
-#include <openssl/err.h>
 #include <stdlib.h>
 
 struct handshake {
@@ -30,8 +30,8 @@ struct handshake {
     struct handshake_failure failure;
     struct flight flight;
     struct session *session;
-    struct record_key from_libssl;
-    struct record_key to_libssl;
+    struct record_key from_library;
+    struct record_key to_library;
     bool engine_is_done; /* and the key exchange is not */
     struct pin secret;
     struct key_exchange *exchange; /* from when the keys exist, if both ends have it */
@@ -42,7 +42,7 @@ struct handshake *handshake_new(const struct handshake_setup *setup)
     struct handshake *handshake = calloc(1, sizeof *handshake);
     if (!handshake)
         return NULL;
-    handshake->context = setup->context;
+    handshake->context = handshake->engine.context = setup->context;
     handshake->cid_size = setup->cid.size;
     handshake->secret = setup->secret;
     handshake->engine.extensions = (struct extensions){
@@ -67,8 +67,8 @@ void handshake_free(struct handshake *handshake)
     engine_stop(&handshake->engine);
     flight_clear(&handshake->flight);
     session_free(handshake->session);
-    record_key_wipe(&handshake->from_libssl);
-    record_key_wipe(&handshake->to_libssl);
+    record_key_wipe(&handshake->from_library);
+    record_key_wipe(&handshake->to_library);
     if (handshake->exchange)
         key_exchange_clear(handshake->exchange);
     free(handshake->exchange);
@@ -114,11 +114,11 @@ static bool start_exchange(struct handshake *handshake, const struct key_source 
     return handshake->exchange && key_schedule_start(&handshake->exchange->schedule, source);
 }
 
-/* Whether the keys exist, after deriving them if libssl has got far enough. */
+/* Whether the keys exist, after deriving them if the library has got far enough. */
 static bool have_keys(struct handshake *handshake)
 {
     struct key_source source;
-    if (!handshake->session && engine_key_source(&handshake->engine, &source)) {
+    if (!handshake->session && handshake->context->ops->key_source(&handshake->engine, &source)) {
         const struct cid none = {0};
         enum sender self = is_server(handshake) ? SENT_BY_SERVER : SENT_BY_CLIENT;
         enum sender peer = is_server(handshake) ? SENT_BY_CLIENT : SENT_BY_SERVER;
@@ -127,20 +127,20 @@ static bool have_keys(struct handshake *handshake)
                          ? KEYLOG_HANDSHAKE_LABEL
                          : KEYLOG_TRAFFIC_LABEL,
                      &source);
-        if (record_key_init(&handshake->from_libssl, &source, self, &none) &&
-            record_key_init(&handshake->to_libssl, &source, peer, &none) &&
+        if (record_key_init(&handshake->from_library, &source, self, &none) &&
+            record_key_init(&handshake->to_library, &source, peer, &none) &&
             start_exchange(handshake, &source))
             handshake->session = session_new(&source, self, &handshake->engine.extensions);
         if (!handshake->session)
             fail_with(handshake,
-                      failure_of(FAULT_OTHER, "out of memory, or OpenSSL cannot set up %s",
-                                 source.suite->cipher));
+                      failure_of(FAULT_OTHER, "out of memory, or %s cannot set up %s",
+                                 library_title(source.suite->library), source.suite->cipher));
     }
-    OPENSSL_cleanse(&source, sizeof source);
+    explicit_bzero(&source, sizeof source);
     return handshake->session != NULL;
 }
 
-/* Makes what libssl has written the new flight. */
+/* Makes what the library has written the new flight. */
 static bool collect_output(struct handshake *handshake)
 {
     struct span rest = handshake->engine.output;
@@ -152,7 +152,7 @@ static bool collect_output(struct handshake *handshake)
         struct plaintext plaintext = {record.header.type, record.body};
         if (record.header.epoch == 1 &&
             !(have_keys(handshake) &&
-              record_key_decrypt(&handshake->from_libssl, &record, &plaintext)))
+              record_key_decrypt(&handshake->from_library, &record, &plaintext)))
             return false;
         if (!flight_add(&handshake->flight, &record.header, span_bytes(plaintext.content)))
             return false;
@@ -160,24 +160,16 @@ static bool collect_output(struct handshake *handshake)
     return true;
 }
 
-/* libssl agrees to this whenever a client asks. */
-static uint16_t fragment_max(const SSL *ssl)
-{
-    uint8_t code = SSL_SESSION_get_max_fragment_length(SSL_get_session(ssl));
-    bool agreed = code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
-    return (uint16_t)(agreed ? 256U << code : 0);
-}
-
 static void finish(struct handshake *handshake)
 {
     struct session *session = handshake->session;
-    const struct group *group = engine_group(&handshake->engine, session->sending.suite);
+    struct agreement agreement = handshake->context->ops->agreement(&handshake->engine);
     handshake->state = HANDSHAKE_DONE;
     session->peer = handshake->engine.peer;
     session->chain = handshake->engine.chain;
     handshake->engine.chain = NULL;
-    session->group = group ? group->name : NULL;
-    session->features.fragment_max = fragment_max(handshake->engine.ssl);
+    session->group = agreement.group ? agreement.group->name : NULL;
+    session->features.fragment_max = agreement.fragment_max;
 }
 
 static bool take_traffic_keys(struct handshake *handshake)
@@ -231,19 +223,21 @@ static const char *version_violation(const struct handshake *handshake)
                : NULL;
 }
 
-/* Why our policy refuses the flight that libssl has just accepted and answered, or NULL. */
+/* Why our policy refuses the flight that the library has just accepted and answered, or NULL. */
 static const char *policy_violation(const struct handshake *handshake)
 {
     const struct dtls_context *context = handshake->context;
     const struct engine *engine = &handshake->engine;
-    if (context->options.trust != TRUST_LAYER || engine->output.size == 0 ||
-        !SSL_get_pending_cipher(engine->ssl))
+    if (context->options.trust != TRUST_LAYER || engine->output.size == 0)
         return NULL;
-    if (!engine->extended_master_secret)
+    struct agreement agreement = context->ops->agreement(engine);
+    if (!agreement.has_suite)
+        return NULL;
+    if (!agreement.extended_master_secret)
         return "the peer lacks the extended master secret (RFC 7627)";
-    if (context->suite && context->suite->mode == MODE_CBC && !engine->encrypt_then_mac)
+    if (context->suite && context->suite->mode == MODE_CBC && !agreement.encrypt_then_mac)
         return "the peer lacks encrypt-then-MAC (RFC 7366)";
-    if (context->group && engine_group(engine, context->suite) != context->group)
+    if (context->group && agreement.group != context->group)
         return "the peer has another group for the key exchange; both ends need the same";
     return version_violation(handshake);
 }
@@ -276,7 +270,8 @@ static void step(struct handshake *handshake, struct bytes record)
 {
     if (handshake->engine_is_done)
         return;
-    enum engine_result result = engine_step(&handshake->engine, record);
+    const struct library_ops *ops = handshake->context->ops;
+    enum engine_result result = ops->step(&handshake->engine, record);
     const char *problem = result == ENGINE_WAITING ? policy_violation(handshake) : NULL;
     struct span unsent = handshake->engine.output;
     struct record first;
@@ -288,8 +283,7 @@ static void step(struct handshake *handshake, struct bytes record)
         return;
     }
     if (result == ENGINE_FAILED)
-        fail_with(handshake, failure_explain(&handshake->engine, handshake->context, record,
-                                             handshake->session != NULL));
+        fail_with(handshake, ops->explain(&handshake->engine, record, handshake->session != NULL));
     if (result != ENGINE_WAITING || handshake->engine.output.size > 0)
         take_output(handshake, result);
 }
@@ -299,18 +293,17 @@ static void step_exchange(struct handshake *handshake, const struct plaintext *p
     struct bytes content = span_bytes(plaintext->content);
     if (plaintext->type == CONTENT_ALERT && content.size == ALERT_SIZE) {
         flight_clear(&handshake->flight);
-        fail_with(handshake,
-                  failure_of_alert(&handshake->engine, handshake->context, content.data[1]));
+        fail_with(handshake, failure_of_alert(&handshake->engine, content.data[1]));
     } else if (plaintext->type == CONTENT_DATA &&
                exchange_parts_receive(&handshake->exchange->received, content)) {
         finish_exchange(handshake);
     }
 }
 
-/* Only Finished and alerts go to libssl. The only data before the end is the key exchange. */
+/* Only Finished and alerts go to the library. The only data before the end is the key exchange. */
 static void step_protected(struct handshake *handshake, const struct record *record)
 {
-    struct record_key *key = &handshake->to_libssl;
+    struct record_key *key = &handshake->to_library;
     struct plaintext plaintext;
     uint8_t encrypted[FLIGHT_DATAGRAM_NARROW];
     if (!record_key_decrypt(&handshake->session->receiving, record, &plaintext)) {
@@ -369,15 +362,23 @@ static void step_all(struct handshake *handshake, struct span queue)
     free(queue.data);
 }
 
-static void start(struct handshake *handshake)
+/* A server's records are numbered from its ClientHello's, as was the cookie's. */
+static bool skip_cookie(struct handshake *handshake)
 {
     struct span rest = handshake->work;
     struct record hello;
-    if (!engine_start(&handshake->engine, handshake->context))
+    if (!record_read(&rest, handshake->cid_size, &hello))
+        return false;
+    flight_skip_to(&handshake->flight, hello.header.sequence);
+    return handshake->context->ops->skip_cookie(&handshake->engine, &hello);
+}
+
+static void start(struct handshake *handshake)
+{
+    if (!engine_start(&handshake->engine))
         give_up(handshake, FAULT_OTHER, "out of memory");
     else if (is_server(handshake) && handshake->engine.extensions.outermost &&
-             !(record_read(&rest, handshake->cid_size, &hello) &&
-               engine_skip_cookie(&handshake->engine, span_bytes(hello.whole))))
+             !skip_cookie(handshake))
         give_up(handshake, FAULT_OTHER, "its ClientHello is malformed");
     else
         step(handshake, (struct bytes){0}); /* libssl takes the hello's second copy as a repeat */
@@ -386,20 +387,18 @@ static void start(struct handshake *handshake)
 void handshake_run_job(struct handshake *handshake)
 {
     assert(handshake->has_job);
-    ERR_clear_error();
-    if (!handshake->engine.ssl)
+    if (!handshake->engine.state)
         start(handshake);
     step_all(handshake, take(&handshake->work));
     if (handshake->early.size > 0 && !is_over(handshake) && have_keys(handshake))
         step_all(handshake, take(&handshake->early));
     if (is_over(handshake))
         engine_stop(&handshake->engine);
-    ERR_clear_error();
 }
 
 bool handshake_feed(struct handshake *handshake, const struct record *record)
 {
-    /* The total is capped, because libssl too keeps what comes out of order. */
+    /* The total is capped, because the library too keeps what comes out of order. */
     if (record->whole.size > HANDSHAKE_INPUT_MAX - handshake->fed_size ||
         !append(&handshake->inbox, record))
         return false;
@@ -416,7 +415,7 @@ bool handshake_begin_job(struct handshake *handshake)
 {
     if (handshake->has_job || is_over(handshake))
         return false;
-    bool speaks_first = !is_server(handshake) && !handshake->engine.ssl;
+    bool speaks_first = !is_server(handshake) && !handshake->engine.state;
     if (!speaks_first && handshake->inbox.size == 0)
         return false;
     handshake->work = take(&handshake->inbox);

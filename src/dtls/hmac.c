@@ -1,26 +1,29 @@
-/* EVP_MAC, without its parameters. */
+/* Hands an HMAC's work to its library. */
 #include "hmac.h"
 
-#include <openssl/core_names.h>
+#include "library_ops.h"
 
-EVP_MAC_CTX *hmac_new(const char *digest, struct bytes key)
+struct hmac *hmac_new(enum library library, const char *digest, struct bytes key)
 {
-    OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, (char *)digest, 0), OSSL_PARAM_END};
-    EVP_MAC *algorithm = EVP_MAC_fetch(NULL, "HMAC", NULL);
-    EVP_MAC_CTX *hmac = algorithm ? EVP_MAC_CTX_new(algorithm) : NULL;
-    EVP_MAC_free(algorithm);
-    if (hmac && EVP_MAC_init(hmac, key.data, key.size, parameters))
-        return hmac;
-    EVP_MAC_CTX_free(hmac);
-    return NULL;
+    return library_primitives(library)->hmac_new(digest, key);
 }
 
-bool hmac_of(EVP_MAC_CTX *hmac, const struct bytes *parts, size_t count, struct span mac)
+void hmac_free(struct hmac *hmac)
 {
-    bool done = EVP_MAC_init(hmac, NULL, 0, NULL);
-    for (size_t i = 0; done && i < count; i++)
-        done = EVP_MAC_update(hmac, parts[i].data, parts[i].size);
-    size_t size;
-    return done && EVP_MAC_final(hmac, mac.data, &size, mac.size);
+    if (hmac)
+        hmac->primitives->hmac_free(hmac);
+}
+
+bool hmac_of(struct hmac *hmac, const struct bytes *parts, size_t count, struct span mac)
+{
+    return hmac->primitives->hmac_of(hmac, parts, count, mac);
+}
+
+bool hmac_sha256(enum library library, struct bytes key, struct bytes text,
+                 uint8_t mac[SHA256_SIZE])
+{
+    struct hmac *hmac = hmac_new(library, "SHA256", key);
+    bool done = hmac && hmac_of(hmac, &text, 1, (struct span){mac, SHA256_SIZE});
+    hmac_free(hmac);
+    return done;
 }

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MODULUS_BITS = 3072, SUBGROUP_BITS = 256 };
+enum { SUBGROUP_BITS = 256 };
 
 static const char pin_label[] = "sha256:";
 
@@ -32,8 +32,8 @@ bool pin_of_certificate(const X509 *certificate, struct pin *pin)
 
 bool pin_of_name(const char *name, struct pin *pin)
 {
-    char text[sizeof "name:" + PEER_NAME_MAX]; /* DER never begins like this */
-    int size = snprintf(text, sizeof text, "name:%s", name);
+    char text[sizeof PIN_NAME_PREFIX + PEER_NAME_MAX]; /* DER never begins like this */
+    int size = snprintf(text, sizeof text, PIN_NAME_PREFIX "%s", name);
     return size > 0 && (size_t)size < sizeof text &&
            EVP_Digest(text, (size_t)size, pin->bytes, NULL, EVP_sha256(), NULL);
 }
@@ -144,7 +144,7 @@ static EVP_PKEY *new_dsa_key(void)
     EVP_PKEY *parameters = NULL;
     EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "DSA", NULL);
     if (maker && EVP_PKEY_paramgen_init(maker) > 0 &&
-        EVP_PKEY_CTX_set_dsa_paramgen_bits(maker, MODULUS_BITS) > 0 &&
+        EVP_PKEY_CTX_set_dsa_paramgen_bits(maker, IDENTITY_MODULUS_BITS) > 0 &&
         EVP_PKEY_CTX_set_dsa_paramgen_q_bits(maker, SUBGROUP_BITS) > 0)
         EVP_PKEY_generate(maker, &parameters);
     EVP_PKEY *key = parameters ? key_like(parameters) : NULL;
@@ -158,9 +158,10 @@ bool identity_generate_for(struct identity *identity, enum authentication authen
 {
     if (authentication == AUTHENTICATION_ECDSA)
         return wrap_key(identity, EVP_PKEY_Q_keygen(NULL, NULL, "EC", curve->name), error);
-    return wrap_key(
-        identity, authentication == AUTHENTICATION_RSA ? EVP_RSA_gen(MODULUS_BITS) : new_dsa_key(),
-        error);
+    return wrap_key(identity,
+                    authentication == AUTHENTICATION_RSA ? EVP_RSA_gen(IDENTITY_MODULUS_BITS)
+                                                         : new_dsa_key(),
+                    error);
 }
 
 bool identity_generate_like(struct identity *identity, EVP_PKEY *model, struct error *error)

@@ -2,7 +2,7 @@
 #include "key_exchange.h"
 
 #include "failure.h"
-#include "key_proof.h"
+#include "library_ops.h"
 
 #include <stdlib.h>
 
@@ -38,7 +38,8 @@ static bool is_finished(const struct key_exchange *exchange, enum sender sender,
 {
     uint8_t expected[KEY_SCHEDULE_HASH_SIZE];
     return key_schedule_finished(&exchange->schedule, sender, stored, expected) &&
-           CRYPTO_memcmp(expected, finished.data, sizeof expected) == 0;
+           library_primitives(exchange->schedule.handshake.suite->library)
+               ->equal(expected, finished.data, sizeof expected);
 }
 
 /* With `off`, a stored secret still vouches for the two messages, so nobody else can say `off`. */
@@ -65,13 +66,14 @@ static bool write_offer(struct key_exchange *exchange, const struct dtls_context
     if (context->uses_kem && !(exchange->kem_key = kem_generate(public_key)))
         return false;
     write_vector(writer, (struct bytes){public_key, context->uses_kem ? sizeof public_key : 0}, 2);
-    if (!key_proof_write_chain(context, writer) ||
+    if (!context->ops->write_chain(context, writer) ||
         !key_schedule_add(&exchange->schedule, writer_bytes(writer)))
         return false;
 
     size_t start = writer->size;
     struct signed_content content = key_schedule_signed_content(&exchange->schedule);
-    return key_proof_sign(context, (struct bytes){content.bytes, sizeof content.bytes}, writer) &&
+    return context->ops->sign(context, (struct bytes){content.bytes, sizeof content.bytes},
+                              writer) &&
            key_schedule_add(&exchange->schedule,
                             (struct bytes){writer->start + start, writer->size - start}) &&
            write_finished(exchange, SENT_BY_CLIENT, stored, writer);
@@ -111,7 +113,7 @@ bool key_exchange_take_offer(struct key_exchange *exchange, const struct dtls_co
         return library_failed(refusal);
     struct signed_content content = key_schedule_signed_content(&exchange->schedule);
     proof.content = (struct bytes){content.bytes, sizeof content.bytes};
-    if (!key_proof_check(context, engine, &proof, refusal))
+    if (!context->ops->check_proof(engine, &proof, refusal))
         return false;
     if (!key_schedule_add(&exchange->schedule, signature))
         return library_failed(refusal);

@@ -1,14 +1,16 @@
 /* All of it uses SHA-256, whatever the suite. */
 #include "key_schedule.h"
 
-#include "dtlsvpn/base/cursor.h"
+#include "library_ops.h"
 
 #include <assert.h>
-#include <openssl/core_names.h>
-#include <openssl/evp.h>
-#include <openssl/kdf.h>
 
 enum { LABEL_MAX = 32, SIGNED_PREFIX_SIZE = 64 };
+
+static const struct primitives *primitives_of(const struct key_schedule *schedule)
+{
+    return library_primitives(schedule->handshake.suite->library);
+}
 
 bool key_schedule_start(struct key_schedule *schedule, const struct key_source *handshake)
 {
@@ -21,13 +23,8 @@ bool key_schedule_start(struct key_schedule *schedule, const struct key_source *
 
 bool key_schedule_add(struct key_schedule *schedule, struct bytes part)
 {
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    bool done = hash && EVP_DigestInit_ex(hash, EVP_sha256(), NULL) &&
-                EVP_DigestUpdate(hash, schedule->transcript, sizeof schedule->transcript) &&
-                EVP_DigestUpdate(hash, part.data, part.size) &&
-                EVP_DigestFinal_ex(hash, schedule->transcript, NULL);
-    EVP_MD_CTX_free(hash);
-    return done;
+    const struct bytes parts[] = {{schedule->transcript, sizeof schedule->transcript}, part};
+    return primitives_of(schedule)->sha256(parts, COUNT_OF(parts), schedule->transcript);
 }
 
 uint8_t *key_schedule_kem_secret(struct key_schedule *schedule)
@@ -57,19 +54,9 @@ static bool derive(const struct key_schedule *schedule, const struct pin *stored
     write_bytes(&writer, schedule->transcript, sizeof schedule->transcript);
     assert(!writer.failed);
 
-    OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, (char *)"SHA256", 0),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SALT, (void *)stored->bytes,
-                                          sizeof stored->bytes),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_KEY, (void *)schedule->input,
-                                          schedule->input_size),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_INFO, info, writer.size), OSSL_PARAM_END};
-    EVP_KDF *kdf = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_HKDF, NULL);
-    EVP_KDF_CTX *context = EVP_KDF_CTX_new(kdf);
-    bool done = context && EVP_KDF_derive(context, out.data, out.size, parameters) > 0;
-    EVP_KDF_CTX_free(context);
-    EVP_KDF_free(kdf);
-    return done;
+    return primitives_of(schedule)->hkdf((struct bytes){stored->bytes, sizeof stored->bytes},
+                                         (struct bytes){schedule->input, schedule->input_size},
+                                         writer_bytes(&writer), out);
 }
 
 bool key_schedule_finished(const struct key_schedule *schedule, enum sender sender,

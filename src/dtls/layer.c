@@ -1,5 +1,7 @@
-/* Which keys go with which suites. */
+/* Which keys go with which suites and libraries. */
 #include "dtlsvpn/dtls/layer.h"
+
+#include "library_ops.h"
 
 #include <openssl/evp.h>
 #include <stdlib.h>
@@ -38,7 +40,44 @@ bool suite_check_key(const struct suite *suite, bool either, const EVP_PKEY *key
 bool layer_check_key(const struct layer *layer, enum holder holder, const EVP_PKEY *key,
                      struct error *error)
 {
-    return suite_check_key(layer->suite, holder == HOLDER_CLIENT && layer->authorities, key, error);
+    if (!suite_check_key(layer->suite, holder == HOLDER_CLIENT && layer->authorities, key, error))
+        return false;
+    if (layer_library(layer) == LIBRARY_OPENSSL || !key)
+        return true;
+    if (layer->identity.tpm_key)
+        return fail_usage(error, "a key in a TPM needs a layer on OpenSSL; take 'gnutls:' off this "
+                                 "end's suite");
+    return !EVP_PKEY_is_a(key, "EC") || group_is_in(identity_curve(key), layer_library(layer)) ||
+           fail_usage(error, "GnuTLS lacks the curve of this key; it has P-256, P-384 and P-521");
+}
+
+/* That of the layer's key exchange, if it can sign. */
+static const struct group *signing_curve(const struct layer *layer)
+{
+    const struct group *group = layer->group;
+    bool signs = group && group->nid != NID_X25519 && group->nid != NID_X448;
+    return signs ? group : group_named("P-256");
+}
+
+bool layer_make_identity(const struct layer *layer, struct identity *identity, struct error *error)
+{
+    EVP_PKEY *model = layer->identity.key;
+    enum authentication authentication =
+        layer->suite ? layer->suite->authentication : AUTHENTICATION_ECDSA;
+    enum library library = layer_library(layer);
+    if (!library_load(library, error))
+        return false;
+    const struct library_ops *ops = library_ops(library);
+    if (!ops->make_identity)
+        return model ? identity_generate_like(identity, model, error)
+                     : identity_generate_for(identity, authentication, signing_curve(layer), error);
+    if (model)
+        return ops->make_identity(identity,
+                                  EVP_PKEY_is_a(model, "EC") ? identity_curve(model) : NULL,
+                                  (unsigned)EVP_PKEY_get_bits(model), error);
+    return ops->make_identity(identity,
+                              authentication == AUTHENTICATION_ECDSA ? signing_curve(layer) : NULL,
+                              IDENTITY_MODULUS_BITS, error);
 }
 
 void layer_free(struct layer *layer)

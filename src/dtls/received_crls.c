@@ -1,6 +1,7 @@
 /* A client's CRLs from its server: takes them in, and gives them out to be stored. They are stored
  * under a CA of the profile, as a run of DER: its own CRL, then each CA below it with that one's.
  */
+#include "library_ops.h"
 #include "trust.h"
 
 #include "dtlsvpn/base/cursor.h"
@@ -10,12 +11,12 @@
 
 void trust_learn_cas(const struct dtls_context *context, const STACK_OF(X509) * chain)
 {
-    if (context->options.server || sk_X509_num(chain) <= 2 ||
-        !CRYPTO_THREAD_write_lock(context->authority_lock))
+    if (context->options.server || !chain || sk_X509_num(chain) <= 2 ||
+        pthread_rwlock_wrlock(context->lock) != 0)
         return;
     for (int i = sk_X509_num(chain) - 2; i > 0; i--)
         revocations_learn_ca(&context->authority->revocations, sk_X509_value(chain, i));
-    CRYPTO_THREAD_unlock(context->authority_lock);
+    pthread_rwlock_unlock(context->lock);
     ERR_clear_error();
 }
 
@@ -40,7 +41,7 @@ enum crl_result dtls_context_receive_crl(struct dtls_context *context, struct by
                                          struct pin *anchor)
 {
     struct revocations *revocations = &context->authority->revocations;
-    if (!CRYPTO_THREAD_write_lock(context->authority_lock))
+    if (pthread_rwlock_wrlock(context->lock) != 0)
         return CRL_NO_MEMORY;
     enum crl_result result;
     bool added = false;
@@ -48,7 +49,11 @@ enum crl_result dtls_context_receive_crl(struct dtls_context *context, struct by
         result = take_next(revocations, &der);
         added |= result == CRL_ADDED;
     } while (der.size > 0 && (result == CRL_ADDED || result == CRL_STALE));
-    CRYPTO_THREAD_unlock(context->authority_lock);
+    struct error unused;
+    if (added && context->ops->copy_authority &&
+        !context->ops->copy_authority(context, context->authority, &unused))
+        result = CRL_NO_MEMORY;
+    pthread_rwlock_unlock(context->lock);
     ERR_clear_error();
     if (!added || result == CRL_NO_MEMORY)
         return result;

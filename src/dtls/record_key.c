@@ -1,11 +1,9 @@
 /* Key expansion, nonces and additional data for protected records. */
 #include "dtlsvpn/dtls/record_key.h"
 
+#include "library_ops.h"
+
 #include <assert.h>
-#include <openssl/core_names.h>
-#include <openssl/crypto.h>
-#include <openssl/kdf.h>
-#include <openssl/params.h>
 
 enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, RECORD_NUMBER_SIZE = 8, LABEL_MAX = 32 };
 
@@ -20,17 +18,13 @@ static bool prf(const struct key_source *source, const char *label, const uint8_
     write_bytes(&writer, second_random, sizeof source->client_random);
     assert(!writer.failed);
 
-    OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, (char *)source->suite->digest, 0),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SECRET, (void *)source->master_secret,
-                                          sizeof source->master_secret),
-        OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SEED, seed, writer.size), OSSL_PARAM_END};
-    EVP_KDF *kdf = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_PRF, NULL);
-    EVP_KDF_CTX *context = EVP_KDF_CTX_new(kdf);
-    bool done = context && EVP_KDF_derive(context, out.data, out.size, parameters) > 0;
-    EVP_KDF_CTX_free(context);
-    EVP_KDF_free(kdf);
-    return done;
+    const struct suite *suite = source->suite;
+    struct error unused; /* only the reader of a capture gets here without a context */
+    return library_load(suite->library, &unused) &&
+           library_primitives(suite->library)
+               ->prf(suite->digest,
+                     (struct bytes){source->master_secret, sizeof source->master_secret},
+                     writer_bytes(&writer), out);
 }
 
 bool key_source_export(const struct key_source *source, const char *label, struct span out)
@@ -60,7 +54,7 @@ bool record_key_init(struct record_key *key, const struct key_source *source, en
             key->aead = aead_new(suite, keys + side * suite->key_size);
         memcpy(key->nonce, keys + 2 * suite->key_size + side * nonce_size, nonce_size);
     }
-    OPENSSL_cleanse(block, sizeof block);
+    explicit_bzero(block, sizeof block);
     return key->aead || key->cbc;
 }
 
@@ -68,7 +62,7 @@ void record_key_wipe(struct record_key *key)
 {
     aead_free(key->aead);
     cbc_free(key->cbc);
-    OPENSSL_cleanse(key, sizeof *key);
+    explicit_bzero(key, sizeof *key);
 }
 
 static void write_record_number(struct writer *writer, const struct record_header *header)

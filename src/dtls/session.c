@@ -55,7 +55,8 @@ void session_free(struct session *session)
     record_key_wipe(&session->sending);
     record_key_wipe(&session->receiving);
     forget_handshake(session);
-    sk_X509_pop_free(session->chain, X509_free);
+    if (session->chain)
+        sk_X509_pop_free(session->chain, X509_free);
     explicit_bzero(&session->cid_secret, sizeof session->cid_secret);
     free(session);
 }

@@ -23,9 +23,14 @@ static char *print(const char *prefix, const X509_NAME *subject, unsigned long f
     return text;
 }
 
+char *subject_pinned_text(const X509_NAME *subject)
+{
+    return print("subject:", subject, AS_ASCII);
+}
+
 bool pin_of_subject(const X509_NAME *subject, struct pin *pin)
 {
-    char *text = print("subject:", subject, AS_ASCII);
+    char *text = subject_pinned_text(subject);
     bool done = text && EVP_Digest(text, strlen(text), pin->bytes, NULL, EVP_sha256(), NULL);
     free(text);
     return done;

@@ -1,11 +1,12 @@
 /* The table of suites: those of libssl that authenticate and encrypt, but for SHA-1 and RSA-PSK.
+ * GnuTLS has them too, but for ARIA and DHE, and it adds Camellia-GCM.
  *
  * The usage limits are those of RFC 8446, 5.5 and RFC 9147, 4.5.3, counted in blocks. The other
  * 128-bit block ciphers get AES-GCM's. ChaCha20's is only so that sequence numbers never wrap. */
 #include "dtlsvpn/dtls/suite.h"
 
-#include <openssl/err.h>
-#include <openssl/ssl.h>
+#include "library_ops.h"
+
 #include <strings.h>
 #include <sys/auxv.h>
 
@@ -122,38 +123,97 @@ static const struct suite suites[] = {
     SUITE("PSK-CAMELLIA256-SHA384", 0xc095, PSK, PSK, 384, CBC(Camellia, 256, 384)),
     SUITE("PSK-CHACHA20-POLY1305", 0xccab, PSK, PSK, 256, CHACHA20),
 };
+
+static const struct suite only_in_gnutls[] = {
+    SUITE("ECDHE-ECDSA-CAMELLIA128-GCM-SHA256", 0xc086, ECDHE, ECDSA, 256, GCM(Camellia, 128)),
+    SUITE("ECDHE-ECDSA-CAMELLIA256-GCM-SHA384", 0xc087, ECDHE, ECDSA, 384, GCM(Camellia, 256)),
+    SUITE("ECDHE-RSA-CAMELLIA128-GCM-SHA256", 0xc08a, ECDHE, RSA, 256, GCM(Camellia, 128)),
+    SUITE("ECDHE-RSA-CAMELLIA256-GCM-SHA384", 0xc08b, ECDHE, RSA, 384, GCM(Camellia, 256)),
+    SUITE("PSK-CAMELLIA128-GCM-SHA256", 0xc08e, PSK, PSK, 256, GCM(Camellia, 128)),
+    SUITE("PSK-CAMELLIA256-GCM-SHA384", 0xc08f, PSK, PSK, 384, GCM(Camellia, 256)),
+};
 /* clang-format on */
 
-const struct suite *suite_at(size_t index)
+/* Filled at its first use, so that it costs other tunnels no memory. */
+static struct suite gnutls_suites[COUNT_OF(suites) + COUNT_OF(only_in_gnutls)];
+static size_t gnutls_suite_count;
+
+static void list_gnutls_suites(void)
 {
-    return index < COUNT_OF(suites) ? &suites[index] : NULL;
+    for (size_t i = 0; i < COUNT_OF(gnutls_suites); i++) {
+        struct suite suite =
+            i < COUNT_OF(suites) ? suites[i] : only_in_gnutls[i - COUNT_OF(suites)];
+        suite.library = LIBRARY_GNUTLS;
+        if (suite.exchange != EXCHANGE_DHE && strcmp(suite.family, "ARIA") != 0)
+            gnutls_suites[gnutls_suite_count++] = suite;
+    }
+}
+
+const struct suite *suite_of_library(enum library library, size_t index)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (library == LIBRARY_OPENSSL)
+        return index < COUNT_OF(suites) ? &suites[index] : NULL;
+    pthread_once(&once, list_gnutls_suites);
+    return index < gnutls_suite_count ? &gnutls_suites[index] : NULL;
+}
+
+const struct suite *suite_find_in(enum library library, uint16_t code)
+{
+    const struct suite *suite;
+    for (size_t i = 0; (suite = suite_of_library(library, i)); i++)
+        if (suite->code == code)
+            break;
+    return suite;
 }
 
 const struct suite *suite_find(uint16_t code)
 {
-    for (size_t i = 0; i < COUNT_OF(suites); i++)
-        if (suites[i].code == code)
-            return &suites[i];
-    return NULL;
+    return suite_find_in(LIBRARY_OPENSSL, code) ?: suite_find_in(LIBRARY_GNUTLS, code);
+}
+
+enum library suite_take_prefix(const char **name)
+{
+    for (enum library library = 0; library < LIBRARY_COUNT; library++) {
+        size_t size = strlen(library_name(library));
+        if (strncasecmp(*name, library_name(library), size) == 0 && (*name)[size] == ':') {
+            *name += size + 1;
+            return library;
+        }
+    }
+    return LIBRARY_OPENSSL;
+}
+
+const struct suite *suite_named_in(enum library library, const char *name)
+{
+    const struct suite *suite;
+    for (size_t i = 0; (suite = suite_of_library(library, i)); i++)
+        if (strcasecmp(suite->name, name) == 0)
+            break;
+    return suite;
 }
 
 const struct suite *suite_named(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(suites); i++)
-        if (strcasecmp(suites[i].name, name) == 0)
-            return &suites[i];
-    return NULL;
+    enum library library = suite_take_prefix(&name);
+    return suite_named_in(library, name);
+}
+
+struct suite_text suite_text(const struct suite *suite)
+{
+    struct suite_text out;
+    bool usual = suite->library == LIBRARY_OPENSSL;
+    snprintf(out.text, sizeof out.text, "%s%s%s", usual ? "" : library_name(suite->library),
+             usual ? "" : ":", suite->name);
+    return out;
 }
 
 bool suite_check_host(const struct suite *suite, struct error *error)
 {
-    SSL_CTX *trial = SSL_CTX_new(DTLS_method());
-    bool lacking = trial && !SSL_CTX_set_cipher_list(trial, suite->name);
-    SSL_CTX_free(trial);
-    ERR_clear_error();
-    return !lacking ||
-           fail_usage(error, "this host's OpenSSL lacks %s; choose a suite that both ends have",
-                      suite->name);
+    return library_load(suite->library, error) &&
+           (library_ops(suite->library)->has_suite(suite) ||
+            fail_usage(error, "this host's %s lacks %s; choose a suite that both ends have",
+                       library_title(suite->library), suite->name));
 }
 
 bool suite_cpu_has_aes(void)

@@ -1,21 +1,30 @@
-/* Judges the peer during a handshake. */
+/* What judging a peer takes in either library. */
 #pragma once
 
 #include "engine.h"
 
-enum { SECURITY_LEVEL = 2 }; /* 112 bits */
+enum { SECURITY_LEVEL = 2 }; /* OpenSSL's name for 112 bits */
 
-/* Loads what the options say to trust, and installs the callbacks that use it. */
-MUST_CHECK bool trust_prepare_context(struct dtls_context *context, struct error *error);
+/* The layer around it has already said who the client is. */
+#define PSK_IDENTITY "dtlsvpn"
 
-/* What one handshake needs beyond its context. */
-MUST_CHECK bool trust_prepare_engine(struct engine *engine, const struct dtls_context *context);
+/* A server's hint tells a client that knows two keys which one is in force (RFC 4279, 5.2). */
+struct psk_hint {
+    char text[17];
+};
+
+MUST_CHECK bool trust_psk_hint(const struct engine *engine, const struct pin *psk,
+                               struct psk_hint *hint);
+/* Has a client expect the key that the hint, which may be NULL, stands for. */
+void trust_follow_psk_hint(struct engine *engine, const char *hint);
+
+/* These name the peer for people. `name` is NULL unless the subject is just that common name. */
+void trust_label_by_key(struct engine *engine);
+void trust_label_by_subject(struct engine *engine, const char *name, const char *subject);
+
+/* Whether the peer that the engine has found is the one that it wants. */
+MUST_CHECK bool trust_is_expected(struct engine *engine);
 
 /* Lets a client take CRLs from the CAs in its server's verified chain, which may be NULL. For the
  * thread that owns the handshakes. */
 void trust_learn_cas(const struct dtls_context *context, const STACK_OF(X509) * chain);
-
-/* Judges certificates that have not come through libssl, the peer's own first. X509_V_OK if it may
- * be the peer, who is then named in the engine. */
-MUST_CHECK int trust_judge_chain(const struct dtls_context *context, struct engine *engine,
-                                 STACK_OF(X509) * chain);

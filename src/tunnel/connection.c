@@ -123,5 +123,6 @@ void connection_describe(const struct connection *connection, struct peer_view *
     for (size_t i = 0; i < stack->depth; i++) {
         view->layers[i].suite = stack->sessions[i]->sending.suite->name;
         view->layers[i].group = stack->sessions[i]->group;
+        view->layers[i].library = library_name(stack->sessions[i]->sending.suite->library);
     }
 }

@@ -51,10 +51,12 @@ static bool find_keys(struct layered_handshake *pending, struct pin *expected, s
     *expected = pending->peer.pins[pending->layer];
     if (!rotation)
         return true;
+    enum library library = dtls_context_library(pending->plan->layers.contexts[pending->layer]);
     const struct pin *current = &rotation->current.keys[pending->layer];
     if (is_server(pending))
-        return !has_psk(pending) || (psk_salt_for_client(expected, current, &pending->salt) &&
-                                     psk_salted(expected, &pending->salt, expected));
+        return !has_psk(pending) ||
+               (psk_salt_for_client(library, expected, current, &pending->salt) &&
+                psk_salted(library, expected, &pending->salt, expected));
     *next = rotation->next.keys[pending->layer];
     if (!has_psk(pending)) {
         *expected = pin_is_set(current) ? *current : *expected;
@@ -62,8 +64,8 @@ static bool find_keys(struct layered_handshake *pending, struct pin *expected, s
     }
     pending->salt = *current;
     pending->next_salt = *next;
-    return (!pin_is_set(next) || psk_salted(expected, &pending->next_salt, next)) &&
-           psk_salted(expected, &pending->salt, expected);
+    return (!pin_is_set(next) || psk_salted(library, expected, &pending->next_salt, next)) &&
+           psk_salted(library, expected, &pending->salt, expected);
 }
 
 static bool start_layer(struct layered_handshake *pending)

@@ -17,7 +17,8 @@ struct half_open {
 
 bool listener_init(struct listener *listener)
 {
-    return cookie_secret_init(&listener->cookies, &listener->plan.io->random);
+    enum library library = dtls_context_library(listener->plan.layers.contexts[0]);
+    return cookie_secret_init(&listener->cookies, library, &listener->plan.io->random);
 }
 
 static void remove_half_open(struct listener *listener, struct half_open *half_open)

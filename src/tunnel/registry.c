@@ -49,11 +49,14 @@ static bool announce_rotation(struct writer *writer, const struct registry *regi
 {
     struct rotation told = registry->rotation;
     bool done = true;
-    for (size_t i = 0; done && i < registry->layers->count; i++)
-        done =
-            dtls_context_proof(registry->layers->contexts[i]) != PROOF_PSK ||
-            (psk_salt_for_client(&client->pins[i], &told.current.keys[i], &told.current.keys[i]) &&
-             psk_salt_for_client(&client->pins[i], &told.next.keys[i], &told.next.keys[i]));
+    for (size_t i = 0; done && i < registry->layers->count; i++) {
+        enum library library = dtls_context_library(registry->layers->contexts[i]);
+        done = dtls_context_proof(registry->layers->contexts[i]) != PROOF_PSK ||
+               (psk_salt_for_client(library, &client->pins[i], &told.current.keys[i],
+                                    &told.current.keys[i]) &&
+                psk_salt_for_client(library, &client->pins[i], &told.next.keys[i],
+                                    &told.next.keys[i]));
+    }
     rotation_write(writer, &told);
     explicit_bzero(told.current.keys, sizeof told.current.keys);
     explicit_bzero(told.next.keys, sizeof told.next.keys);

@@ -2,7 +2,7 @@
 #include "world.h"
 
 #include "../link/prng.h"
-#include "dtls/engine.h"
+#include "dtls/openssl/library.h"
 #include "traffic.h"
 
 #include <malloc.h>
@@ -91,7 +91,7 @@ struct layers world_client_layers(const struct world *world)
 
 SSL_CTX *world_libssl(const struct world *world, enum direction sending, size_t layer)
 {
-    return world->contexts[sending == UP ? CLIENT : SERVER][layer]->ssl;
+    return openssl_context(world->contexts[sending == UP ? CLIENT : SERVER][layer])->ssl;
 }
 
 uint64_t world_random(struct world *world, uint64_t bound)
@@ -320,6 +320,8 @@ static struct dtls_context *make_context(struct world *world, size_t party, size
         layer.group = suite == suite_named(modern.suite) ? group_named(modern.group)
                                                          : group_default(suite->exchange);
     }
+    if (options->groups[index])
+        layer.group = group_named(options->groups[index]);
     if (!server && options->client_groups[index])
         layer.group = group_named(options->client_groups[index]);
     struct dtls_options dtls = {.server = server,

@@ -119,6 +119,7 @@ struct world_options {
     size_t layers;                         /* 1 */
     size_t client_layers;                  /* the same */
     const char *suites[LAYERS_MAX];        /* those of `modern` */
+    const char *groups[LAYERS_MAX];        /* those that go with them */
     const char *client_groups[LAYERS_MAX]; /* as the server */
     const char *client_suites[LAYERS_MAX]; /* the same */
     usec_t keepalive;                      /* 25 s */

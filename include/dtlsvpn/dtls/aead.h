@@ -1,11 +1,11 @@
-/* One key of an authenticated cipher from libcrypto. */
+/* One key of an authenticated cipher from its suite's library. */
 #pragma once
 
 #include "dtlsvpn/dtls/suite.h"
 
 struct aead;
 
-/* NULL without memory, or if this OpenSSL lacks the cipher. */
+/* NULL without memory, or if the library lacks the cipher. */
 MUST_CHECK struct aead *aead_new(const struct suite *suite, const uint8_t *key);
 /* Wipes the key. Accepts NULL. */
 void aead_free(struct aead *aead);

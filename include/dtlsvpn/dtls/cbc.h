@@ -5,7 +5,7 @@
 
 struct cbc;
 
-/* NULL without memory, or if this OpenSSL lacks the cipher. */
+/* NULL without memory, or if the library lacks the cipher. */
 MUST_CHECK struct cbc *cbc_new(const struct suite *suite, const uint8_t *key,
                                const uint8_t *mac_key);
 /* Wipes the keys. Accepts NULL. */

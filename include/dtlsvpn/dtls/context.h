@@ -47,6 +47,8 @@ MUST_CHECK struct dtls_context *dtls_context_new(const struct dtls_options *opti
 /* Only after its handshakes are gone. Accepts NULL. */
 void dtls_context_free(struct dtls_context *context);
 
+enum library dtls_context_library(const struct dtls_context *context);
+
 /* What a layer's peer proves itself by. */
 enum proof { PROOF_PIN, PROOF_CERTIFICATE, PROOF_PSK };
 

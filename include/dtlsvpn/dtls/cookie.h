@@ -4,8 +4,7 @@
 #include "dtlsvpn/base/random.h"
 #include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/hello.h"
-
-#include <openssl/types.h>
+#include "dtlsvpn/dtls/library.h"
 
 enum {
     COOKIE_SIZE = 16,
@@ -14,10 +13,10 @@ enum {
 };
 
 struct cookie_secret {
-    EVP_MAC_CTX *mac;
+    struct hmac *mac;
 };
 
-MUST_CHECK bool cookie_secret_init(struct cookie_secret *secret,
+MUST_CHECK bool cookie_secret_init(struct cookie_secret *secret, enum library library,
                                    const struct random_source *random);
 /* Accepts a zeroed secret. */
 void cookie_secret_wipe(struct cookie_secret *secret);

@@ -16,3 +16,6 @@ const struct group *group_at(size_t index);
 
 /* X25519 or ffdhe3072; NULL for an exchange that has no group. */
 const struct group *group_default(enum exchange exchange);
+
+/* GnuTLS has no brainpool curves. */
+bool group_is_in(const struct group *group, enum library library);

@@ -10,6 +10,10 @@
 
 enum { IDENTITY_PEM_MAX = 14 * 1024 }; /* with its chain and key, as one message to the worker */
 
+enum { IDENTITY_MODULUS_BITS = 3072 }; /* of a new RSA or DSA key */
+
+#define PIN_NAME_PREFIX "name:" /* pin_of_name() is the SHA-256 of this and the name */
+
 /* The SHA-256 of a public key's DER SubjectPublicKeyInfo. */
 struct pin {
     uint8_t bytes[32];

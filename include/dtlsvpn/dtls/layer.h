@@ -16,6 +16,11 @@ struct layer {
     char server_name[HOST_NAME_LENGTH_MAX + 1]; /* on a client with authorities */
 };
 
+static inline enum library layer_library(const struct layer *layer)
+{
+    return layer->suite ? layer->suite->library : LIBRARY_OPENSSL;
+}
+
 /* Who a peer is at each layer: the pin of its key, pin_of_name() of a client's certified name, or
  * the 32 bytes of a pre-shared key. A client that goes by authorities leaves that layer's zero. */
 struct credentials {
@@ -32,6 +37,10 @@ MUST_CHECK bool layer_check_key(const struct layer *layer, enum holder holder, c
 /* The same for a suite, which may be NULL for the default. `either` takes both RSA and ECDSA. */
 MUST_CHECK bool suite_check_key(const struct suite *suite, bool either, const EVP_PKEY *key,
                                 struct error *error);
+
+/* Has the layer's library make a key: like the layer's own if it has one, or else for its suite. */
+MUST_CHECK bool layer_make_identity(const struct layer *layer, struct identity *identity,
+                                    struct error *error);
 
 /* Accepts a zeroed layer. */
 void layer_free(struct layer *layer);

@@ -10,6 +10,7 @@ enum { PATH_CID_MIN = 4, PATH_CID_MAX = 8, PATH_CID_SECRET_SIZE = 32 };
 
 struct path_cid_secret {
     uint8_t bytes[PATH_CID_SECRET_SIZE];
+    enum library library;
 };
 
 /* Each end uses as many of the bytes as the handshake's CID has. */

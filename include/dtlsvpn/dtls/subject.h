@@ -13,3 +13,5 @@ MUST_CHECK X509_NAME *subject_parse(const char *text, struct error *error);
 /* Stands for a subject where a pin is expected. No key and no name has this pin. Two subjects have
  * the same only if they have the same characters in the same attributes, in the same order. */
 MUST_CHECK bool pin_of_subject(const X509_NAME *subject, struct pin *pin);
+/* What that is the SHA-256 of; to be freed. NULL without memory. */
+char *subject_pinned_text(const X509_NAME *subject);

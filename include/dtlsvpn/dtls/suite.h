@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dtlsvpn/base/bytes.h"
-#include "dtlsvpn/base/error.h"
+#include "dtlsvpn/dtls/library.h"
 
 /* A single layer uses one of these two, unless it is told otherwise. */
 #define SUITE_DEFAULT     "ECDHE-ECDSA-AES128-GCM-SHA256"
@@ -27,6 +27,7 @@ enum mode {
     MODE_CBC, /* then HMAC over the ciphertext, RFC 7366; never the other way round */
 };
 
+/* As one library runs it. The other end may use either library for the same code. */
 struct suite {
     const char *name; /* as libssl spells it */
     uint16_t code;    /* on the wire */
@@ -41,12 +42,32 @@ struct suite {
     size_t tag_size;
     uint64_t block_limit;   /* 16-byte blocks that one key may protect */
     uint64_t failure_limit; /* forgeries that one key may reject */
+    enum library library;
 };
 
 /* These give NULL for a suite that is not ours, and past the last. */
+const struct suite *suite_named_in(enum library library, const char *name);
+const struct suite *suite_find_in(enum library library, uint16_t code);
+const struct suite *suite_of_library(enum library library, size_t index);
+/* The name may have a library's prefix, as in "gnutls:NAME". Without one it is OpenSSL's. */
 const struct suite *suite_named(const char *name);
+/* OpenSSL's, if that has it. */
 const struct suite *suite_find(uint16_t code);
-const struct suite *suite_at(size_t index);
+
+static inline const struct suite *suite_at(size_t index)
+{
+    return suite_of_library(LIBRARY_OPENSSL, index);
+}
+
+/* Moves `*name` past a library's prefix, if it has one. */
+enum library suite_take_prefix(const char **name);
+
+/* For suite_named(), and so for files. */
+struct suite_text {
+    char text[48];
+};
+
+struct suite_text suite_text(const struct suite *suite);
 
 /* The most by which a record's body is larger than its plaintext. */
 static inline size_t suite_expansion(const struct suite *suite)
@@ -55,7 +76,8 @@ static inline size_t suite_expansion(const struct suite *suite)
            (suite->mode == MODE_CBC ? SUITE_BLOCK_SIZE : 0);
 }
 
-/* Fails if this host's libssl lacks the suite, as some hardened ones lack DHE and DSS. */
+/* Fails if this host lacks the library, or that the suite, as some hardened ones lack DHE and DSS.
+ */
 MUST_CHECK bool suite_check_host(const struct suite *suite, struct error *error);
 
 /* Without AES instructions, ChaCha20 is both faster and free of cache-timing leaks. */

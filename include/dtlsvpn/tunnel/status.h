@@ -54,6 +54,7 @@ struct peer_view {
     struct {
         const char *suite;
         const char *group;
+        const char *library;
     } layers[LAYERS_MAX];
     size_t layer_count;
     uint8_t protocol;              /* the version of the tunnel extension in use; 0 for none */

@@ -141,10 +141,11 @@ static bool ping(struct run *run, struct flow flow, const struct ping_keys *keys
     const struct uplink *uplink = &run->stats->target->uplink;
     run->outbox.sink = send_batches;
     run->outbox.context = run;
+    enum library outermost = dtls_context_library(keys->layers.contexts[0]);
     run->io = (struct tunnel_io){.context = run,
                                  .outbox = &run->outbox,
                                  .drops = &run->drops,
-                                 .random = entropy_source(),
+                                 .random = entropy_source_of(outermost),
                                  .submit = submit};
     struct ping_session_options plan = {.layers = keys->layers,
                                         .server = *keys->server,

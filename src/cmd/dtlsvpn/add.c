@@ -32,11 +32,12 @@ static bool add_psk(struct new_client *new_client, const struct config *server, 
     struct ini_key key = ini_key("psk", layer);
     struct pin psk, salt;
     bool done =
-        keys_make_secret(&psk, error) &&
+        keys_make_secret(&server->layers[layer], &psk, error) &&
         keys_add_secret(&new_client->profile, key.text, &psk, error) &&
         keys_add_secret(new_client->record, key.text, &psk, error) &&
-        (psk_salt_for_client(&psk, &server->rotation.current.keys[layer], &salt) ||
-         fail(error, "OpenSSL cannot compute a salt")) &&
+        (psk_salt_for_client(layer_library(&server->layers[layer]), &psk,
+                             &server->rotation.current.keys[layer], &salt) ||
+         fail(error, "cannot compute a salt")) &&
         (!pin_is_set(&salt) ||
          keys_add_secret(&new_client->profile, ini_key("psk-salt", layer).text, &salt, error));
     explicit_bzero(&psk, sizeof psk);
@@ -56,7 +57,7 @@ static bool add_post_quantum_secret(struct new_client *new_client, const struct 
     if (!is_secret)
         return ini_add(&new_client->profile, "old-server", "off", error);
     struct pin secret;
-    bool done = keys_make_secret(&secret, error) &&
+    bool done = keys_make_secret(&server->layers[0], &secret, error) &&
                 keys_add_secret(&new_client->profile, key, &secret, error) &&
                 keys_add_secret(new_client->record, key, &secret, error);
     explicit_bzero(&secret, sizeof secret);
@@ -99,7 +100,7 @@ static bool add_credentials(struct new_client *new_client, const struct config *
         return ini_add(new_client->record, key.text,
                        pin_text(&new_client->requests.keys[layer].pin).text, error);
     struct identity *identity = &new_client->config->layers[layer].identity;
-    return identity_generate_like(identity, server->layers[layer].identity.key, error) &&
+    return layer_make_identity(&server->layers[layer], identity, error) &&
            add_pin(new_client->record, key.text, identity, error);
 }
 

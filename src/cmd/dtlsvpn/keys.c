@@ -10,24 +10,15 @@
 
 #include <ctype.h>
 #include <openssl/evp.h>
-#include <openssl/rand.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* That of the layer's key exchange, if it can sign. */
-static const struct group *signing_curve(const struct layer *layer)
-{
-    const struct group *group = layer->group;
-    bool signs = group && group->nid != NID_X25519 && group->nid != NID_X448;
-    return signs ? group : group_named("P-256");
-}
 
 bool keys_make(struct layer *layer, size_t index, struct error *error)
 {
     enum authentication authentication = layer_suite(layer)->authentication;
     if (authentication == AUTHENTICATION_DSA)
         fprintf(stderr, "Making a DSA key for layer %zu, which can take a while.\n", index + 1);
-    return identity_generate_for(&layer->identity, authentication, signing_curve(layer), error);
+    return layer_make_identity(layer, &layer->identity, error);
 }
 
 bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error *error)
@@ -35,6 +26,8 @@ bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error 
     if (layer_suite(layer)->authentication != AUTHENTICATION_ECDSA)
         return fail_usage(error,
                           "--tpm makes a P-256 key, which needs a suite with ECDSA in layer 1");
+    if (layer_library(layer) != LIBRARY_OPENSSL)
+        return fail_usage(error, "--tpm needs layer 1 on OpenSSL; take 'gnutls:' off its suite");
     struct tpm_object key;
     tpm->key = &key;
     bool done = tpm_create_key(tpm->tcti, &key, error) &&
@@ -43,10 +36,12 @@ bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error 
     return done;
 }
 
-bool keys_make_secret(struct pin *secret, struct error *error)
+bool keys_make_secret(const struct layer *layer, struct pin *secret, struct error *error)
 {
-    return RAND_priv_bytes(secret->bytes, sizeof secret->bytes) == 1 ||
-           fail(error, "OpenSSL cannot make a random secret");
+    enum library library = layer_library(layer);
+    return library_load(library, error) &&
+           (library_random(library, secret->bytes, sizeof secret->bytes) ||
+            fail(error, "%s cannot make a random secret", library_title(library)));
 }
 
 bool keys_add_secret(struct ini *ini, const char *setting, const struct pin *secret,
@@ -119,7 +114,8 @@ static void fit_suite_to_key(struct layer *layer)
     const struct suite *usual = layer_suite(layer), *each;
     enum authentication wanted =
         EVP_PKEY_is_a(layer->identity.key, "RSA") ? AUTHENTICATION_RSA : AUTHENTICATION_ECDSA;
-    for (size_t i = 0; usual->authentication != wanted && (each = suite_at(i)); i++) {
+    for (size_t i = 0;
+         usual->authentication != wanted && (each = suite_of_library(usual->library, i)); i++) {
         if (each->authentication != wanted || each->exchange != EXCHANGE_ECDHE ||
             strcmp(each->cipher, usual->cipher) != 0)
             continue;

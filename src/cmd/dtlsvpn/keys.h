@@ -12,7 +12,8 @@ MUST_CHECK bool keys_make(struct layer *layer, size_t index, struct error *error
 MUST_CHECK bool keys_make_in_tpm(struct layer *layer, struct tpm_signer *tpm, struct error *error);
 
 /* A pre-shared key or a salt. */
-MUST_CHECK bool keys_make_secret(struct pin *secret, struct error *error);
+MUST_CHECK bool keys_make_secret(const struct layer *layer, struct pin *secret,
+                                 struct error *error);
 MUST_CHECK bool keys_add_secret(struct ini *ini, const char *setting, const struct pin *secret,
                                 struct error *error);
 

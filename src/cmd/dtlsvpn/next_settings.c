@@ -211,10 +211,10 @@ static bool make_keys(struct ini *ini, const struct config *server,
         const struct layer *layer = &server->layers[i];
         struct pin salt;
         if (layer_has_psk(layer))
-            done = keys_make_secret(&salt, error) &&
+            done = keys_make_secret(layer, &salt, error) &&
                    keys_add_secret(ini, ini_key("next-psk-salt", i).text, &salt, error);
         else if (!is_certified(layer))
-            done = identity_generate_like(&next->layers[i].identity, layer->identity.key, error);
+            done = layer_make_identity(layer, &next->layers[i].identity, error);
         explicit_bzero(&salt, sizeof salt);
     }
     done = done && files_compose(&(struct content){"", INI_SERVER, NULL, next, NULL}, keys, error);

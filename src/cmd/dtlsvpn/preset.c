@@ -17,15 +17,16 @@ struct preset {
     struct choice layers[LAYERS_MAX];
 };
 
-static const struct choice chacha20_without_dhe = {"ECDHE-RSA-CHACHA20-POLY1305", "P-384", NULL};
+static const struct choice chacha20_on_openssl = {"ECDHE-RSA-CHACHA20-POLY1305", "P-384", NULL};
+static const struct choice camellia_on_openssl = {"ECDHE-PSK-CAMELLIA256-SHA384", "X448", NULL};
 static const struct choice camellia_without_dhe = {"ECDHE-RSA-CAMELLIA256-SHA384", "P-384", NULL};
 
 /* The first is the default. The second is that of Moura et al., "MultiTLS", 2020. */
 static const struct preset presets[] = {
     {"modern",
      {{SUITE_DEFAULT, "X25519", NULL},
-      {"DHE-RSA-CHACHA20-POLY1305", "ffdhe3072", &chacha20_without_dhe},
-      {"ECDHE-PSK-CAMELLIA256-SHA384", "X448", NULL},
+      {"gnutls:ECDHE-RSA-CHACHA20-POLY1305", "P-384", &chacha20_on_openssl},
+      {"gnutls:PSK-CAMELLIA256-GCM-SHA384", NULL, &camellia_on_openssl},
       {"ECDHE-ECDSA-ARIA256-GCM-SHA384", "brainpoolP384r1", NULL}}},
     {"multitls",
      {{"ECDHE-ECDSA-CHACHA20-POLY1305", NULL, NULL},
@@ -39,8 +40,13 @@ static const struct choice *fit_to_host(const struct choice *choice, size_t laye
     struct error unused;
     if (!choice->substitute || suite_check_host(suite_named(choice->suite), &unused))
         return choice;
-    log_line("warning: this host's OpenSSL lacks %s, so layer %zu gets %s", choice->suite,
-             layer + 1, choice->substitute->suite);
+    const struct suite *suite = suite_named(choice->suite);
+    if (library_load(suite->library, &unused))
+        log_line("warning: this host's %s lacks %s, so layer %zu gets %s",
+                 library_title(suite->library), suite->name, layer + 1, choice->substitute->suite);
+    else
+        log_line("warning: this host or this build lacks %s, so layer %zu gets %s on OpenSSL",
+                 library_title(suite->library), layer + 1, choice->substitute->suite);
     return choice->substitute;
 }
 

@@ -190,7 +190,8 @@ static void print_peer(const json_t *peer, FILE *out)
     print_metered(paths, out);
     for (size_t i = 0; i < json_array_size(layers); i++) {
         fprintf(out, "\n  layer %zu", i + 1);
-        print_field("  ", json_array_get(layers, i), "suite", out);
+        print_field(field_is(json_array_get(layers, i), "library", "gnutls") ? "  gnutls:" : "  ",
+                    json_array_get(layers, i), "suite", out);
         print_field(", ", json_array_get(layers, i), "group", out);
     }
     if (json_array_size(layers) > 0)

@@ -164,8 +164,9 @@ static void add_peer(void *context, const struct peer_view *view)
     for (size_t i = 0; i < view->address_count; i++)
         json_array_append_new(addresses, json_string(ip_text(&view->addresses[i]).text));
     for (size_t i = 0; i < view->layer_count; i++)
-        json_array_append_new(layers, json_pack("{ss ss?}", "suite", view->layers[i].suite, "group",
-                                                view->layers[i].group));
+        json_array_append_new(layers,
+                              json_pack("{ss ss? ss}", "suite", view->layers[i].suite, "group",
+                                        view->layers[i].group, "library", view->layers[i].library));
     for (size_t i = 0; i < view->path_count; i++)
         json_array_append_new(paths, path_json(&view->paths[i]));
     const struct peer_counts *counts = &view->counts;

@@ -457,10 +457,11 @@ static bool make_client(struct worker *worker, const struct ipc_start *body)
 
 static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
 {
+    enum library outermost = dtls_context_library(worker->contexts.items[0]);
     worker->io = (struct tunnel_io){.context = worker,
                                     .outbox = &worker->io_loop.outbox,
                                     .drops = &worker->io_loop.drops,
-                                    .random = entropy_source(),
+                                    .random = entropy_source_of(outermost),
                                     .deliver = deliver,
                                     .notify = notify,
                                     .submit = submit,

@@ -1,8 +1,7 @@
-/* Signs with SHA-256: by ECDSA, by DSA, or for RSA by PSS with a salt of the digest's size. */
-#include "key_proof.h"
+/* Writes and checks a key proof with libcrypto. */
+#include "library.h"
 
-#include "failure.h"
-#include "trust.h"
+#include "dtls/failure.h"
 
 #include <openssl/core_names.h>
 
@@ -16,12 +15,14 @@ static bool write_certificate(const X509 *certificate, struct writer *writer)
     return room && i2d_X509(certificate, &room) == size;
 }
 
-bool key_proof_write_chain(const struct dtls_context *context, struct writer *writer)
+bool openssl_write_chain(const struct dtls_context *context, struct writer *writer)
 {
-    const STACK_OF(X509) *chain = dtls_context_chain(context);
+    SSL_CTX *ssl = openssl_context(context)->ssl;
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(ssl, &chain);
     uint8_t *total = write_room(writer, 3);
     size_t start = writer->size;
-    bool done = total && write_certificate(dtls_context_certificate(context), writer);
+    bool done = total && write_certificate(SSL_CTX_get0_certificate(ssl), writer);
     for (int i = 0; done && i < sk_X509_num(chain); i++)
         done = write_certificate(sk_X509_value(chain, i), writer);
     if (done)
@@ -39,9 +40,9 @@ static const OSSL_PARAM *padding_for(const EVP_PKEY *key)
     return EVP_PKEY_is_a(key, "RSA") ? pss : NULL;
 }
 
-bool key_proof_sign(const struct dtls_context *context, struct bytes content, struct writer *writer)
+bool openssl_sign(const struct dtls_context *context, struct bytes content, struct writer *writer)
 {
-    EVP_PKEY *key = SSL_CTX_get0_privatekey(context->ssl);
+    EVP_PKEY *key = SSL_CTX_get0_privatekey(openssl_context(context)->ssl);
     uint8_t signature[KEY_PROOF_SIGNATURE_MAX];
     size_t size = sizeof signature;
     EVP_MD_CTX *signer = EVP_MD_CTX_new();
@@ -109,15 +110,16 @@ static enum alert alert_for(int verdict)
     }
 }
 
-static bool check(const struct dtls_context *context, struct engine *engine, STACK_OF(X509) * chain,
-                  const struct key_proof *proof, struct refusal *refusal)
+static bool check(struct engine *engine, STACK_OF(X509) * chain, const struct key_proof *proof,
+                  struct refusal *refusal)
 {
-    int verdict = trust_judge_chain(context, engine, chain);
+    const struct dtls_context *context = engine->context;
+    int verdict = openssl_judge_chain(engine, chain);
     if (verdict != X509_V_OK)
-        return refuse(refusal, alert_for(verdict), failure_of_verdict(engine, verdict, true));
+        return refuse(refusal, alert_for(verdict), openssl_explain_verdict(engine, verdict));
     EVP_PKEY *key = X509_get0_pubkey(sk_X509_value(chain, 0));
     struct error error;
-    if (!suite_check_key(context->suite, context->authority_lock != NULL, key, &error))
+    if (!suite_check_key(context->suite, context->has_authorities, key, &error))
         return refuse(refusal, ALERT_BAD_CERTIFICATE,
                       failure_of(FAULT_OTHER, "the client's key is unfit: %s", error.message));
     return has_signed(key, proof) ||
@@ -125,11 +127,11 @@ static bool check(const struct dtls_context *context, struct engine *engine, STA
                   failure_of(FAULT_OTHER, "the client has sent a bad signature"));
 }
 
-bool key_proof_check(const struct dtls_context *context, struct engine *engine,
-                     const struct key_proof *proof, struct refusal *refusal)
+bool openssl_check_proof(struct engine *engine, const struct key_proof *proof,
+                         struct refusal *refusal)
 {
     STACK_OF(X509) *chain = read_chain(proof->chain);
-    bool valid = chain ? check(context, engine, chain, proof, refusal)
+    bool valid = chain ? check(engine, chain, proof, refusal)
                        : refuse(refusal, ALERT_BAD_CERTIFICATE,
                                 failure_of(FAULT_OTHER, "the client's certificate is malformed"));
     sk_X509_pop_free(chain, X509_free);
