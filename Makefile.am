@@ -107,6 +107,7 @@ libdtls_a_SOURCES = \
 
 if HAVE_GNUTLS
 libdtls_a_SOURCES += \
+	src/dtls/gnutls/record_order.h src/dtls/gnutls/record_order.c \
 	src/dtls/gnutls/authority.c src/dtls/gnutls/ciphers.c src/dtls/gnutls/context.c \
 	src/dtls/gnutls/credentials.c src/dtls/gnutls/engine.c src/dtls/gnutls/extensions.c \
 	src/dtls/gnutls/functions.h src/dtls/gnutls/identity.c src/dtls/gnutls/key_proof.c \

@@ -132,7 +132,7 @@ bool ini_set_layers(struct ini *ini, const struct config *config, struct error *
         const struct layer *layer = &config->layers[i];
         struct ini_key group = ini_key("group", i);
         ini_remove(ini, group.text);
-        if ((layer->suite && !ini_add(ini, "suites", suite_text(layer->suite).text, error)) ||
+        if ((layer->suite && !ini_add(ini, "suites", suite_setting(layer->suite).text, error)) ||
             (layer->group && !ini_add(ini, group.text, layer->group->name, error)))
             return false;
     }

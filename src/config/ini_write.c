@@ -49,7 +49,7 @@ void ini_write(const struct ini *ini, enum ini_kind kind, const struct config *c
 {
     for (size_t i = 0; i < config->layer_count; i++) {
         if (i > 0)
-            fprintf(out, "\n# Layer %zu: %s\n", i + 1, suite_text(config->layers[i].suite).text);
+            fprintf(out, "\n# Layer %zu: %s\n", i + 1, suite_setting(config->layers[i].suite).text);
         for (const struct setting *setting = settings; setting->key; setting++) {
             if ((setting->kinds & kind) && belongs(setting, config, i))
                 write_setting(ini, setting, ini_key(setting->key, i).text, out);

@@ -72,7 +72,7 @@ struct layers_option layers_option(const struct config *config)
     char *end = option.text;
     for (size_t i = 0; i < config->layer_count && config->layers[i].suite; i++)
         end = stpcpy(stpcpy(end, i == 0 ? " --suites " : ","),
-                     suite_text(config->layers[i].suite).text);
+                     suite_setting(config->layers[i].suite).text);
     return option;
 }
 
@@ -135,7 +135,7 @@ static void layer_rows(struct table *table, const void *context)
         const struct suite *suite = preferred_suite(config, layer);
         size_t overhead = layers_overhead(suite, i);
         total += overhead;
-        table_row(table, (const char *[]){cell("%zu", i + 1).text, suite_text(suite).text,
+        table_row(table, (const char *[]){cell("%zu", i + 1).text, suite_setting(suite).text,
                                           exchange_cell(layer, suite).text,
                                           authentication_cell(layer, suite).text, suite->cipher,
                                           integrity_cell(suite).text,

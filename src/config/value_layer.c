@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static struct suite_text nearest_suite(enum library library, const char *name)
+static struct suite_setting nearest_suite(enum library library, const char *name)
 {
     struct nearest nearest = {.typed = name};
     for (size_t i = 0; suite_of_library(library, i); i++)
         nearest_consider(&nearest, suite_of_library(library, i)->name);
-    return suite_text(suite_named_in(library, nearest.word));
+    return suite_setting(suite_named_in(library, nearest.word));
 }
 
 static bool refuse_unsupported_suite(const char *name, struct error *error)
@@ -23,7 +23,7 @@ static bool refuse_unsupported_suite(const char *name, struct error *error)
         suite_named_in(library == LIBRARY_OPENSSL ? LIBRARY_GNUTLS : LIBRARY_OPENSSL, name);
     if (elsewhere)
         return fail_usage(error, "only a layer on %s has this suite; write %s",
-                          library_title(elsewhere->library), suite_text(elsewhere).text);
+                          library_title(elsewhere->library), suite_setting(elsewhere).text);
     if (strchr(name, ':'))
         return fail_usage(error, "the library before a suite must be gnutls: or openssl:");
     if (strcasestr(name, "NULL"))

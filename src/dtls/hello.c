@@ -52,7 +52,11 @@ void hello_write_verify_request(struct writer *writer, const struct record *requ
 
 bool hello_read(const struct record *record, enum handshake_type type, struct hello *hello)
 {
-    struct reader reader = first_fragment(record, type);
+    return hello_read_body(first_fragment(record, type), type, hello);
+}
+
+bool hello_read_body(struct reader reader, enum handshake_type type, struct hello *hello)
+{
     uint16_t version = read_u16(&reader);
     *hello = (struct hello){.version = version, .random = read_bytes(&reader, HELLO_RANDOM_SIZE)};
     if (reader.failed || version >> 8 != RECORD_VERSION >> 8)

@@ -199,9 +199,9 @@ const struct suite *suite_named(const char *name)
     return suite_named_in(library, name);
 }
 
-struct suite_text suite_text(const struct suite *suite)
+struct suite_setting suite_setting(const struct suite *suite)
 {
-    struct suite_text out;
+    struct suite_setting out;
     bool usual = suite->library == LIBRARY_OPENSSL;
     snprintf(out.text, sizeof out.text, "%s%s%s", usual ? "" : library_name(suite->library),
              usual ? "" : ":", suite->name);

@@ -40,7 +40,7 @@ _dtlsvpn_value() {
     K) _dtlsvpn_offer "$1" -W '1 2 3 4' ;;
     WHAT) _dtlsvpn_offer "$1" -W 'routes internet any none' ;;
     TRANSPORT) _dtlsvpn_offer "$1" -W 'auto udp tcp both' ;;
-    SUITES) _dtlsvpn_offer "$1" -W 'modern multitls' ;;
+    SUITES) _dtlsvpn_offer "$1" -W 'modern multitls gnutls:' ;;
     PORT) _dtlsvpn_offer "$1" -W '443 4433' ;;
     esac
 }

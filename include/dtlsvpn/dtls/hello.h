@@ -1,4 +1,4 @@
-/* As much of the hello messages as is needed before libssl sees them, or without it. */
+/* As much of the hello messages as is needed before a library sees them, or without it. */
 #pragma once
 
 #include "dtlsvpn/dtls/record.h"
@@ -37,6 +37,9 @@ struct hello {
 /* Whether a record begins with a ClientHello or a ServerHello, as `type` says. */
 MUST_CHECK bool hello_read(const struct record *record, enum handshake_type type,
                            struct hello *hello);
+/* The same for the message without its header. */
+MUST_CHECK bool hello_read_body(struct reader reader, enum handshake_type type,
+                                struct hello *hello);
 
 struct extensions;
 

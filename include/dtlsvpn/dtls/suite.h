@@ -63,11 +63,11 @@ static inline const struct suite *suite_at(size_t index)
 enum library suite_take_prefix(const char **name);
 
 /* For suite_named(), and so for files. */
-struct suite_text {
+struct suite_setting {
     char text[48];
 };
 
-struct suite_text suite_text(const struct suite *suite);
+struct suite_setting suite_setting(const struct suite *suite);
 
 /* The most by which a record's body is larger than its plaintext. */
 static inline size_t suite_expansion(const struct suite *suite)

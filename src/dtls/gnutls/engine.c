@@ -32,21 +32,14 @@ static ssize_t push(gnutls_transport_ptr_t engine, const void *records, size_t s
     return engine_write(engine, (struct bytes){records, size}) ? (ssize_t)size : -1;
 }
 
-static int note_hello(gnutls_session_t session, unsigned type, unsigned when, unsigned incoming,
-                      const gnutls_datum_t *message)
-{
-    (void)type, (void)when, (void)incoming, (void)message;
-    gnu_engine(gnu.session_get_ptr(session))->has_hello = true;
-    return 0;
-}
-
 bool gnu_engine_start(struct engine *engine)
 {
     bool server = engine->context->options.server;
     struct gnu_engine *own = engine->state = calloc(1, sizeof *own);
-    gnutls_session_t session;
+    gnutls_session_t session; /* record_order.c and handshake.c drop what is repeated */
     if (!own || gnu.init(&session, (server ? GNUTLS_SERVER : GNUTLS_CLIENT) | GNUTLS_DATAGRAM |
-                                       GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS) < 0)
+                                       GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS |
+                                       GNUTLS_NO_REPLAY_PROTECTION) < 0)
         return false;
     own->session = session;
     gnu.session_set_ptr(session, engine);
@@ -56,10 +49,8 @@ bool gnu_engine_start(struct engine *engine)
     gnu.transport_set_push_function(session, push);
     gnu.dtls_set_timeouts(session, NEVER_MS, NEVER_MS);
     gnu.dtls_set_mtu(session, engine_mtu(engine));
-    gnu.handshake_set_hook_function(session, GNUTLS_HANDSHAKE_SERVER_HELLO, GNUTLS_HOOK_POST,
-                                    note_hello);
     return gnu.priority_set(session, gnu_context(engine->context)->priority) == 0 &&
-           gnu_add_extensions(session) && gnu_add_credentials(engine);
+           gnu_add_extensions(engine) && gnu_add_credentials(engine);
 }
 
 void gnu_engine_stop(struct engine *engine)
@@ -68,6 +59,7 @@ void gnu_engine_stop(struct engine *engine)
     if (own->session)
         gnu.deinit(own->session);
     gnu_free_credentials(own);
+    record_order_clear(&own->order);
     free(own);
 }
 
@@ -76,10 +68,11 @@ bool gnu_skip_cookie(struct engine *engine, const struct record *hello)
 {
     struct reader reader = reader_of(span_bytes(hello->body));
     read_bytes(&reader, 1 + 3); /* the message's type and length */
-    unsigned number = read_u16(&reader);
+    uint16_t number = read_u16(&reader);
     if (number == 0)
         return false;
-    gnutls_dtls_prestate_st state = {.hsk_read_seq = number, .hsk_write_seq = number - 1};
+    gnutls_dtls_prestate_st state = {.hsk_read_seq = number, .hsk_write_seq = number - 1U};
+    gnu_engine(engine)->order.next_message = number;
     gnu.dtls_prestate_set(gnu_engine(engine)->session, &state);
     return true;
 }
@@ -92,12 +85,36 @@ static bool lacks_peer(const struct engine *engine)
            !(context->options.server && extensions_have_key_exchange(&engine->extensions));
 }
 
+/* The peer's last message before its ChangeCipherSpec. */
+static uint8_t last_in_clear(const struct engine *engine)
+{
+    if (!engine->context->options.server)
+        return GNUTLS_HANDSHAKE_SERVER_HELLO_DONE;
+    return pin_is_set(&engine->peer) ? GNUTLS_HANDSHAKE_CERTIFICATE_VERIFY
+                                     : GNUTLS_HANDSHAKE_CLIENT_KEY_EXCHANGE;
+}
+
+/* Until GnuTLS has a flight to send, or nothing more is due. */
+static int run(struct engine *engine, struct bytes record)
+{
+    struct gnu_engine *own = gnu_engine(engine);
+    if (record.size == 0)
+        return gnu.handshake(own->session);
+    if (failure_chain_is_too_long(record))
+        return GNUTLS_E_HANDSHAKE_TOO_LARGE;
+    if (!record_order_add(&own->order, record))
+        return GNUTLS_E_MEMORY_ERROR;
+    int result = GNUTLS_E_AGAIN;
+    while (result < 0 && !gnu.error_is_fatal(result) && engine->output.size == 0 &&
+           (engine->input = record_order_next(&own->order, last_in_clear(engine))).size > 0)
+        result = gnu.handshake(own->session);
+    return result;
+}
+
 enum engine_result gnu_step(struct engine *engine, struct bytes record)
 {
     struct gnu_engine *own = gnu_engine(engine);
-    engine->input = record;
-    own->result = failure_chain_is_too_long(record) ? GNUTLS_E_HANDSHAKE_TOO_LARGE
-                                                    : gnu.handshake(own->session);
+    own->result = run(engine, record);
     if (own->result == 0 && lacks_peer(engine))
         own->result = GNUTLS_E_NO_CERTIFICATE_FOUND;
     if (own->result == 0)

@@ -18,8 +18,8 @@
     EACH(credentials_set) EACH(deinit) EACH(dtls_prestate_set) EACH(dtls_set_mtu) \
     EACH(dtls_set_timeouts) EACH(error_is_fatal) EACH(global_init) EACH(group_get) \
     EACH(group_get_name) EACH(handshake) EACH(handshake_set_hook_function) EACH(hash) \
-    EACH(hash_deinit) EACH(hash_init) EACH(hkdf_expand) EACH(hkdf_extract) EACH(hmac) \
-    EACH(hmac_deinit) EACH(hmac_get_len) EACH(hmac_init) EACH(hmac_output) EACH(init) \
+    EACH(hash_deinit) EACH(hash_init) EACH(heartbeat_enable) EACH(hkdf_expand) EACH(hkdf_extract) \
+    EACH(hmac) EACH(hmac_deinit) EACH(hmac_get_len) EACH(hmac_init) EACH(hmac_output) EACH(init) \
     EACH(kx_get_name) EACH(mac_get_id) EACH(mac_get_name) EACH(memcmp) EACH(pcert_deinit) \
     EACH(pcert_list_import_x509_raw) EACH(priority_deinit) EACH(priority_init) EACH(priority_set) \
     EACH(privkey_deinit) EACH(privkey_get_pk_algorithm) EACH(privkey_import_x509_raw) \

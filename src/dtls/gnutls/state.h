@@ -2,6 +2,7 @@
 #pragma once
 
 #include "functions.h"
+#include "record_order.h"
 
 #include "dtls/library_ops.h"
 
@@ -40,7 +41,8 @@ struct gnu_engine {
     gnutls_certificate_credentials_t certificates; /* one of these three */
     gnutls_psk_client_credentials_t client_psk;
     gnutls_psk_server_credentials_t server_psk;
-    bool has_hello; /* the server's has been written or read */
+    struct record_order order;
+    bool has_hello; /* the peer's */
     int result;     /* of the last step */
     bool has_refused;
     struct refusal refusal;
@@ -103,7 +105,7 @@ struct agreement gnu_agreement(const struct engine *engine);
 bool gnu_key_source(const struct engine *engine, struct key_source *source);
 
 /* extensions.c */
-MUST_CHECK bool gnu_add_extensions(gnutls_session_t session);
+MUST_CHECK bool gnu_add_extensions(const struct engine *engine);
 
 /* credentials.c */
 MUST_CHECK bool gnu_add_credentials(struct engine *engine);
