@@ -19,7 +19,8 @@ has_loaded() {
 refused() {
     local status=0
     "${@:2}" >refusal 2>&1 || status=$?
-    ((status == 2)) && grep -Eq -- "$1" refusal || { cat refusal >&2 && return 1; }
+    cat refusal >&2
+    ((status == 2)) && grep -Eq -- "$1" refusal
 }
 
 test_ends_choose_their_libraries_apart_and_follow_a_rotation() {
