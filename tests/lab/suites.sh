@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the presets' DHE layers come to on this host, since a hardened libssl may lack DHE and DSS.
+# What the DHE layer of `multitls` comes to on this host, since a hardened libssl may lack DHE and DSS.
 
 host_has_dhe() {
     openssl ciphers DHE-RSA-CHACHA20-POLY1305 >/dev/null 2>&1

@@ -111,14 +111,14 @@ struct world_layer {
     const char *group;
 };
 
-/* What a layer uses by default: the same as after `dtlsvpn init` on this host. */
+/* What a layer uses by default: the `modern` of the first release, all on OpenSSL. */
 struct world_layer world_modern_layer(size_t layer);
 
 struct world_options {
     uint64_t seed;
     size_t layers;                         /* 1 */
     size_t client_layers;                  /* the same */
-    const char *suites[LAYERS_MAX];        /* those of `modern` */
+    const char *suites[LAYERS_MAX];        /* world_modern_layer()'s */
     const char *groups[LAYERS_MAX];        /* those that go with them */
     const char *client_groups[LAYERS_MAX]; /* as the server */
     const char *client_suites[LAYERS_MAX]; /* the same */

@@ -243,16 +243,12 @@ test_modern_layers_are_written_out_and_shown() {
     needs openssl
     init --layers 4 >table
     has_row table "1 $AES ECDHE X25519 ECDSA P-256 AES-128-GCM GMAC 46 bytes"
-    has_row table "2 $MODERN_SUITE_2 ${MODERN_SUITE_2%%-*} $MODERN_GROUP_2 RSA 3072 ChaCha20-Poly1305 Poly1305 29 bytes"
-    has_row table "3 ECDHE-PSK-CAMELLIA256-SHA384 ECDHE X448 PSK 256 Camellia-256-CBC HMAC-SHA384 93 bytes"
-    has_row table "4 ECDHE-ECDSA-ARIA256-GCM-SHA384 ECDHE brainpoolP384r1 ECDSA brainpoolP384r1 ARIA-256-GCM GMAC 37 bytes"
-    has_row table "total 205 bytes"
-    local notes=0
-    if ! host_has_dhe; then
-        notes=1
-        has table "all layers use ECDHE"
-    fi
-    same "$(grep -c Note table) $(grep -c modern etc/server.conf)" "$notes 0"
+    has_row table "2 gnutls:ECDHE-RSA-CHACHA20-POLY1305 ECDHE P-384 RSA 3072 ChaCha20-Poly1305 Poly1305 29 bytes"
+    has_row table "3 gnutls:PSK-CAMELLIA256-GCM-SHA384 PSK PSK 256 Camellia-256-GCM GMAC 37 bytes"
+    has_row table "4 ECDHE-ECDSA-ARIA128-GCM-SHA256 ECDHE brainpoolP384r1 ECDSA brainpoolP384r1 ARIA-128-GCM GMAC 37 bytes"
+    has_row table "total 149 bytes"
+    has table "layer 3 has no forward secrecy"
+    same "$(grep -c Note table) $(grep -c modern etc/server.conf)" "1 0"
 
     add laptop
     same "$(dtlsvpnd --check laptop.conf | tail -n +2)" "$(<table)"
@@ -292,6 +288,7 @@ test_list_of_suites_gives_the_layers_and_shared_mechanisms_are_noted() {
     same "$(setting etc/server.conf suites) $(setting etc/server.conf layer2-group)" "$AES, $CHACHA X25519"
     same "$(sed -n 's/^Note: all layers use \([^,]*\),.*/\1;/p' out | xargs)" \
         "ECDHE for key exchange; ECDSA for authentication; SHA256 for key derivation;"
+    has out "all layers run on OpenSSL"
 }
 
 test_init_refuses_a_bad_stack_and_makes_nothing() {

@@ -4,8 +4,8 @@
 . "$(dirname "$0")/../lab/suites.sh"
 
 readonly AES=ECDHE-ECDSA-AES128-GCM-SHA256 CHACHA=ECDHE-ECDSA-CHACHA20-POLY1305
-readonly MODERN="[\"$AES\", \"$MODERN_SUITE_2\", \"ECDHE-PSK-CAMELLIA256-SHA384\",
-    \"ECDHE-ECDSA-ARIA256-GCM-SHA384\"]"
+readonly MODERN="[\"$AES\", \"ECDHE-RSA-CHACHA20-POLY1305\", \"PSK-CAMELLIA256-GCM-SHA384\",
+    \"ECDHE-ECDSA-ARIA128-GCM-SHA256\"]"
 
 ## Files
 
@@ -82,6 +82,7 @@ test_two_to_four_modern_layers_carry_a_transfer() {
         keep_layers "$k" client.conf
         start_both
         expect layers_are "${MODERN}[:$k]"
+        expect peer_is client '[.layers[:2][].library] == ["openssl", "gnutls"]'
         expect_transfers
         stop_both
     done
@@ -139,10 +140,10 @@ test_ping_shows_four_layers() {
     direct_network
     use_files modern
     tunnel_start server
-    expect prints 'layer 3: ECDHE-PSK-CAMELLIA256-SHA384, X448$' ping_profile
+    expect prints 'layer 2: ECDHE-RSA-CHACHA20-POLY1305, P-384$' ping_profile
     ping_profile --json --pmtu >ping.log
     expect result_is ping "[.layers[].suite] == $MODERN and .received == 1 and .pmtu == 1500 and
-        [.layers[].group] == [\"X25519\", \"$MODERN_GROUP_2\", \"X448\", \"brainpoolP384r1\"]"
+        [.layers[].group] == [\"X25519\", \"P-384\", null, \"brainpoolP384r1\"]"
 }
 
 ## What is refused
@@ -164,7 +165,7 @@ test_server_with_fewer_layers_is_never_settled_for() {
 test_disagreement_on_a_suite_names_the_layer() {
     direct_network
     use_files modern
-    sed -i '/^suites/s/PSK-CAMELLIA256-SHA384/PSK-CHACHA20-POLY1305/' client.conf
+    sed -i '/^suites/s/PSK-CAMELLIA256-GCM-SHA384/PSK-CHACHA20-POLY1305/' client.conf
     expect_refusal 3 suite suite
 }
 
