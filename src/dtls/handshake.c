@@ -149,6 +149,9 @@ static bool collect_output(struct handshake *handshake)
     for (struct record record; rest.size > 0;) {
         if (!record_read(&rest, 0, &record))
             return false;
+        /* No policy has seen the flight of a step that failed, and it may hold our certificate. */
+        if (handshake->state == HANDSHAKE_FAILED && record.header.type != CONTENT_ALERT)
+            continue;
         struct plaintext plaintext = {record.header.type, record.body};
         if (record.header.epoch == 1 &&
             !(have_keys(handshake) &&
@@ -362,7 +365,8 @@ static void step_all(struct handshake *handshake, struct span queue)
     free(queue.data);
 }
 
-/* A server's records are numbered from its ClientHello's, as was the cookie's. */
+/* RFC 6347, 4.2.1: the cookie has had the numbers below the ClientHello's. Neither GnuTLS nor
+ * OpenSSL 3.5 sees to that. */
 static bool skip_cookie(struct handshake *handshake)
 {
     struct span rest = handshake->work;

@@ -63,8 +63,7 @@ try() {
 # with_certificate CA PURPOSE CLIENT'S-REGEX SERVER'S-REGEX [OPTION OF openssl ca...]: for its key.
 with_certificate() {
     sign "$1" "$2" client "${@:5}"
-    sed -n '/BEGIN PRIVATE/,/END PRIVATE/p' own.conf >client.key
-    { sed '/BEGIN CERTIFICATE/,$d' own.conf && cat client.crt client.key site.crt; } >client.conf
+    sed -e '/^-----BEGIN CERTIFICATE/,/^-----END CERTIFICATE/d' own.conf | cat - client.crt >client.conf
     try "$3" "$4"
 }
 

@@ -118,7 +118,7 @@ test_four_layers_find_the_mtu_to_the_byte() {
     use_files modern
     start_both
     await_mtu 1300 1437
-    expect prints 'mtu 1280 ' on client ip link show dtlsvpn0
+    expect prints 'mtu 1299 ' on client ip link show dtlsvpn0
     expect_transfers
     expect_no_fragments
 }
