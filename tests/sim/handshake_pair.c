@@ -169,6 +169,10 @@ static void start_end(struct pair *pair, enum direction direction)
     struct pair_end *end = &pair->ends[direction];
     enum party server = options->mallory_serves ? MALLORY : REAL_SERVER;
     struct layer layer = {.identity = *party_identity(direction == UP ? options->client : server)};
+    if (getenv("PAIR_ON_GNUTLS")) {
+        layer.suite = suite_named_in(LIBRARY_GNUTLS, SUITE_DEFAULT);
+        layer.group = group_default(EXCHANGE_ECDHE);
+    }
     struct dtls_options dtls = {
         .server = direction == DOWN,
         .trust = direction == UP && options->plain_handshake ? TRUST_FINGERPRINT : TRUST_LAYER,
