@@ -5,8 +5,9 @@
 #pragma once
 
 #include "engine.h"
-#include "exchange_parts.h"
 #include "key_schedule.h"
+
+#include "dtlsvpn/dtls/exchange_parts.h"
 
 /* Starts zeroed. */
 struct key_exchange {
