@@ -226,7 +226,10 @@ static const struct {
     const char *note; /* NULL for none */
 } notes[] = {
     {SERVER "suites = " AES, 1, NULL},
-    {SERVER "suites = " CHACHA " DHE-PSK-AES256-GCM-SHA384", 1, NULL},
+    {SERVER "suites = " CHACHA " DHE-PSK-AES256-GCM-SHA384", 1, "all layers run on OpenSSL"},
+#ifdef HAVE_GNUTLS
+    {SERVER "suites = gnutls:" CHACHA " DHE-PSK-AES256-GCM-SHA384", 1, NULL},
+#endif
     {SERVER "suites = " AES " DHE-PSK-AES256-CCM", 1, "all layers use AES for encryption"},
     {SERVER "suites = " AES " DHE-PSK-ARIA256-GCM-SHA384", 1, "all layers use GMAC for integrity"},
     {SERVER "suites = " CHACHA " PSK-AES256-GCM-SHA384", 1, "layer 2 has no forward secrecy"},

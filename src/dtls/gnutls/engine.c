@@ -122,6 +122,12 @@ enum engine_result gnu_step(struct engine *engine, struct bytes record)
     if (!gnu.error_is_fatal(own->result))
         return ENGINE_WAITING;
     engine->output.size = 0;
+    if (own->result == GNUTLS_E_NO_CERTIFICATE_FOUND ||
+        own->result == GNUTLS_E_CERTIFICATE_REQUIRED) {
+        own->has_refused = true; /* with the alert of RFC 5246, 7.4.6 */
+        refuse(&own->refusal, ALERT_HANDSHAKE_FAILURE,
+               failure_of(FAULT_OTHER, "the peer did not return a certificate"));
+    }
     if (own->has_refused)
         gnu.alert_send(own->session, GNUTLS_AL_FATAL,
                        (gnutls_alert_description_t)own->refusal.alert);
