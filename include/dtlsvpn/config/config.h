@@ -147,9 +147,9 @@ struct config {
 
     /* Client only */
     struct credentials server;
-    bool old_server; /* may be connected to */
     usec_t renew_keys;
-    char *tcti; /* the TPM that holds the key of layer 1; NULL for the default */
+    char *tcti;      /* the TPM that holds the key of layer 1; NULL for the default */
+    bool old_server; /* may be connected to */
     bool full_tunnel;
     struct prefix_list own_routes; /* beside those that the server pushes */
     struct exceptions exceptions;
