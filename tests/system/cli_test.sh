@@ -245,7 +245,7 @@ test_modern_layers_are_written_out_and_shown() {
     has_row table "1 $AES ECDHE X25519 ECDSA P-256 AES-128-GCM GMAC 46 bytes"
     has_row table "2 gnutls:ECDHE-RSA-CHACHA20-POLY1305 ECDHE P-384 RSA 3072 ChaCha20-Poly1305 Poly1305 29 bytes"
     has_row table "3 gnutls:PSK-CAMELLIA256-GCM-SHA384 PSK PSK 256 Camellia-256-GCM GMAC 37 bytes"
-    has_row table "4 ECDHE-ECDSA-ARIA128-GCM-SHA256 ECDHE brainpoolP384r1 ECDSA brainpoolP384r1 ARIA-128-GCM GMAC 37 bytes"
+    has_row table "4 ECDHE-ECDSA-AES256-CCM ECDHE brainpoolP384r1 ECDSA brainpoolP384r1 AES-256-CCM CBC-MAC 128 37 bytes"
     has_row table "total 149 bytes"
     has table "layer 3 has no forward secrecy"
     same "$(grep -c Note table) $(grep -c modern etc/server.conf)" "1 0"

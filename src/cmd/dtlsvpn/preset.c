@@ -27,7 +27,7 @@ static const struct preset presets[] = {
      {{SUITE_DEFAULT, "X25519", NULL},
       {"gnutls:ECDHE-RSA-CHACHA20-POLY1305", "P-384", &chacha20_on_openssl},
       {"gnutls:PSK-CAMELLIA256-GCM-SHA384", NULL, &camellia_on_openssl},
-      {"ECDHE-ECDSA-ARIA128-GCM-SHA256", "brainpoolP384r1", NULL}}},
+      {"ECDHE-ECDSA-AES256-CCM", "brainpoolP384r1", NULL}}},
     {"multitls",
      {{"ECDHE-ECDSA-CHACHA20-POLY1305", NULL, NULL},
       {"AES128-CCM8", NULL, NULL},
