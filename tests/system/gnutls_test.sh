@@ -39,6 +39,8 @@ test_ends_choose_their_libraries_apart_and_follow_a_rotation() {
     wait_for logged client 'has shown its new keys'
     expect reaches client "$TUNNEL_SERVER"
     expect on client dtlsvpn-ping -c 1 -W "$PATIENCE" --profile client.conf
+    stop client
+    expect on client dtlsvpn doctor client.conf
 }
 
 test_a_tunnel_on_openssl_loads_neither_library() {
