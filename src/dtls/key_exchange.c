@@ -17,8 +17,7 @@ static bool refuse_for(struct refusal *refusal, enum alert alert, const char *re
 
 static bool library_failed(struct refusal *refusal)
 {
-    return refuse_for(refusal, ALERT_INTERNAL_ERROR,
-                      "the key exchange has failed here, for lack of memory or of a signature");
+    return refuse_for(refusal, ALERT_INTERNAL_ERROR, "the key exchange has run out of memory");
 }
 
 static struct bytes since(struct bytes message, size_t start, const struct reader *reader)
@@ -52,9 +51,9 @@ static bool derive_traffic(struct key_exchange *exchange, const struct pin *stor
 
 /* The offer */
 
-static bool write_offer(struct key_exchange *exchange, const struct dtls_context *context,
-                        const struct features *features, const struct pin *stored,
-                        struct writer *writer)
+static bool write_claims(struct key_exchange *exchange, const struct dtls_context *context,
+                         const struct features *features, const struct pin *stored,
+                         struct writer *writer)
 {
     enum post_quantum_policy policy = context->options.post_quantum;
     exchange->flags = (pin_is_set(stored) ? OFFER_HAS_SECRET : 0) |
@@ -66,17 +65,8 @@ static bool write_offer(struct key_exchange *exchange, const struct dtls_context
     if (context->uses_kem && !(exchange->kem_key = kem_generate(public_key)))
         return false;
     write_vector(writer, (struct bytes){public_key, context->uses_kem ? sizeof public_key : 0}, 2);
-    if (!context->ops->write_chain(context, writer) ||
-        !key_schedule_add(&exchange->schedule, writer_bytes(writer)))
-        return false;
-
-    size_t start = writer->size;
-    struct signed_content content = key_schedule_signed_content(&exchange->schedule);
-    return context->ops->sign(context, (struct bytes){content.bytes, sizeof content.bytes},
-                              writer) &&
-           key_schedule_add(&exchange->schedule,
-                            (struct bytes){writer->start + start, writer->size - start}) &&
-           write_finished(exchange, SENT_BY_CLIENT, stored, writer);
+    return context->ops->write_chain(context, writer) &&
+           key_schedule_add(&exchange->schedule, writer_bytes(writer));
 }
 
 bool key_exchange_offer(struct key_exchange *exchange, const struct dtls_context *context,
@@ -85,7 +75,16 @@ bool key_exchange_offer(struct key_exchange *exchange, const struct dtls_context
 {
     uint8_t memory[EXCHANGE_MESSAGE_MAX] = {0};
     struct writer writer = writer_of(memory, sizeof memory);
-    if (!write_offer(exchange, context, features, stored, &writer) || writer.failed)
+    if (!write_claims(exchange, context, features, stored, &writer))
+        return library_failed(refusal);
+    size_t claims_size = writer.size;
+    struct signed_content content = key_schedule_signed_content(&exchange->schedule);
+    if (!context->ops->sign(context, (struct bytes){content.bytes, sizeof content.bytes}, &writer))
+        return refuse_for(refusal, ALERT_INTERNAL_ERROR,
+                          "this end's key has not signed; for one in a TPM, the log says why");
+    struct bytes signature = {memory + claims_size, writer.size - claims_size};
+    if (!key_schedule_add(&exchange->schedule, signature) ||
+        !write_finished(exchange, SENT_BY_CLIENT, stored, &writer) || writer.failed)
         return library_failed(refusal);
     /* So the flight's size says little about the certificate. */
     struct bytes padded = {memory, roundup(writer.size, (size_t)EXCHANGE_PART_SIZE)};

@@ -11,7 +11,7 @@ expect_suite() {
     tunnel_start client --set "cipher=$2"
     await_tunnel
     for host in server client; do
-        expect peer_is "$host" ".layers == [{suite: \"$3\", group: \"X25519\"}]"
+        expect peer_is "$host" ".layers | map([.suite, .group]) == [[\"$3\", \"X25519\"]]"
     done
     expect transfers client server "$TUNNEL_SERVER"
     stop_both

@@ -78,7 +78,7 @@ test_the_profile_is_of_no_use_without_its_tpm() {
 
     tunnel_start client --allow-hooks
     wait_for logged client "cannot sign with layer 1's key: it was made by another machine's TPM"
-    wait_for logged client 'the TPM has not signed'
+    wait_for logged client 'key has not signed'
     expect peer_is client '.handshakes == 0'
 
     power_off laptop

@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-enum { CALLERS_MAX = 256, REQUEST_MAX = 32 };
+enum { CALLERS_MAX = NESTED_CALLERS_MAX, REQUEST_MAX = 32 };
 
 enum awaited { AWAITS_NOTHING, AWAITS_NEXT_RELOAD, AWAITS_RELOAD, AWAITS_END };
 

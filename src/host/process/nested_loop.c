@@ -4,24 +4,22 @@
 #include <assert.h>
 #include <stddef.h>
 
-enum { WATCHERS_MAX = 64 };
-
-static void *watchers[WATCHERS_MAX]; /* NULL for a free slot */
+static void *watchers[NESTED_WATCHERS_MAX]; /* NULL for a free slot */
 static struct ev_loop *outer_loop;
 static bool running;
 
 void nested_loop_add(void *watcher)
 {
     size_t slot = 0;
-    while (slot < WATCHERS_MAX && watchers[slot])
+    while (slot < NESTED_WATCHERS_MAX && watchers[slot])
         slot++;
-    assert(slot < WATCHERS_MAX);
+    assert(slot < NESTED_WATCHERS_MAX);
     watchers[slot] = watcher;
 }
 
 void nested_loop_remove(const void *watcher)
 {
-    for (size_t i = 0; i < WATCHERS_MAX; i++)
+    for (size_t i = 0; i < NESTED_WATCHERS_MAX; i++)
         if (watchers[i] == watcher)
             watchers[i] = NULL;
 }
@@ -44,7 +42,7 @@ bool nested_loop_run_once(void)
     ev_run(outer_loop, EVRUN_NOWAIT);
     ev_set_invoke_pending_cb(outer_loop, ev_invoke_pending);
     running = true;
-    for (size_t i = 0; i < WATCHERS_MAX; i++) {
+    for (size_t i = 0; i < NESTED_WATCHERS_MAX; i++) {
         int events = watchers[i] ? ev_clear_pending(outer_loop, watchers[i]) : 0;
         if (events != 0)
             ev_invoke(outer_loop, watchers[i], events);

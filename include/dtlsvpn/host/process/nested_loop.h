@@ -9,6 +9,9 @@
 #include <ev.h>
 #include <stdbool.h>
 
+/* The control socket's callers, and the daemon's own few. */
+enum { NESTED_CALLERS_MAX = 256, NESTED_WATCHERS_MAX = NESTED_CALLERS_MAX + 32 };
+
 /* Any kind of watcher, active or not. Remove it before it is freed. */
 void nested_loop_add(void *watcher);
 void nested_loop_remove(const void *watcher);
