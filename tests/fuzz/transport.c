@@ -1,6 +1,6 @@
 /* The target for an authenticated peer that lies: in acks, rate reports, capacity probes, lists of
- * bonded paths and the numbers of packets, in any number space and in either role. Meanwhile its
- * victim sends, moves, loses links, rekeys and runs short of memory.
+ * bonded paths, its highest space and the numbers of packets, in any number space and in either
+ * role. Meanwhile its victim sends, moves, loses links, rekeys and runs short of memory.
  *
  * The script gives record numbers and ids relative to the victim's, or few would mean anything. */
 #include "script.h"
@@ -249,6 +249,16 @@ static void lie_in_probes(struct script *script)
     }
 }
 
+static void lie_in_spaces(struct script *script)
+{
+    uint8_t route_choice = read_u8(script->input);
+    struct message message = {script->detail & 1 ? MESSAGE_SPACES_ACK : MESSAGE_SPACES,
+                              .highest_space = read_u8(script->input)};
+    struct route route;
+    if (find_route(script, route_choice, &route))
+        tell_message(script, &route, &message);
+}
+
 /* Its serial is an offset from the client's. Each id is that of a link's socket, or any small one.
  */
 static void lie_in_bond(struct script *script)
@@ -343,7 +353,7 @@ bool fuzz_transport(struct reader *input)
         lie_in_acks,         lie_in_report, lie_in_probes,       lie_in_numbers,
         script_send_packets, script_pause,  script_disturb_link, impair_link,
         script_skip_numbers, rekey,         restart_server,      change_budget,
-        lie_in_bond,         change_link};
+        lie_in_bond,         change_link,   lie_in_spaces};
     struct lying_script state = {
         {.input = input, .check = check_ends},
         .budgets = {[UP] = SERVER_BUFFERS_SIZE, [DOWN] = CLIENT_BUFFERS_SIZE}};
