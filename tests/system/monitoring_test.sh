@@ -213,6 +213,11 @@ answers() {
     prints "$1" dtlsvpn metrics --http "${@:3}" < <(printf '%b' "$2")
 }
 
+# scrapes_two_sockets REQUEST
+scrapes_two_sockets() {
+    (($(printf '%b' "$1" | dtlsvpn metrics --http | grep -c '^dtlsvpn_up{profile="/.*sock"} 1') == 2))
+}
+
 test_a_request_is_read_without_privilege_and_gets_only_metrics() {
     local get='GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n' host
     private_host
@@ -220,10 +225,8 @@ test_a_request_is_read_without_privilege_and_gets_only_metrics() {
     tunnel_init
     for host in server client; do
         start "$host" "$host" dtlsvpnd server/server.conf
-        wait_for prints '^server$' on "$host" dtlsvpn profiles
     done
-    printf '%b' "$get" | dtlsvpn metrics --http >scraped
-    expect test "$(grep -c '^dtlsvpn_up{profile="/.*sock"}' scraped)" = 2
+    wait_for scrapes_two_sockets "$get"
     expect answers '^dtlsvpn_up\{profile="work"\} 0' "$get" work
     expect answers '^dtlsvpn_up\{profile="gone.sock"\} 0' "$get" --control gone.sock
     expect answers '^HTTP/1.1 200' 'GET /metrics?a=b HTTP/1.0\n\n'

@@ -42,15 +42,17 @@ test_loss_is_not_mistaken_for_a_limit() {
     expect test "$(grep -ho 'MTU of .* is .*' client.log | grep -cv 'is 1300$')" = 0
 }
 
+stalls_under_a_ping() {
+    not reaches client "$TUNNEL_SERVER" && logged client stalled
+}
+
 test_outage_during_the_search_is_not_mistaken_for_a_limit() {
     nat_network delay=1 mtu=1400
     black_hole router quota over 8000 bytes # enough for the handshake and the first few probes
     tunnel_files
     tunnel_start server
     tunnel_start client
-    wait_for logged client connected
-    wait_for not reaches client "$TUNNEL_SERVER"
-    wait_for logged client stalled
+    wait_for stalls_under_a_ping
     expect not logged client 'the MTU of'
     mend router
     await_mtu 1400
