@@ -122,6 +122,7 @@ test_split_tunnel_and_the_uplink_work_on_a_lan_with_the_tunnels_network() {
     wide_network
     tunnel_up
     watch_for_leaks "ip daddr $FAR"
+    spawn pings client ping -q -i 0.005 -w 120 -I "$TUNNEL_CLIENT" "$TUNNEL_SERVER"
     for last in 9 2; do
         ip -n cable address flush dev lan scope global
         move_to_lan_of_the_tunnel "$last"

@@ -25,7 +25,9 @@ enum {
     /* Plus the port, which so can be read from the number. */
     TABLE_BASE_UDP = 1443300000,
     TABLE_BASE_TCP = 1443500000,
-    NEIGHBOUR_PRIORITY = 4437, /* among the tunnels', after those for an address that they share */
+    /* After the rules for the tunnels' own addresses. A link may be given one of those at any time,
+     * and what the tunnel sends from it must not follow. */
+    NEIGHBOUR_PRIORITY = 4437,
 };
 
 static const struct ip_address no_gateway;

@@ -11,12 +11,11 @@ enum { USUAL_PRIORITY = 4434, DHCP_SERVER_PORT = 67, DHCP_CLIENT_PORT = 68 };
 
 /* Each is added to the first priority. */
 enum step {
-    STEP_ANSWER,         /* to a caller on an uplink: that link's table */
-    STEP_OUTSIDE,        /* what is none of the tunnels' business skips to the end */
-    STEP_SHARED_ADDRESS, /* a tunnel's address that another link has too: as if from none */
-    STEP_NEIGHBOUR,      /* left to return_route.c */
-    STEP_OWN_ADDRESS,    /* from a tunnel's address: that tunnel */
-    STEP_SPLIT_SUBNET,   /* from a subnet: its tunnel's table, though a link has the address */
+    STEP_ANSWER,       /* to a caller on an uplink: that link's table */
+    STEP_OUTSIDE,      /* what is none of the tunnels' business skips to the end */
+    STEP_OWN_ADDRESS,  /* from a tunnel's address: that tunnel, unless another link has it too */
+    STEP_NEIGHBOUR,    /* left to return_route.c */
+    STEP_SPLIT_SUBNET, /* from a subnet: its tunnel's table, though a link has the address */
     STEP_FULL_SUBNET,
     STEP_LINK_ADDRESS, /* from a link's address, and the reverse-path filter's question: the end */
     STEP_SPLIT,
@@ -108,7 +107,7 @@ static void plan_own_address(struct planner *planner, struct prefix host)
         return;
     }
     for (size_t i = 0; i < (host.ip.version == 4 ? COUNT_OF(protocols) : 1); i++)
-        add(planner, STEP_SHARED_ADDRESS, RULE_GOTO, STEP_SPLIT,
+        add(planner, STEP_OWN_ADDRESS, RULE_GOTO, STEP_SPLIT,
             (struct routing_rule){.from = host,
                                   .protocol = host.ip.version == 4 ? protocols[i] : 0});
 }
