@@ -2,6 +2,7 @@
 
 AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DRUNSTATEDIR='"$(runstatedir)"' \
+	-DPKGDATADIR='"$(pkgdatadir)"' \
 	$(OPENSSL_CFLAGS) $(LIBNL_CFLAGS) $(CARES_CFLAGS) $(JANSSON_CFLAGS) \
 	$(CAPNG_CFLAGS) $(NFTABLES_CFLAGS) $(SECCOMP_CFLAGS) $(TSS_CFLAGS) $(PCAP_CFLAGS) \
 	$(SYSTEMD_CFLAGS) $(GNUTLS_CFLAGS) $(CHECK_CFLAGS)
@@ -11,7 +12,7 @@ AM_LDFLAGS = $(HARDENING_LDFLAGS)
 bin_PROGRAMS = dtlsvpn dtlsvpn-ping
 sbin_PROGRAMS = dtlsvpnd
 noinst_LIBRARIES = libbase.a libdtls.a libpath.a libmultipath.a libpacket.a libtunnel.a \
-	libconfig.a libhost.a libseal.a libstate.a libtrace.a libdoctor.a
+	libconfig.a libhost.a libseal.a libstate.a libtrace.a libdoctor.a libforward.a
 
 CORE_LIBS = libtunnel.a libmultipath.a libpath.a libpacket.a libdtls.a libbase.a
 
@@ -312,6 +313,7 @@ libhost_a_SOURCES = \
 	src/host/io/client_port.h src/host/io/client_port.c \
 	include/dtlsvpn/host/io/router_discovery.h src/host/io/router_discovery.c \
 	include/dtlsvpn/host/io/socket_options.h \
+	include/dtlsvpn/host/io/sysctl.h src/host/io/sysctl.c \
 	include/dtlsvpn/host/io/tcp.h src/host/io/tcp_open.c \
 	include/dtlsvpn/host/io/tcp_stream.h src/host/io/tcp_stream.c \
 	src/host/io/tcp_stream_data.c src/host/io/tcp_stream_state.h \
@@ -373,6 +375,19 @@ libdoctor_a_SOURCES = \
 	include/dtlsvpn/doctor/gateway_checks.h src/doctor/gateway_checks.c \
 	src/doctor/route_conflicts.h src/doctor/route_conflicts.c
 
+libforward_a_SOURCES = \
+	include/dtlsvpn/forward/forwarder.h src/forward/forwarder.c \
+	include/dtlsvpn/forward/socks.h src/forward/socks.c \
+	include/dtlsvpn/forward/spec.h src/forward/spec.c \
+	src/forward/acceptor.h src/forward/acceptor.c \
+	src/forward/dial.h src/forward/dial.c \
+	src/forward/forward.h src/forward/forward.c \
+	src/forward/sctp_relay.h src/forward/sctp_relay.c \
+	src/forward/socket_pair.h src/forward/socket_pair.c \
+	src/forward/socks_session.h src/forward/socks_session.c \
+	src/forward/tcp_relay.h src/forward/tcp_relay.c \
+	src/forward/udp_relay.h src/forward/udp_relay.c
+
 ## Programs
 
 dtlsvpnd_SOURCES = \
@@ -385,6 +400,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/ipc_nat64.h src/daemon/ipc_nat64.c \
 	src/daemon/ipc_portal.h \
 	src/daemon/ipc_quota.h \
+	src/daemon/ipc_rootless.h \
 	src/daemon/process.h src/daemon/process.c \
 	src/daemon/usage.h src/daemon/usage.c \
 	src/cmd/dtlsvpnd/main.c \
@@ -412,6 +428,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/leak_protection.h src/daemon/supervisor/leak_protection.c \
 	src/daemon/supervisor/lookup_sockets.h src/daemon/supervisor/lookup_sockets.c \
 	src/daemon/supervisor/learned_store.h src/daemon/supervisor/learned_store.c \
+	src/daemon/supervisor/namespace_setup.h src/daemon/supervisor/namespace_setup.c \
 	src/daemon/supervisor/nat64_discovery.h src/daemon/supervisor/nat64_discovery.c \
 	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
 	src/daemon/supervisor/neighbour_watch.h src/daemon/supervisor/neighbour_watch.c \
@@ -419,6 +436,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/network_manager_watch.h src/daemon/supervisor/network_manager_watch.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
 	src/daemon/supervisor/restart_needed.h src/daemon/supervisor/restart_needed.c \
+	src/daemon/supervisor/rootless_limits.h src/daemon/supervisor/rootless_limits.c \
 	src/daemon/supervisor/server_setup.h src/daemon/supervisor/server_setup.c \
 	src/daemon/supervisor/settings_check.h src/daemon/supervisor/settings_check.c \
 	src/daemon/supervisor/supervisor.h src/daemon/supervisor/supervisor.c \
@@ -494,7 +512,10 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/doctor_server.c \
 	$(borrowed_by_doctor) \
 	src/cmd/dtlsvpn/down.c \
+	src/cmd/dtlsvpn/event_loop.h src/cmd/dtlsvpn/event_loop.c \
 	src/cmd/dtlsvpn/files.h src/cmd/dtlsvpn/files.c \
+	src/cmd/dtlsvpn/forward_command.c \
+	src/cmd/dtlsvpn/forward_process.h src/cmd/dtlsvpn/forward_process.c \
 	src/cmd/dtlsvpn/graphs.h src/cmd/dtlsvpn/graphs.c \
 	src/cmd/dtlsvpn/help.h src/cmd/dtlsvpn/help.c \
 	src/cmd/dtlsvpn/history.h src/cmd/dtlsvpn/history.c \
@@ -508,17 +529,23 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/metrics.h src/cmd/dtlsvpn/metrics.c \
 	src/cmd/dtlsvpn/metrics_command.c \
 	src/cmd/dtlsvpn/metrics_http.h src/cmd/dtlsvpn/metrics_http.c \
+	src/cmd/dtlsvpn/name_service.h src/cmd/dtlsvpn/name_service.c \
+	src/cmd/dtlsvpn/namespace.h src/cmd/dtlsvpn/namespace.c \
+	src/cmd/dtlsvpn/namespace_cleaner.h src/cmd/dtlsvpn/namespace_cleaner.c \
 	src/cmd/dtlsvpn/orphaned_kill_switch.h src/cmd/dtlsvpn/orphaned_kill_switch.c \
 	src/cmd/dtlsvpn/outside.h src/cmd/dtlsvpn/outside.c \
 	src/cmd/dtlsvpn/ping_relay.h src/cmd/dtlsvpn/ping_relay.c \
 	src/cmd/dtlsvpn/portal.c \
 	src/cmd/dtlsvpn/preset.h src/cmd/dtlsvpn/preset.c \
+	src/cmd/dtlsvpn/private_tunnel.h src/cmd/dtlsvpn/private_tunnel.c \
 	src/cmd/dtlsvpn/profile_summary.h src/cmd/dtlsvpn/profile_summary.c \
 	src/cmd/dtlsvpn/relay.h src/cmd/dtlsvpn/relay.c \
 	src/cmd/dtlsvpn/relay_filter.h src/cmd/dtlsvpn/relay_filter.c \
 	src/cmd/dtlsvpn/request.c \
 	src/cmd/dtlsvpn/revoke.c \
 	src/cmd/dtlsvpn/rotate.c src/cmd/dtlsvpn/next_settings.h src/cmd/dtlsvpn/next_settings.c src/cmd/dtlsvpn/server_file.h src/cmd/dtlsvpn/server_file.c \
+	src/cmd/dtlsvpn/rootless_daemon.h src/cmd/dtlsvpn/rootless_daemon.c \
+	src/cmd/dtlsvpn/run_command.c \
 	src/cmd/dtlsvpn/screen.h src/cmd/dtlsvpn/screen.c \
 	src/cmd/dtlsvpn/seal.c \
 	src/cmd/dtlsvpn/signal_relay.h src/cmd/dtlsvpn/signal_relay.c \
@@ -527,9 +554,11 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/status_fields.h src/cmd/dtlsvpn/status_fields.c \
 	src/cmd/dtlsvpn/status_quotas.h src/cmd/dtlsvpn/status_quotas.c \
 	src/cmd/dtlsvpn/status_text.h src/cmd/dtlsvpn/status_text.c \
-	src/cmd/dtlsvpn/syn_hold.h src/cmd/dtlsvpn/syn_hold.c
+	src/cmd/dtlsvpn/syn_hold.h src/cmd/dtlsvpn/syn_hold.c \
+	src/cmd/dtlsvpn/unsent_data.h src/cmd/dtlsvpn/unsent_data.c \
+	src/cmd/dtlsvpn/user_program.h src/cmd/dtlsvpn/user_program.c
 dtlsvpn_LDADD = \
-	libdoctor.a libstate.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) \
+	libforward.a libdoctor.a libstate.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) \
 	$(OPENSSL_LIBS) $(LIBNL_LIBS) $(CARES_LIBS) $(EV_LIBS) $(CAPNG_LIBS) $(SECCOMP_LIBS) -lm
 
 dtlsvpn_ping_SOURCES = \
@@ -591,7 +620,8 @@ dist_examples_DATA = \
 	doc/examples/server.conf
 dist_examples_SCRIPTS = doc/examples/log-hook
 
-dist_pkgdata_DATA = src/share/alerts.yml src/share/dashboard.json src/share/prometheus.yml
+dist_pkgdata_DATA = \
+	src/share/alerts.yml src/share/apparmor-profile src/share/dashboard.json src/share/prometheus.yml
 
 units = dtlsvpnd@.service dtlsvpn-kill-switch@.service dtlsvpn-metrics.socket \
 	dtlsvpn-metrics@.service

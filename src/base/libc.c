@@ -1,9 +1,11 @@
-/* What musl and older versions of glibc have no function for. */
+/* What not every C library has a function for. */
 #include "dtlsvpn/base/libc.h"
 
 #include <dirent.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 /* Linux has close_range() from 5.9. */
@@ -21,4 +23,12 @@ void close_from(int first)
             close((int)fd);
     }
     closedir(folder);
+}
+
+uint64_t raise_file_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    return raised ? limit.rlim_max : limit.rlim_cur;
 }

@@ -22,8 +22,14 @@ enum { MESSAGE_MAX = 960, PREAMBLE_MAX = 192 };
 static enum { BY_WRITE, BY_SEND, BY_WRITE_IF_ROOM } write_method = BY_WRITE;
 static int log_fd = STDERR_FILENO;
 static bool to_journal;
+static int least_priority = LOG_DEBUG;
 static atomic_size_t lines_lost;
 static atomic_bool line_is_open; /* only its start was written */
+
+void log_only_warnings(void)
+{
+    least_priority = LOG_WARNING;
+}
 
 /* The variable alone proves nothing: a service's programs inherit it, wherever their output goes.
  */
@@ -128,6 +134,8 @@ static void write_line(int priority, const char *message)
 __attribute__((format(printf, 2, 0))) static void write_formatted(int priority, const char *format,
                                                                   va_list arguments)
 {
+    if (priority > least_priority)
+        return;
     int saved_errno = errno;
     char message[MESSAGE_MAX];
     vsnprintf(message, sizeof message, format, arguments);

@@ -76,6 +76,7 @@ enum to_supervisor {
 struct ipc_start {
     enum role role;
     bool verbose;
+    bool quiet;
     struct profile_name profile;
     struct tun tun;
     bool udp_gso;

@@ -178,6 +178,13 @@ static void notice_bulk(struct flow_queue *flow, usec_t now)
         flow->bulk_until = now + BULK_PAUSE_MAX;
 }
 
+static bool waits_for_order(const struct scheduler *scheduler, const struct kept_packet *packet,
+                            bool sparse)
+{
+    return packet->order == ORDER_ALWAYS ||
+           (!sparse && (packet->order != ORDER_IF_BONDED || is_bond(&scheduler->selection)));
+}
+
 /* Numbers are given only now, so that what the queue drops leaves no gap to wait for. */
 static void give_number(struct scheduler *scheduler, struct kept_packet *packet,
                         struct flow_queue *flow, usec_t now)
@@ -187,7 +194,7 @@ static void give_number(struct scheduler *scheduler, struct kept_packet *packet,
     if (packet->order != ORDER_NEVER) {
         uint32_t distance = number.id - flow->last_id;
         if (flow->has_last_id && distance <= PACKET_DISTANCE_MAX &&
-            (packet->order == ORDER_ALWAYS || !is_sparse(flow, now)))
+            waits_for_order(scheduler, packet, is_sparse(flow, now)))
             number.distance = (uint16_t)distance;
         flow->last_id = number.id;
         flow->has_last_id = true;

@@ -81,7 +81,9 @@ bool ip_is_udp(const uint8_t *header)
 enum traffic_kind ip_traffic_kind(struct bytes packet)
 {
     if (ip_protocol(packet.data) != IPPROTO_TCP || is_ipv4_fragment(packet.data))
-        return ip_is_real_time(packet.data) ? TRAFFIC_REAL_TIME : TRAFFIC_OTHER;
+        return ip_is_real_time(packet.data)               ? TRAFFIC_REAL_TIME
+               : ip_protocol(packet.data) == IPPROTO_SCTP ? TRAFFIC_SCTP
+                                                          : TRAFFIC_OTHER;
     size_t tcp_start = ip_header_size(packet.data);
     return tcp_payload_start(packet, tcp_start) == packet.size &&
                    !(packet.data[tcp_start + TCP_FLAGS_AT] & (TCP_FIN | TCP_RST))

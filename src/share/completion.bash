@@ -38,6 +38,7 @@ _dtlsvpn_value() {
     DIR) _dtlsvpn_offer_paths "$1" -d ;;
     IFACE) _dtlsvpn_offer_names "$1" '' /sys/class/net/* ;;
     K) _dtlsvpn_offer "$1" -W '1 2 3 4' ;;
+    SPEC) compopt -o nospace 2>/dev/null; _dtlsvpn_offer "$1" -W 'tcp/ udp/ sctp/' ;;
     WHAT) _dtlsvpn_offer "$1" -W 'routes internet any none' ;;
     TRANSPORT) _dtlsvpn_offer "$1" -W 'auto udp tcp both' ;;
     SUITES) _dtlsvpn_offer "$1" -W 'modern multitls gnutls:' ;;
@@ -74,8 +75,8 @@ _dtlsvpn() {
         else
             _dtlsvpn_offer_paths "$word" -f
         fi
-    elif [[ $previous =~ ^-[-a-zA-Z]+$ && $help =~ $'\n  '$previous' '([A-Z][A-Z0-9]*) ]]; then
-        _dtlsvpn_value "$word" "${BASH_REMATCH[1]}"
+    elif [[ $previous =~ ^-[-a-zA-Z]+$ && $help =~ $'\n  '(-., )?$previous(, --[a-z]+)?' '\[?([A-Z][A-Z0-9]*) ]]; then
+        _dtlsvpn_value "$word" "${BASH_REMATCH[3]}"
     elif [[ $word == -* ]]; then
         _dtlsvpn_offer "$word" -W "$({
             echo --help
@@ -85,6 +86,9 @@ _dtlsvpn() {
         _dtlsvpn_offer "$word" -W "$commands"
     elif [[ ${help%%$'\n'*} == *"${command[*]} [PROFILE]"* && -n $commands ]]; then
         _dtlsvpn_offer_profiles "$word" "$program"
+    elif [[ ${command[*]} == run || ${command[*]} == forward ]]; then
+        _dtlsvpn_offer_names "$word" .conf "${XDG_CONFIG_HOME:-$HOME/.config}"/dtlsvpn/*.conf
+        _dtlsvpn_offer_paths "$word" -f
     elif [[ ${command[*]} == doctor ]]; then
         _dtlsvpn_offer_profiles "$word" "$program"
         _dtlsvpn_offer_paths "$word" -f

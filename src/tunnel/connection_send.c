@@ -105,6 +105,7 @@ static enum packet_order order_of(struct bytes packet)
     static const enum packet_order orders[] = {[TRAFFIC_TCP_DATA] = ORDER_ALWAYS,
                                                [TRAFFIC_TCP_ACK] = ORDER_NEVER,
                                                [TRAFFIC_REAL_TIME] = ORDER_NEVER,
+                                               [TRAFFIC_SCTP] = ORDER_IF_BONDED,
                                                [TRAFFIC_OTHER] = ORDER_UNLESS_SPARSE};
     return orders[ip_traffic_kind(packet)];
 }

@@ -38,6 +38,8 @@ const struct target targets[] = {
     {"status", fuzz_status},
     {"stream", fuzz_stream},
     {"transport", fuzz_transport},
+    {"socks", fuzz_socks},
+    {"forward-spec", fuzz_forward_spec},
     {"usage", fuzz_usage},
     {"conversation", fuzz_conversation},
 };

@@ -29,6 +29,7 @@ fuzz_target fuzz_transport;                                          /* transpor
 fuzz_target fuzz_stream, fuzz_proxy_answer;                          /* streams.c */
 fuzz_target fuzz_usage;                                              /* usage.c */
 fuzz_target fuzz_advertisement, fuzz_nat64_report;                   /* nat64.c */
+fuzz_target fuzz_socks, fuzz_forward_spec;                           /* forward.c */
 
 struct target {
     const char *name; /* also of its file in corpus/ */

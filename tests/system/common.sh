@@ -171,7 +171,7 @@ make_private() {
 
 # It is read from the program's text, since asking it could reach a daemon of this machine.
 default_sockets_folder() {
-    sed -zn 's|/\*\.sock$||p' "$BUILD_DIR/dtlsvpn" | grep -zm 1 '^/' | tr -d '\0'
+    sed -zn 's|/\*$||p' "$BUILD_DIR/dtlsvpn" | grep -zm 1 '^/.*/dtlsvpn$' | tr -d '\0'
 }
 
 default_files_folder() {

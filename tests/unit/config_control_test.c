@@ -14,7 +14,7 @@ static struct control_path default_path(const char *config_file)
 {
     struct control_path path;
     struct error error;
-    ck_assert_msg(control_default_path(config_file, &path, &error), "%s", error.message);
+    ck_assert_msg(control_default_path(config_file, false, &path, &error), "%s", error.message);
     return path;
 }
 

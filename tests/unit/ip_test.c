@@ -68,6 +68,7 @@ START_TEST(other_protocols_are_real_time_from_cs4_to_ef)
     for (unsigned dscp = 0; dscp < 64; dscp++)
         ck_assert_int_eq(kind_of(shape, IPPROTO_UDP, dscp),
                          dscp >= 32 && dscp <= 46 ? TRAFFIC_REAL_TIME : TRAFFIC_OTHER);
+    ck_assert_int_eq(kind_of(shape, IPPROTO_SCTP, 0), TRAFFIC_SCTP);
 }
 END_TEST
 

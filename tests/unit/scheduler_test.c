@@ -221,6 +221,17 @@ START_TEST(ids_wrap_and_a_distance_leads_to_the_flows_previous_ordered_packet)
 }
 END_TEST
 
+START_TEST(bulk_sctp_waits_for_its_order_only_in_a_bond)
+{
+    allow(_i == 0 ? 1 << FAST : ALL, false);
+    fq_codel_flow(&scheduler->queue, 1)->sparse_until = now + SECOND; /* a bulk flow */
+    enqueue(1, ORDER_IF_BONDED, 4);
+    transmit();
+    ck_assert_uint_ge(sent[FAST], 2);
+    ck_assert_uint_eq(records[FAST][1].number.distance, _i == 0 ? 0 : 1);
+}
+END_TEST
+
 START_TEST(a_peer_without_acks_gets_everything_at_once_and_nothing_is_kept)
 {
     scheduler_free(scheduler);
@@ -296,6 +307,7 @@ void add_tests(TCase *tests)
         tests, a_path_that_is_left_in_peace_has_its_packets_repeated_only_if_no_ack_comes, 0, 2);
     tcase_add_test(tests, without_a_path_packets_wait_and_set_no_timer);
     tcase_add_test(tests, ids_wrap_and_a_distance_leads_to_the_flows_previous_ordered_packet);
+    tcase_add_loop_test(tests, bulk_sctp_waits_for_its_order_only_in_a_bond, 0, 2);
     tcase_add_test(tests, a_peer_without_acks_gets_everything_at_once_and_nothing_is_kept);
     tcase_add_test(tests, a_packet_that_never_arrives_is_given_up_and_counted);
     tcase_add_loop_test(

@@ -5,7 +5,7 @@
 shopt -s inherit_errexit
 
 readonly VM_DIR=$TOP/build/vm GUEST_SUITE=trixie
-readonly GUEST_PACKAGES=(linux-image-amd64 tiny-initramfs systemd-sysv udev dbus e2fsprogs
+readonly GUEST_PACKAGES=(linux-image-amd64 apparmor tiny-initramfs systemd-sysv udev dbus e2fsprogs
     systemd-resolved network-manager wpasupplicant hostapd iw firewalld ufw openssh-server
     dnsmasq-base socat libinih-dev)
 readonly GUEST_SECONDS=1800 # for one scenario; only a guest that hangs takes so long

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -40,3 +41,7 @@ static inline struct cmsghdr *cmsg_next(struct msghdr *message, struct cmsghdr *
 
 /* Closes descriptor `first` and all above it, or aborts. */
 void close_from(int first);
+
+/* The soft limit on descriptors is low only for the sake of select(). Returns the one that now
+ * holds. */
+uint64_t raise_file_limit(void);

@@ -14,6 +14,9 @@ PRINTF_LIKE(1) void log_line(const char *format, ...);
 /* The same with another priority: LOG_ERR, LOG_WARNING, or LOG_DEBUG for what --verbose adds. */
 PRINTF_LIKE(2) void log_at(int priority, const char *format, ...);
 
+/* From now on, leaves out the lines that are less than a warning. */
+void log_only_warnings(void);
+
 /* For a daemon, before its first line. If standard error is systemd's journal, each line begins
  * with its priority instead of the program's name. Nowhere else does a priority show. */
 void log_detect_journal(void);

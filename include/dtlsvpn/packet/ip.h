@@ -24,6 +24,7 @@ enum traffic_kind {
     TRAFFIC_TCP_DATA,
     TRAFFIC_TCP_ACK,   /* it has no payload, and a later one makes up for it */
     TRAFFIC_REAL_TIME, /* by its DSCP */
+    TRAFFIC_SCTP,
     TRAFFIC_OTHER,
 };
 

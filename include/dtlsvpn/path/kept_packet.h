@@ -12,6 +12,8 @@ enum packet_order {
     ORDER_NEVER,
     ORDER_ALWAYS,
     ORDER_UNLESS_SPARSE, /* bulk transfers suffer from reordering, and calls from waiting */
+    /* Likewise, but on one path never: SCTP's streams are not to wait for each other's losses. */
+    ORDER_IF_BONDED,
 };
 
 struct sent_record {

@@ -2,7 +2,7 @@
  * inside the tunnel. */
 #include "browser.h"
 
-#include "bypass.h"
+#include "user_program.h"
 
 #include "dtlsvpn/host/process/program.h"
 
@@ -39,8 +39,8 @@ static void exec_firefox(const char *program, const char *profile, const char *u
     if (!out || fclose(out) != 0 || !written)
         error_set(error, EXIT_FAILURE, "cannot write %s: %m", path);
     else
-        bypass_exec((const char *[]){program, "--no-remote", "--profile", profile, url, NULL},
-                    error);
+        user_program_exec((const char *[]){program, "--no-remote", "--profile", profile, url, NULL},
+                          error);
 }
 
 static void exec_chromium(const char *program, const char *profile, const char *url,
@@ -48,10 +48,11 @@ static void exec_chromium(const char *program, const char *profile, const char *
 {
     char option[PATH_MAX + sizeof "--user-data-dir="];
     snprintf(option, sizeof option, "--user-data-dir=%s", profile);
-    bypass_exec((const char *[]){program, option, "--no-first-run", "--no-default-browser-check",
-                                 "--no-proxy-server", "--disable-background-networking",
-                                 "--password-store=basic", url, NULL},
-                error);
+    user_program_exec((const char *[]){program, option, "--no-first-run",
+                                       "--no-default-browser-check", "--no-proxy-server",
+                                       "--disable-background-networking", "--password-store=basic",
+                                       url, NULL},
+                      error);
 }
 
 static const struct browser browsers[] = {

@@ -22,6 +22,3 @@ struct bypass {
 /* Waits for the program, and gives its exit status as a shell would. The calling process is left
  * in the program's network namespace, as the user. */
 MUST_CHECK bool bypass_run(const struct bypass *bypass, int *exit_status, struct error *error);
-
-/* For `exec`: execvp(), with a shell's exit status in the error. */
-void bypass_exec(const char *const *arguments, struct error *error);

@@ -4,6 +4,7 @@
 #include "control_client.h"
 #include "help.h"
 #include "orphaned_kill_switch.h"
+#include "user_program.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ static const struct closed_network network = {
 static void exec_program(const void *context, const char *scratch, struct error *error)
 {
     (void)scratch;
-    bypass_exec(context, error);
+    user_program_exec(context, error);
 }
 
 static bool is_forbidden(const char *socket)

@@ -17,6 +17,7 @@ struct arguments {
     const char *tcti;
     const char *pcrs;
     const char *passphrase_file;
+    const char *timeout; /* NULL for the default */
     bool tpm;
     bool passphrase;
     bool recovery;
@@ -29,8 +30,10 @@ struct arguments {
     bool finish;
     bool force;
     bool cancel;
+    bool verbose;
+    bool quiet;
     struct ini settings; /* the options that become lines of a file */
-    struct ini files;    /* those that name a file for each layer */
+    struct ini repeated; /* those that may be repeated, as they were given */
     int exit_status;     /* of a command that succeeds in running a program */
 };
 
@@ -53,6 +56,10 @@ command_function command_accept;
 
 /* This installs a profile that has come from elsewhere. */
 command_function command_import;
+
+/* These start a tunnel of their own, and need no root. */
+command_function command_run;
+command_function command_forward;
 
 /* These talk to a daemon. */
 command_function command_profiles;

@@ -75,7 +75,7 @@ static bool gather_options(struct given_files *given, const struct arguments *ar
             return false;
     }
     size_t count = given->counts[GIVEN_CERTIFICATE], keys = given->counts[GIVEN_KEY];
-    if (arguments->files.count > 0 &&
+    if (arguments->repeated.count > 0 &&
         (count == 0 || (keys != 0 && keys != count) || given->counts[GIVEN_CA] == 0))
         return fail_usage(error, "a site's CA needs --ca, and a --cert with its --key for each "
                                  "layer that uses it");

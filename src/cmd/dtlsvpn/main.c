@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdlib.h>
 
 /* What getopt_long() returns. From OPTION_FIELD on, it holds an offset in struct arguments. */
@@ -16,7 +17,7 @@ enum option_code {
     OPTION_HELP = 'h',
     OPTION_VERSION = 'V',
     OPTION_SETTING = 256, /* becomes the setting of the same name; without a value, "on" */
-    OPTION_FILE,          /* may be given once for each layer */
+    OPTION_REPEATED,      /* joins that list */
     OPTION_FIELD,         /* a string, or without a value a bool */
 };
 
@@ -47,6 +48,9 @@ static const struct option all_options[] = {
     {"passphrase", no_argument, NULL, FIELD(passphrase)},
     {"passphrase-file", required_argument, NULL, FIELD(passphrase_file)},
     {"recovery", no_argument, NULL, FIELD(recovery)},
+    {"timeout", required_argument, NULL, FIELD(timeout)},
+    {"verbose", no_argument, NULL, FIELD(verbose)},
+    {"quiet", no_argument, NULL, FIELD(quiet)},
     {"endpoint", required_argument, NULL, OPTION_SETTING},
     {"listen", required_argument, NULL, OPTION_SETTING},
     {"tcp", required_argument, NULL, OPTION_SETTING},
@@ -59,12 +63,20 @@ static const struct option all_options[] = {
     {"allow", required_argument, NULL, OPTION_SETTING},
     {"expires", required_argument, NULL, OPTION_SETTING},
     {"subject", required_argument, NULL, OPTION_SETTING},
-    {"ca", required_argument, NULL, OPTION_FILE},
-    {"crl", required_argument, NULL, OPTION_FILE},
-    {"cert", required_argument, NULL, OPTION_FILE},
-    {"key", required_argument, NULL, OPTION_FILE},
+    {"ca", required_argument, NULL, OPTION_REPEATED},
+    {"crl", required_argument, NULL, OPTION_REPEATED},
+    {"cert", required_argument, NULL, OPTION_REPEATED},
+    {"key", required_argument, NULL, OPTION_REPEATED},
+    {"set", required_argument, NULL, OPTION_REPEATED},
+    {"local", required_argument, NULL, OPTION_REPEATED},
+    {"remote", required_argument, NULL, OPTION_REPEATED},
+    {"socks", required_argument, NULL, OPTION_REPEATED},
     {0},
 };
+
+/* As in ssh. */
+static const char *const long_names[CHAR_MAX] = {
+    ['L'] = "local", ['R'] = "remote", ['D'] = "socks", ['v'] = "verbose", ['q'] = "quiet"};
 
 /* In place of an operand's name. A profile's is optional too, and instead of --control. */
 static const char optional[] = "", profile[] = "a profile's NAME";
@@ -96,6 +108,11 @@ static const struct command commands[] = {
      {"dir", "cert", "key", "passphrase-file", "output"}},
     {"import", command_import, help_import, "the profile's FILE",
      {"dir", "allow-hooks", "passphrase-file", "tcti"}},
+    {"run", command_run, help_run, "a PROFILE",
+     {"set", "dns", "timeout", "verbose", "control", "allow-hooks", "passphrase-file", "tcti"}},
+    {"forward", command_forward, help_forward, "a PROFILE",
+     {"local", "remote", "socks", "set", "dns", "quiet", "control", "allow-hooks", "passphrase-file",
+      "tcti"}},
     {"profiles", command_profiles, help_profiles, NULL, {NULL}},
     {"status", command_status, help_status, profile, {"control", "json", "watch"}},
     {"metrics", command_metrics, help_metrics, profile, {"control", "http"}},
@@ -122,7 +139,8 @@ struct invocation {
 
 static bool runs_program(const struct command *command)
 {
-    return command && (command->run == command_portal || command->run == command_bypass);
+    return command && (command->run == command_portal || command->run == command_bypass ||
+                       command->run == command_run);
 }
 
 static bool take_operand(struct invocation *invocation, const char *word, struct error *error)
@@ -163,8 +181,8 @@ static bool take_option(struct invocation *invocation, int index, const char *va
 
     if (option->val == OPTION_SETTING)
         return ini_add(&arguments->settings, option->name, option->has_arg ? value : "on", error);
-    if (option->val == OPTION_FILE)
-        return ini_add(&arguments->files, option->name, value, error);
+    if (option->val == OPTION_REPEATED)
+        return ini_add(&arguments->repeated, option->name, value, error);
     assert(option->val >= OPTION_FIELD);
     void *field = (char *)arguments + (option->val - OPTION_FIELD);
     if (option->has_arg)
@@ -178,12 +196,20 @@ bool arguments_list(const struct arguments *arguments, const char *option,
                     const char *values[LAYERS_MAX], size_t *count, struct error *error)
 {
     *count = 0;
-    for (const struct entry *each = NULL; (each = ini_find(&arguments->files, option, each));) {
+    for (const struct entry *each = NULL; (each = ini_find(&arguments->repeated, option, each));) {
         if (*count == LAYERS_MAX)
             return fail_usage(error, "--%s is given more than %d times", option, LAYERS_MAX);
         values[(*count)++] = each->value;
     }
     return true;
+}
+
+static int index_of(const char *name)
+{
+    int index = 0;
+    while (strcmp(all_options[index].name, name) != 0)
+        index++;
+    return index;
 }
 
 static bool parse(struct invocation *invocation, int argc, char **argv, struct error *error)
@@ -192,7 +218,7 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
     while (done) {
         const char *word = argv[MIN(optind, argc)];
         int index = 0;
-        int code = getopt_long(argc, argv, "-:hV", all_options, &index);
+        int code = getopt_long(argc, argv, "-:hVL:R:D:vq", all_options, &index);
         if (code < 0)
             break;
         if (code == OPTION_HELP)
@@ -205,6 +231,8 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
             done = fail_usage(error, "%s needs a value", word);
         else if (code >= OPTION_SETTING)
             done = take_option(invocation, index, optarg, error);
+        else if (long_names[code])
+            done = take_option(invocation, index_of(long_names[code]), optarg, error);
         else
             done = fail_usage(error, "unknown option '%s'", word);
     }
@@ -237,8 +265,8 @@ static bool check(const struct invocation *invocation, struct error *error)
         if (invocation->given[i] && !takes_option(command, all_options[i].name))
             return fail_usage(error, "%s takes no --%s", command->name, all_options[i].name);
     }
-    if (command->run == command_bypass && !invocation->arguments.program)
-        return fail_usage(error, "bypass needs -- and then a COMMAND");
+    if (runs_program(command) && command->run != command_portal && !invocation->arguments.program)
+        return fail_usage(error, "%s needs -- and then a COMMAND", command->name);
     if (command->operand == profile)
         return !invocation->arguments.operand || !invocation->arguments.control ||
                fail_usage(error, "give %s or --control, not both", profile);
@@ -271,6 +299,6 @@ int main(int argc, char **argv)
     secrets_guard();
     bool done = run(&invocation, argc, argv, &error);
     ini_free(&invocation.arguments.settings);
-    ini_free(&invocation.arguments.files);
+    ini_free(&invocation.arguments.repeated);
     return done ? invocation.arguments.exit_status : error_report(&error);
 }

@@ -7,8 +7,11 @@
 
 enum { OUTSIDE_DAEMONS_MAX = 16 };
 
-/* A query to port 53 of 127.0.0.N goes to the Nth name server, or else to the first. */
-#define OUTSIDE_NAME_SERVER_FORMAT "127.0.0.%zu"
+/* A query to port 53 there goes to the name server of that index, or else to the first. */
+static inline struct ip_address outside_name_server(size_t index)
+{
+    return (struct ip_address){{127, 0, 0, (uint8_t)(index + 1)}, 4};
+}
 
 struct outside {
     /* Connections that stay the caller's. The first gives the sockets, and the next takes over. */

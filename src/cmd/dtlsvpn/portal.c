@@ -5,6 +5,7 @@
 #include "control_client.h"
 #include "help.h"
 #include "status_fields.h"
+#include "user_program.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/host/dns/link_servers.h"
@@ -49,7 +50,7 @@ static void exec_program(const void *context, const char *scratch, struct error 
 {
     const struct program *program = context;
     if (program->command)
-        bypass_exec((const char *const *)program->command, error);
+        user_program_exec((const char *const *)program->command, error);
     else
         browser_exec(program->browser, scratch, choose_url(program->ip_version), error);
 }

@@ -3,6 +3,7 @@
 #include "relay.h"
 
 #include "inner_packet.h"
+#include "namespace.h"
 #include "ping_relay.h"
 #include "relay_filter.h"
 #include "syn_hold.h"
@@ -14,7 +15,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -72,20 +72,12 @@ static bool turn_on(int fd, int level, int option)
     return set_option(fd, level, option, 1);
 }
 
-/* `call` is bind() or connect(). */
-static bool call_with(__typeof__(bind) *call, int fd, const struct endpoint *endpoint)
-{
-    struct sockaddr_storage address;
-    socklen_t size = endpoint_to_sockaddr(endpoint, &address);
-    return call(fd, (struct sockaddr *)&address, size) == 0;
-}
-
 /* Flows */
 
 static void close_socket(int fd, bool reset)
 {
     if (fd >= 0 && reset)
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+        set_reset_on_close(fd, true);
     if (fd >= 0)
         close(fd);
 }
@@ -252,7 +244,7 @@ static struct relayed_flow *find_or_open_udp(struct relay *relay, const struct e
             return each;
     int fd = socket(ip_family(&source->ip), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || !turn_on(fd, SOL_SOCKET, SO_REUSEADDR) || !turn_on(fd, IPPROTO_IP, IP_FREEBIND) ||
-        !call_with(bind, fd, destination) || !call_with(connect, fd, source)) {
+        !bind_endpoint(fd, destination) || !connect_endpoint(fd, source)) {
         close_socket(fd, false);
         return NULL;
     }
@@ -301,19 +293,9 @@ static bool add_listener(struct relay *relay, const struct ip_address *loopback,
     ev_io_start(relay->loop, listener);
     return turn_on(fd, level, v6 ? IPV6_TRANSPARENT : IP_TRANSPARENT) &&
            turn_on(fd, IPPROTO_IP, IP_FREEBIND) &&
-           call_with(bind, fd, &(struct endpoint){*loopback, RELAY_PORT}) &&
+           bind_endpoint(fd, &(struct endpoint){*loopback, RELAY_PORT}) &&
            (stream ? listen(fd, FLOWS_MAX) == 0
                    : turn_on(fd, level, v6 ? IPV6_RECVORIGDSTADDR : IP_RECVORIGDSTADDR));
-}
-
-/* In this namespace only: an inner UDP socket may need any port. */
-static bool allow_all_ports(void)
-{
-    FILE *file = fopen("/proc/sys/net/ipv4/ip_unprivileged_port_start", "we");
-    if (!file)
-        return false;
-    fputs("0", file);
-    return fclose(file) == 0;
 }
 
 static void close_flows(struct relay *relay)
@@ -348,7 +330,8 @@ static bool listen_for_all(struct relay *relay)
 {
     relay->syns = syn_hold_start(relay->loop, &relay->outside);
     relay->pings = relay->syns ? ping_relay_start(relay->loop, &relay->outside) : NULL;
-    bool listening = relay->pings && allow_all_ports();
+    /* An inner UDP socket may need any port. */
+    bool listening = relay->pings && namespace_allow_all_ports();
     for (size_t i = 0; i < COUNT_OF(loopbacks); i++)
         listening = listening && add_listener(relay, &loopbacks[i], SOCK_STREAM) &&
                     add_listener(relay, &loopbacks[i], SOCK_DGRAM);

@@ -100,7 +100,7 @@ static bool start(struct server_file *file, const struct arguments *arguments,
     const struct config *server = file->config;
     bool has_keys = rotation_has_keys(&server->rotation.next),
          moves = arguments->settings.count > 0;
-    if (has_keys && arguments->files.count > 0)
+    if (has_keys && arguments->repeated.count > 0)
         return fail(error,
                     "next keys are announced already; `dtlsvpn rotate --cancel` withdraws them");
     if (has_keys && !moves) {
@@ -108,7 +108,8 @@ static bool start(struct server_file *file, const struct arguments *arguments,
         print_plan(server);
         fprintf(stderr, "They are announced already. Clients that have yet to learn them: %s\n",
                 progress.waiting > 0 ? progress.names : "none");
-    } else if (!announce(file, arguments, !moves || arguments->files.count > 0, keys_path, error)) {
+    } else if (!announce(file, arguments, !moves || arguments->repeated.count > 0, keys_path,
+                         error)) {
         return false;
     }
     if (!tell_server(file, arguments, "they are announced", error))
@@ -184,7 +185,7 @@ static bool check_options(const struct arguments *arguments, struct error *error
     if (arguments->force && !arguments->finish)
         return fail_usage(error, "--force goes with --finish");
     return !(arguments->finish || arguments->cancel) ||
-           arguments->settings.count + arguments->files.count == 0 ||
+           arguments->settings.count + arguments->repeated.count == 0 ||
            fail_usage(error, "new endpoints and keys are announced first, without --%s",
                       arguments->finish ? "finish" : "cancel");
 }

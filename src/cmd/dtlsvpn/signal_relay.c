@@ -38,6 +38,21 @@ static bool has_reached_program(const struct signalfd_siginfo *signal)
            (signal->ssi_signo != SIGHUP || getsid(0) != getpid());
 }
 
+/* Under nohup(1), say. A signal that is blocked arrives all the same. */
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static void take_own_signal(struct signal_relay *relay, int number)
+{
+    if (number == SIGTSTP)
+        suffer(SIGTSTP);
+    else if (number != SIGCHLD && !is_ignored(number))
+        relay->interruption = number;
+}
+
 static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
@@ -46,7 +61,7 @@ static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
     if (read(watcher->fd, &signal, sizeof signal) != sizeof signal)
         return;
     if (*relay->program == 0)
-        relay->interrupted |= signal.ssi_signo != SIGCHLD;
+        take_own_signal(relay, (int)signal.ssi_signo);
     else if (signal.ssi_signo == SIGCHLD)
         follow_stop(*relay->program);
     else if (!has_reached_program(&signal))

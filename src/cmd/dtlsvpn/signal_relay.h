@@ -9,7 +9,7 @@
 
 struct signal_relay {
     const pid_t *program; /* 0 unless it runs */
-    bool interrupted;     /* a signal has come when it did not */
+    int interruption;     /* a signal that has come when it did not, or 0 */
     sigset_t old_mask;    /* for the program to restore */
     ev_io watcher;
 };

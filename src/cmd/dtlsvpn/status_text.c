@@ -300,8 +300,26 @@ static void print_list(const char *first, const char *separator, const json_t *l
         fputc('\n', out);
 }
 
+static void print_forwards(const json_t *host, FILE *out)
+{
+    const json_t *forwards = json_object_get(host, "forwards");
+    for (size_t i = 0; i < json_array_size(forwards); i++) {
+        const json_t *each = json_array_get(forwards, i);
+        print_field("forward: ", each, "option", out);
+        if (field_text(each, "problem", NULL))
+            print_field(" is off: ", each, "problem", out);
+        fputc('\n', out);
+    }
+    if (json_number_value(json_object_get(host, "forwards_left_out")) > 0)
+        fprintf(out, "forward: and %s more\n", count_of(host, "forwards_left_out").text);
+}
+
 static void print_host(const json_t *host, FILE *out)
 {
+    if (json_is_true(json_object_get(host, "rootless")))
+        fputs("private: the tunnel has a network of its own, and the host's is untouched\n", out);
+    print_list("limit: ", "\nlimit: ", json_object_get(host, "limits"), out);
+    print_forwards(host, out);
     print_list("bypass: ", ", ", json_object_get(host, "bypass"), out);
     print_list("inbound: ", ", ", json_object_get(host, "inbound"), out);
     print_list("route: ", ", ", json_object_get(host, "routes"), out);

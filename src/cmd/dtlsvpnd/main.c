@@ -1,7 +1,9 @@
 /* dtlsvpnd's command line. */
 #include "daemon/dns_proxy.h"
 #include "daemon/ipc_layer.h"
+#include "daemon/ipc_rootless.h"
 #include "daemon/supervisor/kill_switch.h"
+#include "daemon/supervisor/namespace_setup.h"
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/worker/worker.h"
 
@@ -10,12 +12,14 @@
 #include "dtlsvpn/config/contexts.h"
 #include "dtlsvpn/config/file_check.h"
 #include "dtlsvpn/config/layers.h"
+#include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/doctor/config_checks.h"
 #include "dtlsvpn/doctor/gateway_checks.h"
 #include "dtlsvpn/host/io/control_socket.h"
 #include "dtlsvpn/seal/secret.h"
 #include "dtlsvpn/state/learned.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +41,7 @@ static const char help[] =
     "                   take the passphrase of a sealed CONF from FILE, not from the terminal\n"
     "  --tcti TCTI      the TPM, for a sealed CONF or a key in it (default: $TPM2TOOLS_TCTI)\n"
     "  -v, --verbose    also log look-ups and sockets\n"
+    "  -q, --quiet      log only warnings and errors\n"
     "  -h, --help       show this help\n"
     "  --version        show the version\n"
     "\n"
@@ -49,6 +54,13 @@ static const char help[] =
 
 enum action { ACTION_RUN, ACTION_EARLY_KILL_SWITCH, ACTION_CHECK, ACTION_HELP, ACTION_VERSION };
 
+static void take_channel(struct invocation *invocation, const char *text)
+{
+    unsigned long fd;
+    invocation->rootless = true;
+    invocation->rootless_channel = parse_number(text, 0, INT_MAX, &fd) ? (int)fd : -1;
+}
+
 static bool parse(int argc, char **argv, struct invocation *invocation, enum action *action,
                   struct error *error)
 {
@@ -59,12 +71,14 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
                                             {"control", required_argument, NULL, 'c'},
                                             {"keylog", required_argument, NULL, 'l'},
                                             {"verbose", no_argument, NULL, 'v'},
+                                            {"quiet", no_argument, NULL, 'q'},
+                                            {ROOTLESS_OPTION, required_argument, NULL, 'r'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'V'},
                                             {"passphrase-file", required_argument, NULL, 'p'},
                                             {"tcti", required_argument, NULL, 't'},
                                             {0}};
-    for (int option; (option = getopt_long(argc, argv, ":vh", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, ":vqh", options, NULL)) != -1;) {
         if (option == 's')
             invocation->overrides[invocation->override_count++] = optarg;
         else if (option == 'c')
@@ -79,6 +93,10 @@ static bool parse(int argc, char **argv, struct invocation *invocation, enum act
             invocation->allow_hooks = true;
         else if (option == 'v')
             invocation->verbose = true;
+        else if (option == 'q')
+            invocation->quiet = true;
+        else if (option == 'r')
+            take_channel(invocation, optarg);
         else if (option == 'e')
             *action = ACTION_EARLY_KILL_SWITCH;
         else if (option == 'k' || option == 'h' || option == 'V')
@@ -158,11 +176,32 @@ static bool check_rest(const struct config *config, struct error *error)
     return control_find_group(config->control_group, &group, error);
 }
 
+/* Once no passphrase is left to ask for, the terminal and its signals are the command's alone. */
+static bool begin_rootless(const struct invocation *invocation, const struct config *config,
+                           struct error *error)
+{
+    if (config->role != ROLE_CLIENT)
+        return fail_usage(error, "%s is a server's file, and not a client's profile",
+                          invocation->file);
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    bool done = (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
+                 setsid() >= 0) ||
+                fail(error, "cannot leave the terminal: %m");
+    if (null > STDERR_FILENO)
+        close(null);
+    return done;
+}
+
 static int run(const struct invocation *invocation, enum action action)
 {
     struct error error;
+    if (invocation->quiet)
+        log_only_warnings();
+    if (invocation->rootless && !namespace_setup_await(invocation->rootless_channel))
+        return EXIT_FAILURE;
     struct config *config = load(invocation, action, &error);
-    if (!config) {
+    if (!config || (invocation->rootless && !begin_rootless(invocation, config, &error))) {
+        config_free(config);
         int status = error_report(&error);
         if (action == ACTION_RUN)
             kill_switch_set_after_failure(invocation);

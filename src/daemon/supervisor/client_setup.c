@@ -4,6 +4,7 @@
 #include "bypass_sockets.h"
 #include "learned_store.h"
 #include "lookup_sockets.h"
+#include "namespace_setup.h"
 #include "nat64_discovery.h"
 #include "neighbour_watch.h"
 #include "network_manager_watch.h"
@@ -41,8 +42,11 @@ struct client_setup {
     struct lookups *lookups;
     struct learned_store *learned;
     struct neighbour_watch *neighbours;
+    /* A rootless daemon has the last of these three, and any other the first two. */
     struct bypass_sockets *bypass;
     struct host_setup *host;
+    struct namespace_setup *namespace;
+    const struct settings *settings; /* those in force */
     ev_timer upkeep;
     unsigned upkeep_failures; /* in a row */
 };
@@ -71,16 +75,29 @@ static void tell_host_of_servers(const struct client_setup *setup)
     host_setup_set_servers(setup->host, servers, count);
 }
 
+static bool blocks(const struct client_setup *setup)
+{
+    return setup->host && host_setup_blocks(setup->host);
+}
+
+static bool apply(struct client_setup *setup, const struct settings *settings, struct error *error)
+{
+    if (setup->namespace) {
+        namespace_setup_take_settings(setup->namespace, settings);
+        return true;
+    }
+    tell_host_of_servers(setup);
+    return host_setup_take_settings(setup->host, settings, error);
+}
+
 static bool configure(struct client_setup *setup, struct bytes request)
 {
     struct settings settings;
     if (!settings_read(request, &settings))
         return false;
     struct error error;
-    tell_host_of_servers(setup);
-    if (check(setup, &settings, &error) &&
-        host_setup_take_settings(setup->host, &settings, &error)) {
-        network_manager_watch_set_blocked(setup->network_manager, host_setup_blocks(setup->host));
+    if (check(setup, &settings, &error) && apply(setup, &settings, &error)) {
+        network_manager_watch_set_blocked(setup->network_manager, blocks(setup));
         setup->on_applied(setup->context, &settings);
         worker_process_send(setup->worker, TO_WORKER_CONFIGURED, NULL, 0, -1);
     } else {
@@ -92,11 +109,12 @@ static bool configure(struct client_setup *setup, struct bytes request)
 
 static bool look_up(struct client_setup *setup, struct bytes request)
 {
-    const struct settings *settings = host_setup_settings(setup->host);
-    bool dns_in_tunnel = host_setup_blocks(setup->host) || settings->dns_count > 0;
+    if (setup->namespace)
+        return lookups_take_request(setup->lookups, request, NULL);
+    bool dns_in_tunnel = blocks(setup) || setup->settings->dns_count > 0;
     /* A stub's cache may hold a login page's false answer. */
     bool past_stub = dns_in_tunnel || bypass_sockets_are_in_use(setup->bypass);
-    return lookups_take_request(setup->lookups, request, past_stub ? settings : NULL);
+    return lookups_take_request(setup->lookups, request, past_stub ? setup->settings : NULL);
 }
 
 static void set_hosts(struct client_setup *setup, const struct rotation *learned)
@@ -119,7 +137,11 @@ static bool learn(struct client_setup *setup, struct bytes request)
 json_t *client_setup_admit_portal(struct client_setup *setup, const char *link, int connection,
                                   struct error *error)
 {
-    return bypass_sockets_admit(setup->bypass, link, connection, error);
+    if (setup->bypass)
+        return bypass_sockets_admit(setup->bypass, link, connection, error);
+    error_set(error, EXIT_FAILURE,
+              "this tunnel has a network of its own, so all other programs are outside it already");
+    return NULL;
 }
 
 bool client_setup_take_request(struct client_setup *setup, uint8_t request, struct bytes body)
@@ -168,6 +190,10 @@ static void on_upkeep(struct ev_loop *loop, ev_timer *timer, int events)
         return;
     quota_store_check_links(setup->quotas);
     neighbour_watch_review(setup->neighbours);
+    if (setup->namespace) {
+        namespace_setup_update(setup->namespace);
+        return;
+    }
     bypass_sockets_review(setup->bypass);
     tell_host_of_servers(setup);
     struct error error;
@@ -213,7 +239,8 @@ static void set_uplink_policy(struct client_setup *setup)
         .quotas = {setup->quota_links, config->quota_count},
         .metered_last = setup->first_config->multipath != MULTIPATH_FAILOVER,
         .tunnel_index = setup->tun->index,
-        .mark = MARK_BYPASS,
+        .mark = setup->namespace ? 0 : MARK_BYPASS,
+        .rootless = setup->namespace != NULL,
         .nat64 = &setup->nat64_table,
         .network_manager = &setup->network_manager_view,
     };
@@ -224,10 +251,36 @@ void client_setup_set_config(struct client_setup *setup, const struct config *co
     setup->config = config;
     set_uplink_policy(setup);
     quota_store_set_config(setup->quotas, config);
-    host_setup_set_config(setup->host, config);
+    if (setup->namespace)
+        namespace_setup_set_config(setup->namespace, config);
+    else
+        host_setup_set_config(setup->host, config);
     uplink_sockets_review(setup->uplinks, false);
     nat64_discovery_review(setup->nat64);
     schedule_upkeep(setup, 0);
+}
+
+static bool start_host(struct client_setup *setup, const struct invocation *invocation,
+                       struct error *error)
+{
+    struct worker_process *worker = setup->worker;
+    setup->host = host_setup_start(worker, setup->config, invocation->file, setup->tun, error);
+    if (!setup->host)
+        return false;
+    setup->settings = host_setup_settings(setup->host);
+    setup->bypass = bypass_sockets_start(worker, &setup->uplink_policy, setup->settings);
+    return setup->bypass || fail(error, "out of memory");
+}
+
+static bool start_namespace(struct client_setup *setup, const struct invocation *invocation,
+                            struct error *error)
+{
+    setup->namespace =
+        namespace_setup_start(setup->worker, setup->config, invocation->rootless_channel);
+    if (!setup->namespace)
+        return fail(error, "out of memory");
+    setup->settings = namespace_setup_settings(setup->namespace);
+    return true;
 }
 
 static bool start(struct client_setup *setup, const struct invocation *invocation,
@@ -235,16 +288,12 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
 {
     struct worker_process *worker = setup->worker;
     const struct config *config = setup->config;
-    setup->host = host_setup_start(worker, config, invocation->file, setup->tun, error);
-    if (!setup->host)
+    if (!(invocation->rootless ? start_namespace : start_host)(setup, invocation, error))
         return false;
-
-    const struct settings *settings = host_setup_settings(setup->host);
     set_uplink_policy(setup);
     setup->lookups = lookups_start(worker, &setup->uplink_policy, invocation->verbose);
     setup->quotas = quota_store_new(worker, invocation->file);
-    setup->bypass = bypass_sockets_start(worker, &setup->uplink_policy, settings);
-    if (!setup->lookups || !setup->quotas || !setup->bypass)
+    if (!setup->lookups || !setup->quotas)
         return fail(error, "out of memory");
     setup->neighbours = neighbour_watch_start(worker, &setup->uplink_policy, error);
     if (!setup->neighbours)
@@ -257,14 +306,14 @@ static bool start(struct client_setup *setup, const struct invocation *invocatio
     if (!setup->learned)
         return false;
     set_hosts(setup, &config->rotation);
-    setup->nat64 = nat64_discovery_start(
-        &(struct nat64_discovery_options){worker, &setup->uplink_policy, settings, setup->uplinks,
-                                          &setup->nat64_table, invocation->verbose});
+    setup->nat64 = nat64_discovery_start(&(struct nat64_discovery_options){
+        worker, &setup->uplink_policy, setup->settings, setup->uplinks, &setup->nat64_table,
+        invocation->verbose});
     setup->network_manager = network_manager_watch_start(setup->loop, &setup->network_manager_view,
                                                          on_network_manager_changed, setup);
     if (!setup->nat64 || !setup->network_manager)
         return fail(error, "out of memory");
-    network_manager_watch_set_blocked(setup->network_manager, host_setup_blocks(setup->host));
+    network_manager_watch_set_blocked(setup->network_manager, blocks(setup));
     log_line("connecting %s to %s", setup->tun->name,
              config->rotation.current.location.endpoints[0].host);
     schedule_upkeep(setup, upkeep_seconds); /* for what changed before the links were watched */
@@ -307,6 +356,7 @@ void client_setup_stop(struct client_setup *setup, enum stop_reason reason)
     neighbour_watch_stop(setup->neighbours);
     bypass_sockets_stop(setup->bypass);
     host_setup_stop(setup->host, reason);
+    namespace_setup_stop(setup->namespace);
     quota_store_stop(setup->quotas);
     learned_store_stop(setup->learned);
     network_manager_watch_stop(setup->network_manager); /* after the filter has gone */

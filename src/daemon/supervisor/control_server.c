@@ -217,8 +217,8 @@ struct control_server *control_server_open(struct worker_process *worker,
     server->invocation = invocation;
     server->path = invocation->control ? invocation->control : server->default_path.text;
     int fd;
-    if ((!invocation->control &&
-         !control_default_path(invocation->file, &server->default_path, error)) ||
+    if ((!invocation->control && !control_default_path(invocation->file, invocation->rootless,
+                                                       &server->default_path, error)) ||
         !control_listen(server->path, &fd, error)) {
         free(server);
         return NULL;

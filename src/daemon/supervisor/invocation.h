@@ -14,6 +14,10 @@ struct invocation {
     struct unlocker *unlocker; /* in case the file is sealed */
     bool allow_hooks;
     bool verbose;
+    bool quiet;
+    /* Started by `dtlsvpn run` or `dtlsvpn forward`, with a channel for daemon/ipc_rootless.h. */
+    bool rootless;
+    int rootless_channel;
 };
 
 /* Fails if the config has a hook or another privileged setting, unless its file is installed or

@@ -72,7 +72,7 @@ void kill_switch_remember(const struct invocation *invocation, const struct conf
     enum kill_switch mode = kill_switch_for(config->kill_switch, config->full_tunnel);
     enum kill_switch noted;
     struct sealed_note note;
-    if (!getenv("STATE_DIRECTORY") || !find_note(invocation->file, &note) ||
+    if (invocation->rootless || !getenv("STATE_DIRECTORY") || !find_note(invocation->file, &note) ||
         (read_note(&note, &noted) && noted == mode))
         return;
     /* A note that is cut short counts as missing, and then traffic is blocked at boot. */
@@ -159,7 +159,8 @@ void kill_switch_set_after_failure(const struct invocation *invocation)
 {
     struct lenient_settings wanted;
     struct error ignored; /* whoever lacks the privilege has been told so already */
-    if (find_wanted(invocation, &wanted) && wanted.kill_switch != KILL_SWITCH_OFF)
+    if (!invocation->rootless && find_wanted(invocation, &wanted) &&
+        wanted.kill_switch != KILL_SWITCH_OFF)
         set(invocation, &wanted, &ignored);
 }
 

@@ -9,6 +9,7 @@
 #include "crl_store.h"
 #include "hooks.h"
 #include "kill_switch.h"
+#include "namespace_setup.h"
 #include "restart_needed.h"
 #include "server_setup.h"
 #include "timer.h"
@@ -321,16 +322,25 @@ static bool start_worker(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
+static bool create_tun(struct supervisor *supervisor, struct error *error)
+{
+    const struct invocation *invocation = supervisor->invocation;
+    const struct config *config = supervisor->config;
+    if (invocation->rootless)
+        return namespace_setup_create_tun(invocation->rootless_channel, config, &supervisor->tun,
+                                          error);
+    kill_switch_remember(invocation, config);
+    kill_switch_lift_unwanted(invocation, config);
+    return tun_create(&supervisor->tun, config->interface, config->tun_offload, error);
+}
+
 static bool start(struct supervisor *supervisor, struct error *error)
 {
     const struct invocation *invocation = supervisor->invocation;
     struct config *config = supervisor->config;
     struct worker_process *worker = &supervisor->worker;
     struct tun *tun = &supervisor->tun;
-    kill_switch_remember(invocation, config);
-    kill_switch_lift_unwanted(invocation, config);
-    if (!tun_create(tun, config->interface, config->tun_offload, error) ||
-        !open_control_server(supervisor, error))
+    if (!create_tun(supervisor, error) || !open_control_server(supervisor, error))
         return false;
     supervisor->hooks = hooks_start(supervisor->loop, config, tun->name, error);
     if (!supervisor->hooks || !start_worker(supervisor, error))
@@ -439,7 +449,8 @@ int supervisor_run(const struct invocation *invocation, struct config *config)
         .loop = loop,
         .tun.fd = -1,
         .worker = {.loop = loop, .on_request = on_request, .context = &supervisor},
-        .notifier = sd_notify_find(),
+        /* A service manager's socket is for the program of `dtlsvpn run`. */
+        .notifier = invocation->rootless ? (struct sd_notify){.address_size = 0} : sd_notify_find(),
         .loader = {.invocation = invocation, .done = on_loaded, .context = &supervisor},
     };
     init_watchers(&supervisor);

@@ -368,7 +368,8 @@ struct uplink_sockets *uplink_sockets_start(const struct uplink_sockets_options 
     sockets->loop = options->worker->loop;
     sockets->options = *options;
     sockets->offered_count = SIZE_MAX;
-    return_route_sweep();
+    if (!options->policy->rootless)
+        return_route_sweep();
     ev_io_init(&sockets->announcements, on_announcement, uplink_monitor_fd(sockets->monitor),
                EV_READ);
     ev_init(&sockets->review, on_review);

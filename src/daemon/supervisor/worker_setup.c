@@ -86,6 +86,7 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
     struct ipc_start message = {
         .role = config->role,
         .verbose = invocation->verbose,
+        .quiet = invocation->quiet,
         .profile = profile_name_of(invocation->file),
         .tun = *tun,
         .udp_gso = config->udp_gso,

@@ -7,6 +7,7 @@
 #include "streams.h"
 #include "tcp_admission.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/base/timers.h"
 
@@ -15,7 +16,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -402,15 +402,6 @@ void tcp_listener_add_socket(struct tcp_listener *listener, int fd)
     ev_io_start(listener->loop, watcher);
 }
 
-/* The soft limit is low only for the sake of select(). Returns the limit that now holds. */
-static uint64_t raise_descriptor_limit(void)
-{
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    bool raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
-    return raised ? limit.rlim_max : limit.rlim_cur;
-}
-
 struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *error)
 {
     struct tcp_listener *listener = calloc(1, sizeof *listener);
@@ -421,7 +412,7 @@ struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *err
     listener->io_loop = io_loop;
     listener->loop = io_loop->runtime->loop;
     listener->last_id = STARTING_STREAM_ID;
-    listener->admission.capacity = tcp_admission_capacity(raise_descriptor_limit());
+    listener->admission.capacity = tcp_admission_capacity(raise_file_limit());
     ev_init(&listener->turns, on_turns);
     ev_timer_init(&listener->accept_pause, on_accept_pause, 0, seconds(TCP_ACCEPT_PAUSE));
     listener->turns.data = listener->accept_pause.data = listener;

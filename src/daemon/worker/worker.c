@@ -484,6 +484,8 @@ static bool start(struct worker *worker, struct channel_message *message, struct
     struct ipc_start *body = (struct ipc_start *)message->body;
     struct runtime *runtime = &worker->runtime;
     runtime->verbose = body->verbose;
+    if (body->quiet)
+        log_only_warnings();
     body->tun.fd = message->fd;
     worker->profile = body->profile;
     health_start(&worker->health, body->role, &worker->contexts);

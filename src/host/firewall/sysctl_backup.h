@@ -1,20 +1,10 @@
-/* Sysctls, and a backup of their old values that outlasts a crash and that several daemons share.
- */
+/* A backup of sysctls' old values that outlasts a crash and that several daemons share. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
+#include "dtlsvpn/host/io/sysctl.h"
 
 #include <limits.h>
-
-struct sysctl_value {
-    char text[64];
-};
-
-/* Empty if it cannot be read. */
-struct sysctl_value sysctl_get(const char *path);
-bool sysctl_is(const char *path, const char *value);
-/* Writes only if the value differs. Sets errno on failure. */
-bool sysctl_set(const char *path, const char *value);
 
 /* Starts as zeros but for the path. */
 struct sysctl_backup {

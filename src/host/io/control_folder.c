@@ -3,6 +3,7 @@
  * The previous release has the same sockets, and no links. */
 #include "dtlsvpn/host/io/control_folder.h"
 
+#include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/output.h"
 #include "dtlsvpn/host/io/control_socket.h"
@@ -14,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FOLDER           FOLDER_RUN_STATE
@@ -63,13 +65,47 @@ static bool is_socket_of(const char *socket, const char *config_file)
     return strncmp(name, tag.text, size) == 0 && strrchr(name, '-') == name + size;
 }
 
+/* The folder of a user's own daemons */
+
+struct user_folder {
+    char text[PATH_MAX / 2];
+};
+
+static struct user_folder user_folder(void)
+{
+    struct user_folder folder;
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    struct stat status;
+    /* After su(1) the variable may still name another user's. */
+    if (runtime && runtime[0] == '/' && stat(runtime, &status) == 0 && status.st_uid == geteuid())
+        snprintf(folder.text, sizeof folder.text, "%s/dtlsvpn", runtime);
+    else
+        snprintf(folder.text, sizeof folder.text, "/tmp/dtlsvpn-%u", geteuid());
+    return folder;
+}
+
+/* Anyone can make a name in /tmp. */
+static bool is_private(const char *folder)
+{
+    struct stat status;
+    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 /* A daemon's entry */
 
-bool control_default_path(const char *config_file, struct control_path *path, struct error *error)
+bool control_default_path(const char *config_file, bool rootless, struct control_path *path,
+                          struct error *error)
 {
-    snprintf(path->text, sizeof path->text, "%s/%s" NAMESPACE_SUFFIX, FOLDER,
+    bool of_user = rootless && geteuid() != 0;
+    struct user_folder own = user_folder();
+    const char *folder = of_user ? own.text : FOLDER;
+    snprintf(path->text, sizeof path->text, "%s/%s" NAMESPACE_SUFFIX, folder,
              profile_tag_of(config_file).text, folder_network_namespace());
-    return folder_make(FOLDER, 0755, error);
+    return folder_make(folder, of_user ? S_IRWXU : 0755, error) &&
+           (!of_user || is_private(folder) ||
+            fail(error, "%s is not a folder of yours alone; set XDG_RUNTIME_DIR, or give --control",
+                 folder));
 }
 
 static struct control_path link_beside(const char *socket)
@@ -131,16 +167,29 @@ static int compare_entries(const void *first, const void *second)
     return strcmp(a->name.text, b->name.text) ?: strcmp(a->socket.text, b->socket.text);
 }
 
+/* Adds those among `files`, a pattern, to `sockets`. Returns false without memory. */
+static bool find_sockets(const char *files, enum control_scope scope, glob_t *sockets)
+{
+    char pattern[PATH_MAX];
+    if (scope == CONTROL_ANYWHERE)
+        snprintf(pattern, sizeof pattern, "%s.sock", files);
+    else
+        snprintf(pattern, sizeof pattern, "%s" NAMESPACE_SUFFIX, files, folder_network_namespace());
+    return glob(pattern, sockets->gl_pathc > 0 ? GLOB_APPEND : 0, NULL, sockets) != GLOB_NOSPACE;
+}
+
 static bool list_all(enum control_scope scope, struct control_list *list, struct error *error)
 {
     *list = (struct control_list){0};
-    if (access(FOLDER, R_OK | X_OK) < 0 && errno == EACCES)
+    struct user_folder own = user_folder();
+    bool has_own = is_private(own.text);
+    if (!has_own && access(FOLDER, R_OK | X_OK) < 0 && errno == EACCES)
         return fail(error, "cannot look for a daemon in %s: %m; try with sudo", FOLDER);
-    char here[PATH_MAX];
-    snprintf(here, sizeof here, "%s/*" NAMESPACE_SUFFIX, FOLDER, folder_network_namespace());
     glob_t sockets = {0};
-    int result = glob(scope == CONTROL_ANYWHERE ? FOLDER "/*.sock" : here, 0, NULL, &sockets);
-    if (result == 0)
+    bool found = find_sockets(FOLDER "/*", scope, &sockets) &&
+                 (!has_own || find_sockets(phrase("%s/*", own.text).text, scope, &sockets));
+    bool any = sockets.gl_pathc > 0;
+    if (found && any)
         list->items = calloc(sockets.gl_pathc, sizeof *list->items);
     for (size_t i = 0; list->items && i < sockets.gl_pathc; i++)
         if (control_is_abandoned(sockets.gl_pathv[i]) == (scope == CONTROL_KILLED))
@@ -148,7 +197,7 @@ static bool list_all(enum control_scope scope, struct control_list *list, struct
     globfree(&sockets);
     if (list->items)
         qsort(list->items, list->count, sizeof *list->items, compare_entries);
-    return list->items || result == GLOB_NOMATCH || fail(error, "out of memory");
+    return list->items || (found && !any) || fail(error, "out of memory");
 }
 
 static size_t count_named(const struct control_list *list, const char *name)

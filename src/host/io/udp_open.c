@@ -8,17 +8,14 @@
 #include <netinet/in.h>
 #include <netinet/udp.h>
 
-/* Some milliseconds at full speed: what arrives while the process is not scheduled. */
-enum { SOCKET_BUFFER_SIZE = 4 << 20 };
-
 /* Without privilege the kernel grants as much as net.core.rmem_max and wmem_max allow. */
 static void enlarge_buffer(int fd, int forced_option, int option)
 {
-    if (!set_option(fd, SOL_SOCKET, forced_option, SOCKET_BUFFER_SIZE))
-        set_option(fd, SOL_SOCKET, option, SOCKET_BUFFER_SIZE);
+    if (!set_option(fd, SOL_SOCKET, forced_option, UDP_SOCKET_BUFFER_SIZE))
+        set_option(fd, SOL_SOCKET, option, UDP_SOCKET_BUFFER_SIZE);
 }
 
-static bool ask_for_local_address(int fd, uint16_t version)
+bool udp_ask_for_local_address(int fd, uint16_t version)
 {
     return version == 6 ? set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1)
                         : set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
@@ -57,8 +54,8 @@ bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
     socklen_t size =
         endpoint_to_sockaddr(&(struct endpoint){.ip.version = version, .port = port}, &address);
     *fd = open_unbound(version);
-    if (*fd >= 0 &&
-        (!ask_for_local_address(*fd, version) || bind(*fd, (struct sockaddr *)&address, size) < 0))
+    if (*fd >= 0 && (!udp_ask_for_local_address(*fd, version) ||
+                     bind(*fd, (struct sockaddr *)&address, size) < 0))
         *fd = close_keeping_errno(*fd);
     if (*fd >= 0 || errno == EAFNOSUPPORT)
         return true;

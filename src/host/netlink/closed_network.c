@@ -3,12 +3,12 @@
  *     local default dev lo src LOCAL table local */
 #include "dtlsvpn/host/netlink/closed_network.h"
 
+#include "dtlsvpn/host/io/sysctl.h"
 #include "dtlsvpn/host/netlink/interface.h"
 #include "netlink.h"
 
 #include <net/ethernet.h>
 #include <netlink/route/link/veth.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define PEER_NAME "dtlsvpn-end"
@@ -38,13 +38,18 @@ static int bring_up(struct nl_sock *netlink, const char *name)
     return rtnl_link_change(netlink, link, change, 0);
 }
 
+bool closed_network_bring_up_loopback(struct error *error)
+{
+    SCOPED(nl_sock) netlink = netlink_open(error);
+    if (!netlink)
+        return false;
+    int result = bring_up(netlink, "lo");
+    return result >= 0 || fail(error, "cannot bring up the loopback link: %s", nl_geterror(result));
+}
+
 static bool has_ipv6(void)
 {
-    FILE *in = fopen("/proc/sys/net/ipv6/conf/default/disable_ipv6", "re");
-    bool on = in && fgetc(in) == '0';
-    if (in)
-        fclose(in);
-    return on;
+    return sysctl_is("/proc/sys/net/ipv6/conf/default/disable_ipv6", "0");
 }
 
 bool closed_network_set_up(const struct closed_network *network, struct error *error)
@@ -61,8 +66,6 @@ bool closed_network_set_up(const struct closed_network *network, struct error *e
         count += ip->version == 4 || has_ipv6();
     }
     int result = rtnl_link_veth_add(netlink, network->link, PEER_NAME, getpid());
-    if (result >= 0)
-        result = bring_up(netlink, "lo");
     if (result >= 0)
         result = bring_up(netlink, PEER_NAME);
     struct interface_plan plan = {ETHERMTU, addresses, count, any, count};

@@ -3,6 +3,7 @@
 #include "dtlsvpn/host/netlink/interface.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/io/sysctl.h"
 #include "netlink.h"
 
 #include <limits.h>
@@ -30,11 +31,7 @@ static void turn_on_for_ipv6(const struct interface *interface, const char *sett
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "/proc/sys/net/ipv6/conf/%s/%s", interface->name, setting);
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return;
-    fputs("1", file);
-    fclose(file);
+    sysctl_set(path, "1");
 }
 
 static int set_mtu(const struct interface *interface, uint16_t mtu)

@@ -112,6 +112,8 @@ static int admit_neighbour(struct nl_sock *netlink, const struct uplink *uplink,
 
 static bool set_route(const struct uplink *uplink, uint32_t table, struct error *error)
 {
+    if (uplink->rootless)
+        return true;
     SCOPED(nl_sock) netlink = netlink_open(error);
     if (!netlink)
         return false;
@@ -138,6 +140,8 @@ static void empty_table(struct nl_sock *netlink, int family, uint32_t table)
 
 static void remove_route(const struct uplink *uplink, uint32_t table)
 {
+    if (uplink->rootless)
+        return;
     struct error ignored;
     SCOPED(nl_sock) netlink = netlink_open(&ignored);
     SCOPED(rtnl_rule) any_rule = new_rule(uplink, table);

@@ -46,6 +46,7 @@ static struct uplink describe_uplink(const struct search *search, struct rtnl_li
         .mtu = (uint16_t)(route->mtu != 0 ? MIN(route->mtu, mtu) : mtu),
         .carrier = route->local || rtnl_link_get_carrier(link),
         .needs_source = route->needs_source,
+        .rootless = policy->rootless,
         .is_neighbour =
             route->gateway.version == 0 &&
             (route->prefix_length == prefix_of_host(&remote->ip).length ||

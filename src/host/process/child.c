@@ -124,7 +124,8 @@ static void on_end(struct ev_loop *loop, ev_io *watcher, int events)
     (void)loop, (void)events;
     struct child *child = watcher->data;
     reap(child);
-    child->job.done(child->job.context);
+    if (child->job.done)
+        child->job.done(child->job.context);
 }
 
 /* On failure the process is gone, and errno says why. */
@@ -158,7 +159,6 @@ bool child_start(struct child *child, struct ev_loop *loop, const struct child_j
 {
     assert(!job->run != !job->self_arguments);
     assert(job->fd_count <= CHILD_FDS_MAX);
-    assert(!loop || job->done);
     child_release(child);
     *child = (struct child){.status = -1, .job = *job, .loop = loop};
     void *result = job->result_size == 0 ? NULL

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -44,6 +45,8 @@ static const char allowed[] =
     /* abort() */
     "rt_sigaction rt_sigprocmask rt_sigreturn sigreturn "
     "getrandom";
+
+static const char for_forwarding[] = "bind connect shutdown splice pipe2";
 
 /* Libraries try these on their own account, as malloc() does in /proc, and can do without. */
 static const char refused[] =
@@ -115,7 +118,15 @@ static void add_rules(struct filter *filter)
     add_if(filter, SCMP_ACT_ERRNO(EACCES), "statx", 2, AT_EMPTY_PATH, 0);
 }
 
-bool sandbox_enter(struct error *error)
+static void add_forwarding_rules(struct filter *filter)
+{
+    add(filter, SCMP_ACT_ALLOW, for_forwarding, NULL);
+    add_if(filter, SCMP_ACT_ALLOW, "socket", 0, UINT32_MAX, AF_INET);
+    add_if(filter, SCMP_ACT_ALLOW, "socket", 0, UINT32_MAX, AF_INET6);
+    add_if(filter, SCMP_ACT_ALLOW, "fcntl fcntl64", 1, UINT32_MAX, F_SETPIPE_SZ);
+}
+
+static bool enter(bool forwards, struct error *error)
 {
     if (seccomp_api_get() < API_LEVEL_NEEDED) {
         log_line(
@@ -131,8 +142,20 @@ bool sandbox_enter(struct error *error)
                         ?: seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
                         ?: seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, 1);
     add_rules(&filter);
+    if (forwards)
+        add_forwarding_rules(&filter);
     errno = -(filter.result ?: seccomp_load(filter.context));
     bool done = errno == 0 || fail(error, "cannot limit the network process's system calls: %m");
     seccomp_release(filter.context);
     return done;
+}
+
+bool sandbox_enter(struct error *error)
+{
+    return enter(false, error);
+}
+
+bool sandbox_enter_for_forwarding(struct error *error)
+{
+    return enter(true, error);
 }

@@ -1,7 +1,9 @@
 /* The folder of the daemons' default control sockets, RUNSTATEDIR/dtlsvpn, and who is who in it.
  *
  * A daemon is known by its profile's name: that of its file without `.conf`, as in dtlsvpnd@NAME.
- * Anyone may learn the names. A daemon with a socket of its own choosing is not listed. */
+ * Anyone may learn the names. A daemon with a socket of its own choosing is not listed.
+ *
+ * The daemons of `dtlsvpn run` and `dtlsvpn forward` use a folder that only their user sees. */
 #pragma once
 
 #include "dtlsvpn/base/error.h"
@@ -29,8 +31,8 @@ struct control_path {
 
 /* A daemon's own path, which differs for each file and each network namespace. Makes the folder if
  * need be. */
-MUST_CHECK bool control_default_path(const char *config_file, struct control_path *path,
-                                     struct error *error);
+MUST_CHECK bool control_default_path(const char *config_file, bool rootless,
+                                     struct control_path *path, struct error *error);
 /* Notes beside that socket which file its daemon runs. */
 MUST_CHECK bool control_folder_register(const char *socket, const char *config_file,
                                         struct error *error);

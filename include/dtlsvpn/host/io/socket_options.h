@@ -34,3 +34,39 @@ static inline struct endpoint local_endpoint(int fd)
     getsockname(fd, (struct sockaddr *)&address, &size);
     return endpoint_from_sockaddr((struct sockaddr *)&address);
 }
+
+/* Of version 0 if it is not connected. */
+static inline struct endpoint remote_endpoint(int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    getpeername(fd, (struct sockaddr *)&address, &size);
+    return endpoint_from_sockaddr((struct sockaddr *)&address);
+}
+
+static inline bool bind_endpoint(int fd, const struct endpoint *local)
+{
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(local, &address);
+    return bind(fd, (struct sockaddr *)&address, size) == 0;
+}
+
+static inline bool connect_endpoint(int fd, const struct endpoint *remote)
+{
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_sockaddr(remote, &address);
+    return connect(fd, (struct sockaddr *)&address, size) == 0;
+}
+
+/* Whether closing it resets a TCP connection, or aborts an SCTP association. */
+static inline void set_reset_on_close(int fd, bool resets)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = resets},
+               sizeof(struct linger));
+}
+
+static inline void close_with_reset(int fd)
+{
+    set_reset_on_close(fd, true);
+    close(fd);
+}

@@ -4,6 +4,9 @@
 #include "dtlsvpn/base/error.h"
 #include "dtlsvpn/base/outbox.h"
 
+/* Some milliseconds at full speed: what arrives while the process is not scheduled. */
+enum { UDP_SOCKET_BUFFER_SIZE = 4 << 20 };
+
 /* Opens a server's socket on every local address of one IP version. Sets `*fd` to -1, and succeeds,
  * if the host lacks that version altogether. */
 MUST_CHECK bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error);
@@ -14,6 +17,8 @@ MUST_CHECK bool udp_listen(uint16_t version, uint16_t port, int *fd, struct erro
  * failure. */
 int udp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
              uint16_t *port);
+/* For a socket that answers from the address that was called; udp_listen() does this. */
+MUST_CHECK bool udp_ask_for_local_address(int fd, uint16_t version);
 /* Sends nothing. Sets errno on failure. */
 MUST_CHECK bool udp_connect(int fd, const struct endpoint *remote);
 

@@ -12,6 +12,9 @@ struct closed_network {
     size_t address_count;
 };
 
+/* The first step in any such namespace. */
+MUST_CHECK bool closed_network_bring_up_loopback(struct error *error);
+
 /* Gives it a link with this name and these addresses, so that its programs take themselves to be
  * online. Their packets to any address of those IP versions are delivered in the namespace itself.
  * Leaves out IPv6 where it is turned off. */

@@ -34,6 +34,7 @@ struct uplink_policy {
     bool metered_last;               /* whatever `prefer` says, unless the link has a quota */
     unsigned tunnel_index;           /* our own interface, which is never an uplink */
     uint32_t mark;                   /* that the sockets will have */
+    bool rootless;                   /* the host's routes and rules are not ours to change */
     const struct nat64_table *nat64; /* or NULL */
     const struct network_manager_view *network_manager; /* likewise */
 };
@@ -55,6 +56,7 @@ struct uplink {
     /* The host's marks or next-hop groups may send a socket's packets another way, or nowhere,
      * unless it has a return route before it connects. */
     bool steered;
+    bool rootless; /* so it gets no return route */
     bool has_quota;
 };
 

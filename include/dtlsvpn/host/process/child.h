@@ -17,7 +17,8 @@ struct child_job {
     /* Runs in the child, by default in a new session with all signals blocked. Returns its exit
      * status. */
     int (*run)(void *context, void *result);
-    /* Runs in the parent's loop after the child has ended. It may release or restart the child. */
+    /* Runs in the parent's loop after the child has ended, and may release or restart it. Or NULL.
+     */
     void (*done)(void *context);
     void *context;
     size_t result_size; /* of memory that both processes share, zeroed at first */

@@ -7,3 +7,5 @@
  * executable memory, or signalling another process, kills it with SIGSYS. On a kernel without
  * seccomp it logs a warning instead. */
 MUST_CHECK bool sandbox_enter(struct error *error);
+/* The same, but it may also make IP sockets and pipes, connect and splice. */
+MUST_CHECK bool sandbox_enter_for_forwarding(struct error *error);
