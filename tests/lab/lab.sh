@@ -40,7 +40,9 @@ BUILD_DIR=$(realpath -m "${BUILD_DIR:-.}")
 export BUILD_DIR LC_ALL=C PATH=$BUILD_DIR:$BUILD_DIR/tests/lab:$PATH:/usr/sbin:/sbin
 export STATE_DIRECTORY=$LAB_DIR/state
 # A sanitizer's exit status must not pass for the failure that a test expects.
-export ASAN_OPTIONS=exitcode=99:${ASAN_OPTIONS:-} UBSAN_OPTIONS=exitcode=99:${UBSAN_OPTIONS:-}
+# With its guesses about a loaded library's thread-local storage, the leak check may crash.
+export ASAN_OPTIONS=exitcode=99:intercept_tls_get_addr=0:${ASAN_OPTIONS:-}
+export UBSAN_OPTIONS=exitcode=99:${UBSAN_OPTIONS:-}
 export TSAN_OPTIONS=exitcode=99:${TSAN_OPTIONS:-}
 
 . "$LAB_SOURCE/processes.sh"

@@ -35,6 +35,7 @@ bypass_network() {
     tunnel_start server
     remember_client
     start client client dtlsvpnd "$@" client.conf
+    wait_for prints 'dev dtlsvpn' ip -n client route get "$FAR"
     wait_for reaches_far
 }
 
