@@ -9,11 +9,11 @@ struct ipc_layer {
     bool server;
     bool sealed; /* the keys are from a sealed file, and must not reach the disk as swap */
     bool prefer_chacha20;
-    enum post_quantum_policy post_quantum;
     bool refuses_old_server;
-    uint16_t suite; /* 0 for none, like the group */
+    enum post_quantum_policy post_quantum;
     enum library library;
     int group;
+    uint16_t suite; /* 0 for none, like the group */
     char server_name[HOST_NAME_LENGTH_MAX + 1];
     char identity[IDENTITY_PEM_MAX]; /* PEM text */
     size_t authorities_size;         /* of the file that comes with it, or 0 */

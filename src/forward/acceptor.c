@@ -43,7 +43,8 @@ static bool dial_target(struct forward *forward, int fd)
     if (!caller)
         return false;
     *caller = (struct caller){forward, fd};
-    if (dial_start(forward, forward->spec.protocol, &forward->spec.target, on_dialled, caller))
+    if (dial_start(&(struct dial_request){forward, forward->spec.protocol, forward->spec.target,
+                                          on_dialled, caller, fd}))
         return true;
     free(caller);
     return false;

@@ -2,6 +2,8 @@
  * IP version, and its `allow` drops packets without a word. */
 #include "dial.h"
 
+#include "sctp_relay.h"
+
 #include "dtlsvpn/base/address_scope.h"
 #include "dtlsvpn/host/dns/resolver.h"
 #include "dtlsvpn/host/io/socket_options.h"
@@ -15,11 +17,8 @@ enum { DNS_PORT = 53 };
 static const ev_tstamp stagger_seconds = 0.25, timeout_seconds = 20;
 
 struct dial {
-    struct forward *forward;
-    enum forward_protocol protocol;
-    struct host_port target;
-    dial_callback *callback;
-    void *context;
+    struct dial_request request;
+    struct ev_loop *loop;
 
     struct lookup *lookup;
     const char *lookup_problem;
@@ -39,7 +38,7 @@ static void add_address(struct dial *dial, const struct ip_address *ip)
 /* UDP takes the first that has a route and never learns of a failure, so it has IPv4 first. */
 static void add_addresses(struct dial *dial, const struct ip_address *items, size_t count)
 {
-    for (size_t i = 0; dial->protocol == FORWARD_UDP && i < count; i++)
+    for (size_t i = 0; dial->request.protocol == FORWARD_UDP && i < count; i++)
         if (items[i].version == 4)
             add_address(dial, &items[i]);
     for (size_t i = 0; i < count; i++)
@@ -48,16 +47,16 @@ static void add_addresses(struct dial *dial, const struct ip_address *items, siz
 
 static void schedule_attempt(struct dial *dial, ev_tstamp delay)
 {
-    ev_timer_stop(dial->forward->loop, &dial->next_attempt);
+    ev_timer_stop(dial->loop, &dial->next_attempt);
     ev_timer_set(&dial->next_attempt, delay, 0);
-    ev_timer_start(dial->forward->loop, &dial->next_attempt);
+    ev_timer_start(dial->loop, &dial->next_attempt);
 }
 
 void dial_cancel(struct dial *dial)
 {
     if (!dial)
         return;
-    struct ev_loop *loop = dial->forward->loop;
+    struct ev_loop *loop = dial->loop;
     for (ev_io *attempt = dial->attempts; attempt < dial->attempts + dial->tried; attempt++) {
         if (ev_is_active(attempt)) {
             ev_io_stop(loop, attempt);
@@ -72,15 +71,15 @@ void dial_cancel(struct dial *dial)
 
 static void finish(struct dial *dial, int fd, int cause)
 {
-    dial_callback *callback = dial->callback;
-    void *context = dial->context;
+    dial_callback *callback = dial->request.callback;
+    void *context = dial->request.context;
     dial_cancel(dial);
     callback(context, fd, cause);
 }
 
 static const char *advice(const struct dial *dial)
 {
-    if (forward_target_side(dial->forward) == SIDE_HOST)
+    if (forward_target_side(dial->request.forward) == SIDE_HOST)
         return "";
     if (dial->cause == ETIMEDOUT)
         return "; is the tunnel up, and does this client's `allow` on the server cover that?";
@@ -91,15 +90,15 @@ static const char *advice(const struct dial *dial)
 
 static void give_up(struct dial *dial)
 {
-    const struct host_port *target = &dial->target;
+    const struct host_port *target = &dial->request.target;
     if (dial->addresses.count > 0) {
-        forward_log(dial->forward, "cannot reach %s: %s%s",
+        forward_log(dial->request.forward, "cannot reach %s: %s%s",
                     host_port_text(target->host, target->port).text, strerror(dial->cause),
                     advice(dial));
         finish(dial, -1, dial->cause);
         return;
     }
-    forward_log(dial->forward, "cannot look up %s through the tunnel: %s", target->host,
+    forward_log(dial->request.forward, "cannot look up %s through the tunnel: %s", target->host,
                 dial->lookup_problem ?: "no answer");
     finish(dial, -1, EHOSTUNREACH);
 }
@@ -126,10 +125,13 @@ static void on_attempt_end(struct ev_loop *loop, ev_io *attempt, int events)
 }
 
 /* Returns a socket that is connected or connecting, or -1. */
-static int open_connection(const struct forward *forward, enum forward_protocol protocol,
+static int open_connection(const struct dial *dial, enum forward_protocol protocol,
                            const struct endpoint *remote)
 {
+    const struct forward *forward = dial->request.forward;
     int fd = forward_open_socket(forward, forward_target_side(forward), protocol, &remote->ip);
+    if (fd >= 0 && protocol == FORWARD_SCTP)
+        sctp_relay_match_streams(fd, dial->request.caller);
     return fd < 0 || connect_endpoint(fd, remote) || errno == EINPROGRESS ? fd
                                                                           : close_keeping_errno(fd);
 }
@@ -137,15 +139,15 @@ static int open_connection(const struct forward *forward, enum forward_protocol 
 static void start_attempt(struct dial *dial)
 {
     ev_io *attempt = &dial->attempts[dial->tried];
-    struct endpoint remote = {dial->addresses.items[dial->tried++], dial->target.port};
-    int fd = open_connection(dial->forward, dial->protocol, &remote);
+    struct endpoint remote = {dial->addresses.items[dial->tried++], dial->request.target.port};
+    int fd = open_connection(dial, dial->request.protocol, &remote);
     if (fd < 0) {
         note_failure(dial, errno);
         return;
     }
     ev_io_init(attempt, on_attempt_end, fd, EV_WRITE);
     attempt->data = dial;
-    ev_io_start(dial->forward->loop, attempt);
+    ev_io_start(dial->loop, attempt);
     schedule_attempt(dial, stagger_seconds);
 }
 
@@ -187,7 +189,7 @@ static void on_news(void *context, const struct lookup_news *news)
 
 static void look_up(struct dial *dial)
 {
-    const struct forwarder_options *options = &dial->forward->forwarder->options;
+    const struct forwarder_options *options = &dial->request.forward->forwarder->options;
     const struct address_list *servers = &options->hosts->name_servers;
     if (servers->count == 0) {
         dial->lookup_problem = "the server names no name server; give one with --dns";
@@ -196,24 +198,24 @@ static void look_up(struct dial *dial)
     struct lookup_sockets sockets = {.count = 0};
     for (size_t i = 0; i < MIN(servers->count, COUNT_OF(sockets.items)); i++) {
         struct endpoint server = {servers->items[i], DNS_PORT};
-        sockets.items[sockets.count] = open_connection(dial->forward, FORWARD_UDP, &server);
+        sockets.items[sockets.count] = open_connection(dial, FORWARD_UDP, &server);
         sockets.count += sockets.items[sockets.count] >= 0;
     }
     struct search_names names = {.count = 1};
-    snprintf(names.items[0], sizeof names.items[0], "%s", dial->target.host);
+    snprintf(names.items[0], sizeof names.items[0], "%s", dial->request.target.host);
     dial->lookup = lookup_start(options->loop, &names, &sockets, options->random, on_news, dial);
 }
 
 static void find_addresses(struct dial *dial)
 {
-    const struct forward *forward = dial->forward;
+    const struct forward *forward = dial->request.forward;
     const struct address_list *server = &forward->forwarder->options.hosts->server;
     struct ip_address ip;
-    bool is_address = ip_parse(dial->target.host, &ip);
+    bool is_address = ip_parse(dial->request.target.host, &ip);
     if (forward_target_side(forward) == SIDE_HOST)
         add_addresses(dial, forward->host_targets.items, forward->host_targets.count);
     else if (is_address ? ip_scope(&ip) == SCOPE_HOST
-                        : strcasecmp(dial->target.host, "localhost") == 0)
+                        : strcasecmp(dial->request.target.host, "localhost") == 0)
         add_addresses(dial, server->items, server->count);
     else if (is_address)
         add_address(dial, &ip);
@@ -221,17 +223,16 @@ static void find_addresses(struct dial *dial)
         look_up(dial);
 }
 
-struct dial *dial_start(struct forward *forward, enum forward_protocol protocol,
-                        const struct host_port *target, dial_callback *callback, void *context)
+struct dial *dial_start(const struct dial_request *request)
 {
     struct dial *dial = malloc(sizeof *dial);
     if (!dial)
         return NULL;
-    *dial = (struct dial){forward, protocol, *target, callback, .context = context};
+    *dial = (struct dial){*request, .loop = request->forward->loop};
     ev_init(&dial->next_attempt, on_next_attempt);
     ev_timer_init(&dial->timeout, on_timeout, timeout_seconds, 0);
     dial->next_attempt.data = dial->timeout.data = dial;
-    ev_timer_start(forward->loop, &dial->timeout);
+    ev_timer_start(dial->loop, &dial->timeout);
     find_addresses(dial);
     schedule_attempt(dial, 0);
     return dial;

@@ -149,5 +149,6 @@ bool forwarder_add(struct forwarder *forwarder, const struct forward_spec *spec,
     for (const int *fd = listeners.fds; fd < listeners.fds + listeners.count; fd++)
         done &= spec->protocol == FORWARD_UDP ? udp_relay_start(forward, *fd, NULL) != NULL
                                               : acceptor_start(forward, *fd);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): there is a listener, which keeps the forward */
     return done || fail(error, "out of memory");
 }

@@ -43,6 +43,16 @@ bool sctp_relay_prepare(int fd)
            set_option(fd, SOL_SOCKET, SO_RCVBUF, MESSAGE_MAX);
 }
 
+void sctp_relay_match_streams(int fd, int caller)
+{
+    struct sctp_status status = {0};
+    if (getsockopt(caller, IPPROTO_SCTP, SCTP_STATUS, &status, &(socklen_t){sizeof status}) < 0)
+        return;
+    struct sctp_initmsg streams = {.sinit_num_ostreams = status.sstat_instrms,
+                                   .sinit_max_instreams = status.sstat_outstrms};
+    setsockopt(fd, IPPROTO_SCTP, SCTP_INITMSG, &streams, sizeof streams);
+}
+
 static void discard(struct message *message)
 {
     free(message->data);

@@ -115,7 +115,8 @@ static bool serve(struct session *session, const struct socks_request *request)
     if (request->command == SOCKS_UDP_ASSOCIATE)
         return associate(session);
     ev_io_stop(session->forward->loop, &session->input);
-    return dial_start(session->forward, FORWARD_TCP, &request->target, on_dialled, session) != NULL;
+    return dial_start(&(struct dial_request){session->forward, FORWARD_TCP, request->target,
+                                             on_dialled, .context = session}) != NULL;
 }
 
 static bool refuse(const struct session *session, enum socks_result result)

@@ -4,8 +4,11 @@
 
 #include "socket_pair.h"
 
-#include <errno.h>
+#include "dtlsvpn/host/io/socket_options.h"
+
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,7 +24,7 @@ struct tcp_relay {
     struct socket_pair pair; /* first */
     struct forward *forward;
     struct pipe pipes[2]; /* of the pair's directions */
-    bool has_failed;      /* a write has; what that peer had sent is still passed on */
+    bool has_failed;      /* a write has */
 };
 
 static struct pipe spare_pipe;
@@ -61,17 +64,37 @@ static ssize_t fill(const struct pipe *pipe, int fd)
 
 /* These return whether the relay goes on. */
 
+/* That peer is gone. What it had sent is still passed on, as far as the other one takes it at once,
+ * and then comes the reset. If it had ended its stream well, all of that is to arrive first. */
 static bool fail_to_write(struct tcp_relay *relay, struct direction *direction)
 {
     bool is_first = !relay->has_failed;
     relay->has_failed = true;
+    if (direction->opposite->ended) {
+        direction_await_input(direction);
+        return true;
+    }
     direction_stop(direction);
-    return is_first && !direction->opposite->ended;
+    return is_first && ev_is_active(&direction->opposite->input);
 }
 
+/* For the peer that is left, until it has acknowledged the end of the other's stream. */
+static bool discard_input(struct direction *direction)
+{
+    char unwanted[16 << 10];
+    ssize_t size = recv(direction->input.fd, unwanted, sizeof unwanted, 0);
+    direction->ended = size == 0;
+    struct tcp_info info = {0};
+    getsockopt(direction->input.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return size > 0 ? info.tcpi_state == TCP_FIN_WAIT1 : size < 0 && errno == EAGAIN;
+}
+
+/* A write may have taken the error of a reset, which then reads like an end. */
 static bool pass_end(struct tcp_relay *relay, struct direction *direction)
 {
-    if (relay->has_failed || shutdown(direction->room.fd, SHUT_WR) < 0)
+    if (!direction->opposite->ended && remote_endpoint(direction->input.fd).ip.version == 0)
+        return false;
+    if (shutdown(direction->room.fd, SHUT_WR) < 0)
         return fail_to_write(relay, direction);
     direction_stop(direction);
     direction->ended = true;
@@ -87,16 +110,18 @@ static bool drain(struct tcp_relay *relay, struct direction *direction, struct p
     pipe->size -= size > 0 ? (size_t)size : 0;
     if (pipe->size > 0) {
         direction_await_room(direction);
-    } else {
-        release_pipe(pipe);
-        direction_await_input(direction);
+        return !relay->has_failed;
     }
+    release_pipe(pipe);
+    direction_await_input(direction);
     return true;
 }
 
 static bool advance(struct tcp_relay *relay, struct direction *direction)
 {
     struct pipe *pipe = &relay->pipes[direction - relay->pair.directions];
+    if (relay->has_failed && direction->opposite->ended)
+        return discard_input(direction);
     if (pipe->size > 0)
         return drain(relay, direction, pipe);
     if (!take_pipe(pipe)) {

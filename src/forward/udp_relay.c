@@ -175,7 +175,8 @@ static struct udp_flow *open_flow(struct udp_relay *relay, const struct flow_key
     *flow = (struct udp_flow){*key, relay, .sender_scope = scope};
     ev_timer_init(&flow->idle, on_idle, 0, idle_seconds);
     flow->idle.data = flow;
-    flow->dial = dial_start(relay->forward, FORWARD_UDP, &key->target, on_dialled, flow);
+    flow->dial = dial_start(&(struct dial_request){relay->forward, FORWARD_UDP, key->target,
+                                                   on_dialled, .context = flow});
     if (flow->dial)
         HASH_ADD(hh, relay->flows, key, sizeof flow->key, flow);
     if (!flow->hh.tbl) {

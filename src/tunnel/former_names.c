@@ -19,6 +19,7 @@ void former_names_add(struct former_name **names, const struct former_key *key)
     if (!name)
         return;
     name->key = *key;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know that the head has no `prev` */
     HASH_ADD(hh, *names, key.pin, sizeof key->pin, name);
     if (!name->hh.tbl)
         free(name);

@@ -145,6 +145,42 @@ test_tcp_keeps_half_close_back_pressure_and_resets() {
     expect logged reader 'reset by peer'
 }
 
+test_a_peer_that_is_gone_holds_up_nothing_and_its_last_words_arrive() {
+    rootless_network
+    head -c 10000 /dev/urandom >answer
+    spawn mirror server socat TCP-LISTEN:7000 EXEC:cat,nofork
+    spawn service client socat -u OPEN:answer TCP-LISTEN:7001
+    spawn endless server socat -u /dev/zero TCP-LISTEN:7002
+    wait_for listens server 7000
+    wait_for listens client 7001
+    wait_for listens server 7002
+    forward -L 7000:localhost:7000 -R 7001:127.0.0.1:7001 -L 7002:localhost:7002
+
+    # The mirror stalls, because its caller never reads.
+    spawn deaf client socat -u /dev/zero TCP:127.0.0.1:7000,rcvbuf=4096
+    wait_for prints persist on server ss -tno sport = :7000
+    crash deaf
+    wait_for not running mirror
+
+    # The service has closed before its answer is through, and its caller talks meanwhile.
+    on server nft 'add table ip loss; add chain ip loss in { type filter hook input priority 0; };' \
+        'add rule ip loss in tcp sport 7001 ip length > 200 drop'
+    : >caller.in
+    spawn caller server socat -s 'OPEN:caller.in,rdonly,ignoreeof!!CREATE:received' "TCP:$TUNNEL_CLIENT:7001"
+    finish service
+    wait_for prints '^0 ' on client ss -Htn state close-wait dport = :7001
+    echo once >>caller.in
+    wait_for not prints . on client ss -Htn dport = :7001
+    echo twice >>caller.in
+    wait_for prints 'bytes_acked:12 ' on server ss -Htni dport = :7001
+    on server nft delete table ip loss
+    wait_for cmp answer received
+
+    # A download does not go on for a caller that has first ended its own stream and then left.
+    on client socat -t "$PATIENCE" /dev/null!!'SYSTEM:head -c 100000 >/dev/null' TCP:127.0.0.1:7002 || true
+    wait_for not running endless
+}
+
 test_connections_outlive_handovers_outages_and_the_servers_restart() {
     rootless_network
     echo_server server 7000
@@ -182,6 +218,8 @@ test_a_bad_spec_a_busy_port_and_a_refusal_harm_no_other_forward() {
     expect logged forward '-L 80:localhost:7000: .* from 1024 on'
     [[ -d /proc/net/sctp ]] || expect logged forward '-L sctp/7000:localhost:7000: this kernel has no SCTP'
     wait_for prints '^forward: -L 6000:localhost:7000 is off: cannot listen' as_user dtlsvpn status
+    as_user dtlsvpn doctor >doctor.log || true
+    expect logged doctor '-L 6000:localhost:7000: cannot listen'
 
     expect not echoes client TCP:127.0.0.1:7001
     wait_for logged forward 'cannot reach localhost:7001: Connection refused'

@@ -36,7 +36,7 @@ four_commands() {
 
     expect test -s "$1/share/bash-completion/completions/dtlsvpn-ping"
     expect test -x "$1/share/doc/dtlsvpn/examples/log-hook"
-    for guide in $(zgrep -Eoh '\b[a-z]+\.md\b' "$1"/share/man/man?/dtlsvpn* | sort -u); do
+    for guide in $(zgrep -Eoh '\b[a-z][-a-z]*\.md\b' "$1"/share/man/man?/dtlsvpn* | sort -u); do
         expect test -s "$1/share/doc/dtlsvpn/$guide"
     done
     expect prints "^ExecStart=$1/sbin/dtlsvpnd /" cat "$1/lib/systemd/system/dtlsvpnd@.service"

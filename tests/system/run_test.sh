@@ -41,8 +41,11 @@ test_the_program_sees_only_the_tunnel_and_the_host_is_untouched() {
     expect user_status_is '.host.rootless and .peers[0].state == "up"'
     expect not has_leaked
     expect is_restored client
+    expect as_user dtlsvpn doctor
     expect prints "^nameserver $GATEWAY$" cat /etc/resolv.conf
     expect refuses 1 'runs already' "${RUN[@]}" -- echo ran
+    expect not inside dtlsvpn run work -- true
+    expect grep -q 'runs already' "$USER_HOME/output"
 
     # The host's resolver changes its file, and a cache for names starts.
     echo 'nameserver 127.0.0.53' >/etc/resolv.new
@@ -158,6 +161,8 @@ test_the_program_has_the_input_the_signals_and_the_exit_status() {
     expect refuses 2 'Permission denied' "${USER_ON_CLIENT[@]}" dtlsvpn run client.conf -- true
     expect refuses 2 'is a server' ip netns exec client dtlsvpn run server/server.conf -- true
     expect prints "^$USER_ID$" on client env "SUDO_UID=$USER_ID" dtlsvpn run client.conf -- id -u
+    expect prints "^$USER_ID$" on client env "SUDO_UID=$USER_ID" dtlsvpn run work -- id -u
+    expect prints 'dev dtlsvpn0' "${RUN[@]}" --dns 10.9.9.9 -- ip route get 10.9.9.9
     expect prints '^nameserver 10.9.9.9$' "${RUN[@]}" --dns 10.9.9.9 -- cat /etc/resolv.conf
 
     spawn run - "${RUN[@]}" -- sh -c 'trap "echo told" USR1; trap "exit 5" TERM; echo ready
@@ -196,6 +201,25 @@ SCRIPT
     echo "$TUNNEL_SERVER" >&"$KEYS"
     finish terminal
     expect logged terminal '1 received'
+}
+
+test_ctrl_z_returns_to_the_shell_from_a_program_that_stops_itself() {
+    needs script
+    rootless_network
+    cat >program.sh <<'SCRIPT'
+trap 'kill -s STOP $$; echo resumed; exit' TSTP
+echo ready
+until read -r line; do :; done
+SCRIPT
+    mkfifo -m 666 keyboard
+    exec {KEYS}<>keyboard
+    spawn terminal - "${USER_ON_CLIENT[@]}" sh -c 'exec script -qfc "sh -i" /dev/null <keyboard'
+    echo 'dtlsvpn run work -- sh program.sh' >&"$KEYS"
+    wait_for logged terminal ready
+    printf '\032' >&"$KEYS"
+    wait_for logged terminal Stopped
+    echo fg >&"$KEYS"
+    wait_for logged terminal resumed
 }
 
 run_tests "$@"

@@ -40,7 +40,7 @@ static void write_client(const char *name, unsigned host, const char *lines)
 
 static const struct {
     int type;
-    const char *bytes;
+    char bytes[32];
     int size;
     const char *text;
 } names[] = {

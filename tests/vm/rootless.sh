@@ -59,6 +59,7 @@ test_sctp_keeps_boundaries_streams_identifiers_and_order() {
     on server timeout "$PATIENCE" sctp-streams send "$TUNNEL_CLIENT" 7001 <messages >remote.log
     expect diff <(sort -snk 1,1 messages) <(sort -snk 1,1 local.log)
     expect diff <(sort -snk 1,1 messages) <(sort -snk 1,1 remote.log)
+    expect logged far-echo '^300 streams in, 300 out$'
     wait_for logged far-echo 'shut down'
     wait_for logged near-echo 'shut down'
     expect not on client sctp-streams send 127.0.0.1 7002 <messages

@@ -30,10 +30,10 @@ static void set(int fd, int level, int name, const void *value, socklen_t size)
         err(EXIT_FAILURE, "option %d", name);
 }
 
-static int open_socket(void)
+static int open_socket(uint16_t count)
 {
     int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_SCTP);
-    struct sctp_initmsg streams = {.sinit_num_ostreams = STREAMS, .sinit_max_instreams = STREAMS};
+    struct sctp_initmsg streams = {.sinit_num_ostreams = count, .sinit_max_instreams = count};
     set(fd, IPPROTO_SCTP, SCTP_INITMSG, &streams, sizeof streams);
     set(fd, IPPROTO_SCTP, SCTP_RECVRCVINFO, &(int){1}, sizeof(int));
     set(fd, IPPROTO_SCTP, SCTP_NODELAY, &(int){1}, sizeof(int));
@@ -86,6 +86,9 @@ static _Noreturn void echo(int listener, const struct sockaddr_in *address)
         err(EXIT_FAILURE, "listen");
     puts("listening");
     for (int fd; (fd = accept(listener, NULL, NULL)) >= 0; close(fd)) {
+        struct sctp_status status = {0};
+        getsockopt(fd, IPPROTO_SCTP, SCTP_STATUS, &status, &(socklen_t){sizeof status});
+        printf("%u streams in, %u out\n", status.sstat_instrms, status.sstat_outstrms);
         ssize_t size;
         while ((size = receive_message(fd)) > 0)
             send_message(fd);
@@ -153,7 +156,7 @@ int main(int argc, char **argv)
     setvbuf(stdin, NULL, _IONBF, 0);
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (strcmp(argv[1], "echo") == 0)
-        echo(open_socket(), &address);
-    converse(open_socket(), &address);
+        echo(open_socket(2 * STREAMS), &address);
+    converse(open_socket(STREAMS), &address);
     return EXIT_SUCCESS;
 }

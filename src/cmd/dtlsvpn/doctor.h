@@ -70,3 +70,9 @@ static inline const json_t *doctor_host(const struct doctor *doctor, const char 
 {
     return json_object_get(json_object_get(doctor->status, "host"), key);
 }
+
+/* Whether the daemon is that of `dtlsvpn run` or `dtlsvpn forward`, and has no part in the host. */
+static inline bool doctor_is_rootless(const struct doctor *doctor)
+{
+    return json_is_true(doctor_host(doctor, "rootless"));
+}

@@ -108,8 +108,15 @@ void doctor_check_tunnel(struct doctor *doctor)
 void doctor_check_client_networks(struct doctor *doctor)
 {
     size_t i;
-    const json_t *clash;
-    if (!doctor_has_settings(doctor))
+    const json_t *clash, *forward;
+    json_array_foreach (doctor_host(doctor, "forwards"), i, forward)
+        if (doctor_text(forward, "problem")[0] != '\0')
+            finding_report_message(
+                "networks",
+                phrase("%s: %s", doctor_text(forward, "option"), doctor_text(forward, "problem"))
+                    .text,
+                "correct that option");
+    if (!doctor_has_settings(doctor) && !doctor_is_rootless(doctor))
         doctor_report_skip(&doctor->report, "networks",
                            "only a daemon that has connected knows what the server sets");
     json_array_foreach (doctor_host(doctor, "findings"), i, clash)

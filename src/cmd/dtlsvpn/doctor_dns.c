@@ -96,6 +96,8 @@ static void check_own_servers(const struct doctor *doctor, unsigned tunnel_index
 
 void doctor_check_dns(struct doctor *doctor)
 {
+    if (doctor_is_rootless(doctor)) /* its program has no other way */
+        return;
     unsigned tunnel_index = if_nametoindex(doctor_text(doctor->status, "interface"));
     if (!doctor_has_settings(doctor))
         doctor_report_skip(&doctor->report, "dns",

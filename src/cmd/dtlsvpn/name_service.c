@@ -5,16 +5,22 @@
 #include "dtlsvpn/base/finding.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <resolv.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NSSWITCH     "/etc/nsswitch.conf"
-#define SSH_INCLUDES "/etc/ssh/ssh_config.d/*.conf"
+#define NSSWITCH "/etc/nsswitch.conf"
+
+/* What the distributions' ssh_config includes. */
+static const char *const ssh_includes[] = {"/etc/ssh/ssh_config.d/*.conf",
+                                           "/usr/etc/ssh/ssh_config.d/*.conf",
+                                           "/etc/crypto-policies/back-ends/openssh.config"};
 
 /* Where the host's resolvers would answer a program's look-ups, past its resolv.conf. */
 static const char *const resolver_sockets[] = {"/var/run/nscd/socket", "/run/nscd/socket",
@@ -104,10 +110,10 @@ static bool replace(const struct replacement *replacement, const struct name_ser
 }
 
 /* In a user namespace root's files seem to be nobody's, and ssh would refuse to start. */
-static bool adopt_ssh_includes(struct error *error)
+static bool adopt_files(const char *pattern, struct error *error)
 {
     glob_t files = {0};
-    bool any = geteuid() != 0 && glob(SSH_INCLUDES, 0, NULL, &files) == 0, done = true;
+    bool any = geteuid() != 0 && glob(pattern, 0, NULL, &files) == 0, done = true;
     for (size_t i = 0; any && done && i < files.gl_pathc; i++) {
         const char *path = files.gl_pathv[i];
         struct stat status;
@@ -126,9 +132,34 @@ bool name_service_cover(struct name_service *service, struct error *error)
             !cover(resolver_sockets[i], "/dev/null", error))
             return false;
     }
+    for (size_t i = 0; i < COUNT_OF(ssh_includes); i++)
+        if (!adopt_files(ssh_includes[i], error))
+            return false;
     return replace(&(struct replacement){_PATH_RESCONF, write_resolv_conf, &service->resolv_conf},
                    service, error) &&
            replace(&(struct replacement){NSSWITCH, write_nsswitch, &service->nsswitch}, service,
-                   error) &&
-           adopt_ssh_includes(error);
+                   error);
+}
+
+/* Polling has cleared the event already. */
+static void on_mounts_changed(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)watcher, (void)events;
+}
+
+/* The kernel signals EPOLLPRI, for which libev cannot wait. */
+void mount_watch_start(struct mount_watch *watch, struct ev_loop *loop)
+{
+    int fd = epoll_create1(EPOLL_CLOEXEC);
+    watch->mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    ev_io_init(&watch->watcher, on_mounts_changed, fd, EV_READ);
+    if (epoll_ctl(fd, EPOLL_CTL_ADD, watch->mounts, &(struct epoll_event){.events = EPOLLPRI}) == 0)
+        ev_io_start(loop, &watch->watcher);
+}
+
+void mount_watch_stop(struct mount_watch *watch, struct ev_loop *loop)
+{
+    ev_io_stop(loop, &watch->watcher);
+    close(watch->watcher.fd);
+    close(watch->mounts);
 }

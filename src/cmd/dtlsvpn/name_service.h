@@ -4,6 +4,7 @@
 #include "dtlsvpn/base/error.h"
 #include "dtlsvpn/host/dns/name_sources.h"
 
+#include <ev.h>
 #include <sys/types.h>
 
 struct name_service {
@@ -19,3 +20,12 @@ struct name_service {
 /* Mounts files over the host's. When the host replaces one of those, the kernel takes our mount
  * away; a further call then puts it back. */
 MUST_CHECK bool name_service_cover(struct name_service *service, struct error *error);
+
+/* Ends a turn of the loop when this namespace's mounts have changed. */
+struct mount_watch {
+    int mounts;
+    ev_io watcher;
+};
+
+void mount_watch_start(struct mount_watch *watch, struct ev_loop *loop);
+void mount_watch_stop(struct mount_watch *watch, struct ev_loop *loop);

@@ -26,7 +26,9 @@ static const char *remedy_for(int cause)
     if (sysctl_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
         return "copy the AppArmor profile " PKGDATADIR
                "/apparmor-profile to /etc/apparmor.d/dtlsvpn, "
-               "and run `systemctl reload apparmor`";
+               "put this program's path in it unless that is in /usr/bin or /usr/local/bin, and "
+               "run "
+               "`systemctl reload apparmor`";
     return "allow unshare(2) for it, which a container's seccomp profile, a unit's "
            "RestrictNamespaces= and a chroot forbid";
 }

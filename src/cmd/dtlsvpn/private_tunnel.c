@@ -74,13 +74,17 @@ static bool create_device(struct private_tunnel *tunnel, const struct ipc_tun_re
     return true;
 }
 
-static bool configure(struct private_tunnel *tunnel, const struct ipc_network *network)
+static bool configure(struct private_tunnel *tunnel, const struct ipc_network *wanted)
 {
+    struct ipc_network *network = &tunnel->network;
+    *network = *wanted;
+    const struct name_servers *given = &tunnel->given_servers;
+    for (size_t i = 0; i < given->count && network->route_count < COUNT_OF(network->routes); i++)
+        network->routes[network->route_count++] = prefix_of_host(&given->items[i]);
     struct interface_plan plan = {network->mtu, network->addresses, network->address_count,
                                   network->routes, network->route_count};
     if (!interface_configure(tunnel->link_index, &plan, &tunnel->failure))
         return false;
-    tunnel->network = *network;
     choose_name_servers(tunnel);
     tunnel->changes++;
     return true;

@@ -1,6 +1,8 @@
 /* Turns this command's line into the daemon's. */
 #include "rootless_daemon.h"
 
+#include "calling_user.h"
+
 #include "daemon/ipc_rootless.h"
 
 #include "dtlsvpn/base/finding.h"
@@ -33,7 +35,11 @@ static struct phrase user_folder(const char *variable, const char *in_home)
 
 static bool find_profile(const char *operand, struct phrase *profile, struct error *error)
 {
-    struct phrase own = user_folder("XDG_CONFIG_HOME", ".config");
+    struct calling_user user;
+    if (!calling_user_find(&user, error))
+        return false;
+    struct phrase own = user.is_other ? phrase("%s/.config/dtlsvpn", user.home)
+                                      : user_folder("XDG_CONFIG_HOME", ".config");
     const char *const folders[] = {own.text, CONFIG_DEFAULT_DIRECTORY};
     struct profile_name name = profile_name_of(operand);
     *profile = phrase("%s", operand);
@@ -57,7 +63,7 @@ static bool check_not_running(const char *profile, struct error *error)
     char absolute[PATH_MAX];
     struct error ignored;
     bool runs = realpath(profile, absolute) &&
-                control_folder_list(absolute, CONTROL_HERE, &list, &ignored) && list.count > 0;
+                control_folder_list(absolute, CONTROL_ANYWHERE, &list, &ignored) && list.count > 0;
     control_list_free(&list);
     return !runs || fail(error,
                          "%s runs already, and a profile serves one tunnel at a time; for several "

@@ -13,7 +13,7 @@ enum { NAMES_SHOWN_MAX = 10 };
 
 struct progress {
     size_t waiting, expired;
-    char names[NAMES_SHOWN_MAX * (PEER_NAME_MAX + 2) + sizeof " and more"];
+    char names[(size_t)NAMES_SHOWN_MAX * (PEER_NAME_MAX + 2) + sizeof " and more"];
 };
 
 static struct progress progress_of(const struct config *server)

@@ -14,6 +14,7 @@
 #include "dtlsvpn/config/parse.h"
 #include "dtlsvpn/host/io/clock.h"
 
+#include <resolv.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -98,6 +99,8 @@ static bool set_name_servers(struct run *run, struct error *error)
 static void be_program(void *context, struct error *error)
 {
     const struct run *run = context;
+    setenv("LOCALDOMAIN", ".",
+           false); /* then glibc asks no nscd, not even one that has just begun */
     if (user_program_become_user(&run->program, error))
         user_program_exec((const char *const *)run->arguments->program, error);
 }
@@ -109,6 +112,8 @@ static bool attend_program(struct run *run, struct error *error)
         log_at(run->tunnel.network.full_tunnel ? LOG_WARNING : LOG_INFO,
                "the server names no name server, so the program can use only addresses and "
                "/etc/hosts; --dns names one");
+    else if (access(_PATH_RESCONF, F_OK) < 0)
+        log_line("warning: " _PATH_RESCONF ": %m; so the program cannot be given name servers");
     if (!set_name_servers(run, error) || !user_program_start(&run->program, run->loop, error))
         return false;
     while (run->program.child.pid != 0) {
@@ -147,7 +152,10 @@ static bool run_in_tunnel(struct run *run, struct error *error)
     if (!namespace_enter_mounts(error) || !await_tunnel(run, error) ||
         !namespace_cleaner_start(&cleaner, error))
         return false;
+    struct mount_watch mounts;
+    mount_watch_start(&mounts, run->loop);
     bool done = attend_program(run, error);
+    mount_watch_stop(&mounts, run->loop);
     namespace_cleaner_finish(&cleaner);
     int status = run->program.child.status;
     if (done && WIFEXITED(status))

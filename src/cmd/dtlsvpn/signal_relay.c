@@ -20,13 +20,22 @@ static void suffer(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-/* The shell takes its terminal back only when this process stops too. */
-static void follow_stop(pid_t program)
+static bool is_pending(int number)
 {
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, number) == 1;
+}
+
+/* The shell takes its terminal back only when this process stops too. Some programs, such as
+ * top(1), answer Ctrl-Z with a SIGSTOP to themselves. */
+static void follow_stop(struct signal_relay *relay)
+{
+    pid_t program = *relay->program;
     siginfo_t change = {0};
     if (waitid(P_PID, (id_t)program, &change, WSTOPPED | WNOHANG) < 0 || change.si_pid == 0 ||
-        change.si_status != SIGTSTP)
+        (change.si_status != SIGTSTP && !relay->is_asked_to_stop && !is_pending(SIGTSTP)))
         return;
+    relay->is_asked_to_stop = false;
     suffer(SIGTSTP);
     kill(program, SIGCONT);
 }
@@ -60,12 +69,16 @@ static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
     struct signalfd_siginfo signal;
     if (read(watcher->fd, &signal, sizeof signal) != sizeof signal)
         return;
-    if (*relay->program == 0)
-        take_own_signal(relay, (int)signal.ssi_signo);
-    else if (signal.ssi_signo == SIGCHLD)
-        follow_stop(*relay->program);
+    int number = (int)signal.ssi_signo;
+    if (*relay->program == 0) {
+        take_own_signal(relay, number);
+        return;
+    }
+    relay->is_asked_to_stop |= number == SIGTSTP;
+    if (number == SIGCHLD)
+        follow_stop(relay);
     else if (!has_reached_program(&signal))
-        kill(*relay->program, (int)signal.ssi_signo);
+        kill(*relay->program, number);
 }
 
 bool signal_relay_start(struct signal_relay *relay, struct ev_loop *loop, const pid_t *program,

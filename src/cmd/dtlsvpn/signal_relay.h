@@ -11,6 +11,7 @@ struct signal_relay {
     const pid_t *program; /* 0 unless it runs */
     int interruption;     /* a signal that has come when it did not, or 0 */
     sigset_t old_mask;    /* for the program to restore */
+    bool is_asked_to_stop;
     ev_io watcher;
 };
 

@@ -40,6 +40,8 @@ bool namespace_setup_await(int channel)
 bool namespace_setup_create_tun(int channel, const struct config *config, struct tun *tun,
                                 struct error *error)
 {
+    if (!rootless_limits_check_kernel(error))
+        return false;
     struct ipc_tun_request request = {.offloads = config->tun_offload};
     memcpy(request.name, config->interface, sizeof request.name);
     struct channel_message answer;

@@ -3,6 +3,7 @@
 
 #include "dtlsvpn/base/finding.h"
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/io/sysctl.h"
 #include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/host/netlink/uplinks.h"
@@ -78,4 +79,13 @@ json_t *rootless_limits_find(const struct config *config, const json_t *known)
     check_reverse_paths(&limits, config);
     check_buffers(&limits);
     return limits.found;
+}
+
+bool rootless_limits_check_kernel(struct error *error)
+{
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool forbidden = !tie_to_uplink(fd, if_nametoindex("lo"), 0) && errno == EPERM;
+    close(fd);
+    return !forbidden ||
+           fail(error, "only from Linux 5.7 on may a user tie a socket to a link; try with sudo");
 }

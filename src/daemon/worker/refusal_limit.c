@@ -80,6 +80,7 @@ void refusal_limit_advance(struct refusal_limit *limit, usec_t now)
         if (has_room(bucket, now))
             report_suppressed(limit, bucket);
         if (bucket->empty_at <= now) {
+            /* NOLINTNEXTLINE(clang-analyzer-*): it does not know that the head has no `prev` */
             HASH_DEL(limit->buckets, bucket);
             free(bucket);
         }

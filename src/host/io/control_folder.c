@@ -67,21 +67,24 @@ static bool is_socket_of(const char *socket, const char *config_file)
 
 /* The folder of a user's own daemons */
 
-struct user_folder {
-    char text[PATH_MAX / 2];
-};
+/* A daemon takes the first that the user has. Their sessions may differ in that, as those of cron
+ * and su do, so all are searched. */
+enum user_place { PLACE_OF_SESSION, PLACE_OF_LOGIN, PLACE_IN_TMP, PLACE_COUNT };
 
-static struct user_folder user_folder(void)
+/* Empty if the user lacks that place. */
+static struct phrase user_folder(enum user_place place)
 {
-    struct user_folder folder;
-    const char *runtime = getenv("XDG_RUNTIME_DIR");
-    struct stat status;
-    /* After su(1) the variable may still name another user's. */
-    if (runtime && runtime[0] == '/' && stat(runtime, &status) == 0 && status.st_uid == geteuid())
-        snprintf(folder.text, sizeof folder.text, "%s/dtlsvpn", runtime);
-    else
-        snprintf(folder.text, sizeof folder.text, "/tmp/dtlsvpn-%u", geteuid());
-    return folder;
+    if (place == PLACE_IN_TMP)
+        return phrase("/tmp/dtlsvpn-%u", geteuid());
+    struct phrase login = phrase("/run/user/%u", geteuid());
+    const char *parent = place == PLACE_OF_LOGIN ? login.text : getenv("XDG_RUNTIME_DIR") ?: "";
+    struct stat status, of_login;
+    if (parent[0] != '/' || stat(parent, &status) < 0 || status.st_uid != geteuid())
+        return (struct phrase){""};
+    bool is_login = stat(login.text, &of_login) == 0 && of_login.st_dev == status.st_dev &&
+                    of_login.st_ino == status.st_ino;
+    return place == PLACE_OF_SESSION && is_login ? (struct phrase){""}
+                                                 : phrase("%s/dtlsvpn", parent);
 }
 
 /* Anyone can make a name in /tmp. */
@@ -98,7 +101,9 @@ bool control_default_path(const char *config_file, bool rootless, struct control
                           struct error *error)
 {
     bool of_user = rootless && geteuid() != 0;
-    struct user_folder own = user_folder();
+    struct phrase own = {""};
+    for (enum user_place place = 0; of_user && own.text[0] == '\0'; place++)
+        own = user_folder(place);
     const char *folder = of_user ? own.text : FOLDER;
     snprintf(path->text, sizeof path->text, "%s/%s" NAMESPACE_SUFFIX, folder,
              profile_tag_of(config_file).text, folder_network_namespace());
@@ -181,13 +186,18 @@ static bool find_sockets(const char *files, enum control_scope scope, glob_t *so
 static bool list_all(enum control_scope scope, struct control_list *list, struct error *error)
 {
     *list = (struct control_list){0};
-    struct user_folder own = user_folder();
-    bool has_own = is_private(own.text);
-    if (!has_own && access(FOLDER, R_OK | X_OK) < 0 && errno == EACCES)
-        return fail(error, "cannot look for a daemon in %s: %m; try with sudo", FOLDER);
     glob_t sockets = {0};
-    bool found = find_sockets(FOLDER "/*", scope, &sockets) &&
-                 (!has_own || find_sockets(phrase("%s/*", own.text).text, scope, &sockets));
+    bool found = find_sockets(FOLDER "/*", scope, &sockets);
+    for (enum user_place place = 0; found && place < PLACE_COUNT; place++) {
+        struct phrase own = user_folder(place);
+        found =
+            !is_private(own.text) || find_sockets(phrase("%s/*", own.text).text, scope, &sockets);
+    }
+    if (sockets.gl_pathc == 0 && access(FOLDER, R_OK | X_OK) < 0 && errno == EACCES) {
+        error_set(error, EXIT_FAILURE, "cannot look for a daemon in %s: %m; try with sudo", FOLDER);
+        globfree(&sockets);
+        return false;
+    }
     bool any = sockets.gl_pathc > 0;
     if (found && any)
         list->items = calloc(sockets.gl_pathc, sizeof *list->items);
