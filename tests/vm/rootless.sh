@@ -33,7 +33,7 @@ says() {
 # open_association NAME HOST ADDRESS PORT
 open_association() {
     mkfifo "$1.in"
-    start "$1" "$2" sh -c "exec sctp-streams send $3 $4 <>$1.in"
+    spawn "$1" "$2" sh -c "exec sctp-streams send $3 $4 <>$1.in"
 }
 
 test_a_program_runs_in_the_tunnel_past_resolved_and_outside_our_profile() {
