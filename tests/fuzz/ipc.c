@@ -105,9 +105,10 @@ bool fuzz_servers(struct reader *input)
                                                {"vpn.example.org", .ports[TRANSPORT_UDP] = 443}};
     bool named = read_u8(input) & 1;
     struct worker_process worker = {.loop = ev_loop_new(EVFLAG_NOENV)};
+    const struct uplink_policy policy = {0};
     struct error error;
-    struct uplink_sockets *sockets =
-        uplink_sockets_start(&(struct uplink_sockets_options){.worker = &worker}, &error);
+    struct uplink_sockets *sockets = uplink_sockets_start(
+        &(struct uplink_sockets_options){.worker = &worker, .policy = &policy}, &error);
     uplink_sockets_set_hosts(sockets, hosts, named ? 2 : 1);
     bool granted = uplink_sockets_set_servers(sockets, take_rest(input));
 

@@ -105,8 +105,8 @@ offers_every_option() {
 
 test_completion_knows_every_command_and_option() {
     needs dtlsvpn-trace
-    local command program commands=(accept add bypass doctor down events import init list metrics portal
-        profiles reload request revoke rotate seal status unseal)
+    local command program commands=(accept add bypass doctor down events forward import init list metrics
+        portal profiles reload request revoke rotate run seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
         offers_every_option dtlsvpn "$command"
@@ -131,6 +131,10 @@ test_completion_knows_what_kind_of_value_follows() {
     offers_are 'site site one.conf' dtlsvpn add phone --output si
     offers_are 'site site one.conf' dtlsvpn accept si
     offers_are 'site site one.conf' dtlsvpn import si
+    install -D /dev/null own/dtlsvpn/work.conf
+    XDG_CONFIG_HOME=own offers_are work dtlsvpn run w
+    offers_are udp/ dtlsvpn forward work -L u
+    offers_are sctp/ dtlsvpn forward work --remote s
     offers_are 'site site one.conf' dtlsvpn doctor si
     offers_are 'site site one.conf' dtlsvpnd --check si
     offers_are 'site site one.conf' dtlsvpn-trace -r si

@@ -128,7 +128,7 @@ bool name_service_cover(struct name_service *service, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(resolver_sockets); i++) {
         struct stat status;
-        if (stat(resolver_sockets[i], &status) == 0 && S_ISSOCK(status.st_mode) &&
+        if (stat(resolver_sockets[i], &status) == 0 && !S_ISCHR(status.st_mode) &&
             !cover(resolver_sockets[i], "/dev/null", error))
             return false;
     }
