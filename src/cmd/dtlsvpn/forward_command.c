@@ -92,8 +92,9 @@ static bool run_until_stopped(struct forwarding *forwarding, struct error *error
 {
     const struct private_tunnel *tunnel = &forwarding->tunnel;
     const struct child *forwarder = &forwarding->process.child;
+    const pid_t no_program = 0;
     struct signal_relay signals;
-    if (!signal_relay_start(&signals, forwarding->loop, &(const pid_t){0}, error))
+    if (!signal_relay_start(&signals, forwarding->loop, &no_program, error))
         return false;
     forwarding->process.daemon_channel = tunnel->daemon.channel;
     namespace_allow_all_ports();
