@@ -8,11 +8,10 @@
 #include "dtlsvpn/host/dns/resolver.h"
 #include "dtlsvpn/host/io/socket_options.h"
 
+#include <arpa/nameser.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-
-enum { DNS_PORT = 53 };
 
 static const ev_tstamp stagger_seconds = 0.25, timeout_seconds = 20;
 
@@ -197,7 +196,7 @@ static void look_up(struct dial *dial)
     }
     struct lookup_sockets sockets = {.count = 0};
     for (size_t i = 0; i < MIN(servers->count, COUNT_OF(sockets.items)); i++) {
-        struct endpoint server = {servers->items[i], DNS_PORT};
+        struct endpoint server = {servers->items[i], NS_DEFAULTPORT};
         sockets.items[sockets.count] = open_connection(dial, FORWARD_UDP, &server);
         sockets.count += sockets.items[sockets.count] >= 0;
     }

@@ -53,9 +53,7 @@ static bool read_option(const struct entry *entry, struct forward_option *option
     struct error error;
     if (forward_spec_parse((enum forward_kind)letter, entry->value, &option->spec, &error))
         return true;
-    log_at(LOG_ERR, "%s: %s", report->option, error.message);
-    snprintf(report->problem, sizeof report->problem, "%.*s", (int)sizeof report->problem - 1,
-             error.message);
+    forward_option_reject(option, &error);
     return false;
 }
 

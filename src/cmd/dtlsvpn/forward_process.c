@@ -22,6 +22,14 @@ struct option_list {
     size_t count;
 };
 
+void forward_option_reject(struct forward_option *option, const struct error *error)
+{
+    struct ipc_forward *report = &option->report;
+    log_at(LOG_ERR, "%s: %s", report->option, error->message);
+    snprintf(report->problem, sizeof report->problem, "%.*s", (int)sizeof report->problem - 1,
+             error->message);
+}
+
 /* The child */
 
 static int open_in_tunnel(const struct socket_kind *kind)
@@ -57,11 +65,8 @@ static bool listen_for(struct forwarder *forwarder, struct forward_option *optio
     struct ipc_forward *report = &option->report;
     struct error error;
     if (report->problem[0] == '\0' &&
-        !forwarder_add(forwarder, &option->spec, report->option, &error)) {
-        log_at(LOG_ERR, "%s: %s", report->option, error.message);
-        snprintf(report->problem, sizeof report->problem, "%.*s", (int)sizeof report->problem - 1,
-                 error.message);
-    }
+        !forwarder_add(forwarder, &option->spec, report->option, &error))
+        forward_option_reject(option, &error);
     (void)!channel_send(REPORT_CHANNEL, 0, report, sizeof *report, -1);
     return report->problem[0] == '\0';
 }

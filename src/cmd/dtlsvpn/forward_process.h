@@ -13,6 +13,9 @@ struct forward_option {
     struct forward_spec spec;
 };
 
+/* Logs the problem, and keeps it for the status. */
+void forward_option_reject(struct forward_option *option, const struct error *error);
+
 struct forward_process {
     struct child child;
     ev_io reports;

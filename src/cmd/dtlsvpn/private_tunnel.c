@@ -13,16 +13,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CLONE_DEVICE "/dev/net/tun"
-
 static bool check_clone_device(struct error *error)
 {
-    int fd = open(CLONE_DEVICE, O_RDWR | O_CLOEXEC);
+    int fd = open(TUN_CLONE_DEVICE, O_RDWR | O_CLOEXEC);
     if (fd >= 0)
         close(fd);
     return fd >= 0 ||
-           fail(error, "cannot open " CLONE_DEVICE ": %m; have an administrator %s",
-                errno == EACCES ? "run `chmod 666 " CLONE_DEVICE "`, which is its usual mode and "
+           fail(error, "cannot open " TUN_CLONE_DEVICE ": %m; have an administrator %s",
+                errno == EACCES ? "run `chmod 666 " TUN_CLONE_DEVICE
+                                  "`, which is its usual mode and "
                                   "gives no power over the host's network"
                 : errno == EPERM
                     ? "allow that device to this container, or to this unit with DeviceAllow="
@@ -61,20 +60,21 @@ static void choose_name_servers(struct private_tunnel *tunnel)
         *servers = tunnel->host_servers;
 }
 
-static bool create_device(struct private_tunnel *tunnel, const struct ipc_tun_request *request)
+static bool create_device(struct private_tunnel *tunnel, const struct ipc_tun_request *request,
+                          struct error *error)
 {
     struct tun tun;
-    if (!tun_create(&tun, request->name, request->offloads, &tunnel->failure))
+    if (!tun_create(&tun, request->name, request->offloads, error))
         return false;
     /* If the daemon has ended, the channel will say so. */
     (void)!channel_send(tunnel->daemon.channel, TO_DAEMON_TUN, &tun, sizeof tun, tun.fd);
     close(tun.fd);
     tunnel->link_index = tun.index;
-    tunnel->has_device = true;
     return true;
 }
 
-static bool configure(struct private_tunnel *tunnel, const struct ipc_network *wanted)
+static bool configure(struct private_tunnel *tunnel, const struct ipc_network *wanted,
+                      struct error *error)
 {
     struct ipc_network *network = &tunnel->network;
     *network = *wanted;
@@ -83,20 +83,21 @@ static bool configure(struct private_tunnel *tunnel, const struct ipc_network *w
         network->routes[network->route_count++] = prefix_of_host(&given->items[i]);
     struct interface_plan plan = {network->mtu, network->addresses, network->address_count,
                                   network->routes, network->route_count};
-    if (!interface_configure(tunnel->link_index, &plan, &tunnel->failure))
+    if (!interface_configure(tunnel->link_index, &plan, error))
         return false;
     choose_name_servers(tunnel);
     tunnel->changes++;
     return true;
 }
 
-static bool take_message(struct private_tunnel *tunnel, const struct channel_message *message)
+static bool take_message(struct private_tunnel *tunnel, const struct channel_message *message,
+                         struct error *error)
 {
     if (message->type == TO_COMMAND_CREATE_TUN && message->size == sizeof(struct ipc_tun_request))
-        return create_device(tunnel, (const struct ipc_tun_request *)message->body);
+        return create_device(tunnel, (const struct ipc_tun_request *)message->body, error);
     if (message->type == TO_COMMAND_NETWORK && message->size == sizeof(struct ipc_network))
-        return configure(tunnel, (const struct ipc_network *)message->body);
-    return fail(&tunnel->failure, "dtlsvpnd is of another version than dtlsvpn");
+        return configure(tunnel, (const struct ipc_network *)message->body, error);
+    return fail(error, "dtlsvpnd is of another version than dtlsvpn");
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
@@ -105,10 +106,12 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     struct private_tunnel *tunnel = watcher->data;
     struct channel_message message;
     enum channel_result result = channel_receive(watcher->fd, &message, false);
-    if (result == CHANNEL_CLOSED || (result == CHANNEL_MESSAGE && !take_message(tunnel, &message)))
+    struct error error;
+    bool failed = result == CHANNEL_MESSAGE && !take_message(tunnel, &message, &error);
+    if (failed)
+        tunnel->failure = error;
+    if (failed || result == CHANNEL_CLOSED)
         ev_io_stop(loop, watcher);
-    else
-        tunnel->failure.exit_status = 0; /* a call may have failed at first and then succeeded */
 }
 
 bool private_tunnel_start(struct private_tunnel *tunnel, struct ev_loop *loop,
@@ -148,6 +151,6 @@ bool private_tunnel_stop(struct private_tunnel *tunnel, struct error *error)
     if (was_running || status == 0)
         return true;
     error_set(error, WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE,
-              tunnel->has_device ? "the tunnel's daemon has failed" : "no tunnel was started");
+              tunnel->link_index != 0 ? "the tunnel's daemon has failed" : "no tunnel was started");
     return false;
 }

@@ -10,15 +10,14 @@
 
 /* It does its work while the loop runs. The caller looks at the first fields after each turn. */
 struct private_tunnel {
-    bool has_device;  /* so the profile has been opened */
-    unsigned changes; /* how often the next two have been set; 0 until it has connected */
+    unsigned link_index; /* of the device; 0 until the profile has been opened */
+    unsigned changes;    /* how often the next two have been set; 0 until it has connected */
     struct ipc_network network;
     struct name_servers name_servers;
     struct rootless_daemon daemon;
 
     struct ev_loop *loop;
     ev_io channel;
-    unsigned link_index;
     struct name_servers given_servers; /* by --dns */
     struct name_servers host_servers;  /* those that the internet can reach */
     struct error failure;              /* its exit status is 0 if there is none */

@@ -71,7 +71,7 @@ static bool explain_timeout(const struct run *run, struct error *error)
 /* The time at a passphrase's prompt does not count. */
 static bool await_tunnel(const struct run *run, struct error *error)
 {
-    while (goes_on(run) && !run->tunnel.has_device)
+    while (goes_on(run) && run->tunnel.link_index == 0)
         ev_run(run->loop, EVRUN_ONCE);
     usec_t limit = run->timeout > 0 ? clock_now() + run->timeout : NEVER;
     while (goes_on(run) && run->tunnel.changes == 0) {
@@ -99,8 +99,8 @@ static bool set_name_servers(struct run *run, struct error *error)
 static void be_program(void *context, struct error *error)
 {
     const struct run *run = context;
-    setenv("LOCALDOMAIN", ".",
-           false); /* then glibc asks no nscd, not even one that has just begun */
+    /* Then glibc asks no nscd, not even one that has just begun. */
+    setenv("LOCALDOMAIN", ".", false);
     if (user_program_become_user(&run->program, error))
         user_program_exec((const char *const *)run->arguments->program, error);
 }

@@ -111,10 +111,7 @@ static bool bind_in_range(int fd, const struct ip_address *source)
         return false;
     for (size_t i = 0; i < COUNT_OF(draws); i++) {
         int port = BYPASS_PORT_FIRST + draws[i] % (BYPASS_PORT_LAST - BYPASS_PORT_FIRST + 1);
-        struct endpoint local = {*source, (uint16_t)port};
-        struct sockaddr_storage address;
-        socklen_t size = endpoint_to_sockaddr(&local, &address);
-        if (bind(fd, (struct sockaddr *)&address, size) == 0)
+        if (bind_endpoint(fd, &(struct endpoint){*source, (uint16_t)port}))
             return true;
     }
     return false;

@@ -77,7 +77,16 @@ static json_t *list_findings(const struct host_report *report)
     return list;
 }
 
-static json_t *list_networks(const struct prefix *networks, size_t count)
+void host_report_send(struct worker_process *worker, json_t *host)
+{
+    char *text = json_dumps(host, JSON_COMPACT);
+    if (text)
+        worker_process_send(worker, TO_WORKER_HOST, text, strlen(text), -1);
+    free(text);
+    json_decref(host);
+}
+
+json_t *host_report_list_networks(const struct prefix *networks, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
@@ -99,7 +108,7 @@ void host_report_send_status(const struct host_report *report, struct worker_pro
                              const struct host_policy *policy)
 {
     const struct exceptions *exceptions = policy->exceptions;
-    json_t *bypass = list_networks(exceptions->networks, exceptions->network_count);
+    json_t *bypass = host_report_list_networks(exceptions->networks, exceptions->network_count);
     for (size_t i = 0; i < exceptions->link_count; i++)
         json_array_append_new(bypass, json_string(exceptions->links[i]));
     json_t *inbound = json_array();
@@ -114,13 +123,9 @@ void host_report_send_status(const struct host_report *report, struct worker_pro
     json_t *host = json_pack(
         "{so so so so so so so so sb}", "uplinks", list_links(&report->uplinks), "inside",
         list_links(&report->inside_links), "bypass", bypass, "inbound", inbound, "routes",
-        list_networks(policy->routes.items, policy->routes.count), "clashes", clashes, "findings",
-        list_findings(report), "dns", dns, "redirects_dns", report->dns.redirected);
-    char *text = json_dumps(host, JSON_COMPACT);
-    if (text)
-        worker_process_send(worker, TO_WORKER_HOST, text, strlen(text), -1);
-    free(text);
-    json_decref(host);
+        host_report_list_networks(policy->routes.items, policy->routes.count), "clashes", clashes,
+        "findings", list_findings(report), "dns", dns, "redirects_dns", report->dns.redirected);
+    host_report_send(worker, host);
 }
 
 /* Returns whether the list has changed. */

@@ -5,6 +5,8 @@
 
 #include "dtlsvpn/host/policy/host_plan.h"
 
+#include <jansson.h>
+
 /* What has been said. Starts as zeros. */
 struct host_report {
     struct route_clash clashes[CLASHES_MAX];
@@ -25,3 +27,7 @@ void host_report_update(struct host_report *report, struct worker_process *worke
 /* After the profile has changed. */
 void host_report_send_status(const struct host_report *report, struct worker_process *worker,
                              const struct host_policy *policy);
+
+/* For namespace_setup.h too. The first takes over the status's object "host". */
+void host_report_send(struct worker_process *worker, json_t *host);
+json_t *host_report_list_networks(const struct prefix *networks, size_t count);

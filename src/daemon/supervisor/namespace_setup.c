@@ -1,6 +1,7 @@
 /* The daemon's end of daemon/ipc_rootless.h, and the status's object "host". */
 #include "namespace_setup.h"
 
+#include "host_report.h"
 #include "rootless_limits.h"
 #include "timer.h"
 
@@ -60,17 +61,11 @@ bool namespace_setup_create_tun(int channel, const struct config *config, struct
 static void send_status(const struct namespace_setup *setup)
 {
     const struct prefix_list *own = &setup->config->own_routes;
-    json_t *routes = json_array();
-    for (size_t i = 0; i < own->count; i++)
-        json_array_append_new(routes, json_string(prefix_text(&own->items[i]).text));
+    json_t *routes = host_report_list_networks(own->items, own->count);
     json_t *host = json_pack("{sb so sO* sO sI}", "rootless", true, "routes", routes, "limits",
                              setup->limits, "forwards", setup->forwards, "forwards_left_out",
                              (json_int_t)setup->forwards_left_out);
-    char *text = json_dumps(host, JSON_COMPACT);
-    if (text)
-        worker_process_send(setup->worker, TO_WORKER_HOST, text, strlen(text), -1);
-    free(text);
-    json_decref(host);
+    host_report_send(setup->worker, host);
 }
 
 static void on_status_due(struct ev_loop *loop, ev_timer *timer, int events)

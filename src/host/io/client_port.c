@@ -9,13 +9,6 @@
 /* Another program may take the port between the two steps. */
 enum { ATTEMPTS_MAX = 4 };
 
-static bool bind_to(int fd, const struct endpoint *local)
-{
-    struct sockaddr_storage address;
-    socklen_t size = endpoint_to_sockaddr(local, &address);
-    return bind(fd, (struct sockaddr *)&address, size) == 0;
-}
-
 /* Returns 0 and sets errno on failure. */
 static uint16_t find_free_port(int type, uint16_t version)
 {
@@ -23,7 +16,7 @@ static uint16_t find_free_port(int type, uint16_t version)
     int fd = socket(ip_family(&any.ip), type | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return 0;
-    uint16_t port = bind_to(fd, &any) ? local_endpoint(fd).port : 0;
+    uint16_t port = bind_endpoint(fd, &any) ? local_endpoint(fd).port : 0;
     close_keeping_errno(fd);
     return port;
 }
@@ -35,7 +28,7 @@ bool client_port_bind(int fd, int type, unsigned interface_index, uint32_t mark,
         return false;
     for (int attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
         *port = find_free_port(type, source->version);
-        if (*port != 0 && bind_to(fd, &(struct endpoint){*source, *port}))
+        if (*port != 0 && bind_endpoint(fd, &(struct endpoint){*source, *port}))
             return true;
         if (errno != EADDRINUSE)
             break;

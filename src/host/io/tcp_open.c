@@ -13,13 +13,10 @@ static int open_bound(const struct endpoint *local)
     int fd = socket(ip_family(&local->ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    struct sockaddr_storage address;
-    socklen_t size = endpoint_to_sockaddr(local, &address);
     /* A server may start before its address is there. */
     if ((local->ip.version == 6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
         !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
-        !set_option(fd, IPPROTO_IP, IP_FREEBIND, 1) ||
-        bind(fd, (struct sockaddr *)&address, size) < 0)
+        !set_option(fd, IPPROTO_IP, IP_FREEBIND, 1) || !bind_endpoint(fd, local))
         return close_keeping_errno(fd);
     return fd;
 }
@@ -66,7 +63,5 @@ int tcp_reserve_port(int fd)
 
 bool tcp_connect(int fd, const struct endpoint *remote)
 {
-    struct sockaddr_storage address;
-    socklen_t size = endpoint_to_sockaddr(remote, &address);
-    return connect(fd, (struct sockaddr *)&address, size) == 0 || errno == EINPROGRESS;
+    return connect_endpoint(fd, remote) || errno == EINPROGRESS;
 }

@@ -82,8 +82,7 @@ void tcp_stream_free(struct tcp_stream *stream)
 
 void tcp_stream_reset_on_free(struct tcp_stream *stream)
 {
-    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-               sizeof(struct linger));
+    set_reset_on_close(stream->fd, true);
 }
 
 enum tcp_stream_state tcp_stream_state(const struct tcp_stream *stream)

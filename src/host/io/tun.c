@@ -10,7 +10,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define CLONE_DEVICE   "/dev/net/tun"
 #define NAME_PATTERN   "dtlsvpn%d"
 #define NEED_PRIVILEGE "run as root (with sudo) or with CAP_NET_ADMIN"
 
@@ -26,12 +25,13 @@
 static bool explain_open(struct error *error)
 {
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
-        return fail(error, "cannot open " CLONE_DEVICE ": %m; load the driver with `modprobe tun`, "
-                           "or give the container that device");
+        return fail(error,
+                    "cannot open " TUN_CLONE_DEVICE ": %m; load the driver with `modprobe tun`, "
+                    "or give the container that device");
     if (errno == EACCES || errno == EPERM)
-        return fail(error, "cannot open " CLONE_DEVICE ": %m; " NEED_PRIVILEGE
+        return fail(error, "cannot open " TUN_CLONE_DEVICE ": %m; " NEED_PRIVILEGE
                            ", and in a container allow that device");
-    return fail(error, "cannot open " CLONE_DEVICE ": %m");
+    return fail(error, "cannot open " TUN_CLONE_DEVICE ": %m");
 }
 
 static bool explain_name(const char *name, struct error *error)
@@ -58,7 +58,7 @@ static bool explain_create(const char *name, struct error *error)
 
 static bool open_device(struct tun *tun, const char *name, bool offloads, struct error *error)
 {
-    int fd = open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(TUN_CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return explain_open(error);
 

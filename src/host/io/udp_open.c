@@ -50,12 +50,9 @@ static int open_unbound(uint16_t version)
 
 bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
 {
-    struct sockaddr_storage address;
-    socklen_t size =
-        endpoint_to_sockaddr(&(struct endpoint){.ip.version = version, .port = port}, &address);
+    struct endpoint any = {.ip.version = version, .port = port};
     *fd = open_unbound(version);
-    if (*fd >= 0 && (!udp_ask_for_local_address(*fd, version) ||
-                     bind(*fd, (struct sockaddr *)&address, size) < 0))
+    if (*fd >= 0 && (!udp_ask_for_local_address(*fd, version) || !bind_endpoint(*fd, &any)))
         *fd = close_keeping_errno(*fd);
     if (*fd >= 0 || errno == EAFNOSUPPORT)
         return true;
@@ -83,20 +80,16 @@ int udp_open(unsigned interface_index, uint32_t mark, const struct ip_address *s
 
 bool udp_connect(int fd, const struct endpoint *remote)
 {
-    struct sockaddr_storage address;
-    socklen_t size = endpoint_to_sockaddr(remote, &address);
-    return connect(fd, (struct sockaddr *)&address, size) == 0;
+    return connect_endpoint(fd, remote);
 }
 
 void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro)
 {
-    struct sockaddr_storage peer;
-    socklen_t size = sizeof peer;
     *udp = (struct udp_socket){
         .fd = fd,
         .id = id,
         .local = local_endpoint(fd),
-        .connected = getpeername(fd, (struct sockaddr *)&peer, &size) == 0,
+        .connected = remote_endpoint(fd).ip.version != 0,
         /* A kernel without the option would ignore it in a send, and make one giant datagram. */
         .gso = gso && set_option(fd, SOL_UDP, UDP_SEGMENT, 0),
     };

@@ -7,6 +7,8 @@
 #include <net/if.h>
 #include <sys/uio.h>
 
+#define TUN_CLONE_DEVICE "/dev/net/tun"
+
 /* The device lives until the last copy of `fd` is closed. */
 struct tun {
     int fd;            /* non-blocking, close-on-exec */
