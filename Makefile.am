@@ -72,6 +72,7 @@ libdtls_a_SOURCES = \
 	include/dtlsvpn/dtls/entropy.h src/dtls/entropy.c \
 	include/dtlsvpn/dtls/extension.h src/dtls/extension.c \
 	src/dtls/failure.h src/dtls/failure.c \
+	include/dtlsvpn/dtls/fastest_gcm.h src/dtls/fastest_gcm.c \
 	include/dtlsvpn/dtls/flight.h src/dtls/flight.c \
 	include/dtlsvpn/dtls/group.h src/dtls/group.c \
 	include/dtlsvpn/dtls/handshake.h src/dtls/handshake.c \

@@ -81,6 +81,7 @@ struct ipc_start {
     struct tun tun;
     bool udp_gso;
     bool udp_gro;
+    bool names_suites; /* and so the library of each */
     usec_t keepalive;
     usec_t peer_timeout;
     usec_t rekey_interval;

@@ -3,6 +3,8 @@
 
 #include "library_ops.h"
 
+#include "dtlsvpn/dtls/fastest_gcm.h"
+
 #include <assert.h>
 
 enum { ADDITIONAL_DATA_MAX = 23 + CID_MAX, RECORD_NUMBER_SIZE = 8, LABEL_MAX = 32 };
@@ -102,7 +104,10 @@ static void make_nonce(const struct record_key *key, const uint8_t *varying,
 
 static void count_blocks(struct record_key *key, struct span text)
 {
+    bool was_idle = key->blocks < FASTEST_GCM_AFTER_BLOCKS;
     key->blocks += howmany(text.size, SUITE_BLOCK_SIZE) + 1;
+    if (was_idle && key->blocks >= FASTEST_GCM_AFTER_BLOCKS && key->aead)
+        key->aead = fastest_gcm_move(key->aead, key->suite);
 }
 
 /* Where the epoch and the sequence number lie in a header. */

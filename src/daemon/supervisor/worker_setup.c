@@ -91,6 +91,7 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
         .tun = *tun,
         .udp_gso = config->udp_gso,
         .udp_gro = config->udp_gro,
+        .names_suites = config->layers[0].suite != NULL,
         .keepalive = config->keepalive,
         .peer_timeout = config->peer_timeout,
         .rekey_interval = config->renew_keys,

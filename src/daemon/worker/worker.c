@@ -27,6 +27,7 @@
 #include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/dtls/entropy.h"
+#include "dtlsvpn/dtls/fastest_gcm.h"
 #include "dtlsvpn/host/process/privilege.h"
 #include "dtlsvpn/host/process/sandbox.h"
 
@@ -490,6 +491,8 @@ static bool start(struct worker *worker, struct channel_message *message, struct
     worker->profile = body->profile;
     health_start(&worker->health, body->role, &worker->contexts);
     memcpy(worker->interface, body->tun.name, sizeof worker->interface);
+    if (!body->names_suites && fastest_gcm_choose(clock_now) && body->verbose)
+        log_line("libgcrypt's AES-GCM is faster here than OpenSSL's; using it for busy keys");
     if (!privilege_drop(error))
         return false;
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* only now, because a change of user clears it */

@@ -8,3 +8,8 @@ const struct library_ops *gnu_load(struct error *error)
               "the suite if OpenSSL has it too");
     return NULL;
 }
+
+const struct primitives *gnu_load_ciphers(void)
+{
+    return NULL;
+}

@@ -5,3 +5,5 @@
 
 /* NULL if this build or this host lacks it. */
 const struct library_ops *gnu_load(struct error *error);
+/* Likewise, but it loads only libgcrypt, and so only the ciphers may be used. */
+const struct primitives *gnu_load_ciphers(void);

@@ -110,6 +110,11 @@ struct aead *openssl_aead_new(const struct suite *suite, const uint8_t *key)
     return NULL;
 }
 
+const uint8_t *openssl_aead_key(const struct aead *base)
+{
+    return ((const struct openssl_aead *)base)->key;
+}
+
 static bool run(struct openssl_aead *aead, struct bytes additional, struct bytes text, uint8_t *out)
 {
     size_t written;

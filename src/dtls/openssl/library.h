@@ -35,6 +35,7 @@ static inline struct openssl_engine *openssl_engine(const struct engine *engine)
 /* aead.c */
 struct aead *openssl_aead_new(const struct suite *suite, const uint8_t *key);
 void openssl_aead_free(struct aead *base);
+const uint8_t *openssl_aead_key(const struct aead *base);
 bool openssl_aead_encrypt(struct aead *base, const uint8_t *nonce, struct bytes additional,
                           struct bytes text, uint8_t *out);
 bool openssl_aead_decrypt(struct aead *base, const uint8_t *nonce, struct bytes additional,
