@@ -57,6 +57,7 @@ libbase_a_SOURCES = \
 	include/dtlsvpn/base/output.h src/base/output.c \
 	include/dtlsvpn/base/random.h \
 	include/dtlsvpn/base/time.h \
+	include/dtlsvpn/base/rate_limit.h \
 	include/dtlsvpn/base/source_tally.h src/base/source_tally.c \
 	include/dtlsvpn/base/timer_heap.h src/base/timer_heap.c \
 	include/dtlsvpn/base/timers.h
@@ -178,6 +179,7 @@ libtunnel_a_SOURCES = \
 	src/tunnel/access_control.h src/tunnel/access_control.c \
 	src/tunnel/admission.h src/tunnel/admission.c \
 	include/dtlsvpn/tunnel/client.h src/tunnel/client.c \
+	src/tunnel/client_node.c \
 	src/tunnel/client_bond.c src/tunnel/client_paths.c \
 	src/tunnel/client_spaces.c src/tunnel/connection_space.c \
 	src/tunnel/client_express.c \
@@ -213,6 +215,8 @@ libtunnel_a_SOURCES = \
 	include/dtlsvpn/tunnel/rotation.h src/tunnel/rotation.c src/tunnel/rotation_follow.c \
 	include/dtlsvpn/tunnel/server.h src/tunnel/server.c \
 	src/tunnel/server_state.h \
+	src/tunnel/server_clients.c src/tunnel/server_drain.c src/tunnel/server_steering.c \
+	include/dtlsvpn/tunnel/steering.h src/tunnel/steering.c \
 	include/dtlsvpn/tunnel/settings.h src/tunnel/settings.c \
 	src/tunnel/settings_client.h src/tunnel/settings_client.c \
 	include/dtlsvpn/tunnel/status.h src/tunnel/status.c
@@ -255,6 +259,7 @@ libconfig_a_SOURCES = \
 	src/config/value_access.c \
 	src/config/value_exceptions.c \
 	src/config/value_layer.c \
+	src/config/value_rate.c \
 	src/config/value_prefix.c \
 	src/config/value_tcp.c
 
@@ -289,6 +294,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/dns/name_sources.h src/host/dns/name_sources.c \
 	src/host/dns/resolvconf.h src/host/dns/resolvconf.c \
 	include/dtlsvpn/host/dns/resolver.h src/host/dns/resolver.c \
+	include/dtlsvpn/host/firewall/balancer.h src/host/firewall/balancer.c \
 	include/dtlsvpn/host/firewall/client_firewall.h src/host/firewall/client_firewall.c \
 	include/dtlsvpn/host/firewall/firewall_check.h src/host/firewall/firewall_check.c \
 	src/host/firewall/firewall_match.h src/host/firewall/firewall_match.c \
@@ -315,6 +321,7 @@ libhost_a_SOURCES = \
 	src/host/io/client_port.h src/host/io/client_port.c \
 	include/dtlsvpn/host/io/router_discovery.h src/host/io/router_discovery.c \
 	include/dtlsvpn/host/io/socket_options.h \
+	include/dtlsvpn/host/io/steering.h src/host/io/steering.c \
 	include/dtlsvpn/host/io/sysctl.h src/host/io/sysctl.c \
 	include/dtlsvpn/host/io/tcp.h src/host/io/tcp_open.c \
 	include/dtlsvpn/host/io/tcp_stream.h src/host/io/tcp_stream.c \
@@ -328,6 +335,7 @@ libhost_a_SOURCES = \
 	include/dtlsvpn/host/mark.h \
 	include/dtlsvpn/host/link_set.h \
 	include/dtlsvpn/host/netlink/bypass_route.h src/host/netlink/bypass_route.c \
+	include/dtlsvpn/host/netlink/client_route.h src/host/netlink/client_route.c \
 	include/dtlsvpn/host/netlink/closed_network.h src/host/netlink/closed_network.c \
 	include/dtlsvpn/host/netlink/interface.h src/host/netlink/interface.c \
 	src/host/netlink/link_kind.h src/host/netlink/link_kind.c \
@@ -434,6 +442,7 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/nat64_discovery.h src/daemon/supervisor/nat64_discovery.c \
 	src/daemon/supervisor/nat64_link.h src/daemon/supervisor/nat64_link.c \
 	src/daemon/supervisor/neighbour_watch.h src/daemon/supervisor/neighbour_watch.c \
+	src/daemon/supervisor/node_routes.h src/daemon/supervisor/node_routes.c \
 	src/daemon/supervisor/query_sockets.h src/daemon/supervisor/query_sockets.c \
 	src/daemon/supervisor/network_manager_watch.h src/daemon/supervisor/network_manager_watch.c \
 	src/daemon/supervisor/quota_store.h src/daemon/supervisor/quota_store.c \
@@ -451,20 +460,24 @@ dtlsvpnd_SOURCES = \
 	src/daemon/supervisor/last_seen_store.h src/daemon/supervisor/last_seen_store.c \
 	src/daemon/supervisor/watchdog.h src/daemon/supervisor/watchdog.c \
 	src/daemon/supervisor/worker_process.h src/daemon/supervisor/worker_process.c \
+	src/daemon/supervisor/workers_setup.h src/daemon/supervisor/workers_setup.c \
 	src/daemon/supervisor/worker_setup.h src/daemon/supervisor/worker_setup.c \
+	src/daemon/worker/data_thread.h src/daemon/worker/data_thread.c \
+	src/daemon/worker/data_threads.h src/daemon/worker/data_threads.c \
 	src/daemon/worker/doctor_hint.h src/daemon/worker/doctor_hint.c \
 	src/daemon/worker/endpoint_resolver.h src/daemon/worker/endpoint_resolver.c \
 	src/daemon/worker/event_log.h src/daemon/worker/event_log.c \
 	src/daemon/worker/client_changes.h src/daemon/worker/client_changes.c \
 	src/daemon/worker/last_seen_report.h src/daemon/worker/last_seen_report.c \
 	src/daemon/worker/refusal_limit.h src/daemon/worker/refusal_limit.c \
-	src/daemon/worker/handshake_thread.h src/daemon/worker/handshake_thread.c \
+	src/daemon/worker/handshake_threads.h src/daemon/worker/handshake_threads.c \
 	src/daemon/worker/health.h src/daemon/worker/health.c \
 	src/daemon/worker/hook_queue.h src/daemon/worker/hook_queue.c \
 	src/daemon/worker/io_loop.h src/daemon/worker/io_loop.c \
 	src/daemon/worker/layer_contexts.h src/daemon/worker/layer_contexts.c \
 	src/daemon/worker/metered_log.h src/daemon/worker/metered_log.c \
 	src/daemon/worker/nat64_resolver.h src/daemon/worker/nat64_resolver.c \
+	src/daemon/worker/node_drain.h src/daemon/worker/node_drain.c \
 	src/daemon/worker/path_offers.h src/daemon/worker/path_offers.c \
 	src/daemon/worker/pref64.h src/daemon/worker/pref64.c \
 	src/daemon/worker/portal_watch.h src/daemon/worker/portal_watch.c \
@@ -477,6 +490,8 @@ dtlsvpnd_SOURCES = \
 	src/daemon/worker/tcp_admission.h src/daemon/worker/tcp_admission.c \
 	src/daemon/worker/tcp_dialler.h src/daemon/worker/tcp_dialler.c \
 	src/daemon/worker/tcp_listener.h src/daemon/worker/tcp_listener.c \
+	src/daemon/worker/thread_message.h \
+	src/daemon/worker/thread_queue.h src/daemon/worker/thread_queue.c \
 	src/daemon/worker/worker.h src/daemon/worker/worker.c
 dtlsvpnd_LDADD = \
 	libdoctor.a libstate.a libseal.a libconfig.a libhost.a $(CORE_LIBS) $(JANSSON_LIBS) $(OPENSSL_LIBS) \
@@ -494,6 +509,7 @@ dtlsvpn_SOURCES = \
 	src/cmd/dtlsvpn/client_files.h src/cmd/dtlsvpn/client_files.c \
 	src/cmd/dtlsvpn/running_server.h src/cmd/dtlsvpn/running_server.c \
 	src/cmd/dtlsvpn/new_client.h \
+	src/cmd/dtlsvpn/balancer_command.c \
 	src/cmd/dtlsvpn/browser.h src/cmd/dtlsvpn/browser.c \
 	src/cmd/dtlsvpn/bypass.h src/cmd/dtlsvpn/bypass.c \
 	src/cmd/dtlsvpn/bypass_command.c \
@@ -618,6 +634,7 @@ sysusersdir = $(prefix)/lib/sysusers.d
 completiondir = $(datadir)/bash-completion/completions
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \
+	doc/examples/bird-node.conf doc/examples/bird-router.conf doc/examples/keepalived.conf \
 	doc/examples/passphrase.drop-in doc/examples/router.conf \
 	doc/examples/server.conf
 dist_examples_SCRIPTS = doc/examples/log-hook

@@ -31,6 +31,9 @@ const char *drop_name(enum drop reason)
         [DROP_TCP_TIMEOUT] = "tcp_timeout",
         [DROP_TCP_EXCESS] = "tcp_excess",
         [DROP_TCP_STRANGER] = "tcp_stranger",
+        [DROP_OVER_RATE] = "over_rate",
+        [DROP_TUN_OVERFLOW] = "tun_overflow",
+        [DROP_WORKER_BUSY] = "worker_busy",
     };
     assert(reason < DROP_REASON_COUNT && names[reason]);
     return names[reason];

@@ -79,6 +79,10 @@ const struct setting settings[] = {
     {"clients", INI_SERVER, .parse = value_path, CONFIG(clients_directory),
      .default_text = "clients",
      .help = "The folder that holds a file for each client."},
+    {"workers", INI_SERVER, .parse = value_workers, CONFIG(workers), .default_text = "auto",
+     .help = "The threads that share the clients. auto: one for every two processors."},
+    {"node", INI_SERVER, .parse = value_node, CONFIG(node), .example = "1",
+     .help = "This server's number in a cluster, from 1 to 255."},
 
     {"endpoint", INI_PROFILE, .list = true, .required = true, .parse = value_endpoint,
      CONFIG(endpoints),
@@ -255,6 +259,8 @@ const struct setting settings[] = {
      .parse = value_allow, CLIENT(access), .example = "routes",
      .help = "What the server lets it reach: routes, internet, any, none, or\n"
              "CIDR[:PORT[-PORT]][/tcp|/udp]. Without this line, it may reach anything."},
+    {"rate", INI_CLIENT, .parse = value_rate, CLIENT(access.rate), .example = "20Mbit",
+     .help = "The most that it may send, and the most that it may receive, in a second."},
     {"expires", INI_CLIENT, .parse = value_date, CLIENT(access.expires),
      .example = "2030-12-31",
      .help = "When it is shut out: at the start of that day in UTC, or as in 2030-12-31T17:00Z."},

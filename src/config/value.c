@@ -188,6 +188,24 @@ bool value_mtu(const struct value *value, struct error *error)
     return true;
 }
 
+bool value_workers(const struct value *value, struct error *error)
+{
+    unsigned long number = 0;
+    if (strcasecmp(value->text, "auto") != 0 && !parse_number(value->text, 1, WORKERS_MAX, &number))
+        return fail_usage(error, "must be auto, or a number from 1 to %d", WORKERS_MAX);
+    *(uint8_t *)value->field = (uint8_t)number;
+    return true;
+}
+
+bool value_node(const struct value *value, struct error *error)
+{
+    unsigned long number;
+    if (!parse_number(value->text, 1, NODE_MAX, &number))
+        return fail_usage(error, "must be a number from 1 to %d", NODE_MAX);
+    *(uint8_t *)value->field = (uint8_t)number;
+    return true;
+}
+
 static bool check_host(const char *host, bool bracketed, struct error *error)
 {
     struct ip_address ip;

@@ -33,6 +33,9 @@ value_parser value_server_name;   /* as value_host, or a wildcard */
 value_parser value_subject;       /* struct pin, and the client's common_names */
 value_parser value_port;          /* uint16_t */
 value_parser value_mtu;           /* uint16_t */
+value_parser value_workers;       /* uint8_t */
+value_parser value_node;          /* uint8_t */
+value_parser value_rate;          /* uint64_t, in bytes per second */
 value_parser value_string;        /* char * */
 value_parser value_tcti;          /* char * */
 value_parser value_path;          /* char *, as seen from the working directory */

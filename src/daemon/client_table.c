@@ -29,6 +29,7 @@ struct entry {
     bool expired;
     int64_t expires;
     struct last_seen seen;
+    uint64_t rate;
 };
 
 static void pack_list(FILE *file, const struct prefix_list *list)
@@ -75,7 +76,8 @@ static void pack(FILE *file, const struct config *config, const struct last_seen
                               client->access.allow,
                               access_has_expired(&client->access, now),
                               client->access.expires,
-                              known ? *known : (struct last_seen){0}};
+                              known ? *known : (struct last_seen){0},
+                              client->access.rate};
         memcpy(entry.name, client->name, sizeof entry.name);
         fwrite(&entry, sizeof entry, 1, file);
         explicit_bzero(&entry, sizeof entry);
@@ -141,6 +143,7 @@ bool client_table_unpack(const struct packed_clients *packed, struct client_tabl
         clients[i].routes = next_list(&next, entries[i].route_count);
         clients[i].expired = entries[i].expired;
         clients[i].expires = entries[i].expires;
+        clients[i].rate = entries[i].rate;
         clients[i].allow = entries[i].allow;
         clients[i].allow.rules = (struct acl_rule *)next;
         next = (const struct prefix *)(clients[i].allow.rules + entries[i].allow.rule_count);

@@ -17,15 +17,19 @@
 #define WORKER_ARGUMENT "--worker"
 enum { WORKER_CHANNEL_FD = 3 };
 
+enum { IPC_SOCKET_THREAD_SHIFT = 16 };
+
 /* "fd" is the descriptor that comes with the message. */
 enum to_worker {
-    /* These four come only while the worker starts, and TO_WORKER_START last. */
+    /* These six come only while the worker starts, and TO_WORKER_START last. */
     TO_WORKER_KEYLOG, /* fd: the key log, if there is one */
     TO_WORKER_SIGNER, /* fd: a channel that answers each digest with a signature, or with nothing */
     TO_WORKER_LAYER,  /* struct ipc_layer, once for each layer */
-    TO_WORKER_START,  /* struct ipc_start; fd: the TUN device */
+    TO_WORKER_CID_SLOTS, /* a server's workers as a size_t, if several; fd: the slots' map */
+    TO_WORKER_TUN_QUEUE, /* fd: that of each of those in turn */
+    TO_WORKER_START,     /* struct ipc_start; fd: the TUN device */
 
-    TO_WORKER_SOCKET,   /* its id as a uint32_t; fd: a UDP socket */
+    TO_WORKER_SOCKET,   /* its id, and above that its thread, as a uint32_t; fd: a UDP socket */
     TO_WORKER_LISTENER, /* fd: a server's TCP socket */
     TO_WORKER_DIALLED,  /* struct ipc_dialled; fd: a TCP socket that is connecting, if it has one */
     TO_WORKER_CLIENTS,  /* fd: a file from client_table_pack() */
@@ -36,17 +40,18 @@ enum to_worker {
     TO_WORKER_STORED_CRL, /* a layer's index as a uint32_t; fd: a CRL that was stored earlier */
     TO_WORKER_IDENTITY,   /* struct ipc_layer: a server's new key */
     TO_WORKER_STORED_ROTATION, /* its id as a uint32_t; answers TO_SUPERVISOR_LEARNED */
-    TO_WORKER_STATUS,          /* fd: a connection to the control socket, which wants the status */
-    TO_WORKER_EVENTS,          /* fd: one that wants the events */
-    TO_WORKER_PING,            /* to be answered by TO_SUPERVISOR_PONG */
-    TO_WORKER_KILL_SWITCH,     /* the enum kill_switch that is in force, for the status */
-    TO_WORKER_ROUTES,          /* an array of struct prefix: the profile's own */
-    TO_WORKER_HOST,            /* the status's object "host", as JSON */
-    TO_WORKER_RELOADED,        /* struct ipc_reloaded */
-    TO_WORKER_QUOTAS,          /* an array of struct ipc_quota; first before any socket */
-    TO_WORKER_NAT64,           /* struct ipc_nat64 */
-    TO_WORKER_GATEWAYS,        /* an array of struct ipc_gateway, the best link's first */
-    TO_WORKER_LOGINS,          /* an array of struct ipc_login */
+    /* the TUN device's drops as a uint64_t; fd: a control connection that wants the status */
+    TO_WORKER_STATUS,
+    TO_WORKER_EVENTS,      /* fd: one that wants the events */
+    TO_WORKER_PING,        /* to be answered by TO_SUPERVISOR_PONG */
+    TO_WORKER_KILL_SWITCH, /* the enum kill_switch that is in force, for the status */
+    TO_WORKER_ROUTES,      /* an array of struct prefix: the profile's own */
+    TO_WORKER_HOST,        /* the status's object "host", as JSON */
+    TO_WORKER_RELOADED,    /* struct ipc_reloaded */
+    TO_WORKER_QUOTAS,      /* an array of struct ipc_quota; first before any socket */
+    TO_WORKER_NAT64,       /* struct ipc_nat64 */
+    TO_WORKER_GATEWAYS,    /* an array of struct ipc_gateway, the best link's first */
+    TO_WORKER_LOGINS,      /* an array of struct ipc_login */
     /* IFNAMSIZ bytes: a link that `exclude` keeps from being the only path, or an empty name */
     TO_WORKER_EXCLUDED_LINK,
     TO_WORKER_STOP,
@@ -56,7 +61,7 @@ enum to_supervisor {
     TO_SUPERVISOR_CONFIGURE,     /* the server's settings, from settings_write() */
     TO_SUPERVISOR_SERVERS,       /* for each address: its host's index as a byte, write_ip() */
     TO_SUPERVISOR_FRESH_SOCKETS, /* no body; no path works, so replace the UDP sockets */
-    TO_SUPERVISOR_DIAL,          /* a TCP route's id in four bytes; asks for a socket there */
+    TO_SUPERVISOR_DIAL,          /* a TCP route's id (4), a node choice (2); asks for a socket */
     TO_SUPERVISOR_LOOKUP,        /* a host's index as a byte; asks for sockets to name servers */
     TO_SUPERVISOR_HOOK_EVENT,    /* from hook_event_write() */
     TO_SUPERVISOR_STORE_CRL, /* a layer's index as a byte, the CA's pin, and a part of the CRL */
@@ -79,6 +84,8 @@ struct ipc_start {
     bool quiet;
     struct profile_name profile;
     struct tun tun;
+    size_t workers;
+    uint8_t node;
     bool udp_gso;
     bool udp_gro;
     bool names_suites; /* and so the library of each */

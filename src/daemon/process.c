@@ -32,14 +32,19 @@ static void stop_clock_polling(struct ev_loop *loop)
     ev_periodic_stop(loop, &watcher);
 }
 
+struct ev_loop *process_new_loop(void)
+{
+    struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
+    if (loop)
+        stop_clock_polling(loop);
+    return loop;
+}
+
 struct ev_loop *process_begin(void)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     log_never_wait();
     ev_set_allocator(resize_or_exit);
-    struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
-    if (loop)
-        stop_clock_polling(loop);
-    return loop;
+    return process_new_loop();
 }

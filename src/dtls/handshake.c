@@ -52,7 +52,9 @@ struct handshake *handshake_new(const struct handshake_setup *setup)
         .offers_key_exchange = setup->outermost && setup->context->options.trust == TRUST_LAYER,
         .clear_instance = setup->clear_instance,
         .features.instance = setup->instance,
-        .features.first_ids = setup->first_ids};
+        .features.first_ids = setup->first_ids,
+        .features.former_node = setup->former_node};
+    flight_skip_to(&handshake->flight, setup->first_sequence);
     handshake->engine.pinned = setup->expected != NULL;
     if (setup->expected)
         handshake->engine.expected = *setup->expected;
@@ -182,8 +184,10 @@ static bool take_traffic_keys(struct handshake *handshake)
     if (!is_server(handshake))
         flight_clear(&handshake->flight); /* it has been answered */
     keylog_write(&handshake->context->options, KEYLOG_TRAFFIC_LABEL, &exchange->traffic);
-    if (session_take_traffic_keys(handshake->session, &exchange->traffic))
+    if (session_take_traffic_keys(handshake->session, &exchange->traffic)) {
+        handshake->session->cid_secret.prefix = exchange->prefix;
         return true;
+    }
     flight_clear(&handshake->flight);
     give_up(handshake, FAULT_OTHER, "out of memory");
     return false;
@@ -467,9 +471,12 @@ bool handshake_used_next_psk(const struct handshake *handshake)
     return handshake->engine.used_next_psk;
 }
 
-bool handshake_answer(struct handshake *handshake, const struct pin *secret)
+bool handshake_answer(struct handshake *handshake, const struct pin *secret,
+                      struct cid_prefix prefix)
 {
     assert(!handshake->has_job && is_server(handshake));
+    if (handshake->exchange)
+        handshake->exchange->prefix = prefix;
     const struct dtls_context *context = handshake->context;
     struct refusal refusal;
     bool valid = handshake->exchange ? key_exchange_answer(handshake->exchange, context, secret,

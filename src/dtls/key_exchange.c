@@ -61,6 +61,7 @@ static bool write_claims(struct key_exchange *exchange, const struct dtls_contex
                       (policy == POST_QUANTUM_REQUIRED ? OFFER_REQUIRED : 0);
     write_number(writer, exchange->flags, 1);
     features_write_client(features, writer);
+    write_number(writer, features->former_node, 1);
     uint8_t public_key[KEM_PUBLIC_KEY_SIZE] = {0};
     if (context->uses_kem && !(exchange->kem_key = kem_generate(public_key)))
         return false;
@@ -99,6 +100,7 @@ bool key_exchange_take_offer(struct key_exchange *exchange, const struct dtls_co
     struct reader reader = reader_of(message);
     exchange->flags = read_u8(&reader);
     features_read_client(features, &reader);
+    features->former_node = read_u8(&reader);
     struct bytes public_key = read_vector(&reader, 2);
     struct key_proof proof = {.chain = read_vector(&reader, 3)};
     struct bytes claims = since(message, 0, &reader);
@@ -159,9 +161,11 @@ bool key_exchange_answer(struct key_exchange *exchange, const struct dtls_contex
     if (has_kem)
         memcpy(key_schedule_kem_secret(&exchange->schedule), exchange->kem_secret, KEM_SECRET_SIZE);
 
-    uint8_t memory[1 + 2 + KEM_CIPHERTEXT_SIZE + KEY_SCHEDULE_HASH_SIZE];
+    uint8_t memory[1 + 2 + 2 + KEM_CIPHERTEXT_SIZE + KEY_SCHEDULE_HASH_SIZE];
     struct writer writer = writer_of(memory, sizeof memory);
     write_number(&writer, exchange->protection, 1);
+    write_number(&writer, exchange->prefix.node, 1);
+    write_number(&writer, exchange->prefix.thread, 1);
     write_vector(&writer, (struct bytes){exchange->ciphertext, has_kem ? KEM_CIPHERTEXT_SIZE : 0},
                  2);
     return (key_schedule_add(&exchange->schedule, writer_bytes(&writer)) &&
@@ -187,6 +191,8 @@ bool key_exchange_take_answer(struct key_exchange *exchange, const struct dtls_c
     struct bytes message = span_bytes(exchange->received.message);
     struct reader reader = reader_of(message);
     uint8_t protection = read_u8(&reader);
+    exchange->prefix.node = read_u8(&reader);
+    exchange->prefix.thread = read_u8(&reader);
     struct bytes ciphertext = read_vector(&reader, 2);
     struct bytes choice = since(message, 0, &reader);
     struct bytes finished = read_bytes(&reader, KEY_SCHEDULE_HASH_SIZE);

@@ -8,6 +8,7 @@
 #include "key_schedule.h"
 
 #include "dtlsvpn/dtls/exchange_parts.h"
+#include "dtlsvpn/dtls/path_cid.h"
 
 /* Starts zeroed. */
 struct key_exchange {
@@ -26,6 +27,7 @@ struct key_exchange {
     /* The result */
     struct key_source traffic;
     enum post_quantum protection;
+    struct cid_prefix prefix; /* a server sets it before it answers */
 };
 
 /* A client's steps. `stored` is its stored secret, or zeros. */

@@ -159,7 +159,8 @@ static struct codel_settings codel_settings_for(const struct scheduler *schedule
         settled |= subflow_is_settled(each, now);
         starting |= each != chosen && each->congestion.mode == CONGESTION_STARTUP;
     }
-    if (!settled || starting || now - scheduler->moved_at < CODEL_PAUSE_AFTER_MOVE)
+    bool limited = scheduler->limited_at > 0 && now - scheduler->limited_at < FULL_GAP_MAX;
+    if ((!limited && (!settled || starting)) || now - scheduler->moved_at < CODEL_PAUSE_AFTER_MOVE)
         return (struct codel_settings){NEVER, CODEL_INTERVAL_MIN};
     usec_t least = path_is_tcp(chosen->path) ? CODEL_INTERVAL_MIN_TCP : CODEL_INTERVAL_MIN;
     return (struct codel_settings){later(rtt, CODEL_TARGET_MIN),
@@ -288,6 +289,17 @@ static bool next_reinjection(struct scheduler *scheduler, struct transmission *t
     return false;
 }
 
+/* That is no backlog, which would have the link taken for full. */
+static bool exceeds_rate(struct scheduler *scheduler, usec_t now)
+{
+    usec_t ready_at = rate_limit_ready_at(&scheduler->rate, RATE_LIMIT_BURST);
+    if (now >= ready_at)
+        return false;
+    scheduler->ready_at = earlier(scheduler->ready_at, ready_at);
+    scheduler->limited_at = now;
+    return true;
+}
+
 bool scheduler_next(struct scheduler *scheduler, struct transmission *transmission, usec_t now)
 {
     struct path_selection *selection = &scheduler->selection;
@@ -302,6 +314,8 @@ bool scheduler_next(struct scheduler *scheduler, struct transmission *transmissi
         return true;
     while (scheduler->queue.count > 0) {
         scheduler->used_at = now;
+        if (exceeds_rate(scheduler, now))
+            break;
         struct send_request request = next_request(scheduler, now);
         struct subflow *subflow =
             scheduler->acknowledged
@@ -317,6 +331,8 @@ bool scheduler_next(struct scheduler *scheduler, struct transmission *transmissi
         if (!packet)
             continue;
         *transmission = (struct transmission){packet, subflow, packet->is_numbered};
+        if (!packet->is_numbered)
+            rate_limit_charge(&scheduler->rate, packet->size, now);
         if (scheduler->acknowledged && !packet->is_numbered)
             give_number(scheduler, packet, flow, now);
         if (is_bond(selection) && request.kind == CLASS_SPARSE)

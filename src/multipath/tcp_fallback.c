@@ -122,7 +122,7 @@ static usec_t give_up_at(const struct tcp_route *route, const struct tcp_situati
             return since + tcp_route_patience(route, situation);
         if (each->path.misses >= PATH_MISSES_MAX)
             return later(since, later(each->path.missing_since, each->path.heard_at)) +
-                   TCP_SILENCE_MAX;
+                   situation->silence_max;
     }
     return NEVER;
 }
@@ -147,6 +147,8 @@ enum tcp_action tcp_route_decide(struct tcp_route *route, const struct tcp_situa
 
     if (route->state == TCP_ROUTE_IDLE)
         return needed && is_due(dial_at(route, situation), deadline, now) ? TCP_DIAL : TCP_KEEP;
+    if (route->unwanted)
+        return TCP_HANG_UP;
     if (!route->spec.carrier) /* or the kernel would retransmit on the link's next network */
         return TCP_HANG_UP;
     if (!needed && is_due(route->needed_at + TCP_LINGER, deadline, now))
@@ -170,6 +172,8 @@ bool tcp_route_end(struct tcp_route *route, const char *problem, usec_t now)
     route->failures = has_worked || !problem ? 0 : route->failures + 1;
     snprintf(route->problem, sizeof route->problem, "%s", problem ?: "");
     route->state = TCP_ROUTE_IDLE;
+    route->misdirected = route->unwanted ? route->misdirected : 0;
+    route->unwanted = false;
     route->changed_at = now;
     return is_news;
 }

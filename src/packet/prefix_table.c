@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { PREFIX_LENGTH_MAX = 128, CACHE_SIZE = 64 };
+enum { PREFIX_LENGTH_MAX = 128 };
 
 struct entry {
     struct prefix network;
@@ -22,10 +22,7 @@ struct lengths {
 struct prefix_table {
     struct entry *entries;
     struct lengths lengths[2]; /* of IPv4 and of IPv6 */
-    struct cached {
-        struct ip_address ip;
-        void *owner;
-    } cache[CACHE_SIZE]; /* of recent look-ups, since packets come in runs */
+    struct prefix_cache cache;
 };
 
 struct prefix_table *prefix_table_new(void)
@@ -68,7 +65,7 @@ static void add_length(struct lengths *lengths, uint8_t length)
 
 bool prefix_table_add(struct prefix_table *table, const struct prefix *prefix, void *owner)
 {
-    memset(table->cache, 0, sizeof table->cache);
+    table->cache = (struct prefix_cache){0};
     struct entry *entry = find_entry(table, prefix);
     if (entry) {
         entry->owner = owner;
@@ -99,11 +96,18 @@ static void *search(const struct prefix_table *table, const struct ip_address *i
     return NULL;
 }
 
-void *prefix_table_find(struct prefix_table *table, const struct ip_address *ip)
+void *prefix_table_find_with(const struct prefix_table *table, struct prefix_cache *cache,
+                             const struct ip_address *ip)
 {
     /* By the last byte, whichever version it is. */
-    struct cached *cached = &table->cache[(ip->bytes[3] ^ ip->bytes[15]) % CACHE_SIZE];
+    struct cached_owner *cached =
+        &cache->entries[(ip->bytes[3] ^ ip->bytes[15]) % COUNT_OF(cache->entries)];
     if (!ip_equal(&cached->ip, ip))
-        *cached = (struct cached){*ip, search(table, ip)};
+        *cached = (struct cached_owner){*ip, search(table, ip)};
     return cached->owner;
+}
+
+void *prefix_table_find(struct prefix_table *table, const struct ip_address *ip)
+{
+    return prefix_table_find_with(table, &table->cache, ip);
 }

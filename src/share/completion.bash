@@ -42,6 +42,7 @@ _dtlsvpn_value() {
     WHAT) _dtlsvpn_offer "$1" -W 'routes internet any none' ;;
     TRANSPORT) _dtlsvpn_offer "$1" -W 'auto udp tcp both' ;;
     SUITES) _dtlsvpn_offer "$1" -W 'modern multitls gnutls:' ;;
+    RATE) _dtlsvpn_offer "$1" -W '1Mbit 10Mbit 100Mbit unlimited' ;;
     PORT) _dtlsvpn_offer "$1" -W '443 4433' ;;
     esac
 }

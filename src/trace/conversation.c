@@ -306,6 +306,19 @@ void conversations_extend_pool(struct conversations *conversations, struct gener
     OPENSSL_cleanse(&secret, sizeof secret);
 }
 
+/* A pool is derived without the prefix, since the capture may lack the answer that names it. */
+static struct traced_space *find_in_pool(const struct conversations *conversations,
+                                         struct bytes rest)
+{
+    uint8_t cid[PATH_CID_MAX] = {0};
+    size_t skipped = sizeof(struct cid_prefix);
+    if (rest.size < sizeof cid)
+        return NULL;
+    memcpy(cid + skipped, rest.data + skipped, sizeof cid - skipped);
+    struct traced_space *space = index_get(conversations->by_cid[SENT_BY_CLIENT], cid, sizeof cid);
+    return space && space->index > 0 ? space : NULL;
+}
+
 struct traced_space *conversations_find_cid(const struct conversations *conversations,
                                             enum sender sender, struct bytes rest)
 {
@@ -313,7 +326,7 @@ struct traced_space *conversations_find_cid(const struct conversations *conversa
     for (size_t size = MIN(rest.size, (size_t)CID_MAX); size > 0 && !space; size--)
         if (conversations->cid_sizes[sender][size])
             space = index_get(conversations->by_cid[sender], rest.data, size);
-    return space;
+    return space || sender == SENT_BY_SERVER ? space : find_in_pool(conversations, rest);
 }
 
 struct record_numbers *conversations_numbers(struct conversations *conversations,

@@ -25,7 +25,7 @@ static void notify_denied(const struct peer *peer, const struct five_tuple *tupl
 static bool quotes_own_packet(const struct peer *peer, const struct headers *headers)
 {
     return headers->kind != PACKET_ICMP_ERROR || !peer->account->filter.acl.restricted ||
-           registry_owner(&peer->core->registry, &headers->quoted.destination) == peer->account;
+           server_core_owner(peer->core, &headers->quoted.destination) == peer->account;
 }
 
 /* Apart from access_admit(), so that a run of one flow does not pay for setting it up. */
@@ -63,6 +63,17 @@ bool access_admit(const struct peer *peer, struct bytes packet, usec_t now)
     return (now == account->last_admitted_at &&
             header_copy_matches(&account->last_admitted, packet)) ||
            check(peer, packet, now);
+}
+
+bool access_police(const struct peer *peer, size_t size, usec_t now)
+{
+    struct rate_limit *limit = &peer->account->received;
+    if (now < rate_limit_ready_at(limit, RATE_LIMIT_TOLERANCE)) {
+        count_drop(peer->core->io, DROP_OVER_RATE);
+        return false;
+    }
+    rate_limit_charge(limit, size, now);
+    return true;
 }
 
 void access_track(struct account *to, struct bytes packet, usec_t now)

@@ -62,7 +62,8 @@ void client_mark_up(struct client *client)
     client->state = PEER_UP;
     client_notify(client,
                   (struct event){.kind = EVENT_CONNECTED,
-                                 .post_quantum = connection_post_quantum(&client->connection)});
+                                 .post_quantum = connection_post_quantum(&client->connection),
+                                 .node = client->connector.plan.node});
 }
 
 bool client_is_awaited(const struct client *client, usec_t now)
@@ -76,18 +77,23 @@ void client_hurry(struct client *client, const char *link, usec_t until)
     client->connector.hurry_until = until;
 }
 
-void client_disconnect(struct client *client, const char *reason)
+static void end_connection(struct client *client)
 {
-    if (!client->connected)
-        return;
-    client_notify(client, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
     client->counts.rx_bytes += client->connection.rx_bytes;
     client->counts.tx_bytes += client->connection.tx_bytes;
     client->heard_at = client->connection.heard_at;
     client->ids = connection_next_ids(&client->connection);
     connection_clear(&client->connection);
-    bool came_up = client->state != PEER_CONNECTING;
     client->connected = false;
+}
+
+void client_disconnect(struct client *client, const char *reason)
+{
+    if (!client->connected)
+        return;
+    client_notify(client, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
+    end_connection(client);
+    bool came_up = client->state != PEER_CONNECTING;
     client->state = PEER_CONNECTING;
     /* Connections that keep ending before they are of use must not cause a storm of handshakes. */
     client->early_disconnects = came_up ? 0 : client->early_disconnects + 1;
@@ -136,6 +142,7 @@ void client_send(struct client *client, struct bytes packet, const struct offloa
         count_drop(client->io, DROP_NO_ROUTE);
     } else {
         client->last_packet_at = now;
+        client->connection.rate = client->rate;
         if (client->connected)
             connection_send_packet(&client->connection, packet, offload, now);
         else
@@ -160,6 +167,12 @@ static void take_keys(struct client *client, const struct connector_result *resu
 {
     struct connection *connection = &client->connection;
     struct features features = stack_features(result->stack);
+    if (client->connected && stack_node(result->stack) != client->connector.plan.node) {
+        connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
+        end_connection(client); /* the tunnel goes on, so this is no event */
+    }
+    client->connector.plan.node = stack_node(result->stack);
+    client->connector.leaves_node = false;
     bool continues = client->connected && rekey_is_possible(connection, &features);
     if (continues) {
         rekey_client_add_keys(connection, result->stack, now);
@@ -253,7 +266,8 @@ static enum connector_mode connector_mode(const struct client *client, usec_t no
         return CONNECTOR_CONNECT;
     if (now >= stall_at(client))
         return CONNECTOR_RECOVER;
-    return rekey_client_is_due(client, now) ? CONNECTOR_REKEY : CONNECTOR_IDLE;
+    return rekey_client_is_due(client, now) || client->connector.leaves_node ? CONNECTOR_REKEY
+                                                                             : CONNECTOR_IDLE;
 }
 
 /* A NAT or a firewall may have begun to block our port, or the server may have moved. If handshakes
@@ -313,6 +327,7 @@ void client_describe(const struct client *client, struct peer_view *view)
                                .state = client->state,
                                .counts = client->counts,
                                .heard_at = client->heard_at,
+                               .rate = client->rate,
                                .address_count = client->server_address_count};
     if (client->state != PEER_UP && client->connector.problem[0] != '\0')
         view->problem = client->connector.problem;

@@ -63,7 +63,8 @@ static usec_t dial_if_due(struct client *client, const struct tcp_route *beside,
     route->spec = beside->spec;
     route->spec.flow.socket |= ROUTE_EXPRESS;
     route->state = TCP_ROUTE_DIALLING;
-    client->options.dial(client->io->context, &route->spec, TCP_PATIENCE_MAX);
+    client->options.dial(client->io->context, &route->spec, TCP_PATIENCE_MAX,
+                         client_choose_node(client, route, now));
     return NEVER;
 }
 
@@ -112,7 +113,8 @@ usec_t client_advance_express(struct client *client, usec_t now)
         return loaded ? dial_if_due(client, beside, now) : NEVER;
 
     usec_t end_at = express->route.needed_at + EXPRESS_LINGER;
-    if (!beside || beside->flow.socket != express->beside || now >= end_at) {
+    if (!beside || beside->flow.socket != express->beside || now >= end_at ||
+        express->route.unwanted) {
         hang_up(client, NULL, now);
         return now + 1;
     }

@@ -61,6 +61,7 @@ static bool apply_settings(struct client *client)
 
     prefix_table_free(client->remote_networks);
     client->remote_networks = networks;
+    client->rate = settings.rate;
     crl_fetch_start(&client->crl_fetch, &settings.crls, &client->options.layers);
     client->server_address_count = settings.server_address_count;
     for (size_t i = 0; i < settings.server_address_count; i++)
@@ -154,11 +155,16 @@ static void handle_record(struct client *client, struct number_space *space, str
     case ARRIVAL_REPLACED:
         client_back_off(client, now);
         break;
+    case ARRIVAL_LEAVE:
+        client_leave_node(client);
+        break;
     case ARRIVAL_CLOSE:
         connection_answer_close(&client->connection, arrival.alert);
         client_disconnect(client, arrival.alert == ALERT_ACCESS_DENIED
                                       ? "the server has revoked this client's key"
                                       : "the server has closed the connection");
+        if (arrival.alert == ALERT_CLOSE_NOTIFY)
+            client_leave_node(client);
         break;
     }
 }
@@ -167,6 +173,11 @@ void client_receive(struct client *client, uint32_t socket, struct span datagram
                     usec_t now)
 {
     struct candidate *from = client_find_path(client, socket);
+    if (datagram.size == NODE_NOTICE_SIZE && from && path_is_tcp(&from->path) &&
+        client->connector.plan.node != 0) {
+        client_handle_node_notice(client, from);
+        return;
+    }
     bool may_shake_hands = from && from != &client->express.candidate;
     do {
         struct record record;

@@ -63,6 +63,7 @@ struct client {
     unsigned replacements; /* by another client with the same key, in a row */
     usec_t replaced_at;
     struct peer_counts counts; /* the bytes of ended connections only */
+    uint64_t rate;             /* from the settings */
 
     struct buffer_pool buffers;
     struct packet_ids ids; /* where the last connection has left off */
@@ -108,6 +109,15 @@ packet_handler client_handle_packet;
 void client_follow_handshake(struct client *client);
 /* For whole settings that the server has sent or confirmed. False if they are malformed. */
 MUST_CHECK bool client_follow_announcement(struct client *client, bool is_new);
+
+/* client_node.c */
+
+/* The server has said that it is stopping, or has closed the connection. */
+void client_leave_node(struct client *client);
+/* For a TCP connection that is about to be dialled: tunnel/steering.h. */
+uint16_t client_choose_node(const struct client *client, struct tcp_route *route, usec_t now);
+/* Another node has answered on this TCP path. */
+void client_handle_node_notice(struct client *client, const struct candidate *from);
 
 /* client_bond.c */
 

@@ -70,6 +70,7 @@ static struct tcp_situation situation_of(const struct client *client, usec_t now
     struct tcp_situation situation = {
         .failover = &client->failover,
         .connected = client->connected,
+        .silence_max = connector->plan.node != 0 ? NODE_PATIENCE : TCP_SILENCE_MAX,
         .busy = client->connected && client->failover.suspect_since == 0
                     ? liveness_is_busy(&client->connection.liveness, now)
                     : client_is_awaited(client, now),
@@ -97,7 +98,8 @@ usec_t client_advance_tcp(struct client *client, usec_t now)
         if (action == TCP_DIAL) {
             each->state = TCP_ROUTE_DIALLING;
             client->options.dial(client->io->context, &each->spec,
-                                 tcp_route_patience(each, &situation));
+                                 tcp_route_patience(each, &situation),
+                                 client_choose_node(client, each, now));
         } else if (action != TCP_KEEP) {
             client->options.hang_up(client->io->context, id);
             end_route(client, each, action == TCP_GIVE_UP ? "no answer inside TLS" : NULL, now);

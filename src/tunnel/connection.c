@@ -118,6 +118,7 @@ void connection_describe(const struct connection *connection, struct peer_view *
     view->heard_at = later(view->heard_at, connection->heard_at);
     view->multipath = connection_data_paths(connection).mode;
     view->protocol = connection->features.tunnel_version;
+    view->node = stack_node(stack);
     view->post_quantum = connection_post_quantum(connection);
     view->layer_count = stack->depth;
     for (size_t i = 0; i < stack->depth; i++) {

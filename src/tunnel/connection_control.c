@@ -29,10 +29,10 @@ void connection_send_settings(struct connection *connection, enum message_type t
                  &(struct message){.type = (uint8_t)type, .chunk = *chunk});
 }
 
-void connection_send_replaced(struct connection *connection)
+void connection_send_notice(struct connection *connection, enum message_type type)
 {
     send_message(connection, connection->path, connection->keys.sending->depth,
-                 &(struct message){.type = MESSAGE_REPLACED});
+                 &(struct message){.type = (uint8_t)type});
 }
 
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,

@@ -66,6 +66,8 @@ static void handle_message(struct receive_state *rx, const struct decrypted *dec
         reject(rx, DROP_UNEXPECTED);
     } else if (message->type == MESSAGE_REPLACED) {
         arrival->kind = ARRIVAL_REPLACED;
+    } else if (message->type == MESSAGE_LEAVE) {
+        arrival->kind = ARRIVAL_LEAVE;
     } else {
         arrival->kind = ARRIVAL_SETTINGS;
         liveness_arrived(&connection->liveness, rx->now);

@@ -160,6 +160,7 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
         count_drop(connection->io, DROP_CONGESTION);
         return;
     }
+    connection->scheduler->rate.bytes_per_second = connection->rate;
     enqueue(connection, &segmenter, flow, now);
     transmit_all(connection, now);
 }

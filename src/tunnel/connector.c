@@ -166,6 +166,17 @@ static bool may_connect(const struct failover *failover, const struct candidate 
            candidate->path.misses >= STALL_MISSES_TO_RECONNECT;
 }
 
+/* Most outages are the link's, so the first try is for the client's own node. A dead node must not
+ * hold the client, and nor must a dead neighbour, so further tries take turns. */
+static uint16_t choose_node(const struct connector *connector, enum connector_mode mode,
+                            unsigned failures)
+{
+    bool in_doubt = mode != CONNECTOR_REKEY && failures % 2 == 1;
+    return connector->plan.node != 0 && connector->leaves_node != in_doubt
+               ? connector->plan.node | NODE_CHOICE_AVOID
+               : connector->plan.node;
+}
+
 static usec_t start_next(struct connector *connector, const struct failover *failover,
                          enum connector_mode mode, bool busy, usec_t now)
 {
@@ -199,6 +210,7 @@ static usec_t start_next(struct connector *connector, const struct failover *fai
     unsigned failures = is_hurried(connector, next, now) ? 0 : next->failures;
     usec_t max_wait = later(backoff(CONNECT_TIMEOUT_FIRST, failures, CONNECT_TIMEOUT_MAX),
                             CONNECT_TIMEOUT_RTTS * round_trip);
+    connector->plan.node_choice = choose_node(connector, mode, next->failures);
     next->pending = layered_handshake_new(&connector->plan, &next->spec.flow, max_wait, now);
     next->port_closed = false;
     connector->started_at = now;

@@ -32,6 +32,7 @@ struct connector {
     usec_t held_until;   /* by connector_hold() */
     char hurry_link[LINK_NAME_SIZE];
     usec_t hurry_until;
+    bool leaves_node;  /* that of the plan is stopping */
     char problem[320]; /* the latest failure, for people; empty if none */
 };
 

@@ -20,6 +20,8 @@ void stack_free(struct stack *stack)
         return;
     if (stack->index)
         HASH_DEL(*stack->index, stack);
+    if (stack->slot)
+        *stack->slot = 0;
     number_spaces_clear(&stack->spaces);
     for (size_t i = 0; i < stack->depth; i++)
         session_free(stack->sessions[i]);

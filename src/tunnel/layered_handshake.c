@@ -68,6 +68,17 @@ static bool find_keys(struct layered_handshake *pending, struct pin *expected, s
            psk_salted(library, expected, &pending->salt, expected);
 }
 
+static bool draw_cid(struct layered_handshake *pending)
+{
+    const struct layered_handshake_plan *plan = pending->plan;
+    if (is_server(pending))
+        return steering_draw_cid(plan->node, plan->slots, &plan->io->random, &pending->cid,
+                                 &pending->stack->slot);
+    pending->cid.size = CLIENT_CID_SIZE;
+    random_fill(&plan->io->random, pending->cid.bytes, pending->cid.size);
+    return true;
+}
+
 static bool start_layer(struct layered_handshake *pending)
 {
     const struct layered_handshake_plan *plan = pending->plan;
@@ -81,9 +92,11 @@ static bool start_layer(struct layered_handshake *pending)
                                     .expected =
                                         layer == 0 && is_server(pending) ? NULL : &expected};
     if (setup.outermost) {
-        setup.cid.size = is_server(pending) ? SERVER_CID_SIZE : CLIENT_CID_SIZE;
-        random_fill(&plan->io->random, setup.cid.bytes, setup.cid.size);
-        pending->cid = setup.cid;
+        if (!draw_cid(pending))
+            return false;
+        setup.cid = pending->cid;
+        setup.former_node = plan->node;
+        setup.first_sequence = (uint64_t)plan->node_choice << 32;
         setup.secret = plan->server.secret;
         setup.clear_instance = plan->clear_instance;
         if (!is_server(pending) && setup.clear_instance == 0)
@@ -203,14 +216,16 @@ static void send_flight(struct layered_handshake *pending, usec_t now)
 static bool identify_client(struct layered_handshake *pending, usec_t now)
 {
     struct handshake *handshake = pending->job->handshake;
+    struct cid_prefix prefix = {.node = pending->plan->node};
     const struct pin *subject = handshake_peer_subject(handshake);
-    if (subject && pending->plan->identify(pending->plan->context, subject))
+    if (subject && pending->plan->identify(pending->plan->context, subject, &prefix.thread))
         handshake_know_by_subject(handshake);
     const struct pin *pin = handshake_peer(handshake);
-    const struct credentials *known = pending->plan->identify(pending->plan->context, pin);
+    const struct credentials *known =
+        pending->plan->identify(pending->plan->context, pin, &prefix.thread);
     if (known) {
         pending->peer = *known;
-        if (handshake_answer(handshake, &known->secret))
+        if (handshake_answer(handshake, &known->secret, prefix))
             return true;
         give_up(pending, FAULT_OTHER, handshake_failure(handshake)->reason);
     } else {
@@ -241,7 +256,7 @@ static bool agrees_on_layers(struct layered_handshake *pending)
 static bool is_still_registered(const struct layered_handshake *pending)
 {
     const struct credentials *known =
-        pending->plan->identify(pending->plan->context, &pending->peer.pins[0]);
+        pending->plan->identify(pending->plan->context, &pending->peer.pins[0], &(uint8_t){0});
     return known && memcmp(known, &pending->peer, sizeof *known) == 0;
 }
 

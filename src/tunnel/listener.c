@@ -115,6 +115,10 @@ bool listener_receive(struct listener *listener, const struct flow *flow,
     if (client_hello_read(record, &hello) &&
         (!half_open ||
          memcmp(half_open->random, hello.random.data, sizeof half_open->random) != 0)) {
+        if (listener->closed) {
+            count_drop(listener->plan.io, DROP_HANDSHAKE_LIMIT);
+            return false;
+        }
         if (!cookie_is_valid(&listener->cookies, &hello, flow, now)) {
             send_cookie(listener, flow, record, &hello, now);
             return false;

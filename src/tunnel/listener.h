@@ -20,6 +20,7 @@ struct listener {
     struct half_open *half_opens; /* a hash table by flow */
     struct admission admission;
     struct timer_heap timers;
+    bool closed; /* to new handshakes */
 };
 
 /* The caller has set the first two and zeroed the rest. */

@@ -176,6 +176,7 @@ bool message_read(struct bytes content, struct message *message)
         read_fragment(&numbers, data, &message->fragment);
         break;
     case MESSAGE_REPLACED:
+    case MESSAGE_LEAVE:
         message->chunk = (struct chunk){.data = {content.data, 0}};
         break;
     case MESSAGE_ACK:
@@ -214,6 +215,7 @@ void message_write(struct writer *writer, const struct message *message)
         data = write_fragment(&numbers, &message->fragment);
         break;
     case MESSAGE_REPLACED:
+    case MESSAGE_LEAVE:
         break;
     case MESSAGE_ACK:
         data = write_ack(&numbers, &list, &message->ack);

@@ -87,8 +87,10 @@ void peer_end(struct peer *peer, const char *reason)
 {
     struct account_state *state = &peer->account->state;
     peer_notify(peer, (struct event){.kind = EVENT_DISCONNECTED, .reason = reason});
-    if (peer_is_tunnel(peer))
+    if (peer_is_tunnel(peer)) {
         state->tunnel = NULL;
+        peer->core->tunnels--;
+    }
     state->heard_at = later(state->heard_at, peer->connection.heard_at);
     state->counts.rx_bytes += peer->connection.rx_bytes;
     state->counts.tx_bytes += peer->connection.tx_bytes;
@@ -105,12 +107,18 @@ void peer_end(struct peer *peer, const char *reason)
 void account_send(const struct server_core *core, struct account *to, struct bytes packet,
                   const struct offload *offload, usec_t now)
 {
+    if (to->thread != core->threads.own) {
+        if (!core->threads.pass_packet(core->threads.context, to->thread, packet, offload))
+            count_drop(core->io, DROP_WORKER_BUSY);
+        return;
+    }
     struct peer *peer = to->state.tunnel;
     if (!peer) {
         count_drop(core->io, DROP_NOT_CONNECTED);
         return;
     }
     access_track(to, packet, now);
+    peer->connection.rate = to->received.bytes_per_second;
     connection_send_packet(&peer->connection, packet, offload, now);
     peer_wake(peer);
 }
@@ -124,7 +132,7 @@ void peer_send_settings(struct peer *peer, size_t offset, usec_t now)
         .offset = (uint16_t)offset,
         .total = (uint16_t)settings.size,
         .data = {settings.data + offset, MIN(settings.size - offset, (size_t)SETTINGS_CHUNK_MAX)},
-        .rotating = peer->core->registry.rotation.id != 0,
+        .rotating = peer->core->registry->rotation.id != 0,
         .stored_rotation = peer->account->state.stored_rotation};
     connection_send_settings(&peer->connection, MESSAGE_SETTINGS, &chunk);
     peer->push_at = now + backoff(SETTINGS_PUSH_FIRST, peer->pushes++, SETTINGS_PUSH_MAX);
@@ -138,6 +146,15 @@ static usec_t push_settings(struct peer *peer, usec_t now)
     if (now >= peer->push_at)
         peer_send_settings(peer, 0, now);
     return peer->push_at;
+}
+
+static usec_t send_away(struct peer *peer, usec_t now)
+{
+    if (peer->send_away_at > 0 && now >= peer->send_away_at) {
+        connection_send_notice(&peer->connection, MESSAGE_LEAVE);
+        peer->send_away_at = now + DRAIN_NODE_REPEAT;
+    }
+    return peer->send_away_at ?: NEVER;
 }
 
 void peer_advance(struct peer *peer, usec_t now)
@@ -162,6 +179,7 @@ void peer_advance(struct peer *peer, usec_t now)
     if (peer->stalled && peer_is_tunnel(peer) && connection_has_acks(connection))
         number_spaces_extend(&connection->keys.sending->spaces, NUMBER_SPACES_AHEAD_STALLED);
     deadline = earlier(deadline, push_settings(peer, now));
+    deadline = earlier(deadline, send_away(peer, now));
     deadline = earlier(deadline, connection_advance(connection, now));
     connection_deliver_released(connection, peer_handle_packet, peer, now);
     timer_heap_move(&peer->core->timers, &peer->timer, later(deadline, now + 1));

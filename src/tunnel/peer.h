@@ -10,21 +10,32 @@
 #include "dtlsvpn/path/path_validation.h"
 #include "dtlsvpn/tunnel/connection.h"
 
-/* What all of a server's peers share. */
+/* What all peers of one of a server's threads share. */
 struct server_core {
     const struct tunnel_io *io;
     struct layers layers;
     usec_t keepalive;
     usec_t peer_timeout;
     rotation_callback *note_rotation;
-    struct registry registry;
+    uint8_t node;
+    struct server_threads threads;
+    struct registry *registry; /* the first thread's */
+    struct prefix_cache owners;
     struct timer_heap timers;
     struct buffer_pool buffers;
     struct conntrack_pool flows;
     struct peer *by_address;     /* a hash table, to find whom an ICMP message is about */
     struct peer_stream *streams; /* another, of the TCP connections that belong to peers */
     uint64_t handshakes;
+    size_t tunnels;
 };
+
+/* Whose inner address this is, or NULL. The account may be another thread's. */
+static inline struct account *server_core_owner(struct server_core *core,
+                                                const struct ip_address *ip)
+{
+    return registry_owner(core->registry, &core->owners, ip);
+}
 
 /* The paths that the client has asked for, and those of them that are verified. */
 struct peer_bond {
@@ -51,7 +62,8 @@ struct peer {
     uint32_t generation; /* of those that it has acknowledged */
     usec_t push_at;
     unsigned pushes;
-    struct peer *next; /* among the account's */
+    usec_t send_away_at; /* 0 unless the node is being drained */
+    struct peer *next;   /* among the account's */
     struct peer *prev;
 };
 
@@ -68,7 +80,8 @@ static inline void peer_wake(struct peer *peer)
     timer_heap_move(&peer->core->timers, &peer->timer, 0);
 }
 
-/* Sends a packet through a client's tunnel, or counts a drop if it has none. */
+/* Sends a packet through a client's tunnel, on whichever thread, or counts a drop if it has none.
+ */
 void account_send(const struct server_core *core, struct account *to, struct bytes packet,
                   const struct offload *offload, usec_t now);
 

@@ -14,7 +14,7 @@ static void replace(struct peer *old, const struct peer *successor)
     if (!connection_is_ours(connection))
         connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
     else if (connection->features.instance != successor->connection.features.instance)
-        connection_send_replaced(connection);
+        connection_send_notice(connection, MESSAGE_REPLACED);
     peer_end(old, "a newer connection with the same key takes its place");
 }
 
@@ -32,6 +32,7 @@ static bool promote_to_tunnel(struct peer *peer)
     if (state->tunnel)
         replace(state->tunnel, peer);
     state->tunnel = peer;
+    peer->core->tunnels++;
     peer->connection.holds_nothing = false;
     state->newest_tunnel_serial = peer->serial;
     state->counts.handshakes++;
@@ -44,16 +45,16 @@ static bool promote_to_tunnel(struct peer *peer)
 static void forward_packet(const struct peer *peer, struct span packet,
                            const struct ip_address *destination, usec_t now)
 {
-    const struct server_core *core = peer->core;
-    struct account *to = registry_owner(&core->registry, destination);
-    if (!to)
-        core->io->deliver(core->io->context, packet);
-    else if (to == peer->account) /* it could go round for ever */
+    struct server_core *core = peer->core;
+    struct account *to = server_core_owner(core, destination);
+    if (to == peer->account) /* it could go round for ever */
         count_drop(core->io, DROP_NO_ROUTE);
-    else if (core->registry.client_to_client)
+    else if (to && !core->registry->client_to_client)
+        count_drop(core->io, DROP_CLIENT_TO_CLIENT);
+    else if (to && core->node == 0) /* in a cluster, only the routes say where it is */
         account_send(core, to, span_bytes(packet), &(struct offload){0}, now);
     else
-        count_drop(core->io, DROP_CLIENT_TO_CLIENT);
+        core->io->deliver(core->io->context, packet);
 }
 
 void peer_handle_packet(void *owner, struct span packet, uint8_t ecn, usec_t now)
@@ -62,10 +63,10 @@ void peer_handle_packet(void *owner, struct span packet, uint8_t ecn, usec_t now
     struct ip_ends ends;
     if (!ip_read_ends(span_bytes(packet), &ends))
         count_drop(peer->core->io, DROP_BAD_PACKET);
-    else if (registry_owner(&peer->core->registry, &ends.source) != peer->account)
+    else if (server_core_owner(peer->core, &ends.source) != peer->account)
         count_drop(peer->core->io, DROP_SPOOFED_SOURCE);
     else if (promote_to_tunnel(peer) && connection_admit(&peer->connection, packet, ecn) &&
-             access_admit(peer, span_bytes(packet), now))
+             access_admit(peer, span_bytes(packet), now) && access_police(peer, packet.size, now))
         forward_packet(peer, packet, &ends.destination, now);
 }
 
@@ -92,7 +93,7 @@ static void answer_capacity_probe(struct peer *peer, struct client_address *from
 static void note_stored_rotation(const struct peer *peer, uint32_t stored)
 {
     struct account_state *state = &peer->account->state;
-    uint32_t id = peer->core->registry.rotation.id;
+    uint32_t id = peer->core->registry->rotation.id;
     bool is_news = state->asked_rotation != id || state->stored_rotation != stored;
     state->asked_rotation = id;
     state->stored_rotation = stored;
@@ -292,7 +293,7 @@ void peer_receive(struct peer *peer, struct number_space *space, const struct fl
                                  &arrival.echo, now);
     else if (arrival.kind == ARRIVAL_ROUTABILITY && arrival.routability.type == PATH_CHALLENGE)
         answer_challenge(peer, from, flow, space, record, arrival.routability.cookie, now);
-    else if (arrival.kind == ARRIVAL_REPLACED ||
+    else if (arrival.kind == ARRIVAL_REPLACED || arrival.kind == ARRIVAL_LEAVE ||
              (arrival.kind == ARRIVAL_ROUTABILITY &&
               !path_validation_answer(&peer->validation, &arrival.routability, now)))
         count_drop(peer->core->io, DROP_UNEXPECTED);

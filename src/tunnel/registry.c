@@ -34,6 +34,7 @@ static void compose_settings(struct settings *settings, const struct client_tabl
                              const struct client_record *client)
 {
     settings->mtu = all->mtu;
+    settings->rate = client->rate;
     settings->address_count = copy_list(settings->addresses, client->addresses, NETWORKS_MAX);
     settings->server_address_count =
         copy_list(settings->server_addresses, all->addresses, NETWORKS_MAX);
@@ -102,7 +103,9 @@ static bool register_client(struct registry *registry, const struct client_table
     snprintf(account->name, sizeof account->name, "%s", client->name);
     account->credentials = client->credentials;
     account->expired = client->expired;
-    account->filter.conntrack.pool = registry->flows;
+    account->received.bytes_per_second = client->rate;
+    account->thread = steering_thread_of_address(&client->addresses.items[0].ip, registry->workers);
+    account->filter.conntrack.pool = registry->flows[account->thread];
     HASH_ADD(hh, registry->accounts, credentials.pins[0], sizeof(struct pin), account);
     if (!account->hh.tbl) {
         free(account);
@@ -159,7 +162,8 @@ struct account *registry_find(const struct registry *registry, const struct pin 
     return account;
 }
 
-struct account *registry_owner(const struct registry *registry, const struct ip_address *ip)
+struct account *registry_owner(const struct registry *registry, struct prefix_cache *cache,
+                               const struct ip_address *ip)
 {
-    return registry->owners ? prefix_table_find(registry->owners, ip) : NULL;
+    return registry->owners ? prefix_table_find_with(registry->owners, cache, ip) : NULL;
 }

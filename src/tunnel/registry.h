@@ -1,6 +1,9 @@
-/* A server's registered clients: by key, and by the inner addresses that they own. */
+/* A server's registered clients: by key, and by the inner addresses that they own.
+ *
+ * All threads read it. Only an account's own thread changes the account. */
 #pragma once
 
+#include "dtlsvpn/base/rate_limit.h"
 #include "dtlsvpn/packet/filter.h"
 #include "dtlsvpn/packet/prefix_table.h"
 #include "dtlsvpn/tunnel/server.h"
@@ -16,6 +19,8 @@ struct account {
     struct header_copy last_admitted; /* a batch is mostly runs of one flow */
     usec_t last_admitted_at;
     bool expired;
+    uint8_t thread;
+    struct rate_limit received;
 
     /* These outlive a change of the registry. */
     struct account_state {
@@ -33,10 +38,11 @@ struct account {
     UT_hash_handle hh;
 };
 
-/* Starts zeroed but for the first three. */
+/* Starts zeroed but for the first four. */
 struct registry {
     const struct layers *layers;
-    struct conntrack_pool *flows;
+    size_t workers;
+    struct conntrack_pool *const *flows; /* of each thread */
     struct crl_offers crls;
     struct account *accounts; /* a hash table, sorted by name */
     struct prefix_table *owners;
@@ -50,4 +56,5 @@ void registry_clear(struct registry *registry);
 
 /* By the key of the outermost layer. */
 struct account *registry_find(const struct registry *registry, const struct pin *pin);
-struct account *registry_owner(const struct registry *registry, const struct ip_address *ip);
+struct account *registry_owner(const struct registry *registry, struct prefix_cache *cache,
+                               const struct ip_address *ip);

@@ -37,11 +37,13 @@ void rekey_client_add_keys(struct connection *connection, struct stack *stack, u
     connection->heard_at = now;
 }
 
+/* A client that has been at another node since has begun a new connection there. */
 bool rekey_server_matches(const struct stack *stack, const struct peer *tunnel)
 {
     struct features features = stack_features(stack);
     return tunnel && rekey_is_possible(&tunnel->connection, &features) &&
-           features.instance == tunnel->connection.features.instance;
+           features.instance == tunnel->connection.features.instance &&
+           features.former_node == stack_node(stack);
 }
 
 void rekey_server_add_keys(struct peer *peer, struct stack *stack, usec_t now)

@@ -11,12 +11,13 @@ enum {
     TAG_ROUTE = 4,
     TAG_SUBNET = 5,
     TAG_DNS = 6,
-    TAG_CRL = 7, /* rotation.c goes on from here */
+    TAG_CRL = 7, /* rotation.c has those between */
+    TAG_RATE = 13,
 };
 
 enum { PREFIX_SIZE_MAX = 18, CRL_OFFER_SIZE = 9 };
 
-_Static_assert((1 + 2 * NETWORKS_MAX + 2 * ROUTES_MAX + DNS_SERVERS_MAX) *
+_Static_assert((2 + 2 * NETWORKS_MAX + 2 * ROUTES_MAX + DNS_SERVERS_MAX) *
                            (FIELD_OVERHEAD + PREFIX_SIZE_MAX) +
                        LAYERS_MAX * CRLS_PER_LAYER_MAX * (FIELD_OVERHEAD + CRL_OFFER_SIZE) +
                        ROTATION_ANNOUNCED_SIZE_MAX <=
@@ -46,6 +47,7 @@ static void read_crl_offer(struct reader *value, struct crl_offers *offers)
 bool settings_read(struct bytes encoded, struct settings *settings)
 {
     settings->mtu = 0;
+    settings->rate = 0;
     settings->address_count = settings->server_address_count = settings->route_count = 0;
     settings->subnet_count = settings->dns_count = settings->crls.count = 0;
     struct reader reader = reader_of(encoded);
@@ -66,6 +68,8 @@ bool settings_read(struct bytes encoded, struct settings *settings)
             read_into(&value, settings->dns, &settings->dns_count, DNS_SERVERS_MAX);
         else if (tag == TAG_CRL)
             read_crl_offer(&value, &settings->crls);
+        else if (tag == TAG_RATE)
+            settings->rate = read_number(&value, sizeof settings->rate);
         if (value.failed)
             return false;
     }
@@ -93,12 +97,19 @@ static void write_crl_offer(struct writer *writer, const struct crl_offer *offer
     field_write(writer, TAG_CRL, writer_bytes(&value));
 }
 
+static void write_scalar(struct writer *writer, uint8_t tag, uint64_t number, size_t width)
+{
+    uint8_t memory[sizeof number];
+    struct writer value = writer_of(memory, sizeof memory);
+    write_number(&value, number, width);
+    field_write(writer, tag, writer_bytes(&value));
+}
+
 void settings_write(struct writer *writer, const struct settings *settings)
 {
-    uint8_t memory[2];
-    struct writer mtu = writer_of(memory, sizeof memory);
-    write_number(&mtu, settings->mtu, sizeof memory);
-    field_write(writer, TAG_MTU, writer_bytes(&mtu));
+    write_scalar(writer, TAG_MTU, settings->mtu, sizeof settings->mtu);
+    if (settings->rate > 0)
+        write_scalar(writer, TAG_RATE, settings->rate, sizeof settings->rate);
     write_list(writer, TAG_ADDRESS, settings->addresses, settings->address_count);
     write_list(writer, TAG_SERVER_ADDRESS, settings->server_addresses,
                settings->server_address_count);

@@ -72,7 +72,7 @@ void return_route_remove(const struct uplink *uplink, uint16_t port)
 }
 
 int tcp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
-             uint16_t *port)
+             uint16_t node_choice, uint16_t *port)
 {
     abort();
 }

@@ -59,7 +59,7 @@ struct stack *script_keys(const struct script *script)
 {
     if (script->direction == UP)
         return script->world->client->connection.keys.sending;
-    const struct peer *peers = script->world->server->core.registry.accounts->state.peers;
+    const struct peer *peers = script->world->server->core.registry->accounts->state.peers;
     const struct keyring *keys = peers ? &peers->prev->connection.keys : NULL;
     return keys ? keys->stacks[keys->count - 1] : NULL;
 }

@@ -95,7 +95,7 @@ static void check_ends(struct script *script)
 {
     struct world *world = script->world;
     size_t used[2] = {0};
-    for (struct peer *each = world->server->core.registry.accounts->state.peers; each;
+    for (struct peer *each = world->server->core.registry->accounts->state.peers; each;
          each = each->next)
         used[UP] += check_connection(&each->connection, world_server_now(world));
     if (world->client->connected)
@@ -128,7 +128,7 @@ static struct connection *victim_of(const struct script *script, const struct st
     if (script->direction == DOWN)
         return world->client->connected ? &world->client->connection : NULL;
     const struct cid *cid = &stack->sessions[0]->sending.cid;
-    for (struct peer *each = world->server->core.registry.accounts->state.peers; each;
+    for (struct peer *each = world->server->core.registry->accounts->state.peers; each;
          each = each->next)
         if (keyring_find(&each->connection.keys, cid_bytes(cid)))
             return &each->connection;

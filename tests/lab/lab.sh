@@ -26,6 +26,7 @@
 #     networks.sh   the ready networks, with drawings
 #     tunnel.sh     dtlsvpn on those networks
 #     crowd.sh      thousands of clients, for the scripts that read it
+#     cluster.sh    several servers behind balancers, likewise
 #     lab-NAME      the instruments, one for each NAME.c here with a main(): see each one's --help
 
 set -Eeuo pipefail

@@ -99,7 +99,7 @@ static void run_job(struct pair *pair, enum direction direction)
     end->state = handshake_end_job(end->handshake);
     struct pin secret = stored_secret(pair->options.secrets[DOWN]);
     if (end->state == HANDSHAKE_DONE && direction == DOWN &&
-        !handshake_answer(end->handshake, &secret))
+        !handshake_answer(end->handshake, &secret, (struct cid_prefix){0}))
         end->state = HANDSHAKE_FAILED;
     if (end->state == HANDSHAKE_DONE)
         end->session = handshake_accept(end->handshake);

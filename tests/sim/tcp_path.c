@@ -91,8 +91,9 @@ void tcp_paths_clear(struct world *world)
         clear(tcp_at(world, i));
 }
 
-void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience)
+void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience, uint16_t node_choice)
 {
+    (void)node_choice;
     struct world *world = ((struct end *)end)->world;
     size_t index = index_of_route(route->flow.socket);
     struct link *link = link_at(world, index);

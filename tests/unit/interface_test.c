@@ -31,8 +31,11 @@ static bool configure(const char *addresses, const char *routes)
 {
     struct prefix address_list[8];
     struct prefix route_list[8];
-    struct interface_plan plan = {1400, address_list, parse_list(addresses, address_list),
-                                  route_list, parse_list(routes, route_list)};
+    struct interface_plan plan = {.mtu = 1400,
+                                  address_list,
+                                  parse_list(addresses, address_list),
+                                  route_list,
+                                  parse_list(routes, route_list)};
     return interface_configure(tun.index, &plan, &error);
 }
 

@@ -18,6 +18,8 @@ enum {
     DNS_SERVERS_MAX = 8,
     ALLOW_RULES_MAX = 256, /* of one client */
     CLIENTS_MAX = 65534,
+    WORKERS_MAX = 64,
+    NODE_MAX = 255,
     CRL_SIZE_MAX = CONFIG_FILE_MAX,
     CRLS_PER_LAYER_MAX = 16, /* that a server passes on to its clients */
 
@@ -30,11 +32,12 @@ enum {
     GSO_BATCH_SIZE_MAX = 65507 - 20,
     OUTBOX_SIZE = 4 * GSO_BATCH_SIZE_MAX,
     OUTBOX_BATCHES_MAX = 64,
+    SERVER_TUN_QUEUE_LENGTH = 500,
 
     /* Packets that are queued, in flight, or held for their order. One direction of one connection
      * gets at most half of what is left of its end's buffers. */
     CLIENT_BUFFERS_SIZE = 64 << 20,
-    SERVER_BUFFERS_SIZE = 128 << 20, /* for all its clients */
+    SERVER_BUFFERS_SIZE = 128 << 20, /* for all clients of one worker */
     BUFFERS_CACHED_MAX = 4 << 20,    /* free ones, kept for the next packets */
     QUEUE_SIZE_MAX = 16 << 20,       /* of one connection */
     QUEUE_FLOWS_MAX = 256,

@@ -510,6 +510,27 @@ _Static_assert(MTU_CONFIRM_TIME + MTU_LOSSES_TO_RESTART * MTU_PROBE_TIMEOUT_MIN 
 
 _Static_assert(CONNECT_TIMEOUT_MAX < UNUSED_KEYS_LIFETIME, "new keys outlast a slow last flight");
 
+/* ---- A client's `rate`: multipath/scheduler.c, tunnel/access_control.c ---- */
+
+/* A sender may be this far ahead of it. */
+#define RATE_LIMIT_BURST (20 * MILLISECOND)
+/* What a server receives may be further ahead, since it has waited for its order. */
+#define RATE_LIMIT_TOLERANCE (REORDER_WAIT_MAX + RATE_LIMIT_BURST)
+
+/* ---- A cluster: tunnel/client_node.c, server_drain.c ---- */
+
+/* After this long without an answer, it may be the node that has failed, and not the link. */
+#define NODE_PATIENCE (2 * SECOND)
+/* So many TCP connections in a row may reach other nodes, before the client makes do with one. */
+enum { NODE_SEARCH_DIALS_MAX = 48 };
+
+/* A node that stops sends one client away in each interval, which others' handshakes keep up with.
+ * It asks again so often, and waits so long after asking the last, but not beyond the most. */
+#define DRAIN_NODE_INTERVAL MILLISECOND
+#define DRAIN_NODE_REPEAT   (250 * MILLISECOND)
+#define DRAIN_NODE_WAIT     (3 * SECOND)
+#define DRAIN_NODE_MAX      (8 * SECOND)
+
 /* ---- Idle and expiry ---- */
 
 /* A silent peer is dropped after `peer-timeout`. Its default is the longer of these two. */

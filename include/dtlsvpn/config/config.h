@@ -68,11 +68,12 @@ struct config_host {
     char sni[HOST_NAME_LENGTH_MAX + 1];
 };
 
-/* What a client may reach, and until when. */
+/* What a client may reach, how fast, and until when. */
 struct config_access {
     struct allowance allow;
     bool says_any;
     int64_t expires; /* in Unix time; 0 for never */
+    uint64_t rate;   /* each way, in bytes per second; 0 for any */
 };
 
 static inline bool access_has_expired(const struct config_access *access, time_t now)
@@ -138,6 +139,8 @@ struct config {
     size_t dns_count;
     bool nat;
     bool client_to_client;
+    uint8_t workers; /* 0 for as many as help */
+    uint8_t node;    /* 0 outside a cluster */
     char *clients_directory;
     struct timespec clients_changed; /* as the folder had it before it was read */
     struct config_client *clients;   /* sorted by name */

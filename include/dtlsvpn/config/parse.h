@@ -23,3 +23,9 @@ struct date_text {
 };
 
 struct date_text date_text(int64_t instant);
+
+struct rate_text {
+    char text[32];
+};
+
+struct rate_text rate_text(uint64_t bytes_per_second);

@@ -32,7 +32,8 @@ struct features {
     uint8_t layer_count;         /* that the peer expects; 0 if it does not say */
     uint64_t instance;           /* tells one run of a client from the next */
     struct packet_ids first_ids; /* where a server that knows no earlier keys begins to count */
-    uint16_t fragment_max;       /* the max_fragment_length of RFC 6066, or 0 */
+    uint8_t former_node;   /* of the client's latest connection; only a key exchange says it */
+    uint16_t fragment_max; /* the max_fragment_length of RFC 6066, or 0 */
 };
 
 /* One end's side of the exchange. */
@@ -44,7 +45,7 @@ struct extensions {
     /* A client's. If it offers the key exchange, its hello has this instance, and no ids. */
     bool offers_key_exchange;
     uint64_t clear_instance;
-    struct features features; /* a client sets `instance` and `first_ids` beforehand */
+    struct features features; /* a client sets its own three beforehand */
 };
 
 /* Once the server's hello has been written or read. */

@@ -14,9 +14,11 @@ struct handshake_setup {
     /* Only the outermost layer has CIDs, heartbeats and a cookie. A server's caller checks that. */
     bool outermost;
     struct cid cid; /* the one that this end wants to receive */
-    /* These four are a client's. */
+    /* These six are a client's. */
     uint64_t instance;
     struct packet_ids first_ids;
+    uint8_t former_node;
+    uint64_t first_sequence; /* of its records in clear */
     uint64_t clear_instance; /* for an outermost hello; it counts only with a server of version 1 */
     struct pin secret;       /* the stored one, or zeros */
     uint8_t layer_count;
@@ -82,7 +84,8 @@ bool handshake_used_next_psk(const struct handshake *handshake);
 
 /* After HANDSHAKE_DONE, for a server's outermost layer: ends the key exchange with what it stores
  * for that client, or zeros. After a failure, the flight holds an alert. */
-MUST_CHECK bool handshake_answer(struct handshake *handshake, const struct pin *secret);
+MUST_CHECK bool handshake_answer(struct handshake *handshake, const struct pin *secret,
+                                 struct cid_prefix prefix);
 
 /* After HANDSHAKE_DONE, one of these two. A server's last flight is still unsent: it goes with the
  * session, or is replaced by the alert. */

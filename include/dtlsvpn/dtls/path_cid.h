@@ -8,9 +8,16 @@
 
 enum { PATH_CID_MIN = 4, PATH_CID_MAX = 8, PATH_CID_SECRET_SIZE = 32 };
 
+/* The first two bytes of each CID toward the server: tunnel/steering.h. */
+struct cid_prefix {
+    uint8_t node; /* 0 outside a cluster */
+    uint8_t thread;
+};
+
 struct path_cid_secret {
     uint8_t bytes[PATH_CID_SECRET_SIZE];
     enum library library;
+    struct cid_prefix prefix;
 };
 
 /* Each end uses as many of the bytes as the handshake's CID has. */

@@ -6,6 +6,7 @@
  * It exists only while packets flow. The caller says which paths it may use. */
 #pragma once
 
+#include "dtlsvpn/base/rate_limit.h"
 #include "dtlsvpn/multipath/fq_codel.h"
 #include "dtlsvpn/multipath/path_selection.h"
 
@@ -23,6 +24,8 @@ struct scheduler {
     usec_t ready_at; /* when the next may go */
     usec_t moved_at; /* when a path was last abandoned, or first allowed after none */
     usec_t used_at;
+    struct rate_limit rate; /* the client's; the caller sets its rate */
+    usec_t limited_at;      /* when that last held a packet back */
 };
 
 /* A packet to send now. Then scheduler_sent() takes it back. */

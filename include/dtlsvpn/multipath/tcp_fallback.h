@@ -19,6 +19,9 @@ struct tcp_route {
     usec_t tried_since;             /* when the present outage began */
     unsigned failures;              /* in a row */
     char problem[TCP_PROBLEM_SIZE]; /* of the last of those */
+    bool seeks_node;      /* in a cluster, the latest dial was meant for the client's own */
+    unsigned misdirected; /* such dials in a row that have reached another */
+    bool unwanted;        /* it is at the wrong node, and is to be dialled again */
 };
 
 /* Starts zeroed. */
@@ -33,6 +36,7 @@ struct tcp_situation {
     bool busy;              /* an application is waiting */
     const char *hurry_link; /* which is tried without back-off; or NULL */
     usec_t connecting_since;
+    usec_t silence_max; /* of a connection that has worked */
     /* For each of the failover's candidates, about its handshakes: */
     usec_t answered_at[PATHS_MAX];
     bool reaches_server[PATHS_MAX];

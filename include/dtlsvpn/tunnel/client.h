@@ -31,8 +31,10 @@ struct client_options {
     void (*learn)(void *context, const struct rotation *learned);
     bool (*is_at)(void *context, const struct location *location, const struct flow *flow);
     /* `dial` asks for a TCP connection over a route, and fails it after `patience` without
-     * progress. Nothing more is heard of it after `hang_up`. */
-    void (*dial)(void *context, const struct path_spec *route, usec_t patience);
+     * progress. Nothing more is heard of it after `hang_up`. Unless `node_choice` is 0, its port is
+ to end in that: tunnel/steering.h. */
+    void (*dial)(void *context, const struct path_spec *route, usec_t patience,
+                 uint16_t node_choice);
     void (*hang_up)(void *context, uint32_t route_id);
 };
 

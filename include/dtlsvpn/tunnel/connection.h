@@ -29,6 +29,7 @@ struct connection {
     struct scheduler *scheduler; /* NULL while idle */
     uint32_t next_id;            /* of a numbered packet, while there is no scheduler */
     uint32_t flow_secret;
+    uint64_t rate; /* the most that it sends, in bytes of packets per second; 0 for any */
     uint32_t next_fragment_id;
 
     usec_t ack_due; /* of any number space */
@@ -188,7 +189,8 @@ void connection_send_message(struct connection *connection, struct path *path,
 void connection_send_settings(struct connection *connection, enum message_type type,
                               const struct chunk *chunk);
 /* Tells a client of ours that another with its key has taken over. */
-void connection_send_replaced(struct connection *connection);
+/* One of the messages that say nothing but their type. */
+void connection_send_notice(struct connection *connection, enum message_type type);
 void connection_send_routability(struct connection *connection, struct path *path, uint8_t type,
                                  uint64_t cookie);
 /* Tells the peer that the connection ends. */
@@ -210,6 +212,7 @@ enum arrival_kind {
     ARRIVAL_ROUTABILITY,
     ARRIVAL_CLOSE,
     ARRIVAL_REPLACED,
+    ARRIVAL_LEAVE, /* the node is stopping */
 };
 
 struct arrival {

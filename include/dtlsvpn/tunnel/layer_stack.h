@@ -9,8 +9,7 @@
 #include "dtlsvpn/dtls/session.h"
 #include "dtlsvpn/tunnel/io.h"
 #include "dtlsvpn/tunnel/number_space.h"
-
-enum { SERVER_CID_SIZE = 8, CLIENT_CID_SIZE = 4 };
+#include "dtlsvpn/tunnel/steering.h"
 
 /* How an end makes its stacks. */
 struct layers {
@@ -34,6 +33,7 @@ struct stack {
     uint32_t generation;         /* counts the connection's stacks, from 1 */
     usec_t expires_at;
     struct flow flow; /* of its handshake */
+    cid_slot *slot;   /* that steers its first CID, on a server with several threads */
 
     /* A server finds it by its flow if it has no CID. */
     struct stack **index;
@@ -58,6 +58,12 @@ void stack_add_layer(struct stack *stack, struct session *session);
 /* Those of the outermost layer, but with the innermost's tunnel version and instance. */
 struct features stack_features(const struct stack *stack);
 enum key_usage stack_key_usage(const struct stack *stack);
+
+/* The server's number in its cluster. 0 if it has none, or there was no key exchange to say so. */
+static inline uint8_t stack_node(const struct stack *stack)
+{
+    return stack->sessions[0]->cid_secret.prefix.node;
+}
 
 size_t stack_headroom(const struct stack *stack, size_t depth);
 size_t stack_overhead(const struct stack *stack, size_t depth);

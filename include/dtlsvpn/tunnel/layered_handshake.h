@@ -10,14 +10,18 @@ struct layered_handshake_plan {
     const struct tunnel_io *io;
     struct layers layers;
     const struct rotation *rotation; /* what a server announces or a client has learned; or NULL */
-    /* A server's: who holds this key at the outermost layer, or NULL for a stranger. */
-    const struct credentials *(*identify)(void *context, const struct pin *pin);
+    uint8_t node;                    /* a server's own, or that of a client's latest connection */
+    /* A server's. The first says who holds this key at the outermost layer, and on which thread it
+     * belongs; or NULL for a stranger. */
+    const struct credentials *(*identify)(void *context, const struct pin *pin, uint8_t *thread);
     void *context;
+    cid_slot *slots; /* NULL with one thread */
     /* A client's */
     struct credentials server;
     uint64_t instance;
     uint64_t clear_instance; /* as a server of version 1 knows it; 0 for a new one in each hello */
     struct packet_ids first_ids;
+    uint16_t node_choice; /* for the next handshake: tunnel/steering.h */
 };
 
 enum layered_handshake_state {

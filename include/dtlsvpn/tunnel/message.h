@@ -12,6 +12,7 @@
 enum data_kind { DATA_MESSAGE = 0, DATA_INNER_LAYER = 1, DATA_IPV4 = 4, DATA_IPV6 = 6 };
 
 enum message_type {
+    MESSAGE_LEAVE = 0,
     MESSAGE_SETTINGS_WANTED = 1,
     MESSAGE_SETTINGS = 2,
     MESSAGE_FRAGMENT = 4,

@@ -1,4 +1,7 @@
-/* The server's end of all its tunnels. See io.h for how to run it. */
+/* The server's end of all its tunnels. See io.h for how to run it.
+ *
+ * With several threads (steering.h), each runs a server of its own, with its own clients'
+ * connections. They share only the list of clients, which is the first one's. */
 #pragma once
 
 #include "dtlsvpn/base/offload.h"
@@ -9,11 +12,27 @@
 /* Whether a client has stored the rotation with that id. It gets the context of `tunnel_io`. */
 typedef void rotation_callback(void *context, const char *client, uint32_t id, bool stored);
 
+/* All zeros for a server with one thread. */
+struct server_threads {
+    size_t workers;
+    uint8_t own;
+    struct server *first; /* NULL for that one itself; it is freed first */
+    cid_slot *slots;      /* CID_SLOT_COUNT of them, zeroed */
+    /* For what has reached the wrong thread. They fail if the right one is too far behind. */
+    bool (*pass_record)(void *context, uint8_t thread, const struct flow *flow, struct bytes record,
+                        uint8_t ecn);
+    bool (*pass_packet)(void *context, uint8_t thread, struct bytes packet,
+                        const struct offload *offload);
+    void *context;
+};
+
 struct server_options {
     struct layers layers;
     usec_t keepalive;
     usec_t peer_timeout;
     rotation_callback *note_rotation; /* called only during one */
+    uint8_t node;                     /* in a cluster; else 0 */
+    struct server_threads threads;
 };
 
 struct prefixes {
@@ -28,6 +47,7 @@ struct client_record {
     struct prefixes subnets;
     struct prefixes routes;
     struct allowance allow;
+    uint64_t rate;   /* in each direction, in bytes of packets per second; 0 for any */
     bool expired;    /* it is listed, but not let in */
     int64_t expires; /* in Unix time, or 0; only for people to read */
 };
@@ -40,7 +60,7 @@ struct former_key {
 };
 
 /* Who may connect, and what they are told. Lists are within the limits. The clients are sorted by
- * name, and no two share a key or an address. */
+ * name, each has an address, and no two share a key or an address. */
 struct client_table {
     uint16_t mtu;
     struct prefixes addresses; /* the server's */
@@ -59,15 +79,8 @@ struct server;
 /* `io` and the layers' contexts outlive it. It knows no clients yet. NULL without memory. */
 MUST_CHECK struct server *server_new(const struct tunnel_io *io,
                                      const struct server_options *options);
-/* Tells every client. Accepts NULL. */
+/* The first thread's tells every client. Accepts NULL. */
 void server_free(struct server *server);
-
-/* Ends the connections of clients that are gone, pushes settings that have changed, and disturbs
- * nobody else. Without memory it fails and changes nothing. */
-MUST_CHECK bool server_set_clients(struct server *server, const struct client_table *clients);
-
-/* Ends each connection whose certificate is no longer trusted. */
-void server_recheck_certificates(struct server *server);
 
 /* `ecn` is the field in the datagram's IP header. */
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
@@ -75,11 +88,16 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
 /* A packet from the TUN device. */
 void server_send(struct server *server, struct bytes packet, const struct offload *offload,
                  usec_t now);
-void server_finish_job(struct server *server, struct job *job, usec_t now);
+/* NULL, unless the job has completed a handshake with another thread's client. The first thread
+ * then hands that to server_adopt(), and any other frees it. */
+struct stack *server_finish_job(struct server *server, struct job *job, usec_t now);
 /* ICMP says that a datagram was too big on its way to `remote`; `mtu` may be 0. */
 void server_hint_mtu(struct server *server, const struct endpoint *remote, uint16_t mtu,
                      usec_t now);
 usec_t server_advance(struct server *server, usec_t now);
+
+/* The clients whose tunnel this thread carries. */
+size_t server_tunnel_count(const struct server *server);
 
 /* About TCP connections, each of which has a flow with a `socket` of its own. One is in use while a
  * client has proved to be behind it, and has not been silent there for long. */
@@ -88,6 +106,29 @@ bool server_uses_stream(const struct server *server, const struct flow *flow, us
 const char *server_stream_claimant(const struct server *server, const struct flow *flow);
 void server_stream_has_room(struct server *server, const struct flow *flow);
 void server_stream_closed(struct server *server, const struct flow *flow);
+
+/* The thread that a stack from server_finish_job() is for. */
+uint8_t server_thread_of(const struct server *first, const struct stack *stack);
+/* Whether adopting it concerns the other threads too. */
+bool server_adoption_concerns_all(const struct stack *stack);
+/* While the threads that this concerns stand still. */
+void server_adopt(struct server *first, struct stack *stack, usec_t now);
+
+/* The rest is about all clients. It is for the first thread's server, while the others stand still.
+ * They are to be advanced afterwards. */
+
+/* Ends the connections of clients that are gone, pushes settings that have changed, and disturbs
+ * nobody else. Without memory it fails and changes nothing. */
+MUST_CHECK bool server_set_clients(struct server *server, const struct client_table *clients);
+
+/* Ends each connection whose certificate is no longer trusted. */
+void server_recheck_certificates(struct server *server);
+
+/* Refuses new clients, and asks those that are here to go to another node, the busy ones first.
+ * Returns how long that is worth waiting for. */
+usec_t server_drain(struct server *server, usec_t now);
+/* The clients that could go, and are still here. */
+size_t server_undrained_count(const struct server *server);
 
 typedef void peer_visitor(void *context, const struct peer_view *view);
 /* Visits the registered clients whose names sort after `after`, but no more than `most`. */

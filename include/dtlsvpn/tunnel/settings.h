@@ -16,6 +16,7 @@ struct crl_offers {
 
 struct settings {
     uint16_t mtu;
+    uint64_t rate; /* the most that the client may send, in bytes per second; 0 for any */
     struct prefix addresses[NETWORKS_MAX]; /* the client's, each with the length of its network */
     size_t address_count;
     struct prefix server_addresses[NETWORKS_MAX];

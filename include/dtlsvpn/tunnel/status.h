@@ -49,6 +49,9 @@ struct peer_view {
     usec_t heard_at;     /* 0 if never */
     /* On a server: when the certificate that it showed last ends, in Unix time. 0 for none. */
     int64_t certificate_expires;
+    uint64_t rate;  /* the client's limit, in bytes per second; 0 for none */
+    uint8_t thread; /* on a server: tunnel/steering.h */
+    uint8_t node;   /* of the server, while there is a connection; 0 outside a cluster */
     struct ip_address addresses[NETWORKS_MAX];
     size_t address_count;
     struct {
@@ -114,6 +117,7 @@ struct event {
     const struct quota_view *quota; /* or NULL */
     uint64_t count;                 /* of suppressed handshakes */
     enum post_quantum post_quantum; /* of a new connection */
+    uint8_t node;                   /* likewise, on a client of a cluster */
     /* Of a handover */
     const struct path_view *from;
     enum cause cause;

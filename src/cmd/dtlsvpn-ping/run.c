@@ -167,6 +167,13 @@ static bool ping(struct run *run, struct flow flow, const struct ping_keys *keys
     return true;
 }
 
+static int open_bound(const struct target *target, uint32_t mark, uint16_t *port)
+{
+    const struct uplink *uplink = &target->uplink;
+    return target->tcp ? tcp_open(uplink->index, mark, &uplink->local, 0, port)
+                       : udp_open(uplink->index, mark, &uplink->local, port);
+}
+
 /* With -I and the privilege to set the mark, the socket bypasses a full tunnel and a kill switch.
  * Without that privilege, it goes unmarked, and has no return route for rp_filter. */
 static bool open_socket(struct run *run, struct error *error)
@@ -174,11 +181,10 @@ static bool open_socket(struct run *run, struct error *error)
     struct statistics *stats = run->stats;
     const struct target *target = stats->target;
     const struct uplink *uplink = &target->uplink;
-    __auto_type open_bound = target->tcp ? tcp_open : udp_open;
     uint32_t mark = stats->options->interface ? MARK_BYPASS : 0;
-    run->fd = open_bound(uplink->index, mark, &uplink->local, &run->port);
+    run->fd = open_bound(target, mark, &run->port);
     if (run->fd < 0)
-        run->fd = open_bound(uplink->index, 0, &uplink->local, &run->port);
+        run->fd = open_bound(target, 0, &run->port);
     if (run->fd < 0)
         return fail(error, "cannot open a socket to %s: %m", endpoint_text(&uplink->remote).text);
     struct error ignored;

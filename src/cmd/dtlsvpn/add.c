@@ -219,8 +219,10 @@ static bool take_options(struct ini *record, const struct ini *options, struct e
         ini_remove(record, options->entries[i].key);
     for (size_t i = 0; i < options->count; i++) {
         const struct entry *option = &options->entries[i];
-        bool never = strcmp(option->key, "expires") == 0 && strcasecmp(option->value, "never") == 0;
-        if (!never && !ini_append(record, option, error))
+        bool lifts =
+            (strcmp(option->key, "expires") == 0 && strcasecmp(option->value, "never") == 0) ||
+            (strcmp(option->key, "rate") == 0 && strcasecmp(option->value, "unlimited") == 0);
+        if (!lifts && !ini_append(record, option, error))
             return false;
     }
     return true;

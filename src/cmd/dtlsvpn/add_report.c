@@ -139,6 +139,8 @@ void add_report_print(const struct new_client *new_client, const struct config *
     certificates_print_subjects(server, new_client->record);
     if (new_client->old)
         print_kind_of_tunnel(new_client);
+    if (access->rate != 0)
+        fprintf(stderr, "Its rate is limited to %s/s each way.\n", rate_text(access->rate).text);
     if (access->expires != 0)
         fprintf(stderr,
                 access_has_expired(access, time(NULL)) ? "It cannot connect: it expired at %s.\n"

@@ -50,6 +50,9 @@ command_function command_revoke;
 command_function command_list;
 command_function command_rotate;
 
+/* This is for a router in front of several servers. */
+command_function command_balancer;
+
 /* These make a device's keys, and then its profile. */
 command_function command_request;
 command_function command_accept;

@@ -20,6 +20,8 @@ const char help_program[] =
     "  revoke NAME  remove a client\n"
     "  rotate       give the server new keys or endpoints, and tell the clients\n"
     "  list         show the clients, and when each was last seen\n\n"
+    "On a router in front of several servers:\n"
+    "  balancer     print the nftables rules that share the clients among them\n\n"
     "On a client:\n"
     "  import FILE  show what a received profile does, and install it for systemd\n"
     "  portal       run a browser outside the tunnel, for a network's login page\n"
@@ -97,6 +99,7 @@ const char help_add[] =
     "  --allow WHAT            what the server lets it reach: routes, internet, any, none, or\n"
     "                          CIDR[:PORT[-PORT]][/tcp|/udp]\n"
     "                          (default: routes, and internet with --full-tunnel)\n"
+    "  --rate RATE             the most that it may send, and receive: 20Mbit; or unlimited\n"
     "  --expires DATE          shut it out from then on: 2030-12-31 or 2030-12-31T17:00, in UTC;\n"
     "                          or never\n"
     "  --request FILE          take its keys from 'dtlsvpn request', and write an answer\n"
@@ -150,6 +153,16 @@ const char help_rotate[] =
 
 #define DEVICE_DIR_OPTION                                                                          \
     "  --dir DIR               where the keys are kept (default: " CONFIG_DEFAULT_DIRECTORY ")\n"
+
+const char help_balancer[] =
+    "Usage: dtlsvpn balancer --endpoint ADDRESS:PORT --node N=ADDRESS... [OPTION]...\n"
+    "Prints nftables rules for a router in front of a cluster. It changes nothing.\n\n"
+    "  --endpoint ADDRESS:PORT where clients call; once for IPv4, and once for IPv6\n"
+    "  --node N=ADDRESS        the server with 'node = N'; once for each IP version\n"
+    "  --tcp PORT              the TCP port, or off (default: the same number as for UDP)\n\n"
+    "Example:\n"
+    "  dtlsvpn balancer --endpoint 203.0.113.1:4433 --node 1=10.0.0.11 --node 2=10.0.0.12 |\n"
+    "      sudo nft -f -\n";
 
 const char help_request[] =
     "Usage: dtlsvpn request [NAME] [OPTION]...\n"

@@ -21,6 +21,7 @@ extern const char help_add[];
 extern const char help_revoke[];
 extern const char help_list[];
 extern const char help_rotate[];
+extern const char help_balancer[];
 extern const char help_request[];
 extern const char help_accept[];
 extern const char help_import[];

@@ -86,11 +86,12 @@ static json_t *settings_json(const struct config *server, const struct config_cl
 {
     const struct config_access *access = &client->access;
     return json_pack(
-        "{ss so so so so so so sb ss? sb ss?}", "name", client->name, "public_key",
+        "{ss so so so so so so sb so ss? sb ss?}", "name", client->name, "public_key",
         key_json(server, client, 0), "public_keys", keys_json(server, client), "addresses",
         prefixes_json(&client->addresses, false), "subnets", prefixes_json(&client->subnets, true),
         "routes", prefixes_json(&client->routes, true), "allow", allow_json(&access->allow),
-        "unrestricted", !access->allow.restricted, "expires",
+        "unrestricted", !access->allow.restricted, "rate_mbit",
+        access->rate != 0 ? json_real((double)access->rate * 8 / 1e6) : json_null(), "expires",
         access->expires != 0 ? date_text(access->expires).text : NULL, "expired",
         access_has_expired(access, time(NULL)), "rotation", rotation_state(server, client));
 }

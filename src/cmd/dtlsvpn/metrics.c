@@ -291,6 +291,17 @@ static void of_links(struct printer *printer, const json_t *status)
     }
 }
 
+static void of_workers(struct printer *printer, const json_t *status)
+{
+    const json_t *workers = json_object_get(status, "workers");
+    for (size_t i = 0; i < json_array_size(workers); i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%zu", i + 1);
+        print_sample(printer, (const char *[]){"worker", number, NULL},
+                     number_of(printer->family, json_array_get(workers, i)));
+    }
+}
+
 static const struct family families[] = {
     {"up", "gauge", "Whether the daemon runs, and answers.", of_daemon, NULL, 1, NULL,
      has_answered},
@@ -306,6 +317,11 @@ static const struct family families[] = {
      of_daemon, "failed_handshakes", 1, NULL, NULL},
     {"drops_total", "counter", "What was dropped, by reason.", of_drop_reasons, NULL, 1, NULL,
      NULL},
+    {"node", "gauge", "The server's number in its cluster.", of_daemon, "node", 1, NULL, NULL},
+    {"worker_clients", "gauge", "The connected clients of one of a server's workers.", of_workers,
+     "clients", 1, NULL, NULL},
+    {"worker_cpu_seconds_total", "counter", "The processor time of one of a server's workers.",
+     of_workers, "cpu_seconds", 1, NULL, NULL},
     {"certificate_start_timestamp_seconds", "gauge", "When a certificate, CA or CRL became valid.",
      of_certificates, "valid_from", 1, NULL, NULL},
     {"certificate_expiry_timestamp_seconds", "gauge", "When a certificate, CA or CRL expires.",

@@ -82,7 +82,7 @@ static bool configure(struct private_tunnel *tunnel, const struct ipc_network *w
     for (size_t i = 0; i < given->count && network->route_count < COUNT_OF(network->routes); i++)
         network->routes[network->route_count++] = prefix_of_host(&given->items[i]);
     struct interface_plan plan = {network->mtu, network->addresses, network->address_count,
-                                  network->routes, network->route_count};
+                                  network->routes, .route_count = network->route_count};
     if (!interface_configure(tunnel->link_index, &plan, error))
         return false;
     choose_name_servers(tunnel);

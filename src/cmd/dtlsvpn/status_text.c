@@ -187,6 +187,10 @@ static void print_peer(const json_t *peer, FILE *out)
         fprintf(out, "\n  seen     %s UTC", field_time(peer, "last_seen").text);
     if (peer_is_multipath(peer))
         print_mode("\n  mode     ", peer, out);
+    if (json_is_integer(json_object_get(peer, "node")))
+        fprintf(out, "\n  node     %.0f of a cluster", field_number(peer, "node"));
+    if (json_is_number(json_object_get(peer, "rate_mbit")))
+        fprintf(out, "\n  rate     at most %g Mbit/s each way", field_number(peer, "rate_mbit"));
     print_metered(paths, out);
     for (size_t i = 0; i < json_array_size(layers); i++) {
         fprintf(out, "\n  layer %zu", i + 1);
@@ -336,8 +340,23 @@ static void print_rotation(const json_t *rotation, FILE *out)
         fputs("rotation: what the server has announced is not stored; see the log\n", out);
 }
 
+static void print_workers(const json_t *status, FILE *out)
+{
+    const json_t *workers = json_object_get(status, "workers");
+    if (json_is_integer(json_object_get(status, "node")))
+        fprintf(out, "node: %.0f of a cluster%s\n", field_number(status, "node"),
+                json_is_true(json_object_get(status, "draining")) ? ", draining" : "");
+    for (size_t i = 0; i < json_array_size(workers) && json_array_size(workers) > 1; i++) {
+        const json_t *each = json_array_get(workers, i);
+        double clients = field_number(each, "clients");
+        fprintf(out, "worker %zu: %.0f client%s, %.1f s of CPU\n", i + 1, clients,
+                clients == 1 ? "" : "s", field_number(each, "cpu_seconds"));
+    }
+}
+
 void status_text_print_notes(const json_t *status, FILE *out)
 {
+    print_workers(status, out);
     print_portals(status, out);
     print_host(json_object_get(status, "host"), out);
     status_quotas_print(status, out);

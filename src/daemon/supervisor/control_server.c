@@ -92,7 +92,8 @@ static void serve(struct caller *caller)
     const struct control_server_callbacks *callbacks = &caller->server->callbacks;
     struct worker_process *worker = caller->server->worker;
     if (strcmp(caller->request, "status") == 0) {
-        worker_process_send(worker, TO_WORKER_STATUS, NULL, 0, caller->watcher.fd);
+        uint64_t dropped = callbacks->count_tun_drops(callbacks->context);
+        worker_process_send(worker, TO_WORKER_STATUS, &dropped, sizeof dropped, caller->watcher.fd);
     } else if (strcmp(caller->request, "events") == 0) {
         worker_process_send(worker, TO_WORKER_EVENTS, NULL, 0, caller->watcher.fd);
     } else if (strcmp(caller->request, "down") == 0) {

@@ -16,6 +16,7 @@ struct control_server_callbacks {
     /* Also for `bypass`, with a NULL `link`. Returns the answer, or NULL. `connection` is closed
      * afterwards, so it keeps a copy. */
     json_t *(*on_portal)(void *context, const char *link, int connection, struct error *error);
+    uint64_t (*count_tun_drops)(void *context);
     void *context;
 };
 

@@ -4,7 +4,6 @@
  * worker's event. */
 #include "hooks.h"
 
-#include "daemon/hook_event.h"
 #include "hook_runner.h"
 
 #include "dtlsvpn/base/hash_table.h"
@@ -142,26 +141,22 @@ static bool has_room(struct hooks *hooks, const char *peer)
     return !full;
 }
 
-bool hooks_take_event(struct hooks *hooks, struct bytes request)
+void hooks_take_event(struct hooks *hooks, const struct hook_event *event)
 {
-    struct hook_event event;
-    if (!hook_event_read(request, &event))
-        return false;
     struct hook_peer *peer;
-    HASH_FIND_STR(hooks->peers, event.peer, peer);
-    if (event.hook == HOOK_UP)
-        peer = !peer && has_room(hooks, event.peer) ? add_peer(hooks, event.peer) : NULL;
+    HASH_FIND_STR(hooks->peers, event->peer, peer);
+    if (event->hook == HOOK_UP)
+        peer = !peer && has_room(hooks, event->peer) ? add_peer(hooks, event->peer) : NULL;
     if (!peer)
-        return true;
-    if (event.path.remote.ip.version != 0)
-        peer->path = event.path;
-    if (event.hook != HOOK_HANDOVER || has_room(hooks, event.peer))
-        run(hooks, peer, &event);
-    if (event.hook == HOOK_DOWN) {
+        return;
+    if (event->path.remote.ip.version != 0)
+        peer->path = event->path;
+    if (event->hook != HOOK_HANDOVER || has_room(hooks, event->peer))
+        run(hooks, peer, event);
+    if (event->hook == HOOK_DOWN) {
         HASH_DEL(hooks->peers, peer);
         free_peer(peer);
     }
-    return true;
 }
 
 void hooks_take_settings(struct hooks *hooks, const struct settings *settings)

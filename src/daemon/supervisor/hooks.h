@@ -1,6 +1,8 @@
 /* The operator's programs for a peer that comes up, moves or goes down: doc/service.md. */
 #pragma once
 
+#include "daemon/hook_event.h"
+
 #include "dtlsvpn/config/config.h"
 #include "dtlsvpn/tunnel/settings.h"
 
@@ -13,8 +15,7 @@ MUST_CHECK struct hooks *hooks_start(struct ev_loop *loop, const struct config *
                                      const char *interface, struct error *error);
 /* After a reload. */
 void hooks_set_config(struct hooks *hooks, const struct config *config);
-/* Takes a TO_SUPERVISOR_HOOK_EVENT. False if it is malformed. */
-MUST_CHECK bool hooks_take_event(struct hooks *hooks, struct bytes request);
+void hooks_take_event(struct hooks *hooks, const struct hook_event *event);
 /* Takes the settings that a client has applied, for the hooks' variables. */
 void hooks_take_settings(struct hooks *hooks, const struct settings *settings);
 /* Every peer that is still up goes down. Waits for the hooks. Accepts NULL. */

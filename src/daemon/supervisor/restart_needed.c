@@ -48,6 +48,8 @@ struct restart_needed restart_needed_for(const struct config *first, const struc
         {"the keys", !has_same_keys(first, now)},
         {"endpoint", first->role == ROLE_CLIENT && !has_same_endpoints(first, now)},
         {"listen", first->listen_port != now->listen_port},
+        {"workers", first->workers != now->workers},
+        {"node", first->node != now->node},
         {"tcp-listen", listener_moved && !tcp_port_changed},
         {"tcp-port", tcp_port_changed && (first->role == ROLE_CLIENT || listener_moved)},
         {"transport", first->transports != now->transports},

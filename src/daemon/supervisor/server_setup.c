@@ -5,6 +5,7 @@
 #include "daemon/client_table.h"
 #include "gateway.h"
 #include "last_seen_store.h"
+#include "node_routes.h"
 #include "timer.h"
 
 #include "dtlsvpn/base/log.h"
@@ -29,6 +30,8 @@ struct server_setup {
     struct worker_process *worker;
     struct config *config;
     const struct tun *tun;
+    const struct workers_setup *workers;
+    struct node_routes *routes; /* in a cluster */
     struct gateway *gateway;
     struct clients_watch *watch;
     struct last_seen_store *last_seen;
@@ -44,14 +47,16 @@ static bool configure_interface(const struct server_setup *setup, bool restore, 
 {
     const struct config *config = setup->config;
     size_t count = 0;
-    for (size_t i = 0; i < config->client_count; i++)
+    size_t routed = setup->routes ? 0 : config->client_count; /* a node routes those it has */
+    for (size_t i = 0; i < routed; i++)
         count += config->clients[i].subnets.count;
     struct prefix *subnets = calloc(count + 1, sizeof *subnets);
     if (!subnets)
         return fail(error, "out of memory");
-    struct interface_plan plan = {config->mtu, config->addresses.items, config->addresses.count,
-                                  subnets, 0};
-    for (size_t i = 0; i < config->client_count; i++)
+    struct interface_plan plan = {
+        config->mtu, config->addresses.items, config->addresses.count, subnets,
+        0,           SERVER_TUN_QUEUE_LENGTH};
+    for (size_t i = 0; i < routed; i++)
         for (size_t j = 0; j < config->clients[i].subnets.count; j++)
             subnets[plan.route_count++] = config->clients[i].subnets.items[j];
     if (restore)
@@ -59,6 +64,7 @@ static bool configure_interface(const struct server_setup *setup, bool restore, 
     else
         gateway_check_clashes(config, setup->tun->index);
     bool done = restore || interface_configure(setup->tun->index, &plan, error);
+    node_routes_update(setup->routes, config, !restore);
     free(subnets);
     return done;
 }
@@ -100,6 +106,14 @@ bool server_setup_take_last_seen(struct server_setup *setup, struct bytes report
     return last_seen_store_take(setup->last_seen, report);
 }
 
+void server_setup_take_event(struct server_setup *setup, const struct hook_event *event)
+{
+    if (event->hook == HOOK_UP)
+        node_routes_client_up(setup->routes, setup->config, event->peer);
+    else if (event->hook == HOOK_DOWN)
+        node_routes_client_down(setup->routes, event->peer);
+}
+
 static void on_expiry(struct ev_loop *loop, ev_periodic *watcher, int events)
 {
     (void)loop, (void)events;
@@ -135,6 +149,7 @@ bool server_setup_apply(struct server_setup *setup, struct error *error)
 {
     clients_watch_follow(setup->watch, setup->config);
     server_setup_send_clients(setup);
+    workers_setup_steer_clients(setup->workers, setup->config);
     return configure_interface(setup, false, error) && gateway_apply(setup->gateway, error);
 }
 
@@ -197,10 +212,10 @@ static bool listen_on(const struct server_setup *setup, enum transport transport
             return false;
         usleep(LISTEN_PAUSE_US);
     }
+    if (fd >= 0 && transport == TRANSPORT_UDP)
+        return workers_setup_send_sockets(setup->workers, fd, setup->worker, error);
     if (fd >= 0)
-        worker_process_send_fd(setup->worker,
-                               transport == TRANSPORT_TCP ? TO_WORKER_LISTENER : TO_WORKER_SOCKET,
-                               version, fd);
+        worker_process_send_fd(setup->worker, TO_WORKER_LISTENER, version, fd);
     return true;
 }
 
@@ -213,6 +228,10 @@ static bool listen_on_all(const struct server_setup *setup, struct error *error)
     log_line("listening on UDP port %u as %s on %s, for %zu client%s", config->listen_port,
              ip_text(&config->addresses.items[0].ip).text, setup->tun->name, config->client_count,
              config->client_count == 1 ? "" : "s");
+    if (setup->workers->count > 1)
+        log_line("%zu workers share the clients", setup->workers->count);
+    if (config->node != 0)
+        log_line("this is node %u of a cluster", config->node);
     if (config->tcp_listen.ip.version != 0)
         log_line("listening for TCP on %s too", endpoint_text(&config->tcp_listen).text);
     else if (config->tcp_listen.port != 0)
@@ -222,6 +241,7 @@ static bool listen_on_all(const struct server_setup *setup, struct error *error)
 
 struct server_setup *server_setup_start(struct worker_process *worker, const char *file,
                                         struct config *config, const struct tun *tun,
+                                        const struct workers_setup *workers,
                                         void (*on_clients_changed)(void *context), void *context,
                                         struct error *error)
 {
@@ -230,13 +250,14 @@ struct server_setup *server_setup_start(struct worker_process *worker, const cha
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;
     }
-    *setup = (struct server_setup){worker->loop, worker, config, .tun = tun};
+    *setup = (struct server_setup){worker->loop, worker, config, .tun = tun, .workers = workers};
     ev_init(&setup->expiry, on_expiry);
     setup->expiry.data = setup;
     setup->watch = clients_watch_new(setup->loop, on_clients_changed, context);
     setup->last_seen = last_seen_store_new(setup->loop, file);
     setup->gateway = gateway_new(setup->loop, config, tun, &worker->stopping, error);
     if (!setup->gateway || (!(setup->watch && setup->last_seen) && !fail(error, "out of memory")) ||
+        (config->node != 0 && !(setup->routes = node_routes_new(tun->index, error))) ||
         !begin_upkeep(setup, error) || !server_setup_apply(setup, error) ||
         !listen_on_all(setup, error)) {
         server_setup_stop(setup);
@@ -257,6 +278,7 @@ void server_setup_stop(struct server_setup *setup)
     uplink_monitor_free(setup->monitor);
     clients_watch_free(setup->watch);
     gateway_free(setup->gateway);
+    node_routes_free(setup->routes);
     last_seen_store_stop(setup->last_seen);
     free(setup);
 }

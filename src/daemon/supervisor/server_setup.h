@@ -1,17 +1,21 @@
 /* All that a server's supervisor does to its host: its sockets, interface, firewall and clients. */
 #pragma once
 
-#include "worker_process.h"
+#include "workers_setup.h"
+
+#include "daemon/hook_event.h"
 
 struct server_setup;
 
 /* `on_clients_changed` is called when the clients folder has changed, and should reload. */
 MUST_CHECK struct server_setup *server_setup_start(struct worker_process *worker, const char *file,
                                                    struct config *config, const struct tun *tun,
+                                                   const struct workers_setup *workers,
                                                    void (*on_clients_changed)(void *context),
                                                    void *context, struct error *error);
 /* Takes a TO_SUPERVISOR_RECEIPT. False if it is malformed. */
 MUST_CHECK bool server_setup_take_receipt(struct server_setup *setup, struct bytes request);
+void server_setup_take_event(struct server_setup *setup, const struct hook_event *event);
 /* After a reload. Follow it with server_setup_apply(). */
 void server_setup_set_config(struct server_setup *setup, struct config *config);
 /* Makes the worker's clients and the host match the config. */

@@ -17,12 +17,14 @@
 #include "watchdog.h"
 #include "worker_process.h"
 #include "worker_setup.h"
+#include "workers_setup.h"
 
 #include "daemon/process.h"
 
 #include "dtlsvpn/base/log.h"
 #include "dtlsvpn/config/clients.h"
 #include "dtlsvpn/host/io/control_socket.h"
+#include "dtlsvpn/host/netlink/interface.h"
 #include "dtlsvpn/host/process/nested_loop.h"
 
 #include <assert.h>
@@ -54,6 +56,7 @@ struct supervisor {
     struct crl_store crls;             /* a client's */
     struct client_setup *client_setup; /* a client's */
     struct server_setup *server_setup; /* a server's */
+    struct workers_setup workers;      /* a server's */
 
     struct config_loader loader;
     bool reload_wanted; /* since the loader was started */
@@ -241,6 +244,13 @@ static json_t *on_portal(void *context, const char *link, int connection, struct
     return NULL;
 }
 
+/* Without root, the device is in another namespace. */
+static uint64_t count_tun_drops(void *context)
+{
+    const struct supervisor *supervisor = context;
+    return supervisor->invocation->rootless ? 0 : interface_dropped(supervisor->tun.index);
+}
+
 /* A server offers new CRLs to its clients, and obeys them itself. */
 static void on_server_ca_changed(void *context, bool revoked)
 {
@@ -260,13 +270,26 @@ static void on_revoked_stop(struct ev_loop *loop, ev_timer *timer, int events)
     stop_soon(supervisor);
 }
 
+/* A node that is being drained still withdraws its routes. Its hooks run when it has stopped. */
+static bool take_event(const struct supervisor *supervisor, struct bytes request)
+{
+    struct hook_event event;
+    if (!hook_event_read(request, &event))
+        return false;
+    if (supervisor->server_setup)
+        server_setup_take_event(supervisor->server_setup, &event);
+    if (!supervisor->worker.stopping)
+        hooks_take_event(supervisor->hooks, &event);
+    return true;
+}
+
 static bool on_request(void *context, uint8_t type, struct bytes body)
 {
     struct supervisor *supervisor = context;
     if (type == TO_SUPERVISOR_PONG)
         return watchdog_take_pong(&supervisor->watchdog);
     if (type == TO_SUPERVISOR_HOOK_EVENT)
-        return hooks_take_event(supervisor->hooks, body);
+        return take_event(supervisor, body);
     if (type == TO_SUPERVISOR_LAST_SEEN && supervisor->server_setup)
         return server_setup_take_last_seen(supervisor->server_setup, body);
     if (type == TO_SUPERVISOR_RECEIPT && supervisor->server_setup)
@@ -288,7 +311,8 @@ static void on_settings_applied(void *context, const struct settings *settings)
 
 static bool open_control_server(struct supervisor *supervisor, struct error *error)
 {
-    struct control_server_callbacks callbacks = {on_down, reload_soon, on_portal, supervisor};
+    struct control_server_callbacks callbacks = {on_down, reload_soon, on_portal, count_tun_drops,
+                                                 supervisor};
     supervisor->control_server =
         control_server_open(&supervisor->worker, supervisor->invocation, callbacks, error);
     gid_t group;
@@ -318,7 +342,10 @@ static bool start_worker(struct supervisor *supervisor, struct error *error)
     supervisor->ca_watch = ca_watch_start(worker, config, sealed, on_server_ca_changed, supervisor);
     if (!supervisor->ca_watch)
         return fail(error, "out of memory");
-    worker_setup_send_start(worker, config, &supervisor->tun, invocation);
+    if (!workers_setup_send_queues(&supervisor->workers, &supervisor->tun, worker, error))
+        return false;
+    worker_setup_send_start(worker, config, &supervisor->tun, supervisor->workers.count,
+                            invocation);
     return true;
 }
 
@@ -331,6 +358,8 @@ static bool create_tun(struct supervisor *supervisor, struct error *error)
                                           error);
     kill_switch_remember(invocation, config);
     kill_switch_lift_unwanted(invocation, config);
+    if (config->role == ROLE_SERVER)
+        return workers_setup_create_tun(&supervisor->workers, config, &supervisor->tun, error);
     return tun_create(&supervisor->tun, config->interface, config->tun_offload, error);
 }
 
@@ -346,8 +375,9 @@ static bool start(struct supervisor *supervisor, struct error *error)
     if (!supervisor->hooks || !start_worker(supervisor, error))
         return false;
     if (config->role == ROLE_SERVER)
-        supervisor->server_setup = server_setup_start(worker, invocation->file, config, tun,
-                                                      reload_soon, supervisor, error);
+        supervisor->server_setup =
+            server_setup_start(worker, invocation->file, config, tun, &supervisor->workers,
+                               reload_soon, supervisor, error);
     else if (crl_store_load(worker, config, error))
         supervisor->client_setup = client_setup_start(worker, invocation, config, tun,
                                                       on_settings_applied, supervisor, error);
@@ -403,6 +433,7 @@ static void stop(struct supervisor *supervisor)
     tpm_signing_stop(supervisor->tpm_signing);
     crl_store_clear(&supervisor->crls);
     server_setup_stop(supervisor->server_setup);
+    workers_setup_clear(&supervisor->workers);
     wait_for_worker(supervisor);
     hooks_stop(supervisor->hooks, supervisor->exit_status == EXIT_SUCCESS
                                       ? "the daemon is stopping"

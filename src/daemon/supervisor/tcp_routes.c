@@ -85,11 +85,12 @@ bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
 
 /* The return route comes before the SYN, or the answer could be dropped. Without one the link still
  * works while it is the default, and the next update says what is wrong. */
-static int open_socket(const struct uplink *uplink, uint32_t mark, struct tcp_socket *socket)
+static int open_socket(const struct uplink *uplink, uint32_t mark, uint16_t node_choice,
+                       struct tcp_socket *socket)
 {
     release_port(uplink, socket);
     uint16_t port;
-    int fd = tcp_open(uplink->index, mark, &uplink->local, &port);
+    int fd = tcp_open(uplink->index, mark, &uplink->local, node_choice, &port);
     if (fd < 0)
         return -1;
     socket->reservation = tcp_reserve_port(fd);
@@ -103,15 +104,15 @@ static int open_socket(const struct uplink *uplink, uint32_t mark, struct tcp_so
     return close_keeping_errno(fd);
 }
 
-void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t socket_id,
-                     uint32_t mark, struct worker_process *worker)
+void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t node_choice,
+                     uint16_t socket_id, uint32_t mark, struct worker_process *worker)
 {
     struct tcp_route_entry *entry = find_id(routes, (uint16_t)route_id);
     if (!entry) /* the worker is about to learn that it is gone */
         return;
     struct tcp_socket *socket = &entry->sockets[(route_id & ROUTE_EXPRESS) != 0];
     socket->id = socket_id;
-    int fd = open_socket(&entry->uplink, mark, socket);
+    int fd = open_socket(&entry->uplink, mark, node_choice, socket);
     struct ipc_dialled answer = {route_id, socket_id, fd < 0 ? errno : 0};
     worker_process_send(worker, TO_WORKER_DIALLED, &answer, sizeof answer, fd);
     if (fd >= 0)

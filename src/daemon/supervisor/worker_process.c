@@ -2,6 +2,7 @@
 #include "worker_process.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/timers.h"
 #include "dtlsvpn/host/process/nested_loop.h"
 
 #include <assert.h>
@@ -9,6 +10,8 @@
 #include <unistd.h>
 
 enum { STOP_TIMEOUT_SECONDS = 10 };
+
+_Static_assert(DRAIN_NODE_MAX < STOP_TIMEOUT_SECONDS * SECOND, "a node is not killed as it drains");
 
 _Static_assert((int)WORKER_CHANNEL_FD == CHILD_FIRST_FD, "the worker finds its channel");
 
@@ -49,7 +52,8 @@ static void dispatch(struct worker_process *worker, const struct channel_message
 
 static bool is_kept_while_stopping(uint8_t type)
 {
-    return type == TO_SUPERVISOR_USAGE || type == TO_SUPERVISOR_LAST_SEEN;
+    return type == TO_SUPERVISOR_USAGE || type == TO_SUPERVISOR_LAST_SEEN ||
+           type == TO_SUPERVISOR_HOOK_EVENT;
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)

@@ -80,7 +80,7 @@ bool worker_setup_send_new_keys(struct worker_process *worker, const struct conf
 }
 
 void worker_setup_send_start(struct worker_process *worker, const struct config *config,
-                             struct tun *tun, const struct invocation *invocation)
+                             struct tun *tun, size_t workers, const struct invocation *invocation)
 {
     assert(tun->fd >= 0);
     struct ipc_start message = {
@@ -89,6 +89,8 @@ void worker_setup_send_start(struct worker_process *worker, const struct config 
         .quiet = invocation->quiet,
         .profile = profile_name_of(invocation->file),
         .tun = *tun,
+        .workers = workers,
+        .node = config->node,
         .udp_gso = config->udp_gso,
         .udp_gro = config->udp_gro,
         .names_suites = config->layers[0].suite != NULL,

@@ -12,7 +12,7 @@ MUST_CHECK bool worker_setup_send_layers(struct worker_process *worker, const st
                                          bool sealed, struct error *error);
 /* The last of them. Closes the device's descriptor here. */
 void worker_setup_send_start(struct worker_process *worker, const struct config *config,
-                             struct tun *tun, const struct invocation *invocation);
+                             struct tun *tun, size_t workers, const struct invocation *invocation);
 
 /* After a server's reload, the keys and certificates that have changed. */
 MUST_CHECK bool worker_setup_send_new_keys(struct worker_process *worker, const struct config *old,

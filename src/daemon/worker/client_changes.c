@@ -12,7 +12,7 @@ struct recipient {
     void *context;
 };
 
-enum client_setting { ADDRESS, SUBNET, ROUTE, ALLOW, EXPIRES, SETTING_COUNT };
+enum client_setting { ADDRESS, SUBNET, ROUTE, ALLOW, RATE, EXPIRES, SETTING_COUNT };
 
 static bool same_prefixes(struct prefixes a, struct prefixes b)
 {
@@ -41,7 +41,7 @@ static unsigned differences(const struct client_record *a, const struct client_r
            (same_prefixes(a->subnets, b->subnets) ? 0 : 1U << SUBNET) |
            (same_prefixes(a->routes, b->routes) ? 0 : 1U << ROUTE) |
            (same_allowance(&a->allow, &b->allow) ? 0 : 1U << ALLOW) |
-           (a->expires == b->expires ? 0 : 1U << EXPIRES);
+           (a->rate == b->rate ? 0 : 1U << RATE) | (a->expires == b->expires ? 0 : 1U << EXPIRES);
 }
 
 static void write_prefixes(struct prefixes list, bool with_length, FILE *out)
@@ -69,6 +69,8 @@ static void write_value(const struct client_record *client, enum client_setting 
 {
     if (setting == EXPIRES)
         fprintf(out, " %s", client->expires != 0 ? date_text(client->expires).text : "never");
+    else if (setting == RATE)
+        fprintf(out, " %s", rate_text(client->rate).text);
     else if (setting == ALLOW)
         write_allowance(&client->allow, out);
     else if (setting == ADDRESS)
@@ -80,7 +82,7 @@ static void write_value(const struct client_record *client, enum client_setting 
 /* The settings that differ, or without `old` all that it has. To be freed; NULL without memory. */
 static char *describe(const struct client_record *old, const struct client_record *client)
 {
-    static const char *const keys[] = {"address", "subnet", "route", "allow", "expires"};
+    static const char *const keys[] = {"address", "subnet", "route", "allow", "rate", "expires"};
     unsigned shown = old ? differences(old, client)
                          : differences(&(struct client_record){0}, client) | 1U << ALLOW;
     char *text = NULL;

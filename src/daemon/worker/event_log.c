@@ -64,6 +64,16 @@ static void write_failed_handshake(const struct event *event)
                path_text(event->path).text, event->reason);
 }
 
+static void write_connection(const struct event *event)
+{
+    char node[sizeof " to node 255"] = "";
+    if (event->node != 0)
+        snprintf(node, sizeof node, " to node %u", event->node);
+    log_line("%s: connected%s over %s%s%s", event->peer, node, path_text(event->path).text,
+             event->post_quantum != POST_QUANTUM_NONE ? ", post-quantum by " : "",
+             post_quantum_name(event->post_quantum) ?: "");
+}
+
 static void write_change(const struct event *event)
 {
     log_line("%s: %s%s%s", event->peer, event_name(event->kind) + strlen("client_"),
@@ -100,9 +110,7 @@ static void write_line(const struct event *event)
     struct path_text path = path_text(event->path);
     switch (event->kind) {
     case EVENT_CONNECTED:
-        log_line("%s: connected over %s%s%s", peer, path.text,
-                 event->post_quantum != POST_QUANTUM_NONE ? ", post-quantum by " : "",
-                 post_quantum_name(event->post_quantum) ?: "");
+        write_connection(event);
         break;
     case EVENT_DISCONNECTED:
         log_line("%s: disconnected: %s", peer, event->reason);

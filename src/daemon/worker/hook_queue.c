@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-enum { EVENTS_MAX = 4096 };
+/* A node's routes follow its clients' coming and going, so there is room for all to do both. */
+enum { HANDOVERS_MAX = 4096, EVENTS_MAX = HANDOVERS_MAX + 2 * CLIENTS_MAX };
 
 struct queued_event {
     struct queued_event *next;
@@ -54,7 +55,9 @@ void hook_queue_add(struct hook_queue *queue, const struct event *event)
     if (queue->stopped || !hook_event_write(&writer, event))
         return;
     struct queued_event *queued =
-        queue->count < EVENTS_MAX ? malloc(sizeof *queued + writer.size) : NULL;
+        queue->count < (event->kind == EVENT_HANDOVER ? HANDOVERS_MAX : EVENTS_MAX)
+            ? malloc(sizeof *queued + writer.size)
+            : NULL;
     if (!queued) {
         if (!queue->overflow_logged)
             log_line(

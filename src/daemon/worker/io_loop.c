@@ -5,7 +5,6 @@
 #include "streams.h"
 
 #include "dtlsvpn/base/log.h"
-#include "dtlsvpn/host/io/udp.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -147,7 +146,9 @@ static void report_icmp_errors(const struct watched_socket *socket,
         client_hint_refused(io_loop->client, socket->udp.id);
     for (size_t i = 0; i < received->too_big_count; i++) {
         const struct udp_too_big *hint = &received->too_big[i];
-        if (io_loop->server)
+        if (io_loop->share_too_big)
+            io_loop->share_too_big(io_loop->share_context, hint);
+        else if (io_loop->server)
             server_hint_mtu(io_loop->server, &hint->remote, hint->mtu, now);
         else
             client_hint_mtu(io_loop->client, socket->udp.id, hint->mtu, now);
@@ -198,13 +199,18 @@ static void on_timer(struct ev_loop *loop, ev_io *watcher, int events)
     io_loop_advance(io_loop, clock_now());
 }
 
-void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd)
+void io_loop_share_too_big(struct io_loop *io_loop, too_big_callback *share, void *context)
+{
+    io_loop->share_too_big = share;
+    io_loop->share_context = context;
+}
+
+bool io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd)
 {
     struct watched_socket *socket = calloc(1, sizeof *socket);
     if (!socket) {
         close(fd);
-        runtime_fail(io_loop->runtime, "out of memory for a socket");
-        return;
+        return false;
     }
     udp_adopt(&socket->udp, fd, id, io_loop->udp_gso, io_loop->udp_gro);
     socket->io_loop = io_loop;
@@ -213,6 +219,7 @@ void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd)
     ev_set_priority(&socket->watcher, SOCKET_PRIORITY);
     ev_io_start(io_loop->runtime->loop, &socket->watcher);
     LL_APPEND(io_loop->sockets, socket);
+    return true;
 }
 
 void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spec *offers,
@@ -230,7 +237,7 @@ void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spe
         }
         *link = socket->next;
         ev_io_stop(io_loop->runtime->loop, &socket->watcher);
-        close(socket->udp.fd);
+        udp_close(&socket->udp);
         free(socket);
     }
 }

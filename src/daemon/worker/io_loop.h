@@ -6,12 +6,15 @@
 #include "runtime.h"
 
 #include "dtlsvpn/host/io/clock.h"
+#include "dtlsvpn/host/io/udp.h"
 #include "dtlsvpn/packet/coalesce.h"
 #include "dtlsvpn/tunnel/client.h"
 #include "dtlsvpn/tunnel/server.h"
 
 /* An answer that is waiting must be seen before the timer declares it missing. */
 enum { SOCKET_PRIORITY = 1 };
+
+typedef void too_big_callback(void *context, const struct udp_too_big *hint);
 
 /* Starts zeroed. */
 struct io_loop {
@@ -24,6 +27,8 @@ struct io_loop {
     struct server *server; /* at most one of these two */
     struct client *client;
     struct quota_meter *quota_meter;
+    too_big_callback *share_too_big; /* on a server with several threads */
+    void *share_context;
     bool udp_gso;
     bool udp_gro;
     struct tun tun;
@@ -46,8 +51,11 @@ void io_loop_stop(struct io_loop *io_loop);
 /* Says which tunnel gets the packets. Both may be NULL only while the event loop is not running. */
 void io_loop_set_tunnel(struct io_loop *io_loop, struct server *server, struct client *client);
 
-/* Takes over the descriptor. */
-void io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd);
+/* Has ICMP messages about the MTU go there, and not to the tunnel. */
+void io_loop_share_too_big(struct io_loop *io_loop, too_big_callback *share, void *context);
+
+/* Takes over the descriptor. Fails without memory. */
+MUST_CHECK bool io_loop_add_socket(struct io_loop *io_loop, uint32_t id, int fd);
 void io_loop_close_sockets_except(struct io_loop *io_loop, const struct path_spec *offers,
                                   size_t count);
 

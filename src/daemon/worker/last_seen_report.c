@@ -15,6 +15,7 @@ enum { PART_SIZE = CHANNEL_BODY_MAX / LAST_SEEN_RECORD_SIZE * LAST_SEEN_RECORD_S
 struct last_seen_report {
     struct runtime *runtime;
     const struct server *server;
+    struct data_threads *threads;
     usec_t gathered_at; /* all that was heard earlier has been reported */
     uint8_t *memory;    /* NULL unless a report is being sent */
     struct writer records;
@@ -39,8 +40,10 @@ static void gather(struct last_seen_report *report)
         return;
     report->records = writer_of(report->memory, capacity);
     report->sent = 0;
+    data_threads_hold(report->threads);
     server_visit_heard(report->server, report->gathered_at, add_record, &report->records);
     report->gathered_at = clock_now();
+    data_threads_release(report->threads);
     ev_io_start(report->runtime->loop, &report->writable);
 }
 
@@ -73,12 +76,13 @@ static void on_due(struct ev_loop *loop, ev_timer *timer, int events)
 }
 
 struct last_seen_report *last_seen_report_start(struct runtime *runtime,
-                                                const struct server *server)
+                                                const struct server *server,
+                                                struct data_threads *threads)
 {
     struct last_seen_report *report = malloc(sizeof *report);
     if (!report)
         return NULL;
-    *report = (struct last_seen_report){.runtime = runtime, .server = server};
+    *report = (struct last_seen_report){.runtime = runtime, .server = server, .threads = threads};
     ev_timer_init(&report->due, on_due, period_seconds, period_seconds);
     ev_io_init(&report->writable, on_writable, WORKER_CHANNEL_FD, EV_WRITE);
     report->due.data = report->writable.data = report;

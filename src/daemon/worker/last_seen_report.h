@@ -2,13 +2,14 @@
  * connection begins or ends, and at the stop. */
 #pragma once
 
-#include "runtime.h"
+#include "data_threads.h"
 
 #include "dtlsvpn/tunnel/server.h"
 
 /* NULL without memory. */
 MUST_CHECK struct last_seen_report *last_seen_report_start(struct runtime *runtime,
-                                                           const struct server *server);
+                                                           const struct server *server,
+                                                           struct data_threads *threads);
 
 /* These two accept NULL. */
 

@@ -140,6 +140,11 @@ static json_t *time_json(int64_t seconds)
     return seconds > 0 ? json_integer(seconds) : json_null();
 }
 
+static json_t *node_json(uint8_t node)
+{
+    return node != 0 ? json_integer(node) : json_null();
+}
+
 static json_t *times_json(const struct status_source *source, const struct peer_view *view)
 {
     bool connected = view->state == PEER_UP || view->state == PEER_STALLED;
@@ -181,6 +186,11 @@ static void add_peer(void *context, const struct peer_view *view)
                         view->protocol > 0 ? json_integer(view->protocol) : json_null());
     json_object_set_new(peer, "post_quantum",
                         json_pack("s?", post_quantum_name(view->post_quantum)));
+    json_object_set_new(peer, "rate_mbit", capacity_json((double)view->rate));
+    if (peers->source->server)
+        json_object_set_new(peer, "worker", json_integer(MAX(view->thread, 1)));
+    else
+        json_object_set_new(peer, "node", node_json(view->node));
     json_object_update_new(peer, times_json(peers->source, view));
     json_array_append_new(peers->array, peer);
 }
@@ -252,17 +262,39 @@ static void add_rotation(const struct client *client, json_t *head)
                                   port != 0 ? json_integer(port) : json_null(), "stored", stored));
 }
 
+/* Without data threads, this thread is the only worker. */
+static void add_workers(const struct status_source *source, struct worker_view *views, size_t count,
+                        json_t *head)
+{
+    if (count == 0)
+        views[count++] = (struct worker_view){server_tunnel_count(source->server),
+                                              clock_cpu_time(pthread_self())};
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_pack("{sI sI sf}", "worker", (json_int_t)i + 1, "clients",
+                                              (json_int_t)views[i].clients, "cpu_seconds",
+                                              (double)views[i].cpu_time / SECOND));
+    json_object_update_new(head, json_pack("{so so sb}", "workers", list, "node",
+                                           node_json(source->node), "draining", source->draining));
+}
+
 static bool write_head(const struct status_source *source, FILE *out)
 {
+    struct drops counts = *source->drops;
+    struct worker_view workers[WORKERS_MAX];
+    size_t worker_count = data_threads_describe(source->threads, &counts, workers);
+    counts.count[DROP_TUN_OVERFLOW] = source->tun_overflows;
     json_t *drops = json_object();
     for (enum drop reason = 0; reason < DROP_REASON_COUNT; reason++)
         json_object_set_new(drops, drop_name(reason),
-                            json_integer((json_int_t)source->drops->count[reason]));
+                            json_integer((json_int_t)counts.count[reason]));
     json_t *head = json_pack("{ss so so so}", "role", source->server ? "server" : "client",
                              "profile", text_json(source->profile), "interface",
                              text_json(source->interface), "drops", drops);
     health_add_to_status(source->health, head);
-    if (source->client) {
+    if (source->server) {
+        add_workers(source, workers, worker_count, head);
+    } else {
         add_kill_switch(source, head);
         json_object_set(head, "host", source->host);
         add_quotas(source, head);
@@ -281,11 +313,13 @@ static bool write_peers(const struct status_source *source, struct status_cursor
                         usec_t now, FILE *out)
 {
     json_t *peers = json_array();
+    data_threads_hold(source->threads);
     if (source->server)
         server_describe(source->server, cursor->last_peer, PEERS_PER_PART, add_peer,
                         &(struct peer_list){source, peers}, now);
     else
         add_server_peer(source, peers);
+    data_threads_release(source->threads);
     size_t count = json_array_size(peers);
     if (count > 0 && cursor->last_peer[0] != '\0')
         fputs(", ", out);
@@ -340,6 +374,8 @@ char *status_json_event(const struct event *event)
     if (event->kind == EVENT_CONNECTED)
         json_object_set_new(object, "post_quantum",
                             json_pack("s?", post_quantum_name(event->post_quantum)));
+    if (event->node != 0)
+        json_object_set_new(object, "node", json_integer(event->node));
     char *line = object ? json_dumps(object, DUMP_FLAGS) : NULL;
     json_decref(object);
     return line;

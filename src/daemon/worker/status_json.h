@@ -1,6 +1,7 @@
 /* Status and events as JSON: doc/status.md. */
 #pragma once
 
+#include "data_threads.h"
 #include "health.h"
 #include "path_offers.h"
 #include "portal_watch.h"
@@ -21,6 +22,10 @@ struct status_source {
     const char *profile;
     const char *interface;
     const struct drops *drops;
+    uint64_t tun_overflows;
+    struct data_threads *threads; /* a server's, or NULL */
+    uint8_t node;
+    bool draining;
     const struct packed_clients *clients; /* with what earlier runs of a server have seen */
     const struct health *health;
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static struct watched_stream *find(const struct io_loop *io_loop, uint32_t id)
+struct watched_stream *streams_find(const struct io_loop *io_loop, uint32_t id)
 {
     struct watched_stream *stream;
     HASH_FIND(hh, io_loop->streams, &id, sizeof id, stream);
@@ -100,7 +100,7 @@ void streams_remove(struct watched_stream *stream)
 
 size_t streams_send(struct io_loop *io_loop, const struct gso_batch *batches, size_t count)
 {
-    struct watched_stream *stream = find(io_loop, batches->flow.socket);
+    struct watched_stream *stream = streams_find(io_loop, batches->flow.socket);
     if (!stream)
         return count;
     size_t dropped = tcp_stream_send(stream->tcp, io_loop->stream_memory, batches, count);
@@ -111,7 +111,7 @@ size_t streams_send(struct io_loop *io_loop, const struct gso_batch *batches, si
 
 size_t streams_room(struct io_loop *io_loop, const struct flow *flow)
 {
-    struct watched_stream *stream = find(io_loop, flow->socket);
+    struct watched_stream *stream = streams_find(io_loop, flow->socket);
     if (!stream)
         return 0;
     size_t room = tcp_stream_room(stream->tcp);

@@ -35,3 +35,6 @@ struct flow streams_flow(const struct watched_stream *stream);
 size_t streams_send(struct io_loop *io_loop, const struct gso_batch *batches, size_t count);
 /* For struct tunnel_io. */
 size_t streams_room(struct io_loop *io_loop, const struct flow *flow);
+
+/* NULL if this thread has none with that id. */
+struct watched_stream *streams_find(const struct io_loop *io_loop, uint32_t id);

@@ -103,7 +103,8 @@ static bool on_stream_event(struct watched_stream *stream, usec_t now)
     return true;
 }
 
-void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route, usec_t patience)
+void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route, usec_t patience,
+                      uint16_t node_choice)
 {
     struct runtime *runtime = dialler->io_loop->runtime;
     struct dial *dial = find(dialler, 0);
@@ -116,9 +117,10 @@ void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route
         log_at(LOG_DEBUG, "dialling %s over %s", endpoint_text(&route->flow.remote).text,
                route->link);
 
-    uint8_t memory[sizeof(uint32_t)];
+    uint8_t memory[sizeof(uint32_t) + sizeof node_choice];
     struct writer writer = writer_of(memory, sizeof memory);
-    write_number(&writer, route->flow.socket, sizeof memory);
+    write_number(&writer, route->flow.socket, sizeof(uint32_t));
+    write_number(&writer, node_choice, sizeof node_choice);
     runtime_send(runtime, TO_SUPERVISOR_DIAL, writer_bytes(&writer));
 }
 

@@ -203,22 +203,18 @@ static bool on_stream_event(struct watched_stream *stream, usec_t now)
 
 static uint32_t free_stream_id(struct tcp_listener *listener)
 {
-    struct watched_stream *taken;
-    do {
+    do
         listener->last_id = MAX(listener->last_id + 1, (uint32_t)FIRST_STREAM_ID);
-        HASH_FIND(hh, listener->io_loop->streams, &listener->last_id, sizeof taken->id, taken);
-    } while (taken);
+    while (streams_find(listener->io_loop, listener->last_id));
     return listener->last_id;
 }
 
 /* False without memory. */
-static bool join_streams(struct caller *caller)
+static bool join_streams(struct caller *caller, uint32_t id)
 {
     caller->stage = STAGE_STREAM;
-    caller->stream = (struct watched_stream){.tcp = caller->tcp,
-                                             .id = free_stream_id(caller->listener),
-                                             .on_event = on_stream_event,
-                                             .owner = caller};
+    caller->stream = (struct watched_stream){
+        .tcp = caller->tcp, .id = id, .on_event = on_stream_event, .owner = caller};
     return streams_add(caller->listener->io_loop, &caller->stream, caller->socket.fd);
 }
 
@@ -242,7 +238,8 @@ static void advance_tls(struct caller *caller)
     tcp_stream_advance(caller->tcp);
     if (tcp_stream_state(caller->tcp) == TCP_STREAM_HANDSHAKING)
         watch_socket(caller, tcp_stream_wants_write(caller->tcp) ? EV_WRITE : EV_READ);
-    else if (tcp_stream_state(caller->tcp) == TCP_STREAM_OPEN && !join_streams(caller))
+    else if (tcp_stream_state(caller->tcp) == TCP_STREAM_OPEN &&
+             !join_streams(caller, free_stream_id(caller->listener)))
         drop_caller(caller, DROP_TCP_LIMIT);
 }
 
@@ -335,23 +332,45 @@ static bool make_room(struct tcp_listener *listener, const struct ip_address *ip
     return false;
 }
 
-static void admit(struct tcp_listener *listener, int fd, const struct ip_address *ip, usec_t now)
+/* NULL if there is no room. The socket is not watched yet. */
+static struct caller *admit(struct tcp_listener *listener, int fd, const struct ip_address *ip,
+                            usec_t now)
 {
     struct caller *caller = make_room(listener, ip, now) ? calloc(1, sizeof *caller) : NULL;
     if (!caller || !tcp_admission_take(&listener->admission, &caller->slot, ip, now)) {
         listener->io_loop->drops.count[DROP_TCP_LIMIT]++;
         free(caller);
-        close(fd);
-        return;
+        return NULL;
     }
     caller->listener = listener;
     caller->slot.owner = caller->socket.data = caller->check.data = caller;
     DL_APPEND(listener->callers, caller);
     ev_io_init(&caller->socket, on_stranger_socket, fd, EV_READ);
-    ev_io_start(listener->loop, &caller->socket);
     ev_timer_init(&caller->check, on_check, seconds(TCP_STRANGER_TIMEOUT),
                   seconds(TCP_STRANGER_TIMEOUT));
     ev_timer_start(listener->loop, &caller->check);
+    return caller;
+}
+
+/* It arrives as a stranger's, and the record that has caused the move soon makes it a client's. */
+void tcp_listener_move(struct tcp_listener *from, uint32_t id, struct tcp_listener *to)
+{
+    const struct watched_stream *stream = streams_find(from->io_loop, id);
+    if (!stream)
+        return;
+    struct caller *old = stream->owner;
+    struct flow flow = streams_flow(stream);
+    struct caller *moved = streams_find(to->io_loop, id)
+                               ? NULL
+                               : admit(to, old->socket.fd, &flow.remote.ip, clock_now());
+    if (moved) {
+        moved->tcp = old->tcp;
+        old->tcp = NULL;
+        old->socket.fd = -1;
+    }
+    end_caller(old);
+    if (moved && !join_streams(moved, id))
+        drop_caller(moved, DROP_TCP_LIMIT);
 }
 
 /* The connection stays in the kernel's queue, so the socket would be readable again at once. */
@@ -389,7 +408,11 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
             return;
         }
         struct endpoint remote = endpoint_from_sockaddr((struct sockaddr *)&address);
-        admit(listener, fd, &remote.ip, clock_now());
+        struct caller *caller = admit(listener, fd, &remote.ip, clock_now());
+        if (caller)
+            ev_io_start(listener->loop, &caller->socket);
+        else
+            close(fd);
     }
 }
 
@@ -402,7 +425,16 @@ void tcp_listener_add_socket(struct tcp_listener *listener, int fd)
     ev_io_start(listener->loop, watcher);
 }
 
-struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *error)
+void tcp_listener_close_sockets(struct tcp_listener *listener)
+{
+    while (listener && listener->socket_count > 0) {
+        ev_io *socket = &listener->sockets[--listener->socket_count];
+        ev_io_stop(listener->loop, socket);
+        close(socket->fd);
+    }
+}
+
+struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, size_t workers, struct error *error)
 {
     struct tcp_listener *listener = calloc(1, sizeof *listener);
     if (!listener) {
@@ -412,7 +444,8 @@ struct tcp_listener *tcp_listener_new(struct io_loop *io_loop, struct error *err
     listener->io_loop = io_loop;
     listener->loop = io_loop->runtime->loop;
     listener->last_id = STARTING_STREAM_ID;
-    listener->admission.capacity = tcp_admission_capacity(raise_file_limit());
+    listener->admission.capacity =
+        tcp_admission_capacity(raise_file_limit() / steering_thread_count(workers));
     ev_init(&listener->turns, on_turns);
     ev_timer_init(&listener->accept_pause, on_accept_pause, 0, seconds(TCP_ACCEPT_PAUSE));
     listener->turns.data = listener->accept_pause.data = listener;
@@ -431,10 +464,7 @@ void tcp_listener_free(struct tcp_listener *listener)
         next = each->next;
         end_caller(each);
     }
-    for (size_t i = 0; i < listener->socket_count; i++) {
-        ev_io_stop(listener->loop, &listener->sockets[i]);
-        close(listener->sockets[i].fd);
-    }
+    tcp_listener_close_sockets(listener);
     ev_timer_stop(listener->loop, &listener->turns);
     ev_timer_stop(listener->loop, &listener->accept_pause);
     SSL_CTX_free(listener->tls);

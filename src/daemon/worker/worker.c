@@ -3,16 +3,18 @@
 #include "worker.h"
 
 #include "client_changes.h"
+#include "data_threads.h"
 #include "doctor_hint.h"
 #include "endpoint_resolver.h"
 #include "event_log.h"
-#include "handshake_thread.h"
+#include "handshake_threads.h"
 #include "hook_queue.h"
 #include "io_loop.h"
 #include "last_seen_report.h"
 #include "layer_contexts.h"
 #include "metered_log.h"
 #include "nat64_resolver.h"
+#include "node_drain.h"
 #include "path_offers.h"
 #include "portal_watch.h"
 #include "rotation_relay.h"
@@ -48,6 +50,9 @@ struct worker {
     struct tcp_listener *listener;      /* a server's, if it has a TCP port */
     struct packed_clients clients;      /* a server's, as they were last sent */
     struct last_seen_report *last_seen; /* likewise a server's */
+    struct data_threads *threads;       /* with several workers */
+    uint8_t node;
+    struct node_drain drain;
 
     /* A client's */
     struct endpoint_resolver *resolver;
@@ -68,13 +73,14 @@ struct worker {
     bool configured;
 
     struct layer_contexts contexts;
-    struct handshake_thread *handshake_thread;
+    struct handshake_threads *handshake_threads;
     struct subscribers *subscribers;
     struct event_log event_log;
     struct doctor_hint doctor_hint;
     struct health health;
     struct hook_queue hook_queue;
     struct io_loop io_loop;
+    uint64_t tun_overflows; /* as the supervisor has last counted them */
 };
 
 /* The callbacks of the tunnel and of the other parts. Each gets the worker as its context. */
@@ -117,7 +123,7 @@ static void notify(void *context, const struct event *event)
 static void submit(void *context, struct job *job)
 {
     const struct worker *worker = context;
-    handshake_thread_submit(worker->handshake_thread, job);
+    handshake_threads_submit(worker->handshake_threads, job);
 }
 
 static size_t room(void *context, const struct flow *flow)
@@ -131,7 +137,7 @@ static void finish_job(void *context, struct job *job)
     struct worker *worker = context;
     usec_t now = clock_now();
     if (worker->server)
-        server_finish_job(worker->server, job, now);
+        data_threads_adopt(worker->threads, server_finish_job(worker->server, job, now), now);
     else if (worker->client)
         client_finish_job(job, now);
     else
@@ -183,10 +189,11 @@ static void note_rotation(void *context, const char *client, uint32_t id, bool s
     rotation_relay_receipt(&worker->runtime, client, id, stored);
 }
 
-static void dial(void *context, const struct path_spec *route, usec_t patience)
+static void dial(void *context, const struct path_spec *route, usec_t patience,
+                 uint16_t node_choice)
 {
     const struct worker *worker = context;
-    tcp_dialler_dial(worker->dialler, route, patience);
+    tcp_dialler_dial(worker->dialler, route, patience, node_choice);
 }
 
 static void hang_up(void *context, uint32_t route_id)
@@ -229,6 +236,10 @@ static struct status_source get_status(void *context)
                                   .profile = worker->profile.text,
                                   .interface = worker->interface,
                                   .drops = worker->io.drops,
+                                  .tun_overflows = worker->tun_overflows,
+                                  .threads = worker->threads,
+                                  .node = worker->node,
+                                  .draining = node_drain_has_begun(&worker->drain),
                                   .clients = &worker->clients,
                                   .health = &worker->health,
                                   .problem = problem,
@@ -258,7 +269,10 @@ static void set_clients(struct worker *worker, int fd)
         client_changes_report(&before, &after, notify, worker);
     client_table_release(&before);
     client_table_unmap(&old);
-    if (!done || !server_set_clients(worker->server, &after))
+    data_threads_hold(worker->threads);
+    done = done && server_set_clients(worker->server, &after);
+    data_threads_release(worker->threads);
+    if (!done)
         runtime_fail(&worker->runtime, "out of memory for the list of clients");
     client_table_release(&after);
     close(fd);
@@ -311,11 +325,20 @@ static void update_trust(struct worker *worker, const struct channel_message *me
         client_check_server(worker->client);
 }
 
+static void add_socket(struct worker *worker, uint32_t name, int fd)
+{
+    uint8_t thread = (uint8_t)(name >> IPC_SOCKET_THREAD_SHIFT);
+    uint32_t id = name % (1 << IPC_SOCKET_THREAD_SHIFT);
+    if (!(thread > 0 ? data_threads_add_socket(worker->threads, thread, id, fd)
+                     : io_loop_add_socket(&worker->io_loop, id, fd)))
+        runtime_fail(&worker->runtime, "out of memory for a socket");
+}
+
 static void dispatch(struct worker *worker, struct channel_message *message, usec_t now)
 {
     switch (message->type) {
     case TO_WORKER_SOCKET:
-        io_loop_add_socket(&worker->io_loop, *(const uint32_t *)message->body, message->fd);
+        add_socket(worker, *(const uint32_t *)message->body, message->fd);
         break;
     case TO_WORKER_LISTENER:
         tcp_listener_add_socket(worker->listener, message->fd);
@@ -366,18 +389,23 @@ static void dispatch(struct worker *worker, struct channel_message *message, use
         nat64_resolver_receive(worker->nat64, message);
         break;
     case TO_WORKER_TRUST:
+        data_threads_hold(worker->threads);
         update_trust(worker, message);
+        data_threads_release(worker->threads);
         break;
     case TO_WORKER_STORED_CRL:
         layer_contexts_load_crl(&worker->contexts, message);
         break;
     case TO_WORKER_IDENTITY:
+        data_threads_hold(worker->threads);
         layer_contexts_set_identity(&worker->contexts, message);
+        data_threads_release(worker->threads);
         break;
     case TO_WORKER_STORED_ROTATION:
         client_confirm_stored(worker->client, *(const uint32_t *)message->body);
         break;
     case TO_WORKER_STATUS:
+        worker->tun_overflows = *(const uint64_t *)message->body;
         if (worker->quotas)
             quota_meter_review(worker->quotas);
         subscribers_add_for_status(worker->subscribers, message->fd);
@@ -393,7 +421,10 @@ static void dispatch(struct worker *worker, struct channel_message *message, use
         break;
     case TO_WORKER_STOP:
     default:
-        ev_break(worker->runtime.loop, EVBREAK_ALL);
+        if (worker->node != 0)
+            node_drain_start(&worker->drain, &worker->io_loop, worker->listener, worker->threads);
+        else
+            ev_break(worker->runtime.loop, EVBREAK_ALL);
     }
 }
 
@@ -414,13 +445,25 @@ static void on_message(struct ev_loop *loop, ev_io *watcher, int events)
 
 /* Starting and stopping */
 
+static struct server_options server_options_of(const struct worker *worker,
+                                               const struct ipc_start *body)
+{
+    return (struct server_options){.layers = layers_of(worker->contexts.items),
+                                   .keepalive = body->keepalive,
+                                   .peer_timeout = body->peer_timeout,
+                                   .note_rotation = note_rotation,
+                                   .node = body->node,
+                                   .threads = data_threads_of_first(worker->threads)};
+}
+
 static bool make_server(struct worker *worker, const struct ipc_start *body)
 {
-    struct server_options options = {layers_of(worker->contexts.items), body->keepalive,
-                                     body->peer_timeout, note_rotation};
+    struct server_options options = server_options_of(worker, body);
+    worker->node = body->node;
     worker->server = server_new(&worker->io, &options);
     if (worker->server)
-        worker->last_seen = last_seen_report_start(&worker->runtime, worker->server);
+        worker->last_seen =
+            last_seen_report_start(&worker->runtime, worker->server, worker->threads);
     return worker->last_seen != NULL;
 }
 
@@ -474,7 +517,7 @@ static bool make_tunnel(struct worker *worker, const struct ipc_start *body)
 static bool start_tcp(struct worker *worker, const struct ipc_start *body, struct error *error)
 {
     if (body->role == ROLE_SERVER)
-        worker->listener = tcp_listener_new(&worker->io_loop, error);
+        worker->listener = tcp_listener_new(&worker->io_loop, body->workers, error);
     else
         worker->dialler = tcp_dialler_new(&worker->io_loop, &body->tcp, worker->resolver, error);
     return worker->listener || worker->dialler;
@@ -501,8 +544,9 @@ static bool start(struct worker *worker, struct channel_message *message, struct
     worker->subscribers = subscribers_new(runtime->loop, get_status, worker);
     event_log_start(&worker->event_log, runtime->loop, worker->subscribers,
                     body->role == ROLE_SERVER);
-    worker->handshake_thread = handshake_thread_start(runtime->loop, finish_job, worker);
-    if (!worker->subscribers || !worker->handshake_thread ||
+    worker->handshake_threads =
+        handshake_threads_start(runtime->loop, MAX(body->workers, 1), finish_job, worker);
+    if (!worker->subscribers || !worker->handshake_threads ||
         !io_loop_start(&worker->io_loop, runtime, &body->tun, body->udp_gso, body->udp_gro) ||
         !make_tunnel(worker, body))
         return fail(error, "cannot start the tunnel: %m");
@@ -513,7 +557,31 @@ static bool start(struct worker *worker, struct channel_message *message, struct
                                                body->tcp, body->transports};
     if (worker->client)
         rotation_relay_use(&worker->rotation, &body->learned);
-    return sandbox_enter(error);
+    struct server_options options = server_options_of(worker, body);
+    return data_threads_start(worker->threads, body, &worker->io_loop, worker->listener,
+                              &worker->io, &options, error) &&
+           sandbox_enter(error);
+}
+
+/* One of the messages before TO_WORKER_START. */
+static bool prepare(struct worker *worker, struct channel_message *message, struct error *error)
+{
+    switch (message->type) {
+    case TO_WORKER_KEYLOG:
+        worker->contexts.keylog_fd = message->fd;
+        return true;
+    case TO_WORKER_SIGNER:
+        worker->contexts.signer_fd = message->fd;
+        return true;
+    case TO_WORKER_CID_SLOTS:
+        worker->threads = data_threads_new(*(const size_t *)message->body, message->fd, error);
+        return worker->threads != NULL;
+    case TO_WORKER_TUN_QUEUE:
+        data_threads_add_tun_queue(worker->threads, message->fd);
+        return true;
+    default:
+        return layer_contexts_add(&worker->contexts, message, error);
+    }
 }
 
 static bool await_start(struct worker *worker, struct error *error)
@@ -522,11 +590,7 @@ static bool await_start(struct worker *worker, struct error *error)
     while (channel_receive(WORKER_CHANNEL_FD, &message, true) == CHANNEL_MESSAGE) {
         if (message.type == TO_WORKER_START)
             return start(worker, &message, error);
-        if (message.type == TO_WORKER_KEYLOG)
-            worker->contexts.keylog_fd = message.fd;
-        else if (message.type == TO_WORKER_SIGNER)
-            worker->contexts.signer_fd = message.fd;
-        else if (!layer_contexts_add(&worker->contexts, &message, error))
+        if (!prepare(worker, &message, error))
             return false;
     }
     return fail_usage(error, WORKER_ARGUMENT " is only for the daemon's own use");
@@ -539,13 +603,15 @@ static void stop(struct worker *worker)
     worker->portals = NULL;
     last_seen_report_stop(worker->last_seen);
     worker->last_seen = NULL;
+    data_threads_join(worker->threads);
     /* The tunnel goes first and lets go of its jobs, so those that come back are only freed. */
     io_loop_set_tunnel(&worker->io_loop, NULL, NULL);
     server_free(worker->server);
     client_free(worker->client);
     worker->server = NULL;
     worker->client = NULL;
-    handshake_thread_stop(worker->handshake_thread);
+    handshake_threads_stop(worker->handshake_threads);
+    data_threads_free(worker->threads);
     endpoint_resolver_stop(worker->resolver);
     nat64_resolver_free(worker->nat64);
     json_decref(worker->host);

@@ -8,4 +8,5 @@
  * address and link, so the port can stand for the socket in a routing rule. Sets errno on failure.
  */
 MUST_CHECK bool client_port_bind(int fd, int type, unsigned interface_index, uint32_t mark,
-                                 const struct ip_address *source, uint16_t *port);
+                                 const struct ip_address *source, uint16_t node_choice,
+                                 uint16_t *port);

@@ -16,6 +16,15 @@ usec_t clock_now(void)
     return HOUR + (usec_t)time.tv_sec * SECOND + (usec_t)time.tv_nsec / 1000;
 }
 
+usec_t clock_cpu_time(pthread_t thread)
+{
+    clockid_t id;
+    struct timespec time = {0};
+    if (pthread_getcpuclockid(thread, &id) == 0)
+        clock_gettime(id, &time);
+    return (usec_t)time.tv_sec * SECOND + (usec_t)time.tv_nsec / 1000;
+}
+
 double clock_calendar(void)
 {
     struct timespec time;

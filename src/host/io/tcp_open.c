@@ -43,10 +43,11 @@ bool tcp_listen(const struct endpoint *local, int *fd, struct error *error)
 }
 
 int tcp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
-             uint16_t *port)
+             uint16_t node_choice, uint16_t *port)
 {
     int fd = socket(ip_family(source), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return fd < 0 || client_port_bind(fd, SOCK_STREAM, interface_index, mark, source, port)
+    return fd < 0 || client_port_bind(fd, SOCK_STREAM, interface_index, mark, source, node_choice,
+                                      port)
                ? fd
                : close_keeping_errno(fd);
 }

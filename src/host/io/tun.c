@@ -1,6 +1,8 @@
 /* Creates the TUN device, and translates between its virtio header and `struct offload`. */
 #include "dtlsvpn/host/io/tun.h"
 
+#include "dtlsvpn/host/io/socket_options.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
@@ -56,7 +58,13 @@ static bool explain_create(const char *name, struct error *error)
     return fail(error, "cannot create a TUN device: %m");
 }
 
-static bool open_device(struct tun *tun, const char *name, bool offloads, struct error *error)
+static int flags_for(bool offloads)
+{
+    return IFF_TUN | IFF_NO_PI | (offloads ? IFF_VNET_HDR : 0);
+}
+
+static bool open_device(struct tun *tun, const char *name, bool offloads, int flags,
+                        struct error *error)
 {
     int fd = open(TUN_CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
@@ -64,7 +72,7 @@ static bool open_device(struct tun *tun, const char *name, bool offloads, struct
 
     /* Exclusive, or we would attach to someone's persistent device and rearrange it. */
     struct ifreq request = {
-        .ifr_flags = (short)(IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL | (offloads ? IFF_VNET_HDR : 0)),
+        .ifr_flags = (short)(flags_for(offloads) | IFF_TUN_EXCL | flags),
     };
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name[0] ? name : NAME_PATTERN);
     unsigned long features = TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 | TUN_F_TSO_ECN;
@@ -83,13 +91,31 @@ static bool open_device(struct tun *tun, const char *name, bool offloads, struct
     return true;
 }
 
-bool tun_create(struct tun *tun, const char *name, bool offloads, struct error *error)
+static bool create(struct tun *tun, const char *name, bool offloads, int flags, struct error *error)
 {
     *tun = (struct tun){.fd = -1};
     if (strlen(name) >= IFNAMSIZ || strchr(name, '%'))
         return explain_name(name, error);
-    return (offloads && open_device(tun, name, true, error)) ||
-           open_device(tun, name, false, error);
+    return (offloads && open_device(tun, name, true, flags, error)) ||
+           open_device(tun, name, false, flags, error);
+}
+
+bool tun_create(struct tun *tun, const char *name, bool offloads, struct error *error)
+{
+    return create(tun, name, offloads, 0, error);
+}
+
+bool tun_create_with_queues(struct tun *tun, const char *name, bool offloads, struct error *error)
+{
+    return create(tun, name, offloads, IFF_MULTI_QUEUE, error);
+}
+
+int tun_add_queue(const struct tun *tun)
+{
+    struct ifreq request = {.ifr_flags = (short)(flags_for(tun->offloads) | IFF_MULTI_QUEUE)};
+    memcpy(request.ifr_name, tun->name, sizeof request.ifr_name);
+    int fd = open(TUN_CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 || ioctl(fd, TUNSETIFF, &request) == 0 ? fd : close_keeping_errno(fd);
 }
 
 /* The header's fields are in the host's byte order. */

@@ -7,6 +7,8 @@
 
 #include <netinet/in.h>
 #include <netinet/udp.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 /* Without privilege the kernel grants as much as net.core.rmem_max and wmem_max allow. */
 static void enlarge_buffer(int fd, int forced_option, int option)
@@ -69,11 +71,22 @@ bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error)
     return fail(error, "cannot listen on UDP port %u over IPv%u: %m", port, version);
 }
 
+/* The first has been bound without the option, so that a second daemon finds the port in use. */
+int udp_listen_beside(int first)
+{
+    struct endpoint local = local_endpoint(first);
+    int fd = set_option(first, SOL_SOCKET, SO_REUSEPORT, 1) ? open_unbound(local.ip.version) : -1;
+    return fd < 0 || (set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1) &&
+                      udp_ask_for_local_address(fd, local.ip.version) && bind_endpoint(fd, &local))
+               ? fd
+               : close_keeping_errno(fd);
+}
+
 int udp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
              uint16_t *port)
 {
     int fd = open_unbound(source->version);
-    return fd < 0 || client_port_bind(fd, SOCK_DGRAM, interface_index, mark, source, port)
+    return fd < 0 || client_port_bind(fd, SOCK_DGRAM, interface_index, mark, source, 0, port)
                ? fd
                : close_keeping_errno(fd);
 }
@@ -99,4 +112,10 @@ void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro)
         set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
     else
         set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
+}
+
+void udp_close(struct udp_socket *udp)
+{
+    close(udp->fd);
+    free(udp->without_gso);
 }

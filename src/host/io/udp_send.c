@@ -1,13 +1,15 @@
 /* Sends GSO batches with sendmmsg and UDP_SEGMENT, or datagram by datagram where that fails. */
 #include "dtlsvpn/host/io/udp.h"
 
+#include "dtlsvpn/base/hash_table.h"
 #include "dtlsvpn/base/log.h"
 #include "udp_message.h"
 
 #include <errno.h>
 #include <netinet/udp.h>
+#include <stdlib.h>
 
-enum { MESSAGES_MAX = 64 };
+enum { MESSAGES_MAX = 64, WITHOUT_GSO_SLOTS = 256 };
 
 static void add_control(struct msghdr *message, int level, int type, const void *data, size_t size)
 {
@@ -117,29 +119,54 @@ static size_t send_singly(const struct udp_socket *udp, const struct gso_batch *
     return lost + send_datagrams(udp, singles, waiting);
 }
 
-/* EIO means that the device cannot offload. EMSGSIZE and EINVAL can mean datagrams over the MTU,
- * of which the last may still fit, and say nothing about the next GSO batch. */
+static struct endpoint *slot_for(const struct udp_socket *udp, const struct endpoint *remote)
+{
+    unsigned hash;
+    HASH_VALUE(remote, sizeof *remote, hash);
+    return &udp->without_gso[hash % WITHOUT_GSO_SLOTS];
+}
+
+static bool may_offload(const struct udp_socket *udp, const struct gso_batch *batch)
+{
+    const struct endpoint *remote = &batch->flow.remote;
+    return udp->gso && (!udp->without_gso || !endpoint_equal(slot_for(udp, remote), remote));
+}
+
+static void stop_offloading(struct udp_socket *udp, const struct endpoint *remote)
+{
+    if (!udp->without_gso) {
+        udp->without_gso = calloc(WITHOUT_GSO_SLOTS, sizeof *udp->without_gso);
+        log_line(
+            "the link to %s cannot offload UDP segmentation; going on without it on such paths",
+            endpoint_text(remote).text);
+    }
+    if (udp->without_gso)
+        *slot_for(udp, remote) = *remote;
+}
+
+/* EIO means that this path's device cannot offload. EMSGSIZE and EINVAL can mean datagrams over the
+ * MTU, of which the last may still fit, and say nothing about the next GSO batch. */
 static size_t retry_singly(struct udp_socket *udp, const struct gso_batch *batch, int cause)
 {
     if (!has_several(batch) || (cause != EIO && cause != EMSGSIZE && cause != EINVAL))
         return gso_batch_length(batch);
-    if (cause == EIO) {
-        udp->gso = false;
-        log_line("the link to %s cannot offload UDP segmentation; going on without it",
-                 endpoint_text(&batch->flow.remote).text);
-    }
+    if (cause == EIO)
+        stop_offloading(udp, &batch->flow.remote);
     return send_singly(udp, batch, 1);
 }
 
 size_t udp_send(struct udp_socket *udp, const struct gso_batch *batches, size_t count)
 {
     size_t lost = 0;
-    size_t done = 0;
-    while (done < count && udp->gso) {
-        size_t sent = send_leading(udp, batches + done, count - done);
-        if (sent == 0)
-            lost += retry_singly(udp, &batches[done], errno);
-        done += MAX(sent, 1);
+    for (size_t done = 0, alike; done < count; done += MAX(alike, 1)) {
+        const struct gso_batch *first = &batches[done];
+        bool offloaded = may_offload(udp, first);
+        for (alike = 1; done + alike < count && may_offload(udp, first + alike) == offloaded;)
+            alike++;
+        if (!offloaded)
+            lost += send_singly(udp, first, alike);
+        else if ((alike = send_leading(udp, first, alike)) == 0)
+            lost += retry_singly(udp, first, errno);
     }
-    return lost + send_singly(udp, batches + done, count - done);
+    return lost;
 }

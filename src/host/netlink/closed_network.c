@@ -68,7 +68,7 @@ bool closed_network_set_up(const struct closed_network *network, struct error *e
     int result = rtnl_link_veth_add(netlink, network->link, PEER_NAME, getpid());
     if (result >= 0)
         result = bring_up(netlink, PEER_NAME);
-    struct interface_plan plan = {ETHERMTU, addresses, count, any, count};
+    struct interface_plan plan = {ETHERMTU, addresses, count, any, .route_count = count};
     if (result >= 0 && !interface_configure(if_nametoindex(network->link), &plan, error))
         return false;
     for (size_t i = 0; result >= 0 && i < count; i++)

@@ -45,6 +45,18 @@ static int set_mtu(const struct interface *interface, uint16_t mtu)
     return rtnl_link_change(interface->netlink, interface->link, change, 0);
 }
 
+/* A longer one is the administrator's. */
+static int lengthen_queue(const struct interface *interface, uint32_t length)
+{
+    if (rtnl_link_get_txqlen(interface->link) >= length)
+        return 0;
+    SCOPED(rtnl_link) change = rtnl_link_alloc();
+    if (!change)
+        return -NLE_NOMEM;
+    rtnl_link_set_txqlen(change, length);
+    return rtnl_link_change(interface->netlink, interface->link, change, 0);
+}
+
 static int bring_up(const struct interface *interface)
 {
     if (rtnl_link_get_flags(interface->link) & IFF_UP)
@@ -185,6 +197,7 @@ bool interface_configure(unsigned index, const struct interface_plan *plan, stru
     const struct interface interface = {netlink, link, index, rtnl_link_get_name(link)};
 
     log_failure(&interface, "set the MTU", set_mtu(&interface, plan->mtu));
+    log_failure(&interface, "lengthen the queue", lengthen_queue(&interface, plan->queue_length));
     result = bring_up(&interface);
     if (result < 0)
         return fail(error, "cannot bring %s up: %s", interface.name, nl_geterror(result));
@@ -217,4 +230,14 @@ void interface_restore(unsigned index, const struct interface_plan *plan)
         add_address(&interface, &plan->addresses[i]);
     for (size_t i = 0; i < plan->route_count; i++)
         add_route(&interface, &plan->routes[i]);
+}
+
+uint64_t interface_dropped(unsigned index)
+{
+    struct error ignored;
+    SCOPED(nl_sock) netlink = netlink_open(&ignored);
+    SCOPED(rtnl_link) link = NULL;
+    return netlink && rtnl_link_get_kernel(netlink, (int)index, NULL, &link) == 0
+               ? rtnl_link_get_stat(link, RTNL_LINK_TX_DROPPED)
+               : 0;
 }

@@ -118,7 +118,7 @@ static void plan_interface(struct planner *planner)
     const struct settings *settings = planner->settings;
     planner->plan->interface =
         (struct interface_plan){settings->mtu, settings->addresses, settings->address_count,
-                                planner->plan->interface_routes, 0};
+                                planner->plan->interface_routes, .route_count = 0};
     for (size_t i = 0; i < planner->named_count; i++)
         if (!prefixes_cover(settings->addresses, settings->address_count, &planner->named[i]))
             copy_to_main_table(planner, &planner->named[i]);

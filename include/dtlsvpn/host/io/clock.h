@@ -4,6 +4,8 @@
 #include "dtlsvpn/base/bytes.h"
 #include "dtlsvpn/base/time.h"
 
+#include <pthread.h>
+
 usec_t clock_now(void);
 
 /* Seconds since 1970, for people. Nothing is timed by it. */
@@ -22,3 +24,6 @@ MUST_CHECK bool clock_timer_open(struct clock_timer *timer);
 void clock_timer_set(struct clock_timer *timer, usec_t deadline);
 /* After it has fired. */
 void clock_timer_acknowledge(struct clock_timer *timer);
+
+/* How long a thread of this process has run. */
+usec_t clock_cpu_time(pthread_t thread);

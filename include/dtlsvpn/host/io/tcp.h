@@ -9,10 +9,10 @@
 MUST_CHECK bool tcp_listen(const struct endpoint *local, int *fd, struct error *error);
 
 /* Opens a client's socket on one interface and address, and tells its port, which no other TCP
- * socket of that IP version has. A mark other than 0 takes CAP_NET_ADMIN. Returns -1 and sets errno
- * on failure. */
+ * socket of that IP version has. The port ends in `node_choice`, if that is not 0 and one is free.
+ * A mark other than 0 takes CAP_NET_ADMIN. Returns -1 and sets errno on failure. */
 int tcp_open(unsigned interface_index, uint32_t mark, const struct ip_address *source,
-             uint16_t *port);
+             uint16_t node_choice, uint16_t *port);
 
 /* Returns a socket that keeps the port of `fd` from all other use, for as long as it is open and no
  * longer: also while the closed connection lingers, a socket with SO_REUSEADDR can then bind it.

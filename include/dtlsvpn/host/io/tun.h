@@ -21,6 +21,12 @@ struct tun {
 /* An empty `name` takes the first free dtlsvpnN. Does without offloads if the kernel lacks them. */
 MUST_CHECK bool tun_create(struct tun *tun, const char *name, bool offloads, struct error *error);
 
+/* Likewise, as the first of several queues. */
+MUST_CHECK bool tun_create_with_queues(struct tun *tun, const char *name, bool offloads,
+                                       struct error *error);
+/* The descriptor of one more. Returns -1 and sets errno on failure. */
+int tun_add_queue(const struct tun *tun);
+
 enum tun_result {
     TUN_PACKET,
     TUN_UNUSABLE, /* a packet of a kind that was not asked for; it is gone */

@@ -11,6 +11,9 @@ enum { UDP_SOCKET_BUFFER_SIZE = 4 << 20 };
  * if the host lacks that version altogether. */
 MUST_CHECK bool udp_listen(uint16_t version, uint16_t port, int *fd, struct error *error);
 
+/* Opens one more on the port of that one. Returns -1 and sets errno on failure. */
+int udp_listen_beside(int first);
+
 /* Opens a client's socket on one interface, or with index 0 on any, and tells its port, which no
  * other UDP socket of that IP version has. A `source` of zeros but for its version leaves the
  * choice to the kernel. A mark other than 0 takes CAP_NET_ADMIN. Returns -1 and sets errno on
@@ -27,12 +30,16 @@ struct udp_socket {
     uint32_t id;           /* `socket` in its flows */
     struct endpoint local; /* of a server's socket, only the version and the port */
     bool connected;
-    bool gso; /* goes off, with one line in the log, if the device cannot do it */
+    bool gso;
+    /* Those to which the kernel has refused a batch, by their hash. One that is displaced only
+     * costs another refusal. NULL before the first, which is logged. */
+    struct endpoint *without_gso;
 };
 
 /* Takes over a descriptor from udp_listen() or udp_connect(). Needs no privilege. Turns on the
  * offloads that are wanted and that the kernel has. */
 void udp_adopt(struct udp_socket *udp, int fd, uint32_t id, bool gso, bool gro);
+void udp_close(struct udp_socket *udp);
 
 /* Sends GSO batches in order, a server's from each flow's local address. Never blocks. Returns the
  * number of datagrams that could not be sent. */

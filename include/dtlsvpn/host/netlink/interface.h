@@ -10,6 +10,7 @@ struct interface_plan {
     size_t address_count;
     const struct prefix *routes;
     size_t route_count;
+    uint32_t queue_length; /* in packets; 0 for the kernel's default */
 };
 
 /* Brings the interface up and makes it match `plan`, touching only what differs. The interface gets
@@ -21,3 +22,6 @@ MUST_CHECK bool interface_configure(unsigned index, const struct interface_plan 
 
 /* Puts back what somebody has deleted of a plan that is in force. Removes and logs nothing. */
 void interface_restore(unsigned index, const struct interface_plan *plan);
+
+/* The packets that have found its queue full. 0 if the kernel does not say. */
+uint64_t interface_dropped(unsigned index);
