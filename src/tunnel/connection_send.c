@@ -137,20 +137,20 @@ static size_t common_room(const struct connection *connection)
     return room < SIZE_MAX ? room : connection_room(connection, connection->path);
 }
 
-void connection_send_packet(struct connection *connection, struct bytes packet,
-                            const struct offload *offload, usec_t now)
+bool connection_queue_packet(struct connection *connection, struct bytes packet,
+                             const struct offload *offload, usec_t now)
 {
     struct segmenter segmenter;
     if (!segmenter_start(&segmenter, packet, offload)) {
         count_drop(connection->io, DROP_BAD_PACKET);
-        return;
+        return false;
     }
     /* TCP can be cut anywhere, so it never needs fragments. */
     segmenter_limit(&segmenter, common_room(connection) - number_size(connection));
     if (number_size(connection) + segmenter_next_size(&segmenter) >
         connection_content_max(connection)) {
         count_drop(connection->io, DROP_TOO_BIG);
-        return;
+        return false;
     }
     struct flow_queue *flow = provide_scheduler(connection, now)
                                   ? fq_codel_flow(&connection->scheduler->queue,
@@ -158,11 +158,18 @@ void connection_send_packet(struct connection *connection, struct bytes packet,
                                   : NULL;
     if (!flow) {
         count_drop(connection->io, DROP_CONGESTION);
-        return;
+        return false;
     }
     connection->scheduler->rate.bytes_per_second = connection->rate;
     enqueue(connection, &segmenter, flow, now);
-    transmit_all(connection, now);
+    return true;
+}
+
+void connection_send_packet(struct connection *connection, struct bytes packet,
+                            const struct offload *offload, usec_t now)
+{
+    if (connection_queue_packet(connection, packet, offload, now))
+        transmit_all(connection, now);
 }
 
 static void send_reports(struct connection *connection)

@@ -119,7 +119,10 @@ void account_send(const struct server_core *core, struct account *to, struct byt
     }
     access_track(to, packet, now);
     peer->connection.rate = to->received.bytes_per_second;
-    connection_send_packet(&peer->connection, packet, offload, now);
+    if (core->only_queues)
+        connection_queue_packet(&peer->connection, packet, offload, now);
+    else
+        connection_send_packet(&peer->connection, packet, offload, now);
     peer_wake(peer);
 }
 

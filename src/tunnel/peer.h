@@ -28,6 +28,7 @@ struct server_core {
     struct peer_stream *streams; /* another, of the TCP connections that belong to peers */
     uint64_t handshakes;
     size_t tunnels;
+    bool only_queues; /* during server_queue() */
 };
 
 /* Whose inner address this is, or NULL. The account may be another thread's. */

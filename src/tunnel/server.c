@@ -111,6 +111,14 @@ void server_send(struct server *server, struct bytes packet, const struct offloa
         count_drop(server->core.io, DROP_NO_ROUTE);
 }
 
+void server_queue(struct server *server, struct bytes packet, const struct offload *offload,
+                  usec_t now)
+{
+    server->core.only_queues = true;
+    server_send(server, packet, offload, now);
+    server->core.only_queues = false;
+}
+
 static bool index_stack(struct server *server, struct stack *stack)
 {
     if (stack->slot)

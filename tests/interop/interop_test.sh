@@ -52,10 +52,10 @@ test_our_client_measures_the_round_trip_to_gnutls() {
     wait_for status_is client '.peers[0] | .state == "up" and .paths[0].rtt_ms >= 20'
 }
 
-# change_port_with_mbedtls ITS-NAME-OF-THE-SUITE OURS
+# change_port_with_mbedtls ITS-NAME-OF-THE-SUITE OURS [OPTION OF THE SERVER...]
 change_port_with_mbedtls() {
     command -v mbedtls-peer >/dev/null || skip "no Mbed TLS 3.6: configure --with-mbedtls=PREFIX"
-    serve
+    serve "${@:3}"
     start peer client mbedtls-peer "${PEER[@]}" "$1"
     wait_for result_is peer '.echoes == 6'
     expect result_is peer '.cid_records >= 6 and .second.received > 0'
@@ -74,9 +74,9 @@ test_mbedtls_changes_its_port_within_one_connection_under_aes() {
     change_port_with_mbedtls TLS-ECDHE-ECDSA-WITH-AES-128-GCM-SHA256 ECDHE-ECDSA-AES128-GCM-SHA256
 }
 
-test_mbedtls_changes_its_port_within_one_connection_under_chacha20() {
+test_mbedtls_changes_its_port_within_one_connection_under_chacha20_on_one_of_two_workers() {
     change_port_with_mbedtls TLS-ECDHE-ECDSA-WITH-CHACHA20-POLY1305-SHA256 \
-        ECDHE-ECDSA-CHACHA20-POLY1305
+        ECDHE-ECDSA-CHACHA20-POLY1305 --set workers=2
 }
 
 # Our server's side of CBC with CIDs. Mbed TLS pads such records.
@@ -95,6 +95,22 @@ test_socat_pings_through_the_tunnel_with_a_profile_as_its_pem_file() {
     wait_for reaches client "$TUNNEL_SERVER"
     wait_for reaches server "$TUNNEL_CLIENT" -s 1000
     expect status_is server '.peers[0] | .state == "up" and .handshakes == 1'
+}
+
+test_plain_clients_of_two_workers_take_turns_at_one_port() {
+    local name address
+    needs socat
+    serve --set workers=2
+    tunnel_add second
+    control server reload >/dev/null
+    for name in client second client; do
+        address=$(status server ".peers[] | select(.name == \"$name\").addresses[0]")
+        spawn socat client socat "OPENSSL-DTLS-CLIENT:$SERVER:4433,cert=$name.conf,verify=0,bind=:5000" \
+            "TUN:$address/16,iff-no-pi,iff-up"
+        wait_for reaches client "$TUNNEL_SERVER"
+        expect status_is server "[.peers[] | select(.state == \"up\").name] == [\"$name\"]"
+        crash socat
+    done
 }
 
 # decode [OPTION...]: one line for each datagram of the capture that has a CID record.

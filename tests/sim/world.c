@@ -235,8 +235,10 @@ void world_register(struct world *world, bool client, struct prefixes routes)
 {
     const struct prefix own = {{{10, 77, 0, 1}, 4}, 16};
     const struct prefix address = {{{10, 77, 0, 2}, 4}, 16};
-    struct client_record client_record = {
-        .name = "client", .credentials = pins_of(world, CLIENT), .addresses = {&address, 1}};
+    struct client_record client_record = {.name = "client",
+                                          .credentials = pins_of(world, CLIENT),
+                                          .addresses = {&address, 1},
+                                          .rate = world->options.rate};
     struct client_table all = {.mtu = world->options.mtu ?: TUNNEL_MTU_MAX,
                                .addresses = {&own, 1},
                                .routes = routes,
@@ -252,6 +254,7 @@ void world_start_server(struct world *world)
     usec_t keepalive = world->options.server_keepalive;
     struct server_options options = {.layers = layers_of(world->contexts[SERVER]),
                                      .keepalive = keepalive,
+                                     .node = world->options.node,
                                      .peer_timeout = world->options.peer_timeout
                                                          ?: later(2 * MINUTE, 4 * keepalive)};
     world->server = server_new(&world->server_end.io, &options);

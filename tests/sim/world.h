@@ -136,6 +136,8 @@ struct world_options {
     double server_clock_ppm;               /* none; by how much it runs faster than the client's */
     uint16_t mtu;                          /* the largest */
     enum multipath_mode multipath;
+    uint8_t node;
+    uint64_t rate;        /* the client's limit */
     bool tcp;             /* the server has a TCP port */
     bool plain_handshake; /* the client does not offer the key exchange */
     bool has_secret;      /* both ends store one for the key exchange */

@@ -1,4 +1,5 @@
-/* `allow` and `expires` as people type them, and following the clients' files one by one. */
+/* `allow`, `rate` and `expires` as people type them, and following the clients' files one by one.
+ */
 #include "config_files.h"
 
 #include "dtlsvpn/config/clients.h"
@@ -142,6 +143,39 @@ START_TEST(a_client_stays_only_while_its_file_holds_its_key)
 }
 END_TEST
 
+static const struct {
+    const char *text;
+    uint64_t bytes_per_second;
+} rates[] = {{"20Mbit", 2500000}, {"20 mbit/s", 2500000}, {"1.5GBIT", 187500000},
+             {"100kbit", 12500},  {"Unlimited", 0},       {".5Mbit  # a pump", 62500}};
+
+START_TEST(a_rate_is_read_as_people_write_it_and_as_it_is_printed)
+{
+    ck_assert_uint_eq(load("rate", rates[_i].text)->rate, rates[_i].bytes_per_second);
+    ck_assert_uint_eq(load("rate", rate_text(rates[_i].bytes_per_second).text)->rate,
+                      rates[_i].bytes_per_second);
+}
+END_TEST
+
+static const char *const wrong_rates[][2] = {{"20", "kbit, Mbit or Gbit"},
+                                             {"20MB", "kbit, Mbit or Gbit"},
+                                             {"20mbps", "kbit, Mbit or Gbit"},
+                                             {"-1Mbit", "kbit, Mbit or Gbit"},
+                                             {"1e3Mbit", "kbit, Mbit or Gbit"},
+                                             {"1,5Mbit", "kbit, Mbit or Gbit"},
+                                             {"infMbit", "kbit, Mbit or Gbit"},
+                                             {"0Mbit", "from 100kbit"},
+                                             {"1001Gbit", "from 100kbit to 1000Gbit"}};
+
+START_TEST(a_rate_that_could_mean_something_else_is_refused)
+{
+    char lines[256];
+    snprintf(lines, sizeof lines, KEY "rate = %s", wrong_rates[_i][0]);
+    write_client(lines);
+    assert_refused("clients/c.conf:4:", wrong_rates[_i][1]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -152,4 +186,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT_OF(mistakes));
     tcase_add_loop_test(tests, a_client_stays_only_while_its_file_holds_its_key, 0,
                         COUNT_OF(edits));
+    tcase_add_loop_test(tests, a_rate_is_read_as_people_write_it_and_as_it_is_printed, 0,
+                        COUNT_OF(rates));
+    tcase_add_loop_test(tests, a_rate_that_could_mean_something_else_is_refused, 0,
+                        COUNT_OF(wrong_rates));
 }

@@ -43,6 +43,7 @@ static const struct {
     {{MESSAGE_CRL, .chunk = {7, 0x10005, 0x10009, {(const uint8_t *)"ab", 2}}},
      "06 01 000c 00000007 00010009 00010005 02 0002 6162"},
     {{.type = MESSAGE_REPLACED}, "07 01 0000"},
+    {{.type = MESSAGE_LEAVE}, "00 01 0000"},
     {{MESSAGE_ACK, .ack = {.space = 0xc1c2c3c4,
                            .largest = 0xa1a2a3a4a5a6,
                            .largest_arrival = 1,

@@ -133,6 +133,7 @@ START_TEST(both_ends_use_the_documented_cids_in_all_spaces)
         struct datagram datagrams[2];
         exchange_in_next_space(datagrams);
         quick_assert(HMAC(EVP_sha256(), secret, sizeof secret, &index, 1, mac, NULL));
+        mac[0] = mac[1] = 0; /* the node and the thread */
         quick_assert(memcmp(datagrams[SENT_BY_CLIENT].bytes + CID_AT, mac, SERVER_CID_SIZE) == 0);
         quick_assert(memcmp(datagrams[SENT_BY_SERVER].bytes + CID_AT, mac + 16, CLIENT_CID_SIZE) ==
                      0);

@@ -1,6 +1,8 @@
 /* Records, keys and their limits. The interop tests show that others read them as we do. */
 #include "suite.h"
 
+#include "dtls/library_ops.h"
+#include "dtlsvpn/dtls/fastest_gcm.h"
 #include "dtlsvpn/dtls/session.h"
 
 #include <openssl/ssl.h>
@@ -203,6 +205,33 @@ START_TEST(the_table_of_suites_agrees_with_libssl)
 }
 END_TEST
 
+/* Of each round's four readings, the second is the first library's and the last the other's. */
+static bool libgcrypt_is_faster;
+
+static usec_t read_rigged_clock(void)
+{
+    static usec_t now, readings;
+    return now += readings++ % 4 == (libgcrypt_is_faster ? 1 : 3) ? 200 : 100;
+}
+
+START_TEST(a_busy_key_moves_to_the_faster_library_and_the_peer_notices_nothing)
+{
+    libgcrypt_is_faster = _i;
+    bool moves = fastest_gcm_choose(read_rigged_clock);
+    struct error error;
+    ck_assert(moves == (libgcrypt_is_faster && library_load(LIBRARY_GNUTLS, &error)));
+    connect_sessions(WITH_CIDS);
+    client->sending.blocks = FASTEST_GCM_AFTER_BLOCKS - 3;
+    for (size_t i = 0; i < 3; i++) {
+        struct plaintext plaintext;
+        ck_assert_int_eq(decrypt_at(server, encrypt_record(CONTENT_DATA, "text", 4), &plaintext),
+                         DROP_REASON_COUNT);
+        ck_assert((client->sending.aead->primitives != server->receiving.aead->primitives) ==
+                  (moves && i > 0));
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_table_of_suites_agrees_with_libssl);
@@ -216,4 +245,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, keys_ask_for_a_rekey_at_half_their_limit_and_stop_at_the_limit, 0,
                         VARIANTS);
     tcase_add_loop_test(tests, the_providers_functions_give_the_same_bytes_as_evp, 0, 3);
+    tcase_add_loop_test(tests, a_busy_key_moves_to_the_faster_library_and_the_peer_notices_nothing,
+                        0, 2);
 }

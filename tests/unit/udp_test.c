@@ -2,6 +2,8 @@
 #include "namespace.h"
 #include "suite.h"
 
+#include "dtlsvpn/base/libc.h"
+
 #include <errno.h>
 #include <net/if.h>
 #include <sys/syscall.h>
@@ -10,15 +12,24 @@ enum { PORT = 4433 };
 
 static struct udp_inbox *inbox;
 static uint8_t payload[GSO_BATCH_SIZE_MAX];
+static int offloaded_sends;
 static bool device_cannot_offload;
 
-/* Stands in front of libc's, because since Linux 6.11 no virtual device gives EIO. It is used only
- * with a client's socket, whose one control message is UDP_SEGMENT. */
+static bool is_offloaded(const struct msghdr *message)
+{
+    for (const struct cmsghdr *each = CMSG_FIRSTHDR(message); each; each = cmsg_next(message, each))
+        if (each->cmsg_level == IPPROTO_UDP)
+            return true;
+    return false;
+}
+
+/* Stands in front of libc's, because since Linux 6.11 no virtual device gives EIO. */
 int send_messages(int fd, struct mmsghdr *messages, unsigned count, int flags) __asm__("sendmmsg");
 
 int send_messages(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
-    if (device_cannot_offload && messages[0].msg_hdr.msg_controllen > 0) {
+    offloaded_sends += is_offloaded(&messages[0].msg_hdr);
+    if (device_cannot_offload && is_offloaded(&messages[0].msg_hdr)) {
         errno = EIO;
         return -1;
     }
@@ -182,7 +193,28 @@ START_TEST(eio_turns_offloading_off_with_one_line_and_no_loss)
     pass(&client, &server, batches, 2);
     pass(&client, &server, batches, 2);
     ck_assert_uint_eq(capture_stop(&log), 1);
-    ck_assert(!client.gso);
+    ck_assert_int_eq(offloaded_sends, 1);
+    udp_close(&client);
+}
+END_TEST
+
+START_TEST(eio_on_one_path_leaves_offloading_on_for_the_others)
+{
+    struct udp_socket clients[] = {open_client("eth0", "192.0.2.2", PORT),
+                                   open_client("eth0", "192.0.2.2", PORT)};
+    struct udp_socket server = open_server_there(4);
+    struct gso_batch batches[] = {batch_of(300, 100), batch_of(300, 100)};
+    for (size_t i = 0; i < COUNT_OF(batches); i++)
+        batches[i].flow = pass(&clients[i], &server, &batches[i], 1).flow;
+    device_cannot_offload = true;
+    pass(&server, &clients[0], &batches[0], 1);
+    device_cannot_offload = false;
+    offloaded_sends = 0;
+    ck_assert_uint_eq(udp_send(&server, batches, 2), 0);
+    ck_assert_int_eq(offloaded_sends, 1);
+    for (size_t i = 0; i < COUNT_OF(batches); i++)
+        expect_batches(&clients[i], &batches[i], 1);
+    udp_close(&server);
 }
 END_TEST
 
@@ -273,6 +305,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_empty_datagram_is_a_batch_of_one);
     tcase_add_loop_test(tests, datagrams_over_the_mtu_become_a_hint_and_offloading_stays_on, 0, 2);
     tcase_add_test(tests, eio_turns_offloading_off_with_one_line_and_no_loss);
+    tcase_add_test(tests, eio_on_one_path_leaves_offloading_on_for_the_others);
     tcase_add_loop_test(tests, a_batch_that_cannot_be_sent_is_counted_and_takes_no_other_along, 0,
                         2);
     tcase_add_loop_test(tests, a_pending_icmp_error_loses_no_datagram, 0, 2);

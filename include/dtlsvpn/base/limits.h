@@ -32,7 +32,7 @@ enum {
     GSO_BATCH_SIZE_MAX = 65507 - 20,
     OUTBOX_SIZE = 4 * GSO_BATCH_SIZE_MAX,
     OUTBOX_BATCHES_MAX = 64,
-    SERVER_TUN_QUEUE_LENGTH = 500,
+    SERVER_TUN_QUEUE_LENGTH = 8192, /* what a flood brings while a worker is not scheduled */
 
     /* Packets that are queued, in flight, or held for their order. One direction of one connection
      * gets at most half of what is left of its end's buffers. */

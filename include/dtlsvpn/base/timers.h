@@ -510,6 +510,11 @@ _Static_assert(MTU_CONFIRM_TIME + MTU_LOSSES_TO_RESTART * MTU_PROBE_TIMEOUT_MIN 
 
 _Static_assert(CONNECT_TIMEOUT_MAX < UNUSED_KEYS_LIFETIME, "new keys outlast a slow last flight");
 
+/* ---- A server's TUN device: daemon/worker/io_loop.c ---- */
+
+/* Once it has not been empty for so long, it is read without sending, for no longer than that. */
+#define TUN_BACKLOG_TIME (5 * MILLISECOND)
+
 /* ---- A client's `rate`: multipath/scheduler.c, tunnel/access_control.c ---- */
 
 /* A sender may be this far ahead of it. */

@@ -147,6 +147,10 @@ size_t connection_content_max(const struct connection *connection);
 /* `packet` has passed ip_read_ends(). */
 void connection_send_packet(struct connection *connection, struct bytes packet,
                             const struct offload *offload, usec_t now);
+/* The same, but it leaves no sooner than at the next connection_advance(). False if it is dropped.
+ */
+bool connection_queue_packet(struct connection *connection, struct bytes packet,
+                             const struct offload *offload, usec_t now);
 /* Sends what the scheduler allows by now. Returns when to call again. */
 usec_t connection_send_waiting(struct connection *connection, usec_t now);
 

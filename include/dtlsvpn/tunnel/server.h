@@ -88,6 +88,9 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
 /* A packet from the TUN device. */
 void server_send(struct server *server, struct bytes packet, const struct offload *offload,
                  usec_t now);
+/* The same, but it only joins its client's queues, which is much quicker. */
+void server_queue(struct server *server, struct bytes packet, const struct offload *offload,
+                  usec_t now);
 /* NULL, unless the job has completed a handshake with another thread's client. The first thread
  * then hands that to server_adopt(), and any other frees it. */
 struct stack *server_finish_job(struct server *server, struct job *job, usec_t now);

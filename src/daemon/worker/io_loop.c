@@ -5,6 +5,7 @@
 #include "streams.h"
 
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/timers.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -105,7 +106,8 @@ void io_loop_advance(struct io_loop *io_loop, usec_t now)
     clock_timer_set(&io_loop->timer, deadline);
 }
 
-static void drain_tun(struct io_loop *io_loop, usec_t now)
+/* One turn's worth. Returns whether that has emptied the device. */
+static bool read_tun(struct io_loop *io_loop, bool only_queue, usec_t now)
 {
     for (size_t count = 0, size = 0; count < TUN_PACKETS_PER_TURN && size < TUN_BYTES_PER_TURN;
          count++) {
@@ -115,27 +117,49 @@ static void drain_tun(struct io_loop *io_loop, usec_t now)
         if (result == TUN_GONE)
             runtime_fail(io_loop->runtime, "someone has deleted the tunnel's interface");
         if (result == TUN_GONE || result == TUN_EMPTY)
-            break;
+            return true;
         if (result == TUN_UNUSABLE) {
             io_loop->drops.count[DROP_BAD_PACKET]++;
             continue;
         }
-        if (io_loop->server)
-            server_send(io_loop->server, packet, &offload, now);
-        else
+        if (io_loop->client)
             client_send(io_loop->client, packet, &offload, now);
+        else if (only_queue)
+            server_queue(io_loop->server, packet, &offload, now);
+        else
+            server_send(io_loop->server, packet, &offload, now);
         size += packet.size;
     }
+    return false;
+}
+
+/* The device drops anybody's packets when it is full. So a server that falls behind moves them to
+ * its clients' own queues first, where a flood harms only its target. */
+static bool catch_up(struct io_loop *io_loop, usec_t *now)
+{
+    bool emptied = false;
+    for (usec_t until = *now + TUN_BACKLOG_TIME; !emptied && *now < until; *now = clock_now())
+        emptied = read_tun(io_loop, true, *now);
+    return emptied;
+}
+
+/* Returns the time afterwards. */
+static usec_t drain_tun(struct io_loop *io_loop, usec_t now)
+{
+    usec_t since = io_loop->tun_backlog_since ?: now;
+    bool emptied = io_loop->server && now - since >= TUN_BACKLOG_TIME
+                       ? catch_up(io_loop, &now)
+                       : read_tun(io_loop, false, now);
+    io_loop->tun_backlog_since = emptied ? 0 : since;
     outbox_flush(&io_loop->outbox);
+    return now;
 }
 
 static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
     struct io_loop *io_loop = watcher->data;
-    usec_t now = clock_now();
-    drain_tun(io_loop, now);
-    io_loop_advance(io_loop, now);
+    io_loop_advance(io_loop, drain_tun(io_loop, clock_now()));
 }
 
 static void report_icmp_errors(const struct watched_socket *socket,
@@ -170,7 +194,7 @@ void io_loop_end_turn(struct io_loop *io_loop, bool drained, usec_t now)
     /* The kernel answers a ping or acknowledges TCP during our write to the TUN device, so that
      * answer can be read now. */
     if (drained)
-        drain_tun(io_loop, now);
+        now = drain_tun(io_loop, now);
     io_loop_advance(io_loop, now);
 }
 

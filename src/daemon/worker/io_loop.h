@@ -33,6 +33,7 @@ struct io_loop {
     bool udp_gro;
     struct tun tun;
     ev_io tun_watcher;
+    usec_t tun_backlog_since; /* 0 if its last turn has emptied it */
     struct clock_timer timer;
     ev_io timer_watcher;
     struct watched_socket *sockets;
