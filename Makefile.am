@@ -23,7 +23,7 @@ dist_doc_DATA = \
 	doc/bonding.svg doc/doctor.md doc/handover.md doc/handover.svg doc/host.md doc/laptop.md doc/layers.md \
 	doc/links.md doc/links-bloated.svg doc/links-fade.svg doc/mtu.md doc/networks.md \
 	doc/monitoring.md doc/performance.md doc/performance.svg doc/protocol.md doc/quota.md \
-	doc/certificates.md doc/firm.md doc/post-quantum.md doc/rootless.md doc/rotation.md \
+	doc/certificates.md doc/cluster.md doc/firm.md doc/post-quantum.md doc/rootless.md doc/rotation.md \
 	doc/sealing.md doc/security.md \
 	doc/service.md doc/small-systems.md doc/status.md doc/testing.md doc/vehicle.md
 

@@ -1,6 +1,7 @@
 /* Keeps a layer's settings, key and authorities, and hands them to its library. */
 #include "library_ops.h"
 
+#include "dtlsvpn/base/libc.h"
 #include "dtlsvpn/dtls/validity.h"
 
 #include <openssl/err.h>
@@ -111,7 +112,7 @@ struct dtls_context *dtls_context_new(const struct dtls_options *options, struct
         struct dtls_context context;
         pthread_rwlock_t lock;
     } *memory = calloc(1, sizeof *memory);
-    if (!memory || pthread_rwlock_init(&memory->lock, NULL) != 0) {
+    if (!memory || !rwlock_init_for_writer(&memory->lock)) {
         free(memory);
         error_set(error, EXIT_FAILURE, "out of memory");
         return NULL;

@@ -4,20 +4,39 @@
 
 #include "dtlsvpn/base/timers.h"
 
+/* Returns whether this is news, on a client of a cluster. */
+static bool avoid_node(struct client *client)
+{
+    if (client->connector.plan.node == 0 || client->connector.leaves_node)
+        return false;
+    client->connector.leaves_node = true;
+    connector_reset(&client->connector); /* a rekey under way is for this node */
+    return true;
+}
+
+static void drop_tcp_connections(struct client *client)
+{
+    for (size_t i = 0; i < PATHS_MAX; i++) {
+        client->tcp.routes[i].unwanted = client->tcp.routes[i].state != TCP_ROUTE_IDLE;
+        client->tcp.routes[i].misdirected = 0;
+    }
+}
+
 /* Over UDP the connection lasts until the next handshake is done. A TCP connection ends at this
  * node, so it has to go first. */
 void client_leave_node(struct client *client)
 {
-    if (client->connector.plan.node == 0 || client->connector.leaves_node)
+    const struct candidate *active = client->failover.active;
+    if (!avoid_node(client) || !active || !path_is_tcp(&active->path))
         return;
-    client->connector.leaves_node = true;
-    connector_reset(&client->connector); /* a rekey under way is for this node */
-    if (client->connected && client->failover.active && path_is_tcp(&client->failover.active->path))
-        client_close(client, "its node of the cluster is stopping");
-    for (size_t i = 0; i < PATHS_MAX && !client->connected; i++) {
-        client->tcp.routes[i].unwanted = client->tcp.routes[i].state != TCP_ROUTE_IDLE;
-        client->tcp.routes[i].misdirected = 0;
-    }
+    client_close(client, "its node of the cluster is stopping");
+    drop_tcp_connections(client);
+}
+
+void client_give_up_node(struct client *client)
+{
+    if (avoid_node(client))
+        drop_tcp_connections(client);
 }
 
 /* As with handshakes, tries take turns once the node is in doubt. A new link's first is for it. */

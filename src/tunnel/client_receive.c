@@ -160,11 +160,11 @@ static void handle_record(struct client *client, struct number_space *space, str
         break;
     case ARRIVAL_CLOSE:
         connection_answer_close(&client->connection, arrival.alert);
+        if (arrival.alert == ALERT_CLOSE_NOTIFY)
+            client_give_up_node(client);
         client_disconnect(client, arrival.alert == ALERT_ACCESS_DENIED
                                       ? "the server has revoked this client's key"
                                       : "the server has closed the connection");
-        if (arrival.alert == ALERT_CLOSE_NOTIFY)
-            client_leave_node(client);
         break;
     }
 }

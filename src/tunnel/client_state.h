@@ -112,8 +112,10 @@ MUST_CHECK bool client_follow_announcement(struct client *client, bool is_new);
 
 /* client_node.c */
 
-/* The server has said that it is stopping, or has closed the connection. */
+/* The server has asked for that. */
 void client_leave_node(struct client *client);
+/* The server has closed the connection, which is about to end. */
+void client_give_up_node(struct client *client);
 /* For a TCP connection that is about to be dialled: tunnel/steering.h. */
 uint16_t client_choose_node(const struct client *client, struct tcp_route *route, usec_t now);
 /* Another node has answered on this TCP path. */

@@ -28,6 +28,7 @@ struct server_core {
     struct peer_stream *streams; /* another, of the TCP connections that belong to peers */
     uint64_t handshakes;
     size_t tunnels;
+    bool draining;
     bool only_queues; /* during server_queue() */
 };
 

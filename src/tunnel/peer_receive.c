@@ -33,6 +33,8 @@ static bool promote_to_tunnel(struct peer *peer)
         replace(state->tunnel, peer);
     state->tunnel = peer;
     peer->core->tunnels++;
+    if (peer->core->draining && stack_node(peer->connection.keys.sending) != 0)
+        peer->send_away_at = peer->connection.heard_at;
     peer->connection.holds_nothing = false;
     state->newest_tunnel_serial = peer->serial;
     state->counts.handshakes++;

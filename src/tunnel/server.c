@@ -74,6 +74,19 @@ struct number_space *server_find_space(const struct server *server, struct bytes
     return stack ? &stack->spaces.first : NULL;
 }
 
+/* A datagram's first record steers it, so anybody can put a hello before a data thread. */
+static bool takes_handshakes(const struct server *server, const struct flow *flow)
+{
+    return !server->core.threads.first || flow->transport == TRANSPORT_TCP;
+}
+
+bool server_knows_record(const struct server *server, const struct flow *flow, struct span record)
+{
+    struct record read;
+    return record_read(&record, SERVER_CID_SIZE, &read) &&
+           server_find_space(server, read.header.cid, flow);
+}
+
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
                     uint8_t ecn, usec_t now)
 {
@@ -90,8 +103,11 @@ void server_receive(struct server *server, const struct flow *flow, struct span 
             for_listener ? NULL : server_find_space(server, record.header.cid, flow);
         if (space)
             peer_receive(space->pool->stack->owner, space, flow, &record, ecn, now);
-        else if ((for_listener || !server_pass_on(server, flow, &record, ecn)) &&
-                 !listener_receive(&server->listener, flow, &record, now))
+        else if (!for_listener && server_pass_on(server, flow, &record, ecn))
+            continue;
+        else if (!takes_handshakes(server, flow))
+            count_drop(server->core.io, DROP_UNKNOWN_CONNECTION);
+        else if (!listener_receive(&server->listener, flow, &record, now))
             return;
     } while (datagram.size > 0);
 }

@@ -27,8 +27,10 @@ static usec_t schedule(const struct server *server, bool busy, usec_t at)
 
 usec_t server_drain(struct server *server, usec_t now)
 {
-    for (size_t i = 0; i < steering_thread_count(server->core.threads.workers); i++)
-        server->shared->threads[i]->listener.closed = true;
+    for (size_t i = 0; i < steering_thread_count(server->core.threads.workers); i++) {
+        struct server *each = server->shared->threads[i];
+        each->listener.closed = each->core.draining = true;
+    }
     usec_t last = schedule(server, false, schedule(server, true, now));
     return earlier(last - now + DRAIN_NODE_WAIT, DRAIN_NODE_MAX);
 }

@@ -20,7 +20,7 @@ static const char usage[] =
     "Usage: lab-crowd PROFILE CLIENTS-FOLDER [SETTING...]\n"
     "Registers idle clients in a one-layer server's folder, and says \"registered\". They have "
     "the\n"
-    "profile's server and timers, inner addresses in 10.77.0.0/16 and fd77::/64, and each a /24 "
+    "profile's server and timers, inner addresses in 10.77.0.0/16 and fd77::/64, and each a /25 "
     "of\n"
     "its own in 10.128.0.0/9, which must be local to this host. At SIGUSR1 they all connect. At\n"
     "each SIGUSR2 some get a new address. Whenever the totals have changed, it prints JSON:\n"
@@ -30,7 +30,7 @@ static const char usage[] =
     "  movers=N     how many get a new address (all)\n"
     "  seconds=S    ends by itself after this long (600)\n";
 
-enum { CROWD_MAX = 1 << 15, PORT = 4433, SOCKET_BUFFER = 64 << 20 };
+enum { CROWD_MAX = 62500, PORT = 4433, SOCKET_BUFFER = 64 << 20 };
 
 #define TELL_INTERVAL (50 * MILLISECOND)
 
@@ -190,8 +190,9 @@ static bool add_person(struct crowd *crowd, size_t number, const char *folder, s
                                       .flush = flush,
                                       .notify = notify,
                                       .submit = submit};
-    person->flow.local =
-        (struct endpoint){{{10, (uint8_t)(128 + number / 256), (uint8_t)number}, 4}, PORT};
+    person->flow.local = (struct endpoint){
+        {{10, (uint8_t)(128 | number >> 8), (uint8_t)number, (uint8_t)(number >> 15 << 7)}, 4},
+        PORT};
     person->flow.remote.port = profile->endpoints[0].port;
     if (!ip_parse(profile->endpoints[0].host, &person->flow.remote.ip))
         return fail_usage(error, "the profile's endpoint must be an IPv4 address");
@@ -216,7 +217,7 @@ static void receive(struct crowd *crowd)
     for (const struct gso_batch *batch = received.batches;
          batch < received.batches + received.count; batch++) {
         const uint8_t *ip = batch->flow.local.ip.bytes;
-        size_t number = (size_t)(ip[1] & 127) << 8 | ip[2];
+        size_t number = (size_t)(ip[3] >> 7) << 15 | (size_t)(ip[1] & 127) << 8 | ip[2];
         if (number >= (size_t)crowd->size)
             continue;
         struct person *person = &crowd->people[number];

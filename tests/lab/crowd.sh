@@ -15,7 +15,7 @@ crowd_register() {
     ip -n crowd route add local 10.128.0.0/9 dev lo
     ip -n server route add 10.128.0.0/9 via 198.19.0.2
     start crowd crowd lab-crowd "$LAB_DIR/client.conf" "$LAB_DIR/server/clients" "clients=$1" "${@:2}"
-    within 120 logged crowd registered || fail "the crowd has not registered"
+    within $((120 + $1 / 200)) logged crowd registered || fail "the crowd has not registered"
     control server reload >/dev/null 2>&1
 }
 

@@ -111,7 +111,7 @@ static struct offer read_offer(const struct pair_message *message)
 {
     struct reader reader = reader_of((struct bytes){message->bytes, message->size});
     struct offer offer = {.flags = read_u8(&reader)};
-    offer.ids = read_bytes(&reader, 8 + 3 + 3);
+    offer.ids = read_bytes(&reader, 8 + 3 + 3 + 1); /* and the node */
     offer.share = read_vector(&reader, 2);
     offer.chain = read_vector(&reader, 3);
     offer.claims_size = message->size - reader.left;
@@ -208,6 +208,7 @@ static struct schedule forge_answer(struct pair *pair, enum post_quantum protect
     struct schedule schedule = schedule_after(pair, &offer);
     struct writer writer = writer_of(answer.bytes, sizeof answer.bytes);
     write_number(&writer, protection, 1);
+    write_number(&writer, 0, 2); /* the node and the thread */
     write_number(&writer, protection == POST_QUANTUM_ML_KEM ? CIPHERTEXT_SIZE : 0, 2);
     if (protection == POST_QUANTUM_ML_KEM)
         encapsulate(read_offer(&offer).share, write_room(&writer, CIPHERTEXT_SIZE), &schedule);
@@ -369,9 +370,9 @@ END_TEST
 START_TEST(the_client_s_own_mac_does_not_pass_for_the_server_s)
 {
     struct pair *pair = pair_new(with_secret, FLIGHT_OFFER);
-    struct pair_message offer = overhear(pair, UP), answer = {.size = 3 + HASH_SIZE};
+    struct pair_message offer = overhear(pair, UP), answer = {.size = 5 + HASH_SIZE};
     pair_take_message(pair, DOWN);
-    memcpy(answer.bytes + 3, read_offer(&offer).finished.data, HASH_SIZE);
+    memcpy(answer.bytes + 5, read_offer(&offer).finished.data, HASH_SIZE);
     pair_put_message(pair, DOWN, &answer);
     pair_finish(pair);
     expect_refusal(pair, UP, "has not proved");

@@ -326,6 +326,24 @@ START_TEST(a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes)
 }
 END_TEST
 
+START_TEST(a_hello_that_is_steered_to_a_data_thread_starts_nothing_there)
+{
+    open_world(0);
+    struct endpoint stranger = {{{198, 51, 100, 7}, 4}, STRANGERS_FIRST_PORT};
+    struct bytes datagram = {hello.bytes, hello.size};
+    ck_assert_uint_ne(send_from(stranger, datagram), 0);
+    struct server *first = world->server;
+    struct server_options options = {.layers = world_client_layers(world),
+                                     .threads = {.workers = 2, .own = 1, .first = first}};
+    world->server = server_new(&world->server_end.io, &options);
+    ck_assert_uint_eq(send_from(stranger, datagram), 0);
+    ck_assert_uint_gt(world->server_end.drops.count[DROP_UNKNOWN_CONNECTION], 0);
+    server_free(world->server);
+    world->server = first;
+    world_free(world);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_cookie_is_good_only_unchanged_for_its_own_address_hello_and_server);
@@ -337,4 +355,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_crowd_of_equals_waits_its_turn_and_displaces_nobody, 0, 2);
     tcase_add_loop_test(tests, a_client_on_a_slow_link_gets_in_while_others_abandon_handshakes, 0,
                         COUNT_OF(floods));
+    tcase_add_test(tests, a_hello_that_is_steered_to_a_data_thread_starts_nothing_there);
 }

@@ -105,8 +105,8 @@ offers_every_option() {
 
 test_completion_knows_every_command_and_option() {
     needs dtlsvpn-trace
-    local command program commands=(accept add bypass doctor down events forward import init list metrics
-        portal profiles reload request revoke rotate run seal status unseal)
+    local command program commands=(accept add balancer bypass doctor down events forward import init list
+        metrics portal profiles reload request revoke rotate run seal status unseal)
     offers_are "${commands[*]}" dtlsvpn ''
     for command in "${commands[@]}"; do
         offers_every_option dtlsvpn "$command"

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sys/syscall.h>
 
 enum { PORT = 4433 };
@@ -15,9 +16,9 @@ static uint8_t payload[GSO_BATCH_SIZE_MAX];
 static int offloaded_sends;
 static bool device_cannot_offload;
 
-static bool is_offloaded(const struct msghdr *message)
+static bool is_offloaded(struct msghdr *message)
 {
-    for (const struct cmsghdr *each = CMSG_FIRSTHDR(message); each; each = cmsg_next(message, each))
+    for (struct cmsghdr *each = CMSG_FIRSTHDR(message); each; each = cmsg_next(message, each))
         if (each->cmsg_level == IPPROTO_UDP)
             return true;
     return false;
@@ -191,9 +192,10 @@ START_TEST(eio_turns_offloading_off_with_one_line_and_no_loss)
     device_cannot_offload = true;
     capture_start(&log);
     pass(&client, &server, batches, 2);
+    offloaded_sends = 0;
     pass(&client, &server, batches, 2);
     ck_assert_uint_eq(capture_stop(&log), 1);
-    ck_assert_int_eq(offloaded_sends, 1);
+    ck_assert_int_eq(offloaded_sends, 0);
     udp_close(&client);
 }
 END_TEST

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+
 #include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -45,3 +48,6 @@ void close_from(int first);
 /* The soft limit on descriptors is low only for the sake of select(). Returns the one that now
  * holds. */
 uint64_t raise_file_limit(void);
+
+/* A lock whose readers, if they overlap, cannot keep a writer out for long. None takes it twice. */
+bool rwlock_init_for_writer(pthread_rwlock_t *lock);

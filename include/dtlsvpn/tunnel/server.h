@@ -85,6 +85,8 @@ void server_free(struct server *server);
 /* `ecn` is the field in the datagram's IP header. */
 void server_receive(struct server *server, const struct flow *flow, struct span datagram,
                     uint8_t ecn, usec_t now);
+/* Whether this thread has a connection that the record may be of. */
+bool server_knows_record(const struct server *server, const struct flow *flow, struct span record);
 /* A packet from the TUN device. */
 void server_send(struct server *server, struct bytes packet, const struct offload *offload,
                  usec_t now);

@@ -37,39 +37,53 @@ static bool has_network(const struct prefix_list *list, const struct prefix *net
     return false;
 }
 
-/* Takes over `wanted`. */
-static void set_networks(struct node_routes *routes, struct routed_client *client,
-                         struct prefix_list wanted, bool restore)
+/* None for a NULL `file`. */
+static struct prefix_list networks_of(struct node_routes *routes, const struct config_client *file)
 {
-    struct error error;
-    for (const struct prefix *each = wanted.items; each && each < wanted.items + wanted.count;
-         each++)
-        if (restore || !has_network(&client->networks, each))
-            report(routes, client->name,
-                   client_route_add(routes->table, each, client->connected_at, &error)
-                       ? NULL
-                       : error.message);
-    for (size_t i = 0; i < client->networks.count; i++)
-        if (!has_network(&wanted, &client->networks.items[i]))
-            client_route_delete(routes->table, &client->networks.items[i], client->connected_at);
-    free(client->networks.items);
-    client->networks = wanted;
-}
-
-static void follow_file(struct node_routes *routes, struct routed_client *client,
-                        const struct config_client *file, bool restore)
-{
-    struct prefix_list wanted = {
-        malloc((file->addresses.count + file->subnets.count) * sizeof *wanted.items), 0};
-    if (!wanted.items) {
-        report(routes, client->name, "out of memory for its routes");
-        return;
+    if (!file)
+        return (struct prefix_list){0};
+    struct prefix_list list = {
+        malloc((file->addresses.count + file->subnets.count) * sizeof *list.items), 0};
+    if (!list.items) {
+        report(routes, file->name, "out of memory for its routes");
+        return list;
     }
     for (size_t i = 0; i < file->addresses.count; i++)
-        wanted.items[wanted.count++] = prefix_of_host(&file->addresses.items[i].ip);
+        list.items[list.count++] = prefix_of_host(&file->addresses.items[i].ip);
     for (size_t i = 0; i < file->subnets.count; i++)
-        wanted.items[wanted.count++] = prefix_network(&file->subnets.items[i]);
-    set_networks(routes, client, wanted, restore);
+        list.items[list.count++] = prefix_network(&file->subnets.items[i]);
+    return list;
+}
+
+static void delete_old_routes(struct node_routes *routes, struct routed_client *client,
+                              const struct config_client *file)
+{
+    struct prefix_list wanted = networks_of(routes, file), *has = &client->networks;
+    size_t kept = 0;
+    for (size_t i = 0; i < has->count; i++) {
+        if (has_network(&wanted, &has->items[i]))
+            has->items[kept++] = has->items[i];
+        else
+            client_route_delete(routes->table, &has->items[i], client->connected_at);
+    }
+    has->count = kept;
+    free(wanted.items);
+}
+
+static void add_new_routes(struct node_routes *routes, struct routed_client *client,
+                           const struct config_client *file, bool all)
+{
+    struct error error;
+    struct prefix_list wanted = networks_of(routes, file);
+    for (size_t i = 0; i < wanted.count; i++) {
+        if (!all && has_network(&client->networks, &wanted.items[i]))
+            continue;
+        bool added =
+            client_route_add(routes->table, &wanted.items[i], client->connected_at, &error);
+        report(routes, client->name, added ? NULL : error.message);
+    }
+    free(client->networks.items);
+    client->networks = wanted;
 }
 
 void node_routes_client_down(struct node_routes *routes, const char *name)
@@ -79,8 +93,9 @@ void node_routes_client_down(struct node_routes *routes, const char *name)
         HASH_FIND_STR(routes->clients, name, client);
     if (!client)
         return;
-    set_networks(routes, client, (struct prefix_list){0}, false);
+    delete_old_routes(routes, client, NULL);
     HASH_DEL(routes->clients, client);
+    free(client->networks.items);
     free(client);
 }
 
@@ -98,7 +113,7 @@ void node_routes_client_up(struct node_routes *routes, const struct config *conf
         HASH_ADD_STR(routes->clients, name, client);
     }
     if (client && client->hh.tbl) {
-        follow_file(routes, client, file, false);
+        add_new_routes(routes, client, file, true);
         return;
     }
     free(client);
@@ -114,11 +129,11 @@ void node_routes_update(struct node_routes *routes, const struct config *config,
         client_route_restore(routes->table, oldest->networks.items, oldest->connected_at);
     if (!oldest || (!restore && !files_changed))
         return;
-    for (struct routed_client *each = routes->clients; each; each = each->hh.next) {
-        const struct config_client *file = clients_find(config, each->name);
-        if (file)
-            follow_file(routes, each, file, restore);
-    }
+    /* In this order, since a subnet may have passed to a client that has the same metric. */
+    for (struct routed_client *each = routes->clients; each; each = each->hh.next)
+        delete_old_routes(routes, each, clients_find(config, each->name));
+    for (struct routed_client *each = routes->clients; each; each = each->hh.next)
+        add_new_routes(routes, each, clients_find(config, each->name), restore);
 }
 
 struct node_routes *node_routes_new(unsigned interface_index, struct error *error)

@@ -64,15 +64,19 @@ static size_t room(void *context, const struct flow *flow)
     return streams_room(&thread->io_loop, flow);
 }
 
-/* A TCP connection does not go on from one client to another. */
+/* If the client is another thread's by now, it has to call the main thread again. */
 static void finish_job(void *context, struct job *job)
 {
     struct data_thread *thread = context;
     usec_t now = clock_now();
-    if (thread->server)
-        stack_free(server_finish_job(thread->server, job, now));
-    else
+    if (!thread->server) {
         job_discard(job);
+        return;
+    }
+    struct stack *foreign = server_finish_job(thread->server, job, now);
+    if (foreign)
+        tcp_listener_hang_up(thread->listener, foreign->flow.socket);
+    stack_free(foreign);
     io_loop_advance(&thread->io_loop, now);
 }
 

@@ -3,6 +3,7 @@
 #include "data_threads.h"
 
 #include "data_thread.h"
+#include "streams.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -22,6 +23,7 @@ struct data_threads {
     const struct tunnel_io *io;
     rotation_callback *note_rotation;
     struct thread_queue queue;
+    bool held[WORKERS_MAX]; /* while it takes a batch from that */
 
     struct data_thread items[]; /* thread 1 is the first */
 };
@@ -35,13 +37,15 @@ static struct data_thread *thread_at(struct data_threads *threads, size_t number
 void data_threads_hold(struct data_threads *threads)
 {
     for (size_t i = 0; threads && i < threads->count; i++)
-        data_thread_hold(&threads->items[i]);
+        if (threads->items[i].running) /* a start may have failed half way */
+            data_thread_hold(&threads->items[i]);
 }
 
 void data_threads_release(struct data_threads *threads)
 {
     for (size_t i = 0; threads && i < threads->count; i++)
-        data_thread_release(&threads->items[i]);
+        if (threads->items[i].running)
+            data_thread_release(&threads->items[i]);
 }
 
 /* On any thread */
@@ -105,15 +109,22 @@ void data_threads_adopt(struct data_threads *threads, struct stack *stack, usec_
         data_thread_release(thread);
 }
 
+/* A stranger can send thousands of these at once, so a thread is held until the batch ends. */
 static void take_stream_record(struct data_threads *threads, const struct thread_message *message,
                                struct span record)
 {
+    const struct flow *flow = &message->record.flow;
     struct data_thread *thread = thread_at(threads, message->record.thread);
-    data_thread_hold(thread);
-    move_stream(threads, &message->record.flow, thread);
-    server_receive(thread->server, &message->record.flow, record, 0, clock_now());
-    coalescer_flush(thread->io_loop.coalescer);
-    data_thread_release(thread);
+    bool *held = &threads->held[thread - threads->items];
+    if (!*held)
+        data_thread_hold(thread);
+    *held = true;
+    if (server_knows_record(thread->server, flow, record))
+        move_stream(threads, flow, thread);
+    if (streams_find(&thread->io_loop, flow->socket))
+        server_receive(thread->server, flow, record, 0, clock_now());
+    else
+        count_drop(threads->io, DROP_UNKNOWN_CONNECTION);
 }
 
 static void take_event(const struct data_threads *threads, struct bytes data)
@@ -143,7 +154,14 @@ static void take_message(void *context, void *head, struct span data)
 
 static void finish_messages(void *context)
 {
-    const struct data_threads *threads = context;
+    struct data_threads *threads = context;
+    for (size_t i = 0; i < threads->count; i++) {
+        if (!threads->held[i])
+            continue;
+        coalescer_flush(threads->items[i].io_loop.coalescer);
+        data_thread_release(&threads->items[i]);
+        threads->held[i] = false;
+    }
     io_loop_advance(threads->io_loop, clock_now());
 }
 

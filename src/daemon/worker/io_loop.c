@@ -143,23 +143,17 @@ static bool catch_up(struct io_loop *io_loop, usec_t *now)
     return emptied;
 }
 
-/* Returns the time afterwards. */
-static usec_t drain_tun(struct io_loop *io_loop, usec_t now)
+static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    usec_t since = io_loop->tun_backlog_since ?: now;
+    (void)loop, (void)events;
+    struct io_loop *io_loop = watcher->data;
+    usec_t now = clock_now(), since = io_loop->tun_backlog_since ?: now;
     bool emptied = io_loop->server && now - since >= TUN_BACKLOG_TIME
                        ? catch_up(io_loop, &now)
                        : read_tun(io_loop, false, now);
     io_loop->tun_backlog_since = emptied ? 0 : since;
     outbox_flush(&io_loop->outbox);
-    return now;
-}
-
-static void on_tun(struct ev_loop *loop, ev_io *watcher, int events)
-{
-    (void)loop, (void)events;
-    struct io_loop *io_loop = watcher->data;
-    io_loop_advance(io_loop, drain_tun(io_loop, clock_now()));
+    io_loop_advance(io_loop, now);
 }
 
 static void report_icmp_errors(const struct watched_socket *socket,
@@ -193,8 +187,9 @@ void io_loop_end_turn(struct io_loop *io_loop, bool drained, usec_t now)
     coalescer_flush(io_loop->coalescer);
     /* The kernel answers a ping or acknowledges TCP during our write to the TUN device, so that
      * answer can be read now. */
-    if (drained)
-        now = drain_tun(io_loop, now);
+    if (drained && read_tun(io_loop, false, now))
+        io_loop->tun_backlog_since = 0;
+    outbox_flush(&io_loop->outbox);
     io_loop_advance(io_loop, now);
 }
 

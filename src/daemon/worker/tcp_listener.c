@@ -352,6 +352,13 @@ static struct caller *admit(struct tcp_listener *listener, int fd, const struct 
     return caller;
 }
 
+void tcp_listener_hang_up(struct tcp_listener *listener, uint32_t id)
+{
+    const struct watched_stream *stream = streams_find(listener->io_loop, id);
+    if (stream)
+        end_caller(stream->owner);
+}
+
 /* It arrives as a stranger's, and the record that has caused the move soon makes it a client's. */
 void tcp_listener_move(struct tcp_listener *from, uint32_t id, struct tcp_listener *to)
 {

@@ -20,3 +20,5 @@ void tcp_listener_close_sockets(struct tcp_listener *listener);
 /* Gives the stream with this id, if it still has it, to another thread's listener. That thread is
  * held, and this is not the stream's turn. */
 void tcp_listener_move(struct tcp_listener *from, uint32_t id, struct tcp_listener *to);
+/* Closes the stream with this id, if it still has it. This is not the stream's turn. */
+void tcp_listener_hang_up(struct tcp_listener *listener, uint32_t id);
