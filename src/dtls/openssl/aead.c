@@ -8,7 +8,6 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/provider.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,13 +28,12 @@ struct openssl_aead {
     OSSL_FUNC_cipher_get_ctx_params_fn *get_parameters;
 };
 
-/* An algorithm's names are separated by colons. OpenSSL knows which stand for the same cipher. */
+/* An algorithm's names are separated by colons, and a cipher that is fetched has the first. */
 static bool implements(const OSSL_ALGORITHM *algorithm, const EVP_CIPHER *cipher)
 {
-    char name[64];
-    const char *names = algorithm->algorithm_names;
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(names, ":"), names);
-    return EVP_CIPHER_is_a(cipher, name);
+    const char *name = EVP_CIPHER_get0_name(cipher), *names = algorithm->algorithm_names;
+    size_t size = strlen(name);
+    return strncmp(names, name, size) == 0 && (names[size] == ':' || names[size] == '\0');
 }
 
 static void take_functions(struct openssl_aead *aead, const OSSL_DISPATCH *entry)
