@@ -97,9 +97,7 @@ static bool make_acl(struct acl *acl, const struct allowance *allow,
 static bool register_client(struct registry *registry, const struct client_table *all,
                             const struct client_record *client)
 {
-    struct account *account = calloc(1, sizeof *account);
-    if (!account)
-        return false;
+    struct account *account = &registry->by_name[client - all->clients];
     snprintf(account->name, sizeof account->name, "%s", client->name);
     account->credentials = client->credentials;
     account->expired = client->expired;
@@ -107,10 +105,8 @@ static bool register_client(struct registry *registry, const struct client_table
     account->thread = steering_thread_of_address(&client->addresses.items[0].ip, registry->workers);
     account->filter.conntrack.pool = registry->flows[account->thread];
     HASH_ADD(hh, registry->accounts, credentials.pins[0], sizeof(struct pin), account);
-    if (!account->hh.tbl) {
-        free(account);
+    if (!account->hh.tbl)
         return false;
-    }
 
     struct settings settings;
     compose_settings(&settings, all, client);
@@ -133,7 +129,8 @@ bool registry_build(struct registry *registry, const struct client_table *client
     if (clients->rotation)
         registry->rotation = *clients->rotation;
     registry->owners = prefix_table_new();
-    bool done = registry->owners != NULL;
+    registry->by_name = calloc(MAX(clients->client_count, 1), sizeof *registry->by_name);
+    bool done = registry->owners && registry->by_name;
     for (size_t i = 0; done && i < clients->client_count; i++)
         done = register_client(registry, clients, &clients->clients[i]);
     if (!done)
@@ -143,14 +140,12 @@ bool registry_build(struct registry *registry, const struct client_table *client
 
 void registry_clear(struct registry *registry)
 {
-    struct account *account = registry->accounts;
-    HASH_CLEAR(hh, registry->accounts);
-    for (struct account *next; account; account = next) {
-        next = account->hh.next;
-        free(account->settings.data);
-        filter_free(&account->filter);
-        free(account);
+    for (struct account *each = registry->accounts; each; each = each->hh.next) {
+        free(each->settings.data);
+        filter_free(&each->filter);
     }
+    HASH_CLEAR(hh, registry->accounts);
+    free(registry->by_name);
     prefix_table_free(registry->owners);
     *registry = (struct registry){0};
 }
@@ -160,6 +155,19 @@ struct account *registry_find(const struct registry *registry, const struct pin 
     struct account *account;
     HASH_FIND(hh, registry->accounts, pin, sizeof *pin, account);
     return account;
+}
+
+const struct account *registry_after(const struct registry *registry, const char *name)
+{
+    size_t count = HASH_COUNT(registry->accounts), low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (strcmp(registry->by_name[middle].name, name) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count ? &registry->by_name[low] : NULL;
 }
 
 struct account *registry_owner(const struct registry *registry, struct prefix_cache *cache,

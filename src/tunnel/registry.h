@@ -44,7 +44,8 @@ struct registry {
     size_t workers;
     struct conntrack_pool *const *flows; /* of each thread */
     struct crl_offers crls;
-    struct account *accounts; /* a hash table, sorted by name */
+    struct account *accounts; /* a hash table, in the order of `by_name` */
+    struct account *by_name;  /* the same, as an array */
     struct prefix_table *owners;
     bool client_to_client;
     struct rotation rotation;
@@ -56,5 +57,7 @@ void registry_clear(struct registry *registry);
 
 /* By the key of the outermost layer. */
 struct account *registry_find(const struct registry *registry, const struct pin *pin);
+/* The first whose name sorts after that one, or NULL. */
+const struct account *registry_after(const struct registry *registry, const char *name);
 struct account *registry_owner(const struct registry *registry, struct prefix_cache *cache,
                                const struct ip_address *ip);

@@ -87,14 +87,27 @@ static void shut_out(struct server *server, struct account *old, const struct cl
     disconnect_all(old, ALERT_ACCESS_DENIED, former_key_text(former.replaced));
 }
 
-bool server_set_clients(struct server *server, const struct client_table *clients)
+struct registry *server_prepare_clients(const struct server *first,
+                                        const struct client_table *clients)
 {
-    struct registry fresh = {.layers = &server->core.layers,
-                             .workers = server->core.threads.workers,
-                             .flows = server->shared->flows,
-                             .crls = crl_offers_of(&server->core.layers)};
-    if (!registry_build(&fresh, clients))
-        return false;
+    struct registry *registry = malloc(sizeof *registry);
+    if (!registry)
+        return NULL;
+    *registry = (struct registry){.layers = &first->core.layers,
+                                  .workers = first->core.threads.workers,
+                                  .flows = first->shared->flows,
+                                  .crls = crl_offers_of(&first->core.layers)};
+    if (registry_build(registry, clients))
+        return registry;
+    free(registry);
+    return NULL;
+}
+
+void server_set_clients(struct server *server, const struct client_table *clients,
+                        struct registry *prepared)
+{
+    struct registry fresh = *prepared;
+    free(prepared);
     server->shared->generation++;
     for (struct account *each = fresh.accounts; each; each = each->hh.next)
         each->state.generation = server->shared->generation;
@@ -115,7 +128,6 @@ bool server_set_clients(struct server *server, const struct client_table *client
     for (size_t i = 0; i < steering_thread_count(fresh.workers); i++)
         if (server->shared->threads[i])
             server->shared->threads[i]->core.owners = (struct prefix_cache){0};
-    return true;
 }
 
 void server_recheck_certificates(struct server *server)
@@ -136,9 +148,7 @@ void server_recheck_certificates(struct server *server)
 void server_describe(const struct server *server, const char *after, size_t most,
                      peer_visitor *visit, void *context, usec_t now)
 {
-    const struct account *each = server->core.registry->accounts;
-    while (each && strcmp(each->name, after) <= 0)
-        each = each->hh.next;
+    const struct account *each = registry_after(server->core.registry, after);
     for (; each && most > 0; each = each->hh.next, most--) {
         struct peer_view view = {.name = each->name,
                                  .state = PEER_DOWN,

@@ -81,7 +81,9 @@ static void register_by_name(struct world *world)
         pin_of_certificate(identity_at(world, UP, 1).certificate, &client.credentials.pins[1]));
     struct client_table all = {
         .mtu = TUNNEL_MTU_MIN, .addresses = {&own, 1}, .clients = &client, .client_count = 1};
-    ck_assert(server_set_clients(world->server, &all));
+    struct registry *prepared = server_prepare_clients(world->server, &all);
+    ck_assert_ptr_nonnull(prepared);
+    server_set_clients(world->server, &all, prepared);
 }
 
 /* Two layers, in the outer of which the server goes by the authority. */

@@ -244,8 +244,10 @@ void world_register(struct world *world, bool client, struct prefixes routes)
                                .routes = routes,
                                .clients = &client_record,
                                .client_count = client ? 1 : 0};
-    if (!server_set_clients(world->server, &all))
+    struct registry *prepared = server_prepare_clients(world->server, &all);
+    if (!prepared)
         abort();
+    server_set_clients(world->server, &all, prepared);
     world_settle(&world->server_end);
 }
 

@@ -74,6 +74,7 @@ struct client_table {
     size_t former_key_count;
 };
 
+struct registry;
 struct server;
 
 /* `io` and the layers' contexts outlive it. It knows no clients yet. NULL without memory. */
@@ -119,12 +120,18 @@ bool server_adoption_concerns_all(const struct stack *stack);
 /* While the threads that this concerns stand still. */
 void server_adopt(struct server *first, struct stack *stack, usec_t now);
 
+/* The slow part of server_set_clients(), during which the other threads may run. NULL without
+ * memory. */
+struct registry *server_prepare_clients(const struct server *first,
+                                        const struct client_table *clients);
+
 /* The rest is about all clients. It is for the first thread's server, while the others stand still.
  * They are to be advanced afterwards. */
 
 /* Ends the connections of clients that are gone, pushes settings that have changed, and disturbs
- * nobody else. Without memory it fails and changes nothing. */
-MUST_CHECK bool server_set_clients(struct server *server, const struct client_table *clients);
+ * nobody else. It takes over what has been prepared for those clients. */
+void server_set_clients(struct server *server, const struct client_table *clients,
+                        struct registry *prepared);
 
 /* Ends each connection whose certificate is no longer trusted. */
 void server_recheck_certificates(struct server *server);

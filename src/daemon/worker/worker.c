@@ -269,11 +269,14 @@ static void set_clients(struct worker *worker, int fd)
         client_changes_report(&before, &after, notify, worker);
     client_table_release(&before);
     client_table_unmap(&old);
-    data_threads_hold(worker->threads);
-    done = done && server_set_clients(worker->server, &after);
-    data_threads_release(worker->threads);
-    if (!done)
+    struct registry *prepared = done ? server_prepare_clients(worker->server, &after) : NULL;
+    if (prepared) {
+        data_threads_hold(worker->threads);
+        server_set_clients(worker->server, &after, prepared);
+        data_threads_release(worker->threads);
+    } else {
         runtime_fail(&worker->runtime, "out of memory for the list of clients");
+    }
     client_table_release(&after);
     close(fd);
 }
