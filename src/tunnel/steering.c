@@ -6,7 +6,7 @@ enum { DRAWS_MAX = 64 };
 
 uint8_t steering_thread_of_address(const struct ip_address *ip, size_t workers)
 {
-    return workers > 1 ? (uint8_t)(1 + ip->bytes[ip_size(ip) - 1] % workers) : 0;
+    return (uint8_t)(workers > 1 ? 1 + ip->bytes[ip_size(ip) - 1] % workers : 0);
 }
 
 static size_t slot_index(const uint8_t *cid)
