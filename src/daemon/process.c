@@ -32,9 +32,9 @@ static void stop_clock_polling(struct ev_loop *loop)
     ev_periodic_stop(loop, &watcher);
 }
 
-struct ev_loop *process_new_loop(void)
+struct ev_loop *process_new_loop(unsigned backend)
 {
-    struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
+    struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV | backend);
     if (loop)
         stop_clock_polling(loop);
     return loop;
@@ -46,5 +46,5 @@ struct ev_loop *process_begin(void)
     signal(SIGXFSZ, SIG_IGN);
     log_never_wait();
     ev_set_allocator(resize_or_exit);
-    return process_new_loop();
+    return process_new_loop(0);
 }

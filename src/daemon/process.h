@@ -6,5 +6,5 @@
 /* Keeps a log that is stalled, closed or too large from stopping the process, and makes its event
  * loop. NULL on failure. */
 struct ev_loop *process_begin(void);
-/* One more, for another thread. */
-struct ev_loop *process_new_loop(void);
+/* One more, on one of libev's backends, or with 0 on the best. */
+struct ev_loop *process_new_loop(unsigned backend);

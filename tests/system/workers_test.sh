@@ -16,12 +16,12 @@ peer_of_server_is() {
     status_is server ".peers[] | select(.name == \"$1\") | $2"
 }
 
-# thread_sleeps NAME: how often the server's thread of that name has waited.
+# thread_sleeps NAME: how often the server's first thread of that name has waited. TSan adds a namesake.
 thread_sleeps() {
     local task
-    for task in "/proc/$(worker_of server)"/task/*; do
+    printf '%s\n' "/proc/$(worker_of server)"/task/* | sort -V | while read -r task; do
         [[ $(<"$task/comm") != "$1" ]] || sed -n 's/^voluntary_ctxt_switches:\s*//p' "$task/status"
-    done
+    done | sed -n 1p
 }
 
 # expect_only_worker_3 COMMAND...: it passes 200 packets one by one, and no other thread wakes for them.

@@ -150,7 +150,7 @@ bool data_thread_init(struct data_thread *thread, const struct ipc_start *start,
                       const struct tun *tun, struct server_options options,
                       struct thread_queue *main_queue, struct error *error)
 {
-    struct ev_loop *loop = process_new_loop();
+    struct ev_loop *loop = process_new_loop(0);
     /* The main thread sees a deleted interface too, and reports it. */
     thread->runtime = (struct runtime){loop, start->verbose, EXIT_FAILURE};
     thread->main_queue = main_queue;

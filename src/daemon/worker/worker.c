@@ -566,6 +566,20 @@ static bool start(struct worker *worker, struct channel_message *message, struct
            sandbox_enter(error);
 }
 
+/* This thread will hand TCP sockets to the data threads. libev leaves a socket in its epoll set
+ * until the next event, and would then remove one that another thread may be closing. poll() keeps
+ * no such set, and this thread watches few descriptors. Nothing uses the old loop yet. */
+static bool prepare_threads(struct worker *worker, size_t count, int slots_fd, struct error *error)
+{
+    struct ev_loop *loop = process_new_loop(EVBACKEND_POLL);
+    if (!loop)
+        return fail(error, "cannot make an event loop: %m");
+    ev_loop_destroy(worker->runtime.loop);
+    worker->runtime.loop = loop;
+    worker->threads = data_threads_new(count, slots_fd, error);
+    return worker->threads != NULL;
+}
+
 /* One of the messages before TO_WORKER_START. */
 static bool prepare(struct worker *worker, struct channel_message *message, struct error *error)
 {
@@ -577,8 +591,7 @@ static bool prepare(struct worker *worker, struct channel_message *message, stru
         worker->contexts.signer_fd = message->fd;
         return true;
     case TO_WORKER_CID_SLOTS:
-        worker->threads = data_threads_new(*(const size_t *)message->body, message->fd, error);
-        return worker->threads != NULL;
+        return prepare_threads(worker, *(const size_t *)message->body, message->fd, error);
     case TO_WORKER_TUN_QUEUE:
         data_threads_add_tun_queue(worker->threads, message->fd);
         return true;
@@ -655,9 +668,9 @@ int worker_run(void)
     if (await_start(worker, &error)) {
         ev_io_init(&worker->channel, on_message, WORKER_CHANNEL_FD, EV_READ);
         worker->channel.data = worker;
-        ev_io_start(loop, &worker->channel);
+        ev_io_start(runtime->loop, &worker->channel);
         io_loop_advance(&worker->io_loop, clock_now());
-        ev_run(loop, 0);
+        ev_run(runtime->loop, 0);
     } else {
         runtime->exit_status = error_report(&error);
     }

@@ -152,7 +152,8 @@ bool steering_attach_socket(const struct steering *steering, int fd)
 
 bool steering_attach_tun(const struct steering *steering, int fd)
 {
-    return ioctl(fd, TUNSETSTEERINGEBPF, &steering->for_tun) == 0;
+    /* The request does not fit the int that musl's ioctl() takes. */
+    return syscall(SYS_ioctl, fd, TUNSETSTEERINGEBPF, &steering->for_tun) == 0;
 }
 
 /* The maps */
