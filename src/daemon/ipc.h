@@ -61,10 +61,11 @@ enum to_supervisor {
     TO_SUPERVISOR_CONFIGURE,     /* the server's settings, from settings_write() */
     TO_SUPERVISOR_SERVERS,       /* for each address: its host's index as a byte, write_ip() */
     TO_SUPERVISOR_FRESH_SOCKETS, /* no body; no path works, so replace the UDP sockets */
-    TO_SUPERVISOR_DIAL,          /* a TCP route's id (4), a node choice (2); asks for a socket */
-    TO_SUPERVISOR_LOOKUP,        /* a host's index as a byte; asks for sockets to name servers */
-    TO_SUPERVISOR_HOOK_EVENT,    /* from hook_event_write() */
-    TO_SUPERVISOR_STORE_CRL, /* a layer's index as a byte, the CA's pin, and a part of the CRL */
+    /* a TCP route's id (4), a node choice (2), 1 for small segments or else 0; asks for a socket */
+    TO_SUPERVISOR_DIAL,
+    TO_SUPERVISOR_LOOKUP,     /* a host's index as a byte; asks for sockets to name servers */
+    TO_SUPERVISOR_HOOK_EVENT, /* from hook_event_write() */
+    TO_SUPERVISOR_STORE_CRL,  /* a layer's index as a byte, the CA's pin, and a part of the CRL */
     /* from rotation_write(); from this message on, hosts are numbered as it has them */
     TO_SUPERVISOR_LEARNED,
     /* a rotation's id in four bytes, 1 if it is stored or else 0, and a client's name */

@@ -23,7 +23,7 @@ void tcp_fallback_set_route(struct tcp_fallback *fallback, const struct path_spe
         *route = (struct tcp_route){0};
     if (spec->carrier && !route->spec.carrier) {
         route->listed_at = now;
-        route->failures = 0;
+        route->failures = route->breaks = 0;
     }
     route->spec = *spec;
 }
@@ -163,8 +163,23 @@ usec_t tcp_route_patience(const struct tcp_route *route, const struct tcp_situat
                : backoff(TCP_PATIENCE_FIRST, route->failures, TCP_PATIENCE_MAX);
 }
 
+bool tcp_route_wants_small_segments(const struct tcp_route *route)
+{
+    return route->breaks >= TCP_BREAKS_MAX;
+}
+
+static void count_break(struct tcp_route *route, const char *problem, usec_t now)
+{
+    bool was_open = route->state == TCP_ROUTE_OPEN;
+    if (was_open && now - route->changed_at > TCP_PROVEN_TIME)
+        route->breaks = 0;
+    if (problem && (was_open || strcmp(problem, TCP_NO_ANSWER_TO_TLS) == 0))
+        route->breaks++;
+}
+
 bool tcp_route_end(struct tcp_route *route, const char *problem, usec_t now)
 {
+    count_break(route, problem, now);
     bool has_worked = route->state == TCP_ROUTE_OPEN && now - route->changed_at > TCP_STEADY_TIME;
     bool is_news = problem && (has_worked || strcmp(problem, route->problem) != 0);
     if (has_worked)

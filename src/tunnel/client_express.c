@@ -63,8 +63,9 @@ static usec_t dial_if_due(struct client *client, const struct tcp_route *beside,
     route->spec = beside->spec;
     route->spec.flow.socket |= ROUTE_EXPRESS;
     route->state = TCP_ROUTE_DIALLING;
-    client->options.dial(client->io->context, &route->spec, TCP_PATIENCE_MAX,
-                         client_choose_node(client, route, now));
+    struct tcp_dial how = {TCP_PATIENCE_MAX, client_choose_node(client, route, now),
+                           tcp_route_wants_small_segments(beside)};
+    client->options.dial(client->io->context, &route->spec, &how);
     return NEVER;
 }
 

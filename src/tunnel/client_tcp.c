@@ -97,9 +97,10 @@ usec_t client_advance_tcp(struct client *client, usec_t now)
             id != 0 ? tcp_route_decide(each, &situation, &deadline, now) : TCP_KEEP;
         if (action == TCP_DIAL) {
             each->state = TCP_ROUTE_DIALLING;
-            client->options.dial(client->io->context, &each->spec,
-                                 tcp_route_patience(each, &situation),
-                                 client_choose_node(client, each, now));
+            struct tcp_dial how = {tcp_route_patience(each, &situation),
+                                   client_choose_node(client, each, now),
+                                   tcp_route_wants_small_segments(each)};
+            client->options.dial(client->io->context, &each->spec, &how);
         } else if (action != TCP_KEEP) {
             client->options.hang_up(client->io->context, id);
             end_route(client, each, action == TCP_GIVE_UP ? "no answer inside TLS" : NULL, now);

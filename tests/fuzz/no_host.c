@@ -82,6 +82,12 @@ int tcp_reserve_port(int fd)
     abort();
 }
 
+bool tcp_use_small_segments(int fd, const struct ip_address *remote)
+{
+    (void)fd, (void)remote;
+    return true;
+}
+
 bool tcp_connect(int fd, const struct endpoint *remote)
 {
     abort();

@@ -91,9 +91,8 @@ void tcp_paths_clear(struct world *world)
         clear(tcp_at(world, i));
 }
 
-void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience, uint16_t node_choice)
+void tcp_path_dial(void *end, const struct path_spec *route, const struct tcp_dial *how)
 {
-    (void)node_choice;
     struct world *world = ((struct end *)end)->world;
     size_t index = index_of_route(route->flow.socket);
     struct link *link = link_at(world, index);
@@ -104,7 +103,7 @@ void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience, ui
                              .socket = ++world->last_number,
                              .dials = tcp->dials + 1,
                              .dialled_at = world->now,
-                             .patience = patience,
+                             .patience = how->patience,
                              .due = world->now + link->delay * 2 * DIAL_ROUND_TRIPS};
 }
 

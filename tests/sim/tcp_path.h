@@ -4,6 +4,7 @@
 
 #include "dtlsvpn/multipath/failover.h"
 
+struct tcp_dial;
 struct world;
 
 struct tcp_path {
@@ -26,7 +27,7 @@ struct path_spec tcp_path_route(const struct path_spec *udp);
 void tcp_path_reset(struct world *world, size_t link);
 
 /* For world.c and network.c */
-void tcp_path_dial(void *end, const struct path_spec *route, usec_t patience, uint16_t node_choice);
+void tcp_path_dial(void *end, const struct path_spec *route, const struct tcp_dial *how);
 void tcp_path_hang_up(void *end, uint32_t route_id);
 size_t tcp_path_room(void *context, const struct flow *flow);
 void tcp_path_send(struct world *world, size_t direction, const struct flow *flow,

@@ -134,10 +134,10 @@ struct world_options {
     usec_t server_job_time;                /* none; jobs that take time run in turn */
     int64_t server_clock_offset;           /* none; in microseconds, above minus an hour */
     double server_clock_ppm;               /* none; by how much it runs faster than the client's */
-    uint16_t mtu;                          /* the largest */
+    uint64_t rate;                         /* the client's limit */
     enum multipath_mode multipath;
+    uint16_t mtu; /* the largest */
     uint8_t node;
-    uint64_t rate;        /* the client's limit */
     bool tcp;             /* the server has a TCP port */
     bool plain_handshake; /* the client does not offer the key exchange */
     bool has_secret;      /* both ends store one for the key exchange */

@@ -52,6 +52,27 @@ test_connection_that_falls_silent_is_replaced_with_no_loss() {
     black_hole router tcp sport "${port##*:}"
     wait_for active_path_is client ".local != \"$port\""
     expect_whole_stream
+    expect not logged client 'small segments'
+}
+
+# At 576 toward the client, not even the TLS handshake passes.
+test_path_that_silently_drops_large_segments_carries_small_ones() {
+    local limit
+    nat_network delay=5 rate=50
+    tunnel_files
+    tunnel_start server
+    for limit in up-mtu=900 down-mtu=576; do
+        set_link router "$limit"
+        tunnel_start client --set transport=tcp
+        expect within $((2 * PATIENCE)) reaches client "$TUNNEL_SERVER"
+        start upload - lab-transfer client server "$TUNNEL_SERVER"
+        expect within $((2 * PATIENCE)) logged client 'keeps breaking off, so .* small segments'
+        crash upload
+        wait_for reaches client "$TUNNEL_SERVER" -s 1200
+        expect transfers client server "$TUNNEL_SERVER"
+        expect transfers server client "$TUNNEL_CLIENT"
+        stop client
+    done
 }
 
 # reaches_by_express BYTES: whether large pings pass, and the express path has carried them.

@@ -36,6 +36,8 @@ enum transport { TRANSPORT_UDP, TRANSPORT_TCP, TRANSPORT_COUNT };
 
 /* The problem of a TCP connection to the server whose SYN meets silence. */
 #define TCP_NO_ANSWER "no answer"
+/* And of one that is silent only after that. */
+#define TCP_NO_ANSWER_TO_TLS "no answer to TLS"
 
 /* Where a datagram came from or goes to. */
 struct flow {

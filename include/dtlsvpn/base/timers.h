@@ -227,6 +227,11 @@ enum { TCP_DIAL_BUSY_DIVISOR = 16 };
 
 /* A connection that has worked is given up after this silence. */
 #define TCP_SILENCE_MAX (5 * SECOND)
+/* And after this if it still receives, but gets nothing of its own through. */
+#define TCP_UNACKED_MAX (8 * SECOND)
+/* So many in a row that break off sooner than this suggest a path that drops large segments. */
+#define TCP_PROVEN_TIME (60 * SECOND)
+enum { TCP_BREAKS_MAX = 2 };
 /* One that is no longer needed stays this long, for what is still under way. */
 #define TCP_LINGER (3 * SECOND)
 

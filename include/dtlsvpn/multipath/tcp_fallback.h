@@ -19,7 +19,8 @@ struct tcp_route {
     usec_t tried_since;             /* when the present outage began */
     unsigned failures;              /* in a row */
     char problem[TCP_PROBLEM_SIZE]; /* of the last of those */
-    bool seeks_node;      /* in a cluster, the latest dial was meant for the client's own */
+    unsigned breaks; /* connections in a row that the server has accepted, and that have failed */
+    bool seeks_node; /* in a cluster, the latest dial was meant for the client's own */
     unsigned misdirected; /* such dials in a row that have reached another */
     bool unwanted;        /* it is at the wrong node, and is to be dialled again */
 };
@@ -63,6 +64,10 @@ enum tcp_action tcp_route_decide(struct tcp_route *route, const struct tcp_situa
 
 /* How long a dial may make no progress. */
 usec_t tcp_route_patience(const struct tcp_route *route, const struct tcp_situation *situation);
+
+/* Whether the path may drop large segments and send no ICMP error, which by default stalls the
+ * kernel's TCP for good. */
+bool tcp_route_wants_small_segments(const struct tcp_route *route);
 
 /* A dial or a connection has ended, with a problem or else NULL. Returns true if that is news. */
 bool tcp_route_end(struct tcp_route *route, const char *problem, usec_t now);

@@ -10,6 +10,12 @@
 /* Added to a route's id, for a second connection over it: client_express.c. */
 enum { ROUTE_EXPRESS = 1 << 16 };
 
+struct tcp_dial {
+    usec_t patience;      /* it fails after so long without progress */
+    uint16_t node_choice; /* unless 0, its port is to end in this: tunnel/steering.h */
+    bool small_segments;  /* in both directions, no larger than every path must carry */
+};
+
 struct client_options {
     struct layers layers;
     struct credentials server;
@@ -30,11 +36,9 @@ struct client_options {
      * whether a flow leads to a location. Only a server that rotates has them called. */
     void (*learn)(void *context, const struct rotation *learned);
     bool (*is_at)(void *context, const struct location *location, const struct flow *flow);
-    /* `dial` asks for a TCP connection over a route, and fails it after `patience` without
-     * progress. Nothing more is heard of it after `hang_up`. Unless `node_choice` is 0, its port is
- to end in that: tunnel/steering.h. */
-    void (*dial)(void *context, const struct path_spec *route, usec_t patience,
-                 uint16_t node_choice);
+    /* `dial` asks for a TCP connection over a route. Nothing more is heard of it after `hang_up`.
+     */
+    void (*dial)(void *context, const struct path_spec *route, const struct tcp_dial *how);
     void (*hang_up)(void *context, uint32_t route_id);
 };
 

@@ -4,7 +4,6 @@
 #include "dtlsvpn/host/io/socket_options.h"
 #include "dtlsvpn/host/io/tcp.h"
 #include "dtlsvpn/host/netlink/return_route.h"
-#include "dtlsvpn/tunnel/client.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -85,12 +84,12 @@ bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id)
 
 /* The return route comes before the SYN, or the answer could be dropped. Without one the link still
  * works while it is the default, and the next update says what is wrong. */
-static int open_socket(const struct uplink *uplink, uint32_t mark, uint16_t node_choice,
+static int open_socket(const struct uplink *uplink, uint32_t mark, const struct tcp_dial *how,
                        struct tcp_socket *socket)
 {
     release_port(uplink, socket);
     uint16_t port;
-    int fd = tcp_open(uplink->index, mark, &uplink->local, node_choice, &port);
+    int fd = tcp_open(uplink->index, mark, &uplink->local, how->node_choice, &port);
     if (fd < 0)
         return -1;
     socket->reservation = tcp_reserve_port(fd);
@@ -98,13 +97,14 @@ static int open_socket(const struct uplink *uplink, uint32_t mark, uint16_t node
         struct error ignored;
         socket->port = port;
         (void)!return_route_set_tcp(uplink, port, &ignored);
-        if (tcp_connect(fd, &uplink->remote))
+        if ((!how->small_segments || tcp_use_small_segments(fd, &uplink->remote.ip)) &&
+            tcp_connect(fd, &uplink->remote))
             return fd;
     }
     return close_keeping_errno(fd);
 }
 
-void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t node_choice,
+void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, const struct tcp_dial *how,
                      uint16_t socket_id, uint32_t mark, struct worker_process *worker)
 {
     struct tcp_route_entry *entry = find_id(routes, (uint16_t)route_id);
@@ -112,7 +112,7 @@ void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t node
         return;
     struct tcp_socket *socket = &entry->sockets[(route_id & ROUTE_EXPRESS) != 0];
     socket->id = socket_id;
-    int fd = open_socket(&entry->uplink, mark, node_choice, socket);
+    int fd = open_socket(&entry->uplink, mark, how, socket);
     struct ipc_dialled answer = {route_id, socket_id, fd < 0 ? errno : 0};
     worker_process_send(worker, TO_WORKER_DIALLED, &answer, sizeof answer, fd);
     if (fd >= 0)

@@ -4,6 +4,7 @@
 #include "worker_process.h"
 
 #include "dtlsvpn/host/netlink/uplinks.h"
+#include "dtlsvpn/tunnel/client.h"
 
 struct tcp_route_entry {
     struct uplink uplink;
@@ -32,7 +33,7 @@ void tcp_routes_clear(struct tcp_routes *routes);
 bool tcp_routes_have_socket(const struct tcp_routes *routes, uint16_t socket_id);
 
 /* Answers a TO_SUPERVISOR_DIAL, with `socket_id` for the new socket. */
-void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, uint16_t node_choice,
+void tcp_routes_dial(struct tcp_routes *routes, uint32_t route_id, const struct tcp_dial *how,
                      uint16_t socket_id, uint32_t mark, struct worker_process *worker);
 
 /* Whether a socket of the old uplink may serve the new one. A link with another gateway, or whose

@@ -326,10 +326,11 @@ bool uplink_sockets_dial(struct uplink_sockets *sockets, struct bytes request)
 {
     struct reader reader = reader_of(request);
     uint32_t route_id = read_u32(&reader);
-    uint16_t node_choice = read_u16(&reader);
+    struct tcp_dial how = {.node_choice = read_u16(&reader)};
+    how.small_segments = read_u8(&reader) != 0;
     if (!reader_done(&reader))
         return false;
-    tcp_routes_dial(&sockets->tcp, route_id, node_choice, next_socket_id(sockets),
+    tcp_routes_dial(&sockets->tcp, route_id, &how, next_socket_id(sockets),
                     sockets->options.policy->mark, sockets->options.worker);
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include "dtlsvpn/base/cursor.h"
 #include "dtlsvpn/base/log.h"
+#include "dtlsvpn/base/timers.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct dial {
     struct watched_stream stream;
     enum tcp_stream_state reached;
     size_t endpoint; /* that it asks a proxy for */
+    bool small_segments;
     ev_timer patience;
 };
 
@@ -98,29 +100,35 @@ static bool on_stream_event(struct watched_stream *stream, usec_t now)
     if (state == TCP_STREAM_OPEN) {
         struct flow flow = streams_flow(stream);
         ev_timer_stop(io_loop->runtime->loop, &dial->patience);
+        tcp_stream_set_user_timeout(stream->tcp, TCP_UNACKED_MAX);
+        if (dial->small_segments && !(dial->route.flow.socket & ROUTE_EXPRESS))
+            log_line("TCP over %s keeps breaking off, so this connection has small segments",
+                     dial->route.link);
         client_tcp_opened(io_loop->client, dial->route.flow.socket, &flow, now);
     }
     return true;
 }
 
-void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route, usec_t patience,
-                      uint16_t node_choice)
+void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route,
+                      const struct tcp_dial *how)
 {
     struct runtime *runtime = dialler->io_loop->runtime;
     struct dial *dial = find(dialler, 0);
     assert(dial);
-    *dial = (struct dial){.dialler = dialler, .route = *route};
-    ev_timer_init(&dial->patience, on_patience, 0, (double)patience / (double)SECOND);
+    *dial =
+        (struct dial){.dialler = dialler, .route = *route, .small_segments = how->small_segments};
+    ev_timer_init(&dial->patience, on_patience, 0, (double)how->patience / (double)SECOND);
     dial->patience.data = dial;
     ev_timer_again(runtime->loop, &dial->patience);
     if (runtime->verbose)
         log_at(LOG_DEBUG, "dialling %s over %s", endpoint_text(&route->flow.remote).text,
                route->link);
 
-    uint8_t memory[sizeof(uint32_t) + sizeof node_choice];
+    uint8_t memory[sizeof(uint32_t) + sizeof how->node_choice + 1];
     struct writer writer = writer_of(memory, sizeof memory);
     write_number(&writer, route->flow.socket, sizeof(uint32_t));
-    write_number(&writer, node_choice, sizeof node_choice);
+    write_number(&writer, how->node_choice, sizeof how->node_choice);
+    write_number(&writer, how->small_segments, 1);
     runtime_send(runtime, TO_SUPERVISOR_DIAL, writer_bytes(&writer));
 }
 

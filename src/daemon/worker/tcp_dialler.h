@@ -17,8 +17,8 @@ void tcp_dialler_set_servers(struct tcp_dialler *dialler, const struct rotation 
 void tcp_dialler_free(struct tcp_dialler *dialler);
 
 /* For struct client_options. */
-void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route, usec_t patience,
-                      uint16_t node_choice);
+void tcp_dialler_dial(struct tcp_dialler *dialler, const struct path_spec *route,
+                      const struct tcp_dial *how);
 void tcp_dialler_hang_up(struct tcp_dialler *dialler, uint32_t route_id);
 
 /* Takes a TO_WORKER_DIALLED, and its descriptor. */

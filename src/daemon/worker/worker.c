@@ -189,11 +189,10 @@ static void note_rotation(void *context, const char *client, uint32_t id, bool s
     rotation_relay_receipt(&worker->runtime, client, id, stored);
 }
 
-static void dial(void *context, const struct path_spec *route, usec_t patience,
-                 uint16_t node_choice)
+static void dial(void *context, const struct path_spec *route, const struct tcp_dial *how)
 {
     const struct worker *worker = context;
-    tcp_dialler_dial(worker->dialler, route, patience, node_choice);
+    tcp_dialler_dial(worker->dialler, route, how);
 }
 
 static void hang_up(void *context, uint32_t route_id)

@@ -15,7 +15,7 @@ static struct problem gcry_problem, gnu_problem;
 
 /* `names` has a name for each pointer in `table`, and a blank after each. */
 static bool load_functions(const char *file, const char *names, void *table,
- struct problem *problem)
+                           struct problem *problem)
 {
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     bool loaded = library != NULL;

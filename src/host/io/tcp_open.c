@@ -6,6 +6,7 @@
 #include "dtlsvpn/host/io/socket_options.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 /* Returns -1 and sets errno on failure. */
 static int open_bound(const struct endpoint *local)
@@ -60,6 +61,13 @@ int tcp_reserve_port(int fd)
     return holder < 0 || set_option(holder, SOL_SOCKET, SO_REUSEADDR, 0)
                ? holder
                : close_keeping_errno(holder);
+}
+
+bool tcp_use_small_segments(int fd, const struct ip_address *remote)
+{
+    enum { DEFAULT_MSS_IPV4 = 536, DEFAULT_MSS_IPV6 = 1220 }; /* RFC 9293, 3.7.1 */
+    return set_option(fd, IPPROTO_TCP, TCP_MAXSEG,
+                      remote->version == 4 ? DEFAULT_MSS_IPV4 : DEFAULT_MSS_IPV6);
 }
 
 bool tcp_connect(int fd, const struct endpoint *remote)

@@ -85,6 +85,11 @@ void tcp_stream_reset_on_free(struct tcp_stream *stream)
     set_reset_on_close(stream->fd, true);
 }
 
+void tcp_stream_set_user_timeout(struct tcp_stream *stream, usec_t timeout)
+{
+    (void)!set_option(stream->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(timeout / MILLISECOND));
+}
+
 enum tcp_stream_state tcp_stream_state(const struct tcp_stream *stream)
 {
     return stream->state;
@@ -97,7 +102,7 @@ const char *tcp_stream_problem(const struct tcp_stream *stream)
         return by_proxy ? "no answer from the proxy" : TCP_NO_ANSWER;
     if (stream->state == TCP_STREAM_ASKING_PROXY)
         return "the proxy does not answer the request to connect";
-    return stream->state == TCP_STREAM_CLOSED ? stream->problem : "no answer to TLS";
+    return stream->state == TCP_STREAM_CLOSED ? stream->problem : TCP_NO_ANSWER_TO_TLS;
 }
 
 struct flow tcp_stream_flow(const struct tcp_stream *stream)

@@ -19,5 +19,8 @@ int tcp_open(unsigned interface_index, uint32_t mark, const struct ip_address *s
  * Returns -1 and sets errno on failure. */
 int tcp_reserve_port(int fd);
 
+/* Before it connects. Both ends then send only what every path of that IP version must carry. */
+MUST_CHECK bool tcp_use_small_segments(int fd, const struct ip_address *remote);
+
 /* Sends the SYN, and does not wait. Sets errno on failure. */
 MUST_CHECK bool tcp_connect(int fd, const struct endpoint *remote);

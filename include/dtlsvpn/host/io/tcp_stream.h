@@ -6,6 +6,7 @@
 #pragma once
 
 #include "dtlsvpn/base/outbox.h"
+#include "dtlsvpn/base/time.h"
 #include "dtlsvpn/dtls/tls_context.h"
 #include "dtlsvpn/host/io/http_proxy.h"
 
@@ -28,6 +29,8 @@ MUST_CHECK struct tcp_stream *tcp_stream_connect(int fd, SSL_CTX *tls, const cha
 void tcp_stream_free(struct tcp_stream *stream);
 /* Makes that reset the connection, so that the kernel has nothing to retransmit afterwards. */
 void tcp_stream_reset_on_free(struct tcp_stream *stream);
+/* From now on it closes when what it has sent goes unacknowledged for so long. */
+void tcp_stream_set_user_timeout(struct tcp_stream *stream, usec_t timeout);
 
 enum tcp_stream_state tcp_stream_state(const struct tcp_stream *stream);
 /* Why it has closed, or else what it is waiting for in vain. */
