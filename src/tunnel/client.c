@@ -171,8 +171,7 @@ static void take_keys(struct client *client, const struct connector_result *resu
         connection_send_alert(connection, ALERT_CLOSE_NOTIFY);
         end_connection(client); /* the tunnel goes on, so this is no event */
     }
-    client->connector.plan.node = stack_node(result->stack);
-    client->connector.leaves_node = false;
+    client_take_node(client, stack_node(result->stack));
     bool continues = client->connected && rekey_is_possible(connection, &features);
     if (continues) {
         rekey_client_add_keys(connection, result->stack, now);

@@ -46,7 +46,7 @@ static bool tries_elsewhere(const struct client *client, const struct tcp_route 
         client->connected ? client->failover.suspect_since : client->connector.needed_since;
     bool in_doubt =
         since > 0 && now - since >= NODE_PATIENCE && route->changed_at > route->listed_at;
-    return route->failures % 2 == 0 && route->misdirected == 0 &&
+    return !route->avoided_node && route->misdirected == 0 &&
            (in_doubt || (client->connector.leaves_node && !client->connected));
 }
 
@@ -54,7 +54,16 @@ uint16_t client_choose_node(const struct client *client, struct tcp_route *route
 {
     uint8_t node = client->connector.plan.node;
     route->seeks_node = node != 0 && !tries_elsewhere(client, route, now);
-    return node == 0 || route->seeks_node ? node : node | NODE_CHOICE_AVOID;
+    route->avoided_node = node != 0 && !route->seeks_node;
+    return route->avoided_node ? node | NODE_CHOICE_AVOID : node;
+}
+
+void client_take_node(struct client *client, uint8_t node)
+{
+    client->connector.plan.node = node;
+    client->connector.leaves_node = false;
+    for (size_t i = 0; i < PATHS_MAX; i++)
+        client->tcp.routes[i].avoided_node = false;
 }
 
 /* A NAT or a proxy has changed the port that made the choice, so the node is one at random. */

@@ -116,6 +116,8 @@ MUST_CHECK bool client_follow_announcement(struct client *client, bool is_new);
 void client_leave_node(struct client *client);
 /* The server has closed the connection, which is about to end. */
 void client_give_up_node(struct client *client);
+/* A handshake has ended there. */
+void client_take_node(struct client *client, uint8_t node);
 /* For a TCP connection that is about to be dialled: tunnel/steering.h. */
 uint16_t client_choose_node(const struct client *client, struct tcp_route *route, usec_t now);
 /* Another node has answered on this TCP path. */

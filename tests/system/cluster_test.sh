@@ -116,8 +116,11 @@ test_clients_of_a_dead_node_move_with_their_connections_before_anyone_knows() {
     # shellcheck disable=SC2068 # without the empty one
     balance ${live[@]#node}
     client_up --set transport=tcp
+    count first_dial client output oifname eth0 tcp flags syn limit rate 1/hour burst 1 packets \
+        tcp sport '&' 511 == $((256 + ${NODE#node})) # any other node
     power_off "$NODE"
     expect_moved
+    expect has_counted first_dial client
     crash "$dead"
 }
 

@@ -517,8 +517,10 @@ _Static_assert(CONNECT_TIMEOUT_MAX < UNUSED_KEYS_LIFETIME, "new keys outlast a s
 
 /* ---- A server's TUN device: daemon/worker/io_loop.c ---- */
 
-/* Once it has not been empty for so long, it is read without sending, for no longer than that. */
-#define TUN_BACKLOG_TIME (5 * MILLISECOND)
+/* Once it has not been empty for the first time, it is read without sending for at most the second.
+ * With less, the sending in between leaves too little for the reading. */
+#define TUN_BACKLOG_TIME  (5 * MILLISECOND)
+#define TUN_CATCH_UP_TIME (20 * MILLISECOND)
 
 /* ---- A client's `rate`: multipath/scheduler.c, tunnel/access_control.c ---- */
 

@@ -19,9 +19,10 @@ struct tcp_route {
     usec_t tried_since;             /* when the present outage began */
     unsigned failures;              /* in a row */
     char problem[TCP_PROBLEM_SIZE]; /* of the last of those */
-    unsigned breaks; /* connections in a row that the server has accepted, and that have failed */
-    bool seeks_node; /* in a cluster, the latest dial was meant for the client's own */
-    unsigned misdirected; /* such dials in a row that have reached another */
+    unsigned breaks;   /* connections in a row that the server has accepted, and that have failed */
+    bool seeks_node;   /* in a cluster, the latest dial was meant for the client's own */
+    bool avoided_node; /* or for any other */
+    unsigned misdirected; /* dials for its own in a row that have reached another */
     bool unwanted;        /* it is at the wrong node, and is to be dialled again */
 };
 

@@ -138,7 +138,7 @@ static bool read_tun(struct io_loop *io_loop, bool only_queue, usec_t now)
 static bool catch_up(struct io_loop *io_loop, usec_t *now)
 {
     bool emptied = false;
-    for (usec_t until = *now + TUN_BACKLOG_TIME; !emptied && *now < until; *now = clock_now())
+    for (usec_t until = *now + TUN_CATCH_UP_TIME; !emptied && *now < until; *now = clock_now())
         emptied = read_tun(io_loop, true, *now);
     return emptied;
 }
@@ -186,9 +186,9 @@ void io_loop_end_turn(struct io_loop *io_loop, bool drained, usec_t now)
 {
     coalescer_flush(io_loop->coalescer);
     /* The kernel answers a ping or acknowledges TCP during our write to the TUN device, so that
-     * answer can be read now. */
-    if (drained && read_tun(io_loop, false, now))
-        io_loop->tun_backlog_since = 0;
+     * answer can be read now. A backlog is left to on_tun(), however many sockets have a turn. */
+    if (drained && io_loop->tun_backlog_since == 0 && !read_tun(io_loop, false, now))
+        io_loop->tun_backlog_since = now;
     outbox_flush(&io_loop->outbox);
     io_loop_advance(io_loop, now);
 }
