@@ -110,13 +110,13 @@ test_clients_of_a_dead_node_move_with_their_connections_before_anyone_knows() {
     expect bgp_is_up # so the dead node's route is still there, and has lost
     expect not logged client disconnected
 
-    stop client
     stop stream
+    stop client
     local live=("${CLUSTER_NODES[@]/$dead/}")
     # shellcheck disable=SC2068 # without the empty one
     balance ${live[@]#node}
-    client_up --set transport=tcp
-    count first_dial client output oifname eth0 tcp flags syn limit rate 1/hour burst 1 packets \
+    client_up --set transport=tcp --set exclude=wlan0
+    count first_dial client output tcp flags syn limit rate 1/hour burst 1 packets \
         tcp sport '&' 511 == $((256 + ${NODE#node})) # any other node
     power_off "$NODE"
     expect_moved
