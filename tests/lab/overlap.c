@@ -96,6 +96,17 @@ static void add_runs(struct survey *survey, struct bytes bytes)
     }
 }
 
+/* An ECDSA signature begins in one of these ways, and by chance a stranger's may lack one. */
+static void add_signature_headers(struct survey *stranger)
+{
+    static const uint8_t headers[][9] = {{4, 3, 0, 0x46, 0x30, 0x44, 2, 0x20},
+                                         {4, 3, 0, 0x47, 0x30, 0x45, 2, 0x20},
+                                         {4, 3, 0, 0x47, 0x30, 0x45, 2, 0x21, 0},
+                                         {4, 3, 0, 0x48, 0x30, 0x46, 2, 0x21, 0}};
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        add_runs(stranger, (struct bytes){headers[i], sizeof headers[i]});
+}
+
 static void add_header(struct survey *survey, const struct record_header *header)
 {
     uint64_t cid = number_at(header->cid.data, header->cid.size);
@@ -183,6 +194,7 @@ int main(int argc, char **argv)
     static struct survey first, second, stranger;
     first.traffic_only = second.traffic_only = strcmp(argv[1], "traffic") == 0;
     first.usual = second.usual = &stranger.runs;
+    add_signature_headers(&stranger);
     struct error error;
     if (!survey_file(&stranger, argv[4], &error) || !survey_file(&first, argv[2], &error) ||
         !survey_file(&second, argv[3], &error))
